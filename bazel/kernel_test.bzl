@@ -1,0 +1,14 @@
+"""Tests that need root and a real kernel."""
+
+def kernel_test(name, tags = [], **kwargs):
+    """A cc_test that runs alone and outside the sandbox, where BPF programs cannot be loaded.
+
+    `./dev test` runs it on the host and again in the test VM, unless it is tagged `host_only`.
+    Without root it must call GTEST_SKIP.
+
+    Args:
+      name: The test's name.
+      tags: Further tags.
+      **kwargs: Passed to cc_test.
+    """
+    native.cc_test(name = name, tags = tags + ["exclusive", "kernel", "local"], **kwargs)

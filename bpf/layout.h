@@ -1,0 +1,249 @@
+// The memory that the kernel programs share with C++: the flow key, the mapped table, the port
+// table, the counters and the punt device's framing. Valid as both C and C++.
+//
+// Userspace is the only writer of everything here except counters. It fills a record while no
+// program can reach it, publishes it with one aligned store, and reuses it only after a grace
+// period. docs/architecture.md has the whole picture.
+
+#ifndef FLOWTIER_BPF_LAYOUT_H_
+#define FLOWTIER_BPF_LAYOUT_H_
+
+#include <linux/types.h>
+
+// NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
+
+// ---- The key -----------------------------------------------------------------------------------
+
+enum {
+  FT_KEY_WORDS = 9,
+  FT_NARROW_WORDS = 5,  // All that an IPv4 packet fills.
+  FT_WIDE_WORDS = FT_KEY_WORDS - FT_NARROW_WORDS,
+
+  FT_MAX_VLANS = 2,
+  FT_VLAN_PRESENT = 0x1000,   // In a key's TCI, this takes the place of the DEI bit.
+  FT_ETH_TYPE_NONE = 0x05ff,  // An 802.3 frame that carries no Ethernet type.
+
+  FT_FRAG_ANY = 1,
+  FT_FRAG_LATER = 2,
+};
+
+// A packet's headers, or a mask over them. Fields are big-endian, and zero if the packet lacks
+// them.
+struct ft_key {
+  union {
+    __u64 words[FT_KEY_WORDS];
+    struct {
+      __be16 in_port;  // The switch-wide port id in a flow; the bridge's port number in a rule.
+      __be16 eth_type;
+      __be16 vlan_tci[FT_MAX_VLANS];  // Outermost first.
+
+      __u8 eth_dst[6];
+      __u8 eth_src[6];
+      __be16 tcp_flags;
+      __u8 vlan_8021ad[FT_MAX_VLANS];  // 1 if that tag's type is 0x88a8 rather than 0x8100.
+
+      __be32 ipv4_src;  // Also ARP's sender.
+      __be32 ipv4_dst;  // Also ARP's target.
+
+      __u8 ip_proto;  // Also ARP's operation.
+      __u8 ip_tos;
+      __u8 ip_ttl;
+      __u8 ip_frag;
+      __be16 tp_src;  // Also ICMP's type. Zero in every fragment.
+      __be16 tp_dst;  // Also ICMP's code. Zero in every fragment.
+
+      __u8 ipv6_src[16];  // Also ARP's sender MAC.
+      __u8 ipv6_dst[16];  // Also ARP's target MAC.
+    };
+  };
+};
+
+// One round of the table's hash. The fold carries a word's high bits back down, where the next
+// multiplication can spread them.
+static inline __attribute__((always_inline)) __u64 ft_mix(__u64 hash, __u64 word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+  return hash ^ (hash >> 32);
+}
+
+// ---- Ports -------------------------------------------------------------------------------------
+
+enum {
+  FT_MAX_PORTS = 4096,  // Port ids are 1 to 4095.
+  FT_MAX_MASKS = 15,    // For each ingress port: ids 1 to 15, so that their order fits one word.
+  FT_MASK_ID_BITS = 4,
+
+  FT_DEVICE_SLOTS = 4 * FT_MAX_PORTS,
+  FT_DEVICE_PROBES = 8,
+
+  FT_MAX_SOCKETS = 16384,
+  FT_MAX_PUNT_QUEUES = 256,  // The punt device's sockets come first in the socket map.
+
+  // The tc helpers that add and remove the punt framing stop just short of 16 KiB.
+  FT_MAX_MTU = 16000,
+};
+
+enum ft_port_flag {
+  FT_PORT_UP = 1 << 0,
+  FT_PORT_FAIL_HOST = 1 << 1,    // With no daemon, misses go to the host's stack.
+  FT_PORT_XDP = 1 << 2,          // The port has the XDP hook, as well as the tc one.
+  FT_PORT_XDP_GENERIC = 1 << 3,  // ... in generic mode, which also sees what tc sends to the host.
+  FT_PORT_PEER = 1 << 4,         // Frames for peer_mac may go straight into the peer's namespace.
+};
+
+// Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.
+union ft_device {
+  __u64 word;
+  struct {
+    __u32 ifindex;
+    __u32 port;
+  };
+};
+
+struct ft_mask {
+  __u64 words[FT_KEY_WORDS];
+  __u64 wide;  // Nonzero if any word past the narrow ones is.
+};
+
+struct ft_port {
+  __u64 mask_order;  // The ids of the masks to try, lowest nibble first, up to a zero.
+  __u64 peer_mac;    // In its first six bytes.
+  __u32 ifindex;
+  __u32 flags;
+  __u32 max_frame;     // The MTU and an Ethernet header. A tagged frame may be 4 bytes longer.
+  __u32 first_socket;  // Receive queue N's socket is at first_socket + N in the socket map.
+  __u32 sockets;
+  __u32 unused[7];
+  struct ft_mask masks[FT_MAX_MASKS + 1];
+};
+
+// ---- Flows -------------------------------------------------------------------------------------
+
+enum {
+  FT_MAX_CHAIN = 8,   // Flows in one hash bucket.
+  FT_MAX_STEPS = 32,  // Outputs of one flow.
+};
+
+// One cache line. Index 0 of the flow and step arrays is never used, and means "none".
+struct ft_flow {
+  __u64 key[FT_NARROW_WORDS];  // Already masked.
+  __u32 next;                  // In the bucket.
+  __u32 mask_and_step;         // The first step's index, above the mask's id.
+  __u64 packets;
+  __u64 bytes;
+};
+
+// The rest of a flow's key, in a parallel array that narrow masks never touch.
+struct ft_flow_wide {
+  __u64 key[FT_WIDE_WORDS];
+};
+
+enum ft_target {
+  FT_TARGET_DROP,
+  FT_TARGET_PORT,
+  FT_TARGET_HOST,
+};
+
+// Set in a flow's first step.
+enum ft_flow_flag {
+  FT_RUN_AT_XDP = 1 << 0,
+  FT_RUN_AT_TC = 1 << 1,
+  FT_PER_SEGMENT = 1 << 2,  // Matches TCP flags that differ between a GSO buffer's segments.
+};
+
+enum ft_edit {
+  FT_EDIT_ETH = 1 << 0,
+  FT_EDIT_ADDRESSES = 1 << 1,
+  FT_EDIT_TOS_TTL = 1 << 2,
+  FT_EDIT_PORTS = 1 << 3,
+  FT_EDIT_VLAN = 1 << 4,
+};
+
+// An edit of 32 bits as they lie in the frame: new = (old & keep) | set.
+struct ft_patch {
+  __u32 keep;
+  __u32 set;
+};
+
+// Edits the packet as the previous step left it, then sends it. Flows share equal lists of steps.
+struct ft_step {
+  __u32 next;
+  __u16 port;
+  __u8 target;
+  __u8 flags;
+  __u8 edits;
+  __u8 vlan_pops;
+  __u8 vlan_pushes;
+  __u8 unused;
+  __u8 tos_keep;
+  __u8 tos_set;
+  __u8 ttl_keep;
+  __u8 ttl_set;
+  struct {
+    __be16 tpid;
+    __be16 tci;
+  } vlans[FT_MAX_VLANS];  // Pushed in this order.
+  struct ft_patch eth[3];
+  struct ft_patch ports;
+  struct ft_patch addresses[8];  // Source then destination: two for IPv4, eight for IPv6.
+  __u64 padding;
+};
+
+// ---- Counters, one set for each CPU ------------------------------------------------------------
+
+enum ft_counter {
+  FT_COUNT_XDP,  // Packets whose fate the XDP hook decided.
+  FT_COUNT_TC,
+  FT_COUNT_MISS_TO_HOST,  // Misses that went to the host's stack, for want of a daemon.
+  FT_DROP_NO_DAEMON,
+  FT_DROP_PORT_DOWN,
+  FT_DROP_TOO_BIG,
+  FT_DROP_SEND_FAILED,
+  FT_DROP_EDIT_FAILED,
+  FT_DROP_PUNT_FAILED,
+  FT_COUNTERS,
+};
+
+struct ft_counters {
+  __u64 values[FT_COUNTERS];
+};
+
+// ---- The punt device ---------------------------------------------------------------------------
+
+enum { FT_PUNT_ETH_TYPE = 0x88b5 };  // IEEE's local experimental type.
+
+// Precedes a frame on its way from tc to the workers. Shaped as an Ethernet header, so that the
+// device takes it for one.
+struct ft_punt_prefix {
+  __u16 port;
+  __be16 vlan_tpid;  // The outer tag, which tc holds outside the frame; zero if there is none.
+  __be16 vlan_tci;
+  __u16 unused[3];
+  __be16 eth_type;
+  __u16 padding;
+};
+
+// Follows a frame on its way back. tc can trim any frame's tail, but only an IP packet's head.
+struct ft_punt_trailer {
+  __u32 cookie;
+  __u16 port;
+  __u16 target;
+};
+
+// Set once, before the programs load.
+struct ft_config {
+  __u64 seed;
+  __u32 bucket_mask;
+  __u32 cookie;  // Random. Marks a packet that is already on its way to the host's stack.
+  __u32 netns;   // The inode of the switch's network namespace.
+  __u32 unused;
+};
+
+// Changes while they run.
+struct ft_state {
+  __u32 punt_ifindex;
+  __u32 egress_map_id;
+};
+
+// NOLINTEND(modernize-*,performance-enum-size)
+
+#endif  // FLOWTIER_BPF_LAYOUT_H_

@@ -1,0 +1,203 @@
+#include "datapath/field.h"
+
+#include <linux/if_ether.h>
+#include <netinet/in.h>
+
+#include <array>
+#include <cstddef>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+
+namespace flowtier {
+namespace {
+
+using enum Field;
+using F = Format;
+using P = Prerequisite;
+
+constexpr bool kMasked = true;
+constexpr bool kExact = false;
+constexpr bool kWritable = true;
+constexpr bool kReadOnly = false;
+
+// The place of some bits within the first bytes of a member of the key.
+#define BITS(member, size, shift, bits) offsetof(ft_key, member), size, shift, bits
+#define BYTES(member, size) BITS(member, size, 0, 8 * (size))
+
+// clang-format off
+constexpr auto kFields = std::to_array<FieldInfo>({
+  {kInPort, "in_port", "in_port_oxm NXM_OF_IN_PORT OXM_OF_IN_PORT",
+   F::kPort, P::kNone, kExact, kWritable, BYTES(in_port, 2)},
+  {kEthSrc, "dl_src", "eth_src NXM_OF_ETH_SRC OXM_OF_ETH_SRC",
+   F::kMac, P::kNone, kMasked, kWritable, BYTES(eth_src, 6)},
+  {kEthDst, "dl_dst", "eth_dst NXM_OF_ETH_DST OXM_OF_ETH_DST",
+   F::kMac, P::kNone, kMasked, kWritable, BYTES(eth_dst, 6)},
+  {kEthType, "dl_type", "eth_type NXM_OF_ETH_TYPE OXM_OF_ETH_TYPE",
+   F::kHex, P::kNone, kExact, kReadOnly, BYTES(eth_type, 2)},
+  {kVlanTci, "vlan_tci", "NXM_OF_VLAN_TCI",
+   F::kHex, P::kNone, kMasked, kWritable, BYTES(vlan_tci, 2)},
+  {kVlanVid, "vlan_vid", "OXM_OF_VLAN_VID",
+   F::kDecimal, P::kNone, kMasked, kWritable, BITS(vlan_tci, 2, 0, 13)},
+  {kVlanPcp, "vlan_pcp", "OXM_OF_VLAN_PCP",
+   F::kDecimal, P::kVlan, kExact, kWritable, BITS(vlan_tci, 2, 13, 3)},
+  {kArpOp, "arp_op", "NXM_OF_ARP_OP OXM_OF_ARP_OP",
+   F::kDecimal, P::kArp, kExact, kWritable, BYTES(ip_proto, 1)},
+  {kArpSpa, "arp_spa", "NXM_OF_ARP_SPA OXM_OF_ARP_SPA",
+   F::kIpv4, P::kArp, kMasked, kWritable, BYTES(ipv4_src, 4)},
+  {kArpTpa, "arp_tpa", "NXM_OF_ARP_TPA OXM_OF_ARP_TPA",
+   F::kIpv4, P::kArp, kMasked, kWritable, BYTES(ipv4_dst, 4)},
+  {kArpSha, "arp_sha", "NXM_NX_ARP_SHA OXM_OF_ARP_SHA",
+   F::kMac, P::kArp, kMasked, kWritable, BYTES(ipv6_src, 6)},
+  {kArpTha, "arp_tha", "NXM_NX_ARP_THA OXM_OF_ARP_THA",
+   F::kMac, P::kArp, kMasked, kWritable, BYTES(ipv6_dst, 6)},
+  {kIpv4Src, "nw_src", "ip_src NXM_OF_IP_SRC OXM_OF_IPV4_SRC",
+   F::kIpv4, P::kIpv4, kMasked, kWritable, BYTES(ipv4_src, 4)},
+  {kIpv4Dst, "nw_dst", "ip_dst NXM_OF_IP_DST OXM_OF_IPV4_DST",
+   F::kIpv4, P::kIpv4, kMasked, kWritable, BYTES(ipv4_dst, 4)},
+  {kIpv6Src, "ipv6_src", "NXM_NX_IPV6_SRC OXM_OF_IPV6_SRC",
+   F::kIpv6, P::kIpv6, kMasked, kWritable, BYTES(ipv6_src, 16)},
+  {kIpv6Dst, "ipv6_dst", "NXM_NX_IPV6_DST OXM_OF_IPV6_DST",
+   F::kIpv6, P::kIpv6, kMasked, kWritable, BYTES(ipv6_dst, 16)},
+  {kIpProto, "nw_proto", "ip_proto NXM_OF_IP_PROTO OXM_OF_IP_PROTO",
+   F::kDecimal, P::kIp, kExact, kReadOnly, BYTES(ip_proto, 1)},
+  {kIpDscp, "ip_dscp", "OXM_OF_IP_DSCP",
+   F::kDecimal, P::kIp, kExact, kWritable, BITS(ip_tos, 1, 2, 6)},
+  {kIpEcn, "nw_ecn", "ip_ecn NXM_NX_IP_ECN OXM_OF_IP_ECN",
+   F::kDecimal, P::kIp, kExact, kWritable, BITS(ip_tos, 1, 0, 2)},
+  {kIpTtl, "nw_ttl", "NXM_NX_IP_TTL",
+   F::kDecimal, P::kIp, kExact, kWritable, BYTES(ip_ttl, 1)},
+  {kIpFrag, "nw_frag", "ip_frag NXM_NX_IP_FRAG",
+   F::kFrag, P::kIp, kMasked, kReadOnly, BITS(ip_frag, 1, 0, 2)},
+  {kTcpSrc, "tcp_src", "NXM_OF_TCP_SRC OXM_OF_TCP_SRC",
+   F::kDecimal, P::kTcp, kMasked, kWritable, BYTES(tp_src, 2)},
+  {kTcpDst, "tcp_dst", "NXM_OF_TCP_DST OXM_OF_TCP_DST",
+   F::kDecimal, P::kTcp, kMasked, kWritable, BYTES(tp_dst, 2)},
+  {kTcpFlags, "tcp_flags", "NXM_NX_TCP_FLAGS OXM_OF_TCP_FLAGS ONFOXM_ET_TCP_FLAGS",
+   F::kTcpFlags, P::kTcp, kMasked, kReadOnly, BITS(tcp_flags, 2, 0, 12)},
+  {kUdpSrc, "udp_src", "NXM_OF_UDP_SRC OXM_OF_UDP_SRC",
+   F::kDecimal, P::kUdp, kMasked, kWritable, BYTES(tp_src, 2)},
+  {kUdpDst, "udp_dst", "NXM_OF_UDP_DST OXM_OF_UDP_DST",
+   F::kDecimal, P::kUdp, kMasked, kWritable, BYTES(tp_dst, 2)},
+  {kSctpSrc, "sctp_src", "OXM_OF_SCTP_SRC",
+   F::kDecimal, P::kSctp, kMasked, kWritable, BYTES(tp_src, 2)},
+  {kSctpDst, "sctp_dst", "OXM_OF_SCTP_DST",
+   F::kDecimal, P::kSctp, kMasked, kWritable, BYTES(tp_dst, 2)},
+  {kTpSrc, "tp_src", "",
+   F::kDecimal, P::kPorts, kMasked, kWritable, BYTES(tp_src, 2)},
+  {kTpDst, "tp_dst", "",
+   F::kDecimal, P::kPorts, kMasked, kWritable, BYTES(tp_dst, 2)},
+  {kIcmpType, "icmp_type", "NXM_OF_ICMP_TYPE OXM_OF_ICMPV4_TYPE",
+   F::kDecimal, P::kIcmp, kExact, kWritable, BITS(tp_src, 2, 0, 8)},
+  {kIcmpCode, "icmp_code", "NXM_OF_ICMP_CODE OXM_OF_ICMPV4_CODE",
+   F::kDecimal, P::kIcmp, kExact, kWritable, BITS(tp_dst, 2, 0, 8)},
+  {kIcmpv6Type, "icmpv6_type", "NXM_NX_ICMPV6_TYPE OXM_OF_ICMPV6_TYPE",
+   F::kDecimal, P::kIcmpv6, kExact, kWritable, BITS(tp_src, 2, 0, 8)},
+  {kIcmpv6Code, "icmpv6_code", "NXM_NX_ICMPV6_CODE OXM_OF_ICMPV6_CODE",
+   F::kDecimal, P::kIcmpv6, kExact, kWritable, BITS(tp_dst, 2, 0, 8)},
+});
+// clang-format on
+
+#undef BYTES
+#undef BITS
+
+constexpr bool InEnumOrder() {
+  for (size_t i = 0; i < kFields.size(); ++i) {
+    if (static_cast<size_t>(kFields[i].id) != i + 1) return false;
+  }
+  return true;
+}
+static_assert(InEnumOrder());
+
+absl::flat_hash_map<std::string, const FieldInfo*> IndexByName() {
+  absl::flat_hash_map<std::string, const FieldInfo*> index;
+  for (const FieldInfo& field : kFields) {
+    index[field.name] = &field;
+    for (absl::string_view alias : absl::StrSplit(field.aliases, ' ', absl::SkipEmpty())) {
+      index[absl::AsciiStrToLower(alias)] = &field;
+    }
+  }
+  return index;
+}
+
+}  // namespace
+
+FieldValue FieldInfo::Get(const FlowKey& key) const {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(&key) + offset;
+  FieldValue value = 0;
+  for (int i = 0; i < size; ++i) value = value << 8 | bytes[i];
+  return value >> shift & AllOnes();
+}
+
+void FieldInfo::Set(FlowKey& key, FieldValue value) const { key.Assign(Place(value), Mask()); }
+
+FlowKey FieldInfo::Place(FieldValue value) const {
+  FlowKey key;
+  auto* bytes = reinterpret_cast<uint8_t*>(&key) + offset;
+  value = (value & AllOnes()) << shift;
+  for (int i = size - 1; i >= 0; --i, value >>= 8) bytes[i] = static_cast<uint8_t>(value);
+  return key;
+}
+
+absl::Span<const FieldInfo> AllFields() { return kFields; }
+
+const FieldInfo& Describe(Field field) { return kFields[static_cast<size_t>(field) - 1]; }
+
+const FieldInfo* FindField(absl::string_view name) {
+  static const auto* const kIndex = new auto(IndexByName());
+  const auto found = kIndex->find(absl::AsciiStrToLower(name));
+  return found == kIndex->end() ? nullptr : found->second;
+}
+
+bool Meets(const FlowKey& key, Prerequisite prerequisite) {
+  const uint16_t type = ntohs(key.eth_type);
+  const bool ip = type == ETH_P_IP || type == ETH_P_IPV6;
+  switch (prerequisite) {
+    case P::kNone:
+      return true;
+    case P::kVlan:
+      return (ntohs(key.vlan_tci[0]) & FT_VLAN_PRESENT) != 0;
+    case P::kArp:
+      return type == ETH_P_ARP || type == ETH_P_RARP;
+    case P::kIpv4:
+      return type == ETH_P_IP;
+    case P::kIpv6:
+      return type == ETH_P_IPV6;
+    case P::kIp:
+      return ip;
+    case P::kTcp:
+      return ip && key.ip_proto == IPPROTO_TCP;
+    case P::kUdp:
+      return ip && key.ip_proto == IPPROTO_UDP;
+    case P::kSctp:
+      return ip && key.ip_proto == IPPROTO_SCTP;
+    case P::kPorts:
+      return Meets(key, P::kTcp) || Meets(key, P::kUdp) || Meets(key, P::kSctp);
+    case P::kIcmp:
+      return type == ETH_P_IP && key.ip_proto == IPPROTO_ICMP;
+    case P::kIcmpv6:
+      return type == ETH_P_IPV6 && key.ip_proto == IPPROTO_ICMPV6;
+  }
+  return false;
+}
+
+FlowKey DecidingBits(Prerequisite prerequisite) {
+  FlowKey bits;
+  if (prerequisite == P::kVlan) bits.vlan_tci[0] = htons(FT_VLAN_PRESENT);
+  if (prerequisite >= P::kArp) bits.eth_type = 0xffff;
+  if (prerequisite >= P::kTcp) bits.ip_proto = 0xff;
+  return bits;
+}
+
+const char* PrerequisiteText(Prerequisite prerequisite) {
+  constexpr std::array kTexts = {
+      "nothing",       "a VLAN tag",       "arp or rarp", "ip",
+      "ipv6",          "ip or ipv6",       "tcp or tcp6", "udp or udp6",
+      "sctp or sctp6", "tcp, udp or sctp", "icmp",        "icmp6",
+  };
+  return kTexts[static_cast<size_t>(prerequisite)];
+}
+
+}  // namespace flowtier

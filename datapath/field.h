@@ -1,0 +1,114 @@
+// The fields that rules match and set. Each is described once, in the table in field.cc, which
+// drives parsing, printing, validation and access to the key.
+
+#ifndef FLOWTIER_DATAPATH_FIELD_H_
+#define FLOWTIER_DATAPATH_FIELD_H_
+
+#include <cstdint>
+
+#include "absl/numeric/int128.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "datapath/key.h"
+
+namespace flowtier {
+
+// The values are the API's. Several fields may share bits of the key.
+enum class Field : uint8_t {
+  kInPort = 1,
+  kEthSrc,
+  kEthDst,
+  kEthType,
+  kVlanTci,
+  kVlanVid,
+  kVlanPcp,
+  kArpOp,
+  kArpSpa,
+  kArpTpa,
+  kArpSha,
+  kArpTha,
+  kIpv4Src,
+  kIpv4Dst,
+  kIpv6Src,
+  kIpv6Dst,
+  kIpProto,
+  kIpDscp,
+  kIpEcn,
+  kIpTtl,
+  kIpFrag,
+  kTcpSrc,
+  kTcpDst,
+  kTcpFlags,
+  kUdpSrc,
+  kUdpDst,
+  kSctpSrc,
+  kSctpDst,
+  kTpSrc,  // Of TCP, UDP or SCTP, whichever the packet is.
+  kTpDst,
+  kIcmpType,
+  kIcmpCode,
+  kIcmpv6Type,
+  kIcmpv6Code,
+};
+
+// What a packet must be for a field to exist in it.
+enum class Prerequisite : uint8_t {
+  kNone,
+  kVlan,
+  kArp,  // Or RARP.
+  kIpv4,
+  kIpv6,
+  kIp,
+  kTcp,
+  kUdp,
+  kSctp,
+  kPorts,  // TCP, UDP or SCTP.
+  kIcmp,
+  kIcmpv6,
+};
+
+// How rule text spells a field's values.
+enum class Format : uint8_t { kDecimal, kHex, kPort, kMac, kIpv4, kIpv6, kFrag, kTcpFlags };
+
+using FieldValue = absl::uint128;
+
+struct FieldInfo {
+  Field id;
+  const char* name;     // As printed.
+  const char* aliases;  // Also accepted, separated by spaces.
+  Format format;
+  Prerequisite prerequisite;
+  bool maskable;  // In a match.
+  bool writable;
+
+  // The field is `bits` bits, `shift` bits from the low end of `size` big-endian bytes of the key.
+  uint8_t offset;
+  uint8_t size;
+  uint8_t shift;
+  uint8_t bits;
+
+  FieldValue AllOnes() const { return absl::Uint128Max() >> (128 - bits); }
+  FieldValue Get(const FlowKey& key) const;
+  void Set(FlowKey& key, FieldValue value) const;
+
+  // A key that holds `value` in this field and zero elsewhere.
+  FlowKey Place(FieldValue value) const;
+  FlowKey Mask() const { return Place(AllOnes()); }
+};
+
+absl::Span<const FieldInfo> AllFields();
+const FieldInfo& Describe(Field field);
+
+// By name or alias, in either letter case. Null if there is none.
+const FieldInfo* FindField(absl::string_view name);
+
+// Whether a packet with this key meets the prerequisite, and which bits of the key decide that.
+bool Meets(const FlowKey& key, Prerequisite prerequisite);
+FlowKey DecidingBits(Prerequisite prerequisite);
+
+// What a match needs in order to meet it, for messages: "tcp, udp or sctp".
+const char* PrerequisiteText(Prerequisite prerequisite);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_FIELD_H_

@@ -1,0 +1,62 @@
+#include "datapath/match.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace flowtier {
+namespace {
+
+absl::Status AddTerm(const FieldBits& term, Match& match) {
+  const FieldInfo& field = Describe(term.field);
+  if (term.value > field.AllOnes() || term.mask > field.AllOnes()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field.name, " is out of range: it has ", field.bits, " bits"));
+  }
+  if (!field.maskable && term.mask != 0 && term.mask != field.AllOnes()) {
+    return absl::InvalidArgumentError(absl::StrCat(field.name, " cannot be masked"));
+  }
+  const FlowKey value = field.Place(term.value & term.mask);
+  const FlowKey mask = field.Place(term.mask);
+  if (!match.value.Agrees(value, mask & match.mask)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field.name, " contradicts an earlier part of the match"));
+  }
+  match.value |= value;
+  match.mask |= mask;
+  return absl::OkStatus();
+}
+
+absl::Status CheckPrerequisite(const FieldBits& term, const Match& match) {
+  const FieldInfo& field = Describe(term.field);
+  if (term.mask == 0 || match.Implies(field.prerequisite)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(field.name, " needs ", PrerequisiteText(field.prerequisite), " in the match"));
+}
+
+}  // namespace
+
+absl::StatusOr<Match> Match::FromTerms(absl::Span<const FieldBits> terms, size_t* bad_term) {
+  Match match;
+  for (const bool adding : {true, false}) {
+    for (size_t i = 0; i < terms.size(); ++i) {
+      absl::Status status = adding ? AddTerm(terms[i], match) : CheckPrerequisite(terms[i], match);
+      if (status.ok()) continue;
+      if (bad_term != nullptr) *bad_term = i;
+      return status;
+    }
+  }
+  return match;
+}
+
+std::vector<FieldBits> Match::Terms() const {
+  std::vector<FieldBits> terms;
+  FlowKey left = mask;
+  for (const FieldInfo& field : AllFields()) {
+    const FieldValue bits = field.Get(left);
+    if (bits == 0 || !Implies(field.prerequisite)) continue;
+    terms.push_back({field.id, field.Get(value), bits});
+    field.Set(left, 0);
+  }
+  return terms;
+}
+
+}  // namespace flowtier

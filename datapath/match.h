@@ -1,0 +1,62 @@
+// Match: the set of packets whose key has certain values in certain bits.
+
+#ifndef FLOWTIER_DATAPATH_MATCH_H_
+#define FLOWTIER_DATAPATH_MATCH_H_
+
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "datapath/field.h"
+#include "datapath/key.h"
+
+namespace flowtier {
+
+// Some bits of one field. `value` has no bit outside `mask`.
+struct FieldBits {
+  Field field;
+  FieldValue value;
+  FieldValue mask;
+
+  friend bool operator==(const FieldBits&, const FieldBits&) = default;
+};
+
+struct Match {
+  FlowKey value;  // Has no bit outside `mask`.
+  FlowKey mask;
+
+  // Builds a rule's match from terms in any order. Fails if a term is out of range, masks a field
+  // that cannot be masked, contradicts another, or lacks its prerequisite; `bad_term` is then set
+  // to its index.
+  static absl::StatusOr<Match> FromTerms(absl::Span<const FieldBits> terms,
+                                         size_t* bad_term = nullptr);
+
+  // The inverse, in the order of the field table. It uses kVlanTci for the tag, and the protocol's
+  // own fields rather than kTpSrc and kTpDst. Bits of a flow's match that have no field, such as
+  // the inner VLAN tag, are left out.
+  std::vector<FieldBits> Terms() const;
+
+  bool Matches(const FlowKey& key) const { return key.Agrees(value, mask); }
+
+  // Whether every packet that matches also meets the prerequisite.
+  bool Implies(Prerequisite prerequisite) const {
+    return mask.Covers(DecidingBits(prerequisite)) && Meets(value, prerequisite);
+  }
+
+  // Whether every packet that `other` matches is also matched here.
+  bool Contains(const Match& other) const {
+    return other.mask.Covers(mask) && Matches(other.value);
+  }
+
+  friend bool operator==(const Match&, const Match&) = default;
+
+  template <typename H>
+  friend H AbslHashValue(H state, const Match& match) {
+    return H::combine(std::move(state), match.value, match.mask);
+  }
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_MATCH_H_

@@ -1,0 +1,98 @@
+// Rules: what an orchestrator writes, and the checks that every rule passes however it was written.
+
+#ifndef FLOWTIER_DATAPATH_RULE_H_
+#define FLOWTIER_DATAPATH_RULE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "datapath/action.h"
+#include "datapath/match.h"
+#include "datapath/types.h"
+
+namespace flowtier {
+
+inline constexpr int kMaxTable = 254;
+inline constexpr uint16_t kDefaultPriority = 32768;
+inline constexpr size_t kMaxActions = 8192;
+inline constexpr size_t kMaxUserdata = 4096;
+
+// Within a bridge, a rule's key is its table, priority and match.
+struct RuleSpec {
+  Match match;
+  Actions actions;
+  uint64_t cookie = 0;
+  uint16_t priority = kDefaultPriority;
+  uint16_t idle_timeout = 0;  // Seconds; zero is none.
+  uint16_t hard_timeout = 0;
+  uint8_t table = 0;
+  std::optional<TierKind> pin;
+
+  friend bool operator==(const RuleSpec&, const RuleSpec&) = default;
+};
+
+// Selects the rules that pass every test that is set.
+struct RuleFilter {
+  Match match;          // The rule's match is this or narrower.
+  bool strict = false;  // ... is exactly this, and the priority, unless given, is the default.
+  std::optional<uint8_t> table;
+  std::optional<uint16_t> priority;
+  uint64_t cookie = 0;
+  uint64_t cookie_mask = 0;
+  std::optional<PortNumber> out_port;  // The rule has an output to this port.
+
+  bool Selects(const RuleSpec& rule) const;
+
+  friend bool operator==(const RuleFilter&, const RuleFilter&) = default;
+};
+
+// Checks actions that run on packets of `match`, in `table` or, for a packet-out, before the first
+// table. On failure, `bad_action` is set to the index of the action at fault.
+absl::Status ValidateActions(const Actions& actions, const Match& match,
+                             std::optional<uint8_t> table, size_t* bad_action = nullptr);
+
+// Calls `visit` with each port number in the rule's match and actions.
+template <typename Visit>
+void ForEachPortNamed(const RuleSpec& rule, Visit visit) {
+  if (rule.match.mask.in_port != 0) {
+    visit(PortNumber{static_cast<uint16_t>(Describe(Field::kInPort).Get(rule.match.value))});
+  }
+  for (const Action& step : rule.actions) {
+    if (const auto* output = std::get_if<action::Output>(&step)) visit(output->port);
+  }
+}
+
+// Counts that any thread may add to or read.
+class SharedCounts {
+ public:
+  void Add(Counts counts) {
+    bytes_.fetch_add(counts.bytes, std::memory_order_relaxed);
+    packets_.fetch_add(counts.packets, std::memory_order_relaxed);
+  }
+  Counts Read() const {
+    return {packets_.load(std::memory_order_relaxed), bytes_.load(std::memory_order_relaxed)};
+  }
+
+ private:
+  std::atomic<uint64_t> packets_ = 0;
+  std::atomic<uint64_t> bytes_ = 0;
+};
+
+// A rule in force. Immutable but for its counts: a changed rule is a new Rule.
+struct Rule {
+  RuleSpec spec;
+  std::string owner;
+  absl::Time created;
+  mutable SharedCounts counts;
+};
+
+using RulePtr = std::shared_ptr<const Rule>;
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_RULE_H_

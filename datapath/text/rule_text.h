@@ -1,0 +1,46 @@
+// Rule text, in and out. The syntax is Open vSwitch's; docs/rules.md lists the differences.
+//
+// Errors are InvalidArgument, and name the offending word and a near one if there is any.
+// Thread-safe.
+
+#ifndef FLOWTIER_DATAPATH_TEXT_RULE_TEXT_H_
+#define FLOWTIER_DATAPATH_TEXT_RULE_TEXT_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "datapath/rule.h"
+
+namespace flowtier {
+
+// The ports that text may name.
+using PortNames = absl::flat_hash_map<std::string, PortNumber>;
+
+// "table=1,priority=5,tcp,tp_dst=80 actions=output:2". The result is valid.
+absl::StatusOr<RuleSpec> ParseRule(absl::string_view text, const PortNames& ports = {});
+
+// "table=1,cookie=7/-1,tcp": what `rule del` and `rule list` take.
+absl::StatusOr<RuleFilter> ParseRuleFilter(absl::string_view text, const PortNames& ports = {});
+
+struct RuleLine {
+  int line;  // From 1.
+  RuleSpec rule;
+};
+
+// A whole file, as people have them. Errors begin with "`file_name`:LINE: ".
+absl::StatusOr<std::vector<RuleLine>> ParseRuleFile(absl::string_view contents,
+                                                    absl::string_view file_name,
+                                                    const PortNames& ports = {});
+
+// ParseRule reads back exactly the rule that FormatRule was given. `statistics`, such as
+// "n_packets=3, n_bytes=180", goes before the priority.
+std::string FormatRule(const RuleSpec& rule, absl::string_view statistics = "");
+std::string FormatMatch(const Match& match);
+std::string FormatActions(const Actions& actions);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_TEXT_RULE_TEXT_H_

@@ -1,0 +1,57 @@
+// Small value types that every layer speaks.
+
+#ifndef FLOWTIER_DATAPATH_TYPES_H_
+#define FLOWTIER_DATAPATH_TYPES_H_
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "absl/strings/string_view.h"
+
+namespace flowtier {
+
+// What rules call a port. It belongs to a bridge, and may name a port that does not exist.
+enum class PortNumber : uint16_t {};
+inline constexpr PortNumber kMaxPortNumber{0xfeff};
+inline constexpr PortNumber kLocalPort{0xfffe};  // Open vSwitch's LOCAL.
+inline constexpr PortNumber kNoPort{0xffff};     // The ingress port of a packet that has none.
+
+// What flows and tiers call a port: a small index, unique in the switch. Zero is no port.
+enum class PortId : uint16_t {};
+
+constexpr uint16_t Raw(PortNumber number) { return static_cast<uint16_t>(number); }
+constexpr uint16_t Raw(PortId id) { return static_cast<uint16_t>(id); }
+
+// The places that run flows, fastest first. The values are the API's.
+enum class TierKind : uint8_t { kHw = 1, kXdp, kTcBpf, kTc, kUser };
+inline constexpr std::array kAllTiers = {TierKind::kHw, TierKind::kXdp, TierKind::kTcBpf,
+                                         TierKind::kTc, TierKind::kUser};
+
+constexpr const char* TierName(TierKind tier) {
+  constexpr std::array kNames = {"hw", "xdp", "tc-bpf", "tc", "user"};
+  return kNames[static_cast<int>(tier) - 1];
+}
+
+inline std::optional<TierKind> FindTier(absl::string_view name) {
+  for (TierKind tier : kAllTiers) {
+    if (name == TierName(tier)) return tier;
+  }
+  return std::nullopt;
+}
+
+// Wire packets and their bytes, from the Ethernet header on.
+struct Counts {
+  uint64_t packets = 0;
+  uint64_t bytes = 0;
+
+  Counts& operator+=(Counts other) {
+    return *this = {packets + other.packets, bytes + other.bytes};
+  }
+  friend Counts operator-(Counts a, Counts b) { return {a.packets - b.packets, a.bytes - b.bytes}; }
+  friend bool operator==(Counts, Counts) = default;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_TYPES_H_

@@ -1,0 +1,12 @@
+load("//bazel:proto.bzl", "cc_grpc_proto")
+
+package(default_visibility = [
+    "//controller:__subpackages__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+cc_grpc_proto(
+    name = "api",
+    srcs = glob(["flowtier/v1/*.proto"]),
+)

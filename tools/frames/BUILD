@@ -1,0 +1,7 @@
+cc_library(
+    name = "frames",
+    srcs = ["frames.cc"],
+    hdrs = ["frames.h"],
+    visibility = ["//visibility:public"],
+    deps = ["@system//:absl"],
+)

@@ -1,1 +1,1 @@
-exports_files(["clang_tidy.sh"])
+# Build rules, and the parts of ./dev.

@@ -1,0 +1,142 @@
+"""The body of `./dev test`: runs Bazel's tests, then the kernel tests again in the test VM.
+
+Bazel counts test programs, and calls one that skipped every case a pass. So this counts the cases
+in their XML reports instead. Run it from the repository root, with Bazel targets as arguments.
+"""
+
+import collections
+import json
+import os
+import pathlib
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.parse
+from xml.etree import ElementTree
+
+VM_KERNEL = "6.1"
+SKIP_IS_FAILURE = os.environ.get("CI") == "true"
+
+
+class Tally:
+    """Counts test cases, and remembers those that did not pass."""
+
+    def __init__(self):
+        self.counts = collections.Counter()
+        self.lines = []
+
+    def add(self, outcome, description):
+        if outcome == "skipped" and SKIP_IS_FAILURE:
+            outcome, description = "failed", f"{description} (under CI a skip is a failure)"
+        self.counts[outcome] += 1
+        if outcome != "passed":
+            self.lines.append(f"{outcome.upper()} {description}")
+
+    def add_program(self, name, report, succeeded):
+        """Counts the cases in an XML report. A program that died outside any case counts as one."""
+        try:
+            cases = list(ElementTree.parse(report).iter("testcase"))
+        except (OSError, ElementTree.ParseError):
+            self.add("failed", f"{name}: ended without a test report")
+            return
+        explained = False
+        for case in cases:
+            title = ".".join(filter(None, [case.get("classname"), case.get("name")]))
+            if case.find("failure") is not None or case.find("error") is not None:
+                self.add("failed", f"{name} {title}")
+                explained = True
+            elif case.get("result") in ("skipped", "suppressed"):
+                # The first line of the message is the place of the GTEST_SKIP.
+                reason = " ".join(case.findtext("skipped", "").splitlines()[1:])
+                self.add("skipped", f"{name} {title}: {reason or 'no reason given'}")
+            else:
+                self.add("passed", title)
+        if not succeeded and not explained:
+            self.add("failed", f"{name}: did not exit cleanly")
+
+    def show(self):
+        for line in self.lines:
+            print(line)
+        print(", ".join(f"{self.counts[kind]} {kind}" for kind in ("passed", "failed", "skipped")))
+
+
+def run_on_host(targets, scratch, tally):
+    """Runs `bazel test`, and returns the labels of the tests that were built and run."""
+    events = scratch / "events.json"
+    command = ["bazel", "test", "--keep_going", "--test_summary=terse"]
+    status = subprocess.call(command + [f"--build_event_json_file={events}", "--"] + targets)
+    labels = set()
+    for event in map(json.loads, events.read_text().splitlines() if events.exists() else []):
+        if "testResult" not in event:
+            continue
+        label, result = event["id"]["testResult"]["label"], event["testResult"]
+        outputs = {file["name"]: file["uri"] for file in result.get("testActionOutput", [])}
+        report = urllib.parse.unquote(urllib.parse.urlparse(outputs.get("test.xml", "")).path)
+        tally.add_program(label, report, result.get("status") == "PASSED")
+        if report:
+            labels.add(label)
+    tests_failed = 3  # Bazel's status when everything built.
+    if status != 0 and not (status == tests_failed and tally.counts["failed"]):
+        tally.add("failed", f"bazel test exited with status {status}; see its errors above")
+    return labels
+
+
+def vm_tests(labels):
+    """Yields the label, arguments and environment of each of these tests that belongs in the VM."""
+    if not labels:
+        return
+    query = ["bazel", "query", "--output=xml", "--noshow_progress", " + ".join(sorted(labels))]
+    for rule in ElementTree.fromstring(subprocess.check_output(query)).iter("rule"):
+        def values(path, rule=rule):
+            return [string.get("value") for string in rule.findall(path)]
+
+        tags = values("list[@name='tags']/string")
+        if "kernel" in tags and "host_only" not in tags:
+            pairs = values("dict[@name='env']/pair/string")
+            environment = dict(zip(pairs[::2], pairs[1::2]))
+            yield rule.get("name"), values("list[@name='args']/string"), environment
+
+
+def run_in_vm(label, arguments, environment, scratch, tally):
+    """Runs one test in a guest of its own, set up as Bazel would set it up."""
+    name = f"{label} (Linux {VM_KERNEL} VM)"
+    print(name, end=" ", flush=True)
+    path = label.lstrip("/").replace(":", "/")
+    runfiles = pathlib.Path("bazel-bin").resolve() / f"{path}.runfiles"
+    share = pathlib.Path(tempfile.mkdtemp(dir=scratch))
+    environment = {
+        "FLOWTIER_TEST_EMULATED": "1",
+        "TEST_SRCDIR": runfiles,
+        "TEST_TMPDIR": "/tmp",
+        "TEST_WORKSPACE": "flowtier",
+        "XML_OUTPUT_FILE": "/run/share/test.xml",
+        **environment,
+    }
+    command = [os.path.abspath("tests/vm/run"), "--kernel", VM_KERNEL, "--share", share, "--", "env"]
+    command += [f"{key}={value}" for key, value in environment.items()] + [f"./{path}"] + arguments
+    start = time.monotonic()
+    result = subprocess.run(command, cwd=runfiles / "flowtier", check=False, errors="replace",
+                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    succeeded = result.returncode == 0
+    print(f"{'PASSED' if succeeded else 'FAILED'} in {time.monotonic() - start:.1f}s", flush=True)
+    if not succeeded:
+        print(result.stdout, flush=True)
+    tally.add_program(name, share / "test.xml", succeeded)
+
+
+def main(targets):
+    tally = Tally()
+    with tempfile.TemporaryDirectory(prefix="flowtier-test.") as directory:
+        scratch = pathlib.Path(directory)
+        for test in vm_tests(run_on_host(targets, scratch, tally)):
+            run_in_vm(*test, scratch, tally)
+    tally.show()
+    return 1 if tally.counts["failed"] else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)

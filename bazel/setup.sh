@@ -1,0 +1,149 @@
+# Gets what ./dev needs: Debian packages, and tools that are kept in the cache instead of being
+# installed. To be sourced with ROOT set to the repository. Writes nothing to standard output.
+# shellcheck shell=bash disable=SC2034
+
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/flowtier
+
+BUILD_PACKAGES=(
+  bazel-bootstrap g++ lld-19 pkg-config clang-19 bpftool
+  libabsl-dev libbpf-dev libcli11-dev libgrpc++-dev libmnl-dev libnl-3-dev libnl-route-3-dev
+  libprotobuf-dev libspdlog-dev libxdp-dev protobuf-compiler protobuf-compiler-grpc
+  ethtool iproute2 iputils-ping
+)
+# The last line is what the unpacked Open vSwitch links against.
+TEST_PACKAGES=(
+  libbenchmark-dev libgmock-dev libgtest-dev python3
+  libbpf1 libcap-ng0 libnuma1 libssl3 libunbound8 libxdp1
+)
+LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)
+VM_PACKAGES=(cpio iproute2 kmod qemu-system-x86 xz-utils)
+
+# Both build with Debian 12's Go 1.19.
+GRPCURL_MODULE=github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3
+BUILDIFIER_MODULE=github.com/bazelbuild/buildtools/buildifier@v0.0.0-20231115204819-d4c9dccdfbb1
+
+note() {
+  echo "dev: $*" >&2
+}
+
+die() {
+  note "$@"
+  exit 1
+}
+
+usage_error() {
+  note "$* (see ./dev --help)"
+  exit 2
+}
+
+have() {
+  command -v "$1" >/dev/null
+}
+
+append_path() {
+  [[ :$PATH: == *":$1:"* ]] || PATH=$PATH:$1
+}
+
+append_path /usr/sbin
+append_path /sbin
+append_path "$CACHE/bin"
+
+# A failure is not fatal: one unreachable third-party source must not stand in the way.
+update_package_lists() {
+  apt-get update -qq >&2 || note "apt-get update failed; using the package lists as they are"
+}
+
+install_packages() {
+  have dpkg-query || die "this script needs Debian 12; elsewhere, install the equivalents of: $*"
+  local installed package missing=()
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || true)
+  for package; do
+    grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || die "packages are missing. Run this command with sudo, or first run:
+  sudo apt-get install --no-install-recommends ${missing[*]}"
+
+  note "installing ${missing[*]}"
+  update_package_lists
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends --no-remove \
+    -o DPkg::Lock::Timeout=300 "${missing[@]}" </dev/null >&2 || die "cannot install ${missing[*]}"
+  # A running Bazel server would remember that the libraries were missing.
+  if [[ -e $ROOT/bazel-out ]] && have bazel; then
+    (cd "$ROOT" && bazel shutdown) >&2
+  fi
+}
+
+# cached NAME COMMAND...: fills $CACHE/NAME once, by running COMMAND in an empty directory.
+# An interrupted or failed attempt leaves nothing under that name.
+cached() {
+  local target=$CACHE/$1
+  [[ ! -d $target ]] || return 0
+  mkdir -p "$CACHE"
+  (
+    flock 9
+    [[ ! -d $target ]] || exit 0
+    rm -rf "$target.partial"
+    mkdir "$target.partial"
+    cd "$target.partial"
+    "${@:2}" >&2
+    mv "$target.partial" "$target"
+  ) 9>"$target.lock"
+}
+
+# Unpacks Debian packages into the current directory. Their scripts do not run, so no service
+# starts and no kernel is installed.
+unpack_packages() {
+  note "unpacking $* into $CACHE"
+  local download=(apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@") archive
+  if ! "${download[@]}"; then
+    ((EUID == 0)) || die "cannot download $*; try again after: sudo apt-get update"
+    update_package_lists
+    "${download[@]}" || die "cannot download $*"
+  fi
+  for archive in ./*.deb; do
+    dpkg-deb -x "$archive" . || die "cannot unpack $archive"
+    rm "$archive"
+  done
+}
+
+link_into_path() {
+  mkdir -p "$CACHE/bin"
+  local program
+  for program; do
+    [[ $CACHE/bin/${program##*/} -ef $program ]] || ln -sf "$program" "$CACHE/bin/"
+  done
+}
+
+set_up_openvswitch() {
+  cached openvswitch unpack_packages openvswitch-common openvswitch-switch
+  local usr=$CACHE/openvswitch/usr
+  link_into_path "$usr"/bin/{ovs-appctl,ovs-ofctl,ovs-vsctl,ovsdb-tool} \
+    "$usr/sbin/ovsdb-server" "$usr/lib/openvswitch-switch/ovs-vswitchd"
+  export OVS_SCHEMA=$usr/share/openvswitch/vswitch.ovsschema
+}
+
+# go_tool NAME MODULE: puts a Go program on PATH, from conda-forge or else from source.
+go_tool() {
+  local name=$1 module=$2
+  ! have "$name" || return 0
+  if have micromamba; then
+    note "getting $name from conda-forge"
+    if micromamba create -qy -p "$CACHE/$name" --override-channels -c conda-forge "$name" >&2; then
+      link_into_path "$CACHE/$name/bin/$name"
+      return 0
+    fi
+  fi
+  note "building $module"
+  (have go || install_packages golang-go ca-certificates) &&
+    GOBIN=$CACHE/bin CGO_ENABLED=0 go install "$module" >&2
+}
+
+set_up_test_tools() {
+  set_up_openvswitch
+  go_tool grpcurl "$GRPCURL_MODULE" || note "cannot get grpcurl, which one test needs"
+}
+
+set_up_buildifier() {
+  go_tool buildifier "$BUILDIFIER_MODULE" || note "cannot get buildifier; skipping the Bazel files"
+}

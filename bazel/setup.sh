@@ -18,8 +18,8 @@ TEST_PACKAGES=(
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)
 VM_PACKAGES=(cpio iproute2 kmod qemu-system-x86 xz-utils)
 
-# Both build with Debian 12's Go 1.19.
-GRPCURL_MODULE=github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3
+# The newest grpcurl that builds with Debian 12's Go 1.19, and a buildifier that does too.
+GRPCURL_MODULE=github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.2
 BUILDIFIER_MODULE=github.com/bazelbuild/buildtools/buildifier@v0.0.0-20231115204819-d4c9dccdfbb1
 
 note() {
@@ -85,7 +85,7 @@ cached() {
     [[ ! -d $target ]] || exit 0
     rm -rf "$target.partial"
     mkdir "$target.partial"
-    cd "$target.partial"
+    cd "$target.partial" || exit
     "${@:2}" >&2
     mv "$target.partial" "$target"
   ) 9>"$target.lock"

@@ -1,3 +1,5 @@
+load("//bazel:kernel_test.bzl", "kernel_test")
+
 cc_library(
     name = "lab",
     srcs = [
@@ -31,5 +33,16 @@ cc_library(
         "//datapath:status_macros",
         "//tools/frames",
         "@system//:absl",
+    ],
+)
+
+kernel_test(
+    name = "lab_test",
+    srcs = ["lab_test.cc"],
+    deps = [
+        ":lab",
+        "//tools/frames",
+        "@system//:absl",
+        "@system//:gtest_main",
     ],
 )

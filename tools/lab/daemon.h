@@ -25,7 +25,7 @@ struct DaemonOptions {
   std::vector<std::string> flags;  // Besides --listen and --state-dir.
 };
 
-// Looks at $FLOWTIERD, beside the running program, in its Bazel runfiles or output tree, and on
+// Looks at $FLOWTIERD, beside the running program, in the same Bazel output tree, and on
 // PATH, in that order.
 absl::StatusOr<std::string> FindDaemon();
 

@@ -3,8 +3,10 @@
 #ifndef FLOWTIER_TOOLS_LAB_POSIX_H_
 #define FLOWTIER_TOOLS_LAB_POSIX_H_
 
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -40,6 +42,11 @@ absl::Status Check(int64_t result, absl::string_view what);
 
 // The same for a call that returns a descriptor.
 absl::StatusOr<Fd> Own(int64_t result, absl::string_view what);
+
+template <typename Value>
+absl::Status SetOption(const Fd& socket, int level, int name, const Value& value) {
+  return Check(setsockopt(socket.get(), level, name, &value, sizeof(value)), "setsockopt");
+}
 
 // Waits for poll(2) `events`, or an error on the descriptor. False at the deadline.
 bool Await(const Fd& fd, int events, absl::Time deadline);

@@ -177,8 +177,8 @@ Frame BuildFrame(const FrameSpec& spec) {
   if (spec.eth_type) {
     Append16(frame, {*spec.eth_type});
     Append(frame, spec.payload);
-  } else if (spec.arp_op) {
-    Append16(frame, {ETH_P_ARP, 1, ETH_P_IP, 0x0604, *spec.arp_op});
+  } else if (spec.arp) {
+    Append16(frame, {ETH_P_ARP, 1, ETH_P_IP, 0x0604, *spec.arp});
     for (const Frame& part : {Mac(spec.eth_src), Ip(spec.src), Mac(spec.eth_dst), Ip(spec.dst)}) {
       Append(frame, part);
     }

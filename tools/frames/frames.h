@@ -32,8 +32,8 @@ struct FrameSpec {
 
   // If set, the payload follows the Ethernet header directly.
   std::optional<uint16_t> eth_type;
-  // If set, the frame is ARP, with `src` and `dst` as its addresses.
-  std::optional<uint16_t> arp_op;
+  // If set, the frame is ARP with this operation, and `src` and `dst` as its addresses.
+  std::optional<uint16_t> arp;
 
   // Otherwise it is IPv4 or IPv6, as these are.
   std::string src = "10.0.0.1";

@@ -78,6 +78,9 @@ enum {
   FT_MAX_SOCKETS = 16384,
   FT_MAX_PUNT_QUEUES = 256,  // The punt device's sockets come first in the socket map.
 
+  // Longer frames reach the workers through a packet socket on the punt device.
+  FT_MAX_SOCKET_FRAME = 1784,
+
   // The tc helpers that add and remove the punt framing stop just short of 16 KiB.
   FT_MAX_MTU = 16000,
 };

@@ -33,3 +33,47 @@ cc_library(
         "@system//:absl",
     ],
 )
+
+cc_library(
+    name = "posix",
+    hdrs = ["posix.h"],
+    deps = ["@system//:absl"],
+)
+
+cc_library(
+    name = "packet",
+    srcs = [
+        "edit.cc",
+        "packet.cc",
+    ],
+    hdrs = [
+        "edit.h",
+        "packet.h",
+    ],
+    deps = [
+        ":rule",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
+    name = "flow",
+    srcs = [
+        "mask_pool.cc",
+        "translate.cc",
+    ],
+    hdrs = [
+        "drop_reason.h",
+        "flow.h",
+        "ledger.h",
+        "mask_pool.h",
+        "pipeline.h",
+        "translate.h",
+    ],
+    deps = [
+        ":packet",
+        ":rule",
+        "//datapath/classifier",
+        "@system//:absl",
+    ],
+)

@@ -1,7 +1,7 @@
 #include "datapath/field.h"
 
-#include <linux/if_ether.h>
 #include <netinet/in.h>
+#include <linux/if_ether.h>
 
 #include <array>
 #include <cstddef>

@@ -1,0 +1,20 @@
+cc_library(
+    name = "classifier",
+    srcs = [
+        "classifier.cc",
+        "prefix_trie.cc",
+    ],
+    hdrs = [
+        "classifier.h",
+        "cow.h",
+        "prefix_trie.h",
+    ],
+    visibility = [
+        "//controller:__subpackages__",
+        "//datapath:__subpackages__",
+    ],
+    deps = [
+        "//datapath:rule",
+        "@system//:absl",
+    ],
+)

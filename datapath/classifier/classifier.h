@@ -1,0 +1,88 @@
+// Classifier: one table of rules.
+//
+// Lookup finds the best rule for a key and reports the bits that decided it. Every key that agrees
+// on those bits gets the same answer, so they can serve as a flow's mask. Fewer bits make wider
+// flows, and most of the design serves that:
+//
+//  - Rules with the same mask share a hash table, a "subtable". Subtables are tried from the
+//    highest priority down, and those that cannot beat the best rule so far are never looked at.
+//  - A subtable is searched in stages: port and type, then Ethernet, IP and transport. A packet
+//    that fails an early stage says nothing of its later fields.
+//  - A failure in an address or port is put down to the few leading bits that set it apart from
+//    all of the table's prefixes, which a trie finds.
+//
+// Between overlapping rules of equal priority the one with more mask bits wins, then a fixed order
+// of masks. The winner thus never depends on when rules were written or what else is there, which
+// flows that were cached at different times rely on.
+//
+// A Classifier is a copy-on-write value (cow.h): to change one that workers read, change a copy.
+
+#ifndef FLOWTIER_DATAPATH_CLASSIFIER_CLASSIFIER_H_
+#define FLOWTIER_DATAPATH_CLASSIFIER_CLASSIFIER_H_
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "datapath/classifier/cow.h"
+#include "datapath/classifier/prefix_trie.h"
+#include "datapath/rule.h"
+
+namespace flowtier {
+
+class Classifier {
+ public:
+  // Null if no rule matches. Adds the deciding bits to `consulted`.
+  const RulePtr* Lookup(const FlowKey& key, FlowKey& consulted) const;
+
+  // The rule with exactly this key, or null.
+  RulePtr Find(const Match& match, uint16_t priority) const;
+
+  // There must be no rule with the same match and priority.
+  void Insert(RulePtr rule);
+  // The rule must be present.
+  void Erase(const Rule& rule);
+
+  size_t Size() const { return size_; }
+  void ForEach(absl::FunctionRef<void(const RulePtr&)> visit) const;
+
+ private:
+  static constexpr size_t kTries = 6;
+
+  struct Stage {
+    FlowKey mask;                // This stage's bits and all earlier ones.
+    CowHashMap<uint32_t> rules;  // How many have each value.
+  };
+
+  struct Subtable {
+    FlowKey mask;
+    int mask_bits = 0;
+    uint16_t max_priority = 0;
+    std::array<uint8_t, kTries> prefix_lengths{};       // Zero where the mask is no prefix.
+    std::vector<Stage> stages;                          // All but the last, which is `rules`.
+    CowHashMap<absl::InlinedVector<RulePtr, 1>> rules;  // Highest priority first.
+    Cow<absl::btree_map<uint16_t, uint32_t, std::greater<>>> priorities;
+  };
+
+  class Search;
+
+  // Whether a rule of this priority in `a` wins over one of that priority in `b`.
+  static bool Beats(uint16_t a_priority, const Subtable& a, uint16_t b_priority, const Subtable& b);
+  static Subtable NewSubtable(const FlowKey& mask);
+
+  // The index of the subtable with this mask, or the number of subtables.
+  size_t IndexOf(const FlowKey& mask) const;
+  void Reposition(size_t index);
+
+  std::vector<Cow<Subtable>> subtables_;  // By the best rule that each could hold.
+  std::array<PrefixTrie, kTries> tries_;
+  size_t size_ = 0;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_CLASSIFIER_CLASSIFIER_H_

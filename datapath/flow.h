@@ -1,0 +1,86 @@
+// Flow: the cached result of running one packet through all tables.
+//
+// Its mask has every bit that the tables consulted, including those that ruled out rules of higher
+// priority. So flows need no priorities: any that overlap agree, and any subset can sit in any
+// tier. A Flow is immutable and shared between threads.
+
+#ifndef FLOWTIER_DATAPATH_FLOW_H_
+#define FLOWTIER_DATAPATH_FLOW_H_
+
+#include <netinet/in.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "datapath/drop_reason.h"
+#include "datapath/edit.h"
+#include "datapath/rule.h"
+
+namespace flowtier {
+
+// All of a packet-in but the packet.
+struct PacketInContext {
+  action::Controller action;
+  std::string bridge;
+  PortNumber in_port;
+  uint8_t table;
+  uint64_t cookie;
+
+  friend bool operator==(const PacketInContext&, const PacketInContext&) = default;
+};
+
+// Edits the packet as the previous step left it, then sends a copy somewhere.
+struct Step {
+  enum class Target : uint8_t { kPort, kHost, kController };
+
+  Target target;
+  PortId port{};                                     // For kHost, the ingress port.
+  std::shared_ptr<const Edit> edit;                  // Null if there is none.
+  std::shared_ptr<const PacketInContext> packet_in;  // For kController.
+
+  friend bool operator==(const Step& a, const Step& b) {
+    const auto same = [](const auto& x, const auto& y) { return x && y ? *x == *y : x == y; };
+    return a.target == b.target && a.port == b.port && same(a.edit, b.edit) &&
+           same(a.packet_in, b.packet_in);
+  }
+};
+
+// What the tables make of a packet.
+struct Verdict {
+  std::vector<Step> steps;
+  DropReason drop_reason = DropReason::kRule;  // Meaningful if there are no steps.
+  absl::InlinedVector<RulePtr, 2> rules;       // Those that matched, in order.
+
+  // What it would take to change the verdict, besides removing one of those rules.
+  bool depends_on_port_set = false;  // It floods, or names a port that does not exist.
+  uint64_t tables = 0;               // The TableBit of each table that was searched.
+  FlowKey rewritten;                 // Bits that some table saw changed.
+
+  static constexpr uint64_t TableBit(uint8_t table) { return uint64_t{1} << (table % 64); }
+};
+
+struct Flow {
+  FlowKey key;                          // Of the packet that caused it; not masked.
+  std::shared_ptr<const FlowKey> mask;  // From a MaskPool, so equal masks are the same object.
+  Verdict verdict;
+
+  PortId InPort() const { return PortId{ntohs(key.in_port)}; }
+
+  // The wish of the first rule that has one.
+  std::optional<TierKind> Pin() const {
+    for (const RulePtr& rule : verdict.rules) {
+      if (rule->spec.pin) return rule->spec.pin;
+    }
+    return std::nullopt;
+  }
+};
+
+using FlowPtr = std::shared_ptr<const Flow>;
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_FLOW_H_

@@ -1,0 +1,59 @@
+// Ledger: where the packets that flows carry are finally counted, against the flows' rules, ports
+// and drop reasons. Thread-safe.
+
+#ifndef FLOWTIER_DATAPATH_LEDGER_H_
+#define FLOWTIER_DATAPATH_LEDGER_H_
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "datapath/drop_reason.h"
+#include "datapath/flow.h"
+
+namespace flowtier {
+
+struct PortCounts {
+  Counts received;
+  uint64_t sent_packets = 0;
+};
+
+class Ledger {
+ public:
+  void Credit(PortId in_port, const Verdict& verdict, Counts counts) {
+    ports_[Raw(in_port)].received.Add(counts);
+    for (const RulePtr& rule : verdict.rules) rule->counts.Add(counts);
+    for (const Step& step : verdict.steps) {
+      if (step.target == Step::Target::kPort) ports_[Raw(step.port)].sent += counts.packets;
+    }
+    if (verdict.steps.empty()) Drop(verdict.drop_reason, counts.packets);
+  }
+
+  void Drop(DropReason reason, uint64_t packets = 1) {
+    drops_[static_cast<size_t>(reason)] += packets;
+  }
+
+  // Totals for the id, through all the ports that have had it.
+  PortCounts Port(PortId id) const {
+    return {ports_[Raw(id)].received.Read(), ports_[Raw(id)].sent};
+  }
+
+  DropCounts Drops() const {
+    DropCounts drops;
+    for (size_t i = 0; i < kDropReasons; ++i) drops[static_cast<DropReason>(i)] = drops_[i];
+    return drops;
+  }
+
+ private:
+  struct SharedPortCounts {
+    SharedCounts received;
+    std::atomic<uint64_t> sent;
+  };
+
+  std::array<SharedPortCounts, FT_MAX_PORTS> ports_;
+  std::array<std::atomic<uint64_t>, kDropReasons> drops_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_LEDGER_H_

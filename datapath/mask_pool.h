@@ -1,0 +1,33 @@
+// MaskPool: the masks that flows use, at most FT_MAX_MASKS for each ingress port.
+//
+// A cache pays one lookup for each mask, so a little crafted traffic could slow everything down.
+// Every cache gets its masks from here, which bounds them all at once, and keeps one port's
+// traffic from costing another's anything. A flow may always match on more bits than it needs, so
+// when masks run short it gets a narrower one that it can share. Thread-safe.
+
+#ifndef FLOWTIER_DATAPATH_MASK_POOL_H_
+#define FLOWTIER_DATAPATH_MASK_POOL_H_
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "datapath/key.h"
+#include "datapath/types.h"
+
+namespace flowtier {
+
+class MaskPool {
+ public:
+  // A mask that covers `needed`. It counts against the port until its last holder lets go.
+  std::shared_ptr<const FlowKey> Fit(PortId port, const FlowKey& needed);
+
+ private:
+  std::mutex mutex_;
+  absl::flat_hash_map<PortId, std::vector<std::weak_ptr<const FlowKey>>> masks_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_MASK_POOL_H_

@@ -1,0 +1,29 @@
+// Translation: runs a packet's key through a bridge's tables, and flattens the actions of the rules
+// that match into a verdict. It changes nothing, and any thread may do it.
+
+#ifndef FLOWTIER_DATAPATH_TRANSLATE_H_
+#define FLOWTIER_DATAPATH_TRANSLATE_H_
+
+#include "datapath/flow.h"
+#include "datapath/pipeline.h"
+
+namespace flowtier {
+
+struct Translation {
+  Verdict verdict;
+  FlowKey mask;  // Every packet that agrees with the key on these bits gets the same verdict.
+};
+
+// The key's in_port is a PortId.
+Translation Translate(const Pipeline& pipeline, const FlowKey& key);
+
+// For a packet-out, which starts with `actions` rather than with table 0.
+Verdict TranslateActions(const Pipeline::Bridge& bridge, PortNumber in_port, const FlowKey& key,
+                         const Actions& actions);
+
+// The verdict's steps as rule actions, for people to read.
+Actions FlatActions(const Pipeline& pipeline, const Flow& flow);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_TRANSLATE_H_

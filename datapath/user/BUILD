@@ -1,0 +1,44 @@
+package(default_visibility = [
+    "//controller:__subpackages__",
+    "//datapath:__subpackages__",
+    "//offload:__subpackages__",
+])
+
+cc_library(
+    name = "forwarder",
+    srcs = [
+        "flow_cache.cc",
+        "forwarder.cc",
+    ],
+    hdrs = [
+        "flow_cache.h",
+        "forwarder.h",
+    ],
+    deps = [
+        "//datapath:flow",
+        "//datapath:posix",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
+    name = "workers",
+    srcs = [
+        "worker.cc",
+        "workers.cc",
+        "xsk.cc",
+    ],
+    hdrs = [
+        "worker.h",
+        "workers.h",
+        "xsk.h",
+    ],
+    deps = [
+        ":forwarder",
+        "//bpf:layout",
+        "//datapath:posix",
+        "//datapath:status_macros",
+        "@system//:absl",
+        "@system//:libxdp",
+    ],
+)

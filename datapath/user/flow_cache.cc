@@ -1,0 +1,39 @@
+#include "datapath/user/flow_cache.h"
+
+#include <algorithm>
+#include <random>
+
+namespace flowtier {
+
+FlowCache::FlowCache() : flows_(0, Hash{std::random_device()()}) {}
+
+CachedFlow* FlowCache::Lookup(const FlowKey& key) {
+  std::vector<MaskUse>& masks = MasksFor(key);
+  for (size_t i = 0; i < masks.size(); ++i) {
+    const auto found = flows_.find(Probe{key, masks[i].mask});
+    if (found == flows_.end()) continue;
+    if (i > 0) std::swap(masks[i], masks[i - 1]);
+    return *found;
+  }
+  return nullptr;
+}
+
+void FlowCache::Insert(CachedFlow* flow) {
+  flows_.insert(flow);
+  std::vector<MaskUse>& masks = MasksFor(flow->key_);
+  const auto use = std::ranges::find(masks, flow->mask_, &MaskUse::mask);
+  if (use == masks.end()) {
+    masks.push_back({flow->mask_, 1});
+  } else {
+    ++use->flows;
+  }
+}
+
+void FlowCache::Erase(CachedFlow* flow) {
+  flows_.erase(flow);
+  std::vector<MaskUse>& masks = MasksFor(flow->key_);
+  const auto use = std::ranges::find(masks, flow->mask_, &MaskUse::mask);
+  if (--use->flows == 0) masks.erase(use);
+}
+
+}  // namespace flowtier

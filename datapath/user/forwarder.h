@@ -1,0 +1,93 @@
+// Forwarder: what a worker does with a packet. It finds or makes the packet's flow and runs its
+// steps, and leaves receiving and sending to others. For one thread.
+
+#ifndef FLOWTIER_DATAPATH_USER_FORWARDER_H_
+#define FLOWTIER_DATAPATH_USER_FORWARDER_H_
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "datapath/ledger.h"
+#include "datapath/mask_pool.h"
+#include "datapath/packet.h"
+#include "datapath/pipeline.h"
+#include "datapath/posix.h"
+#include "datapath/user/flow_cache.h"
+
+namespace flowtier {
+
+// Carries new flows from the workers to the controller, which owns them from then on. Thread-safe.
+class FlowInbox {
+ public:
+  // False if the controller is too far behind to take another.
+  bool Offer(std::unique_ptr<CachedFlow> flow);
+
+  // Readable while there is something to take.
+  int Fd() const { return doorbell_.Fd(); }
+  std::vector<std::unique_ptr<CachedFlow>> Take();
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<CachedFlow>> flows_;
+  Doorbell doorbell_;
+};
+
+// Takes a packet for a controller, or says why it cannot. Called by any worker.
+using PacketInSink =
+    std::function<std::optional<DropReason>(const PacketInContext&, absl::Span<const uint8_t>)>;
+
+// What all forwarders share.
+struct ForwarderContext {
+  MaskPool masks;
+  Ledger ledger;
+  FlowInbox inbox;
+  PacketInSink packet_in;
+};
+
+class Forwarder {
+ public:
+  // Beyond this, packets are translated one by one.
+  static constexpr size_t kMaxFlows = 1 << 20;
+
+  class Output {
+   public:
+    // Sends the packet to the step's port or to the host. With `last`, it may keep the buffer.
+    virtual void Send(const Step& step, const Packet& packet, bool last) = 0;
+
+   protected:
+    ~Output() = default;
+  };
+
+  Forwarder(int index, ForwarderContext& context, Output& output)
+      : index_(index), context_(context), output_(output) {}
+
+  // Applies to packets that miss the cache from now on. Cached flows stay until evicted.
+  void SetPipeline(std::shared_ptr<const Pipeline> pipeline) { pipeline_ = std::move(pipeline); }
+  void Evict(CachedFlow* flow) { cache_.Erase(flow); }
+
+  // For both, the packet needs kPacketHeadroom in front.
+  void Forward(Packet packet, PortId in_port);
+  void Inject(Packet packet, const std::string& bridge, PortNumber in_port, const Actions& actions);
+
+  // Those whose fate it has decided.
+  uint64_t Packets() const { return packets_; }
+
+ private:
+  void Miss(Packet& packet, const FlowKey& key, PortId in_port);
+  void RunSteps(absl::Span<const Step> steps, Packet& packet);
+  std::optional<DropReason> Undeliverable(const Step& step, const Packet& packet) const;
+
+  const int index_;
+  ForwarderContext& context_;
+  Output& output_;
+  std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
+  FlowCache cache_;
+  uint64_t packets_ = 0;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_USER_FORWARDER_H_

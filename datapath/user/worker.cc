@@ -1,0 +1,240 @@
+#include "datapath/user/worker.h"
+
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <linux/if_packet.h>
+
+#include <algorithm>
+#include <array>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace flowtier {
+namespace {
+
+// Large frames need a system call to notice, so a busy worker looks only this often.
+constexpr int kRoundsBetweenPolls = 32;
+
+void Watch(const Descriptor& epoll, int operation, int fd) {
+  epoll_event event = {.events = EPOLLIN, .data = {.fd = fd}};
+  epoll_ctl(epoll.Get(), operation, fd, &event);
+}
+
+}  // namespace
+
+Worker::Worker(int index, uint32_t cookie, ForwarderContext& context)
+    : cookie_(cookie),
+      ledger_(context.ledger),
+      forwarder_(index, context, *this),
+      egress_(FT_MAX_PORTS),
+      large_frame_(kPacketHeadroom + sizeof(ft_punt_prefix) + kMaxFrame),
+      epoll_(epoll_create1(EPOLL_CLOEXEC)) {}
+
+absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(int index, std::optional<int> cpu,
+                                                      uint32_t cookie, ForwarderContext& context) {
+  std::unique_ptr<Worker> worker(new Worker(index, cookie, context));
+  if (!worker->epoll_ || worker->doorbell_.Fd() < 0) return SystemError("start a worker");
+  Watch(worker->epoll_, EPOLL_CTL_ADD, worker->doorbell_.Fd());
+  worker->thread_ = std::thread(&Worker::Run, worker.get());
+  const pthread_t thread = worker->thread_.native_handle();
+  pthread_setname_np(thread, absl::StrCat("ft-worker-", index).c_str());
+  if (cpu) {
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(*cpu, &cpus);
+    if (const int error = pthread_setaffinity_np(thread, sizeof(cpus), &cpus); error != 0) {
+      return SystemError(absl::StrCat("run a worker on CPU ", *cpu), error);
+    }
+  }
+  return worker;
+}
+
+Worker::~Worker() {
+  if (!thread_.joinable()) return;
+  Call([&] { stopping_ = true; });
+  thread_.join();
+}
+
+void Worker::Call(absl::FunctionRef<void()> function) {
+  std::packaged_task<void()> task(function);
+  const std::future<void> done = task.get_future();
+  call_ = &task;
+  doorbell_.Ring();
+  done.wait();
+}
+
+void Worker::Run() {
+  for (int round = 1; !stopping_; ++round) {
+    bool busy = false;
+    for (const Queue& queue : queues_) busy |= Serve(queue);
+    if (call_.load(std::memory_order_acquire) != nullptr) {
+      // Moved here, because the caller's is gone the moment that it has run.
+      std::packaged_task<void()>(std::move(*call_.exchange(nullptr)))();
+      busy = true;
+    }
+    Flush();
+    if (!busy) {
+      Sleep(unflushed_.empty() ? -1 : 1);
+    } else if (round >= kRoundsBetweenPolls) {
+      Sleep(0);
+      round = 0;
+    }
+  }
+}
+
+void Worker::Sleep(int timeout_ms) {
+  std::array<epoll_event, 16> events;
+  const int count = epoll_wait(epoll_.Get(), events.data(), events.size(), timeout_ms);
+  for (int i = 0; i < count; ++i) {
+    if (events[i].data.fd == doorbell_.Fd()) doorbell_.Clear();
+    if (events[i].data.fd == large_frame_socket_.Get()) ServeLargeFrames();
+  }
+}
+
+bool Worker::Serve(const Queue& queue) {
+  const absl::Span<const xdp_desc> batch = queue.socket->Receive();
+  if (batch.empty()) return false;
+  FramePool& pool = queue.socket->Pool();
+  for (const xdp_desc& frame : batch) {
+    frame_pool_ = &pool;
+    Receive({.data = pool.At(frame.addr), .length = frame.len}, queue.port);
+    if (std::exchange(frame_pool_, nullptr) != nullptr) pool.Free(frame.addr);
+  }
+  Flush();
+  return true;
+}
+
+void Worker::ServeLargeFrames() {
+  uint8_t* const data = large_frame_.data() + kPacketHeadroom;
+  const size_t room = large_frame_.size() - kPacketHeadroom;
+  for (uint32_t i = 0; i < Xsk::kBatch; ++i) {
+    const ssize_t length = recv(large_frame_socket_.Get(), data, room, MSG_DONTWAIT | MSG_TRUNC);
+    if (length < 0) return;
+    if (static_cast<size_t>(length) > room) {
+      ledger_.Drop(DropReason::kTooBig);
+    } else {
+      Receive({.data = data, .length = static_cast<uint32_t>(length)}, kPuntPort);
+    }
+  }
+}
+
+void Worker::Receive(Packet packet, PortId port) {
+  if (port == kPuntPort) {
+    // The punt device's XDP program lets nothing through that lacks a prefix.
+    const auto prefix = Load<ft_punt_prefix>(packet.data);
+    packet.data += sizeof(prefix);
+    packet.length -= sizeof(prefix);
+    if (prefix.vlan_tpid != 0) packet.PushVlan(prefix.vlan_tpid, prefix.vlan_tci);
+    port = PortId{prefix.port};
+  }
+  forwarder_.Forward(packet, port);
+}
+
+void Worker::Send(const Step& step, const Packet& packet, bool last) {
+  const bool to_host = step.target == Step::Target::kHost;
+  ft_punt_trailer trailer = {.cookie = cookie_,
+                             .port = Raw(step.port),
+                             .target = to_host ? FT_TARGET_HOST : FT_TARGET_PORT};
+  if (packet.length > FT_MAX_SOCKET_FRAME) {
+    std::array<iovec, 2> parts = {{{packet.data, packet.length}, {&trailer, sizeof(trailer)}}};
+    const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+    Flush();  // So that it does not overtake smaller frames.
+    if (sendmsg(large_frame_socket_.Get(), &message, MSG_DONTWAIT) < 0) {
+      ledger_.Drop(DropReason::kSendFailed);
+    }
+    return;
+  }
+
+  const bool direct = !to_host && egress_[Raw(step.port)] != nullptr;
+  Xsk* const socket = egress_[Raw(direct ? step.port : kPuntPort)];
+  if (socket == nullptr || !socket->CanSend()) return ledger_.Drop(DropReason::kSendFailed);
+
+  uint8_t* data = packet.data;
+  if (FramePool& pool = socket->Pool(); last && frame_pool_ == &pool) {
+    frame_pool_ = nullptr;
+  } else {
+    data = pool.At(pool.Take());
+    std::memcpy(data, packet.data, packet.length);
+  }
+  if (!direct) Store(data + packet.length, trailer);
+  socket->Send(data, packet.length + (direct ? 0 : sizeof(trailer)));
+  if (std::ranges::find(unflushed_, socket) == unflushed_.end()) unflushed_.push_back(socket);
+}
+
+void Worker::Flush() {
+  std::erase_if(unflushed_, [](Xsk* socket) { return socket->Flush(); });
+}
+
+std::shared_ptr<FramePool> Worker::PoolWithRoom(bool zero_copy) const {
+  for (const Queue& queue : queues_) {
+    FramePool& pool = queue.socket->Pool();
+    if (pool.HasRoom() && pool.ZeroCopy() == zero_copy) return pool.shared_from_this();
+  }
+  return nullptr;
+}
+
+void Worker::AddQueue(PortId port, std::unique_ptr<Xsk> socket) {
+  socket->Start();
+  Watch(epoll_, EPOLL_CTL_ADD, socket->Fd());
+  if (egress_[Raw(port)] == nullptr) egress_[Raw(port)] = socket.get();
+  queues_.push_back({port, std::move(socket)});
+}
+
+std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
+  std::vector<std::unique_ptr<Xsk>> removed;
+  for (Queue& queue : queues_) {
+    if (queue.port != port) continue;
+    ReportDrops(queue);
+    Watch(epoll_, EPOLL_CTL_DEL, queue.socket->Fd());
+    std::erase(unflushed_, queue.socket.get());
+    queue.socket->Stop();
+    removed.push_back(std::move(queue.socket));
+  }
+  std::erase_if(queues_, [&](const Queue& queue) { return queue.port == port; });
+  egress_[Raw(port)] = nullptr;
+  return removed;
+}
+
+void Worker::SetLargeFrameSocket(Descriptor socket) {
+  large_frame_socket_ = std::move(socket);
+  if (large_frame_socket_) Watch(epoll_, EPOLL_CTL_ADD, large_frame_socket_.Get());
+}
+
+void Worker::Inject(absl::Span<const uint8_t> frame, const std::string& bridge, PortNumber in_port,
+                    const Actions& actions) {
+  const Packet packet = {.data = large_frame_.data() + kPacketHeadroom,
+                         .length = static_cast<uint32_t>(frame.size())};
+  std::ranges::copy(frame, packet.data);
+  forwarder_.Inject(packet, bridge, in_port, actions);
+  Flush();
+}
+
+void Worker::ReportDrops(Queue& queue) {
+  const auto report = [&](DropReason reason, uint64_t total, uint64_t& reported) {
+    ledger_.Drop(reason, total - std::exchange(reported, total));
+  };
+  report(DropReason::kQueueFull, queue.socket->ReceiveDrops(), queue.receive_drops);
+  report(DropReason::kSendFailed, queue.socket->SendDrops(), queue.send_drops);
+}
+
+WorkerStats Worker::Stats() {
+  WorkerStats stats = {.queues = static_cast<uint32_t>(queues_.size()),
+                       .packets = forwarder_.Packets()};
+  absl::flat_hash_set<const FramePool*> pools;
+  for (Queue& queue : queues_) {
+    ReportDrops(queue);
+    stats.kernel_frames += queue.socket->FramesInKernel();
+    if (const FramePool& pool = queue.socket->Pool(); pools.insert(&pool).second) {
+      stats.frames += pool.Frames();
+      stats.free_frames += pool.FreeFrames();
+    }
+  }
+  tpacket_stats large{};  // Reading resets it.
+  socklen_t length = sizeof(large);
+  getsockopt(large_frame_socket_.Get(), SOL_PACKET, PACKET_STATISTICS, &large, &length);
+  ledger_.Drop(DropReason::kQueueFull, large.tp_drops);
+  return stats;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,106 @@
+// Worker: a thread that serves some receive queues. It polls while there are packets, and sleeps
+// when there are none.
+//
+// Nothing in it is locked. Another thread reaches its state through Call, which runs a function on
+// the worker between two batches.
+
+#ifndef FLOWTIER_DATAPATH_USER_WORKER_H_
+#define FLOWTIER_DATAPATH_USER_WORKER_H_
+
+#include <atomic>
+#include <future>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "datapath/user/forwarder.h"
+#include "datapath/user/xsk.h"
+
+namespace flowtier {
+
+// Stands for the punt device, whose frames each say which port they belong to.
+inline constexpr PortId kPuntPort{0};
+
+struct WorkerStats {
+  uint32_t queues = 0;
+  uint64_t packets = 0;
+  uint64_t frames = 0;
+  uint64_t free_frames = 0;
+  uint64_t kernel_frames = 0;
+};
+
+class Worker final : private Forwarder::Output {
+ public:
+  // The longest frame that Inject takes.
+  static constexpr size_t kMaxFrame = FT_MAX_MTU + kEthHeaderBytes + kPacketHeadroom;
+
+  // `cookie` is ft_config's.
+  static absl::StatusOr<std::unique_ptr<Worker>> Start(int index, std::optional<int> cpu,
+                                                       uint32_t cookie, ForwarderContext& context);
+  ~Worker();
+
+  // Runs `function` on the worker, and waits for it. One thread may call at a time.
+  void Call(absl::FunctionRef<void()> function);
+
+  // The rest is only for such functions.
+
+  Forwarder& GetForwarder() { return forwarder_; }
+
+  // A pool of that mode with room for another socket, or null.
+  std::shared_ptr<FramePool> PoolWithRoom(bool zero_copy) const;
+  void AddQueue(PortId port, std::unique_ptr<Xsk> socket);
+  // The caller closes the sockets, which takes the kernel a while.
+  std::vector<std::unique_ptr<Xsk>> RemoveQueues(PortId port);
+  // A packet socket on the punt device, for the frames that do not fit AF_XDP.
+  void SetLargeFrameSocket(Descriptor socket);
+
+  void Inject(absl::Span<const uint8_t> frame, const std::string& bridge, PortNumber in_port,
+              const Actions& actions);
+
+  // Also brings the ledger up to date with what the sockets have dropped.
+  WorkerStats Stats();
+
+ private:
+  struct Queue {
+    PortId port;
+    std::unique_ptr<Xsk> socket;
+    uint64_t receive_drops = 0;  // As far as the ledger knows.
+    uint64_t send_drops = 0;
+  };
+
+  Worker(int index, uint32_t cookie, ForwarderContext& context);
+
+  void Run();
+  void Sleep(int timeout_ms);
+  bool Serve(const Queue& queue);
+  void ServeLargeFrames();
+  void Receive(Packet packet, PortId port);
+  void Send(const Step& step, const Packet& packet, bool last) override;
+  void Flush();
+  void ReportDrops(Queue& queue);
+
+  const uint32_t cookie_;
+  Ledger& ledger_;
+  Forwarder forwarder_;
+
+  std::vector<Queue> queues_;
+  std::vector<Xsk*> egress_;  // By port id: a socket to send on, if this worker has one.
+  std::vector<Xsk*> unflushed_;
+  Descriptor large_frame_socket_;
+  std::vector<uint8_t> large_frame_;
+
+  // The pool of the frame being forwarded, until an output takes the frame over.
+  FramePool* frame_pool_ = nullptr;
+
+  Descriptor epoll_;
+  Doorbell doorbell_;
+  std::atomic<std::packaged_task<void()>*> call_ = nullptr;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_USER_WORKER_H_

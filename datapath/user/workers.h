@@ -1,0 +1,67 @@
+// Workers: the `user` tier, as the controller sees it. Every call returns once all workers have
+// acted on it. For one thread at a time.
+
+#ifndef FLOWTIER_DATAPATH_USER_WORKERS_H_
+#define FLOWTIER_DATAPATH_USER_WORKERS_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "datapath/user/worker.h"
+
+namespace flowtier {
+
+class Workers {
+ public:
+  struct Options {
+    std::vector<std::optional<int>> cpus;  // One for each worker; unset lets it run anywhere.
+    uint32_t cookie;                       // ft_config's.
+    PacketInSink packet_in;
+  };
+
+  // A socket that a worker serves. Packets reach it once it is in the XDP program's socket map.
+  struct Socket {
+    int fd;
+    bool zero_copy;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Workers>> Start(Options options);
+
+  size_t Count() const { return workers_.size(); }
+  Ledger& GetLedger() { return context_.ledger; }
+  FlowInbox& Inbox() { return context_.inbox; }
+
+  // On return, every flow that an earlier pipeline made is in the inbox or has been taken from it.
+  void Publish(const std::shared_ptr<const Pipeline>& pipeline);
+
+  // On return, no worker uses these flows and their counts are final.
+  void Evict(absl::Span<CachedFlow* const> flows);
+
+  // Serves one receive queue of a port's device. Zero-copy is tried first if asked for.
+  absl::StatusOr<Socket> AddQueue(PortId port, int ifindex, uint32_t queue, bool try_zero_copy);
+  // Serves the workers' end of the punt device, which has a queue for each of them.
+  absl::StatusOr<std::vector<Socket>> AddPuntDevice(int ifindex);
+  // Closes a port's sockets, or with kPuntPort the punt device's.
+  void RemoveQueues(PortId port);
+
+  // Runs actions on a frame of at most Worker::kMaxFrame bytes.
+  void Inject(absl::Span<const uint8_t> frame, const std::string& bridge, PortNumber in_port,
+              const Actions& actions);
+
+  std::vector<WorkerStats> Stats();
+
+ private:
+  Workers() = default;
+
+  static absl::StatusOr<Socket> Open(Worker& worker, PortId port, int ifindex, uint32_t queue,
+                                     bool zero_copy);
+
+  ForwarderContext context_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_USER_WORKERS_H_

@@ -1,0 +1,198 @@
+#include "datapath/user/xsk.h"
+
+#include <sys/socket.h>
+
+#include <atomic>
+
+#include "absl/time/clock.h"
+#include "bpf/layout.h"
+#include "datapath/status_macros.h"
+
+namespace flowtier {
+namespace {
+
+constexpr uint32_t kReceiveRing = 2048;
+constexpr uint32_t kSendRing = 512;
+constexpr int kSocketsPerPool = 4;
+constexpr uint32_t kPoolFrames = kSocketsPerPool * (kReceiveRing + kSendRing) + 2 * Xsk::kBatch;
+
+static_assert(XDP_PACKET_HEADROOM + FT_MAX_SOCKET_FRAME + sizeof(ft_punt_trailer) <=
+              FramePool::kFrameBytes);
+
+// The kernel releases a closed socket's queue in the background.
+constexpr absl::Duration kBusyQueueWait = absl::Seconds(5);
+
+template <typename T>
+bool SetOption(int fd, int level, int name, const T& value) {
+  return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<FramePool>> FramePool::Create(bool zero_copy) {
+  auto pool = std::make_shared<FramePool>();
+  ASSIGN_OR_RETURN(pool->memory_, Mapping::Create(size_t{kPoolFrames} * kFrameBytes));
+  pool->zero_copy_ = zero_copy;
+  pool->places_left_ = kSocketsPerPool;
+  pool->free_.resize(kPoolFrames);
+  for (uint32_t frame = 0; frame < kPoolFrames; ++frame) pool->Free(uint64_t{frame} * kFrameBytes);
+  return pool;
+}
+
+absl::StatusOr<std::unique_ptr<Xsk>> Xsk::Open(std::shared_ptr<FramePool> pool, int ifindex,
+                                               uint32_t queue) {
+  std::unique_ptr<Xsk> xsk(new Xsk);
+  xsk->pool_ = std::move(pool);
+  const absl::Time deadline = absl::Now() + kBusyQueueWait;
+  // Each try needs a new socket, because a failed bind may have consumed the rings.
+  for (;; absl::SleepFor(absl::Milliseconds(5))) {
+    xsk->fd_ = Descriptor(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0));
+    if (!xsk->fd_) {
+      return SystemError("open an AF_XDP socket (it takes CAP_NET_RAW and CONFIG_XDP_SOCKETS)");
+    }
+    RETURN_IF_ERROR(xsk->MapRings());
+    const absl::Status bound = xsk->Bind(ifindex, queue);
+    if (bound.ok()) break;
+    if (!absl::IsUnavailable(bound) || absl::Now() > deadline) return bound;
+  }
+  xsk->pool_->members_.push_back(xsk->Fd());
+  --xsk->pool_->places_left_;
+  return xsk;
+}
+
+Xsk::~Xsk() { std::erase(pool_->members_, Fd()); }
+
+absl::Status Xsk::MapRings() {
+  if (pool_->members_.empty()) {
+    const xdp_umem_reg umem = {.addr = reinterpret_cast<uintptr_t>(pool_->At(0)),
+                               .len = uint64_t{kPoolFrames} * FramePool::kFrameBytes,
+                               .chunk_size = FramePool::kFrameBytes};
+    if (!SetOption(Fd(), SOL_XDP, XDP_UMEM_REG, umem)) {
+      return SystemError("lock packet buffers in memory (it takes CAP_IPC_LOCK)");
+    }
+  }
+  // So that the ring, rather than the default buffer size, limits what is in flight.
+  SetOption(Fd(), SOL_SOCKET, SO_SNDBUFFORCE, int{2 * kSendRing * FramePool::kFrameBytes});
+
+  xdp_mmap_offsets offsets;
+  socklen_t length = sizeof(offsets);
+  if (getsockopt(Fd(), SOL_XDP, XDP_MMAP_OFFSETS, &offsets, &length) != 0) {
+    return SystemError("locate the AF_XDP rings");
+  }
+  mappings_.clear();
+  const auto map = [&](auto& ring, int option, off_t page, const xdp_ring_offset& at,
+                       uint32_t entries, size_t entry_bytes) -> absl::Status {
+    if (!SetOption(Fd(), SOL_XDP, option, entries)) return SystemError("create an AF_XDP ring");
+    ASSIGN_OR_RETURN(Mapping memory, Mapping::Create(at.desc + entries * entry_bytes, Fd(), page));
+    ring = {.mask = entries - 1,
+            .size = entries,
+            .producer = memory.At<uint32_t>(at.producer),
+            .consumer = memory.At<uint32_t>(at.consumer),
+            .ring = memory.At<void>(at.desc),
+            .flags = memory.At<uint32_t>(at.flags)};
+    mappings_.push_back(std::move(memory));
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(
+      map(rx_, XDP_RX_RING, XDP_PGOFF_RX_RING, offsets.rx, kReceiveRing, sizeof(xdp_desc)));
+  RETURN_IF_ERROR(
+      map(tx_, XDP_TX_RING, XDP_PGOFF_TX_RING, offsets.tx, kSendRing, sizeof(xdp_desc)));
+  // Twice what it ever holds, since the kernel may be late in saying what it has taken.
+  RETURN_IF_ERROR(map(fill_, XDP_UMEM_FILL_RING, XDP_UMEM_PGOFF_FILL_RING, offsets.fr,
+                      2 * kReceiveRing, sizeof(uint64_t)));
+  return map(completion_, XDP_UMEM_COMPLETION_RING, XDP_UMEM_PGOFF_COMPLETION_RING, offsets.cr,
+             kSendRing, sizeof(uint64_t));
+}
+
+absl::Status Xsk::Bind(int ifindex, uint32_t queue) {
+  sockaddr_xdp address = {.sxdp_family = AF_XDP,
+                          .sxdp_ifindex = static_cast<uint32_t>(ifindex),
+                          .sxdp_queue_id = queue};
+  if (pool_->members_.empty()) {
+    address.sxdp_flags = XDP_USE_NEED_WAKEUP | (pool_->ZeroCopy() ? XDP_ZEROCOPY : XDP_COPY);
+  } else {
+    address.sxdp_flags = XDP_SHARED_UMEM;  // It inherits the mode.
+    address.sxdp_shared_umem_fd = pool_->members_.front();
+  }
+  if (bind(Fd(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0) {
+    return absl::OkStatus();
+  }
+  return SystemError(absl::StrCat("bind an AF_XDP socket to queue ", queue));
+}
+
+void Xsk::Refill() {
+  const uint32_t count = kReceiveRing - receiving_;
+  uint32_t index;
+  if (xsk_ring_prod__reserve(&fill_, count, &index) != count) return;
+  for (uint32_t i = 0; i < count; ++i) *xsk_ring_prod__fill_addr(&fill_, index + i) = pool_->Take();
+  xsk_ring_prod__submit(&fill_, count);
+  receiving_ += count;
+  if (pool_->ZeroCopy() && xsk_ring_prod__needs_wakeup(&fill_) != 0) {
+    recvfrom(Fd(), nullptr, 0, MSG_DONTWAIT, nullptr, nullptr);
+  }
+}
+
+absl::Span<const xdp_desc> Xsk::Receive() {
+  uint32_t index;
+  const uint32_t count = xsk_ring_cons__peek(&rx_, kBatch, &index);
+  if (count == 0) return {};
+  for (uint32_t i = 0; i < count; ++i) {
+    batch_[i] = *xsk_ring_cons__rx_desc(&rx_, index + i);
+    __builtin_prefetch(pool_->At(batch_[i].addr));
+  }
+  xsk_ring_cons__release(&rx_, count);
+  receiving_ -= count;
+  Refill();
+  return {batch_, count};
+}
+
+bool Xsk::CanSend() {
+  if (sending_ == kSendRing) Flush();
+  return sending_ < kSendRing && xsk_prod_nb_free(&tx_, 1) > 0;
+}
+
+void Xsk::Send(const uint8_t* data, uint32_t length) {
+  uint32_t index;
+  xsk_ring_prod__reserve(&tx_, 1, &index);
+  *xsk_ring_prod__tx_desc(&tx_, index) = {.addr = pool_->AddressOf(data), .len = length};
+  ++queued_;
+  ++sending_;
+}
+
+bool Xsk::Flush() {
+  xsk_ring_prod__submit(&tx_, std::exchange(queued_, 0));
+  const auto unsent = [&] { return tx_.cached_prod - std::atomic_ref(*tx_.consumer).load(); };
+  bool stuck = false;
+  // In copy mode a kick sends 32 frames at most, so kick for as long as that gets anywhere.
+  for (uint32_t before = unsent(); before > 0 && xsk_ring_prod__needs_wakeup(&tx_) != 0;) {
+    const int error = sendto(Fd(), nullptr, 0, MSG_DONTWAIT, nullptr, 0) < 0 ? errno : 0;
+    if (pool_->ZeroCopy()) break;  // The driver takes it from here.
+    const uint32_t after = unsent();
+    if (after == before) {
+      stuck = error != ENETDOWN && error != ENXIO;  // Those do not mend by waiting.
+      break;
+    }
+    if (error == EBUSY) ++send_drops_;  // The device took a frame and dropped it.
+    before = after;
+  }
+  ReapSent();
+  return !stuck;
+}
+
+void Xsk::ReapSent() {
+  uint32_t index;
+  const uint32_t count = xsk_ring_cons__peek(&completion_, kSendRing, &index);
+  for (uint32_t i = 0; i < count; ++i)
+    pool_->Free(*xsk_ring_cons__comp_addr(&completion_, index + i));
+  xsk_ring_cons__release(&completion_, count);
+  sending_ -= count;
+}
+
+uint64_t Xsk::ReceiveDrops() const {
+  xdp_statistics statistics{};
+  socklen_t length = sizeof(statistics);
+  getsockopt(Fd(), SOL_XDP, XDP_STATISTICS, &statistics, &length);
+  return statistics.rx_dropped + statistics.rx_ring_full;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,115 @@
+// AF_XDP sockets and the frames that they share.
+//
+// Opening and closing a socket can take the kernel milliseconds, so the controller's thread does
+// that. Frames belong to a worker's thread, which alone may use a socket from Start to Stop.
+
+#ifndef FLOWTIER_DATAPATH_USER_XSK_H_
+#define FLOWTIER_DATAPATH_USER_XSK_H_
+
+#include <xdp/xsk.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "datapath/posix.h"
+
+namespace flowtier {
+
+class Xsk;
+
+// A UMEM. Forwarding between the sockets that share one copies nothing.
+//
+// It has enough frames for every ring of a fixed number of sockets, so a socket can always refill
+// and none can starve another. A closed socket's place is not given out again: a zero-copy driver
+// may go on using its frames for some time.
+class FramePool : public std::enable_shared_from_this<FramePool> {
+ public:
+  static constexpr uint32_t kFrameBytes = 2048;
+
+  static absl::StatusOr<std::shared_ptr<FramePool>> Create(bool zero_copy);
+
+  bool ZeroCopy() const { return zero_copy_; }
+  bool HasRoom() const { return places_left_ > 0; }
+
+  uint8_t* At(uint64_t address) const { return memory_.At<uint8_t>(address); }
+  uint64_t AddressOf(const uint8_t* data) const { return data - At(0); }
+
+  // The most recently freed frame, which is the likeliest to be in the processor's cache.
+  uint64_t Take() { return free_[--free_count_]; }
+  // By any address within the frame.
+  void Free(uint64_t address) { free_[free_count_++] = address & ~uint64_t{kFrameBytes - 1}; }
+
+  uint32_t Frames() const { return free_.size() - written_off_; }
+  uint32_t FreeFrames() const { return free_count_; }
+
+ private:
+  friend class Xsk;
+
+  Mapping memory_;
+  bool zero_copy_;
+  std::vector<uint32_t> free_;
+  uint32_t free_count_;
+  uint32_t written_off_ = 0;  // Held by sockets when they closed.
+  int places_left_;
+  std::vector<int> members_;  // The open sockets' descriptors.
+};
+
+// A socket on one receive queue of a device.
+class Xsk {
+ public:
+  static constexpr uint32_t kBatch = 64;
+
+  // Unimplemented if the pool is for zero-copy and the device cannot do that.
+  static absl::StatusOr<std::unique_ptr<Xsk>> Open(std::shared_ptr<FramePool> pool, int ifindex,
+                                                   uint32_t queue);
+  ~Xsk();
+
+  void Start() { Refill(); }
+  void Stop() { pool_->written_off_ += FramesInKernel(); }
+
+  int Fd() const { return fd_.Get(); }
+  FramePool& Pool() const { return *pool_; }
+
+  // Takes up to kBatch frames, each of which the caller must send or free, and refills the ring.
+  absl::Span<const xdp_desc> Receive();
+
+  // Whether Send can take a frame.
+  bool CanSend();
+  // Queues a frame of this socket's pool, and takes it over.
+  void Send(const uint8_t* data, uint32_t length);
+  // Has the kernel send all that is queued. False if some remains, to be flushed again later.
+  bool Flush();
+
+  // Packets that the kernel had no room to deliver to this socket, and that it could not send.
+  uint64_t ReceiveDrops() const;
+  uint64_t SendDrops() const { return send_drops_; }
+  uint32_t FramesInKernel() const { return receiving_ + sending_; }
+
+ private:
+  Xsk() = default;
+
+  absl::Status MapRings();
+  absl::Status Bind(int ifindex, uint32_t queue);
+  void Refill();
+  void ReapSent();
+
+  std::shared_ptr<FramePool> pool_;
+  Descriptor fd_;
+  std::vector<Mapping> mappings_;
+  xsk_ring_prod fill_{};
+  xsk_ring_cons rx_{};
+  xsk_ring_prod tx_{};
+  xsk_ring_cons completion_{};
+  uint32_t receiving_ = 0;  // Frames in the fill and receive rings.
+  uint32_t sending_ = 0;    // Frames in the transmit and completion rings.
+  uint32_t queued_ = 0;     // Of those, the ones that the kernel has not been told about.
+  uint64_t send_drops_ = 0;
+  xdp_desc batch_[kBatch];
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_USER_XSK_H_

@@ -1,0 +1,33 @@
+package(default_visibility = [
+    "//controller:__subpackages__",
+    "//datapath:__subpackages__",
+    "//offload:__subpackages__",
+    "//proto:__pkg__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+cc_library(
+    name = "text",
+    srcs = [
+        "action_parser.cc",
+        "action_parser.h",
+        "file_parser.cc",
+        "format.cc",
+        "match_parser.cc",
+        "match_parser.h",
+        "rule_parser.cc",
+        "values.cc",
+        "values.h",
+        "vocabulary.cc",
+        "vocabulary.h",
+        "words.cc",
+        "words.h",
+    ],
+    hdrs = ["rule_text.h"],
+    deps = [
+        "//datapath:rule",
+        "//datapath:status_macros",
+        "@system//:absl",
+    ],
+)

@@ -1,0 +1,20 @@
+// Parses what follows "actions=".
+
+#ifndef FLOWTIER_DATAPATH_TEXT_ACTION_PARSER_H_
+#define FLOWTIER_DATAPATH_TEXT_ACTION_PARSER_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "datapath/text/rule_text.h"
+
+namespace flowtier::text {
+
+// The result is valid for a rule with this match and table.
+absl::StatusOr<Actions> ParseActions(absl::string_view text, const Match& match, uint8_t table,
+                                     const PortNames& ports);
+
+}  // namespace flowtier::text
+
+#endif  // FLOWTIER_DATAPATH_TEXT_ACTION_PARSER_H_

@@ -1,0 +1,75 @@
+// Finds the rules in a file, whichever editor or tool wrote it.
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "datapath/status_macros.h"
+#include "datapath/text/rule_text.h"
+#include "datapath/text/words.h"
+
+namespace flowtier {
+namespace {
+
+using text::Invalid;
+using text::Is;
+
+constexpr absl::string_view kByteOrderMark = "\xef\xbb\xbf";
+
+// Takes a line that ends in LF, CRLF or CR. Overlooking a CR would let a comment hide rules.
+absl::string_view TakeLine(absl::string_view& rest) {
+  const auto* end = std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; });
+  const absl::string_view line = rest.substr(0, end - rest.begin());
+  rest.remove_prefix(line.size());
+  absl::ConsumePrefix(&rest, "\r");
+  absl::ConsumePrefix(&rest, "\n");
+  return line;
+}
+
+// A long dump has one for each reply: "OFPST_FLOW reply (OF1.3) (xid=0x2): flags=[more]".
+bool IsDumpHeader(absl::string_view line) {
+  return (absl::StartsWithIgnoreCase(line, "NXST_FLOW reply") ||
+          absl::StartsWithIgnoreCase(line, "OFPST_FLOW reply")) &&
+         !absl::StrContains(line, "actions");
+}
+
+// The text of the rule on this line, which is empty if there is none.
+absl::StatusOr<absl::string_view> FindRule(absl::string_view line) {
+  if (absl::StrContains(line, '\0') || absl::StartsWith(line, "\xff\xfe") ||
+      absl::StartsWith(line, "\xfe\xff")) {
+    return Invalid("the file is UTF-16 or not text; save it as UTF-8");
+  }
+  absl::ConsumePrefix(&line, kByteOrderMark);  // On any line, since files get concatenated.
+  line = absl::StripAsciiWhitespace(text::StripComment(line));
+  if (IsDumpHeader(line)) return absl::string_view();
+
+  // A line for `ovs-ofctl add-flows` may begin with a command.
+  const absl::string_view command = line.substr(0, line.find_first_of(" \t,"));
+  if (Is(command, "add") && command != line) return line.substr(command.size());
+  if (Is(command, "modify") || Is(command, "modify_strict") || Is(command, "delete") ||
+      Is(command, "delete_strict")) {
+    return Invalid("the Open vSwitch command ", text::Quoted(command),
+                   " is not supported: a file only adds and replaces rules");
+  }
+  return line;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<RuleLine>> ParseRuleFile(absl::string_view contents,
+                                                    absl::string_view file_name,
+                                                    const PortNames& ports) {
+  std::vector<RuleLine> rules;
+  for (int line = 1; !contents.empty(); ++line) {
+    const absl::StatusOr<absl::string_view> found = FindRule(TakeLine(contents));
+    if (found.ok() && found->empty()) continue;
+    absl::StatusOr<RuleSpec> rule = found.ok() ? ParseRule(*found, ports) : found.status();
+    if (!rule.ok()) return WithContext(rule.status(), absl::StrCat(file_name, ":", line));
+    rules.push_back({line, *std::move(rule)});
+  }
+  return rules;
+}
+
+}  // namespace flowtier

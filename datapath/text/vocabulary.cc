@@ -1,0 +1,55 @@
+#include "datapath/text/vocabulary.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "datapath/text/words.h"
+
+namespace flowtier::text {
+namespace {
+
+// A final '*' stands for any ending.
+constexpr absl::string_view kUnsupportedFields =
+    "actset_output conj_id ct_* dp_hash ipv6_label metadata mpls mplsm mpls_* nd_* nsh_* nsi nsp "
+    "nshc* out_group packet_type pkt_mark recirc_id reg* skb_priority tun_* tunnel_id xreg* xxreg* "
+    "ERICOXM_* NXOXM_* ONFOXM_ET_ACTSET_OUTPUT NXM_NX_CONJ_ID NXM_NX_CT_* NXM_NX_DP_HASH "
+    "NXM_NX_IPV6_LABEL NXM_NX_MPLS_TTL NXM_NX_ND_* NXM_NX_PKT_MARK NXM_NX_RECIRC_ID NXM_NX_REG* "
+    "NXM_NX_TUN_* NXM_NX_XXREG* OXM_OF_ACTSET_OUTPUT OXM_OF_IPV6_FLABEL OXM_OF_IPV6_ND_* "
+    "OXM_OF_METADATA OXM_OF_MPLS_* OXM_OF_PACKET_TYPE OXM_OF_PKT_REG* OXM_OF_TUNNEL_ID";
+
+constexpr absl::string_view kUnsupportedActions =
+    "apply_actions bundle bundle_load check_pkt_larger clear_actions clone conjunction ct ct_clear "
+    "debug_recirc debug_slow dec_mpls_ttl dec_nsh_ttl decap delete_field encap enqueue exit "
+    "fin_timeout group learn meter move multipath nat normal note output_reg pop pop_mpls "
+    "pop_queue push push_mpls resubmit sample set_mpls_label set_mpls_tc set_mpls_ttl set_queue "
+    "set_tunnel set_tunnel64 table write_actions write_metadata";
+
+bool IsListed(absl::string_view name, absl::string_view list) {
+  for (absl::string_view entry : absl::StrSplit(list, ' ')) {
+    const bool is_prefix = absl::ConsumeSuffix(&entry, "*");
+    if (is_prefix ? absl::StartsWithIgnoreCase(name, entry) : Is(name, entry)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool IsTos(absl::string_view name) { return Is(name, "nw_tos") || Is(name, "NXM_OF_IP_TOS"); }
+
+bool IsUnsupportedAction(absl::string_view name) { return IsListed(name, kUnsupportedActions); }
+
+absl::Status NoSuchField(absl::string_view name, std::vector<absl::string_view> keywords) {
+  if (IsListed(name, kUnsupportedFields)) {
+    return Invalid("the Open vSwitch field ", Quoted(name), " is not supported");
+  }
+  keywords.push_back("nw_tos");
+  for (const FieldInfo& field : AllFields()) {
+    keywords.push_back(field.name);
+    for (absl::string_view alias : absl::StrSplit(field.aliases, ' ', absl::SkipEmpty())) {
+      keywords.push_back(alias);
+    }
+  }
+  return Invalid("unknown field ", Quoted(name), Suggestion(name, keywords));
+}
+
+}  // namespace flowtier::text

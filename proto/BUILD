@@ -10,3 +10,20 @@ cc_grpc_proto(
     name = "api",
     srcs = glob(["flowtier/v1/*.proto"]),
 )
+
+cc_library(
+    name = "codec",
+    srcs = [
+        "codec_decode.cc",
+        "codec_encode.cc",
+        "codec_unknown.cc",
+    ],
+    hdrs = ["codec.h"],
+    deps = [
+        ":api",
+        "//datapath:rule",
+        "//datapath:status_macros",
+        "@system//:absl",
+        "@system//:protobuf",
+    ],
+)

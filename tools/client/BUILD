@@ -1,0 +1,24 @@
+package(default_visibility = [
+    "//controller:__subpackages__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+cc_library(
+    name = "client",
+    srcs = [
+        "address.cc",
+        "address.h",
+        "client.cc",
+    ],
+    hdrs = [
+        "client.h",
+        "stub.h",
+    ],
+    deps = [
+        "//datapath:status_macros",
+        "//proto:api",
+        "@system//:absl",
+        "@system//:grpc",
+    ],
+)

@@ -1,0 +1,206 @@
+#include "tools/client/client.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/support/channel_arguments.h>
+
+#include <chrono>
+
+#include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "datapath/status_macros.h"
+#include "tools/client/address.h"
+#include "tools/client/stub.h"
+
+namespace flowtier {
+namespace {
+
+using SwitchStub = v1::Switch::Stub;
+
+constexpr char kReasonKey[] = "flowtier-reason";
+constexpr char kIndexKey[] = "flowtier-index";
+
+constexpr size_t kChunkBytes = 1 << 20;  // Well under gRPC's default limit on a message.
+constexpr std::chrono::seconds kConnectTimeout{10};
+
+grpc::ChannelArguments ChannelOptions() {
+  grpc::ChannelArguments options;
+  // An $http_proxy is meant for the web, and cannot reach a local socket.
+  options.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  // Find a restarted daemon promptly, whatever other clients in this process have seen.
+  options.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  options.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  options.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  options.SetMaxReceiveMessageSize(-1);
+  return options;
+}
+
+// Unlike WaitForConnected, gives up when the first attempt fails.
+bool Connects(grpc::Channel& channel) {
+  const auto deadline = std::chrono::system_clock::now() + kConnectTimeout;
+  for (;;) {
+    const grpc_connectivity_state state = channel.GetState(/*try_to_connect=*/true);
+    if (state == GRPC_CHANNEL_READY) return true;
+    if (state != GRPC_CHANNEL_IDLE && state != GRPC_CHANNEL_CONNECTING) return false;
+    if (!channel.WaitForStateChange(state, deadline)) return false;
+  }
+}
+
+template <typename Request, typename Response>
+absl::StatusOr<Response> Call(SwitchStub& stub,
+                              grpc::Status (SwitchStub::*method)(grpc::ClientContext*,
+                                                                 const Request&, Response*),
+                              const Request& request) {
+  grpc::ClientContext context;
+  Response response;
+  RETURN_IF_ERROR(CallStatus((stub.*method)(&context, request, &response), context));
+  return response;
+}
+
+template <typename Request, typename Response>
+using ListMethod = std::unique_ptr<grpc::ClientReader<Response>> (SwitchStub::*)(
+    grpc::ClientContext*, const Request&);
+
+template <typename Request, typename Response>
+absl::Status ForEachPart(SwitchStub& stub, ListMethod<Request, Response> method,
+                         const Request& request, auto visit) {
+  grpc::ClientContext context;
+  const auto reader = (stub.*method)(&context, request);
+  absl::Status status;
+  for (Response part; status.ok() && reader->Read(&part);) status = visit(part);
+  if (!status.ok()) context.TryCancel();
+  status.Update(CallStatus(reader->Finish(), context));
+  return status;
+}
+
+template <typename Request, typename Response>
+absl::StatusOr<Response> List(SwitchStub& stub, ListMethod<Request, Response> method,
+                              const Request& request) {
+  Response whole;
+  RETURN_IF_ERROR(ForEachPart(stub, method, request, [&](const Response& part) {
+    whole.MergeFrom(part);
+    return absl::OkStatus();
+  }));
+  return whole;
+}
+
+}  // namespace
+
+absl::Status CallStatus(const grpc::Status& status, const grpc::ClientContext& context) {
+  if (status.ok()) return absl::OkStatus();
+  absl::Status result(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
+  for (const auto& [key, value] : context.GetServerTrailingMetadata()) {
+    if (key != kReasonKey && key != kIndexKey) continue;
+    result.SetPayload({key.data(), key.size()},
+                      absl::Cord(absl::string_view(value.data(), value.size())));
+  }
+  // Without a reason, the error is the transport's and not the daemon's.
+  const bool lost = absl::IsUnavailable(result) && ErrorReason(result).empty();
+  return lost ? WithContext(result, "lost the connection to flowtierd") : result;
+}
+
+std::string ErrorReason(const absl::Status& status) {
+  return std::string(status.GetPayload(kReasonKey).value_or(absl::Cord()));
+}
+
+std::optional<size_t> ErrorIndex(const absl::Status& status) {
+  const std::string text(status.GetPayload(kIndexKey).value_or(absl::Cord()));
+  size_t index = 0;
+  return absl::SimpleAtoi(text, &index) ? std::optional(index) : std::nullopt;
+}
+
+absl::StatusOr<Client> Client::Connect(const std::string& address) {
+  ASSIGN_OR_RETURN(const std::string target, CheckAddress(address));
+  auto connection = std::make_shared<Connection>();
+  connection->channel =
+      grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), ChannelOptions());
+  if (!Connects(*connection->channel)) {
+    return absl::UnavailableError(absl::StrCat("no daemon answers at ", address,
+                                               "; check that flowtierd runs and listens there"));
+  }
+  connection->stub = v1::Switch::NewStub(connection->channel);
+  return Client(std::move(connection));
+}
+
+absl::StatusOr<v1::GetStatusResponse> Client::GetStatus() const {
+  return Call(Stub(*this), &SwitchStub::GetStatus, {});
+}
+
+absl::StatusOr<v1::GetCapabilitiesResponse> Client::GetCapabilities() const {
+  return Call(Stub(*this), &SwitchStub::GetCapabilities, {});
+}
+
+absl::StatusOr<v1::WriteResponse> Client::Write(const v1::WriteRequest& request) const {
+  v1::WriteRequest options = request;
+  google::protobuf::RepeatedPtrField<v1::Update> updates;
+  updates.Swap(options.mutable_updates());
+  return Write(std::move(options), updates.size(), [&](size_t index, v1::Update& update) {
+    update = std::move(updates[static_cast<int>(index)]);
+  });
+}
+
+absl::StatusOr<v1::WriteResponse> Client::Write(v1::WriteRequest request, size_t count,
+                                                UpdateMaker make) const {
+  size_t next = 0;
+  const auto fill = [&] {
+    for (size_t bytes = 0; next < count && bytes < kChunkBytes; ++next) {
+      v1::Update& update = *request.add_updates();
+      make(next, update);
+      bytes += update.ByteSizeLong() + 2;  // With its tag and length.
+    }
+  };
+  fill();
+  if (next == count) return Call(Stub(*this), &SwitchStub::Write, request);
+
+  grpc::ClientContext context;
+  v1::WriteResponse response;
+  const auto writer = Stub(*this).WriteStream(&context, &response);
+  while (writer->Write(request)) {  // If it fails, the call is over and Finish says why.
+    if (next == count) {
+      writer->WritesDone();
+      break;
+    }
+    request.Clear();
+    fill();
+  }
+  RETURN_IF_ERROR(CallStatus(writer->Finish(), context));
+  return response;
+}
+
+absl::StatusOr<v1::TeardownResponse> Client::Teardown() const {
+  return Call(Stub(*this), &SwitchStub::Teardown, {});
+}
+
+absl::Status Client::SendPacket(const v1::SendPacketRequest& request) const {
+  return Call(Stub(*this), &SwitchStub::SendPacket, request).status();
+}
+
+absl::StatusOr<v1::ListBridgesResponse> Client::ListBridges(
+    const v1::ListBridgesRequest& request) const {
+  return List(Stub(*this), &SwitchStub::ListBridges, request);
+}
+
+absl::StatusOr<v1::ListPortsResponse> Client::ListPorts(const v1::ListPortsRequest& request) const {
+  return List(Stub(*this), &SwitchStub::ListPorts, request);
+}
+
+absl::StatusOr<v1::ListRulesResponse> Client::ListRules(const v1::ListRulesRequest& request) const {
+  return List(Stub(*this), &SwitchStub::ListRules, request);
+}
+
+absl::StatusOr<v1::ListFlowsResponse> Client::ListFlows(const v1::ListFlowsRequest& request) const {
+  return List(Stub(*this), &SwitchStub::ListFlows, request);
+}
+
+absl::Status Client::ForEachRule(
+    const v1::ListRulesRequest& request,
+    absl::FunctionRef<absl::Status(const v1::RuleState&)> visit) const {
+  return ForEachPart(Stub(*this), &SwitchStub::ListRules, request,
+                     [&](const v1::ListRulesResponse& part) {
+                       for (const v1::RuleState& rule : part.rules()) RETURN_IF_ERROR(visit(rule));
+                       return absl::OkStatus();
+                     });
+}
+
+}  // namespace flowtier

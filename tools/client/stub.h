@@ -1,0 +1,32 @@
+// The gRPC stub behind a Client, for the calls that it does not wrap, such as Watch.
+//
+//   grpc::ClientContext context;
+//   auto events = Stub(client).Watch(&context, request);
+
+#ifndef FLOWTIER_TOOLS_CLIENT_STUB_H_
+#define FLOWTIER_TOOLS_CLIENT_STUB_H_
+
+#include <grpcpp/channel.h>
+#include <grpcpp/client_context.h>
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "flowtier/v1/switch.grpc.pb.h"
+#include "tools/client/client.h"
+
+namespace flowtier {
+
+struct Client::Connection {
+  std::shared_ptr<grpc::Channel> channel;
+  std::unique_ptr<v1::Switch::Stub> stub;
+};
+
+inline v1::Switch::Stub& Stub(const Client& client) { return *client.connection().stub; }
+
+// The outcome of a finished call, with its trailers kept for ErrorReason and ErrorIndex.
+absl::Status CallStatus(const grpc::Status& status, const grpc::ClientContext& context);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_TOOLS_CLIENT_STUB_H_

@@ -5,6 +5,7 @@ cc_library(
     srcs = [
         "daemon.cc",
         "frame_socket.cc",
+        "interrupt.cc",
         "namespace.cc",
         "ping.cc",
         "posix.cc",
@@ -17,6 +18,7 @@ cc_library(
     hdrs = [
         "daemon.h",
         "frame_socket.h",
+        "interrupt.h",
         "namespace.h",
         "parked_thread.h",
         "ping.h",
@@ -25,6 +27,7 @@ cc_library(
         "socket_address.h",
         "tcp.h",
         "temp_dir.h",
+        "tier_packets.h",
         "veth.h",
         "wait.h",
     ],
@@ -32,6 +35,21 @@ cc_library(
     deps = [
         "//datapath:status_macros",
         "//tools/frames",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
+    name = "switch",
+    srcs = ["switch.cc"],
+    hdrs = ["switch.h"],
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        ":lab",
+        "//datapath:status_macros",
+        "//datapath/text",
+        "//proto:codec",
+        "//tools/client",
         "@system//:absl",
     ],
 )

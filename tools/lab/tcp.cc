@@ -14,9 +14,11 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "datapath/status_macros.h"
+#include "tools/lab/interrupt.h"
 #include "tools/lab/posix.h"
 #include "tools/lab/socket_address.h"
 
@@ -91,6 +93,8 @@ absl::StatusOr<Connection> Connect(const Namespace& from, const Namespace& to,
 
 // Both ends return how many bytes they moved.
 absl::StatusOr<uint64_t> Send(const Fd& socket, const Load& load, const TcpOptions& options) {
+  // However this ends, the receiver must not be left waiting.
+  const absl::Cleanup finish = [&] { shutdown(socket.get(), SHUT_WR); };
   if (options.sender_cpu.has_value()) RETURN_IF_ERROR(PinToCpu(*options.sender_cpu));
   const absl::Time end = absl::Now() + load.duration;
   uint64_t sent = 0;
@@ -99,11 +103,11 @@ absl::StatusOr<uint64_t> Send(const Fd& socket, const Load& load, const TcpOptio
                 MSG_NOSIGNAL);
   };
   while (sent < load.bytes && absl::Now() < end) {
+    RETURN_IF_ERROR(CheckInterrupt());
     ASSIGN_OR_RETURN(const ssize_t length,
                      Progress(socket, POLLOUT, options.stall, "send", send_chunk));
     sent += length;
   }
-  RETURN_IF_ERROR(Check(shutdown(socket.get(), SHUT_WR), "shutdown"));
   return sent;
 }
 

@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <atomic>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -16,8 +18,12 @@ namespace {
 
 // One end, in the words of `ip link add`.
 std::string End(const std::string& name, const std::string& mac, const VethOptions& options) {
-  return absl::StrFormat("name %s mtu %d numrxqueues %d numtxqueues %d%s", name, options.mtu,
-                         options.queues, options.queues, mac.empty() ? "" : " address " + mac);
+  // If the ends had the same index in their namespaces, the kernel would take up to a second to
+  // notice the carrier.
+  static std::atomic<int> next_index = 1000;
+  return absl::StrFormat("name %s index %d mtu %d numrxqueues %d numtxqueues %d%s", name,
+                         next_index++, options.mtu, options.queues, options.queues,
+                         mac.empty() ? "" : " address " + mac);
 }
 
 std::string NoAutoconf(const std::string& device) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 
@@ -24,6 +25,13 @@ inline constexpr absl::Duration kPatience = absl::Seconds(30);
     absl::SleepFor(pause);
   }
   return true;
+}
+
+// The same for a check that says what is still wrong. Returns its last answer.
+inline absl::Status WaitUntilOk(absl::FunctionRef<absl::Status()> check,
+                                absl::Duration timeout = kPatience) {
+  absl::Status status;
+  return WaitFor([&] { return (status = check()).ok(); }, timeout) ? absl::OkStatus() : status;
 }
 
 }  // namespace flowtier::lab

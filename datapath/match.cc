@@ -27,9 +27,17 @@ absl::Status AddTerm(const FieldBits& term, Match& match) {
 
 absl::Status CheckPrerequisite(const FieldBits& term, const Match& match) {
   const FieldInfo& field = Describe(term.field);
-  if (term.mask == 0 || match.Implies(field.prerequisite)) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat(field.name, " needs ", PrerequisiteText(field.prerequisite), " in the match"));
+  if (term.mask == 0) return absl::OkStatus();
+  if (!match.Implies(field.prerequisite)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field.name, " needs ", PrerequisiteText(field.prerequisite), " in the match"));
+  }
+  const bool transport =
+      field.prerequisite >= Prerequisite::kTcp && field.prerequisite <= Prerequisite::kPorts;
+  if (transport && (match.value.ip_frag & FT_FRAG_LATER) != 0) {
+    return absl::InvalidArgumentError(absl::StrCat("a later fragment has no ", field.name));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace

@@ -52,6 +52,10 @@ class Validator {
       return Invalid(field.name, " is out of range: it has ", field.bits, " bits");
     }
     if (set.bits.mask == 0) return Invalid("the mask leaves nothing of ", field.name, " to set");
+    if (field.id == Field::kVlanVid && (set.bits.mask & ~set.bits.value & FT_VLAN_PRESENT) != 0) {
+      return Invalid("a value for vlan_vid must include 0x1000, which marks the tag; write ",
+                     static_cast<int>(set.bits.value | FT_VLAN_PRESENT));
+    }
     // vlan_vid can be matched in any frame, since it includes the "present" bit, but not set.
     const Prerequisite needs =
         field.id == Field::kVlanVid ? Prerequisite::kVlan : field.prerequisite;

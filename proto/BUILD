@@ -27,3 +27,16 @@ cc_library(
         "@system//:protobuf",
     ],
 )
+
+cc_test(
+    name = "codec_test",
+    size = "small",
+    srcs = ["codec_test.cc"],
+    deps = [
+        ":codec",
+        "//datapath/text",
+        "//datapath/text:random_rule",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)

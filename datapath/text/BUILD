@@ -31,3 +31,23 @@ cc_library(
         "@system//:absl",
     ],
 )
+
+cc_library(
+    name = "random_rule",
+    testonly = True,
+    srcs = ["random_rule.cc"],
+    hdrs = ["random_rule.h"],
+    deps = ["//datapath:rule"],
+)
+
+cc_test(
+    name = "rule_text_test",
+    size = "small",
+    srcs = ["rule_text_test.cc"],
+    deps = [
+        ":random_rule",
+        ":text",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)

@@ -1,0 +1,40 @@
+cc_library(
+    name = "commands",
+    srcs = [
+        "bridge_commands.cc",
+        "flow_commands.cc",
+        "labels.h",
+        "output.cc",
+        "port_commands.cc",
+        "rule_commands.cc",
+        "switch_commands.cc",
+    ],
+    hdrs = [
+        "commands.h",
+        "context.h",
+        "output.h",
+    ],
+    deps = [
+        "//datapath:rule",
+        "//datapath:status_macros",
+        "//datapath/text",
+        "//proto:codec",
+        "//tools/client",
+        "@system//:absl",
+        "@system//:protobuf",
+    ],
+)
+
+cc_binary(
+    name = "flowtier",
+    srcs = ["main.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":commands",
+        "//datapath:rule",
+        "//datapath:status_macros",
+        "//tools/demo",
+        "@system//:absl",
+        "@system//:cli11",
+    ],
+)

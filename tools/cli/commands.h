@@ -1,0 +1,57 @@
+// The commands, apart from the parsing of their flags. Each prints its own result.
+
+#ifndef FLOWTIER_TOOLS_CLI_COMMANDS_H_
+#define FLOWTIER_TOOLS_CLI_COMMANDS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "tools/cli/context.h"
+
+namespace flowtier::cli {
+
+absl::Status ShowStatus(const Context& context);
+absl::Status Teardown(const Context& context);
+
+// Labels are "KEY=VALUE".
+absl::Status AddBridge(const Context& context, const std::string& name,
+                       const std::vector<std::string>& labels, bool may_exist);
+absl::Status DeleteBridge(const Context& context, const std::string& name);
+absl::Status ListBridges(const Context& context);
+
+// What is not given stays as it is.
+struct PortFlags {
+  std::optional<std::string> number;  // Or "local".
+  std::optional<std::string> hook;    // "auto", "xdp" or "tc".
+  std::optional<std::string> fail;    // "drop" or "host".
+  std::vector<std::string> labels;
+  std::vector<std::string> removed_labels;
+};
+absl::Status AddPort(const Context& context, const std::string& name, const PortFlags& flags,
+                     bool may_exist);
+absl::Status SetPort(const Context& context, const std::string& name, const PortFlags& flags);
+absl::Status DeletePort(const Context& context, const std::string& name);
+absl::Status ListPorts(const Context& context);
+
+struct DeleteFlags {
+  bool strict = false;
+  bool all = false;
+};
+struct LoadFlags {
+  bool replace = false;
+  bool dry_run = false;
+};
+absl::Status AddRule(const Context& context, const std::string& text);
+absl::Status DeleteRules(const Context& context, const std::string& match, DeleteFlags flags);
+absl::Status ListRules(const Context& context, const std::string& match);
+absl::Status LoadRules(const Context& context, const std::string& path, LoadFlags flags);
+
+// An empty `tier` means all of them, and so does a `limit` of zero.
+absl::Status ListFlows(const Context& context, const std::string& tier, uint32_t limit);
+
+}  // namespace flowtier::cli
+
+#endif  // FLOWTIER_TOOLS_CLI_COMMANDS_H_

@@ -1,0 +1,273 @@
+// flowtier: the command line. This is the only file that knows CLI11, which is slow to compile.
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cerrno>
+#include <cstdio>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "datapath/status_macros.h"
+#include "datapath/types.h"
+#include "tools/cli/commands.h"
+#include "tools/demo/demo.h"
+
+namespace flowtier::cli {
+namespace {
+
+constexpr char kVersion[] = "0.1.0";
+
+constexpr int kFailed = 1;
+constexpr int kBadUsage = 2;
+constexpr int kInterrupted = 130;  // As a shell reports Ctrl-C.
+
+// An empty name is more likely an unset shell variable than a wish for the default.
+CLI::Validator Name() {
+  return {[](const std::string& name) {
+            return name.empty() ? "it is empty" : IsUtf8(name) ? "" : "it is not UTF-8";
+          },
+          ""};
+}
+
+// Declares the commands, and runs the one that is chosen.
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.fallthrough();  // Global flags may follow the command.
+    app_.require_subcommand(0, 1);
+    app_.set_version_flag("--version", absl::StrCat("flowtier ", kVersion));
+    app_.add_option("--server", server_, "unix:PATH or HOST:PORT")
+        ->type_name("ADDRESS")
+        ->envname("FLOWTIER_SERVER")
+        ->capture_default_str();
+    app_.add_flag("--json", flags_.json, "Print the API's reply as JSON");
+    AddName(app_, "--bridge", flags_.bridge, "The bridge to act on (default: default)");
+    AddName(app_, "--owner", flags_.owner, "Write as this owner (default: cli); list only theirs");
+    app_.footer(
+        "Example:\n"
+        "  flowtier port add eth1\n"
+        "  flowtier port add eth2\n"
+        "  flowtier rule add 'in_port=eth1 actions=output:eth2'");
+
+    Command(app_, "status", "Show what each tier is doing", "status --json", ShowStatus);
+    DeclareBridge();
+    DeclarePort();
+    DeclareRule();
+    DeclareFlow();
+    Command(app_, "teardown", "Remove every bridge, port and rule, and all that is in the kernel",
+            "teardown", Teardown);
+    Describe(app_, "demo", "Run a switch and real traffic in private namespaces (needs root)",
+             "demo")
+        .callback([this] { chosen_ = [] { return RunDemo({}); }; });
+  }
+
+  int Run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {  // For help or the version.
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      PrintDiagnostic(absl::StrCat(error.what(), "; see '", ParsedCommand(), " --help'"));
+      return kBadUsage;
+    }
+    if (!chosen_) {
+      std::fputs(app_.help().c_str(), stderr);
+      return kBadUsage;
+    }
+    absl::Status status = chosen_();
+    // A list cut short by a full disk must not pass for a backup.
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      status.Update(absl::ErrnoToStatus(errno, "cannot write the output"));
+    }
+    if (status.ok()) return 0;
+    for (absl::string_view line : absl::StrSplit(status.message(), '\n')) PrintDiagnostic(line);
+    return absl::IsCancelled(status) ? kInterrupted : kFailed;
+  }
+
+ private:
+  using Handler = std::function<absl::Status(const Context&)>;
+
+  void DeclareBridge() {
+    CLI::App& group = Describe(app_, "bridge", "Add, delete and list bridges", "bridge add br-int");
+
+    CLI::App& add = Writer(group, "add", "Add a bridge", "bridge add br-int --label zone=a",
+                           [this](const Context& context) {
+                             return AddBridge(context, name_, port_.labels, may_exist_);
+                           });
+    AddName(add, "NAME", name_, "The bridge")->required();
+    AddLabels(add);
+    AddMayExist(add);
+
+    CLI::App& del =
+        Writer(group, "del", "Delete a bridge, with its ports and rules", "bridge del br-int",
+               [this](const Context& context) { return DeleteBridge(context, name_); });
+    AddName(del, "NAME", name_, "The bridge")->required();
+
+    Command(group, "list", "List bridges", "bridge list", ListBridges);
+  }
+
+  void DeclarePort() {
+    CLI::App& group = Describe(app_, "port", "Add, change, delete and list ports", "port add eth1");
+
+    CLI::App& add = Writer(
+        group, "add", "Make a network device a port", "port add eth1 --number 1 --hook xdp",
+        [this](const Context& context) { return AddPort(context, name_, port_, may_exist_); });
+    AddName(add, "DEVICE", name_, "The device, whose name the port takes")->required();
+    AddPortFlags(add);
+    AddMayExist(add);
+
+    CLI::App& set =
+        Writer(group, "set", "Change a port's settings", "port set eth1 --fail host",
+               [this](const Context& context) { return SetPort(context, name_, port_); });
+    AddName(set, "NAME", name_, "The port")->required();
+    AddPortFlags(set);
+    AddName(set, "--remove-label", port_.removed_labels, "Remove a label; may be repeated")
+        ->type_name("KEY")
+        ->allow_extra_args(false);
+
+    CLI::App& del = Writer(group, "del", "Delete a port; rules that name it stay", "port del eth1",
+                           [this](const Context& context) { return DeletePort(context, name_); });
+    AddName(del, "NAME", name_, "The port")->required();
+
+    Command(group, "list", "List the ports of every bridge, or of --bridge", "port list",
+            ListPorts);
+  }
+
+  void DeclareRule() {
+    CLI::App& group =
+        Describe(app_, "rule", "Add, delete, list and load rules", "rule add 'arp actions=flood'");
+
+    Writer(group, "add", "Add a rule, or replace the one with its table, priority and match",
+           "rule add 'priority=100,tcp,nw_dst=10.0.0.0/24,tp_dst=80 actions=output:eth2'",
+           [this](const Context& context) { return AddRule(context, Text()); })
+        .add_option("RULE", words_, "In Open vSwitch's syntax")
+        ->required();
+
+    CLI::App& del =
+        Writer(group, "del", "Delete the owner's rules whose match is MATCH or narrower",
+               "rule del --strict 'priority=100,tcp,tp_dst=80'",
+               [this](const Context& context) { return DeleteRules(context, Text(), delete_); });
+    CLI::Option* match = del.add_option("MATCH", words_, kMatchHelp);
+    CLI::Option* strict =
+        del.add_flag("--strict", delete_.strict, "Only exactly this match and priority");
+    del.add_flag("--all", delete_.all, "All of the owner's rules in the bridge")
+        ->excludes(match, strict);
+
+    Command(group, "list", "List a bridge's rules, in a form that loads", "rule list table=0,tcp",
+            [this](const Context& context) { return ListRules(context, Text()); })
+        .add_option("MATCH", words_, kMatchHelp);
+
+    CLI::App& load = Writer(group, "load", "Write a file of rules: all of them, or none",
+                            "rule load --replace rules.txt", [this](const Context& context) {
+                              return LoadRules(context, name_, load_);
+                            });
+    load.add_option("FILE", name_, "One rule a line; - is standard input")->required();
+    load.add_flag("--replace", load_.replace, "Also delete the owner's other rules in the bridge");
+    load.add_flag("--dry-run", load_.dry_run,
+                  "Check the file and count the changes, but make none");
+  }
+
+  void DeclareFlow() {
+    CLI::App& group = Describe(app_, "flow", "List cached flows", "flow list");
+    CLI::App& list =
+        Command(group, "list", "List flows, busiest first, with why no faster tier runs them",
+                "flow list --tier user --limit 10",
+                [this](const Context& context) { return ListFlows(context, tier_, limit_); });
+    std::vector<std::string> tiers;
+    for (const TierKind tier : kAllTiers) tiers.emplace_back(TierName(tier));
+    list.add_option("--tier", tier_, "Only this tier's")->check(CLI::IsMember(tiers));
+    list.add_option("--limit", limit_, "Only this many");
+  }
+
+  static CLI::App& Describe(CLI::App& parent, const char* name, const char* summary,
+                            const char* example) {
+    return *parent.add_subcommand(name, summary)
+                ->footer(absl::StrCat("Example:\n  flowtier ", example,
+                                      "\n\nSee 'flowtier --help' for the global flags."));
+  }
+
+  // A command that talks to the daemon.
+  CLI::App& Command(CLI::App& parent, const char* name, const char* summary, const char* example,
+                    Handler handler) {
+    const auto run = [this, handler = std::move(handler)]() -> absl::Status {
+      ASSIGN_OR_RETURN(Client client, Client::Connect(server_));
+      return handler({std::move(client), flags_});
+    };
+    return *Describe(parent, name, summary, example).callback([this, run] { chosen_ = run; });
+  }
+
+  // One that also writes.
+  CLI::App& Writer(CLI::App& parent, const char* name, const char* summary, const char* example,
+                   Handler handler) {
+    CLI::App& command = Command(parent, name, summary, example, std::move(handler));
+    command.add_flag("--force", flags_.force,
+                     "Override other owners, and take a device that has the host's addresses");
+    return command;
+  }
+
+  static CLI::Option* AddName(CLI::App& command, const char* flag, auto& target, const char* help) {
+    return command.add_option(flag, target, help)->type_name("NAME")->check(Name());
+  }
+
+  void AddLabels(CLI::App& command) {
+    AddName(command, "--label", port_.labels, "Set a label; may be repeated")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+  }
+
+  void AddMayExist(CLI::App& command) {
+    command.add_flag("--may-exist", may_exist_, "If it exists, only apply the settings given");
+  }
+
+  void AddPortFlags(CLI::App& command) {
+    command.add_option("--number", port_.number, "What rules call it (default: the lowest free)")
+        ->type_name("N|local");
+    command.add_option("--hook", port_.hook, "Where its software path begins (default: auto)")
+        ->check(CLI::IsMember({"auto", "xdp", "tc"}));
+    command.add_option("--fail", port_.fail, "What a miss gets with no daemon (default: drop)")
+        ->check(CLI::IsMember({"drop", "host"}));
+    AddLabels(command);
+  }
+
+  // Rule text that was not quoted arrives as several arguments.
+  std::string Text() const { return absl::StrJoin(words_, " "); }
+
+  // As far as it was understood: "flowtier port".
+  std::string ParsedCommand() const {
+    std::string words = app_.get_name();
+    for (const CLI::App* app = &app_; !app->get_subcommands().empty();) {
+      app = app->get_subcommands().front();
+      absl::StrAppend(&words, " ", app->get_name());
+    }
+    return words;
+  }
+
+  static constexpr char kMatchHelp[] = "Fields, table=, priority=, cookie=VALUE/MASK, out_port=";
+
+  CLI::App app_{"Controls flowtierd, a virtual switch that runs each flow in its fastest tier.",
+                "flowtier"};
+  std::function<absl::Status()> chosen_;
+
+  // Only one command runs, so they share these.
+  std::string server_ = kDefaultServer;
+  GlobalFlags flags_;
+  std::string name_;
+  std::vector<std::string> words_;
+  bool may_exist_ = false;
+  PortFlags port_;
+  DeleteFlags delete_;
+  LoadFlags load_;
+  std::string tier_;
+  uint32_t limit_ = 0;
+};
+
+}  // namespace
+}  // namespace flowtier::cli
+
+int main(int argc, char** argv) { return flowtier::cli::CommandLine().Run(argc, argv); }

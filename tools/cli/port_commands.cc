@@ -1,0 +1,136 @@
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "datapath/status_macros.h"
+#include "datapath/types.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/labels.h"
+
+namespace flowtier::cli {
+namespace {
+
+absl::StatusOr<uint32_t> ParsePortNumber(const std::string& text) {
+  if (absl::EqualsIgnoreCase(text, "local")) return Raw(kLocalPort);
+  uint32_t number = 0;
+  if (absl::SimpleAtoi(text, &number) && number >= 1 && number <= Raw(kMaxPortNumber))
+    return number;
+  return absl::InvalidArgumentError(
+      absl::StrCat("--number takes 1 to ", Raw(kMaxPortNumber), " or local, not '", text, "'"));
+}
+
+std::string FormatPortNumber(uint32_t number) {
+  return number == Raw(kLocalPort) ? "LOCAL" : absl::StrCat(number);
+}
+
+const char* HookName(v1::Hook hook) {
+  return hook == v1::HOOK_XDP ? "xdp" : hook == v1::HOOK_TC ? "tc" : "auto";
+}
+
+const char* FailName(v1::FailMode mode) { return mode == v1::FAIL_MODE_HOST ? "host" : "drop"; }
+
+absl::Status Apply(const PortFlags& flags, v1::Port& port) {
+  if (flags.number) {
+    ASSIGN_OR_RETURN(const uint32_t number, ParsePortNumber(*flags.number));
+    port.set_number(number);
+  }
+  for (const v1::Hook hook : {v1::HOOK_AUTO, v1::HOOK_XDP, v1::HOOK_TC}) {
+    if (flags.hook == HookName(hook)) port.mutable_device()->set_hook(hook);
+  }
+  for (const v1::FailMode mode : {v1::FAIL_MODE_DROP, v1::FAIL_MODE_HOST}) {
+    if (flags.fail == FailName(mode)) port.mutable_device()->set_fail_mode(mode);
+  }
+  for (const std::string& key : flags.removed_labels) port.mutable_labels()->erase(key);
+  return SetLabels(flags.labels, *port.mutable_labels());
+}
+
+// Names are unique among all bridges, so --bridge is needed only as a check.
+absl::StatusOr<v1::Port> FindPort(const Context& context, const std::string& name) {
+  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply, context.client.ListPorts());
+  for (const v1::PortState& state : reply.ports()) {
+    const v1::Port& port = state.port();
+    if (port.name() != name) continue;
+    if (!context.flags.bridge || context.bridge() == port.bridge()) return port;
+    return absl::FailedPreconditionError(absl::StrCat(
+        "port '", name, "' is in bridge '", port.bridge(), "', not '", context.bridge(), "'"));
+  }
+  return absl::NotFoundError(
+      absl::StrCat("there is no port named '", name, "'; see 'flowtier port list'"));
+}
+
+void PrintWarnings(const v1::PortState& state) {
+  for (const std::string& warning : state.status().warnings()) {
+    PrintDiagnostic(absl::StrCat("warning: ", state.port().name(), ": ", warning));
+  }
+}
+
+absl::Status WritePort(const Context& context, v1::Port port, const PortFlags& flags, bool upsert) {
+  RETURN_IF_ERROR(Apply(flags, port));
+  v1::WriteRequest request = context.NewWrite();
+  v1::Update& update = *request.add_updates();
+  *(upsert ? update.mutable_upsert() : update.mutable_insert())->mutable_port() = std::move(port);
+  ASSIGN_OR_RETURN(const v1::WriteResponse reply, context.client.Write(request));
+  for (const v1::PortState& state : reply.ports()) PrintWarnings(state);
+  if (context.flags.json) return PrintJson(reply);
+  for (const v1::PortState& state : reply.ports()) {
+    PrintLine(absl::StrCat(state.port().name(), " is port ",
+                           FormatPortNumber(state.status().number()), ", on the ",
+                           HookName(state.status().hook()), " hook"));
+  }
+  return absl::OkStatus();
+}
+
+void PrintPorts(const v1::ListPortsResponse& reply) {
+  Table table({"BRIDGE", "NUMBER", "NAME", "STATE", "HOOK", "MISSES", "FAIL", "MTU", "RECEIVED",
+               "SENT", "OWNER", "LABELS"});
+  for (const v1::PortState& state : reply.ports()) {
+    const v1::Port& port = state.port();
+    const v1::PortStatus& status = state.status();
+    const char* link = status.ifindex() == 0 ? "missing" : status.up() ? "up" : "down";
+    table.Add({port.bridge(), FormatPortNumber(status.number()), port.name(), link,
+               HookName(status.hook()), status.mode(), FailName(port.device().fail_mode()),
+               absl::StrCat(status.mtu()), absl::StrCat(status.received().packets()),
+               absl::StrCat(status.sent_packets()), state.owner(), FormatLabels(port.labels())});
+  }
+  table.Print();
+  for (const v1::PortState& state : reply.ports()) PrintWarnings(state);
+}
+
+}  // namespace
+
+absl::Status AddPort(const Context& context, const std::string& name, const PortFlags& flags,
+                     bool may_exist) {
+  if (may_exist) {
+    Context in_bridge = context;  // In another bridge, it is not the port that was asked for.
+    in_bridge.flags.bridge = context.bridge();
+    const absl::StatusOr<v1::Port> existing = FindPort(in_bridge, name);
+    if (existing.ok()) return WritePort(context, *existing, flags, /*upsert=*/true);
+    if (!absl::IsNotFound(existing.status())) return existing.status();
+  }
+  v1::Port port;
+  port.set_name(name);
+  port.set_bridge(context.bridge());
+  return WritePort(context, std::move(port), flags, /*upsert=*/may_exist);
+}
+
+absl::Status SetPort(const Context& context, const std::string& name, const PortFlags& flags) {
+  ASSIGN_OR_RETURN(v1::Port port, FindPort(context, name));
+  return WritePort(context, std::move(port), flags, /*upsert=*/true);
+}
+
+absl::Status DeletePort(const Context& context, const std::string& name) {
+  v1::WriteRequest request = context.NewWrite();
+  ASSIGN_OR_RETURN(*request.add_updates()->mutable_delete_()->mutable_port(),
+                   FindPort(context, name));
+  return context.Show(context.client.Write(request), [](const v1::WriteResponse&) {});
+}
+
+absl::Status ListPorts(const Context& context) {
+  v1::ListPortsRequest request;
+  request.set_owner(context.listed_owner());
+  if (context.flags.bridge) request.mutable_selector()->set_bridge(context.bridge());
+  return context.Show(context.client.ListPorts(request), PrintPorts);
+}
+
+}  // namespace flowtier::cli

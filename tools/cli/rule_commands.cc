@@ -1,0 +1,140 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "datapath/status_macros.h"
+#include "datapath/text/rule_text.h"
+#include "proto/codec.h"
+#include "tools/cli/commands.h"
+
+namespace flowtier::cli {
+namespace {
+
+absl::StatusOr<PortNames> FetchPortNames(const Context& context) {
+  v1::ListPortsRequest request;
+  request.mutable_selector()->set_bridge(context.bridge());
+  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply, context.client.ListPorts(request));
+  PortNames names;
+  for (const v1::PortState& state : reply.ports()) {
+    names[state.port().name()] = PortNumber{static_cast<uint16_t>(state.status().number())};
+  }
+  return names;
+}
+
+absl::StatusOr<RuleFilter> ParseFilter(const Context& context, const std::string& match) {
+  ASSIGN_OR_RETURN(const PortNames ports, FetchPortNames(context));
+  return ParseRuleFilter(match, ports);
+}
+
+v1::RuleSelector Selector(const Context& context, const RuleFilter& filter) {
+  v1::RuleSelector selector = EncodeSelector(filter);
+  selector.set_bridge(context.bridge());
+  return selector;
+}
+
+void Upsert(const Context& context, const RuleSpec& spec, v1::Update& update) {
+  v1::Rule& rule = *update.mutable_upsert()->mutable_rule();
+  rule = EncodeRule(spec);
+  rule.set_bridge(context.bridge());
+}
+
+void PrintChanges(const v1::WriteResponse& reply) {
+  PrintLine(absl::StrFormat("%d added, %d changed, %d removed, %d unchanged", reply.added(),
+                            reply.changed(), reply.removed(), reply.unchanged()));
+}
+
+absl::Status PrintRule(const v1::RuleState& state) {
+  const auto no_names = [](absl::string_view) { return std::optional<PortNumber>(); };
+  const absl::StatusOr<RuleSpec> rule = DecodeRule(state.rule(), no_names);
+  if (!rule.ok())
+    return WithContext(rule.status(), "flowtierd has a rule that this CLI cannot show");
+  PrintLine(FormatRule(*rule, absl::StrCat("n_packets=", state.counters().packets(),
+                                           ", n_bytes=", state.counters().bytes())));
+  return absl::OkStatus();
+}
+
+// Stops after a NUL, which the parser refuses, so that a device cannot fill memory.
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  const auto failure = [&] { return absl::ErrnoToStatus(errno, "cannot read " + path); };
+  const int fd = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return failure();
+  const absl::Cleanup closer = [fd] { close(fd); };
+  std::string text;
+  for (char buffer[1 << 16];;) {
+    const ssize_t size = read(fd, buffer, sizeof(buffer));
+    if (size < 0) return failure();
+    text.append(buffer, size);
+    if (size == 0 || text.find('\0', text.size() - size) != std::string::npos) return text;
+  }
+}
+
+}  // namespace
+
+absl::Status AddRule(const Context& context, const std::string& text) {
+  ASSIGN_OR_RETURN(const PortNames ports, FetchPortNames(context));
+  ASSIGN_OR_RETURN(const RuleSpec rule, ParseRule(text, ports));
+  v1::WriteRequest request = context.NewWrite();
+  Upsert(context, rule, *request.add_updates());
+  return context.Show(context.client.Write(request), PrintChanges);
+}
+
+absl::Status DeleteRules(const Context& context, const std::string& match, DeleteFlags flags) {
+  ASSIGN_OR_RETURN(RuleFilter filter, ParseFilter(context, match));
+  filter.strict = flags.strict;
+  // An empty shell variable must not empty the bridge.
+  if (filter == RuleFilter() && !flags.all) {
+    return absl::InvalidArgumentError("give a MATCH that selects some rules, or --all for all");
+  }
+  v1::WriteRequest request = context.NewWrite();
+  *request.add_updates()->mutable_delete_selected()->mutable_rules() = Selector(context, filter);
+  return context.Show(context.client.Write(request), [&](const v1::WriteResponse& reply) {
+    // Lists show every owner's rules, so say whose were looked at.
+    const std::string whose = absl::StrCat(": owner '", context.owner(), "' has no such rule");
+    PrintLine(absl::StrCat(reply.removed(), " removed",
+                           reply.removed() == 0 && !context.flags.force ? whose : ""));
+  });
+}
+
+absl::Status ListRules(const Context& context, const std::string& match) {
+  ASSIGN_OR_RETURN(const RuleFilter filter, ParseFilter(context, match));
+  v1::ListRulesRequest request;
+  request.set_owner(context.listed_owner());
+  *request.mutable_selector() = Selector(context, filter);
+  if (!context.flags.json) return context.client.ForEachRule(request, PrintRule);
+  ASSIGN_OR_RETURN(const v1::ListRulesResponse reply, context.client.ListRules(request));
+  return PrintJson(reply);
+}
+
+absl::Status LoadRules(const Context& context, const std::string& path, LoadFlags flags) {
+  const std::string file_name = path == "-" ? "<stdin>" : path;
+  std::vector<RuleLine> rules;
+  {
+    ASSIGN_OR_RETURN(const std::string text, ReadText(path));
+    ASSIGN_OR_RETURN(const PortNames ports, FetchPortNames(context));
+    ASSIGN_OR_RETURN(rules, ParseRuleFile(text, file_name, ports));
+  }
+
+  v1::WriteRequest request = context.NewWrite();
+  request.set_validate_only(flags.dry_run);
+  if (flags.replace) {
+    request.mutable_reconcile()->add_kinds(v1::ENTITY_KIND_RULE);
+    request.mutable_reconcile()->add_bridges(context.bridge());
+  }
+  const absl::StatusOr<v1::WriteResponse> reply = context.client.Write(
+      std::move(request), rules.size(),
+      [&](size_t index, v1::Update& update) { Upsert(context, rules[index].rule, update); });
+  if (const auto index = ErrorIndex(reply.status()); index && *index < rules.size()) {
+    return WithContext(reply.status(), absl::StrCat(file_name, ":", rules[*index].line));
+  }
+  return context.Show(reply, [&](const v1::WriteResponse& changes) {
+    PrintChanges(changes);
+    if (flags.dry_run) PrintLine("(dry run: nothing was written)");
+  });
+}
+
+}  // namespace flowtier::cli

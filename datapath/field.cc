@@ -1,8 +1,10 @@
 #include "datapath/field.h"
 
+#include <endian.h>
 #include <netinet/in.h>
 #include <linux/if_ether.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
@@ -111,6 +113,15 @@ constexpr bool InEnumOrder() {
 }
 static_assert(InEnumOrder());
 
+// A field is read and written as part of two neighbouring words of the key, because loading a word
+// just after storing its bytes one by one stalls the processor.
+constexpr int BitsBelow(const FieldInfo& field) {
+  return 128 - 8 * (field.offset % 8 + field.size) + field.shift;
+}
+static_assert(std::ranges::all_of(kFields, [](const FieldInfo& field) {
+  return field.offset % 8 + field.size <= 16 && field.offset / 8 + 1 < FT_KEY_WORDS;
+}));
+
 absl::flat_hash_map<std::string, const FieldInfo*> IndexByName() {
   absl::flat_hash_map<std::string, const FieldInfo*> index;
   for (const FieldInfo& field : kFields) {
@@ -125,19 +136,19 @@ absl::flat_hash_map<std::string, const FieldInfo*> IndexByName() {
 }  // namespace
 
 FieldValue FieldInfo::Get(const FlowKey& key) const {
-  const auto* bytes = reinterpret_cast<const uint8_t*>(&key) + offset;
-  FieldValue value = 0;
-  for (int i = 0; i < size; ++i) value = value << 8 | bytes[i];
-  return value >> shift & AllOnes();
+  const auto* pair = &key.words[offset / 8];
+  return absl::MakeUint128(be64toh(pair[0]), be64toh(pair[1])) >> BitsBelow(*this) & AllOnes();
 }
 
-void FieldInfo::Set(FlowKey& key, FieldValue value) const { key.Assign(Place(value), Mask()); }
+void FieldInfo::Set(FlowKey& key, FieldValue value) const {
+  const FieldValue change = ((Get(key) ^ value) & AllOnes()) << BitsBelow(*this);
+  key.words[offset / 8] ^= htobe64(absl::Uint128High64(change));
+  key.words[offset / 8 + 1] ^= htobe64(absl::Uint128Low64(change));
+}
 
 FlowKey FieldInfo::Place(FieldValue value) const {
   FlowKey key;
-  auto* bytes = reinterpret_cast<uint8_t*>(&key) + offset;
-  value = (value & AllOnes()) << shift;
-  for (int i = size - 1; i >= 0; --i, value >>= 8) bytes[i] = static_cast<uint8_t>(value);
+  Set(key, value);
   return key;
 }
 

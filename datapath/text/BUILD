@@ -22,9 +22,11 @@ cc_library(
         "vocabulary.cc",
         "vocabulary.h",
         "words.cc",
+    ],
+    hdrs = [
+        "rule_text.h",
         "words.h",
     ],
-    hdrs = ["rule_text.h"],
     deps = [
         "//datapath:rule",
         "//datapath:status_macros",

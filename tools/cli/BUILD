@@ -1,3 +1,5 @@
+load("//bazel:kernel_test.bzl", "kernel_test")
+
 cc_library(
     name = "commands",
     srcs = [
@@ -33,8 +35,26 @@ cc_binary(
         ":commands",
         "//datapath:rule",
         "//datapath:status_macros",
+        "//datapath/text",
         "//tools/demo",
         "@system//:absl",
         "@system//:cli11",
+    ],
+)
+
+kernel_test(
+    name = "cli_test",
+    srcs = ["cli_test.cc"],
+    data = [
+        ":flowtier",
+        "//controller:flowtierd",
+    ],
+    # Nothing here depends on the kernel's version, and each command takes a second in the VM.
+    tags = ["host_only"],
+    deps = [
+        "//proto:api",
+        "//tools/lab",
+        "@system//:absl",
+        "@system//:gtest_main",
     ],
 )

@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "datapath/status_macros.h"
+#include "datapath/text/words.h"
 #include "datapath/types.h"
 #include "tools/cli/commands.h"
 #include "tools/demo/demo.h"
@@ -72,9 +73,10 @@ class CommandLine {
       app_.parse(argc, argv);
     } catch (const CLI::Success& request) {  // For help or the version.
       return app_.exit(request);
+    } catch (const CLI::ExtrasError&) {
+      return Complain(UnexpectedWord());
     } catch (const CLI::ParseError& error) {
-      PrintDiagnostic(absl::StrCat(error.what(), "; see '", ParsedCommand(), " --help'"));
-      return kBadUsage;
+      return Complain(error.what());
     }
     if (!chosen_) {
       std::fputs(app_.help().c_str(), stderr);
@@ -238,14 +240,28 @@ class CommandLine {
   // Rule text that was not quoted arrives as several arguments.
   std::string Text() const { return absl::StrJoin(words_, " "); }
 
-  // As far as it was understood: "flowtier port".
-  std::string ParsedCommand() const {
-    std::string words = app_.get_name();
+  int Complain(const std::string& fault) const {
+    std::string command = app_.get_name();
     for (const CLI::App* app = &app_; !app->get_subcommands().empty();) {
       app = app->get_subcommands().front();
-      absl::StrAppend(&words, " ", app->get_name());
+      absl::StrAppend(&command, " ", app->get_name());
     }
-    return words;
+    PrintDiagnostic(absl::StrCat(fault, " (see '", command, " --help')"));
+    return kBadUsage;
+  }
+
+  // CLI11's own message lists the words backwards, and suggests nothing.
+  std::string UnexpectedWord() const {
+    std::vector<std::string> known;
+    for (const CLI::App* app = &app_;; app = app->get_subcommands().front()) {
+      for (const CLI::Option* option : app->get_options()) known.push_back(option->get_name());
+      if (!app->get_subcommands().empty()) continue;
+      for (const CLI::App* command : app->get_subcommands({})) known.push_back(command->get_name());
+      break;
+    }
+    const std::string word = app_.remaining(/*recurse=*/true).front();
+    return absl::StrCat("unexpected ", text::Quoted(word),
+                        text::Suggestion(word, {known.begin(), known.end()}));
   }
 
   static constexpr char kMatchHelp[] = "Fields, table=, priority=, cookie=VALUE/MASK, out_port=";

@@ -1,0 +1,312 @@
+// Drives the real CLI against a real daemon.
+
+#include <gmock/gmock.h>
+#include <google/protobuf/util/json_util.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "flowtier/v1/switch.pb.h"
+#include "tools/lab/daemon.h"
+#include "tools/lab/frame_socket.h"
+#include "tools/lab/veth.h"
+
+namespace flowtier {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+constexpr char kCli[] = "tools/cli/flowtier";
+
+lab::Argv Words(absl::string_view line) { return absl::StrSplit(line, ' ', absl::SkipEmpty()); }
+
+lab::CommandResult RunCli(lab::Argv argv, const lab::CommandOptions& options = {}) {
+  argv.insert(argv.begin(), kCli);
+  const absl::StatusOr<lab::CommandResult> result = lab::RunCommand(argv, options);
+  EXPECT_TRUE(result.ok()) << result.status();
+  return result.value_or(lab::CommandResult{.exit_status = -1});
+}
+
+TEST(CliAlone, EveryCommandHasAnExample) {
+  for (const char* command : {"status", "bridge add", "bridge del", "bridge list", "port add",
+                              "port set", "port del", "port list", "rule add", "rule del",
+                              "rule list", "rule load", "flow list", "teardown", "demo"}) {
+    const lab::CommandResult help = RunCli(Words(absl::StrCat(command, " --help")));
+    EXPECT_EQ(help.exit_status, 0) << command;
+    EXPECT_THAT(help.out, HasSubstr(absl::StrCat("Example:\n  flowtier ", command)));
+  }
+  EXPECT_THAT(RunCli({"--version"}).out, ContainsRegex("^flowtier [0-9]+\\."));
+}
+
+TEST(CliAlone, AWrongCommandLineIsNamed) {
+  for (const auto& [line, error] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"", "Usage: flowtier"},
+           {"rule", "Usage: flowtier rule"},
+           {"stats", "unexpected 'stats'; did you mean 'status'?"},
+           {"port ad p1", "unexpected 'ad'; did you mean 'add'?"},
+           {"rule load --replce -", "did you mean '--replace'?"},
+           {"port add", "DEVICE is required (see 'flowtier port add --help')"},
+           {"port add p1 --hook fast", "fast"},
+           {"port add p1 --tag 5", "--tag"},
+           {"port add p\xff", "not UTF-8"},
+           {"rule del --all tcp", "excludes"},
+           {"flow list --tier slow", "slow"},
+       }) {
+    const lab::CommandResult result = RunCli(Words(line), {.env = {"FLOWTIER_SERVER=unix:"}});
+    EXPECT_EQ(result.exit_status, 2) << line;
+    EXPECT_THAT(result.err, HasSubstr(error));
+  }
+}
+
+TEST(CliAlone, AMissingDaemonIsNamedWithTheRemedy) {
+  const absl::StatusOr<lab::TempDir> dir = lab::TempDir::Create();
+  ASSERT_TRUE(dir.ok());
+  const std::string path = dir->path() + "/api.sock";
+  const lab::CommandResult result = RunCli({"status", "--server", "unix:" + path});
+  EXPECT_EQ(result.exit_status, 1);
+  EXPECT_THAT(result.err, AllOf(HasSubstr(path), HasSubstr("start flowtierd")));
+  EXPECT_THAT(RunCli(Words("--server api.sock status")).err, HasSubstr("unix:PATH or HOST:PORT"));
+}
+
+// A daemon with the devices p1 and p2, which are not yet ports.
+class CliTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (geteuid() != 0) GTEST_SKIP() << "needs root";
+    switch_ = lab::Namespace::Create();
+    hosts_ = lab::Namespace::Create();
+    ASSERT_TRUE(switch_.ok() && hosts_.ok()) << switch_.status() << hosts_.status();
+    ASSERT_EQ(lab::AddVeth(*switch_, *hosts_, {.port = "p1", .device = "h1"}), absl::OkStatus());
+    ASSERT_EQ(lab::AddVeth(*switch_, *hosts_, {.port = "p2", .device = "h2"}), absl::OkStatus());
+    daemon_ = lab::Daemon::Start(*switch_);
+    ASSERT_TRUE(daemon_.ok()) << daemon_.status();
+  }
+
+  lab::CommandResult Run(const lab::Argv& argv, const std::string& input = "") {
+    return RunCli(argv, {.input = input, .env = {"FLOWTIER_SERVER=" + daemon_->address()}});
+  }
+
+  // The output of a command that must succeed.
+  std::string Ok(absl::string_view line, const std::string& input = "") {
+    const lab::CommandResult result = Run(Words(line), input);
+    EXPECT_EQ(result.exit_status, 0) << line << ": " << result.err;
+    return result.out;
+  }
+
+  template <typename Reply>
+  Reply Json(absl::string_view line) {
+    Reply reply;
+    const std::string json = Ok(absl::StrCat(line, " --json"));
+    EXPECT_TRUE(google::protobuf::util::JsonStringToMessage(json, &reply).ok()) << json;
+    return reply;
+  }
+
+  uint64_t Revision() { return Json<v1::GetStatusResponse>("status").revision(); }
+
+  // The message of a command that must fail and change nothing.
+  std::string Refused(absl::string_view line, const std::string& input = "") {
+    const uint64_t before = Revision();
+    const lab::CommandResult result = Run(Words(line), input);
+    EXPECT_EQ(result.exit_status, 1) << line;
+    EXPECT_EQ(result.out, "") << line;
+    EXPECT_EQ(Revision(), before) << line;
+    return result.err;
+  }
+
+  // Sends a 60-byte frame of type 0x88b5 in at p1, and waits for it to come out of p2.
+  void Forward() {
+    const auto from = lab::FrameSocket::Open(*hosts_, "h1");
+    const auto to = lab::FrameSocket::Open(*hosts_, "h2");
+    ASSERT_TRUE(from.ok() && to.ok());
+    Frame frame = {2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1, 0x88, 0xb5};
+    frame.resize(60);
+    ASSERT_EQ(from->Send(frame), absl::OkStatus());
+    ASSERT_EQ(to->Receive().status(), absl::OkStatus());
+  }
+
+  absl::StatusOr<lab::Namespace> switch_;
+  absl::StatusOr<lab::Namespace> hosts_;
+  absl::StatusOr<lab::Daemon> daemon_;
+};
+
+TEST_F(CliTest, StatusShowsEveryTier) {
+  EXPECT_THAT(Ok("status"), AllOf(HasSubstr("\nhw "), ContainsRegex("\nuser +0 +0 +- +available")));
+  EXPECT_THAT(Ok("--json status"),
+              AllOf(HasSubstr("\"boot_id\""), HasSubstr("\"packets\": \"0\"")));
+  EXPECT_EQ(RunCli({"--version"}).out,
+            "flowtier " + Json<v1::GetStatusResponse>("status").version() + "\n");
+}
+
+TEST_F(CliTest, AProxyInTheEnvironmentIsIgnored) {
+  const lab::CommandResult result = RunCli({"status", "--server", daemon_->socket_path()},
+                                           {.env = {"http_proxy=nonsense", "grpc_proxy=nonsense"}});
+  EXPECT_EQ(result.exit_status, 0);
+  EXPECT_EQ(result.err, "");
+}
+
+TEST_F(CliTest, BridgesKeepTheirPortsAndRulesApart) {
+  Ok("bridge add br1 --label zone=a");
+  Ok("bridge add br1 --may-exist");
+  Ok("--bridge br1 port add p1");
+  Ok("rule add in_port=p1 actions=flood --bridge br1");
+  EXPECT_THAT(Ok("bridge list"), ContainsRegex("\nbr1 +1 +1 +cli +zone=a\n"));
+  EXPECT_EQ(Ok("rule list"), "");
+  Ok("rule load --replace -");
+  EXPECT_THAT(Ok("rule list --bridge br1"), HasSubstr("in_port=1 actions=FLOOD"));
+
+  EXPECT_THAT(Refused("bridge add br1"), HasSubstr("br1"));
+  EXPECT_THAT(Refused("bridge del default"), HasSubstr("default"));
+  EXPECT_THAT(Refused("rule list --bridge br2"), HasSubstr("br2"));
+  EXPECT_THAT(Refused("rule add actions=p1"), HasSubstr("'p1'"));
+  EXPECT_THAT(Refused("port add p1 --may-exist"), HasSubstr("is in bridge 'br1'"));
+  Ok("bridge del br1");
+  EXPECT_EQ(Json<v1::ListPortsResponse>("port list").ports_size(), 0);
+}
+
+TEST_F(CliTest, APortKeepsTheSettingsThatAreNotGiven) {
+  EXPECT_EQ(Ok("port add --label a=1 --label b=x=y p1 --number 7 --fail host"),
+            "p1 is port 7, on the tc hook\n");
+  Ok("port add p1 --may-exist");
+  Ok("port set p1 --label c=3 --remove-label a");
+  EXPECT_THAT(Ok("port list"), ContainsRegex("\ndefault +7 +p1 +up +tc .* host .* b=x=y,c=3\n"));
+  EXPECT_THAT(Ok("port add p2 --number local"), HasSubstr("port LOCAL"));
+  Ok("port del p1");
+  EXPECT_THAT(Ok("port list"), AllOf(Not(HasSubstr("p1")), HasSubstr("p2")));
+}
+
+TEST_F(CliTest, AWarningDoesNotFailTheCommand) {
+  const lab::CommandResult result = Run(Words("port add p1 --hook xdp"));
+  EXPECT_EQ(result.exit_status, 0);
+  EXPECT_THAT(result.out, HasSubstr("xdp hook"));
+  EXPECT_THAT(result.err, StartsWith("flowtier: warning: p1: "));
+}
+
+TEST_F(CliTest, ABadPortChangesNothing) {
+  Ok("port add p1");
+  EXPECT_THAT(Refused("port add p1"), HasSubstr("p1"));
+  EXPECT_THAT(Refused("port add p3"), HasSubstr("p3"));
+  EXPECT_THAT(Refused("port add p2 --number 1"), HasSubstr("p1"));
+  EXPECT_THAT(Refused("port add p2 --number 0"), HasSubstr("1 to 65279"));
+  EXPECT_THAT(Refused("port add p2 --label a"), HasSubstr("KEY=VALUE"));
+  EXPECT_THAT(Refused("port set p2 --fail host"), HasSubstr("no port named 'p2'"));
+  EXPECT_THAT(Refused("port del p2"), HasSubstr("no port named 'p2'"));
+
+  ASSERT_EQ(switch_->Ip({"address add 192.0.2.1/24 dev p2"}), absl::OkStatus());
+  EXPECT_THAT(Refused("port add p2"), HasSubstr("force"));
+  Ok("port add p2 --force");
+}
+
+TEST_F(CliTest, NamesCannotDriveTheTerminal) {
+  Ok("port add p1 --label note=\x1b[2J\xc2\x9b\xc3\xa9");
+  EXPECT_THAT(Ok("port list"), EndsWith("note=\\x1b[2J\\xc2\\x9b\xc3\xa9\n"));
+}
+
+TEST_F(CliTest, RulesAreAddedSelectedAndDeleted) {
+  Ok("rule add priority=1,tcp actions=1");
+  EXPECT_THAT(Ok("rule add priority=1,tcp actions=2"), StartsWith("0 added, 1 changed"));
+  Ok("rule load -", "priority=2,tcp,tp_dst=80 actions=3\ncookie=7,arp actions=4\nudp actions=5");
+  EXPECT_EQ(Ok("rule list tcp"),
+            "table=0, n_packets=0, n_bytes=0, priority=2,tcp,tp_dst=80 actions=output:3\n"
+            "table=0, n_packets=0, n_bytes=0, priority=1,tcp actions=output:2\n");
+  EXPECT_THAT(Ok("rule del --strict tcp"), StartsWith("0 removed"));
+  EXPECT_EQ(Ok("rule del --strict priority=1,tcp"), "1 removed\n");
+  EXPECT_EQ(Json<v1::WriteResponse>("rule del cookie=7/-1").removed(), 1);
+  EXPECT_EQ(Ok("rule del --all"), "2 removed\n");
+}
+
+TEST_F(CliTest, BadRulesChangeNothing) {
+  Ok("rule add arp actions=flood");
+  EXPECT_THAT(Refused("rule add tp_dst=80 actions=drop"), HasSubstr("tp_dst needs"));
+  EXPECT_THAT(Refused("rule del"), HasSubstr("--all"));
+  EXPECT_THAT(Refused("rule del ,"), HasSubstr("--all"));
+  EXPECT_THAT(Refused("rule del apr"), HasSubstr("did you mean 'arp'"));
+  EXPECT_THAT(Refused("rule load --replace -", "ip actions=1\n\nip actions=normal\n"),
+              HasSubstr("<stdin>:3: the Open vSwitch action 'normal'"));
+  EXPECT_THAT(Refused("rule load --replace missing.txt"), HasSubstr("missing.txt: No such file"));
+  EXPECT_THAT(Refused("rule load --replace ."), HasSubstr("Is a directory"));
+  EXPECT_THAT(Refused("rule load --replace /dev/zero"), HasSubstr("not text"));
+}
+
+TEST_F(CliTest, AListLoadsBackWithoutLosingCounters) {
+  Ok("port add p1");
+  Ok("port add p2");
+  const std::string file = daemon_->state_dir() + "/../rules.txt";
+  ASSERT_EQ(
+      lab::WriteFile(file,
+                     "in_port=p1,dl_type=0x88b5 actions=output:p2\n"
+                     "table=3,cookie=9,pin=user,tcp6,tcp_flags=+syn actions=mod_tp_dst:1,host\n"),
+      absl::OkStatus());
+  Ok("rule load " + file);
+  Forward();
+  const std::string listed = Ok("rule list");
+  EXPECT_THAT(listed, HasSubstr("n_packets=1, n_bytes=60"));
+  EXPECT_EQ(Ok("rule load --replace -", listed), "0 added, 0 changed, 0 removed, 2 unchanged\n");
+  EXPECT_EQ(Ok("rule list"), listed);
+
+  EXPECT_THAT(Ok("rule load --replace --dry-run -", "ip actions=drop"),
+              StartsWith("1 added, 0 changed, 2 removed"));
+  EXPECT_EQ(Ok("rule list"), listed);
+  EXPECT_THAT(Ok("rule load --replace -", ""), HasSubstr("2 removed"));
+  EXPECT_EQ(Ok("rule list"), "");
+}
+
+TEST_F(CliTest, FlowsShowTheirTierAndWhyNoFasterOne) {
+  Ok("port add p1");
+  Ok("port add p2");
+  Ok("rule add in_port=p1,dl_type=0x88b5 actions=mod_dl_src:2:0:0:0:0:9,p2");
+  Forward();
+  ASSERT_TRUE(lab::WaitFor([&] { return !Ok("flow list --tier tc-bpf").empty(); }));
+  EXPECT_THAT(Ok("flow list"),
+              AllOf(StartsWith("tier=tc-bpf, bridge=default, port=p1, n_packets=1, n_bytes=60"),
+                    HasSubstr("dl_type=0x88b5"), HasSubstr("02:00:00:00:00:09->dl_src,output:2\n"),
+                    HasSubstr("\n    not in xdp: ")));
+  EXPECT_EQ(Json<v1::ListFlowsResponse>("flow list --tier user").flows_size(), 0);
+}
+
+TEST_F(CliTest, OwnersSeeEachOthersRulesButDoNotTouchThem) {
+  Ok("--owner agent rule add ip actions=1");
+  Ok("rule add arp actions=2");
+  EXPECT_EQ(Json<v1::ListRulesResponse>("rule list").rules_size(), 2);
+  EXPECT_THAT(Ok("rule list --owner cli"), AllOf(HasSubstr("arp"), Not(HasSubstr(",ip"))));
+  EXPECT_THAT(Refused("rule load -", "# Mine.\nudp actions=3\nip actions=3\n"),
+              AllOf(HasSubstr("<stdin>:3: "), HasSubstr("agent")));
+  EXPECT_EQ(Ok("rule del ip"), "0 removed: owner 'cli' has no such rule\n");
+  EXPECT_THAT(Ok("rule load --replace -"), HasSubstr("1 removed"));
+  Ok("rule add --force ip actions=3");
+  EXPECT_EQ(Ok("rule list --owner agent"), "");
+}
+
+TEST_F(CliTest, AFileTooLargeForOneMessageIsStillOneWrite) {
+  constexpr int kRules = 25000;
+  std::string rules;
+  for (int i = 0; i < kRules; ++i) {
+    absl::StrAppend(&rules, "tcp6,ipv6_src=fd00::/16,ipv6_dst=fd01::/16,tp_dst=", i,
+                    " actions=1\n");
+  }
+  Ok("--owner agent rule add arp actions=1");
+  EXPECT_THAT(Refused("rule load -", rules + "arp actions=2"),
+              HasSubstr(absl::StrCat("<stdin>:", kRules + 1, ": ")));
+  EXPECT_THAT(Ok("rule load -", rules), StartsWith(absl::StrCat(kRules, " added")));
+  EXPECT_EQ(std::ranges::count(Ok("rule list tcp6"), '\n'), kRules);
+}
+
+TEST_F(CliTest, TeardownRemovesEveryOwnersEntities) {
+  Ok("port add p1 --owner agent");
+  Ok("rule add actions=drop");
+  EXPECT_THAT(Refused("teardown --owner agent"), HasSubstr("removes everything"));
+  EXPECT_THAT(Ok("teardown"), EndsWith(": 2\n"));
+  EXPECT_THAT(Ok("status"), HasSubstr("ports: 0, rules: 0"));
+}
+
+}  // namespace
+}  // namespace flowtier

@@ -81,6 +81,9 @@ absl::StatusOr<Connection> Connect(const Namespace& from, const Namespace& to,
   RETURN_IF_ERROR(Check(getsockname(listener.get(), peer.get(), &size), "getsockname"));
 
   ASSIGN_OR_RETURN(Fd sender, from.Socket(peer.family(), kType));
+  // Results should not depend on the machine's default: BBR paces with timers, which then set the
+  // rate. A kernel without CUBIC keeps what it has.
+  SetOption(sender, IPPROTO_TCP, TCP_CONGESTION, "cubic").IgnoreError();
   const auto dial = [&] { return connect(sender.get(), peer.get(), size); };
   const auto answer = [&] {
     return accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);

@@ -1,0 +1,33 @@
+// The API's streaming calls, behind plain types so that tests need not compile gRPC's headers.
+//
+// Each ends with DEADLINE_EXCEEDED rather than hang, and is cancelled when destroyed.
+
+#ifndef FLOWTIER_TESTS_SYSTEM_CALLS_H_
+#define FLOWTIER_TESTS_SYSTEM_CALLS_H_
+
+#include <functional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "tools/client/client.h"
+
+namespace flowtier {
+
+// Each call of it gives the next reply, or the error that ended the stream.
+template <typename Reply>
+using Replies = std::function<absl::StatusOr<Reply>()>;
+
+// Both return once the daemon has taken up the call.
+Replies<v1::WatchResponse> Watch(const Client& client, const v1::WatchRequest& request = {});
+Replies<v1::PacketIn> ReceivePackets(const Client& client,
+                                     const v1::ReceivePacketsRequest& request = {});
+
+// Sends `parts` in one WriteStream, and then closes it, or cancels it if `go_ahead` says no.
+absl::StatusOr<v1::WriteResponse> WriteInParts(const Client& client,
+                                               const std::vector<v1::WriteRequest>& parts,
+                                               absl::FunctionRef<bool()> go_ahead);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_TESTS_SYSTEM_CALLS_H_

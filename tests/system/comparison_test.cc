@@ -1,0 +1,152 @@
+// Random pipelines mean the same in every tier as they do in Open vSwitch.
+//
+// FLOWTIER_TEST_SEEDS=N runs N seeds, and FLOWTIER_TEST_FIRST_SEED=N starts with that one.
+
+#include <algorithm>
+#include <cstdlib>
+#include <iostream>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "tests/system/fixture.h"
+#include "tests/system/open_vswitch.h"
+#include "tests/system/scenario.h"
+
+namespace flowtier {
+namespace {
+
+int FromEnvironment(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoi(text);
+}
+
+std::vector<PortFrame> WithNumber(const std::vector<PortFrame>& frames, uint32_t number) {
+  std::vector<PortFrame> found;
+  std::ranges::copy_if(frames, std::back_inserter(found),
+                       [&](const PortFrame& output) { return NumberOf(output.frame) == number; });
+  return found;
+}
+
+testing::AssertionResult SameOutputs(const Scenario& scenario, const std::vector<PortFrame>& ours,
+                                     const std::vector<PortFrame>& theirs) {
+  if (ours == theirs) return testing::AssertionSuccess();
+  std::vector<PortFrame> odd;
+  std::ranges::set_symmetric_difference(ours, theirs, std::back_inserter(odd));
+  const uint32_t number = NumberOf(odd[0].frame);
+  if (number >= scenario.frames.size()) {
+    return testing::AssertionFailure() << "nobody sent\n" << FormatFrames({odd[0]});
+  }
+  return testing::AssertionFailure()
+         << odd.size() << " outputs differ. The first comes from frame " << number << ":\n"
+         << FormatFrames({scenario.frames[number]}) << "flowtier sent:\n"
+         << FormatFrames(WithNumber(ours, number)) << "Open vSwitch sent:\n"
+         << FormatFrames(WithNumber(theirs, number));
+}
+
+class ComparisonTest : public PlacementTest {
+ protected:
+  static void TearDownTestSuite() { reference_.reset(); }
+
+  // Returns how many packets each tier carried once the flows had been placed.
+  lab::TierPackets Compare(uint32_t seed) {
+    const Scenario scenario = RandomScenario(seed);
+    SCOPED_TRACE(absl::StrCat("seed ", seed, ", with the rules\n", scenario.rules));
+    const Outcome& expected = Expected(seed, scenario);
+    SetRules("");  // So that no rule brings counters from the last seed.
+    SetRules(scenario.rules);
+
+    // The first pass makes the flows. A frame may miss again in a later one, if the flow that took
+    // it was dropped for a new one, and its first packet is on no flow's account.
+    constexpr uint64_t kMaxPasses = 4;
+    for (uint64_t pass = 1;; ++pass) {
+      const lab::TierPackets listed_before = PacketsOfPlacedFlows();
+      const lab::TierPackets before = Packets();
+      EXPECT_TRUE(SameOutputs(scenario, Exchange(scenario.frames, expected.outputs.size()),
+                              expected.outputs))
+          << "in pass " << pass;
+      if (!HasFailure()) ExpectCounts(expected, pass);
+      lab::TierPackets carried = Packets() - before;
+      EXPECT_EQ(carried.Total(), scenario.frames.size());
+      if (HasFailure()) return {};
+      if (pass == 1) continue;
+
+      const lab::TierPackets listed = PacketsOfPlacedFlows() - listed_before;
+      if (listed.by_tier == carried.by_tier || pass == kMaxPasses) {
+        EXPECT_EQ(carried.by_tier, listed.by_tier) << "the status and the flow list disagree";
+        return carried;
+      }
+    }
+  }
+
+ private:
+  struct Reference {
+    OpenVswitch ovs;
+    std::map<uint32_t, Outcome> by_seed;
+  };
+
+  static const Outcome& Expected(uint32_t seed, const Scenario& scenario) {
+    if (reference_ == nullptr) reference_ = std::make_unique<Reference>();
+    if (!reference_->by_seed.contains(seed))
+      reference_->by_seed[seed] = reference_->ovs.Run(scenario);
+    return reference_->by_seed[seed];
+  }
+
+  void ExpectCounts(const Outcome& expected, uint64_t passes) const {
+    const std::map<uint64_t, Counts> ours = CountsByCookie();
+    ASSERT_EQ(ours.size(), expected.counts.size());
+    for (const auto& [cookie, once] : expected.counts) {
+      ASSERT_EQ(ours.at(cookie), (Counts{once.packets * passes, once.bytes * passes}))
+          << "for cookie " << cookie << " after pass " << passes;
+    }
+  }
+
+  // A flow is placed once every faster tier has given its reason not to run it.
+  static bool IsPlaced(const v1::Flow& flow) {
+    return std::ranges::all_of(kAllTiers, [&](TierKind tier) {
+      return tier >= static_cast<TierKind>(flow.tier()) || !RefusalOf(flow, TierName(tier)).empty();
+    });
+  }
+
+  // Waits until every flow is placed, and sums their counters by the tier that they are in.
+  lab::TierPackets PacketsOfPlacedFlows() const {
+    std::vector<v1::Flow> flows;
+    Eventually("every flow is placed",
+               [&] { return std::ranges::all_of(flows = Flows(), IsPlaced); });
+    lab::TierPackets packets;
+    for (const TierKind tier : kAllTiers) packets.by_tier[TierName(tier)] = 0;
+    for (const v1::Flow& flow : flows) packets.by_tier[TierOf(flow)] += flow.counters().packets();
+    return packets;
+  }
+
+  static inline std::unique_ptr<Reference> reference_;
+};
+
+TEST_P(ComparisonTest, RandomPipelinesGiveTheFramesAndCountersOfOpenVswitch) {
+  AddHosts(kScenarioPorts);
+  const int first = FromEnvironment("FLOWTIER_TEST_FIRST_SEED", 1);
+  const int seeds = FromEnvironment("FLOWTIER_TEST_SEEDS", Scaled(40, 4));
+  lab::TierPackets carried;
+  for (int seed = first; seed < first + seeds; ++seed) {
+    carried += Compare(seed);
+    if (HasFailure()) return;
+  }
+
+  std::cout << carried.Total() << " packets of placed flows: " << carried.FormatShares() << "\n";
+  const std::vector<std::string>& tiers = GetParam().tiers;
+  for (const std::string& tier : tiers) {
+    EXPECT_GT(carried.Percent(tier), 50.0 / tiers.size()) << tier;
+  }
+}
+
+const Placement kBothBpfTiers = {
+    "MixedHooks", {"xdp", "tc-bpf"}, {v1::HOOK_XDP, v1::HOOK_XDP, v1::HOOK_XDP, v1::HOOK_TC}};
+
+INSTANTIATE_PLACEMENTS(ComparisonTest,
+                       testing::Values(kUserAtXdp, kUserAtTc, kXdp, kTcBpf, kBothBpfTiers));
+
+}  // namespace
+}  // namespace flowtier

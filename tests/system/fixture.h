@@ -1,0 +1,145 @@
+// The fixture of every system test: a real flowtierd, with hosts on numbered ports.
+//
+//   TEST_P(EveryTierTest, Forwards) {
+//     AddHosts(2);
+//     SetRules("in_port=1 actions=output:2");
+//     ExpectCarried(tier(), {1, frame}, {{2, frame}});
+//   }
+//
+// A helper that cannot do its job fails the test and ends it.
+
+#ifndef FLOWTIER_TESTS_SYSTEM_FIXTURE_H_
+#define FLOWTIER_TESTS_SYSTEM_FIXTURE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "datapath/types.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/system/must.h"
+#include "tests/system/requests.h"
+#include "tests/system/testbed.h"
+#include "tests/system/traffic.h"
+#include "tools/lab/tier_packets.h"
+
+namespace flowtier {
+
+// A way to run the switch that puts its flows in certain tiers.
+struct Placement {
+  std::string name;
+  std::vector<std::string> tiers;  // All that the daemon may use; with none, it has its default.
+  std::vector<v1::Hook> hooks;     // The ports take these in turn.
+};
+
+inline const Placement kUserAtXdp = {"UserAtXdpHook", {"user"}, {v1::HOOK_XDP}};
+inline const Placement kUserAtTc = {"UserAtTcHook", {"user"}, {v1::HOOK_TC}};
+inline const Placement kXdp = {"Xdp", {"xdp"}, {v1::HOOK_XDP}};
+inline const Placement kTcBpf = {"TcBpf", {"tc-bpf"}, {v1::HOOK_TC}};
+inline const std::vector<Placement> kEveryTier = {kUserAtXdp, kUserAtTc, kXdp, kTcBpf};
+
+inline const Placement kDefaults = {"Defaults", {}, {v1::HOOK_AUTO}};
+inline const Placement kXdpHooks = {"XdpHooks", {}, {v1::HOOK_XDP}};
+inline const Placement kMixedHooks = {"MixedHooks", {}, {v1::HOOK_XDP, v1::HOOK_TC}};
+
+// For googletest's test names and messages.
+void PrintTo(const Placement& placement, std::ostream* out);
+void PrintTo(const Counts& counts, std::ostream* out);
+
+std::string TierOf(const v1::Flow& flow);
+
+// Why `tier` does not run the flow, or "".
+std::string RefusalOf(const v1::Flow& flow, const std::string& tier);
+
+struct HostOptions {
+  std::optional<v1::Hook> hook;           // Unset means the placement's.
+  std::optional<lab::Offloads> offloads;  // Unset means those that suit the hook.
+  bool ip = false;                        // See HostKind.
+  int mtu = 1500;
+  int queues = 1;
+  v1::FailMode fail_mode = v1::FAIL_MODE_DROP;
+};
+
+class SwitchTest : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  // Gives the test an empty switch, in place of any that it has.
+  void Start(const Placement& placement, const Flags& more_flags = {});
+
+  Testbed& testbed() const { return *testbed_; }
+  const lab::Namespace& switch_ns() const { return testbed_->ns(); }
+  const Client& api() const { return testbed_->api(); }
+
+  // Hosts are numbered from 1, as are their ports. PlugHost makes the veth but not the port.
+  const Host& PlugHost(const HostOptions& options = {});
+  void AddHosts(int count, const HostOptions& options = {});
+  const Host& host(int number) const { return *hosts_.at(number - 1); }
+  v1::Hook HookOf(int number) const;
+  v1::PortStatus AddPort(const std::string& device, const PortOptions& options);
+
+  // Change devices, which also keeps this test's hosts from being passed on.
+  void Ip(const lab::Namespace& ns, const std::vector<std::string>& commands);
+  void Ethtool(const lab::Namespace& ns, const std::string& arguments);
+
+  v1::WriteResponse Write(const v1::WriteRequest& request, Caller caller = Caller()) const;
+  void SetRules(const std::string& text, Caller caller = Caller()) const;
+
+  // Both count from Start.
+  lab::TierPackets Packets() const;
+  std::map<std::string, uint64_t> Drops() const;  // Only the reasons that have occurred.
+
+  std::map<uint64_t, Counts> CountsByCookie() const;
+  std::vector<v1::Flow> Flows() const;
+  v1::PortStatus StatusOf(const std::string& port) const;
+
+  // Sends frames from silent hosts. Returns what came out, sorted, once the switch has dealt with
+  // them all and at least `expected` have arrived or its patience is at an end.
+  std::vector<PortFrame> Exchange(absl::Span<const PortFrame> inputs, size_t expected) const;
+
+  // Sends `input` as its flow's first packet, and again until `tier` has carried it. Each time,
+  // exactly `expected` must come out. Returns how often it was sent.
+  uint64_t ExpectCarried(const std::string& tier, const PortFrame& input,
+                         std::vector<PortFrame> expected, Caller caller = Caller()) const;
+
+ private:
+  void Release();
+
+  std::unique_ptr<Testbed> testbed_;
+  Placement placement_;
+  v1::GetStatusResponse at_start_;
+  std::vector<const Host*> hosts_;
+  bool devices_changed_ = false;
+};
+
+// Runs each test in each placement that its suite is instantiated with.
+class PlacementTest : public SwitchTest, public testing::WithParamInterface<Placement> {
+ protected:
+  void SetUp() override;
+
+  const std::string& tier() const { return GetParam().tiers.at(0); }
+};
+
+#define INSTANTIATE_PLACEMENTS(suite, placements) \
+  INSTANTIATE_TEST_SUITE_P(, suite, placements, testing::PrintToStringParamName())
+
+// Runs each test with one placement.
+template <const Placement& kPlacement>
+class StartedTest : public SwitchTest {
+ protected:
+  void SetUp() override {
+    SwitchTest::SetUp();
+    if (!IsSkipped()) Start(kPlacement);
+  }
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_TESTS_SYSTEM_FIXTURE_H_

@@ -1,0 +1,26 @@
+// The match and the actions of one random rule.
+
+#ifndef FLOWTIER_TESTS_SYSTEM_RANDOM_RULE_H_
+#define FLOWTIER_TESTS_SYSTEM_RANDOM_RULE_H_
+
+#include <optional>
+#include <string>
+
+#include "tests/system/dice.h"
+#include "tools/frames/frames.h"
+
+namespace flowtier {
+
+// A frame to be built, and the port that it comes in by.
+struct Arrival {
+  int port = 1;
+  FrameSpec spec;
+};
+
+// "MATCH actions=ACTIONS", where the match takes in `target`, or every frame if there is none.
+// The actions end by going to `next_table`, if that is set.
+std::string RandomRule(Dice& dice, const Arrival* target, std::optional<int> next_table);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_TESTS_SYSTEM_RANDOM_RULE_H_

@@ -1,0 +1,42 @@
+#include "tests/system/stack_listener.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "absl/time/clock.h"
+#include "tests/system/traffic.h"
+#include "tools/lab/socket_address.h"
+#include "tools/lab/wait.h"
+
+namespace flowtier {
+namespace {
+
+constexpr uint16_t kPort = 6700;
+
+}  // namespace
+
+StackListener::StackListener(const lab::Namespace& ns)
+    : socket_(Must(ns.Socket(AF_INET, SOCK_DGRAM))) {
+  lab::SocketAddress any = Must(lab::SocketAddress::Parse("0.0.0.0", kPort));
+  Must(lab::Check(bind(socket_.get(), any.get(), any.size()), "bind"));
+}
+
+Frame StackListener::Datagram(uint32_t number) {
+  return Numbered({.eth_dst = "ff:ff:ff:ff:ff:ff",
+                   .src = "0.0.0.0",
+                   .dst = "255.255.255.255",
+                   .dst_port = kPort,
+                   .payload = ""},
+                  number);
+}
+
+uint32_t StackListener::Receive(Caller caller) const {
+  if (!lab::Await(socket_, POLLIN, absl::Now() + lab::kPatience)) {
+    Must(absl::DeadlineExceededError("nothing reached the host's stack"), caller);
+  }
+  uint32_t number = 0;
+  Must(lab::Check(recv(socket_.get(), &number, sizeof(number), 0), "recv"), caller);
+  return number;
+}
+
+}  // namespace flowtier

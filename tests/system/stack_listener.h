@@ -1,0 +1,32 @@
+// A UDP socket in the switch's namespace, to tell which frames reach the host's own stack.
+
+#ifndef FLOWTIER_TESTS_SYSTEM_STACK_LISTENER_H_
+#define FLOWTIER_TESTS_SYSTEM_STACK_LISTENER_H_
+
+#include <cstdint>
+#include <string>
+
+#include "tests/system/must.h"
+#include "tools/frames/frames.h"
+#include "tools/lab/namespace.h"
+#include "tools/lab/posix.h"
+
+namespace flowtier {
+
+class StackListener {
+ public:
+  explicit StackListener(const lab::Namespace& ns);
+
+  // A numbered datagram for it. Being a broadcast from nobody, it needs no address on the device.
+  static Frame Datagram(uint32_t number);
+
+  // The number of the next datagram.
+  uint32_t Receive(Caller caller = Caller()) const;
+
+ private:
+  lab::Fd socket_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_TESTS_SYSTEM_STACK_LISTENER_H_

@@ -1,0 +1,65 @@
+// A daemon that cannot start says why.
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tests/system/fixture.h"
+#include "tools/lab/daemon.h"
+#include "tools/lab/temp_dir.h"
+
+namespace flowtier {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+class StartupTest : public SwitchTest {
+ protected:
+  // Runs a daemon that must fail, after `prefix` if there is one, and returns its standard error.
+  static std::string Complaint(const Flags& flags, lab::Argv prefix = {}) {
+    const lab::TempDir dir = Must(lab::TempDir::Create());
+    lab::Argv argv = std::move(prefix);
+    argv.insert(argv.end(),
+                {Must(lab::FindDaemon()), "--listen", "unix:" + dir.path() + "/api.sock",
+                 "--state-dir", dir.path() + "/state"});
+    argv.insert(argv.end(), flags.begin(), flags.end());
+    return ComplaintOf(argv);
+  }
+
+  static std::string ComplaintOf(const lab::Argv& argv) {
+    const lab::CommandResult result = Must(Must(lab::Namespace::Create()).Run(argv));
+    EXPECT_GT(result.exit_status, 0);
+    EXPECT_LT(result.exit_status, 128) << "it crashed";
+    return result.err;
+  }
+};
+
+TEST_F(StartupTest, BadFlagIsNamed) {
+  EXPECT_THAT(Complaint({"--frobnicate"}), HasSubstr("--frobnicate"));
+  EXPECT_THAT(Complaint({"--tiers", "xdp,warp"}), AllOf(HasSubstr("warp"), HasSubstr("tc-bpf")));
+  EXPECT_THAT(Complaint({"--bpf-flows", "many"}), HasSubstr("--bpf-flows"));
+  EXPECT_THAT(Complaint({"--worker-cpus", "0,9999"}), HasSubstr("9999"));
+}
+
+TEST_F(StartupTest, MissingPrivilegeIsNamedWithTheRemedy) {
+  EXPECT_THAT(Complaint({}, {"setpriv", "--bounding-set=-all", "--inh-caps=-all"}),
+              AllOf(HasSubstr("CAP_NET_ADMIN"), HasSubstr("root")));
+}
+
+TEST_F(StartupTest, SecondDaemonTakesNeitherTheSocketNorTheStateOfTheFirst) {
+  Start(kDefaults);
+  const std::string boot_id = Must(api().GetStatus()).boot_id();
+  const lab::Daemon& first = testbed().daemon();
+  const lab::TempDir dir = Must(lab::TempDir::Create());
+  const std::string program = Must(lab::FindDaemon());
+  EXPECT_THAT(ComplaintOf({program, "--listen", first.address(), "--state-dir", dir.path()}),
+              HasSubstr(first.socket_path()));
+  EXPECT_THAT(ComplaintOf({program, "--listen", "unix:" + dir.path() + "/api.sock", "--state-dir",
+                           first.state_dir()}),
+              HasSubstr(first.state_dir()));
+  EXPECT_EQ(Must(Must(Client::Connect(first.address())).GetStatus()).boot_id(), boot_id);
+}
+
+}  // namespace
+}  // namespace flowtier

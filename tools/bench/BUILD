@@ -67,6 +67,7 @@ cc_binary(
         "tcp_rate.cc",
         "tcp_rate.h",
     ],
+    data = ["//controller:flowtierd"],
     deps = [
         ":closed_loop",
         ":comparison",

@@ -1,3 +1,5 @@
+load("//bazel:bpf.bzl", "bpf_skeleton")
+
 cc_library(
     name = "layout",
     hdrs = ["layout.h"],
@@ -5,4 +7,11 @@ cc_library(
         "//datapath:__subpackages__",
         "//offload:__subpackages__",
     ],
+)
+
+bpf_skeleton(
+    name = "ft_switch",
+    src = "switch.bpf.c",
+    hdrs = glob(["*.h"]),
+    visibility = ["//offload:__subpackages__"],
 )

@@ -25,6 +25,8 @@ enum {
 
   FT_FRAG_ANY = 1,
   FT_FRAG_LATER = 2,
+
+  FT_SEGMENT_FLAGS = 0x89,  // TCP's CWR, PSH and FIN, which segmentation gives to one segment only.
 };
 
 // A packet's headers, or a mask over them. Fields are big-endian, and zero if the packet lacks
@@ -77,6 +79,7 @@ enum {
 
   FT_MAX_SOCKETS = 16384,
   FT_MAX_PUNT_QUEUES = 256,  // The punt device's sockets come first in the socket map.
+  FT_PUNT_PORT = 0,  // Its place in the port table, which gives the index of the kernel's end.
 
   // Longer frames reach the workers through a packet socket on the punt device.
   FT_MAX_SOCKET_FRAME = 1784,
@@ -88,7 +91,7 @@ enum {
 enum ft_port_flag {
   FT_PORT_UP = 1 << 0,
   FT_PORT_FAIL_HOST = 1 << 1,    // With no daemon, misses go to the host's stack.
-  FT_PORT_XDP = 1 << 2,          // The port has the XDP hook, as well as the tc one.
+  FT_PORT_XDP = 1 << 2,          // It has the XDP hook, as well as the tc one.
   FT_PORT_XDP_GENERIC = 1 << 3,  // ... in generic mode, which also sees what tc sends to the host.
   FT_PORT_PEER = 1 << 4,         // Frames for peer_mac may go straight into the peer's namespace.
 };
@@ -135,6 +138,12 @@ struct ft_flow {
   __u64 bytes;
 };
 
+// Each bucket is the index of its first flow. They come in pairs because an array map pads its
+// elements to eight bytes.
+struct ft_bucket_pair {
+  __u32 first[2];
+};
+
 // The rest of a flow's key, in a parallel array that narrow masks never touch.
 struct ft_flow_wide {
   __u64 key[FT_WIDE_WORDS];
@@ -146,11 +155,12 @@ enum ft_target {
   FT_TARGET_HOST,
 };
 
-// Set in a flow's first step.
-enum ft_flow_flag {
+// The first three are for the whole flow, and are read from its first step.
+enum ft_step_flag {
   FT_RUN_AT_XDP = 1 << 0,
   FT_RUN_AT_TC = 1 << 1,
-  FT_PER_SEGMENT = 1 << 2,  // Matches TCP flags that differ between a GSO buffer's segments.
+  FT_PER_SEGMENT = 1 << 2,   // Matches some of FT_SEGMENT_FLAGS.
+  FT_FALL_THROUGH = 1 << 3,  // The last step, to the host, with no edit in it or before it.
 };
 
 enum ft_edit {
@@ -176,7 +186,7 @@ struct ft_step {
   __u8 edits;
   __u8 vlan_pops;
   __u8 vlan_pushes;
-  __u8 unused;
+  __s8 growth;  // Of the frame since it arrived, not counting an outer tag, which MTUs allow for.
   __u8 tos_keep;
   __u8 tos_set;
   __u8 ttl_keep;
@@ -239,12 +249,6 @@ struct ft_config {
   __u32 cookie;  // Random. Marks a packet that is already on its way to the host's stack.
   __u32 netns;   // The inode of the switch's network namespace.
   __u32 unused;
-};
-
-// Changes while they run.
-struct ft_state {
-  __u32 punt_ifindex;
-  __u32 egress_map_id;
 };
 
 // NOLINTEND(modernize-*,performance-enum-size)

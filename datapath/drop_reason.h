@@ -4,6 +4,7 @@
 #define FLOWTIER_DATAPATH_DROP_REASON_H_
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace flowtier {

@@ -93,6 +93,14 @@ struct Rule {
 
 using RulePtr = std::shared_ptr<const Rule>;
 
+inline RulePtr MakeRule(RuleSpec spec, std::string owner = "", absl::Time created = {}) {
+  auto rule = std::make_shared<Rule>();
+  rule->spec = std::move(spec);
+  rule->owner = std::move(owner);
+  rule->created = created;
+  return rule;
+}
+
 }  // namespace flowtier
 
 #endif  // FLOWTIER_DATAPATH_RULE_H_

@@ -36,8 +36,6 @@ class Translator {
     key_.in_port = htons(Raw(in_port));
     consulted_.in_port = 0xffff;
     consulted_.eth_type = 0xffff;
-    // A flow's key has the port's id, and so no bearing on a rule's port number.
-    verdict_.rewritten.in_port = 0xffff;
   }
 
   // Runs `actions`, and then the tables that they lead to.

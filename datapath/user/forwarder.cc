@@ -40,13 +40,15 @@ void Forwarder::Miss(Packet& packet, const FlowKey& key, PortId in_port) {
   Translation translation = Translate(*pipeline_, key);
   const auto flow = std::make_shared<const Flow>(
       Flow{key, context_.masks.Fit(in_port, translation.mask), std::move(translation.verdict)});
-  context_.ledger.Credit(in_port, flow->verdict, {1, packet.length});
-  RunSteps(flow->verdict.steps, packet);
-
-  if (cache_.Size() == kMaxFlows) return;
   auto owned = std::make_unique<CachedFlow>(flow, pipeline_->Generation(), index_);
   CachedFlow* cached = owned.get();  // Its owner frees it only after having this thread evict it.
-  if (context_.inbox.Offer(std::move(owned))) cache_.Insert(cached);
+  cached->Count(packet.length);
+  if (cache_.Size() < kMaxFlows && context_.inbox.Offer(std::move(owned))) {
+    cache_.Insert(cached);
+  } else {
+    context_.ledger.Credit(in_port, flow->verdict, {1, packet.length});
+  }
+  RunSteps(flow->verdict.steps, packet);
 }
 
 void Forwarder::Inject(Packet packet, const std::string& bridge_name, PortNumber in_port,

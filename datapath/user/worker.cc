@@ -133,9 +133,10 @@ void Worker::Receive(Packet packet, PortId port) {
 
 void Worker::Send(const Step& step, const Packet& packet, bool last) {
   const bool to_host = step.target == Step::Target::kHost;
-  ft_punt_trailer trailer = {.cookie = cookie_,
-                             .port = Raw(step.port),
-                             .target = to_host ? FT_TARGET_HOST : FT_TARGET_PORT};
+  ft_punt_trailer trailer = {
+      .cookie = cookie_,
+      .port = Raw(step.port),
+      .target = static_cast<uint16_t>(to_host ? FT_TARGET_HOST : FT_TARGET_PORT)};
   if (packet.length > FT_MAX_SOCKET_FRAME) {
     std::array<iovec, 2> parts = {{{packet.data, packet.length}, {&trailer, sizeof(trailer)}}};
     const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};

@@ -82,13 +82,14 @@ absl::StatusOr<Workers::Socket> Workers::AddQueue(PortId port, int ifindex, uint
   return Open(worker, port, ifindex, queue, false);
 }
 
-absl::StatusOr<std::vector<Workers::Socket>> Workers::AddPuntDevice(int ifindex) {
-  std::vector<Socket> sockets;
+absl::StatusOr<std::vector<int>> Workers::AddPuntDevice(int ifindex) {
+  std::vector<int> sockets;
   for (uint32_t queue = 0; queue < Count(); ++queue) {
     Worker& worker = *workers_[queue];
     ASSIGN_OR_RETURN(Descriptor large_frames, OpenPacketSocket(ifindex, queue == 0));
     worker.Call([&] { worker.SetLargeFrameSocket(std::move(large_frames)); });
-    ASSIGN_OR_RETURN(sockets.emplace_back(), Open(worker, kPuntPort, ifindex, queue, false));
+    ASSIGN_OR_RETURN(const Socket socket, Open(worker, kPuntPort, ifindex, queue, false));
+    sockets.push_back(socket.fd);
   }
   return sockets;
 }

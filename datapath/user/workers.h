@@ -29,6 +29,9 @@ class Workers {
 
   static absl::StatusOr<std::unique_ptr<Workers>> Start(Options options);
 
+  // Ends the threads and closes their sockets.
+  void Stop() { workers_.clear(); }
+
   size_t Count() const { return workers_.size(); }
   Ledger& GetLedger() { return context_.ledger; }
   FlowInbox& Inbox() { return context_.inbox; }
@@ -41,8 +44,9 @@ class Workers {
 
   // Serves one receive queue of a port's device. Zero-copy is tried first if asked for.
   absl::StatusOr<Socket> AddQueue(PortId port, int ifindex, uint32_t queue, bool try_zero_copy);
-  // Serves the workers' end of the punt device, which has a queue for each of them.
-  absl::StatusOr<std::vector<Socket>> AddPuntDevice(int ifindex);
+  // Serves the workers' end of the punt device, which has a queue for each of them. Returns the
+  // sockets.
+  absl::StatusOr<std::vector<int>> AddPuntDevice(int ifindex);
   // Closes a port's sockets, or with kPuntPort the punt device's.
   void RemoveQueues(PortId port);
 

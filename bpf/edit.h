@@ -1,0 +1,112 @@
+// Header edits, in place, for both hooks. They give the same bytes as datapath/edit.cc.
+//
+// The transport checksum is left to the caller, because at the tc hook the kernel may not have
+// filled it in yet.
+
+#ifndef FLOWTIER_BPF_EDIT_H_
+#define FLOWTIER_BPF_EDIT_H_
+
+#include "bpf/parse.h"
+
+// What edits have added to some ones' complement sums (RFC 1624); zero if nothing changed.
+struct ft_deltas {
+  __u64 pseudo_header;
+  __u64 ports;
+  __u64 ipv6_header;  // No checksum covers it, but a sum of the whole packet does.
+};
+
+static __always_inline __u64 ft_patch(__u32* at, struct ft_patch patch) {
+  const __u32 before = *at;
+  const __u32 after = (before & patch.keep) | patch.set;
+  if (after == before) return 0;
+  *at = after;
+  return (__u64)~before + after;
+}
+
+// Patches a byte that lies `shift` bits from the low end of a big-endian word.
+static __always_inline __u64 ft_patch_byte(__u32* at, int shift, __u8 keep, __u8 set) {
+  const __u32 change = (__u32)(__u8)~keep << shift;
+  return ft_patch(at, (struct ft_patch){~bpf_htonl(change), bpf_htonl((__u32)set << shift)});
+}
+
+static __always_inline __u16 ft_fold(__u64 sum) {
+  sum = (sum & 0xffffffff) + (sum >> 32);
+  for (int i = 0; i < 3; i++) sum = (sum & 0xffff) + (sum >> 16);
+  return sum;
+}
+
+static __always_inline void ft_update_checksum(__u16* checksum, __u64 delta) {
+  if (delta) *checksum = ~ft_fold((__u16) ~*checksum + delta);
+}
+
+static __always_inline bool ft_edit_ipv4(const struct ft_frame* frame, const struct ft_step* step,
+                                         const struct ft_headers* headers,
+                                         struct ft_deltas* deltas) {
+  __u32* ip = ft_at(frame, headers->l3, sizeof(struct iphdr));
+  if (!ip) return false;
+  __u64 delta = 0;
+  if (step->edits & FT_EDIT_ADDRESSES) {
+    delta = ft_patch(ip + 3, step->addresses[0]) + ft_patch(ip + 4, step->addresses[1]);
+    deltas->pseudo_header = delta;
+  }
+  if (step->edits & FT_EDIT_TOS_TTL) {
+    delta += ft_patch_byte(ip, 16, step->tos_keep, step->tos_set);
+    delta += ft_patch_byte(ip + 2, 24, step->ttl_keep, step->ttl_set);
+  }
+  ft_update_checksum((__u16*)ip + 5, delta);
+  return true;
+}
+
+static __always_inline __u64 ft_patch_ipv6_address(__u32* at, const struct ft_patch* patches) {
+  __u64 delta = 0;
+  for (int i = 0; i < 4; i++) delta += ft_patch(at + i, patches[i]);
+  return delta;
+}
+
+static __always_inline bool ft_edit_ipv6(const struct ft_frame* frame, const struct ft_step* step,
+                                         const struct ft_headers* headers,
+                                         struct ft_deltas* deltas) {
+  __u32* ip = ft_at(frame, headers->l3, sizeof(struct ipv6hdr));
+  if (!ip) return false;
+  if (step->edits & FT_EDIT_ADDRESSES) {
+    const __u64 source = ft_patch_ipv6_address(ip + 2, step->addresses);
+    const __u64 destination = ft_patch_ipv6_address(ip + 6, step->addresses + 4);
+    deltas->ipv6_header = source + destination;
+    deltas->pseudo_header = headers->source_routed ? source : source + destination;
+  }
+  if (step->edits & FT_EDIT_TOS_TTL) {
+    deltas->ipv6_header += ft_patch_byte(ip, 20, step->tos_keep, step->tos_set);
+    deltas->ipv6_header += ft_patch_byte(ip + 1, 0, step->ttl_keep, step->ttl_set);
+  }
+  return true;
+}
+
+// All of a step's edits but those of VLAN tags.
+static __always_inline bool ft_edit_headers(const struct ft_frame* frame,
+                                            const struct ft_step* step,
+                                            const struct ft_headers* headers,
+                                            struct ft_deltas* deltas) {
+  if (step->edits & FT_EDIT_ETH) {
+    __u32* macs = ft_at(frame, 0, 2 * ETH_ALEN);
+    if (!macs) return false;
+    for (int i = 0; i < 3; i++) macs[i] = (macs[i] & step->eth[i].keep) | step->eth[i].set;
+  }
+  if (step->edits & FT_EDIT_PORTS && headers->l4) {
+    __u32* ports = ft_at(frame, headers->l4, sizeof(*ports));
+    if (!ports) return false;
+    deltas->ports = ft_patch(ports, step->ports);
+  }
+  if (!(step->edits & (FT_EDIT_ADDRESSES | FT_EDIT_TOS_TTL))) return true;
+  return headers->ipv6 ? ft_edit_ipv6(frame, step, headers, deltas)
+                       : ft_edit_ipv4(frame, step, headers, deltas);
+}
+
+// Where the checksum that covers the addresses and ports is, or zero.
+static __always_inline __u32 ft_checksum_offset(const struct ft_headers* headers) {
+  if (!headers->l4) return 0;
+  if (headers->proto == IPPROTO_TCP) return headers->l4 + 16;
+  if (headers->proto == IPPROTO_UDP) return headers->l4 + 6;
+  return headers->proto == IPPROTO_ICMPV6 ? headers->l4 + 2 : 0;
+}
+
+#endif  // FLOWTIER_BPF_EDIT_H_

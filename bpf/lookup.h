@@ -1,0 +1,76 @@
+// The masked lookup: for each of the ingress port's masks, busiest first, one hash chain.
+
+#ifndef FLOWTIER_BPF_LOOKUP_H_
+#define FLOWTIER_BPF_LOOKUP_H_
+
+#include "bpf/maps.h"
+
+enum { FT_MASK_ID = (1 << FT_MASK_ID_BITS) - 1 };
+
+static __always_inline bool ft_wide_key_equal(__u32 index, const struct ft_key* key,
+                                              const struct ft_mask* mask) {
+  const struct ft_flow_wide* wide = ft_element(&wide_keys, index);
+  if (!wide) return false;
+  __u64 difference = 0;
+  for (int i = FT_NARROW_WORDS; i < FT_KEY_WORDS; i++) {
+    difference |= wide->key[i - FT_NARROW_WORDS] ^ (key->words[i] & mask->words[i]);
+  }
+  return !difference;
+}
+
+// The index of the flow with this mask that matches, or zero.
+static __always_inline __u32 ft_probe(const struct ft_key* key, const struct ft_mask* mask,
+                                      __u32 mask_id) {
+  __u64 masked[FT_NARROW_WORDS];
+  __u64 hash = config.seed;
+  for (int i = 0; i < FT_NARROW_WORDS; i++) {
+    masked[i] = key->words[i] & mask->words[i];
+    hash = ft_mix(hash, masked[i]);
+  }
+  if (mask->wide) {
+    for (int i = FT_NARROW_WORDS; i < FT_KEY_WORDS; i++) {
+      hash = ft_mix(hash, key->words[i] & mask->words[i]);
+    }
+  }
+
+  const __u32 bucket = ft_mix(hash, mask_id) & config.bucket_mask;
+  const struct ft_bucket_pair* pair = ft_element(&buckets, bucket / 2);
+  if (!pair) return 0;
+  __u32 index = READ_ONCE(pair->first[bucket % 2]);
+#pragma nounroll
+  for (int depth = 0; index && depth < FT_MAX_CHAIN; depth++) {
+    const struct ft_flow* flow = ft_element(&flows, index);
+    if (!flow) break;
+    __u64 difference = (flow->mask_and_step & FT_MASK_ID) ^ mask_id;
+    for (int i = 0; i < FT_NARROW_WORDS; i++) difference |= flow->key[i] ^ masked[i];
+    if (!difference && (!mask->wide || ft_wide_key_equal(index, key, mask))) return index;
+    index = READ_ONCE(flow->next);
+  }
+  return 0;
+}
+
+// The index of a flow that matches, or zero. It is a global function, as are the others that loop,
+// so that the verifier checks it once rather than once for each path through the parser.
+__noinline int ft_lookup(const struct ft_key* key, __u32 port_id) {
+  const struct ft_port* port = ft_element(&ports, port_id);
+  if (!key || !port) return 0;
+  __u64 order = READ_ONCE(port->mask_order);
+#pragma nounroll
+  for (int i = 0; order && i < FT_MAX_MASKS; i++, order >>= FT_MASK_ID_BITS) {
+    const __u32 mask_id = order & FT_MASK_ID;
+    const __u32 index = ft_probe(key, &port->masks[mask_id], mask_id);
+    if (index) return index;
+  }
+  return 0;
+}
+
+static __always_inline const struct ft_step* ft_first_step(const struct ft_flow* flow) {
+  return ft_element(&steps, flow->mask_and_step >> FT_MASK_ID_BITS);
+}
+
+static __always_inline void ft_credit(struct ft_flow* flow, __u64 packets, __u64 bytes) {
+  __sync_fetch_and_add(&flow->bytes, bytes);
+  __sync_fetch_and_add(&flow->packets, packets);
+}
+
+#endif  // FLOWTIER_BPF_LOOKUP_H_

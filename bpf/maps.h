@@ -1,0 +1,67 @@
+// The maps, and the counters that every program keeps. The daemon sizes the table before loading.
+
+#ifndef FLOWTIER_BPF_MAPS_H_
+#define FLOWTIER_BPF_MAPS_H_
+
+#include <stdbool.h>
+#include <linux/bpf.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "bpf/layout.h"
+
+// For a word that userspace may store to at any time.
+#define READ_ONCE(x) (*(const volatile typeof(x)*)&(x))
+
+// An array that the daemon maps into its own memory.
+#define MAPPED_ARRAY(name, element, entries) \
+  struct {                                   \
+    __uint(type, BPF_MAP_TYPE_ARRAY);        \
+    __uint(map_flags, BPF_F_MMAPABLE);       \
+    __uint(max_entries, entries);            \
+    __type(key, __u32);                      \
+    __type(value, element);                  \
+  } name SEC(".maps")
+
+MAPPED_ARRAY(devices, union ft_device, FT_DEVICE_SLOTS);
+MAPPED_ARRAY(ports, struct ft_port, FT_MAX_PORTS);
+MAPPED_ARRAY(buckets, struct ft_bucket_pair, 1);
+MAPPED_ARRAY(flows, struct ft_flow, 1);
+MAPPED_ARRAY(wide_keys, struct ft_flow_wide, 1);
+MAPPED_ARRAY(steps, struct ft_step, 1);
+
+// By port id: the devices that take XDP frames.
+struct {
+  __uint(type, BPF_MAP_TYPE_DEVMAP);
+  __uint(max_entries, FT_MAX_PORTS);
+  __type(key, __u32);
+  __type(value, __u32);
+} egress SEC(".maps");
+
+// The workers' sockets. The kernel removes each when it closes, however the daemon ends.
+struct {
+  __uint(type, BPF_MAP_TYPE_XSKMAP);
+  __uint(max_entries, FT_MAX_SOCKETS);
+  __type(key, __u32);
+  __type(value, __u32);
+} sockets SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct ft_counters);
+} counters SEC(".maps");
+
+const volatile struct ft_config config;
+
+static __always_inline void* ft_element(void* map, __u32 index) {
+  return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline void ft_count(enum ft_counter counter, __u32 packets) {
+  struct ft_counters* mine = ft_element(&counters, 0);
+  if (mine && counter < FT_COUNTERS) mine->values[counter] += packets;
+}
+
+#endif  // FLOWTIER_BPF_MAPS_H_

@@ -1,0 +1,54 @@
+// Counts the XDP redirects that fail after the verdict, which only tracepoints reveal.
+
+#ifndef FLOWTIER_BPF_REDIRECT_ERRORS_H_
+#define FLOWTIER_BPF_REDIRECT_ERRORS_H_
+
+#include <asm-generic/errno.h>
+#include <bpf/bpf_tracing.h>
+
+#include "bpf/ports.h"
+
+// The members that are needed of the kernel's types. libbpf finds where they really are.
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct ns_common {
+  unsigned int inum;
+};
+struct net {
+  struct ns_common ns;
+};
+typedef struct {
+  struct net* net;
+} possible_net_t;
+struct net_device {
+  int ifindex;
+  possible_net_t nd_net;
+};
+#pragma clang attribute pop
+
+// Tracepoints fire for every namespace of the machine.
+static __always_inline bool ft_is_port(const struct net_device* device) {
+  return device->nd_net.net->ns.inum == config.netns && ft_port_id(device->ifindex);
+}
+
+// The kernel refused the frame.
+SEC("tp_btf/xdp_redirect_err")
+int BPF_PROG(ft_refused, const struct net_device* from, const void* program, const void* target,
+             int error, enum bpf_map_type map_type) {
+  if (map_type != BPF_MAP_TYPE_DEVMAP || !ft_is_port(from)) return 0;
+  if (error == -ENETDOWN) {
+    ft_count(FT_DROP_PORT_DOWN, 1);
+  } else {
+    ft_count(error == -EMSGSIZE ? FT_DROP_TOO_BIG : FT_DROP_SEND_FAILED, 1);
+  }
+  return 0;
+}
+
+// The driver was given a batch, and may not have taken it all.
+SEC("tp_btf/xdp_devmap_xmit")
+int BPF_PROG(ft_not_sent, const struct net_device* from, const struct net_device* to, int sent,
+             int dropped) {
+  if (dropped > 0 && ft_is_port(from)) ft_count(FT_DROP_SEND_FAILED, dropped);
+  return 0;
+}
+
+#endif  // FLOWTIER_BPF_REDIRECT_ERRORS_H_

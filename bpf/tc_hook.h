@@ -1,0 +1,218 @@
+// The `tc-bpf` tier: every port's tc ingress program.
+//
+// Here a buffer may be many packets that the kernel has yet to cut apart (GSO), its transport
+// checksum may be unfinished, and its outer VLAN tag lies beside it. All three stay that way.
+
+#ifndef FLOWTIER_BPF_TC_HOOK_H_
+#define FLOWTIER_BPF_TC_HOOK_H_
+
+#include <linux/if_packet.h>
+#include <linux/pkt_cls.h>
+
+#include "bpf/edit.h"
+#include "bpf/handover.h"
+#include "bpf/lookup.h"
+#include "bpf/ports.h"
+#include "bpf/punt.h"
+
+enum { FT_HEADER_BYTES = 256 };  // What is pulled in if the headers are not all addressable.
+
+// A buffer as it will be on the wire.
+struct ft_wire {
+  __u32 packets;
+  __u32 bytes;
+  __u32 longest;  // Without the outer VLAN tag.
+};
+
+static __always_inline struct ft_frame ft_tc_frame(struct __sk_buff* skb) {
+  return (struct ft_frame){(void*)(long)skb->data, (void*)(long)skb->data_end, skb->len};
+}
+
+__noinline int ft_tc_parse(struct __sk_buff* skb, struct ft_key* key, struct ft_headers* headers) {
+  if (!key || !headers) return false;
+  *key = (struct ft_key){.in_port = key->in_port};
+  *headers = (struct ft_headers){};
+  if (skb->vlan_present) {
+    ft_key_vlan(key, 0, skb->vlan_proto, bpf_htons(skb->vlan_tci));
+    headers->tags = 1;
+  }
+  const struct ft_frame frame = ft_tc_frame(skb);
+  return ft_parse(&frame, key, headers);
+}
+
+static __always_inline bool ft_tc_pull_and_parse(struct __sk_buff* skb, struct ft_key* key,
+                                                 struct ft_headers* headers) {
+  if (ft_tc_parse(skb, key, headers)) return true;
+  const __u32 wanted = skb->len < FT_HEADER_BYTES ? skb->len : FT_HEADER_BYTES;
+  return !bpf_skb_pull_data(skb, wanted) && ft_tc_parse(skb, key, headers);
+}
+
+// False if it takes cutting the buffer apart to know.
+static __always_inline bool ft_tc_measure(struct __sk_buff* skb, const struct ft_headers* headers,
+                                          struct ft_wire* wire) {
+  const __u32 tag_beside = skb->vlan_present ? FT_VLAN_BYTES : 0;
+  const __u32 outer_tag = headers->tags ? FT_VLAN_BYTES : 0;
+  const __u32 length = skb->len + tag_beside;
+  const __u32 segment = skb->gso_size;
+  *wire = (struct ft_wire){1, length, length - outer_tag};
+  if (!segment) return true;
+  if (!headers->payload) return false;
+
+  const __u32 header = headers->payload + tag_beside;
+  if (length - header <= segment) return true;
+  // A tap's guest does not say how many segments there are.
+  wire->packets = skb->gso_segs ?: (length - header + segment - 1) / segment;
+  wire->bytes += (wire->packets - 1) * header;
+  wire->longest = header + segment - outer_tag;
+  return true;
+}
+
+// Whether every output can take the buffer's full segments. If not, it may still take the last.
+__noinline int ft_tc_segments_fit(__u32 index, __u32 longest) {
+#pragma nounroll
+  for (int i = 0; index && i < FT_MAX_STEPS; i++) {
+    const struct ft_step* step = ft_element(&steps, index);
+    if (!step) break;
+    const struct ft_port* port = ft_element(&ports, step->port);
+    if (step->target == FT_TARGET_PORT &&
+        ft_refuse_output(port, longest + step->growth) == FT_DROP_TOO_BIG) {
+      return false;
+    }
+    index = step->next;
+  }
+  return true;
+}
+
+static __always_inline bool ft_tc_update_checksum(struct __sk_buff* skb,
+                                                  const struct ft_headers* headers,
+                                                  const struct ft_deltas* deltas) {
+  if (deltas->ipv6_header) bpf_csum_update(skb, ft_fold(deltas->ipv6_header));
+  const __u32 offset = ft_checksum_offset(headers);
+  if (!offset) return true;
+  const __u64 udp = headers->proto == IPPROTO_UDP ? BPF_F_MARK_MANGLED_0 : 0;
+  // An unfinished checksum covers only the pseudo-header, so the two changes go in separately.
+  if (deltas->pseudo_header &&
+      bpf_l4_csum_replace(skb, offset, 0, ft_fold(deltas->pseudo_header), udp | BPF_F_PSEUDO_HDR)) {
+    return false;
+  }
+  return !deltas->ports || !bpf_l4_csum_replace(skb, offset, 0, ft_fold(deltas->ports), udp);
+}
+
+__noinline int ft_tc_edit(struct __sk_buff* skb, const struct ft_step* step,
+                          struct ft_headers* headers) {
+  if (!step || !headers) return false;
+  const struct ft_frame frame = ft_tc_frame(skb);
+  struct ft_deltas deltas = {};
+  if (!ft_edit_headers(&frame, step, headers, &deltas)) return false;
+  if (!ft_tc_update_checksum(skb, headers, &deltas)) return false;
+  if (!(step->edits & FT_EDIT_VLAN)) return true;
+
+  for (int i = 0; i < FT_MAX_VLANS && i < step->vlan_pops; i++) {
+    if (bpf_skb_vlan_pop(skb)) return false;
+  }
+  for (int i = 0; i < FT_MAX_VLANS && i < step->vlan_pushes; i++) {
+    if (bpf_skb_vlan_push(skb, step->vlans[i].tpid, bpf_ntohs(step->vlans[i].tci))) return false;
+  }
+  const __u32 moved = skb->len - frame.length;
+  if (headers->l3) headers->l3 += moved;
+  if (headers->l4) headers->l4 += moved;
+  return true;
+}
+
+// Going straight to a veth's peer skips the check of whom a frame is for, so it is only for frames
+// that are plainly the peer's.
+static __always_inline bool ft_tc_is_for_peer(struct __sk_buff* skb, const struct ft_port* port) {
+  const struct ft_frame frame = ft_tc_frame(skb);
+  const __u64* start = ft_at(&frame, 0, sizeof(*start));
+  if (!(port->flags & FT_PORT_PEER) || skb->vlan_present || !start) return false;
+  return bpf_be64_to_cpu(*start ^ READ_ONCE(port->peer_mac)) >> 16 == 0;
+}
+
+// Runs one step, and returns the verdict on the buffer if that was the last.
+__noinline int ft_tc_output(struct __sk_buff* skb, const struct ft_step* step,
+                            const struct ft_wire* wire) {
+  if (!step || !wire) return TC_ACT_SHOT;
+  const struct ft_port* port = ft_element(&ports, step->port);
+  if (!port) return TC_ACT_SHOT;
+
+  if (step->target == FT_TARGET_HOST) {
+    if (step->flags & FT_FALL_THROUGH) return TC_ACT_UNSPEC;
+    // It enters the device afresh, so that the kernel sees whom it is now for.
+    const __u32 mark = skb->mark;
+    skb->mark = ft_host_mark(port);
+    if (!step->next) return bpf_redirect(port->ifindex, BPF_F_INGRESS);
+    if (bpf_clone_redirect(skb, port->ifindex, BPF_F_INGRESS)) {
+      ft_count(FT_DROP_SEND_FAILED, wire->packets);
+    }
+    skb->mark = mark;
+    return TC_ACT_SHOT;
+  }
+
+  const enum ft_counter refused = ft_refuse_output(port, wire->longest + step->growth);
+  if (refused) {
+    ft_count(refused, wire->packets);
+  } else if (step->next) {
+    if (bpf_clone_redirect(skb, port->ifindex, 0)) ft_count(FT_DROP_SEND_FAILED, wire->packets);
+  } else if (ft_tc_is_for_peer(skb, port) && !bpf_skb_change_type(skb, PACKET_HOST)) {
+    return bpf_redirect_peer(port->ifindex, 0);
+  } else {
+    return bpf_redirect(port->ifindex, 0);
+  }
+  return TC_ACT_SHOT;
+}
+
+static __always_inline int ft_tc_run(struct __sk_buff* skb, const struct ft_step* step,
+                                     struct ft_headers* headers, const struct ft_wire* wire) {
+#pragma nounroll
+  for (int i = 0; step && step->target != FT_TARGET_DROP && i < FT_MAX_STEPS; i++) {
+    if (step->edits && !ft_tc_edit(skb, step, headers)) {
+      ft_count(FT_DROP_EDIT_FAILED, wire->packets);
+      break;
+    }
+    const int verdict = ft_tc_output(skb, step, wire);
+    if (!step->next) return verdict;
+    step = ft_element(&steps, step->next);
+  }
+  return TC_ACT_SHOT;
+}
+
+// Whether the XDP program, a worker or this program has already sent the packet to the host.
+static __always_inline bool ft_tc_is_for_host(struct __sk_buff* skb, const struct ft_port* port) {
+  if (skb->mark == ft_host_mark(port)) {
+    skb->mark = 0;
+    if (port->flags & FT_PORT_XDP_GENERIC) ft_strip_trailer(skb);
+    return true;
+  }
+  return port->flags & FT_PORT_XDP && ft_take_over(skb) == FT_HANDOVER_HOST;
+}
+
+// TC_ACT_UNSPEC leads to the host's stack by way of other programs' filters.
+SEC("tc")
+int ft_tc(struct __sk_buff* skb) {
+  const __u32 port_id = ft_port_id(skb->ifindex);
+  const struct ft_port* port = ft_element(&ports, port_id);
+  if (!port_id || !port || ft_tc_is_for_host(skb, port)) return TC_ACT_UNSPEC;
+
+  struct ft_key key = {.in_port = bpf_htons(port_id)};
+  struct ft_headers headers = {};
+  struct ft_wire wire = {.packets = 1};
+  const bool parsed =
+      ft_tc_pull_and_parse(skb, &key, &headers) && ft_tc_measure(skb, &headers, &wire);
+  const __u32 index = parsed ? ft_lookup(&key, port_id) : 0;
+  struct ft_flow* flow = index ? ft_element(&flows, index) : 0;
+  const struct ft_step* step = flow ? ft_first_step(flow) : 0;
+  if (!step || !(step->flags & FT_RUN_AT_TC)) return ft_punt(skb, port_id, port, wire.packets);
+
+  if (wire.packets > 1) {
+    const bool flags_differ =
+        step->flags & FT_PER_SEGMENT && key.tcp_flags & bpf_htons(FT_SEGMENT_FLAGS);
+    if (flags_differ || !ft_tc_segments_fit(flow->mask_and_step >> FT_MASK_ID_BITS, wire.longest)) {
+      return ft_punt(skb, port_id, port, wire.packets);
+    }
+  }
+  ft_credit(flow, wire.packets, wire.bytes);
+  ft_count(FT_COUNT_TC, wire.packets);
+  return ft_tc_run(skb, step, &headers, &wire);
+}
+
+#endif  // FLOWTIER_BPF_TC_HOOK_H_

@@ -1,0 +1,122 @@
+// The `xdp` tier: a port's XDP program. Whatever it passes meets the port's tc program next.
+
+#ifndef FLOWTIER_BPF_XDP_HOOK_H_
+#define FLOWTIER_BPF_XDP_HOOK_H_
+
+#include "bpf/edit.h"
+#include "bpf/handover.h"
+#include "bpf/lookup.h"
+#include "bpf/ports.h"
+
+static __always_inline struct ft_frame ft_xdp_frame(struct xdp_md* xdp, __u32 length) {
+  return (struct ft_frame){(void*)(long)xdp->data, (void*)(long)xdp->data_end, length};
+}
+
+static __always_inline bool ft_xdp_edit_vlans(struct xdp_md* xdp, const struct ft_step* step) {
+  struct ft_frame frame = ft_xdp_frame(xdp, 0);
+  __u32* start = ft_at(&frame, 0, 2 * ETH_ALEN);
+  if (!start) return false;
+  const __u32 macs[3] = {start[0], start[1], start[2]};
+  if (bpf_xdp_adjust_head(xdp, FT_VLAN_BYTES * (step->vlan_pops - step->vlan_pushes))) return false;
+
+  frame = ft_xdp_frame(xdp, 0);
+  if (!(start = ft_at(&frame, 0, sizeof(macs)))) return false;
+  __builtin_memcpy(start, macs, sizeof(macs));
+  for (int i = 0; i < FT_MAX_VLANS && i < step->vlan_pushes; i++) {
+    const __u32 depth = step->vlan_pushes - 1 - i;
+    __be16* tag = ft_at(&frame, sizeof(macs) + FT_VLAN_BYTES * depth, FT_VLAN_BYTES);
+    if (!tag) return false;
+    tag[0] = step->vlans[i].tpid;
+    tag[1] = step->vlans[i].tci;
+  }
+  return true;
+}
+
+__noinline int ft_xdp_edit(struct xdp_md* xdp, const struct ft_step* step,
+                           const struct ft_headers* headers) {
+  if (!step || !headers) return false;
+  const struct ft_frame frame = ft_xdp_frame(xdp, 0);
+  struct ft_deltas deltas = {};
+  if (!ft_edit_headers(&frame, step, headers, &deltas)) return false;
+
+  const __u64 delta = deltas.pseudo_header + deltas.ports;
+  const __u32 offset = ft_checksum_offset(headers);
+  if (delta && offset) {
+    __u16* checksum = ft_at(&frame, offset, sizeof(*checksum));
+    if (!checksum) return false;
+    // To UDP, zero means that there is no checksum.
+    const bool udp = headers->proto == IPPROTO_UDP;
+    if (!udp || *checksum) {
+      ft_update_checksum(checksum, delta);
+      if (udp && !*checksum) *checksum = 0xffff;
+    }
+  }
+  return !(step->edits & FT_EDIT_VLAN) || ft_xdp_edit_vlans(xdp, step);
+}
+
+// Generic XDP also runs on what the workers send to the host, and cannot see an skb's mark, so such
+// frames keep their trailer until the tc program.
+static __always_inline bool ft_xdp_has_trailer(struct xdp_md* xdp, __u32 length) {
+  struct ft_punt_trailer trailer;
+  return !bpf_xdp_load_bytes(xdp, length - sizeof(trailer), &trailer, sizeof(trailer)) &&
+         trailer.cookie == config.cookie;
+}
+
+// The tc program takes over if the frame is too large, the queue is new or there is no daemon.
+static __always_inline int ft_xdp_miss(struct xdp_md* xdp, const struct ft_port* port,
+                                       __u32 length) {
+  const __u32 queue = xdp->rx_queue_index;
+  if (length <= FT_MAX_SOCKET_FRAME && queue < port->sockets &&
+      bpf_redirect_map(&sockets, port->first_socket + queue, XDP_PASS) == XDP_REDIRECT) {
+    return XDP_REDIRECT;
+  }
+  return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
+}
+
+static __always_inline int ft_xdp_drop(enum ft_counter reason) {
+  ft_count(reason, 1);
+  return XDP_DROP;
+}
+
+SEC("xdp.frags")
+int ft_xdp(struct xdp_md* xdp) {
+  const __u32 port_id = ft_port_id(xdp->ingress_ifindex);
+  const struct ft_port* port = ft_element(&ports, port_id);
+  if (!port_id || !port) return XDP_PASS;
+  const __u32 length = bpf_xdp_get_buff_len(xdp);
+  if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp, length)) return XDP_PASS;
+
+  const struct ft_frame frame = ft_xdp_frame(xdp, length);
+  const bool one_buffer = frame.end - frame.data == length;
+  struct ft_key key = {.in_port = bpf_htons(port_id)};
+  struct ft_headers headers = {};
+  const bool parsed = length >= FT_MIN_HANDOVER && ft_parse(&frame, &key, &headers);
+  const __u32 index = parsed ? ft_lookup(&key, port_id) : 0;
+  struct ft_flow* flow = index ? ft_element(&flows, index) : 0;
+  const struct ft_step* step = flow ? ft_first_step(flow) : 0;
+  if (!step) return ft_xdp_miss(xdp, port, length);
+
+  // Few devices can send an XDP frame that is in several buffers.
+  const __u8 target = step->target;
+  if (!(step->flags & FT_RUN_AT_XDP) || (target == FT_TARGET_PORT && !one_buffer)) {
+    return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
+  }
+
+  ft_credit(flow, 1, length);
+  ft_count(FT_COUNT_XDP, 1);
+  if (target == FT_TARGET_DROP) return XDP_DROP;
+  __u32 untagged_length = length - (headers.tags ? FT_VLAN_BYTES : 0);
+  if (step->edits) {
+    if (!ft_xdp_edit(xdp, step, &headers)) return ft_xdp_drop(FT_DROP_EDIT_FAILED);
+    untagged_length += step->growth;
+  }
+  if (target == FT_TARGET_HOST) return ft_hand_over(xdp, FT_HANDOVER_HOST);
+
+  const enum ft_counter refused = ft_refuse_output(ft_element(&ports, step->port), untagged_length);
+  if (refused) return ft_xdp_drop(refused);
+  // A hairpin goes this way too, rather than by XDP_TX, so that its failures are counted alike.
+  const int verdict = bpf_redirect_map(&egress, step->port, XDP_DROP);
+  return verdict == XDP_REDIRECT ? verdict : ft_xdp_drop(FT_DROP_PORT_DOWN);
+}
+
+#endif  // FLOWTIER_BPF_XDP_HOOK_H_

@@ -1,0 +1,35 @@
+cc_library(
+    name = "bpf",
+    srcs = [
+        "grace_periods.cc",
+        "hooks.cc",
+        "port_table.cc",
+        "programs.cc",
+        "steps.cc",
+        "table.cc",
+        "tiers.cc",
+    ],
+    hdrs = [
+        "grace_periods.h",
+        "hooks.h",
+        "port_table.h",
+        "programs.h",
+        "steps.h",
+        "table.h",
+        "tiers.h",
+    ],
+    visibility = [
+        "//controller:__subpackages__",
+        "//offload:__subpackages__",
+    ],
+    deps = [
+        "//bpf:ft_switch",
+        "//bpf:layout",
+        "//datapath:flow",
+        "//datapath:posix",
+        "//datapath:status_macros",
+        "//offload:tier",
+        "@system//:absl",
+        "@system//:libbpf",
+    ],
+)

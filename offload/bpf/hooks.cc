@@ -1,0 +1,104 @@
+#include "offload/bpf/hooks.h"
+
+#include <linux/if_link.h>
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include <array>
+
+#include "absl/strings/match.h"
+#include "offload/bpf/programs.h"
+
+namespace flowtier {
+namespace {
+
+// BPF_TCX_INGRESS, which is newer than the headers.
+const auto kTcxIngress = static_cast<bpf_attach_type>(46);
+
+bpf_tc_hook IngressHook(int ifindex) {
+  return {.sz = sizeof(bpf_tc_hook), .ifindex = ifindex, .attach_point = BPF_TC_INGRESS};
+}
+
+// Early, but not priority 1, which is the likeliest to hold another kind of filter.
+bpf_tc_opts OurFilter() { return {.sz = sizeof(bpf_tc_opts), .handle = 0xf7, .priority = 7}; }
+
+// The program with this id, if it is one of flowtier's.
+Descriptor OpenIfOurs(uint32_t id) {
+  Descriptor program(bpf_prog_get_fd_by_id(id));
+  bpf_prog_info info{};
+  uint32_t length = sizeof(info);
+  if (!program || bpf_obj_get_info_by_fd(program.Get(), &info, &length) != 0) return {};
+  return absl::StartsWith(info.name, "ft_") ? std::move(program) : Descriptor();
+}
+
+Descriptor FindInTcx(int ifindex) {
+  std::array<uint32_t, 64> ids;
+  uint32_t count = ids.size();
+  if (bpf_prog_query(ifindex, kTcxIngress, 0, nullptr, ids.data(), &count) != 0) return {};
+  for (uint32_t i = 0; i < count; ++i) {
+    if (Descriptor program = OpenIfOurs(ids[i])) return program;
+  }
+  return {};
+}
+
+Descriptor FindInClsact(int ifindex) {
+  const bpf_tc_hook hook = IngressHook(ifindex);
+  bpf_tc_opts filter = OurFilter();
+  return bpf_tc_query(&hook, &filter) == 0 ? OpenIfOurs(filter.prog_id) : Descriptor();
+}
+
+}  // namespace
+
+absl::Status AttachXdp(int ifindex, int program, bool generic) {
+  const LibbpfMessages messages;
+  const uint32_t mode = generic ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
+  const int error = -bpf_xdp_attach(ifindex, program, mode | XDP_FLAGS_UPDATE_IF_NOEXIST, nullptr);
+  if (error == EBUSY || error == EEXIST) {
+    return absl::FailedPreconditionError(
+        "it already has an XDP program; remove that, or use --hook tc");
+  }
+  return error == 0 ? absl::OkStatus() : messages.Error("attach the XDP program", error);
+}
+
+absl::Status AttachTc(int ifindex, int program) {
+  if (bpf_prog_attach(program, ifindex, kTcxIngress, 0) == 0) return absl::OkStatus();
+  if (errno != EINVAL) return SystemError("attach the tc program");
+
+  bpf_tc_hook hook = IngressHook(ifindex);
+  {
+    const LibbpfMessages messages;
+    if (const int error = -bpf_tc_hook_create(&hook); error != 0 && error != EEXIST) {
+      return messages.Error("add a clsact qdisc (it takes the sch_ingress module)", error);
+    }
+  }
+  const LibbpfMessages messages;
+  bpf_tc_opts filter = OurFilter();
+  filter.prog_fd = program;
+  const int error = -bpf_tc_attach(&hook, &filter);
+  if (error == 0) return absl::OkStatus();
+  return messages.Error("add the tc filter (it takes the cls_bpf module)", error);
+}
+
+Descriptor FindSwitchProgram(int ifindex) {
+  Descriptor program = FindInTcx(ifindex);
+  return program ? std::move(program) : FindInClsact(ifindex);
+}
+
+void DetachSwitchPrograms(int ifindex) {
+  for (const uint32_t mode : {XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE}) {
+    uint32_t id = 0;
+    if (bpf_xdp_query_id(ifindex, mode, &id) == 0 && OpenIfOurs(id)) {
+      bpf_xdp_detach(ifindex, mode, nullptr);
+    }
+  }
+  if (const Descriptor program = FindInTcx(ifindex)) {
+    bpf_prog_detach2(program.Get(), ifindex, kTcxIngress);
+  }
+  if (FindInClsact(ifindex)) {
+    const bpf_tc_hook hook = IngressHook(ifindex);
+    const bpf_tc_opts filter = OurFilter();
+    bpf_tc_detach(&hook, &filter);
+  }
+}
+
+}  // namespace flowtier

@@ -1,0 +1,28 @@
+// Attaching the switch's programs to a device, and finding them there again.
+//
+// Attachments belong to the device, not to a BPF link. They thus outlive the daemon without pins,
+// which would vanish with its mount namespace when it runs in a container or under `ip netns exec`.
+
+#ifndef FLOWTIER_OFFLOAD_BPF_HOOKS_H_
+#define FLOWTIER_OFFLOAD_BPF_HOOKS_H_
+
+#include "absl/status/status.h"
+#include "datapath/posix.h"
+
+namespace flowtier {
+
+// Unimplemented if native XDP is asked for and the driver has none.
+absl::Status AttachXdp(int ifindex, int program, bool generic);
+
+// At ingress: by tcx or, before Linux 6.6, as a filter on a clsact qdisc that is added if missing.
+absl::Status AttachTc(int ifindex, int program);
+
+// The device's tc program of any flowtier daemon, living or dead. Empty if there is none.
+Descriptor FindSwitchProgram(int ifindex);
+
+// Removes every flowtier program from the device, and leaves other programs and the qdisc.
+void DetachSwitchPrograms(int ifindex);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_BPF_HOOKS_H_

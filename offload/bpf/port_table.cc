@@ -1,0 +1,102 @@
+#include "offload/bpf/port_table.h"
+
+#include <bpf/bpf.h>
+
+#include <atomic>
+#include <cstring>
+
+#include "datapath/status_macros.h"
+
+namespace flowtier {
+namespace {
+
+uint32_t Flags(const PortState& state, bool fail_to_host) {
+  return (state.up ? FT_PORT_UP : 0) | (fail_to_host ? FT_PORT_FAIL_HOST : 0) |
+         (state.HookInForce() == Hook::kXdp ? FT_PORT_XDP : 0) |
+         (state.mode == PortMode::kGeneric ? FT_PORT_XDP_GENERIC : 0) |
+         (state.peer ? FT_PORT_PEER : 0);
+}
+
+}  // namespace
+
+absl::Status BpfPortTable::Set(PortId id, const PortState& state, bool fail_to_host) {
+  const uint32_t index = Raw(id);
+  const uint32_t ifindex = state.ifindex;
+  ft_device* slot = FindSlot(ifindex, ifindex);
+  if (slot == nullptr) {
+    slot = FindSlot(ifindex, 0);
+    if (slot == nullptr) return absl::ResourceExhaustedError("the table of devices is too full");
+    if (bpf_map_update_elem(programs_.EgressMapFd(), &index, &ifindex, BPF_ANY) != 0) {
+      return SystemError("add the device to the XDP redirect map");
+    }
+  }
+
+  ft_port& port = programs_.ports[index];
+  uint64_t peer_mac = 0;
+  if (state.peer) std::memcpy(&peer_mac, state.peer->data(), state.peer->size());
+  std::atomic_ref(port.peer_mac) = peer_mac;
+  std::atomic_ref(port.ifindex) = ifindex;
+  std::atomic_ref(port.max_frame) = state.MaxFrame();
+  std::atomic_ref(port.flags) = Flags(state, fail_to_host);
+  ft_device device;
+  device.ifindex = ifindex;
+  device.port = index;
+  std::atomic_ref(slot->word) = device.word;
+  return absl::OkStatus();
+}
+
+void BpfPortTable::Remove(PortId id) {
+  const uint32_t index = Raw(id);
+  ft_port& port = programs_.ports[index];
+  if (port.ifindex == 0) return;
+  std::atomic_ref(port.flags) = 0;
+  std::atomic_ref(FindSlot(port.ifindex, port.ifindex)->word) = 0;
+  std::atomic_ref(port.ifindex) = 0;
+  SetSockets(id, {}).IgnoreError();
+  bpf_map_delete_elem(programs_.EgressMapFd(), &index);
+}
+
+absl::Status BpfPortTable::SetSockets(PortId id, absl::Span<const int> sockets) {
+  ft_port& port = programs_.ports[Raw(id)];
+  if (std::atomic_ref(port.sockets).exchange(0) != 0) socket_ranges_.erase(port.first_socket);
+  if (sockets.empty()) return absl::OkStatus();
+
+  uint32_t first = FT_MAX_PUNT_QUEUES;
+  for (const auto& [start, count] : socket_ranges_) {
+    if (first + sockets.size() <= start) break;
+    first = start + count;
+  }
+  if (first + sockets.size() > FT_MAX_SOCKETS) {
+    return absl::ResourceExhaustedError("ports with the xdp hook have too many receive queues");
+  }
+  RETURN_IF_ERROR(FillSocketMap(first, sockets));
+  socket_ranges_[first] = sockets.size();
+  std::atomic_ref(port.first_socket) = first;
+  std::atomic_ref(port.sockets) = sockets.size();
+  return absl::OkStatus();
+}
+
+absl::Status BpfPortTable::SetPuntDevice(int ifindex, absl::Span<const int> sockets) {
+  std::atomic_ref(programs_.ports[FT_PUNT_PORT].ifindex) = ifindex;
+  return FillSocketMap(0, sockets);
+}
+
+ft_device* BpfPortTable::FindSlot(uint32_t near, uint32_t ifindex) const {
+  for (uint32_t probe = 0; probe < FT_DEVICE_PROBES; ++probe) {
+    ft_device& slot = programs_.devices[(near + probe) % FT_DEVICE_SLOTS];
+    if (slot.ifindex == ifindex) return &slot;
+  }
+  return nullptr;
+}
+
+absl::Status BpfPortTable::FillSocketMap(uint32_t first, absl::Span<const int> sockets) const {
+  for (const int fd : sockets) {
+    if (bpf_map_update_elem(programs_.SocketMapFd(), &first, &fd, BPF_ANY) != 0) {
+      return SystemError("add an AF_XDP socket to the socket map");
+    }
+    ++first;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace flowtier

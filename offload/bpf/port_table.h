@@ -1,0 +1,40 @@
+// BpfPortTable: what the kernel programs know about ports. For one thread at a time.
+
+#ifndef FLOWTIER_OFFLOAD_BPF_PORT_TABLE_H_
+#define FLOWTIER_OFFLOAD_BPF_PORT_TABLE_H_
+
+#include <cstdint>
+#include <map>
+
+#include "absl/types/span.h"
+#include "offload/bpf/programs.h"
+#include "offload/port_state.h"
+
+namespace flowtier {
+
+class BpfPortTable {
+ public:
+  explicit BpfPortTable(BpfPrograms& programs) : programs_(programs) {}
+
+  // Adds a port, or updates one whose device is still the same.
+  absl::Status Set(PortId id, const PortState& state, bool fail_to_host);
+  void Remove(PortId id);
+
+  // The AF_XDP sockets of the port's receive queues, in order. With none, misses go on to tc.
+  absl::Status SetSockets(PortId id, absl::Span<const int> sockets);
+
+  // `ifindex` is the kernel's end.
+  absl::Status SetPuntDevice(int ifindex, absl::Span<const int> sockets);
+
+ private:
+  // The slot that holds this interface index, or with zero a free one, where `near` would be.
+  ft_device* FindSlot(uint32_t near, uint32_t ifindex) const;
+  absl::Status FillSocketMap(uint32_t first, absl::Span<const int> sockets) const;
+
+  BpfPrograms& programs_;
+  std::map<uint32_t, uint32_t> socket_ranges_;  // Those in use: the first index, and how many.
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_BPF_PORT_TABLE_H_

@@ -1,0 +1,183 @@
+#include "offload/bpf/programs.h"
+
+#include <sys/stat.h>
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdio>
+#include <random>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "bpf/ft_switch.skel.h"
+#include "datapath/status_macros.h"
+
+namespace flowtier {
+namespace {
+
+static_assert(sizeof(ft_flow) == 64 && sizeof(ft_step) == 128);
+
+thread_local std::string* libbpf_text = nullptr;
+
+int CollectLibbpfMessage(libbpf_print_level level, const char* format, va_list arguments) {
+  char* text = nullptr;
+  if (level == LIBBPF_WARN && libbpf_text != nullptr && vasprintf(&text, format, arguments) >= 0) {
+    libbpf_text->append(text);
+    free(text);
+  }
+  return 0;
+}
+
+// Withdrawn flows keep their records for a grace period, so there are more records than flows.
+uint32_t Records(uint32_t flows) { return flows + flows / 8 + 1024; }
+
+std::vector<ft_counters> ReadPerCpu(int map) {
+  std::vector<ft_counters> per_cpu(libbpf_num_possible_cpus());
+  const uint32_t index = 0;
+  bpf_map_lookup_elem(map, &index, per_cpu.data());
+  return per_cpu;
+}
+
+}  // namespace
+
+LibbpfMessages::LibbpfMessages() {
+  libbpf_set_print(CollectLibbpfMessage);
+  libbpf_text = &text_;
+}
+
+LibbpfMessages::~LibbpfMessages() { libbpf_text = nullptr; }
+
+absl::Status LibbpfMessages::Error(absl::string_view doing, int error) const {
+  constexpr size_t kLongest = 1500;
+  const absl::Status status = SystemError(doing, error);
+  absl::string_view words = absl::StripAsciiWhitespace(text_);
+  if (words.empty()) return status;
+  if (words.size() > kLongest) words.remove_prefix(words.size() - kLongest);
+  absl::ConsumePrefix(&words, "libbpf: Kernel error message: ");
+  return {status.code(), absl::StrCat(status.message(), " (", words, ")")};
+}
+
+absl::StatusOr<std::unique_ptr<BpfPrograms>> BpfPrograms::Load(uint32_t flows) {
+  struct stat netns;
+  if (stat("/proc/thread-self/ns/net", &netns) != 0) {
+    return SystemError("identify the network namespace (is /proc mounted?)");
+  }
+  std::random_device random;
+  std::unique_ptr<BpfPrograms> programs(new BpfPrograms);
+  programs->max_flows = flows;
+  programs->config = {.seed = uint64_t{random()} << 32 | random(),
+                      .bucket_mask = std::bit_ceil(std::max(2 * flows, 1024U)) - 1,
+                      .cookie = random() | 1U << 31,  // So that no mark made from it is zero.
+                      .netns = static_cast<uint32_t>(netns.st_ino)};
+
+  // The tracepoints need more of the kernel than forwarding does.
+  programs->redirect_errors_ = programs->OpenAndLoad(true);
+  if (!programs->redirect_errors_.ok()) RETURN_IF_ERROR(programs->OpenAndLoad(false));
+  RETURN_IF_ERROR(programs->MapArrays());
+  return programs;
+}
+
+BpfPrograms::~BpfPrograms() { ft_switch__destroy(skeleton_); }
+
+absl::Status BpfPrograms::OpenAndLoad(bool with_tracepoints) {
+  const LibbpfMessages messages;
+  ft_switch__destroy(skeleton_);
+  skeleton_ = ft_switch__open();
+  if (skeleton_ == nullptr) return messages.Error("open the BPF programs", errno);
+  skeleton_->rodata->config = config;
+  const auto& maps = skeleton_->maps;
+  bpf_map__set_max_entries(maps.buckets, (config.bucket_mask + 1) / 2);
+  for (bpf_map* map : {maps.flows, maps.wide_keys, maps.steps}) {
+    bpf_map__set_max_entries(map, Records(max_flows));
+  }
+  for (bpf_program* program : {skeleton_->progs.ft_refused, skeleton_->progs.ft_not_sent}) {
+    bpf_program__set_autoload(program, with_tracepoints);
+  }
+
+  const int error = -ft_switch__load(skeleton_);
+  if (error == EPERM) {
+    return absl::PermissionDeniedError(
+        "not permitted to load BPF programs; run as root, or with CAP_BPF, CAP_PERFMON, "
+        "CAP_NET_ADMIN, CAP_NET_RAW, CAP_IPC_LOCK and CAP_SYS_ADMIN");
+  }
+  if (error != 0) {
+    return messages.Error(
+        "load the BPF programs (they need Linux 6.1 or later, with CONFIG_BPF_JIT, "
+        "CONFIG_XDP_SOCKETS and CONFIG_NET_CLS_BPF)",
+        error);
+  }
+  // Only the tracepoints attach by themselves.
+  if (const int failure = -ft_switch__attach(skeleton_); failure != 0) {
+    return messages.Error("attach to the XDP tracepoints", failure);
+  }
+  return absl::OkStatus();
+}
+
+template <typename T>
+absl::Status BpfPrograms::Map(const bpf_map* map, std::span<T>& view) {
+  const size_t bytes = size_t{bpf_map__max_entries(map)} * bpf_map__value_size(map);
+  ASSIGN_OR_RETURN(Mapping mapping, Mapping::Create(bytes, bpf_map__fd(map)));
+  view = {mapping.At<T>(), bytes / sizeof(T)};
+  mappings_.push_back(std::move(mapping));
+  return absl::OkStatus();
+}
+
+absl::Status BpfPrograms::MapArrays() {
+  const auto& maps = skeleton_->maps;
+  RETURN_IF_ERROR(Map(maps.devices, devices));
+  RETURN_IF_ERROR(Map(maps.ports, ports));
+  RETURN_IF_ERROR(Map(maps.buckets, buckets));
+  RETURN_IF_ERROR(Map(maps.flows, flows));
+  RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));
+  return Map(maps.steps, steps);
+}
+
+int BpfPrograms::XdpFd() const { return bpf_program__fd(skeleton_->progs.ft_xdp); }
+int BpfPrograms::TcFd() const { return bpf_program__fd(skeleton_->progs.ft_tc); }
+int BpfPrograms::PuntReceiveFd() const { return bpf_program__fd(skeleton_->progs.ft_punt_receive); }
+int BpfPrograms::PuntReturnFd() const { return bpf_program__fd(skeleton_->progs.ft_punt_return); }
+int BpfPrograms::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
+int BpfPrograms::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
+
+void BpfPrograms::InheritCounters(const Descriptor& program) const {
+  std::array<uint32_t, 16> map_ids{};
+  bpf_prog_info info = {.nr_map_ids = map_ids.size(),
+                        .map_ids = reinterpret_cast<uintptr_t>(map_ids.data())};
+  uint32_t length = sizeof(info);
+  if (bpf_obj_get_info_by_fd(program.Get(), &info, &length) != 0) return;
+  for (const uint32_t id : map_ids) {
+    const Descriptor map(bpf_map_get_fd_by_id(id));
+    bpf_map_info about{};
+    length = sizeof(about);
+    if (bpf_obj_get_info_by_fd(map.Get(), &about, &length) != 0) continue;
+    if (about.type != BPF_MAP_TYPE_PERCPU_ARRAY || about.value_size != sizeof(ft_counters))
+      continue;
+    const uint32_t index = 0;
+    bpf_map_update_elem(bpf_map__fd(skeleton_->maps.counters), &index, ReadPerCpu(map.Get()).data(),
+                        BPF_ANY);
+  }
+}
+
+ft_counters BpfPrograms::Counters() const {
+  ft_counters sum{};
+  for (const ft_counters& cpu : ReadPerCpu(bpf_map__fd(skeleton_->maps.counters))) {
+    for (int i = 0; i < FT_COUNTERS; ++i) sum.values[i] += cpu.values[i];
+  }
+  return sum;
+}
+
+DropCounts BpfPrograms::Drops() const {
+  const ft_counters counters = Counters();
+  DropCounts drops;
+  drops[DropReason::kNoDaemon] = counters.values[FT_DROP_NO_DAEMON];
+  drops[DropReason::kPortDown] = counters.values[FT_DROP_PORT_DOWN];
+  drops[DropReason::kTooBig] = counters.values[FT_DROP_TOO_BIG];
+  drops[DropReason::kSendFailed] = counters.values[FT_DROP_SEND_FAILED];
+  drops[DropReason::kEditFailed] = counters.values[FT_DROP_EDIT_FAILED];
+  drops[DropReason::kPuntFailed] = counters.values[FT_DROP_PUNT_FAILED];
+  return drops;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,85 @@
+// BpfPrograms: the switch's kernel programs, loaded, with their arrays mapped into this process.
+// Those that are attached to a device, and their maps, outlive it.
+
+#ifndef FLOWTIER_OFFLOAD_BPF_PROGRAMS_H_
+#define FLOWTIER_OFFLOAD_BPF_PROGRAMS_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "bpf/layout.h"
+#include "datapath/drop_reason.h"
+#include "datapath/posix.h"
+
+struct bpf_map;
+struct ft_switch;
+
+namespace flowtier {
+
+class BpfPrograms {
+ public:
+  static constexpr uint32_t kMaxFlows = 1 << 24;
+
+  // Makes room for `flows` running flows. An error names the missing privilege or kernel feature.
+  static absl::StatusOr<std::unique_ptr<BpfPrograms>> Load(uint32_t flows);
+  ~BpfPrograms();
+
+  int XdpFd() const;
+  int TcFd() const;
+  int PuntReceiveFd() const;
+  int PuntReturnFd() const;
+  int EgressMapFd() const;
+  int SocketMapFd() const;
+
+  // Summed over all CPUs.
+  ft_counters Counters() const;
+  DropCounts Drops() const;
+  // Starts from the counters of an earlier daemon's program, with what it counted on its own.
+  void InheritCounters(const Descriptor& program) const;
+
+  // Why redirects that fail after the verdict go uncounted; OK if they are counted.
+  const absl::Status& RedirectErrorsCounted() const { return redirect_errors_; }
+
+  uint32_t max_flows;
+  ft_config config;
+  std::span<ft_device> devices;
+  std::span<ft_port> ports;
+  std::span<uint32_t> buckets;
+  std::span<ft_flow> flows;
+  std::span<ft_flow_wide> wide_keys;
+  std::span<ft_step> steps;
+
+ private:
+  BpfPrograms() = default;
+
+  absl::Status OpenAndLoad(bool with_tracepoints);
+  absl::Status MapArrays();
+  template <typename T>
+  absl::Status Map(const bpf_map* map, std::span<T>& view);
+
+  ft_switch* skeleton_ = nullptr;
+  std::vector<Mapping> mappings_;
+  absl::Status redirect_errors_;
+};
+
+// Collects what libbpf says on this thread while it exists, such as the kernel's own words on a
+// refused request, or the verifier's.
+class LibbpfMessages {
+ public:
+  LibbpfMessages();
+  ~LibbpfMessages();
+
+  // SystemError, followed by the last of those messages.
+  absl::Status Error(absl::string_view doing, int error) const;
+
+ private:
+  std::string text_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_BPF_PROGRAMS_H_

@@ -1,0 +1,102 @@
+#include "offload/bpf/steps.h"
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+
+namespace flowtier {
+namespace {
+
+absl::Status CanEncode(const Edit& edit, const FlowKey& key) {
+  const auto lacks = [](absl::string_view what) {
+    return absl::UnimplementedError(absl::StrCat("the BPF program does not rewrite ", what));
+  };
+  const FlowKey ethernet = Describe(Field::kEthDst).Mask() | Describe(Field::kEthSrc).Mask();
+  if (Meets(key, Prerequisite::kArp) && !ethernet.Covers(edit.mask)) return lacks("ARP fields");
+  if ((edit.mask.tp_src | edit.mask.tp_dst) == 0) return absl::OkStatus();
+  if (Meets(key, Prerequisite::kTcp) || Meets(key, Prerequisite::kUdp)) return absl::OkStatus();
+  return lacks(Meets(key, Prerequisite::kSctp) ? "SCTP ports, whose checksum is a CRC"
+                                               : "ICMP types or codes");
+}
+
+// Fills `patches` from as many words of the edit, starting at `offset`. False if none has a change.
+bool EncodePatches(const Edit& edit, size_t offset, std::span<ft_patch> patches) {
+  bool any = false;
+  for (ft_patch& patch : patches) {
+    const auto word = [&](const FlowKey& key) {
+      return Load<uint32_t>(reinterpret_cast<const uint8_t*>(&key) + offset);
+    };
+    patch = {.keep = ~word(edit.mask), .set = word(edit.value)};
+    any |= word(edit.mask) != 0;
+    offset += sizeof(uint32_t);
+  }
+  return any;
+}
+
+void EncodeEdit(const Edit& edit, const FlowKey& key, ft_step& step) {
+  if (EncodePatches(edit, offsetof(ft_key, eth_dst), step.eth)) step.edits |= FT_EDIT_ETH;
+  if (EncodePatches(edit, offsetof(ft_key, tp_src), {&step.ports, 1})) step.edits |= FT_EDIT_PORTS;
+  if (Meets(key, Prerequisite::kIpv6)
+          ? EncodePatches(edit, offsetof(ft_key, ipv6_src), step.addresses)
+          : EncodePatches(edit, offsetof(ft_key, ipv4_src), {step.addresses, 2})) {
+    step.edits |= FT_EDIT_ADDRESSES;
+  }
+  if ((edit.mask.ip_tos | edit.mask.ip_ttl) != 0) {
+    step.edits |= FT_EDIT_TOS_TTL;
+    step.tos_keep = ~edit.mask.ip_tos;
+    step.tos_set = edit.value.ip_tos;
+    step.ttl_keep = ~edit.mask.ip_ttl;
+    step.ttl_set = edit.value.ip_ttl;
+  }
+  if (edit.ChangesVlans()) step.edits |= FT_EDIT_VLAN;
+  step.vlan_pops = edit.vlan_pops;
+  for (const Edit::Tag& tag : edit.vlan_pushes)
+    step.vlans[step.vlan_pushes++] = {tag.tpid, tag.tci};
+}
+
+}  // namespace
+
+absl::Status CanEncodeSteps(const Flow& flow) {
+  const std::vector<Step>& steps = flow.verdict.steps;
+  if (steps.size() > FT_MAX_STEPS) {
+    return absl::UnimplementedError(absl::StrCat(
+        "it has ", steps.size(), " outputs, and the BPF program does at most ", FT_MAX_STEPS));
+  }
+  for (const Step& step : steps) {
+    if (step.target == Step::Target::kController) {
+      return absl::UnimplementedError("only the daemon can send to a controller");
+    }
+    if (step.edit == nullptr) continue;
+    if (absl::Status status = CanEncode(*step.edit, flow.key); !status.ok()) return status;
+  }
+  return absl::OkStatus();
+}
+
+std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
+  // A flow that changes tags matches on them, so its key says how many it starts with.
+  const int arrival_tags = (flow.key.vlan_tci[0] != 0) + (flow.key.vlan_tci[1] != 0);
+  const auto inner_tags = [](int tags) { return std::max(tags - 1, 0); };
+  int tags = arrival_tags;
+  bool edited = false;
+
+  std::vector<ft_step> encoded;
+  for (const Step& step : flow.verdict.steps) {
+    ft_step& out = encoded.emplace_back();
+    out.port = Raw(step.port);
+    out.target = step.target == Step::Target::kHost ? FT_TARGET_HOST : FT_TARGET_PORT;
+    if (step.edit) EncodeEdit(*step.edit, flow.key, out);
+    edited |= out.edits != 0;
+    tags += out.vlan_pushes - out.vlan_pops;
+    out.growth = kVlanTagBytes * (inner_tags(tags) - inner_tags(arrival_tags));
+  }
+  if (encoded.empty()) encoded.emplace_back().target = FT_TARGET_DROP;
+  if (encoded.back().target == FT_TARGET_HOST && !edited) encoded.back().flags |= FT_FALL_THROUGH;
+
+  encoded.front().flags |= hooks;
+  if ((ntohs(flow.mask->tcp_flags) & FT_SEGMENT_FLAGS) != 0)
+    encoded.front().flags |= FT_PER_SEGMENT;
+  return encoded;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,23 @@
+// A flow's steps in the form that the BPF programs run.
+
+#ifndef FLOWTIER_OFFLOAD_BPF_STEPS_H_
+#define FLOWTIER_OFFLOAD_BPF_STEPS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "bpf/layout.h"
+#include "datapath/flow.h"
+
+namespace flowtier {
+
+// Whether the programs have all the actions that the flow needs, and if not, which they lack.
+absl::Status CanEncodeSteps(const Flow& flow);
+
+// At least one step, not yet linked. `hooks` is FT_RUN_AT_XDP, FT_RUN_AT_TC or both.
+std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_BPF_STEPS_H_

@@ -1,0 +1,197 @@
+#include "offload/bpf/table.h"
+
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+
+#include "datapath/status_macros.h"
+
+namespace flowtier {
+namespace {
+
+// Makes a word, and everything written before it, visible to the programs.
+template <typename T>
+void Publish(T& word, std::type_identity_t<T> value) {
+  std::atomic_ref(word).store(value, std::memory_order_release);
+}
+
+bool IsWide(const FlowKey& mask) {
+  return std::any_of(mask.words + FT_NARROW_WORDS, mask.words + FT_KEY_WORDS, std::identity());
+}
+
+}  // namespace
+
+class BpfTable::Entry final : public Tier::Entry {
+ public:
+  Entry(BpfTable& table, PortId port, MaskSlot& mask, StepLists::value_type& steps,
+        uint32_t& bucket, uint32_t index)
+      : table_(table), mask_(mask), steps_(steps), bucket_(bucket), index_(index), port_(port) {}
+
+  ~Entry() override {
+    if (!Settled()) return;
+    table_.records_.Free(index_);
+    table_.ReleaseSteps(steps_);
+    if (--mask_.holders == 0) mask_ = {};
+  }
+
+  Counts Harvest() override {
+    ft_flow& record = Record(index_);
+    const Counts total = {std::atomic_ref(record.packets).load(),
+                          std::atomic_ref(record.bytes).load()};
+    const Counts fresh = total - std::exchange(harvested_, total);
+    mask_.recent_packets += fresh.packets;
+    return fresh;
+  }
+
+  // The record keeps its own `next`, for any program that is passing through it.
+  void Withdraw() override {
+    uint32_t* link = &bucket_;
+    while (*link != index_) link = &Record(*link).next;
+    Publish(*link, Record(index_).next);
+    --table_.running_;
+    if (--mask_.running == 0) table_.PublishOrder(port_);
+    withdrawn_ = table_.grace_.Request();
+  }
+
+  bool Settled() const override { return withdrawn_ != 0 && table_.grace_.Passed(withdrawn_); }
+
+ private:
+  ft_flow& Record(uint32_t index) const { return table_.programs_.flows[index]; }
+
+  BpfTable& table_;
+  MaskSlot& mask_;
+  StepLists::value_type& steps_;
+  uint32_t& bucket_;
+  const uint32_t index_;
+  const PortId port_;
+  Counts harvested_;
+  GracePeriods::Ticket withdrawn_ = 0;
+};
+
+uint32_t BpfTable::Indices::Take() {
+  if (freed_.empty()) return next_++;
+  const uint32_t index = freed_.back();
+  freed_.pop_back();
+  return index;
+}
+
+BpfTable::BpfTable(BpfPrograms& programs, GracePeriods& grace)
+    : programs_(programs),
+      grace_(grace),
+      records_(programs.flows.size()),
+      step_indices_(programs.steps.size()),
+      full_(absl::ResourceExhaustedError(absl::StrCat(
+          "the BPF table is full, with ", programs.max_flows, " flows; raise --bpf-flows"))) {}
+
+absl::Status BpfTable::HasRoom() const {
+  if (running_ == programs_.max_flows) return full_;
+  if (records_.Available() > 0) return absl::OkStatus();
+  return absl::ResourceExhaustedError("the BPF table is waiting for withdrawn flows to drain");
+}
+
+absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow,
+                                                              absl::Span<const ft_step> steps) {
+  RETURN_IF_ERROR(HasRoom());
+  const uint32_t mask_id = MaskId(flow);
+  if (mask_id == 0) return absl::ResourceExhaustedError("its port has all the masks that it may");
+  const FlowKey masked = flow.key & *flow.mask;
+  uint32_t& bucket = Bucket(masked, *flow.mask, mask_id);
+  int chain = 0;
+  for (uint32_t next = bucket; next != 0; next = programs_.flows[next].next) ++chain;
+  if (chain == FT_MAX_CHAIN) return absl::ResourceExhaustedError("its hash bucket is full");
+  StepLists::value_type* list = HoldSteps(steps);
+  if (list == nullptr) {
+    return absl::ResourceExhaustedError("the BPF table is full of actions; raise --bpf-flows");
+  }
+
+  const uint32_t index = records_.Take();
+  ft_flow& record = programs_.flows[index];
+  record = {.next = bucket, .mask_and_step = list->second.first << FT_MASK_ID_BITS | mask_id};
+  std::copy_n(masked.words, FT_NARROW_WORDS, record.key);
+  if (IsWide(*flow.mask)) {
+    std::copy_n(masked.words + FT_NARROW_WORDS, FT_WIDE_WORDS, programs_.wide_keys[index].key);
+  }
+  HoldMask(flow, mask_id);
+  Publish(bucket, index);
+  ++running_;
+  return std::make_unique<Entry>(*this, flow.InPort(), masks_[flow.InPort()][mask_id], *list,
+                                 bucket, index);
+}
+
+// The same hash as ft_probe in bpf/lookup.h.
+uint32_t& BpfTable::Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const {
+  const int words = IsWide(mask) ? FT_KEY_WORDS : FT_NARROW_WORDS;
+  const uint64_t hash =
+      std::accumulate(masked.words, masked.words + words, programs_.config.seed, ft_mix);
+  return programs_.buckets[ft_mix(hash, mask_id) & programs_.config.bucket_mask];
+}
+
+uint32_t BpfTable::MaskId(const Flow& flow) {
+  const PortMasks& slots = masks_[flow.InPort()];
+  uint32_t free = 0;
+  for (uint32_t id = FT_MAX_MASKS; id > 0; --id) {
+    if (slots[id].mask == flow.mask) return id;
+    if (slots[id].mask == nullptr) free = id;
+  }
+  return free;
+}
+
+void BpfTable::HoldMask(const Flow& flow, uint32_t id) {
+  MaskSlot& slot = masks_[flow.InPort()][id];
+  if (slot.holders++ == 0) {
+    slot.mask = flow.mask;
+    ft_mask& shared = programs_.ports[Raw(flow.InPort())].masks[id];
+    std::copy_n(flow.mask->words, FT_KEY_WORDS, shared.words);
+    shared.wide = IsWide(*flow.mask);
+  }
+  if (slot.running++ == 0) PublishOrder(flow.InPort());
+}
+
+void BpfTable::PublishOrder(PortId port) {
+  const PortMasks& slots = masks_[port];
+  absl::InlinedVector<uint32_t, FT_MAX_MASKS> ids;
+  for (uint32_t id = 1; id <= FT_MAX_MASKS; ++id) {
+    if (slots[id].running > 0) ids.push_back(id);
+  }
+  std::ranges::sort(ids, {}, [&](uint32_t id) { return slots[id].recent_packets; });
+  uint64_t order = 0;
+  for (uint32_t id : ids) order = order << FT_MASK_ID_BITS | id;
+  // An idle store would still take the cache line from every CPU that forwards.
+  __u64& published = programs_.ports[Raw(port)].mask_order;
+  if (published != order) Publish(published, order);
+}
+
+void BpfTable::SortMasks() {
+  for (auto& [port, slots] : masks_) {
+    PublishOrder(port);
+    for (MaskSlot& slot : slots) slot.recent_packets -= slot.recent_packets / 4;
+  }
+}
+
+BpfTable::StepLists::value_type* BpfTable::HoldSteps(absl::Span<const ft_step> steps) {
+  const absl::string_view bytes(reinterpret_cast<const char*>(steps.data()),
+                                steps.size() * sizeof(ft_step));
+  auto list = step_lists_.find(bytes);
+  if (list == step_lists_.end()) {
+    if (step_indices_.Available() < steps.size()) return nullptr;
+    uint32_t next = 0;
+    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+      const uint32_t index = step_indices_.Take();
+      programs_.steps[index] = *step;
+      programs_.steps[index].next = std::exchange(next, index);
+    }
+    list = step_lists_.emplace(bytes, StepList{.first = next}).first;
+  }
+  ++list->second.holders;
+  return &*list;
+}
+
+void BpfTable::ReleaseSteps(StepLists::value_type& list) {
+  if (--list.second.holders > 0) return;
+  for (uint32_t index = list.second.first; index != 0; index = programs_.steps[index].next) {
+    step_indices_.Free(index);
+  }
+  step_lists_.erase(step_lists_.find(list.first));
+}
+
+}  // namespace flowtier

@@ -1,0 +1,88 @@
+// BpfTable: the writer's side of the flow table that the XDP and tc programs read.
+//
+// It lives in mapped arrays, so writing a flow or reading its counters takes no system call. A flow
+// is one record in a hash chain. One store links it in, one store unlinks it, and it keeps its
+// record, steps and mask until a grace period later. For one thread at a time.
+
+#ifndef FLOWTIER_OFFLOAD_BPF_TABLE_H_
+#define FLOWTIER_OFFLOAD_BPF_TABLE_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/node_hash_map.h"
+#include "absl/types/span.h"
+#include "offload/bpf/grace_periods.h"
+#include "offload/bpf/programs.h"
+#include "offload/tier.h"
+
+namespace flowtier {
+
+class BpfTable {
+ public:
+  // Both must outlive the table, and the table its entries.
+  BpfTable(BpfPrograms& programs, GracePeriods& grace);
+
+  absl::Status HasRoom() const;
+  absl::StatusOr<std::unique_ptr<Tier::Entry>> Insert(const Flow& flow,
+                                                      absl::Span<const ft_step> steps);
+
+  // Puts each port's busiest masks first, going by recent harvests.
+  void SortMasks();
+
+ private:
+  class Entry;
+
+  // Hands out an array's indices from 1, freed ones first, which keeps the used part dense.
+  class Indices {
+   public:
+    explicit Indices(size_t array_size) : end_(array_size) {}
+    size_t Available() const { return end_ - next_ + freed_.size(); }
+    uint32_t Take();
+    void Free(uint32_t index) { freed_.push_back(index); }
+
+   private:
+    uint32_t next_ = 1;
+    uint32_t end_;
+    std::vector<uint32_t> freed_;
+  };
+
+  struct MaskSlot {
+    std::shared_ptr<const FlowKey> mask;  // Null if the slot is free.
+    uint32_t running = 0;                 // Flows.
+    uint32_t holders = 0;                 // Those, and the withdrawn ones.
+    uint64_t recent_packets = 0;
+  };
+  using PortMasks = std::array<MaskSlot, FT_MAX_MASKS + 1>;
+
+  struct StepList {
+    uint32_t first = 0;
+    uint32_t holders = 0;
+  };
+  using StepLists = absl::node_hash_map<std::string, StepList>;  // By the steps' bytes.
+
+  // Zero if the port has no room for the mask.
+  uint32_t MaskId(const Flow& flow);
+  uint32_t& Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const;
+  void HoldMask(const Flow& flow, uint32_t id);
+  void PublishOrder(PortId port);
+  // Null if there is no room.
+  StepLists::value_type* HoldSteps(absl::Span<const ft_step> steps);
+  void ReleaseSteps(StepLists::value_type& list);
+
+  BpfPrograms& programs_;
+  GracePeriods& grace_;
+  Indices records_;
+  Indices step_indices_;
+  uint32_t running_ = 0;
+  absl::node_hash_map<PortId, PortMasks> masks_;
+  StepLists step_lists_;
+  const absl::Status full_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_BPF_TABLE_H_

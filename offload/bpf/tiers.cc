@@ -1,0 +1,93 @@
+#include "offload/bpf/tiers.h"
+
+#include "datapath/status_macros.h"
+#include "offload/bpf/steps.h"
+
+namespace flowtier {
+namespace {
+
+template <typename... Parts>
+absl::Status Refuse(const Parts&... parts) {
+  return absl::UnimplementedError(absl::StrCat(parts...));
+}
+
+class BpfTier : public Tier {
+ public:
+  BpfTier(BpfTierParts parts, uint8_t hooks, ft_counter counter)
+      : parts_(parts), hooks_(hooks), counter_(counter) {}
+
+  absl::Status HasRoom() const final { return parts_.table.HasRoom(); }
+
+  absl::StatusOr<std::unique_ptr<Entry>> Install(const Flow& flow) final {
+    return parts_.table.Insert(flow, EncodeSteps(flow, hooks_));
+  }
+
+  uint64_t Packets() const final { return parts_.programs.Counters().values[counter_]; }
+
+  void Maintain() final { parts_.table.SortMasks(); }
+
+ protected:
+  const PortState& Port(PortId id) const { return parts_.ports.at(id); }
+
+  // When tc sends a packet to the host, it may have to feed it into the device again. Generic XDP
+  // would take that for a new arrival.
+  absl::Status AcceptsAtTc(const Flow& flow) const {
+    RETURN_IF_ERROR(CanEncodeSteps(flow));
+    const PortState& ingress = Port(flow.InPort());
+    if (ingress.mode != PortMode::kGeneric) return absl::OkStatus();
+    for (const ft_step& step : EncodeSteps(flow, hooks_)) {
+      if (step.target == FT_TARGET_HOST && (step.flags & FT_FALL_THROUGH) == 0) {
+        return Refuse("port ", ingress.name,
+                      " has generic XDP, where host must come last and without edits");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const BpfTierParts parts_;
+  const uint8_t hooks_;
+  const ft_counter counter_;
+};
+
+class XdpTier final : public BpfTier {
+ public:
+  using BpfTier::BpfTier;
+
+  TierKind Kind() const override { return TierKind::kXdp; }
+
+  absl::Status Accepts(const Flow& flow) const override {
+    const PortState& ingress = Port(flow.InPort());
+    if (ingress.HookInForce() != Hook::kXdp)
+      return Refuse("port ", ingress.name, " has the tc hook");
+    RETURN_IF_ERROR(AcceptsAtTc(flow));
+    const std::vector<Step>& steps = flow.verdict.steps;
+    if (steps.size() > 1)
+      return Refuse("it has ", steps.size(), " outputs, and XDP cannot copy a frame");
+    if (steps.empty() || steps[0].target != Step::Target::kPort) return absl::OkStatus();
+    const PortState& egress = Port(steps[0].port);
+    if (egress.no_xdp_egress.empty()) return absl::OkStatus();
+    return Refuse("port ", egress.name, " does not take XDP frames: ", egress.no_xdp_egress);
+  }
+};
+
+class TcBpfTier final : public BpfTier {
+ public:
+  using BpfTier::BpfTier;
+
+  TierKind Kind() const override { return TierKind::kTcBpf; }
+  absl::Status Accepts(const Flow& flow) const override { return AcceptsAtTc(flow); }
+};
+
+}  // namespace
+
+std::unique_ptr<Tier> MakeXdpTier(BpfTierParts parts, bool tc_may_help) {
+  return std::make_unique<XdpTier>(parts, FT_RUN_AT_XDP | (tc_may_help ? FT_RUN_AT_TC : 0),
+                                   FT_COUNT_XDP);
+}
+
+std::unique_ptr<Tier> MakeTcBpfTier(BpfTierParts parts) {
+  return std::make_unique<TcBpfTier>(parts, FT_RUN_AT_TC, FT_COUNT_TC);
+}
+
+}  // namespace flowtier

@@ -1,0 +1,26 @@
+cc_library(
+    name = "net",
+    srcs = [
+        "ethtool.cc",
+        "links.cc",
+        "namespace_finder.cc",
+        "netlink.cc",
+    ],
+    hdrs = [
+        "ethtool.h",
+        "links.h",
+        "namespace_finder.h",
+        "netlink.h",
+    ],
+    visibility = [
+        "//controller:__subpackages__",
+        "//offload:__subpackages__",
+    ],
+    deps = [
+        "//datapath:posix",
+        "//datapath:status_macros",
+        "//offload:tier",
+        "@system//:absl",
+        "@system//:libnl",
+    ],
+)

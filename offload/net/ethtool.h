@@ -1,0 +1,45 @@
+// Ethtool: a device's offloads and queues, in the namespace where the object was opened.
+
+#ifndef FLOWTIER_OFFLOAD_NET_ETHTOOL_H_
+#define FLOWTIER_OFFLOAD_NET_ETHTOOL_H_
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "datapath/posix.h"
+
+namespace flowtier {
+
+// By the kernel's names for them, such as "rx-gro".
+using Features = std::set<std::string, std::less<>>;
+
+class Ethtool {
+ public:
+  // In the calling thread's namespace, or in the one that an open namespace file refers to.
+  static absl::StatusOr<Ethtool> Open();
+  static absl::StatusOr<Ethtool> OpenIn(int namespace_fd);
+
+  absl::StatusOr<Features> ActiveFeatures(const std::string& device) const;
+
+  // The device keeps those that it cannot change; ActiveFeatures tells.
+  absl::Status SetFeatures(const std::string& device, const Features& features, bool on) const;
+
+  // The receive queues in use. Unset if the driver does not tell.
+  std::optional<uint32_t> ReceiveQueues(const std::string& device) const;
+
+ private:
+  explicit Ethtool(Descriptor socket) : socket_(std::move(socket)) {}
+
+  absl::Status Call(const std::string& device, void* request) const;
+  absl::StatusOr<std::vector<std::string>> FeatureNames(const std::string& device) const;
+
+  Descriptor socket_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_NET_ETHTOOL_H_

@@ -1,0 +1,224 @@
+#include "offload/net/links.h"
+
+#include <arpa/inet.h>
+#include <net/if_arp.h>
+#include <linux/genetlink.h>
+#include <linux/net_namespace.h>
+#include <linux/pkt_sched.h>
+#include <linux/rtnetlink.h>
+#include <linux/veth.h>
+
+#include "datapath/posix.h"
+#include "datapath/status_macros.h"
+
+namespace flowtier {
+namespace {
+
+// Of the "netdev" family, which is newer than the headers.
+constexpr uint8_t kNetdevGetDevice = 1;
+constexpr int kNetdevIfindex = 1;
+constexpr int kNetdevXdpFeatures = 3;
+constexpr uint64_t kXdpRedirect = 2;
+constexpr uint64_t kXdpTransmit = 4;
+constexpr uint64_t kXdpZeroCopy = 8;
+
+Link ParseLink(const NetlinkReply<ifinfomsg>& reply) {
+  const auto xdp = ValueOr<uint8_t>(FindNested(reply.Find(IFLA_XDP), IFLA_XDP_ATTACHED), 0);
+  Link link = {
+      .ifindex = reply.GetHeader().ifi_index,
+      .name = TextOf(reply.Find(IFLA_IFNAME)),
+      .kind = TextOf(FindNested(reply.Find(IFLA_LINKINFO), IFLA_INFO_KIND)),
+      .ethernet = reply.GetHeader().ifi_type == ARPHRD_ETHER,
+      .flags = reply.GetHeader().ifi_flags,
+      .mtu = ValueOr<uint32_t>(reply.Find(IFLA_MTU), 0),
+      .rx_queues = ValueOr<uint32_t>(reply.Find(IFLA_NUM_RX_QUEUES), 1),
+      .mac = ValueOr(reply.Find(IFLA_ADDRESS), MacAddress{}),
+      .qdisc = TextOf(reply.Find(IFLA_QDISC)),
+      .has_xdp = xdp != XDP_ATTACHED_NONE,
+      .has_native_xdp = xdp == XDP_ATTACHED_DRV,
+      .tx_dropped = ValueOr(reply.Find(IFLA_STATS64), rtnl_link_stats64{}).tx_dropped,
+  };
+  if (link.kind == "veth") {
+    link.peer = ValueOr(reply.Find(IFLA_LINK), link.ifindex);
+    if (nlattr* id = reply.Find(IFLA_LINK_NETNSID))
+      link.peer_namespace = ValueOr(id, NamespaceId{});
+  }
+  return link;
+}
+
+}  // namespace
+
+absl::StatusOr<Links> Links::Open() {
+  ASSIGN_OR_RETURN(Netlink route, Netlink::Open(NETLINK_ROUTE));
+  ASSIGN_OR_RETURN(Netlink generic, Netlink::Open(NETLINK_GENERIC));
+  Links links(std::move(route), std::move(generic));
+  NetlinkMessage request(GENL_ID_CTRL, 0, genlmsghdr{.cmd = CTRL_CMD_GETFAMILY, .version = 1});
+  request.Put(CTRL_ATTR_FAMILY_NAME, std::string("netdev"));
+  const auto on_reply = [&](nlmsghdr* message) {
+    links.netdev_family_ =
+        ValueOr<uint16_t>(NetlinkReply<genlmsghdr>(message).Find(CTRL_ATTR_FAMILY_ID), 0);
+  };
+  links.generic_.Request(request, "find the netdev family", on_reply).IgnoreError();
+  return links;
+}
+
+absl::StatusOr<Link> Links::Get(const std::string& name) {
+  NetlinkMessage request(RTM_GETLINK, 0, ifinfomsg{});
+  request.Put(IFLA_IFNAME, name);
+  return Get(request);
+}
+
+absl::StatusOr<Link> Links::Get(int ifindex, std::optional<NamespaceId> where) {
+  NetlinkMessage request(RTM_GETLINK, 0, ifinfomsg{.ifi_index = ifindex});
+  if (where) request.Put(IFLA_TARGET_NETNSID, *where);
+  return Get(request);
+}
+
+absl::StatusOr<Link> Links::Get(const NetlinkMessage& request) {
+  Link link;
+  RETURN_IF_ERROR(route_.Request(request, "look the device up", [&](nlmsghdr* message) {
+    link = ParseLink(NetlinkReply<ifinfomsg>(message));
+  }));
+  return link;
+}
+
+std::optional<XdpFeatures> Links::GetXdpFeatures(int ifindex) {
+  std::optional<XdpFeatures> features;
+  if (netdev_family_ == 0) return features;
+  NetlinkMessage request(netdev_family_, 0, genlmsghdr{.cmd = kNetdevGetDevice, .version = 1});
+  request.Put(kNetdevIfindex, ifindex);
+  const auto on_reply = [&](nlmsghdr* message) {
+    const auto bits =
+        ValueOr<uint64_t>(NetlinkReply<genlmsghdr>(message).Find(kNetdevXdpFeatures), 0);
+    features = {(bits & kXdpRedirect) != 0, (bits & kXdpTransmit) != 0, (bits & kXdpZeroCopy) != 0};
+  };
+  generic_.Request(request, "read XDP features", on_reply).IgnoreError();
+  return features;
+}
+
+absl::StatusOr<std::vector<std::string>> Links::Addresses(int ifindex) {
+  std::vector<std::string> addresses;
+  const NetlinkMessage request(RTM_GETADDR, NLM_F_DUMP, ifaddrmsg{});
+  RETURN_IF_ERROR(route_.Request(request, "list addresses", [&](nlmsghdr* message) {
+    const NetlinkReply<ifaddrmsg> reply(message);
+    const ifaddrmsg& header = reply.GetHeader();
+    if (static_cast<int>(header.ifa_index) != ifindex || header.ifa_scope != RT_SCOPE_UNIVERSE)
+      return;
+    const auto address =
+        ValueOr(reply.Find(IFA_LOCAL), ValueOr(reply.Find(IFA_ADDRESS), in6_addr{}));
+    char text[INET6_ADDRSTRLEN];
+    if (inet_ntop(header.ifa_family, &address, text, sizeof(text)) != nullptr)
+      addresses.emplace_back(text);
+  }));
+  return addresses;
+}
+
+absl::Status Links::SetFlags(int ifindex, uint32_t flags, bool on) {
+  if (flags == 0) return absl::OkStatus();  // To the kernel, no mask means every flag.
+  const ifinfomsg header = {.ifi_index = ifindex, .ifi_flags = on ? flags : 0, .ifi_change = flags};
+  return route_.Request({RTM_SETLINK, 0, header}, "change the device's flags");
+}
+
+absl::Status Links::AddVeth(const std::string& name, const std::string& peer, uint32_t queues,
+                            uint32_t mtu) {
+  NetlinkMessage add(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, ifinfomsg{});
+  const auto describe = [&](const std::string& end) {
+    add.Put(IFLA_IFNAME, end);
+    add.Put(IFLA_MTU, mtu);
+    add.Put(IFLA_NUM_RX_QUEUES, queues);
+    add.Put(IFLA_NUM_TX_QUEUES, queues);
+  };
+  describe(name);
+  add.Nest(IFLA_LINKINFO, [&] {
+    add.Put(IFLA_INFO_KIND, std::string("veth"));
+    add.Nest(IFLA_INFO_DATA, [&] {
+      add.Nest(VETH_INFO_PEER, [&] {
+        add.Append(ifinfomsg{});
+        describe(peer);
+      });
+    });
+  });
+  RETURN_IF_ERROR(
+      route_.Request(add, "create a veth pair (it takes CAP_NET_ADMIN and CONFIG_VETH)"));
+
+  for (const std::string& end : {name, peer}) {
+    NetlinkMessage quiet(RTM_SETLINK, 0, ifinfomsg{});
+    quiet.Put(IFLA_IFNAME, end);
+    quiet.Nest(IFLA_AF_SPEC, [&] {
+      quiet.Nest(AF_INET6,
+                 [&] { quiet.Put<uint8_t>(IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE); });
+    });
+    route_.Request(quiet, "turn IPv6 addresses off").IgnoreError();  // There may be no IPv6.
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Links::Delete(int ifindex) {
+  return route_.Request({RTM_DELLINK, 0, ifinfomsg{.ifi_index = ifindex}}, "delete the device");
+}
+
+bool Links::HasIngressQdisc(int ifindex) {
+  bool found = false;
+  const auto on_reply = [&](nlmsghdr* message) {
+    const tcmsg& qdisc = NetlinkReply<tcmsg>(message).GetHeader();
+    found |= qdisc.tcm_ifindex == ifindex && qdisc.tcm_parent == TC_H_CLSACT;
+  };
+  route_.Request({RTM_GETQDISC, NLM_F_DUMP, tcmsg{}}, "list qdiscs", on_reply).IgnoreError();
+  return found;
+}
+
+absl::Status Links::RemoveUnusedIngressQdisc(int ifindex) {
+  if (!HasIngressQdisc(ifindex)) return absl::OkStatus();
+  bool used = false;
+  for (const uint32_t side : {TC_H_MIN_INGRESS, TC_H_MIN_EGRESS}) {
+    const tcmsg filters = {.tcm_ifindex = ifindex, .tcm_parent = TC_H_MAKE(TC_H_CLSACT, side)};
+    RETURN_IF_ERROR(route_.Request({RTM_GETTFILTER, NLM_F_DUMP, filters}, "list tc filters",
+                                   [&](nlmsghdr*) { used = true; }));
+  }
+  if (used) return absl::OkStatus();
+  const tcmsg qdisc = {.tcm_ifindex = ifindex, .tcm_parent = TC_H_CLSACT};
+  return route_.Request({RTM_DELQDISC, 0, qdisc}, "remove the clsact qdisc");
+}
+
+std::optional<NamespaceId> Links::IdOf(int namespace_fd) {
+  NetlinkMessage request(RTM_GETNSID, 0, rtgenmsg{});
+  request.Put(NETNSA_FD, namespace_fd);
+  int32_t id = NETNSA_NSID_NOT_ASSIGNED;
+  const auto on_reply = [&](nlmsghdr* message) {
+    id = ValueOr(NetlinkReply<rtgenmsg>(message).Find(NETNSA_NSID), id);
+  };
+  route_.Request(request, "identify a namespace", on_reply).IgnoreError();
+  return id == NETNSA_NSID_NOT_ASSIGNED ? std::nullopt : std::optional(NamespaceId{id});
+}
+
+absl::StatusOr<LinkMonitor> LinkMonitor::Open() {
+  ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
+  LinkMonitor monitor(std::move(netlink));
+  if (nl_socket_add_membership(monitor.netlink_.Get(), RTNLGRP_LINK) < 0) {
+    return SystemError("listen for changes to devices");
+  }
+  // Without the privilege for this, changes to peers are only found by polling.
+  constexpr int kOn = 1;
+  setsockopt(monitor.Fd(), SOL_NETLINK, NETLINK_LISTEN_ALL_NSID, &kOn, sizeof(kOn));
+  return monitor;
+}
+
+LinkMonitor::Changes LinkMonitor::Read() {
+  Changes changes;
+  while (true) {
+    // Each datagram is one event, and only its start is of interest.
+    struct {
+      nlmsghdr message;
+      ifinfomsg link;
+    } event;
+    if (recv(Fd(), &event, sizeof(event), MSG_DONTWAIT) == sizeof(event)) {
+      changes.ifindexes.insert(event.link.ifi_index);
+    } else if (errno == ENOBUFS) {
+      changes.some_lost = true;
+    } else {
+      return changes;
+    }
+  }
+}
+
+}  // namespace flowtier

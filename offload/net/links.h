@@ -1,0 +1,106 @@
+// Links: the network devices of the daemon's namespace, by netlink. For one thread at a time.
+
+#ifndef FLOWTIER_OFFLOAD_NET_LINKS_H_
+#define FLOWTIER_OFFLOAD_NET_LINKS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "offload/net/netlink.h"
+#include "offload/port_state.h"
+
+namespace flowtier {
+
+// What the daemon's namespace calls another.
+enum class NamespaceId : int32_t {};
+
+struct Link {
+  int ifindex = 0;
+  std::string name;
+  std::string kind;  // "veth", "tun" and so on. Empty for a physical device.
+  bool ethernet = false;
+  uint32_t flags = 0;  // IFF_*.
+  uint32_t mtu = 0;
+  uint32_t rx_queues = 1;  // The most that it can have.
+  MacAddress mac{};
+  std::string qdisc;
+  bool has_xdp = false;
+  bool has_native_xdp = false;
+  uint64_t tx_dropped = 0;
+  int peer = 0;                               // A veth's.
+  std::optional<NamespaceId> peer_namespace;  // Unset if it is in this one.
+};
+
+// What a driver can do with XDP at present.
+struct XdpFeatures {
+  bool redirect;
+  bool egress;
+  bool zero_copy;
+};
+
+class Links {
+ public:
+  static absl::StatusOr<Links> Open();
+
+  // NotFound if there is no such device.
+  absl::StatusOr<Link> Get(const std::string& name);
+  absl::StatusOr<Link> Get(int ifindex, std::optional<NamespaceId> where = std::nullopt);
+
+  // Unset before Linux 6.3, which does not tell.
+  std::optional<XdpFeatures> GetXdpFeatures(int ifindex);
+
+  // Those of global scope, as text.
+  absl::StatusOr<std::vector<std::string>> Addresses(int ifindex);
+
+  absl::Status SetFlags(int ifindex, uint32_t flags, bool on);
+
+  // The devices are down, and will not give themselves IPv6 addresses.
+  absl::Status AddVeth(const std::string& name, const std::string& peer, uint32_t queues,
+                       uint32_t mtu);
+  absl::Status Delete(int ifindex);
+
+  // Whether the device has a clsact or ingress qdisc.
+  bool HasIngressQdisc(int ifindex);
+  // Removes that qdisc, unless it has filters.
+  absl::Status RemoveUnusedIngressQdisc(int ifindex);
+
+  // For an open namespace file. Unset if the namespace has no id here.
+  std::optional<NamespaceId> IdOf(int namespace_fd);
+
+ private:
+  Links(Netlink route, Netlink generic) : route_(std::move(route)), generic_(std::move(generic)) {}
+
+  absl::StatusOr<Link> Get(const NetlinkMessage& request);
+
+  Netlink route_;
+  Netlink generic_;
+  uint16_t netdev_family_ = 0;
+};
+
+// Notices changes to devices, in this namespace and in those that veths lead to.
+class LinkMonitor {
+ public:
+  struct Changes {
+    absl::flat_hash_set<int> ifindexes;  // In any of those namespaces.
+    bool some_lost = false;
+  };
+
+  static absl::StatusOr<LinkMonitor> Open();
+
+  // Readable while there are changes.
+  int Fd() const { return nl_socket_get_fd(netlink_.Get()); }
+  Changes Read();
+
+ private:
+  explicit LinkMonitor(Netlink netlink) : netlink_(std::move(netlink)) {}
+
+  Netlink netlink_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_NET_LINKS_H_

@@ -1,0 +1,100 @@
+// Netlink: requests to the kernel, one at a time, over libnl. For one thread at a time.
+
+#ifndef FLOWTIER_OFFLOAD_NET_NETLINK_H_
+#define FLOWTIER_OFFLOAD_NET_NETLINK_H_
+
+#include <netlink/attr.h>
+#include <netlink/msg.h>
+#include <netlink/netlink.h>
+
+#include <memory>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+
+namespace flowtier {
+
+// A message under construction. It has a page of room, which no request here comes near.
+class NetlinkMessage {
+ public:
+  template <typename Header>
+  NetlinkMessage(int type, int flags, const Header& header)
+      : message_(nlmsg_alloc_simple(type, flags), nlmsg_free) {
+    Append(header);
+  }
+
+  template <typename Header>
+  void Append(Header header) {
+    nlmsg_append(Get(), &header, sizeof(header), NLMSG_ALIGNTO);
+  }
+
+  template <typename Value>
+  void Put(int type, const Value& value) {
+    nla_put(Get(), type, sizeof(value), &value);
+  }
+  void Put(int type, const std::string& text) { nla_put_string(Get(), type, text.c_str()); }
+
+  void Nest(int type, absl::FunctionRef<void()> fill) {
+    nlattr* nest = nla_nest_start(Get(), type);
+    fill();
+    nla_nest_end(Get(), nest);
+  }
+
+  nl_msg* Get() const { return message_.get(); }
+
+ private:
+  std::unique_ptr<nl_msg, void (*)(nl_msg*)> message_;
+};
+
+// The fixed header of a reply, and its attributes.
+template <typename Header>
+class NetlinkReply {
+ public:
+  explicit NetlinkReply(nlmsghdr* message) : message_(message) {}
+
+  const Header& GetHeader() const { return *static_cast<Header*>(nlmsg_data(message_)); }
+  nlattr* Find(int type) const { return nlmsg_find_attr(message_, sizeof(Header), type); }
+
+ private:
+  nlmsghdr* message_;
+};
+
+// Each takes null for an attribute that is missing.
+inline nlattr* FindNested(nlattr* parent, int type) {
+  if (parent == nullptr) return nullptr;
+  return nla_find(static_cast<nlattr*>(nla_data(parent)), nla_len(parent), type);
+}
+
+template <typename Value>
+Value ValueOr(nlattr* attribute, Value value) {
+  if (attribute != nullptr) nla_memcpy(&value, attribute, sizeof(value));
+  return value;
+}
+
+inline std::string TextOf(nlattr* attribute) {
+  if (attribute == nullptr) return "";
+  const char* text = nla_get_string(attribute);
+  return {text, strnlen(text, nla_len(attribute))};
+}
+
+class Netlink {
+ public:
+  static absl::StatusOr<Netlink> Open(int protocol);
+
+  // Sends a request, and gives each message of the answer to `on_reply`. An error is a SystemError
+  // about `doing`.
+  absl::Status Request(
+      const NetlinkMessage& request, absl::string_view doing,
+      absl::FunctionRef<void(nlmsghdr*)> on_reply = [](nlmsghdr*) {});
+
+  nl_sock* Get() const { return socket_.get(); }
+
+ private:
+  Netlink() : socket_(nl_socket_alloc(), nl_socket_free) {}
+
+  std::unique_ptr<nl_sock, void (*)(nl_sock*)> socket_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_NET_NETLINK_H_

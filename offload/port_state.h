@@ -1,0 +1,59 @@
+// What is asked of a port's device, and what is known about it.
+
+#ifndef FLOWTIER_OFFLOAD_PORT_STATE_H_
+#define FLOWTIER_OFFLOAD_PORT_STATE_H_
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "datapath/types.h"
+
+namespace flowtier {
+
+using MacAddress = std::array<uint8_t, 6>;
+
+// The values are the API's.
+enum class Hook : uint8_t { kAuto, kXdp, kTc };
+
+struct PortOptions {
+  Hook hook = Hook::kAuto;
+  bool fail_to_host = false;
+
+  friend bool operator==(PortOptions, PortOptions) = default;
+};
+
+// How a port's misses reach the workers. All but kPunt are AF_XDP, and mean the XDP hook.
+enum class PortMode : uint8_t { kPunt, kGeneric, kDriver, kZeroCopy };
+
+constexpr const char* PortModeName(PortMode mode) {
+  constexpr std::array kNames = {"punt", "generic", "driver", "zero-copy"};
+  return kNames[static_cast<int>(mode)];
+}
+
+struct PortState {
+  std::string name;
+  int ifindex = 0;  // Zero while the device is gone.
+  bool up = false;
+  uint32_t mtu = 0;
+  uint32_t queues = 0;
+  PortMode mode = PortMode::kPunt;
+  std::string no_xdp_egress;  // Why XDP cannot send to it; empty if it can.
+  // Set if frames for this address may go straight into the namespace of the device's veth peer.
+  std::optional<MacAddress> peer;
+  std::vector<std::string> warnings;
+
+  Hook HookInForce() const { return mode == PortMode::kPunt ? Hook::kTc : Hook::kXdp; }
+  uint32_t MaxFrame() const { return mtu + 14; }
+
+  friend bool operator==(const PortState&, const PortState&) = default;
+};
+
+using PortStates = absl::flat_hash_map<PortId, PortState>;
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_PORT_STATE_H_

@@ -1,0 +1,29 @@
+cc_library(
+    name = "ports",
+    srcs = [
+        "inspector.cc",
+        "journal.cc",
+        "ports.cc",
+        "punt_device.cc",
+    ],
+    hdrs = [
+        "inspector.h",
+        "journal.h",
+        "ports.h",
+        "punt_device.h",
+    ],
+    visibility = [
+        "//controller:__subpackages__",
+        "//offload:__subpackages__",
+    ],
+    deps = [
+        "//bpf:layout",
+        "//datapath:status_macros",
+        "//datapath/user:workers",
+        "//offload:tier",
+        "//offload/bpf",
+        "//offload/net",
+        "@system//:absl",
+        "@system//:spdlog",
+    ],
+)

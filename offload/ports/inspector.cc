@@ -1,0 +1,104 @@
+#include "offload/ports/inspector.h"
+
+#include <linux/if.h>
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "bpf/layout.h"
+
+namespace flowtier {
+namespace {
+
+bool HasAny(const Features& features, absl::string_view prefix) {
+  return std::ranges::any_of(features,
+                             [&](const auto& name) { return absl::StartsWith(name, prefix); });
+}
+
+}  // namespace
+
+void Inspector::Inspect(const Link& link, bool xdp_in_use, PortState& state) {
+  std::optional<Link> peer;
+  if (link.peer != 0) {
+    if (auto found = links_.Get(link.peer, link.peer_namespace); found.ok())
+      peer = *std::move(found);
+  }
+  state.ifindex = link.ifindex;
+  state.up = (link.flags & IFF_UP) != 0 && (link.flags & IFF_LOWER_UP) != 0;
+  state.mtu = std::min<uint32_t>(link.mtu, FT_MAX_MTU);
+  state.queues = ethtool_.ReceiveQueues(link.name).value_or(link.rx_queues);
+  state.no_xdp_egress = NoXdpEgress(link, peer, state.mode, xdp_in_use);
+
+  // The short cut skips the device's qdisc and the peer's XDP program, so there must be neither.
+  const bool short_cut = peer && link.peer_namespace && link.qdisc == "noqueue" && !peer->has_xdp &&
+                         peer->mtu >= link.mtu;
+  state.peer = short_cut ? std::optional(peer->mac) : std::nullopt;
+
+  state.warnings.clear();
+  if (state.HookInForce() == Hook::kXdp) state.warnings = XdpWarnings(link, peer);
+  if (link.mtu > FT_MAX_MTU) {
+    state.warnings.push_back(absl::StrCat("the largest MTU is ", FT_MAX_MTU, "; run `ip link set ",
+                                          link.name, " mtu ", FT_MAX_MTU, "`"));
+  }
+}
+
+std::optional<Features> Inspector::PeerFeatures(const Link& link, const Link& peer) {
+  const absl::StatusOr<Ethtool> there =
+      link.peer_namespace ? Ethtool::OpenIn(namespaces_.Open(*link.peer_namespace).Get())
+                          : Ethtool::Open();
+  if (!there.ok()) return std::nullopt;
+  absl::StatusOr<Features> features = there->ActiveFeatures(peer.name);
+  return features.ok() ? std::optional(*std::move(features)) : std::nullopt;
+}
+
+std::string Inspector::NoXdpEgress(const Link& link, const std::optional<Link>& peer, PortMode mode,
+                                   bool xdp_in_use) {
+  if (link.kind == "tun") return "";
+  const std::optional<XdpFeatures> xdp = links_.GetXdpFeatures(link.ifindex);
+  if (!peer) {
+    // Many drivers set up their XDP send queues only while they have a program.
+    const bool native = mode >= PortMode::kDriver;
+    if (native && (!xdp || xdp->egress)) return "";
+    return mode == PortMode::kPunt ? "it has the tc hook" : "its driver cannot send them";
+  }
+
+  if (peer->has_native_xdp || (xdp && xdp->egress)) return "";
+  if (!xdp) {
+    if (!xdp_in_use) return "no port has the xdp hook";
+    const std::optional<Features> features = PeerFeatures(link, *peer);
+    if (!features) return "its veth peer's namespace cannot be found, to see whether GRO is on";
+    if (features->contains("rx-gro")) return "";
+  }
+  return absl::StrCat("its veth peer has neither GRO nor an XDP program; run `ethtool -K ",
+                      peer->name, " gro on` in the peer's namespace");
+}
+
+std::vector<std::string> Inspector::XdpWarnings(const Link& link, const std::optional<Link>& peer) {
+  std::vector<std::string> warnings;
+  const Features own = ethtool_.ActiveFeatures(link.name).value_or(Features());
+  if (own.contains("rx-vlan-hw-parse")) {
+    warnings.emplace_back(
+        "the device cannot stop stripping VLAN tags, which XDP then misses; use --hook tc");
+  }
+  if (link.kind == "tun" && HasAny(own, "tx-checksum-")) {
+    warnings.emplace_back(
+        "the tap's guest uses checksum offload, which breaks TCP and UDP through XDP; run "
+        "`ethtool -K DEVICE tx off` in the guest, or use --hook tc");
+  }
+  if (!peer) return warnings;
+
+  const std::optional<Features> features = PeerFeatures(link, *peer);
+  const auto check = [&](absl::string_view feature, absl::string_view offload,
+                         absl::string_view harm, absl::string_view flags) {
+    if (features && !HasAny(*features, feature)) return;
+    warnings.push_back(absl::StrCat("veth peer ", peer->name, features ? " has " : " may have ",
+                                    offload, " on, which ", harm, "; run `ethtool -K ", peer->name,
+                                    " ", flags, "` in its namespace, or use --hook tc"));
+  };
+  check("tx-checksum-", "tx checksum offload", "breaks TCP and UDP through XDP", "tx off");
+  check("tx-vlan-hw-insert", "tx VLAN offload", "hides its VLAN devices' tags from XDP",
+        "txvlan off tx-vlan-stag-hw-insert off");
+  return warnings;
+}
+
+}  // namespace flowtier

@@ -40,3 +40,8 @@ cc_test(
         "@system//:gtest_main",
     ],
 )
+
+cc_library(
+    name = "version",
+    hdrs = ["version.h"],
+)

@@ -36,6 +36,7 @@ cc_binary(
         "//datapath:rule",
         "//datapath:status_macros",
         "//datapath/text",
+        "//proto:version",
         "//tools/demo",
         "@system//:absl",
         "@system//:cli11",

@@ -16,13 +16,12 @@
 #include "datapath/status_macros.h"
 #include "datapath/text/words.h"
 #include "datapath/types.h"
+#include "proto/version.h"
 #include "tools/cli/commands.h"
 #include "tools/demo/demo.h"
 
 namespace flowtier::cli {
 namespace {
-
-constexpr char kVersion[] = "0.1.0";
 
 constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;

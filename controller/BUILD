@@ -1,0 +1,79 @@
+package(default_visibility = ["//controller:__subpackages__"])
+
+# What has been written, and the rules for changing it. No kernel is involved.
+cc_library(
+    name = "config",
+    srcs = [
+        "config.cc",
+        "impact.cc",
+        "rule_timeouts.cc",
+        "transaction.cc",
+    ],
+    hdrs = [
+        "config.h",
+        "errors.h",
+        "impact.h",
+        "rule_timeouts.h",
+        "transaction.h",
+    ],
+    deps = [
+        "//datapath:flow",
+        "//datapath:status_macros",
+        "//datapath/text",
+        "//offload:tier",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
+    name = "switch",
+    srcs = [
+        "dataplane.cc",
+        "flow_table.cc",
+        "packet_hub.cc",
+        "placement.cc",
+        "switch.cc",
+        "views.cc",
+    ],
+    hdrs = [
+        "clock.h",
+        "dataplane.h",
+        "event_log.h",
+        "flow_table.h",
+        "packet_hub.h",
+        "placement.h",
+        "switch.h",
+        "views.h",
+        "write_history.h",
+    ],
+    deps = [
+        ":config",
+        "//datapath:flow",
+        "//datapath:status_macros",
+        "//datapath/user:workers",
+        "//offload:tier",
+        "//offload/bpf",
+        "//offload/ports",
+        "@system//:absl",
+        "@system//:spdlog",
+    ],
+)
+
+cc_binary(
+    name = "flowtierd",
+    srcs = [
+        "flags.cc",
+        "flags.h",
+        "main.cc",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":switch",
+        "//controller/api",
+        "//datapath:status_macros",
+        "//proto:version",
+        "@system//:absl",
+        "@system//:cli11",
+        "@system//:spdlog",
+    ],
+)

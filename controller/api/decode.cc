@@ -1,0 +1,144 @@
+#include "controller/api/decode.h"
+
+#include "controller/errors.h"
+#include "datapath/status_macros.h"
+#include "proto/codec.h"
+
+namespace flowtier {
+namespace {
+
+using Put = Transaction::Put;
+
+absl::Status RefuseUnknown(const google::protobuf::Message& message) {
+  return WithReason(RefuseUnknownFields(message), "UNKNOWN_FIELD");
+}
+
+absl::StatusOr<PortSpec> DecodePortSpec(const v1::Port& port) {
+  PortSpec spec = {.name = port.name(),
+                   .bridge = BridgeName(port.bridge()),
+                   .labels = {port.labels().begin(), port.labels().end()},
+                   .options = {.hook = static_cast<Hook>(port.device().hook()),
+                               .fail_to_host = port.device().fail_mode() == v1::FAIL_MODE_HOST}};
+  if (port.number() > Raw(kMaxPortNumber) && port.number() != Raw(kLocalPort)) {
+    return InvalidError("port number ", port.number(), " is out of range: the largest is ",
+                        Raw(kMaxPortNumber));
+  }
+  if (port.number() != 0) spec.number = static_cast<PortNumber>(port.number());
+  return spec;
+}
+
+absl::StatusOr<Transaction::Scope> DecodeScope(const v1::Reconcile& reconcile) {
+  const auto has = [&](v1::EntityKind kind) {
+    return std::ranges::count(reconcile.kinds(), kind) > 0;
+  };
+  if (reconcile.kinds().empty() || has(v1::ENTITY_KIND_UNSPECIFIED)) {
+    return InvalidError("reconcile must list the kinds that it covers");
+  }
+  Transaction::Scope scope = {has(v1::ENTITY_KIND_BRIDGE), has(v1::ENTITY_KIND_PORT),
+                              has(v1::ENTITY_KIND_RULE)};
+  for (const std::string& bridge : reconcile.bridges()) scope.within.insert(BridgeName(bridge));
+  return scope;
+}
+
+class Stager {
+ public:
+  explicit Stager(Transaction& transaction) : transaction_(transaction) {}
+
+  absl::Status Stage(const v1::WriteRequest& request) {
+    for (const v1::Update& update : request.updates()) {
+      RETURN_IF_ERROR(WithIndex(Stage(update), index_));
+      ++index_;
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Stage(const v1::Update& update) {
+    RETURN_IF_ERROR(RefuseUnknown(update));
+    if (update.has_insert()) return PutEntity(update.insert(), Put::kInsert);
+    if (update.has_upsert()) return PutEntity(update.upsert(), Put::kUpsert);
+    if (update.has_delete_()) return DeleteEntity(update.delete_());
+    if (update.has_delete_selected()) return DeleteSelected(update.delete_selected());
+    return InvalidError("the update is empty");
+  }
+
+  absl::Status PutEntity(const v1::Entity& entity, Put put) {
+    if (entity.has_bridge()) {
+      const auto& labels = entity.bridge().labels();
+      return transaction_.PutBridge({entity.bridge().name(), {labels.begin(), labels.end()}}, put);
+    }
+    if (entity.has_port()) {
+      ASSIGN_OR_RETURN(PortSpec port, DecodePortSpec(entity.port()));
+      return transaction_.PutPort(std::move(port), put, index_);
+    }
+    if (!entity.has_rule()) return InvalidError("the entity is empty");
+    const std::string bridge = BridgeName(entity.rule().bridge());
+    ASSIGN_OR_RETURN(RuleSpec rule,
+                     DecodeRule(entity.rule(), PortsOf(transaction_.Staged(), bridge)));
+    return transaction_.PutRule(bridge, std::move(rule), put);
+  }
+
+  absl::Status DeleteEntity(const v1::Entity& entity) {
+    if (entity.has_bridge()) return transaction_.DeleteBridge(entity.bridge().name());
+    if (entity.has_port()) return transaction_.DeletePort(entity.port().name());
+    if (!entity.has_rule()) return InvalidError("the entity is empty");
+    v1::Rule key = entity.rule();
+    key.clear_actions();  // They may name a port that is gone.
+    const std::string bridge = BridgeName(key.bridge());
+    ASSIGN_OR_RETURN(const RuleSpec rule, DecodeRule(key, PortsOf(transaction_.Staged(), bridge)));
+    return transaction_.DeleteRule(bridge, rule);
+  }
+
+  absl::Status DeleteSelected(const v1::Selector& selector) {
+    if (selector.has_ports()) return transaction_.DeletePorts(DecodePortSelector(selector.ports()));
+    if (!selector.has_rules()) return InvalidError("the selector is empty");
+    const std::string bridge = BridgeName(selector.rules().bridge());
+    ASSIGN_OR_RETURN(const RuleFilter filter,
+                     DecodeSelector(selector.rules(), PortsOf(transaction_.Staged(), bridge)));
+    return transaction_.DeleteRules(bridge, filter);
+  }
+
+  Transaction& transaction_;
+  size_t index_ = 0;
+};
+
+// Everything but the updates, which are checked one by one so that an error has an index.
+v1::WriteRequest OptionsOf(v1::WriteRequest request) {
+  request.clear_updates();
+  return request;
+}
+
+}  // namespace
+
+PortFilter DecodePortSelector(const v1::PortSelector& selector) {
+  return {BridgeName(selector.bridge()), {selector.labels().begin(), selector.labels().end()}};
+}
+
+absl::StatusOr<WriteResult> ApplyWrite(Switch& target, const v1::WriteRequest& first,
+                                       const std::vector<std::string>& more) {
+  RETURN_IF_ERROR(RefuseUnknown(OptionsOf(first)));
+  WriteOptions options = {.owner = first.owner().empty() ? "cli" : first.owner(),
+                          .request_id = first.request_id(),
+                          .validate_only = first.validate_only(),
+                          .force = first.force()};
+  if (first.has_expected_revision()) options.expected_revision = first.expected_revision();
+
+  return target.Write(options, [&](Transaction& transaction) -> absl::Status {
+    Stager stager(transaction);
+    RETURN_IF_ERROR(stager.Stage(first));
+    for (const std::string& bytes : more) {
+      google::protobuf::Arena arena;
+      auto& next = *google::protobuf::Arena::CreateMessage<v1::WriteRequest>(&arena);
+      next.ParseFromString(bytes);
+      RETURN_IF_ERROR(stager.Stage(next));
+      next.clear_updates();
+      if (next.ByteSizeLong() != 0)
+        return InvalidError("only a stream's first message may have options");
+    }
+    if (!first.has_reconcile()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const Transaction::Scope scope, DecodeScope(first.reconcile()));
+    return transaction.Reconcile(scope);
+  });
+}
+
+}  // namespace flowtier

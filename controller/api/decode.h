@@ -1,0 +1,33 @@
+// The API's write requests, as calls on a Transaction.
+
+#ifndef FLOWTIER_CONTROLLER_API_DECODE_H_
+#define FLOWTIER_CONTROLLER_API_DECODE_H_
+
+#include <string>
+#include <vector>
+
+#include "controller/switch.h"
+#include "flowtier/v1/write.pb.h"
+
+namespace flowtier {
+
+// In the API, an empty name means the default bridge.
+inline std::string BridgeName(const std::string& name) {
+  return name.empty() ? kDefaultBridge : name;
+}
+
+// The resolver of port names that the codec takes.
+inline auto PortsOf(const Config& config, const std::string& bridge) {
+  return [&](absl::string_view name) { return config.NumberOf(bridge, name); };
+}
+
+PortFilter DecodePortSelector(const v1::PortSelector& selector);
+
+// Applies a batch. `more` has the serialized messages that followed the first in a stream, which
+// are a tenth of their size when parsed.
+absl::StatusOr<WriteResult> ApplyWrite(Switch& target, const v1::WriteRequest& first,
+                                       const std::vector<std::string>& more = {});
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_API_DECODE_H_

@@ -1,0 +1,201 @@
+#include "controller/api/encode.h"
+
+#include "controller/clock.h"
+#include "controller/event_log.h"
+#include "proto/codec.h"
+
+namespace flowtier {
+namespace {
+
+v1::Counters Encode(Counts counts) {
+  v1::Counters message;
+  message.set_packets(counts.packets);
+  message.set_bytes(counts.bytes);
+  return message;
+}
+
+v1::Port Encode(const PortSpec& spec) {
+  v1::Port port;
+  port.set_name(spec.name);
+  port.set_bridge(spec.bridge);
+  port.set_number(Raw(spec.number.value_or(PortNumber{})));
+  port.mutable_labels()->insert(spec.labels.begin(), spec.labels.end());
+  port.mutable_device()->set_hook(static_cast<v1::Hook>(spec.options.hook));
+  port.mutable_device()->set_fail_mode(spec.options.fail_to_host ? v1::FAIL_MODE_HOST
+                                                                 : v1::FAIL_MODE_DROP);
+  return port;
+}
+
+void AddMemberNames(const google::protobuf::Descriptor& message,
+                    google::protobuf::RepeatedPtrField<std::string>& names) {
+  const google::protobuf::OneofDescriptor& kinds = *message.FindOneofByName("kind");
+  for (int i = 0; i < kinds.field_count(); ++i) *names.Add() = kinds.field(i)->name();
+}
+
+}  // namespace
+
+v1::BridgeState Encode(const BridgeView& bridge) {
+  v1::BridgeState message;
+  message.mutable_bridge()->set_name(bridge.spec.name);
+  message.mutable_bridge()->mutable_labels()->insert(bridge.spec.labels.begin(),
+                                                     bridge.spec.labels.end());
+  message.set_owner(bridge.owner);
+  message.set_ports(bridge.ports);
+  message.set_rules(bridge.rules);
+  return message;
+}
+
+v1::PortState Encode(const PortView& port) {
+  v1::PortState message;
+  *message.mutable_port() = Encode(port.config.spec);
+  message.set_owner(port.config.owner);
+  const PortState& state = port.state;
+  v1::PortStatus& status = *message.mutable_status();
+  status.set_number(Raw(port.config.number));
+  status.set_up(state.up);
+  status.set_ifindex(state.ifindex);
+  status.set_mtu(state.mtu);
+  status.set_hook(static_cast<v1::Hook>(state.HookInForce()));
+  status.set_mode(PortModeName(state.mode));
+  status.set_queues(state.queues);
+  status.set_no_xdp_egress_reason(state.no_xdp_egress);
+  for (const std::string& warning : state.warnings) status.add_warnings(warning);
+  *status.mutable_received() = Encode(port.counts.received);
+  status.set_sent_packets(port.counts.sent_packets);
+  return message;
+}
+
+v1::RuleState Encode(const RuleView& view) {
+  v1::RuleState message;
+  *message.mutable_rule() = EncodeRule(view.rule->spec);
+  message.mutable_rule()->set_bridge(view.bridge);
+  message.set_owner(view.rule->owner);
+  *message.mutable_counters() = Encode(view.rule->counts.Read());
+  message.set_age_seconds(absl::ToDoubleSeconds(MonotonicNow() - view.rule->created));
+  return message;
+}
+
+v1::Flow Encode(const FlowView& flow) {
+  v1::Flow message;
+  message.set_bridge(flow.bridge);
+  message.set_in_port(flow.in_port);
+  *message.mutable_match() = EncodeMatch(flow.match);
+  *message.mutable_actions() = EncodeActions(flow.actions);
+  if (flow.drop_reason) message.set_drop_reason(DropReasonName(*flow.drop_reason));
+  message.set_tier(static_cast<v1::Tier>(flow.tier));
+  for (const Refusal& refusal : flow.refusals) {
+    v1::Refusal& entry = *message.add_refusals();
+    entry.set_tier(static_cast<v1::Tier>(refusal.tier));
+    entry.set_reason(refusal.reason);
+  }
+  *message.mutable_counters() = Encode(flow.counts);
+  message.set_idle_seconds(absl::ToDoubleSeconds(flow.idle));
+  return message;
+}
+
+v1::Event Encode(const Event& event) {
+  struct Subject {
+    v1::Event& message;
+    void operator()(const RuleView& rule) { *message.mutable_rule() = Encode(rule); }
+    void operator()(const std::shared_ptr<const BridgeView>& bridge) {
+      *message.mutable_bridge() = Encode(*bridge);
+    }
+    void operator()(const std::shared_ptr<const PortView>& port) {
+      *message.mutable_port() = Encode(*port);
+    }
+    void operator()(const std::shared_ptr<const FlowView>& flow) {
+      *message.mutable_flow() = Encode(*flow);
+    }
+  };
+  v1::Event message;
+  message.set_type(static_cast<v1::Event::Type>(event.type));
+  std::visit(Subject{message}, event.subject);
+  return message;
+}
+
+v1::PacketIn Encode(const PacketIn& packet) {
+  const PacketInContext& context = packet.context;
+  v1::PacketIn message;
+  message.set_bridge(context.bridge);
+  message.set_frame(packet.frame);
+  message.set_length(packet.length);
+  message.set_in_port(context.in_port == kNoPort ? 0 : Raw(context.in_port));
+  message.set_reason(static_cast<v1::PacketInReason>(context.action.reason));
+  message.set_userdata(context.action.userdata);
+  message.set_table(context.table);
+  message.set_cookie(context.cookie);
+  message.set_overflowed(packet.overflowed);
+  return message;
+}
+
+v1::WriteResponse Encode(const WriteResult& result) {
+  v1::WriteResponse message;
+  message.set_revision(result.revision);
+  message.set_added(result.counts.added);
+  message.set_changed(result.counts.changed);
+  message.set_removed(result.counts.removed);
+  message.set_unchanged(result.counts.unchanged);
+  for (const PortView& port : result.ports) *message.add_ports() = Encode(port);
+  return message;
+}
+
+v1::GetStatusResponse Encode(const StatusView& status) {
+  v1::GetStatusResponse message;
+  message.set_revision(status.revision);
+  for (const TierView& tier : status.tiers) {
+    v1::TierStatus& entry = *message.add_tiers();
+    entry.set_name(TierName(tier.kind));
+    entry.set_available(tier.unavailable.empty());
+    entry.set_reason(tier.unavailable);
+    entry.set_flows(tier.flows);
+    entry.set_packets(tier.packets);
+  }
+  for (size_t i = 0; i < kDropReasons; ++i) {
+    (*message.mutable_drops())[kDropReasonNames[i]] = status.drops[static_cast<DropReason>(i)];
+  }
+  message.mutable_owner_revisions()->insert(status.owner_revisions.begin(),
+                                            status.owner_revisions.end());
+  message.set_bridges(status.bridges);
+  message.set_ports(status.ports);
+  message.set_rules(status.rules);
+  message.set_uptime_seconds(absl::ToDoubleSeconds(status.uptime));
+  for (const WorkerStats& worker : status.workers) {
+    v1::WorkerStatus& entry = *message.add_workers();
+    entry.set_queues(worker.queues);
+    entry.set_packets(worker.packets);
+    entry.set_frames(worker.frames);
+    entry.set_free_frames(worker.free_frames);
+    entry.set_kernel_frames(worker.kernel_frames);
+  }
+  message.set_misses_to_host(status.misses_to_host);
+  return message;
+}
+
+v1::GetCapabilitiesResponse Capabilities() {
+  v1::GetCapabilitiesResponse message;
+  for (const FieldInfo& field : AllFields()) {
+    v1::FieldCapability& entry = *message.add_fields();
+    entry.set_field(static_cast<v1::Field>(field.id));
+    entry.set_name(field.name);
+    entry.set_bits(field.bits);
+    entry.set_maskable(field.maskable);
+    entry.set_writable(field.writable);
+    if (field.prerequisite != Prerequisite::kNone)
+      entry.set_prerequisite(PrerequisiteText(field.prerequisite));
+  }
+  AddMemberNames(*v1::Action::descriptor(), *message.mutable_actions());
+  AddMemberNames(*v1::Port::descriptor(), *message.mutable_port_kinds());
+  message.mutable_limits()->insert({
+      {"actions_per_rule", kMaxActions},
+      {"mtu", FT_MAX_MTU},
+      {"packet_in_queue", PacketHub::kQueuePackets},
+      {"ports", FT_MAX_PORTS - 1},
+      {"request_ids", WriteHistory::kRequests},
+      {"tables", kMaxTable + 1},
+      {"userdata_bytes", kMaxUserdata},
+      {"watch_events", EventLog::kCapacity},
+  });
+  return message;
+}
+
+}  // namespace flowtier

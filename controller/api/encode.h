@@ -1,0 +1,29 @@
+// The switch's views and results as API messages.
+
+#ifndef FLOWTIER_CONTROLLER_API_ENCODE_H_
+#define FLOWTIER_CONTROLLER_API_ENCODE_H_
+
+#include "controller/packet_hub.h"
+#include "controller/views.h"
+#include "controller/write_history.h"
+#include "flowtier/v1/switch.pb.h"
+
+namespace flowtier {
+
+v1::BridgeState Encode(const BridgeView& bridge);
+v1::PortState Encode(const PortView& port);
+v1::RuleState Encode(const RuleView& rule);
+v1::Flow Encode(const FlowView& flow);
+v1::Event Encode(const Event& event);
+v1::PacketIn Encode(const PacketIn& packet);
+v1::WriteResponse Encode(const WriteResult& result);
+
+// Without the version and the ids.
+v1::GetStatusResponse Encode(const StatusView& status);
+
+// Without the limits that the server sets.
+v1::GetCapabilitiesResponse Capabilities();
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_API_ENCODE_H_

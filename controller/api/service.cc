@@ -1,0 +1,258 @@
+#include "controller/api/service.h"
+
+#include <random>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "controller/api/decode.h"
+#include "controller/api/encode.h"
+#include "controller/errors.h"
+#include "datapath/status_macros.h"
+#include "proto/codec.h"
+#include "proto/version.h"
+
+namespace flowtier {
+namespace {
+
+// How long a call that waits for something may take to notice that its caller has gone.
+constexpr absl::Duration kPatience = absl::Milliseconds(200);
+
+std::string RandomId() {
+  std::random_device random;
+  return absl::StrFormat("%08x%08x%08x%08x", random(), random(), random(), random());
+}
+
+// Gathers a list's items into replies that stay well under a client's default limit of 4 MB.
+template <typename Reply, typename Item>
+class Pager {
+ public:
+  using Items = google::protobuf::RepeatedPtrField<Item>* (Reply::*)();
+
+  Pager(ReplyStream<Reply>& out, Items items) : out_(out), items_(items) {}
+
+  // False once the caller has gone.
+  bool Add(Item item) {
+    constexpr size_t kReplyBytes = 256 << 10;
+    if (bytes_ > kReplyBytes && !Flush()) return false;
+    bytes_ += item.ByteSizeLong();
+    (reply_.*items_)()->Add(std::move(item));
+    return true;
+  }
+
+  Reply& Pending() { return reply_; }
+
+  bool Flush() {
+    bytes_ = 0;
+    return out_.Send(std::exchange(reply_, {}));
+  }
+
+ private:
+  ReplyStream<Reply>& out_;
+  const Items items_;
+  Reply reply_;
+  size_t bytes_ = 0;
+};
+
+template <typename Reply, typename Items>
+absl::Status SendList(const auto& views, ReplyStream<Reply>& out, Items* (Reply::*items)()) {
+  Pager<Reply, typename Items::value_type> pager(out, items);
+  for (const auto& view : views) {
+    if (!pager.Add(Encode(view))) break;
+  }
+  pager.Flush();
+  return absl::OkStatus();
+}
+
+absl::Status CheckBridge(const Config& config, const std::string& name) {
+  return name.empty() || config.FindBridge(name) != nullptr ? absl::OkStatus()
+                                                            : NoSuchBridgeError(name);
+}
+
+bool Wanted(const Event& event, const v1::WatchRequest& request) {
+  struct Test {
+    const v1::WatchRequest& request;
+    bool Owns(const std::string& owner) const {
+      return request.owner().empty() || request.owner() == owner;
+    }
+    bool operator()(const RuleView& view) const { return Owns(view.rule->owner); }
+    bool operator()(const std::shared_ptr<const BridgeView>& view) const {
+      return Owns(view->owner);
+    }
+    bool operator()(const std::shared_ptr<const PortView>& view) const {
+      return Owns(view->config.owner);
+    }
+    bool operator()(const std::shared_ptr<const FlowView>& /*view*/) const {
+      return request.placement();
+    }
+  };
+  return std::visit(Test{request}, event.subject);
+}
+
+std::vector<Event> AsEvents(const Switch::Snapshot& snapshot, const std::string& owner) {
+  std::vector<Event> events;
+  for (const auto& [name, bridge] : snapshot.config.bridges) {
+    events.push_back(
+        {Event::Type::kPut, std::make_shared<BridgeView>(ViewBridge(snapshot.config, *bridge))});
+  }
+  for (const PortView& port : snapshot.ports)
+    events.push_back({Event::Type::kPut, std::make_shared<PortView>(port)});
+  for (RuleView& rule : ViewRules(snapshot.config, std::nullopt, {}, owner)) {
+    events.push_back({Event::Type::kPut, std::move(rule)});
+  }
+  return events;
+}
+
+absl::Status FellBehind() {
+  return Error(absl::StatusCode::kOutOfRange, "FELL_BEHIND",
+               "the daemon no longer has the changes since then; watch again without a token");
+}
+
+}  // namespace
+
+Service::Service(Switch& target) : switch_(target), boot_id_(RandomId()) {}
+
+absl::StatusOr<v1::GetStatusResponse> Service::GetStatus() {
+  v1::GetStatusResponse status = Encode(switch_.GetStatus());
+  status.set_version(kVersion);
+  status.set_boot_id(boot_id_);
+  status.set_store_id(boot_id_);  // What is written lasts as long as the process.
+  return status;
+}
+
+v1::GetCapabilitiesResponse Service::GetCapabilities() {
+  v1::GetCapabilitiesResponse capabilities = Capabilities();
+  (*capabilities.mutable_limits())["request_bytes"] = kMaxRequestBytes;
+  return capabilities;
+}
+
+absl::StatusOr<v1::WriteResponse> Service::Write(const v1::WriteRequest& first,
+                                                 const std::vector<std::string>& more) {
+  ASSIGN_OR_RETURN(const WriteResult result, ApplyWrite(switch_, first, more));
+  return Encode(result);
+}
+
+absl::StatusOr<v1::TeardownResponse> Service::Teardown() {
+  ASSIGN_OR_RETURN(const uint64_t removed, switch_.Teardown());
+  v1::TeardownResponse response;
+  response.set_removed(removed);
+  return response;
+}
+
+absl::StatusOr<v1::SendPacketResponse> Service::SendPacket(const v1::SendPacketRequest& request) {
+  RETURN_IF_ERROR(WithReason(RefuseUnknownFields(request), "UNKNOWN_FIELD"));
+  if (!request.fields().fields().empty()) {
+    return InvalidError("fields: every field but the ingress port comes from the frame");
+  }
+  const Config config = switch_.GetConfig();
+  const std::string bridge = BridgeName(request.bridge());
+  PortNumber in_port = kNoPort;
+  if (request.has_in_port()) {
+    ASSIGN_OR_RETURN(in_port, DecodePort(request.in_port(), PortsOf(config, bridge)));
+  }
+  ASSIGN_OR_RETURN(const Actions actions,
+                   DecodeActions(request.actions(), PortsOf(config, bridge)));
+  const std::string& frame = request.frame();
+  RETURN_IF_ERROR(switch_.SendPacket({reinterpret_cast<const uint8_t*>(frame.data()), frame.size()},
+                                     bridge, in_port, actions));
+  return v1::SendPacketResponse();
+}
+
+absl::Status Service::Stream(const v1::ListBridgesRequest& request,
+                             ReplyStream<v1::ListBridgesResponse>& out) {
+  const Config config = switch_.GetConfig();
+  std::vector<BridgeView> bridges;
+  for (const auto& [name, bridge] : config.bridges) {
+    if (request.owner().empty() || bridge->owner == request.owner())
+      bridges.push_back(ViewBridge(config, *bridge));
+  }
+  return SendList(bridges, out, &v1::ListBridgesResponse::mutable_bridges);
+}
+
+absl::Status Service::Stream(const v1::ListPortsRequest& request,
+                             ReplyStream<v1::ListPortsResponse>& out) {
+  Switch::Snapshot snapshot = switch_.GetSnapshot();
+  const PortFilter filter = DecodePortSelector(request.selector());
+  RETURN_IF_ERROR(CheckBridge(snapshot.config, filter.bridge));
+  std::erase_if(snapshot.ports, [&](const PortView& port) {
+    return (!request.owner().empty() && port.config.owner != request.owner()) ||
+           (request.has_selector() && !filter.Selects(port.config.spec));
+  });
+  return SendList(snapshot.ports, out, &v1::ListPortsResponse::mutable_ports);
+}
+
+absl::Status Service::Stream(const v1::ListRulesRequest& request,
+                             ReplyStream<v1::ListRulesResponse>& out) {
+  const Config config = switch_.GetSnapshot().config;
+  const std::string bridge = BridgeName(request.selector().bridge());
+  RETURN_IF_ERROR(CheckBridge(config, bridge));
+  ASSIGN_OR_RETURN(const RuleFilter filter,
+                   DecodeSelector(request.selector(), PortsOf(config, bridge)));
+  const auto only = request.has_selector() ? std::optional(bridge) : std::nullopt;
+  return SendList(ViewRules(config, only, filter, request.owner()), out,
+                  &v1::ListRulesResponse::mutable_rules);
+}
+
+absl::Status Service::Stream(const v1::ListFlowsRequest& request,
+                             ReplyStream<v1::ListFlowsResponse>& out) {
+  RETURN_IF_ERROR(RefuseUnknownFields(request));
+  RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), request.bridge()));
+  FlowQuery query = {.bridge = request.bridge(), .limit = request.limit()};
+  if (request.tier() != v1::TIER_UNSPECIFIED) query.tier = static_cast<TierKind>(request.tier());
+  return SendList(switch_.GetFlows(query), out, &v1::ListFlowsResponse::mutable_flows);
+}
+
+absl::Status Service::Stream(const v1::WatchRequest& request, ReplyStream<v1::WatchResponse>& out) {
+  EventLog& log = switch_.Events();
+  log.flow_watchers += request.placement();
+  const absl::Cleanup done = [&] { log.flow_watchers -= request.placement(); };
+  Pager<v1::WatchResponse, v1::Event> pager(out, &v1::WatchResponse::mutable_events);
+  const auto add = [&](const std::vector<Event>& events) {
+    return std::ranges::all_of(events, [&](const Event& event) {
+      return !Wanted(event, request) || pager.Add(Encode(event));
+    });
+  };
+
+  uint64_t next = 0;
+  if (absl::string_view token = request.resume_token(); !token.empty()) {
+    if (!absl::ConsumePrefix(&token, boot_id_ + ":") || !absl::SimpleAtoi(token, &next) ||
+        !log.Read(next, 0, absl::ZeroDuration())) {
+      return FellBehind();
+    }
+  } else {
+    const Switch::Snapshot snapshot = switch_.GetSnapshot();
+    next = snapshot.next_event;
+    add(AsEvents(snapshot, request.owner()));
+  }
+  pager.Pending().add_events()->set_type(v1::Event::TYPE_SYNCED);
+
+  while (out.Open()) {
+    if (!pager.Pending().events().empty()) {
+      pager.Pending().set_resume_token(absl::StrCat(boot_id_, ":", next));
+      if (!pager.Flush()) break;
+    }
+    const std::optional<std::vector<Event>> events = log.Read(next, 1024, kPatience);
+    if (!events) return FellBehind();
+    next += events->size();
+    if (!add(*events)) break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Service::Stream(const v1::ReceivePacketsRequest& request,
+                             ReplyStream<v1::PacketIn>& out) {
+  if (request.controller_id() > UINT16_MAX)
+    return InvalidError("controller_id is above ", UINT16_MAX);
+  RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), request.bridge()));
+  PacketHub::Subscription subscription(switch_.Packets(), request.controller_id(),
+                                       request.bridge());
+  out.Begin();
+  while (out.Open()) {
+    const std::optional<PacketIn> packet = subscription.Next(kPatience);
+    if (packet && !out.Send(Encode(*packet))) break;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace flowtier

@@ -1,0 +1,245 @@
+#include "controller/dataplane.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "controller/errors.h"
+#include "datapath/status_macros.h"
+#include "datapath/translate.h"
+#include "offload/bpf/tiers.h"
+#include "spdlog/spdlog.h"
+
+namespace flowtier {
+namespace {
+
+constexpr absl::Duration kBetweenDeviceChecks = absl::Seconds(1);
+
+absl::Status DeviceError(const absl::Status& status, const std::string& port, size_t index) {
+  return WithIndex(WithReason(WithContext(status, absl::StrCat("port ", port)), "BAD_DEVICE"),
+                   index);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptions& options,
+                                                            PacketInSink packet_in,
+                                                            EventLog& events) {
+  std::unique_ptr<Dataplane> self(new Dataplane(events));
+  ASSIGN_OR_RETURN(self->programs_, BpfPrograms::Load(options.bpf_flows));
+  if (const absl::Status& status = self->programs_->RedirectErrorsCounted(); !status.ok()) {
+    spdlog::warn(
+        "XDP redirects that fail will not be counted, which takes CONFIG_DEBUG_INFO_BTF: {}",
+        std::string(status.message()));
+  }
+  ASSIGN_OR_RETURN(self->grace_, GracePeriods::Create());
+  self->table_ = std::make_unique<BpfTable>(*self->programs_, *self->grace_);
+  ASSIGN_OR_RETURN(
+      self->workers_,
+      Workers::Start({options.worker_cpus, self->programs_->config.cookie, std::move(packet_in)}));
+  ASSIGN_OR_RETURN(self->ports_,
+                   Ports::Open(options.state_directory, *self->programs_, *self->workers_));
+  self->placement_ = std::make_unique<Placement>(self->MakeTiers(options.tiers));
+
+  const auto log_flow = [self = self.get()](const FlowStatus& flow, bool gone) {
+    if (self->events_.flow_watchers == 0) return;
+    self->events_.Append({gone ? Event::Type::kDeleted : Event::Type::kPut,
+                          std::make_shared<FlowView>(self->ViewFlow(flow, flow.last_used, !gone))});
+  };
+  self->flows_ = std::make_unique<FlowTable>(*self->workers_, *self->placement_, log_flow);
+  self->Publish({}, {}, {});
+  return self;
+}
+
+std::vector<TierSlot> Dataplane::MakeTiers(const std::set<TierKind>& allowed) {
+  const BpfTierParts bpf = {*programs_, *table_, ports_->States()};
+  std::vector<TierSlot> tiers;
+  for (const TierKind kind : kAllTiers) {
+    if (kind == TierKind::kUser) continue;
+    TierSlot& slot = tiers.emplace_back(TierSlot{kind});
+    if (!allowed.contains(kind)) {
+      slot.unavailable = "--tiers does not allow it";
+    } else if (kind == TierKind::kXdp) {
+      slot.tier = MakeXdpTier(bpf, allowed.contains(TierKind::kTcBpf));
+    } else if (kind == TierKind::kTcBpf) {
+      slot.tier = MakeTcBpfTier(bpf);
+    } else {
+      slot.unavailable = "this version of flowtier does not use tc flower";
+    }
+  }
+  return tiers;
+}
+
+absl::Status Dataplane::Check(const Transaction& transaction, bool force) {
+  const Config& next = transaction.Staged();
+  for (const auto& [name, index] : transaction.PortsPut()) {
+    const PortConfig* port = next.FindPort(name);
+    if (port == nullptr || config_.FindPort(name) != nullptr) continue;
+    const absl::StatusOr<std::vector<std::string>> addresses = ports_->Check(name);
+    if (!addresses.ok()) return DeviceError(addresses.status(), name, index);
+    if (addresses->empty() || force ||
+        next.FindBridge(port->spec.bridge)->SendsToHost(port->number)) {
+      continue;
+    }
+    return DeviceError(Error(absl::StatusCode::kFailedPrecondition, "HOST_ADDRESS",
+                             "the host has the address ", addresses->front(),
+                             " on it, and would be cut off; first add a rule that sends its "
+                             "traffic to `host`, or use --force"),
+                       name, index);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Dataplane::TakeDevices(const Transaction& transaction, bool force) {
+  std::vector<std::function<void()>> undo;
+  for (const auto& [name, index] : transaction.PortsPut()) {
+    const PortConfig* port = transaction.Staged().FindPort(name);
+    const PortConfig* old = config_.FindPort(name);
+    if (port == nullptr || (old != nullptr && old->spec.options == port->spec.options)) continue;
+    const absl::Status status = old == nullptr
+                                    ? ports_->Add(port->id, name, port->spec.options, force)
+                                    : ports_->Change(port->id, port->spec.options);
+    if (!status.ok()) {
+      for (const auto& step : undo) step();
+      return DeviceError(status, name, index);
+    }
+    if (old == nullptr) {
+      counts_before_[port->id] = workers_->GetLedger().Port(port->id);
+      undo.emplace_back([this, port] { ports_->Remove(port->id); });
+    } else {
+      undo.emplace_back([this, old] { ports_->Change(old->id, old->spec.options).IgnoreError(); });
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Taking devices is all that can fail, so it comes first. They are given back last, once no flow
+// leads to them.
+absl::Status Dataplane::Commit(const Transaction& transaction, bool force, absl::Time now) {
+  RETURN_IF_ERROR(TakeDevices(transaction, force));
+  const Config before = std::exchange(config_, transaction.Staged());
+  absl::flat_hash_set<PortId> changed;
+  std::vector<PortId> removed;
+  if (before.ports.Get() != config_.ports.Get()) {
+    for (const auto& [name, port] : *config_.ports) {
+      const PortConfig* old = before.FindPort(name);
+      if (old == nullptr || *old != port) changed.insert(port.id);
+    }
+    for (const auto& [name, port] : *before.ports) {
+      if (config_.FindPort(name) == nullptr) removed.push_back(port.id);
+    }
+    changed.insert(removed.begin(), removed.end());
+  }
+  const bool any_port = !changed.empty();
+  Publish(transaction.Rules(), std::move(changed), now);
+  for (const PortId id : removed) ports_->Remove(id);
+  if (any_port) FollowDevices(true, now);  // What one port can do may depend on the others' hooks.
+  return absl::OkStatus();
+}
+
+void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
+                        absl::Time now) {
+  auto next = std::make_shared<Pipeline>(pipeline_->Generation() + 1);
+  for (const auto& [name, bridge] : config_.bridges) next->AddBridge(name, bridge->tables);
+  for (const auto& [name, port] : *config_.ports) {
+    const PortState& state = ports_->States().at(port.id);
+    next->AddPort(port.spec.bridge, port.id,
+                  {.number = port.number, .up = state.up, .max_frame = state.MaxFrame()});
+  }
+  // The old one is kept until the workers have let go, so that none of them has to free it.
+  const std::shared_ptr<const Pipeline> old = std::exchange(pipeline_, next);
+  flows_->Publish(next, Impact(rules, std::move(ports), *next), now);
+}
+
+void Dataplane::FollowDevices(bool all, absl::Time now) {
+  const std::vector<PortId> changed = ports_->Refresh(all);
+  if (changed.empty()) return;
+  Publish({}, {changed.begin(), changed.end()}, now);
+  for (const PortId id : changed) {
+    const PortConfig& port = *config_.FindPort(ports_->States().at(id).name);
+    events_.Append({Event::Type::kPut, std::make_shared<PortView>(ViewPort(port))});
+  }
+}
+
+void Dataplane::Maintain(absl::Time now) {
+  flows_->Maintain(now);
+  if (now - last_device_check_ < kBetweenDeviceChecks) return;
+  last_device_check_ = now;
+  FollowDevices(true, now);
+}
+
+absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const std::string& bridge,
+                               PortNumber in_port, const Actions& actions) {
+  std::vector<uint8_t> copy(frame.begin(), frame.end());
+  Match exact = {.mask = ~FlowKey()};
+  if (frame.size() > Worker::kMaxFrame) {
+    return InvalidError("the frame is longer than ", Worker::kMaxFrame, " bytes");
+  }
+  if (!Packet{copy.data(), static_cast<uint32_t>(copy.size())}.Parse(exact.value)) {
+    return InvalidError("the frame is too short for its Ethernet header");
+  }
+  RETURN_IF_ERROR(ValidateActions(actions, exact, std::nullopt));
+  workers_->Inject(frame, bridge, in_port, actions);
+  return absl::OkStatus();
+}
+
+PortView Dataplane::ViewPort(const PortConfig& port) const {
+  const auto state = ports_->States().find(port.id);
+  if (state == ports_->States().end()) return {port};
+  const PortCounts total = workers_->GetLedger().Port(port.id);
+  const PortCounts& before = counts_before_.at(port.id);
+  return {port,
+          state->second,
+          {total.received - before.received, total.sent_packets - before.sent_packets}};
+}
+
+FlowView Dataplane::ViewFlow(const FlowStatus& status, absl::Time now, bool explain) const {
+  const Flow& flow = *status.flow;
+  FlowView view = {.in_port = ports_->States().at(flow.InPort()).name,
+                   .match = {flow.key & *flow.mask, *flow.mask},
+                   .actions = FlatActions(*pipeline_, flow),
+                   .tier = status.tier,
+                   .counts = status.counts,
+                   .idle = now - status.last_used};
+  const Pipeline::Port* port = pipeline_->FindPort(flow.InPort());
+  if (port != nullptr) view.bridge = port->bridge->name;
+  view.match.value.in_port = htons(Raw(port != nullptr ? port->number : kNoPort));
+  if (flow.verdict.steps.empty()) view.drop_reason = flow.verdict.drop_reason;
+  if (explain) view.refusals = placement_->Explain(flow, status.tier, status.failure);
+  return view;
+}
+
+std::vector<FlowView> Dataplane::ViewFlows(const FlowQuery& query, absl::Time now) const {
+  std::vector<const FlowStatus*> selected;
+  flows_->ForEach([&](const FlowStatus& flow) {
+    const std::string& bridge = pipeline_->FindPort(flow.flow->InPort())->bridge->name;
+    if (query.tier.value_or(flow.tier) == flow.tier &&
+        (query.bridge.empty() || bridge == query.bridge)) {
+      selected.push_back(&flow);
+    }
+  });
+  std::ranges::sort(selected, std::greater(),
+                    [](const FlowStatus* flow) { return flow->counts.packets; });
+  if (query.limit != 0 && query.limit < selected.size()) selected.resize(query.limit);
+  std::vector<FlowView> views;
+  views.reserve(selected.size());
+  for (const FlowStatus* flow : selected) views.push_back(ViewFlow(*flow, now, true));
+  return views;
+}
+
+void Dataplane::ViewStatus(StatusView& status) {
+  for (const TierSlot& slot : placement_->Tiers()) {
+    status.tiers.push_back({slot.kind, slot.unavailable, flows_->FlowsIn(slot.kind),
+                            slot.tier != nullptr ? slot.tier->Packets() : 0});
+  }
+  status.workers = workers_->Stats();
+  TierView& user =
+      status.tiers.emplace_back(TierView{TierKind::kUser, "", flows_->FlowsIn(TierKind::kUser)});
+  for (const WorkerStats& worker : status.workers) user.packets += worker.packets;
+
+  status.drops = workers_->GetLedger().Drops();
+  status.misses_to_host = programs_->Counters().values[FT_COUNT_MISS_TO_HOST];
+  status.drops += programs_->Drops();
+  status.drops[DropReason::kQueueFull] += ports_->PuntDrops();
+}
+
+}  // namespace flowtier

@@ -1,0 +1,99 @@
+// Dataplane: makes the workers, the kernel and the devices do what a Config says, and keeps them
+// at it. It knows nothing of owners or requests. For one thread at a time.
+
+#ifndef FLOWTIER_CONTROLLER_DATAPLANE_H_
+#define FLOWTIER_CONTROLLER_DATAPLANE_H_
+
+#include <array>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "controller/event_log.h"
+#include "controller/flow_table.h"
+#include "controller/transaction.h"
+#include "controller/views.h"
+#include "offload/bpf/table.h"
+#include "offload/ports/ports.h"
+
+namespace flowtier {
+
+struct DataplaneOptions {
+  std::filesystem::path state_directory;  // Absolute, and locked by the caller.
+  std::set<TierKind> tiers;               // Those that are allowed.
+  uint32_t bpf_flows;
+  std::vector<std::optional<int>> worker_cpus;
+};
+
+struct FlowQuery {
+  std::string bridge;  // Empty means all.
+  std::optional<TierKind> tier;
+  size_t limit = 0;  // Zero means all.
+};
+
+class Dataplane {
+ public:
+  // Logs changes to flows and to ports' states in `events`.
+  static absl::StatusOr<std::unique_ptr<Dataplane>> Start(const DataplaneOptions& options,
+                                                          PacketInSink packet_in, EventLog& events);
+
+  // What is in force.
+  const Config& GetConfig() const { return config_; }
+
+  // Whether the transaction's new ports have devices that can be taken.
+  absl::Status Check(const Transaction& transaction, bool force);
+
+  // Puts a checked transaction in force, or changes nothing.
+  absl::Status Commit(const Transaction& transaction, bool force, absl::Time now);
+
+  // With no port left, leaves nothing in the kernel's network.
+  void RemoveOwnDevices() { ports_->RemovePuntDevice(); }
+
+  // The next two are due when the first and second of these are readable.
+  std::array<int, 2> Fds() const { return {workers_->Inbox().Fd(), ports_->EventFd()}; }
+  void AdoptFlows(absl::Time now) { flows_->Adopt(now); }
+  void FollowDevices(bool all, absl::Time now);
+
+  // Due about twice a second.
+  void Maintain(absl::Time now);
+
+  // Brings all counts up to date.
+  void Harvest(absl::Time now) { flows_->Harvest(now); }
+
+  absl::Status Inject(absl::Span<const uint8_t> frame, const std::string& bridge,
+                      PortNumber in_port, const Actions& actions);
+
+  PortView ViewPort(const PortConfig& port) const;
+  std::vector<FlowView> ViewFlows(const FlowQuery& query, absl::Time now) const;
+  // Fills in the tiers, drops and workers.
+  void ViewStatus(StatusView& status);
+
+ private:
+  explicit Dataplane(EventLog& events) : events_(events) {}
+
+  std::vector<TierSlot> MakeTiers(const std::set<TierKind>& allowed);
+  absl::Status TakeDevices(const Transaction& transaction, bool force);
+  void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now);
+  FlowView ViewFlow(const FlowStatus& status, absl::Time now, bool explain) const;
+
+  EventLog& events_;
+  Config config_;
+  std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
+  absl::flat_hash_map<PortId, PortCounts> counts_before_;  // What each port's id had by then.
+  absl::Time last_device_check_;
+
+  // Each may use those above it.
+  std::unique_ptr<BpfPrograms> programs_;
+  std::unique_ptr<GracePeriods> grace_;
+  std::unique_ptr<BpfTable> table_;
+  std::unique_ptr<Workers> workers_;
+  std::unique_ptr<Ports> ports_;
+  std::unique_ptr<Placement> placement_;
+  std::unique_ptr<FlowTable> flows_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_DATAPLANE_H_

@@ -1,0 +1,122 @@
+#include "controller/flags.h"
+
+#include <sched.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "proto/version.h"
+
+namespace flowtier {
+namespace {
+
+cpu_set_t AllowedCpus() {
+  cpu_set_t allowed;
+  CPU_ZERO(&allowed);
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  return allowed;
+}
+
+// Workers see only first packets, so a few are enough.
+std::vector<std::optional<int>> DefaultWorkers() {
+  const cpu_set_t allowed = AllowedCpus();
+  return std::vector<std::optional<int>>(std::clamp(CPU_COUNT(&allowed) / 4, 1, 4));
+}
+
+std::vector<std::optional<int>> ParseCpus(const std::vector<std::string>& ranges) {
+  const auto fail = [](const auto&... parts) {
+    throw CLI::ValidationError("--worker-cpus", absl::StrCat(parts...));
+  };
+  const cpu_set_t allowed = AllowedCpus();
+  std::vector<std::optional<int>> cpus;
+  for (const std::string& range : ranges) {
+    const std::vector<absl::string_view> ends = absl::StrSplit(range, absl::MaxSplits('-', 1));
+    int first = 0;
+    int last = 0;
+    if (!absl::SimpleAtoi(ends.front(), &first) || !absl::SimpleAtoi(ends.back(), &last) ||
+        first > last) {
+      fail("'", range, "' is not a CPU or a range such as 2-5");
+    }
+    for (int cpu = first; cpu <= last; ++cpu) {
+      if (!CPU_ISSET(cpu, &allowed))
+        fail("CPU ", cpu, " does not exist, or this process may not use it");
+      if (std::ranges::count(cpus, cpu) != 0) fail("CPU ", cpu, " is listed twice");
+      cpus.emplace_back(cpu);
+    }
+  }
+  if (cpus.size() > FT_MAX_PUNT_QUEUES)
+    fail("there can be at most ", FT_MAX_PUNT_QUEUES, " workers");
+  return cpus;
+}
+
+std::set<TierKind> ParseTiers(const std::vector<std::string>& names) {
+  std::set<TierKind> tiers;
+  for (const std::string& name : names) {
+    const std::optional<TierKind> tier = FindTier(name);
+    if (!tier) {
+      throw CLI::ValidationError(
+          "--tiers", "there is no tier '" + name + "'; there are hw, xdp, tc-bpf, tc and user");
+    }
+    tiers.insert(*tier);
+  }
+  return tiers;
+}
+
+void CheckAddress(const std::string& address, bool insecure) {
+  if (absl::StartsWith(address, "unix:")) return;
+  const size_t colon = address.rfind(':');
+  uint32_t port = 0;
+  if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
+      port == 0 || port > UINT16_MAX) {
+    throw CLI::ValidationError("--listen", "'" + address + "' is neither unix:PATH nor HOST:PORT");
+  }
+  if (!insecure) {
+    throw CLI::ValidationError(
+        "--listen",
+        "whoever reaches " + address + " could reprogram the switch; add --insecure to allow that");
+  }
+}
+
+}  // namespace
+
+std::variant<Flags, int> ParseFlags(int argc, char** argv) {
+  Flags flags = {.listen = "unix:/run/flowtier/flowtier.sock", .dataplane = {.bpf_flows = 131072}};
+  std::string state_directory = "/var/lib/flowtier";
+  std::vector<std::string> tiers = {"hw", "xdp", "tc-bpf", "tc"};
+  std::vector<std::string> cpus;
+  bool insecure = false;
+
+  CLI::App app("The flowtier switch, in the network namespace that it starts in.", "flowtierd");
+  app.footer(
+      "Example:\n  flowtierd --listen unix:/run/lab.sock --state-dir /run/lab --worker-cpus 2-3");
+  app.set_version_flag("--version", absl::StrCat("flowtierd ", kVersion));
+  app.set_config("--config", "", "A file of `name = value` lines for these options");
+  app.allow_config_extras(CLI::config_extras_mode::error);
+  app.add_option("--listen", flags.listen, "unix:PATH or HOST:PORT")->capture_default_str();
+  app.add_flag("--insecure", insecure, "Allow HOST:PORT, without authentication");
+  app.add_option("--state-dir", state_directory, "This daemon's own directory")
+      ->capture_default_str();
+  app.add_option("--tiers", tiers, "The allowed tiers; user is always on")
+      ->delimiter(',')
+      ->capture_default_str();
+  app.add_option("--bpf-flows", flags.dataplane.bpf_flows, "Flows in the BPF table")
+      ->check(CLI::Range(1U, BpfPrograms::kMaxFlows))
+      ->capture_default_str();
+  app.add_option("--worker-cpus", cpus, "Run a worker on each of these CPUs, as in 2,4-6")
+      ->delimiter(',');
+  try {
+    app.parse(argc, argv);
+    CheckAddress(flags.listen, insecure);
+    flags.dataplane.tiers = ParseTiers(tiers);
+    flags.dataplane.worker_cpus = cpus.empty() ? DefaultWorkers() : ParseCpus(cpus);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error);
+  }
+  flags.dataplane.state_directory = state_directory;
+  return flags;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,44 @@
+// Impact: tells cheaply which flows a change to the pipeline might affect, so that only those are
+// translated again. It may say yes wrongly, but never no.
+
+#ifndef FLOWTIER_CONTROLLER_IMPACT_H_
+#define FLOWTIER_CONTROLLER_IMPACT_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "controller/transaction.h"
+#include "datapath/flow.h"
+#include "datapath/pipeline.h"
+
+namespace flowtier {
+
+class Impact {
+ public:
+  // `ports` are those that have come, gone or changed in any way. `rules` and `after` must outlive
+  // the object.
+  Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, const Pipeline& after);
+
+  // Whether the flow's verdict or mask might have to change.
+  bool MayAffect(const Flow& flow) const;
+
+  // Whether it uses a changed port, so that the tiers might answer differently about it.
+  bool TouchesPorts(const Flow& flow) const;
+
+ private:
+  struct BridgeImpact {
+    const RuleChanges* changes;
+    uint64_t tables_added_to = 0;
+    std::vector<const RuleSpec*> added;  // Empty if there are too many to compare with each flow.
+  };
+
+  const Pipeline& after_;
+  absl::flat_hash_set<PortId> ports_;
+  absl::flat_hash_map<const Pipeline::Bridge*, BridgeImpact> bridges_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_IMPACT_H_

@@ -1,0 +1,111 @@
+// flowtierd: claims its state directory and socket, starts the switch, and waits for a signal.
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <csignal>
+#include <filesystem>
+#include <iostream>
+
+#include "absl/strings/strip.h"
+#include "controller/api/server.h"
+#include "controller/flags.h"
+#include "datapath/status_macros.h"
+#include "proto/version.h"
+#include "spdlog/sinks/stdout_sinks.h"
+#include "spdlog/spdlog.h"
+
+namespace flowtier {
+namespace {
+
+absl::Status MakeDirectory(const std::filesystem::path& path, absl::string_view flag) {
+  std::error_code error;
+  if (!path.empty()) std::filesystem::create_directories(path, error);
+  if (!error) return absl::OkStatus();
+  const absl::Status status = SystemError(absl::StrCat("create ", path.string()), error.value());
+  return {status.code(), absl::StrCat(status.message(), "; run as root, or choose another ", flag)};
+}
+
+// Makes the path canonical, and holds the directory for as long as the result is open.
+absl::StatusOr<Descriptor> ClaimStateDirectory(std::filesystem::path& path) {
+  RETURN_IF_ERROR(MakeDirectory(path, "--state-dir"));
+  Descriptor directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory) return SystemError(absl::StrCat("open the state directory ", path.string()));
+  if (flock(directory.Get(), LOCK_EX | LOCK_NB) != 0) {
+    return absl::AlreadyExistsError(
+        absl::StrCat("another flowtierd is using ", path.string(), "; choose another --state-dir"));
+  }
+  path = std::filesystem::canonical(path);
+  return directory;
+}
+
+// gRPC replaces whatever socket is at the path, so make sure that it is a stale one.
+absl::Status PrepareSocket(absl::string_view address) {
+  if (!absl::ConsumePrefix(&address, "unix:")) return absl::OkStatus();
+  absl::ConsumePrefix(&address, "//");
+  const std::string path(address);
+  sockaddr_un name = {.sun_family = AF_UNIX};
+  if (path.empty() || path.size() >= sizeof(name.sun_path)) {
+    return absl::InvalidArgumentError(absl::StrCat("--listen: a socket's path must have 1 to ",
+                                                   sizeof(name.sun_path) - 1, " bytes"));
+  }
+  RETURN_IF_ERROR(MakeDirectory(std::filesystem::path(path).parent_path(), "--listen"));
+  if (struct stat file; stat(path.c_str(), &file) == 0 && !S_ISSOCK(file.st_mode)) {
+    return absl::AlreadyExistsError(
+        absl::StrCat(path, " exists and is not a socket; choose another --listen"));
+  }
+  path.copy(name.sun_path, path.size());
+  const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (connect(probe.Get(), reinterpret_cast<sockaddr*>(&name), sizeof(name)) != 0)
+    return absl::OkStatus();
+  return absl::AlreadyExistsError(
+      absl::StrCat("something is listening on ", path, "; choose another --listen"));
+}
+
+// Each receive queue takes a descriptor.
+void RaiseDescriptorLimit() {
+  rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+absl::Status Serve(Flags flags) {
+  // Before there are threads, which inherit it.
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGINT);
+  sigaddset(&stop_signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  signal(SIGPIPE, SIG_IGN);
+  umask(077);  // Whoever can reach the socket controls the switch.
+  RaiseDescriptorLimit();
+
+  ASSIGN_OR_RETURN(const Descriptor claim, ClaimStateDirectory(flags.dataplane.state_directory));
+  RETURN_IF_ERROR(PrepareSocket(flags.listen));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Switch> the_switch, Switch::Start(flags.dataplane));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(*the_switch, flags.listen));
+  spdlog::info("flowtierd {} is listening on {}", kVersion, flags.listen);
+
+  int received = 0;
+  sigwait(&stop_signals, &received);
+  spdlog::info("stopping; flows in the kernel keep forwarding");
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace flowtier
+
+int main(int argc, char** argv) {
+  auto flags = flowtier::ParseFlags(argc, argv);
+  if (const int* exit_status = std::get_if<int>(&flags)) return *exit_status;
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("flowtierd"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e %l: %v");
+  const absl::Status status = flowtier::Serve(std::get<flowtier::Flags>(std::move(flags)));
+  if (!status.ok()) std::cerr << "flowtierd: " << status.message() << '\n';
+  return status.ok() ? 0 : 1;
+}

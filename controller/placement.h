@@ -1,0 +1,51 @@
+// Placement: which tier a flow should be in. It goes to the fastest allowed tier that accepts it
+// and has room, after the one that it is pinned to, and stays for as long as it is in use.
+
+#ifndef FLOWTIER_CONTROLLER_PLACEMENT_H_
+#define FLOWTIER_CONTROLLER_PLACEMENT_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "offload/tier.h"
+
+namespace flowtier {
+
+// One for each tier but `user`.
+struct TierSlot {
+  TierKind kind;
+  std::unique_ptr<Tier> tier;  // Null if it is missing or not allowed.
+  std::string unavailable;     // Why.
+};
+
+struct Refusal {
+  TierKind tier;
+  std::string reason;
+};
+
+class Placement {
+ public:
+  // Fastest first.
+  explicit Placement(std::vector<TierSlot> tiers) : tiers_(std::move(tiers)) {}
+
+  const std::vector<TierSlot>& Tiers() const { return tiers_; }
+
+  bool AnyRoom() const;
+
+  // The tiers that accept the flow, best first. With none, it belongs in `user`.
+  absl::InlinedVector<Tier*, 4> Candidates(const Flow& flow) const;
+
+  // Why a flow that is in `current` is in no better tier. `failure` is what its last installation
+  // met with, if anything.
+  std::vector<Refusal> Explain(const Flow& flow, TierKind current,
+                               const absl::Status& failure) const;
+
+ private:
+  std::vector<TierSlot> tiers_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_PLACEMENT_H_

@@ -1,0 +1,30 @@
+#include "controller/rule_timeouts.h"
+
+namespace flowtier {
+
+void RuleTimeouts::Apply(const RuleChangesMap& changes) {
+  for (const auto& [bridge, rules] : changes) {
+    for (const RulePtr& rule : rules.removed) timers_.erase(rule);
+    for (const RulePtr& rule : rules.added) {
+      if (rule->spec.idle_timeout == 0 && rule->spec.hard_timeout == 0) continue;
+      timers_[rule] = {.bridge = bridge, .last_used = rule->created};
+    }
+  }
+}
+
+std::vector<RuleTimeouts::Expired> RuleTimeouts::Due(absl::Time now) {
+  const auto passed = [&](uint16_t seconds, absl::Time since) {
+    return seconds != 0 && now - since >= absl::Seconds(seconds);
+  };
+  std::vector<Expired> due;
+  for (auto& [rule, timer] : timers_) {
+    const uint64_t packets = rule->counts.Read().packets;
+    if (std::exchange(timer.packets, packets) != packets) timer.last_used = now;
+    const bool hard = passed(rule->spec.hard_timeout, rule->created);
+    if (hard || passed(rule->spec.idle_timeout, timer.last_used))
+      due.push_back({timer.bridge, rule, hard});
+  }
+  return due;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,40 @@
+// RuleTimeouts: the rules that have a timeout, and which of them are due. For one thread at a time.
+
+#ifndef FLOWTIER_CONTROLLER_RULE_TIMEOUTS_H_
+#define FLOWTIER_CONTROLLER_RULE_TIMEOUTS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "controller/transaction.h"
+
+namespace flowtier {
+
+class RuleTimeouts {
+ public:
+  struct Expired {
+    std::string bridge;
+    RulePtr rule;
+    bool hard;
+  };
+
+  void Apply(const RuleChangesMap& changes);
+
+  // The rules' counts must be up to date. A rule is idle from the call that last saw them rise, so
+  // none expires early.
+  std::vector<Expired> Due(absl::Time now);
+
+ private:
+  struct Timer {
+    std::string bridge;
+    uint64_t packets = 0;
+    absl::Time last_used;
+  };
+
+  absl::flat_hash_map<RulePtr, Timer> timers_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_RULE_TIMEOUTS_H_

@@ -1,0 +1,213 @@
+#include "controller/switch.h"
+
+#include <poll.h>
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "controller/clock.h"
+#include "controller/errors.h"
+#include "datapath/status_macros.h"
+
+namespace flowtier {
+namespace {
+
+constexpr absl::Duration kMaintenancePeriod = absl::Milliseconds(500);
+constexpr size_t kMaxRequestId = 128;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Switch>> Switch::Start(const DataplaneOptions& options) {
+  std::unique_ptr<Switch> self(new Switch);
+  self->started_ = MonotonicNow();
+  ASSIGN_OR_RETURN(self->dataplane_,
+                   Dataplane::Start(options, std::bind_front(&PacketHub::Deliver, &self->packets_),
+                                    self->events_));
+  self->thread_ = std::thread(&Switch::Run, self.get());
+  pthread_setname_np(self->thread_.native_handle(), "ft-controller");
+  return self;
+}
+
+Switch::~Switch() {
+  stop_.Ring();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Switch::Run() {
+  const auto [flows, devices] = dataplane_->Fds();
+  std::array<pollfd, 3> fds = {{{stop_.Fd(), POLLIN}, {flows, POLLIN}, {devices, POLLIN}}};
+  absl::Time next_maintenance = MonotonicNow();
+  while (true) {
+    const int64_t wait = absl::ToInt64Milliseconds(next_maintenance - MonotonicNow()) + 1;
+    poll(fds.data(), fds.size(), std::max<int64_t>(wait, 0));
+    if (fds[0].revents != 0) return;
+
+    const std::lock_guard lock(mutex_);
+    const absl::Time now = MonotonicNow();
+    if (fds[1].revents != 0) dataplane_->AdoptFlows(now);
+    if (fds[2].revents != 0) dataplane_->FollowDevices(false, now);
+    if (now < next_maintenance) continue;
+    dataplane_->Maintain(now);
+    ExpireRules(now);
+    next_maintenance = MonotonicNow() + kMaintenancePeriod;
+  }
+}
+
+absl::StatusOr<WriteResult> Switch::Write(const WriteOptions& options,
+                                          absl::FunctionRef<absl::Status(Transaction&)> stage) {
+  RETURN_IF_ERROR(ValidateOwner(options.owner));
+  if (options.request_id.size() > kMaxRequestId) {
+    return InvalidError("request_id is longer than ", kMaxRequestId, " bytes");
+  }
+  const std::lock_guard lock(mutex_);
+  if (const WriteResult* earlier = history_.Find(options.owner, options.request_id))
+    return *earlier;
+  const uint64_t revision = history_.Revision(options.owner);
+  if (options.expected_revision.value_or(revision) != revision) {
+    return Error(absl::StatusCode::kAborted, "STALE_REVISION", "owner '", options.owner,
+                 "' is at revision ", revision, ", not ", *options.expected_revision);
+  }
+
+  const Config base = dataplane_->GetConfig();
+  Transaction transaction(base, options.owner, options.force, MonotonicNow());
+  RETURN_IF_ERROR(stage(transaction));
+  RETURN_IF_ERROR(dataplane_->Check(transaction, options.force));
+  WriteResult result = {.revision = revision, .counts = transaction.Count()};
+  if (!options.validate_only && result.counts.Any()) {
+    RETURN_IF_ERROR(Commit(transaction, options.force));
+    history_.Advance(options.owner);
+    ++result.revision;
+  }
+  for (const auto& [name, index] : transaction.PortsPut()) {
+    const PortConfig* port = transaction.Staged().FindPort(name);
+    if (port != nullptr) result.ports.push_back(dataplane_->ViewPort(*port));
+  }
+  if (!options.validate_only && !options.request_id.empty()) {
+    history_.Remember(options.owner, options.request_id, result);
+  }
+  return result;
+}
+
+absl::StatusOr<uint64_t> Switch::Teardown() {
+  const std::lock_guard lock(mutex_);
+  const Config base = dataplane_->GetConfig();
+  Transaction transaction(base, "", true, MonotonicNow());
+  for (const auto& [name, bridge] : base.bridges) {
+    if (name != kDefaultBridge) RETURN_IF_ERROR(transaction.DeleteBridge(name));
+  }
+  RETURN_IF_ERROR(transaction.DeleteRules(kDefaultBridge, {}));
+  RETURN_IF_ERROR(transaction.DeletePorts({.bridge = kDefaultBridge}));
+  RETURN_IF_ERROR(Commit(transaction, true));
+  dataplane_->RemoveOwnDevices();
+  return transaction.Count().removed;
+}
+
+void Switch::ExpireRules(absl::Time now) {
+  const std::vector<RuleTimeouts::Expired> due = timeouts_.Due(now);
+  if (due.empty()) return;
+  const Config base = dataplane_->GetConfig();
+  Transaction transaction(base, "", true, now);
+  Causes causes;
+  for (const auto& [bridge, rule, hard] : due) {
+    // Neither this nor the commit can fail: the rule exists, and no device is involved.
+    transaction.DeleteRule(bridge, rule->spec).IgnoreError();
+    causes[rule.get()] = hard ? Event::Type::kHardTimeout : Event::Type::kIdleTimeout;
+  }
+  Commit(transaction, true, causes).IgnoreError();
+}
+
+absl::Status Switch::Commit(const Transaction& transaction, bool force, const Causes& causes) {
+  const Config before = dataplane_->GetConfig();
+  RETURN_IF_ERROR(dataplane_->Commit(transaction, force, MonotonicNow()));
+  ++revision_;
+  timeouts_.Apply(transaction.Rules());
+
+  // In an order in which they could be applied one by one.
+  const Config& after = dataplane_->GetConfig();
+  LogEntities(before, after, Event::Type::kPut);
+  for (const auto& [name, changes] : transaction.Rules()) {
+    const BridgeConfig* bridge = after.FindBridge(name);
+    for (const RulePtr& rule : changes.added)
+      events_.Append({Event::Type::kPut, RuleView{name, rule}});
+    for (const RulePtr& rule : changes.removed) {
+      if (bridge != nullptr && bridge->FindRule(rule->spec) != nullptr) continue;  // Replaced.
+      const auto cause = causes.find(rule.get());
+      events_.Append(
+          {cause == causes.end() ? Event::Type::kDeleted : cause->second, RuleView{name, rule}});
+    }
+  }
+  LogEntities(after, before, Event::Type::kDeleted);
+  return absl::OkStatus();
+}
+
+// Logs the bridges and ports that `to` has and `from` lacks or, for kPut, has otherwise.
+void Switch::LogEntities(const Config& from, const Config& to, Event::Type type) {
+  const bool put = type == Event::Type::kPut;
+  const auto log_bridges = [&] {
+    for (const auto& [name, bridge] : to.bridges) {
+      const BridgeConfig* other = from.FindBridge(name);
+      if (other == nullptr ||
+          (put && (other->spec != bridge->spec || other->owner != bridge->owner))) {
+        events_.Append({type, std::make_shared<BridgeView>(ViewBridge(to, *bridge))});
+      }
+    }
+  };
+  if (put) log_bridges();
+  if (from.ports.Get() != to.ports.Get()) {
+    for (const auto& [name, port] : *to.ports) {
+      const PortConfig* other = from.FindPort(name);
+      if (other == nullptr || (put && *other != port)) {
+        events_.Append({type, std::make_shared<PortView>(dataplane_->ViewPort(port))});
+      }
+    }
+  }
+  if (!put) log_bridges();
+}
+
+absl::Status Switch::SendPacket(absl::Span<const uint8_t> frame, const std::string& bridge,
+                                PortNumber in_port, const Actions& actions) {
+  const std::lock_guard lock(mutex_);
+  if (dataplane_->GetConfig().FindBridge(bridge) == nullptr) return NoSuchBridgeError(bridge);
+  return dataplane_->Inject(frame, bridge, in_port, actions);
+}
+
+Config Switch::GetConfig() {
+  const std::lock_guard lock(mutex_);
+  return dataplane_->GetConfig();
+}
+
+Switch::Snapshot Switch::GetSnapshot() {
+  const std::lock_guard lock(mutex_);
+  dataplane_->Harvest(MonotonicNow());
+  Snapshot snapshot = {.config = dataplane_->GetConfig(), .next_event = events_.End()};
+  for (const auto& [name, port] : *snapshot.config.ports)
+    snapshot.ports.push_back(dataplane_->ViewPort(port));
+  std::ranges::sort(snapshot.ports, {}, [](const PortView& port) {
+    return std::tie(port.config.spec.bridge, port.config.number);
+  });
+  return snapshot;
+}
+
+StatusView Switch::GetStatus() {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = MonotonicNow();
+  const Config& config = dataplane_->GetConfig();
+  StatusView status = {.revision = revision_,
+                       .owner_revisions = history_.Revisions(),
+                       .bridges = config.bridges.size(),
+                       .ports = config.ports->size(),
+                       .uptime = now - started_};
+  for (const auto& [name, bridge] : config.bridges) status.rules += bridge->CountRules();
+  dataplane_->Harvest(now);
+  dataplane_->ViewStatus(status);
+  return status;
+}
+
+std::vector<FlowView> Switch::GetFlows(const FlowQuery& query) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = MonotonicNow();
+  dataplane_->Harvest(now);
+  return dataplane_->ViewFlows(query, now);
+}
+
+}  // namespace flowtier

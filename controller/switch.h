@@ -1,0 +1,91 @@
+// Switch: the controller. It applies writes one at a time, answers questions, and runs a thread
+// that promotes new flows, follows devices and expires what is idle. Thread-safe.
+//
+// One lock covers all of that. No worker ever takes it, so packets keep moving meanwhile.
+
+#ifndef FLOWTIER_CONTROLLER_SWITCH_H_
+#define FLOWTIER_CONTROLLER_SWITCH_H_
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "controller/dataplane.h"
+#include "controller/event_log.h"
+#include "controller/packet_hub.h"
+#include "controller/rule_timeouts.h"
+#include "controller/write_history.h"
+
+namespace flowtier {
+
+struct WriteOptions {
+  std::string owner;
+  std::string request_id;
+  std::optional<uint64_t> expected_revision;
+  bool validate_only = false;
+  bool force = false;
+};
+
+class Switch {
+ public:
+  // The switch at one moment, with counts up to date.
+  struct Snapshot {
+    Config config;
+    std::vector<PortView> ports;  // By bridge and number.
+    uint64_t next_event;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Switch>> Start(const DataplaneOptions& options);
+  // Leaves the kernel tiers forwarding.
+  ~Switch();
+
+  // Calls `stage` to fill a transaction, and returns once that is in force.
+  absl::StatusOr<WriteResult> Write(const WriteOptions& options,
+                                    absl::FunctionRef<absl::Status(Transaction&)> stage);
+
+  // Returns how many entities it removed.
+  absl::StatusOr<uint64_t> Teardown();
+
+  absl::Status SendPacket(absl::Span<const uint8_t> frame, const std::string& bridge,
+                          PortNumber in_port, const Actions& actions);
+
+  Config GetConfig();
+  Snapshot GetSnapshot();
+  StatusView GetStatus();
+  std::vector<FlowView> GetFlows(const FlowQuery& query);
+
+  EventLog& Events() { return events_; }
+  PacketHub& Packets() { return packets_; }
+
+ private:
+  // How each expired rule is to be logged.
+  using Causes = absl::flat_hash_map<const Rule*, Event::Type>;
+
+  Switch() = default;
+
+  absl::Status Commit(const Transaction& transaction, bool force, const Causes& causes = {});
+  void LogEntities(const Config& before, const Config& after, Event::Type type);
+  void ExpireRules(absl::Time now);
+  void Run();
+
+  EventLog events_;
+  PacketHub packets_;
+  absl::Time started_;
+
+  std::mutex mutex_;
+  std::unique_ptr<Dataplane> dataplane_;
+  RuleTimeouts timeouts_;
+  WriteHistory history_;
+  uint64_t revision_ = 0;
+
+  Doorbell stop_;
+  std::thread thread_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_SWITCH_H_

@@ -1,0 +1,318 @@
+#include "controller/transaction.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "controller/errors.h"
+#include "datapath/status_macros.h"
+#include "datapath/text/rule_text.h"
+
+namespace flowtier {
+namespace {
+
+using Code = absl::StatusCode;
+
+constexpr size_t kMaxLabels = 64;
+
+absl::Status ValidateText(absl::string_view what, absl::string_view text, size_t shortest,
+                          size_t longest) {
+  if (text.size() < shortest || text.size() > longest) {
+    return InvalidError(what, " must have ", shortest, " to ", longest, " bytes, not ",
+                        text.size());
+  }
+  if (std::ranges::none_of(text, absl::ascii_iscntrl)) return absl::OkStatus();
+  return InvalidError(what, " '", absl::CEscape(text), "' has a control character");
+}
+
+absl::Status ValidateLabels(const Labels& labels) {
+  if (labels.size() > kMaxLabels)
+    return InvalidError("there are more than ", kMaxLabels, " labels");
+  for (const auto& [key, value] : labels) {
+    RETURN_IF_ERROR(ValidateText("a label's key", key, 1, 256));
+    RETURN_IF_ERROR(ValidateText("a label's value", value, 0, 1024));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Validate(const BridgeSpec& bridge) {
+  RETURN_IF_ERROR(ValidateText("a bridge's name", bridge.name, 1, 64));
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-';
+  };
+  if (!std::ranges::all_of(bridge.name, allowed)) {
+    return InvalidError("bridge name '", bridge.name, "' may have only letters, digits and _ . -");
+  }
+  return ValidateLabels(bridge.labels);
+}
+
+absl::Status Validate(const PortSpec& port) {
+  RETURN_IF_ERROR(ValidateText("a device's name", port.name, 1, 15));
+  return ValidateLabels(port.labels);
+}
+
+std::string Name(const RuleSpec& rule) {
+  const std::string match = FormatMatch(rule.match);
+  return absl::StrCat("rule table=", rule.table, ",priority=", rule.priority,
+                      match.empty() ? "" : ",", match);
+}
+
+// Counts how two maps of bridges or ports differ.
+void Compare(const auto& before, const auto& after, auto same, auto was_put, WriteCounts& counts) {
+  for (const auto& [name, entity] : after) {
+    const auto old = before.find(name);
+    if (old == before.end()) {
+      ++counts.added;
+    } else if (!same(old->second, entity)) {
+      ++counts.changed;
+    } else {
+      counts.unchanged += was_put(name);
+    }
+  }
+  for (const auto& [name, entity] : before) counts.removed += !after.contains(name);
+}
+
+}  // namespace
+
+absl::Status ValidateOwner(absl::string_view owner) {
+  return ValidateText("the owner", owner, 1, 256);
+}
+
+absl::Status Transaction::CheckOwner(absl::string_view what, const std::string& owner) const {
+  if (MayChange(owner)) return absl::OkStatus();
+  return Error(Code::kPermissionDenied, "OTHER_OWNER", what, " belongs to '", owner,
+               "'; write as that owner, or use force");
+}
+
+absl::Status Transaction::CheckPut(absl::string_view what, const std::string& owner,
+                                   Put put) const {
+  if (put == Put::kUpsert) return CheckOwner(what, owner);
+  return Error(Code::kAlreadyExists, "ALREADY_EXISTS", what, " already exists");
+}
+
+absl::StatusOr<const BridgeConfig*> Transaction::GetBridge(const std::string& name) const {
+  const BridgeConfig* bridge = config_.FindBridge(name);
+  if (bridge == nullptr) return NoSuchBridgeError(name);
+  return bridge;
+}
+
+absl::Status Transaction::PutBridge(BridgeSpec spec, Put put) {
+  RETURN_IF_ERROR(Validate(spec));
+  const bool shared = spec.name == kDefaultBridge;
+  if (const BridgeConfig* old = config_.FindBridge(spec.name)) {
+    RETURN_IF_ERROR(
+        CheckPut(absl::StrCat("bridge ", spec.name), shared ? owner_ : old->owner, put));
+  }
+  bridges_put_.insert(spec.name);
+  BridgeConfig& bridge = config_.bridges[spec.name].Mutable();
+  bridge.spec = std::move(spec);
+  if (!shared) bridge.owner = owner_;
+  return absl::OkStatus();
+}
+
+absl::Status Transaction::DeleteBridge(const std::string& name) {
+  if (name == kDefaultBridge) return InvalidError("the bridge 'default' cannot be deleted");
+  ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(name));
+  RETURN_IF_ERROR(CheckOwner(absl::StrCat("bridge ", name), bridge->owner));
+  for (const auto& [port_name, port] : *config_.ports) {
+    if (port.spec.bridge != name) continue;
+    RETURN_IF_ERROR(CheckOwner(absl::StrCat("its port ", port_name), port.owner));
+  }
+  for (const RulePtr& rule : bridge->SelectRules({})) {
+    if (!MayChange(rule->owner)) return CheckOwner("its " + Name(rule->spec), rule->owner);
+    RemoveRule(name, rule);
+  }
+  RETURN_IF_ERROR(DeletePorts({.bridge = name}));
+  config_.bridges.erase(name);
+  return absl::OkStatus();
+}
+
+absl::Status Transaction::PutPort(PortSpec spec, Put put, size_t index) {
+  RETURN_IF_ERROR(Validate(spec));
+  ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(spec.bridge));
+  if (const PortConfig* old = config_.FindPort(spec.name)) {
+    RETURN_IF_ERROR(CheckPut(absl::StrCat("port ", spec.name), old->owner, put));
+    if (old->spec.bridge != spec.bridge) {
+      return Error(Code::kFailedPrecondition, "OTHER_BRIDGE", "port ", spec.name, " is in bridge '",
+                   old->spec.bridge, "'; delete it there first");
+    }
+  }
+  ASSIGN_OR_RETURN(const PortNumber number, ChooseNumber(spec, *bridge));
+  ASSIGN_OR_RETURN(const PortId id, ChooseId(spec.name));
+  ports_put_[spec.name] = index;
+  bridges_used_.insert(spec.bridge);
+  PortConfig& port = config_.ports.Mutable()[spec.name];
+  port = {.spec = std::move(spec), .owner = owner_, .number = number, .id = id};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PortNumber> Transaction::ChooseNumber(const PortSpec& spec,
+                                                     const BridgeConfig& bridge) const {
+  absl::flat_hash_set<PortNumber> taken;
+  for (const auto& [name, port] : *config_.ports) {
+    if (port.spec.bridge != spec.bridge) continue;
+    if (name == spec.name && !spec.number) return port.number;
+    if (name != spec.name && port.number == spec.number) {
+      return Error(Code::kAlreadyExists, "NUMBER_TAKEN", "port ", name, " already has number ",
+                   Raw(port.number));
+    }
+    taken.insert(port.number);
+  }
+  if (spec.number) return *spec.number;
+  for (uint16_t raw = 1; raw <= Raw(kMaxPortNumber); ++raw) {
+    const PortNumber number{raw};
+    if (!taken.contains(number) && !(bridge.mentions && bridge.mentions->contains(number)))
+      return number;
+  }
+  return Error(Code::kResourceExhausted, "LIMIT", "every port number is taken or named by a rule");
+}
+
+// A port that is deleted and put back in one transaction keeps its id, and so its device.
+absl::StatusOr<PortId> Transaction::ChooseId(const std::string& name) {
+  absl::flat_hash_set<PortId> taken;
+  for (const Config* config : {&base_, &std::as_const(config_)}) {
+    if (const PortConfig* port = config->FindPort(name)) return port->id;
+    for (const auto& [other, port] : *config->ports) taken.insert(port.id);
+  }
+  constexpr int kIds = FT_MAX_PORTS - 1;
+  if (taken.size() == kIds) {
+    return Error(Code::kResourceExhausted, "LIMIT", "a switch has at most ", kIds, " ports");
+  }
+  do {
+    config_.last_id = static_cast<PortId>(Raw(config_.last_id) % kIds + 1);
+  } while (taken.contains(config_.last_id));
+  return config_.last_id;
+}
+
+absl::Status Transaction::DeletePort(const std::string& name) {
+  const PortConfig* port = config_.FindPort(name);
+  if (port == nullptr) return Error(Code::kNotFound, "NOT_FOUND", "there is no port '", name, "'");
+  RETURN_IF_ERROR(CheckOwner(absl::StrCat("port ", name), port->owner));
+  config_.ports.Mutable().erase(name);
+  return absl::OkStatus();
+}
+
+absl::Status Transaction::DeletePorts(const PortFilter& filter) {
+  RETURN_IF_ERROR(GetBridge(filter.bridge).status());
+  std::erase_if(config_.ports.Mutable(), [&](const auto& port) {
+    return filter.Selects(port.second.spec) && MayChange(port.second.owner);
+  });
+  return absl::OkStatus();
+}
+
+absl::Status Transaction::PutRule(const std::string& bridge_name, RuleSpec spec, Put put) {
+  ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(bridge_name));
+  bridges_used_.insert(bridge_name);
+  const auto is_same = [&](const RulePtr& rule) {
+    return rule != nullptr && rule->owner == owner_ && rule->spec == spec;
+  };
+  RulePtr rule = bridge->FindRule(spec);
+  if (rule != nullptr && (put == Put::kInsert || !MayChange(rule->owner))) {
+    return CheckPut(Name(spec), rule->owner, put);
+  }
+  if (!is_same(rule)) {
+    if (rule != nullptr) RemoveRule(bridge_name, rule);
+    // A rule that ends up as it began is the same rule, with its counters.
+    const BridgeConfig* original = base_.FindBridge(bridge_name);
+    rule = original != nullptr ? original->FindRule(spec) : nullptr;
+    if (!is_same(rule)) rule = MakeRule(std::move(spec), owner_, now_);
+    AddRule(bridge_name, rule);
+  }
+  if (!rules_[bridge_name].added.contains(rule)) rules_kept_.insert(rule.get());
+  return absl::OkStatus();
+}
+
+absl::Status Transaction::DeleteRule(const std::string& bridge_name, const RuleSpec& key) {
+  ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(bridge_name));
+  const RulePtr rule = bridge->FindRule(key);
+  if (rule == nullptr) return Error(Code::kNotFound, "NOT_FOUND", "there is no ", Name(key));
+  if (!MayChange(rule->owner)) return CheckOwner(Name(key), rule->owner);
+  RemoveRule(bridge_name, rule);
+  return absl::OkStatus();
+}
+
+absl::Status Transaction::DeleteRules(const std::string& bridge_name, const RuleFilter& filter) {
+  ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(bridge_name));
+  for (const RulePtr& rule : bridge->SelectRules(filter)) {
+    if (MayChange(rule->owner)) RemoveRule(bridge_name, rule);
+  }
+  return absl::OkStatus();
+}
+
+void Transaction::AddRule(const std::string& bridge_name, const RulePtr& rule) {
+  BridgeConfig& bridge = config_.bridges.at(bridge_name).Mutable();
+  bridge.tables[rule->spec.table].Mutable().Insert(rule);
+  ForEachPortNamed(rule->spec, [&](PortNumber port) { ++bridge.mentions.Mutable()[port]; });
+  RuleChanges& changes = rules_[bridge_name];
+  if (changes.removed.erase(rule) == 0) changes.added.insert(rule);
+}
+
+void Transaction::RemoveRule(const std::string& bridge_name, RulePtr rule) {
+  BridgeConfig& bridge = config_.bridges.at(bridge_name).Mutable();
+  Classifier& table = bridge.tables.at(rule->spec.table).Mutable();
+  table.Erase(*rule);
+  if (table.Size() == 0) bridge.tables.erase(rule->spec.table);
+  ForEachPortNamed(rule->spec, [&](PortNumber port) {
+    if (--bridge.mentions.Mutable()[port] == 0) bridge.mentions.Mutable().erase(port);
+  });
+  rules_kept_.erase(rule.get());
+  RuleChanges& changes = rules_[bridge_name];
+  if (changes.added.erase(rule) == 0) changes.removed.insert(std::move(rule));
+}
+
+absl::Status Transaction::Reconcile(const Scope& scope) {
+  const auto covers = [&](const std::string& bridge) {
+    return scope.within.empty() || scope.within.contains(bridge);
+  };
+  for (const std::string& name : scope.within) {
+    if (base_.FindBridge(name) == nullptr) RETURN_IF_ERROR(GetBridge(name).status());
+  }
+  if (scope.ports) {
+    std::erase_if(config_.ports.Mutable(), [&](const auto& entry) {
+      const auto& [name, port] = entry;
+      return port.owner == owner_ && covers(port.spec.bridge) && !ports_put_.contains(name);
+    });
+  }
+  // Whatever the base lacks was put here, and so stays.
+  for (const auto& [name, bridge] : base_.bridges) {
+    if (!covers(name) || config_.FindBridge(name) == nullptr) continue;
+    if (scope.rules) {
+      for (const RulePtr& rule : bridge->SelectRules({})) {
+        const bool stale = rule->owner == owner_ && !rules_kept_.contains(rule.get());
+        if (stale && !rules_[name].removed.contains(rule)) RemoveRule(name, rule);
+      }
+    }
+    const bool wanted = bridges_put_.contains(name) || bridges_used_.contains(name);
+    if (scope.bridges && bridge->owner == owner_ && !wanted) {
+      RETURN_IF_ERROR(WithContext(DeleteBridge(name), absl::StrCat("removing bridge ", name)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+WriteCounts Transaction::Count() const {
+  WriteCounts counts = {.unchanged = rules_kept_.size()};
+  for (const auto& [name, changes] : rules_) {
+    const BridgeConfig* before = base_.FindBridge(name);
+    const size_t changed = before == nullptr || changes.removed.empty()
+                               ? 0
+                               : std::ranges::count_if(changes.added, [&](const RulePtr& rule) {
+                                   return before->FindRule(rule->spec) != nullptr;
+                                 });
+    counts.changed += changed;
+    counts.added += changes.added.size() - changed;
+    counts.removed += changes.removed.size() - changed;
+  }
+  Compare(
+      base_.bridges, config_.bridges,
+      [](const auto& a, const auto& b) { return a->spec == b->spec && a->owner == b->owner; },
+      [&](const std::string& name) { return bridges_put_.contains(name); }, counts);
+  if (base_.ports.Get() != config_.ports.Get()) {
+    Compare(
+        *base_.ports, *config_.ports, std::equal_to(),
+        [&](const std::string& name) { return ports_put_.contains(name); }, counts);
+  }
+  return counts;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,89 @@
+// What the switch tells about itself: plain values that stay valid without its lock.
+
+#ifndef FLOWTIER_CONTROLLER_VIEWS_H_
+#define FLOWTIER_CONTROLLER_VIEWS_H_
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "controller/config.h"
+#include "controller/placement.h"
+#include "datapath/ledger.h"
+#include "datapath/user/worker.h"
+
+namespace flowtier {
+
+struct BridgeView {
+  BridgeSpec spec;
+  std::string owner;
+  size_t ports = 0;
+  size_t rules = 0;
+};
+
+struct PortView {
+  PortConfig config;
+  PortState state;
+  PortCounts counts;
+};
+
+struct RuleView {
+  std::string bridge;
+  RulePtr rule;
+};
+
+struct FlowView {
+  std::string bridge;
+  std::string in_port;
+  Match match;
+  Actions actions;
+  std::optional<DropReason> drop_reason;
+  TierKind tier;
+  std::vector<Refusal> refusals;
+  Counts counts;
+  absl::Duration idle;
+};
+
+struct TierView {
+  TierKind kind;
+  std::string unavailable;  // Empty if it is available.
+  uint64_t flows = 0;
+  uint64_t packets = 0;
+};
+
+struct StatusView {
+  uint64_t revision = 0;
+  std::map<std::string, uint64_t> owner_revisions;
+  std::vector<TierView> tiers;
+  DropCounts drops;
+  std::vector<WorkerStats> workers;
+  size_t bridges = 0;
+  size_t ports = 0;
+  size_t rules = 0;
+  absl::Duration uptime;
+  uint64_t misses_to_host = 0;
+};
+
+struct Event {
+  // The values are the API's.
+  enum class Type : uint8_t { kPut = 1, kDeleted, kIdleTimeout, kHardTimeout };
+
+  Type type;
+  // The large ones are boxed, since most events are about rules.
+  std::variant<RuleView, std::shared_ptr<const BridgeView>, std::shared_ptr<const PortView>,
+               std::shared_ptr<const FlowView>>
+      subject;
+};
+
+BridgeView ViewBridge(const Config& config, const BridgeConfig& bridge);
+
+// By bridge, table and falling priority. With no owner, everyone's; with no bridge, all.
+std::vector<RuleView> ViewRules(const Config& config, const std::optional<std::string>& bridge,
+                                const RuleFilter& filter, const std::string& owner);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_VIEWS_H_

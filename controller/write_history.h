@@ -1,0 +1,60 @@
+// WriteHistory: what makes a write safe to retry, which is each owner's revision and the results of
+// recent requests. For one thread at a time.
+
+#ifndef FLOWTIER_CONTROLLER_WRITE_HISTORY_H_
+#define FLOWTIER_CONTROLLER_WRITE_HISTORY_H_
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "controller/transaction.h"
+#include "controller/views.h"
+
+namespace flowtier {
+
+struct WriteResult {
+  uint64_t revision = 0;
+  WriteCounts counts;
+  std::vector<PortView> ports;
+};
+
+class WriteHistory {
+ public:
+  static constexpr size_t kRequests = 1 << 16;
+
+  const std::map<std::string, uint64_t>& Revisions() const { return revisions_; }
+  uint64_t Revision(const std::string& owner) const {
+    const auto found = revisions_.find(owner);
+    return found == revisions_.end() ? 0 : found->second;
+  }
+  void Advance(const std::string& owner) { ++revisions_[owner]; }
+
+  const WriteResult* Find(const std::string& owner, const std::string& request_id) const {
+    const auto found = results_.find(Key(owner, request_id));
+    return found == results_.end() ? nullptr : &found->second;
+  }
+
+  void Remember(const std::string& owner, const std::string& request_id, WriteResult result) {
+    if (order_.size() == kRequests) {
+      results_.erase(order_.front());
+      order_.pop_front();
+    }
+    results_[order_.emplace_back(owner, request_id)] = std::move(result);
+  }
+
+ private:
+  using Key = std::pair<std::string, std::string>;
+
+  std::map<std::string, uint64_t> revisions_;
+  absl::flat_hash_map<Key, WriteResult> results_;
+  std::deque<Key> order_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_WRITE_HISTORY_H_

@@ -140,6 +140,7 @@ kernel_test(
         "//tools/client",
         "//tools/lab",
         "@system//:absl",
+        "@system//:grpc",
         "@system//:gtest_main",
     ],
 )

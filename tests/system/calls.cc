@@ -1,5 +1,7 @@
 #include "tests/system/calls.h"
 
+#include <grpcpp/create_channel.h>
+
 #include <memory>
 
 #include "absl/time/clock.h"
@@ -14,17 +16,26 @@ void SetDeadline(grpc::ClientContext& context) {
   context.set_deadline(absl::ToChronoTime(absl::Now() + 2 * lab::kPatience));
 }
 
-template <typename Reply, typename Start>
-Replies<Reply> Subscribe(Start start) {
+std::shared_ptr<grpc::Channel> ChannelWithSmallWindow(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+}
+
+template <typename Reply>
+Replies<Reply> Subscribe(const std::string& address, auto method, const auto& request) {
   struct Call {
     ~Call() { context.TryCancel(); }
 
+    std::unique_ptr<v1::Switch::Stub> stub;
     grpc::ClientContext context;
     std::unique_ptr<grpc::ClientReader<Reply>> reader;
   };
   const auto call = std::make_shared<Call>();
   SetDeadline(call->context);
-  call->reader = start(&call->context);
+  call->stub = v1::Switch::NewStub(ChannelWithSmallWindow(address));
+  call->reader = std::invoke(method, *call->stub, &call->context, request);
   call->reader->WaitForInitialMetadata();
   return [call]() -> absl::StatusOr<Reply> {
     if (Reply reply; call->reader->Read(&reply)) return reply;
@@ -35,15 +46,13 @@ Replies<Reply> Subscribe(Start start) {
 
 }  // namespace
 
-Replies<v1::WatchResponse> Watch(const Client& client, const v1::WatchRequest& request) {
-  return Subscribe<v1::WatchResponse>(
-      [&](grpc::ClientContext* context) { return Stub(client).Watch(context, request); });
+Replies<v1::WatchResponse> Watch(const std::string& address, const v1::WatchRequest& request) {
+  return Subscribe<v1::WatchResponse>(address, &v1::Switch::Stub::Watch, request);
 }
 
-Replies<v1::PacketIn> ReceivePackets(const Client& client,
+Replies<v1::PacketIn> ReceivePackets(const std::string& address,
                                      const v1::ReceivePacketsRequest& request) {
-  return Subscribe<v1::PacketIn>(
-      [&](grpc::ClientContext* context) { return Stub(client).ReceivePackets(context, request); });
+  return Subscribe<v1::PacketIn>(address, &v1::Switch::Stub::ReceivePackets, request);
 }
 
 absl::StatusOr<v1::WriteResponse> WriteInParts(const Client& client,

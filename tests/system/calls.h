@@ -6,6 +6,7 @@
 #define FLOWTIER_TESTS_SYSTEM_CALLS_H_
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -18,10 +19,11 @@ namespace flowtier {
 template <typename Reply>
 using Replies = std::function<absl::StatusOr<Reply>()>;
 
-// Both return once the daemon has taken up the call.
-Replies<v1::WatchResponse> Watch(const Client& client, const v1::WatchRequest& request = {});
-Replies<v1::PacketIn> ReceivePackets(const Client& client,
-                                     const v1::ReceivePacketsRequest& request = {});
+// Both return once the daemon at `address` has taken up the call. They read only a little ahead of
+// the caller, so the daemon notices one who is slow.
+Replies<v1::WatchResponse> Watch(const std::string& address, const v1::WatchRequest& request);
+Replies<v1::PacketIn> ReceivePackets(const std::string& address,
+                                     const v1::ReceivePacketsRequest& request);
 
 // Sends `parts` in one WriteStream, and then closes it, or cancels it if `go_ahead` says no.
 absl::StatusOr<v1::WriteResponse> WriteInParts(const Client& client,

@@ -59,27 +59,13 @@ class ComparisonTest : public PlacementTest {
     SetRules("");  // So that no rule brings counters from the last seed.
     SetRules(scenario.rules);
 
-    // The first pass makes the flows. A frame may miss again in a later one, if the flow that took
-    // it was dropped for a new one, and its first packet is on no flow's account.
-    constexpr uint64_t kMaxPasses = 4;
-    for (uint64_t pass = 1;; ++pass) {
-      const lab::TierPackets listed_before = PacketsOfPlacedFlows();
-      const lab::TierPackets before = Packets();
-      EXPECT_TRUE(SameOutputs(scenario, Exchange(scenario.frames, expected.outputs.size()),
-                              expected.outputs))
-          << "in pass " << pass;
-      if (!HasFailure()) ExpectCounts(expected, pass);
-      lab::TierPackets carried = Packets() - before;
-      EXPECT_EQ(carried.Total(), scenario.frames.size());
-      if (HasFailure()) return {};
-      if (pass == 1) continue;
-
-      const lab::TierPackets listed = PacketsOfPlacedFlows() - listed_before;
-      if (listed.by_tier == carried.by_tier || pass == kMaxPasses) {
-        EXPECT_EQ(carried.by_tier, listed.by_tier) << "the status and the flow list disagree";
-        return carried;
-      }
-    }
+    RunPass(1, scenario, expected);  // Makes the flows.
+    if (HasFailure()) return {};
+    const lab::TierPackets listed_before = PacketsOfPlacedFlows();
+    lab::TierPackets carried = RunPass(2, scenario, expected);
+    EXPECT_EQ(carried.by_tier, (PacketsOfPlacedFlows() - listed_before).by_tier)
+        << "the tiers did not carry the packets of the flows that they hold";
+    return carried;
   }
 
  private:
@@ -95,12 +81,23 @@ class ComparisonTest : public PlacementTest {
     return reference_->by_seed[seed];
   }
 
+  lab::TierPackets RunPass(uint64_t pass, const Scenario& scenario, const Outcome& expected) const {
+    SCOPED_TRACE(absl::StrCat("pass ", pass));
+    const lab::TierPackets before = Packets();
+    EXPECT_TRUE(SameOutputs(scenario, Exchange(scenario.frames, expected.outputs.size()),
+                            expected.outputs));
+    ExpectCounts(expected, pass);
+    lab::TierPackets carried = Packets() - before;
+    EXPECT_EQ(carried.Total(), scenario.frames.size());
+    return carried;
+  }
+
   void ExpectCounts(const Outcome& expected, uint64_t passes) const {
     const std::map<uint64_t, Counts> ours = CountsByCookie();
     ASSERT_EQ(ours.size(), expected.counts.size());
     for (const auto& [cookie, once] : expected.counts) {
       ASSERT_EQ(ours.at(cookie), (Counts{once.packets * passes, once.bytes * passes}))
-          << "for cookie " << cookie << " after pass " << passes;
+          << "for cookie " << cookie;
     }
   }
 

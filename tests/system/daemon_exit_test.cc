@@ -25,12 +25,12 @@ TEST_P(DaemonExitTest, CachedFlowsGoOnAndMissesFollowTheFailModeAndAreCounted) {
   for (int port = 1; port <= 4; ++port) {
     ExpectCarried(port % 2 == 1 ? "xdp" : "tc-bpf", {port, cached}, {{port, cached}});
   }
-  const std::string boot_id = Must(api().GetStatus()).boot_id();
+  const v1::GetStatusResponse before = Must(api().GetStatus());
 
   EXPECT_EQ(Must(testbed().daemon().Stop(GetParam())), GetParam() == SIGTERM ? 0 : 128 + SIGKILL);
   const StackListener stack(switch_ns());
   for (int port = 1; port <= 4; ++port) {
-    host(port).Send(StackListener::Datagram(port));
+    host(port).Send(StackListener::Datagram(port, port));
     host(port).Send(cached);
     EXPECT_EQ(host(port).Receive(), cached);
   }
@@ -39,16 +39,16 @@ TEST_P(DaemonExitTest, CachedFlowsGoOnAndMissesFollowTheFailModeAndAreCounted) {
 
   testbed().Restart();
   const v1::GetStatusResponse status = Must(api().GetStatus());
-  EXPECT_NE(status.boot_id(), boot_id);
-  EXPECT_THAT(status.drops(), testing::Contains(testing::Pair("no_daemon", 2)));
-  EXPECT_EQ(status.misses_to_host(), 2);
+  EXPECT_NE(status.boot_id(), before.boot_id());
+  EXPECT_EQ(Drops()["no_daemon"], 2);
+  EXPECT_EQ(status.misses_to_host() - before.misses_to_host(), 2);
 
   // With no stored rules, the new daemon lets the devices go.
   EXPECT_EQ(status.ports(), 0);
   for (int port = 1; port <= 2; ++port) {
     EXPECT_THAT(Must(switch_ns().Output({"ip", "-details", "link", "show", host(port).port()})),
                 AllOf(HasSubstr("promiscuity 0"), Not(HasSubstr("xdp"))));
-    host(port).Send(StackListener::Datagram(port));
+    host(port).Send(StackListener::Datagram(port, port));
     EXPECT_EQ(stack.Receive(), port);
   }
 }

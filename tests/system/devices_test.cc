@@ -1,5 +1,6 @@
 // The habits of devices that break a switch built on XDP, and what flowtier does about each.
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -107,6 +108,13 @@ TEST_F(DeviceTest, MtuBeyondTheLargestIsRefusedByNumber) {
   EXPECT_THAT(api().Write(Batch({Insert(PortOf(device))})).status().message(), HasSubstr("16000"));
 }
 
+TEST_F(DeviceTest, JumboFramesStayInTheKernelBehindTheXdpHook) {
+  AddHosts(2, {.mtu = 9000});
+  SetRules(kOneToTwo);
+  const Frame jumbo = Sized({}, 9014);
+  ExpectCarried("tc-bpf", {1, jumbo}, {{2, jumbo}});
+}
+
 class HookTest : public PlacementTest {
  protected:
   std::string SettingsOf(const std::string& device) const {
@@ -134,13 +142,13 @@ TEST_P(HookTest, TeardownLeavesDevicesAsTheyWereFound) {
   const std::string before = SettingsOf(device);
   AddPort(device, {.hook = HookOf(1)});
   SetRules("actions=drop");
-  ExpectCarried(tier(), {1, StackListener::Datagram(1)}, {});
+  ExpectCarried(tier(), {1, StackListener::Datagram(1, 1)}, {});
 
   EXPECT_EQ(Must(api().Teardown()).removed(), 2);
   EXPECT_EQ(SettingsOf(device), before);
   EXPECT_THAT(Flows(), IsEmpty());
   const StackListener stack(switch_ns());
-  host(1).Send(StackListener::Datagram(2));
+  host(1).Send(StackListener::Datagram(1, 2));
   EXPECT_EQ(stack.Receive(), 2);
 }
 
@@ -154,6 +162,20 @@ TEST_P(HookTest, PortCanBeAddedAgainTheMomentItIsRemoved) {
     Write(Batch({Insert(port)}));
     ExpectCarried(tier(), {1, frame}, {{2, frame}});
   }
+}
+
+TEST_P(HookTest, DeviceThatIsDeletedAndMadeAgainIsAPortAgain) {
+  AddHosts(1);
+  std::optional<Tap> tap(std::in_place, switch_ns(), "tap0");
+  AddPort("tap0", {.number = 2, .hook = HookOf(2)});
+  SetRules("in_port=2 actions=output:1");
+
+  tap.reset();
+  Eventually("the port has no device", [&] { return StatusOf("tap0").ifindex() == 0; });
+  tap.emplace(switch_ns(), "tap0");
+  Eventually("the port is up", [&] { return StatusOf("tap0").up(); });
+  tap->Send(BuildFrame({}));
+  EXPECT_EQ(host(1).Receive(), BuildFrame({}));
 }
 
 INSTANTIATE_PLACEMENTS(HookTest, testing::Values(kXdp, kTcBpf));
@@ -183,11 +205,12 @@ TEST_P(FrameSizeTest, FullFramesKeepTheirTagsAndMatchOnTheOuterOne) {
 
 TEST_P(FrameSizeTest, JumboFramesPass) {
   AddHosts(2, {.mtu = 9000});
-  for (const size_t bytes : {9014, 1784, 1785, 4000}) {
+  for (const uint16_t bytes : {1784, 1785, 4100, 9014}) {
     SCOPED_TRACE(bytes);
     SetRules(absl::StrCat("udp actions=mod_tp_dst:", bytes, ",output:2"));
-    ExpectCarried(tier(), {1, Sized({}, bytes)},
-                  {{2, Sized({.dst_port = static_cast<uint16_t>(bytes)}, bytes)}});
+    // XDP leaves a frame of more than one page to the next tier.
+    ExpectCarried(tier() == "xdp" && bytes > 4096 ? "user" : tier(), {1, Sized({}, bytes)},
+                  {{2, Sized({.dst_port = bytes}, bytes)}});
   }
 }
 

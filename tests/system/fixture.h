@@ -76,6 +76,7 @@ class SwitchTest : public testing::Test {
 
   Testbed& testbed() const { return *testbed_; }
   const lab::Namespace& switch_ns() const { return testbed_->ns(); }
+  std::string address() const { return testbed_->daemon().address(); }
   const Client& api() const { return testbed_->api(); }
 
   // Hosts are numbered from 1, as are their ports. PlugHost makes the veth but not the port.

@@ -1,6 +1,8 @@
 // Each kind of output reaches the right place: ports, taps, and the host's own stack.
 
+#include <map>
 #include <string>
+#include <vector>
 
 #include "tests/system/fixture.h"
 #include "tests/system/stack_listener.h"
@@ -87,14 +89,27 @@ TEST_P(OutputTest, TapSendsAndReceives) {
   });
 }
 
+// The XDP program marks the frames that it leaves to the tc program with these tags.
+const std::vector<VlanTag> kHandoverTags = {{0x88a8, 0xefff}, {0x88a8, 0xcfff}};
+
+TEST_P(OutputTest, FrameThatLooksHandedOverIsSwitchedLikeAnyOther) {
+  AddHosts(2);
+  SetRules("dl_vlan=4095 actions=output:2");
+  for (const VlanTag& tag : kHandoverTags) {
+    for (const Frame& frame : {BuildFrame({.vlans = {tag}}), BuildFrame({.vlans = {tag, tag}})}) {
+      ExpectCarried(tier(), {1, frame}, {{2, frame}});
+    }
+  }
+}
+
 INSTANTIATE_PLACEMENTS(OutputTest, testing::ValuesIn(kEveryTier));
 
 class HostActionTest : public PlacementTest {
  protected:
   void ExpectEachDatagramIsDeliveredAndCountedOnce() const {
     const StackListener stack(switch_ns());
-    const uint32_t sent = ExpectCarried(tier(), {1, StackListener::Datagram(1)}, {});
-    host(1).Send(StackListener::Datagram(2));
+    const uint32_t sent = ExpectCarried(tier(), {1, StackListener::Datagram(1, 1)}, {});
+    host(1).Send(StackListener::Datagram(1, 2));
     for (uint32_t i = 0; i < sent; ++i) EXPECT_EQ(stack.Receive(), 1);
     EXPECT_EQ(stack.Receive(), 2);
     EXPECT_EQ(CountsByCookie()[0].packets, sent + 1);
@@ -106,6 +121,25 @@ TEST_P(HostActionTest, StackGetsEachPacketOnce) {
   AddHosts(1);
   SetRules("in_port=1 actions=host");
   ExpectEachDatagramIsDeliveredAndCountedOnce();
+}
+
+TEST_P(HostActionTest, StackGetsTagsAsTheRulesLeaveThem) {
+  AddHosts(1);
+  const StackListener stack(switch_ns());
+  // Having no device for this VLAN, the stack takes the frame only if it has lost its tag.
+  SetRules("dl_vlan=4095,udp actions=pop_vlan,host");
+  for (const VlanTag& tag : kHandoverTags) {
+    const uint64_t sent =
+        ExpectCarried(tier(), {1, StackListener::Datagram(1, tag.tci, {tag})}, {});
+    for (uint64_t i = 0; i < sent; ++i) EXPECT_EQ(stack.Receive(), tag.tci);
+  }
+
+  SetRules("actions=host");
+  for (const VlanTag& tag : kHandoverTags) {
+    ExpectCarried(tier(), {1, StackListener::Datagram(1, 1, {tag})}, {});
+  }
+  host(1).Send(StackListener::Datagram(1, 2));
+  EXPECT_EQ(stack.Receive(), 2);
 }
 
 TEST_P(HostActionTest, SwitchKeepsAnsweringOnItsAddress) {

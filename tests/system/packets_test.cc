@@ -19,7 +19,7 @@ class PacketsTest : public StartedTest<kDefaults> {
   Replies<v1::PacketIn> Subscribe(uint32_t controller_id) const {
     v1::ReceivePacketsRequest request;
     request.set_controller_id(controller_id);
-    return ReceivePackets(api(), request);
+    return ReceivePackets(address(), request);
   }
 
   static v1::SendPacketRequest PacketOut(const Frame& frame, const std::string& actions) {

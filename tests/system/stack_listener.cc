@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "absl/time/clock.h"
+#include "tests/system/testbed.h"
 #include "tests/system/traffic.h"
 #include "tools/lab/socket_address.h"
 #include "tools/lab/wait.h"
@@ -21,8 +22,9 @@ StackListener::StackListener(const lab::Namespace& ns)
   Must(lab::Check(bind(socket_.get(), any.get(), any.size()), "bind"));
 }
 
-Frame StackListener::Datagram(uint32_t number) {
-  return Numbered({.eth_dst = "ff:ff:ff:ff:ff:ff",
+Frame StackListener::Datagram(int port, uint32_t number, const std::vector<VlanTag>& vlans) {
+  return Numbered({.eth_dst = PortMac(port),
+                   .vlans = vlans,
                    .src = "0.0.0.0",
                    .dst = "255.255.255.255",
                    .dst_port = kPort,

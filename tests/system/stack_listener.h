@@ -4,7 +4,7 @@
 #define FLOWTIER_TESTS_SYSTEM_STACK_LISTENER_H_
 
 #include <cstdint>
-#include <string>
+#include <vector>
 
 #include "tests/system/must.h"
 #include "tools/frames/frames.h"
@@ -17,8 +17,9 @@ class StackListener {
  public:
   explicit StackListener(const lab::Namespace& ns);
 
-  // A numbered datagram for it. Being a broadcast from nobody, it needs no address on the device.
-  static Frame Datagram(uint32_t number);
+  // A numbered datagram for it, to come in by `port`. As an IP broadcast from nobody, it needs no
+  // address on the device.
+  static Frame Datagram(int port, uint32_t number, const std::vector<VlanTag>& vlans = {});
 
   // The number of the next datagram.
   uint32_t Receive(Caller caller = Caller()) const;

@@ -27,8 +27,8 @@ std::string Summary(const v1::Event& event) {
 
 class Watcher {
  public:
-  explicit Watcher(const Client& client, const v1::WatchRequest& request = {})
-      : replies_(Watch(client, request)) {}
+  explicit Watcher(const std::string& address, const v1::WatchRequest& request = {})
+      : replies_(Watch(address, request)) {}
 
   // The events up to the end of the reply that has `last`.
   std::vector<std::string> Until(const std::string& last) {
@@ -65,7 +65,7 @@ using WatchTest = StartedTest<kDefaults>;
 TEST_F(WatchTest, SendsASnapshotAMarkerAndThenChanges) {
   AddHosts(1);
   SetRules("cookie=1,tcp actions=1");
-  Watcher watcher(api());
+  Watcher watcher(address());
   EXPECT_THAT(
       watcher.Until("TYPE_SYNCED"),
       ElementsAre("TYPE_PUT bridge default", "TYPE_PUT port 1", "TYPE_PUT rule 1", "TYPE_SYNCED"));
@@ -81,7 +81,7 @@ TEST_F(WatchTest, ShowsOnlyTheOwnerAskedFor) {
   Write(ReplaceRules("cookie=2,udp actions=1", "bob"));
   v1::WatchRequest request;
   request.set_owner("bob");
-  Watcher watcher(api(), request);
+  Watcher watcher(address(), request);
   EXPECT_THAT(watcher.Until("TYPE_SYNCED"), ElementsAre("TYPE_PUT rule 2", "TYPE_SYNCED"));
   Write(ReplaceRules("", "alice"));
   Write(ReplaceRules("", "bob"));
@@ -92,7 +92,7 @@ TEST_F(WatchTest, ReportsPlacementAndWhyARuleExpired) {
   AddHosts(1);
   v1::WatchRequest request;
   request.set_placement(true);
-  Watcher watcher(api(), request);
+  Watcher watcher(address(), request);
   watcher.Until("TYPE_SYNCED");
   host(1).Send(BuildFrame({}));
   watcher.Until("TYPE_PUT flow tc-bpf");
@@ -107,36 +107,36 @@ TEST_F(WatchTest, ResumesWithTheChangesItMissedAndNoSnapshot) {
   SetRules("cookie=1,tcp actions=1");
   v1::WatchRequest resume;
   {
-    Watcher first(api());
+    Watcher first(address());
     first.Until("TYPE_SYNCED");
     resume = first.resume();
   }
   ASSERT_THAT(resume.resume_token(), Not(IsEmpty()));
   Write(Batch({Insert(RuleOf("cookie=2,udp actions=1"))}));
-  std::vector<std::string> events = Watcher(api(), resume).Until("TYPE_PUT rule 2");
+  std::vector<std::string> events = Watcher(address(), resume).Until("TYPE_PUT rule 2");
   std::erase(events, "TYPE_SYNCED");
   EXPECT_THAT(events, ElementsAre("TYPE_PUT rule 2"));
 }
 
 TEST_F(WatchTest, TokenFromBeforeARestartHasFallenBehind) {
-  Watcher first(api());
+  Watcher first(address());
   first.Until("TYPE_SYNCED");
   EXPECT_EQ(Must(testbed().daemon().Stop()), 0);  // An open Watch does not hold it up.
   testbed().Restart();
-  ExpectFellBehind(Watcher(api(), first.resume()).End());
+  ExpectFellBehind(Watcher(address(), first.resume()).End());
 }
 
 TEST_F(WatchTest, SlowReaderIsToldThatItFellBehind) {
-  Watcher watcher(api());
+  Watcher watcher(address());
   watcher.Until("TYPE_SYNCED");
-  const uint64_t backlog = Must(api().GetCapabilities()).limits().at("watch_backlog");
+  const uint64_t backlog = Must(api().GetCapabilities()).limits().at("watch_events");
   std::string rules;
   constexpr uint64_t kRules = 4096;
   for (uint64_t i = 0; i < kRules; ++i)
     absl::StrAppend(&rules, "dl_type=", 0x9000 + i, " actions=\n");
   const v1::WriteRequest fill = ReplaceRules(rules);
   // The connection's buffers take some events too.
-  for (uint64_t changes = 0; changes < 2 * backlog; changes += 2 * kRules) {
+  for (uint64_t changes = 0; changes < backlog + 2 * kRules; changes += 2 * kRules) {
     Write(fill);
     SetRules("");
   }

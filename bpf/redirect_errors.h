@@ -3,7 +3,9 @@
 #ifndef FLOWTIER_BPF_REDIRECT_ERRORS_H_
 #define FLOWTIER_BPF_REDIRECT_ERRORS_H_
 
-#include <asm-generic/errno.h>
+#include <linux/bpf.h>
+#include <linux/errno.h>
+#include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
 #include "bpf/ports.h"

@@ -49,7 +49,7 @@ testing::AssertionResult SameOutputs(const Scenario& scenario, const std::vector
 
 class ComparisonTest : public PlacementTest {
  protected:
-  static void TearDownTestSuite() { reference_.reset(); }
+  static void TearDownTestSuite() { shared_reference.reset(); }
 
   // Returns how many packets each tier carried once the flows had been placed.
   lab::TierPackets Compare(uint32_t seed) {
@@ -75,10 +75,10 @@ class ComparisonTest : public PlacementTest {
   };
 
   static const Outcome& Expected(uint32_t seed, const Scenario& scenario) {
-    if (reference_ == nullptr) reference_ = std::make_unique<Reference>();
-    if (!reference_->by_seed.contains(seed))
-      reference_->by_seed[seed] = reference_->ovs.Run(scenario);
-    return reference_->by_seed[seed];
+    if (shared_reference == nullptr) shared_reference = std::make_unique<Reference>();
+    if (!shared_reference->by_seed.contains(seed))
+      shared_reference->by_seed[seed] = shared_reference->ovs.Run(scenario);
+    return shared_reference->by_seed[seed];
   }
 
   lab::TierPackets RunPass(uint64_t pass, const Scenario& scenario, const Outcome& expected) const {
@@ -119,7 +119,7 @@ class ComparisonTest : public PlacementTest {
     return packets;
   }
 
-  static inline std::unique_ptr<Reference> reference_;
+  static inline std::unique_ptr<Reference> shared_reference;
 };
 
 TEST_P(ComparisonTest, RandomPipelinesGiveTheFramesAndCountersOfOpenVswitch) {

@@ -157,7 +157,7 @@ TEST_P(HookTest, PortCanBeAddedAgainTheMomentItIsRemoved) {
   SetRules(kOneToTwo);
   const v1::Entity port = PortOf(host(1).port(), {.number = 1, .hook = HookOf(1)});
   const Frame frame = BuildFrame({});
-  for (int i = 0; i < Scaled(3, 1); ++i) {
+  for (int i = 0; i < Scaled(8, 2); ++i) {
     Write(Batch({Delete(port)}));
     Write(Batch({Insert(port)}));
     ExpectCarried(tier(), {1, frame}, {{2, frame}});

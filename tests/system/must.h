@@ -1,6 +1,6 @@
 // Ends the running test when a step that it depends on fails, from however deep a helper.
 //
-// For the test's own thread only.
+// It throws, so on another thread it needs a std::future to carry the failure back.
 
 #ifndef FLOWTIER_TESTS_SYSTEM_MUST_H_
 #define FLOWTIER_TESTS_SYSTEM_MUST_H_

@@ -23,9 +23,9 @@ class FlowLifeTest : public StartedTest<kXdpHooks> {
     AddHosts(2);
     std::string rules;
     std::vector<PortFrame> inputs;
-    for (uint16_t i = 0; i < kTiers.size(); ++i) {
+    for (size_t i = 0; i < kTiers.size(); ++i) {
       absl::StrAppend(&rules, options, "pin=", kTiers[i], ",udp,tp_dst=", i, " actions=output:2\n");
-      inputs.push_back({1, BuildFrame({.dst_port = i})});
+      inputs.push_back({1, BuildFrame({.dst_port = static_cast<uint16_t>(i)})});
     }
     SetRules(rules);
     for (size_t i = 0; i < kTiers.size(); ++i) {

@@ -70,14 +70,13 @@ TEST_P(WorkersTest, OverloadIsCountedAndLeaksNoFrames) {
   for (uint64_t round = 1; round <= static_cast<uint64_t>(Scaled(3, 1)); ++round) {
     SendWhileTheDaemonIsPaused(kFlood);
     uint64_t dropped = 0;
-    const bool settled = lab::WaitFor([&] {
+    Eventually("every frame has arrived or been counted as a drop", [&] {
       received += host(2).Drain().size();
       dropped = 0;
       for (const auto& [reason, count] : Drops()) dropped += count;
       return received + dropped >= round * kFlood;
     });
     ASSERT_EQ(received + dropped, round * kFlood) << testing::PrintToString(Drops());
-    ASSERT_TRUE(settled);
   }
   EXPECT_GT(Drops()["queue_full"], 0);
 

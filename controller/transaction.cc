@@ -14,12 +14,11 @@ namespace {
 using Code = absl::StatusCode;
 
 constexpr size_t kMaxLabels = 64;
+constexpr size_t kMaxLabelValue = 1024;
 
-absl::Status ValidateText(absl::string_view what, absl::string_view text, size_t shortest,
-                          size_t longest) {
-  if (text.size() < shortest || text.size() > longest) {
-    return InvalidError(what, " must have ", shortest, " to ", longest, " bytes, not ",
-                        text.size());
+absl::Status ValidateText(absl::string_view what, absl::string_view text, size_t longest) {
+  if (text.empty() || text.size() > longest) {
+    return InvalidError(what, " must have 1 to ", longest, " bytes, not ", text.size());
   }
   if (std::ranges::none_of(text, absl::ascii_iscntrl)) return absl::OkStatus();
   return InvalidError(what, " '", absl::CEscape(text), "' has a control character");
@@ -29,14 +28,15 @@ absl::Status ValidateLabels(const Labels& labels) {
   if (labels.size() > kMaxLabels)
     return InvalidError("there are more than ", kMaxLabels, " labels");
   for (const auto& [key, value] : labels) {
-    RETURN_IF_ERROR(ValidateText("a label's key", key, 1, 256));
-    RETURN_IF_ERROR(ValidateText("a label's value", value, 0, 1024));
+    RETURN_IF_ERROR(ValidateText("a label's key", key, 256));
+    if (value.size() > kMaxLabelValue)
+      return InvalidError("label '", key, "' is longer than ", kMaxLabelValue, " bytes");
   }
   return absl::OkStatus();
 }
 
 absl::Status Validate(const BridgeSpec& bridge) {
-  RETURN_IF_ERROR(ValidateText("a bridge's name", bridge.name, 1, 64));
+  RETURN_IF_ERROR(ValidateText("a bridge's name", bridge.name, 64));
   const auto allowed = [](char c) {
     return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-';
   };
@@ -47,7 +47,7 @@ absl::Status Validate(const BridgeSpec& bridge) {
 }
 
 absl::Status Validate(const PortSpec& port) {
-  RETURN_IF_ERROR(ValidateText("a device's name", port.name, 1, 15));
+  RETURN_IF_ERROR(ValidateText("a device's name", port.name, 15));
   return ValidateLabels(port.labels);
 }
 
@@ -75,7 +75,7 @@ void Compare(const auto& before, const auto& after, auto same, auto was_put, Wri
 }  // namespace
 
 absl::Status ValidateOwner(absl::string_view owner) {
-  return ValidateText("the owner", owner, 1, 256);
+  return ValidateText("the owner", owner, 256);
 }
 
 absl::Status Transaction::CheckOwner(absl::string_view what, const std::string& owner) const {

@@ -51,9 +51,11 @@ absl::StatusOr<std::unique_ptr<Xsk>> Xsk::Open(std::shared_ptr<FramePool> pool, 
       return SystemError("open an AF_XDP socket (it takes CAP_NET_RAW and CONFIG_XDP_SOCKETS)");
     }
     RETURN_IF_ERROR(xsk->MapRings());
-    const absl::Status bound = xsk->Bind(ifindex, queue);
-    if (bound.ok()) break;
-    if (!absl::IsUnavailable(bound) || absl::Now() > deadline) return bound;
+    const int error = xsk->Bind(ifindex, queue);
+    if (error == 0) break;
+    if (error != EBUSY || absl::Now() > deadline) {
+      return SystemError(absl::StrCat("bind an AF_XDP socket to queue ", queue), error);
+    }
   }
   xsk->pool_->members_.push_back(xsk->Fd());
   --xsk->pool_->places_left_;
@@ -104,7 +106,7 @@ absl::Status Xsk::MapRings() {
              kSendRing, sizeof(uint64_t));
 }
 
-absl::Status Xsk::Bind(int ifindex, uint32_t queue) {
+int Xsk::Bind(int ifindex, uint32_t queue) {
   sockaddr_xdp address = {.sxdp_family = AF_XDP,
                           .sxdp_ifindex = static_cast<uint32_t>(ifindex),
                           .sxdp_queue_id = queue};
@@ -114,10 +116,7 @@ absl::Status Xsk::Bind(int ifindex, uint32_t queue) {
     address.sxdp_flags = XDP_SHARED_UMEM;  // It inherits the mode.
     address.sxdp_shared_umem_fd = pool_->members_.front();
   }
-  if (bind(Fd(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0) {
-    return absl::OkStatus();
-  }
-  return SystemError(absl::StrCat("bind an AF_XDP socket to queue ", queue));
+  return bind(Fd(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 ? 0 : errno;
 }
 
 void Xsk::Refill() {

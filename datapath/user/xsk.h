@@ -92,7 +92,7 @@ class Xsk {
   Xsk() = default;
 
   absl::Status MapRings();
-  absl::Status Bind(int ifindex, uint32_t queue);
+  int Bind(int ifindex, uint32_t queue);  // Returns the errno, or zero.
   void Refill();
   void ReapSent();
 

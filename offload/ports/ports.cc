@@ -233,8 +233,12 @@ std::vector<PortId> Ports::Refresh(bool all) {
     const PortState before = state;
     if (state.ifindex != 0) {
       const absl::Status status = Update(id);
-      if (absl::IsNotFound(status)) Release(id);
-      LogIfError(state.name, status);
+      if (absl::IsNotFound(status)) {
+        spdlog::warn("device {} is gone; its port waits for it", state.name);
+        Release(id);
+      } else {
+        LogIfError(state.name, status);
+      }
     }
     // A failed attempt causes events itself, so only the periodic look makes one.
     if (state.ifindex == 0 && all) {

@@ -1,9 +1,9 @@
 #include "tools/frames/frames.h"
 
 #include <arpa/inet.h>
-#include <linux/if_ether.h>
 #include <netinet/ether.h>
 #include <netinet/ip.h>
+#include <linux/if_ether.h>
 
 #include <cstdlib>
 #include <iostream>
@@ -62,7 +62,7 @@ uint16_t Checksum(const Frame& bytes) {
 
 uint16_t PseudoChecksum(const FrameSpec& spec, const Frame& segment) {
   bool routed = false;
-  for (uint8_t type : spec.extensions) routed |= type == IPPROTO_ROUTING;
+  for (uint8_t type : spec.extensions) routed |= type == IPPROTO_ROUTING && IsIpv6(spec.src);
   Frame covered = Ip(spec.src);
   Append(covered, Ip(routed ? kFinalDestination : spec.dst));
   Append16(covered, {spec.proto, segment.size()});

@@ -77,3 +77,25 @@ cc_binary(
         "@system//:spdlog",
     ],
 )
+
+cc_test(
+    name = "transaction_test",
+    size = "small",
+    srcs = ["transaction_test.cc"],
+    deps = [
+        ":config",
+        "//datapath:test_pipeline",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "impact_test",
+    size = "small",
+    srcs = ["impact_test.cc"],
+    deps = [
+        ":config",
+        "//datapath:test_pipeline",
+        "@system//:gtest_main",
+    ],
+)

@@ -77,3 +77,52 @@ cc_library(
         "@system//:absl",
     ],
 )
+
+cc_library(
+    name = "test_pipeline",
+    testonly = True,
+    srcs = ["test_pipeline.cc"],
+    hdrs = ["test_pipeline.h"],
+    deps = [
+        ":flow",
+        "//datapath/text",
+        "//tools/frames",
+        "@system//:absl",
+    ],
+)
+
+cc_binary(
+    name = "datapath_benchmark",
+    testonly = True,
+    srcs = ["datapath_benchmark.cc"],
+    deps = [
+        ":test_pipeline",
+        "//datapath/user:forwarder",
+        "@system//:benchmark",
+    ],
+)
+
+cc_test(
+    name = "packet_test",
+    size = "small",
+    srcs = ["packet_test.cc"],
+    deps = [
+        ":packet",
+        ":test_pipeline",
+        "//datapath/text",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "translate_test",
+    size = "small",
+    srcs = ["translate_test.cc"],
+    deps = [
+        ":flow",
+        ":test_pipeline",
+        "//datapath/text",
+        "@system//:gtest_main",
+    ],
+)

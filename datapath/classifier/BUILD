@@ -18,3 +18,15 @@ cc_library(
         "@system//:absl",
     ],
 )
+
+cc_test(
+    name = "classifier_test",
+    size = "small",
+    srcs = ["classifier_test.cc"],
+    deps = [
+        ":classifier",
+        "//datapath:test_pipeline",
+        "//datapath/text",
+        "@system//:gtest_main",
+    ],
+)

@@ -42,3 +42,14 @@ cc_library(
         "@system//:libxdp",
     ],
 )
+
+cc_test(
+    name = "forwarder_test",
+    size = "small",
+    srcs = ["forwarder_test.cc"],
+    deps = [
+        ":forwarder",
+        "//datapath:test_pipeline",
+        "@system//:gtest_main",
+    ],
+)

@@ -1,3 +1,5 @@
+load("//bazel:kernel_test.bzl", "kernel_test")
+
 cc_library(
     name = "bpf",
     srcs = [
@@ -30,6 +32,18 @@ cc_library(
         "//datapath:status_macros",
         "//offload:tier",
         "@system//:absl",
+        "@system//:libbpf",
+    ],
+)
+
+kernel_test(
+    name = "programs_test",
+    srcs = ["programs_test.cc"],
+    deps = [
+        ":bpf",
+        "//datapath:test_pipeline",
+        "//offload/net",
+        "@system//:gtest_main",
         "@system//:libbpf",
     ],
 )

@@ -1,0 +1,265 @@
+// Runs the real programs on frames, through BPF_PROG_TEST_RUN, beside the userspace path.
+
+#include "offload/bpf/programs.h"
+
+#include <gtest/gtest.h>
+#include <sched.h>
+#include <linux/pkt_cls.h>
+#include <bpf/bpf.h>
+
+#include <thread>
+
+#include "datapath/mask_pool.h"
+#include "datapath/test_pipeline.h"
+#include "offload/bpf/port_table.h"
+#include "offload/bpf/tiers.h"
+#include "offload/net/links.h"
+
+namespace flowtier {
+namespace {
+
+enum class Fate : uint8_t { kMiss, kDrop, kSend, kHost };
+
+struct Outcome {
+  Fate fate;
+  std::string frame;  // In hex, for kSend and kHost.
+
+  friend bool operator==(const Outcome&, const Outcome&) = default;
+  friend std::ostream& operator<<(std::ostream& out, const Outcome& outcome) {
+    return out << "fate " << static_cast<int>(outcome.fate) << " " << outcome.frame;
+  }
+};
+
+// A test run arrives by the loopback device, which is therefore port 1.
+class ProgramsTest : public testing::TestWithParam<TierKind> {
+ protected:
+  static constexpr uint32_t kFlows = 512;
+
+  void SetUp() override {
+    if (geteuid() != 0) GTEST_SKIP() << "needs root";
+    ASSERT_EQ(unshare(CLONE_NEWNET), 0);
+    auto programs = BpfPrograms::Load(kFlows);
+    ASSERT_TRUE(programs.ok()) << programs.status();
+    programs_ = *std::move(programs);
+    grace_ = GracePeriods::Create().value();
+    table_ = std::make_unique<BpfTable>(*programs_, *grace_);
+    const BpfTierParts parts = {*programs_, *table_, ports_};
+    tier_ = AtXdp() ? MakeXdpTier(parts, false) : MakeTcBpfTier(parts);
+
+    Links links = Links::Open().value();
+    BpfPortTable port_table(*programs_);
+    for (int number = 1; number <= kTestPorts; ++number) {
+      const std::string name = number == 1 ? "lo" : absl::StrCat("port", number);
+      ASSERT_TRUE(number == 1 || links.AddVeth(name, name + "peer", 1, 1500).ok());
+      const PortState& state =
+          ports_[TestPortId(number)] = {.ifindex = links.Get(name)->ifindex,
+                                        .up = true,
+                                        .mtu = 1500,
+                                        .mode = AtXdp() ? PortMode::kDriver : PortMode::kPunt};
+      ASSERT_TRUE(port_table.Set(TestPortId(number), state, false).ok());
+    }
+  }
+
+  bool AtXdp() const { return GetParam() == TierKind::kXdp; }
+
+  Flow FlowOf(const Pipeline& pipeline, const Frame& frame) {
+    Flow flow = MakeFlow(pipeline, KeyOf(frame));
+    flow.mask = masks_.Fit(flow.InPort(), *flow.mask);
+    return flow;
+  }
+
+  Outcome Run(const Frame& frame) {
+    const uint64_t before = tier_->Packets();
+    Frame out(frame.size() + 64);
+    bpf_test_run_opts options = {.sz = sizeof(options),
+                                 .data_in = frame.data(),
+                                 .data_out = out.data(),
+                                 .data_size_in = static_cast<uint32_t>(frame.size()),
+                                 .data_size_out = static_cast<uint32_t>(out.size())};
+    // The kernel itself refuses to run tc programs on some malformed frames.
+    const int error =
+        bpf_prog_test_run_opts(AtXdp() ? programs_->XdpFd() : programs_->TcFd(), &options);
+    EXPECT_TRUE(error == 0 || (error == -EINVAL && !AtXdp())) << error;
+    if (tier_->Packets() == before) return {Fate::kMiss};
+    out.resize(options.data_size_out);
+    const int verdict = options.retval;
+    if (verdict == (AtXdp() ? int{XDP_DROP} : TC_ACT_SHOT)) return {Fate::kDrop};
+    return {verdict == (AtXdp() ? int{XDP_PASS} : TC_ACT_UNSPEC) ? Fate::kHost : Fate::kSend,
+            Hex(out)};
+  }
+
+  // What the userspace path does last with the frame.
+  Outcome Expected(const Flow& flow, const Frame& frame) const {
+    const std::vector<Step>& steps = flow.verdict.steps;
+    if (steps.empty()) return {Fate::kDrop};
+    // tc gives an edited frame to the host by redirecting it.
+    const bool host = steps.back().target == Step::Target::kHost &&
+                      (AtXdp() || std::ranges::none_of(steps, [](const Step& step) {
+                         return step.edit != nullptr;
+                       }));
+    return {host ? Fate::kHost : Fate::kSend, Hex(RunSteps(flow.verdict, frame).back())};
+  }
+
+  // A test run cannot show a tag that tc holds beside the frame. The system tests cover those.
+  bool Observable(const Flow& flow) const {
+    return AtXdp() || std::ranges::none_of(flow.verdict.steps, [](const Step& step) {
+             return step.edit && step.edit->ChangesVlans();
+           });
+  }
+
+  static void Remove(std::vector<std::unique_ptr<Tier::Entry>>& entries) {
+    for (const auto& entry : entries) entry->Withdraw();
+    while (!entries.empty() && !entries.back()->Settled()) std::this_thread::yield();
+    entries.clear();
+  }
+
+  MaskPool masks_;
+  PortStates ports_;
+  std::unique_ptr<BpfPrograms> programs_;
+  std::unique_ptr<GracePeriods> grace_;
+  std::unique_ptr<BpfTable> table_;
+  std::unique_ptr<Tier> tier_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Hooks, ProgramsTest, testing::Values(TierKind::kXdp, TierKind::kTcBpf),
+                         [](const auto& test) {
+                           return test.param == TierKind::kXdp ? "Xdp" : "Tc";
+                         });
+
+TEST_P(ProgramsTest, GivesTheExpectedBytesForATableOfFrames) {
+  const struct {
+    const char* rule;
+    FrameSpec in;
+    FrameSpec out;
+  } cases[] = {
+      {"actions=output:2", {}, {}},
+      {"arp,arp_op=1,arp_sha=02:00:00:00:00:01 actions=in_port", {.arp = 1}, {.arp = 1}},
+      {"actions=mod_dl_dst:02:00:00:00:00:09,output:2", {}, {.eth_dst = "02:00:00:00:00:09"}},
+      {"ip actions=dec_ttl,mod_nw_tos:32,output:2",
+       {.tos = 1, .option_words = 4},
+       {.tos = 33, .ttl = 63, .option_words = 4}},
+      {"tcp,tp_dst=2000 actions=mod_nw_dst:1.2.3.4,mod_tp_dst:80,output:2",
+       {.vlans = {{0x88a8, 1}, {0x8100, 2}}, .proto = IPPROTO_TCP},
+       {.vlans = {{0x88a8, 1}, {0x8100, 2}},
+        .dst = "1.2.3.4",
+        .proto = IPPROTO_TCP,
+        .dst_port = 80}},
+      {"udp actions=mod_nw_src:1.2.3.4,mod_tp_src:9,output:2",
+       {.udp_checksum = false},
+       {.src = "1.2.3.4", .src_port = 9, .udp_checksum = false}},
+      {"udp actions=mod_nw_src:1.2.3.4,mod_tp_src:9,output:2",
+       {.fragment = Fragment::kFirst},
+       {.src = "1.2.3.4", .fragment = Fragment::kFirst, .src_port = 9}},
+      {"udp actions=mod_nw_src:1.2.3.4,mod_tp_src:9,output:2",
+       {.fragment = Fragment::kLater},
+       {.src = "1.2.3.4", .fragment = Fragment::kLater}},
+      {"icmp6,icmpv6_type=128 actions=set_field:fd00::7->ipv6_dst,dec_ttl,output:2",
+       {.src = "fd00::1",
+        .dst = "fd00::2",
+        .extensions = {IPPROTO_HOPOPTS},
+        .proto = IPPROTO_ICMPV6,
+        .src_port = 128},
+       {.src = "fd00::1",
+        .dst = "fd00::7",
+        .ttl = 63,
+        .extensions = {IPPROTO_HOPOPTS},
+        .proto = IPPROTO_ICMPV6,
+        .src_port = 128}},
+  };
+  for (const auto& [rule, in, out] : cases) {
+    SCOPED_TRACE(rule);
+    const Frame frame = BuildFrame(in);
+    EXPECT_EQ(Run(frame).fate, Fate::kMiss);
+    std::vector<std::unique_ptr<Tier::Entry>> entries;
+    entries.push_back(tier_->Install(FlowOf(*MakePipeline({rule}), frame)).value());
+    EXPECT_EQ(Run(frame), (Outcome{Fate::kSend, Hex(BuildFrame(out))}));
+    EXPECT_EQ(entries[0]->Harvest(), (Counts{1, frame.size()}));
+    Remove(entries);
+  }
+}
+
+TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomPipelinesAndDamagedFrames) {
+  int compared = 0;
+  int damaged_hits = 0;
+  int damaged_misses = 0;
+  for (int seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    std::vector<std::string> rules = {"priority=0 actions=goto_table:1",
+                                      "table=1,priority=0 actions=output:4"};
+    for (int i = 0; i < 16; ++i) rules.push_back(RandomRuleText(random, i % 2, 2));
+    const auto pipeline = MakePipeline(rules);
+    std::vector<std::unique_ptr<Tier::Entry>> entries;
+    for (int i = 0; i < 120; ++i) {
+      Frame frame = BuildFrame(RandomFrameSpec(random));
+      const bool damaged = i % 2 == 1;
+      if (damaged) frame[12 + random() % 30] = random();
+      if (damaged && random() % 4 == 0) frame.resize(14 + random() % (frame.size() - 14));
+
+      const Flow flow = FlowOf(*pipeline, frame);
+      if (!tier_->Accepts(flow).ok() || !Observable(flow)) continue;
+      Outcome outcome = Run(frame);  // An earlier flow may cover it.
+      if (outcome.fate == Fate::kMiss) {
+        // A flow that only damaged frames reach is installed again and again, until its bucket is
+        // full.
+        if (auto entry = tier_->Install(flow); entry.ok()) entries.push_back(*std::move(entry));
+        outcome = Run(frame);
+      }
+      if (damaged) ++(outcome.fate == Fate::kMiss ? damaged_misses : damaged_hits);
+      if (damaged && outcome.fate == Fate::kMiss) continue;
+      ASSERT_EQ(outcome, Expected(flow, frame)) << Hex(frame);
+      ++compared;
+    }
+    Remove(entries);
+  }
+  EXPECT_GT(compared, 2000);
+  EXPECT_GT(damaged_hits, 500);
+  EXPECT_GT(damaged_misses, 200);
+}
+
+TEST_P(ProgramsTest, AFullTableRefusesAndItsRecordsAreReused) {
+  const auto frame = [](uint32_t i) {
+    return BuildFrame({.dst = absl::StrCat("10.1.", i / 256, ".", i % 256)});
+  };
+  std::vector<std::string> rules;
+  for (uint32_t i = 0; i <= kFlows; ++i) {
+    rules.push_back(absl::StrCat("udp,nw_dst=10.1.", i / 256, ".", i % 256,
+                                 " actions=mod_tp_dst:", i, ",output:2"));
+  }
+  const auto pipeline = MakePipeline(rules);
+  for (int round = 0; round < 5; ++round) {
+    std::vector<std::unique_ptr<Tier::Entry>> even;
+    std::vector<std::unique_ptr<Tier::Entry>> odd;
+    for (uint32_t i = 0; i < kFlows; ++i) {
+      (i % 2 == 0 ? even : odd).push_back(tier_->Install(FlowOf(*pipeline, frame(i))).value());
+    }
+    EXPECT_TRUE(
+        absl::IsResourceExhausted(tier_->Install(FlowOf(*pipeline, frame(kFlows))).status()));
+    Remove(even);
+    for (uint32_t i = 0; i < kFlows; ++i) {
+      ASSERT_EQ(Run(frame(i)), i % 2 == 0 ? Outcome{Fate::kMiss}
+                                          : Expected(FlowOf(*pipeline, frame(i)), frame(i)));
+    }
+    for (const auto& entry : odd) ASSERT_EQ(entry->Harvest().packets, 1);
+    Remove(odd);
+  }
+}
+
+TEST_P(ProgramsTest, TheBusiestMaskIsTriedFirst) {
+  const auto pipeline =
+      MakePipeline({"priority=2,arp actions=drop", "priority=1,ip,nw_dst=10.0.0.2 actions=drop"});
+  const std::array frames = {BuildFrame({.arp = 1}), BuildFrame({})};
+  const std::array flows = {FlowOf(*pipeline, frames[0]), FlowOf(*pipeline, frames[1])};
+  const std::array entries = {tier_->Install(flows[0]).value(), tier_->Install(flows[1]).value()};
+  for (const int busy : {0, 1}) {
+    for (int i = 0; i < 10; ++i) Run(frames[busy]);
+    entries[busy]->Harvest();
+    tier_->Maintain();
+    const ft_port& port = programs_->ports[Raw(TestPortId(1))];
+    EXPECT_TRUE(
+        std::ranges::equal(port.masks[port.mask_order & 0xf].words, flows[busy].mask->words));
+  }
+}
+
+}  // namespace
+}  // namespace flowtier

@@ -19,8 +19,9 @@ static __always_inline bool ft_wide_key_equal(__u32 index, const struct ft_key* 
 }
 
 // The index of the flow with this mask that matches, or zero.
-static __always_inline __u32 ft_probe(const struct ft_key* key, const struct ft_mask* mask,
+static __always_inline __u32 ft_probe(const struct ft_key* key, const struct ft_port* port,
                                       __u32 mask_id) {
+  const struct ft_mask* mask = &port->masks[mask_id];
   __u64 masked[FT_NARROW_WORDS];
   __u64 hash = config.seed;
   for (int i = 0; i < FT_NARROW_WORDS; i++) {
@@ -49,19 +50,26 @@ static __always_inline __u32 ft_probe(const struct ft_key* key, const struct ft_
   return 0;
 }
 
-// The index of a flow that matches, or zero. It is a global function, as are the others that loop,
-// so that the verifier checks it once rather than once for each path through the parser.
-__noinline int ft_lookup(const struct ft_key* key, __u32 port_id) {
+// It is a global function, as are the others that loop, so that the verifier checks it once rather
+// than once for each path through the parser.
+__noinline int ft_probe_each(const struct ft_key* key, __u32 port_id, __u64 order) {
   const struct ft_port* port = ft_element(&ports, port_id);
   if (!key || !port) return 0;
-  __u64 order = READ_ONCE(port->mask_order);
 #pragma nounroll
   for (int i = 0; order && i < FT_MAX_MASKS; i++, order >>= FT_MASK_ID_BITS) {
-    const __u32 mask_id = order & FT_MASK_ID;
-    const __u32 index = ft_probe(key, &port->masks[mask_id], mask_id);
+    const __u32 index = ft_probe(key, port, order & FT_MASK_ID);
     if (index) return index;
   }
   return 0;
+}
+
+// Null if no flow matches. The busiest mask is tried without a call.
+static __always_inline struct ft_flow* ft_lookup(const struct ft_key* key, __u32 port_id,
+                                                 const struct ft_port* port) {
+  const __u64 order = READ_ONCE(port->mask_order);
+  __u32 index = order ? ft_probe(key, port, order & FT_MASK_ID) : 0;
+  if (!index && order > FT_MASK_ID) index = ft_probe_each(key, port_id, order >> FT_MASK_ID_BITS);
+  return index ? ft_element(&flows, index) : 0;
 }
 
 static __always_inline const struct ft_step* ft_first_step(const struct ft_flow* flow) {

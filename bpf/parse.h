@@ -20,11 +20,10 @@ enum {
 // extension headers and not one for each combination of them.
 volatile __u32 ft_opaque_zero;
 
-// The part of a frame that a program can address, and the length of all of it.
+// The part of a frame that a program can address.
 struct ft_frame {
   __u8* data;
   __u8* end;
-  __u32 length;
 };
 
 // Offsets from the start of the frame, zero for a header that is absent.
@@ -32,6 +31,7 @@ struct ft_headers {
   __u32 l3;
   __u32 l4;
   __u32 payload;  // TCP and UDP only.
+  __u32 ip_end;   // As the IP header has it. The caller checks that the frame is so long.
   __u8 ipv6;
   __u8 proto;
   __u8 source_routed;  // The IPv6 destination is not the final one.
@@ -94,9 +94,9 @@ static __always_inline bool ft_parse_ipv4(const struct ft_frame* frame, __u32 of
   const __u32 header_length = 4 * ip->ihl;
   const __u32 total_length = bpf_ntohs(ip->tot_len);
   if (header_length < sizeof(*ip) || total_length < header_length) return false;
-  if (offset + total_length > frame->length) return false;
 
   headers->l3 = offset;
+  headers->ip_end = offset + total_length;
   key->ipv4_src = ip->saddr;
   key->ipv4_dst = ip->daddr;
   key->ip_proto = ip->protocol;
@@ -119,9 +119,9 @@ static __always_inline bool ft_parse_ipv6(const struct ft_frame* frame, __u32 of
   const struct ipv6hdr* ip = ft_at(frame, offset, sizeof(*ip));
   if (!ip) return false;
   const __u32 end = offset + sizeof(*ip) + bpf_ntohs(ip->payload_len);
-  if (end > frame->length) return false;
 
   headers->l3 = offset;
+  headers->ip_end = end;
   headers->ipv6 = true;
   __builtin_memcpy(key->ipv6_src, &ip->saddr, sizeof(key->ipv6_src));
   __builtin_memcpy(key->ipv6_dst, &ip->daddr, sizeof(key->ipv6_dst));

@@ -25,7 +25,7 @@ struct ft_wire {
 };
 
 static __always_inline struct ft_frame ft_tc_frame(struct __sk_buff* skb) {
-  return (struct ft_frame){(void*)(long)skb->data, (void*)(long)skb->data_end, skb->len};
+  return (struct ft_frame){(void*)(long)skb->data, (void*)(long)skb->data_end};
 }
 
 __noinline int ft_tc_parse(struct __sk_buff* skb, struct ft_key* key, struct ft_headers* headers) {
@@ -37,7 +37,7 @@ __noinline int ft_tc_parse(struct __sk_buff* skb, struct ft_key* key, struct ft_
     headers->tags = 1;
   }
   const struct ft_frame frame = ft_tc_frame(skb);
-  return ft_parse(&frame, key, headers);
+  return ft_parse(&frame, key, headers) && headers->ip_end <= skb->len;
 }
 
 static __always_inline bool ft_tc_pull_and_parse(struct __sk_buff* skb, struct ft_key* key,
@@ -107,13 +107,14 @@ __noinline int ft_tc_edit(struct __sk_buff* skb, const struct ft_step* step,
   if (!ft_tc_update_checksum(skb, headers, &deltas)) return false;
   if (!(step->edits & FT_EDIT_VLAN)) return true;
 
+  const __u32 length = skb->len;
   for (int i = 0; i < FT_MAX_VLANS && i < step->vlan_pops; i++) {
     if (bpf_skb_vlan_pop(skb)) return false;
   }
   for (int i = 0; i < FT_MAX_VLANS && i < step->vlan_pushes; i++) {
     if (bpf_skb_vlan_push(skb, step->vlans[i].tpid, bpf_ntohs(step->vlans[i].tci))) return false;
   }
-  const __u32 moved = skb->len - frame.length;
+  const __u32 moved = skb->len - length;
   if (headers->l3) headers->l3 += moved;
   if (headers->l4) headers->l4 += moved;
   return true;
@@ -198,8 +199,7 @@ int ft_tc(struct __sk_buff* skb) {
   struct ft_wire wire = {.packets = 1};
   const bool parsed =
       ft_tc_pull_and_parse(skb, &key, &headers) && ft_tc_measure(skb, &headers, &wire);
-  const __u32 index = parsed ? ft_lookup(&key, port_id) : 0;
-  struct ft_flow* flow = index ? ft_element(&flows, index) : 0;
+  struct ft_flow* flow = parsed ? ft_lookup(&key, port_id, port) : 0;
   const struct ft_step* step = flow ? ft_first_step(flow) : 0;
   if (!step || !(step->flags & FT_RUN_AT_TC)) return ft_punt(skb, port_id, port, wire.packets);
 

@@ -8,18 +8,27 @@
 #include "bpf/lookup.h"
 #include "bpf/ports.h"
 
-static __always_inline struct ft_frame ft_xdp_frame(struct xdp_md* xdp, __u32 length) {
-  return (struct ft_frame){(void*)(long)xdp->data, (void*)(long)xdp->data_end, length};
+static __always_inline struct ft_frame ft_xdp_frame(struct xdp_md* xdp) {
+  return (struct ft_frame){(void*)(long)xdp->data, (void*)(long)xdp->data_end};
+}
+
+// Where returns are guarded against speculation, a call costs as much as a lookup. So a short first
+// buffer that holds a whole IP packet is taken to be the whole frame: no receive buffer is that
+// small, and drivers that split off headers leave the payload in the next.
+static __always_inline __u32 ft_xdp_length(struct xdp_md* xdp, __u32 first_buffer,
+                                           const struct ft_headers* headers) {
+  const bool whole = headers->ip_end && headers->ip_end <= first_buffer && first_buffer < 256;
+  return whole ? first_buffer : bpf_xdp_get_buff_len(xdp);
 }
 
 static __always_inline bool ft_xdp_edit_vlans(struct xdp_md* xdp, const struct ft_step* step) {
-  struct ft_frame frame = ft_xdp_frame(xdp, 0);
+  struct ft_frame frame = ft_xdp_frame(xdp);
   __u32* start = ft_at(&frame, 0, 2 * ETH_ALEN);
   if (!start) return false;
   const __u32 macs[3] = {start[0], start[1], start[2]};
   if (bpf_xdp_adjust_head(xdp, FT_VLAN_BYTES * (step->vlan_pops - step->vlan_pushes))) return false;
 
-  frame = ft_xdp_frame(xdp, 0);
+  frame = ft_xdp_frame(xdp);
   if (!(start = ft_at(&frame, 0, sizeof(macs)))) return false;
   __builtin_memcpy(start, macs, sizeof(macs));
   for (int i = 0; i < FT_MAX_VLANS && i < step->vlan_pushes; i++) {
@@ -35,7 +44,7 @@ static __always_inline bool ft_xdp_edit_vlans(struct xdp_md* xdp, const struct f
 __noinline int ft_xdp_edit(struct xdp_md* xdp, const struct ft_step* step,
                            const struct ft_headers* headers) {
   if (!step || !headers) return false;
-  const struct ft_frame frame = ft_xdp_frame(xdp, 0);
+  const struct ft_frame frame = ft_xdp_frame(xdp);
   struct ft_deltas deltas = {};
   if (!ft_edit_headers(&frame, step, headers, &deltas)) return false;
 
@@ -56,7 +65,8 @@ __noinline int ft_xdp_edit(struct xdp_md* xdp, const struct ft_step* step,
 
 // Generic XDP also runs on what the workers send to the host, and cannot see an skb's mark, so such
 // frames keep their trailer until the tc program.
-static __always_inline bool ft_xdp_has_trailer(struct xdp_md* xdp, __u32 length) {
+static __always_inline bool ft_xdp_has_trailer(struct xdp_md* xdp) {
+  const __u32 length = bpf_xdp_get_buff_len(xdp);
   struct ft_punt_trailer trailer;
   return !bpf_xdp_load_bytes(xdp, length - sizeof(trailer), &trailer, sizeof(trailer)) &&
          trailer.cookie == config.cookie;
@@ -83,22 +93,22 @@ int ft_xdp(struct xdp_md* xdp) {
   const __u32 port_id = ft_port_id(xdp->ingress_ifindex);
   const struct ft_port* port = ft_element(&ports, port_id);
   if (!port_id || !port) return XDP_PASS;
-  const __u32 length = bpf_xdp_get_buff_len(xdp);
-  if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp, length)) return XDP_PASS;
+  if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp)) return XDP_PASS;
 
-  const struct ft_frame frame = ft_xdp_frame(xdp, length);
-  const bool one_buffer = frame.end - frame.data == length;
+  const struct ft_frame frame = ft_xdp_frame(xdp);
   struct ft_key key = {.in_port = bpf_htons(port_id)};
   struct ft_headers headers = {};
-  const bool parsed = length >= FT_MIN_HANDOVER && ft_parse(&frame, &key, &headers);
-  const __u32 index = parsed ? ft_lookup(&key, port_id) : 0;
-  struct ft_flow* flow = index ? ft_element(&flows, index) : 0;
+  const bool parsed = ft_parse(&frame, &key, &headers);
+  const __u32 first_buffer = frame.end - frame.data;
+  const __u32 length = ft_xdp_length(xdp, first_buffer, &headers);
+  const bool usable = parsed && headers.ip_end <= length && length >= FT_MIN_HANDOVER;
+  struct ft_flow* flow = usable ? ft_lookup(&key, port_id, port) : 0;
   const struct ft_step* step = flow ? ft_first_step(flow) : 0;
   if (!step) return ft_xdp_miss(xdp, port, length);
 
   // Few devices can send an XDP frame that is in several buffers.
   const __u8 target = step->target;
-  if (!(step->flags & FT_RUN_AT_XDP) || (target == FT_TARGET_PORT && !one_buffer)) {
+  if (!(step->flags & FT_RUN_AT_XDP) || (target == FT_TARGET_PORT && length != first_buffer)) {
     return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
   }
 

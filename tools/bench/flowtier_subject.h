@@ -18,7 +18,7 @@ namespace flowtier::bench {
 
 class FlowtierSubject : public Subject {
  public:
-  // Runs before every measurement, since flows expire while the other subjects have their turns.
+  // Runs before every measurement.
   using WarmUp = std::function<absl::Status(Subject& traffic, lab::Switch& sw)>;
 
   FlowtierSubject(std::unique_ptr<Subject> traffic, lab::Switch sw, WarmUp warm_up = nullptr)

@@ -1,5 +1,6 @@
 #include "tools/bench/packet_rate.h"
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -33,6 +34,23 @@ class LoopSubject : public Subject {
 
  private:
   std::unique_ptr<ClosedLoop> loop_;
+};
+
+// Sets its subject up anew for each measurement. A daemon that stayed would slow the other subjects
+// down, because it watches the whole machine's XDP redirects for failures.
+class TransientSubject : public Subject {
+ public:
+  using Make = std::function<absl::StatusOr<std::unique_ptr<Subject>>()>;
+
+  explicit TransientSubject(Make make) : make_(std::move(make)) {}
+
+  absl::StatusOr<Sample> Measure(absl::Duration duration) override {
+    ASSIGN_OR_RETURN(const std::unique_ptr<Subject> subject, make_());
+    return subject->Measure(duration);
+  }
+
+ private:
+  Make make_;
 };
 
 // Spins the loop until `tier` holds every flow. Misses may be lost or be handled on another
@@ -70,9 +88,9 @@ absl::StatusOr<Entrant> BareRedirect(const PacketRateOptions& options) {
 }
 
 // `tier` is where the flows should end up, given `flags`.
-absl::StatusOr<Entrant> Flowtier(const PacketRateOptions& options, const std::string& tier,
-                                 std::vector<std::string> flags) {
-  const std::string name = absl::StrCat("flowtier ", absl::StrJoin(flags, " "));
+absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(const PacketRateOptions& options,
+                                                       const std::string& tier,
+                                                       std::vector<std::string> flags) {
   flags.insert(flags.end(), {"--worker-cpus", std::to_string(options.cpu)});
   ASSIGN_OR_RETURN(auto loop, ClosedLoop::Create(options.flows, options.cpu));
   ASSIGN_OR_RETURN(lab::Switch sw,
@@ -84,8 +102,14 @@ absl::StatusOr<Entrant> Flowtier(const PacketRateOptions& options, const std::st
   const auto warm_up = [tier, flows = options.flows](Subject& traffic, lab::Switch& daemon) {
     return WarmUp(traffic, daemon, tier, flows);
   };
-  return Entrant{name, std::make_unique<FlowtierSubject>(
-                           std::make_unique<LoopSubject>(std::move(loop)), std::move(sw), warm_up)};
+  return std::make_unique<FlowtierSubject>(std::make_unique<LoopSubject>(std::move(loop)),
+                                           std::move(sw), warm_up);
+}
+
+Entrant Flowtier(const PacketRateOptions& options, const std::string& tier,
+                 const std::vector<std::string>& flags) {
+  return {absl::StrCat("flowtier ", absl::StrJoin(flags, " ")),
+          std::make_unique<TransientSubject>([=] { return StartFlowtier(options, tier, flags); })};
 }
 
 }  // namespace
@@ -99,10 +123,8 @@ absl::StatusOr<Comparison> PreparePacketRate(const PacketRateOptions& options) {
       .loss_unit = "frames lost"};
   std::vector<Entrant>& entrants = comparison.entrants;
   ASSIGN_OR_RETURN(entrants.emplace_back(), BareRedirect(options));
-  ASSIGN_OR_RETURN(entrants.emplace_back(), Flowtier(options, "xdp", {}));
-  if (options.user_tier) {
-    ASSIGN_OR_RETURN(entrants.emplace_back(), Flowtier(options, "user", {"--tiers", "user"}));
-  }
+  entrants.push_back(Flowtier(options, "xdp", {}));
+  if (options.user_tier) entrants.push_back(Flowtier(options, "user", {"--tiers", "user"}));
   return comparison;
 }
 

@@ -45,12 +45,15 @@ __noinline int ft_hand_over(struct xdp_md* xdp, enum ft_handover purpose) {
   return XDP_PASS;
 }
 
-// At tc, on a port with the XDP hook. Removes the tag, and returns what it said.
-static __always_inline enum ft_handover ft_take_over(struct __sk_buff* skb) {
+// At tc. Removes the tag, and returns whether the XDP program has left the frame to the host.
+static __always_inline bool ft_take_over(struct __sk_buff* skb, __u32 port_flags) {
+  if (!(port_flags & (FT_PORT_XDP | FT_PORT_HOOK_CHANGING))) return false;
   const __u16 tci = skb->vlan_tci;
-  if (!skb->vlan_present || !ft_is_handover(skb->vlan_proto, tci)) return FT_HANDOVER_HOST;
+  if (!skb->vlan_present || !ft_is_handover(skb->vlan_proto, tci)) {
+    return !(port_flags & FT_PORT_HOOK_CHANGING);
+  }
   bpf_skb_vlan_pop(skb);
-  return tci;
+  return tci == FT_HANDOVER_HOST;
 }
 
 #endif  // FLOWTIER_BPF_HANDOVER_H_

@@ -94,6 +94,7 @@ enum ft_port_flag {
   FT_PORT_XDP = 1 << 2,          // It has the XDP hook, as well as the tc one.
   FT_PORT_XDP_GENERIC = 1 << 3,  // ... in generic mode, which also sees what tc sends to the host.
   FT_PORT_PEER = 1 << 4,         // Frames for peer_mac may go straight into the peer's namespace.
+  FT_PORT_HOOK_CHANGING = 1 << 5,  // It may or may not have an XDP program, so tc does everything.
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.
@@ -155,12 +156,13 @@ enum ft_target {
   FT_TARGET_HOST,
 };
 
-// The first three are for the whole flow, and are read from its first step.
+// All but the last are for the whole flow, and are read from its first step.
 enum ft_step_flag {
   FT_RUN_AT_XDP = 1 << 0,
   FT_RUN_AT_TC = 1 << 1,
-  FT_PER_SEGMENT = 1 << 2,   // Matches some of FT_SEGMENT_FLAGS.
-  FT_FALL_THROUGH = 1 << 3,  // The last step, to the host, with no edit in it or before it.
+  FT_PER_SEGMENT = 1 << 2,       // Matches some of FT_SEGMENT_FLAGS.
+  FT_CHANGES_CHECKSUM = 1 << 3,  // Rewrites addresses or ports.
+  FT_FALL_THROUGH = 1 << 4,      // The last step, to the host, with no edit in it or before it.
 };
 
 enum ft_edit {

@@ -14,15 +14,9 @@
 #include "bpf/lookup.h"
 #include "bpf/ports.h"
 #include "bpf/punt.h"
+#include "bpf/segments.h"
 
 enum { FT_HEADER_BYTES = 256 };  // What is pulled in if the headers are not all addressable.
-
-// A buffer as it will be on the wire.
-struct ft_wire {
-  __u32 packets;
-  __u32 bytes;
-  __u32 longest;  // Without the outer VLAN tag.
-};
 
 static __always_inline struct ft_frame ft_tc_frame(struct __sk_buff* skb) {
   return (struct ft_frame){(void*)(long)skb->data, (void*)(long)skb->data_end};
@@ -45,42 +39,6 @@ static __always_inline bool ft_tc_pull_and_parse(struct __sk_buff* skb, struct f
   if (ft_tc_parse(skb, key, headers)) return true;
   const __u32 wanted = skb->len < FT_HEADER_BYTES ? skb->len : FT_HEADER_BYTES;
   return !bpf_skb_pull_data(skb, wanted) && ft_tc_parse(skb, key, headers);
-}
-
-// False if it takes cutting the buffer apart to know.
-static __always_inline bool ft_tc_measure(struct __sk_buff* skb, const struct ft_headers* headers,
-                                          struct ft_wire* wire) {
-  const __u32 tag_beside = skb->vlan_present ? FT_VLAN_BYTES : 0;
-  const __u32 outer_tag = headers->tags ? FT_VLAN_BYTES : 0;
-  const __u32 length = skb->len + tag_beside;
-  const __u32 segment = skb->gso_size;
-  *wire = (struct ft_wire){1, length, length - outer_tag};
-  if (!segment) return true;
-  if (!headers->payload) return false;
-
-  const __u32 header = headers->payload + tag_beside;
-  if (length - header <= segment) return true;
-  // A tap's guest does not say how many segments there are.
-  wire->packets = skb->gso_segs ?: (length - header + segment - 1) / segment;
-  wire->bytes += (wire->packets - 1) * header;
-  wire->longest = header + segment - outer_tag;
-  return true;
-}
-
-// Whether every output can take the buffer's full segments. If not, it may still take the last.
-__noinline int ft_tc_segments_fit(__u32 index, __u32 longest) {
-#pragma nounroll
-  for (int i = 0; index && i < FT_MAX_STEPS; i++) {
-    const struct ft_step* step = ft_element(&steps, index);
-    if (!step) break;
-    const struct ft_port* port = ft_element(&ports, step->port);
-    if (step->target == FT_TARGET_PORT &&
-        ft_refuse_output(port, longest + step->growth) == FT_DROP_TOO_BIG) {
-      return false;
-    }
-    index = step->next;
-  }
-  return true;
 }
 
 static __always_inline bool ft_tc_update_checksum(struct __sk_buff* skb,
@@ -184,7 +142,17 @@ static __always_inline bool ft_tc_is_for_host(struct __sk_buff* skb, const struc
     if (port->flags & FT_PORT_XDP_GENERIC) ft_strip_trailer(skb);
     return true;
   }
-  return port->flags & FT_PORT_XDP && ft_take_over(skb) == FT_HANDOVER_HOST;
+  return ft_take_over(skb, READ_ONCE(port->flags));
+}
+
+// Whether running the flow on the buffer is the same as running it on each finished packet.
+static __always_inline bool ft_tc_can_run(const struct ft_flow* flow, const struct ft_step* first,
+                                          const struct ft_key* key, const struct ft_wire* wire) {
+  if (!(first->flags & FT_RUN_AT_TC)) return false;
+  // The kernel's helper would take the inner packet's unfinished checksum for the outer one.
+  if (wire->packets == 1) return !(first->flags & FT_CHANGES_CHECKSUM && ft_is_tunnel(key));
+  if (first->flags & FT_PER_SEGMENT && key->tcp_flags & bpf_htons(FT_SEGMENT_FLAGS)) return false;
+  return ft_segments_fit(flow->mask_and_step >> FT_MASK_ID_BITS, wire->longest);
 }
 
 // TC_ACT_UNSPEC leads to the host's stack by way of other programs' filters.
@@ -198,18 +166,12 @@ int ft_tc(struct __sk_buff* skb) {
   struct ft_headers headers = {};
   struct ft_wire wire = {.packets = 1};
   const bool parsed =
-      ft_tc_pull_and_parse(skb, &key, &headers) && ft_tc_measure(skb, &headers, &wire);
+      ft_tc_pull_and_parse(skb, &key, &headers) && ft_measure(skb, &key, &headers, &wire);
   struct ft_flow* flow = parsed ? ft_lookup(&key, port_id, port) : 0;
   const struct ft_step* step = flow ? ft_first_step(flow) : 0;
-  if (!step || !(step->flags & FT_RUN_AT_TC)) return ft_punt(skb, port_id, port, wire.packets);
+  if (!step || !ft_tc_can_run(flow, step, &key, &wire))
+    return ft_punt(skb, port_id, port, wire.packets);
 
-  if (wire.packets > 1) {
-    const bool flags_differ =
-        step->flags & FT_PER_SEGMENT && key.tcp_flags & bpf_htons(FT_SEGMENT_FLAGS);
-    if (flags_differ || !ft_tc_segments_fit(flow->mask_and_step >> FT_MASK_ID_BITS, wire.longest)) {
-      return ft_punt(skb, port_id, port, wire.packets);
-    }
-  }
   ft_credit(flow, wire.packets, wire.bytes);
   ft_count(FT_COUNT_TC, wire.packets);
   return ft_tc_run(skb, step, &headers, &wire);

@@ -94,6 +94,7 @@ int ft_xdp(struct xdp_md* xdp) {
   const struct ft_port* port = ft_element(&ports, port_id);
   if (!port_id || !port) return XDP_PASS;
   if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp)) return XDP_PASS;
+  if (port->flags & FT_PORT_HOOK_CHANGING) return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
 
   const struct ft_frame frame = ft_xdp_frame(xdp);
   struct ft_key key = {.in_port = bpf_htons(port_id)};

@@ -25,7 +25,7 @@ std::vector<RulePtr> BridgeConfig::SelectRules(const RuleFilter& filter) const {
     if (filter.strict) {
       consider(table->Find(filter.match, filter.priority.value_or(kDefaultPriority)));
     } else {
-      table->ForEach(consider);
+      table->ForEach(filter.match, consider);
     }
   }
   return selected;

@@ -12,8 +12,6 @@
 namespace flowtier {
 namespace {
 
-constexpr absl::Duration kBetweenDeviceChecks = absl::Seconds(1);
-
 absl::Status DeviceError(const absl::Status& status, const std::string& port, size_t index) {
   return WithIndex(WithReason(WithContext(status, absl::StrCat("port ", port)), "BAD_DEVICE"),
                    index);
@@ -23,7 +21,7 @@ absl::Status DeviceError(const absl::Status& status, const std::string& port, si
 
 absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptions& options,
                                                             PacketInSink packet_in,
-                                                            EventLog& events) {
+                                                            EventLogs& events) {
   std::unique_ptr<Dataplane> self(new Dataplane(events));
   ASSIGN_OR_RETURN(self->programs_, BpfPrograms::Load(options.bpf_flows));
   if (const absl::Status& status = self->programs_->RedirectErrorsCounted(); !status.ok()) {
@@ -42,8 +40,9 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
 
   const auto log_flow = [self = self.get()](const FlowStatus& flow, bool gone) {
     if (self->events_.flow_watchers == 0) return;
-    self->events_.Append({gone ? Event::Type::kDeleted : Event::Type::kPut,
-                          std::make_shared<FlowView>(self->ViewFlow(flow, flow.last_used, !gone))});
+    self->events_.flows.Append(
+        {gone ? Event::Type::kDeleted : Event::Type::kPut,
+         std::make_shared<FlowView>(self->ViewFlow(flow, flow.last_used, !gone))});
   };
   self->flows_ = std::make_unique<FlowTable>(*self->workers_, *self->placement_, log_flow);
   self->Publish({}, {}, {});
@@ -132,7 +131,7 @@ absl::Status Dataplane::Commit(const Transaction& transaction, bool force, absl:
   const bool any_port = !changed.empty();
   Publish(transaction.Rules(), std::move(changed), now);
   for (const PortId id : removed) ports_->Remove(id);
-  if (any_port) FollowDevices(true, now);  // What one port can do may depend on the others' hooks.
+  if (any_port) FollowDevices(now);
   return absl::OkStatus();
 }
 
@@ -150,21 +149,18 @@ void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId>
   flows_->Publish(next, Impact(rules, std::move(ports), *next), now);
 }
 
-void Dataplane::FollowDevices(bool all, absl::Time now) {
-  const std::vector<PortId> changed = ports_->Refresh(all);
+void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now) {
   if (changed.empty()) return;
   Publish({}, {changed.begin(), changed.end()}, now);
   for (const PortId id : changed) {
     const PortConfig& port = *config_.FindPort(ports_->States().at(id).name);
-    events_.Append({Event::Type::kPut, std::make_shared<PortView>(ViewPort(port))});
+    events_.entities.Append({Event::Type::kPut, std::make_shared<PortView>(ViewPort(port))});
   }
 }
 
 void Dataplane::Maintain(absl::Time now) {
   flows_->Maintain(now);
-  if (now - last_device_check_ < kBetweenDeviceChecks) return;
-  last_device_check_ = now;
-  FollowDevices(true, now);
+  PublishStates(ports_->Patrol(), now);
 }
 
 absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const std::string& bridge,

@@ -37,7 +37,8 @@ class Dataplane {
  public:
   // Logs changes to flows and to ports' states in `events`.
   static absl::StatusOr<std::unique_ptr<Dataplane>> Start(const DataplaneOptions& options,
-                                                          PacketInSink packet_in, EventLog& events);
+                                                          PacketInSink packet_in,
+                                                          EventLogs& events);
 
   // What is in force.
   const Config& GetConfig() const { return config_; }
@@ -54,7 +55,7 @@ class Dataplane {
   // The next two are due when the first and second of these are readable.
   std::array<int, 2> Fds() const { return {workers_->Inbox().Fd(), ports_->EventFd()}; }
   void AdoptFlows(absl::Time now) { flows_->Adopt(now); }
-  void FollowDevices(bool all, absl::Time now);
+  void FollowDevices(absl::Time now) { PublishStates(ports_->FollowEvents(), now); }
 
   // Due about twice a second.
   void Maintain(absl::Time now);
@@ -71,18 +72,18 @@ class Dataplane {
   void ViewStatus(StatusView& status);
 
  private:
-  explicit Dataplane(EventLog& events) : events_(events) {}
+  explicit Dataplane(EventLogs& events) : events_(events) {}
 
   std::vector<TierSlot> MakeTiers(const std::set<TierKind>& allowed);
   absl::Status TakeDevices(const Transaction& transaction, bool force);
   void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now);
+  void PublishStates(const std::vector<PortId>& changed, absl::Time now);
   FlowView ViewFlow(const FlowStatus& status, absl::Time now, bool explain) const;
 
-  EventLog& events_;
+  EventLogs& events_;
   Config config_;
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
   absl::flat_hash_map<PortId, PortCounts> counts_before_;  // What each port's id had by then.
-  absl::Time last_device_check_;
 
   // Each may use those above it.
   std::unique_ptr<BpfPrograms> programs_;

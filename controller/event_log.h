@@ -45,14 +45,19 @@ class EventLog {
     return std::vector(first, first + std::min<size_t>(most, end_ - from));
   }
 
-  // Flows come and go so fast that they are logged only while this is above zero.
-  std::atomic<int> flow_watchers = 0;
-
  private:
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
   std::deque<Event> events_;
   uint64_t end_ = 0;
+};
+
+struct EventLogs {
+  EventLog entities;  // Bridges, ports and rules.
+
+  // Flows come and go so fast that they would crowd the rest out, and are logged only if watched.
+  EventLog flows;
+  std::atomic<int> flow_watchers = 0;
 };
 
 }  // namespace flowtier

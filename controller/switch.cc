@@ -45,7 +45,7 @@ void Switch::Run() {
     const std::lock_guard lock(mutex_);
     const absl::Time now = MonotonicNow();
     if (fds[1].revents != 0) dataplane_->AdoptFlows(now);
-    if (fds[2].revents != 0) dataplane_->FollowDevices(false, now);
+    if (fds[2].revents != 0) dataplane_->FollowDevices(now);
     if (now < next_maintenance) continue;
     dataplane_->Maintain(now);
     ExpireRules(now);
@@ -75,7 +75,7 @@ absl::StatusOr<WriteResult> Switch::Write(const WriteOptions& options,
   WriteResult result = {.revision = revision, .counts = transaction.Count()};
   if (!options.validate_only && result.counts.Any()) {
     RETURN_IF_ERROR(Commit(transaction, options.force));
-    history_.Advance(options.owner);
+    history_.Advance(transaction.OwnersAffected());
     ++result.revision;
   }
   for (const auto& [name, index] : transaction.PortsPut()) {
@@ -98,6 +98,7 @@ absl::StatusOr<uint64_t> Switch::Teardown() {
   RETURN_IF_ERROR(transaction.DeleteRules(kDefaultBridge, {}));
   RETURN_IF_ERROR(transaction.DeletePorts({.bridge = kDefaultBridge}));
   RETURN_IF_ERROR(Commit(transaction, true));
+  history_.Advance(transaction.OwnersAffected());
   dataplane_->RemoveOwnDevices();
   return transaction.Count().removed;
 }
@@ -128,11 +129,11 @@ absl::Status Switch::Commit(const Transaction& transaction, bool force, const Ca
   for (const auto& [name, changes] : transaction.Rules()) {
     const BridgeConfig* bridge = after.FindBridge(name);
     for (const RulePtr& rule : changes.added)
-      events_.Append({Event::Type::kPut, RuleView{name, rule}});
+      events_.entities.Append({Event::Type::kPut, RuleView{name, rule}});
     for (const RulePtr& rule : changes.removed) {
       if (bridge != nullptr && bridge->FindRule(rule->spec) != nullptr) continue;  // Replaced.
       const auto cause = causes.find(rule.get());
-      events_.Append(
+      events_.entities.Append(
           {cause == causes.end() ? Event::Type::kDeleted : cause->second, RuleView{name, rule}});
     }
   }
@@ -148,7 +149,7 @@ void Switch::LogEntities(const Config& from, const Config& to, Event::Type type)
       const BridgeConfig* other = from.FindBridge(name);
       if (other == nullptr ||
           (put && (other->spec != bridge->spec || other->owner != bridge->owner))) {
-        events_.Append({type, std::make_shared<BridgeView>(ViewBridge(to, *bridge))});
+        events_.entities.Append({type, std::make_shared<BridgeView>(ViewBridge(to, *bridge))});
       }
     }
   };
@@ -157,7 +158,7 @@ void Switch::LogEntities(const Config& from, const Config& to, Event::Type type)
     for (const auto& [name, port] : *to.ports) {
       const PortConfig* other = from.FindPort(name);
       if (other == nullptr || (put && *other != port)) {
-        events_.Append({type, std::make_shared<PortView>(dataplane_->ViewPort(port))});
+        events_.entities.Append({type, std::make_shared<PortView>(dataplane_->ViewPort(port))});
       }
     }
   }
@@ -179,7 +180,7 @@ Config Switch::GetConfig() {
 Switch::Snapshot Switch::GetSnapshot() {
   const std::lock_guard lock(mutex_);
   dataplane_->Harvest(MonotonicNow());
-  Snapshot snapshot = {.config = dataplane_->GetConfig(), .next_event = events_.End()};
+  Snapshot snapshot = {.config = dataplane_->GetConfig(), .next_event = events_.entities.End()};
   for (const auto& [name, port] : *snapshot.config.ports)
     snapshot.ports.push_back(dataplane_->ViewPort(port));
   std::ranges::sort(snapshot.ports, {}, [](const PortView& port) {

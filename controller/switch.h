@@ -58,7 +58,7 @@ class Switch {
   StatusView GetStatus();
   std::vector<FlowView> GetFlows(const FlowQuery& query);
 
-  EventLog& Events() { return events_; }
+  EventLogs& Events() { return events_; }
   PacketHub& Packets() { return packets_; }
 
  private:
@@ -72,7 +72,7 @@ class Switch {
   void ExpireRules(absl::Time now);
   void Run();
 
-  EventLog events_;
+  EventLogs events_;
   PacketHub packets_;
   absl::Time started_;
 

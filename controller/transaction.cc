@@ -261,6 +261,7 @@ void Transaction::RemoveRule(const std::string& bridge_name, RulePtr rule) {
 }
 
 absl::Status Transaction::Reconcile(const Scope& scope) {
+  force_ = false;
   const auto covers = [&](const std::string& bridge) {
     return scope.within.empty() || scope.within.contains(bridge);
   };
@@ -288,6 +289,24 @@ absl::Status Transaction::Reconcile(const Scope& scope) {
     }
   }
   return absl::OkStatus();
+}
+
+std::set<std::string> Transaction::OwnersAffected() const {
+  std::set<std::string> owners;
+  if (Count().Any()) owners.insert(owner_);
+  for (const auto& [name, changes] : rules_) {
+    for (const RulePtr& rule : changes.removed) owners.insert(rule->owner);
+  }
+  for (const auto& [name, port] : *base_.ports) {
+    const PortConfig* now = config_.FindPort(name);
+    if (now == nullptr || now->owner != port.owner) owners.insert(port.owner);
+  }
+  for (const auto& [name, bridge] : base_.bridges) {
+    const BridgeConfig* now = config_.FindBridge(name);
+    if (now == nullptr || now->owner != bridge->owner) owners.insert(bridge->owner);
+  }
+  owners.erase("");
+  return owners;
 }
 
 WriteCounts Transaction::Count() const {

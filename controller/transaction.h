@@ -64,7 +64,7 @@ class Transaction {
   absl::Status DeleteRule(const std::string& bridge, const RuleSpec& key);
   absl::Status DeleteRules(const std::string& bridge, const RuleFilter& filter);
 
-  // Deletes what the owner has in the scope and has not put in this transaction.
+  // Deletes what the owner has in the scope and has not put in this transaction. It comes last.
   absl::Status Reconcile(const Scope& scope);
 
   const Config& Staged() const { return config_; }
@@ -73,6 +73,8 @@ class Transaction {
     return ports_put_;
   }  // With their indices.
   WriteCounts Count() const;
+  // Those who have gained, lost or had a change to anything.
+  std::set<std::string> OwnersAffected() const;
 
  private:
   bool MayChange(const std::string& owner) const { return force_ || owner == owner_; }
@@ -87,7 +89,7 @@ class Transaction {
   const Config& base_;
   Config config_;
   const std::string owner_;
-  const bool force_;
+  bool force_;
   const absl::Time now_;
 
   RuleChangesMap rules_;

@@ -93,7 +93,7 @@ TEST_F(TransactionTest, ABridgeIsNotDeletedFromUnderAnotherOwner) {
   Commit(use);
 
   EXPECT_EQ(Reason(Begin("a").DeleteBridge("br")), "OTHER_OWNER");
-  EXPECT_EQ(Reason(Begin("a").Reconcile({.bridges = true})), "OTHER_OWNER");
+  EXPECT_EQ(Reason(Begin("a", true).Reconcile({.bridges = true})), "OTHER_OWNER");
   Transaction forced = Begin("a", true);
   ASSERT_TRUE(forced.DeleteBridge("br").ok());
   EXPECT_EQ(Commit(forced), (std::array<uint64_t, 4>{0, 0, 2, 0}));

@@ -32,7 +32,9 @@ class WriteHistory {
     const auto found = revisions_.find(owner);
     return found == revisions_.end() ? 0 : found->second;
   }
-  void Advance(const std::string& owner) { ++revisions_[owner]; }
+  void Advance(const std::set<std::string>& owners) {
+    for (const std::string& owner : owners) ++revisions_[owner];
+  }
 
   const WriteResult* Find(const std::string& owner, const std::string& request_id) const {
     const auto found = results_.find(Key(owner, request_id));

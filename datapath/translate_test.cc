@@ -86,7 +86,7 @@ TEST(MaskPoolTest, GivesExactMasksWhileThereAreFewAndNeverTooMany) {
   std::set<std::shared_ptr<const FlowKey>> held;
   for (int i = 0; i < 2000; ++i) {
     FlowKey needed;
-    needed.words[random() % FT_KEY_WORDS] = random() & random();
+    needed.words[random() % FT_KEY_WORDS] = random();
     const auto mask = pool.Fit(PortId{1}, needed);
     ASSERT_TRUE(mask->Covers(needed));
     if (i < 8) {

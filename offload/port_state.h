@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
 #include "datapath/types.h"
 
 namespace flowtier {
@@ -52,7 +52,7 @@ struct PortState {
   friend bool operator==(const PortState&, const PortState&) = default;
 };
 
-using PortStates = absl::flat_hash_map<PortId, PortState>;
+using PortStates = absl::node_hash_map<PortId, PortState>;
 
 }  // namespace flowtier
 

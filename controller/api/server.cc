@@ -78,10 +78,20 @@ class GrpcService final : public v1::Switch::Service {
                            v1::WriteResponse* reply) override {
     v1::WriteRequest first;
     std::vector<std::string> more;
-    if (reader->Read(&first)) {
-      for (v1::WriteRequest next; reader->Read(&next);) more.push_back(next.SerializeAsString());
+    // Read also fails on a message that cannot be parsed, just as at the end.
+    bool complete = reader->Read(&first) && first.last();
+    for (v1::WriteRequest next; reader->Read(&next); more.push_back(next.SerializeAsString())) {
+      if (complete) return Finish(context, InvalidError("a message follows the one with `last`"));
+      complete = next.last();
+      next.clear_last();
     }
     if (context->IsCancelled()) return grpc::Status::CANCELLED;
+    if (!complete) {
+      return Finish(
+          context,
+          InvalidError(
+              "the stream ended, or had a message that cannot be parsed, before one with `last`"));
+    }
     return Finish(context, service_.Write(first, more), reply);
   }
 

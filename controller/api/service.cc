@@ -204,9 +204,10 @@ absl::Status Service::Stream(const v1::ListFlowsRequest& request,
 }
 
 absl::Status Service::Stream(const v1::WatchRequest& request, ReplyStream<v1::WatchResponse>& out) {
-  EventLog& log = switch_.Events();
-  log.flow_watchers += request.placement();
-  const absl::Cleanup done = [&] { log.flow_watchers -= request.placement(); };
+  EventLogs& logs = switch_.Events();
+  logs.flow_watchers += request.placement();
+  const absl::Cleanup done = [&] { logs.flow_watchers -= request.placement(); };
+  uint64_t next_flow = logs.flows.End();
   Pager<v1::WatchResponse, v1::Event> pager(out, &v1::WatchResponse::mutable_events);
   const auto add = [&](const std::vector<Event>& events) {
     return std::ranges::all_of(events, [&](const Event& event) {
@@ -217,7 +218,7 @@ absl::Status Service::Stream(const v1::WatchRequest& request, ReplyStream<v1::Wa
   uint64_t next = 0;
   if (absl::string_view token = request.resume_token(); !token.empty()) {
     if (!absl::ConsumePrefix(&token, boot_id_ + ":") || !absl::SimpleAtoi(token, &next) ||
-        !log.Read(next, 0, absl::ZeroDuration())) {
+        !logs.entities.Read(next, 0, absl::ZeroDuration())) {
       return FellBehind();
     }
   } else {
@@ -227,15 +228,21 @@ absl::Status Service::Stream(const v1::WatchRequest& request, ReplyStream<v1::Wa
   }
   pager.Pending().add_events()->set_type(v1::Event::TYPE_SYNCED);
 
-  while (out.Open()) {
-    if (!pager.Pending().events().empty()) {
-      pager.Pending().set_resume_token(absl::StrCat(boot_id_, ":", next));
+  const auto read = [&](const EventLog& log, uint64_t& from, absl::Duration wait) {
+    const std::optional<std::vector<Event>> events = log.Read(from, 4096, wait);
+    if (!events) return FellBehind();
+    from += events->size();
+    return add(*events) ? absl::OkStatus() : absl::CancelledError();
+  };
+  for (uint64_t told = next; out.Open();) {
+    // Other owners' changes age a token too, so it is renewed even with nothing to tell.
+    if (!pager.Pending().events().empty() || next - told > EventLog::kCapacity / 8) {
+      pager.Pending().set_resume_token(absl::StrCat(boot_id_, ":", told = next));
       if (!pager.Flush()) break;
     }
-    const std::optional<std::vector<Event>> events = log.Read(next, 1024, kPatience);
-    if (!events) return FellBehind();
-    next += events->size();
-    if (!add(*events)) break;
+    if (request.placement()) RETURN_IF_ERROR(read(logs.flows, next_flow, absl::ZeroDuration()));
+    const bool idle = pager.Pending().events().empty();
+    RETURN_IF_ERROR(read(logs.entities, next, idle ? kPatience : absl::ZeroDuration()));
   }
   return absl::OkStatus();
 }

@@ -183,11 +183,19 @@ void Classifier::Erase(const Rule& rule) {
   }
 }
 
-void Classifier::ForEach(absl::FunctionRef<void(const RulePtr&)> visit) const {
+void Classifier::ForEach(const Match& match, absl::FunctionRef<void(const RulePtr&)> visit) const {
+  const auto visit_all = [&](uint64_t /*hash*/, const auto& rules) {
+    for (const RulePtr& rule : rules) {
+      if (match.Matches(rule->spec.match.value)) visit(rule);
+    }
+  };
   for (const Cow<Subtable>& subtable : subtables_) {
-    subtable->rules.ForEach([&](uint64_t /*hash*/, const auto& rules) {
-      for (const RulePtr& rule : rules) visit(rule);
-    });
+    if (subtable->mask == match.mask) {
+      if (const auto* rules = subtable->rules.Find(HashOf(match.value, match.mask)))
+        visit_all(0, *rules);
+    } else if (subtable->mask.Covers(match.mask)) {
+      subtable->rules.ForEach(visit_all);
+    }
   }
 }
 

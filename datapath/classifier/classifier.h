@@ -48,7 +48,8 @@ class Classifier {
   void Erase(const Rule& rule);
 
   size_t Size() const { return size_; }
-  void ForEach(absl::FunctionRef<void(const RulePtr&)> visit) const;
+  // Visits the rules that are as narrow as `match` or narrower.
+  void ForEach(const Match& match, absl::FunctionRef<void(const RulePtr&)> visit) const;
 
  private:
   static constexpr size_t kTries = 6;

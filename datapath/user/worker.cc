@@ -16,6 +16,9 @@ namespace {
 // Large frames need a system call to notice, so a busy worker looks only this often.
 constexpr int kRoundsBetweenPolls = 32;
 
+// Enough to empty a socket that is about to close.
+constexpr int kLastBatches = 64;
+
 void Watch(const Descriptor& epoll, int operation, int fd) {
   epoll_event event = {.events = EPOLLIN, .data = {.fd = fd}};
   epoll_ctl(epoll.Get(), operation, fd, &event);
@@ -147,8 +150,9 @@ void Worker::Send(const Step& step, const Packet& packet, bool last) {
     return;
   }
 
-  const bool direct = !to_host && egress_[Raw(step.port)] != nullptr;
-  Xsk* const socket = egress_[Raw(direct ? step.port : kPuntPort)];
+  Xsk* const own = to_host ? nullptr : egress_[Raw(step.port)];
+  const bool direct = own != nullptr && !own->Stranded();
+  Xsk* const socket = direct ? own : egress_[Raw(kPuntPort)];
   if (socket == nullptr || !socket->CanSend()) return ledger_.Drop(DropReason::kSendFailed);
 
   uint8_t* data = packet.data;
@@ -184,8 +188,10 @@ void Worker::AddQueue(PortId port, std::unique_ptr<Xsk> socket) {
 
 std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
   std::vector<std::unique_ptr<Xsk>> removed;
+  egress_[Raw(port)] = nullptr;
   for (Queue& queue : queues_) {
     if (queue.port != port) continue;
+    for (int batch = 0; batch < kLastBatches && Serve(queue);) ++batch;
     ReportDrops(queue);
     Watch(epoll_, EPOLL_CTL_DEL, queue.socket->Fd());
     std::erase(unflushed_, queue.socket.get());
@@ -193,7 +199,6 @@ std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
     removed.push_back(std::move(queue.socket));
   }
   std::erase_if(queues_, [&](const Queue& queue) { return queue.port == port; });
-  egress_[Raw(port)] = nullptr;
   return removed;
 }
 

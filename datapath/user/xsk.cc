@@ -146,6 +146,7 @@ absl::Span<const xdp_desc> Xsk::Receive() {
 }
 
 bool Xsk::CanSend() {
+  if (stranded_) return false;
   if (sending_ == kSendRing) Flush();
   return sending_ < kSendRing && xsk_prod_nb_free(&tx_, 1) > 0;
 }
@@ -159,6 +160,7 @@ void Xsk::Send(const uint8_t* data, uint32_t length) {
 }
 
 bool Xsk::Flush() {
+  if (stranded_) return true;
   xsk_ring_prod__submit(&tx_, std::exchange(queued_, 0));
   const auto unsent = [&] { return tx_.cached_prod - std::atomic_ref(*tx_.consumer).load(); };
   bool stuck = false;
@@ -168,7 +170,9 @@ bool Xsk::Flush() {
     if (pool_->ZeroCopy()) break;  // The driver takes it from here.
     const uint32_t after = unsent();
     if (after == before) {
-      stuck = error != ENETDOWN && error != ENXIO;  // Those do not mend by waiting.
+      stranded_ = error == ENETDOWN || error == ENXIO;
+      if (stranded_) send_drops_ += after;
+      stuck = !stranded_;
       break;
     }
     if (error == EBUSY) ++send_drops_;  // The device took a frame and dropped it.

@@ -76,6 +76,10 @@ class Xsk {
   // Takes up to kBatch frames, each of which the caller must send or free, and refills the ring.
   absl::Span<const xdp_desc> Receive();
 
+  // Set once the device has gone down with frames unsent. They are counted as dropped, and would
+  // leave with the next to be sent, so nothing more should be.
+  bool Stranded() const { return stranded_; }
+
   // Whether Send can take a frame.
   bool CanSend();
   // Queues a frame of this socket's pool, and takes it over.
@@ -107,6 +111,7 @@ class Xsk {
   uint32_t sending_ = 0;    // Frames in the transmit and completion rings.
   uint32_t queued_ = 0;     // Of those, the ones that the kernel has not been told about.
   uint64_t send_drops_ = 0;
+  bool stranded_ = false;
   xdp_desc batch_[kBatch];
 };
 

@@ -31,6 +31,7 @@ cc_library(
         "//datapath:posix",
         "//datapath:status_macros",
         "//offload:tier",
+        "//offload/net",
         "@system//:absl",
         "@system//:libbpf",
     ],

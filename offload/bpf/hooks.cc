@@ -8,27 +8,36 @@
 
 #include "absl/strings/match.h"
 #include "offload/bpf/programs.h"
+#include "offload/net/link_monitor.h"
 
 namespace flowtier {
 namespace {
 
-// BPF_TCX_INGRESS, which is newer than the headers.
+// Newer than the headers.
 const auto kTcxIngress = static_cast<bpf_attach_type>(46);
+const auto kTcxEgress = static_cast<bpf_attach_type>(47);
 
 bpf_tc_hook IngressHook(int ifindex) {
   return {.sz = sizeof(bpf_tc_hook), .ifindex = ifindex, .attach_point = BPF_TC_INGRESS};
 }
 
 // Early, but not priority 1, which is the likeliest to hold another kind of filter.
-bpf_tc_opts OurFilter() { return {.sz = sizeof(bpf_tc_opts), .handle = 0xf7, .priority = 7}; }
+bpf_tc_opts OurFilter() {
+  return {.sz = sizeof(bpf_tc_opts), .handle = kHookFilterHandle, .priority = 7};
+}
+
+// All zero if `program` is not open.
+bpf_prog_info InfoOf(int program) {
+  bpf_prog_info info{};
+  uint32_t length = sizeof(info);
+  bpf_obj_get_info_by_fd(program, &info, &length);
+  return info;
+}
 
 // The program with this id, if it is one of flowtier's.
 Descriptor OpenIfOurs(uint32_t id) {
   Descriptor program(bpf_prog_get_fd_by_id(id));
-  bpf_prog_info info{};
-  uint32_t length = sizeof(info);
-  if (!program || bpf_obj_get_info_by_fd(program.Get(), &info, &length) != 0) return {};
-  return absl::StartsWith(info.name, "ft_") ? std::move(program) : Descriptor();
+  return absl::StartsWith(InfoOf(program.Get()).name, "ft_") ? std::move(program) : Descriptor();
 }
 
 Descriptor FindInTcx(int ifindex) {
@@ -84,13 +93,24 @@ Descriptor FindSwitchProgram(int ifindex) {
   return program ? std::move(program) : FindInClsact(ifindex);
 }
 
-void DetachSwitchPrograms(int ifindex) {
+uint32_t ProgramId(int program) { return InfoOf(program).id; }
+
+bool HasTcxEgress(int ifindex) {
+  uint32_t count = 0;
+  return bpf_prog_query(ifindex, kTcxEgress, 0, nullptr, nullptr, &count) == 0 && count > 0;
+}
+
+void DetachXdp(int ifindex) {
   for (const uint32_t mode : {XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE}) {
     uint32_t id = 0;
     if (bpf_xdp_query_id(ifindex, mode, &id) == 0 && OpenIfOurs(id)) {
       bpf_xdp_detach(ifindex, mode, nullptr);
     }
   }
+}
+
+void DetachSwitchPrograms(int ifindex) {
+  DetachXdp(ifindex);
   if (const Descriptor program = FindInTcx(ifindex)) {
     bpf_prog_detach2(program.Get(), ifindex, kTcxIngress);
   }

@@ -20,6 +20,15 @@ absl::Status AttachTc(int ifindex, int program);
 // The device's tc program of any flowtier daemon, living or dead. Empty if there is none.
 Descriptor FindSwitchProgram(int ifindex);
 
+// Zero if `program` is not open.
+uint32_t ProgramId(int program);
+
+// Whether anybody has a tcx program at the device's egress.
+bool HasTcxEgress(int ifindex);
+
+// Removes the XDP program, if it is one of flowtier's.
+void DetachXdp(int ifindex);
+
 // Removes every flowtier program from the device, and leaves other programs and the qdisc.
 void DetachSwitchPrograms(int ifindex);
 

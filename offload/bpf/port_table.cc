@@ -37,7 +37,11 @@ absl::Status BpfPortTable::Set(PortId id, const PortState& state, bool fail_to_h
   std::atomic_ref(port.peer_mac) = peer_mac;
   std::atomic_ref(port.ifindex) = ifindex;
   std::atomic_ref(port.max_frame) = state.MaxFrame();
-  std::atomic_ref(port.flags) = Flags(state, fail_to_host);
+  const std::atomic_ref flags(port.flags);
+  uint32_t old = flags;
+  while (!flags.compare_exchange_weak(old,
+                                      (old & FT_PORT_HOOK_CHANGING) | Flags(state, fail_to_host))) {
+  }
   ft_device device;
   device.ifindex = ifindex;
   device.port = index;
@@ -54,6 +58,11 @@ void BpfPortTable::Remove(PortId id) {
   std::atomic_ref(port.ifindex) = 0;
   SetSockets(id, {}).IgnoreError();
   bpf_map_delete_elem(programs_.EgressMapFd(), &index);
+}
+
+void BpfPortTable::SetFlag(PortId id, ft_port_flag flag, bool on) const {
+  const std::atomic_ref flags(programs_.ports[Raw(id)].flags);
+  on ? flags |= flag : flags &= ~flag;
 }
 
 absl::Status BpfPortTable::SetSockets(PortId id, absl::Span<const int> sockets) {

@@ -20,6 +20,9 @@ class BpfPortTable {
   absl::Status Set(PortId id, const PortState& state, bool fail_to_host);
   void Remove(PortId id);
 
+  // For the flags that Set leaves alone. Thread-safe.
+  void SetFlag(PortId id, ft_port_flag flag, bool on) const;
+
   // The AF_XDP sockets of the port's receive queues, in order. With none, misses go on to tc.
   absl::Status SetSockets(PortId id, absl::Span<const int> sockets);
 

@@ -87,6 +87,8 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
     out.target = step.target == Step::Target::kHost ? FT_TARGET_HOST : FT_TARGET_PORT;
     if (step.edit) EncodeEdit(*step.edit, flow.key, out);
     edited |= out.edits != 0;
+    if ((out.edits & (FT_EDIT_ADDRESSES | FT_EDIT_PORTS)) != 0)
+      encoded.front().flags |= FT_CHANGES_CHECKSUM;
     tags += out.vlan_pushes - out.vlan_pops;
     out.growth = kVlanTagBytes * (inner_tags(tags) - inner_tags(arrival_tags));
   }

@@ -2,12 +2,14 @@ cc_library(
     name = "net",
     srcs = [
         "ethtool.cc",
+        "link_monitor.cc",
         "links.cc",
         "namespace_finder.cc",
         "netlink.cc",
     ],
     hdrs = [
         "ethtool.h",
+        "link_monitor.h",
         "links.h",
         "namespace_finder.h",
         "netlink.h",

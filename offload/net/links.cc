@@ -34,7 +34,7 @@ Link ParseLink(const NetlinkReply<ifinfomsg>& reply) {
       .rx_queues = ValueOr<uint32_t>(reply.Find(IFLA_NUM_RX_QUEUES), 1),
       .mac = ValueOr(reply.Find(IFLA_ADDRESS), MacAddress{}),
       .qdisc = TextOf(reply.Find(IFLA_QDISC)),
-      .has_xdp = xdp != XDP_ATTACHED_NONE,
+      .xdp_program = ValueOr<uint32_t>(FindNested(reply.Find(IFLA_XDP), IFLA_XDP_PROG_ID), 0),
       .has_native_xdp = xdp == XDP_ATTACHED_DRV,
       .tx_dropped = ValueOr(reply.Find(IFLA_STATS64), rtnl_link_stats64{}).tx_dropped,
   };
@@ -167,15 +167,19 @@ bool Links::HasIngressQdisc(int ifindex) {
   return found;
 }
 
+bool Links::HasFilters(int ifindex, uint32_t side) {
+  bool found = false;
+  const tcmsg filters = {.tcm_ifindex = ifindex, .tcm_parent = TC_H_MAKE(TC_H_CLSACT, side)};
+  const absl::Status status = route_.Request({RTM_GETTFILTER, NLM_F_DUMP, filters},
+                                             "list tc filters", [&](nlmsghdr*) { found = true; });
+  return found || !status.ok();
+}
+
 absl::Status Links::RemoveUnusedIngressQdisc(int ifindex) {
-  if (!HasIngressQdisc(ifindex)) return absl::OkStatus();
-  bool used = false;
-  for (const uint32_t side : {TC_H_MIN_INGRESS, TC_H_MIN_EGRESS}) {
-    const tcmsg filters = {.tcm_ifindex = ifindex, .tcm_parent = TC_H_MAKE(TC_H_CLSACT, side)};
-    RETURN_IF_ERROR(route_.Request({RTM_GETTFILTER, NLM_F_DUMP, filters}, "list tc filters",
-                                   [&](nlmsghdr*) { used = true; }));
+  if (!HasIngressQdisc(ifindex) || HasFilters(ifindex, TC_H_MIN_INGRESS) ||
+      HasFilters(ifindex, TC_H_MIN_EGRESS)) {
+    return absl::OkStatus();
   }
-  if (used) return absl::OkStatus();
   const tcmsg qdisc = {.tcm_ifindex = ifindex, .tcm_parent = TC_H_CLSACT};
   return route_.Request({RTM_DELQDISC, 0, qdisc}, "remove the clsact qdisc");
 }
@@ -189,36 +193,6 @@ std::optional<NamespaceId> Links::IdOf(int namespace_fd) {
   };
   route_.Request(request, "identify a namespace", on_reply).IgnoreError();
   return id == NETNSA_NSID_NOT_ASSIGNED ? std::nullopt : std::optional(NamespaceId{id});
-}
-
-absl::StatusOr<LinkMonitor> LinkMonitor::Open() {
-  ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
-  LinkMonitor monitor(std::move(netlink));
-  if (nl_socket_add_membership(monitor.netlink_.Get(), RTNLGRP_LINK) < 0) {
-    return SystemError("listen for changes to devices");
-  }
-  // Without the privilege for this, changes to peers are only found by polling.
-  constexpr int kOn = 1;
-  setsockopt(monitor.Fd(), SOL_NETLINK, NETLINK_LISTEN_ALL_NSID, &kOn, sizeof(kOn));
-  return monitor;
-}
-
-LinkMonitor::Changes LinkMonitor::Read() {
-  Changes changes;
-  while (true) {
-    // Each datagram is one event, and only its start is of interest.
-    struct {
-      nlmsghdr message;
-      ifinfomsg link;
-    } event;
-    if (recv(Fd(), &event, sizeof(event), MSG_DONTWAIT) == sizeof(event)) {
-      changes.ifindexes.insert(event.link.ifi_index);
-    } else if (errno == ENOBUFS) {
-      changes.some_lost = true;
-    } else {
-      return changes;
-    }
-  }
 }
 
 }  // namespace flowtier

@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "offload/net/netlink.h"
 #include "offload/port_state.h"
@@ -28,7 +27,7 @@ struct Link {
   uint32_t rx_queues = 1;  // The most that it can have.
   MacAddress mac{};
   std::string qdisc;
-  bool has_xdp = false;
+  uint32_t xdp_program = 0;  // Its id.
   bool has_native_xdp = false;
   uint64_t tx_dropped = 0;
   int peer = 0;                               // A veth's.
@@ -65,6 +64,8 @@ class Links {
 
   // Whether the device has a clsact or ingress qdisc.
   bool HasIngressQdisc(int ifindex);
+  // On one side of that qdisc: TC_H_MIN_INGRESS or TC_H_MIN_EGRESS.
+  bool HasFilters(int ifindex, uint32_t side);
   // Removes that qdisc, unless it has filters.
   absl::Status RemoveUnusedIngressQdisc(int ifindex);
 
@@ -79,26 +80,6 @@ class Links {
   Netlink route_;
   Netlink generic_;
   uint16_t netdev_family_ = 0;
-};
-
-// Notices changes to devices, in this namespace and in those that veths lead to.
-class LinkMonitor {
- public:
-  struct Changes {
-    absl::flat_hash_set<int> ifindexes;  // In any of those namespaces.
-    bool some_lost = false;
-  };
-
-  static absl::StatusOr<LinkMonitor> Open();
-
-  // Readable while there are changes.
-  int Fd() const { return nl_socket_get_fd(netlink_.Get()); }
-  Changes Read();
-
- private:
-  explicit LinkMonitor(Netlink netlink) : netlink_(std::move(netlink)) {}
-
-  Netlink netlink_;
 };
 
 }  // namespace flowtier

@@ -1,12 +1,14 @@
 cc_library(
     name = "ports",
     srcs = [
+        "device.cc",
         "inspector.cc",
         "journal.cc",
         "ports.cc",
         "punt_device.cc",
     ],
     hdrs = [
+        "device.h",
         "inspector.h",
         "journal.h",
         "ports.h",

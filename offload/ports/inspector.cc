@@ -1,11 +1,13 @@
 #include "offload/ports/inspector.h"
 
 #include <linux/if.h>
+#include <linux/pkt_sched.h>
 
 #include <algorithm>
 
 #include "absl/strings/match.h"
 #include "bpf/layout.h"
+#include "offload/bpf/hooks.h"
 
 namespace flowtier {
 namespace {
@@ -17,7 +19,7 @@ bool HasAny(const Features& features, absl::string_view prefix) {
 
 }  // namespace
 
-void Inspector::Inspect(const Link& link, bool xdp_in_use, PortState& state) {
+void Inspector::Inspect(const Link& link, PortState& state) {
   std::optional<Link> peer;
   if (link.peer != 0) {
     if (auto found = links_.Get(link.peer, link.peer_namespace); found.ok())
@@ -27,11 +29,13 @@ void Inspector::Inspect(const Link& link, bool xdp_in_use, PortState& state) {
   state.up = (link.flags & IFF_UP) != 0 && (link.flags & IFF_LOWER_UP) != 0;
   state.mtu = std::min<uint32_t>(link.mtu, FT_MAX_MTU);
   state.queues = ethtool_.ReceiveQueues(link.name).value_or(link.rx_queues);
-  state.no_xdp_egress = NoXdpEgress(link, peer, state.mode, xdp_in_use);
+  state.no_xdp_egress = NoXdpEgress(link, peer, state.mode);
 
-  // The short cut skips the device's qdisc and the peer's XDP program, so there must be neither.
-  const bool short_cut = peer && link.peer_namespace && link.qdisc == "noqueue" && !peer->has_xdp &&
-                         peer->mtu >= link.mtu;
+  // The short cut skips the device's qdisc and egress filters, and the peer's XDP program and MTU.
+  const bool short_cut = peer && link.peer_namespace && link.qdisc == "noqueue" &&
+                         peer->xdp_program == 0 && peer->mtu >= link.mtu &&
+                         !links_.HasFilters(link.ifindex, TC_H_MIN_EGRESS) &&
+                         !HasTcxEgress(link.ifindex);
   state.peer = short_cut ? std::optional(peer->mac) : std::nullopt;
 
   state.warnings.clear();
@@ -51,8 +55,8 @@ std::optional<Features> Inspector::PeerFeatures(const Link& link, const Link& pe
   return features.ok() ? std::optional(*std::move(features)) : std::nullopt;
 }
 
-std::string Inspector::NoXdpEgress(const Link& link, const std::optional<Link>& peer, PortMode mode,
-                                   bool xdp_in_use) {
+std::string Inspector::NoXdpEgress(const Link& link, const std::optional<Link>& peer,
+                                   PortMode mode) {
   if (link.kind == "tun") return "";
   const std::optional<XdpFeatures> xdp = links_.GetXdpFeatures(link.ifindex);
   if (!peer) {
@@ -64,7 +68,7 @@ std::string Inspector::NoXdpEgress(const Link& link, const std::optional<Link>& 
 
   if (peer->has_native_xdp || (xdp && xdp->egress)) return "";
   if (!xdp) {
-    if (!xdp_in_use) return "no port has the xdp hook";
+    if (!xdp_in_use_ && mode == PortMode::kPunt) return "no port has the xdp hook";
     const std::optional<Features> features = PeerFeatures(link, *peer);
     if (!features) return "its veth peer's namespace cannot be found, to see whether GRO is on";
     if (features->contains("rx-gro")) return "";

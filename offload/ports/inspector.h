@@ -20,19 +20,22 @@ class Inspector {
   Inspector(Links& links, const Ethtool& ethtool)
       : links_(links), ethtool_(ethtool), namespaces_(links) {}
 
-  // Brings all of `state` but its name and mode up to date. Before Linux 6.3 it is costly to learn
-  // whether a veth takes XDP frames, so that is skipped unless `xdp_in_use`.
-  void Inspect(const Link& link, bool xdp_in_use, PortState& state);
+  // Brings all of `state` but its name and mode up to date.
+  void Inspect(const Link& link, PortState& state);
+
+  // Before Linux 6.3 it is costly to learn whether a veth takes XDP frames, so that is skipped
+  // while no port has the XDP hook. Returns whether this is news.
+  bool SetXdpInUse(bool in_use) { return std::exchange(xdp_in_use_, in_use) != in_use; }
 
  private:
   std::optional<Features> PeerFeatures(const Link& link, const Link& peer);
-  std::string NoXdpEgress(const Link& link, const std::optional<Link>& peer, PortMode mode,
-                          bool xdp_in_use);
+  std::string NoXdpEgress(const Link& link, const std::optional<Link>& peer, PortMode mode);
   std::vector<std::string> XdpWarnings(const Link& link, const std::optional<Link>& peer);
 
   Links& links_;
   const Ethtool& ethtool_;
   NamespaceFinder namespaces_;
+  bool xdp_in_use_ = false;
 };
 
 }  // namespace flowtier

@@ -1,31 +1,10 @@
 #include "offload/ports/ports.h"
 
-#include <linux/if.h>
+#include <algorithm>
 
 #include "datapath/status_macros.h"
-#include "offload/bpf/hooks.h"
-#include "spdlog/spdlog.h"
 
 namespace flowtier {
-namespace {
-
-// These keep frames from a switch, or merge them beyond repair.
-const Features& HarmfulFeatures() {
-  static const auto* const kFeatures =
-      new Features{"rx-vlan-filter", "rx-vlan-stag-filter", "rx-lro"};
-  return *kFeatures;
-}
-
-// These hide tags from XDP.
-bool StripsVlans(const std::string& feature) {
-  return feature == "rx-vlan-hw-parse" || feature == "rx-vlan-stag-hw-parse";
-}
-
-void LogIfError(const std::string& device, const absl::Status& status) {
-  if (!status.ok()) spdlog::warn("device {}: {}", device, std::string(status.message()));
-}
-
-}  // namespace
 
 Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,
              const std::string& instance, BpfPrograms& programs, Workers& workers)
@@ -33,11 +12,10 @@ Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal jo
       monitor_(std::move(monitor)),
       ethtool_(std::move(ethtool)),
       journal_(std::move(journal)),
-      programs_(programs),
-      workers_(workers),
       table_(programs),
       inspector_(links_, ethtool_),
-      punt_({links_, ethtool_, programs, table_, workers}, instance) {}
+      context_{links_, ethtool_, journal_, programs, table_, workers, inspector_},
+      punt_(context_, instance) {}
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& state_directory,
                                                    BpfPrograms& programs, Workers& workers) {
@@ -47,7 +25,8 @@ absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& 
   ASSIGN_OR_RETURN(DeviceJournal journal, DeviceJournal::Open(state_directory / "devices"));
   std::unique_ptr<Ports> ports(new Ports(std::move(links), std::move(monitor), std::move(ethtool),
                                          std::move(journal), state_directory, programs, workers));
-  for (const DeviceChanges& changes : ports->journal_.ReadAll()) ports->Restore(changes);
+  for (const DeviceChanges& changes : ports->journal_.ReadAll())
+    RestoreDevice(ports->context_, changes);
   ports->punt_.RemoveLeftover();
   return ports;
 }
@@ -80,30 +59,14 @@ absl::StatusOr<std::vector<std::string>> Ports::Check(const std::string& device)
 
 absl::Status Ports::Add(PortId id, const std::string& device, PortOptions options, bool force) {
   RETURN_IF_ERROR(punt_.Create());
-  devices_[id] = {.options = options};
-  states_[id] = {.name = device};
+  devices_.try_emplace(id, context_, id, options, states_[id] = {.name = device});
   absl::Status status = Take(id, force);
   if (!status.ok()) Remove(id);
   return status;
 }
 
-absl::Status Ports::Change(PortId id, PortOptions options) {
-  const PortOptions before = std::exchange(devices_.at(id).options, options);
-  const PortState& state = states_.at(id);
-  if (state.ifindex == 0) return absl::OkStatus();
-  if (options.hook == before.hook || options.hook == state.HookInForce()) return Update(id);
-
-  Release(id);
-  absl::Status status = Take(id, false);
-  if (!status.ok()) {
-    devices_.at(id).options = before;
-    LogIfError(state.name, Take(id, false));
-  }
-  return status;
-}
-
 void Ports::Remove(PortId id) {
-  Release(id);
+  devices_.at(id).Release();
   devices_.erase(id);
   states_.erase(id);
 }
@@ -115,135 +78,42 @@ absl::Status Ports::Take(PortId id, bool force) {
     return absl::AlreadyExistsError(
         absl::StrCat("it is already port ", state.name, ", and was renamed"));
   }
-  if (FindSwitchProgram(link.ifindex)) {
-    if (!force) {
-      return absl::FailedPreconditionError(
-          "it is a port of another flowtierd, or of one whose state directory is gone; --force "
-          "takes it over");
-    }
-    DetachSwitchPrograms(link.ifindex);
-  }
-  absl::Status status = Attach(id, link);
-  if (!status.ok()) Release(id);
-  return status;
+  return devices_.at(id).Take(link, force);
 }
 
-// The programs ignore the device until Update puts it in their table.
-absl::Status Ports::Attach(PortId id, const Link& link) {
-  Device& device = devices_.at(id);
-  PortState& state = states_.at(id);
-  device.changes = {.ifindex = link.ifindex,
-                    .flags_set = (IFF_UP | IFF_PROMISC) & ~link.flags,
-                    .qdisc_added = !links_.HasIngressQdisc(link.ifindex)};
-  RETURN_IF_ERROR(journal_.Write(device.changes));
-  RETURN_IF_ERROR(AttachTc(link.ifindex, programs_.TcFd()));
-
-  if (device.options.hook == Hook::kXdp) {
-    absl::Status attached = AttachXdp(link.ifindex, programs_.XdpFd(), false);
-    const bool generic = absl::IsUnimplemented(attached);
-    if (generic) attached = AttachXdp(link.ifindex, programs_.XdpFd(), true);
-    RETURN_IF_ERROR(attached);
-    state.mode = generic ? PortMode::kGeneric : PortMode::kDriver;
-  } else if (device.options.hook == Hook::kAuto && link.kind.empty()) {
-    const std::optional<XdpFeatures> xdp = links_.GetXdpFeatures(link.ifindex);
-    if ((!xdp || xdp->redirect) && AttachXdp(link.ifindex, programs_.XdpFd(), false).ok()) {
-      state.mode = PortMode::kDriver;
-    }
-  }
-  const bool xdp = state.HookInForce() == Hook::kXdp;
-  xdp_ports_ += xdp;
-  RETURN_IF_ERROR(Prepare(link, xdp, device.changes));
-  return Update(id);
-}
-
-absl::Status Ports::Prepare(const Link& link, bool xdp, DeviceChanges& changes) {
-  ASSIGN_OR_RETURN(changes.features_cleared, ethtool_.ActiveFeatures(link.name));
-  std::erase_if(changes.features_cleared, [&](const std::string& feature) {
-    return !HarmfulFeatures().contains(feature) && !(xdp && StripsVlans(feature));
-  });
-  RETURN_IF_ERROR(journal_.Write(changes));
-  RETURN_IF_ERROR(ethtool_.SetFeatures(link.name, changes.features_cleared, false));
-  return links_.SetFlags(link.ifindex, changes.flags_set, true);
-}
-
-absl::Status Ports::Update(PortId id) {
-  Device& device = devices_.at(id);
-  PortState& state = states_.at(id);
-  ASSIGN_OR_RETURN(const Link link, links_.Get(device.changes.ifindex));
-  device.peer = link.peer;
-  const uint32_t queues_before = state.queues;
-  inspector_.Inspect(link, xdp_ports_ > 0, state);
-  if (state.HookInForce() == Hook::kXdp && state.queues != queues_before) {
-    RETURN_IF_ERROR(ServeQueues(id));
-  }
-  return table_.Set(id, state, device.options.fail_to_host);
-}
-
-// Until a queue has a socket, its misses reach the workers by way of tc and the punt device.
-absl::Status Ports::ServeQueues(PortId id) {
-  PortState& state = states_.at(id);
-  RETURN_IF_ERROR(table_.SetSockets(id, {}));
-  workers_.RemoveQueues(id);
-  const std::optional<XdpFeatures> xdp = links_.GetXdpFeatures(state.ifindex);
-  bool zero_copy = state.mode != PortMode::kGeneric && (!xdp || xdp->zero_copy);
-  std::vector<int> sockets;
-  for (uint32_t queue = 0; queue < state.queues; ++queue) {
-    const auto socket = workers_.AddQueue(id, state.ifindex, queue, zero_copy);
-    // A device that does not say how many queues it uses may have fewer than its maximum.
-    if (queue > 0 && absl::IsInvalidArgument(socket.status())) break;
-    RETURN_IF_ERROR(socket.status());
-    sockets.push_back(socket->fd);
-    zero_copy = socket->zero_copy;
-  }
-  if (state.mode != PortMode::kGeneric)
-    state.mode = zero_copy ? PortMode::kZeroCopy : PortMode::kDriver;
-  return table_.SetSockets(id, sockets);
-}
-
-void Ports::Release(PortId id) {
-  PortState& state = states_.at(id);
-  table_.Remove(id);
-  if (state.HookInForce() == Hook::kXdp) {
-    --xdp_ports_;
-    workers_.RemoveQueues(id);
-  }
-  const DeviceChanges changes = std::exchange(devices_.at(id).changes, {});
-  if (changes.ifindex != 0) Restore(changes);
-  state = {.name = state.name, .no_xdp_egress = "its device is gone"};
-}
-
-void Ports::Restore(const DeviceChanges& changes) {
-  if (const absl::StatusOr<Link> link = links_.Get(changes.ifindex); link.ok()) {
-    DetachSwitchPrograms(link->ifindex);
-    if (changes.qdisc_added) LogIfError(link->name, links_.RemoveUnusedIngressQdisc(link->ifindex));
-    LogIfError(link->name, ethtool_.SetFeatures(link->name, changes.features_cleared, true));
-    LogIfError(link->name, links_.SetFlags(link->ifindex, changes.flags_set, false));
-  }
-  journal_.Erase(changes.ifindex);
-}
-
-std::vector<PortId> Ports::Refresh(bool all) {
+std::vector<PortId> Ports::FollowEvents() {
   const LinkMonitor::Changes events = monitor_.Read();
+  if (events.some_lost || punt_.Concerns(events)) punt_.Repair();
+  // The first port with the XDP hook makes it matter which of the others can take its frames.
+  const bool xdp = std::ranges::any_of(
+      states_, [](const auto& port) { return port.second.HookInForce() == Hook::kXdp; });
+  const bool all = inspector_.SetXdpInUse(xdp) || events.some_lost;
+  // Only a patrol tries a missing device again, because a failed attempt itself causes events.
+  return Refresh([&](PortId id, const Device& device) {
+    return states_.at(id).ifindex != 0 && (all || device.Concerns(events));
+  });
+}
+
+std::vector<PortId> Ports::Patrol() {
+  int left = 64;
+  const PortId after = std::exchange(patrolled_, PortId{});
+  return Refresh([&](PortId id, const Device& /*device*/) {
+    if (id <= after || left == 0) return false;
+    if (--left == 0) patrolled_ = id;
+    return true;
+  });
+}
+
+std::vector<PortId> Ports::Refresh(absl::FunctionRef<bool(PortId, const Device&)> wanted) {
   std::vector<PortId> changed;
-  for (auto& [id, state] : states_) {
-    const Device& device = devices_.at(id);
-    const bool concerned = all || events.some_lost || events.ifindexes.contains(state.ifindex) ||
-                           events.ifindexes.contains(device.peer);
-    if (!concerned) continue;
+  for (auto& [id, device] : devices_) {
+    if (!wanted(id, device)) continue;
+    PortState& state = states_.at(id);
     const PortState before = state;
     if (state.ifindex != 0) {
-      const absl::Status status = Update(id);
-      if (absl::IsNotFound(status)) {
-        spdlog::warn("device {} is gone; its port waits for it", state.name);
-        Release(id);
-      } else {
-        LogIfError(state.name, status);
-      }
-    }
-    // A failed attempt causes events itself, so only the periodic look makes one.
-    if (state.ifindex == 0 && all) {
-      const absl::Status status = Take(id, false);
-      if (!status.ok()) state.warnings = {std::string(status.message())};
+      device.Refresh();
+    } else if (const absl::Status status = Take(id, false); !status.ok()) {
+      state.warnings = {std::string(status.message())};
     }
     if (state != before) changed.push_back(id);
   }

@@ -1,20 +1,17 @@
-// Ports: takes network devices over as ports, follows what happens to them, and gives them back as
-// they were found. Destroying it gives nothing back, so that forwarding outlives the daemon.
-// For one thread at a time.
+// Ports: the network devices that the switch has taken over, and the punt device that serves them.
+// It follows what happens to them. For one thread at a time.
 
 #ifndef FLOWTIER_OFFLOAD_PORTS_PORTS_H_
 #define FLOWTIER_OFFLOAD_PORTS_PORTS_H_
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "datapath/user/workers.h"
-#include "offload/bpf/port_table.h"
-#include "offload/port_state.h"
-#include "offload/ports/inspector.h"
-#include "offload/ports/journal.h"
+#include "absl/functional/function_ref.h"
+#include "offload/ports/device.h"
 #include "offload/ports/punt_device.h"
 
 namespace flowtier {
@@ -30,7 +27,7 @@ class Ports {
 
   // On failure, nothing has changed. With `force`, it displaces another daemon's programs.
   absl::Status Add(PortId id, const std::string& device, PortOptions options, bool force);
-  absl::Status Change(PortId id, PortOptions options);
+  absl::Status Change(PortId id, PortOptions options) { return devices_.at(id).Change(options); }
   void Remove(PortId id);
 
   // Once no port is left, removes the last of what is in the kernel.
@@ -42,41 +39,30 @@ class Ports {
   // Readable when a device has changed.
   int EventFd() const { return monitor_.Fd(); }
 
-  // Looks again at the devices that have had events or, since some changes cause none, at all.
-  // Returns the ports whose state differs.
-  std::vector<PortId> Refresh(bool all);
+  // Both return the ports whose state has changed. The first looks again at the devices that have
+  // had events. Some changes cause none, so the second looks at the next few dozen in turn.
+  std::vector<PortId> FollowEvents();
+  std::vector<PortId> Patrol();
 
  private:
-  struct Device {
-    PortOptions options;
-    DeviceChanges changes;
-    int peer = 0;
-  };
-
   Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,
         const std::string& instance, BpfPrograms& programs, Workers& workers);
 
   absl::StatusOr<Link> FindDevice(const std::string& name);
   absl::Status Take(PortId id, bool force);
-  absl::Status Prepare(const Link& link, bool xdp, DeviceChanges& changes);
-  absl::Status Attach(PortId id, const Link& link);
-  absl::Status ServeQueues(PortId id);
-  absl::Status Update(PortId id);
-  void Release(PortId id);
-  void Restore(const DeviceChanges& changes);
+  std::vector<PortId> Refresh(absl::FunctionRef<bool(PortId, const Device&)> wanted);
 
   Links links_;
   LinkMonitor monitor_;
   Ethtool ethtool_;
   DeviceJournal journal_;
-  BpfPrograms& programs_;
-  Workers& workers_;
   BpfPortTable table_;
   Inspector inspector_;
+  const DeviceContext context_;
   PuntDevice punt_;
-  absl::flat_hash_map<PortId, Device> devices_;
   PortStates states_;
-  size_t xdp_ports_ = 0;
+  std::map<PortId, Device> devices_;
+  PortId patrolled_{};
 };
 
 }  // namespace flowtier

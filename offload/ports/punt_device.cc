@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "datapath/status_macros.h"
 #include "offload/bpf/hooks.h"
+#include "spdlog/spdlog.h"
 
 namespace flowtier {
 namespace {
@@ -21,21 +22,22 @@ std::string Name(absl::string_view instance, char end) {
 
 }  // namespace
 
-PuntDevice::PuntDevice(Parts parts, absl::string_view instance)
-    : parts_(parts), kernel_end_(Name(instance, 'k')), workers_end_(Name(instance, 'w')) {}
+PuntDevice::PuntDevice(const DeviceContext& context, absl::string_view instance)
+    : context_(context), kernel_end_(Name(instance, 'k')), workers_end_(Name(instance, 'w')) {}
 
 absl::Status PuntDevice::Create() {
-  if (exists_) return absl::OkStatus();
+  if (ifindex_ != 0) return absl::OkStatus();
   const absl::Status status = SetUp();
-  exists_ = status.ok();
-  if (!exists_) Remove();
+  if (!status.ok()) Remove();
   return WithContext(status, "the punt device");
 }
 
 absl::Status PuntDevice::SetUp() {
-  const auto& [links, ethtool, programs, table, workers] = parts_;
+  const auto& [links, ethtool, journal, programs, table, workers, inspector] = context_;
   RETURN_IF_ERROR(links.AddVeth(kernel_end_, workers_end_, workers.Count(), kMtu));
   ASSIGN_OR_RETURN(const Link kernel_end, links.Get(kernel_end_));
+  ifindex_ = kernel_end.ifindex;
+  peer_ = kernel_end.peer;
 
   // VLAN offload stays on, or the kernel would put the outer tag into the middle of the prefix.
   ASSIGN_OR_RETURN(Features offloads, ethtool.ActiveFeatures(kernel_end_));
@@ -56,23 +58,37 @@ absl::Status PuntDevice::SetUp() {
 
 void PuntDevice::Remove() {
   earlier_drops_ = Drops();
-  exists_ = false;
-  parts_.workers.RemoveQueues(kPuntPort);
-  if (const absl::StatusOr<Link> link = parts_.links.Get(kernel_end_); link.ok()) {
-    parts_.links.Delete(link->ifindex).IgnoreError();
+  drops_ = ifindex_ = peer_ = 0;
+  context_.workers.RemoveQueues(kPuntPort);
+  if (const absl::StatusOr<Link> link = context_.links.Get(kernel_end_); link.ok()) {
+    context_.links.Delete(link->ifindex).IgnoreError();
   }
 }
 
 void PuntDevice::RemoveLeftover() {
-  const absl::StatusOr<Link> link = parts_.links.Get(kernel_end_);
+  const absl::StatusOr<Link> link = context_.links.Get(kernel_end_);
   if (!link.ok()) return;
-  parts_.programs.InheritCounters(FindSwitchProgram(link->ifindex));
+  context_.programs.InheritCounters(FindSwitchProgram(link->ifindex));
   Remove();
 }
 
+void PuntDevice::Repair() {
+  if (ifindex_ == 0) return;
+  const absl::StatusOr<Link> workers_end = context_.links.Get(peer_);
+  if (workers_end.ok() && (workers_end->flags & IFF_LOWER_UP) != 0 && workers_end->has_native_xdp &&
+      FindSwitchProgram(ifindex_)) {
+    return;
+  }
+  spdlog::warn("somebody has disabled the punt device {}; making it again", kernel_end_);
+  Remove();
+  if (const absl::Status status = Create(); !status.ok())
+    spdlog::error("{}", std::string(status.message()));
+}
+
 uint64_t PuntDevice::Drops() {
-  if (!exists_) return earlier_drops_;
-  return earlier_drops_ + parts_.links.Get(kernel_end_).value_or(Link()).tx_dropped;
+  if (const absl::StatusOr<Link> link = context_.links.Get(ifindex_); link.ok())
+    drops_ = link->tx_dropped;
+  return earlier_drops_ + drops_;
 }
 
 }  // namespace flowtier

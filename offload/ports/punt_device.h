@@ -6,31 +6,27 @@
 
 #include <string>
 
-#include "datapath/user/workers.h"
-#include "offload/bpf/port_table.h"
-#include "offload/net/ethtool.h"
-#include "offload/net/links.h"
+#include "offload/ports/device.h"
 
 namespace flowtier {
 
 class PuntDevice {
  public:
-  struct Parts {
-    Links& links;
-    const Ethtool& ethtool;
-    BpfPrograms& programs;
-    BpfPortTable& table;
-    Workers& workers;
-  };
-
   // The devices' names come from `instance`, so that daemons can share a namespace.
-  PuntDevice(Parts parts, absl::string_view instance);
+  PuntDevice(const DeviceContext& context, absl::string_view instance);
 
   // Does nothing if it exists.
   absl::Status Create();
   void Remove();
   // Removes the one that an earlier daemon left, and carries on from that daemon's counters.
   void RemoveLeftover();
+
+  // Makes it anew if somebody has deleted it, set it down or removed its programs.
+  void Repair();
+  bool Concerns(const LinkMonitor::Changes& events) const {
+    return events.devices.contains({std::nullopt, ifindex_}) ||
+           events.devices.contains({std::nullopt, peer_});
+  }
 
   bool IsEnd(const std::string& device) const {
     return device == kernel_end_ || device == workers_end_;
@@ -42,11 +38,13 @@ class PuntDevice {
  private:
   absl::Status SetUp();
 
-  const Parts parts_;
+  const DeviceContext& context_;
   const std::string kernel_end_;
   const std::string workers_end_;
-  bool exists_ = false;
-  uint64_t earlier_drops_ = 0;
+  int ifindex_ = 0;  // Of the kernel's end. Zero if there is none.
+  int peer_ = 0;
+  uint64_t drops_ = 0;
+  uint64_t earlier_drops_ = 0;  // Of the devices before this one.
 };
 
 }  // namespace flowtier

@@ -105,6 +105,7 @@ kernel_test(
         "rule_change_test.cc",
         "stream.cc",
         "stream.h",
+        "tampering_test.cc",
         "tap.cc",
         "tap.h",
         "workers_test.cc",

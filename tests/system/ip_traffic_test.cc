@@ -43,6 +43,28 @@ class IpTrafficTest : public SwitchTest {
     EXPECT_EQ(Must(lab::TransferTcp(host(1).ns(), host(2).ns(), address, bytes)).bytes, bytes);
   }
 
+  // The rule with cookie 1 has counted the segments of the TCP buffers that host 2 has received.
+  void ExpectWireCounts(uint8_t proto, size_t tunnel_bytes) const {
+    Counts wire;
+    uint64_t buffers = 0;
+    const auto agree = [&] {
+      for (const Frame& frame : host(2).Drain()) {
+        if (frame[12] != 0x08 || frame[13] != 0 || frame[23] != proto) continue;
+        const size_t headers = tunnel_bytes + 14 + 20 + 4 * (frame[tunnel_bytes + 46] >> 4);
+        const size_t payload = frame.size() - headers;
+        const size_t room = kFullFrame - headers;
+        const size_t segments = std::max<size_t>(1, (payload + room - 1) / room);
+        wire += {segments, payload + segments * headers};
+        ++buffers;
+      }
+      return CountsByCookie()[1] == wire;
+    };
+    // The connection's last packets may still be under way.
+    EXPECT_TRUE(lab::WaitFor(agree))
+        << testing::PrintToString(CountsByCookie()[1]) << ", not " << testing::PrintToString(wire);
+    EXPECT_GT(wire.packets, buffers);
+  }
+
   // Joins ports 11 and 12 with a veth. Without offloads the kernel segments and checksums on the
   // way, so the receiver finds out whether an edit kept the unfinished checksum right.
   void AddTrunk(bool offloads) {
@@ -108,25 +130,26 @@ TEST_F(IpTrafficTest, RulesCountTheSegmentsOfALargeBuffer) {
   AddHosts(2, {.ip = true});
   SetRules(absl::StrCat("cookie=1,priority=40000,in_port=1,tcp actions=output:2", kCrossConnect));
   Transfer("10.0.0.2", Scaled(8 << 20, 2 << 20));
+  ExpectWireCounts(IPPROTO_TCP, 0);
+}
 
-  Counts wire;
-  uint64_t buffers = 0;
-  const auto agree = [&] {
-    for (const Frame& frame : host(2).Drain()) {
-      if (frame[12] != 0x08 || frame[13] != 0 || frame[23] != IPPROTO_TCP) continue;
-      const size_t headers = 14 + 20 + 4 * (frame[46] >> 4);
-      const size_t payload = frame.size() - headers;
-      const size_t room = kFullFrame - headers;
-      const size_t segments = std::max<size_t>(1, (payload + room - 1) / room);
-      wire += {segments, payload + segments * headers};
-      ++buffers;
-    }
-    return CountsByCookie()[1] == wire;
-  };
-  // The connection's last packets may still be under way.
-  EXPECT_TRUE(lab::WaitFor(agree))
-      << testing::PrintToString(CountsByCookie()[1]) << ", not " << testing::PrintToString(wire);
-  EXPECT_GT(wire.packets, buffers);
+TEST_F(IpTrafficTest, RulesCountTheSegmentsInsideAHostsOwnTunnel) {
+  Start(kDefaults);
+  AddHosts(2, {.ip = true});
+  SetRules(absl::StrCat("cookie=1,priority=40000,in_port=1,udp actions=output:2", kCrossConnect));
+  for (const int number : {1, 2}) {
+    // With a fixed neighbour and no IPv6, all that is in the tunnel is the TCP.
+    Ip(host(number).ns(),
+       {absl::StrCat("link add vx0 address ", HostMac(number),
+                     " type vxlan id 1 dstport 4789 dev eth0 remote 10.0.0.", 3 - number),
+        "link set vx0 addrgenmode none multicast off",
+        absl::StrCat("address add 10.9.0.", number, "/24 dev vx0"), "link set vx0 up",
+        absl::StrCat("neighbour add 10.9.0.", 3 - number, " lladdr ", HostMac(3 - number),
+                     " dev vx0")});
+  }
+  Transfer("10.9.0.2", Scaled(8 << 20, 2 << 20));
+  ExpectWireCounts(IPPROTO_UDP, 50);
+  EXPECT_GT(Packets().Percent("tc-bpf"), 90) << Packets().FormatShares();
 }
 
 class TrunkTest : public IpTrafficTest, public testing::WithParamInterface<bool> {

@@ -197,8 +197,19 @@ TEST_F(WriteTest, FieldFromANewerClientIsRefused) {
   ExpectRules({});
 }
 
+TEST_F(WriteTest, LosingARuleToAnotherOwnerAdvancesTheRevision) {
+  v1::WriteRequest next = Batch({Insert(RuleOf("udp actions=1"))}, "alice");
+  next.set_expected_revision(Write(Batch({Insert(RuleOf("tcp actions=1"))}, "alice")).revision());
+  v1::WriteRequest theft = Batch({Delete(RuleOf("tcp actions=1"))}, "bob");
+  theft.set_force(true);
+  Write(theft);
+  EXPECT_EQ(Refusal(next).code(), StatusCode::kAborted);
+}
+
 class StreamedWriteTest : public WriteTest {
  protected:
+  StreamedWriteTest() { parts_.back().set_last(true); }
+
   std::vector<v1::WriteRequest> parts_ = {Batch({Insert(RuleOf("tcp actions=1"))}, "alice"),
                                           Batch({Insert(RuleOf("udp actions=1"))})};
 };
@@ -221,8 +232,16 @@ TEST_F(StreamedWriteTest, CancelledOneAppliesNothing) {
   }
 }
 
+TEST_F(StreamedWriteTest, OneThatBreaksOffAppliesNothing) {
+  parts_.back().set_owner("\xff");  // Not UTF-8, so the daemon cannot parse the message.
+  EXPECT_THAT(WriteInParts(api(), parts_, [] { return true; }).status().message(),
+              HasSubstr("`last`"));
+  ExpectRules({});
+}
+
 TEST_F(StreamedWriteTest, IndexOfABadUpdateCountsAcrossMessages) {
   parts_.push_back(parts_[1]);
+  parts_[1].clear_last();
   EXPECT_THAT(ErrorIndex(WriteInParts(api(), parts_, [] { return true; }).status()), Optional(2));
   ExpectRules({});
 }

@@ -163,6 +163,7 @@ absl::StatusOr<v1::WriteResponse> Client::Write(v1::WriteRequest request, size_t
     }
     request.Clear();
     fill();
+    request.set_last(next == count);
   }
   RETURN_IF_ERROR(CallStatus(writer->Finish(), context));
   return response;

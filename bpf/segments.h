@@ -1,0 +1,83 @@
+// What a buffer at the tc hook amounts to on the wire, where it may be many packets (GSO).
+
+#ifndef FLOWTIER_BPF_SEGMENTS_H_
+#define FLOWTIER_BPF_SEGMENTS_H_
+
+#include "bpf/parse.h"
+#include "bpf/ports.h"
+
+struct ft_wire {
+  __u32 packets;
+  __u32 bytes;
+  __u32 longest;  // Without the outer VLAN tag.
+};
+
+enum { FT_VXLAN_PORT = 4789, FT_LINUX_VXLAN_PORT = 8472, FT_GENEVE_PORT = 6081 };
+
+// A container or guest may run a tunnel of its own, and leave the inner packets' segmentation and
+// checksums for later. A program cannot see that it has, except by the port.
+static __always_inline bool ft_is_tunnel(const struct ft_key* key) {
+  return key->ip_proto == IPPROTO_UDP && (key->tp_dst == bpf_htons(FT_VXLAN_PORT) ||
+                                          key->tp_dst == bpf_htons(FT_LINUX_VXLAN_PORT) ||
+                                          key->tp_dst == bpf_htons(FT_GENEVE_PORT));
+}
+
+// Where the inner TCP payload starts, given the tunnel header's offset. Zero if it is not plain
+// TCP.
+__noinline int ft_inner_payload(struct __sk_buff* skb, __u32 offset, int geneve) {
+  __u8 bytes[14];
+  if (bpf_skb_load_bytes(skb, offset, bytes, 1)) return 0;
+  offset += 8 + (geneve ? 4 * (bytes[0] & 0x3f) : 0) + ETH_HLEN;
+  if (bpf_skb_load_bytes(skb, offset - 2, bytes, 12))
+    return 0;  // The type, and the IP header's start.
+  const __u16 type = bytes[0] << 8 | bytes[1];
+  if (type == ETH_P_IP && bytes[2 + 9] == IPPROTO_TCP) {
+    offset += 4 * (bytes[2] & 0xf);
+  } else if (type == ETH_P_IPV6 && bytes[2 + 6] == IPPROTO_TCP) {
+    offset += sizeof(struct ipv6hdr);
+  } else {
+    return 0;
+  }
+  return bpf_skb_load_bytes(skb, offset, bytes, 14) ? 0 : offset + 4 * (bytes[12] >> 4);
+}
+
+// False if it takes cutting the buffer apart to know.
+static __always_inline bool ft_measure(struct __sk_buff* skb, const struct ft_key* key,
+                                       const struct ft_headers* headers, struct ft_wire* wire) {
+  const __u32 tag_beside = skb->vlan_present ? FT_VLAN_BYTES : 0;
+  const __u32 outer_tag = headers->tags ? FT_VLAN_BYTES : 0;
+  const __u32 length = skb->len + tag_beside;
+  const __u32 segment = skb->gso_size;
+  *wire = (struct ft_wire){1, length, length - outer_tag};
+  if (!segment) return true;
+
+  __u32 header = headers->payload;
+  if (ft_is_tunnel(key))
+    header = ft_inner_payload(skb, header, key->tp_dst == bpf_htons(FT_GENEVE_PORT));
+  if (!header) return false;
+  header += tag_beside;
+  if (length <= header + segment) return true;
+  wire->packets = (length - header + segment - 1) / segment;
+  wire->bytes += (wire->packets - 1) * header;
+  wire->longest = header + segment - outer_tag;
+  // A tap's guest does not say how many segments there are. Any other count reveals more headers.
+  return !skb->gso_segs || skb->gso_segs == wire->packets;
+}
+
+// Whether every output can take the buffer's full segments. If not, it may still take the last.
+__noinline int ft_segments_fit(__u32 index, __u32 longest) {
+#pragma nounroll
+  for (int i = 0; index && i < FT_MAX_STEPS; i++) {
+    const struct ft_step* step = ft_element(&steps, index);
+    if (!step) break;
+    const struct ft_port* port = ft_element(&ports, step->port);
+    if (step->target == FT_TARGET_PORT &&
+        ft_refuse_output(port, longest + step->growth) == FT_DROP_TOO_BIG) {
+      return false;
+    }
+    index = step->next;
+  }
+  return true;
+}
+
+#endif  // FLOWTIER_BPF_SEGMENTS_H_

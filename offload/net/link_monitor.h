@@ -1,0 +1,42 @@
+// LinkMonitor: notices changes to devices, in this namespace and in those that veths lead to, and
+// the removal of anything that could have held a flowtier program. For one thread at a time.
+
+#ifndef FLOWTIER_OFFLOAD_NET_LINK_MONITOR_H_
+#define FLOWTIER_OFFLOAD_NET_LINK_MONITOR_H_
+
+#include <optional>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "offload/net/links.h"
+
+namespace flowtier {
+
+// Of every tc filter that holds one of flowtier's programs. Others' removals go unreported.
+inline constexpr uint32_t kHookFilterHandle = 0xf7;
+
+class LinkMonitor {
+ public:
+  // A namespace, or none for this one, and an interface index there.
+  using DeviceId = std::pair<std::optional<NamespaceId>, int>;
+
+  struct Changes {
+    absl::flat_hash_set<DeviceId> devices;
+    bool some_lost = false;
+  };
+
+  static absl::StatusOr<LinkMonitor> Open();
+
+  // Readable while there are changes.
+  int Fd() const { return nl_socket_get_fd(netlink_.Get()); }
+  Changes Read() const;
+
+ private:
+  explicit LinkMonitor(Netlink netlink) : netlink_(std::move(netlink)) {}
+
+  Netlink netlink_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_NET_LINK_MONITOR_H_

@@ -1,0 +1,191 @@
+#include "offload/ports/device.h"
+
+#include <linux/if.h>
+
+#include "absl/cleanup/cleanup.h"
+#include "datapath/status_macros.h"
+#include "offload/bpf/hooks.h"
+#include "spdlog/spdlog.h"
+
+namespace flowtier {
+namespace {
+
+// These keep frames from a switch, or merge them beyond repair.
+bool HarmsSwitching(const std::string& feature) {
+  return feature == "rx-vlan-filter" || feature == "rx-vlan-stag-filter" || feature == "rx-lro";
+}
+
+// These hide tags from XDP.
+bool StripsVlans(const std::string& feature) {
+  return feature == "rx-vlan-hw-parse" || feature == "rx-vlan-stag-hw-parse";
+}
+
+void LogIfError(const std::string& device, const absl::Status& status) {
+  if (!status.ok()) spdlog::warn("device {}: {}", device, std::string(status.message()));
+}
+
+}  // namespace
+
+absl::Status Device::Take(const Link& link, bool force) {
+  // This daemon's own programs are there if the device has been away in another namespace.
+  const uint32_t present = ProgramId(FindSwitchProgram(link.ifindex).Get());
+  if (present != 0 && present != ProgramId(context_.programs.TcFd()) && !force) {
+    return absl::FailedPreconditionError(
+        "it is a port of another flowtierd, or of one whose state directory is gone; --force "
+        "takes it over");
+  }
+  DetachSwitchPrograms(link.ifindex);
+  absl::Status status = Attach(link);
+  if (!status.ok()) Release();
+  return status;
+}
+
+// The programs ignore the device until Update puts it in their table.
+absl::Status Device::Attach(const Link& link) {
+  changes_ = {.ifindex = link.ifindex,
+              .flags_set = (IFF_UP | IFF_PROMISC) & ~link.flags,
+              .qdisc_added = !context_.links.HasIngressQdisc(link.ifindex)};
+  RETURN_IF_ERROR(context_.journal.Write(changes_));
+  RETURN_IF_ERROR(AttachTc(link.ifindex, context_.programs.TcFd()));
+  RETURN_IF_ERROR(context_.links.SetFlags(link.ifindex, changes_.flags_set, true));
+  return SetHook(link);
+}
+
+absl::Status Device::Change(PortOptions options) {
+  const PortOptions before = std::exchange(options_, options);
+  const absl::StatusOr<Link> link = context_.links.Get(changes_.ifindex);
+  if (!link.ok()) return absl::OkStatus();  // They apply when the device is back.
+  const bool same_hook = options.hook == before.hook || options.hook == state_.HookInForce();
+  absl::Status status = same_hook ? Update(*link) : SetHook(*link);
+  if (!status.ok()) {
+    options_ = before;
+    LogIfError(state_.name, SetHook(*link));
+  }
+  return status;
+}
+
+// Meanwhile the tc program switches every frame, so none slips past the rules.
+absl::Status Device::SetHook(const Link& link) {
+  context_.table.SetFlag(id_, FT_PORT_HOOK_CHANGING, true);
+  const absl::Cleanup done = [&] { context_.table.SetFlag(id_, FT_PORT_HOOK_CHANGING, false); };
+  DetachXdp(link.ifindex);
+  CloseQueues();
+  state_.mode = PortMode::kPunt;
+  absl::Status status = AttachXdpIfWanted(link);
+  status.Update(ClearFeatures(link));
+  ASSIGN_OR_RETURN(const Link now, context_.links.Get(link.ifindex));
+  status.Update(Update(now));
+  return status;
+}
+
+absl::Status Device::AttachXdpIfWanted(const Link& link) {
+  const int program = context_.programs.XdpFd();
+  if (options_.hook == Hook::kXdp) {
+    absl::Status attached = AttachXdp(link.ifindex, program, false);
+    const bool generic = absl::IsUnimplemented(attached);
+    if (generic) attached = AttachXdp(link.ifindex, program, true);
+    if (attached.ok()) state_.mode = generic ? PortMode::kGeneric : PortMode::kDriver;
+    return attached;
+  }
+  if (options_.hook == Hook::kAuto && link.kind.empty()) {
+    const std::optional<XdpFeatures> xdp = context_.links.GetXdpFeatures(link.ifindex);
+    if ((!xdp || xdp->redirect) && AttachXdp(link.ifindex, program, false).ok()) {
+      state_.mode = PortMode::kDriver;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Device::ClearFeatures(const Link& link) {
+  ASSIGN_OR_RETURN(Features features, context_.ethtool.ActiveFeatures(link.name));
+  std::erase_if(features, [&](const std::string& feature) {
+    return !HarmsSwitching(feature) &&
+           !(state_.HookInForce() == Hook::kXdp && StripsVlans(feature));
+  });
+  changes_.features_cleared.insert(features.begin(), features.end());
+  RETURN_IF_ERROR(context_.journal.Write(changes_));
+  return context_.ethtool.SetFeatures(link.name, features, false);
+}
+
+void Device::Refresh() {
+  const absl::StatusOr<Link> link = context_.links.Get(changes_.ifindex);
+  if (absl::IsNotFound(link.status())) {
+    spdlog::warn("device {} is gone; its port waits for it", state_.name);
+    return Release();
+  }
+  LogIfError(state_.name, link.ok() ? Repair(*link) : link.status());
+}
+
+absl::Status Device::Repair(const Link& link) {
+  const uint32_t tc = ProgramId(FindSwitchProgram(link.ifindex).Get());
+  if (tc == 0) {
+    spdlog::warn("device {} lost its tc program; attaching it again", state_.name);
+    RETURN_IF_ERROR(AttachTc(link.ifindex, context_.programs.TcFd()));
+  } else if (tc != ProgramId(context_.programs.TcFd())) {
+    spdlog::warn("another flowtierd has taken device {} over", state_.name);
+    context_.journal.Erase(std::exchange(changes_, {}).ifindex);
+    Release();
+    return absl::OkStatus();
+  }
+  if (state_.HookInForce() == Hook::kXdp &&
+      link.xdp_program != ProgramId(context_.programs.XdpFd())) {
+    spdlog::warn("device {} lost its XDP program; attaching it again", state_.name);
+    return SetHook(link);
+  }
+  return Update(link);
+}
+
+absl::Status Device::Update(const Link& link) {
+  peer_ = {link.peer_namespace, link.peer};
+  context_.inspector.Inspect(link, state_);
+  absl::Status status;
+  if (state_.HookInForce() == Hook::kXdp && state_.queues != queues_served_) status = ServeQueues();
+  status.Update(context_.table.Set(id_, state_, options_.fail_to_host));
+  return status;
+}
+
+// Until a queue has a socket, its misses reach the workers by way of tc and the punt device.
+absl::Status Device::ServeQueues() {
+  CloseQueues();
+  queues_served_ = state_.queues;
+  const bool generic = state_.mode == PortMode::kGeneric;
+  const std::optional<XdpFeatures> xdp = context_.links.GetXdpFeatures(state_.ifindex);
+  bool zero_copy = !generic && (!xdp || xdp->zero_copy);
+  std::vector<int> sockets;
+  for (uint32_t queue = 0; queue < state_.queues; ++queue) {
+    const auto socket = context_.workers.AddQueue(id_, state_.ifindex, queue, zero_copy);
+    // A device that does not say how many queues it uses may have fewer than its maximum.
+    if (queue > 0 && absl::IsInvalidArgument(socket.status())) break;
+    RETURN_IF_ERROR(socket.status());
+    sockets.push_back(socket->fd);
+    zero_copy = socket->zero_copy;
+  }
+  if (!generic) state_.mode = zero_copy ? PortMode::kZeroCopy : PortMode::kDriver;
+  return context_.table.SetSockets(id_, sockets);
+}
+
+void Device::CloseQueues() {
+  if (std::exchange(queues_served_, 0) == 0) return;
+  context_.table.SetSockets(id_, {}).IgnoreError();
+  context_.workers.RemoveQueues(id_);
+}
+
+void Device::Release() {
+  context_.table.Remove(id_);
+  CloseQueues();
+  if (changes_.ifindex != 0) RestoreDevice(context_, std::exchange(changes_, {}));
+  state_ = {.name = state_.name, .no_xdp_egress = "its device is gone"};
+}
+
+void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes) {
+  if (const absl::StatusOr<Link> link = context.links.Get(changes.ifindex); link.ok()) {
+    DetachSwitchPrograms(link->ifindex);
+    if (changes.qdisc_added)
+      LogIfError(link->name, context.links.RemoveUnusedIngressQdisc(link->ifindex));
+    LogIfError(link->name, context.ethtool.SetFeatures(link->name, changes.features_cleared, true));
+    LogIfError(link->name, context.links.SetFlags(link->ifindex, changes.flags_set, false));
+  }
+  context.journal.Erase(changes.ifindex);
+}
+
+}  // namespace flowtier

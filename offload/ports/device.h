@@ -1,0 +1,74 @@
+// Device: one port's hold on its network device. It takes the device over, keeps the programs on
+// it, and gives it back as it was found. Destroying it gives nothing back, so that forwarding
+// outlives the daemon. For one thread at a time.
+
+#ifndef FLOWTIER_OFFLOAD_PORTS_DEVICE_H_
+#define FLOWTIER_OFFLOAD_PORTS_DEVICE_H_
+
+#include "datapath/user/workers.h"
+#include "offload/bpf/port_table.h"
+#include "offload/net/link_monitor.h"
+#include "offload/port_state.h"
+#include "offload/ports/inspector.h"
+#include "offload/ports/journal.h"
+
+namespace flowtier {
+
+// What all devices share.
+struct DeviceContext {
+  Links& links;
+  const Ethtool& ethtool;
+  const DeviceJournal& journal;
+  BpfPrograms& programs;
+  BpfPortTable& table;
+  Workers& workers;
+  Inspector& inspector;
+};
+
+class Device {
+ public:
+  // It keeps `state` up to date.
+  Device(const DeviceContext& context, PortId id, PortOptions options, PortState& state)
+      : context_(context), id_(id), options_(options), state_(state) {}
+
+  // With `force`, it displaces another daemon's programs. Both change nothing if they fail.
+  absl::Status Take(const Link& link, bool force);
+  absl::Status Change(PortOptions options);
+
+  // Looks at the device again, and puts back programs that somebody has removed. If the device is
+  // gone, so is the hold on it.
+  void Refresh();
+
+  void Release();
+
+  // Whether any of these events is about the device or its veth peer.
+  bool Concerns(const LinkMonitor::Changes& events) const {
+    return events.devices.contains({std::nullopt, state_.ifindex}) ||
+           events.devices.contains(peer_);
+  }
+
+ private:
+  absl::Status Attach(const Link& link);
+  absl::Status SetHook(const Link& link);
+  absl::Status AttachXdpIfWanted(const Link& link);
+  absl::Status ClearFeatures(const Link& link);
+  absl::Status Repair(const Link& link);
+  absl::Status Update(const Link& link);
+  absl::Status ServeQueues();
+  void CloseQueues();
+
+  const DeviceContext& context_;
+  const PortId id_;
+  PortOptions options_;
+  PortState& state_;
+  DeviceChanges changes_;
+  LinkMonitor::DeviceId peer_;
+  uint32_t queues_served_ = 0;
+};
+
+// Undoes the changes, as far as the device still exists, and erases them from the journal.
+void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_PORTS_DEVICE_H_

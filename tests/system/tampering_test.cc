@@ -1,0 +1,91 @@
+// Other programs change devices under the switch, and the rules stay in force.
+
+#include <string>
+#include <thread>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "tests/system/fixture.h"
+#include "tests/system/stack_listener.h"
+
+namespace flowtier {
+namespace {
+
+using TamperingTest = StartedTest<kMixedHooks>;
+
+TEST_F(TamperingTest, NoFrameSlipsPastTheRulesWhileTheHookChanges) {
+  AddHosts(2);
+  SetRules("in_port=1 actions=drop\nin_port=2 actions=host");
+  const StackListener stack(switch_ns());
+  {
+    const std::jthread flood([&](const std::stop_token& stop) {
+      const Frame frame = StackListener::Datagram(1, 1);
+      for (int i = 0; i < 1'000'000 && !stop.stop_requested(); ++i) {
+        host(1).socket().Send(frame).IgnoreError();  // A veth refuses frames while XDP attaches.
+        std::this_thread::sleep_for(std::chrono::microseconds(Scaled(100, 2000)));
+      }
+    });
+    for (const v1::Hook hook : {v1::HOOK_TC, v1::HOOK_XDP, v1::HOOK_TC, v1::HOOK_XDP}) {
+      Write(Batch({Upsert(PortOf(host(1).port(), {.hook = hook}))}));
+    }
+  }
+  host(2).Send(StackListener::Datagram(2, 2));
+  EXPECT_EQ(stack.Receive(), 2);
+  EXPECT_GT(Drops()["rule"], 0);
+}
+
+TEST_F(TamperingTest, XdpProgramThatIsRemovedIsPutBack) {
+  AddHosts(2, {.hook = v1::HOOK_XDP});
+  SetRules("in_port=1 actions=output:2");
+  Ip(switch_ns(), {"link set " + host(1).port() + " xdp off"});
+  Eventually("the program is back", [&] {
+    return absl::StrContains(Must(switch_ns().Output({"ip", "link", "show", host(1).port()})),
+                             "xdp");
+  });
+  ExpectCarried("xdp", {1, BuildFrame({})}, {{2, BuildFrame({})}});
+}
+
+TEST_F(TamperingTest, PuntDeviceThatIsDeletedIsMadeAgain) {
+  AddHosts(2, {.hook = v1::HOOK_TC});
+  SetRules("in_port=1 actions=output:2");
+  const auto punt_device = [&]() -> std::string {
+    const std::string links = Must(switch_ns().Output({"ip", "-brief", "link"}));
+    const size_t start = links.find("ftp-");
+    return start == std::string::npos ? "" : links.substr(start, links.find('@', start) - start);
+  };
+  Ip(switch_ns(), {"link del " + punt_device()});
+  Eventually("it is back", [&] { return !punt_device().empty(); });
+  ExpectCarried("tc-bpf", {1, BuildFrame({})}, {{2, BuildFrame({})}});
+}
+
+TEST_F(TamperingTest, DeviceThatVisitsAnotherNamespaceIsAPortAgain) {
+  AddHosts(2, {.hook = v1::HOOK_XDP});
+  SetRules("in_port=1 actions=output:2");
+  const lab::Namespace elsewhere = Must(lab::Namespace::Create());
+  const std::string& port = host(1).port();
+  Ip(switch_ns(), {absl::StrCat("link set ", port, " netns ", elsewhere.tid())});
+  Eventually("the port misses it", [&] { return StatusOf(port).ifindex() == 0; });
+  Ip(elsewhere, {absl::StrCat("link set ", port, " netns ", switch_ns().tid())});
+  Eventually("the port is up", [&] { return StatusOf(port).up(); });
+  ExpectCarried("xdp", {1, BuildFrame({})}, {{2, BuildFrame({})}});
+}
+
+TEST_F(TamperingTest, AnotherProgramsEgressFilterSeesTheFramesForAContainer) {
+  AddHosts(3, {.hook = v1::HOOK_TC});
+  SetRules("in_port=1 actions=output:2");
+  const std::string& port = host(2).port();
+  Write(Batch({Delete(PortOf(port))}));
+  Must(switch_ns().Output({"tc", "qdisc", "add", "dev", port, "clsact"}));
+  Must(switch_ns().Output(absl::StrSplit(
+      absl::StrCat("tc filter add dev ", port,
+                   " egress u32 match u32 0 0 action mirred egress mirror dev ", host(3).port()),
+      ' ')));
+  Ip(switch_ns(), {"link set " + port + " up"});
+  AddPort(port, {.number = 2, .hook = v1::HOOK_TC});
+  const Frame frame = BuildFrame({.eth_dst = HostMac(2)});
+  ExpectCarried("tc-bpf", {1, frame}, {{2, frame}, {3, frame}});
+}
+
+}  // namespace
+}  // namespace flowtier

@@ -6,6 +6,9 @@ def kernel_test(name, tags = [], **kwargs):
     `./dev test` runs it on the host and again in the test VM, unless it is tagged `host_only`.
     Without root it must call GTEST_SKIP.
 
+    Tagged `flower`, it runs only in the VM: on Linux 6.1 and 6.12, with `--nic 4:64`. A plain
+    `bazel test` knows nothing of that, so it must also call GTEST_SKIP where the NIC is missing.
+
     Args:
       name: The test's name.
       tags: Further tags.

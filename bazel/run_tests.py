@@ -1,10 +1,11 @@
-"""The body of `./dev test`: runs Bazel's tests, then the kernel tests again in the test VM.
+"""The body of `./dev test`: runs Bazel's tests, then the kernel and flower tests in the VM.
 
 Bazel counts test programs, and calls one that skipped every case a pass. So this counts the cases
 in their XML reports instead. Run it from the repository root, with Bazel targets as arguments.
 """
 
 import collections
+import concurrent.futures
 import json
 import os
 import pathlib
@@ -15,8 +16,11 @@ import time
 import urllib.parse
 from xml.etree import ElementTree
 
-VM_KERNEL = "6.1"
+GUESTS_AT_ONCE = 2
 SKIP_IS_FAILURE = os.environ.get("CI") == "true"
+
+# One run of a test in a guest. `options` are for tests/vm/run.
+VmRun = collections.namedtuple("VmRun", "label kernel options arguments environment")
 
 
 class Tally:
@@ -62,28 +66,29 @@ class Tally:
 
 
 def run_on_host(targets, scratch, tally):
-    """Runs `bazel test`, and returns the labels of the tests that were built and run."""
+    """Runs `bazel test`, and returns the labels of the targets that it could build."""
     events = scratch / "events.json"
     command = ["bazel", "test", "--keep_going", "--test_summary=terse"]
+    command += ["--test_tag_filters=-flower"]  # Built, but left to the VM.
     status = subprocess.call(command + [f"--build_event_json_file={events}", "--"] + targets)
     labels = set()
     for event in map(json.loads, events.read_text().splitlines() if events.exists() else []):
+        if event.get("completed", {}).get("success") and "targetCompleted" in event["id"]:
+            labels.add(event["id"]["targetCompleted"]["label"])
         if "testResult" not in event:
             continue
         label, result = event["id"]["testResult"]["label"], event["testResult"]
         outputs = {file["name"]: file["uri"] for file in result.get("testActionOutput", [])}
         report = urllib.parse.unquote(urllib.parse.urlparse(outputs.get("test.xml", "")).path)
         tally.add_program(label, report, result.get("status") == "PASSED")
-        if report:
-            labels.add(label)
-    tests_failed = 3  # Bazel's status when everything built.
-    if status != 0 and not (status == tests_failed and tally.counts["failed"]):
+    tests_failed, no_tests = 3, 4  # Bazel's statuses when everything built.
+    if status not in (0, no_tests) and not (status == tests_failed and tally.counts["failed"]):
         tally.add("failed", f"bazel test exited with status {status}; see its errors above")
     return labels
 
 
-def vm_tests(labels):
-    """Yields the label, arguments and environment of each of these tests that belongs in the VM."""
+def vm_runs(labels):
+    """Yields a VmRun for each kernel that each of these targets is to be tested on."""
     if not labels:
         return
     query = ["bazel", "query", "--output=xml", "--noshow_progress", " + ".join(sorted(labels))]
@@ -92,17 +97,25 @@ def vm_tests(labels):
             return [string.get("value") for string in rule.findall(path)]
 
         tags = values("list[@name='tags']/string")
-        if "kernel" in tags and "host_only" not in tags:
-            pairs = values("dict[@name='env']/pair/string")
-            environment = dict(zip(pairs[::2], pairs[1::2]))
-            yield rule.get("name"), values("list[@name='args']/string"), environment
+        if "flower" in tags:
+            kernels, options = ["6.12", "6.1"], ["--nic", "4:64"]
+        elif "kernel" in tags and "host_only" not in tags:
+            kernels, options = ["6.1"], []
+        else:
+            continue
+        arguments = values("list[@name='args']/string")
+        pairs = values("dict[@name='env']/pair/string")
+        environment = dict(zip(pairs[::2], pairs[1::2]))
+        for kernel in kernels:
+            yield VmRun(rule.get("name"), kernel, options, arguments, environment)
 
 
-def run_in_vm(label, arguments, environment, scratch, tally):
-    """Runs one test in a guest of its own, set up as Bazel would set it up."""
-    name = f"{label} (Linux {VM_KERNEL} VM)"
-    print(name, end=" ", flush=True)
-    path = label.lstrip("/").replace(":", "/")
+def run_in_vm(run, scratch):
+    """Runs a test in a guest of its own, set up as Bazel would set it up.
+
+    Returns the finished process, the path of its report and the seconds that it took.
+    """
+    path = run.label.lstrip("/").replace(":", "/")
     runfiles = pathlib.Path("bazel-bin").resolve() / f"{path}.runfiles"
     share = pathlib.Path(tempfile.mkdtemp(dir=scratch))
     environment = {
@@ -111,26 +124,42 @@ def run_in_vm(label, arguments, environment, scratch, tally):
         "TEST_TMPDIR": "/tmp",
         "TEST_WORKSPACE": "flowtier",
         "XML_OUTPUT_FILE": "/run/share/test.xml",
-        **environment,
+        **run.environment,
     }
-    command = [os.path.abspath("tests/vm/run"), "--kernel", VM_KERNEL, "--share", share, "--", "env"]
-    command += [f"{key}={value}" for key, value in environment.items()] + [f"./{path}"] + arguments
+    command = [os.path.abspath("tests/vm/run"), "--kernel", run.kernel, "--share", share]
+    command += run.options + ["--", "env"]
+    command += [f"{key}={value}" for key, value in environment.items()]
+    command += [f"./{path}"] + run.arguments
     start = time.monotonic()
     result = subprocess.run(command, cwd=runfiles / "flowtier", check=False, errors="replace",
                             stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    succeeded = result.returncode == 0
-    print(f"{'PASSED' if succeeded else 'FAILED'} in {time.monotonic() - start:.1f}s", flush=True)
-    if not succeeded:
-        print(result.stdout, flush=True)
-    tally.add_program(name, share / "test.xml", succeeded)
+    return result, share / "test.xml", time.monotonic() - start
+
+
+def run_in_vms(runs, scratch, tally):
+    """Runs a few guests at a time, and reports each as it ends."""
+    pool = concurrent.futures.ThreadPoolExecutor(GUESTS_AT_ONCE)
+    try:
+        futures = {pool.submit(run_in_vm, run, scratch): run for run in runs}
+        for future in concurrent.futures.as_completed(futures):
+            name = f"{futures[future].label} (Linux {futures[future].kernel} VM)"
+            result, report, seconds = future.result()
+            succeeded = result.returncode == 0
+            print(f"{name} {'PASSED' if succeeded else 'FAILED'} in {seconds:.1f}s", flush=True)
+            if not succeeded:
+                print(result.stdout, flush=True)
+            tally.add_program(name, report, succeeded)
+    finally:
+        pool.shutdown(cancel_futures=True)  # An interrupt must not start the guests still waiting.
 
 
 def main(targets):
     tally = Tally()
     with tempfile.TemporaryDirectory(prefix="flowtier-test.") as directory:
         scratch = pathlib.Path(directory)
-        for test in vm_tests(run_on_host(targets, scratch, tally)):
-            run_in_vm(*test, scratch, tally)
+        run_in_vms(vm_runs(run_on_host(targets, scratch, tally)), scratch, tally)
+    if not tally.counts:
+        tally.add("failed", "no test was found")
     tally.show()
     return 1 if tally.counts["failed"] else 0
 

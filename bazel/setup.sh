@@ -17,6 +17,8 @@ TEST_PACKAGES=(
 )
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)
 VM_PACKAGES=(cpio iproute2 kmod qemu-system-x86 xz-utils)
+# The compiler that Debian's kernels were built with, and what their build scripts link against.
+NIC_PACKAGES=(gcc-12 libelf1 make)
 
 # The newest grpcurl that builds with Debian 12's Go 1.19, and a buildifier that does too.
 GRPCURL_MODULE=github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.2

@@ -1,0 +1,11 @@
+// The driver's side of tc offload.
+
+#ifndef FLOWTIER_TESTS_NIC_FLOWER_H_
+#define FLOWTIER_TESTS_NIC_FLOWER_H_
+
+#include <linux/netdevice.h>
+
+// A port's ndo_setup_tc.
+int flower_setup_tc(struct net_device* device, enum tc_setup_type type, void* request);
+
+#endif  // FLOWTIER_TESTS_NIC_FLOWER_H_

@@ -60,11 +60,18 @@ struct ft_key {
   };
 };
 
-// One round of the table's hash. The fold carries a word's high bits back down, where the next
+// One round of hashing. The fold carries a word's high bits back down, where the next
 // multiplication can spread them.
 static inline __attribute__((always_inline)) __u64 ft_mix(__u64 hash, __u64 word) {
   hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
   return hash ^ (hash >> 32);
+}
+
+// The table's hash is this, of the sum of each masked word mixed with a seed of its own. No term
+// waits for another, which matters because nothing else can be done for a packet until its hash is
+// known.
+static inline __attribute__((always_inline)) __u32 ft_finish(__u64 sum, __u32 mask_id) {
+  return ((sum + mask_id) * 0x9e3779b97f4a7c15ULL) >> 32;
 }
 
 // ---- Ports -------------------------------------------------------------------------------------
@@ -246,7 +253,7 @@ struct ft_punt_trailer {
 
 // Set once, before the programs load.
 struct ft_config {
-  __u64 seed;
+  __u64 seeds[FT_KEY_WORDS];
   __u32 bucket_mask;
   __u32 cookie;  // Random. Marks a packet that is already on its way to the host's stack.
   __u32 netns;   // The inode of the switch's network namespace.

@@ -23,18 +23,18 @@ static __always_inline __u32 ft_probe(const struct ft_key* key, const struct ft_
                                       __u32 mask_id) {
   const struct ft_mask* mask = &port->masks[mask_id];
   __u64 masked[FT_NARROW_WORDS];
-  __u64 hash = config.seed;
+  __u64 sum = 0;
   for (int i = 0; i < FT_NARROW_WORDS; i++) {
     masked[i] = key->words[i] & mask->words[i];
-    hash = ft_mix(hash, masked[i]);
+    sum += ft_mix(config.seeds[i], masked[i]);
   }
   if (mask->wide) {
     for (int i = FT_NARROW_WORDS; i < FT_KEY_WORDS; i++) {
-      hash = ft_mix(hash, key->words[i] & mask->words[i]);
+      sum += ft_mix(config.seeds[i], key->words[i] & mask->words[i]);
     }
   }
 
-  const __u32 bucket = ft_mix(hash, mask_id) & config.bucket_mask;
+  const __u32 bucket = ft_finish(sum, mask_id) & config.bucket_mask;
   const struct ft_bucket_pair* pair = ft_element(&buckets, bucket / 2);
   if (!pair) return 0;
   __u32 index = READ_ONCE(pair->first[bucket % 2]);

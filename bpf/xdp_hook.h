@@ -88,6 +88,23 @@ static __always_inline int ft_xdp_drop(enum ft_counter reason) {
   return XDP_DROP;
 }
 
+static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* step,
+                                      const struct ft_headers* headers, __u32 length) {
+  if (step->target == FT_TARGET_DROP) return XDP_DROP;
+  __u32 untagged_length = length - (headers->tags ? FT_VLAN_BYTES : 0);
+  if (step->edits) {
+    if (!ft_xdp_edit(xdp, step, headers)) return ft_xdp_drop(FT_DROP_EDIT_FAILED);
+    untagged_length += step->growth;
+  }
+  if (step->target == FT_TARGET_HOST) return ft_hand_over(xdp, FT_HANDOVER_HOST);
+
+  const enum ft_counter refused = ft_refuse_output(ft_element(&ports, step->port), untagged_length);
+  if (refused) return ft_xdp_drop(refused);
+  // A hairpin goes this way too, rather than by XDP_TX, so that its failures are counted alike.
+  const int verdict = bpf_redirect_map(&egress, step->port, XDP_DROP);
+  return verdict == XDP_REDIRECT ? verdict : ft_xdp_drop(FT_DROP_PORT_DOWN);
+}
+
 SEC("xdp.frags")
 int ft_xdp(struct xdp_md* xdp) {
   const __u32 port_id = ft_port_id(xdp->ingress_ifindex);
@@ -108,26 +125,16 @@ int ft_xdp(struct xdp_md* xdp) {
   if (!step) return ft_xdp_miss(xdp, port, length);
 
   // Few devices can send an XDP frame that is in several buffers.
-  const __u8 target = step->target;
-  if (!(step->flags & FT_RUN_AT_XDP) || (target == FT_TARGET_PORT && length != first_buffer)) {
+  if (!(step->flags & FT_RUN_AT_XDP) ||
+      (step->target == FT_TARGET_PORT && length != first_buffer)) {
     return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
   }
 
-  ft_credit(flow, 1, length);
+  // Counting comes last, because the atomic additions would hold up the loads behind them.
+  const int verdict = ft_xdp_run(xdp, step, &headers, length);
   ft_count(FT_COUNT_XDP, 1);
-  if (target == FT_TARGET_DROP) return XDP_DROP;
-  __u32 untagged_length = length - (headers.tags ? FT_VLAN_BYTES : 0);
-  if (step->edits) {
-    if (!ft_xdp_edit(xdp, step, &headers)) return ft_xdp_drop(FT_DROP_EDIT_FAILED);
-    untagged_length += step->growth;
-  }
-  if (target == FT_TARGET_HOST) return ft_hand_over(xdp, FT_HANDOVER_HOST);
-
-  const enum ft_counter refused = ft_refuse_output(ft_element(&ports, step->port), untagged_length);
-  if (refused) return ft_xdp_drop(refused);
-  // A hairpin goes this way too, rather than by XDP_TX, so that its failures are counted alike.
-  const int verdict = bpf_redirect_map(&egress, step->port, XDP_DROP);
-  return verdict == XDP_REDIRECT ? verdict : ft_xdp_drop(FT_DROP_PORT_DOWN);
+  ft_credit(flow, 1, length);
+  return verdict;
 }
 
 #endif  // FLOWTIER_BPF_XDP_HOOK_H_

@@ -67,10 +67,10 @@ absl::StatusOr<std::unique_ptr<BpfPrograms>> BpfPrograms::Load(uint32_t flows) {
   std::random_device random;
   std::unique_ptr<BpfPrograms> programs(new BpfPrograms);
   programs->max_flows = flows;
-  programs->config = {.seed = uint64_t{random()} << 32 | random(),
-                      .bucket_mask = std::bit_ceil(std::max(2 * flows, 1024U)) - 1,
+  programs->config = {.bucket_mask = std::bit_ceil(std::max(2 * flows, 1024U)) - 1,
                       .cookie = random() | 1U << 31,  // So that no mark made from it is zero.
                       .netns = static_cast<uint32_t>(netns.st_ino)};
+  for (auto& seed : programs->config.seeds) seed = uint64_t{random()} << 32 | random();
 
   // The tracepoints need more of the kernel than forwarding does.
   programs->redirect_errors_ = programs->OpenAndLoad(true);

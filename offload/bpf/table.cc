@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <numeric>
 
 #include "datapath/status_macros.h"
 
@@ -121,9 +120,9 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow,
 // The same hash as ft_probe in bpf/lookup.h.
 uint32_t& BpfTable::Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const {
   const int words = IsWide(mask) ? FT_KEY_WORDS : FT_NARROW_WORDS;
-  const uint64_t hash =
-      std::accumulate(masked.words, masked.words + words, programs_.config.seed, ft_mix);
-  return programs_.buckets[ft_mix(hash, mask_id) & programs_.config.bucket_mask];
+  uint64_t sum = 0;
+  for (int i = 0; i < words; ++i) sum += ft_mix(programs_.config.seeds[i], masked.words[i]);
+  return programs_.buckets[ft_finish(sum, mask_id) & programs_.config.bucket_mask];
 }
 
 uint32_t BpfTable::MaskId(const Flow& flow) {

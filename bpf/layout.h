@@ -126,7 +126,8 @@ struct ft_port {
   __u32 max_frame;     // The MTU and an Ethernet header. A tagged frame may be 4 bytes longer.
   __u32 first_socket;  // Receive queue N's socket is at first_socket + N in the socket map.
   __u32 sockets;
-  __u32 unused[7];
+  __u32 flower_limit;  // The longest frame that its `tc` flows may get. Zero if it has none.
+  __u32 unused[6];
   struct ft_mask masks[FT_MAX_MASKS + 1];
 };
 
@@ -209,6 +210,24 @@ struct ft_step {
   struct ft_patch addresses[8];  // Source then destination: two for IPv4, eight for IPv6.
   __u64 padding;
 };
+
+// ---- flower ------------------------------------------------------------------------------------
+
+// The `tc` tier's filters, by what they rely on in a packet.
+enum ft_flower_class {
+  FT_FLOWER_LINK,       // Nothing: they rewrite at most the Ethernet header and VLAN tags.
+  FT_FLOWER_NETWORK,    // At most one tag, for pedit to find the ARP or IP header.
+  FT_FLOWER_TRANSPORT,  // Also one whole packet, for csum to mend or for its TCP flags to be right.
+  FT_FLOWER_CLASSES,
+};
+
+// flower would report what a frame of this Ethernet type carries, rather than the type.
+static inline __attribute__((always_inline)) int ft_misleads_flower(__u16 type) {
+  const int third_tag = type == 0x8100 || type == 0x88a8;
+  const int pppoe_batman_hsr_prp =
+      type == 0x8864 || type == 0x4305 || type == 0x892f || type == 0x88fb;
+  return third_tag || pppoe_batman_hsr_prp || type == FT_ETH_TYPE_NONE;
+}
 
 // ---- Counters, one set for each CPU ------------------------------------------------------------
 

@@ -34,6 +34,7 @@ struct ft_headers {
   __u32 ip_end;   // As the IP header has it. The caller checks that the frame is so long.
   __u8 ipv6;
   __u8 proto;
+  __u8 extended;       // It has IPv6 extension headers.
   __u8 source_routed;  // The IPv6 destination is not the final one.
   __u8 tags;           // In the frame or beside it.
 };
@@ -129,6 +130,7 @@ static __always_inline bool ft_parse_ipv6(const struct ft_frame* frame, __u32 of
   key->ip_ttl = ip->hop_limit;
 
   __u8 proto = ip->nexthdr;
+  headers->extended = ft_is_extension(proto);
   offset += sizeof(*ip);
 #pragma nounroll
   for (int i = 0; ft_is_extension(proto); i++) {

@@ -10,6 +10,7 @@
 #include <linux/pkt_cls.h>
 
 #include "bpf/edit.h"
+#include "bpf/flower_gates.h"
 #include "bpf/handover.h"
 #include "bpf/lookup.h"
 #include "bpf/ports.h"
@@ -155,7 +156,7 @@ static __always_inline bool ft_tc_can_run(const struct ft_flow* flow, const stru
   return ft_segments_fit(flow->mask_and_step >> FT_MASK_ID_BITS, wire->longest);
 }
 
-// TC_ACT_UNSPEC leads to the host's stack by way of other programs' filters.
+// TC_ACT_UNSPEC leads to the filters, and past those to the host's stack.
 SEC("tc")
 int ft_tc(struct __sk_buff* skb) {
   const __u32 port_id = ft_port_id(skb->ifindex);
@@ -169,8 +170,11 @@ int ft_tc(struct __sk_buff* skb) {
       ft_tc_pull_and_parse(skb, &key, &headers) && ft_measure(skb, &key, &headers, &wire);
   struct ft_flow* flow = parsed ? ft_lookup(&key, port_id, port) : 0;
   const struct ft_step* step = flow ? ft_first_step(flow) : 0;
-  if (!step || !ft_tc_can_run(flow, step, &key, &wire))
-    return ft_punt(skb, port_id, port, wire.packets);
+  if (!step || !ft_tc_can_run(flow, step, &key, &wire)) {
+    const bool to_flower = parsed && wire.longest <= port->flower_limit &&
+                           ft_offer_to_flower(skb, &key, &headers, wire.packets);
+    return to_flower ? TC_ACT_UNSPEC : ft_punt(skb, port_id, port, wire.packets);
+  }
 
   ft_credit(flow, wire.packets, wire.bytes);
   ft_count(FT_COUNT_TC, wire.packets);

@@ -122,6 +122,7 @@ int ft_xdp(struct xdp_md* xdp) {
   const bool usable = parsed && headers.ip_end <= length && length >= FT_MIN_HANDOVER;
   struct ft_flow* flow = usable ? ft_lookup(&key, port_id, port) : 0;
   const struct ft_step* step = flow ? ft_first_step(flow) : 0;
+  if (!step && usable && port->flower_limit) return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
   if (!step) return ft_xdp_miss(xdp, port, length);
 
   // Few devices can send an XDP frame that is in several buffers.

@@ -53,6 +53,7 @@ cc_library(
         "//datapath/user:workers",
         "//offload:tier",
         "//offload/bpf",
+        "//offload/flower",
         "//offload/ports",
         "@system//:absl",
         "@system//:spdlog",

@@ -7,6 +7,9 @@
 #include "datapath/status_macros.h"
 #include "datapath/translate.h"
 #include "offload/bpf/tiers.h"
+#include "offload/flower/fit.h"
+#include "offload/flower/flower_tier.h"
+#include "offload/flower/probe.h"
 #include "spdlog/spdlog.h"
 
 namespace flowtier {
@@ -34,9 +37,32 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   ASSIGN_OR_RETURN(
       self->workers_,
       Workers::Start({options.worker_cpus, self->programs_->config.cookie, std::move(packet_in)}));
-  ASSIGN_OR_RETURN(self->ports_,
-                   Ports::Open(options.state_directory, *self->programs_, *self->workers_));
-  self->placement_ = std::make_unique<Placement>(self->MakeTiers(options.tiers));
+
+  self->tiers_ = options.tiers;
+  const auto allowed = [&](TierKind tier) { return self->tiers_.contains(tier); };
+  const absl::Status flower =
+      allowed(TierKind::kTc) || allowed(TierKind::kHw) ? ProbeFlower() : absl::OkStatus();
+  if (!flower.ok())
+    std::erase_if(self->tiers_,
+                  [](TierKind tier) { return tier == TierKind::kTc || tier == TierKind::kHw; });
+  ASSIGN_OR_RETURN(TcSocket socket, TcSocket::Open());
+  self->gates_ = std::make_unique<FlowerGates>(std::move(socket), *self->programs_,
+                                               allowed(TierKind::kTc), allowed(TierKind::kHw));
+  ASSIGN_OR_RETURN(self->ports_, Ports::Open(options.state_directory, *self->programs_,
+                                             *self->workers_, *self->gates_));
+
+  std::vector<TierSlot> slots;
+  for (const TierKind kind : kAllTiers) {
+    if (kind == TierKind::kUser) continue;
+    TierSlot& slot = slots.emplace_back(TierSlot{kind});
+    if (allowed(kind)) {
+      ASSIGN_OR_RETURN(slot.tier, self->MakeTier(kind, options));
+    } else {
+      slot.unavailable = options.tiers.contains(kind) ? std::string(flower.message())
+                                                      : "--tiers does not allow it";
+    }
+  }
+  self->placement_ = std::make_unique<Placement>(std::move(slots));
 
   const auto log_flow = [self = self.get()](const FlowStatus& flow, bool gone) {
     if (self->events_.flow_watchers == 0) return;
@@ -49,23 +75,39 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   return self;
 }
 
-std::vector<TierSlot> Dataplane::MakeTiers(const std::set<TierKind>& allowed) {
+absl::StatusOr<std::unique_ptr<Tier>> Dataplane::MakeTier(TierKind kind,
+                                                          const DataplaneOptions& options) {
   const BpfTierParts bpf = {*programs_, *table_, ports_->States()};
-  std::vector<TierSlot> tiers;
-  for (const TierKind kind : kAllTiers) {
-    if (kind == TierKind::kUser) continue;
-    TierSlot& slot = tiers.emplace_back(TierSlot{kind});
-    if (!allowed.contains(kind)) {
-      slot.unavailable = "--tiers does not allow it";
-    } else if (kind == TierKind::kXdp) {
-      slot.tier = MakeXdpTier(bpf, allowed.contains(TierKind::kTcBpf));
-    } else if (kind == TierKind::kTcBpf) {
-      slot.tier = MakeTcBpfTier(bpf);
-    } else {
-      slot.unavailable = "this version of flowtier does not use tc flower";
-    }
-  }
-  return tiers;
+  const FlowerParts flower = {ports_->States(), ports_->Table(), tier_news_,
+                              InstanceId(options.state_directory.string())};
+  if (kind == TierKind::kHw) return MakeHwTier(flower);
+  if (kind == TierKind::kXdp) return MakeXdpTier(bpf, tiers_.contains(TierKind::kTcBpf));
+  if (kind == TierKind::kTcBpf) return MakeTcBpfTier(bpf);
+  return MakeTcTier(flower);
+}
+
+MaskRefiner Dataplane::RefinerFor(const PortState& port) const {
+  if (tiers_.contains(TierKind::kHw) && port.nic.unusable.empty()) return RefineForHw;
+  return tiers_.contains(TierKind::kTc) ? RefineForTc : nullptr;
+}
+
+// While a slow driver may hold the kernel's lock on devices, questions about them can wait.
+bool Dataplane::InDriver() const {
+  const std::unique_ptr<Tier>& hw = placement_->Tiers().front().tier;
+  return hw != nullptr && hw->Busy();
+}
+
+absl::Status Dataplane::AwaitWithdrawals() const {
+  absl::Status status;
+  placement_->ForEachTier([&](Tier& tier) { status.Update(tier.AwaitWithdrawals()); });
+  return WithReason(
+      WithContext(status, "the write is applied, but an old flow may still be running"),
+      "STALE_FLOW");
+}
+
+void Dataplane::RemoveOwnDevices() {
+  ports_->RemovePuntDevice();
+  placement_->ForEachTier([](Tier& tier) { tier.AwaitSettling(); });
 }
 
 absl::Status Dataplane::Check(const Transaction& transaction, bool force) {
@@ -130,6 +172,8 @@ absl::Status Dataplane::Commit(const Transaction& transaction, bool force, absl:
   }
   const bool any_port = !changed.empty();
   Publish(transaction.Rules(), std::move(changed), now);
+  // A filter that is being added must not arrive after its device has been swept of them.
+  if (!removed.empty()) AwaitWithdrawals().IgnoreError();
   for (const PortId id : removed) ports_->Remove(id);
   if (any_port) FollowDevices(now);
   return absl::OkStatus();
@@ -142,7 +186,10 @@ void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId>
   for (const auto& [name, port] : *config_.ports) {
     const PortState& state = ports_->States().at(port.id);
     next->AddPort(port.spec.bridge, port.id,
-                  {.number = port.number, .up = state.up, .max_frame = state.MaxFrame()});
+                  {.number = port.number,
+                   .up = state.up,
+                   .max_frame = state.MaxFrame(),
+                   .refine = RefinerFor(state)});
   }
   // The old one is kept until the workers have let go, so that none of them has to free it.
   const std::shared_ptr<const Pipeline> old = std::exchange(pipeline_, next);
@@ -160,7 +207,7 @@ void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now
 
 void Dataplane::Maintain(absl::Time now) {
   flows_->Maintain(now);
-  PublishStates(ports_->Patrol(), now);
+  if (!InDriver()) PublishStates(ports_->Patrol(), now);
 }
 
 absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const std::string& bridge,
@@ -200,7 +247,7 @@ FlowView Dataplane::ViewFlow(const FlowStatus& status, absl::Time now, bool expl
   if (port != nullptr) view.bridge = port->bridge->name;
   view.match.value.in_port = htons(Raw(port != nullptr ? port->number : kNoPort));
   if (flow.verdict.steps.empty()) view.drop_reason = flow.verdict.drop_reason;
-  if (explain) view.refusals = placement_->Explain(flow, status.tier, status.failure);
+  if (explain) view.refusals = placement_->Explain(flow, status.tier, status.failures);
   return view;
 }
 
@@ -224,8 +271,11 @@ std::vector<FlowView> Dataplane::ViewFlows(const FlowQuery& query, absl::Time no
 
 void Dataplane::ViewStatus(StatusView& status) {
   for (const TierSlot& slot : placement_->Tiers()) {
-    status.tiers.push_back({slot.kind, slot.unavailable, flows_->FlowsIn(slot.kind),
-                            slot.tier != nullptr ? slot.tier->Packets() : 0});
+    TierView& view = status.tiers.emplace_back(
+        TierView{slot.kind, slot.unavailable, flows_->FlowsIn(slot.kind)});
+    if (slot.tier == nullptr) continue;
+    view.unavailable = slot.tier->Unavailable();
+    view.packets = slot.tier->Packets();
   }
   status.workers = workers_->Stats();
   TierView& user =
@@ -235,7 +285,8 @@ void Dataplane::ViewStatus(StatusView& status) {
   status.drops = workers_->GetLedger().Drops();
   status.misses_to_host = programs_->Counters().values[FT_COUNT_MISS_TO_HOST];
   status.drops += programs_->Drops();
-  status.drops[DropReason::kQueueFull] += ports_->PuntDrops();
+  if (!InDriver()) punt_drops_ = ports_->PuntDrops();
+  status.drops[DropReason::kQueueFull] += punt_drops_;
 }
 
 }  // namespace flowtier

@@ -50,12 +50,22 @@ class Dataplane {
   absl::Status Commit(const Transaction& transaction, bool force, absl::Time now);
 
   // With no port left, leaves nothing in the kernel's network.
-  void RemoveOwnDevices() { ports_->RemovePuntDevice(); }
+  void RemoveOwnDevices();
 
-  // The next two are due when the first and second of these are readable.
-  std::array<int, 2> Fds() const { return {workers_->Inbox().Fd(), ports_->EventFd()}; }
+  // Waits until the tiers have carried out the withdrawals so far, which a NIC may take long over.
+  // Unlike the rest, any thread may call it at any time.
+  absl::Status AwaitWithdrawals() const;
+
+  // Each of the next three is due when the same one of these is readable.
+  std::array<int, 3> Fds() const {
+    return {workers_->Inbox().Fd(), ports_->EventFd(), tier_news_.Fd()};
+  }
   void AdoptFlows(absl::Time now) { flows_->Adopt(now); }
   void FollowDevices(absl::Time now) { PublishStates(ports_->FollowEvents(), now); }
+  void FollowTiers(absl::Time now) {
+    tier_news_.Clear();
+    flows_->Poll(now);
+  }
 
   // Due about twice a second.
   void Maintain(absl::Time now);
@@ -74,7 +84,9 @@ class Dataplane {
  private:
   explicit Dataplane(EventLogs& events) : events_(events) {}
 
-  std::vector<TierSlot> MakeTiers(const std::set<TierKind>& allowed);
+  absl::StatusOr<std::unique_ptr<Tier>> MakeTier(TierKind kind, const DataplaneOptions& options);
+  MaskRefiner RefinerFor(const PortState& port) const;
+  bool InDriver() const;
   absl::Status TakeDevices(const Transaction& transaction, bool force);
   void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now);
   void PublishStates(const std::vector<PortId>& changed, absl::Time now);
@@ -84,12 +96,16 @@ class Dataplane {
   Config config_;
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
   absl::flat_hash_map<PortId, PortCounts> counts_before_;  // What each port's id had by then.
+  uint64_t punt_drops_ = 0;
+  std::set<TierKind> tiers_;  // Those that are allowed, and that the kernel has.
 
   // Each may use those above it.
+  Doorbell tier_news_;
   std::unique_ptr<BpfPrograms> programs_;
   std::unique_ptr<GracePeriods> grace_;
   std::unique_ptr<BpfTable> table_;
   std::unique_ptr<Workers> workers_;
+  std::unique_ptr<FlowerGates> gates_;
   std::unique_ptr<Ports> ports_;
   std::unique_ptr<Placement> placement_;
   std::unique_ptr<FlowTable> flows_;

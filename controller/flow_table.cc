@@ -1,8 +1,19 @@
 #include "controller/flow_table.h"
 
+#include <algorithm>
+
 #include "datapath/translate.h"
 
 namespace flowtier {
+namespace {
+
+const absl::Status& BeingInstalled() {
+  static const auto* const kStatus =
+      new absl::Status(absl::UnavailableError("it is being installed"));
+  return *kStatus;
+}
+
+}  // namespace
 
 // The workers must let go of the flows before they are freed.
 FlowTable::~FlowTable() { workers_.Stop(); }
@@ -46,7 +57,13 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
   }
   Remove(stale, now);
 
-  for (Record* record : to_place) Place(*record);
+  if (impact.AnyPort()) placement_.ForEachTier([](Tier& tier) { tier.PortsChanged(); });
+  for (Record* record : to_place) {
+    LeaveIfFailed(*record);
+    record->failures = {};
+    record->wants_move = true;
+    Place(*record);
+  }
   for (auto& cached : fresh) {
     if (cached != nullptr) Place(Add(std::move(cached), now));
   }
@@ -67,35 +84,92 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, absl::Time 
   return true;
 }
 
+// Tries the tiers from the best down, until one runs the flow. Those that have failed it are
+// skipped.
 void FlowTable::Place(Record& record) {
   if (!std::exchange(record.wants_move, false)) return;
-  record.failure = absl::OkStatus();
+  absl::InlinedVector<TierKind, 4> awaited;
+  TierKind best = TierKind::kUser;
+  std::unique_ptr<Tier::Entry> running;
   for (Tier* tier : placement_.Candidates(*record.flow)) {
-    if (tier->Kind() == record.tier) return;
-    auto entry = tier->Install(*record.flow);
-    if (entry.ok()) return Move(record, tier->Kind(), *std::move(entry));
-    record.failure = entry.status();
+    const TierKind kind = tier->Kind();
+    if (kind == record.tier) {
+      best = kind;
+      break;
+    }
+    if (std::ranges::count(record.pending, kind, &Pending::tier) == 0) {
+      if (!record.failures[kind].ok()) continue;
+      auto entry = tier->Install(record.flow);
+      record.failures[kind] = entry.status();
+      if (!entry.ok()) continue;
+      if ((*entry)->Outcome()) {
+        best = kind;
+        running = *std::move(entry);
+        break;
+      }
+      record.pending.push_back({kind, *std::move(entry)});
+      with_pending_.insert(&record);
+    }
+    record.failures[kind] = BeingInstalled();
+    awaited.push_back(kind);
   }
-  if (record.tier != TierKind::kUser) Move(record, TierKind::kUser, nullptr);
+  DropPending(record, [&](TierKind tier) { return std::ranges::count(awaited, tier) == 0; });
+  if (best != record.tier) Move(record, best, std::move(running));
 }
 
 // The new entry is running before the old one stops.
 void FlowTable::Move(Record& record, TierKind tier, std::unique_ptr<Tier::Entry> entry) {
-  Withdraw(record);
-  record.entry = std::move(entry);
-  record.tier = tier;
+  Drain(record, std::exchange(record.entry, std::move(entry)));
+  --flows_in_[static_cast<size_t>(std::exchange(record.tier, tier))];
   ++flows_in_[static_cast<size_t>(tier)];
   observer_(record, false);
 }
 
-void FlowTable::Withdraw(Record& record) {
-  --flows_in_[static_cast<size_t>(record.tier)];
-  if (record.entry == nullptr) return;
-  record.entry->Withdraw();
-  const Counts counts = record.entry->Harvest();
+void FlowTable::Drain(Record& record, std::unique_ptr<Tier::Entry> entry) {
+  if (entry == nullptr) return;
+  entry->Withdraw();
+  const Counts counts = entry->Harvest();
   record.counts += counts;
   Credit(*record.flow, counts);
-  draining_.push_back({record.flow, std::move(record.entry)});
+  draining_.push_back({record.flow, std::move(entry)});
+}
+
+void FlowTable::DropPending(Record& record, absl::FunctionRef<bool(TierKind)> unwanted) {
+  if (record.pending.empty()) return;
+  for (Pending& pending : record.pending) {
+    if (!unwanted(pending.tier)) continue;
+    if (record.failures[pending.tier] == BeingInstalled()) record.failures[pending.tier] = {};
+    Drain(record, std::move(pending.entry));
+  }
+  std::erase_if(record.pending, [](const Pending& pending) { return pending.entry == nullptr; });
+  if (record.pending.empty()) with_pending_.erase(&record);
+}
+
+// Every pending entry is for a better tier than the flow's. Place drops those that no longer are.
+void FlowTable::Resolve(Record& record) {
+  const auto done = std::ranges::find_if(
+      record.pending, [](const Pending& pending) { return pending.entry->Outcome().has_value(); });
+  if (done == record.pending.end()) return;
+  const TierKind tier = done->tier;
+  record.failures[tier] = *done->entry->Outcome();
+  if (record.failures[tier].ok()) Move(record, tier, std::move(done->entry));
+  DropPending(record, [&](TierKind other) { return other == tier; });
+  record.wants_move = true;
+  Place(record);
+  Resolve(record);
+}
+
+void FlowTable::Poll(absl::Time now) {
+  placement_.ForEachTier([&](Tier& tier) { tier.Poll(now); });
+  for (Record* record : std::vector(with_pending_.begin(), with_pending_.end())) Resolve(*record);
+}
+
+// Returns whether the flow's entry had stopped running, in which case it needs placing again.
+bool FlowTable::LeaveIfFailed(Record& record) {
+  if (record.entry == nullptr || record.entry->Outcome()->ok()) return false;
+  record.failures[record.tier] = *record.entry->Outcome();
+  Move(record, TierKind::kUser, nullptr);
+  return true;
 }
 
 void FlowTable::EvictCopies(absl::Span<Record* const> records, absl::Time now) {
@@ -111,7 +185,11 @@ void FlowTable::EvictCopies(absl::Span<Record* const> records, absl::Time now) {
 }
 
 void FlowTable::Remove(absl::Span<Record* const> records, absl::Time now) {
-  for (Record* record : records) Withdraw(*record);
+  for (Record* record : records) {
+    DropPending(*record, [](TierKind /*any*/) { return true; });
+    Drain(*record, std::move(record->entry));
+    --flows_in_[static_cast<size_t>(record->tier)];
+  }
   EvictCopies(records, now);
   for (Record* record : records) {
     observer_(*record, true);
@@ -131,14 +209,26 @@ void FlowTable::Harvest(Record& record, absl::Time now) {
   }
   if (counts.packets != 0) record.copies_used = now;
   if (record.entry != nullptr) counts += record.entry->Harvest();
-  if (counts.packets != 0) record.last_used = now;
+  for (const Pending& pending : record.pending) counts += pending.entry->Harvest();
+  if (counts.packets != 0 || (record.entry != nullptr && !record.entry->HasCounters()))
+    record.last_used = now;
   record.counts += counts;
   Credit(*record.flow, counts);
 }
 
 void FlowTable::Harvest(absl::Time now) {
+  placement_.ForEachTier([](Tier& tier) { tier.ReadCounters(true); });
+  Collect(now);
+}
+
+void FlowTable::Collect(absl::Time now) {
   Adopt(now);
-  for (const auto& record : records_) Harvest(*record, now);
+  Poll(now);
+  for (const auto& record : records_) {
+    Harvest(*record, now);
+    record->wants_move |= LeaveIfFailed(*record);
+    Place(*record);
+  }
   std::erase_if(draining_, [&](const Draining& draining) {
     const bool last = draining.entry->Settled();
     Credit(*draining.flow, draining.entry->Harvest());
@@ -147,11 +237,11 @@ void FlowTable::Harvest(absl::Time now) {
 }
 
 void FlowTable::Maintain(absl::Time now) {
-  Harvest(now);
+  Collect(now);
   const absl::Time since = std::exchange(last_maintained_, now);
   std::vector<Record*> idle;
   std::vector<Record*> promoted;  // Whose packets have all stopped coming to the workers.
-  std::vector<Record*> waiting;
+  std::vector<Record*> used;
   for (const auto& record : records_) {
     if (now - record->last_used >= kIdleTimeout) {
       idle.push_back(record.get());
@@ -160,18 +250,22 @@ void FlowTable::Maintain(absl::Time now) {
     if (record->entry != nullptr && !record->copies.empty() && record->copies_used <= since) {
       promoted.push_back(record.get());
     }
-    if (!record->failure.ok() && record->last_used > since) waiting.push_back(record.get());
+    if (record->last_used > since) used.push_back(record.get());
   }
   Remove(idle, now);
   EvictCopies(promoted, now);
-  for (Record* record : waiting) {
-    if (!placement_.AnyRoom()) break;
-    record->wants_move = true;
-    Place(*record);
-  }
-  for (const TierSlot& slot : placement_.Tiers()) {
-    if (slot.tier != nullptr) slot.tier->Maintain();
-  }
+  placement_.ForEachTier([&](Tier& tier) {
+    tier.Maintain(now);
+    for (Record* record : used) {
+      absl::Status& failure = record->failures[tier.Kind()];
+      if (failure.ok() || absl::IsUnimplemented(failure) || failure == BeingInstalled()) continue;
+      if (!tier.HasRoom().ok()) break;
+      failure = absl::OkStatus();
+      record->wants_move = true;
+      Place(*record);
+    }
+    tier.ReadCounters(false);
+  });
 }
 
 void FlowTable::ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const {

@@ -5,6 +5,9 @@
 //                          v               v
 //                        gone  <------  draining    (idle, or no longer what the rules say)
 //
+// A slow tier's entry is pending at first. Meanwhile the flow stays where it is, or goes to the
+// best tier that can take it at once.
+//
 // A flow counts packets in several places at once: each worker's copy, its entry in a tier, and
 // entries that are draining. Each is harvested into the ledger by difference until its count is
 // final, which keeps rule counters exact across moves.
@@ -28,7 +31,7 @@ namespace flowtier {
 struct FlowStatus {
   FlowPtr flow;
   TierKind tier = TierKind::kUser;
-  absl::Status failure;  // Of the last attempt to put it in a better tier.
+  Failures failures;
   Counts counts;
   absl::Time last_used;
 };
@@ -48,9 +51,12 @@ class FlowTable {
   // Takes the flows that the workers have made, and places them.
   void Adopt(absl::Time now);
 
-  // Puts a new pipeline in force. On return, no flow that it contradicts gets another packet.
+  // Puts a new pipeline in force. On return, every flow that it contradicts has been withdrawn.
   void Publish(const std::shared_ptr<const Pipeline>& pipeline, const Impact& impact,
                absl::Time now);
+
+  // Moves the flows whose pending entries have begun to run.
+  void Poll(absl::Time now);
 
   // Brings the ledger up to date.
   void Harvest(absl::Time now);
@@ -67,9 +73,15 @@ class FlowTable {
     Counts harvested;
   };
 
+  struct Pending {
+    TierKind tier;
+    std::unique_ptr<Tier::Entry> entry;
+  };
+
   struct Record : FlowStatus {
     absl::InlinedVector<Copy, 1> copies;
     std::unique_ptr<Tier::Entry> entry;  // Null in `user`.
+    std::vector<Pending> pending;
     absl::Time copies_used;
     bool wants_move = true;
   };
@@ -99,7 +111,11 @@ class FlowTable {
   bool Revalidate(Record& record, const Pipeline& pipeline, absl::Time now);
   void Place(Record& record);
   void Move(Record& record, TierKind tier, std::unique_ptr<Tier::Entry> entry);
-  void Withdraw(Record& record);
+  void Resolve(Record& record);
+  void Drain(Record& record, std::unique_ptr<Tier::Entry> entry);
+  void DropPending(Record& record, absl::FunctionRef<bool(TierKind)> unwanted);
+  bool LeaveIfFailed(Record& record);
+  void Collect(absl::Time now);
   void EvictCopies(absl::Span<Record* const> records, absl::Time now);
   void Remove(absl::Span<Record* const> records, absl::Time now);
 
@@ -107,6 +123,7 @@ class FlowTable {
   const Placement& placement_;
   const Observer observer_;
   absl::flat_hash_set<std::unique_ptr<Record>, ByMatch, ByMatch> records_;
+  absl::flat_hash_set<Record*> with_pending_;
   std::vector<Draining> draining_;
   std::array<size_t, kAllTiers.size() + 1> flows_in_{};
   absl::Time last_maintained_;

@@ -27,6 +27,8 @@ class Impact {
   // Whether it uses a changed port, so that the tiers might answer differently about it.
   bool TouchesPorts(const Flow& flow) const;
 
+  bool AnyPort() const { return !ports_.empty(); }
+
  private:
   struct BridgeImpact {
     const RuleChanges* changes;

@@ -1,16 +1,8 @@
 #include "controller/placement.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
 
 namespace flowtier {
-
-bool Placement::AnyRoom() const {
-  return std::ranges::any_of(tiers_, [](const TierSlot& slot) {
-    return slot.tier != nullptr && slot.tier->HasRoom().ok();
-  });
-}
 
 absl::InlinedVector<Tier*, 4> Placement::Candidates(const Flow& flow) const {
   absl::InlinedVector<Tier*, 4> candidates;
@@ -24,14 +16,14 @@ absl::InlinedVector<Tier*, 4> Placement::Candidates(const Flow& flow) const {
 }
 
 std::vector<Refusal> Placement::Explain(const Flow& flow, TierKind current,
-                                        const absl::Status& failure) const {
+                                        const Failures& failures) const {
   const std::optional<TierKind> pin = flow.Pin();
   const auto why_not = [&](const TierSlot& slot) -> std::string {
     if (slot.tier == nullptr) return slot.unavailable;
     absl::Status status = slot.tier->Accepts(flow);
     if (status.ok() && pin == current) return absl::StrCat("a rule pins it to ", TierName(current));
+    status.Update(failures[slot.kind]);
     status.Update(slot.tier->HasRoom());
-    status.Update(failure);
     return status.ok() ? "it moves there once it is used again" : std::string(status.message());
   };
   std::vector<Refusal> refusals;

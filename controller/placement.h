@@ -4,11 +4,13 @@
 #ifndef FLOWTIER_CONTROLLER_PLACEMENT_H_
 #define FLOWTIER_CONTROLLER_PLACEMENT_H_
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "offload/tier.h"
 
 namespace flowtier {
@@ -18,6 +20,18 @@ struct TierSlot {
   TierKind kind;
   std::unique_ptr<Tier> tier;  // Null if it is missing or not allowed.
   std::string unavailable;     // Why.
+};
+
+// For each tier, what a flow's last installation there met with.
+class Failures {
+ public:
+  absl::Status& operator[](TierKind tier) { return by_tier_[static_cast<size_t>(tier) - 1]; }
+  const absl::Status& operator[](TierKind tier) const {
+    return by_tier_[static_cast<size_t>(tier) - 1];
+  }
+
+ private:
+  std::array<absl::Status, kAllTiers.size() - 1> by_tier_;
 };
 
 struct Refusal {
@@ -32,15 +46,17 @@ class Placement {
 
   const std::vector<TierSlot>& Tiers() const { return tiers_; }
 
-  bool AnyRoom() const;
+  void ForEachTier(absl::FunctionRef<void(Tier&)> visit) const {
+    for (const TierSlot& slot : tiers_) {
+      if (slot.tier != nullptr) visit(*slot.tier);
+    }
+  }
 
   // The tiers that accept the flow, best first. With none, it belongs in `user`.
   absl::InlinedVector<Tier*, 4> Candidates(const Flow& flow) const;
 
-  // Why a flow that is in `current` is in no better tier. `failure` is what its last installation
-  // met with, if anything.
-  std::vector<Refusal> Explain(const Flow& flow, TierKind current,
-                               const absl::Status& failure) const;
+  // Why a flow that is in `current` is in no better tier.
+  std::vector<Refusal> Explain(const Flow& flow, TierKind current, const Failures& failures) const;
 
  private:
   std::vector<TierSlot> tiers_;

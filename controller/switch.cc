@@ -34,8 +34,9 @@ Switch::~Switch() {
 }
 
 void Switch::Run() {
-  const auto [flows, devices] = dataplane_->Fds();
-  std::array<pollfd, 3> fds = {{{stop_.Fd(), POLLIN}, {flows, POLLIN}, {devices, POLLIN}}};
+  const auto [flows, devices, tiers] = dataplane_->Fds();
+  std::array<pollfd, 4> fds = {
+      {{stop_.Fd(), POLLIN}, {flows, POLLIN}, {devices, POLLIN}, {tiers, POLLIN}}};
   absl::Time next_maintenance = MonotonicNow();
   while (true) {
     const int64_t wait = absl::ToInt64Milliseconds(next_maintenance - MonotonicNow()) + 1;
@@ -46,6 +47,7 @@ void Switch::Run() {
     const absl::Time now = MonotonicNow();
     if (fds[1].revents != 0) dataplane_->AdoptFlows(now);
     if (fds[2].revents != 0) dataplane_->FollowDevices(now);
+    if (fds[3].revents != 0) dataplane_->FollowTiers(now);
     if (now < next_maintenance) continue;
     dataplane_->Maintain(now);
     ExpireRules(now);
@@ -59,6 +61,15 @@ absl::StatusOr<WriteResult> Switch::Write(const WriteOptions& options,
   if (options.request_id.size() > kMaxRequestId) {
     return InvalidError("request_id is longer than ", kMaxRequestId, " bytes");
   }
+  ASSIGN_OR_RETURN(WriteResult result, Apply(options, stage));
+  // Without the lock. An earlier write's stale flows may contradict this one too, so it waits for
+  // all.
+  if (!options.validate_only) RETURN_IF_ERROR(dataplane_->AwaitWithdrawals());
+  return result;
+}
+
+absl::StatusOr<WriteResult> Switch::Apply(const WriteOptions& options,
+                                          absl::FunctionRef<absl::Status(Transaction&)> stage) {
   const std::lock_guard lock(mutex_);
   if (const WriteResult* earlier = history_.Find(options.owner, options.request_id))
     return *earlier;

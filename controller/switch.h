@@ -67,6 +67,8 @@ class Switch {
 
   Switch() = default;
 
+  absl::StatusOr<WriteResult> Apply(const WriteOptions& options,
+                                    absl::FunctionRef<absl::Status(Transaction&)> stage);
   absl::Status Commit(const Transaction& transaction, bool force, const Causes& causes = {});
   void LogEntities(const Config& before, const Config& after, Event::Type type);
   void ExpireRules(absl::Time now);

@@ -55,6 +55,8 @@ struct Verdict {
   DropReason drop_reason = DropReason::kRule;  // Meaningful if there are no steps.
   absl::InlinedVector<RulePtr, 2> rules;       // Those that matched, in order.
 
+  FlowKey consulted;  // Every packet that agrees with the key on these bits gets the same verdict.
+
   // What it would take to change the verdict, besides removing one of those rules.
   bool depends_on_port_set = false;  // It floods, or names a port that does not exist.
   uint64_t tables = 0;               // The TableBit of each table that was searched.
@@ -80,6 +82,26 @@ struct Flow {
 };
 
 using FlowPtr = std::shared_ptr<const Flow>;
+
+// Gives a mask with the consulted bits and some more, for the sake of a tier that needs them.
+using MaskRefiner = FlowKey (*)(const FlowKey& key, const Verdict& verdict);
+
+inline int CountVlans(const FlowKey& key) {
+  return (key.vlan_tci[0] != 0) + (key.vlan_tci[1] != 0);
+}
+
+// How much longer the frame is at each step than it arrived, not counting an outer tag, which MTUs
+// allow for. A flow that changes tags matches on them, so its key says how many it starts with.
+inline std::vector<int> GrowthByStep(const Flow& flow) {
+  const auto inner_bytes = [](int tags) { return tags > 1 ? int{kVlanTagBytes} : 0; };
+  int tags = CountVlans(flow.key);
+  std::vector<int> growth;
+  for (const Step& step : flow.verdict.steps) {
+    if (step.edit) tags += step.edit->vlan_pushes.size() - step.edit->vlan_pops;
+    growth.push_back(inner_bytes(tags) - inner_bytes(CountVlans(flow.key)));
+  }
+  return growth;
+}
 
 }  // namespace flowtier
 

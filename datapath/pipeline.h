@@ -11,7 +11,7 @@
 
 #include "absl/container/btree_map.h"
 #include "datapath/classifier/classifier.h"
-#include "datapath/types.h"
+#include "datapath/flow.h"
 
 namespace flowtier {
 
@@ -31,6 +31,7 @@ class Pipeline {
     PortNumber number{};
     bool up = false;
     uint32_t max_frame = 0;  // The MTU and an Ethernet header. A tagged frame may be 4 longer.
+    MaskRefiner refine = nullptr;  // For the flows that come in by it.
   };
 
   explicit Pipeline(uint64_t generation = 0) : generation_(generation) {}

@@ -39,14 +39,15 @@ class Translator {
   }
 
   // Runs `actions`, and then the tables that they lead to.
-  Translation Run(const Actions& actions) && {
+  Verdict Run(const Actions& actions) && {
     RunList(actions);
     while (next_table_) SearchTable(*std::exchange(next_table_, std::nullopt));
     // A flow names the protocol whose fields it matches, as a rule must.
     if ((consulted_.tp_src | consulted_.tp_dst | consulted_.tcp_flags) != 0) {
       consulted_.ip_proto = 0xff;
     }
-    return {std::move(verdict_), consulted_};
+    verdict_.consulted = consulted_;
+    return std::move(verdict_);
   }
 
   // Each returns whether the action list goes on.
@@ -236,12 +237,14 @@ Translation Translate(const Pipeline& pipeline, const FlowKey& key) {
     return {{.drop_reason = DropReason::kUnknownIngress}, Describe(Field::kInPort).Mask()};
   }
   static const auto* const kStart = new Actions{action::GotoTable{0}};
-  return Translator(*port->bridge, port->number, key).Run(*kStart);
+  Verdict verdict = Translator(*port->bridge, port->number, key).Run(*kStart);
+  const FlowKey mask = port->refine != nullptr ? port->refine(key, verdict) : verdict.consulted;
+  return {std::move(verdict), mask};
 }
 
 Verdict TranslateActions(const Pipeline::Bridge& bridge, PortNumber in_port, const FlowKey& key,
                          const Actions& actions) {
-  return Translator(bridge, in_port, key).Run(actions).verdict;
+  return Translator(bridge, in_port, key).Run(actions);
 }
 
 Actions FlatActions(const Pipeline& pipeline, const Flow& flow) {

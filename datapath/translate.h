@@ -11,7 +11,7 @@ namespace flowtier {
 
 struct Translation {
   Verdict verdict;
-  FlowKey mask;  // Every packet that agrees with the key on these bits gets the same verdict.
+  FlowKey mask;  // The least that the flow should match on.
 };
 
 // The key's in_port is a PortId.

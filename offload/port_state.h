@@ -34,6 +34,17 @@ constexpr const char* PortModeName(PortMode mode) {
   return kNames[static_cast<int>(mode)];
 }
 
+// What matters to the `hw` tier.
+struct NicState {
+  std::string unusable = "its device does not offer hw-tc-offload";  // Empty if it is usable.
+  bool could_offload = false;
+  std::string driver;
+  std::string switch_id;  // The same for the ports of one embedded switch, and otherwise empty.
+  std::string port_name;  // On that switch, such as "p0" or "pf0vf1".
+
+  friend bool operator==(const NicState&, const NicState&) = default;
+};
+
 struct PortState {
   std::string name;
   int ifindex = 0;  // Zero while the device is gone.
@@ -44,6 +55,8 @@ struct PortState {
   std::string no_xdp_egress;  // Why XDP cannot send to it; empty if it can.
   // Set if frames for this address may go straight into the namespace of the device's veth peer.
   std::optional<MacAddress> peer;
+  std::string no_tc;  // Why its flows cannot be in the `tc` tier; empty if they can.
+  NicState nic;
   std::vector<std::string> warnings;
 
   Hook HookInForce() const { return mode == PortMode::kPunt ? Hook::kTc : Hook::kXdp; }

@@ -9,6 +9,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "datapath/flow.h"
@@ -17,16 +19,24 @@ namespace flowtier {
 
 class Tier {
  public:
-  // A flow's place in a tier. Its life is: running, withdrawn, settled, destroyed. One that is
-  // destroyed while running stays in the tier, which is how forwarding outlives the daemon.
+  // A flow's place in a tier. Its life is: perhaps pending, running or failed, withdrawn, settled,
+  // destroyed. One that is destroyed while running stays in the tier, which is how forwarding
+  // outlives the daemon.
   class Entry {
    public:
     virtual ~Entry() = default;
 
+    // Unset while pending, and OK while running. It changes only during calls to the tier.
+    virtual std::optional<absl::Status> Outcome() const { return absl::OkStatus(); }
+
+    // False if Harvest cannot tell whether it is in use.
+    virtual bool HasCounters() const { return true; }
+
     // What it has carried since the last call.
     virtual Counts Harvest() = 0;
 
-    // On return, it gets no newly arriving packet. Some may still be on their way through.
+    // After this and AwaitWithdrawals, it gets no newly arriving packet. Some may still be on their
+    // way through.
     virtual void Withdraw() = 0;
 
     // Whether those are through too, so that the next Harvest is the last.
@@ -37,6 +47,9 @@ class Tier {
 
   virtual TierKind Kind() const = 0;
 
+  // Why it can take no flow at all at present, or nothing.
+  virtual std::string Unavailable() const { return ""; }
+
   // Whether it can run the flow, given room. If not, the message is one line for people. The
   // answer changes only when one of the flow's ports does.
   virtual absl::Status Accepts(const Flow& flow) const = 0;
@@ -44,14 +57,33 @@ class Tier {
   // Whether it could take another flow, and if not, why.
   virtual absl::Status HasRoom() const = 0;
 
-  // Starts running a flow that it accepts. A failure is worth retrying later.
-  virtual absl::StatusOr<std::unique_ptr<Entry>> Install(const Flow& flow) = 0;
+  // Starts running a flow that it accepts. A failure, here or as the entry's outcome, is worth
+  // retrying later unless it is Unimplemented.
+  virtual absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) = 0;
 
   // The packets whose fate it has decided.
   virtual uint64_t Packets() const = 0;
 
   // Called a few times a second, after the entries have been harvested.
-  virtual void Maintain() = 0;
+  virtual void Maintain(absl::Time /*now*/) {}
+
+  // Called when some port has changed, once the flows that it rules out have been withdrawn.
+  virtual void PortsChanged() {}
+
+  // The rest is for a tier that works in the background.
+
+  // Brings the entries' outcomes up to date.
+  virtual void Poll(absl::Time /*now*/) {}
+
+  // Brings their counts up to date: soon, or with `wait` by the time that it returns.
+  virtual void ReadCounters(bool /*wait*/) {}
+
+  // Whether it may be in a driver, holding the lock that all requests about devices need.
+  virtual bool Busy() const { return false; }
+
+  // Any thread may call these two, at any time. The first fails if a flow could not be removed.
+  virtual absl::Status AwaitWithdrawals() { return absl::OkStatus(); }
+  virtual void AwaitSettling() {}
 };
 
 }  // namespace flowtier

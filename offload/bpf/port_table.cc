@@ -65,6 +65,10 @@ void BpfPortTable::SetFlag(PortId id, ft_port_flag flag, bool on) const {
   on ? flags |= flag : flags &= ~flag;
 }
 
+void BpfPortTable::SetFlowerLimit(PortId id, uint32_t longest) const {
+  std::atomic_ref(programs_.ports[Raw(id)].flower_limit) = longest;
+}
+
 absl::Status BpfPortTable::SetSockets(PortId id, absl::Span<const int> sockets) {
   ft_port& port = programs_.ports[Raw(id)];
   if (std::atomic_ref(port.sockets).exchange(0) != 0) socket_ranges_.erase(port.first_socket);

@@ -22,6 +22,8 @@ class BpfPortTable {
 
   // For the flags that Set leaves alone. Thread-safe.
   void SetFlag(PortId id, ft_port_flag flag, bool on) const;
+  // See ft_port.
+  void SetFlowerLimit(PortId id, uint32_t longest) const;
 
   // The AF_XDP sockets of the port's receive queues, in order. With none, misses go on to tc.
   absl::Status SetSockets(PortId id, absl::Span<const int> sockets);

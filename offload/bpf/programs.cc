@@ -138,6 +138,8 @@ int BpfPrograms::XdpFd() const { return bpf_program__fd(skeleton_->progs.ft_xdp)
 int BpfPrograms::TcFd() const { return bpf_program__fd(skeleton_->progs.ft_tc); }
 int BpfPrograms::PuntReceiveFd() const { return bpf_program__fd(skeleton_->progs.ft_punt_receive); }
 int BpfPrograms::PuntReturnFd() const { return bpf_program__fd(skeleton_->progs.ft_punt_return); }
+int BpfPrograms::FlowerEntryFd() const { return bpf_program__fd(skeleton_->progs.ft_flower_entry); }
+int BpfPrograms::FlowerMissFd() const { return bpf_program__fd(skeleton_->progs.ft_flower_miss); }
 int BpfPrograms::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
 int BpfPrograms::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
 

@@ -32,6 +32,8 @@ class BpfPrograms {
   int TcFd() const;
   int PuntReceiveFd() const;
   int PuntReturnFd() const;
+  int FlowerEntryFd() const;
+  int FlowerMissFd() const;
   int EgressMapFd() const;
   int SocketMapFd() const;
 

@@ -68,6 +68,10 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
     return flow;
   }
 
+  absl::StatusOr<std::unique_ptr<Tier::Entry>> Install(const Flow& flow) {
+    return tier_->Install(std::make_shared<Flow>(flow));
+  }
+
   Outcome Run(const Frame& frame) {
     const uint64_t before = tier_->Packets();
     Frame out(frame.size() + 64);
@@ -171,7 +175,7 @@ TEST_P(ProgramsTest, GivesTheExpectedBytesForATableOfFrames) {
     const Frame frame = BuildFrame(in);
     EXPECT_EQ(Run(frame).fate, Fate::kMiss);
     std::vector<std::unique_ptr<Tier::Entry>> entries;
-    entries.push_back(tier_->Install(FlowOf(*MakePipeline({rule}), frame)).value());
+    entries.push_back(Install(FlowOf(*MakePipeline({rule}), frame)).value());
     EXPECT_EQ(Run(frame), (Outcome{Fate::kSend, Hex(BuildFrame(out))}));
     EXPECT_EQ(entries[0]->Harvest(), (Counts{1, frame.size()}));
     Remove(entries);
@@ -202,7 +206,7 @@ TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomPipelinesAndDamagedFrames) {
       if (outcome.fate == Fate::kMiss) {
         // A flow that only damaged frames reach is installed again and again, until its bucket is
         // full.
-        if (auto entry = tier_->Install(flow); entry.ok()) entries.push_back(*std::move(entry));
+        if (auto entry = Install(flow); entry.ok()) entries.push_back(*std::move(entry));
         outcome = Run(frame);
       }
       if (damaged) ++(outcome.fate == Fate::kMiss ? damaged_misses : damaged_hits);
@@ -231,10 +235,9 @@ TEST_P(ProgramsTest, AFullTableRefusesAndItsRecordsAreReused) {
     std::vector<std::unique_ptr<Tier::Entry>> even;
     std::vector<std::unique_ptr<Tier::Entry>> odd;
     for (uint32_t i = 0; i < kFlows; ++i) {
-      (i % 2 == 0 ? even : odd).push_back(tier_->Install(FlowOf(*pipeline, frame(i))).value());
+      (i % 2 == 0 ? even : odd).push_back(Install(FlowOf(*pipeline, frame(i))).value());
     }
-    EXPECT_TRUE(
-        absl::IsResourceExhausted(tier_->Install(FlowOf(*pipeline, frame(kFlows))).status()));
+    EXPECT_TRUE(absl::IsResourceExhausted(Install(FlowOf(*pipeline, frame(kFlows))).status()));
     Remove(even);
     for (uint32_t i = 0; i < kFlows; ++i) {
       ASSERT_EQ(Run(frame(i)), i % 2 == 0 ? Outcome{Fate::kMiss}
@@ -250,11 +253,11 @@ TEST_P(ProgramsTest, TheBusiestMaskIsTriedFirst) {
       MakePipeline({"priority=2,arp actions=drop", "priority=1,ip,nw_dst=10.0.0.2 actions=drop"});
   const std::array frames = {BuildFrame({.arp = 1}), BuildFrame({})};
   const std::array flows = {FlowOf(*pipeline, frames[0]), FlowOf(*pipeline, frames[1])};
-  const std::array entries = {tier_->Install(flows[0]).value(), tier_->Install(flows[1]).value()};
+  const std::array entries = {Install(flows[0]).value(), Install(flows[1]).value()};
   for (const int busy : {0, 1}) {
     for (int i = 0; i < 10; ++i) Run(frames[busy]);
     entries[busy]->Harvest();
-    tier_->Maintain();
+    tier_->Maintain({});
     const ft_port& port = programs_->ports[Raw(TestPortId(1))];
     EXPECT_TRUE(
         std::ranges::equal(port.masks[port.mask_order & 0xf].words, flows[busy].mask->words));

@@ -74,10 +74,7 @@ absl::Status CanEncodeSteps(const Flow& flow) {
 }
 
 std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
-  // A flow that changes tags matches on them, so its key says how many it starts with.
-  const int arrival_tags = (flow.key.vlan_tci[0] != 0) + (flow.key.vlan_tci[1] != 0);
-  const auto inner_tags = [](int tags) { return std::max(tags - 1, 0); };
-  int tags = arrival_tags;
+  const std::vector<int> growth = GrowthByStep(flow);
   bool edited = false;
 
   std::vector<ft_step> encoded;
@@ -89,8 +86,7 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
     edited |= out.edits != 0;
     if ((out.edits & (FT_EDIT_ADDRESSES | FT_EDIT_PORTS)) != 0)
       encoded.front().flags |= FT_CHANGES_CHECKSUM;
-    tags += out.vlan_pushes - out.vlan_pops;
-    out.growth = kVlanTagBytes * (inner_tags(tags) - inner_tags(arrival_tags));
+    out.growth = growth[encoded.size() - 1];
   }
   if (encoded.empty()) encoded.emplace_back().target = FT_TARGET_DROP;
   if (encoded.back().target == FT_TARGET_HOST && !edited) encoded.back().flags |= FT_FALL_THROUGH;

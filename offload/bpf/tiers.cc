@@ -18,13 +18,13 @@ class BpfTier : public Tier {
 
   absl::Status HasRoom() const final { return parts_.table.HasRoom(); }
 
-  absl::StatusOr<std::unique_ptr<Entry>> Install(const Flow& flow) final {
-    return parts_.table.Insert(flow, EncodeSteps(flow, hooks_));
+  absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) final {
+    return parts_.table.Insert(*flow, EncodeSteps(*flow, hooks_));
   }
 
   uint64_t Packets() const final { return parts_.programs.Counters().values[counter_]; }
 
-  void Maintain() final { parts_.table.SortMasks(); }
+  void Maintain(absl::Time /*now*/) final { parts_.table.SortMasks(); }
 
  protected:
   const PortState& Port(PortId id) const { return parts_.ports.at(id); }

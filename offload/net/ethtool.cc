@@ -81,15 +81,31 @@ absl::StatusOr<std::vector<std::string>> Ethtool::FeatureNames(const std::string
 }
 
 absl::StatusOr<Features> Ethtool::ActiveFeatures(const std::string& device) const {
+  return GetFeatures(device, true);
+}
+
+absl::StatusOr<Features> Ethtool::ChangeableFeatures(const std::string& device) const {
+  return GetFeatures(device, false);
+}
+
+std::string Ethtool::Driver(const std::string& device) const {
+  ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+  return Call(device, &info).ok()
+             ? std::string(info.driver, strnlen(info.driver, sizeof(info.driver)))
+             : "";
+}
+
+absl::StatusOr<Features> Ethtool::GetFeatures(const std::string& device, bool active) const {
   ASSIGN_OR_RETURN(const std::vector<std::string> names, FeatureNames(device));
   auto request = FeatureRequest<ethtool_gfeatures>(ETHTOOL_GFEATURES, names.size());
   RETURN_IF_ERROR(Call(device, request.Get()));
-  Features active;
+  Features features;
   for (size_t i = 0; i < names.size(); ++i) {
-    if ((request->features[i / kBlockBits].active >> (i % kBlockBits) & 1) != 0)
-      active.insert(names[i]);
+    const ethtool_get_features_block& block = request->features[i / kBlockBits];
+    if (((active ? block.active : block.available) >> (i % kBlockBits) & 1) != 0)
+      features.insert(names[i]);
   }
-  return active;
+  return features;
 }
 
 absl::Status Ethtool::SetFeatures(const std::string& device, const Features& features,

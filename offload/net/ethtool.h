@@ -24,6 +24,10 @@ class Ethtool {
   static absl::StatusOr<Ethtool> OpenIn(int namespace_fd);
 
   absl::StatusOr<Features> ActiveFeatures(const std::string& device) const;
+  absl::StatusOr<Features> ChangeableFeatures(const std::string& device) const;
+
+  // Empty if it does not tell.
+  std::string Driver(const std::string& device) const;
 
   // The device keeps those that it cannot change; ActiveFeatures tells.
   absl::Status SetFeatures(const std::string& device, const Features& features, bool on) const;
@@ -34,6 +38,7 @@ class Ethtool {
  private:
   explicit Ethtool(Descriptor socket) : socket_(std::move(socket)) {}
 
+  absl::StatusOr<Features> GetFeatures(const std::string& device, bool active) const;
   absl::Status Call(const std::string& device, void* request) const;
   absl::StatusOr<std::vector<std::string>> FeatureNames(const std::string& device) const;
 

@@ -37,7 +37,10 @@ Link ParseLink(const NetlinkReply<ifinfomsg>& reply) {
       .xdp_program = ValueOr<uint32_t>(FindNested(reply.Find(IFLA_XDP), IFLA_XDP_PROG_ID), 0),
       .has_native_xdp = xdp == XDP_ATTACHED_DRV,
       .tx_dropped = ValueOr(reply.Find(IFLA_STATS64), rtnl_link_stats64{}).tx_dropped,
+      .port_name = TextOf(reply.Find(IFLA_PHYS_PORT_NAME)),
   };
+  if (nlattr* id = reply.Find(IFLA_PHYS_SWITCH_ID))
+    link.switch_id.assign(nla_get_string(id), nla_len(id));
   if (link.kind == "veth") {
     link.peer = ValueOr(reply.Find(IFLA_LINK), link.ifindex);
     if (nlattr* id = reply.Find(IFLA_LINK_NETNSID))

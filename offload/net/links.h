@@ -30,6 +30,8 @@ struct Link {
   uint32_t xdp_program = 0;  // Its id.
   bool has_native_xdp = false;
   uint64_t tx_dropped = 0;
+  std::string switch_id;
+  std::string port_name;
   int peer = 0;                               // A veth's.
   std::optional<NamespaceId> peer_namespace;  // Unset if it is in this one.
 };

@@ -24,6 +24,7 @@ cc_library(
         "//datapath/user:workers",
         "//offload:tier",
         "//offload/bpf",
+        "//offload/flower",
         "//offload/net",
         "@system//:absl",
         "@system//:spdlog",

@@ -34,6 +34,7 @@ absl::Status Device::Take(const Link& link, bool force) {
         "it is a port of another flowtierd, or of one whose state directory is gone; --force "
         "takes it over");
   }
+  if (present != 0) context_.gates.Remove(link.ifindex);
   DetachSwitchPrograms(link.ifindex);
   absl::Status status = Attach(link);
   if (!status.ok()) Release();
@@ -137,11 +138,21 @@ absl::Status Device::Repair(const Link& link) {
 
 absl::Status Device::Update(const Link& link) {
   peer_ = {link.peer_namespace, link.peer};
+  const bool had_gates = state_.ifindex != 0 && state_.no_tc.empty();
   context_.inspector.Inspect(link, state_);
+  EnsureGates(had_gates);
   absl::Status status;
   if (state_.HookInForce() == Hook::kXdp && state_.queues != queues_served_) status = ServeQueues();
   status.Update(context_.table.Set(id_, state_, options_.fail_to_host));
   return status;
+}
+
+void Device::EnsureGates(bool had_them) {
+  const absl::StatusOr<bool> added =
+      context_.gates.Ensure(state_.ifindex, state_.nic.unusable.empty());
+  state_.no_tc = std::string(added.status().message());
+  if (had_them && added.value_or(false))
+    spdlog::warn("device {} lost its tc filters; adding them again", state_.name);
 }
 
 // Until a queue has a socket, its misses reach the workers by way of tc and the punt device.
@@ -174,12 +185,14 @@ void Device::Release() {
   context_.table.Remove(id_);
   CloseQueues();
   if (changes_.ifindex != 0) RestoreDevice(context_, std::exchange(changes_, {}));
-  state_ = {.name = state_.name, .no_xdp_egress = "its device is gone"};
+  state_ = {
+      .name = state_.name, .no_xdp_egress = "its device is gone", .no_tc = "its device is gone"};
 }
 
 void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes) {
   if (const absl::StatusOr<Link> link = context.links.Get(changes.ifindex); link.ok()) {
     DetachSwitchPrograms(link->ifindex);
+    context.gates.Remove(link->ifindex);
     if (changes.qdisc_added)
       LogIfError(link->name, context.links.RemoveUnusedIngressQdisc(link->ifindex));
     LogIfError(link->name, context.ethtool.SetFeatures(link->name, changes.features_cleared, true));

@@ -7,6 +7,7 @@
 
 #include "datapath/user/workers.h"
 #include "offload/bpf/port_table.h"
+#include "offload/flower/gates.h"
 #include "offload/net/link_monitor.h"
 #include "offload/port_state.h"
 #include "offload/ports/inspector.h"
@@ -23,6 +24,7 @@ struct DeviceContext {
   BpfPortTable& table;
   Workers& workers;
   Inspector& inspector;
+  FlowerGates& gates;
 };
 
 class Device {
@@ -54,6 +56,7 @@ class Device {
   absl::Status ClearFeatures(const Link& link);
   absl::Status Repair(const Link& link);
   absl::Status Update(const Link& link);
+  void EnsureGates(bool had_them);
   absl::Status ServeQueues();
   void CloseQueues();
 

@@ -38,12 +38,32 @@ void Inspector::Inspect(const Link& link, PortState& state) {
                          !HasTcxEgress(link.ifindex);
   state.peer = short_cut ? std::optional(peer->mac) : std::nullopt;
 
+  state.nic = InspectNic(link);
+
   state.warnings.clear();
   if (state.HookInForce() == Hook::kXdp) state.warnings = XdpWarnings(link, peer);
   if (link.mtu > FT_MAX_MTU) {
     state.warnings.push_back(absl::StrCat("the largest MTU is ", FT_MAX_MTU, "; run `ip link set ",
                                           link.name, " mtu ", FT_MAX_MTU, "`"));
   }
+}
+
+NicState Inspector::InspectNic(const Link& link) const {
+  if (link.kind == "veth" || link.kind == "tun") return {};
+  NicState nic = {.driver = ethtool_.Driver(link.name),
+                  .switch_id = link.switch_id,
+                  .port_name = link.port_name};
+  const auto has_offload = [](const absl::StatusOr<Features>& features) {
+    return features.ok() && features->contains("hw-tc-offload");
+  };
+  if (has_offload(ethtool_.ActiveFeatures(link.name))) {
+    nic.unusable.clear();
+  } else if (has_offload(ethtool_.ChangeableFeatures(link.name))) {
+    nic.could_offload = true;
+    nic.unusable =
+        absl::StrCat("hw-tc-offload is off; run `ethtool -K ", link.name, " hw-tc-offload on`");
+  }
+  return nic;
 }
 
 std::optional<Features> Inspector::PeerFeatures(const Link& link, const Link& peer) {

@@ -28,6 +28,7 @@ class Inspector {
   bool SetXdpInUse(bool in_use) { return std::exchange(xdp_in_use_, in_use) != in_use; }
 
  private:
+  NicState InspectNic(const Link& link) const;
   std::optional<Features> PeerFeatures(const Link& link, const Link& peer);
   std::string NoXdpEgress(const Link& link, const std::optional<Link>& peer, PortMode mode);
   std::vector<std::string> XdpWarnings(const Link& link, const std::optional<Link>& peer);

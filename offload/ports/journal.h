@@ -8,10 +8,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <numeric>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "bpf/layout.h"
 #include "offload/net/ethtool.h"
 
 namespace flowtier {
@@ -22,6 +24,13 @@ struct DeviceChanges {
   bool qdisc_added = false;
   Features features_cleared;
 };
+
+// Names what a daemon with this state directory puts in the kernel. Not by absl::Hash, which
+// differs from run to run.
+inline uint64_t InstanceId(absl::string_view state_directory) {
+  return std::accumulate(state_directory.begin(), state_directory.end(), uint64_t{0},
+                         [](uint64_t hash, uint8_t byte) { return ft_mix(hash, byte); });
+}
 
 class DeviceJournal {
  public:

@@ -7,24 +7,27 @@
 namespace flowtier {
 
 Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,
-             const std::string& instance, BpfPrograms& programs, Workers& workers)
+             const std::string& instance, BpfPrograms& programs, Workers& workers,
+             FlowerGates& gates)
     : links_(std::move(links)),
       monitor_(std::move(monitor)),
       ethtool_(std::move(ethtool)),
       journal_(std::move(journal)),
       table_(programs),
       inspector_(links_, ethtool_),
-      context_{links_, ethtool_, journal_, programs, table_, workers, inspector_},
+      context_{links_, ethtool_, journal_, programs, table_, workers, inspector_, gates},
       punt_(context_, instance) {}
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& state_directory,
-                                                   BpfPrograms& programs, Workers& workers) {
+                                                   BpfPrograms& programs, Workers& workers,
+                                                   FlowerGates& gates) {
   ASSIGN_OR_RETURN(Links links, Links::Open());
   ASSIGN_OR_RETURN(LinkMonitor monitor, LinkMonitor::Open());
   ASSIGN_OR_RETURN(Ethtool ethtool, Ethtool::Open());
   ASSIGN_OR_RETURN(DeviceJournal journal, DeviceJournal::Open(state_directory / "devices"));
   std::unique_ptr<Ports> ports(new Ports(std::move(links), std::move(monitor), std::move(ethtool),
-                                         std::move(journal), state_directory, programs, workers));
+                                         std::move(journal), state_directory, programs, workers,
+                                         gates));
   for (const DeviceChanges& changes : ports->journal_.ReadAll())
     RestoreDevice(ports->context_, changes);
   ports->punt_.RemoveLeftover();

@@ -20,7 +20,8 @@ class Ports {
  public:
   // Gives back the devices that an earlier daemon with this state directory left.
   static absl::StatusOr<std::unique_ptr<Ports>> Open(const std::filesystem::path& state_directory,
-                                                     BpfPrograms& programs, Workers& workers);
+                                                     BpfPrograms& programs, Workers& workers,
+                                                     FlowerGates& gates);
 
   // Whether a device could be a port. If so, returns the host's addresses on it.
   absl::StatusOr<std::vector<std::string>> Check(const std::string& device);
@@ -34,6 +35,7 @@ class Ports {
   void RemovePuntDevice() { punt_.Remove(); }
 
   const PortStates& States() const { return states_; }
+  const BpfPortTable& Table() const { return table_; }
   uint64_t PuntDrops() { return punt_.Drops(); }
 
   // Readable when a device has changed.
@@ -46,7 +48,7 @@ class Ports {
 
  private:
   Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,
-        const std::string& instance, BpfPrograms& programs, Workers& workers);
+        const std::string& instance, BpfPrograms& programs, Workers& workers, FlowerGates& gates);
 
   absl::StatusOr<Link> FindDevice(const std::string& name);
   absl::Status Take(PortId id, bool force);

@@ -13,11 +13,8 @@ namespace {
 
 constexpr uint32_t kMtu = FT_MAX_MTU + sizeof(ft_punt_prefix) + kPacketHeadroom;
 
-// Not absl::Hash, which differs from run to run.
 std::string Name(absl::string_view instance, char end) {
-  uint64_t hash = 0;
-  for (const char byte : instance) hash = ft_mix(hash, static_cast<uint8_t>(byte));
-  return absl::StrFormat("ftp-%08x-%c", static_cast<uint32_t>(hash), end);
+  return absl::StrFormat("ftp-%08x-%c", static_cast<uint32_t>(InstanceId(instance)), end);
 }
 
 }  // namespace
@@ -33,7 +30,7 @@ absl::Status PuntDevice::Create() {
 }
 
 absl::Status PuntDevice::SetUp() {
-  const auto& [links, ethtool, journal, programs, table, workers, inspector] = context_;
+  const auto& [links, ethtool, journal, programs, table, workers, inspector, gates] = context_;
   RETURN_IF_ERROR(links.AddVeth(kernel_end_, workers_end_, workers.Count(), kMtu));
   ASSIGN_OR_RETURN(const Link kernel_end, links.Get(kernel_end_));
   ifindex_ = kernel_end.ifindex;

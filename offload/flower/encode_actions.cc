@@ -1,0 +1,202 @@
+#include <linux/if_ether.h>
+#include <linux/netlink.h>
+#include <linux/pkt_cls.h>
+#include <linux/tc_act/tc_csum.h>
+#include <linux/tc_act/tc_gact.h>
+#include <linux/tc_act/tc_mirred.h>
+#include <linux/tc_act/tc_pedit.h>
+#include <linux/tc_act/tc_vlan.h>
+
+#include <array>
+
+#include "offload/flower/encode.h"
+
+namespace flowtier {
+namespace {
+
+using P = Prerequisite;
+
+// An edit as pedit's keys, each of which changes one aligned word of a header.
+class PeditKeys {
+ public:
+  PeditKeys(const Edit& edit, const FlowKey& key) {
+    Add(TCA_PEDIT_KEY_EX_HDR_TYPE_ETH, edit, {{Field::kEthDst, 0}, {Field::kEthSrc, 48}});
+    if (Meets(key, P::kArp)) {
+      Add(TCA_PEDIT_KEY_EX_HDR_TYPE_NETWORK, edit,
+          {{Field::kArpOp, 56},
+           {Field::kArpSha, 64},
+           {Field::kArpSpa, 112},
+           {Field::kArpTha, 144},
+           {Field::kArpTpa, 192}});
+    } else if (Meets(key, P::kIpv4)) {
+      Add(TCA_PEDIT_KEY_EX_HDR_TYPE_IP4, edit,
+          {{Field::kIpDscp, 8},
+           {Field::kIpEcn, 14},
+           {Field::kIpTtl, 64},
+           {Field::kIpv4Src, 96},
+           {Field::kIpv4Dst, 128}});
+    } else if (Meets(key, P::kIpv6)) {
+      Add(TCA_PEDIT_KEY_EX_HDR_TYPE_IP6, edit,
+          {{Field::kIpDscp, 4},
+           {Field::kIpEcn, 10},
+           {Field::kIpTtl, 56},
+           {Field::kIpv6Src, 64},
+           {Field::kIpv6Dst, 192}});
+    }
+
+    // pedit knows only TCP and UDP. In IPv4 either finds any transport header; in IPv6 the others
+    // follow the fixed header, since packets with extension headers do not get here.
+    const bool tcp = Meets(key, P::kTcp);
+    const bool by_offset = Meets(key, P::kIpv6) && !tcp && !Meets(key, P::kUdp);
+    const pedit_header_type header = by_offset ? TCA_PEDIT_KEY_EX_HDR_TYPE_IP6
+                                     : tcp     ? TCA_PEDIT_KEY_EX_HDR_TYPE_TCP
+                                               : TCA_PEDIT_KEY_EX_HDR_TYPE_UDP;
+    const int start = by_offset ? 320 : 0;
+    if (Meets(key, P::kPorts)) {
+      Add(header, edit, {{Field::kTpSrc, start}, {Field::kTpDst, start + 16}});
+    } else {
+      Add(header, edit, {{Field::kIcmpType, start}, {Field::kIcmpCode, start + 8}});
+    }
+  }
+
+  void Put(TcMessage& message) const {
+    tc_pedit_sel selector{};
+    selector.action = TC_ACT_PIPE;
+    selector.nkeys = keys_.size();
+    std::string bytes(reinterpret_cast<const char*>(&selector), sizeof(selector));
+    bytes.append(reinterpret_cast<const char*>(keys_.data()), keys_.size() * sizeof(tc_pedit_key));
+    message.PutBytes(TCA_PEDIT_PARMS_EX, bytes.data(), bytes.size());
+    message.Nest(TCA_PEDIT_KEYS_EX, [&] {
+      for (const uint16_t header : headers_) {
+        message.Nest(TCA_PEDIT_KEY_EX, [&] {
+          message.Put(TCA_PEDIT_KEY_EX_HTYPE, header);
+          message.Put<uint16_t>(TCA_PEDIT_KEY_EX_CMD, TCA_PEDIT_KEY_EX_CMD_SET);
+        });
+      }
+    });
+  }
+
+ private:
+  // Each field comes with the number of its first bit in the header.
+  void Add(pedit_header_type header, const Edit& edit,
+           std::initializer_list<std::pair<Field, int>> fields) {
+    std::array<uint32_t, 11> values{};
+    std::array<uint32_t, 11> masks{};
+    for (const auto& [id, first] : fields) {
+      const FieldInfo& field = Describe(id);
+      const FieldValue value = field.Get(edit.value);
+      const FieldValue mask = field.Get(edit.mask);
+      for (int bit = 0; mask != 0 && bit < field.bits; ++bit) {
+        const int at = first + field.bits - 1 - bit;
+        values[at / 32] |= static_cast<uint32_t>(value >> bit & 1) << (31 - at % 32);
+        masks[at / 32] |= static_cast<uint32_t>(mask >> bit & 1) << (31 - at % 32);
+      }
+    }
+    for (uint32_t word = 0; word < masks.size(); ++word) {
+      if (masks[word] == 0) continue;
+      keys_.push_back({.mask = ~htonl(masks[word]), .val = htonl(values[word]), .off = 4 * word});
+      headers_.push_back(header);
+    }
+  }
+
+  std::vector<tc_pedit_key> keys_;
+  std::vector<uint16_t> headers_;
+};
+
+// The checksums that csum must work out again after the edit.
+uint32_t ChecksumsToMend(const Edit& edit, const FlowKey& key, bool hardware) {
+  const FlowKey& bits = edit.mask;
+  const bool addresses =
+      (bits.ipv4_src | bits.ipv4_dst) != 0 ||
+      (Describe(Field::kIpv6Src).Get(bits) | Describe(Field::kIpv6Dst).Get(bits)) != 0;
+  const bool transport = (bits.tp_src | bits.tp_dst) != 0;
+  uint32_t flags = 0;
+  if (Meets(key, P::kIpv4) && (addresses || (bits.ip_tos | bits.ip_ttl) != 0))
+    flags |= TCA_CSUM_UPDATE_FLAG_IPV4HDR;
+  if (Meets(key, P::kTcp) && (addresses || transport)) flags |= TCA_CSUM_UPDATE_FLAG_TCP;
+  if (Meets(key, P::kUdp) && (addresses || transport)) flags |= TCA_CSUM_UPDATE_FLAG_UDP;
+  if (Meets(key, P::kSctp) && transport) flags |= TCA_CSUM_UPDATE_FLAG_SCTP;
+  // A NIC mends checksums whether asked or not, and mlx5 refuses to be asked for this one.
+  const bool icmp =
+      Meets(key, P::kIcmpv6) ? addresses || transport : Meets(key, P::kIcmp) && transport;
+  if (icmp && !hardware) flags |= TCA_CSUM_UPDATE_FLAG_ICMP;
+  return flags;
+}
+
+class ActionList {
+ public:
+  explicit ActionList(TcMessage& message) : message_(message) {}
+
+  void Generic(int verdict, uint32_t index = 0) {
+    Add("gact", [&] { message_.Put(TCA_GACT_PARMS, tc_gact{.index = index, .action = verdict}); });
+  }
+
+  void Apply(const Edit& edit, const FlowKey& key, bool hardware) {
+    if (edit.mask.Any()) Add("pedit", [&] { PeditKeys(edit, key).Put(message_); });
+    if (const uint32_t flags = ChecksumsToMend(edit, key, hardware); flags != 0) {
+      Add("csum", [&] {
+        message_.Put(TCA_CSUM_PARMS, tc_csum{.action = TC_ACT_PIPE, .update_flags = flags});
+      });
+    }
+    for (int i = 0; i < edit.vlan_pops; ++i) {
+      Add("vlan", [&] {
+        message_.Put(TCA_VLAN_PARMS, tc_vlan{.action = TC_ACT_PIPE, .v_action = TCA_VLAN_ACT_POP});
+      });
+    }
+    for (const Edit::Tag& tag : edit.vlan_pushes) {
+      Add("vlan", [&] {
+        message_.Put(TCA_VLAN_PARMS, tc_vlan{.action = TC_ACT_PIPE, .v_action = TCA_VLAN_ACT_PUSH});
+        message_.Put(TCA_VLAN_PUSH_VLAN_PROTOCOL, tag.tpid);
+        message_.Put<uint16_t>(TCA_VLAN_PUSH_VLAN_ID, ntohs(tag.tci) & 0x0fff);
+        message_.Put<uint8_t>(TCA_VLAN_PUSH_VLAN_PRIORITY, ntohs(tag.tci) >> 13);
+      });
+    }
+  }
+
+  void Send(uint32_t ifindex, bool last) {
+    const tc_mirred mirred = {.action = last ? TC_ACT_STOLEN : TC_ACT_PIPE,
+                              .eaction = last ? TCA_EGRESS_REDIR : TCA_EGRESS_MIRROR,
+                              .ifindex = ifindex};
+    Add("mirred", [&] { message_.Put(TCA_MIRRED_PARMS, mirred); });
+  }
+
+ private:
+  void Add(const char* kind, absl::FunctionRef<void()> put_options) {
+    PutAction(++count_, kind, message_, put_options);
+  }
+
+  TcMessage& message_;
+  int count_ = 0;
+};
+
+}  // namespace
+
+void PutAction(int position, const char* kind, TcMessage& message,
+               absl::FunctionRef<void()> put_options) {
+  // Counters for each CPU make an action several times dearer to create.
+  constexpr nla_bitfield32 kFlags = {TCA_ACT_FLAGS_NO_PERCPU_STATS, TCA_ACT_FLAGS_NO_PERCPU_STATS};
+  message.Nest(position, [&] {
+    message.PutText(TCA_ACT_KIND, kind);
+    message.Put(TCA_ACT_FLAGS, kFlags);
+    message.Nest(TCA_ACT_OPTIONS, put_options);
+  });
+}
+
+void PutActions(const Flow& flow, const PortStates& ports, uint32_t counter, TcMessage& message) {
+  message.Nest(TCA_FLOWER_ACT, [&] {
+    ActionList list(message);
+    const std::vector<Step>& steps = flow.verdict.steps;
+    if (counter != 0) list.Generic(TC_ACT_PIPE, counter);
+    if (steps.empty()) list.Generic(TC_ACT_SHOT);
+    for (const Step& step : steps) {
+      if (step.edit) list.Apply(*step.edit, flow.key, counter == 0);
+      if (step.target == Step::Target::kHost) {
+        list.Generic(TC_ACT_OK);
+      } else {
+        list.Send(ports.at(step.port).ifindex, &step == &steps.back());
+      }
+    }
+  });
+}
+
+}  // namespace flowtier

@@ -1,0 +1,93 @@
+#include <linux/if_ether.h>
+#include <linux/pkt_cls.h>
+
+#include <algorithm>
+
+#include "offload/flower/encode.h"
+
+namespace flowtier {
+namespace {
+
+struct MaskedKey {
+  Field field;
+  uint16_t value;
+  uint16_t mask;
+};
+
+#define KEY(field, name) {Field::field, TCA_FLOWER_KEY_##name, TCA_FLOWER_KEY_##name##_MASK}
+
+// The fields that flower takes as their own bytes, with a mask.
+constexpr MaskedKey kMaskedKeys[] = {
+    KEY(kEthDst, ETH_DST),         KEY(kEthSrc, ETH_SRC),         KEY(kArpOp, ARP_OP),
+    KEY(kArpSpa, ARP_SIP),         KEY(kArpTpa, ARP_TIP),         KEY(kArpSha, ARP_SHA),
+    KEY(kArpTha, ARP_THA),         KEY(kIpv4Src, IPV4_SRC),       KEY(kIpv4Dst, IPV4_DST),
+    KEY(kIpv6Src, IPV6_SRC),       KEY(kIpv6Dst, IPV6_DST),       KEY(kIpTtl, IP_TTL),
+    KEY(kTcpSrc, TCP_SRC),         KEY(kTcpDst, TCP_DST),         KEY(kTcpFlags, TCP_FLAGS),
+    KEY(kUdpSrc, UDP_SRC),         KEY(kUdpDst, UDP_DST),         KEY(kSctpSrc, SCTP_SRC),
+    KEY(kSctpDst, SCTP_DST),       KEY(kIcmpType, ICMPV4_TYPE),   KEY(kIcmpCode, ICMPV4_CODE),
+    KEY(kIcmpv6Type, ICMPV6_TYPE), KEY(kIcmpv6Code, ICMPV6_CODE),
+};
+
+#undef KEY
+
+void PutField(const FieldInfo& field, const FlowKey& key, uint16_t attribute, TcMessage& message) {
+  const FlowKey bits = key & field.Mask();
+  const size_t bytes = (field.bits + 7) / 8;
+  message.PutBytes(attribute,
+                   reinterpret_cast<const uint8_t*>(&bits) + field.offset + field.size - bytes,
+                   bytes);
+}
+
+// Each layer's type attribute names the next layer.
+void PutVlans(const FlowKey& key, const FlowKey& mask, bool hardware, TcMessage& message) {
+  constexpr uint16_t kTypes[] = {TCA_FLOWER_KEY_ETH_TYPE, TCA_FLOWER_KEY_VLAN_ETH_TYPE,
+                                 TCA_FLOWER_KEY_CVLAN_ETH_TYPE};
+  constexpr uint16_t kIds[] = {TCA_FLOWER_KEY_VLAN_ID, TCA_FLOWER_KEY_CVLAN_ID};
+  constexpr uint16_t kPriorities[] = {TCA_FLOWER_KEY_VLAN_PRIO, TCA_FLOWER_KEY_CVLAN_PRIO};
+  const int tags = CountVlans(key);
+  for (int i = 0; i < tags; ++i) {
+    const uint16_t tci = ntohs(key.vlan_tci[i]);
+    message.Put(kTypes[i], htons(key.vlan_8021ad[i] != 0 ? ETH_P_8021AD : ETH_P_8021Q));
+    if ((ntohs(mask.vlan_tci[i]) & 0x0fff) != 0) message.Put<uint16_t>(kIds[i], tci & 0x0fff);
+    if ((ntohs(mask.vlan_tci[i]) & 0xe000) != 0) message.Put<uint8_t>(kPriorities[i], tci >> 13);
+  }
+  message.Put(kTypes[tags], key.eth_type);
+  // In software, flower looks past tags that a filter does not mention. Drivers refuse this key,
+  // and take the types above to mean that there are no more.
+  if (!hardware) message.Put<uint8_t>(TCA_FLOWER_KEY_NUM_OF_VLANS, tags);
+}
+
+void PutIp(const FlowKey& value, const FlowKey& mask, TcMessage& message) {
+  if (mask.ip_proto != 0) message.Put(TCA_FLOWER_KEY_IP_PROTO, value.ip_proto);
+  if (mask.ip_tos != 0) {
+    message.Put(TCA_FLOWER_KEY_IP_TOS, value.ip_tos);
+    message.Put(TCA_FLOWER_KEY_IP_TOS_MASK, mask.ip_tos);
+  }
+  if (mask.ip_frag == 0) return;
+  constexpr uint32_t kAny = TCA_FLOWER_KEY_FLAGS_IS_FRAGMENT;
+  constexpr uint32_t kFirst = kAny | TCA_FLOWER_KEY_FLAGS_FRAG_IS_FIRST;
+  const uint32_t flags = value.ip_frag == 0 ? 0 : value.ip_frag == FT_FRAG_ANY ? kFirst : kAny;
+  message.Put(TCA_FLOWER_KEY_FLAGS, htonl(flags));
+  message.Put(TCA_FLOWER_KEY_FLAGS_MASK, htonl(flags == 0 ? kAny : kFirst));
+}
+
+}  // namespace
+
+// A mask that flows share may have bits that mean nothing for this flow's protocols, and whose
+// values are therefore always zero. Those are left out.
+void PutMatch(const Flow& flow, bool hardware, TcMessage& message) {
+  FlowKey mask = *flow.mask;
+  if (mask.ip_frag != 0) mask.ip_frag = 0xff;
+  if (mask.ip_proto != 0 && Meets(flow.key, Prerequisite::kIp)) mask.ip_proto = 0xff;
+  const Match match = {flow.key & mask, mask};
+  PutVlans(flow.key, mask, hardware, message);
+  if (match.Implies(Prerequisite::kIp)) PutIp(match.value, mask, message);
+  for (const MaskedKey& key : kMaskedKeys) {
+    const FieldInfo& field = Describe(key.field);
+    if (!match.Implies(field.prerequisite) || field.Get(mask) == 0) continue;
+    PutField(field, match.value, key.value, message);
+    PutField(field, mask, key.mask, message);
+  }
+}
+
+}  // namespace flowtier

@@ -1,0 +1,230 @@
+#include "offload/flower/fit.h"
+
+#include <linux/if_ether.h>
+#include <linux/pkt_cls.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "datapath/status_macros.h"
+
+namespace flowtier {
+namespace {
+
+using P = Prerequisite;
+
+template <typename... Parts>
+absl::Status Refuse(const Parts&... parts) {
+  return absl::UnimplementedError(absl::StrCat(parts...));
+}
+
+FlowKey AllEdits(const Verdict& verdict) {
+  FlowKey bits;
+  for (const Step& step : verdict.steps) {
+    if (step.edit) bits |= step.edit->mask;
+  }
+  return bits;
+}
+
+bool HasAny(const FlowKey& bits, std::initializer_list<Field> fields) {
+  return std::ranges::any_of(fields, [&](Field field) { return Describe(field).Get(bits) != 0; });
+}
+
+bool BeyondEthernet(const FlowKey& bits) {
+  return !(Describe(Field::kEthDst).Mask() | Describe(Field::kEthSrc).Mask()).Covers(bits);
+}
+
+bool HasTcpOrUdp(const FlowKey& key) { return Meets(key, P::kTcp) || Meets(key, P::kUdp); }
+
+// Whether all of the flow's packets are fragments.
+bool OnlyFragments(const Flow& flow) { return (flow.key.ip_frag & flow.mask->ip_frag) != 0; }
+
+// What both tiers need.
+absl::Status FitsFlower(const Flow& flow, const PortStates& ports) {
+  const uint16_t type = ntohs(flow.key.eth_type);
+  if (ft_misleads_flower(type))
+    return Refuse("flower cannot match Ethernet type 0x", absl::Hex(type), " exactly");
+  int tags = CountVlans(flow.key);
+  bool had_two_tags = tags == FT_MAX_VLANS;
+  int actions = 1;
+  for (const Step& step : flow.verdict.steps) {
+    if (step.target == Step::Target::kController)
+      return Refuse("only the daemon can send to a controller");
+    const PortState& port = ports.at(step.port);
+    // Neither tier could count the drops.
+    if (step.target == Step::Target::kPort && !port.up)
+      return Refuse("port ", port.name, " is down");
+    ++actions;
+    if (!step.edit) continue;
+    const Edit& edit = *step.edit;
+    if (had_two_tags && BeyondEthernet(edit.mask))
+      return Refuse("pedit cannot find the headers behind two VLAN tags");
+    tags += edit.vlan_pushes.size() - edit.vlan_pops;
+    had_two_tags |= tags == FT_MAX_VLANS;
+    actions +=
+        edit.mask.Any() + BeyondEthernet(edit.mask) + edit.vlan_pops + edit.vlan_pushes.size();
+  }
+  if (actions > TCA_ACT_MAX_PRIO)
+    return Refuse("it takes ", actions, " tc actions, and a filter has at most ", TCA_ACT_MAX_PRIO);
+  return absl::OkStatus();
+}
+
+// mlx5 takes more than this, and then gives earlier outputs none of the edits and later ones all,
+// or turns a pop and a push into a change of the id alone.
+absl::Status EditsFitHw(const Flow& flow) {
+  const Edit* edit = nullptr;
+  for (const Step& step : flow.verdict.steps) {
+    if (step.edit && edit != nullptr) return Refuse("a NIC has one set of edits for all outputs");
+    if (step.edit) edit = step.edit.get();
+  }
+  if (edit == nullptr) return absl::OkStatus();
+  if ((edit->mask.tp_src | edit->mask.tp_dst) != 0 && !HasTcpOrUdp(flow.key)) {
+    return Refuse("a NIC rewrites no transport header but TCP's and UDP's");
+  }
+  if (edit->vlan_pops == 0 || edit->vlan_pushes.empty()) return absl::OkStatus();
+  const bool changes_id = edit->vlan_pops == 1 && edit->vlan_pushes.size() == 1 &&
+                          flow.key.vlan_8021ad[0] == 0 &&
+                          edit->vlan_pushes[0].tpid == htons(ETH_P_8021Q);
+  return changes_id ? absl::OkStatus() : Refuse("a NIC can replace only an outer 802.1Q tag");
+}
+
+// Intel's ice driver accepts all of these, and silently leaves them out of the rule.
+absl::Status FitsIce(const Flow& flow, const PortState& ingress) {
+  const auto ignores = [](absl::string_view what) {
+    return Refuse("the ice driver would ignore ", what);
+  };
+  const FlowKey& needed = flow.verdict.consulted;
+  const FlowKey value = flow.key & *flow.mask;
+  if (ingress.nic.switch_id.empty()) return ignores("the actions outside switchdev mode");
+  if (absl::StrContains(ingress.nic.port_name, "vf"))
+    return ignores("that the packets come from a VF");
+  if (flow.verdict.steps.size() > 1) return ignores("all outputs but the last");
+  if (needed.vlan_tci[0] != 0) return ignores("how many VLAN tags there are");
+  if (needed.ip_frag != 0) return ignores("the fragment bits");
+  if (needed.ip_proto != 0 && (value.tp_src | value.tp_dst) == 0)
+    return ignores("a protocol without a port");
+  for (const Field field : {Field::kEthSrc, Field::kEthDst, Field::kTpSrc, Field::kTpDst}) {
+    if (HasAny(needed, {field}) && !HasAny(value, {field})) {
+      return ignores(absl::StrCat("a ", Describe(field).name, " whose matched bits are all zero"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+FlowKey RefineForTc(const FlowKey& key, const Verdict& verdict) {
+  FlowKey mask = verdict.consulted;
+  for (int i = 0; i < FT_MAX_VLANS; ++i) {
+    for (const uint16_t part :
+         {htons(0x0fff), htons(0xe000)}) {  // The id and priority have no masks.
+      if ((mask.vlan_tci[i] & part) != 0) mask.vlan_tci[i] |= part;
+    }
+    mask.vlan_tci[i] |= htons(FT_VLAN_PRESENT);
+    mask.vlan_8021ad[i] = 0xff;
+  }
+  if (!Meets(key, P::kIp)) return mask;
+  if (BeyondEthernet(AllEdits(verdict))) mask.ip_proto = 0xff;  // It says which checksum to mend.
+  if (mask.ip_frag != 0) mask.ip_frag = FT_FRAG_ANY | FT_FRAG_LATER;
+  return mask;
+}
+
+FlowKey RefineForHw(const FlowKey& key, const Verdict& verdict) {
+  FlowKey mask = RefineForTc(key, verdict);
+  if (!Meets(key, P::kIp)) return mask;
+  // There is no telling what a NIC makes of a fragment's transport header.
+  const FlowKey edits = AllEdits(verdict);
+  if (HasAny(mask, {Field::kTpSrc, Field::kTpDst, Field::kTcpFlags}) || BeyondEthernet(edits)) {
+    mask.ip_frag = FT_FRAG_ANY | FT_FRAG_LATER;
+  }
+  // Some drivers ignore an address whose matched bits are all zero, so go on to its first one.
+  for (const auto member : {&FlowKey::ipv4_src, &FlowKey::ipv4_dst}) {
+    if (mask.*member != 0 && (key.*member & mask.*member) == 0) {
+      mask.*member |= htonl(~(std::bit_floor(ntohl(key.*member) | 1) - 1));
+    }
+  }
+  return mask;
+}
+
+ft_flower_class ClassOf(const Flow& flow) {
+  const FlowKey edits = AllEdits(flow.verdict);
+  const bool has_pseudo_header = HasTcpOrUdp(flow.key) || Meets(flow.key, P::kIcmpv6);
+  const bool addresses =
+      HasAny(edits, {Field::kIpv4Src, Field::kIpv4Dst, Field::kIpv6Src, Field::kIpv6Dst});
+  if (HasAny(edits, {Field::kTpSrc, Field::kTpDst}) || (addresses && has_pseudo_header) ||
+      (ntohs(flow.verdict.consulted.tcp_flags) & FT_SEGMENT_FLAGS) != 0) {
+    return FT_FLOWER_TRANSPORT;
+  }
+  return BeyondEthernet(edits) ? FT_FLOWER_NETWORK : FT_FLOWER_LINK;
+}
+
+absl::Status FitsTc(const Flow& flow, const PortStates& ports) {
+  const PortState& ingress = ports.at(flow.InPort());
+  if (!ingress.no_tc.empty()) return Refuse("port ", ingress.name, ": ", ingress.no_tc);
+  RETURN_IF_ERROR(FitsFlower(flow, ports));
+  const std::vector<Step>& steps = flow.verdict.steps;
+  for (const Step& step : steps) {
+    if (step.target != Step::Target::kHost) continue;
+    if (&step != &steps.back() ||
+        std::ranges::any_of(steps, [](const Step& any) { return any.edit != nullptr; })) {
+      return Refuse("tc can do host only as the last output, without edits");
+    }
+  }
+
+  // The port's BPF program keeps these packets from flower, so the filter would be idle.
+  const FlowKey& key = flow.key;
+  if (Meets(key, P::kArp) && flow.mask->ip_proto != 0 && key.ip_proto != 1 && key.ip_proto != 2) {
+    return Refuse("flower reads only ARP requests and replies");
+  }
+  if (CountVlans(key) == FT_MAX_VLANS && ClassOf(flow) != FT_FLOWER_LINK) {
+    return Refuse("tc cannot tell a GSO buffer's TCP flags behind two VLAN tags");
+  }
+  if (!OnlyFragments(flow)) return absl::OkStatus();
+  if (Meets(key, P::kIpv6)) return Refuse("tc does not look past IPv6 extension headers");
+  return ClassOf(flow) == FT_FLOWER_TRANSPORT ? Refuse("csum cannot mend a fragment's checksum")
+                                              : absl::OkStatus();
+}
+
+absl::Status FitsHw(const Flow& flow, const PortStates& ports) {
+  const PortState& ingress = ports.at(flow.InPort());
+  if (!ingress.nic.unusable.empty())
+    return Refuse("port ", ingress.name, ": ", ingress.nic.unusable);
+  RETURN_IF_ERROR(FitsFlower(flow, ports));
+  for (const Step& step : flow.verdict.steps) {
+    if (step.target == Step::Target::kHost)
+      return Refuse("a NIC cannot count what it gives to the host");
+    const PortState& egress = ports.at(step.port);
+    if (ingress.nic.switch_id.empty() || egress.nic.switch_id != ingress.nic.switch_id) {
+      return Refuse("ports ", ingress.name, " and ", egress.name,
+                    " are not on one embedded switch");
+    }
+  }
+  if (LongestFrame(flow, ports) < ingress.MaxFrame()) {
+    return Refuse("an output's MTU is too small for port ", ingress.name,
+                  "'s frames, and a NIC would not count the drops");
+  }
+  if (OnlyFragments(flow)) return Refuse("NICs differ in what they make of fragments");
+  for (const Field field : {Field::kIpv4Src, Field::kIpv4Dst}) {
+    if (Meets(flow.key, P::kIpv4) && HasAny(flow.verdict.consulted, {field}) &&
+        !HasAny(flow.key & *flow.mask, {field})) {
+      return Refuse("some drivers ignore a match on the address 0.0.0.0");
+    }
+  }
+  RETURN_IF_ERROR(EditsFitHw(flow));
+  return ingress.nic.driver == "ice" ? FitsIce(flow, ingress) : absl::OkStatus();
+}
+
+uint32_t LongestFrame(const Flow& flow, const PortStates& ports) {
+  uint32_t longest = FT_MAX_MTU + kEthHeaderBytes;
+  const std::vector<int> growth = GrowthByStep(flow);
+  for (size_t i = 0; i < growth.size(); ++i) {
+    const Step& step = flow.verdict.steps[i];
+    if (step.target == Step::Target::kPort)
+      longest = std::min(longest, ports.at(step.port).MaxFrame() - growth[i]);
+  }
+  return longest;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,81 @@
+// FlowerTier: what the `tc` and `hw` tiers have in common. Each flow is one flower filter, which an
+// Installer adds in the background.
+
+#ifndef FLOWTIER_OFFLOAD_FLOWER_FLOWER_TIER_H_
+#define FLOWTIER_OFFLOAD_FLOWER_FLOWER_TIER_H_
+
+#include <memory>
+#include <optional>
+
+#include "absl/container/flat_hash_map.h"
+#include "offload/bpf/port_table.h"
+#include "offload/flower/installer.h"
+#include "offload/tier.h"
+
+namespace flowtier {
+
+// The references must outlive the tier.
+struct FlowerParts {
+  const PortStates& ports;
+  const BpfPortTable& port_table;
+  const Doorbell& news;  // Rung when the tier needs a Poll.
+  uint64_t owner;        // See Installer.
+};
+
+absl::StatusOr<std::unique_ptr<Tier>> MakeTcTier(const FlowerParts& parts);
+absl::StatusOr<std::unique_ptr<Tier>> MakeHwTier(const FlowerParts& parts);
+
+class FlowerTier : public Tier {
+ public:
+  uint64_t Packets() const final { return installer_.Packets(); }
+  bool Busy() const final { return installer_.Busy() || installer_.Backlog() > 0; }
+  void Poll(absl::Time now) final;
+  void ReadCounters(bool wait) final { installer_.Read(wait); }
+  absl::Status AwaitWithdrawals() final { return installer_.AwaitRemovals(); }
+  void AwaitSettling() final { installer_.AwaitSettling(); }
+
+ protected:
+  class FilterEntry final : public Entry {
+   public:
+    FilterEntry(FlowerTier& tier, FlowPtr flow, FilterPtr filter)
+        : flow(std::move(flow)), tier_(tier), filter_(std::move(filter)) {}
+
+    std::optional<absl::Status> Outcome() const override { return outcome; }
+    bool HasCounters() const override { return has_counters; }
+    Counts Harvest() override;
+    void Withdraw() override;
+    bool Settled() const override { return filter_->settled; }
+
+    const FlowPtr flow;
+    std::optional<absl::Status> outcome;
+    bool added = false;  // Whatever has happened since.
+    bool has_counters = true;
+    absl::Time since;
+    uint32_t uncounted_bytes = 0;  // Of each packet.
+
+   private:
+    FlowerTier& tier_;
+    const FilterPtr filter_;
+    Counts harvested_;
+  };
+
+  FlowerTier(const FlowerParts& parts, TcSocket socket, bool hardware);
+
+  std::unique_ptr<FilterEntry> Add(const FlowPtr& flow, uint32_t chain, uint16_t priority);
+
+  // Each sets the entry's outcome.
+  virtual void OnAdded(FilterEntry& entry, bool has_counters) = 0;
+  virtual void OnRefused(FilterEntry& entry, const TcResult& refusal, absl::Time now) = 0;
+  virtual void OnWithdrawn(const FilterEntry& entry) = 0;
+
+  const FlowerParts parts_;
+  Installer installer_;
+  absl::flat_hash_map<const Filter*, FilterEntry*> entries_;  // Those not withdrawn.
+
+ private:
+  uint32_t next_handle_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_FLOWER_FLOWER_TIER_H_

@@ -1,0 +1,239 @@
+#include "offload/flower/installer.h"
+
+#include <linux/pkt_cls.h>
+
+#include <algorithm>
+#include <functional>
+
+namespace flowtier {
+namespace {
+
+// A deleted filter lets go of its counter after a grace period.
+constexpr std::chrono::milliseconds kBetweenSettlings{50};
+
+// The filter, its priority, its qdisc or its device is not there.
+bool IsGone(int error) { return error == ENOENT || error == EINVAL || error == ENODEV; }
+
+std::vector<std::string> RequestsFor(const std::vector<FilterPtr>& filters, auto make) {
+  std::vector<std::string> requests;
+  requests.reserve(filters.size());
+  for (const FilterPtr& filter : filters) requests.push_back(make(*filter));
+  return requests;
+}
+
+}  // namespace
+
+Installer::Installer(TcSocket socket, bool hardware, uint64_t owner, const Doorbell& news)
+    : hardware_(hardware), owner_(owner), news_(news), socket_(std::move(socket)) {
+  // An earlier daemon's counters outlive its filters.
+  for (const uint32_t index : hardware ? std::vector<uint32_t>() : ListCounters(socket_, owner)) {
+    settling_.push_back(std::make_shared<Filter>());
+    settling_.back()->handle = index;
+  }
+  thread_ = std::jthread(std::bind_front(&Installer::Run, this));
+}
+
+void Installer::Add(FilterPtr filter) {
+  const std::lock_guard lock(mutex_);
+  to_add_.push_back(std::move(filter));
+  if (to_add_.size() == 1) changed_.notify_all();
+}
+
+void Installer::Remove(FilterPtr filter) {
+  filter->removed = true;
+  const std::lock_guard lock(mutex_);
+  to_delete_.push_back(std::move(filter));
+  ++removals_asked_;
+  settled_ = false;
+  if (to_delete_.size() == 1) changed_.notify_all();
+}
+
+std::vector<Installer::Report> Installer::TakeReports() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(reports_, {});
+}
+
+void Installer::Tell(Report report) {
+  const std::lock_guard lock(mutex_);
+  reports_.push_back(std::move(report));
+  if (reports_.size() == 1) news_.Ring();
+}
+
+size_t Installer::Backlog() const {
+  const std::lock_guard lock(mutex_);
+  return to_add_.size();
+}
+
+void Installer::Read(bool wait) {
+  std::unique_lock lock(mutex_);
+  const uint64_t ticket = ++reads_asked_;
+  changed_.notify_all();
+  if (!wait || (hardware_ && (busy_ || !to_delete_.empty()))) return;
+  changed_.wait(lock, [&] { return reads_done_ >= ticket; });
+}
+
+absl::Status Installer::AwaitRemovals() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&, ticket = removals_asked_] { return removals_done_ >= ticket; });
+  return std::exchange(removal_failure_, absl::OkStatus());
+}
+
+void Installer::AwaitSettling() {
+  std::unique_lock lock(mutex_);
+  // Somebody may have bound a filter of their own to a counter.
+  changed_.wait_for(lock, std::chrono::seconds(10), [&] { return settled_; });
+}
+
+void Installer::Run(const std::stop_token& stop) {
+  auto next_settling = std::chrono::steady_clock::now();
+  const auto has_work = [&] {
+    return !to_delete_.empty() || reads_asked_ > reads_done_ || !to_add_.empty();
+  };
+  std::unique_lock lock(mutex_);
+  const auto unlocked = [&](bool busy, auto work) {
+    busy_ = busy;
+    lock.unlock();
+    work();
+    lock.lock();
+    busy_ = false;
+  };
+  while (!stop.stop_requested()) {
+    if (!to_delete_.empty()) {
+      const uint64_t asked = removals_asked_;
+      unlocked(true, [&, filters = std::exchange(to_delete_, {})] { DeleteAll(filters); });
+      removals_done_ = asked;
+    } else if (const uint64_t asked = reads_asked_; asked > reads_done_) {
+      unlocked(false, [&] { ReadAll(); });
+      reads_done_ = asked;
+    } else if (!to_add_.empty()) {
+      // A driver may take long over each, and a deletion must not wait behind many.
+      const auto end = to_add_.begin() + std::min(to_add_.size(), hardware_ ? 1 : TcSocket::kBatch);
+      std::vector<FilterPtr> filters(to_add_.begin(), end);
+      to_add_.erase(to_add_.begin(), end);
+      unlocked(true, [&] { AddAll(std::move(filters)); });
+    }
+    if (!settling_.empty() && std::chrono::steady_clock::now() >= next_settling) {
+      unlocked(false, [&] { SettleAll(); });
+      next_settling = std::chrono::steady_clock::now() + kBetweenSettlings;
+    }
+    settled_ = settling_.empty() && to_delete_.empty();
+    changed_.notify_all();
+    if (settling_.empty()) {
+      changed_.wait(lock, stop, has_work);
+    } else {
+      changed_.wait_until(lock, stop, next_settling, has_work);
+    }
+  }
+}
+
+void Installer::AddAll(std::vector<FilterPtr> filters) {
+  std::erase_if(filters, [](const FilterPtr& filter) { return filter->removed.load(); });
+  if (!hardware_) {
+    std::vector<uint32_t> indices;
+    std::vector<std::string> requests;
+    for (const FilterPtr& filter : filters) indices.push_back(filter->handle);
+    for (size_t i = 0; i < indices.size(); i += TCA_ACT_MAX_PRIO) {
+      requests.push_back(
+          AddCountersRequest(absl::MakeSpan(indices).subspan(i, TCA_ACT_MAX_PRIO), owner_));
+    }
+    const std::vector<TcResult> results = socket_.Send(requests);
+    for (size_t i = 0; i < filters.size(); ++i) {
+      const TcResult& result = results[i / TCA_ACT_MAX_PRIO];
+      if (result.error == 0 || result.error == ENOBUFS) counters_.insert(filters[i].get());
+      if (result.error != 0) Tell({std::move(filters[i]), Report::Event::kRefused, result});
+    }
+    std::erase(filters, nullptr);
+  }
+
+  std::vector<FilterReply> replies(filters.size());
+  std::vector<TcResult> results =
+      socket_.Send(RequestsFor(filters, [](Filter& filter) { return std::move(filter.request); }),
+                   [&](size_t i, const nlmsghdr* reply) { replies[i] = ParseFilter(reply); });
+  for (size_t i = 0; i < filters.size(); ++i) {
+    TcResult& result = results[i];
+    // With its answer lost it may be there, and is deleted like any other.
+    if (result.error == 0 || result.error == ENOBUFS)
+      installed_[filters[i]->list][filters[i]->handle] = filters[i];
+    if (result.error == 0 && hardware_ && !replies[i].in_hardware)
+      result = {EOPNOTSUPP, "it is not in_hw"};
+    using enum Report::Event;
+    const bool counted = !hardware_ || replies[i].hardware_counts;
+    Tell({filters[i],
+          result.error != 0 ? kRefused
+          : counted         ? kAdded
+                            : kAddedWithoutCounters,
+          result});
+  }
+}
+
+void Installer::DeleteAll(const std::vector<FilterPtr>& filters) {
+  std::vector<FilterPtr> present;
+  for (const FilterPtr& filter : filters) {
+    const auto list = installed_.find(filter->list);
+    if (list == installed_.end() || list->second.erase(filter->handle) == 0) continue;
+    if (list->second.empty()) installed_.erase(list);
+    present.push_back(filter);
+  }
+  const auto results = socket_.Send(
+      RequestsFor(
+          present,
+          [](const Filter& filter) { return DeleteFlowRequest(filter.list, filter.handle); }),
+      [&](size_t i, const nlmsghdr* reply) { Record(*present[i], ParseFilter(reply).counts); });
+  for (size_t i = 0; i < present.size(); ++i) {
+    TcResult result = results[i];
+    if (result.error == ENOBUFS)
+      result = socket_.SendOne(DeleteFlowRequest(present[i]->list, present[i]->handle));
+    if (result.error == 0 || IsGone(result.error)) continue;
+    const std::lock_guard lock(mutex_);
+    removal_failure_.Update(result.AsStatus("delete a flower filter"));
+  }
+  for (const FilterPtr& filter : filters) {
+    if (counters_.erase(filter.get()) != 0) {
+      settling_.push_back(filter);
+    } else {
+      filter->settled = true;
+    }
+  }
+}
+
+void Installer::ReadAll() {
+  for (auto& [list, filters] : installed_) {
+    absl::flat_hash_set<uint32_t> seen;
+    const TcResult result =
+        socket_.SendOne(DumpFlowsRequest(list), [&](size_t, const nlmsghdr* message) {
+          const FilterReply reply = ParseFilter(message);
+          const auto filter = filters.find(reply.handle);
+          if (filter == filters.end()) return;
+          Record(*filter->second, reply.counts);
+          if (!hardware_ || reply.in_hardware) seen.insert(reply.handle);
+        });
+    if (result.error != 0 || seen.size() == filters.size()) continue;
+    for (const auto& [handle, filter] : filters) {
+      if (!seen.contains(handle)) Tell({filter, Report::Event::kLost});
+    }
+  }
+  socket_.Send(
+      RequestsFor(settling_, [](const Filter& filter) { return GetCounterRequest(filter.handle); }),
+      [&](size_t i, const nlmsghdr* reply) { Record(*settling_[i], ParseCounter(reply)); });
+}
+
+void Installer::SettleAll() {
+  const auto results = socket_.Send(
+      RequestsFor(settling_,
+                  [](const Filter& filter) { return DeleteCounterRequest(filter.handle); }),
+      [&](size_t i, const nlmsghdr* reply) { Record(*settling_[i], ParseCounter(reply)); });
+  for (size_t i = 0; i < results.size(); ++i) {
+    settling_[i]->settled = results[i].error != EPERM && results[i].error != ENOBUFS;
+  }
+  std::erase_if(settling_, [](const FilterPtr& filter) { return filter->settled.load(); });
+}
+
+void Installer::Record(Filter& filter, Counts total) {
+  const Counts known = filter.counts.Read();
+  if (filter.list.ifindex == 0 || total.packets < known.packets || total.bytes < known.bytes)
+    return;
+  filter.counts.Add(total - known);
+  packets_ += total.packets - known.packets;
+}
+
+}  // namespace flowtier

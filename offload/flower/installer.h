@@ -1,0 +1,107 @@
+// Installer: a thread that adds, reads and deletes one tier's filters, so that nobody else waits
+// for the kernel or a driver. Deletions go first, then reads, then additions. Thread-safe.
+
+#ifndef FLOWTIER_OFFLOAD_FLOWER_INSTALLER_H_
+#define FLOWTIER_OFFLOAD_FLOWER_INSTALLER_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/time/time.h"
+#include "datapath/posix.h"
+#include "offload/flower/requests.h"
+
+namespace flowtier {
+
+struct Filter {
+  FilterList list;
+  uint32_t handle;
+  std::string request;  // To add it. The Installer takes it.
+
+  SharedCounts counts;                // As the kernel has them.
+  std::atomic<bool> settled = false;  // It is gone, and the counts are final.
+  std::atomic<bool> removed = false;  // Remove has been called.
+};
+
+using FilterPtr = std::shared_ptr<Filter>;
+
+class Installer {
+ public:
+  struct Report {
+    enum class Event : uint8_t { kAdded, kAddedWithoutCounters, kRefused, kLost };
+
+    FilterPtr filter;
+    Event event;
+    TcResult refusal;
+  };
+
+  // `owner` tells this daemon's counters from others', and is the same after a restart. `news`
+  // rings when there are reports.
+  Installer(TcSocket socket, bool hardware, uint64_t owner, const Doorbell& news);
+
+  void Add(FilterPtr filter);
+  // Whatever has become of it.
+  void Remove(FilterPtr filter);
+
+  std::vector<Report> TakeReports();
+
+  // Has the counts read. Waits for that if `wait`, unless a driver is in the middle of something.
+  void Read(bool wait);
+
+  // Waits until the filters removed so far get no more packets. Fails if one could not be deleted.
+  absl::Status AwaitRemovals();
+  // Waits until they have settled too.
+  void AwaitSettling();
+
+  size_t Backlog() const;
+  bool Busy() const { return busy_; }
+  uint64_t Packets() const { return packets_; }
+
+ private:
+  void Run(const std::stop_token& stop);
+  void AddAll(std::vector<FilterPtr> filters);
+  void DeleteAll(const std::vector<FilterPtr>& filters);
+  void ReadAll();
+  void SettleAll();
+  void Record(Filter& filter, Counts total);
+  void Tell(Report report);
+
+  const bool hardware_;
+  const uint64_t owner_;
+  const Doorbell& news_;
+  std::atomic<bool> busy_ = false;
+  std::atomic<uint64_t> packets_ = 0;
+
+  // The thread's own.
+  TcSocket socket_;
+  std::map<FilterList, absl::flat_hash_map<uint32_t, FilterPtr>> installed_;
+  absl::flat_hash_set<const Filter*> counters_;  // The filters whose counters exist.
+  std::vector<FilterPtr> settling_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<FilterPtr> to_add_;
+  std::vector<FilterPtr> to_delete_;
+  std::vector<Report> reports_;
+  uint64_t removals_asked_ = 0;
+  uint64_t removals_done_ = 0;
+  uint64_t reads_asked_ = 0;
+  uint64_t reads_done_ = 0;
+  bool settled_ = false;
+  absl::Status removal_failure_;
+
+  std::jthread thread_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_FLOWER_INSTALLER_H_

@@ -1,0 +1,95 @@
+// The `tc` tier: flower filters in software.
+
+#include <algorithm>
+
+#include "datapath/status_macros.h"
+#include "offload/flower/fit.h"
+#include "offload/flower/flower_tier.h"
+
+namespace flowtier {
+namespace {
+
+constexpr size_t kMostWaiting = 1 << 16;
+
+class TcTier final : public FlowerTier {
+ public:
+  TcTier(const FlowerParts& parts, TcSocket socket) : FlowerTier(parts, std::move(socket), false) {}
+
+  TierKind Kind() const override { return TierKind::kTc; }
+  absl::Status Accepts(const Flow& flow) const override { return FitsTc(flow, parts_.ports); }
+
+  absl::Status HasRoom() const override {
+    if (installer_.Backlog() < kMostWaiting) return absl::OkStatus();
+    return absl::ResourceExhaustedError("the kernel is behind with adding filters");
+  }
+
+  absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) override {
+    RETURN_IF_ERROR(HasRoom());
+    Ingress& ingress = ingresses_[flow->InPort()];
+    ++ingress.flows;
+    Limit(flow->InPort(), std::min(ingress.longest, LongestFrame(*flow, parts_.ports)));
+    auto entry = Add(flow, kTcChain, PriorityOf(ClassOf(*flow)));
+    entry->uncounted_bytes = UncountedBytes(*flow);
+    return entry;
+  }
+
+  void PortsChanged() override {
+    for (auto& [id, ingress] : ingresses_) ingress.longest = UINT32_MAX;
+    for (const auto& [filter, entry] : entries_) {
+      const Flow& flow = *entry->flow;
+      uint32_t& longest = ingresses_.at(flow.InPort()).longest;
+      longest = std::min(longest, LongestFrame(flow, parts_.ports));
+      if (entry->uncounted_bytes != UncountedBytes(flow) ||
+          filter->list.ifindex != parts_.ports.at(flow.InPort()).ifindex) {
+        entry->outcome = absl::AbortedError("its port has changed");
+      }
+    }
+    for (const auto& [id, ingress] : ingresses_) Limit(id, ingress.longest);
+  }
+
+ private:
+  struct Ingress {
+    size_t flows = 0;
+    uint32_t longest = UINT32_MAX;
+  };
+
+  // mirred does not check MTUs, so frames that any output might not take are kept from flower.
+  void Limit(PortId id, uint32_t longest) {
+    ingresses_.at(id).longest = longest;
+    parts_.port_table.SetFlowerLimit(id, longest);
+  }
+
+  // tc counts from the network header. Behind the XDP hook, it was the handover tag that the kernel
+  // lifted out, and the frame's own is counted.
+  uint32_t UncountedBytes(const Flow& flow) const {
+    const bool tag_beside =
+        CountVlans(flow.key) > 0 && parts_.ports.at(flow.InPort()).HookInForce() == Hook::kTc;
+    return kEthHeaderBytes + (tag_beside ? kVlanTagBytes : 0);
+  }
+
+  void OnAdded(FilterEntry& entry, bool /*has_counters*/) override {
+    entry.outcome = absl::OkStatus();
+  }
+
+  void OnRefused(FilterEntry& entry, const TcResult& refusal, absl::Time /*now*/) override {
+    entry.outcome = refusal.AsStatus("add its filter");
+  }
+
+  void OnWithdrawn(const FilterEntry& entry) override {
+    const PortId id = entry.flow->InPort();
+    if (--ingresses_.at(id).flows > 0) return;
+    Limit(id, 0);
+    ingresses_.erase(id);
+  }
+
+  absl::flat_hash_map<PortId, Ingress> ingresses_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Tier>> MakeTcTier(const FlowerParts& parts) {
+  ASSIGN_OR_RETURN(TcSocket socket, TcSocket::Open());
+  return std::make_unique<TcTier>(parts, std::move(socket));
+}
+
+}  // namespace flowtier

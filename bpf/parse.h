@@ -132,10 +132,12 @@ static __always_inline bool ft_parse_ipv6(const struct ft_frame* frame, __u32 of
   __u8 proto = ip->nexthdr;
   headers->extended = ft_is_extension(proto);
   offset += sizeof(*ip);
-#pragma nounroll
-  for (int i = 0; ft_is_extension(proto); i++) {
+  // As a loop, clang may lay it out so that it is entered midway, which Linux 6.1 refuses.
+#pragma unroll
+  for (int i = 0; i < FT_MAX_EXTENSIONS; i++) {
+    if (!ft_is_extension(proto)) break;
     const __u8* extension = ft_at(frame, offset, 8);
-    if (i == FT_MAX_EXTENSIONS || !extension) return false;
+    if (!extension) return false;
     __u32 length = 8 * (extension[1] + 1);
     if (proto == IPPROTO_FRAGMENT) {
       const __be16 fragment = *(const __be16*)(extension + 2);
@@ -156,7 +158,7 @@ static __always_inline bool ft_parse_ipv6(const struct ft_frame* frame, __u32 of
     proto = extension[0];
   }
   key->ip_proto = proto;
-  return ft_parse_transport(frame, offset, end - offset, key, headers);
+  return !ft_is_extension(proto) && ft_parse_transport(frame, offset, end - offset, key, headers);
 }
 
 static __always_inline bool ft_parse_arp(const struct ft_frame* frame, __u32 offset,

@@ -54,13 +54,18 @@ cc_library(
     srcs = [
         "fixture.cc",
         "requests.cc",
+        "simulated_nic.cc",
         "stack_listener.cc",
+        "stream.cc",
         "testbed.cc",
     ],
     hdrs = [
         "fixture.h",
         "requests.h",
+        "simulated_nic.h",
         "stack_listener.h",
+        "stream.h",
+        "suite_placements.h",
         "testbed.h",
     ],
     copts = TEST_COPTS,
@@ -79,13 +84,64 @@ cc_library(
     ],
 )
 
-kernel_test(
-    name = "comparison_test",
+# Suites that run in whichever placements a program defines (suite_placements.h).
+cc_library(
+    name = "comparison_suite",
+    testonly = True,
     srcs = ["comparison_test.cc"],
     copts = TEST_COPTS,
     deps = [
         ":fixture",
         ":reference",
+        "@system//:absl",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "rule_change_suite",
+    testonly = True,
+    srcs = ["rule_change_test.cc"],
+    copts = TEST_COPTS,
+    deps = [
+        ":fixture",
+        "@system//:absl",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "bpf_placements",
+    testonly = True,
+    srcs = ["bpf_placements.cc"],
+    copts = TEST_COPTS,
+    deps = [":fixture"],
+    alwayslink = True,
+)
+
+kernel_test(
+    name = "comparison_test",
+    deps = [
+        ":bpf_placements",
+        ":comparison_suite",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "flower_test",
+    srcs = [
+        "flower_placements.cc",
+        "hw_tier_test.cc",
+        "tc_tier_test.cc",
+    ],
+    copts = TEST_COPTS,
+    tags = ["flower"],
+    deps = [
+        ":comparison_suite",
+        ":fixture",
+        ":rule_change_suite",
+        "//tools/lab",
         "@system//:absl",
         "@system//:gtest_main",
     ],
@@ -102,9 +158,6 @@ kernel_test(
         "malformed_test.cc",
         "outputs_test.cc",
         "placement_test.cc",
-        "rule_change_test.cc",
-        "stream.cc",
-        "stream.h",
         "tampering_test.cc",
         "tap.cc",
         "tap.h",
@@ -112,7 +165,9 @@ kernel_test(
     ],
     copts = TEST_COPTS,
     deps = [
+        ":bpf_placements",
         ":fixture",
+        ":rule_change_suite",
         ":traffic",
         "//datapath:status_macros",
         "//tools/frames",

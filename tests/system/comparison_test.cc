@@ -15,6 +15,7 @@
 #include "tests/system/fixture.h"
 #include "tests/system/open_vswitch.h"
 #include "tests/system/scenario.h"
+#include "tests/system/suite_placements.h"
 
 namespace flowtier {
 namespace {
@@ -63,8 +64,16 @@ class ComparisonTest : public PlacementTest {
     if (HasFailure()) return {};
     const lab::TierPackets listed_before = PacketsOfPlacedFlows();
     lab::TierPackets carried = RunPass(2, scenario, expected);
-    EXPECT_EQ(carried.by_tier, (PacketsOfPlacedFlows() - listed_before).by_tier)
-        << "the tiers did not carry the packets of the flows that they hold";
+    const lab::TierPackets listed = PacketsOfPlacedFlows() - listed_before;
+    for (const TierKind kind : kAllTiers) {
+      const char* tier = TierName(kind);
+      if (!GetParam().needs_flower) {
+        EXPECT_EQ(carried.In(tier), listed.In(tier)) << tier << " did not carry its flows' packets";
+      } else if (kind != TierKind::kUser) {
+        // The flower tiers leave some of their flows' packets to `user`, such as fragments.
+        EXPECT_LE(carried.In(tier), listed.In(tier)) << tier;
+      }
+    }
     return carried;
   }
 
@@ -101,21 +110,12 @@ class ComparisonTest : public PlacementTest {
     }
   }
 
-  // A flow is placed once every faster tier has given its reason not to run it.
-  static bool IsPlaced(const v1::Flow& flow) {
-    return std::ranges::all_of(kAllTiers, [&](TierKind tier) {
-      return tier >= static_cast<TierKind>(flow.tier()) || !RefusalOf(flow, TierName(tier)).empty();
-    });
-  }
-
   // Waits until every flow is placed, and sums their counters by the tier that they are in.
   lab::TierPackets PacketsOfPlacedFlows() const {
-    std::vector<v1::Flow> flows;
-    Eventually("every flow is placed",
-               [&] { return std::ranges::all_of(flows = Flows(), IsPlaced); });
+    AwaitPlacement();
     lab::TierPackets packets;
     for (const TierKind tier : kAllTiers) packets.by_tier[TierName(tier)] = 0;
-    for (const v1::Flow& flow : flows) packets.by_tier[TierOf(flow)] += flow.counters().packets();
+    for (const v1::Flow& flow : Flows()) packets.by_tier[TierOf(flow)] += flow.counters().packets();
     return packets;
   }
 
@@ -134,16 +134,17 @@ TEST_P(ComparisonTest, RandomPipelinesGiveTheFramesAndCountersOfOpenVswitch) {
 
   std::cout << carried.Total() << " packets of placed flows: " << carried.FormatShares() << "\n";
   const std::vector<std::string>& tiers = GetParam().tiers;
+  if (GetParam().needs_flower && tiers.size() > 1) {
+    for (const std::string& tier : tiers) EXPECT_GT(carried.In(tier), 0) << tier;
+    EXPECT_LT(carried.Percent("user"), 25);
+    return;
+  }
   for (const std::string& tier : tiers) {
-    EXPECT_GT(carried.Percent(tier), 50.0 / tiers.size()) << tier;
+    EXPECT_GT(carried.Percent(tier), (tier == "hw" ? 33.0 : 50.0) / tiers.size()) << tier;
   }
 }
 
-const Placement kBothBpfTiers = {
-    "MixedHooks", {"xdp", "tc-bpf"}, {v1::HOOK_XDP, v1::HOOK_XDP, v1::HOOK_XDP, v1::HOOK_TC}};
-
-INSTANTIATE_PLACEMENTS(ComparisonTest,
-                       testing::Values(kUserAtXdp, kUserAtTc, kXdp, kTcBpf, kBothBpfTiers));
+INSTANTIATE_PLACEMENTS(ComparisonTest, testing::ValuesIn(ComparedPlacements()));
 
 }  // namespace
 }  // namespace flowtier

@@ -6,9 +6,11 @@
 #include <iostream>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "tests/system/simulated_nic.h"
 #include "tools/lab/wait.h"
 
 namespace flowtier {
@@ -50,6 +52,7 @@ void SwitchTest::TearDown() { Release(); }
 
 void SwitchTest::Start(const Placement& placement, const Flags& more_flags) {
   Release();
+  if (placement.needs_flower && !HasSimulatedNic()) GTEST_SKIP() << "needs `./dev vm --nic`";
   Flags flags = more_flags;
   if (!placement.tiers.empty()) flags.push_back("--tiers=" + absl::StrJoin(placement.tiers, ","));
   testbed_ = Testbed::Borrow(flags);
@@ -66,9 +69,12 @@ void SwitchTest::Release() {
     return;
   }
   if (std::exchange(devices_changed_, false)) {
-    for (const Host* changed : hosts) testbed->Discard(*changed);
+    for (const Host* changed : hosts) {
+      if (!absl::StartsWith(changed->port(), "nic")) testbed->Discard(*changed);
+    }
   }
   Testbed::GiveBack(std::move(testbed));
+  nic_hosts_.clear();
 }
 
 v1::Hook SwitchTest::HookOf(int number) const {
@@ -77,6 +83,11 @@ v1::Hook SwitchTest::HookOf(int number) const {
 
 const Host& SwitchTest::PlugHost(const HostOptions& options) {
   const int number = static_cast<int>(hosts_.size()) + 1;
+  if (number <= placement_.nic_ports) {
+    if (number == 1) ResetNic(switch_ns());
+    const std::string port = absl::StrCat("nic", number);
+    return *hosts_.emplace_back(&nic_hosts_.emplace_back(switch_ns(), port, port + "far"));
+  }
   lab::Offloads suitable = lab::Offloads::kDefault;
   if (options.hook.value_or(HookOf(number)) == v1::HOOK_XDP) {
     suitable = options.ip ? lab::Offloads::kForXdp : lab::Offloads::kForXdpUnmerged;
@@ -110,6 +121,21 @@ void SwitchTest::Ip(const lab::Namespace& ns, const std::vector<std::string>& co
 void SwitchTest::Ethtool(const lab::Namespace& ns, const std::string& arguments) {
   devices_changed_ = true;
   Must(ns.Output(absl::StrSplit("ethtool " + arguments, ' ')));
+}
+
+std::string SwitchTest::Tc(const std::string& arguments) const {
+  return Must(switch_ns().Output(absl::StrSplit("tc " + arguments, ' ')));
+}
+
+void SwitchTest::AwaitPlacement() const {
+  const auto pending = [](const v1::Refusal& refusal) {
+    return refusal.reason() == "it is being installed";
+  };
+  Eventually("every flow is placed", [&] {
+    return std::ranges::none_of(Flows(), [&](const v1::Flow& flow) {
+      return std::ranges::any_of(flow.refusals(), pending);
+    });
+  });
 }
 
 v1::WriteResponse SwitchTest::Write(const v1::WriteRequest& request, Caller caller) const {

@@ -12,6 +12,7 @@
 #define FLOWTIER_TESTS_SYSTEM_FIXTURE_H_
 
 #include <cstdint>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -36,6 +37,8 @@ struct Placement {
   std::string name;
   std::vector<std::string> tiers;  // All that the daemon may use; with none, it has its default.
   std::vector<v1::Hook> hooks;     // The ports take these in turn.
+  int nic_ports = 0;               // So many hosts are on the simulated NIC, and the rest on veths.
+  bool needs_flower = false;
 };
 
 inline const Placement kUserAtXdp = {"UserAtXdpHook", {"user"}, {v1::HOOK_XDP}};
@@ -43,6 +46,9 @@ inline const Placement kUserAtTc = {"UserAtTcHook", {"user"}, {v1::HOOK_TC}};
 inline const Placement kXdp = {"Xdp", {"xdp"}, {v1::HOOK_XDP}};
 inline const Placement kTcBpf = {"TcBpf", {"tc-bpf"}, {v1::HOOK_TC}};
 inline const std::vector<Placement> kEveryTier = {kUserAtXdp, kUserAtTc, kXdp, kTcBpf};
+
+inline const Placement kTc = {"Tc", {"tc"}, {v1::HOOK_TC, v1::HOOK_XDP}, 0, true};
+inline const Placement kHw = {"Hw", {"hw"}, {v1::HOOK_TC}, 4, true};
 
 inline const Placement kDefaults = {"Defaults", {}, {v1::HOOK_AUTO}};
 inline const Placement kXdpHooks = {"XdpHooks", {}, {v1::HOOK_XDP}};
@@ -89,6 +95,7 @@ class SwitchTest : public testing::Test {
   // Change devices, which also keeps this test's hosts from being passed on.
   void Ip(const lab::Namespace& ns, const std::vector<std::string>& commands);
   void Ethtool(const lab::Namespace& ns, const std::string& arguments);
+  std::string Tc(const std::string& arguments) const;  // In the switch's namespace.
 
   v1::WriteResponse Write(const v1::WriteRequest& request, Caller caller = Caller()) const;
   void SetRules(const std::string& text, Caller caller = Caller()) const;
@@ -99,6 +106,8 @@ class SwitchTest : public testing::Test {
 
   std::map<uint64_t, Counts> CountsByCookie() const;
   std::vector<v1::Flow> Flows() const;
+  // Waits until no flow is on its way to a tier.
+  void AwaitPlacement() const;
   v1::PortStatus StatusOf(const std::string& port) const;
 
   // Sends frames from silent hosts. Returns what came out, sorted, once the switch has dealt with
@@ -117,6 +126,7 @@ class SwitchTest : public testing::Test {
   Placement placement_;
   v1::GetStatusResponse at_start_;
   std::vector<const Host*> hosts_;
+  std::list<Host> nic_hosts_;
   bool devices_changed_ = false;
 };
 

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "tests/system/fixture.h"
 #include "tests/system/stream.h"
+#include "tests/system/suite_placements.h"
 
 namespace flowtier {
 namespace {
@@ -110,7 +111,7 @@ TEST_P(RuleChangeTest, UnrelatedWriteLeavesFlowsInPlace) {
   EXPECT_EQ(Flows().at(0).counters().packets(), carried + 1);
 }
 
-INSTANTIATE_PLACEMENTS(RuleChangeTest, testing::ValuesIn(kEveryTier));
+INSTANTIATE_PLACEMENTS(RuleChangeTest, testing::ValuesIn(RuleChangePlacements()));
 
 }  // namespace
 }  // namespace flowtier

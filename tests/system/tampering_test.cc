@@ -5,7 +5,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "tests/system/fixture.h"
 #include "tests/system/stack_listener.h"
 
@@ -68,7 +67,12 @@ TEST_F(TamperingTest, DeviceThatVisitsAnotherNamespaceIsAPortAgain) {
   Eventually("the port misses it", [&] { return StatusOf(port).ifindex() == 0; });
   Ip(elsewhere, {absl::StrCat("link set ", port, " netns ", switch_ns().tid())});
   Eventually("the port is up", [&] { return StatusOf(port).up(); });
-  ExpectCarried("xdp", {1, BuildFrame({})}, {{2, BuildFrame({})}});
+  // The move has reset the device's IPv6 settings, so it is no longer silent towards host 1.
+  Eventually("xdp carries the flow", [&] {
+    host(1).Send(BuildFrame({}));
+    EXPECT_EQ(host(2).Receive(), BuildFrame({}));
+    return Packets().In("xdp") > 0;
+  });
 }
 
 TEST_F(TamperingTest, AnotherProgramsEgressFilterSeesTheFramesForAContainer) {
@@ -76,11 +80,9 @@ TEST_F(TamperingTest, AnotherProgramsEgressFilterSeesTheFramesForAContainer) {
   SetRules("in_port=1 actions=output:2");
   const std::string& port = host(2).port();
   Write(Batch({Delete(PortOf(port))}));
-  Must(switch_ns().Output({"tc", "qdisc", "add", "dev", port, "clsact"}));
-  Must(switch_ns().Output(absl::StrSplit(
-      absl::StrCat("tc filter add dev ", port,
-                   " egress u32 match u32 0 0 action mirred egress mirror dev ", host(3).port()),
-      ' ')));
+  Tc("qdisc add dev " + port + " clsact");
+  Tc("filter add dev " + port + " egress u32 match u32 0 0 action mirred egress mirror dev " +
+     host(3).port());
   Ip(switch_ns(), {"link set " + port + " up"});
   AddPort(port, {.number = 2, .hook = v1::HOOK_TC});
   const Frame frame = BuildFrame({.eth_dst = HostMac(2)});

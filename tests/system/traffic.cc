@@ -16,6 +16,16 @@ lab::FrameSocket Connect(const lab::Namespace& switch_ns, const lab::Namespace& 
   return Must(lab::FrameSocket::Open(host, options.device));
 }
 
+lab::FrameSocket Connect(const lab::Namespace& switch_ns, const lab::Namespace& host,
+                         const std::string& port, const std::string& far_end) {
+  Must(switch_ns.SetSysctl("ipv6/conf/" + port + "/disable_ipv6", "1"));
+  Must(host.SetSysctl("ipv6/conf/default/disable_ipv6", "1"));
+  Must(switch_ns.Ip(
+      {absl::StrCat("link set ", far_end, " netns ", host.tid()), "link set " + port + " up"}));
+  Must(host.Ip({"link set " + far_end + " promisc on up"}));
+  return Must(lab::FrameSocket::Open(host, far_end));
+}
+
 }  // namespace
 
 int Scaled(int on_host, int emulated) {
@@ -47,6 +57,11 @@ Host::Host(const lab::Namespace& switch_ns, const lab::VethOptions& options)
     : ns_(Must(lab::Namespace::Create())),
       port_(options.port),
       socket_(Connect(switch_ns, ns_, options)) {}
+
+Host::Host(const lab::Namespace& switch_ns, const std::string& port, const std::string& far_end)
+    : ns_(Must(lab::Namespace::Create())),
+      port_(port),
+      socket_(Connect(switch_ns, ns_, port, far_end)) {}
 
 void Host::Send(const Frame& frame, Caller caller) const { Must(socket_.Send(frame), caller); }
 

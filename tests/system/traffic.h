@@ -32,6 +32,8 @@ Frame Sized(FrameSpec spec, size_t bytes);
 class Host {
  public:
   Host(const lab::Namespace& switch_ns, const lab::VethOptions& options);
+  // Takes `far_end`, which is wired to `port`, out of the switch's namespace. It is silent.
+  Host(const lab::Namespace& switch_ns, const std::string& port, const std::string& far_end);
 
   const lab::Namespace& ns() const { return ns_; }
   const std::string& port() const { return port_; }  // The switch's end.

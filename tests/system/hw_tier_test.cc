@@ -1,0 +1,199 @@
+// The `hw` tier, on a simulated NIC that is made as awkward as real ones.
+
+#include <future>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "tests/system/fixture.h"
+#include "tests/system/simulated_nic.h"
+
+namespace flowtier {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+const Placement kHwAndBpf = {"HwAndBpf", {"hw", "tc-bpf"}, {v1::HOOK_AUTO}, 4, true};
+
+class HwTierTest : public StartedTest<kHwAndBpf> {
+ protected:
+  static Frame ToPort(uint16_t port) { return BuildFrame({.dst_port = port}); }
+
+  void RulePerPort(int ports) {
+    std::string rules;
+    for (int port = 0; port < ports; ++port)
+      absl::StrAppend(&rules, "udp,tp_dst=", port, " actions=output:2\n");
+    SetRules(rules);
+  }
+
+  // Sends a frame that must come out of port 2, and waits until its flow has found its place.
+  void Offer(const Frame& frame) {
+    EXPECT_EQ(Exchange({{1, frame}}, 1), (std::vector<PortFrame>{{2, frame}}));
+    AwaitPlacement();
+  }
+
+  // The NIC must handle each frame. Returns how many there were.
+  uint64_t KeepBusyPastIdleTimeout(const Frame& frame) {
+    uint64_t sent = 0;
+    for (const absl::Time end = absl::Now() + absl::Seconds(11.5); absl::Now() < end; ++sent) {
+      host(1).Send(frame);
+      host(2).Receive();
+      absl::SleepFor(absl::Milliseconds(200));
+    }
+    EXPECT_EQ(GetNic("frames_handled"), sent);
+    EXPECT_EQ(GetNic("insert_attempts"), 1);
+    return sent;
+  }
+
+  v1::TierStatus HwStatus() { return Must(api().GetStatus()).tiers(0); }
+};
+
+TEST_F(HwTierTest, StatusSaysWhyItIsMissingAndARepresentorIsAPort) {
+  EXPECT_THAT(HwStatus().reason(), HasSubstr("no port's device offers hw-tc-offload"));
+  const std::string device = PlugHost().port();
+  Ethtool(switch_ns(), "-K " + device + " hw-tc-offload off");
+  EXPECT_EQ(AddPort(device, {.number = 1}).hook(), v1::HOOK_TC);
+  EXPECT_THAT(HwStatus().reason(), HasSubstr("ethtool -K nic1 hw-tc-offload on"));
+  Ethtool(switch_ns(), "-K " + device + " hw-tc-offload on");
+  Eventually("hw is available", [&] { return HwStatus().available(); });
+
+  SetRules("actions=in_port");
+  ExpectCarried("hw", {1, ToPort(1)}, {{1, ToPort(1)}});
+  EXPECT_GT(GetNic("frames_handled"), 0);
+  EXPECT_THAT(Tc("filter show dev nic1 ingress"), AllOf(HasSubstr("skip_sw"), HasSubstr(" in_hw")));
+  Must(api().Teardown());
+  EXPECT_EQ(GetNic("rules_held"), 0);
+  EXPECT_THAT(Tc("filter show dev nic1 ingress"), IsEmpty());
+}
+
+TEST_F(HwTierTest, FullTableIsLearntAndItsOverflowRunsInSoftware) {
+  AddHosts(2);
+  SetNic("rules", "3");
+  RulePerPort(6);
+  for (uint16_t port = 0; port < 6; ++port) Offer(ToPort(port));
+  for (uint16_t port = 0; port < 6; ++port)
+    ExpectCarried(port < 3 ? "hw" : "tc-bpf", {1, ToPort(port)}, {{2, ToPort(port)}});
+  EXPECT_EQ(GetNic("insert_attempts"), 4);
+  for (const v1::Flow& flow : Flows()) {
+    if (TierOf(flow) == "hw") continue;
+    EXPECT_THAT(RefusalOf(flow, "hw"), HasSubstr("table is full, with 3 flows ("));
+  }
+
+  Write(Batch({DeleteRules("udp,tp_dst=0")}));
+  Eventually("another flow takes the place", [&] {
+    Offer(ToPort(5));
+    return HwStatus().flows() == 3;
+  });
+}
+
+TEST_F(HwTierTest, WhatTheDriverRefusesIsNotOfferedAgain) {
+  AddHosts(2);
+  SetNic("basic", "Y");
+  SetRules(
+      "udp,tp_dst=1 actions=mod_nw_ttl:64,output:2\nudp,tp_dst=2 actions=mod_nw_ttl:64,output:2");
+  for (const uint16_t port : {1, 2}) {
+    Offer(ToPort(port));
+    ExpectCarried("tc-bpf", {1, ToPort(port)}, {{2, ToPort(port)}});
+  }
+  EXPECT_EQ(GetNic("insert_attempts"), 1);
+  for (const v1::Flow& flow : Flows())
+    EXPECT_THAT(RefusalOf(flow, "hw"), testing::ContainsRegex("the driver refuses it: .*redirect"));
+}
+
+TEST_F(HwTierTest, DropIsNeverBypassedEvenByADriverThatIgnoresZeroAddresses) {
+  AddHosts(2);
+  SetNic("basic", "Y");
+  SetRules("priority=2,ip,nw_dst=192.168.0.1 actions=drop\npriority=1 actions=output:2");
+  Offer(BuildFrame({.dst = "10.0.0.2"}));  // It would do for 0.0.0.0/1.
+  Offer(BuildFrame({.dst = "0.0.0.0"}));
+  EXPECT_EQ(GetNic("rules_held"), 1);
+  SetNic("rules", "1");  // So that the drop stays in software.
+  host(1).Send(BuildFrame({.dst = "192.168.0.1"}));
+  host(1).Send(BuildFrame({.dst = "10.0.0.2"}));
+  EXPECT_EQ(host(2).Receive(), BuildFrame({.dst = "10.0.0.2"}));
+  Eventually("the drop is counted", [&] { return Drops()["rule"] == 1; });
+  EXPECT_EQ(GetNic("frames_handled"), 1);
+}
+
+TEST_F(HwTierTest, WriteWaitsForASlowDeletionAndOtherCallsDoNot) {
+  AddHosts(2);
+  RulePerPort(1);
+  ExpectCarried("hw", {1, ToPort(0)}, {{2, ToPort(0)}});
+  SetNic("delete_delay_ms", "3000");
+  auto write = std::async(std::launch::async, [&] {
+    return api().Write(Batch({Insert(RuleOf("priority=65535,udp actions=drop"))}));
+  });
+  Eventually("the new rule is listed", [&] { return Must(api().ListRules()).rules_size() == 2; });
+  EXPECT_EQ(write.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  Must(write.get());
+  EXPECT_EQ(GetNic("rules_held"), 0);
+  SetNic("delete_delay_ms", "0");
+  EXPECT_THAT(Exchange({{1, ToPort(0)}}, 0), IsEmpty());
+}
+
+TEST_F(HwTierTest, SlowInsertStallsNeitherForwardingNorCallsThoughItHoldsTheKernelsLock) {
+  PlugHost();
+  SetNic("unlocked", "N");
+  AddPort("nic1", {.number = 1});
+  AddHosts(1);
+  SetNic("insert_delay_ms", "4000");
+  RulePerPort(1);
+  ExpectCarried("tc-bpf", {1, ToPort(0)}, {{2, ToPort(0)}});
+  Write(Batch({Insert(RuleOf("arp actions=drop"))}));
+  EXPECT_EQ(RefusalOf(Flows().at(0), "hw"), "it is being installed");
+  EXPECT_EQ(GetNic("rules_held"), 0);
+  ExpectCarried("hw", {1, ToPort(0)}, {{2, ToPort(0)}});
+}
+
+TEST_F(HwTierTest, BusyFlowStaysThoughTheNicHasNoCounters) {
+  AddHosts(2);
+  SetNic("basic", "Y");
+  SetRules("udp,tp_dst=0 actions=output:2\nidle_timeout=60,udp,tp_dst=1 actions=output:2");
+  Offer(ToPort(0));
+  Offer(ToPort(1));
+  EXPECT_THAT(Flows(), testing::Contains(testing::ResultOf(
+                           [](const v1::Flow& flow) { return RefusalOf(flow, "hw"); },
+                           HasSubstr("idle_timeout"))));
+  KeepBusyPastIdleTimeout(ToPort(0));
+}
+
+TEST_F(HwTierTest, BusyFlowStaysThoughItsCountersLag) {
+  AddHosts(2);
+  SetNic("counter_lag_ms", "2000");
+  RulePerPort(1);
+  Offer(ToPort(0));
+  const uint64_t sent = KeepBusyPastIdleTimeout(ToPort(0));
+  Eventually("all are counted", [&] { return CountsByCookie()[0].packets == sent + 1; });
+}
+
+TEST_F(HwTierTest, FilterRemovedFromOutsideIsNoticedAndPutBack) {
+  AddHosts(2);
+  RulePerPort(1);
+  ExpectCarried("hw", {1, ToPort(0)}, {{2, ToPort(0)}});
+  Tc("filter del dev nic1 ingress pref 9");
+  Eventually("the flow says why it has left", [&] {
+    return absl::StrContains(RefusalOf(Flows().at(0), "hw"), "removed from outside");
+  });
+  ExpectCarried("hw", {1, ToPort(0)}, {{2, ToPort(0)}});
+}
+
+TEST_F(HwTierTest, RefusesWhatNicsWouldAcceptAndGetWrong) {
+  AddHosts(3);
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"mod_nw_ttl:1,output:2,mod_nw_ttl:2,output:3", "one set of edits"},
+      {"pop_vlan,push_vlan:0x88a8,output:2", "802.1Q"},
+      {"host", "host"},
+  };
+  for (const auto& [actions, words] : cases) {
+    SetRules("actions=" + actions);
+    Exchange({{1, BuildFrame({.vlans = {{.tci = 5}}})}}, 0);
+    EXPECT_THAT(RefusalOf(Flows().at(0), "hw"), HasSubstr(words));
+  }
+  EXPECT_EQ(GetNic("insert_attempts"), 0);
+}
+
+}  // namespace
+}  // namespace flowtier

@@ -1,0 +1,17 @@
+// The placements for the suites that several test programs share. Each program defines them.
+
+#ifndef FLOWTIER_TESTS_SYSTEM_SUITE_PLACEMENTS_H_
+#define FLOWTIER_TESTS_SYSTEM_SUITE_PLACEMENTS_H_
+
+#include <vector>
+
+#include "tests/system/fixture.h"
+
+namespace flowtier {
+
+std::vector<Placement> ComparedPlacements();
+std::vector<Placement> RuleChangePlacements();
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_TESTS_SYSTEM_SUITE_PLACEMENTS_H_

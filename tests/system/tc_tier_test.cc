@@ -1,0 +1,241 @@
+// The `tc` tier, and the traps that flower and its actions set.
+
+#include <csignal>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "tests/system/fixture.h"
+#include "tests/system/stack_listener.h"
+#include "tests/system/stream.h"
+#include "tools/lab/tcp.h"
+
+namespace flowtier {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Pair;
+
+// Odd ports have the tc hook, and even ones the XDP hook.
+class TcTierTest : public StartedTest<kTc> {
+ protected:
+  std::string Filters(int port) { return Tc("filter show dev " + host(port).port() + " ingress"); }
+
+  void ExpectRefused(const std::string& actions, const FrameSpec& spec, const std::string& words) {
+    SetRules("in_port=1 actions=" + actions);
+    Exchange({{1, BuildFrame(spec)}}, 0);
+    EXPECT_THAT(RefusalOf(Flows().at(0), "tc"), HasSubstr(words)) << actions;
+  }
+};
+
+TEST_F(TcTierTest, CountsWireBytesBehindEitherHookWithAnyTags) {
+  AddHosts(2);
+  SetRules("cookie=1 actions=in_port");
+  Counts sent;
+  for (const int port : {1, 2}) {
+    for (const std::vector<VlanTag>& tags :
+         {std::vector<VlanTag>{}, {{0x8100, 5}}, {{0x88a8, 5}, {0x8100, 6}}}) {
+      const Frame frame = BuildFrame({.vlans = tags});
+      const uint64_t packets = ExpectCarried("tc", {port, frame}, {{port, frame}});
+      sent += {packets, packets * frame.size()};
+    }
+  }
+  EXPECT_EQ(CountsByCookie()[1], sent);
+  EXPECT_THAT(Filters(1), AllOf(HasSubstr(" flower "), HasSubstr("skip_hw"), HasSubstr("mirred")));
+}
+
+TEST_F(TcTierTest, PacketsThatFlowerOrCsumWouldGetWrongGoToUser) {
+  AddHosts(2);
+  SetRules(
+      "udp actions=mod_nw_src:10.7.7.7,mod_tp_dst:7,output:2\nudp6 actions=mod_tp_dst:7,output:2");
+  const auto expect = [&](const char* tier, FrameSpec spec) {
+    const Frame in = BuildFrame(spec);
+    if (spec.src == "10.0.0.1") spec.src = "10.7.7.7";
+    spec.dst_port = 7;
+    ExpectCarried(tier, {1, in}, {{2, BuildFrame(spec)}});
+  };
+  expect("tc", {});
+  expect("tc", {.udp_checksum = false});
+  expect("user", {.fragment = Fragment::kFirst});
+  expect("user", {.fragment = Fragment::kLater});
+  expect("user", {.vlans = {{0x88a8, 1}, {0x8100, 2}}});
+  expect("tc", {.src = "fd00::1", .dst = "fd00::2"});
+  expect("user", {.src = "fd00::1", .dst = "fd00::2", .udp_checksum = false});
+  expect("user", {.src = "fd00::1", .dst = "fd00::2", .extensions = {IPPROTO_DSTOPTS}});
+
+  Frame impossible = BuildFrame({});
+  impossible.pop_back();
+  ExpectCarried("user", {1, impossible}, {});
+}
+
+TEST_F(TcTierTest, RewritesWhatTheBpfTiersCannot) {
+  AddHosts(2);
+  SetRules(R"(arp actions=set_field:2->arp_op,set_field:10.9.9.9->arp_tpa,output:2
+              sctp6 actions=mod_tp_dst:7,output:2
+              icmp actions=set_field:0->icmp_type,output:2)");
+  ExpectCarried("tc", {1, BuildFrame({.arp = 1})},
+                {{2, BuildFrame({.arp = 2, .dst = "10.9.9.9"})}});
+  ExpectCarried(
+      "tc", {1, BuildFrame({.src = "fd00::1", .dst = "fd00::2", .proto = IPPROTO_SCTP})},
+      {{2,
+        BuildFrame({.src = "fd00::1", .dst = "fd00::2", .proto = IPPROTO_SCTP, .dst_port = 7})}});
+  ExpectCarried("tc", {1, BuildFrame({.proto = IPPROTO_ICMP, .src_port = 8})},
+                {{2, BuildFrame({.proto = IPPROTO_ICMP, .src_port = 0})}});
+}
+
+TEST_F(TcTierTest, RefusesTheRestByName) {
+  AddHosts(2);
+  std::string many = "output:2";
+  for (int ttl = 1; ttl <= 11; ++ttl) absl::StrAppend(&many, ",mod_nw_ttl:", ttl, ",output:2");
+  ExpectRefused(many, {}, "at most 32");
+  ExpectRefused("controller", {}, "controller");
+  ExpectRefused("host,output:2", {}, "host");
+  ExpectRefused("output:2", {.eth_type = 0x8864}, "0x8864");
+  ExpectRefused("dec_ttl,output:2", {.vlans = {{}, {}}}, "two VLAN tags");
+}
+
+TEST_F(TcTierTest, DropEndsAPacketAndHostGetsItOnce) {
+  AddHosts(1);
+  const StackListener stack(switch_ns());
+  SetRules("actions=drop");
+  const uint64_t dropped = ExpectCarried("tc", {1, StackListener::Datagram(1, 1)}, {});
+  EXPECT_THAT(Drops(), ElementsAre(Pair("rule", dropped)));
+  SetRules("actions=host");
+  const uint64_t passed = ExpectCarried("tc", {1, StackListener::Datagram(1, 2)}, {});
+  host(1).Send(StackListener::Datagram(1, 3));
+  for (uint64_t i = 0; i < passed; ++i) EXPECT_EQ(stack.Receive(), 2);
+  EXPECT_EQ(stack.Receive(), 3);
+}
+
+TEST_F(TcTierTest, FrameTooBigForAnOutputIsACountedDrop) {
+  AddHosts(1, {.mtu = 1600});
+  AddHosts(1, {.hook = v1::HOOK_TC});
+  SetRules("actions=output:2");
+  ExpectCarried("tc", {1, Sized({}, 1514)}, {{2, Sized({}, 1514)}});
+  const uint64_t sent = ExpectCarried("user", {1, Sized({}, 1515)}, {});
+  EXPECT_THAT(Drops(), ElementsAre(Pair("too_big", sent)));
+}
+
+TEST_F(TcTierTest, CarriesTcpInLargeBuffersAndCountsTheirSegments) {
+  AddHosts(2, {.hook = v1::HOOK_TC, .ip = true});
+  SetRules("cookie=1,in_port=1 actions=dec_ttl,output:2\nin_port=2 actions=output:1");
+  Must(lab::TransferTcp(host(1).ns(), host(2).ns(), "10.0.0.2", 1));
+  AwaitPlacement();
+  constexpr uint64_t kBytes = 2 << 20;
+  Must(lab::TransferTcp(host(1).ns(), host(2).ns(), "10.0.0.2", kBytes));
+  EXPECT_GT(Packets().Percent("tc"), 95) << Packets().FormatShares();
+  EXPECT_GE(CountsByCookie()[1].packets, kBytes / 1448);
+}
+
+TEST_F(TcTierTest, FlowWhoseFilterIsRemovedFromOutsideLosesNothingAndSaysSo) {
+  AddHosts(2);
+  SetRules("cookie=1,in_port=1 actions=output:2");
+  const Frame frame = BuildFrame({});
+  ExpectCarried("tc", {1, frame}, {{2, frame}});
+  const std::string remove = "filter del dev " + host(1).port() + " ingress chain 247 pref 1";
+  Tc(remove);
+  Eventually("the flow says why it has left", [&] {
+    return absl::StrContains(RefusalOf(Flows().at(0), "tc"), "removed from outside");
+  });
+  EXPECT_THAT(testbed().daemon().Log(), HasSubstr("removed from outside"));
+
+  const uint64_t before = CountsByCookie()[1].packets;
+  Stream stream(host(1), host(2), 1);
+  for (int i = 0; i < 2; ++i) {
+    const uint64_t carried = Packets().In("tc");
+    Eventually("it is back", [&] { return Packets().In("tc") > carried + 10; });
+    if (i == 0) Tc(remove);
+  }
+  EXPECT_EQ(stream.Stop().size(), stream.next());
+  Eventually("all are counted",
+             [&] { return CountsByCookie()[1].packets - before == stream.next(); });
+}
+
+TEST_F(TcTierTest, QdiscThatIsRemovedIsPutBack) {
+  AddHosts(2);
+  SetRules("in_port=1 actions=output:2");
+  const Frame frame = BuildFrame({});
+  ExpectCarried("tc", {1, frame}, {{2, frame}});
+  Tc("qdisc del dev " + host(1).port() + " clsact");
+  Eventually("the gates are back", [&] { return absl::StrContains(Filters(1), "goto chain"); });
+  ExpectCarried("tc", {1, frame}, {{2, frame}});
+}
+
+TEST_F(TcTierTest, DevicesAndOtherFiltersAreLeftAsFoundEvenAfterACrash) {
+  const std::string shared = PlugHost().port();
+  const std::string plain = PlugHost().port();
+  Ip(switch_ns(), {"link set " + shared + " up"});
+  Tc("qdisc add dev " + shared + " clsact");
+  Tc("filter add dev " + shared + " ingress pref 100 protocol ip flower ip_proto sctp action drop");
+  const auto look = [&] {
+    return Tc("qdisc show dev " + plain) + Filters(1) + Tc("actions list action gact");
+  };
+  const std::string before = look();
+
+  for (const std::string way : {"port del", "teardown", "crash"}) {
+    SCOPED_TRACE(way);
+    AddPort(shared, {.number = 1});
+    AddPort(plain, {.number = 2, .hook = v1::HOOK_XDP});
+    SetRules("actions=in_port");
+    const Frame frame = BuildFrame({});
+    for (const int port : {1, 2}) ExpectCarried("tc", {port, frame}, {{port, frame}});
+    if (way == "port del") {
+      Write(Batch({Delete(PortOf(shared)), Delete(PortOf(plain))}));
+    } else if (way == "teardown") {
+      Must(api().Teardown());
+    } else {
+      Must(testbed().daemon().Stop(SIGKILL));
+      host(1).Send(frame);
+      EXPECT_EQ(host(1).Receive(), frame) << "the filter forwards without the daemon";
+      testbed().Restart();
+    }
+    EXPECT_TRUE(lab::WaitFor([&] { return look() == before; })) << look();
+  }
+}
+
+TEST_F(TcTierTest, BondIsAPortAndFailsOverUnderTraffic) {
+  // Hosts 2 and 3 are the far ends of the bond's two links.
+  AddHosts(1);
+  const std::string first = PlugHost({.hook = v1::HOOK_TC}).port();
+  const std::string second = PlugHost().port();
+  Ip(switch_ns(), {"link add bond0 type bond mode active-backup miimon 10"});
+  Must(switch_ns().SetSysctl("ipv6/conf/bond0/disable_ipv6", "1"));
+  Ip(switch_ns(),
+     {"link set " + first + " down", "link set " + first + " master bond0",
+      "link set " + second + " down", "link set " + second + " master bond0", "link set bond0 up"});
+  AddPort("bond0", {.number = 2});
+  Eventually("the bond is up", [&] { return StatusOf("bond0").up(); });
+  SetRules("in_port=1 actions=output:2\nin_port=2 actions=output:1");
+  const Frame frame = BuildFrame({});
+  ExpectCarried("tc", {1, frame}, {{2, frame}});
+  ExpectCarried("tc", {2, frame}, {{1, frame}});
+
+  Ip(host(2).ns(), {"link set eth0 down"});
+  Eventually("frames take the other link", [&] {
+    host(1).Send(frame);
+    return std::ranges::count(host(3).Drain(), frame) > 0;
+  });
+  const uint64_t before = Packets().In("tc");
+  host(3).Send(frame);
+  EXPECT_EQ(host(1).Receive(), frame);
+  EXPECT_EQ(Packets().In("tc"), before + 1);
+  Ip(switch_ns(), {"link delete bond0"});
+}
+
+TEST_F(TcTierTest, TakesTheFlowsThatTheBpfTableHasNoRoomFor) {
+  Start({"Overflow", {"tc-bpf", "tc"}, {v1::HOOK_TC}, 0, true}, {"--bpf-flows=1"});
+  AddHosts(2);
+  SetRules("tcp actions=output:2\nudp actions=output:2");
+  ExpectCarried("tc-bpf", {1, BuildFrame({})}, {{2, BuildFrame({})}});
+  const Frame tcp = BuildFrame({.proto = IPPROTO_TCP});
+  ExpectCarried("tc", {1, tcp}, {{2, tcp}});
+  // Once there is room it moves up, and leaves no filter behind.
+  Write(Batch({DeleteRules("udp")}));
+  ExpectCarried("tc-bpf", {1, tcp}, {{2, tcp}});
+  Eventually("the filter is gone", [&] { return !absl::StrContains(Filters(1), " flower "); });
+}
+
+}  // namespace
+}  // namespace flowtier

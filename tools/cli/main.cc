@@ -64,7 +64,13 @@ class CommandLine {
             "teardown", Teardown);
     Describe(app_, "demo", "Run a switch and real traffic in private namespaces (needs root)",
              "demo")
-        .callback([this] { chosen_ = [] { return RunDemo({}); }; });
+        .callback([this] { chosen_ = [this] { return RunDemo(demo_); }; })
+        ->add_option("--simulated-nic", demo_.simulated_nic,
+                     "Show all five tiers, borrowing two ports of the test VM's NIC and the far "
+                     "ends of their wires")
+        ->type_name("PORT,FAR,PORT,FAR")
+        ->delimiter(',')
+        ->check(Name());
   }
 
   int Run(int argc, char** argv) {
@@ -280,6 +286,7 @@ class CommandLine {
   LoadFlags load_;
   std::string tier_;
   uint32_t limit_ = 0;
+  DemoOptions demo_;
 };
 
 }  // namespace

@@ -3,9 +3,13 @@ load("//bazel:kernel_test.bzl", "kernel_test")
 cc_library(
     name = "demo",
     srcs = [
+        "all_tiers.cc",
+        "all_tiers.h",
         "console.cc",
         "console.h",
         "demo.cc",
+        "nic_loan.cc",
+        "nic_loan.h",
     ],
     hdrs = ["demo.h"],
     visibility = ["//tools/cli:__pkg__"],
@@ -25,6 +29,21 @@ kernel_test(
         "//tools/cli:flowtier",
     ],
     tags = ["host_only"],
+    deps = [
+        "//tools/lab",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "all_tiers_test",
+    srcs = ["all_tiers_test.cc"],
+    data = [
+        "//controller:flowtierd",
+        "//tools/cli:flowtier",
+    ],
+    tags = ["flower"],
     deps = [
         "//tools/lab",
         "@system//:absl",

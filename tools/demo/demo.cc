@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "datapath/status_macros.h"
+#include "tools/demo/all_tiers.h"
 #include "tools/demo/console.h"
 #include "tools/lab/interrupt.h"
 #include "tools/lab/namespace.h"
@@ -255,6 +256,7 @@ absl::Status CheckTools() {
 
 absl::Status StartAndRun(const DemoOptions& options) {
   RETURN_IF_ERROR(CheckTools());
+  if (!options.simulated_nic.empty()) return ShowAllTiers(options.simulated_nic);
   ASSIGN_OR_RETURN(const lab::Namespace switch_ns, lab::Namespace::Create());
   ASSIGN_OR_RETURN(lab::Switch sw, lab::Switch::Start(switch_ns));
   PrintHeading("flowtier: rules say what happens to packets, and the switch decides where");

@@ -72,6 +72,17 @@ absl::Status Switch::LoadRules(absl::string_view text) {
   return api_->client.Write({}, lines.size(), make).status();
 }
 
+absl::Status Switch::SetRule(absl::string_view text) {
+  ASSIGN_OR_RETURN(const std::vector<RuleLine> lines, ParseRuleFile(text, "rule", api_->ports));
+  v1::WriteRequest request;
+  for (const RuleLine& line : lines) {
+    *request.add_updates()->mutable_upsert()->mutable_rule() = EncodeRule(line.rule);
+  }
+  return api_->client.Write(request).status();
+}
+
+absl::Status Switch::Teardown() { return api_->client.Teardown().status(); }
+
 absl::StatusOr<TierPackets> Switch::Packets() {
   ASSIGN_OR_RETURN(const v1::GetStatusResponse status, api_->client.GetStatus());
   TierPackets packets;

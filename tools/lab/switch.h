@@ -50,6 +50,12 @@ class Switch {
   // Adds the rules in `text`, one a line, in a single write.
   absl::Status LoadRules(absl::string_view text);
 
+  // Adds one rule, or replaces the one with its table, priority and match.
+  absl::Status SetRule(absl::string_view text);
+
+  // Removes everything, and leaves the devices as they were found.
+  absl::Status Teardown();
+
   absl::StatusOr<TierPackets> Packets();
   absl::StatusOr<uint64_t> FlowsIn(const std::string& tier);
   absl::StatusOr<std::vector<RuleSummary>> Rules();

@@ -78,3 +78,24 @@ cc_binary(
         "@system//:cli11",
     ],
 )
+
+cc_binary(
+    name = "flower",
+    srcs = [
+        "filter_watch.cc",
+        "filter_watch.h",
+        "flower.cc",
+        "install_rate.cc",
+        "install_rate.h",
+    ],
+    data = ["//controller:flowtierd"],
+    deps = [
+        ":closed_loop",
+        ":comparison",
+        "//datapath:status_macros",
+        "//tools/lab",
+        "//tools/lab:switch",
+        "@system//:absl",
+        "@system//:cli11",
+    ],
+)

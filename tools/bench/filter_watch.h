@@ -1,0 +1,33 @@
+// Learns of new tc filters from the kernel's notifications. Asking the daemon for its status
+// instead would make it dump every filter, each time, on the thread that installs them.
+
+#ifndef FLOWTIER_TOOLS_BENCH_FILTER_WATCH_H_
+#define FLOWTIER_TOOLS_BENCH_FILTER_WATCH_H_
+
+#include <cstdint>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "tools/lab/namespace.h"
+#include "tools/lab/posix.h"
+
+namespace flowtier::bench {
+
+class FilterWatch {
+ public:
+  static absl::StatusOr<FilterWatch> Open(const lab::Namespace& ns);
+
+  // Returns once `count` filters have been added in the namespace since Open.
+  absl::Status Await(uint32_t count);
+
+ private:
+  explicit FilterWatch(lab::Fd fd) : fd_(std::move(fd)) {}
+
+  lab::Fd fd_;
+  uint32_t added_ = 0;
+};
+
+}  // namespace flowtier::bench
+
+#endif  // FLOWTIER_TOOLS_BENCH_FILTER_WATCH_H_

@@ -79,7 +79,9 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, absl::Time 
 
   Harvest(record, now);
   auto updated = std::make_shared<const Flow>(Flow{flow.key, flow.mask, std::move(fresh.verdict)});
-  record.wants_move |= updated->Pin() != flow.Pin();
+  // The tiers may answer differently about other rules, with their pins and timeouts.
+  record.wants_move |= updated->verdict.rules != flow.verdict.rules ||
+                       updated->verdict.consulted != flow.verdict.consulted;
   record.flow = std::move(updated);
   return true;
 }

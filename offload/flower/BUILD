@@ -40,3 +40,14 @@ cc_library(
         "@system//:spdlog",
     ],
 )
+
+cc_test(
+    name = "flower_test",
+    size = "small",
+    srcs = ["flower_test.cc"],
+    deps = [
+        ":flower",
+        "//datapath:test_pipeline",
+        "@system//:gtest_main",
+    ],
+)

@@ -154,7 +154,7 @@ ft_flower_class ClassOf(const Flow& flow) {
   const bool addresses =
       HasAny(edits, {Field::kIpv4Src, Field::kIpv4Dst, Field::kIpv6Src, Field::kIpv6Dst});
   if (HasAny(edits, {Field::kTpSrc, Field::kTpDst}) || (addresses && has_pseudo_header) ||
-      (ntohs(flow.verdict.consulted.tcp_flags) & FT_SEGMENT_FLAGS) != 0) {
+      (Meets(flow.key, P::kTcp) && (ntohs(flow.mask->tcp_flags) & FT_SEGMENT_FLAGS) != 0)) {
     return FT_FLOWER_TRANSPORT;
   }
   return BeyondEthernet(edits) ? FT_FLOWER_NETWORK : FT_FLOWER_LINK;

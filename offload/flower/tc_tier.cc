@@ -34,17 +34,18 @@ class TcTier final : public FlowerTier {
   }
 
   void PortsChanged() override {
-    for (auto& [id, ingress] : ingresses_) ingress.longest = UINT32_MAX;
     for (const auto& [filter, entry] : entries_) {
       const Flow& flow = *entry->flow;
-      uint32_t& longest = ingresses_.at(flow.InPort()).longest;
-      longest = std::min(longest, LongestFrame(flow, parts_.ports));
       if (entry->uncounted_bytes != UncountedBytes(flow) ||
           filter->list.ifindex != parts_.ports.at(flow.InPort()).ifindex) {
         entry->outcome = absl::AbortedError("its port has changed");
       }
     }
-    for (const auto& [id, ingress] : ingresses_) Limit(id, ingress.longest);
+    RecomputeLimits();
+  }
+
+  void Maintain(absl::Time /*now*/) override {
+    if (std::exchange(limits_may_rise_, false)) RecomputeLimits();
   }
 
  private:
@@ -57,6 +58,15 @@ class TcTier final : public FlowerTier {
   void Limit(PortId id, uint32_t longest) {
     ingresses_.at(id).longest = longest;
     parts_.port_table.SetFlowerLimit(id, longest);
+  }
+
+  void RecomputeLimits() {
+    for (auto& [id, ingress] : ingresses_) ingress.longest = UINT32_MAX;
+    for (const auto& [filter, entry] : entries_) {
+      uint32_t& longest = ingresses_.at(entry->flow->InPort()).longest;
+      longest = std::min(longest, LongestFrame(*entry->flow, parts_.ports));
+    }
+    for (const auto& [id, ingress] : ingresses_) Limit(id, ingress.longest);
   }
 
   // tc counts from the network header. Behind the XDP hook, it was the handover tag that the kernel
@@ -77,12 +87,14 @@ class TcTier final : public FlowerTier {
 
   void OnWithdrawn(const FilterEntry& entry) override {
     const PortId id = entry.flow->InPort();
+    limits_may_rise_ = true;
     if (--ingresses_.at(id).flows > 0) return;
     Limit(id, 0);
     ingresses_.erase(id);
   }
 
   absl::flat_hash_map<PortId, Ingress> ingresses_;
+  bool limits_may_rise_ = false;
 };
 
 }  // namespace

@@ -43,6 +43,17 @@ TEST_F(DeviceTest, SenderWithChecksumOffloadGetsTheTcHookOrAWarning) {
   EXPECT_THAT(AddPort(PlugHost().port(), {.hook = v1::HOOK_XDP}).warnings(), IsEmpty());
 }
 
+TEST_F(DeviceTest, TcTierIsAvailableJustIfTheKernelHasFlower) {
+  const lab::Namespace scratch = Must(lab::Namespace::Create());
+  const bool has_flower =
+      Must(scratch.Run(
+               {"sh", "-c", "tc qdisc add dev lo clsact && tc filter add dev lo ingress flower"}))
+          .exit_status == 0;
+  const v1::TierStatus tc = Must(api().GetStatus()).tiers(3);
+  EXPECT_EQ(tc.available(), has_flower);
+  EXPECT_EQ(absl::StrContains(tc.reason(), "CONFIG_NET_CLS_FLOWER"), !has_flower) << tc.reason();
+}
+
 TEST_F(DeviceTest, VethWhosePeerHasNoGroIsReachedFromAnotherTier) {
   AddHosts(1);
   AddHosts(1, {.offloads = lab::Offloads::kDefault});

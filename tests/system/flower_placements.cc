@@ -6,7 +6,8 @@ std::vector<Placement> ComparedPlacements() {
   const Placement all = {"AllTiers",
                          {"hw", "xdp", "tc-bpf", "tc"},
                          {v1::HOOK_TC, v1::HOOK_TC, v1::HOOK_XDP, v1::HOOK_XDP},
-                         2};
+                         2,
+                         true};
   return {kTc, kHw, all};
 }
 

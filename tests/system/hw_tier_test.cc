@@ -8,6 +8,7 @@
 #include "absl/time/clock.h"
 #include "tests/system/fixture.h"
 #include "tests/system/simulated_nic.h"
+#include "tests/system/stream.h"
 
 namespace flowtier {
 namespace {
@@ -87,6 +88,21 @@ TEST_F(HwTierTest, FullTableIsLearntAndItsOverflowRunsInSoftware) {
     Offer(ToPort(5));
     return HwStatus().flows() == 3;
   });
+}
+
+TEST_F(HwTierTest, FlowMovesBetweenTcAndHwWithoutLosingOrDoublingAPacket) {
+  Start({"HwAndTc", {"hw", "tc"}, {v1::HOOK_TC}, 4, true});
+  AddHosts(2);
+  SetRules("actions=output:2");
+  Stream stream(host(1), host(2), 1);
+  for (const std::string tier : {"hw", "tc", "hw", "tc"}) {
+    SetRules("pin=" + tier + " actions=output:2");
+    const uint64_t before = Packets().In(tier);
+    Eventually(tier + " carries the flow", [&] { return Packets().In(tier) > before + 10; });
+  }
+  const std::vector<Frame> arrived = stream.Stop();
+  EXPECT_EQ(arrived.size(), stream.next());
+  EXPECT_THAT(host(2).Drain(), IsEmpty());
 }
 
 TEST_F(HwTierTest, WhatTheDriverRefusesIsNotOfferedAgain) {

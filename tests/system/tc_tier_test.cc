@@ -1,5 +1,7 @@
 // The `tc` tier, and the traps that flower and its actions set.
 
+#include <netinet/udp.h>
+
 #include <csignal>
 #include <string>
 
@@ -118,6 +120,55 @@ TEST_F(TcTierTest, FrameTooBigForAnOutputIsACountedDrop) {
   EXPECT_THAT(Drops(), ElementsAre(Pair("too_big", sent)));
 }
 
+TEST_F(TcTierTest, GsoBufferWhoseSegmentsAreTooBigFaresAsInUser) {
+  for (const std::string tier : {"tc", "tc-bpf"}) {
+    Start({tier, {tier}, {v1::HOOK_TC}, 0, true});
+    AddHosts(1, {.ip = true, .mtu = 1600});
+    AddHosts(1);
+    SetRules("udp actions=output:2");
+    Ip(host(1).ns(), {"neighbour add 10.0.0.2 lladdr " + HostMac(2) + " dev eth0"});
+    const lab::Fd socket = Must(host(1).ns().Socket(AF_INET, SOCK_DGRAM));
+    const auto send = [&](int segment, size_t bytes) {
+      Must(lab::SetOption(socket, IPPROTO_UDP, UDP_SEGMENT, segment));
+      const sockaddr_in to = {AF_INET, htons(9), {htonl(0x0a000002)}};
+      Must(lab::Check(sendto(socket.get(), std::string(bytes, 'x').data(), bytes, 0,
+                             reinterpret_cast<const sockaddr*>(&to), sizeof(to)),
+                      "send"));
+    };
+    Eventually("the tier carries a buffer that fits", [&] {
+      send(1000, 3000);
+      return Packets().In(tier) > 0;
+    });
+    send(1550, 2 * 1550 + 77);
+    while (host(2).Receive().size() != 42 + 77) continue;
+    EXPECT_EQ(Drops()["too_big"], 2) << tier;
+  }
+}
+
+TEST_F(TcTierTest, DeviceThatIsMadeAgainUnderItsNameGetsItsFiltersBack) {
+  AddHosts(1);
+  SetRules("in_port=1 actions=output:2\nin_port=2 actions=output:1");
+  const Frame frame = BuildFrame({});
+  for (int life = 0; life < 2; ++life) {
+    const Host other(switch_ns(), lab::VethOptions{.port = "again"});
+    if (life == 0) AddPort("again", {.number = 2});
+    Eventually("the port is up", [&] {
+      return StatusOf("again").up() &&
+             StatusOf("again").ifindex() ==
+                 static_cast<uint32_t>(Must(switch_ns().Ifindex("again")));
+    });
+    const uint64_t before = Packets().In("tc");
+    Eventually("tc carries both ways", [&] {
+      other.Send(frame);
+      EXPECT_EQ(host(1).Receive(), frame);
+      host(1).Send(frame);
+      EXPECT_EQ(other.Receive(), frame);
+      return Packets().In("tc") > before + 4;
+    });
+    Must(switch_ns().Ip({"link delete again"}));
+  }
+}
+
 TEST_F(TcTierTest, CarriesTcpInLargeBuffersAndCountsTheirSegments) {
   AddHosts(2, {.hook = v1::HOOK_TC, .ip = true});
   SetRules("cookie=1,in_port=1 actions=dec_ttl,output:2\nin_port=2 actions=output:1");
@@ -148,7 +199,8 @@ TEST_F(TcTierTest, FlowWhoseFilterIsRemovedFromOutsideLosesNothingAndSaysSo) {
     Eventually("it is back", [&] { return Packets().In("tc") > carried + 10; });
     if (i == 0) Tc(remove);
   }
-  EXPECT_EQ(stream.Stop().size(), stream.next());
+  const size_t arrived = stream.Stop().size();
+  EXPECT_EQ(arrived, stream.next());
   Eventually("all are counted",
              [&] { return CountsByCookie()[1].packets - before == stream.next(); });
 }

@@ -1,0 +1,86 @@
+// What can be checked of the flower tiers without a kernel. tests/system has the rest.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <linux/gen_stats.h>
+#include <linux/pkt_cls.h>
+#include <linux/rtnetlink.h>
+
+#include "datapath/test_pipeline.h"
+#include "offload/flower/fit.h"
+#include "offload/flower/requests.h"
+
+namespace flowtier {
+namespace {
+
+using ::testing::HasSubstr;
+
+class HwFitTest : public testing::Test {
+ protected:
+  HwFitTest() {
+    for (int number = 1; number <= kTestPorts; ++number) {
+      ports_[TestPortId(number)] = {
+          .up = true, .mtu = 1500, .nic = {.unusable = "", .switch_id = "a", .port_name = "p0"}};
+    }
+  }
+
+  PortState& Port(int number) { return ports_[TestPortId(number)]; }
+
+  std::string Refusal(const std::vector<std::string>& rules, const FrameSpec& frame = {}) {
+    Flow flow = MakeFlow(*MakePipeline(rules), KeyOf(BuildFrame(frame)));
+    flow.mask = std::make_shared<FlowKey>(RefineForHw(flow.key, flow.verdict));
+    return std::string(FitsHw(flow, ports_).message());
+  }
+
+  PortStates ports_;
+};
+
+TEST_F(HwFitTest, OutputsMustBeOnTheSameSwitchAndTakeEveryFrame) {
+  Port(3).nic.switch_id = "b";
+  Port(4).mtu = 1400;
+  EXPECT_EQ(Refusal({"actions=output:2"}), "");
+  EXPECT_THAT(Refusal({"actions=output:3"}), HasSubstr("one embedded switch"));
+  EXPECT_THAT(Refusal({"actions=output:4"}), HasSubstr("MTU"));
+  EXPECT_THAT(Refusal({"actions=push_vlan:0x88a8,output:2"}, {.vlans = {{}}}), HasSubstr("MTU"));
+}
+
+TEST_F(HwFitTest, IceGetsOnlyFlowsWhoseEveryNeededBitItHonours) {
+  Port(1).nic.driver = "ice";
+  EXPECT_EQ(Refusal({"udp,nw_dst=10.0.0.2,tp_dst=2000 actions=output:2"}), "");
+  EXPECT_THAT(Refusal({"udp actions=output:2"}), HasSubstr("protocol without a port"));
+  EXPECT_THAT(Refusal({"dl_dst=00:00:00:00:00:00/01:00:00:00:00:00 actions=output:2"}),
+              HasSubstr("dl_dst"));
+  EXPECT_THAT(Refusal({"dl_vlan=0xffff actions=output:2"}), HasSubstr("VLAN"));
+  EXPECT_THAT(Refusal({"ip,ip_frag=no actions=output:2"}), HasSubstr("fragment"));
+  EXPECT_THAT(Refusal({"actions=output:2,output:3"}), HasSubstr("all outputs but the last"));
+  Port(1).nic.port_name = "pf0vf1";
+  EXPECT_THAT(Refusal({"actions=drop"}), HasSubstr("VF"));
+}
+
+TEST(RefineTest, AnAddressOfZeroBitsIsMatchedAsFarAsItsFirstOne) {
+  const Flow flow =
+      MakeFlow(*MakePipeline({"ip,nw_dst=192.168.0.1 actions=drop"}), KeyOf(BuildFrame({})));
+  EXPECT_EQ(ntohl(flow.verdict.consulted.ipv4_dst), 0x80000000);
+  EXPECT_EQ(ntohl(RefineForHw(flow.key, flow.verdict).ipv4_dst), 0xf8000000);
+}
+
+TEST(CounterTest, PacketsBeyond32BitsComeFromTheWideAttribute) {
+  constexpr uint64_t kPackets = (uint64_t{5} << 32) + 7;
+  TcMessage message(RTM_GETACTION, 0, tcamsg{});
+  message.Nest(TCA_ACT_TAB, [&] {
+    message.Nest(1, [&] {
+      message.Nest(TCA_ACT_STATS, [&] {
+        message.Put(TCA_STATS_BASIC, gnet_stats_basic{.bytes = 64 * kPackets, .packets = 7});
+        message.Put(TCA_STATS_PKT64, kPackets);
+        message.Put(TCA_STATS_BASIC_HW, gnet_stats_basic{});
+        message.Put(TCA_STATS_PKT64, uint64_t{1} << 32);
+      });
+    });
+  });
+  const std::string reply = message.Bytes();
+  EXPECT_EQ(ParseCounter(reinterpret_cast<const nlmsghdr*>(reply.data())),
+            (Counts{kPackets, 64 * kPackets}));
+}
+
+}  // namespace
+}  // namespace flowtier

@@ -1,5 +1,6 @@
 #include "tools/bench/install_rate.h"
 
+#include <algorithm>
 #include <iostream>
 #include <memory>
 #include <optional>
@@ -112,11 +113,12 @@ class TcBatch final : public InstallSubject {
 
   absl::StatusOr<absl::Duration> Install() override {
     ASSIGN_OR_RETURN(const absl::Duration idle, Time(""));
+    start_up_ = std::min(start_up_, idle);
     ASSIGN_OR_RETURN(const absl::Duration busy, Time(batch_));
     Note(absl::StrFormat("%d ms, less %d ms for an empty batch", absl::ToInt64Milliseconds(busy),
-                         absl::ToInt64Milliseconds(idle)));
+                         absl::ToInt64Milliseconds(start_up_)));
     // A daemon is running already, so starting tc is not held against it.
-    return idle < busy ? busy - idle : busy;
+    return start_up_ < busy ? busy - start_up_ : busy;
   }
 
   absl::StatusOr<absl::Duration> Time(const std::string& commands) const {
@@ -126,6 +128,8 @@ class TcBatch final : public InstallSubject {
   }
 
   std::string batch_;
+  // The least seen, since one slow empty batch could cancel most of a real one.
+  absl::Duration start_up_ = absl::InfiniteDuration();
 };
 
 // What makes flowtierd install the filters.

@@ -91,12 +91,6 @@ MaskRefiner Dataplane::RefinerFor(const PortState& port) const {
   return tiers_.contains(TierKind::kTc) ? RefineForTc : nullptr;
 }
 
-// While a slow driver may hold the kernel's lock on devices, questions about them can wait.
-bool Dataplane::InDriver() const {
-  const std::unique_ptr<Tier>& hw = placement_->Tiers().front().tier;
-  return hw != nullptr && hw->Busy();
-}
-
 absl::Status Dataplane::AwaitWithdrawals() const {
   absl::Status status;
   placement_->ForEachTier([&](Tier& tier) { status.Update(tier.AwaitWithdrawals()); });
@@ -207,7 +201,7 @@ void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now
 
 void Dataplane::Maintain(absl::Time now) {
   flows_->Maintain(now);
-  if (!InDriver()) PublishStates(ports_->Patrol(), now);
+  if (!placement_->InDriver()) PublishStates(ports_->Patrol(), now);
 }
 
 absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const std::string& bridge,
@@ -285,7 +279,7 @@ void Dataplane::ViewStatus(StatusView& status) {
   status.drops = workers_->GetLedger().Drops();
   status.misses_to_host = programs_->Counters().values[FT_COUNT_MISS_TO_HOST];
   status.drops += programs_->Drops();
-  if (!InDriver()) punt_drops_ = ports_->PuntDrops();
+  if (!placement_->InDriver()) punt_drops_ = ports_->PuntDrops();
   status.drops[DropReason::kQueueFull] += punt_drops_;
 }
 

@@ -86,7 +86,6 @@ class Dataplane {
 
   absl::StatusOr<std::unique_ptr<Tier>> MakeTier(TierKind kind, const DataplaneOptions& options);
   MaskRefiner RefinerFor(const PortState& port) const;
-  bool InDriver() const;
   absl::Status TakeDevices(const Transaction& transaction, bool force);
   void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now);
   void PublishStates(const std::vector<PortId>& changed, absl::Time now);

@@ -32,7 +32,7 @@ FlowTable::Record& FlowTable::Add(std::unique_ptr<CachedFlow> cached, absl::Time
   }
   Record& record = **found;
   record.copies.push_back({std::move(cached)});
-  record.last_used = record.copies_used = now;
+  record.last_used = record.last_packet = record.copies_used = now;
   return record;
 }
 
@@ -76,6 +76,8 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, absl::Time 
   if (pipeline.FindPort(flow.InPort()) == nullptr) return false;
   Translation fresh = Translate(pipeline, flow.key);
   if (!flow.mask->Covers(fresh.mask) || fresh.verdict.steps != flow.verdict.steps) return false;
+  // A filter's counts come late, and would go to the wrong rules.
+  if (record.tier == TierKind::kTc && fresh.verdict.rules != flow.verdict.rules) return false;
 
   Harvest(record, now);
   auto updated = std::make_shared<const Flow>(Flow{flow.key, flow.mask, std::move(fresh.verdict)});
@@ -212,6 +214,7 @@ void FlowTable::Harvest(Record& record, absl::Time now) {
   if (counts.packets != 0) record.copies_used = now;
   if (record.entry != nullptr) counts += record.entry->Harvest();
   for (const Pending& pending : record.pending) counts += pending.entry->Harvest();
+  if (counts.packets != 0) record.last_packet = now;
   if (counts.packets != 0 || (record.entry != nullptr && !record.entry->HasCounters()))
     record.last_used = now;
   record.counts += counts;
@@ -219,7 +222,7 @@ void FlowTable::Harvest(Record& record, absl::Time now) {
 }
 
 void FlowTable::Harvest(absl::Time now) {
-  placement_.ForEachTier([](Tier& tier) { tier.ReadCounters(true); });
+  placement_.ForEachTier([wait = !placement_.InDriver()](Tier& tier) { tier.ReadCounters(wait); });
   Collect(now);
 }
 
@@ -238,6 +241,17 @@ void FlowTable::Collect(absl::Time now) {
   });
 }
 
+// Want of room costs nothing to check. Other failures wait, for longer each time.
+bool FlowTable::MayRetry(Record& record, const absl::Status& failure, absl::Time now) {
+  if (failure.ok() || absl::IsUnimplemented(failure) || failure == BeingInstalled()) return false;
+  if (absl::IsResourceExhausted(failure)) return true;
+  if (!record.retry_at) record.retry_at = now + record.retry_pause;
+  if (now < *record.retry_at) return false;
+  record.retry_at.reset();
+  record.retry_pause = std::min(2 * record.retry_pause, absl::Minutes(1));
+  return true;
+}
+
 void FlowTable::Maintain(absl::Time now) {
   Collect(now);
   const absl::Time since = std::exchange(last_maintained_, now);
@@ -252,7 +266,7 @@ void FlowTable::Maintain(absl::Time now) {
     if (record->entry != nullptr && !record->copies.empty() && record->copies_used <= since) {
       promoted.push_back(record.get());
     }
-    if (record->last_used > since) used.push_back(record.get());
+    if (record->last_packet > since) used.push_back(record.get());
   }
   Remove(idle, now);
   EvictCopies(promoted, now);
@@ -260,7 +274,7 @@ void FlowTable::Maintain(absl::Time now) {
     tier.Maintain(now);
     for (Record* record : used) {
       absl::Status& failure = record->failures[tier.Kind()];
-      if (failure.ok() || absl::IsUnimplemented(failure) || failure == BeingInstalled()) continue;
+      if (!MayRetry(*record, failure, now)) continue;
       if (!tier.HasRoom().ok()) break;
       failure = absl::OkStatus();
       record->wants_move = true;

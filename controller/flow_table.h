@@ -83,6 +83,9 @@ class FlowTable {
     std::unique_ptr<Tier::Entry> entry;  // Null in `user`.
     std::vector<Pending> pending;
     absl::Time copies_used;
+    absl::Time last_packet;  // Unlike last_used, only by what has been counted.
+    std::optional<absl::Time> retry_at;
+    absl::Duration retry_pause = absl::Seconds(1);
     bool wants_move = true;
   };
 
@@ -115,6 +118,7 @@ class FlowTable {
   void Drain(Record& record, std::unique_ptr<Tier::Entry> entry);
   void DropPending(Record& record, absl::FunctionRef<bool(TierKind)> unwanted);
   bool LeaveIfFailed(Record& record);
+  static bool MayRetry(Record& record, const absl::Status& failure, absl::Time now);
   void Collect(absl::Time now);
   void EvictCopies(absl::Span<Record* const> records, absl::Time now);
   void Remove(absl::Span<Record* const> records, absl::Time now);

@@ -52,6 +52,9 @@ class Placement {
     }
   }
 
+  // Whether a slow driver may hold the kernel's lock on devices, so that what can wait should.
+  bool InDriver() const { return tiers_.front().tier != nullptr && tiers_.front().tier->Busy(); }
+
   // The tiers that accept the flow, best first. With none, it belongs in `user`.
   absl::InlinedVector<Tier*, 4> Candidates(const Flow& flow) const;
 

@@ -190,11 +190,7 @@ void PutActions(const Flow& flow, const PortStates& ports, uint32_t counter, TcM
     if (steps.empty()) list.Generic(TC_ACT_SHOT);
     for (const Step& step : steps) {
       if (step.edit) list.Apply(*step.edit, flow.key, counter == 0);
-      if (step.target == Step::Target::kHost) {
-        list.Generic(TC_ACT_OK);
-      } else {
-        list.Send(ports.at(step.port).ifindex, &step == &steps.back());
-      }
+      list.Send(ports.at(step.port).ifindex, &step == &steps.back());
     }
   });
 }

@@ -164,13 +164,8 @@ absl::Status FitsTc(const Flow& flow, const PortStates& ports) {
   const PortState& ingress = ports.at(flow.InPort());
   if (!ingress.no_tc.empty()) return Refuse("port ", ingress.name, ": ", ingress.no_tc);
   RETURN_IF_ERROR(FitsFlower(flow, ports));
-  const std::vector<Step>& steps = flow.verdict.steps;
-  for (const Step& step : steps) {
-    if (step.target != Step::Target::kHost) continue;
-    if (&step != &steps.back() ||
-        std::ranges::any_of(steps, [](const Step& any) { return any.edit != nullptr; })) {
-      return Refuse("tc can do host only as the last output, without edits");
-    }
+  if (std::ranges::count(flow.verdict.steps, Step::Target::kHost, &Step::target) > 0) {
+    return Refuse("a filter's way to the host would skip other programs' filters");
   }
 
   // The port's BPF program keeps these packets from flower, so the filter would be idle.

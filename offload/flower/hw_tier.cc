@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "datapath/status_macros.h"
 #include "offload/flower/fit.h"
 #include "offload/flower/flower_tier.h"
@@ -31,6 +33,13 @@ std::string ShapeOf(const Flow& flow) {
     if (step.edit) add(step.edit->mask, step.edit->vlan_pops, step.edit->vlan_pushes.size());
   }
   return shape;
+}
+
+// ice refuses with EINVAL, but so does the kernel itself while the qdisc is missing.
+bool IsDriversVerdict(const TcResult& refusal) {
+  return refusal.error == EOPNOTSUPP ||
+         (refusal.error == EINVAL &&
+          !absl::StrContains(absl::AsciiStrToLower(refusal.words), "qdisc"));
 }
 
 bool NeedsCounters(const Flow& flow) {
@@ -136,7 +145,7 @@ class HwTier final : public FlowerTier {
       nic.found_full = now;
       entry.outcome = nic.full = absl::ResourceExhaustedError(
           absl::StrCat("the NIC's table is full, with ", nic.added, " flows (", words, ")"));
-    } else if (refusal.error == EOPNOTSUPP || refusal.error == EINVAL) {
+    } else if (IsDriversVerdict(refusal)) {
       if (refusals_.size() == kMostRefusals) refusals_.clear();
       entry.outcome = refusals_[ShapeOf(*entry.flow)] =
           absl::UnimplementedError(absl::StrCat("the driver refuses it: ", words));

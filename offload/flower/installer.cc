@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "absl/strings/match.h"
+
 namespace flowtier {
 namespace {
 
@@ -12,7 +14,11 @@ namespace {
 constexpr std::chrono::milliseconds kBetweenSettlings{50};
 
 // The filter, its priority, its qdisc or its device is not there.
-bool IsGone(int error) { return error == ENOENT || error == EINVAL || error == ENODEV; }
+// EINVAL also comes from older kernels, with the filter still in place, if it is too large to echo.
+bool IsGone(const TcResult& result) {
+  if (result.error == EINVAL) return !absl::StrContains(result.words, "notification");
+  return result.error == ENOENT || result.error == ENODEV;
+}
 
 std::vector<std::string> RequestsFor(const std::vector<FilterPtr>& filters, auto make) {
   std::vector<std::string> requests;
@@ -75,7 +81,7 @@ void Installer::Read(bool wait) {
 absl::Status Installer::AwaitRemovals() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&, ticket = removals_asked_] { return removals_done_ >= ticket; });
-  return std::exchange(removal_failure_, absl::OkStatus());
+  return removal_failure_;
 }
 
 void Installer::AwaitSettling() {
@@ -85,12 +91,15 @@ void Installer::AwaitSettling() {
 }
 
 void Installer::Run(const std::stop_token& stop) {
-  auto next_settling = std::chrono::steady_clock::now();
+  using Clock = std::chrono::steady_clock;
+  auto next_settling = Clock::now();
+  auto adding_until =
+      Clock::now();  // Additions get as long as the last read took, however often asked.
   const auto has_work = [&] {
     return !to_delete_.empty() || reads_asked_ > reads_done_ || !to_add_.empty();
   };
   std::unique_lock lock(mutex_);
-  const auto unlocked = [&](bool busy, auto work) {
+  const auto unlocked = [&](bool busy, const auto& work) {
     busy_ = busy;
     lock.unlock();
     work();
@@ -102,23 +111,30 @@ void Installer::Run(const std::stop_token& stop) {
       const uint64_t asked = removals_asked_;
       unlocked(true, [&, filters = std::exchange(to_delete_, {})] { DeleteAll(filters); });
       removals_done_ = asked;
-    } else if (const uint64_t asked = reads_asked_; asked > reads_done_) {
+    } else if (const uint64_t asked = reads_asked_;
+               asked > reads_done_ && (to_add_.empty() || Clock::now() >= adding_until)) {
+      const auto start = Clock::now();
       unlocked(false, [&] { ReadAll(); });
+      adding_until = Clock::now() + (Clock::now() - start);
       reads_done_ = asked;
     } else if (!to_add_.empty()) {
       // A driver may take long over each, and a deletion must not wait behind many.
       const auto end = to_add_.begin() + std::min(to_add_.size(), hardware_ ? 1 : TcSocket::kBatch);
       std::vector<FilterPtr> filters(to_add_.begin(), end);
       to_add_.erase(to_add_.begin(), end);
-      unlocked(true, [&] { AddAll(std::move(filters)); });
+      unlocked(true, [&] { AddAll(filters); });
     }
-    if (!settling_.empty() && std::chrono::steady_clock::now() >= next_settling) {
-      unlocked(false, [&] { SettleAll(); });
-      next_settling = std::chrono::steady_clock::now() + kBetweenSettlings;
+    const auto unsettled = [&] { return !settling_.empty() || !undeleted_.empty(); };
+    if (unsettled() && Clock::now() >= next_settling) {
+      unlocked(false, [&] {
+        if (!undeleted_.empty()) DeleteAll({});
+        SettleAll();
+      });
+      next_settling = Clock::now() + kBetweenSettlings;
     }
-    settled_ = settling_.empty() && to_delete_.empty();
+    settled_ = !unsettled() && to_delete_.empty();
     changed_.notify_all();
-    if (settling_.empty()) {
+    if (!unsettled()) {
       changed_.wait(lock, stop, has_work);
     } else {
       changed_.wait_until(lock, stop, next_settling, has_work);
@@ -126,7 +142,7 @@ void Installer::Run(const std::stop_token& stop) {
   }
 }
 
-void Installer::AddAll(std::vector<FilterPtr> filters) {
+void Installer::AddAll(std::vector<FilterPtr>& filters) {
   std::erase_if(filters, [](const FilterPtr& filter) { return filter->removed.load(); });
   if (!hardware_) {
     std::vector<uint32_t> indices;
@@ -166,34 +182,41 @@ void Installer::AddAll(std::vector<FilterPtr> filters) {
   }
 }
 
-void Installer::DeleteAll(const std::vector<FilterPtr>& filters) {
-  std::vector<FilterPtr> present;
-  for (const FilterPtr& filter : filters) {
-    const auto list = installed_.find(filter->list);
-    if (list == installed_.end() || list->second.erase(filter->handle) == 0) continue;
-    if (list->second.empty()) installed_.erase(list);
-    present.push_back(filter);
-  }
-  const auto results = socket_.Send(
-      RequestsFor(
-          present,
-          [](const Filter& filter) { return DeleteFlowRequest(filter.list, filter.handle); }),
-      [&](size_t i, const nlmsghdr* reply) { Record(*present[i], ParseFilter(reply).counts); });
-  for (size_t i = 0; i < present.size(); ++i) {
-    TcResult result = results[i];
-    if (result.error == ENOBUFS)
-      result = socket_.SendOne(DeleteFlowRequest(present[i]->list, present[i]->handle));
-    if (result.error == 0 || IsGone(result.error)) continue;
-    const std::lock_guard lock(mutex_);
-    removal_failure_.Update(result.AsStatus("delete a flower filter"));
-  }
-  for (const FilterPtr& filter : filters) {
+void Installer::DeleteAll(const std::vector<FilterPtr>& fresh) {
+  std::vector<FilterPtr> present = std::exchange(undeleted_, {});
+  const auto settle = [&](const FilterPtr& filter) {
     if (counters_.erase(filter.get()) != 0) {
       settling_.push_back(filter);
     } else {
       filter->settled = true;
     }
+  };
+  for (const FilterPtr& filter : fresh) {
+    const auto list = installed_.find(filter->list);
+    if (list == installed_.end() || list->second.erase(filter->handle) == 0) {
+      settle(filter);
+      continue;
+    }
+    if (list->second.empty()) installed_.erase(list);
+    present.push_back(filter);
   }
+
+  const auto results = socket_.Send(
+      RequestsFor(
+          present,
+          [](const Filter& filter) { return DeleteFlowRequest(filter.list, filter.handle); }),
+      [&](size_t i, const nlmsghdr* reply) { Record(*present[i], ParseFilter(reply).counts); });
+  absl::Status failure;
+  for (size_t i = 0; i < present.size(); ++i) {
+    if (results[i].error == 0 || IsGone(results[i])) {
+      settle(present[i]);
+    } else {
+      undeleted_.push_back(present[i]);
+      failure.Update(results[i].AsStatus("delete a flower filter"));
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  removal_failure_ = failure;
 }
 
 void Installer::ReadAll() {

@@ -57,7 +57,7 @@ class Installer {
   // Has the counts read. Waits for that if `wait`, unless a driver is in the middle of something.
   void Read(bool wait);
 
-  // Waits until the filters removed so far get no more packets. Fails if one could not be deleted.
+  // Waits until the filters removed so far get no more packets. Fails while any cannot be deleted.
   absl::Status AwaitRemovals();
   // Waits until they have settled too.
   void AwaitSettling();
@@ -68,8 +68,8 @@ class Installer {
 
  private:
   void Run(const std::stop_token& stop);
-  void AddAll(std::vector<FilterPtr> filters);
-  void DeleteAll(const std::vector<FilterPtr>& filters);
+  void AddAll(std::vector<FilterPtr>& filters);
+  void DeleteAll(const std::vector<FilterPtr>& fresh);
   void ReadAll();
   void SettleAll();
   void Record(Filter& filter, Counts total);
@@ -86,6 +86,7 @@ class Installer {
   std::map<FilterList, absl::flat_hash_map<uint32_t, FilterPtr>> installed_;
   absl::flat_hash_set<const Filter*> counters_;  // The filters whose counters exist.
   std::vector<FilterPtr> settling_;
+  std::vector<FilterPtr> undeleted_;  // To be tried again.
 
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;

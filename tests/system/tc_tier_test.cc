@@ -93,19 +93,20 @@ TEST_F(TcTierTest, RefusesTheRestByName) {
   for (int ttl = 1; ttl <= 11; ++ttl) absl::StrAppend(&many, ",mod_nw_ttl:", ttl, ",output:2");
   ExpectRefused(many, {}, "at most 32");
   ExpectRefused("controller", {}, "controller");
-  ExpectRefused("host,output:2", {}, "host");
+  ExpectRefused("host", {}, "other programs' filters");
   ExpectRefused("output:2", {.eth_type = 0x8864}, "0x8864");
   ExpectRefused("dec_ttl,output:2", {.vlans = {{}, {}}}, "two VLAN tags");
 }
 
-TEST_F(TcTierTest, DropEndsAPacketAndHostGetsItOnce) {
+TEST_F(TcTierTest, DropEndsAPacketAndTheHostsPacketsPassTheFiltersBy) {
   AddHosts(1);
   const StackListener stack(switch_ns());
   SetRules("actions=drop");
   const uint64_t dropped = ExpectCarried("tc", {1, StackListener::Datagram(1, 1)}, {});
   EXPECT_THAT(Drops(), ElementsAre(Pair("rule", dropped)));
-  SetRules("actions=host");
-  const uint64_t passed = ExpectCarried("tc", {1, StackListener::Datagram(1, 2)}, {});
+  Write(Batch({Insert(RuleOf("priority=40000,udp actions=host"))}));
+  ExpectCarried("tc", {1, BuildFrame({.arp = 1})}, {});
+  const uint64_t passed = ExpectCarried("user", {1, StackListener::Datagram(1, 2)}, {});
   host(1).Send(StackListener::Datagram(1, 3));
   for (uint64_t i = 0; i < passed; ++i) EXPECT_EQ(stack.Receive(), 2);
   EXPECT_EQ(stack.Receive(), 3);

@@ -61,8 +61,8 @@ SEC("tc")
 int ft_flower_miss(struct __sk_buff* skb) {
   if (--skb->cb[FT_CB_CLASSES]) return TC_ACT_UNSPEC;
   const __u32 port_id = ft_port_id(skb->ifindex);
-  const struct ft_port* port = ft_element(&ports, port_id);
-  return port_id && port ? ft_punt(skb, port_id, port, skb->cb[FT_CB_PACKETS]) : TC_ACT_SHOT;
+  const struct ft_port* port = ft_port_at(port_id);
+  return port_id ? ft_punt(skb, port_id, port, skb->cb[FT_CB_PACKETS]) : TC_ACT_SHOT;
 }
 
 #endif  // FLOWTIER_BPF_FLOWER_GATES_H_

@@ -18,21 +18,23 @@ static __always_inline bool ft_wide_key_equal(__u32 index, const struct ft_key* 
   return !difference;
 }
 
-// The index of the flow with this mask that matches, or zero.
-static __always_inline __u32 ft_probe(const struct ft_key* key, const struct ft_port* port,
-                                      __u32 mask_id) {
-  const struct ft_mask* mask = &port->masks[mask_id];
-  __u64 masked[FT_NARROW_WORDS];
+// Most masks leave most words out, and a predictable branch costs less than mixing a zero.
+static __always_inline __u64 ft_hash_words(const struct ft_key* key, const struct ft_mask* mask,
+                                           int first, int end) {
   __u64 sum = 0;
-  for (int i = 0; i < FT_NARROW_WORDS; i++) {
-    masked[i] = key->words[i] & mask->words[i];
-    sum += ft_mix(config.seeds[i], masked[i]);
+#pragma unroll
+  for (int i = first; i < end; i++) {
+    if (mask->words[i]) sum += ft_mix(config.seeds[i], key->words[i] & mask->words[i]);
   }
-  if (mask->wide) {
-    for (int i = FT_NARROW_WORDS; i < FT_KEY_WORDS; i++) {
-      sum += ft_mix(config.seeds[i], key->words[i] & mask->words[i]);
-    }
-  }
+  return sum;
+}
+
+// The index of the flow with this mask that matches, which is also put in `found`; or zero.
+static __always_inline __u32 ft_probe(const struct ft_key* key, const struct ft_port* port,
+                                      __u32 mask_id, struct ft_flow** found) {
+  const struct ft_mask* mask = &port->masks[mask_id];
+  __u64 sum = ft_hash_words(key, mask, 0, FT_NARROW_WORDS);
+  if (mask->wide) sum += ft_hash_words(key, mask, FT_NARROW_WORDS, FT_KEY_WORDS);
 
   const __u32 bucket = ft_finish(sum, mask_id) & config.bucket_mask;
   const struct ft_bucket_pair* pair = ft_element(&buckets, bucket / 2);
@@ -40,10 +42,12 @@ static __always_inline __u32 ft_probe(const struct ft_key* key, const struct ft_
   __u32 index = READ_ONCE(pair->first[bucket % 2]);
 #pragma nounroll
   for (int depth = 0; index && depth < FT_MAX_CHAIN; depth++) {
-    const struct ft_flow* flow = ft_element(&flows, index);
+    struct ft_flow* flow = *found = ft_element(&flows, index);
     if (!flow) break;
     __u64 difference = (flow->mask_and_step & FT_MASK_ID) ^ mask_id;
-    for (int i = 0; i < FT_NARROW_WORDS; i++) difference |= flow->key[i] ^ masked[i];
+    for (int i = 0; i < FT_NARROW_WORDS; i++) {
+      difference |= flow->key[i] ^ (key->words[i] & mask->words[i]);
+    }
     if (!difference && (!mask->wide || ft_wide_key_equal(index, key, mask))) return index;
     index = READ_ONCE(flow->next);
   }
@@ -53,11 +57,12 @@ static __always_inline __u32 ft_probe(const struct ft_key* key, const struct ft_
 // It is a global function, as are the others that loop, so that the verifier checks it once rather
 // than once for each path through the parser.
 __noinline int ft_probe_each(const struct ft_key* key, __u32 port_id, __u64 order) {
-  const struct ft_port* port = ft_element(&ports, port_id);
-  if (!key || !port) return 0;
+  const struct ft_port* port = ft_port_at(port_id);
+  if (!key) return 0;
 #pragma nounroll
   for (int i = 0; order && i < FT_MAX_MASKS; i++, order >>= FT_MASK_ID_BITS) {
-    const __u32 index = ft_probe(key, port, order & FT_MASK_ID);
+    struct ft_flow* flow;
+    const __u32 index = ft_probe(key, port, order & FT_MASK_ID, &flow);
     if (index) return index;
   }
   return 0;
@@ -67,8 +72,10 @@ __noinline int ft_probe_each(const struct ft_key* key, __u32 port_id, __u64 orde
 static __always_inline struct ft_flow* ft_lookup(const struct ft_key* key, __u32 port_id,
                                                  const struct ft_port* port) {
   const __u64 order = READ_ONCE(port->mask_order);
-  __u32 index = order ? ft_probe(key, port, order & FT_MASK_ID) : 0;
-  if (!index && order > FT_MASK_ID) index = ft_probe_each(key, port_id, order >> FT_MASK_ID_BITS);
+  struct ft_flow* flow = 0;
+  if (order && ft_probe(key, port, order & FT_MASK_ID, &flow)) return flow;
+  const __u32 index =
+      order > FT_MASK_ID ? ft_probe_each(key, port_id, order >> FT_MASK_ID_BITS) : 0;
   return index ? ft_element(&flows, index) : 0;
 }
 

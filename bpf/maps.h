@@ -23,8 +23,10 @@
     __type(value, element);                  \
   } name SEC(".maps")
 
-MAPPED_ARRAY(devices, union ft_device, FT_DEVICE_SLOTS);
-MAPPED_ARRAY(ports, struct ft_port, FT_MAX_PORTS);
+// These have a fixed size, so they can be variables, which take fewer instructions to index.
+union ft_device devices[FT_DEVICE_SLOTS];
+struct ft_port ports[FT_MAX_PORTS];
+
 MAPPED_ARRAY(buckets, struct ft_bucket_pair, 1);
 MAPPED_ARRAY(flows, struct ft_flow, 1);
 MAPPED_ARRAY(wide_keys, struct ft_flow_wide, 1);
@@ -57,6 +59,11 @@ const volatile struct ft_config config;
 
 static __always_inline void* ft_element(void* map, __u32 index) {
   return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline const struct ft_port* ft_port_at(__u64 id) {
+  barrier_var(id);  // Or the compiler drops the modulo where it, unlike the verifier, knows better.
+  return &ports[id % FT_MAX_PORTS];
 }
 
 static __always_inline void ft_count(enum ft_counter counter, __u32 packets) {

@@ -11,9 +11,8 @@ enum { FT_VLAN_BYTES = 4 };
 static __always_inline __u32 ft_port_id(__u32 ifindex) {
 #pragma nounroll
   for (__u32 probe = 0; probe < FT_DEVICE_PROBES; probe++) {
-    const union ft_device* slot = ft_element(&devices, (ifindex + probe) % FT_DEVICE_SLOTS);
-    if (!slot) break;
-    const union ft_device device = {.word = READ_ONCE(slot->word)};
+    const union ft_device device = {
+        .word = READ_ONCE(devices[(ifindex + probe) % FT_DEVICE_SLOTS].word)};
     if (device.ifindex == ifindex) return device.port;
   }
   return 0;
@@ -22,7 +21,7 @@ static __always_inline __u32 ft_port_id(__u32 ifindex) {
 // The counter under which to drop a frame that the port cannot take, or zero. The length is without
 // the outer VLAN tag.
 static __always_inline enum ft_counter ft_refuse_output(const struct ft_port* port, __u32 length) {
-  if (!port || !(port->flags & FT_PORT_UP)) return FT_DROP_PORT_DOWN;
+  if (!(port->flags & FT_PORT_UP)) return FT_DROP_PORT_DOWN;
   return length > port->max_frame ? FT_DROP_TOO_BIG : 0;
 }
 

@@ -14,9 +14,9 @@
 
 static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const struct ft_port* port,
                                    __u32 packets) {
-  const struct ft_port* punt = ft_element(&ports, FT_PUNT_PORT);
+  const struct ft_port* punt = ft_port_at(FT_PUNT_PORT);
   const bool daemon_runs = ft_element(&sockets, 0);
-  if (!daemon_runs || !punt) {
+  if (!daemon_runs) {
     const bool to_host = port->flags & FT_PORT_FAIL_HOST;
     ft_count(to_host ? FT_COUNT_MISS_TO_HOST : FT_DROP_NO_DAEMON, packets);
     return to_host ? TC_ACT_UNSPEC : TC_ACT_SHOT;
@@ -59,8 +59,8 @@ int ft_punt_return(struct __sk_buff* skb) {
   if (bpf_skb_load_bytes(skb, skb->len - sizeof(trailer), &trailer, sizeof(trailer))) {
     return TC_ACT_SHOT;
   }
-  const struct ft_port* port = ft_element(&ports, trailer.port);
-  if (trailer.cookie != config.cookie || !port) return TC_ACT_SHOT;
+  const struct ft_port* port = ft_port_at(trailer.port);
+  if (trailer.cookie != config.cookie) return TC_ACT_SHOT;
 
   const bool to_host = trailer.target == FT_TARGET_HOST;
   const bool keep_trailer = to_host && port->flags & FT_PORT_XDP_GENERIC;

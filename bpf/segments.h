@@ -70,7 +70,7 @@ __noinline int ft_segments_fit(__u32 index, __u32 longest) {
   for (int i = 0; index && i < FT_MAX_STEPS; i++) {
     const struct ft_step* step = ft_element(&steps, index);
     if (!step) break;
-    const struct ft_port* port = ft_element(&ports, step->port);
+    const struct ft_port* port = ft_port_at(step->port);
     if (step->target == FT_TARGET_PORT &&
         ft_refuse_output(port, longest + step->growth) == FT_DROP_TOO_BIG) {
       return false;

@@ -92,8 +92,7 @@ static __always_inline bool ft_tc_is_for_peer(struct __sk_buff* skb, const struc
 __noinline int ft_tc_output(struct __sk_buff* skb, const struct ft_step* step,
                             const struct ft_wire* wire) {
   if (!step || !wire) return TC_ACT_SHOT;
-  const struct ft_port* port = ft_element(&ports, step->port);
-  if (!port) return TC_ACT_SHOT;
+  const struct ft_port* port = ft_port_at(step->port);
 
   if (step->target == FT_TARGET_HOST) {
     if (step->flags & FT_FALL_THROUGH) return TC_ACT_UNSPEC;
@@ -160,8 +159,8 @@ static __always_inline bool ft_tc_can_run(const struct ft_flow* flow, const stru
 SEC("tc")
 int ft_tc(struct __sk_buff* skb) {
   const __u32 port_id = ft_port_id(skb->ifindex);
-  const struct ft_port* port = ft_element(&ports, port_id);
-  if (!port_id || !port || ft_tc_is_for_host(skb, port)) return TC_ACT_UNSPEC;
+  const struct ft_port* port = ft_port_at(port_id);
+  if (!port_id || ft_tc_is_for_host(skb, port)) return TC_ACT_UNSPEC;
 
   struct ft_key key = {.in_port = bpf_htons(port_id)};
   struct ft_headers headers = {};

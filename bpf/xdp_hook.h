@@ -98,7 +98,7 @@ static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* 
   }
   if (step->target == FT_TARGET_HOST) return ft_hand_over(xdp, FT_HANDOVER_HOST);
 
-  const enum ft_counter refused = ft_refuse_output(ft_element(&ports, step->port), untagged_length);
+  const enum ft_counter refused = ft_refuse_output(ft_port_at(step->port), untagged_length);
   if (refused) return ft_xdp_drop(refused);
   // A hairpin goes this way too, rather than by XDP_TX, so that its failures are counted alike.
   const int verdict = bpf_redirect_map(&egress, step->port, XDP_DROP);
@@ -108,8 +108,8 @@ static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* 
 SEC("xdp.frags")
 int ft_xdp(struct xdp_md* xdp) {
   const __u32 port_id = ft_port_id(xdp->ingress_ifindex);
-  const struct ft_port* port = ft_element(&ports, port_id);
-  if (!port_id || !port) return XDP_PASS;
+  const struct ft_port* port = ft_port_at(port_id);
+  if (!port_id) return XDP_PASS;
   if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp)) return XDP_PASS;
   if (port->flags & FT_PORT_HOOK_CHANGING) return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
 

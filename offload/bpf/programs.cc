@@ -126,8 +126,8 @@ absl::Status BpfPrograms::Map(const bpf_map* map, std::span<T>& view) {
 
 absl::Status BpfPrograms::MapArrays() {
   const auto& maps = skeleton_->maps;
-  RETURN_IF_ERROR(Map(maps.devices, devices));
-  RETURN_IF_ERROR(Map(maps.ports, ports));
+  devices = skeleton_->bss->devices;
+  ports = skeleton_->bss->ports;
   RETURN_IF_ERROR(Map(maps.buckets, buckets));
   RETURN_IF_ERROR(Map(maps.flows, flows));
   RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));

@@ -119,9 +119,10 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow,
 
 // The same hash as ft_probe in bpf/lookup.h.
 uint32_t& BpfTable::Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const {
-  const int words = IsWide(mask) ? FT_KEY_WORDS : FT_NARROW_WORDS;
   uint64_t sum = 0;
-  for (int i = 0; i < words; ++i) sum += ft_mix(programs_.config.seeds[i], masked.words[i]);
+  for (int i = 0; i < FT_KEY_WORDS; ++i) {
+    if (mask.words[i] != 0) sum += ft_mix(programs_.config.seeds[i], masked.words[i]);
+  }
   return programs_.buckets[ft_finish(sum, mask_id) & programs_.config.bucket_mask];
 }
 

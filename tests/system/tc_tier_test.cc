@@ -26,6 +26,7 @@ class TcTierTest : public StartedTest<kTc> {
   std::string Filters(int port) { return Tc("filter show dev " + host(port).port() + " ingress"); }
 
   void ExpectRefused(const std::string& actions, const FrameSpec& spec, const std::string& words) {
+    SetRules("");  // So that no earlier flow outlives the change.
     SetRules("in_port=1 actions=" + actions);
     Exchange({{1, BuildFrame(spec)}}, 0);
     EXPECT_THAT(RefusalOf(Flows().at(0), "tc"), HasSubstr(words)) << actions;

@@ -99,7 +99,8 @@ using FullTableTest = SwitchTest;
 TEST_F(FullTableTest, FlowsThatDoNotFitRunInUserAndSayWhy) {
   constexpr uint64_t kRoom = 64;
   constexpr uint16_t kFlows = 100;
-  Start(kXdpHooks, {absl::StrCat("--bpf-flows=", kRoom)});
+  // Without `tc`, which would take the overflow on a kernel with flower.
+  Start({"BpfTiers", {"xdp", "tc-bpf"}, {v1::HOOK_XDP}}, {absl::StrCat("--bpf-flows=", kRoom)});
   AddHosts(2);
   std::string rules;
   std::vector<PortFrame> inputs;

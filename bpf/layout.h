@@ -102,6 +102,7 @@ enum ft_port_flag {
   FT_PORT_XDP_GENERIC = 1 << 3,  // ... in generic mode, which also sees what tc sends to the host.
   FT_PORT_PEER = 1 << 4,         // Frames for peer_mac may go straight into the peer's namespace.
   FT_PORT_HOOK_CHANGING = 1 << 5,  // It may or may not have an XDP program, so tc does everything.
+  FT_PORT_COUNTS_DROPS = 1 << 6,   // The daemon reads what it fails to send from its statistics.
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.
@@ -138,19 +139,29 @@ enum {
   FT_MAX_STEPS = 32,  // Outputs of one flow.
 };
 
-// One cache line. Index 0 of the flow and step arrays is never used, and means "none".
+// Leads to a flow, from a hash bucket or from the flow before it there. It also says what the flow
+// does, so that a program can fetch the steps while it waits for the flow's key. Index 0 of the
+// flow and step arrays is never used, and means "none".
+typedef __u64 ft_link;
+
+static inline __attribute__((always_inline)) ft_link ft_make_link(__u32 flow, __u32 mask_id,
+                                                                  __u32 first_step) {
+  return (ft_link)(first_step << FT_MASK_ID_BITS | mask_id) << 32 | flow;
+}
+static inline __attribute__((always_inline)) __u32 ft_link_flow(ft_link link) { return link; }
+static inline __attribute__((always_inline)) __u32 ft_link_mask(ft_link link) {
+  return link >> 32 & FT_MAX_MASKS;
+}
+static inline __attribute__((always_inline)) __u32 ft_link_step(ft_link link) {
+  return link >> (32 + FT_MASK_ID_BITS);
+}
+
+// One cache line.
 struct ft_flow {
   __u64 key[FT_NARROW_WORDS];  // Already masked.
-  __u32 next;                  // In the bucket.
-  __u32 mask_and_step;         // The first step's index, above the mask's id.
+  ft_link next;
   __u64 packets;
   __u64 bytes;
-};
-
-// Each bucket is the index of its first flow. They come in pairs because an array map pads its
-// elements to eight bytes.
-struct ft_bucket_pair {
-  __u32 first[2];
 };
 
 // The rest of a flow's key, in a parallel array that narrow masks never touch.

@@ -7,15 +7,19 @@
 
 enum { FT_VLAN_BYTES = 4 };
 
+static __always_inline union ft_device ft_device_at(__u32 slot) {
+  return (union ft_device){.word = READ_ONCE(devices[slot % FT_DEVICE_SLOTS].word)};
+}
+
 // Zero if the device is not a port.
 static __always_inline __u32 ft_port_id(__u32 ifindex) {
+  union ft_device device = ft_device_at(ifindex);
 #pragma nounroll
-  for (__u32 probe = 0; probe < FT_DEVICE_PROBES; probe++) {
-    const union ft_device device = {
-        .word = READ_ONCE(devices[(ifindex + probe) % FT_DEVICE_SLOTS].word)};
-    if (device.ifindex == ifindex) return device.port;
+  for (__u32 probe = 1; device.ifindex != ifindex; probe++) {
+    if (probe == FT_DEVICE_PROBES) return 0;
+    device = ft_device_at(ifindex + probe);
   }
-  return 0;
+  return device.port;
 }
 
 // The counter under which to drop a frame that the port cannot take, or zero. The length is without

@@ -45,11 +45,14 @@ int BPF_PROG(ft_refused, const struct net_device* from, const void* program, con
   return 0;
 }
 
-// The driver was given a batch, and may not have taken it all.
+// The driver was given a batch, and may not have taken it all. This runs for every batch of the
+// machine, so it is attached only while some port needs it.
 SEC("tp_btf/xdp_devmap_xmit")
 int BPF_PROG(ft_not_sent, const struct net_device* from, const struct net_device* to, int sent,
              int dropped) {
-  if (dropped > 0 && ft_is_port(from)) ft_count(FT_DROP_SEND_FAILED, dropped);
+  if (dropped <= 0 || !ft_is_port(from)) return 0;
+  const struct ft_port* port = ft_port_at(ft_port_id(to->ifindex));
+  if (!(port->flags & FT_PORT_COUNTS_DROPS)) ft_count(FT_DROP_SEND_FAILED, dropped);
   return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "bpf/edit.h"
 #include "bpf/handover.h"
 #include "bpf/lookup.h"
+#include "bpf/parse_plain.h"
 #include "bpf/ports.h"
 
 static __always_inline struct ft_frame ft_xdp_frame(struct xdp_md* xdp) {
@@ -16,9 +17,8 @@ static __always_inline struct ft_frame ft_xdp_frame(struct xdp_md* xdp) {
 // buffer that holds a whole IP packet is taken to be the whole frame: no receive buffer is that
 // small, and drivers that split off headers leave the payload in the next.
 static __always_inline __u32 ft_xdp_length(struct xdp_md* xdp, __u32 first_buffer,
-                                           const struct ft_headers* headers) {
-  const bool whole = headers->ip_end && headers->ip_end <= first_buffer && first_buffer < 256;
-  return whole ? first_buffer : bpf_xdp_get_buff_len(xdp);
+                                           bool holds_ip_packet) {
+  return holds_ip_packet && first_buffer < 256 ? first_buffer : bpf_xdp_get_buff_len(xdp);
 }
 
 static __always_inline bool ft_xdp_edit_vlans(struct xdp_md* xdp, const struct ft_step* step) {
@@ -89,10 +89,12 @@ static __always_inline int ft_xdp_drop(enum ft_counter reason) {
 }
 
 static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* step,
-                                      const struct ft_headers* headers, __u32 length) {
+                                      const struct ft_key* key, struct ft_headers* headers,
+                                      bool plain, __u32 length) {
   if (step->target == FT_TARGET_DROP) return XDP_DROP;
-  __u32 untagged_length = length - (headers->tags ? FT_VLAN_BYTES : 0);
+  __u32 untagged_length = length - (!plain && headers->tags ? FT_VLAN_BYTES : 0);
   if (step->edits) {
+    if (plain) *headers = ft_plain_headers(key);
     if (!ft_xdp_edit(xdp, step, headers)) return ft_xdp_drop(FT_DROP_EDIT_FAILED);
     untagged_length += step->growth;
   }
@@ -105,37 +107,60 @@ static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* 
   return verdict == XDP_REDIRECT ? verdict : ft_xdp_drop(FT_DROP_PORT_DOWN);
 }
 
+// For a well-formed frame. `plain` is a constant, and says that `headers` is not filled in.
+static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
+                                         const struct ft_port* port, const struct ft_key* key,
+                                         struct ft_headers* headers, bool plain, __u32 length,
+                                         bool one_buffer) {
+  const struct ft_hit hit = ft_lookup(key, plain, port_id, port);
+  const struct ft_step* step = ft_first_step(hit);
+  if (!step) {
+    return port->flower_limit ? ft_hand_over(xdp, FT_HANDOVER_SWITCH)
+                              : ft_xdp_miss(xdp, port, length);
+  }
+
+  // Few devices can send an XDP frame that is in several buffers.
+  if (!(step->flags & FT_RUN_AT_XDP) || (!one_buffer && step->target == FT_TARGET_PORT)) {
+    return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
+  }
+
+  // Counting comes last, because the atomic additions would hold up the loads behind them.
+  const int verdict = ft_xdp_run(xdp, step, key, headers, plain, length);
+  ft_count(FT_COUNT_XDP, 1);
+  ft_credit(hit.flow, 1, length);
+  return verdict;
+}
+
 SEC("xdp.frags")
 int ft_xdp(struct xdp_md* xdp) {
   const __u32 port_id = ft_port_id(xdp->ingress_ifindex);
   const struct ft_port* port = ft_port_at(port_id);
   if (!port_id) return XDP_PASS;
-  if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp)) return XDP_PASS;
-  if (port->flags & FT_PORT_HOOK_CHANGING) return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
-
-  const struct ft_frame frame = ft_xdp_frame(xdp);
-  struct ft_key key = {.in_port = bpf_htons(port_id)};
-  struct ft_headers headers = {};
-  const bool parsed = ft_parse(&frame, &key, &headers);
-  const __u32 first_buffer = frame.end - frame.data;
-  const __u32 length = ft_xdp_length(xdp, first_buffer, &headers);
-  const bool usable = parsed && headers.ip_end <= length && length >= FT_MIN_HANDOVER;
-  struct ft_flow* flow = usable ? ft_lookup(&key, port_id, port) : 0;
-  const struct ft_step* step = flow ? ft_first_step(flow) : 0;
-  if (!step && usable && port->flower_limit) return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
-  if (!step) return ft_xdp_miss(xdp, port, length);
-
-  // Few devices can send an XDP frame that is in several buffers.
-  if (!(step->flags & FT_RUN_AT_XDP) ||
-      (step->target == FT_TARGET_PORT && length != first_buffer)) {
-    return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
+  if (port->flags & (FT_PORT_XDP_GENERIC | FT_PORT_HOOK_CHANGING)) {
+    if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp)) return XDP_PASS;
+    if (port->flags & FT_PORT_HOOK_CHANGING) return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
   }
 
-  // Counting comes last, because the atomic additions would hold up the loads behind them.
-  const int verdict = ft_xdp_run(xdp, step, &headers, length);
-  ft_count(FT_COUNT_XDP, 1);
-  ft_credit(flow, 1, length);
-  return verdict;
+  const struct ft_frame frame = ft_xdp_frame(xdp);
+  const __u32 first_buffer = frame.end - frame.data;
+  struct ft_key plain;
+  struct ft_headers headers;
+  if (ft_parse_plain(&frame, bpf_htons(port_id), &plain)) {
+    const __u32 length = ft_xdp_length(xdp, first_buffer, true);
+    return ft_xdp_switch(xdp, port_id, port, &plain, &headers, true, length,
+                         length == first_buffer);
+  }
+
+  struct ft_key key = {};
+  key.in_port = bpf_htons(port_id);
+  headers = (struct ft_headers){};
+  const bool parsed = ft_parse(&frame, &key, &headers);
+  const __u32 length =
+      ft_xdp_length(xdp, first_buffer, headers.ip_end && headers.ip_end <= first_buffer);
+  if (!parsed || headers.ip_end > length || length < FT_MIN_HANDOVER) {
+    return ft_xdp_miss(xdp, port, length);
+  }
+  return ft_xdp_switch(xdp, port_id, port, &key, &headers, false, length, length == first_buffer);
 }
 
 #endif  // FLOWTIER_BPF_XDP_HOOK_H_

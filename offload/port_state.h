@@ -53,6 +53,7 @@ struct PortState {
   uint32_t queues = 0;
   PortMode mode = PortMode::kPunt;
   std::string no_xdp_egress;  // Why XDP cannot send to it; empty if it can.
+  bool counts_drops = false;  // Its statistics have every frame that it fails to send, XDP's too.
   // Set if frames for this address may go straight into the namespace of the device's veth peer.
   std::optional<MacAddress> peer;
   std::string no_tc;  // Why its flows cannot be in the `tc` tier; empty if they can.

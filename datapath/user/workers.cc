@@ -59,27 +59,27 @@ void Workers::Evict(absl::Span<CachedFlow* const> flows) {
   }
 }
 
-absl::StatusOr<Workers::Socket> Workers::Open(Worker& worker, PortId port, int ifindex,
-                                              uint32_t queue, bool zero_copy) {
+absl::StatusOr<Workers::Socket> Workers::Open(Worker& worker, PortId port, DeviceQueue queue,
+                                              bool zero_copy) {
   std::shared_ptr<FramePool> pool;
   worker.Call([&] { pool = worker.PoolWithRoom(zero_copy); });
   if (pool == nullptr) {
     ASSIGN_OR_RETURN(pool, FramePool::Create(zero_copy));
   }
-  ASSIGN_OR_RETURN(std::unique_ptr<Xsk> xsk, Xsk::Open(pool, ifindex, queue));
+  ASSIGN_OR_RETURN(std::unique_ptr<Xsk> xsk, Xsk::Open(pool, queue));
   const Socket socket = {xsk->Fd(), zero_copy};
   worker.Call([&] { worker.AddQueue(port, std::move(xsk)); });
   return socket;
 }
 
-absl::StatusOr<Workers::Socket> Workers::AddQueue(PortId port, int ifindex, uint32_t queue,
+absl::StatusOr<Workers::Socket> Workers::AddQueue(PortId port, DeviceQueue queue,
                                                   bool try_zero_copy) {
   // The port's id spreads single-queue devices over the workers.
-  Worker& worker = *workers_[(Raw(port) + queue) % Count()];
+  Worker& worker = *workers_[(Raw(port) + queue.index) % Count()];
   if (try_zero_copy) {
-    if (auto socket = Open(worker, port, ifindex, queue, true); socket.ok()) return socket;
+    if (auto socket = Open(worker, port, queue, true); socket.ok()) return socket;
   }
-  return Open(worker, port, ifindex, queue, false);
+  return Open(worker, port, queue, false);
 }
 
 absl::StatusOr<std::vector<int>> Workers::AddPuntDevice(int ifindex) {
@@ -88,7 +88,7 @@ absl::StatusOr<std::vector<int>> Workers::AddPuntDevice(int ifindex) {
     Worker& worker = *workers_[queue];
     ASSIGN_OR_RETURN(Descriptor large_frames, OpenPacketSocket(ifindex, queue == 0));
     worker.Call([&] { worker.SetLargeFrameSocket(std::move(large_frames)); });
-    ASSIGN_OR_RETURN(const Socket socket, Open(worker, kPuntPort, ifindex, queue, false));
+    ASSIGN_OR_RETURN(const Socket socket, Open(worker, kPuntPort, {ifindex, queue}, false));
     sockets.push_back(socket.fd);
   }
   return sockets;

@@ -43,7 +43,7 @@ class Workers {
   void Evict(absl::Span<CachedFlow* const> flows);
 
   // Serves one receive queue of a port's device. Zero-copy is tried first if asked for.
-  absl::StatusOr<Socket> AddQueue(PortId port, int ifindex, uint32_t queue, bool try_zero_copy);
+  absl::StatusOr<Socket> AddQueue(PortId port, DeviceQueue queue, bool try_zero_copy);
   // Serves the workers' end of the punt device, which has a queue for each of them. Returns the
   // sockets.
   absl::StatusOr<std::vector<int>> AddPuntDevice(int ifindex);
@@ -59,7 +59,7 @@ class Workers {
  private:
   Workers() = default;
 
-  static absl::StatusOr<Socket> Open(Worker& worker, PortId port, int ifindex, uint32_t queue,
+  static absl::StatusOr<Socket> Open(Worker& worker, PortId port, DeviceQueue queue,
                                      bool zero_copy);
 
   ForwarderContext context_;

@@ -39,10 +39,10 @@ absl::StatusOr<std::shared_ptr<FramePool>> FramePool::Create(bool zero_copy) {
   return pool;
 }
 
-absl::StatusOr<std::unique_ptr<Xsk>> Xsk::Open(std::shared_ptr<FramePool> pool, int ifindex,
-                                               uint32_t queue) {
+absl::StatusOr<std::unique_ptr<Xsk>> Xsk::Open(std::shared_ptr<FramePool> pool, DeviceQueue queue) {
   std::unique_ptr<Xsk> xsk(new Xsk);
   xsk->pool_ = std::move(pool);
+  xsk->queue_ = queue;
   const absl::Time deadline = absl::Now() + kBusyQueueWait;
   // Each try needs a new socket, because a failed bind may have consumed the rings.
   for (;; absl::SleepFor(absl::Milliseconds(5))) {
@@ -51,10 +51,10 @@ absl::StatusOr<std::unique_ptr<Xsk>> Xsk::Open(std::shared_ptr<FramePool> pool, 
       return SystemError("open an AF_XDP socket (it takes CAP_NET_RAW and CONFIG_XDP_SOCKETS)");
     }
     RETURN_IF_ERROR(xsk->MapRings());
-    const int error = xsk->Bind(ifindex, queue);
+    const int error = xsk->Bind();
     if (error == 0) break;
     if (error != EBUSY || absl::Now() > deadline) {
-      return SystemError(absl::StrCat("bind an AF_XDP socket to queue ", queue), error);
+      return SystemError(absl::StrCat("bind an AF_XDP socket to queue ", queue.index), error);
     }
   }
   xsk->pool_->members_.push_back(xsk->Fd());
@@ -106,10 +106,10 @@ absl::Status Xsk::MapRings() {
              kSendRing, sizeof(uint64_t));
 }
 
-int Xsk::Bind(int ifindex, uint32_t queue) {
+int Xsk::Bind() {
   sockaddr_xdp address = {.sxdp_family = AF_XDP,
-                          .sxdp_ifindex = static_cast<uint32_t>(ifindex),
-                          .sxdp_queue_id = queue};
+                          .sxdp_ifindex = static_cast<uint32_t>(queue_.ifindex),
+                          .sxdp_queue_id = queue_.index};
   if (pool_->members_.empty()) {
     address.sxdp_flags = XDP_USE_NEED_WAKEUP | (pool_->ZeroCopy() ? XDP_ZEROCOPY : XDP_COPY);
   } else {
@@ -175,7 +175,8 @@ bool Xsk::Flush() {
       stuck = !stranded_;
       break;
     }
-    if (error == EBUSY) ++send_drops_;  // The device took a frame and dropped it.
+    // The device took a frame and dropped it.
+    if (error == EBUSY && !queue_.counts_drops) ++send_drops_;
     before = after;
   }
   ReapSent();

@@ -57,14 +57,20 @@ class FramePool : public std::enable_shared_from_this<FramePool> {
   std::vector<int> members_;  // The open sockets' descriptors.
 };
 
+struct DeviceQueue {
+  int ifindex;
+  uint32_t index;
+  bool counts_drops = false;  // What the device drops is counted elsewhere.
+};
+
 // A socket on one receive queue of a device.
 class Xsk {
  public:
   static constexpr uint32_t kBatch = 64;
 
   // Unimplemented if the pool is for zero-copy and the device cannot do that.
-  static absl::StatusOr<std::unique_ptr<Xsk>> Open(std::shared_ptr<FramePool> pool, int ifindex,
-                                                   uint32_t queue);
+  static absl::StatusOr<std::unique_ptr<Xsk>> Open(std::shared_ptr<FramePool> pool,
+                                                   DeviceQueue queue);
   ~Xsk();
 
   void Start() { Refill(); }
@@ -96,11 +102,12 @@ class Xsk {
   Xsk() = default;
 
   absl::Status MapRings();
-  int Bind(int ifindex, uint32_t queue);  // Returns the errno, or zero.
+  int Bind();  // Returns the errno, or zero.
   void Refill();
   void ReapSent();
 
   std::shared_ptr<FramePool> pool_;
+  DeviceQueue queue_;
   Descriptor fd_;
   std::vector<Mapping> mappings_;
   xsk_ring_prod fill_{};

@@ -14,7 +14,7 @@ uint32_t Flags(const PortState& state, bool fail_to_host) {
   return (state.up ? FT_PORT_UP : 0) | (fail_to_host ? FT_PORT_FAIL_HOST : 0) |
          (state.HookInForce() == Hook::kXdp ? FT_PORT_XDP : 0) |
          (state.mode == PortMode::kGeneric ? FT_PORT_XDP_GENERIC : 0) |
-         (state.peer ? FT_PORT_PEER : 0);
+         (state.peer ? FT_PORT_PEER : 0) | (state.counts_drops ? FT_PORT_COUNTS_DROPS : 0);
 }
 
 }  // namespace

@@ -88,7 +88,7 @@ absl::Status BpfPrograms::OpenAndLoad(bool with_tracepoints) {
   if (skeleton_ == nullptr) return messages.Error("open the BPF programs", errno);
   skeleton_->rodata->config = config;
   const auto& maps = skeleton_->maps;
-  bpf_map__set_max_entries(maps.buckets, (config.bucket_mask + 1) / 2);
+  bpf_map__set_max_entries(maps.buckets, config.bucket_mask + 1);
   for (bpf_map* map : {maps.flows, maps.wide_keys, maps.steps}) {
     bpf_map__set_max_entries(map, Records(max_flows));
   }
@@ -108,10 +108,20 @@ absl::Status BpfPrograms::OpenAndLoad(bool with_tracepoints) {
         "CONFIG_XDP_SOCKETS and CONFIG_NET_CLS_BPF)",
         error);
   }
-  // Only the tracepoints attach by themselves.
+  bpf_program__set_autoattach(skeleton_->progs.ft_not_sent, false);
   if (const int failure = -ft_switch__attach(skeleton_); failure != 0) {
     return messages.Error("attach to the XDP tracepoints", failure);
   }
+  return absl::OkStatus();
+}
+
+absl::Status BpfPrograms::WatchSends(bool watch) {
+  bpf_link*& link = skeleton_->links.ft_not_sent;
+  if (!redirect_errors_.ok() || watch == (link != nullptr)) return absl::OkStatus();
+  const LibbpfMessages messages;
+  bpf_link__destroy(link);
+  link = watch ? bpf_program__attach(skeleton_->progs.ft_not_sent) : nullptr;
+  if (watch && link == nullptr) return messages.Error("attach to the XDP tracepoints", errno);
   return absl::OkStatus();
 }
 

@@ -45,12 +45,14 @@ class BpfPrograms {
 
   // Why redirects that fail after the verdict go uncounted; OK if they are counted.
   const absl::Status& RedirectErrorsCounted() const { return redirect_errors_; }
+  // Whether to count the frames that drivers do not take, which slows every redirect a little.
+  absl::Status WatchSends(bool watch);
 
   uint32_t max_flows;
   ft_config config;
   std::span<ft_device> devices;
   std::span<ft_port> ports;
-  std::span<uint32_t> buckets;
+  std::span<ft_link> buckets;
   std::span<ft_flow> flows;
   std::span<ft_flow_wide> wide_keys;
   std::span<ft_step> steps;

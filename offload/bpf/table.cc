@@ -22,8 +22,8 @@ bool IsWide(const FlowKey& mask) {
 
 class BpfTable::Entry final : public Tier::Entry {
  public:
-  Entry(BpfTable& table, PortId port, MaskSlot& mask, StepLists::value_type& steps,
-        uint32_t& bucket, uint32_t index)
+  Entry(BpfTable& table, PortId port, MaskSlot& mask, StepLists::value_type& steps, ft_link& bucket,
+        uint32_t index)
       : table_(table), mask_(mask), steps_(steps), bucket_(bucket), index_(index), port_(port) {}
 
   ~Entry() override {
@@ -44,8 +44,8 @@ class BpfTable::Entry final : public Tier::Entry {
 
   // The record keeps its own `next`, for any program that is passing through it.
   void Withdraw() override {
-    uint32_t* link = &bucket_;
-    while (*link != index_) link = &Record(*link).next;
+    ft_link* link = &bucket_;
+    while (ft_link_flow(*link) != index_) link = &Record(ft_link_flow(*link)).next;
     Publish(*link, Record(index_).next);
     --table_.running_;
     if (--mask_.running == 0) table_.PublishOrder(port_);
@@ -60,7 +60,7 @@ class BpfTable::Entry final : public Tier::Entry {
   BpfTable& table_;
   MaskSlot& mask_;
   StepLists::value_type& steps_;
-  uint32_t& bucket_;
+  ft_link& bucket_;
   const uint32_t index_;
   const PortId port_;
   Counts harvested_;
@@ -94,9 +94,9 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow,
   const uint32_t mask_id = MaskId(flow);
   if (mask_id == 0) return absl::ResourceExhaustedError("its port has all the masks that it may");
   const FlowKey masked = flow.key & *flow.mask;
-  uint32_t& bucket = Bucket(masked, *flow.mask, mask_id);
+  ft_link& bucket = Bucket(masked, *flow.mask, mask_id);
   int chain = 0;
-  for (uint32_t next = bucket; next != 0; next = programs_.flows[next].next) ++chain;
+  for (ft_link next = bucket; next != 0; next = programs_.flows[ft_link_flow(next)].next) ++chain;
   if (chain == FT_MAX_CHAIN) return absl::ResourceExhaustedError("its hash bucket is full");
   StepLists::value_type* list = HoldSteps(steps);
   if (list == nullptr) {
@@ -105,20 +105,20 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow,
 
   const uint32_t index = records_.Take();
   ft_flow& record = programs_.flows[index];
-  record = {.next = bucket, .mask_and_step = list->second.first << FT_MASK_ID_BITS | mask_id};
+  record = {.next = bucket};
   std::copy_n(masked.words, FT_NARROW_WORDS, record.key);
   if (IsWide(*flow.mask)) {
     std::copy_n(masked.words + FT_NARROW_WORDS, FT_WIDE_WORDS, programs_.wide_keys[index].key);
   }
   HoldMask(flow, mask_id);
-  Publish(bucket, index);
+  Publish(bucket, ft_make_link(index, mask_id, list->second.first));
   ++running_;
   return std::make_unique<Entry>(*this, flow.InPort(), masks_[flow.InPort()][mask_id], *list,
                                  bucket, index);
 }
 
 // The same hash as ft_probe in bpf/lookup.h.
-uint32_t& BpfTable::Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const {
+ft_link& BpfTable::Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const {
   uint64_t sum = 0;
   for (int i = 0; i < FT_KEY_WORDS; ++i) {
     if (mask.words[i] != 0) sum += ft_mix(programs_.config.seeds[i], masked.words[i]);

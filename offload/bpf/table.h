@@ -66,7 +66,7 @@ class BpfTable {
 
   // Zero if the port has no room for the mask.
   uint32_t MaskId(const Flow& flow);
-  uint32_t& Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const;
+  ft_link& Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const;
   void HoldMask(const Flow& flow, uint32_t id);
   void PublishOrder(PortId port);
   // Null if there is no room.

@@ -43,6 +43,7 @@ absl::Status Device::Take(const Link& link, bool force) {
 
 // The programs ignore the device until Update puts it in their table.
 absl::Status Device::Attach(const Link& link) {
+  tx_dropped_ = link.tx_dropped;
   changes_ = {.ifindex = link.ifindex,
               .flags_set = (IFF_UP | IFF_PROMISC) & ~link.flags,
               .qdisc_added = !context_.links.HasIngressQdisc(link.ifindex)};
@@ -140,11 +141,19 @@ absl::Status Device::Update(const Link& link) {
   peer_ = {link.peer_namespace, link.peer};
   const bool had_gates = state_.ifindex != 0 && state_.no_tc.empty();
   context_.inspector.Inspect(link, state_);
+  CountDrops(link);
   EnsureGates(had_gates);
   absl::Status status;
   if (state_.HookInForce() == Hook::kXdp && state_.queues != queues_served_) status = ServeQueues();
   status.Update(context_.table.Set(id_, state_, options_.fail_to_host));
   return status;
+}
+
+// A veth's count falls when it loses queues.
+void Device::CountDrops(const Link& link) {
+  const uint64_t before = std::exchange(tx_dropped_, link.tx_dropped);
+  if (!state_.counts_drops || link.tx_dropped <= before) return;
+  context_.workers.GetLedger().Drop(DropReason::kSendFailed, link.tx_dropped - before);
 }
 
 void Device::EnsureGates(bool had_them) {
@@ -164,7 +173,8 @@ absl::Status Device::ServeQueues() {
   bool zero_copy = !generic && (!xdp || xdp->zero_copy);
   std::vector<int> sockets;
   for (uint32_t queue = 0; queue < state_.queues; ++queue) {
-    const auto socket = context_.workers.AddQueue(id_, state_.ifindex, queue, zero_copy);
+    const auto socket =
+        context_.workers.AddQueue(id_, {state_.ifindex, queue, state_.counts_drops}, zero_copy);
     // A device that does not say how many queues it uses may have fewer than its maximum.
     if (queue > 0 && absl::IsInvalidArgument(socket.status())) break;
     RETURN_IF_ERROR(socket.status());

@@ -56,6 +56,7 @@ class Device {
   absl::Status ClearFeatures(const Link& link);
   absl::Status Repair(const Link& link);
   absl::Status Update(const Link& link);
+  void CountDrops(const Link& link);
   void EnsureGates(bool had_them);
   absl::Status ServeQueues();
   void CloseQueues();
@@ -67,6 +68,7 @@ class Device {
   DeviceChanges changes_;
   LinkMonitor::DeviceId peer_;
   uint32_t queues_served_ = 0;
+  uint64_t tx_dropped_ = 0;  // As far as the ledger knows.
 };
 
 // Undoes the changes, as far as the device still exists, and erases them from the journal.

@@ -30,6 +30,7 @@ void Inspector::Inspect(const Link& link, PortState& state) {
   state.mtu = std::min<uint32_t>(link.mtu, FT_MAX_MTU);
   state.queues = ethtool_.ReceiveQueues(link.name).value_or(link.rx_queues);
   state.no_xdp_egress = NoXdpEgress(link, peer, state.mode);
+  state.counts_drops = link.kind == "veth";
 
   // The short cut skips the device's qdisc and egress filters, and the peer's XDP program and MTU.
   const bool short_cut = peer && link.peer_namespace && link.qdisc == "noqueue" &&

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "datapath/status_macros.h"
+#include "spdlog/spdlog.h"
 
 namespace flowtier {
 
@@ -65,6 +66,13 @@ absl::Status Ports::Add(PortId id, const std::string& device, PortOptions option
   devices_.try_emplace(id, context_, id, options, states_[id] = {.name = device});
   absl::Status status = Take(id, force);
   if (!status.ok()) Remove(id);
+  WatchSendsIfNeeded();
+  return status;
+}
+
+absl::Status Ports::Change(PortId id, PortOptions options) {
+  absl::Status status = devices_.at(id).Change(options);
+  WatchSendsIfNeeded();
   return status;
 }
 
@@ -72,6 +80,21 @@ void Ports::Remove(PortId id) {
   devices_.at(id).Release();
   devices_.erase(id);
   states_.erase(id);
+  WatchSendsIfNeeded();
+}
+
+bool Ports::AnyXdpHook() const {
+  return std::ranges::any_of(
+      states_, [](const auto& port) { return port.second.HookInForce() == Hook::kXdp; });
+}
+
+void Ports::WatchSendsIfNeeded() {
+  const bool needed = AnyXdpHook() && std::ranges::any_of(states_, [](const auto& port) {
+                        return port.second.no_xdp_egress.empty() && !port.second.counts_drops;
+                      });
+  if (const absl::Status status = context_.programs.WatchSends(needed); !status.ok()) {
+    spdlog::warn("some failed XDP sends will not be counted: {}", std::string(status.message()));
+  }
 }
 
 absl::Status Ports::Take(PortId id, bool force) {
@@ -88,9 +111,7 @@ std::vector<PortId> Ports::FollowEvents() {
   const LinkMonitor::Changes events = monitor_.Read();
   if (events.some_lost || punt_.Concerns(events)) punt_.Repair();
   // The first port with the XDP hook makes it matter which of the others can take its frames.
-  const bool xdp = std::ranges::any_of(
-      states_, [](const auto& port) { return port.second.HookInForce() == Hook::kXdp; });
-  const bool all = inspector_.SetXdpInUse(xdp) || events.some_lost;
+  const bool all = inspector_.SetXdpInUse(AnyXdpHook()) || events.some_lost;
   // Only a patrol tries a missing device again, because a failed attempt itself causes events.
   return Refresh([&](PortId id, const Device& device) {
     return states_.at(id).ifindex != 0 && (all || device.Concerns(events));
@@ -120,6 +141,7 @@ std::vector<PortId> Ports::Refresh(absl::FunctionRef<bool(PortId, const Device&)
     }
     if (state != before) changed.push_back(id);
   }
+  if (!changed.empty()) WatchSendsIfNeeded();
   return changed;
 }
 

@@ -28,7 +28,7 @@ class Ports {
 
   // On failure, nothing has changed. With `force`, it displaces another daemon's programs.
   absl::Status Add(PortId id, const std::string& device, PortOptions options, bool force);
-  absl::Status Change(PortId id, PortOptions options) { return devices_.at(id).Change(options); }
+  absl::Status Change(PortId id, PortOptions options);
   void Remove(PortId id);
 
   // Once no port is left, removes the last of what is in the kernel.
@@ -52,6 +52,8 @@ class Ports {
 
   absl::StatusOr<Link> FindDevice(const std::string& name);
   absl::Status Take(PortId id, bool force);
+  bool AnyXdpHook() const;
+  void WatchSendsIfNeeded();
   std::vector<PortId> Refresh(absl::FunctionRef<bool(PortId, const Device&)> wanted);
 
   Links links_;

@@ -84,6 +84,22 @@ TEST_F(DeviceTest, RedirectIntoAFullRingIsACountedDrop) {
   EXPECT_THAT(Drops(), ElementsAre(Pair("send_failed", 2 * kRing)));
 }
 
+TEST_F(DeviceTest, WhatAVethFailsToSendIsCountedOnceInEveryTier) {
+  AddHosts(3);
+  // Its peer refuses what is longer than its own MTU, which the switch does not go by.
+  Ip(host(2).ns(), {"link set eth0 mtu 1000"});
+  const Frame frame = Sized({}, 1400);
+  uint64_t sent = 0;
+  for (const auto& [tier, actions] : {std::pair("user", "output:2"),
+                                      {"tc-bpf", "output:2"},
+                                      {"tc-bpf", "output:2,output:9,output:2"}}) {
+    SetRules(absl::StrCat("pin=", tier, " actions=", actions));
+    sent += ExpectCarried(tier, {1, frame}, {}) * (absl::StrContains(actions, ",") ? 2 : 1);
+    Eventually("the drops are counted", [&] { return Drops()["send_failed"] >= sent; });
+  }
+  EXPECT_THAT(Drops(), ElementsAre(Pair("send_failed", sent)));
+}
+
 TEST_F(DeviceTest, PortsInDifferentModesForwardToEachOther) {
   Start(kUserAtXdp);
   AddHosts(1);

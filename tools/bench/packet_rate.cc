@@ -36,8 +36,8 @@ class LoopSubject : public Subject {
   std::unique_ptr<ClosedLoop> loop_;
 };
 
-// Sets its subject up anew for each measurement. A daemon that stayed would slow the other subjects
-// down, because it watches the whole machine's XDP redirects for failures.
+// Sets its subject up anew for each measurement, so that no daemon runs during the others' turns
+// and no figure depends on one table's luck with its seeds and pages.
 class TransientSubject : public Subject {
  public:
   using Make = std::function<absl::StatusOr<std::unique_ptr<Subject>>()>;

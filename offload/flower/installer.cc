@@ -170,8 +170,9 @@ void Installer::AddAll(std::vector<FilterPtr>& filters) {
     // With its answer lost it may be there, and is deleted like any other.
     if (result.error == 0 || result.error == ENOBUFS)
       installed_[filters[i]->list][filters[i]->handle] = filters[i];
-    if (result.error == 0 && hardware_ && !replies[i].in_hardware)
-      result = {EOPNOTSUPP, "it is not in_hw"};
+    if (result.error == 0 && hardware_ && !replies[i].in_hardware) {
+      result = replies[i].handle == 0 ? TcResult{ENOBUFS} : TcResult{EOPNOTSUPP, "it is not in_hw"};
+    }
     using enum Report::Event;
     const bool counted = !hardware_ || replies[i].hardware_counts;
     Tell({filters[i],

@@ -76,6 +76,11 @@ std::vector<TcResult> TcSocket::Send(absl::Span<const std::string> requests, OnR
   for (size_t first = 0; first < requests.size(); first += kBatch) {
     SendBatch(requests.subspan(first, kBatch), first, &results[first], on_reply);
   }
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (results[i].error != ENOBUFS) continue;
+    SendBatch(requests.subspan(i, 1), i, &results[i], on_reply);
+    if (results[i].error == EEXIST) results[i] = {};  // The first attempt made it.
+  }
   return results;
 }
 

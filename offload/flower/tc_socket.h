@@ -92,7 +92,9 @@ class TcSocket {
 
   static absl::StatusOr<TcSocket> Open();
 
-  // A request whose answer was lost gets ENOBUFS, and may or may not have been carried out.
+  // A request whose answer was lost is sent again by itself, so a reply may come twice, and a
+  // deletion may find nothing. If that answer is lost too it gets ENOBUFS, and may or may not have
+  // been carried out.
   std::vector<TcResult> Send(
       absl::Span<const std::string> requests, OnReply on_reply = [](size_t, const nlmsghdr*) {});
   TcResult SendOne(const std::string& request, OnReply on_reply = [](size_t, const nlmsghdr*) {}) {

@@ -133,6 +133,9 @@ kernel_test(
     srcs = [
         "flower_placements.cc",
         "hw_tier_test.cc",
+        "lost_messages_test.cc",
+        "netlink_faults.cc",
+        "netlink_faults.h",
         "tc_tier_test.cc",
     ],
     copts = TEST_COPTS,
@@ -141,6 +144,7 @@ kernel_test(
         ":comparison_suite",
         ":fixture",
         ":rule_change_suite",
+        "//datapath:posix",
         "//tools/lab",
         "@system//:absl",
         "@system//:gtest_main",

@@ -68,6 +68,7 @@ void SwitchTest::Release() {
     std::cout << "The daemon's log:\n" << testbed->daemon().Log();
     return;
   }
+  if (std::exchange(daemon_spoilt_, false)) return;
   if (std::exchange(devices_changed_, false)) {
     for (const Host* changed : hosts) {
       if (!absl::StartsWith(changed->port(), "nic")) testbed->Discard(*changed);

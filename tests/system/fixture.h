@@ -97,6 +97,9 @@ class SwitchTest : public testing::Test {
   void Ethtool(const lab::Namespace& ns, const std::string& arguments);
   std::string Tc(const std::string& arguments) const;  // In the switch's namespace.
 
+  // Keeps this test's daemon from being passed on.
+  void SpoilDaemon() { daemon_spoilt_ = true; }
+
   v1::WriteResponse Write(const v1::WriteRequest& request, Caller caller = Caller()) const;
   void SetRules(const std::string& text, Caller caller = Caller()) const;
 
@@ -128,6 +131,7 @@ class SwitchTest : public testing::Test {
   std::vector<const Host*> hosts_;
   std::list<Host> nic_hosts_;
   bool devices_changed_ = false;
+  bool daemon_spoilt_ = false;
 };
 
 // Runs each test in each placement that its suite is instantiated with.

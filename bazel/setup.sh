@@ -7,7 +7,8 @@ CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/flowtier
 BUILD_PACKAGES=(
   bazel-bootstrap g++ lld-19 pkg-config clang-19 bpftool
   libabsl-dev libbpf-dev libcli11-dev libgrpc++-dev libmnl-dev libnl-3-dev libnl-route-3-dev
-  libprotobuf-dev libspdlog-dev libxdp-dev protobuf-compiler protobuf-compiler-grpc
+  libprotobuf-dev libspdlog-dev libxdp-dev prometheus-cpp-dev protobuf-compiler
+  protobuf-compiler-grpc
   ethtool iproute2 iputils-ping
 )
 # The last line is what the unpacked Open vSwitch links against.
@@ -143,6 +144,8 @@ go_tool() {
 
 set_up_test_tools() {
   set_up_openvswitch
+  cached prometheus unpack_packages prometheus
+  link_into_path "$CACHE/prometheus/usr/bin/promtool"
   go_tool grpcurl "$GRPCURL_MODULE" || note "cannot get grpcurl, which one test needs"
 }
 

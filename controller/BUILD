@@ -30,8 +30,8 @@ cc_library(
     srcs = [
         "dataplane.cc",
         "flow_table.cc",
+        "flow_views.cc",
         "packet_hub.cc",
-        "placement.cc",
         "switch.cc",
         "views.cc",
     ],
@@ -40,23 +40,37 @@ cc_library(
         "dataplane.h",
         "event_log.h",
         "flow_table.h",
+        "flow_views.h",
         "packet_hub.h",
-        "placement.h",
         "switch.h",
         "views.h",
         "write_history.h",
     ],
     deps = [
         ":config",
+        "//controller/placement",
         "//datapath:flow",
         "//datapath:status_macros",
         "//datapath/user:workers",
+        "//offload:passed_down",
         "//offload:tier",
         "//offload/bpf",
         "//offload/flower",
         "//offload/ports",
         "@system//:absl",
         "@system//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "metrics",
+    srcs = ["metrics.cc"],
+    hdrs = ["metrics.h"],
+    deps = [
+        ":switch",
+        "//proto:version",
+        "@system//:absl",
+        "@system//:prometheus",
     ],
 )
 
@@ -69,6 +83,7 @@ cc_binary(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        ":metrics",
         ":switch",
         "//controller/api",
         "//datapath:status_macros",

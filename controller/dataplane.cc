@@ -33,7 +33,7 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
         std::string(status.message()));
   }
   ASSIGN_OR_RETURN(self->grace_, GracePeriods::Create());
-  self->table_ = std::make_unique<BpfTable>(*self->programs_, *self->grace_);
+  self->table_ = std::make_unique<BpfTable>(*self->programs_, *self->grace_, options.bpf_masks);
   ASSIGN_OR_RETURN(
       self->workers_,
       Workers::Start({options.worker_cpus, self->programs_->config.cookie, std::move(packet_in)}));
@@ -62,15 +62,10 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
                                                       : "--tiers does not allow it";
     }
   }
-  self->placement_ = std::make_unique<Placement>(std::move(slots));
-
-  const auto log_flow = [self = self.get()](const FlowStatus& flow, bool gone) {
-    if (self->events_.flow_watchers == 0) return;
-    self->events_.flows.Append(
-        {gone ? Event::Type::kDeleted : Event::Type::kPut,
-         std::make_shared<FlowView>(self->ViewFlow(flow, flow.last_used, !gone))});
-  };
-  self->flows_ = std::make_unique<FlowTable>(*self->workers_, *self->placement_, log_flow);
+  self->tier_list_ = std::make_unique<TierList>(std::move(slots));
+  self->flows_ =
+      std::make_unique<FlowTable>(*self->workers_, *self->tier_list_, options.ahead_flows,
+                                  std::bind_front(&Dataplane::LogFlow, self.get()));
   self->Publish({}, {}, {});
   return self;
 }
@@ -93,7 +88,7 @@ MaskRefiner Dataplane::RefinerFor(const PortState& port) const {
 
 absl::Status Dataplane::AwaitWithdrawals() const {
   absl::Status status;
-  placement_->ForEachTier([&](Tier& tier) { status.Update(tier.AwaitWithdrawals()); });
+  tier_list_->ForEach([&](Tier& tier) { status.Update(tier.AwaitWithdrawals()); });
   return WithReason(
       WithContext(status, "the write is applied, but an old flow may still be running"),
       "STALE_FLOW");
@@ -101,7 +96,7 @@ absl::Status Dataplane::AwaitWithdrawals() const {
 
 void Dataplane::RemoveOwnDevices() {
   ports_->RemovePuntDevice();
-  placement_->ForEachTier([](Tier& tier) { tier.AwaitSettling(); });
+  tier_list_->ForEach([](Tier& tier) { tier.AwaitSettling(); });
 }
 
 absl::Status Dataplane::Check(const Transaction& transaction, bool force) {
@@ -187,7 +182,7 @@ void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId>
   }
   // The old one is kept until the workers have let go, so that none of them has to free it.
   const std::shared_ptr<const Pipeline> old = std::exchange(pipeline_, next);
-  flows_->Publish(next, Impact(rules, std::move(ports), *next), now);
+  flows_->Publish(next, Impact(rules, std::move(ports), *old, *next), now);
 }
 
 void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now) {
@@ -201,7 +196,7 @@ void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now
 
 void Dataplane::Maintain(absl::Time now) {
   flows_->Maintain(now);
-  if (!placement_->InDriver()) PublishStates(ports_->Patrol(), now);
+  if (!tier_list_->InDriver()) PublishStates(ports_->Patrol(), now);
 }
 
 absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const std::string& bridge,
@@ -229,57 +224,46 @@ PortView Dataplane::ViewPort(const PortConfig& port) const {
           {total.received - before.received, total.sent_packets - before.sent_packets}};
 }
 
-FlowView Dataplane::ViewFlow(const FlowStatus& status, absl::Time now, bool explain) const {
-  const Flow& flow = *status.flow;
-  FlowView view = {.in_port = ports_->States().at(flow.InPort()).name,
-                   .match = {flow.key & *flow.mask, *flow.mask},
-                   .actions = FlatActions(*pipeline_, flow),
-                   .tier = status.tier,
-                   .counts = status.counts,
-                   .idle = now - status.last_used};
-  const Pipeline::Port* port = pipeline_->FindPort(flow.InPort());
-  if (port != nullptr) view.bridge = port->bridge->name;
-  view.match.value.in_port = htons(Raw(port != nullptr ? port->number : kNoPort));
-  if (flow.verdict.steps.empty()) view.drop_reason = flow.verdict.drop_reason;
-  if (explain) view.refusals = placement_->Explain(flow, status.tier, status.failures);
-  return view;
+void Dataplane::LogFlow(const FlowStatus& flow, bool gone) {
+  if (events_.flow_watchers == 0) return;
+  const FlowViewer viewer = Flows(flow.last_used);
+  events_.flows.Append(
+      {gone ? Event::Type::kDeleted : Event::Type::kPut,
+       std::make_shared<FlowView>(gone ? viewer.ViewGone(flow) : viewer.View(flow))});
 }
 
-std::vector<FlowView> Dataplane::ViewFlows(const FlowQuery& query, absl::Time now) const {
-  std::vector<const FlowStatus*> selected;
-  flows_->ForEach([&](const FlowStatus& flow) {
-    const std::string& bridge = pipeline_->FindPort(flow.flow->InPort())->bridge->name;
-    if (query.tier.value_or(flow.tier) == flow.tier &&
-        (query.bridge.empty() || bridge == query.bridge)) {
-      selected.push_back(&flow);
-    }
-  });
-  std::ranges::sort(selected, std::greater(),
-                    [](const FlowStatus* flow) { return flow->counts.packets; });
-  if (query.limit != 0 && query.limit < selected.size()) selected.resize(query.limit);
-  std::vector<FlowView> views;
-  views.reserve(selected.size());
-  for (const FlowStatus* flow : selected) views.push_back(ViewFlow(*flow, now, true));
-  return views;
+// Of all its places together.
+uint64_t Dataplane::CapacityOf(const Tier& tier) const {
+  absl::flat_hash_map<const void*, size_t> places;
+  const auto add = [&](const Room& room) { places[room.place] = room.capacity; };
+  if (tier.Kind() != TierKind::kHw) add(tier.RoomFor({}));
+  for (const auto& [id, state] : ports_->States()) add(tier.RoomFor(id));
+  uint64_t total = 0;
+  for (const auto& [place, capacity] : places) {
+    if (capacity == Room::kUnlimited) return 0;
+    total += capacity;
+  }
+  return total;
 }
 
 void Dataplane::ViewStatus(StatusView& status) {
-  for (const TierSlot& slot : placement_->Tiers()) {
+  for (const TierSlot& slot : tier_list_->Slots()) {
     TierView& view = status.tiers.emplace_back(
-        TierView{slot.kind, slot.unavailable, flows_->FlowsIn(slot.kind)});
+        TierView{slot.kind, slot.unavailable, flows_->Traffic(slot.kind)});
     if (slot.tier == nullptr) continue;
     view.unavailable = slot.tier->Unavailable();
     view.packets = slot.tier->Packets();
+    view.capacity = CapacityOf(*slot.tier);
   }
   status.workers = workers_->Stats();
   TierView& user =
-      status.tiers.emplace_back(TierView{TierKind::kUser, "", flows_->FlowsIn(TierKind::kUser)});
+      status.tiers.emplace_back(TierView{TierKind::kUser, "", flows_->Traffic(TierKind::kUser)});
   for (const WorkerStats& worker : status.workers) user.packets += worker.packets;
 
   status.drops = workers_->GetLedger().Drops();
   status.misses_to_host = programs_->Counters().values[FT_COUNT_MISS_TO_HOST];
   status.drops += programs_->Drops();
-  if (!placement_->InDriver()) punt_drops_ = ports_->PuntDrops();
+  if (!tier_list_->InDriver()) punt_drops_ = ports_->PuntDrops();
   status.drops[DropReason::kQueueFull] += punt_drops_;
 }
 

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "controller/event_log.h"
-#include "controller/flow_table.h"
+#include "controller/flow_views.h"
 #include "controller/transaction.h"
 #include "controller/views.h"
 #include "offload/bpf/table.h"
@@ -23,14 +23,10 @@ namespace flowtier {
 struct DataplaneOptions {
   std::filesystem::path state_directory;  // Absolute, and locked by the caller.
   std::set<TierKind> tiers;               // Those that are allowed.
-  uint32_t bpf_flows;
+  uint32_t bpf_flows = 131072;
+  int bpf_masks = FT_MAX_MASKS;
+  uint32_t ahead_flows = 131072;
   std::vector<std::optional<int>> worker_cpus;
-};
-
-struct FlowQuery {
-  std::string bridge;  // Empty means all.
-  std::optional<TierKind> tier;
-  size_t limit = 0;  // Zero means all.
 };
 
 class Dataplane {
@@ -67,7 +63,7 @@ class Dataplane {
     flows_->Poll(now);
   }
 
-  // Due about twice a second.
+  // Due every kRoundSeconds.
   void Maintain(absl::Time now);
 
   // Brings all counts up to date.
@@ -77,7 +73,7 @@ class Dataplane {
                       PortNumber in_port, const Actions& actions);
 
   PortView ViewPort(const PortConfig& port) const;
-  std::vector<FlowView> ViewFlows(const FlowQuery& query, absl::Time now) const;
+  FlowViewer Flows(absl::Time now) const { return {*flows_, *pipeline_, ports_->States(), now}; }
   // Fills in the tiers, drops and workers.
   void ViewStatus(StatusView& status);
 
@@ -89,7 +85,8 @@ class Dataplane {
   absl::Status TakeDevices(const Transaction& transaction, bool force);
   void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now);
   void PublishStates(const std::vector<PortId>& changed, absl::Time now);
-  FlowView ViewFlow(const FlowStatus& status, absl::Time now, bool explain) const;
+  void LogFlow(const FlowStatus& flow, bool gone);
+  uint64_t CapacityOf(const Tier& tier) const;
 
   EventLogs& events_;
   Config config_;
@@ -106,7 +103,7 @@ class Dataplane {
   std::unique_ptr<Workers> workers_;
   std::unique_ptr<FlowerGates> gates_;
   std::unique_ptr<Ports> ports_;
-  std::unique_ptr<Placement> placement_;
+  std::unique_ptr<TierList> tier_list_;
   std::unique_ptr<FlowTable> flows_;
 };
 

@@ -65,12 +65,22 @@ std::set<TierKind> ParseTiers(const std::vector<std::string>& names) {
   return tiers;
 }
 
-void CheckAddress(const std::string& address, bool insecure) {
-  if (absl::StartsWith(address, "unix:")) return;
+bool IsHostAndPort(const std::string& address) {
   const size_t colon = address.rfind(':');
   uint32_t port = 0;
-  if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
-      port == 0 || port > UINT16_MAX) {
+  return colon != std::string::npos && absl::SimpleAtoi(address.substr(colon + 1), &port) &&
+         port != 0 && port <= UINT16_MAX;
+}
+
+// The HTTP server would take a list, and a missing host for all of the machine's addresses.
+void CheckMetricsAddress(const std::string& address) {
+  if (IsHostAndPort(address) && address[0] != ':' && !absl::StrContains(address, ',')) return;
+  throw CLI::ValidationError("--metrics", "'" + address + "' is not HOST:PORT");
+}
+
+void CheckAddress(const std::string& address, bool insecure) {
+  if (absl::StartsWith(address, "unix:")) return;
+  if (!IsHostAndPort(address)) {
     throw CLI::ValidationError("--listen", "'" + address + "' is neither unix:PATH nor HOST:PORT");
   }
   if (!insecure) {
@@ -83,7 +93,7 @@ void CheckAddress(const std::string& address, bool insecure) {
 }  // namespace
 
 std::variant<Flags, int> ParseFlags(int argc, char** argv) {
-  Flags flags = {.listen = "unix:/run/flowtier/flowtier.sock", .dataplane = {.bpf_flows = 131072}};
+  Flags flags = {.listen = "unix:/run/flowtier/flowtier.sock"};
   std::string state_directory = "/var/lib/flowtier";
   std::vector<std::string> tiers = {"hw", "xdp", "tc-bpf", "tc"};
   std::vector<std::string> cpus;
@@ -105,11 +115,20 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_option("--bpf-flows", flags.dataplane.bpf_flows, "Flows in the BPF table")
       ->check(CLI::Range(1U, BpfPrograms::kMaxFlows))
       ->capture_default_str();
+  app.add_option("--bpf-masks", flags.dataplane.bpf_masks, "Masks there for each ingress port")
+      ->check(CLI::Range(1, int{FT_MAX_MASKS}))
+      ->capture_default_str();
+  app.add_option("--ahead-flows", flags.dataplane.ahead_flows, "Flows to place ahead of traffic")
+      ->check(CLI::Range(0U, BpfPrograms::kMaxFlows))
+      ->capture_default_str();
+  const CLI::Option* metrics =
+      app.add_option("--metrics", flags.metrics, "Serve Prometheus metrics at HOST:PORT");
   app.add_option("--worker-cpus", cpus, "Run a worker on each of these CPUs, as in 2,4-6")
       ->delimiter(',');
   try {
     app.parse(argc, argv);
     CheckAddress(flags.listen, insecure);
+    if (*metrics) CheckMetricsAddress(flags.metrics);
     flags.dataplane.tiers = ParseTiers(tiers);
     flags.dataplane.worker_cpus = cpus.empty() ? DefaultWorkers() : ParseCpus(cpus);
   } catch (const CLI::ParseError& error) {

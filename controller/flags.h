@@ -12,6 +12,7 @@ namespace flowtier {
 
 struct Flags {
   std::string listen;
+  std::string metrics;  // Empty means none.
   DataplaneOptions dataplane;
 };
 

@@ -5,15 +5,16 @@
 #include "datapath/translate.h"
 
 namespace flowtier {
-namespace {
 
-const absl::Status& BeingInstalled() {
-  static const auto* const kStatus =
-      new absl::Status(absl::UnavailableError("it is being installed"));
-  return *kStatus;
-}
-
-}  // namespace
+FlowTable::FlowTable(Workers& workers, const TierList& tiers, size_t most_ahead, Observer observer)
+    : workers_(workers),
+      tiers_(tiers),
+      most_ahead_(most_ahead),
+      observer_(std::move(observer)),
+      mover_(
+          tiers, workers.GetLedger(),
+          [this](const PlacedFlow& flow) { observer_(static_cast<const Record&>(flow), false); }),
+      placer_(tiers, mover_) {}
 
 // The workers must let go of the flows before they are freed.
 FlowTable::~FlowTable() { workers_.Stop(); }
@@ -22,18 +23,30 @@ void FlowTable::Adopt(absl::Time now) {
   for (auto& cached : workers_.Inbox().Take()) Place(Add(std::move(cached), now));
 }
 
-FlowTable::Record& FlowTable::Add(std::unique_ptr<CachedFlow> cached, absl::Time now) {
-  auto found = records_.find(*cached->GetFlow());
-  if (found == records_.end()) {
+FlowTable::Record& FlowTable::Add(const FlowPtr& flow, absl::Time now) {
+  return **records_.lazy_emplace(*flow, [&](const auto& construct) {
     auto record = std::make_unique<Record>();
-    record->flow = cached->GetFlow();
-    found = records_.insert(std::move(record)).first;
-    ++flows_in_[static_cast<size_t>(TierKind::kUser)];
-  }
-  Record& record = **found;
+    record->flow = flow;
+    record->last_used = now;
+    mover_.Admit(*record);
+    construct(std::move(record));
+  });
+}
+
+FlowTable::Record& FlowTable::Add(std::unique_ptr<CachedFlow> cached, absl::Time now) {
+  Record& record = Add(cached->GetFlow(), now);
   record.copies.push_back({std::move(cached)});
   record.last_used = record.last_packet = record.copies_used = now;
   return record;
+}
+
+void FlowTable::Place(Record& record) {
+  if (std::exchange(record.wants_placing, false)) mover_.Place(record);
+}
+
+void FlowTable::SetOrigin(Record& record, RulePtr rule) {
+  ahead_ += (rule != nullptr) - (record.ahead_of != nullptr);
+  record.ahead_of = std::move(rule);
 }
 
 void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const Impact& impact,
@@ -45,134 +58,74 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
     if (cached->Generation() != pipeline->Generation()) Add(std::move(cached), now);
   }
 
+  AheadFlows ahead(*pipeline, workers_.Masks(), tiers_);
   std::vector<Record*> stale;
+  std::vector<RuleAtPort> orphans;  // Whose flows have gone stale.
   std::vector<Record*> to_place;
   for (const auto& record : records_) {
-    if (impact.MayAffect(*record->flow) && !Revalidate(*record, *pipeline, now)) {
+    if (impact.MayAffect(*record->flow) && !Revalidate(*record, *pipeline, ahead, now)) {
       stale.push_back(record.get());
+      if (record->ahead_of != nullptr) orphans.push_back({record->ahead_of, record->port});
       continue;
     }
-    if (impact.TouchesPorts(*record->flow)) record->wants_move = true;
-    if (record->wants_move) to_place.push_back(record.get());
+    if (impact.TouchesPorts(*record->flow)) record->wants_placing = true;
+    if (record->wants_placing) to_place.push_back(record.get());
   }
   Remove(stale, now);
 
-  if (impact.AnyPort()) placement_.ForEachTier([](Tier& tier) { tier.PortsChanged(); });
+  if (impact.AnyPort()) tiers_.ForEach([](Tier& tier) { tier.PortsChanged(); });
   for (Record* record : to_place) {
-    LeaveIfFailed(*record);
+    mover_.LeaveIfFailed(*record);
     record->failures = {};
-    record->wants_move = true;
     Place(*record);
   }
+  mover_.Condemn([&](const Flow& flow) { return impact.MayAffect(flow); });
   for (auto& cached : fresh) {
     if (cached != nullptr) Place(Add(std::move(cached), now));
   }
+  PlaceAhead(orphans, impact, ahead, now);
+}
+
+// Rules that give no flow cost time too, so there is a limit on the tries.
+void FlowTable::PlaceAhead(absl::Span<const RuleAtPort> orphans, const Impact& impact,
+                           AheadFlows& ahead, absl::Time now) {
+  size_t tries_left = 2 * most_ahead_;
+  const auto place = [&](const RuleAtPort& source) {
+    if (ahead_ >= most_ahead_ || tries_left == 0) return false;
+    --tries_left;
+    ahead.Make(source.rule, source.port, [&](const FlowPtr& flow) {
+      if (ahead_ >= most_ahead_) return;
+      Record& record = Add(flow, now);
+      SetOrigin(record, source.rule);
+      Place(record);
+    });
+    return true;
+  };
+  if (most_ahead_ > 0 && std::ranges::all_of(orphans, place)) impact.ForEachNewPairing(place);
 }
 
 // A flow that still does the right thing stays where it is, and so misses no packet, even if it now
 // does so on behalf of other rules.
-bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, absl::Time now) {
+bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows& ahead,
+                           absl::Time now) {
   const Flow& flow = *record.flow;
   if (pipeline.FindPort(flow.InPort()) == nullptr) return false;
-  Translation fresh = Translate(pipeline, flow.key);
-  if (!flow.mask->Covers(fresh.mask) || fresh.verdict.steps != flow.verdict.steps) return false;
+  std::optional<Verdict> verdict;
+  if (record.ahead_of != nullptr) {
+    verdict = ahead.Retranslate(flow);
+  } else if (Translation fresh = Translate(pipeline, flow.key); flow.mask->Covers(fresh.mask)) {
+    verdict = std::move(fresh.verdict);
+  }
+  if (!verdict || verdict->steps != flow.verdict.steps) return false;
+  const bool same_rules = verdict->rules == flow.verdict.rules;
   // A filter's counts come late, and would go to the wrong rules.
-  if (record.tier == TierKind::kTc && fresh.verdict.rules != flow.verdict.rules) return false;
+  if (record.tier == TierKind::kTc && !same_rules) return false;
 
   Harvest(record, now);
-  auto updated = std::make_shared<const Flow>(Flow{flow.key, flow.mask, std::move(fresh.verdict)});
+  if (std::ranges::count(verdict->rules, record.ahead_of) == 0) SetOrigin(record, nullptr);
   // The tiers may answer differently about other rules, with their pins and timeouts.
-  record.wants_move |= updated->verdict.rules != flow.verdict.rules ||
-                       updated->verdict.consulted != flow.verdict.consulted;
-  record.flow = std::move(updated);
-  return true;
-}
-
-// Tries the tiers from the best down, until one runs the flow. Those that have failed it are
-// skipped.
-void FlowTable::Place(Record& record) {
-  if (!std::exchange(record.wants_move, false)) return;
-  absl::InlinedVector<TierKind, 4> awaited;
-  TierKind best = TierKind::kUser;
-  std::unique_ptr<Tier::Entry> running;
-  for (Tier* tier : placement_.Candidates(*record.flow)) {
-    const TierKind kind = tier->Kind();
-    if (kind == record.tier) {
-      best = kind;
-      break;
-    }
-    if (std::ranges::count(record.pending, kind, &Pending::tier) == 0) {
-      if (!record.failures[kind].ok()) continue;
-      auto entry = tier->Install(record.flow);
-      record.failures[kind] = entry.status();
-      if (!entry.ok()) continue;
-      if ((*entry)->Outcome()) {
-        best = kind;
-        running = *std::move(entry);
-        break;
-      }
-      record.pending.push_back({kind, *std::move(entry)});
-      with_pending_.insert(&record);
-    }
-    record.failures[kind] = BeingInstalled();
-    awaited.push_back(kind);
-  }
-  DropPending(record, [&](TierKind tier) { return std::ranges::count(awaited, tier) == 0; });
-  if (best != record.tier) Move(record, best, std::move(running));
-}
-
-// The new entry is running before the old one stops.
-void FlowTable::Move(Record& record, TierKind tier, std::unique_ptr<Tier::Entry> entry) {
-  Drain(record, std::exchange(record.entry, std::move(entry)));
-  --flows_in_[static_cast<size_t>(std::exchange(record.tier, tier))];
-  ++flows_in_[static_cast<size_t>(tier)];
-  observer_(record, false);
-}
-
-void FlowTable::Drain(Record& record, std::unique_ptr<Tier::Entry> entry) {
-  if (entry == nullptr) return;
-  entry->Withdraw();
-  const Counts counts = entry->Harvest();
-  record.counts += counts;
-  Credit(*record.flow, counts);
-  draining_.push_back({record.flow, std::move(entry)});
-}
-
-void FlowTable::DropPending(Record& record, absl::FunctionRef<bool(TierKind)> unwanted) {
-  if (record.pending.empty()) return;
-  for (Pending& pending : record.pending) {
-    if (!unwanted(pending.tier)) continue;
-    if (record.failures[pending.tier] == BeingInstalled()) record.failures[pending.tier] = {};
-    Drain(record, std::move(pending.entry));
-  }
-  std::erase_if(record.pending, [](const Pending& pending) { return pending.entry == nullptr; });
-  if (record.pending.empty()) with_pending_.erase(&record);
-}
-
-// Every pending entry is for a better tier than the flow's. Place drops those that no longer are.
-void FlowTable::Resolve(Record& record) {
-  const auto done = std::ranges::find_if(
-      record.pending, [](const Pending& pending) { return pending.entry->Outcome().has_value(); });
-  if (done == record.pending.end()) return;
-  const TierKind tier = done->tier;
-  record.failures[tier] = *done->entry->Outcome();
-  if (record.failures[tier].ok()) Move(record, tier, std::move(done->entry));
-  DropPending(record, [&](TierKind other) { return other == tier; });
-  record.wants_move = true;
-  Place(record);
-  Resolve(record);
-}
-
-void FlowTable::Poll(absl::Time now) {
-  placement_.ForEachTier([&](Tier& tier) { tier.Poll(now); });
-  for (Record* record : std::vector(with_pending_.begin(), with_pending_.end())) Resolve(*record);
-}
-
-// Returns whether the flow's entry had stopped running, in which case it needs placing again.
-bool FlowTable::LeaveIfFailed(Record& record) {
-  if (record.entry == nullptr || record.entry->Outcome()->ok()) return false;
-  record.failures[record.tier] = *record.entry->Outcome();
-  Move(record, TierKind::kUser, nullptr);
+  record.wants_placing |= !same_rules || verdict->consulted != flow.verdict.consulted;
+  record.flow = std::make_shared<const Flow>(Flow{flow.key, flow.mask, *std::move(verdict)});
   return true;
 }
 
@@ -189,20 +142,13 @@ void FlowTable::EvictCopies(absl::Span<Record* const> records, absl::Time now) {
 }
 
 void FlowTable::Remove(absl::Span<Record* const> records, absl::Time now) {
-  for (Record* record : records) {
-    DropPending(*record, [](TierKind /*any*/) { return true; });
-    Drain(*record, std::move(record->entry));
-    --flows_in_[static_cast<size_t>(record->tier)];
-  }
+  for (Record* record : records) mover_.Release(*record);
   EvictCopies(records, now);
   for (Record* record : records) {
     observer_(*record, true);
+    SetOrigin(*record, nullptr);
     records_.erase(records_.find(*record->flow));
   }
-}
-
-void FlowTable::Credit(const Flow& flow, Counts counts) {
-  if (counts != Counts{}) workers_.GetLedger().Credit(flow.InPort(), flow.verdict, counts);
 }
 
 void FlowTable::Harvest(Record& record, absl::Time now) {
@@ -212,80 +158,66 @@ void FlowTable::Harvest(Record& record, absl::Time now) {
     counts += total - std::exchange(copy.harvested, total);
   }
   if (counts.packets != 0) record.copies_used = now;
-  if (record.entry != nullptr) counts += record.entry->Harvest();
-  for (const Pending& pending : record.pending) counts += pending.entry->Harvest();
-  if (counts.packets != 0) record.last_packet = now;
-  if (counts.packets != 0 || (record.entry != nullptr && !record.entry->HasCounters()))
-    record.last_used = now;
+  counts += Mover::Harvest(record);
+  if (record.entry != nullptr && !record.entry->HasCounters()) record.last_used = now;
+  if (counts == Counts{}) return;
+  record.last_used = record.last_packet = now;
   record.counts += counts;
-  Credit(*record.flow, counts);
+  workers_.GetLedger().Credit(record.port, record.flow->verdict, counts);
 }
 
 void FlowTable::Harvest(absl::Time now) {
-  placement_.ForEachTier([wait = !placement_.InDriver()](Tier& tier) { tier.ReadCounters(wait); });
-  Collect(now);
+  tiers_.ForEach([wait = !tiers_.InDriver()](Tier& tier) { tier.ReadCounters(wait); });
+  Collect(now, [](const Record& /*record*/) {});
 }
 
-void FlowTable::Collect(absl::Time now) {
+void FlowTable::Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit) {
   Adopt(now);
   Poll(now);
   for (const auto& record : records_) {
     Harvest(*record, now);
-    record->wants_move |= LeaveIfFailed(*record);
-    Place(*record);
+    if (mover_.LeaveIfFailed(*record)) mover_.Place(*record);
+    visit(*record);
   }
-  std::erase_if(draining_, [&](const Draining& draining) {
-    const bool last = draining.entry->Settled();
-    Credit(*draining.flow, draining.entry->Harvest());
-    return last;
-  });
-}
-
-// Want of room costs nothing to check. Other failures wait, for longer each time.
-bool FlowTable::MayRetry(Record& record, const absl::Status& failure, absl::Time now) {
-  if (failure.ok() || absl::IsUnimplemented(failure) || failure == BeingInstalled()) return false;
-  if (absl::IsResourceExhausted(failure)) return true;
-  if (!record.retry_at) record.retry_at = now + record.retry_pause;
-  if (now < *record.retry_at) return false;
-  record.retry_at.reset();
-  record.retry_pause = std::min(2 * record.retry_pause, absl::Minutes(1));
-  return true;
+  mover_.HarvestDraining();
 }
 
 void FlowTable::Maintain(absl::Time now) {
-  Collect(now);
   const absl::Time since = std::exchange(last_maintained_, now);
   std::vector<Record*> idle;
   std::vector<Record*> promoted;  // Whose packets have all stopped coming to the workers.
-  std::vector<Record*> used;
-  for (const auto& record : records_) {
-    if (now - record->last_used >= kIdleTimeout) {
-      idle.push_back(record.get());
-      continue;
+  std::vector<PlacedFlow*> live;
+  live.reserve(records_.size());
+  Collect(now, [&](Record& record) {
+    if (record.entry == nullptr && record.pending.empty()) SetOrigin(record, nullptr);
+    if (record.ahead_of == nullptr && now - record.last_used >= kIdleTimeout) {
+      return idle.push_back(&record);
     }
-    if (record->entry != nullptr && !record->copies.empty() && record->copies_used <= since) {
-      promoted.push_back(record.get());
+    live.push_back(&record);
+    if (record.entry != nullptr && !record.copies.empty() && record.copies_used <= since) {
+      promoted.push_back(&record);
     }
-    if (record->last_packet > since) used.push_back(record.get());
-  }
+  });
   Remove(idle, now);
   EvictCopies(promoted, now);
-  placement_.ForEachTier([&](Tier& tier) {
-    tier.Maintain(now);
-    for (Record* record : used) {
-      absl::Status& failure = record->failures[tier.Kind()];
-      if (!MayRetry(*record, failure, now)) continue;
-      if (!tier.HasRoom().ok()) break;
-      failure = absl::OkStatus();
-      record->wants_move = true;
-      Place(*record);
-    }
-    tier.ReadCounters(false);
-  });
+  tiers_.ForEach([&](Tier& tier) { tier.Maintain(now); });
+  placer_.RunRound(live, now);
+  tiers_.ForEach([](Tier& tier) { tier.ReadCounters(false); });
 }
 
 void FlowTable::ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const {
   for (const auto& record : records_) visit(*record);
+}
+
+const FlowStatus* FlowTable::Find(const FlowKey& key) const {
+  const FlowStatus* best = nullptr;
+  for (auto& mask : workers_.Masks().InUse(PortId{ntohs(key.in_port)})) {
+    const auto found = records_.find(Flow{key, std::move(mask)});
+    if (found != records_.end() && (best == nullptr || (*found)->tier < best->tier)) {
+      best = found->get();
+    }
+  }
+  return best;
 }
 
 }  // namespace flowtier

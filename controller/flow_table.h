@@ -1,16 +1,12 @@
 // FlowTable: every flow in the switch, and its life. For one thread at a time.
 //
-//   a worker's miss -> in `user` <-> in a kernel tier
+//   a worker's miss -> in `user` <-> in a kernel tier <- a rule, ahead of traffic
 //                          |               |
 //                          v               v
 //                        gone  <------  draining    (idle, or no longer what the rules say)
 //
-// A slow tier's entry is pending at first. Meanwhile the flow stays where it is, or goes to the
-// best tier that can take it at once.
-//
-// A flow counts packets in several places at once: each worker's copy, its entry in a tier, and
-// entries that are draining. Each is harvested into the ledger by difference until its count is
-// final, which keeps rule counters exact across moves.
+// A flow counts packets in several places at once: each worker's copy, and its entries in tiers.
+// Each is harvested into the ledger by difference.
 
 #ifndef FLOWTIER_CONTROLLER_FLOW_TABLE_H_
 #define FLOWTIER_CONTROLLER_FLOW_TABLE_H_
@@ -23,17 +19,15 @@
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "controller/impact.h"
-#include "controller/placement.h"
+#include "controller/placement/ahead.h"
+#include "controller/placement/placer.h"
 #include "datapath/user/workers.h"
 
 namespace flowtier {
 
-struct FlowStatus {
-  FlowPtr flow;
-  TierKind tier = TierKind::kUser;
-  Failures failures;
-  Counts counts;
+struct FlowStatus : PlacedFlow {
   absl::Time last_used;
+  RulePtr ahead_of;  // The rule that it was made from, for as long as it keeps a place.
 };
 
 class FlowTable {
@@ -43,29 +37,31 @@ class FlowTable {
   // Told of each flow that has changed tier or, with `gone`, has been removed.
   using Observer = std::function<void(const FlowStatus&, bool gone)>;
 
-  FlowTable(Workers& workers, const Placement& placement, Observer observer)
-      : workers_(workers), placement_(placement), observer_(std::move(observer)) {}
+  FlowTable(Workers& workers, const TierList& tiers, size_t most_ahead, Observer observer);
   // Leaves the kernel tiers as they are.
   ~FlowTable();
 
   // Takes the flows that the workers have made, and places them.
   void Adopt(absl::Time now);
 
-  // Puts a new pipeline in force. On return, every flow that it contradicts has been withdrawn.
+  // Puts a new pipeline in force. On return, every flow that it contradicts has been withdrawn, and
+  // its new rules' flows have been placed.
   void Publish(const std::shared_ptr<const Pipeline>& pipeline, const Impact& impact,
                absl::Time now);
 
-  // Moves the flows whose pending entries have begun to run.
-  void Poll(absl::Time now);
+  void Poll(absl::Time now) { mover_.Poll(now); }
 
   // Brings the ledger up to date.
   void Harvest(absl::Time now);
 
-  // Harvests, removes idle flows, and moves those that were waiting for room.
+  // Harvests, removes idle flows, and runs a placement round.
   void Maintain(absl::Time now);
 
-  size_t FlowsIn(TierKind tier) const { return flows_in_[static_cast<size_t>(tier)]; }
+  const TierTraffic& Traffic(TierKind tier) const { return mover_.Traffic(tier); }
+  const Placer& GetPlacer() const { return placer_; }
   void ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const;
+  // Of the flows that match a packet, the one in the fastest tier. Null if there is none.
+  const FlowStatus* Find(const FlowKey& key) const;
 
  private:
   struct Copy {
@@ -73,25 +69,10 @@ class FlowTable {
     Counts harvested;
   };
 
-  struct Pending {
-    TierKind tier;
-    std::unique_ptr<Tier::Entry> entry;
-  };
-
   struct Record : FlowStatus {
     absl::InlinedVector<Copy, 1> copies;
-    std::unique_ptr<Tier::Entry> entry;  // Null in `user`.
-    std::vector<Pending> pending;
     absl::Time copies_used;
-    absl::Time last_packet;  // Unlike last_used, only by what has been counted.
-    std::optional<absl::Time> retry_at;
-    absl::Duration retry_pause = absl::Seconds(1);
-    bool wants_move = true;
-  };
-
-  struct Draining {
-    FlowPtr flow;
-    std::unique_ptr<Tier::Entry> entry;
+    bool wants_placing = true;
   };
 
   // Records are found by their flow's mask and masked key.
@@ -108,28 +89,26 @@ class FlowTable {
     }
   };
 
+  Record& Add(const FlowPtr& flow, absl::Time now);
   Record& Add(std::unique_ptr<CachedFlow> cached, absl::Time now);
-  void Harvest(Record& record, absl::Time now);
-  void Credit(const Flow& flow, Counts counts);
-  bool Revalidate(Record& record, const Pipeline& pipeline, absl::Time now);
   void Place(Record& record);
-  void Move(Record& record, TierKind tier, std::unique_ptr<Tier::Entry> entry);
-  void Resolve(Record& record);
-  void Drain(Record& record, std::unique_ptr<Tier::Entry> entry);
-  void DropPending(Record& record, absl::FunctionRef<bool(TierKind)> unwanted);
-  bool LeaveIfFailed(Record& record);
-  static bool MayRetry(Record& record, const absl::Status& failure, absl::Time now);
-  void Collect(absl::Time now);
+  void SetOrigin(Record& record, RulePtr rule);
+  void PlaceAhead(absl::Span<const RuleAtPort> orphans, const Impact& impact, AheadFlows& ahead,
+                  absl::Time now);
+  bool Revalidate(Record& record, const Pipeline& pipeline, AheadFlows& ahead, absl::Time now);
+  void Harvest(Record& record, absl::Time now);
+  void Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit);
   void EvictCopies(absl::Span<Record* const> records, absl::Time now);
   void Remove(absl::Span<Record* const> records, absl::Time now);
 
   Workers& workers_;
-  const Placement& placement_;
+  const TierList& tiers_;
+  const size_t most_ahead_;
   const Observer observer_;
+  Mover mover_;
+  Placer placer_;
   absl::flat_hash_set<std::unique_ptr<Record>, ByMatch, ByMatch> records_;
-  absl::flat_hash_set<Record*> with_pending_;
-  std::vector<Draining> draining_;
-  std::array<size_t, kAllTiers.size() + 1> flows_in_{};
+  size_t ahead_ = 0;
   absl::Time last_maintained_;
 };
 

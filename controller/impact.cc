@@ -8,11 +8,25 @@ namespace {
 // Comparing a flow with this many rules costs about as much as translating it.
 constexpr size_t kMostRulesToCompare = 64;
 
+bool IsUp(const Pipeline& pipeline, PortId id) {
+  const Pipeline::Port* port = pipeline.FindPort(id);
+  return port != nullptr && port->up;
+}
+
+// Unset if the rule is for any port.
+std::optional<PortNumber> IngressOf(const Rule& rule) {
+  if (rule.spec.match.mask.in_port == 0) return std::nullopt;
+  return PortNumber{ntohs(rule.spec.match.value.in_port)};
+}
+
 }  // namespace
 
 Impact::Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
-               const Pipeline& after)
+               const Pipeline& before, const Pipeline& after)
     : after_(after), ports_(std::move(ports)) {
+  for (const PortId id : ports_) {
+    if (IsUp(after, id) && !IsUp(before, id)) came_up_.push_back(id);
+  }
   for (const auto& [name, changes] : rules) {
     BridgeImpact& bridge = bridges_[after.FindBridge(name)] = {.changes = &changes};
     for (const RulePtr& rule : changes.added) {
@@ -33,6 +47,7 @@ bool Impact::MayAffect(const Flow& flow) const {
   const Verdict& verdict = flow.verdict;
   if (TouchesPorts(flow) || (verdict.depends_on_port_set && !ports_.empty())) return true;
 
+  if (after_.FindPort(flow.InPort()) == nullptr) return false;  // It went with an earlier change.
   const Pipeline::Port& port = *after_.FindPort(flow.InPort());
   const auto found = bridges_.find(port.bridge);
   if (found == bridges_.end()) return false;
@@ -52,6 +67,31 @@ bool Impact::MayAffect(const Flow& flow) const {
     return (verdict.tables & Verdict::TableBit(rule->table)) != 0 &&
            key.Agrees(rule->match.value, rule->match.mask & known);
   });
+}
+
+void Impact::ForEachNewPairing(absl::FunctionRef<bool(const RuleAtPort&)> visit) const {
+  for (const auto& [bridge, impact] : bridges_) {
+    if (bridge == nullptr) continue;
+    for (const RulePtr& rule : impact.changes->added) {
+      const std::optional<PortNumber> ingress = IngressOf(*rule);
+      const auto [first, end] = ingress ? bridge->ports.equal_range(*ingress)
+                                        : std::pair(bridge->ports.begin(), bridge->ports.end());
+      for (auto port = first; port != end; ++port) {
+        if (!visit({rule, port->second})) return;
+      }
+    }
+  }
+  bool going = true;
+  for (const PortId id : came_up_) {
+    const Pipeline::Port& port = *after_.FindPort(id);
+    for (const auto& [number, table] : port.bridge->tables) {
+      table->ForEach({}, [&](const RulePtr& rule) {
+        if (going && IngressOf(*rule).value_or(port.number) == port.number)
+          going = visit({rule, id});
+      });
+      if (!going) return;
+    }
+  }
 }
 
 }  // namespace flowtier

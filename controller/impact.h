@@ -9,17 +9,24 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
 #include "controller/transaction.h"
 #include "datapath/flow.h"
 #include "datapath/pipeline.h"
 
 namespace flowtier {
 
+struct RuleAtPort {
+  RulePtr rule;
+  PortId port;
+};
+
 class Impact {
  public:
   // `ports` are those that have come, gone or changed in any way. `rules` and `after` must outlive
   // the object.
-  Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, const Pipeline& after);
+  Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, const Pipeline& before,
+         const Pipeline& after);
 
   // Whether the flow's verdict or mask might have to change.
   bool MayAffect(const Flow& flow) const;
@@ -28,6 +35,10 @@ class Impact {
   bool TouchesPorts(const Flow& flow) const;
 
   bool AnyPort() const { return !ports_.empty(); }
+
+  // Visits, until told to stop, the new rules with each port that they may match, and the ports
+  // that have come up with each such rule.
+  void ForEachNewPairing(absl::FunctionRef<bool(const RuleAtPort&)> visit) const;
 
  private:
   struct BridgeImpact {
@@ -38,6 +49,7 @@ class Impact {
 
   const Pipeline& after_;
   absl::flat_hash_set<PortId> ports_;
+  std::vector<PortId> came_up_;
   absl::flat_hash_map<const Pipeline::Bridge*, BridgeImpact> bridges_;
 };
 

@@ -35,7 +35,7 @@ TEST(ImpactTest, AFlowThatItPassesOverIsStillRightForAllItsPackets) {
 
       const auto before = PipelineOf(config);
       const auto after = PipelineOf(change.Staged());
-      const Impact impact(change.Rules(), {}, *after);
+      const Impact impact(change.Rules(), {}, *before, *after);
       std::vector<Flow> now;
       for (const FlowKey& key : keys) now.push_back(MakeFlow(*after, key));
       for (const FlowKey& key : keys) {
@@ -62,7 +62,9 @@ TEST(ImpactTest, PassesOverFlowsOfOtherPortsAddressesAndTables) {
   const auto affects = [&](const std::string& match, absl::flat_hash_set<PortId> ports = {}) {
     Transaction change(first.Staged(), "a", false, {});
     Put(change, match + " actions=drop");
-    return Impact(change.Rules(), std::move(ports), *PipelineOf(change.Staged())).MayAffect(flow);
+    return Impact(change.Rules(), std::move(ports), *PipelineOf(first.Staged()),
+                  *PipelineOf(change.Staged()))
+        .MayAffect(flow);
   };
   EXPECT_FALSE(affects("in_port=2"));
   EXPECT_FALSE(affects("ip,nw_dst=10.0.0.3"));

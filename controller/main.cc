@@ -14,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "controller/api/server.h"
 #include "controller/flags.h"
+#include "controller/metrics.h"
 #include "datapath/status_macros.h"
 #include "proto/version.h"
 #include "spdlog/sinks/stdout_sinks.h"
@@ -88,6 +89,10 @@ absl::Status Serve(Flags flags) {
   ASSIGN_OR_RETURN(const Descriptor claim, ClaimStateDirectory(flags.dataplane.state_directory));
   RETURN_IF_ERROR(PrepareSocket(flags.listen));
   ASSIGN_OR_RETURN(const std::unique_ptr<Switch> the_switch, Switch::Start(flags.dataplane));
+  std::unique_ptr<MetricsServer> metrics;
+  if (!flags.metrics.empty()) {
+    ASSIGN_OR_RETURN(metrics, MetricsServer::Start(*the_switch, flags.metrics));
+  }
   ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(*the_switch, flags.listen));
   spdlog::info("flowtierd {} is listening on {}", kVersion, flags.listen);
 

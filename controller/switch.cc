@@ -12,7 +12,8 @@
 namespace flowtier {
 namespace {
 
-constexpr absl::Duration kMaintenancePeriod = absl::Milliseconds(500);
+constexpr absl::Duration kMaintenancePeriod =
+    absl::Milliseconds(static_cast<int>(1000 * kRoundSeconds));
 constexpr size_t kMaxRequestId = 128;
 
 }  // namespace
@@ -50,6 +51,8 @@ void Switch::Run() {
     if (fds[3].revents != 0) dataplane_->FollowTiers(now);
     if (now < next_maintenance) continue;
     dataplane_->Maintain(now);
+    ++placement_rounds_;
+    placement_round_ = MonotonicNow() - now;
     ExpireRules(now);
     next_maintenance = MonotonicNow() + kMaintenancePeriod;
   }
@@ -191,16 +194,21 @@ Config Switch::GetConfig() {
 Switch::Snapshot Switch::GetSnapshot() {
   const std::lock_guard lock(mutex_);
   dataplane_->Harvest(MonotonicNow());
-  Snapshot snapshot = {.config = dataplane_->GetConfig(), .next_event = events_.entities.End()};
-  for (const auto& [name, port] : *snapshot.config.ports)
-    snapshot.ports.push_back(dataplane_->ViewPort(port));
-  std::ranges::sort(snapshot.ports, {}, [](const PortView& port) {
-    return std::tie(port.config.spec.bridge, port.config.number);
-  });
-  return snapshot;
+  return {dataplane_->GetConfig(), ViewPorts(), events_.entities.End()};
 }
 
-StatusView Switch::GetStatus() {
+std::vector<PortView> Switch::ViewPorts() const {
+  std::vector<PortView> ports;
+  for (const auto& [name, port] : *dataplane_->GetConfig().ports) {
+    ports.push_back(dataplane_->ViewPort(port));
+  }
+  std::ranges::sort(ports, {}, [](const PortView& port) {
+    return std::tie(port.config.spec.bridge, port.config.number);
+  });
+  return ports;
+}
+
+StatusView Switch::GetStatus(std::vector<PortView>* ports) {
   const std::lock_guard lock(mutex_);
   const absl::Time now = MonotonicNow();
   const Config& config = dataplane_->GetConfig();
@@ -208,10 +216,13 @@ StatusView Switch::GetStatus() {
                        .owner_revisions = history_.Revisions(),
                        .bridges = config.bridges.size(),
                        .ports = config.ports->size(),
-                       .uptime = now - started_};
+                       .uptime = now - started_,
+                       .placement_rounds = placement_rounds_,
+                       .placement_round = placement_round_};
   for (const auto& [name, bridge] : config.bridges) status.rules += bridge->CountRules();
   dataplane_->Harvest(now);
   dataplane_->ViewStatus(status);
+  if (ports != nullptr) *ports = ViewPorts();
   return status;
 }
 
@@ -219,7 +230,31 @@ std::vector<FlowView> Switch::GetFlows(const FlowQuery& query) {
   const std::lock_guard lock(mutex_);
   const absl::Time now = MonotonicNow();
   dataplane_->Harvest(now);
-  return dataplane_->ViewFlows(query, now);
+  return dataplane_->Flows(now).List(query);
+}
+
+absl::StatusOr<Explanation> Switch::Explain(ExplainQuery query) {
+  FlowKey key = query.match.value;
+  Packet packet = {reinterpret_cast<uint8_t*>(query.frame.data()),
+                   static_cast<uint32_t>(query.frame.size())};
+  const bool has_frame = !query.frame.empty();
+  if (has_frame && !packet.Parse(key)) {
+    return InvalidError("the frame is too short for its Ethernet header, and would be dropped");
+  }
+  if (!has_frame && Meets(key, Prerequisite::kIp) && query.match.mask.ip_ttl == 0) key.ip_ttl = 64;
+  if (key.eth_type == 0) key.eth_type = htons(FT_ETH_TYPE_NONE);
+
+  const std::lock_guard lock(mutex_);
+  const FlowViewer viewer = dataplane_->Flows(MonotonicNow());
+  const Pipeline::Bridge* bridge = viewer.pipeline.FindBridge(query.bridge);
+  if (bridge == nullptr) return NoSuchBridgeError(query.bridge);
+  const auto port = bridge->ports.find(PortNumber{ntohs(key.in_port)});
+  if (port == bridge->ports.end()) {
+    return Error(absl::StatusCode::kNotFound, "NOT_FOUND", "bridge '", query.bridge,
+                 "' has no port ", ntohs(key.in_port));
+  }
+  key.in_port = htons(Raw(port->second));
+  return viewer.Explain(key, has_frame ? &packet : nullptr);
 }
 
 }  // namespace flowtier

@@ -30,6 +30,13 @@ struct WriteOptions {
   bool force = false;
 };
 
+// A packet to explain: a match with the ingress port, or a frame and that port.
+struct ExplainQuery {
+  std::string bridge;
+  Match match;
+  std::string frame;
+};
+
 class Switch {
  public:
   // The switch at one moment, with counts up to date.
@@ -55,8 +62,10 @@ class Switch {
 
   Config GetConfig();
   Snapshot GetSnapshot();
-  StatusView GetStatus();
+  // Any `ports` gets the ports at the same moment.
+  StatusView GetStatus(std::vector<PortView>* ports = nullptr);
   std::vector<FlowView> GetFlows(const FlowQuery& query);
+  absl::StatusOr<Explanation> Explain(ExplainQuery query);
 
   EventLogs& Events() { return events_; }
   PacketHub& Packets() { return packets_; }
@@ -71,6 +80,7 @@ class Switch {
                                     absl::FunctionRef<absl::Status(Transaction&)> stage);
   absl::Status Commit(const Transaction& transaction, bool force, const Causes& causes = {});
   void LogEntities(const Config& before, const Config& after, Event::Type type);
+  std::vector<PortView> ViewPorts() const;
   void ExpireRules(absl::Time now);
   void Run();
 
@@ -83,6 +93,8 @@ class Switch {
   RuleTimeouts timeouts_;
   WriteHistory history_;
   uint64_t revision_ = 0;
+  uint64_t placement_rounds_ = 0;
+  absl::Duration placement_round_;
 
   Doorbell stop_;
   std::thread thread_;

@@ -11,8 +11,9 @@
 #include <vector>
 
 #include "controller/config.h"
-#include "controller/placement.h"
+#include "controller/placement/placer.h"
 #include "datapath/ledger.h"
+#include "datapath/translate.h"
 #include "datapath/user/worker.h"
 
 namespace flowtier {
@@ -45,13 +46,22 @@ struct FlowView {
   std::vector<Refusal> refusals;
   Counts counts;
   absl::Duration idle;
+  double packets_per_second = 0;
+  bool ahead = false;
+};
+
+struct Explanation {
+  std::vector<TableVisit> tables;
+  FlowView flow;
+  bool cached = false;
 };
 
 struct TierView {
   TierKind kind;
   std::string unavailable;  // Empty if it is available.
-  uint64_t flows = 0;
+  TierTraffic traffic;
   uint64_t packets = 0;
+  uint64_t capacity = 0;  // Zero if no limit is known.
 };
 
 struct StatusView {
@@ -65,6 +75,8 @@ struct StatusView {
   size_t rules = 0;
   absl::Duration uptime;
   uint64_t misses_to_host = 0;
+  uint64_t placement_rounds = 0;
+  absl::Duration placement_round;  // The last one.
 };
 
 struct Event {

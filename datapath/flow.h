@@ -63,6 +63,14 @@ struct Verdict {
   FlowKey rewritten;                 // Bits that some table saw changed.
 
   static constexpr uint64_t TableBit(uint8_t table) { return uint64_t{1} << (table % 64); }
+
+  // The wish of the first rule that has one.
+  std::optional<TierKind> Pin() const {
+    for (const RulePtr& rule : rules) {
+      if (rule->spec.pin) return rule->spec.pin;
+    }
+    return std::nullopt;
+  }
 };
 
 struct Flow {
@@ -72,13 +80,7 @@ struct Flow {
 
   PortId InPort() const { return PortId{ntohs(key.in_port)}; }
 
-  // The wish of the first rule that has one.
-  std::optional<TierKind> Pin() const {
-    for (const RulePtr& rule : verdict.rules) {
-      if (rule->spec.pin) return rule->spec.pin;
-    }
-    return std::nullopt;
-  }
+  std::optional<TierKind> Pin() const { return verdict.Pin(); }
 };
 
 using FlowPtr = std::shared_ptr<const Flow>;

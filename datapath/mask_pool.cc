@@ -12,6 +12,7 @@ namespace {
 // The first few masks are exactly as needed. Later ones are rounded so that more flows can share
 // them, to whole bytes and then to whole fields, and the last place is kept for one that fits all.
 constexpr size_t kExactMasks = 8;
+constexpr size_t kSpareMasks = 6;
 constexpr size_t kByteMasks = 12;
 constexpr size_t kFieldMasks = FT_MAX_MASKS - 1;
 
@@ -55,6 +56,28 @@ std::shared_ptr<const FlowKey> MaskPool::Fit(PortId port, const FlowKey& needed)
     masks.push_back(best);
   }
   return best;
+}
+
+std::shared_ptr<const FlowKey> MaskPool::Spare(PortId port, const FlowKey& mask) {
+  const std::lock_guard lock(mutex_);
+  auto& masks = masks_[port];
+  std::erase_if(masks, [](const auto& weak) { return weak.expired(); });
+  for (const auto& weak : masks) {
+    if (auto held = weak.lock(); held != nullptr && *held == mask) return held;
+  }
+  if (masks.size() >= kSpareMasks) return nullptr;
+  auto fresh = std::make_shared<const FlowKey>(mask);
+  masks.push_back(fresh);
+  return fresh;
+}
+
+std::vector<std::shared_ptr<const FlowKey>> MaskPool::InUse(PortId port) {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<const FlowKey>> held;
+  for (const auto& weak : masks_[port]) {
+    if (auto mask = weak.lock()) held.push_back(std::move(mask));
+  }
+  return held;
 }
 
 }  // namespace flowtier

@@ -77,6 +77,7 @@ void ParseIpv6(Packet& packet, uint32_t offset, FlowKey& key) {
   while (IsExtension(proto)) {
     const uint8_t* header = packet.data + next;
     if (end - next < 8) return;
+    ++packet.extensions;
     if (proto == IPPROTO_FRAGMENT) {
       const uint16_t fragment = Load16(header + 2);
       if (fragment != 0) frag = FT_FRAG_ANY;

@@ -38,8 +38,18 @@ class Translator {
     consulted_.eth_type = 0xffff;
   }
 
+  void Trace(std::vector<TableVisit>* trace) { trace_ = trace; }
+
+  void Span(const FlowKey& region, Classifier::Overlaps& overlaps) {
+    region_ = &region;
+    overlaps_ = &overlaps;
+    consulted_.eth_type = region.eth_type;
+  }
+  // Whether some table may have told the region's packets apart.
+  bool Split() const { return split_; }
+
   // Runs `actions`, and then the tables that they lead to.
-  Verdict Run(const Actions& actions) && {
+  Verdict Run(const Actions& actions) {
     RunList(actions);
     while (next_table_) SearchTable(*std::exchange(next_table_, std::nullopt));
     // A flow names the protocol whose fields it matches, as a rule must.
@@ -151,14 +161,23 @@ class Translator {
     if (const auto found = bridge_.tables.find(table); found != bridge_.tables.end()) {
       FlowKey deciding = consulted_ | written_;  // These cost nothing more.
       rule = found->second->Lookup(key_, deciding);
-      Consult(deciding);
+      Consult(region_ == nullptr ? deciding : DecideForRegion(*found->second, rule, deciding));
     }
+    if (trace_ != nullptr) trace_->push_back({table, rule == nullptr ? nullptr : *rule});
     if (rule == nullptr) {
       verdict_.drop_reason = DropReason::kNoMatch;
       return;
     }
     verdict_.rules.push_back(*rule);
     RunList((*rule)->spec.actions);
+  }
+
+  // A lookup rules other rules out by the first bits that will do, which may not be the region's.
+  FlowKey DecideForRegion(const Classifier& table, const RulePtr* rule, const FlowKey& deciding) {
+    const FlowKey known = *region_ | consulted_ | written_;
+    if (known.Covers(deciding)) return deciding;
+    split_ |= rule == nullptr || !table.WinsThroughout(**rule, key_, known, *overlaps_);
+    return known;
   }
 
   // Bits that an action has overwritten say nothing about the packet that arrived.
@@ -211,7 +230,17 @@ class Translator {
   Tags sent_tags_;     // As the last step left them.
   std::optional<uint8_t> next_table_;
   Verdict verdict_;
+
+  std::vector<TableVisit>* trace_ = nullptr;
+  const FlowKey* region_ = nullptr;
+  Classifier::Overlaps* overlaps_ = nullptr;
+  bool split_ = false;
 };
+
+const Actions& FromTheFirstTable() {
+  static const auto* const kStart = new Actions{action::GotoTable{0}};
+  return *kStart;
+}
 
 void AppendEdit(const Edit& edit, const FlowKey& key, Actions& actions) {
   FlowKey left = edit.mask;
@@ -231,15 +260,28 @@ void AppendEdit(const Edit& edit, const FlowKey& key, Actions& actions) {
 
 }  // namespace
 
-Translation Translate(const Pipeline& pipeline, const FlowKey& key) {
+Translation Translate(const Pipeline& pipeline, const FlowKey& key,
+                      std::vector<TableVisit>* trace) {
   const Pipeline::Port* port = pipeline.FindPort(PortId{ntohs(key.in_port)});
   if (port == nullptr) {
     return {{.drop_reason = DropReason::kUnknownIngress}, Describe(Field::kInPort).Mask()};
   }
-  static const auto* const kStart = new Actions{action::GotoTable{0}};
-  Verdict verdict = Translator(*port->bridge, port->number, key).Run(*kStart);
+  Translator translator(*port->bridge, port->number, key);
+  translator.Trace(trace);
+  Verdict verdict = translator.Run(FromTheFirstTable());
   const FlowKey mask = port->refine != nullptr ? port->refine(key, verdict) : verdict.consulted;
   return {std::move(verdict), mask};
+}
+
+std::optional<Verdict> TranslateRegion(const Pipeline& pipeline, const FlowKey& key,
+                                       const FlowKey& region, Classifier::Overlaps& overlaps) {
+  const Pipeline::Port* port = pipeline.FindPort(PortId{ntohs(key.in_port)});
+  if (port == nullptr) return std::nullopt;
+  Translator translator(*port->bridge, port->number, key);
+  translator.Span(region, overlaps);
+  Verdict verdict = translator.Run(FromTheFirstTable());
+  if (translator.Split()) return std::nullopt;
+  return verdict;
 }
 
 Verdict TranslateActions(const Pipeline::Bridge& bridge, PortNumber in_port, const FlowKey& key,

@@ -80,6 +80,38 @@ TEST(TranslateTest, EveryPacketOfAFlowGetsTheSameVerdict) {
   EXPECT_GT(shared, 10000);
 }
 
+TEST(TranslateTest, EveryPacketOfARegionGetsItsVerdict) {
+  int checked = 0;
+  int split = 0;
+  for (int seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    std::vector<std::string> rules;
+    for (int i = 0; i < 3 + seed % 12; ++i) rules.push_back(RandomRuleText(random, i % 3 / 2, 2));
+    const auto pipeline = MakePipeline(rules);
+    std::vector<Flow> packets;
+    for (int i = 0; i < 200; ++i) {
+      packets.push_back(MakeFlow(*pipeline, KeyOf(BuildFrame(RandomFrameSpec(random)))));
+    }
+    Classifier::Overlaps overlaps;
+    for (const std::string& rule : rules) {
+      Match region = Spec(rule).match;
+      region.value.in_port = htons(Raw(TestPortId(1)));
+      region.mask.in_port = 0xffff;
+      const auto verdict = TranslateRegion(*pipeline, region.value, region.mask, overlaps);
+      split += !verdict;
+      for (const Flow& packet : packets) {
+        if (!verdict || !packet.key.Agrees(region.value, verdict->consulted)) continue;
+        ++checked;
+        ASSERT_EQ(packet.verdict.rules, verdict->rules) << rule;
+        ASSERT_EQ(packet.verdict.steps, verdict->steps) << rule;
+      }
+    }
+  }
+  EXPECT_GT(checked, 10000);
+  EXPECT_GT(split, 300);
+}
+
 TEST(MaskPoolTest, GivesExactMasksWhileThereAreFewAndNeverTooMany) {
   MaskPool pool;
   std::mt19937_64 random(1);

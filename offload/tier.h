@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "datapath/flow.h"
+#include "offload/room.h"
 
 namespace flowtier {
 
@@ -35,9 +36,12 @@ class Tier {
     // What it has carried since the last call.
     virtual Counts Harvest() = 0;
 
-    // After this and AwaitWithdrawals, it gets no newly arriving packet. Some may still be on their
-    // way through.
+    // Stops it, perhaps in the background.
     virtual void Withdraw() = 0;
+
+    // For a withdrawn entry that the rules now contradict. After this and AwaitWithdrawals, it gets
+    // no newly arriving packet. Some may still be on their way through.
+    virtual void Condemn() {}
 
     // Whether those are through too, so that the next Harvest is the last.
     virtual bool Settled() const = 0;
@@ -54,11 +58,14 @@ class Tier {
   // answer changes only when one of the flow's ports does.
   virtual absl::Status Accepts(const Flow& flow) const = 0;
 
-  // Whether it could take another flow, and if not, why.
-  virtual absl::Status HasRoom() const = 0;
+  // Of the place that would hold a flow from this port.
+  virtual Room RoomFor(PortId ingress) const = 0;
+
+  // Whether that has room for this flow. If not, ResourceExhausted says why.
+  virtual absl::Status HasRoom(const Flow& flow) const = 0;
 
   // Starts running a flow that it accepts. A failure, here or as the entry's outcome, is worth
-  // retrying later unless it is Unimplemented.
+  // retrying: never if it is Unimplemented, once there is room if ResourceExhausted, or else later.
   virtual absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) = 0;
 
   // The packets whose fate it has decided.
@@ -81,7 +88,8 @@ class Tier {
   // Whether it may be in a driver, holding the lock that all requests about devices need.
   virtual bool Busy() const { return false; }
 
-  // Any thread may call these two, at any time. The first fails if a flow could not be removed.
+  // Any thread may call these two, at any time. The first waits for the condemned entries,
+  // and fails if one could not be removed.
   virtual absl::Status AwaitWithdrawals() { return absl::OkStatus(); }
   virtual void AwaitSettling() {}
 };

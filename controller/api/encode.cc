@@ -90,6 +90,20 @@ v1::Flow Encode(const FlowView& flow) {
   }
   *message.mutable_counters() = Encode(flow.counts);
   message.set_idle_seconds(absl::ToDoubleSeconds(flow.idle));
+  message.set_packets_per_second(flow.packets_per_second);
+  message.set_ahead(flow.ahead);
+  return message;
+}
+
+v1::ExplainResponse Encode(const Explanation& explanation) {
+  v1::ExplainResponse message;
+  for (const auto& [table, rule] : explanation.tables) {
+    v1::TableVisit& visit = *message.add_tables();
+    visit.set_table(table);
+    if (rule != nullptr) *visit.mutable_rule() = Encode(RuleView{explanation.flow.bridge, rule});
+  }
+  *message.mutable_flow() = Encode(explanation.flow);
+  message.set_cached(explanation.cached);
   return message;
 }
 
@@ -147,8 +161,11 @@ v1::GetStatusResponse Encode(const StatusView& status) {
     entry.set_name(TierName(tier.kind));
     entry.set_available(tier.unavailable.empty());
     entry.set_reason(tier.unavailable);
-    entry.set_flows(tier.flows);
+    entry.set_flows(tier.traffic.flows);
     entry.set_packets(tier.packets);
+    entry.set_capacity(tier.capacity);
+    entry.set_moves_in(tier.traffic.moves_in);
+    entry.set_moves_out(tier.traffic.moves_out);
   }
   for (size_t i = 0; i < kDropReasons; ++i) {
     (*message.mutable_drops())[kDropReasonNames[i]] = status.drops[static_cast<DropReason>(i)];
@@ -168,6 +185,8 @@ v1::GetStatusResponse Encode(const StatusView& status) {
     entry.set_kernel_frames(worker.kernel_frames);
   }
   message.set_misses_to_host(status.misses_to_host);
+  message.set_placement_rounds(status.placement_rounds);
+  message.set_placement_round_seconds(absl::ToDoubleSeconds(status.placement_round));
   return message;
 }
 

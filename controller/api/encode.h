@@ -14,6 +14,7 @@ v1::BridgeState Encode(const BridgeView& bridge);
 v1::PortState Encode(const PortView& port);
 v1::RuleState Encode(const RuleView& rule);
 v1::Flow Encode(const FlowView& flow);
+v1::ExplainResponse Encode(const Explanation& explanation);
 v1::Event Encode(const Event& event);
 v1::PacketIn Encode(const PacketIn& packet);
 v1::WriteResponse Encode(const WriteResult& result);

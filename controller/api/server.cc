@@ -105,6 +105,11 @@ class GrpcService final : public v1::Switch::Service {
     return Finish(context, service_.SendPacket(*request), reply);
   }
 
+  grpc::Status Explain(ServerContext* context, const v1::ExplainRequest* request,
+                       v1::ExplainResponse* reply) override {
+    return Finish(context, service_.Explain(*request), reply);
+  }
+
 #define STREAMING_CALL(Name, Reply)                                           \
   grpc::Status Name(ServerContext* context, const v1::Name##Request* request, \
                     ServerWriter<v1::Reply>* writer) override {               \

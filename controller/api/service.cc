@@ -159,6 +159,27 @@ absl::StatusOr<v1::SendPacketResponse> Service::SendPacket(const v1::SendPacketR
   return v1::SendPacketResponse();
 }
 
+absl::StatusOr<v1::ExplainResponse> Service::Explain(const v1::ExplainRequest& request) {
+  RETURN_IF_ERROR(WithReason(RefuseUnknownFields(request), "UNKNOWN_FIELD"));
+  const Config config = switch_.GetConfig();
+  ExplainQuery query = {.bridge = BridgeName(request.bridge()), .frame = request.frame()};
+  RETURN_IF_ERROR(CheckBridge(config, query.bridge));
+  if (query.frame.empty() == request.has_in_port() ||
+      (request.has_in_port() && request.has_match())) {
+    return InvalidError("give either a match, or a frame and its in_port");
+  }
+  if (request.has_in_port()) {
+    ASSIGN_OR_RETURN(const PortNumber port,
+                     DecodePort(request.in_port(), PortsOf(config, query.bridge)));
+    query.match.value.in_port = htons(Raw(port));
+  } else {
+    ASSIGN_OR_RETURN(query.match, DecodeMatch(request.match(), PortsOf(config, query.bridge)));
+    if (query.match.mask.in_port == 0) return InvalidError("the packet needs an in_port");
+  }
+  ASSIGN_OR_RETURN(const Explanation explanation, switch_.Explain(std::move(query)));
+  return Encode(explanation);
+}
+
 absl::Status Service::Stream(const v1::ListBridgesRequest& request,
                              ReplyStream<v1::ListBridgesResponse>& out) {
   const Config config = switch_.GetConfig();
@@ -198,7 +219,8 @@ absl::Status Service::Stream(const v1::ListFlowsRequest& request,
                              ReplyStream<v1::ListFlowsResponse>& out) {
   RETURN_IF_ERROR(RefuseUnknownFields(request));
   RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), request.bridge()));
-  FlowQuery query = {.bridge = request.bridge(), .limit = request.limit()};
+  FlowQuery query = {
+      .bridge = request.bridge(), .limit = request.limit(), .by_rate = request.by_rate()};
   if (request.tier() != v1::TIER_UNSPECIFIED) query.tier = static_cast<TierKind>(request.tier());
   return SendList(switch_.GetFlows(query), out, &v1::ListFlowsResponse::mutable_flows);
 }
@@ -221,6 +243,8 @@ absl::Status Service::Stream(const v1::WatchRequest& request, ReplyStream<v1::Wa
         !logs.entities.Read(next, 0, absl::ZeroDuration())) {
       return FellBehind();
     }
+  } else if (request.skip_snapshot()) {
+    next = logs.entities.End();
   } else {
     const Switch::Snapshot snapshot = switch_.GetSnapshot();
     next = snapshot.next_event;

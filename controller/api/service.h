@@ -39,6 +39,7 @@ class Service {
                                           const std::vector<std::string>& more = {});
   absl::StatusOr<v1::TeardownResponse> Teardown();
   absl::StatusOr<v1::SendPacketResponse> SendPacket(const v1::SendPacketRequest& request);
+  absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request);
 
   absl::Status Stream(const v1::ListBridgesRequest& request,
                       ReplyStream<v1::ListBridgesResponse>& out);

@@ -123,6 +123,37 @@ const RulePtr* Classifier::Lookup(const FlowKey& key, FlowKey& consulted) const 
   return best;
 }
 
+bool Classifier::WinsThroughout(const Rule& rule, const FlowKey& key, const FlowKey& region,
+                                Overlaps& overlaps) const {
+  constexpr size_t kMostToSearch = 1 << 14;
+  if (!region.Covers(rule.spec.match.mask)) return false;
+  const Subtable& own = *subtables_[IndexOf(rule.spec.match.mask)];
+  for (const Cow<Subtable>& rival : subtables_) {
+    if (!Beats(rival->max_priority, *rival, rule.spec.priority, own)) break;
+    const auto rules_out = [&](const Stage& stage) {
+      return region.Covers(stage.mask) && stage.rules.Find(HashOf(key, stage.mask)) == nullptr;
+    };
+    if (region.Covers(rival->mask) || std::ranges::any_of(rival->stages, rules_out)) continue;
+    const FlowKey common = rival->mask & region;
+    if (!common.Any() || rival->rules.Size() > kMostToSearch) return false;
+
+    auto& priorities = overlaps.priorities_[{rival.Get(), common}];
+    if (priorities.empty()) {
+      rival->rules.ForEach([&](uint64_t /*hash*/, const auto& rules) {
+        for (const RulePtr& other : rules) {
+          uint16_t& highest = priorities[HashOf(other->spec.match.value, common)];
+          highest = std::max(highest, other->spec.priority);
+        }
+      });
+    }
+    const auto found = priorities.find(HashOf(key, common));
+    if (found != priorities.end() && Beats(found->second, *rival, rule.spec.priority, own)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 RulePtr Classifier::Find(const Match& match, uint16_t priority) const {
   const size_t index = IndexOf(match.mask);
   if (index == subtables_.size()) return nullptr;

@@ -39,6 +39,19 @@ class Classifier {
   // Null if no rule matches. Adds the deciding bits to `consulted`.
   const RulePtr* Lookup(const FlowKey& key, FlowKey& consulted) const;
 
+  // What WinsThroughout has worked out. Good for as long as the tables that it was used with.
+  class Overlaps {
+    friend class Classifier;
+    // For a subtable and some bits of its mask: the highest priority with each value in those.
+    absl::flat_hash_map<std::pair<const void*, FlowKey>, absl::flat_hash_map<uint64_t, uint16_t>>
+        priorities_;
+  };
+
+  // Whether the rule that Lookup gave for `key` is sure to be the best for every key that agrees on
+  // the bits of `region`. It may say no rather than search a large subtable.
+  bool WinsThroughout(const Rule& rule, const FlowKey& key, const FlowKey& region,
+                      Overlaps& overlaps) const;
+
   // The rule with exactly this key, or null.
   RulePtr Find(const Match& match, uint16_t priority) const;
 

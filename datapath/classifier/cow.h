@@ -44,6 +44,7 @@ template <typename Value>
 class CowHashMap {
  public:
   bool Empty() const { return size_ == 0; }
+  size_t Size() const { return size_; }
 
   const Value* Find(uint64_t hash) const {
     const Cow<Shard>& shard = shards_[Index(hash)];

@@ -53,3 +53,13 @@ cc_test(
         "@system//:gtest_main",
     ],
 )
+
+cc_library(
+    name = "rate_text",
+    hdrs = ["rate_text.h"],
+    visibility = [
+        "//controller:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = ["@system//:absl"],
+)

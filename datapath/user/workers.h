@@ -34,6 +34,7 @@ class Workers {
 
   size_t Count() const { return workers_.size(); }
   Ledger& GetLedger() { return context_.ledger; }
+  MaskPool& Masks() { return context_.masks; }
   FlowInbox& Inbox() { return context_.inbox; }
 
   // On return, every flow that an earlier pipeline made is in the inbox or has been taken from it.

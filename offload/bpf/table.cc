@@ -74,15 +74,33 @@ uint32_t BpfTable::Indices::Take() {
   return index;
 }
 
-BpfTable::BpfTable(BpfPrograms& programs, GracePeriods& grace)
+BpfTable::BpfTable(BpfPrograms& programs, GracePeriods& grace, int masks_per_port)
     : programs_(programs),
       grace_(grace),
+      masks_per_port_(masks_per_port),
       records_(programs.flows.size()),
       step_indices_(programs.steps.size()),
       full_(absl::ResourceExhaustedError(absl::StrCat(
-          "the BPF table is full, with ", programs.max_flows, " flows; raise --bpf-flows"))) {}
+          "the BPF table is full, with ", programs.max_flows, " flows (--bpf-flows)"))) {}
 
-absl::Status BpfTable::HasRoom() const {
+Room BpfTable::GetRoom() const {
+  return {.place = this,
+          .capacity = programs_.max_flows,
+          .used = running_,
+          .most_swaps = programs_.flows.size() - 1 - programs_.max_flows,
+          .masks_per_port = masks_per_port_};
+}
+
+absl::Status BpfTable::HasRoom(const Flow& flow) const {
+  if (const auto port = masks_.find(flow.InPort()); port != masks_.end()) {
+    const int others = std::ranges::count_if(port->second, [&](const MaskSlot& slot) {
+      return slot.running > 0 && slot.mask != flow.mask;
+    });
+    if (others >= masks_per_port_) {
+      return absl::ResourceExhaustedError(absl::StrCat("its port has the ", masks_per_port_,
+                                                       " masks that it may there (--bpf-masks)"));
+    }
+  }
   if (running_ == programs_.max_flows) return full_;
   if (records_.Available() > 0) return absl::OkStatus();
   return absl::ResourceExhaustedError("the BPF table is waiting for withdrawn flows to drain");
@@ -90,17 +108,17 @@ absl::Status BpfTable::HasRoom() const {
 
 absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow,
                                                               absl::Span<const ft_step> steps) {
-  RETURN_IF_ERROR(HasRoom());
+  RETURN_IF_ERROR(HasRoom(flow));
   const uint32_t mask_id = MaskId(flow);
-  if (mask_id == 0) return absl::ResourceExhaustedError("its port has all the masks that it may");
+  if (mask_id == 0) return absl::UnavailableError("its port's old masks have yet to drain");
   const FlowKey masked = flow.key & *flow.mask;
   ft_link& bucket = Bucket(masked, *flow.mask, mask_id);
   int chain = 0;
   for (ft_link next = bucket; next != 0; next = programs_.flows[ft_link_flow(next)].next) ++chain;
-  if (chain == FT_MAX_CHAIN) return absl::ResourceExhaustedError("its hash bucket is full");
+  if (chain == FT_MAX_CHAIN) return absl::UnavailableError("its hash bucket is full");
   StepLists::value_type* list = HoldSteps(steps);
   if (list == nullptr) {
-    return absl::ResourceExhaustedError("the BPF table is full of actions; raise --bpf-flows");
+    return absl::UnavailableError("the BPF table is full of actions; raise --bpf-flows");
   }
 
   const uint32_t index = records_.Take();

@@ -24,9 +24,10 @@ namespace flowtier {
 class BpfTable {
  public:
   // Both must outlive the table, and the table its entries.
-  BpfTable(BpfPrograms& programs, GracePeriods& grace);
+  BpfTable(BpfPrograms& programs, GracePeriods& grace, int masks_per_port = FT_MAX_MASKS);
 
-  absl::Status HasRoom() const;
+  Room GetRoom() const;
+  absl::Status HasRoom(const Flow& flow) const;
   absl::StatusOr<std::unique_ptr<Tier::Entry>> Insert(const Flow& flow,
                                                       absl::Span<const ft_step> steps);
 
@@ -75,6 +76,7 @@ class BpfTable {
 
   BpfPrograms& programs_;
   GracePeriods& grace_;
+  const int masks_per_port_;
   Indices records_;
   Indices step_indices_;
   uint32_t running_ = 0;

@@ -16,7 +16,8 @@ class BpfTier : public Tier {
   BpfTier(BpfTierParts parts, uint8_t hooks, ft_counter counter)
       : parts_(parts), hooks_(hooks), counter_(counter) {}
 
-  absl::Status HasRoom() const final { return parts_.table.HasRoom(); }
+  Room RoomFor(PortId /*ingress*/) const final { return parts_.table.GetRoom(); }
+  absl::Status HasRoom(const Flow& flow) const final { return parts_.table.HasRoom(flow); }
 
   absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) final {
     return parts_.table.Insert(*flow, EncodeSteps(*flow, hooks_));

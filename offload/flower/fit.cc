@@ -42,7 +42,10 @@ bool HasTcpOrUdp(const FlowKey& key) { return Meets(key, P::kTcp) || Meets(key, 
 bool OnlyFragments(const Flow& flow) { return (flow.key.ip_frag & flow.mask->ip_frag) != 0; }
 
 // What both tiers need.
-absl::Status FitsFlower(const Flow& flow, const PortStates& ports) {
+absl::Status FitsFlower(const Flow& flow, const PortStates& ports, MaskRefiner refine) {
+  if (flow.mask->eth_type == 0 || !flow.mask->Covers(refine(flow.key, flow.verdict))) {
+    return Refuse("it was placed ahead of traffic, with a wider match than flower has");
+  }
   const uint16_t type = ntohs(flow.key.eth_type);
   if (ft_misleads_flower(type))
     return Refuse("flower cannot match Ethernet type 0x", absl::Hex(type), " exactly");
@@ -163,7 +166,7 @@ ft_flower_class ClassOf(const Flow& flow) {
 absl::Status FitsTc(const Flow& flow, const PortStates& ports) {
   const PortState& ingress = ports.at(flow.InPort());
   if (!ingress.no_tc.empty()) return Refuse("port ", ingress.name, ": ", ingress.no_tc);
-  RETURN_IF_ERROR(FitsFlower(flow, ports));
+  RETURN_IF_ERROR(FitsFlower(flow, ports, RefineForTc));
   if (std::ranges::count(flow.verdict.steps, Step::Target::kHost, &Step::target) > 0) {
     return Refuse("a filter's way to the host would skip other programs' filters");
   }
@@ -186,7 +189,7 @@ absl::Status FitsHw(const Flow& flow, const PortStates& ports) {
   const PortState& ingress = ports.at(flow.InPort());
   if (!ingress.nic.unusable.empty())
     return Refuse("port ", ingress.name, ": ", ingress.nic.unusable);
-  RETURN_IF_ERROR(FitsFlower(flow, ports));
+  RETURN_IF_ERROR(FitsFlower(flow, ports, RefineForHw));
   for (const Step& step : flow.verdict.steps) {
     if (step.target == Step::Target::kHost)
       return Refuse("a NIC cannot count what it gives to the host");

@@ -44,6 +44,7 @@ class FlowerTier : public Tier {
     bool HasCounters() const override { return has_counters; }
     Counts Harvest() override;
     void Withdraw() override;
+    void Condemn() override { tier_.installer_.InsistOnRemovals(); }
     bool Settled() const override { return filter_->settled; }
 
     const FlowPtr flow;
@@ -60,6 +61,15 @@ class FlowerTier : public Tier {
   };
 
   FlowerTier(const FlowerParts& parts, TcSocket socket, bool hardware);
+
+  // With no limit on its capacity.
+  Room RoomIn(const void* place, size_t used) const {
+    return {.place = place,
+            .capacity = Room::kUnlimited,
+            .used = used,
+            .backlog = installer_.Backlog(),
+            .insertion_seconds = installer_.InsertionSeconds()};
+  }
 
   std::unique_ptr<FilterEntry> Add(const FlowPtr& flow, uint32_t chain, uint16_t priority);
 

@@ -12,7 +12,6 @@
 namespace flowtier {
 namespace {
 
-constexpr size_t kMostWaiting = 1024;
 constexpr size_t kMostRefusals = 4096;
 
 // Others may have freed some of a NIC's table.
@@ -70,28 +69,28 @@ class HwTier final : public FlowerTier {
 
   absl::Status Accepts(const Flow& flow) const override {
     RETURN_IF_ERROR(FitsHw(flow, parts_.ports));
-    const auto nic = nics_.find(NicOf(flow));
-    if (nic != nics_.end() && !nic->second.has_counters && NeedsCounters(flow))
+    if (!nics_[NicOf(flow.InPort())].has_counters && NeedsCounters(flow))
       return NoCountersForTimeout();
     const auto refusal = refusals_.empty() ? refusals_.end() : refusals_.find(ShapeOf(flow));
     return refusal == refusals_.end() ? absl::OkStatus() : refusal->second;
   }
 
-  absl::Status HasRoom() const override {
-    if (installer_.Backlog() >= kMostWaiting)
-      return absl::ResourceExhaustedError("the NIC is behind with adding flows");
-    absl::Status full;
-    for (const auto& [name, nic] : nics_) {
-      if (nic.HasRoom()) return absl::OkStatus();
-      full = nic.full;
-    }
-    return full;
+  Room RoomFor(PortId ingress) const override {
+    if (!parts_.ports.at(ingress).nic.unusable.empty()) return {};
+    const Nic& nic = nics_[NicOf(ingress)];
+    Room room = RoomIn(&nic, nic.flows);
+    room.capacity = nic.capacity.value_or(room.capacity);
+    return room;
+  }
+
+  absl::Status HasRoom(const Flow& flow) const override {
+    const Nic& nic = nics_[NicOf(flow.InPort())];
+    return nic.HasRoom() ? absl::OkStatus() : nic.full;
   }
 
   absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) override {
-    Nic& nic = nics_[NicOf(*flow)];
-    if (!nic.HasRoom()) return nic.full;
-    RETURN_IF_ERROR(HasRoom());
+    RETURN_IF_ERROR(HasRoom(*flow));
+    Nic& nic = nics_[NicOf(flow->InPort())];
     auto entry = Add(flow, 0, kHwPriority);
     ++nic.flows;
     nic_of_[entry.get()] = &nic;
@@ -102,7 +101,9 @@ class HwTier final : public FlowerTier {
 
   void Maintain(absl::Time now) override {
     for (auto& [name, nic] : nics_) {
-      if (nic.capacity && now - nic.found_full > kTrustCapacityFor) nic.capacity.reset();
+      if (!nic.capacity || nic.probing || now - nic.found_full < kTrustCapacityFor) continue;
+      nic.probing = true;
+      ++*nic.capacity;
     }
     for (const auto& [filter, entry] : entries_) {
       if (entry->has_counters || now - entry->since < kTrustUncountedFor) continue;
@@ -117,6 +118,7 @@ class HwTier final : public FlowerTier {
     size_t flows = 0;  // With those that are waiting.
     size_t added = 0;
     std::optional<size_t> capacity;
+    bool probing = false;  // The capacity is one more than it was found to be.
     absl::Time found_full;
     absl::Status full;
     bool has_counters = true;
@@ -124,14 +126,14 @@ class HwTier final : public FlowerTier {
     bool HasRoom() const { return !capacity || flows < *capacity; }
   };
 
-  const std::string& NicOf(const Flow& flow) const {
-    const PortState& port = parts_.ports.at(flow.InPort());
+  const std::string& NicOf(PortId ingress) const {
+    const PortState& port = parts_.ports.at(ingress);
     return port.nic.switch_id.empty() ? port.name : port.nic.switch_id;
   }
 
   void OnAdded(FilterEntry& entry, bool has_counters) override {
     Nic& nic = *nic_of_.at(&entry);
-    ++nic.added;
+    if (++nic.added == nic.capacity && std::exchange(nic.probing, false)) nic.capacity.reset();
     nic.has_counters = entry.has_counters = has_counters;
     entry.outcome =
         !has_counters && NeedsCounters(*entry.flow) ? NoCountersForTimeout() : absl::OkStatus();
@@ -142,6 +144,7 @@ class HwTier final : public FlowerTier {
     if (refusal.error == ENOSPC) {
       Nic& nic = *nic_of_.at(&entry);
       nic.capacity = nic.added;
+      nic.probing = false;
       nic.found_full = now;
       entry.outcome = nic.full = absl::ResourceExhaustedError(
           absl::StrCat("the NIC's table is full, with ", nic.added, " flows (", words, ")"));
@@ -160,7 +163,7 @@ class HwTier final : public FlowerTier {
     nic.added -= entry.added;
   }
 
-  absl::node_hash_map<std::string, Nic> nics_;
+  mutable absl::node_hash_map<std::string, Nic> nics_;  // Each is noted when first asked about.
   absl::flat_hash_map<const FilterEntry*, Nic*> nic_of_;
   absl::flat_hash_map<std::string, absl::Status> refusals_;  // By shape.
 };

@@ -78,9 +78,14 @@ void Installer::Read(bool wait) {
   changed_.wait(lock, [&] { return reads_done_ >= ticket; });
 }
 
+void Installer::InsistOnRemovals() {
+  const std::lock_guard lock(mutex_);
+  removals_needed_ = removals_asked_;
+}
+
 absl::Status Installer::AwaitRemovals() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&, ticket = removals_asked_] { return removals_done_ >= ticket; });
+  changed_.wait(lock, [&, ticket = removals_needed_] { return removals_done_ >= ticket; });
   return removal_failure_;
 }
 
@@ -122,7 +127,9 @@ void Installer::Run(const std::stop_token& stop) {
       const auto end = to_add_.begin() + std::min(to_add_.size(), hardware_ ? 1 : TcSocket::kBatch);
       std::vector<FilterPtr> filters(to_add_.begin(), end);
       to_add_.erase(to_add_.begin(), end);
+      const auto start = Clock::now();
       unlocked(true, [&] { AddAll(filters); });
+      NoteInsertions(filters.size(), Clock::now() - start);
     }
     const auto unsettled = [&] { return !settling_.empty() || !undeleted_.empty(); };
     if (unsettled() && Clock::now() >= next_settling) {
@@ -181,6 +188,15 @@ void Installer::AddAll(std::vector<FilterPtr>& filters) {
                             : kAddedWithoutCounters,
           result});
   }
+}
+
+// Each second's work counts for about as much as all before it. A batch costs less for each filter,
+// and what matters is the rate under load, so a lone filter in software says little.
+void Installer::NoteInsertions(size_t count, std::chrono::duration<float> took) {
+  if (count == 0) return;
+  const float load = hardware_ ? 1 : static_cast<float>(count) / TcSocket::kBatch;
+  const float weight = load * std::clamp(took.count(), 0.05F, 1.0F);
+  insertion_seconds_ = (1 - weight) * insertion_seconds_ + weight * took.count() / count;
 }
 
 void Installer::DeleteAll(const std::vector<FilterPtr>& fresh) {

@@ -57,18 +57,23 @@ class Installer {
   // Has the counts read. Waits for that if `wait`, unless a driver is in the middle of something.
   void Read(bool wait);
 
-  // Waits until the filters removed so far get no more packets. Fails while any cannot be deleted.
+  // Makes AwaitRemovals wait for the filters removed so far.
+  void InsistOnRemovals();
+  // Waits until those get no more packets. Fails while any filter cannot be deleted.
   absl::Status AwaitRemovals();
   // Waits until they have settled too.
   void AwaitSettling();
 
   size_t Backlog() const;
+  // For one filter, averaged over the recent ones.
+  float InsertionSeconds() const { return insertion_seconds_; }
   bool Busy() const { return busy_; }
   uint64_t Packets() const { return packets_; }
 
  private:
   void Run(const std::stop_token& stop);
   void AddAll(std::vector<FilterPtr>& filters);
+  void NoteInsertions(size_t count, std::chrono::duration<float> took);
   void DeleteAll(const std::vector<FilterPtr>& fresh);
   void ReadAll();
   void SettleAll();
@@ -80,6 +85,7 @@ class Installer {
   const Doorbell& news_;
   std::atomic<bool> busy_ = false;
   std::atomic<uint64_t> packets_ = 0;
+  std::atomic<float> insertion_seconds_ = 250e-6;  // Until it is measured.
 
   // The thread's own.
   TcSocket socket_;
@@ -94,6 +100,7 @@ class Installer {
   std::vector<FilterPtr> to_delete_;
   std::vector<Report> reports_;
   uint64_t removals_asked_ = 0;
+  uint64_t removals_needed_ = 0;
   uint64_t removals_done_ = 0;
   uint64_t reads_asked_ = 0;
   uint64_t reads_done_ = 0;

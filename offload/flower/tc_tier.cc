@@ -9,8 +9,6 @@
 namespace flowtier {
 namespace {
 
-constexpr size_t kMostWaiting = 1 << 16;
-
 class TcTier final : public FlowerTier {
  public:
   TcTier(const FlowerParts& parts, TcSocket socket) : FlowerTier(parts, std::move(socket), false) {}
@@ -18,13 +16,10 @@ class TcTier final : public FlowerTier {
   TierKind Kind() const override { return TierKind::kTc; }
   absl::Status Accepts(const Flow& flow) const override { return FitsTc(flow, parts_.ports); }
 
-  absl::Status HasRoom() const override {
-    if (installer_.Backlog() < kMostWaiting) return absl::OkStatus();
-    return absl::ResourceExhaustedError("the kernel is behind with adding filters");
-  }
+  Room RoomFor(PortId /*ingress*/) const override { return RoomIn(this, entries_.size()); }
+  absl::Status HasRoom(const Flow& /*flow*/) const override { return absl::OkStatus(); }
 
   absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) override {
-    RETURN_IF_ERROR(HasRoom());
     Ingress& ingress = ingresses_[flow->InPort()];
     ++ingress.flows;
     Limit(flow->InPort(), std::min(ingress.longest, LongestFrame(*flow, parts_.ports)));

@@ -61,6 +61,7 @@ cc_library(
     ],
     hdrs = [
         "fixture.h",
+        "load.h",
         "requests.h",
         "simulated_nic.h",
         "stack_listener.h",
@@ -111,6 +112,19 @@ cc_library(
 )
 
 cc_library(
+    name = "tiering_suite",
+    testonly = True,
+    srcs = ["tiering_test.cc"],
+    copts = TEST_COPTS,
+    deps = [
+        ":fixture",
+        "//proto:codec",
+        "@system//:absl",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
     name = "bpf_placements",
     testonly = True,
     srcs = ["bpf_placements.cc"],
@@ -144,6 +158,7 @@ kernel_test(
         ":comparison_suite",
         ":fixture",
         ":rule_change_suite",
+        ":tiering_suite",
         "//datapath:posix",
         "//tools/lab",
         "@system//:absl",
@@ -201,6 +216,25 @@ kernel_test(
         "//tools/lab",
         "@system//:absl",
         "@system//:grpc",
+        "@system//:gtest_main",
+    ],
+)
+
+# What the controller decides is the same on every kernel.
+kernel_test(
+    name = "tiering_test",
+    srcs = [
+        "ahead_test.cc",
+        "explain_test.cc",
+        "metrics_test.cc",
+    ],
+    copts = TEST_COPTS,
+    tags = ["host_only"],
+    deps = [
+        ":bpf_placements",
+        ":fixture",
+        ":tiering_suite",
+        "@system//:absl",
         "@system//:gtest_main",
     ],
 )

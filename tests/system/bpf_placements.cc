@@ -5,9 +5,13 @@ namespace flowtier {
 std::vector<Placement> ComparedPlacements() {
   const Placement both = {
       "MixedHooks", {"xdp", "tc-bpf"}, {v1::HOOK_XDP, v1::HOOK_XDP, v1::HOOK_XDP, v1::HOOK_TC}};
-  return {kUserAtXdp, kUserAtTc, kXdp, kTcBpf, both};
+  return {kUserAtXdp, kUserAtTc, kXdp, kTcBpf, both, Ahead(both)};
 }
 
-std::vector<Placement> RuleChangePlacements() { return kEveryTier; }
+std::vector<Placement> RuleChangePlacements() {
+  return {kUserAtXdp, kUserAtTc, kXdp, kTcBpf, Ahead(kXdp)};
+}
+
+std::vector<Placement> TieringPlacements() { return {{"Xdp", {"xdp", "user"}, {v1::HOOK_XDP}}}; }
 
 }  // namespace flowtier

@@ -55,6 +55,7 @@ void SwitchTest::Start(const Placement& placement, const Flags& more_flags) {
   if (placement.needs_flower && !HasSimulatedNic()) GTEST_SKIP() << "needs `./dev vm --nic`";
   Flags flags = more_flags;
   if (!placement.tiers.empty()) flags.push_back("--tiers=" + absl::StrJoin(placement.tiers, ","));
+  if (!placement.ahead) flags.emplace_back("--ahead-flows=0");
   testbed_ = Testbed::Borrow(flags);
   placement_ = placement;
   at_start_ = Must(api().GetStatus());
@@ -171,6 +172,16 @@ std::map<uint64_t, Counts> SwitchTest::CountsByCookie() const {
 std::vector<v1::Flow> SwitchTest::Flows() const {
   const v1::ListFlowsResponse list = Must(api().ListFlows());
   return {list.flows().begin(), list.flows().end()};
+}
+
+v1::TierStatus SwitchTest::TierStatus(const std::string& tier) const {
+  return Must(api().GetStatus()).tiers(static_cast<int>(FindTier(tier).value()) - 1);
+}
+
+v1::ExplainResponse SwitchTest::Explain(const std::string& packet) const {
+  v1::ExplainRequest request;
+  *request.mutable_match() = RuleOf(packet + " actions=drop").rule().match();
+  return Must(api().Explain(request));
 }
 
 v1::PortStatus SwitchTest::StatusOf(const std::string& port) const {

@@ -39,7 +39,14 @@ struct Placement {
   std::vector<v1::Hook> hooks;     // The ports take these in turn.
   int nic_ports = 0;               // So many hosts are on the simulated NIC, and the rest on veths.
   bool needs_flower = false;
+  bool ahead = false;  // Without it, each flow starts with a packet in `user`.
 };
+
+inline Placement Ahead(Placement placement) {
+  placement.name += "Ahead";
+  placement.ahead = true;
+  return placement;
+}
 
 inline const Placement kUserAtXdp = {"UserAtXdpHook", {"user"}, {v1::HOOK_XDP}};
 inline const Placement kUserAtTc = {"UserAtTcHook", {"user"}, {v1::HOOK_TC}};
@@ -50,7 +57,7 @@ inline const std::vector<Placement> kEveryTier = {kUserAtXdp, kUserAtTc, kXdp, k
 inline const Placement kTc = {"Tc", {"tc"}, {v1::HOOK_TC, v1::HOOK_XDP}, 0, true};
 inline const Placement kHw = {"Hw", {"hw"}, {v1::HOOK_TC}, 4, true};
 
-inline const Placement kDefaults = {"Defaults", {}, {v1::HOOK_AUTO}};
+inline const Placement kDefaults = {.name = "Defaults", .hooks = {v1::HOOK_AUTO}, .ahead = true};
 inline const Placement kXdpHooks = {"XdpHooks", {}, {v1::HOOK_XDP}};
 inline const Placement kMixedHooks = {"MixedHooks", {}, {v1::HOOK_XDP, v1::HOOK_TC}};
 
@@ -109,6 +116,9 @@ class SwitchTest : public testing::Test {
 
   std::map<uint64_t, Counts> CountsByCookie() const;
   std::vector<v1::Flow> Flows() const;
+  v1::TierStatus TierStatus(const std::string& tier) const;
+  // For a packet in rule text.
+  v1::ExplainResponse Explain(const std::string& packet) const;
   // Waits until no flow is on its way to a tier.
   void AwaitPlacement() const;
   v1::PortStatus StatusOf(const std::string& port) const;

@@ -8,9 +8,14 @@ std::vector<Placement> ComparedPlacements() {
                          {v1::HOOK_TC, v1::HOOK_TC, v1::HOOK_XDP, v1::HOOK_XDP},
                          2,
                          true};
-  return {kTc, kHw, all};
+  return {kTc, kHw, Ahead(all)};
 }
 
 std::vector<Placement> RuleChangePlacements() { return {kTc}; }
+
+std::vector<Placement> TieringPlacements() {
+  return {{"Hw", {"hw", "tc-bpf"}, {v1::HOOK_TC}, 4, true},
+          {"BpfOverTc", {"tc-bpf", "tc"}, {v1::HOOK_TC}, 0, true}};
+}
 
 }  // namespace flowtier

@@ -73,6 +73,13 @@ v1::WriteRequest ReplaceRules(const std::string& text, const std::string& owner)
   return request;
 }
 
+v1::ExplainRequest ExplainFrame(uint32_t in_port, const std::vector<uint8_t>& frame) {
+  v1::ExplainRequest request;
+  request.mutable_in_port()->set_number(in_port);
+  request.set_frame(frame.data(), frame.size());
+  return request;
+}
+
 std::string Canonical(const std::string& text) { return FormatRule(Must(ParseRule(text))); }
 
 std::string TextOf(const v1::Rule& rule) {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "flowtier/v1/write.pb.h"
+#include "flowtier/v1/switch.pb.h"
 
 namespace flowtier {
 
@@ -33,6 +33,8 @@ v1::WriteRequest Batch(const std::vector<v1::Update>& updates, const std::string
 
 // Makes the rules in `text`, one a line, the only ones that `owner` has.
 v1::WriteRequest ReplaceRules(const std::string& text, const std::string& owner = "");
+
+v1::ExplainRequest ExplainFrame(uint32_t in_port, const std::vector<uint8_t>& frame);
 
 // Rule text as the daemon's replies spell it, and a reply's rule as such text.
 std::string Canonical(const std::string& text);

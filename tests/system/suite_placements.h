@@ -11,6 +11,8 @@ namespace flowtier {
 
 std::vector<Placement> ComparedPlacements();
 std::vector<Placement> RuleChangePlacements();
+// The first tier of each is given little room, and the second takes the overflow.
+std::vector<Placement> TieringPlacements();
 
 }  // namespace flowtier
 

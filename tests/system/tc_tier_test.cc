@@ -278,6 +278,45 @@ TEST_F(TcTierTest, BondIsAPortAndFailsOverUnderTraffic) {
   Ip(switch_ns(), {"link delete bond0"});
 }
 
+TEST_F(TcTierTest, ExplainNamesTheFramesThatItPassesDown) {
+  AddHosts(2);
+  SetRules("priority=2,udp actions=mod_nw_src:10.9.9.9,output:2\npriority=1 actions=output:2");
+  const std::vector<std::pair<FrameSpec, std::string>> cases = {
+      {{.src = "fd00::1", .dst = "fd00::2", .extensions = {IPPROTO_HOPOPTS}}, "extension headers"},
+      {{.fragment = Fragment::kFirst, .proto = IPPROTO_TCP}, "first TCP fragment"},
+      {{.arp = 3}, "ARP other than"},
+      {{.fragment = Fragment::kLater}, "fragment whose checksum"},
+      {{.proto = IPPROTO_ICMP, .payload = std::string(1200, 'x')}, "too long"},
+  };
+  Ip(switch_ns(), {"link set " + host(2).port() + " mtu 1000"});
+  Eventually("the MTU is noticed", [&] { return StatusOf(host(2).port()).mtu() == 1000; });
+  for (const auto& [spec, words] : cases) {
+    const Frame frame = BuildFrame(spec);
+    for (int i = 0; i < 2; ++i) {
+      Exchange({{1, frame}}, 0);
+      AwaitPlacement();
+    }
+    const v1::Flow flow = Must(api().Explain(ExplainFrame(1, frame))).flow();
+    EXPECT_EQ(TierOf(flow), "user");
+    EXPECT_THAT(RefusalOf(flow, "tc"), HasSubstr(words));
+  }
+  EXPECT_EQ(Packets().In("user"), 2 * cases.size());
+}
+
+TEST_F(TcTierTest, WideFlowThatWasPlacedAheadIsNeverAFilter) {
+  Start(Ahead({"Wide", {"tc-bpf", "tc"}, {v1::HOOK_TC}, 0, true}), {"--bpf-flows=1"});
+  AddHosts(2);
+  SetRules("in_port=1 actions=output:2\n");
+  EXPECT_EQ(TierStatus("tc-bpf").flows(), 1);
+  Write(Batch({Insert(RuleOf("in_port=2,pin=tc-bpf,ip actions=output:1"))}));
+  const Frame frame = BuildFrame({.vlans = {{.tci = 7}}});
+  ExpectCarried("tc-bpf", {2, frame}, {{1, frame}});
+  EXPECT_THAT(Flows(), testing::Contains(testing::ResultOf(
+                           [](const v1::Flow& flow) { return RefusalOf(flow, "tc"); },
+                           HasSubstr("wider match"))));
+  ExpectCarried("tc", {1, frame}, {{2, frame}});
+}
+
 TEST_F(TcTierTest, TakesTheFlowsThatTheBpfTableHasNoRoomFor) {
   Start({"Overflow", {"tc-bpf", "tc"}, {v1::HOOK_TC}, 0, true}, {"--bpf-flows=1"});
   AddHosts(2);

@@ -150,7 +150,8 @@ class Flowtier final : public InstallSubject {
   static constexpr char kClosed[] = "ip actions=drop";
 
   absl::Status Prepare() override {
-    ASSIGN_OR_RETURN(lab::Switch started, lab::Switch::Start(ns(), {.flags = {"--tiers", "tc"}}));
+    ASSIGN_OR_RETURN(lab::Switch started,
+                     lab::Switch::Start(ns(), {.flags = {"--tiers=tc", "--ahead-flows=0"}}));
     switch_.emplace(std::move(started));
     for (const char* port : {"source", "sink"}) {
       RETURN_IF_ERROR(switch_->AddPort(port, lab::Hook::kAuto));

@@ -10,6 +10,10 @@ cc_library(
         "port_commands.cc",
         "rule_commands.cc",
         "switch_commands.cc",
+        "text.cc",
+        "text.h",
+        "top_command.cc",
+        "watch_command.cc",
     ],
     hdrs = [
         "commands.h",
@@ -20,6 +24,7 @@ cc_library(
         "//datapath:rule",
         "//datapath:status_macros",
         "//datapath/text",
+        "//datapath/text:rate_text",
         "//proto:codec",
         "//tools/client",
         "@system//:absl",

@@ -38,9 +38,10 @@ lab::CommandResult RunCli(lab::Argv argv, const lab::CommandOptions& options = {
 }
 
 TEST(CliAlone, EveryCommandHasAnExample) {
-  for (const char* command : {"status", "bridge add", "bridge del", "bridge list", "port add",
-                              "port set", "port del", "port list", "rule add", "rule del",
-                              "rule list", "rule load", "flow list", "teardown", "demo"}) {
+  for (const char* command :
+       {"status", "bridge add", "bridge del", "bridge list", "port add", "port set", "port del",
+        "port list", "rule add", "rule del", "rule list", "rule load", "flow list", "teardown",
+        "demo", "explain", "top", "watch"}) {
     const lab::CommandResult help = RunCli(Words(absl::StrCat(command, " --help")));
     EXPECT_EQ(help.exit_status, 0) << command;
     EXPECT_THAT(help.out, HasSubstr(absl::StrCat("Example:\n  flowtier ", command)));
@@ -61,6 +62,8 @@ TEST(CliAlone, AWrongCommandLineIsNamed) {
            {"port add p\xff", "not UTF-8"},
            {"rule del --all tcp", "excludes"},
            {"flow list --tier slow", "slow"},
+           {"explain", "PACKET is required"},
+           {"top --interval 0", "--interval"},
        }) {
     const lab::CommandResult result = RunCli(Words(line), {.env = {"FLOWTIER_SERVER=unix:"}});
     EXPECT_EQ(result.exit_status, 2) << line;
@@ -306,6 +309,65 @@ TEST_F(CliTest, TeardownRemovesEveryOwnersEntities) {
   EXPECT_THAT(Refused("teardown --owner agent"), HasSubstr("removes everything"));
   EXPECT_THAT(Ok("teardown"), EndsWith(": 2\n"));
   EXPECT_THAT(Ok("status"), HasSubstr("ports: 0, rules: 0"));
+}
+
+TEST_F(CliTest, ExplainsAMatchOrAFrame) {
+  Ok("port add p1");
+  Ok("port add p2");
+  Ok("rule load -", "in_port=p1 actions=goto_table:1\ntable=1,tcp,tp_dst=80 actions=output:p2");
+  EXPECT_THAT(
+      Ok("explain in_port=p1,tcp,nw_dst=10.0.0.2,tp_dst=80"),
+      AllOf(ContainsRegex("^table 0: .*goto_table:1\ntable 1: .*tp_dst=80 actions=output:2\n"),
+            HasSubstr("actions:   output:2\n"), HasSubstr("tc-bpf (placed ahead of traffic"),
+            HasSubstr("  xdp: port p1 has the tc hook\n")));
+  EXPECT_THAT(Ok("explain in_port=p1 020000000002:020000000001:88b5"),
+              AllOf(HasSubstr("table 1:   no rule matches"), HasSubstr("counted as no_match"),
+                    HasSubstr("no flow yet")));
+  EXPECT_EQ(Json<v1::ExplainResponse>("explain in_port=1,arp").tables_size(), 2);
+
+  EXPECT_THAT(Refused("explain tcp"), HasSubstr("in_port"));
+  EXPECT_THAT(Refused("explain in_port=p9"), HasSubstr("p9"));
+  EXPECT_THAT(Refused("explain in_port=1,table=1"), HasSubstr("only fields"));
+  EXPECT_THAT(Refused("explain in_port=1 02zz"), HasSubstr("'z'"));
+  EXPECT_THAT(Refused("explain in_port=1 020"), HasSubstr("3 hex digits"));
+  EXPECT_THAT(Refused("explain in_port=1,tcp 0200"), HasSubstr("only in_port"));
+}
+
+TEST_F(CliTest, TopShowsTiersDropsAndTheHeaviestFlows) {
+  Ok("port add p1");
+  Ok("port add p2");
+  Ok("rule add in_port=p1,actions=output:p2");
+  ASSERT_EQ(lab::FrameSocket::Open(*hosts_, "h2")->Send(Frame(60, 2)), absl::OkStatus());
+  auto top = lab::Process::Start({kCli, "--server", daemon_->address(), "top", "--interval=0.2"});
+  ASSERT_TRUE(top.ok());
+  const auto shown =
+      AllOf(ContainsRegex("\ntc-bpf +[1-9][0-9,.]* +100.0% +2 +0.0% "),
+            ContainsRegex("\nno_match +0 +1\n"),
+            ContainsRegex("\n[1-9][0-9,.]* +tc-bpf +p1 +in_port=1 actions=output:2\n"));
+  EXPECT_TRUE(lab::WaitFor([&] {
+    Forward();
+    return testing::Value(top->Stdout(), shown);
+  })) << top->Stdout();
+  EXPECT_THAT(Ok("top --count 1 --interval 0.1 --json"),
+              ContainsRegex("^\\{.*\n\\{\"flows\".*\n$"));
+}
+
+TEST_F(CliTest, WatchPrintsEachChangeAndEndsWithTheDaemon) {
+  Ok("port add p1");
+  auto watch = lab::Process::Start({kCli, "--server", daemon_->address(), "watch"});
+  ASSERT_TRUE(watch.ok());
+  ASSERT_TRUE(lab::WaitFor([&] { return !watch->Stderr().empty(); }));
+  Ok("port add p2");
+  Ok("rule add hard_timeout=1,in_port=p1,actions=output:p2");
+  const auto shown = AllOf(HasSubstr("default: port set: p2, number 2"), HasSubstr("rule set: "),
+                           HasSubstr("flow moved to tc-bpf: in_port=1 actions=output:2"),
+                           HasSubstr("rule expired (hard): "),
+                           HasSubstr("flow deleted from tc-bpf"), Not(HasSubstr("port set: p1")));
+  EXPECT_TRUE(lab::WaitFor([&] { return testing::Value(watch->Stdout(), shown); }))
+      << watch->Stdout();
+  ASSERT_TRUE(daemon_->Stop().ok());
+  EXPECT_EQ(watch->Wait().value_or(-1), 1);
+  EXPECT_THAT(watch->Stderr(), HasSubstr("lost the connection"));
 }
 
 }  // namespace

@@ -52,6 +52,23 @@ absl::Status LoadRules(const Context& context, const std::string& path, LoadFlag
 // An empty `tier` means all of them, and so does a `limit` of zero.
 absl::Status ListFlows(const Context& context, const std::string& tier, uint32_t limit);
 
+// `text` is a match, or with `frame`, which is in hex, only the ingress port.
+absl::Status Explain(const Context& context, const std::string& text,
+                     const std::optional<std::string>& frame);
+
+struct TopFlags {
+  double interval = 1;  // Seconds.
+  uint32_t count = 0;   // Of screens. Zero means until interrupted.
+  uint32_t flows = 10;
+};
+absl::Status Top(const Context& context, TopFlags flags);
+
+struct WatchFlags {
+  bool snapshot = false;
+  bool flows = true;
+};
+absl::Status Watch(const Context& context, WatchFlags flags);
+
 }  // namespace flowtier::cli
 
 #endif  // FLOWTIER_TOOLS_CLI_COMMANDS_H_

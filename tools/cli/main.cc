@@ -3,7 +3,6 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <cerrno>
 #include <cstdio>
 #include <functional>
 #include <string>
@@ -60,6 +59,7 @@ class CommandLine {
     DeclarePort();
     DeclareRule();
     DeclareFlow();
+    DeclareObservers();
     Command(app_, "teardown", "Remove every bridge, port and rule, and all that is in the kernel",
             "teardown", Teardown);
     Describe(app_, "demo", "Run a switch and real traffic in private namespaces (needs root)",
@@ -89,9 +89,7 @@ class CommandLine {
     }
     absl::Status status = chosen_();
     // A list cut short by a full disk must not pass for a backup.
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-      status.Update(absl::ErrnoToStatus(errno, "cannot write the output"));
-    }
+    status.Update(FlushOutput());
     if (status.ok()) return 0;
     for (absl::string_view line : absl::StrSplit(status.message(), '\n')) PrintDiagnostic(line);
     return absl::IsCancelled(status) ? kInterrupted : kFailed;
@@ -192,6 +190,32 @@ class CommandLine {
     list.add_option("--limit", limit_, "Only this many");
   }
 
+  void DeclareObservers() {
+    CLI::App& explain =
+        Command(app_, "explain", "Show the rules and the tier that a packet would meet, and why",
+                "explain in_port=1,tcp,nw_dst=10.0.0.2,tp_dst=80",
+                [this](const Context& context) { return Explain(context, name_, frame_); });
+    explain.add_option("PACKET", name_, "Its fields, with in_port")->required();
+    explain.add_option("FRAME", frame_, "Its bytes in hex, in place of all fields but in_port");
+
+    CLI::App& top = Command(app_, "top", "Show tiers, drops and the heaviest flows, live", "top",
+                            [this](const Context& context) { return Top(context, top_); });
+    top.add_option("--interval", top_.interval, "Seconds between screens")
+        ->check(CLI::Range(0.1, 3600.0))
+        ->capture_default_str();
+    top.add_option("--count", top_.count, "End after this many screens")
+        ->check(CLI::PositiveNumber);
+    top.add_option("--limit", top_.flows, "Flows to show")
+        ->check(CLI::Range(1, 1000))
+        ->capture_default_str();
+
+    CLI::App& watch = Command(app_, "watch", "Print each change to ports, rules and placement",
+                              "watch --no-flows",
+                              [this](const Context& context) { return Watch(context, watch_); });
+    watch.add_flag("--snapshot", watch_.snapshot, "First print the bridges, ports and rules");
+    watch.add_flag("!--no-flows", watch_.flows, "Leave out flows' moves");
+  }
+
   static CLI::App& Describe(CLI::App& parent, const char* name, const char* summary,
                             const char* example) {
     return *parent.add_subcommand(name, summary)
@@ -286,6 +310,9 @@ class CommandLine {
   LoadFlags load_;
   std::string tier_;
   uint32_t limit_ = 0;
+  std::optional<std::string> frame_;
+  TopFlags top_;
+  WatchFlags watch_;
   DemoOptions demo_;
 };
 

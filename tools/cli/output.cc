@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <cstdint>
 #include <cstdio>
 #include <optional>
@@ -36,6 +37,19 @@ std::optional<Character> FirstCharacter(absl::string_view text) {
 }
 
 bool IsControl(char32_t code) { return code < 0x20 || (code >= 0x7f && code < 0xa0); }
+
+absl::Status PrintJson(const google::protobuf::Message& reply, bool indent) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = indent;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(reply, &json, options);
+  if (!status.ok()) return absl::InternalError("cannot print JSON: " + status.ToString());
+  if (!indent) json += '\n';
+  std::fputs(json.c_str(), stdout);
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -70,16 +84,15 @@ void PrintDiagnostic(absl::string_view line) {
   std::fprintf(stderr, "flowtier: %s\n", Printable(line).c_str());
 }
 
-absl::Status PrintJson(const google::protobuf::Message& reply) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  const auto status = google::protobuf::util::MessageToJsonString(reply, &json, options);
-  if (!status.ok()) return absl::InternalError("cannot print JSON: " + status.ToString());
-  std::fputs(json.c_str(), stdout);
-  return absl::OkStatus();
+absl::Status PrintJson(const google::protobuf::Message& reply) { return PrintJson(reply, true); }
+
+absl::Status PrintJsonLine(const google::protobuf::Message& reply) {
+  return PrintJson(reply, false);
+}
+
+absl::Status FlushOutput() {
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, "cannot write the output");
 }
 
 void Table::Add(Row row) {
@@ -92,16 +105,21 @@ void Table::Add(Row row) {
   rows_.push_back(std::move(row));
 }
 
-void Table::Print() const {
+std::vector<std::string> Table::Lines() const {
   constexpr size_t kGap = 2;
+  std::vector<std::string> lines;
   for (const Row& row : rows_) {
-    std::string line;
+    std::string& line = lines.emplace_back();
     for (size_t i = 0; i < row.size(); ++i) {
       line += row[i];
       if (i + 1 < row.size()) line.append(widths_[i] - row[i].size() + kGap, ' ');
     }
-    PrintLine(line);
   }
+  return lines;
+}
+
+void Table::Print() const {
+  for (const std::string& line : Lines()) PrintLine(line);
 }
 
 }  // namespace flowtier::cli

@@ -25,6 +25,11 @@ void PrintLine(absl::string_view line);
 void PrintDiagnostic(absl::string_view line);
 
 absl::Status PrintJson(const google::protobuf::Message& reply);
+// For a stream of them.
+absl::Status PrintJsonLine(const google::protobuf::Message& reply);
+
+// Fails if any output so far could not be written.
+absl::Status FlushOutput();
 
 // Columns as wide as their contents. An empty cell shows as "-", except at the end of a row.
 class Table {
@@ -34,6 +39,7 @@ class Table {
   explicit Table(Row headings) { Add(std::move(headings)); }
 
   void Add(Row row);
+  std::vector<std::string> Lines() const;
   void Print() const;
 
  private:

@@ -11,20 +11,10 @@
 #include "datapath/text/rule_text.h"
 #include "proto/codec.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/text.h"
 
 namespace flowtier::cli {
 namespace {
-
-absl::StatusOr<PortNames> FetchPortNames(const Context& context) {
-  v1::ListPortsRequest request;
-  request.mutable_selector()->set_bridge(context.bridge());
-  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply, context.client.ListPorts(request));
-  PortNames names;
-  for (const v1::PortState& state : reply.ports()) {
-    names[state.port().name()] = PortNumber{static_cast<uint16_t>(state.status().number())};
-  }
-  return names;
-}
 
 absl::StatusOr<RuleFilter> ParseFilter(const Context& context, const std::string& match) {
   ASSIGN_OR_RETURN(const PortNames ports, FetchPortNames(context));
@@ -49,12 +39,8 @@ void PrintChanges(const v1::WriteResponse& reply) {
 }
 
 absl::Status PrintRule(const v1::RuleState& state) {
-  const auto no_names = [](absl::string_view) { return std::optional<PortNumber>(); };
-  const absl::StatusOr<RuleSpec> rule = DecodeRule(state.rule(), no_names);
-  if (!rule.ok())
-    return WithContext(rule.status(), "flowtierd has a rule that this CLI cannot show");
-  PrintLine(FormatRule(*rule, absl::StrCat("n_packets=", state.counters().packets(),
-                                           ", n_bytes=", state.counters().bytes())));
+  ASSIGN_OR_RETURN(const std::string text, RuleText(state));
+  PrintLine(text);
   return absl::OkStatus();
 }
 

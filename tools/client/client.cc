@@ -177,6 +177,15 @@ absl::Status Client::SendPacket(const v1::SendPacketRequest& request) const {
   return Call(Stub(*this), &SwitchStub::SendPacket, request).status();
 }
 
+absl::StatusOr<v1::ExplainResponse> Client::Explain(const v1::ExplainRequest& request) const {
+  return Call(Stub(*this), &SwitchStub::Explain, request);
+}
+
+absl::Status Client::Watch(const v1::WatchRequest& request,
+                           absl::FunctionRef<absl::Status(const v1::WatchResponse&)> visit) const {
+  return ForEachPart(Stub(*this), &SwitchStub::Watch, request, visit);
+}
+
 absl::StatusOr<v1::ListBridgesResponse> Client::ListBridges(
     const v1::ListBridgesRequest& request) const {
   return List(Stub(*this), &SwitchStub::ListBridges, request);

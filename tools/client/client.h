@@ -50,6 +50,7 @@ class Client {
 
   absl::StatusOr<v1::TeardownResponse> Teardown() const;
   absl::Status SendPacket(const v1::SendPacketRequest& request) const;
+  absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) const;
 
   // Each merges the parts of its list into one reply.
   absl::StatusOr<v1::ListBridgesResponse> ListBridges(
@@ -61,6 +62,10 @@ class Client {
   // Visits rules as they arrive instead. An error from `visit` ends the call and is returned.
   absl::Status ForEachRule(const v1::ListRulesRequest& request,
                            absl::FunctionRef<absl::Status(const v1::RuleState&)> visit) const;
+
+  // Visits replies until the call fails, or `visit` does.
+  absl::Status Watch(const v1::WatchRequest& request,
+                     absl::FunctionRef<absl::Status(const v1::WatchResponse&)> visit) const;
 
   struct Connection;  // Defined in stub.h.
   const Connection& connection() const { return *connection_; }

@@ -1,7 +1,7 @@
-// The gRPC stub behind a Client, for the calls that it does not wrap, such as Watch.
+// The gRPC stub behind a Client, for the calls that it does not wrap, such as ReceivePackets.
 //
 //   grpc::ClientContext context;
-//   auto events = Stub(client).Watch(&context, request);
+//   auto packets = Stub(client).ReceivePackets(&context, request);
 
 #ifndef FLOWTIER_TOOLS_CLIENT_STUB_H_
 #define FLOWTIER_TOOLS_CLIENT_STUB_H_

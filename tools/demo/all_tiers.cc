@@ -236,7 +236,7 @@ absl::Status ShowAllTiers(const std::vector<std::string>& nic) {
   }
   for (const std::string& device : nic) RETURN_IF_ERROR(CheckBorrowable(device));
   ASSIGN_OR_RETURN(const lab::Namespace switch_ns, lab::Namespace::Create());
-  ASSIGN_OR_RETURN(lab::Switch sw, lab::Switch::Start(switch_ns));
+  ASSIGN_OR_RETURN(lab::Switch sw, lab::Switch::Start(switch_ns, {.flags = {"--ahead-flows=0"}}));
   PrintHeading("flowtier: one switch, five tiers");
   PrintText(
       "`hw` runs on a simulated NIC here: a kernel module that takes flower rules through\n"

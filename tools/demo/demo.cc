@@ -50,7 +50,8 @@ constexpr std::array<Scene, 2> kScenes = {{
     {.heading = "1. At the XDP hook, as on a physical NIC",
      .story = "A flow's first packet goes up to the daemon (`user`), which runs the rules and\n"
               "caches the result in a BPF table. Later packets never leave the driver (`xdp`).\n"
-              "These two hosts have their offloads off, so XDP sees frames as on a wire.",
+              "These two hosts have their offloads off, so XDP sees frames as on a wire.\n"
+              "(Rules this simple would be cached when written, but for --ahead-flows=0.)",
      .client = {"alice", "10.0.0.1"},
      .server = {"bob", "10.0.0.2"},
      .offloads = lab::Offloads::kForXdp,
@@ -258,7 +259,7 @@ absl::Status StartAndRun(const DemoOptions& options) {
   RETURN_IF_ERROR(CheckTools());
   if (!options.simulated_nic.empty()) return ShowAllTiers(options.simulated_nic);
   ASSIGN_OR_RETURN(const lab::Namespace switch_ns, lab::Namespace::Create());
-  ASSIGN_OR_RETURN(lab::Switch sw, lab::Switch::Start(switch_ns));
+  ASSIGN_OR_RETURN(lab::Switch sw, lab::Switch::Start(switch_ns, {.flags = {"--ahead-flows=0"}}));
   PrintHeading("flowtier: rules say what happens to packets, and the switch decides where");
   PrintText(
       "A daemon has started, and four hosts are about to join it, each in a network\n"

@@ -1,0 +1,83 @@
+#include "controller/flow_views.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "datapath/translate.h"
+#include "offload/passed_down.h"
+
+namespace flowtier {
+
+FlowView FlowViewer::ViewGone(const FlowStatus& status) const {
+  const Flow& flow = *status.flow;
+  FlowView view = {.in_port = ports.at(flow.InPort()).name,
+                   .match = {flow.key & *flow.mask, *flow.mask},
+                   .actions = FlatActions(pipeline, flow),
+                   .tier = status.tier,
+                   .counts = status.counts,
+                   .idle = std::max(now - status.last_used, absl::ZeroDuration()),
+                   .packets_per_second = status.meter.Read().likely,
+                   .ahead = status.ahead_of != nullptr};
+  const Pipeline::Port* port = pipeline.FindPort(flow.InPort());
+  if (port != nullptr) view.bridge = port->bridge->name;
+  view.match.value.in_port = htons(Raw(port != nullptr ? port->number : kNoPort));
+  if (flow.verdict.steps.empty()) view.drop_reason = flow.verdict.drop_reason;
+  return view;
+}
+
+FlowView FlowViewer::View(const FlowStatus& status) const {
+  FlowView view = ViewGone(status);
+  view.refusals = flows.GetPlacer().Explain(status);
+  return view;
+}
+
+std::vector<FlowView> FlowViewer::List(const FlowQuery& query) const {
+  std::vector<std::pair<double, const FlowStatus*>> selected;
+  flows.ForEach([&](const FlowStatus& flow) {
+    if (query.tier.value_or(flow.tier) != flow.tier) return;
+    if (!query.bridge.empty() && pipeline.FindPort(flow.port)->bridge->name != query.bridge) return;
+    selected.emplace_back(query.by_rate ? double{flow.meter.Read().likely} : flow.counts.packets,
+                          &flow);
+  });
+  if (query.limit != 0 && query.limit < selected.size()) {
+    std::ranges::nth_element(selected, selected.begin() + query.limit, std::greater());
+    selected.resize(query.limit);
+  }
+  std::ranges::sort(selected, std::greater());
+  std::vector<FlowView> views;
+  views.reserve(selected.size());
+  for (const auto& [weight, flow] : selected) views.push_back(View(*flow));
+  return views;
+}
+
+Explanation FlowViewer::Explain(const FlowKey& key, const Packet* packet) const {
+  Explanation explanation;
+  Translation translation = Translate(pipeline, key, &explanation.tables);
+  const FlowStatus* status = flows.Find(key);
+  explanation.cached = status != nullptr;
+  FlowStatus imagined;
+  if (status == nullptr) {
+    imagined.flow = std::make_shared<const Flow>(Flow{
+        key, std::make_shared<const FlowKey>(translation.mask), std::move(translation.verdict)});
+    imagined.tier = flows.GetPlacer().Predict(*imagined.flow);
+    imagined.last_used = now;
+    status = &imagined;
+  }
+
+  FlowView& view = explanation.flow = View(*status);
+  const std::optional<std::string> why =
+      packet == nullptr ? std::nullopt
+                        : WhyPassedDown(*packet, key, *status->flow, view.tier, ports);
+  if (!why) return explanation;
+  // No tier after the flow's own holds it, so the packet goes all the way.
+  std::erase_if(view.refusals, [&](const Refusal& refusal) { return refusal.tier > view.tier; });
+  for (const TierKind tier : kAllTiers) {
+    if (tier < view.tier || tier == TierKind::kUser) continue;
+    view.refusals.push_back({tier, tier == view.tier ? "it has the flow, but passes down " + *why
+                                                     : "it does not have the flow"});
+  }
+  view.tier = TierKind::kUser;
+  return explanation;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,47 @@
+// AheadFlows: makes flows from rules, so that no packet has to visit `user` first.
+//
+// A rule gives flows if the tables treat all the packets of its match alike. Where the BPF table is
+// the best that its port has, that is one flow for the whole match. But flower matches on the
+// Ethernet type and the tags, and some actions on the protocol or the TTL. Those flows are made for
+// the usual packets only, and the rest miss as they would have.
+
+#ifndef FLOWTIER_CONTROLLER_PLACEMENT_AHEAD_H_
+#define FLOWTIER_CONTROLLER_PLACEMENT_AHEAD_H_
+
+#include <optional>
+
+#include "absl/functional/function_ref.h"
+#include "controller/placement/tier_list.h"
+#include "datapath/mask_pool.h"
+#include "datapath/pipeline.h"
+
+namespace flowtier {
+
+class AheadFlows {
+ public:
+  // All must outlive it.
+  AheadFlows(const Pipeline& pipeline, MaskPool& masks, const TierList& tiers)
+      : pipeline_(pipeline), masks_(masks), tiers_(tiers) {}
+
+  // Visits the flows for a rule's packets from one port that some tier would take at once.
+  void Make(const RulePtr& rule, PortId port, absl::FunctionRef<void(FlowPtr)> visit);
+
+  // The verdict for such a flow now, unless it no longer suits all its packets or its port.
+  std::optional<Verdict> Retranslate(const Flow& flow);
+
+ private:
+  void Make(const RulePtr& rule, const FlowKey& key, const FlowKey& region, bool refine,
+            absl::FunctionRef<void(FlowPtr)> visit);
+  bool AnyRoom(PortId port) const;
+  bool Offloads(PortId port) const;
+  bool HasPlace(const Flow& flow) const;
+
+  const Pipeline& pipeline_;
+  MaskPool& masks_;
+  const TierList& tiers_;
+  Classifier::Overlaps overlaps_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_PLACEMENT_AHEAD_H_

@@ -1,0 +1,91 @@
+// Mover: takes flows from tier to tier, adding before it removes. For one thread at a time.
+//
+// A slow tier's entry is pending at first. Meanwhile the flow stays where it is, or goes to the
+// best tier that can take it at once. An entry that has been withdrawn drains: it is harvested into
+// the ledger until its count is final, which keeps rule counters exact across moves.
+
+#ifndef FLOWTIER_CONTROLLER_PLACEMENT_MOVER_H_
+#define FLOWTIER_CONTROLLER_PLACEMENT_MOVER_H_
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
+#include "controller/placement/placed_flow.h"
+#include "controller/placement/tier_list.h"
+#include "datapath/ledger.h"
+
+namespace flowtier {
+
+struct TierTraffic {
+  uint64_t flows = 0;
+  uint64_t moves_in = 0;
+  uint64_t moves_out = 0;
+};
+
+class Mover {
+ public:
+  // Told of each flow that has changed tier.
+  using Observer = std::function<void(const PlacedFlow&)>;
+
+  Mover(const TierList& tiers, Ledger& ledger, Observer observer)
+      : tiers_(tiers), ledger_(ledger), observer_(std::move(observer)) {}
+
+  // A flow starts in `user`, and must stay at its address until it has been released.
+  void Admit(PlacedFlow& flow);
+  void Release(PlacedFlow& flow);
+
+  // Puts the flow in the best tier that accepts it, has not failed it and admits it at once.
+  void Place(PlacedFlow& flow) { Place(flow, TierKind::kUser); }
+
+  // Carries out a round's moves, in order, each as soon as its tier has room. Forgets any of the
+  // last round's that are still waiting.
+  void Execute(std::vector<std::pair<PlacedFlow*, TierKind>> moves);
+
+  // Moves the flows whose pending entries have begun to run, and those that this makes room for.
+  void Poll(absl::Time now);
+
+  // Returns whether the flow's entry had stopped running, in which case it needs placing again.
+  bool LeaveIfFailed(PlacedFlow& flow);
+
+  // What the flow's entries have carried since the last call.
+  static Counts Harvest(PlacedFlow& flow);
+  void HarvestDraining();
+
+  // Has AwaitWithdrawals wait for the draining entries whose flows are `stale`.
+  void Condemn(absl::FunctionRef<bool(const Flow&)> stale);
+
+  const TierTraffic& Traffic(TierKind tier) const { return traffic_[static_cast<size_t>(tier)]; }
+
+ private:
+  struct Draining {
+    FlowPtr flow;
+    std::unique_ptr<Tier::Entry> entry;
+  };
+
+  TierTraffic& TrafficOf(TierKind tier) { return traffic_[static_cast<size_t>(tier)]; }
+  void Place(PlacedFlow& flow, TierKind planned);
+  absl::StatusOr<std::unique_ptr<Tier::Entry>> Install(PlacedFlow& flow, Tier& tier, bool planned);
+  bool TryMove(PlacedFlow& flow, TierKind to);
+  void TryWaitingMoves();
+  void Switch(PlacedFlow& flow, TierKind tier, std::unique_ptr<Tier::Entry> entry);
+  void Resolve(PlacedFlow& flow);
+  void Drain(PlacedFlow& flow, std::unique_ptr<Tier::Entry> entry);
+  void DropPending(PlacedFlow& flow, absl::FunctionRef<bool(TierKind)> unwanted);
+  void Credit(const Flow& flow, Counts counts);
+
+  const TierList& tiers_;
+  Ledger& ledger_;
+  const Observer observer_;
+  absl::flat_hash_set<PlacedFlow*> with_pending_;
+  std::vector<std::pair<PlacedFlow*, TierKind>> waiting_;
+  std::vector<Draining> draining_;
+  std::array<TierTraffic, kAllTiers.size() + 1> traffic_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_PLACEMENT_MOVER_H_

@@ -1,0 +1,134 @@
+#include "controller/placement/placer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "datapath/text/rate_text.h"
+
+namespace flowtier {
+
+using enum TierKind;
+
+void Placer::RunRound(absl::Span<PlacedFlow* const> flows, absl::Time now) {
+  // A flow that is younger than the round is taken to have been silent, so that its first few
+  // packets do not pass for a high rate.
+  const float seconds = absl::ToDoubleSeconds(now - std::exchange(last_round_, now));
+  places_ = {};
+  nic_indices_.clear();
+  tiers_.ForEach([&](const Tier& tier) {
+    if (tier.Kind() != kHw) (tier.Kind() == kTc ? places_.tc : places_.bpf) = tier.RoomFor({});
+  });
+  std::vector<Observation> observations;
+  observations.reserve(flows.size());
+  for (PlacedFlow* flow : flows) {
+    Measure(*flow, std::min(seconds, 60.0F));
+    observations.push_back(Observe(*flow, now));
+  }
+
+  const Plan plan = PlanMoves(places_, observations);
+  standings_ = {{places_.bpf.place, plan.bpf}};
+  for (size_t i = 0; i < plan.nics.size(); ++i) standings_[places_.nics[i].place] = plan.nics[i];
+  std::vector<std::pair<PlacedFlow*, TierKind>> moves;
+  for (const auto [index, to] : plan.moves) {
+    PlacedFlow& flow = *flows[index];
+    if (std::exchange(flow.retry_at, std::nullopt)) {
+      flow.retry_seconds = std::min(2 * flow.retry_seconds, 60);
+    }
+    moves.emplace_back(&flow, to);
+  }
+  mover_.Execute(std::move(moves));
+}
+
+// A flow in a NIC without counters keeps the rate that it came with.
+void Placer::Measure(PlacedFlow& flow, float seconds) {
+  const uint64_t total = flow.counts.packets;
+  const uint64_t packets = total - std::exchange(flow.metered_packets, total);
+  if (flow.tier != kHw) {
+    flow.meter.Add(packets, seconds);
+  } else if (flow.entry->HasCounters() || flow.meter.Awaiting()) {
+    flow.meter.AddLate(packets, seconds);
+  }
+}
+
+// A failure other than want of room is tried again once the flow is used after a pause, which is
+// longer each time.
+bool Placer::MayTry(PlacedFlow& flow, TierKind tier, absl::Time now) {
+  const absl::Status& failure = flow.failures[tier];
+  if (failure.ok() || absl::IsResourceExhausted(failure)) return true;
+  if (absl::IsUnimplemented(failure) || failure == Failures::BeingInstalled()) return false;
+  if (!flow.retry_at) flow.retry_at = now + absl::Seconds(flow.retry_seconds);
+  return flow.last_packet >= *flow.retry_at;
+}
+
+Observation Placer::Observe(PlacedFlow& flow, absl::Time now) {
+  Observation seen = {.mask = flow.mask,
+                      .rate = flow.meter.Read(),
+                      .port = flow.port,
+                      .tier = flow.tier,
+                      .moving = !flow.pending.empty() || flow.meter.Awaiting(),
+                      .pin = flow.pin};
+  for (const TierKind tier : {kHw, kXdp, kTcBpf, kTc}) {
+    if (flow.accepted.Has(tier) && MayTry(flow, tier, now)) seen.open.Add(tier);
+  }
+  if (flow.accepted.Has(kHw) || flow.tier == kHw) seen.nic = NicIndex(flow.port);
+  return seen;
+}
+
+uint16_t Placer::NicIndex(PortId port) {
+  const auto [known, added] = nic_indices_.try_emplace(port);
+  if (added) {
+    const Room room = tiers_.Find(kHw)->RoomFor(port);
+    known->second =
+        std::ranges::find(places_.nics, room.place, &Room::place) - places_.nics.begin();
+    if (known->second == places_.nics.size()) places_.nics.push_back(room);
+  }
+  return known->second;
+}
+
+TierKind Placer::Predict(const Flow& flow) const {
+  for (const Tier* tier : tiers_.Candidates(flow)) {
+    if (tier->HasRoom(flow).ok() && AdmitsAtOnce(tier->RoomFor(flow.InPort()))) return tier->Kind();
+  }
+  return kUser;
+}
+
+std::vector<Refusal> Placer::Explain(const PlacedFlow& flow) const {
+  std::vector<Refusal> refusals;
+  for (const TierSlot& slot : tiers_.Slots()) {
+    if (slot.kind < flow.tier || (slot.kind == flow.flow->Pin() && slot.kind != flow.tier)) {
+      refusals.push_back({slot.kind, slot.tier ? WhyNot(flow, *slot.tier) : slot.unavailable});
+    }
+  }
+  return refusals;
+}
+
+std::string Placer::WhyNot(const PlacedFlow& flow, const Tier& tier) const {
+  if (const absl::Status refusal = tier.Accepts(*flow.flow); !refusal.ok()) {
+    return std::string(refusal.message());
+  }
+  if (flow.flow->Pin() == flow.tier) return absl::StrCat("a rule pins it to ", TierName(flow.tier));
+  const absl::Status& failure = flow.failures[tier.Kind()];
+  if (!failure.ok() && !absl::IsResourceExhausted(failure)) return std::string(failure.message());
+
+  const Room room = tier.RoomFor(flow.flow->InPort());
+  if (const absl::Status full = tier.HasRoom(*flow.flow); !full.ok()) {
+    return absl::StrCat(full.message(), room.Free() == 0 ? Comparison(flow, room) : "");
+  }
+  if (AdmitsAtOnce(room)) return "it has room, and takes flows in the next round";
+  return absl::StrCat("it has ", room.backlog, " flows still to add, at ",
+                      FormatRate(1 / room.insertion_seconds),
+                      " a second, and the busiest go first");
+}
+
+std::string Placer::Comparison(const PlacedFlow& flow, const Room& room) const {
+  const auto found = standings_.find(room.place);
+  if (found == standings_.end() || !found->second.coldest) {
+    return "; its residents have yet to be measured";
+  }
+  if (found->second.all_pinned && !flow.flow->Pin()) return "; all its residents are pinned there";
+  return absl::StrCat("; the coldest resident does ", FormatRate(*found->second.coldest),
+                      " pkt/s, this flow ", FormatRate(flow.meter.Read().likely));
+}
+
+}  // namespace flowtier

@@ -1,0 +1,30 @@
+cc_library(
+    name = "simulation",
+    testonly = True,
+    srcs = [
+        "contest.cc",
+        "model.cc",
+        "traffic.cc",
+    ],
+    hdrs = [
+        "contest.h",
+        "model.h",
+        "traffic.h",
+    ],
+    visibility = ["//controller/placement:__pkg__"],
+    deps = [
+        "//controller/placement:policy",
+        "@system//:absl",
+    ],
+)
+
+cc_binary(
+    name = "placement_benchmark",
+    testonly = True,
+    srcs = ["placement_benchmark.cc"],
+    deps = [
+        ":simulation",
+        "@system//:absl",
+        "@system//:cli11",
+    ],
+)

@@ -1,0 +1,63 @@
+// TierList: the tiers outside the daemon, and which of them would run a flow.
+
+#ifndef FLOWTIER_CONTROLLER_PLACEMENT_TIER_LIST_H_
+#define FLOWTIER_CONTROLLER_PLACEMENT_TIER_LIST_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "offload/tier.h"
+
+namespace flowtier {
+
+// One for each tier but `user`.
+struct TierSlot {
+  TierKind kind;
+  std::unique_ptr<Tier> tier;  // Null if it is missing or not allowed.
+  std::string unavailable;     // Why.
+};
+
+class TierList {
+ public:
+  // Fastest first.
+  explicit TierList(std::vector<TierSlot> slots) : slots_(std::move(slots)) {}
+
+  const std::vector<TierSlot>& Slots() const { return slots_; }
+
+  // Null if there is none.
+  Tier* Find(TierKind kind) const {
+    return kind == TierKind::kUser ? nullptr : slots_[static_cast<size_t>(kind) - 1].tier.get();
+  }
+
+  void ForEach(absl::FunctionRef<void(Tier&)> visit) const {
+    for (const TierSlot& slot : slots_) {
+      if (slot.tier != nullptr) visit(*slot.tier);
+    }
+  }
+
+  // Whether a slow driver may hold the kernel's lock on devices, so that what can wait should.
+  bool InDriver() const { return Find(TierKind::kHw) != nullptr && Find(TierKind::kHw)->Busy(); }
+
+  // The tiers that accept the flow: the one that it is pinned to, then from the fastest down. With
+  // none, it belongs in `user`.
+  absl::InlinedVector<Tier*, 4> Candidates(const Flow& flow) const {
+    absl::InlinedVector<Tier*, 4> candidates;
+    const std::optional<TierKind> pin = flow.Pin();
+    if (pin == TierKind::kUser) return candidates;
+    ForEach([&](Tier& tier) {
+      if (!tier.Accepts(flow).ok()) return;
+      candidates.insert(tier.Kind() == pin ? candidates.begin() : candidates.end(), &tier);
+    });
+    return candidates;
+  }
+
+ private:
+  std::vector<TierSlot> slots_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_PLACEMENT_TIER_LIST_H_

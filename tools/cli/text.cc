@@ -1,0 +1,54 @@
+#include "tools/cli/text.h"
+
+#include "absl/strings/str_cat.h"
+#include "datapath/status_macros.h"
+#include "proto/codec.h"
+
+namespace flowtier::cli {
+namespace {
+
+std::optional<PortNumber> NoNames(absl::string_view /*name*/) { return std::nullopt; }
+
+}  // namespace
+
+absl::StatusOr<PortNames> FetchPortNames(const Context& context) {
+  v1::ListPortsRequest request;
+  request.mutable_selector()->set_bridge(context.bridge());
+  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply, context.client.ListPorts(request));
+  PortNames names;
+  for (const v1::PortState& state : reply.ports()) {
+    names[state.port().name()] = PortNumber{static_cast<uint16_t>(state.status().number())};
+  }
+  return names;
+}
+
+const char* NameOf(v1::Tier tier) {
+  const bool known = tier != v1::TIER_UNSPECIFIED && v1::Tier_IsValid(tier);
+  return known ? TierName(static_cast<TierKind>(tier)) : "unknown";
+}
+
+absl::StatusOr<std::string> RuleText(const v1::RuleState& state) {
+  const absl::StatusOr<RuleSpec> rule = DecodeRule(state.rule(), NoNames);
+  if (!rule.ok())
+    return WithContext(rule.status(), "flowtierd has a rule that this CLI cannot show");
+  return FormatRule(*rule, absl::StrCat("n_packets=", state.counters().packets(),
+                                        ", n_bytes=", state.counters().bytes()));
+}
+
+absl::StatusOr<std::string> MatchText(const v1::Flow& flow) {
+  ASSIGN_OR_RETURN(const Match match, DecodeFlowMatch(flow.match()));
+  return FormatMatch(match);
+}
+
+absl::StatusOr<std::string> ActionsText(const v1::Flow& flow) {
+  ASSIGN_OR_RETURN(const Actions actions, DecodeActions(flow.actions(), NoNames));
+  return FormatActions(actions);
+}
+
+absl::StatusOr<std::string> FlowText(const v1::Flow& flow) {
+  ASSIGN_OR_RETURN(const std::string match, MatchText(flow));
+  ASSIGN_OR_RETURN(const std::string actions, ActionsText(flow));
+  return absl::StrCat(match, " actions=", actions);
+}
+
+}  // namespace flowtier::cli

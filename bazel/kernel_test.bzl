@@ -8,6 +8,7 @@ def kernel_test(name, tags = [], **kwargs):
 
     Tagged `flower`, it runs only in the VM: on Linux 6.1 and 6.12, with `--nic 4:64`. A plain
     `bazel test` knows nothing of that, so it must also call GTEST_SKIP where the NIC is missing.
+    With `one_kernel` too, it is spared 6.1.
 
     Args:
       name: The test's name.

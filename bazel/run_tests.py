@@ -6,9 +6,11 @@ in their XML reports instead. Run it from the repository root, with Bazel target
 
 import collections
 import concurrent.futures
+import hashlib
 import json
 import os
 import pathlib
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +20,8 @@ from xml.etree import ElementTree
 
 GUESTS_AT_ONCE = 2
 SKIP_IS_FAILURE = os.environ.get("CI") == "true"
+CACHE = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache", "flowtier")
+PASSES = CACHE / "vm-passes"
 
 # One run of a test in a guest. `options` are for tests/vm/run.
 VmRun = collections.namedtuple("VmRun", "label kernel options arguments environment")
@@ -98,7 +102,8 @@ def vm_runs(labels):
 
         tags = values("list[@name='tags']/string")
         if "flower" in tags:
-            kernels, options = ["6.12", "6.1"], ["--nic", "4:64"]
+            kernels = ["6.12"] if "one_kernel" in tags else ["6.12", "6.1"]
+            options = ["--nic", "4:64"]
         elif "kernel" in tags and "host_only" not in tags:
             kernels, options = ["6.1"], []
         else:
@@ -110,13 +115,30 @@ def vm_runs(labels):
             yield VmRun(rule.get("name"), kernel, options, arguments, environment)
 
 
+def fingerprint(run, runfiles):
+    """Names all that a run depends on: the test's files, the guest's, and the system's packages."""
+    digest = hashlib.sha256(repr(run).encode())
+    digest.update(repr(sorted(item for item in os.environ.items()
+                              if item[0].startswith(("FLOWTIER", "GTEST_")))).encode())
+    files = [pathlib.Path("/var/lib/dpkg/status"), *CACHE.glob("*/boot/config-*")]
+    for tree in (runfiles / "flowtier", "tests/vm", "tests/nic"):
+        files += pathlib.Path(tree).rglob("*")
+    for file in sorted(filter(pathlib.Path.is_file, files)):
+        digest.update(file.name.encode() + file.read_bytes())
+    return digest.hexdigest()
+
+
 def run_in_vm(run, scratch):
     """Runs a test in a guest of its own, set up as Bazel would set it up.
 
-    Returns the finished process, the path of its report and the seconds that it took.
+    Returns the finished process, the path of its report and how long it took. As Bazel does, it
+    takes the report of an earlier pass if nothing has changed since.
     """
     path = run.label.lstrip("/").replace(":", "/")
     runfiles = pathlib.Path("bazel-bin").resolve() / f"{path}.runfiles"
+    earlier = PASSES / fingerprint(run, runfiles)
+    if earlier.exists():
+        return subprocess.CompletedProcess([], 0), earlier, "(cached)"
     share = pathlib.Path(tempfile.mkdtemp(dir=scratch))
     environment = {
         "FLOWTIER_TEST_EMULATED": "1",
@@ -133,7 +155,11 @@ def run_in_vm(run, scratch):
     start = time.monotonic()
     result = subprocess.run(command, cwd=runfiles / "flowtier", check=False, errors="replace",
                             stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    return result, share / "test.xml", time.monotonic() - start
+    report = share / "test.xml"
+    if result.returncode == 0 and report.exists():
+        PASSES.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(report, earlier)
+    return result, report, f"in {time.monotonic() - start:.1f}s"
 
 
 def run_in_vms(runs, scratch, tally):
@@ -143,9 +169,9 @@ def run_in_vms(runs, scratch, tally):
         futures = {pool.submit(run_in_vm, run, scratch): run for run in runs}
         for future in concurrent.futures.as_completed(futures):
             name = f"{futures[future].label} (Linux {futures[future].kernel} VM)"
-            result, report, seconds = future.result()
+            result, report, took = future.result()
             succeeded = result.returncode == 0
-            print(f"{name} {'PASSED' if succeeded else 'FAILED'} in {seconds:.1f}s", flush=True)
+            print(f"{name} {'PASSED' if succeeded else 'FAILED'} {took}", flush=True)
             if not succeeded:
                 print(result.stdout, flush=True)
             tally.add_program(name, report, succeeded)

@@ -174,12 +174,12 @@ void FlowTable::Harvest(absl::Time now) {
 void FlowTable::Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit) {
   Adopt(now);
   Poll(now);
+  mover_.HarvestDraining();
   for (const auto& record : records_) {
     Harvest(*record, now);
     if (mover_.LeaveIfFailed(*record)) mover_.Place(*record);
     visit(*record);
   }
-  mover_.HarvestDraining();
 }
 
 void FlowTable::Maintain(absl::Time now) {

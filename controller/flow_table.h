@@ -59,6 +59,7 @@ class FlowTable {
 
   const TierTraffic& Traffic(TierKind tier) const { return mover_.Traffic(tier); }
   const Placer& GetPlacer() const { return placer_; }
+  MaskPool& Masks() const { return workers_.Masks(); }
   void ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const;
   // Of the flows that match a packet, the one in the fastest tier. Null if there is none.
   const FlowStatus* Find(const FlowKey& key) const;

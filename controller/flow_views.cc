@@ -57,8 +57,9 @@ Explanation FlowViewer::Explain(const FlowKey& key, const Packet* packet) const 
   explanation.cached = status != nullptr;
   FlowStatus imagined;
   if (status == nullptr) {
-    imagined.flow = std::make_shared<const Flow>(Flow{
-        key, std::make_shared<const FlowKey>(translation.mask), std::move(translation.verdict)});
+    imagined.flow = std::make_shared<const Flow>(
+        Flow{key, flows.Masks().Preview(PortId{ntohs(key.in_port)}, translation.mask),
+             std::move(translation.verdict)});
     imagined.tier = flows.GetPlacer().Predict(*imagined.flow);
     imagined.last_used = now;
     status = &imagined;

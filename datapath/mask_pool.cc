@@ -39,6 +39,14 @@ FlowKey NewMask(const FlowKey& needed, size_t in_use) {
 }  // namespace
 
 std::shared_ptr<const FlowKey> MaskPool::Fit(PortId port, const FlowKey& needed) {
+  return Choose(port, needed, /*keep=*/true);
+}
+
+std::shared_ptr<const FlowKey> MaskPool::Preview(PortId port, const FlowKey& needed) {
+  return Choose(port, needed, /*keep=*/false);
+}
+
+std::shared_ptr<const FlowKey> MaskPool::Choose(PortId port, const FlowKey& needed, bool keep) {
   const std::lock_guard lock(mutex_);
   auto& masks = masks_[port];
   std::erase_if(masks, [](const auto& mask) { return mask.expired(); });
@@ -53,7 +61,7 @@ std::shared_ptr<const FlowKey> MaskPool::Fit(PortId port, const FlowKey& needed)
   const FlowKey fresh = NewMask(needed, masks.size());
   if (best == nullptr || fresh.CountBits() < best->CountBits()) {
     best = std::make_shared<const FlowKey>(fresh);
-    masks.push_back(best);
+    if (keep) masks.push_back(best);
   }
   return best;
 }

@@ -23,12 +23,17 @@ class MaskPool {
   // A mask that covers `needed`. It counts against the port until its last holder lets go.
   std::shared_ptr<const FlowKey> Fit(PortId port, const FlowKey& needed);
 
+  // What Fit would give, without counting it.
+  std::shared_ptr<const FlowKey> Preview(PortId port, const FlowKey& needed);
+
   // Just this mask, or null if that would leave the port's traffic too few of its own.
   std::shared_ptr<const FlowKey> Spare(PortId port, const FlowKey& mask);
 
   std::vector<std::shared_ptr<const FlowKey>> InUse(PortId port);
 
  private:
+  std::shared_ptr<const FlowKey> Choose(PortId port, const FlowKey& needed, bool keep);
+
   std::mutex mutex_;
   absl::flat_hash_map<PortId, std::vector<std::weak_ptr<const FlowKey>>> masks_;
 };

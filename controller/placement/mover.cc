@@ -108,6 +108,7 @@ void Mover::Switch(PlacedFlow& flow, TierKind tier, std::unique_ptr<Tier::Entry>
   ++from.moves_out;
   ++TrafficOf(tier).flows;
   ++TrafficOf(tier).moves_in;
+  if (tier != kUser) flow.retry_seconds = 1;
   if (tier == kHw) flow.meter.ExpectLag();
   observer_(flow);
 }
@@ -118,7 +119,8 @@ void Mover::Drain(PlacedFlow& flow, std::unique_ptr<Tier::Entry> entry) {
   const Counts counts = entry->Harvest();
   flow.counts += counts;
   Credit(*flow.flow, counts);
-  draining_.push_back({flow.flow, std::move(entry)});
+  if (flow.drained == nullptr) flow.drained = std::make_shared<Counts>();
+  draining_.push_back({flow.flow, std::move(entry), flow.drained});
 }
 
 void Mover::DropPending(PlacedFlow& flow, absl::FunctionRef<bool(TierKind)> unwanted) {
@@ -160,6 +162,10 @@ bool Mover::LeaveIfFailed(PlacedFlow& flow) {
 }
 
 Counts Mover::Harvest(PlacedFlow& flow) {
+  if (flow.drained != nullptr) {
+    flow.counts += std::exchange(*flow.drained, {});
+    if (flow.drained.use_count() == 1) flow.drained.reset();
+  }
   Counts counts = flow.entry != nullptr ? flow.entry->Harvest() : Counts{};
   for (const auto& pending : flow.pending) counts += pending.entry->Harvest();
   return counts;
@@ -168,13 +174,15 @@ Counts Mover::Harvest(PlacedFlow& flow) {
 void Mover::HarvestDraining() {
   std::erase_if(draining_, [&](const Draining& draining) {
     const bool last = draining.entry->Settled();
-    Credit(*draining.flow, draining.entry->Harvest());
+    const Counts counts = draining.entry->Harvest();
+    Credit(*draining.flow, counts);
+    *draining.tally += counts;
     return last;
   });
 }
 
 void Mover::Condemn(absl::FunctionRef<bool(const Flow&)> stale) {
-  for (const auto& [flow, entry] : draining_) {
+  for (const auto& [flow, entry, tally] : draining_) {
     if (!entry->Settled() && stale(*flow)) entry->Condemn();
   }
 }

@@ -51,7 +51,8 @@ class Mover {
   // Returns whether the flow's entry had stopped running, in which case it needs placing again.
   bool LeaveIfFailed(PlacedFlow& flow);
 
-  // What the flow's entries have carried since the last call.
+  // Returns what the flow's entries have carried since the last call. What its former entries have
+  // is in the ledger already, and goes straight to its counts.
   static Counts Harvest(PlacedFlow& flow);
   void HarvestDraining();
 
@@ -64,6 +65,7 @@ class Mover {
   struct Draining {
     FlowPtr flow;
     std::unique_ptr<Tier::Entry> entry;
+    std::shared_ptr<Counts> tally;  // The flow's `drained`.
   };
 
   TierTraffic& TrafficOf(TierKind tier) { return traffic_[static_cast<size_t>(tier)]; }

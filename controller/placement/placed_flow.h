@@ -57,11 +57,12 @@ struct PlacedFlow {
   std::unique_ptr<Tier::Entry> entry;  // Null in `user`.
   std::vector<Pending> pending;        // In slow tiers.
   Failures failures;
+  std::shared_ptr<Counts> drained;  // By its former entries, since the last harvest.
 
   // The Placer's.
   RateMeter meter;
   uint64_t metered_packets = 0;
-  uint8_t retry_seconds = 1;  // After the next failure.
+  uint8_t retry_seconds = 1;  // After the next failure. A success resets it.
   std::optional<absl::Time> retry_at;
 };
 

@@ -44,11 +44,8 @@ void Placer::RunRound(absl::Span<PlacedFlow* const> flows, absl::Time now) {
 void Placer::Measure(PlacedFlow& flow, float seconds) {
   const uint64_t total = flow.counts.packets;
   const uint64_t packets = total - std::exchange(flow.metered_packets, total);
-  if (flow.tier != kHw) {
-    flow.meter.Add(packets, seconds);
-  } else if (flow.entry->HasCounters() || flow.meter.Awaiting()) {
-    flow.meter.AddLate(packets, seconds);
-  }
+  if (flow.tier != kHw) return flow.meter.Add(packets, seconds);
+  flow.entry->HasCounters() ? flow.meter.AddLate(packets, seconds) : flow.meter.Keep();
 }
 
 // A failure other than want of room is tried again once the flow is used after a pause, which is
@@ -66,7 +63,7 @@ Observation Placer::Observe(PlacedFlow& flow, absl::Time now) {
                       .rate = flow.meter.Read(),
                       .port = flow.port,
                       .tier = flow.tier,
-                      .moving = !flow.pending.empty() || flow.meter.Awaiting(),
+                      .moving = !flow.pending.empty() || flow.meter.Settling(),
                       .pin = flow.pin};
   for (const TierKind tier : {kHw, kXdp, kTcBpf, kTc}) {
     if (flow.accepted.Has(tier) && MayTry(flow, tier, now)) seen.open.Add(tier);
@@ -114,6 +111,10 @@ std::string Placer::WhyNot(const PlacedFlow& flow, const Tier& tier) const {
   const Room room = tier.RoomFor(flow.flow->InPort());
   if (const absl::Status full = tier.HasRoom(*flow.flow); !full.ok()) {
     return absl::StrCat(full.message(), room.Free() == 0 ? Comparison(flow, room) : "");
+  }
+  if (room.shortage != nullptr) return room.shortage + Comparison(flow, room);
+  if (flow.pin && PlaceOf(*flow.pin) > PlaceOf(tier.Kind()) && flow.accepted.Has(*flow.pin)) {
+    return absl::StrCat("a rule pins it to ", TierName(*flow.pin), ", where it waits for room");
   }
   if (AdmitsAtOnce(room)) return "it has room, and takes flows in the next round";
   return absl::StrCat("it has ", room.backlog, " flows still to add, at ",

@@ -248,6 +248,13 @@ TEST_P(ProgramsTest, AFullTableRefusesAndItsRecordsAreReused) {
   }
 }
 
+TEST_P(ProgramsTest, ABucketTakesNoMoreFlowsThanAProgramLooksAt) {
+  const Flow flow = FlowOf(*MakePipeline({"actions=drop"}), BuildFrame({}));
+  std::vector<std::unique_ptr<Tier::Entry>> entries;
+  for (int i = 0; i < FT_MAX_CHAIN; ++i) entries.push_back(Install(flow).value());
+  EXPECT_EQ(Install(flow).status(), absl::UnavailableError("its hash bucket is full"));
+}
+
 TEST_P(ProgramsTest, TheBusiestMaskIsTriedFirst) {
   const auto pipeline =
       MakePipeline({"priority=2,arp actions=drop", "priority=1,ip,nw_dst=10.0.0.2 actions=drop"});

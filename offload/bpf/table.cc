@@ -8,6 +8,8 @@
 namespace flowtier {
 namespace {
 
+constexpr char kFullOfActions[] = "the BPF table is full of actions (--bpf-flows)";
+
 // Makes a word, and everything written before it, visible to the programs.
 template <typename T>
 void Publish(T& word, std::type_identity_t<T> value) {
@@ -83,11 +85,15 @@ BpfTable::BpfTable(BpfPrograms& programs, GracePeriods& grace, int masks_per_por
       full_(absl::ResourceExhaustedError(absl::StrCat(
           "the BPF table is full, with ", programs.max_flows, " flows (--bpf-flows)"))) {}
 
+// As many steps as records are kept for swaps, whose departures take time to drain.
 Room BpfTable::GetRoom() const {
+  const size_t spare = programs_.flows.size() - 1 - programs_.max_flows;
+  const bool short_of_steps = step_indices_.Available() < spare;
   return {.place = this,
-          .capacity = programs_.max_flows,
+          .capacity = short_of_steps ? running_ : programs_.max_flows,
           .used = running_,
-          .most_swaps = programs_.flows.size() - 1 - programs_.max_flows,
+          .most_swaps = spare,
+          .shortage = short_of_steps ? kFullOfActions : nullptr,
           .masks_per_port = masks_per_port_};
 }
 
@@ -110,16 +116,13 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow,
                                                               absl::Span<const ft_step> steps) {
   RETURN_IF_ERROR(HasRoom(flow));
   const uint32_t mask_id = MaskId(flow);
-  if (mask_id == 0) return absl::UnavailableError("its port's old masks have yet to drain");
   const FlowKey masked = flow.key & *flow.mask;
   ft_link& bucket = Bucket(masked, *flow.mask, mask_id);
   int chain = 0;
   for (ft_link next = bucket; next != 0; next = programs_.flows[ft_link_flow(next)].next) ++chain;
   if (chain == FT_MAX_CHAIN) return absl::UnavailableError("its hash bucket is full");
   StepLists::value_type* list = HoldSteps(steps);
-  if (list == nullptr) {
-    return absl::UnavailableError("the BPF table is full of actions; raise --bpf-flows");
-  }
+  if (list == nullptr) return absl::UnavailableError(kFullOfActions);
 
   const uint32_t index = records_.Take();
   ft_flow& record = programs_.flows[index];

@@ -65,7 +65,7 @@ class BpfTable {
   };
   using StepLists = absl::node_hash_map<std::string, StepList>;  // By the steps' bytes.
 
-  // Zero if the port has no room for the mask.
+  // There is always one, since a slot keeps its mask counted in the MaskPool.
   uint32_t MaskId(const Flow& flow);
   ft_link& Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const;
   void HoldMask(const Flow& flow, uint32_t id);

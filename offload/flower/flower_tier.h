@@ -62,6 +62,11 @@ class FlowerTier : public Tier {
 
   FlowerTier(const FlowerParts& parts, TcSocket socket, bool hardware);
 
+  // For a refusal that is no verdict on the flow or the room, such as ENOMEM.
+  static absl::Status Setback(const TcResult& refusal) {
+    return absl::UnavailableError(refusal.AsStatus("add its filter").message());
+  }
+
   // With no limit on its capacity.
   Room RoomIn(const void* place, size_t used) const {
     return {.place = place,

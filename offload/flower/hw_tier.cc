@@ -97,7 +97,11 @@ class HwTier final : public FlowerTier {
     return entry;
   }
 
-  void PortsChanged() override { refusals_.clear(); }
+  void PortsChanged() override {
+    refusals_.clear();
+    // It may be another device by now.
+    absl::erase_if(nics_, [](const auto& nic) { return nic.second.flows == 0; });
+  }
 
   void Maintain(absl::Time now) override {
     for (auto& [name, nic] : nics_) {
@@ -153,7 +157,7 @@ class HwTier final : public FlowerTier {
       entry.outcome = refusals_[ShapeOf(*entry.flow)] =
           absl::UnimplementedError(absl::StrCat("the driver refuses it: ", words));
     } else {
-      entry.outcome = refusal.AsStatus("add its filter");
+      entry.outcome = Setback(refusal);
     }
   }
 

@@ -77,7 +77,7 @@ class TcTier final : public FlowerTier {
   }
 
   void OnRefused(FilterEntry& entry, const TcResult& refusal, absl::Time /*now*/) override {
-    entry.outcome = refusal.AsStatus("add its filter");
+    entry.outcome = Setback(refusal);
   }
 
   void OnWithdrawn(const FilterEntry& entry) override {

@@ -30,6 +30,7 @@ KNOB(delete_delay_ms, uint, 0644, "Time taken to delete a rule, which works unti
 KNOB(counter_lag_ms, uint, 0644, "Time between updates of a rule's visible counters");
 KNOB(unlocked, bool, 0644, "Run callbacks without the rtnl lock, on qdiscs added from now on");
 KNOB(basic, bool, 0644, "Only drop and redirect, no TCP flags or counters, zero IPv4 is any");
+KNOB(ice, uint, 0644, "Name the driver ice, with: 1 uplinks, 2 VFs, 3 no embedded switch");
 
 GAUGE(rules_held, "Rules in the table");
 GAUGE(insert_attempts, "Rules offered, whether taken or not");

@@ -6,6 +6,9 @@
 #include <linux/atomic.h>
 #include <linux/types.h>
 
+// What the `ice` knob makes the ports claim to be.
+enum { ICE_NO, ICE_UPLINK, ICE_VF, ICE_LEGACY };
+
 // All but `ports` may change at any time, so read them with READ_ONCE.
 struct knobs {
   unsigned int ports;
@@ -13,6 +16,7 @@ struct knobs {
   unsigned int insert_delay_ms;
   unsigned int delete_delay_ms;
   unsigned int counter_lag_ms;
+  unsigned int ice;
   bool unlocked;
   bool basic;
 };

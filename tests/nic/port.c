@@ -5,6 +5,7 @@
 
 #include "eswitch.h"
 #include "flower.h"
+#include "knobs.h"
 #include "link.h"
 
 // The private area of both devices.
@@ -56,18 +57,20 @@ static netdev_tx_t transmit(struct sk_buff* skb, struct net_device* device) {
 }
 
 static int get_port_name(struct net_device* device, char* name, size_t size) {
-  return snprintf(name, size, "pf0vf%u", owner(device)->number - 1) < size ? 0 : -EINVAL;
+  const char* kind = READ_ONCE(knobs.ice) == ICE_UPLINK ? "p" : "pf0vf";
+  return snprintf(name, size, "%s%u", kind, owner(device)->number - 1) < size ? 0 : -EINVAL;
 }
 
 static int get_switch_id(struct net_device* device, struct netdev_phys_item_id* id) {
   static const u8 kSwitchId[] = {0x02, 0x5e, 0x71, 0xff, 0xfe, 0x0c, 0x93, 0x40};
+  if (READ_ONCE(knobs.ice) == ICE_LEGACY) return -EOPNOTSUPP;
   id->id_len = sizeof(kSwitchId);
   memcpy(id->id, kSwitchId, sizeof(kSwitchId));
   return 0;
 }
 
 static void get_driver(struct net_device* device, struct ethtool_drvinfo* info) {
-  strscpy(info->driver, KBUILD_MODNAME, sizeof(info->driver));
+  strscpy(info->driver, READ_ONCE(knobs.ice) ? "ice" : KBUILD_MODNAME, sizeof(info->driver));
 }
 
 // A bond wants its members' speed and duplex.

@@ -61,6 +61,7 @@ cc_library(
     ],
     hdrs = [
         "fixture.h",
+        "hw_fixture.h",
         "load.h",
         "requests.h",
         "simulated_nic.h",
@@ -133,6 +134,15 @@ cc_library(
     alwayslink = True,
 )
 
+cc_library(
+    name = "flower_placements",
+    testonly = True,
+    srcs = ["flower_placements.cc"],
+    copts = TEST_COPTS,
+    deps = [":fixture"],
+    alwayslink = True,
+)
+
 kernel_test(
     name = "comparison_test",
     deps = [
@@ -145,7 +155,6 @@ kernel_test(
 kernel_test(
     name = "flower_test",
     srcs = [
-        "flower_placements.cc",
         "hw_tier_test.cc",
         "lost_messages_test.cc",
         "netlink_faults.cc",
@@ -157,8 +166,8 @@ kernel_test(
     deps = [
         ":comparison_suite",
         ":fixture",
+        ":flower_placements",
         ":rule_change_suite",
-        ":tiering_suite",
         "//datapath:posix",
         "//tools/lab",
         "@system//:absl",
@@ -233,6 +242,23 @@ kernel_test(
     deps = [
         ":bpf_placements",
         ":fixture",
+        ":tiering_suite",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "flower_tiering_test",
+    srcs = ["flower_placement_test.cc"],
+    copts = TEST_COPTS,
+    tags = [
+        "flower",
+        "one_kernel",
+    ],
+    deps = [
+        ":fixture",
+        ":flower_placements",
         ":tiering_suite",
         "@system//:absl",
         "@system//:gtest_main",

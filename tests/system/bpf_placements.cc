@@ -12,6 +12,8 @@ std::vector<Placement> RuleChangePlacements() {
   return {kUserAtXdp, kUserAtTc, kXdp, kTcBpf, Ahead(kXdp)};
 }
 
-std::vector<Placement> TieringPlacements() { return {{"Xdp", {"xdp", "user"}, {v1::HOOK_XDP}}}; }
+std::vector<Placement> TieringPlacements() {
+  return {Ahead({"Xdp", {"xdp", "user"}, {v1::HOOK_XDP}})};
+}
 
 }  // namespace flowtier

@@ -138,6 +138,9 @@ TEST_F(ExplainTest, EachRefusalOfTheBpfTiersIsBorneOutByTraffic) {
     const v1::Flow flow = Must(api().Explain(ExplainFrame(input.port, input.frame))).flow();
     EXPECT_EQ(TierOf(flow), runs_in);
     EXPECT_THAT(RefusalOf(flow, tier), HasSubstr(words));
+    if (absl::StrContains(RefusalOf(flow, "xdp"), "passes down")) {
+      EXPECT_EQ(RefusalOf(flow, "tc-bpf"), "it does not have the flow");
+    }
     const uint64_t before = Packets().In(runs_in);
     Exchange({input}, 0);
     EXPECT_EQ(Packets().In(runs_in), before + 1);
@@ -178,22 +181,43 @@ TEST_F(ExplainTest, MaskBudgetGoesToTheBusiestMask) {
   const Load load(host(1), {BuildFrame({})});
   AwaitReason("in_port=1,arp", "--bpf-masks");
   EXPECT_EQ(TierOf(Explain("in_port=1,udp,tp_dst=2000").flow()), "xdp");
+  EXPECT_EQ(TierOf(Explain("in_port=1,udp,tp_dst=2001").flow()), "xdp") << "it has the same mask";
 }
 
-TEST_F(ExplainTest, TableThatIsFullOfActionsSaysSo) {
-  Start(kBpf, {"--bpf-flows=64"});
+TEST_F(ExplainTest, TableThatIsFullOfActionsSaysSoAndMakesRoomForABusyFlow) {
+  Start(Ahead(kBpf), {"--bpf-flows=64"});
   AddHosts(2);
-  std::string rules;
-  std::vector<PortFrame> inputs;
+  std::string rules = "priority=0,in_port=1 actions=mod_tp_src:9,output:2\n";
   for (uint16_t port = 0; port < 40; ++port) {
-    absl::StrAppend(&rules, "udp,tp_dst=", port, " actions=mod_tp_src:", port);
+    absl::StrAppend(&rules, "in_port=1,udp,tp_dst=", port, " actions=mod_nw_ttl:", port);
     for (int i = 0; i < 32; ++i) rules += ",output:2";
     rules += "\n";
-    inputs.push_back({1, BuildFrame({.dst_port = port})});
   }
   SetRules(rules);
-  Exchange(inputs, 0);
-  EXPECT_THAT(WhyNot("tc-bpf", "in_port=1,udp,tp_dst=39"), HasSubstr("full of actions"));
+  EXPECT_THAT(WhyNot("xdp", "in_port=1,udp,tp_dst=2000"), HasSubstr("full of actions"));
+  ExpectCarried("xdp", {1, BuildFrame({})}, {{2, BuildFrame({.src_port = 9})}});
+}
+
+TEST_F(ExplainTest, TableWhoseRecordsAreAllDrainingSaysSo) {
+  Start(Ahead(kBpf), {"--bpf-flows=1000"});
+  AddHosts(2);
+  std::string rules;
+  for (int port = 0; port < 900; ++port) {
+    absl::StrAppend(&rules, "in_port=1,udp,tp_dst=", port, " actions=output:2\n");
+  }
+  const v1::WriteRequest fill = ReplaceRules(rules);
+  Eventually("it is asked in time", [&] {
+    SetRules("");
+    Write(fill);
+    return absl::StrContains(WhyNot("xdp", "in_port=1,arp"), "withdrawn flows to drain");
+  });
+}
+
+TEST_F(ExplainTest, GenericXdpCannotEditForTheHost) {
+  Ip(switch_ns(), {"link add mv0 link " + PlugHost().port() + " type macvlan mode passthru"});
+  EXPECT_EQ(AddPort("mv0", {.number = 1, .hook = v1::HOOK_XDP}).mode(), "generic");
+  SetRules("actions=mod_nw_ttl:9,host");
+  EXPECT_THAT(WhyNot("xdp", "in_port=1,ip"), HasSubstr("generic XDP"));
 }
 
 }  // namespace

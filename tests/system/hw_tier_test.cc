@@ -6,9 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "tests/system/fixture.h"
-#include "tests/system/load.h"
-#include "tests/system/simulated_nic.h"
+#include "tests/system/hw_fixture.h"
 #include "tests/system/stream.h"
 
 namespace flowtier {
@@ -18,25 +16,8 @@ using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-const Placement kHwAndBpf = {"HwAndBpf", {"hw", "tc-bpf"}, {v1::HOOK_AUTO}, 4, true};
-
-class HwTierTest : public StartedTest<kHwAndBpf> {
+class HwTierTest : public HwTest {
  protected:
-  static Frame ToPort(uint16_t port) { return BuildFrame({.dst_port = port}); }
-
-  void RulePerPort(int ports) {
-    std::string rules;
-    for (int port = 0; port < ports; ++port)
-      absl::StrAppend(&rules, "udp,tp_dst=", port, " actions=output:2\n");
-    SetRules(rules);
-  }
-
-  // Sends a frame that must come out of port 2, and waits until its flow has found its place.
-  void Offer(const Frame& frame) {
-    EXPECT_EQ(Exchange({{1, frame}}, 1), (std::vector<PortFrame>{{2, frame}}));
-    AwaitPlacement();
-  }
-
   // The NIC must handle each frame. Returns how many there were.
   uint64_t KeepBusyPastIdleTimeout(const Frame& frame) {
     uint64_t sent = 0;
@@ -161,52 +142,6 @@ TEST_F(HwTierTest, SlowInsertStallsNeitherForwardingNorCallsThoughItHoldsTheKern
   EXPECT_EQ(RefusalOf(Flows().at(0), "hw"), "it is being installed");
   EXPECT_EQ(GetNic("rules_held"), 0);
   ExpectCarried("hw", {1, ToPort(0)}, {{2, ToPort(0)}});
-}
-
-TEST_F(HwTierTest, SlowNicsBacklogIsExplainedAndDoesNotHoldUpAnUnrelatedWrite) {
-  AddHosts(2);
-  RulePerPort(40);
-  SetNic("insert_delay_ms", "500");
-  for (uint16_t port = 0; port < 4; ++port) Offer(ToPort(port));  // Its speed is measured.
-  std::vector<PortFrame> inputs;
-  for (uint16_t port = 4; port < 40; ++port) inputs.push_back({1, ToPort(port)});
-  Exchange(inputs, inputs.size());
-  Eventually("a flow is waiting for its turn", [&] {
-    return std::ranges::any_of(Flows(), [](const v1::Flow& flow) {
-      return absl::StrContains(RefusalOf(flow, "hw"), "flows still to add, at ");
-    });
-  });
-  Write(Batch({Insert(RuleOf("arp actions=drop"))}));
-  EXPECT_LT(GetNic("rules_held"), 30);
-  SetNic("insert_delay_ms", "0");
-}
-
-TEST_F(HwTierTest, LaggingCounterDoesNotCostABusyFlowItsPlace) {
-  AddHosts(2);
-  SetNic("rules", "1");
-  SetNic("counter_lag_ms", "2000");
-  RulePerPort(2);
-  Offer(ToPort(0));
-  const uint64_t start = Must(api().GetStatus()).placement_rounds();
-  const Load load(host(1), {ToPort(0), ToPort(0), ToPort(0), ToPort(1)});
-  Eventually("many reports have been late", [&] {
-    absl::SleepFor(absl::Milliseconds(300));
-    return Must(api().GetStatus()).placement_rounds() > start + 16;
-  });
-  EXPECT_EQ(TierOf(Explain("in_port=1,udp,tp_dst=0").flow()), "hw");
-  EXPECT_EQ(GetNic("insert_attempts"), 2) << "one for each flow";
-}
-
-TEST_F(HwTierTest, RulesGoToTheNicAheadOfTraffic) {
-  Start(Ahead(kHwAndBpf));
-  AddHosts(2);
-  SetRules("in_port=1 actions=output:2");
-  AwaitPlacement();
-  const std::vector<PortFrame> inputs = {{1, BuildFrame({})},
-                                         {1, BuildFrame({.src = "fd00::1", .dst = "fd00::2"})},
-                                         {1, BuildFrame({.arp = 1})}};
-  EXPECT_EQ(Exchange(inputs, 3).size(), 3);
-  EXPECT_EQ(GetNic("frames_handled"), 3);
 }
 
 TEST_F(HwTierTest, BusyFlowStaysThoughTheNicHasNoCounters) {

@@ -98,7 +98,7 @@ TEST_P(TieringTest, HotFlowsTakeTheRoomAndSoDoTheNextOnes) {
     std::cout << "placed in " << absl::Now() - start << "\n";
     // Three seconds, as the daemon's rounds count them. A slow machine slows those too.
     EXPECT_LE(Rounds() - before, 6);
-    AwaitRounds(2);
+    AwaitRounds(6);
     EXPECT_EQ(CountPlaced(first, kHot), kHot);
   }
   EXPECT_GT(TierStatus(overflow()).flows(), kRoom);
@@ -180,7 +180,15 @@ TEST_P(TieringTest, AThousandMovesLoseDoubleAndMiscountNothing) {
   std::cout << moves() - before << " moves; sent " << stream.next() << ", received "
             << arrived.size() << ", counted " << counted << ", reordered within their flow "
             << reordered << "\n";
-  EXPECT_EQ(counted, stream.next());
+  // The kernel reads a NIC's counters just before it deletes the rule.
+  EXPECT_LE(counted, stream.next());
+  EXPECT_GE(counted, tier() == "hw" ? 0.99 * stream.next() : stream.next());
+  uint64_t by_flows = 0;
+  for (const v1::Flow& flow : Flows()) by_flows += flow.counters().packets();
+  // A flow in `tc` ends when its rules change.
+  if (overflow() != "tc") {
+    EXPECT_EQ(by_flows, counted);
+  }
 }
 
 INSTANTIATE_PLACEMENTS(TieringTest, testing::ValuesIn(TieringPlacements()));

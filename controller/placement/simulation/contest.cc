@@ -47,7 +47,7 @@ class Flowtier final : public Model::Strategy {
     Observation& observation =
         observations_.emplace_back(Observation{.rate = meter.Read(),
                                                .tier = flow.queued ? kHw : flow.tier,
-                                               .moving = flow.queued || meter.Awaiting()});
+                                               .moving = flow.queued || meter.Settling()});
     observation.open.Add(kHw);
     observation.open.Add(kXdp);
     numbers_.push_back(number);

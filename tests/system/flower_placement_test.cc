@@ -109,7 +109,8 @@ TEST_F(HwPlacementTest, FlowWithoutCountersIsCheckedInSoftwareEachMinuteAndComes
       },
       absl::Minutes(2)));
   Eventually("it is back", [&] {
-    Offer(ToPort(0));
+    host(1).Send(ToPort(0));
+    host(2).Receive();
     return TierStatus("hw").flows() == 1;
   });
 }
@@ -142,7 +143,7 @@ TEST_F(FlowerReasonTest, OfTc) {
                "past IPv6 extension");
   ExpectReason("tc", "udp,ip_frag=yes actions=mod_nw_src:1.1.1.1,output:2",
                {.fragment = Fragment::kFirst}, "csum cannot mend");
-  Ip(host(2).ns(), {"link set eth0 down"});
+  Ip(switch_ns(), {"link set " + host(2).port() + " down"});
   Eventually("it is down", [&] { return !StatusOf(host(2).port()).up(); });
   ExpectReason("tc", "actions=output:2", {}, "is down");
   Tc("filter add dev " + host(3).port() +

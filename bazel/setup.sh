@@ -7,13 +7,13 @@ CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/flowtier
 BUILD_PACKAGES=(
   bazel-bootstrap g++ lld-19 pkg-config clang-19 bpftool
   libabsl-dev libbpf-dev libcli11-dev libgrpc++-dev libmnl-dev libnl-3-dev libnl-route-3-dev
-  libprotobuf-dev libspdlog-dev libxdp-dev prometheus-cpp-dev protobuf-compiler
-  protobuf-compiler-grpc
+  libprotobuf-dev libspdlog-dev libsqlite3-dev libsystemd-dev libxdp-dev prometheus-cpp-dev
+  protobuf-compiler protobuf-compiler-grpc
   ethtool iproute2 iputils-ping
 )
 # The last line is what the unpacked Open vSwitch links against.
 TEST_PACKAGES=(
-  libbenchmark-dev libgmock-dev libgtest-dev python3
+  libbenchmark-dev libgmock-dev libgtest-dev openssl python3
   libbpf1 libcap-ng0 libnuma1 libssl3 libunbound8 libxdp1
 )
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)

@@ -48,6 +48,8 @@ _LIBRARIES = {
     "prometheus": _library("prometheus-cpp-dev", ["prometheus-cpp-core", "prometheus-cpp-pull"]),
     "protobuf": _library("libprotobuf-dev", ["protobuf"]),
     "spdlog": _library("libspdlog-dev", ["spdlog"]),
+    "sqlite": _library("libsqlite3-dev", ["sqlite3"]),
+    "systemd": _library("libsystemd-dev", ["libsystemd"]),
 }
 
 # Target: (program, Debian package). PATH is not searched: a protoc from elsewhere would not match

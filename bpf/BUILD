@@ -9,9 +9,23 @@ cc_library(
     ],
 )
 
+exports_files(
+    [
+        "layout.h",
+        "switch.bpf.c",
+    ],
+    visibility = ["//tests/upgrade:__pkg__"],
+)
+
+filegroup(
+    name = "headers",
+    srcs = glob(["*.h"]),
+    visibility = ["//tests/upgrade:__pkg__"],
+)
+
 bpf_skeleton(
     name = "ft_switch",
     src = "switch.bpf.c",
-    hdrs = glob(["*.h"]),
+    hdrs = [":headers"],
     visibility = ["//offload:__subpackages__"],
 )

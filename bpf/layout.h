@@ -160,7 +160,7 @@ static inline __attribute__((always_inline)) __u32 ft_link_step(ft_link link) {
 struct ft_flow {
   __u64 key[FT_NARROW_WORDS];  // Already masked.
   ft_link next;
-  __u64 packets;
+  __u64 packets;  // The next daemon finds these two side by side.
   __u64 bytes;
 };
 
@@ -242,6 +242,7 @@ static inline __attribute__((always_inline)) int ft_misleads_flower(__u16 type) 
 
 // ---- Counters, one set for each CPU ------------------------------------------------------------
 
+// The next daemon reads these too, so new ones go last.
 enum ft_counter {
   FT_COUNT_XDP,  // Packets whose fate the XDP hook decided.
   FT_COUNT_TC,

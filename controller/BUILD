@@ -15,6 +15,7 @@ cc_library(
         "impact.h",
         "rule_timeouts.h",
         "transaction.h",
+        "write_history.h",
     ],
     deps = [
         "//datapath:flow",
@@ -26,29 +27,44 @@ cc_library(
 )
 
 cc_library(
+    name = "entity_codec",
+    srcs = ["entity_codec.cc"],
+    hdrs = ["entity_codec.h"],
+    deps = [
+        ":config",
+        "//proto:api",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
     name = "switch",
     srcs = [
+        "accounts.cc",
         "dataplane.cc",
         "flow_table.cc",
         "flow_views.cc",
+        "inheritance.cc",
         "packet_hub.cc",
         "switch.cc",
         "views.cc",
     ],
     hdrs = [
+        "accounts.h",
         "clock.h",
         "dataplane.h",
         "event_log.h",
         "flow_table.h",
         "flow_views.h",
+        "inheritance.h",
         "packet_hub.h",
         "switch.h",
         "views.h",
-        "write_history.h",
     ],
     deps = [
         ":config",
         "//controller/placement",
+        "//controller/store",
         "//datapath:flow",
         "//datapath:status_macros",
         "//datapath/user:workers",
@@ -56,8 +72,10 @@ cc_library(
         "//offload:tier",
         "//offload/bpf",
         "//offload/flower",
+        "//offload/journal",
         "//offload/ports",
         "@system//:absl",
+        "@system//:libbpf",
         "@system//:spdlog",
     ],
 )
@@ -74,14 +92,14 @@ cc_library(
     ],
 )
 
-cc_binary(
-    name = "flowtierd",
+cc_library(
+    name = "main",
     srcs = [
         "flags.cc",
         "flags.h",
         "main.cc",
     ],
-    visibility = ["//visibility:public"],
+    visibility = ["//tests/upgrade:__pkg__"],
     deps = [
         ":metrics",
         ":switch",
@@ -91,7 +109,15 @@ cc_binary(
         "@system//:absl",
         "@system//:cli11",
         "@system//:spdlog",
+        "@system//:systemd",
     ],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "flowtierd",
+    visibility = ["//visibility:public"],
+    deps = [":main"],
 )
 
 cc_test(

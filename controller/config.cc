@@ -4,6 +4,20 @@
 
 namespace flowtier {
 
+void BridgeConfig::AddRule(const RulePtr& rule) {
+  tables[rule->spec.table].Mutable().Insert(rule);
+  ForEachPortNamed(rule->spec, [&](PortNumber port) { ++mentions.Mutable()[port]; });
+}
+
+void BridgeConfig::RemoveRule(const Rule& rule) {
+  Classifier& table = tables.at(rule.spec.table).Mutable();
+  table.Erase(rule);
+  if (table.Size() == 0) tables.erase(rule.spec.table);
+  ForEachPortNamed(rule.spec, [&](PortNumber port) {
+    if (--mentions.Mutable()[port] == 0) mentions.Mutable().erase(port);
+  });
+}
+
 size_t BridgeConfig::CountRules() const {
   size_t count = 0;
   for (const auto& [number, table] : tables) count += table->Size();
@@ -47,6 +61,12 @@ bool PortFilter::Selects(const PortSpec& port) const {
 Config::Config() {
   bridges[kDefaultBridge].Mutable().spec.name = kDefaultBridge;
   ports.Mutable();
+}
+
+size_t Config::CountRules() const {
+  size_t count = 0;
+  for (const auto& [name, bridge] : bridges) count += bridge->CountRules();
+  return count;
 }
 
 const BridgeConfig* Config::FindBridge(const std::string& name) const {

@@ -16,6 +16,7 @@
 namespace flowtier {
 
 inline constexpr char kDefaultBridge[] = "default";
+inline constexpr size_t kMaxRules = 1 << 23;  // In all bridges together.
 
 using Labels = std::map<std::string, std::string>;
 
@@ -31,6 +32,11 @@ struct BridgeConfig {
   std::string owner;
   Tables tables;
   Cow<absl::flat_hash_map<PortNumber, size_t>> mentions;  // How often rules name each number.
+
+  // There must be none with its key.
+  void AddRule(const RulePtr& rule);
+  // The caller must hold it.
+  void RemoveRule(const Rule& rule);
 
   size_t CountRules() const;
   RulePtr FindRule(const RuleSpec& key) const;
@@ -69,6 +75,7 @@ struct PortFilter {
 struct Config {
   Config();
 
+  size_t CountRules() const;
   const BridgeConfig* FindBridge(const std::string& name) const;
   const PortConfig* FindPort(const std::string& name) const;
   std::optional<PortNumber> NumberOf(const std::string& bridge, absl::string_view port) const;

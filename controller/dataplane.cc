@@ -23,17 +23,22 @@ absl::Status DeviceError(const absl::Status& status, const std::string& port, si
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptions& options,
-                                                            PacketInSink packet_in,
+                                                            uint64_t store, PacketInSink packet_in,
                                                             EventLogs& events) {
   std::unique_ptr<Dataplane> self(new Dataplane(events));
-  ASSIGN_OR_RETURN(self->programs_, BpfPrograms::Load(options.bpf_flows));
+  ASSIGN_OR_RETURN(self->tally_, Tally::Open(options.state_directory / "counts", store));
+  ASSIGN_OR_RETURN(self->journal_,
+                   FlowJournal::Open(options.state_directory / "flows", *self->tally_));
+  ASSIGN_OR_RETURN(self->programs_, BpfPrograms::Load(options.bpf_flows, self->journal_->Cookie()));
   if (const absl::Status& status = self->programs_->RedirectErrorsCounted(); !status.ok()) {
     spdlog::warn(
         "XDP redirects that fail will not be counted, which takes CONFIG_DEBUG_INFO_BTF: {}",
         std::string(status.message()));
   }
   ASSIGN_OR_RETURN(self->grace_, GracePeriods::Create());
-  self->table_ = std::make_unique<BpfTable>(*self->programs_, *self->grace_, options.bpf_masks);
+  self->table_ = std::make_unique<BpfTable>(*self->programs_, *self->grace_, *self->journal_,
+                                            options.bpf_masks);
+  self->old_tables_ = std::make_unique<OldTables>(*self->grace_);
   ASSIGN_OR_RETURN(
       self->workers_,
       Workers::Start({options.worker_cpus, self->programs_->config.cookie, std::move(packet_in)}));
@@ -65,16 +70,58 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   self->tier_list_ = std::make_unique<TierList>(std::move(slots));
   self->flows_ =
       std::make_unique<FlowTable>(*self->workers_, *self->tier_list_, options.ahead_flows,
-                                  std::bind_front(&Dataplane::LogFlow, self.get()));
-  self->Publish({}, {}, {});
+                                  std::bind_front(&Dataplane::LogFlow, self.get()),
+                                  std::bind_front(&Dataplane::SaveCounts, self.get()));
   return self;
 }
 
+absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules, absl::Time now) {
+  config_ = std::move(config);
+  accounts_ =
+      std::make_unique<Accounts>(*tally_, *workers_, programs_->CountersMapFd(), config_, rules);
+  std::vector<Ports::Stored> stored;
+  absl::flat_hash_set<PortId> all;
+  for (const auto& [name, port] : *config_.ports) {
+    stored.push_back({port.id, name, port.spec.options});
+    all.insert(port.id);
+  }
+  // Their maps last only as long as somebody holds them, and the punt device's programs are about
+  // to go.
+  std::vector<FlowNote> notes = journal_->TakeInherited();
+  old_tables_->Hold(notes);
+  RETURN_IF_ERROR(ports_->Recover(stored));
+
+  pipeline_ = MakePipeline();
+  const Heirs heirs = {*pipeline_, rules, workers_->Masks(), *tier_list_, *old_tables_};
+  flows_->Inherit(pipeline_, Examine(std::move(notes), heirs, now), now);
+  // A kill in the middle of the swap must not take with it what the old programs have counted.
+  flows_->Harvest(now);
+  const std::vector<PortId> changed = ports_->TakeOver();
+  old_tables_->Replaced();
+
+  PublishStates(changed, now);
+  FollowDevices(now);
+  flows_->PlaceAhead(*pipeline_, Impact({}, std::move(all), Pipeline(), *pipeline_), now);
+  if (const absl::Status status = AwaitWithdrawals(); !status.ok()) {
+    spdlog::error("{}", std::string(status.message()));
+  }
+  return absl::OkStatus();
+}
+
+void Dataplane::Stop(absl::Time now) {
+  ports_->StopServing();
+  workers_->Stats();
+  flows_->Harvest(now);
+}
+
+void Dataplane::SaveCounts() { accounts_->Save(config_, old_tables_->Settled()); }
+
 absl::StatusOr<std::unique_ptr<Tier>> Dataplane::MakeTier(TierKind kind,
                                                           const DataplaneOptions& options) {
-  const BpfTierParts bpf = {*programs_, *table_, ports_->States()};
-  const FlowerParts flower = {ports_->States(), ports_->Table(), tier_news_,
-                              InstanceId(options.state_directory.string())};
+  const BpfTierParts bpf = {*table_, ports_->States()};
+  const FlowerParts flower = {ports_->States(), ports_->Table(),
+                              *journal_,        workers_->GetLedger(),
+                              tier_news_,       StableHash(options.state_directory.string())};
   if (kind == TierKind::kHw) return MakeHwTier(flower);
   if (kind == TierKind::kXdp) return MakeXdpTier(bpf, tiers_.contains(TierKind::kTcBpf));
   if (kind == TierKind::kTcBpf) return MakeTcBpfTier(bpf);
@@ -119,8 +166,8 @@ absl::Status Dataplane::Check(const Transaction& transaction, bool force) {
   return absl::OkStatus();
 }
 
-absl::Status Dataplane::TakeDevices(const Transaction& transaction, bool force) {
-  std::vector<std::function<void()>> undo;
+absl::Status Dataplane::TakeDevices(const Transaction& transaction, bool force,
+                                    std::vector<std::function<void()>>& undo) {
   for (const auto& [name, index] : transaction.PortsPut()) {
     const PortConfig* port = transaction.Staged().FindPort(name);
     const PortConfig* old = config_.FindPort(name);
@@ -128,12 +175,9 @@ absl::Status Dataplane::TakeDevices(const Transaction& transaction, bool force) 
     const absl::Status status = old == nullptr
                                     ? ports_->Add(port->id, name, port->spec.options, force)
                                     : ports_->Change(port->id, port->spec.options);
-    if (!status.ok()) {
-      for (const auto& step : undo) step();
-      return DeviceError(status, name, index);
-    }
+    if (!status.ok()) return DeviceError(status, name, index);
     if (old == nullptr) {
-      counts_before_[port->id] = workers_->GetLedger().Port(port->id);
+      workers_->GetLedger().SetPort(port->id, {});
       undo.emplace_back([this, port] { ports_->Remove(port->id); });
     } else {
       undo.emplace_back([this, old] { ports_->Change(old->id, old->spec.options).IgnoreError(); });
@@ -142,10 +186,17 @@ absl::Status Dataplane::TakeDevices(const Transaction& transaction, bool force) 
   return absl::OkStatus();
 }
 
-// Taking devices is all that can fail, so it comes first. They are given back last, once no flow
-// leads to them.
-absl::Status Dataplane::Commit(const Transaction& transaction, bool force, absl::Time now) {
-  RETURN_IF_ERROR(TakeDevices(transaction, force));
+// Taking devices and storing are all that can fail, so they come first. Devices are given back
+// last, once no flow leads to them.
+absl::Status Dataplane::Commit(const Transaction& transaction, bool force,
+                               absl::FunctionRef<absl::Status()> store, absl::Time now) {
+  std::vector<std::function<void()>> undo;
+  absl::Status status = TakeDevices(transaction, force, undo);
+  if (status.ok()) status = store();
+  if (!status.ok()) {
+    for (const auto& step : undo) step();
+    return status;
+  }
   const Config before = std::exchange(config_, transaction.Staged());
   absl::flat_hash_set<PortId> changed;
   std::vector<PortId> removed;
@@ -165,11 +216,12 @@ absl::Status Dataplane::Commit(const Transaction& transaction, bool force, absl:
   if (!removed.empty()) AwaitWithdrawals().IgnoreError();
   for (const PortId id : removed) ports_->Remove(id);
   if (any_port) FollowDevices(now);
+  accounts_->Forget(transaction.Rules(), removed);
+  SaveCounts();
   return absl::OkStatus();
 }
 
-void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
-                        absl::Time now) {
+std::shared_ptr<const Pipeline> Dataplane::MakePipeline() const {
   auto next = std::make_shared<Pipeline>(pipeline_->Generation() + 1);
   for (const auto& [name, bridge] : config_.bridges) next->AddBridge(name, bridge->tables);
   for (const auto& [name, port] : *config_.ports) {
@@ -180,6 +232,12 @@ void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId>
                    .max_frame = state.MaxFrame(),
                    .refine = RefinerFor(state)});
   }
+  return next;
+}
+
+void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
+                        absl::Time now) {
+  const std::shared_ptr<const Pipeline> next = MakePipeline();
   // The old one is kept until the workers have let go, so that none of them has to free it.
   const std::shared_ptr<const Pipeline> old = std::exchange(pipeline_, next);
   flows_->Publish(next, Impact(rules, std::move(ports), *old, *next), now);
@@ -217,11 +275,7 @@ absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const std::strin
 PortView Dataplane::ViewPort(const PortConfig& port) const {
   const auto state = ports_->States().find(port.id);
   if (state == ports_->States().end()) return {port};
-  const PortCounts total = workers_->GetLedger().Port(port.id);
-  const PortCounts& before = counts_before_.at(port.id);
-  return {port,
-          state->second,
-          {total.received - before.received, total.sent_packets - before.sent_packets}};
+  return {port, state->second, workers_->GetLedger().Port(port.id)};
 }
 
 void Dataplane::LogFlow(const FlowStatus& flow, bool gone) {
@@ -247,24 +301,22 @@ uint64_t Dataplane::CapacityOf(const Tier& tier) const {
 }
 
 void Dataplane::ViewStatus(StatusView& status) {
-  for (const TierSlot& slot : tier_list_->Slots()) {
-    TierView& view = status.tiers.emplace_back(
-        TierView{slot.kind, slot.unavailable, flows_->Traffic(slot.kind)});
-    if (slot.tier == nullptr) continue;
-    view.unavailable = slot.tier->Unavailable();
-    view.packets = slot.tier->Packets();
-    view.capacity = CapacityOf(*slot.tier);
-  }
   status.workers = workers_->Stats();
-  TierView& user =
-      status.tiers.emplace_back(TierView{TierKind::kUser, "", flows_->Traffic(TierKind::kUser)});
-  for (const WorkerStats& worker : status.workers) user.packets += worker.packets;
-
-  status.drops = workers_->GetLedger().Drops();
-  status.misses_to_host = programs_->Counters().values[FT_COUNT_MISS_TO_HOST];
-  status.drops += programs_->Drops();
-  if (!tier_list_->InDriver()) punt_drops_ = ports_->PuntDrops();
-  status.drops[DropReason::kQueueFull] += punt_drops_;
+  if (!tier_list_->InDriver()) ports_->CountPuntDrops();
+  SaveCounts();
+  const Accounts::Totals& totals = accounts_->Saved();
+  status.drops = totals.drops;
+  status.misses_to_host = totals.misses_to_host;
+  for (const TierKind kind : kAllTiers) {
+    status.tiers.push_back({.kind = kind,
+                            .traffic = flows_->Traffic(kind),
+                            .packets = totals.decided[static_cast<size_t>(kind)]});
+  }
+  for (size_t i = 0; const TierSlot& slot : tier_list_->Slots()) {
+    TierView& view = status.tiers[i++];
+    view.unavailable = slot.tier != nullptr ? slot.tier->Unavailable() : slot.unavailable;
+    if (slot.tier != nullptr) view.capacity = CapacityOf(*slot.tier);
+  }
 }
 
 }  // namespace flowtier

@@ -6,11 +6,13 @@
 
 #include <array>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
 #include <vector>
 
+#include "controller/accounts.h"
 #include "controller/event_log.h"
 #include "controller/flow_views.h"
 #include "controller/transaction.h"
@@ -31,10 +33,21 @@ struct DataplaneOptions {
 
 class Dataplane {
  public:
-  // Logs changes to flows and to ports' states in `events`.
+  // Gets ready, but touches no device. It logs changes to flows and to ports' states in `events`.
+  // `store` tells the stored rules and ports from any others.
   static absl::StatusOr<std::unique_ptr<Dataplane>> Start(const DataplaneOptions& options,
-                                                          PacketInSink packet_in,
+                                                          uint64_t store, PacketInSink packet_in,
                                                           EventLogs& events);
+
+  // Before all else. Puts the stored configuration in force, and takes over from earlier daemons
+  // without a pause in their forwarding. `rules` are all of its rules.
+  absl::Status Recover(Config config, const std::vector<RulePtr>& rules, absl::Time now);
+
+  // After all else. Leaves the kernel tiers forwarding, and the counts exact.
+  void Stop(absl::Time now);
+
+  // Returns once each has answered.
+  void CheckWorkers() { workers_->Stats(); }
 
   // What is in force.
   const Config& GetConfig() const { return config_; }
@@ -42,8 +55,10 @@ class Dataplane {
   // Whether the transaction's new ports have devices that can be taken.
   absl::Status Check(const Transaction& transaction, bool force);
 
-  // Puts a checked transaction in force, or changes nothing.
-  absl::Status Commit(const Transaction& transaction, bool force, absl::Time now);
+  // Puts a checked transaction in force, or changes nothing. No packet follows it before `store`,
+  // which may fail, has returned.
+  absl::Status Commit(const Transaction& transaction, bool force,
+                      absl::FunctionRef<absl::Status()> store, absl::Time now);
 
   // With no port left, leaves nothing in the kernel's network.
   void RemoveOwnDevices();
@@ -82,7 +97,10 @@ class Dataplane {
 
   absl::StatusOr<std::unique_ptr<Tier>> MakeTier(TierKind kind, const DataplaneOptions& options);
   MaskRefiner RefinerFor(const PortState& port) const;
-  absl::Status TakeDevices(const Transaction& transaction, bool force);
+  absl::Status TakeDevices(const Transaction& transaction, bool force,
+                           std::vector<std::function<void()>>& undo);
+  std::shared_ptr<const Pipeline> MakePipeline() const;
+  void SaveCounts();
   void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now);
   void PublishStates(const std::vector<PortId>& changed, absl::Time now);
   void LogFlow(const FlowStatus& flow, bool gone);
@@ -91,16 +109,18 @@ class Dataplane {
   EventLogs& events_;
   Config config_;
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
-  absl::flat_hash_map<PortId, PortCounts> counts_before_;  // What each port's id had by then.
-  uint64_t punt_drops_ = 0;
   std::set<TierKind> tiers_;  // Those that are allowed, and that the kernel has.
 
   // Each may use those above it.
   Doorbell tier_news_;
+  std::optional<Tally> tally_;
+  std::unique_ptr<FlowJournal> journal_;
   std::unique_ptr<BpfPrograms> programs_;
   std::unique_ptr<GracePeriods> grace_;
   std::unique_ptr<BpfTable> table_;
+  std::unique_ptr<OldTables> old_tables_;
   std::unique_ptr<Workers> workers_;
+  std::unique_ptr<Accounts> accounts_;
   std::unique_ptr<FlowerGates> gates_;
   std::unique_ptr<Ports> ports_;
   std::unique_ptr<TierList> tier_list_;

@@ -1,9 +1,11 @@
 #include "controller/flags.h"
 
+#include <grp.h>
 #include <sched.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <fstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -78,26 +80,89 @@ void CheckMetricsAddress(const std::string& address) {
   throw CLI::ValidationError("--metrics", "'" + address + "' is not HOST:PORT");
 }
 
-void CheckAddress(const std::string& address, bool insecure) {
-  if (absl::StartsWith(address, "unix:")) return;
-  if (!IsHostAndPort(address)) {
-    throw CLI::ValidationError("--listen", "'" + address + "' is neither unix:PATH nor HOST:PORT");
-  }
-  if (!insecure) {
-    throw CLI::ValidationError(
-        "--listen",
-        "whoever reaches " + address + " could reprogram the switch; add --insecure to allow that");
-  }
+std::string ReadPem(const char* flag, const std::string& path) {
+  std::ifstream file(path);
+  if (!file)
+    throw CLI::ValidationError(flag, absl::StrCat("cannot read ", path, ": ", strerror(errno)));
+  std::string text(1 << 20, '\0');
+  text.resize(file.read(text.data(), text.size()).gcount());
+  if (!absl::StrContains(text, "-----BEGIN "))
+    throw CLI::ValidationError(flag, path + " is not PEM");
+  return text;
 }
+
+struct AccessFlags {
+  std::string listen = "unix:/run/flowtier/flowtier.sock";
+  std::string read_only;
+  std::string reader_group;
+  bool insecure = false;
+  std::string certificate;
+  std::string key;
+  std::string authority;
+  std::vector<std::string> writers;
+
+  void Define(CLI::App& app) {
+    app.add_option("--listen", listen, "unix:PATH or HOST:PORT")->capture_default_str();
+    CLI::Option* readers =
+        app.add_option("--listen-read-only", read_only, "A second address, for looking only");
+    app.add_option("--reader-group", reader_group, "Opens a read-only Unix socket to this group")
+        ->needs(readers);
+    CLI::Option* own =
+        app.add_option("--tls-cert", certificate, "The daemon's certificate, for HOST:PORT");
+    own->needs(app.add_option("--tls-key", key, "Its private key")->needs(own));
+    own->needs(
+        app.add_option("--tls-ca", authority, "Who signs clients' certificates")->needs(own));
+    app.add_option("--tls-writers", writers,
+                   "The clients that may write, by the names in their certificates")
+        ->delimiter(',')
+        ->needs(own);
+    app.add_flag("--insecure", insecure, "Allow HOST:PORT without TLS")->excludes(own);
+  }
+
+  Listener ListenerAt(const char* flag, const std::string& address, bool only_reads) const {
+    Listener listener = {.address = address, .read_only = only_reads};
+    if (absl::StartsWith(address, "unix:")) return listener;
+    if (!IsHostAndPort(address)) {
+      throw CLI::ValidationError(flag, "'" + address + "' is neither unix:PATH nor HOST:PORT");
+    }
+    if (insecure) return listener;
+    if (certificate.empty()) {
+      throw CLI::ValidationError(flag, "whoever reaches " + address +
+                                           " could use the switch; give --tls-cert, --tls-key and "
+                                           "--tls-ca, or add --insecure to allow that");
+    }
+    listener.tls = {ReadPem("--tls-cert", certificate),
+                    ReadPem("--tls-key", key),
+                    ReadPem("--tls-ca", authority),
+                    {writers.begin(), writers.end()}};
+    return listener;
+  }
+
+  void Apply(Flags& flags) const {
+    flags.listeners = {ListenerAt("--listen", listen, false)};
+    if (!read_only.empty())
+      flags.listeners.push_back(ListenerAt("--listen-read-only", read_only, true));
+    if (read_only == listen)
+      throw CLI::ValidationError("--listen-read-only", "it is the same as --listen");
+    if (!certificate.empty() && !flags.listeners.front().tls && !flags.listeners.back().tls) {
+      throw CLI::ValidationError("--tls-cert", "TLS is for HOST:PORT, and no address is one");
+    }
+    if (reader_group.empty()) return;
+    const group* found = getgrnam(reader_group.c_str());
+    if (found == nullptr)
+      throw CLI::ValidationError("--reader-group", "there is no group '" + reader_group + "'");
+    flags.reader_group = found->gr_gid;
+  }
+};
 
 }  // namespace
 
 std::variant<Flags, int> ParseFlags(int argc, char** argv) {
-  Flags flags = {.listen = "unix:/run/flowtier/flowtier.sock"};
+  Flags flags;
+  AccessFlags access;
   std::string state_directory = "/var/lib/flowtier";
   std::vector<std::string> tiers = {"hw", "xdp", "tc-bpf", "tc"};
   std::vector<std::string> cpus;
-  bool insecure = false;
 
   CLI::App app("The flowtier switch, in the network namespace that it starts in.", "flowtierd");
   app.footer(
@@ -105,8 +170,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.set_version_flag("--version", absl::StrCat("flowtierd ", kVersion));
   app.set_config("--config", "", "A file of `name = value` lines for these options");
   app.allow_config_extras(CLI::config_extras_mode::error);
-  app.add_option("--listen", flags.listen, "unix:PATH or HOST:PORT")->capture_default_str();
-  app.add_flag("--insecure", insecure, "Allow HOST:PORT, without authentication");
+  access.Define(app);
   app.add_option("--state-dir", state_directory, "This daemon's own directory")
       ->capture_default_str();
   app.add_option("--tiers", tiers, "The allowed tiers; user is always on")
@@ -127,7 +191,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->delimiter(',');
   try {
     app.parse(argc, argv);
-    CheckAddress(flags.listen, insecure);
+    access.Apply(flags);
     if (*metrics) CheckMetricsAddress(flags.metrics);
     flags.dataplane.tiers = ParseTiers(tiers);
     flags.dataplane.worker_cpus = cpus.empty() ? DefaultWorkers() : ParseCpus(cpus);

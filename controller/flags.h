@@ -3,16 +3,22 @@
 #ifndef FLOWTIER_CONTROLLER_FLAGS_H_
 #define FLOWTIER_CONTROLLER_FLAGS_H_
 
+#include <sys/types.h>
+
+#include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
+#include "controller/api/server.h"
 #include "controller/dataplane.h"
 
 namespace flowtier {
 
 struct Flags {
-  std::string listen;
-  std::string metrics;  // Empty means none.
+  std::vector<Listener> listeners;
+  std::optional<gid_t> reader_group;  // Of a read-only Unix socket.
+  std::string metrics;                // Empty means none.
   DataplaneOptions dataplane;
 };
 

@@ -6,11 +6,13 @@
 
 namespace flowtier {
 
-FlowTable::FlowTable(Workers& workers, const TierList& tiers, size_t most_ahead, Observer observer)
+FlowTable::FlowTable(Workers& workers, const TierList& tiers, size_t most_ahead, Observer observer,
+                     std::function<void()> commit_counts)
     : workers_(workers),
       tiers_(tiers),
       most_ahead_(most_ahead),
       observer_(std::move(observer)),
+      commit_counts_(std::move(commit_counts)),
       mover_(
           tiers, workers.GetLedger(),
           [this](const PlacedFlow& flow) { observer_(static_cast<const Record&>(flow), false); }),
@@ -18,6 +20,32 @@ FlowTable::FlowTable(Workers& workers, const TierList& tiers, size_t most_ahead,
 
 // The workers must let go of the flows before they are freed.
 FlowTable::~FlowTable() { workers_.Stop(); }
+
+// Filters keep their places. The BPF table is this daemon's own, so those flows are placed anew.
+void FlowTable::Inherit(const std::shared_ptr<const Pipeline>& pipeline,
+                        std::vector<Inheritance> inherited, absl::Time now) {
+  workers_.Publish(pipeline);
+  records_.reserve(inherited.size());
+  std::vector<Record*> to_place;
+  for (auto& [tier, legacy, counted_as] : inherited) {
+    Record* record = legacy.flow != nullptr ? &Add(legacy.flow, now) : nullptr;
+    if (record != nullptr) to_place.push_back(record);
+    if (record != nullptr && legacy.flow->ahead && ahead_ < most_ahead_) {
+      SetOrigin(*record, legacy.flow->verdict.rules.back());
+    }
+    if (legacy.runs && record->entry == nullptr) {
+      mover_.Adopt(*record, tier, std::move(legacy.entry));
+    } else {
+      mover_.Dismiss(std::move(counted_as), std::move(legacy.entry));
+    }
+  }
+  for (Record* record : to_place) Place(*record);
+}
+
+void FlowTable::PlaceAhead(const Pipeline& pipeline, const Impact& impact, absl::Time now) {
+  AheadFlows ahead(pipeline, workers_.Masks(), tiers_);
+  PlaceAhead({}, impact, ahead, now);
+}
 
 void FlowTable::Adopt(absl::Time now) {
   for (auto& cached : workers_.Inbox().Take()) Place(Add(std::move(cached), now));
@@ -125,7 +153,10 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows&
   if (std::ranges::count(verdict->rules, record.ahead_of) == 0) SetOrigin(record, nullptr);
   // The tiers may answer differently about other rules, with their pins and timeouts.
   record.wants_placing |= !same_rules || verdict->consulted != flow.verdict.consulted;
-  record.flow = std::make_shared<const Flow>(Flow{flow.key, flow.mask, *std::move(verdict)});
+  record.flow = std::make_shared<const Flow>(
+      Flow{flow.key, flow.mask, *std::move(verdict), record.ahead_of != nullptr});
+  if (record.entry != nullptr) record.entry->Reattribute(*record.flow);
+  for (const auto& pending : record.pending) pending.entry->Reattribute(*record.flow);
   return true;
 }
 
@@ -180,6 +211,8 @@ void FlowTable::Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit) 
     if (mover_.LeaveIfFailed(*record)) mover_.Place(*record);
     visit(*record);
   }
+  commit_counts_();
+  mover_.RetireDrained();
 }
 
 void FlowTable::Maintain(absl::Time now) {

@@ -19,6 +19,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "controller/impact.h"
+#include "controller/inheritance.h"
 #include "controller/placement/ahead.h"
 #include "controller/placement/placer.h"
 #include "datapath/user/workers.h"
@@ -37,9 +38,17 @@ class FlowTable {
   // Told of each flow that has changed tier or, with `gone`, has been removed.
   using Observer = std::function<void(const FlowStatus&, bool gone)>;
 
-  FlowTable(Workers& workers, const TierList& tiers, size_t most_ahead, Observer observer);
+  FlowTable(Workers& workers, const TierList& tiers, size_t most_ahead, Observer observer,
+            std::function<void()> commit_counts);
   // Leaves the kernel tiers as they are.
   ~FlowTable();
+
+  // Before all else. Goes on with the flows of earlier daemons that the pipeline still agrees with.
+  void Inherit(const std::shared_ptr<const Pipeline>& pipeline, std::vector<Inheritance> inherited,
+               absl::Time now);
+
+  // Places the flows of these ports' rules ahead of traffic.
+  void PlaceAhead(const Pipeline& pipeline, const Impact& impact, absl::Time now);
 
   // Takes the flows that the workers have made, and places them.
   void Adopt(absl::Time now);
@@ -106,6 +115,7 @@ class FlowTable {
   const TierList& tiers_;
   const size_t most_ahead_;
   const Observer observer_;
+  const std::function<void()> commit_counts_;
   Mover mover_;
   Placer placer_;
   absl::flat_hash_set<std::unique_ptr<Record>, ByMatch, ByMatch> records_;

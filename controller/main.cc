@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <systemd/sd-daemon.h>
 
 #include <csignal>
 #include <filesystem>
@@ -44,17 +45,51 @@ absl::StatusOr<Descriptor> ClaimStateDirectory(std::filesystem::path& path) {
   return directory;
 }
 
+std::string SocketPath(absl::string_view address) {
+  absl::ConsumePrefix(&address, "unix:");
+  absl::ConsumePrefix(&address, "//");
+  return std::string(address);
+}
+
+// Others may pass through a directory that is made for a socket, whose own mode decides the rest.
+absl::Status MakeSocketDirectory(const std::filesystem::path& socket) {
+  const mode_t mask = umask(066);
+  absl::Status status = MakeDirectory(socket.parent_path(), "--listen");
+  umask(mask);
+  return status;
+}
+
+absl::Status OpenToGroup(const Listener& listener, std::optional<gid_t> group) {
+  if (!listener.read_only || !group || !absl::StartsWith(listener.address, "unix:"))
+    return absl::OkStatus();
+  const std::string path = SocketPath(listener.address);
+  if (chown(path.c_str(), -1, *group) == 0 && chmod(path.c_str(), 0660) == 0)
+    return absl::OkStatus();
+  return SystemError("open " + path + " to --reader-group");
+}
+
+// Tells systemd's watchdog meanwhile that the switch is alive, if it asks.
+void AwaitSignal(const sigset_t& signals, Switch& the_switch) {
+  uint64_t microseconds = 0;
+  const bool watched = sd_watchdog_enabled(0, &microseconds) > 0;
+  const timespec pause = absl::ToTimespec(absl::Microseconds(microseconds / 4));
+  while (sigtimedwait(&signals, nullptr, watched ? &pause : nullptr) < 0) {
+    if (!watched) continue;
+    the_switch.CheckAlive();
+    sd_notify(0, "WATCHDOG=1");
+  }
+}
+
 // gRPC replaces whatever socket is at the path, so make sure that it is a stale one.
 absl::Status PrepareSocket(absl::string_view address) {
-  if (!absl::ConsumePrefix(&address, "unix:")) return absl::OkStatus();
-  absl::ConsumePrefix(&address, "//");
-  const std::string path(address);
+  if (!absl::StartsWith(address, "unix:")) return absl::OkStatus();
+  const std::string path = SocketPath(address);
   sockaddr_un name = {.sun_family = AF_UNIX};
   if (path.empty() || path.size() >= sizeof(name.sun_path)) {
     return absl::InvalidArgumentError(absl::StrCat("--listen: a socket's path must have 1 to ",
                                                    sizeof(name.sun_path) - 1, " bytes"));
   }
-  RETURN_IF_ERROR(MakeDirectory(std::filesystem::path(path).parent_path(), "--listen"));
+  RETURN_IF_ERROR(MakeSocketDirectory(path));
   if (struct stat file; stat(path.c_str(), &file) == 0 && !S_ISSOCK(file.st_mode)) {
     return absl::AlreadyExistsError(
         absl::StrCat(path, " exists and is not a socket; choose another --listen"));
@@ -87,17 +122,24 @@ absl::Status Serve(Flags flags) {
   RaiseDescriptorLimit();
 
   ASSIGN_OR_RETURN(const Descriptor claim, ClaimStateDirectory(flags.dataplane.state_directory));
-  RETURN_IF_ERROR(PrepareSocket(flags.listen));
+  for (const Listener& listener : flags.listeners) RETURN_IF_ERROR(PrepareSocket(listener.address));
   ASSIGN_OR_RETURN(const std::unique_ptr<Switch> the_switch, Switch::Start(flags.dataplane));
   std::unique_ptr<MetricsServer> metrics;
   if (!flags.metrics.empty()) {
     ASSIGN_OR_RETURN(metrics, MetricsServer::Start(*the_switch, flags.metrics));
   }
-  ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(*the_switch, flags.listen));
-  spdlog::info("flowtierd {} is listening on {}", kVersion, flags.listen);
+  Service service(*the_switch);
+  std::vector<std::unique_ptr<Server>> servers;
+  // The main address comes last, so that once it answers, all do.
+  for (const Listener& listener : std::vector(flags.listeners.rbegin(), flags.listeners.rend())) {
+    ASSIGN_OR_RETURN(servers.emplace_back(), Server::Start(service, listener));
+    RETURN_IF_ERROR(OpenToGroup(listener, flags.reader_group));
+    spdlog::info("flowtierd {} is listening on {}", kVersion, listener.address);
+  }
 
-  int received = 0;
-  sigwait(&stop_signals, &received);
+  sd_notify(0, "READY=1");
+  AwaitSignal(stop_signals, *the_switch);
+  sd_notify(0, "STOPPING=1");
   spdlog::info("stopping; flows in the kernel keep forwarding");
   return absl::OkStatus();
 }

@@ -2,13 +2,15 @@
 
 namespace flowtier {
 
+void RuleTimeouts::Track(const std::string& bridge, const RulePtr& rule, absl::Time now) {
+  if (rule->spec.idle_timeout == 0 && rule->spec.hard_timeout == 0) return;
+  timers_[rule] = {.bridge = bridge, .last_used = now};
+}
+
 void RuleTimeouts::Apply(const RuleChangesMap& changes) {
   for (const auto& [bridge, rules] : changes) {
     for (const RulePtr& rule : rules.removed) timers_.erase(rule);
-    for (const RulePtr& rule : rules.added) {
-      if (rule->spec.idle_timeout == 0 && rule->spec.hard_timeout == 0) continue;
-      timers_[rule] = {.bridge = bridge, .last_used = rule->created};
-    }
+    for (const RulePtr& rule : rules.added) Track(bridge, rule, rule->created);
   }
 }
 

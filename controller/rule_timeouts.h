@@ -19,6 +19,8 @@ class RuleTimeouts {
     bool hard;
   };
 
+  // It has been idle since `now` at most.
+  void Track(const std::string& bridge, const RulePtr& rule, absl::Time now);
   void Apply(const RuleChangesMap& changes);
 
   // The rules' counts must be up to date. A rule is idle from the call that last saw them rise, so

@@ -4,10 +4,12 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <future>
 
 #include "controller/clock.h"
 #include "controller/errors.h"
 #include "datapath/status_macros.h"
+#include "spdlog/spdlog.h"
 
 namespace flowtier {
 namespace {
@@ -21,17 +23,41 @@ constexpr size_t kMaxRequestId = 128;
 absl::StatusOr<std::unique_ptr<Switch>> Switch::Start(const DataplaneOptions& options) {
   std::unique_ptr<Switch> self(new Switch);
   self->started_ = MonotonicNow();
-  ASSIGN_OR_RETURN(self->dataplane_,
-                   Dataplane::Start(options, std::bind_front(&PacketHub::Deliver, &self->packets_),
-                                    self->events_));
+  ASSIGN_OR_RETURN(self->store_, StateStore::Open(options.state_directory));
+  // The kernel takes about as long over the programs as the store does over its rules.
+  auto loading = std::async(std::launch::async, &StateStore::Load, &*self->store_, self->started_);
+  auto dataplane =
+      Dataplane::Start(options, StableHash(self->StoreId()),
+                       std::bind_front(&PacketHub::Deliver, &self->packets_), self->events_);
+  ASSIGN_OR_RETURN(StateStore::Contents contents, loading.get());
+  ASSIGN_OR_RETURN(self->dataplane_, std::move(dataplane));
+  RETURN_IF_ERROR(self->Recover(std::move(contents)));
   self->thread_ = std::thread(&Switch::Run, self.get());
   pthread_setname_np(self->thread_.native_handle(), "ft-controller");
   return self;
 }
 
+absl::Status Switch::Recover(StateStore::Contents contents) {
+  revision_ = contents.revision;
+  history_ = std::move(contents.history);
+  RETURN_IF_ERROR(dataplane_->Recover(std::move(contents.config), contents.rules, MonotonicNow()));
+  for (const auto& [name, bridge] : dataplane_->GetConfig().bridges) {
+    for (const RulePtr& rule : bridge->SelectRules({})) timeouts_.Track(name, rule, started_);
+  }
+  ExpireRules(MonotonicNow());
+  return absl::OkStatus();
+}
+
 Switch::~Switch() {
+  if (!thread_.joinable()) return;
   stop_.Ring();
-  if (thread_.joinable()) thread_.join();
+  thread_.join();
+  dataplane_->Stop(MonotonicNow());
+}
+
+void Switch::CheckAlive() {
+  const std::lock_guard lock(mutex_);
+  dataplane_->CheckWorkers();
 }
 
 void Switch::Run() {
@@ -74,8 +100,9 @@ absl::StatusOr<WriteResult> Switch::Write(const WriteOptions& options,
 absl::StatusOr<WriteResult> Switch::Apply(const WriteOptions& options,
                                           absl::FunctionRef<absl::Status(Transaction&)> stage) {
   const std::lock_guard lock(mutex_);
-  if (const WriteResult* earlier = history_.Find(options.owner, options.request_id))
-    return *earlier;
+  if (const WriteOutcome* earlier = history_.Find(options.owner, options.request_id)) {
+    return ResultOf(*earlier, dataplane_->GetConfig());
+  }
   const uint64_t revision = history_.Revision(options.owner);
   if (options.expected_revision.value_or(revision) != revision) {
     return Error(absl::StatusCode::kAborted, "STALE_REVISION", "owner '", options.owner,
@@ -85,19 +112,38 @@ absl::StatusOr<WriteResult> Switch::Apply(const WriteOptions& options,
   const Config base = dataplane_->GetConfig();
   Transaction transaction(base, options.owner, options.force, MonotonicNow());
   RETURN_IF_ERROR(stage(transaction));
+  RETURN_IF_ERROR(transaction.CheckLimits());
   RETURN_IF_ERROR(dataplane_->Check(transaction, options.force));
-  WriteResult result = {.revision = revision, .counts = transaction.Count()};
-  if (!options.validate_only && result.counts.Any()) {
-    RETURN_IF_ERROR(Commit(transaction, options.force));
-    history_.Advance(transaction.OwnersAffected());
-    ++result.revision;
+  WriteOutcome outcome = {.revision = revision, .counts = transaction.Count()};
+  for (const auto& [name, index] : transaction.PortsPut()) outcome.ports.push_back(name);
+  if (options.validate_only) return ResultOf(outcome, transaction.Staged());
+
+  outcome.revision += outcome.counts.Any();
+  StateStore::Change change = ChangeOf(base, transaction);
+  if (!options.request_id.empty()) change.request = {options.owner, options.request_id, outcome};
+  if (outcome.counts.Any()) {
+    RETURN_IF_ERROR(Commit(change, options.force));
+  } else if (change.request) {
+    change.revision = revision_;
+    RETURN_IF_ERROR(store_->Commit(change, MonotonicNow()));
   }
-  for (const auto& [name, index] : transaction.PortsPut()) {
-    const PortConfig* port = transaction.Staged().FindPort(name);
-    if (port != nullptr) result.ports.push_back(dataplane_->ViewPort(*port));
+  if (change.request) history_.Remember(*std::move(change.request));
+  return ResultOf(outcome, transaction.Staged());
+}
+
+StateStore::Change Switch::ChangeOf(const Config& base, const Transaction& transaction) const {
+  StateStore::Change change = {base, transaction, revision_ + 1};
+  for (const std::string& owner : transaction.OwnersAffected()) {
+    change.owner_revisions[owner] = history_.Revision(owner) + 1;
   }
-  if (!options.validate_only && !options.request_id.empty()) {
-    history_.Remember(options.owner, options.request_id, result);
+  return change;
+}
+
+WriteResult Switch::ResultOf(const WriteOutcome& outcome, const Config& config) const {
+  WriteResult result = {outcome.revision, outcome.counts};
+  for (const std::string& name : outcome.ports) {
+    if (const PortConfig* port = config.FindPort(name))
+      result.ports.push_back(dataplane_->ViewPort(*port));
   }
   return result;
 }
@@ -111,8 +157,7 @@ absl::StatusOr<uint64_t> Switch::Teardown() {
   }
   RETURN_IF_ERROR(transaction.DeleteRules(kDefaultBridge, {}));
   RETURN_IF_ERROR(transaction.DeletePorts({.bridge = kDefaultBridge}));
-  RETURN_IF_ERROR(Commit(transaction, true));
-  history_.Advance(transaction.OwnersAffected());
+  RETURN_IF_ERROR(Commit(ChangeOf(base, transaction), true));
   dataplane_->RemoveOwnDevices();
   return transaction.Count().removed;
 }
@@ -124,17 +169,24 @@ void Switch::ExpireRules(absl::Time now) {
   Transaction transaction(base, "", true, now);
   Causes causes;
   for (const auto& [bridge, rule, hard] : due) {
-    // Neither this nor the commit can fail: the rule exists, and no device is involved.
-    transaction.DeleteRule(bridge, rule->spec).IgnoreError();
+    transaction.DeleteRule(bridge, rule->spec).IgnoreError();  // It exists.
     causes[rule.get()] = hard ? Event::Type::kHardTimeout : Event::Type::kIdleTimeout;
   }
-  Commit(transaction, true, causes).IgnoreError();
+  // No owner's revision advances. After a failure, the rules are due again in the next round.
+  const absl::Status status = Commit({base, transaction, revision_ + 1}, true, causes);
+  if (!std::exchange(cannot_expire_, !status.ok()) && !status.ok()) {
+    spdlog::error("rules cannot expire: {}", std::string(status.message()));
+  }
 }
 
-absl::Status Switch::Commit(const Transaction& transaction, bool force, const Causes& causes) {
-  const Config before = dataplane_->GetConfig();
-  RETURN_IF_ERROR(dataplane_->Commit(transaction, force, MonotonicNow()));
-  ++revision_;
+absl::Status Switch::Commit(const StateStore::Change& change, bool force, const Causes& causes) {
+  const Config& before = change.before;
+  const Transaction& transaction = change.transaction;
+  const absl::Time now = MonotonicNow();
+  RETURN_IF_ERROR(dataplane_->Commit(
+      transaction, force, [&] { return store_->Commit(change, MonotonicNow()); }, now));
+  revision_ = change.revision;
+  history_.SetRevisions(change.owner_revisions);
   timeouts_.Apply(transaction.Rules());
 
   // In an order in which they could be applied one by one.
@@ -216,10 +268,10 @@ StatusView Switch::GetStatus(std::vector<PortView>* ports) {
                        .owner_revisions = history_.Revisions(),
                        .bridges = config.bridges.size(),
                        .ports = config.ports->size(),
+                       .rules = config.CountRules(),
                        .uptime = now - started_,
                        .placement_rounds = placement_rounds_,
                        .placement_round = placement_round_};
-  for (const auto& [name, bridge] : config.bridges) status.rules += bridge->CountRules();
   dataplane_->Harvest(now);
   dataplane_->ViewStatus(status);
   if (ports != nullptr) *ports = ViewPorts();

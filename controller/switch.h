@@ -18,7 +18,7 @@
 #include "controller/event_log.h"
 #include "controller/packet_hub.h"
 #include "controller/rule_timeouts.h"
-#include "controller/write_history.h"
+#include "controller/store/store.h"
 
 namespace flowtier {
 
@@ -46,11 +46,12 @@ class Switch {
     uint64_t next_event;
   };
 
+  // Returns once what is stored is in force.
   static absl::StatusOr<std::unique_ptr<Switch>> Start(const DataplaneOptions& options);
   // Leaves the kernel tiers forwarding.
   ~Switch();
 
-  // Calls `stage` to fill a transaction, and returns once that is in force.
+  // Calls `stage` to fill a transaction, and returns once that is on disk and in force.
   absl::StatusOr<WriteResult> Write(const WriteOptions& options,
                                     absl::FunctionRef<absl::Status(Transaction&)> stage);
 
@@ -67,6 +68,10 @@ class Switch {
   std::vector<FlowView> GetFlows(const FlowQuery& query);
   absl::StatusOr<Explanation> Explain(ExplainQuery query);
 
+  // Returns once the controller and every worker have answered.
+  void CheckAlive();
+
+  const std::string& StoreId() const { return store_->Id(); }
   EventLogs& Events() { return events_; }
   PacketHub& Packets() { return packets_; }
 
@@ -78,7 +83,10 @@ class Switch {
 
   absl::StatusOr<WriteResult> Apply(const WriteOptions& options,
                                     absl::FunctionRef<absl::Status(Transaction&)> stage);
-  absl::Status Commit(const Transaction& transaction, bool force, const Causes& causes = {});
+  absl::Status Recover(StateStore::Contents contents);
+  StateStore::Change ChangeOf(const Config& base, const Transaction& transaction) const;
+  absl::Status Commit(const StateStore::Change& change, bool force, const Causes& causes = {});
+  WriteResult ResultOf(const WriteOutcome& outcome, const Config& config) const;
   void LogEntities(const Config& before, const Config& after, Event::Type type);
   std::vector<PortView> ViewPorts() const;
   void ExpireRules(absl::Time now);
@@ -89,10 +97,12 @@ class Switch {
   absl::Time started_;
 
   std::mutex mutex_;
+  std::optional<StateStore> store_;
   std::unique_ptr<Dataplane> dataplane_;
   RuleTimeouts timeouts_;
   WriteHistory history_;
   uint64_t revision_ = 0;
+  bool cannot_expire_ = false;
   uint64_t placement_rounds_ = 0;
   absl::Duration placement_round_;
 

@@ -57,6 +57,10 @@ std::string Name(const RuleSpec& rule) {
                       match.empty() ? "" : ",", match);
 }
 
+absl::Status TooManyRules() {
+  return Error(Code::kResourceExhausted, "LIMIT", "a switch has at most ", kMaxRules, " rules");
+}
+
 // Counts how two maps of bridges or ports differ.
 void Compare(const auto& before, const auto& after, auto same, auto was_put, WriteCounts& counts) {
   for (const auto& [name, entity] : after) {
@@ -212,6 +216,8 @@ absl::Status Transaction::PutRule(const std::string& bridge_name, RuleSpec spec,
   }
   if (!is_same(rule)) {
     if (rule != nullptr) RemoveRule(bridge_name, rule);
+    // A reconcile has yet to remove the rules that the new ones replace.
+    if (rules_gained_ >= static_cast<int64_t>(kMaxRules)) return TooManyRules();
     // A rule that ends up as it began is the same rule, with its counters.
     const BridgeConfig* original = base_.FindBridge(bridge_name);
     rule = original != nullptr ? original->FindRule(spec) : nullptr;
@@ -240,28 +246,23 @@ absl::Status Transaction::DeleteRules(const std::string& bridge_name, const Rule
 }
 
 void Transaction::AddRule(const std::string& bridge_name, const RulePtr& rule) {
-  BridgeConfig& bridge = config_.bridges.at(bridge_name).Mutable();
-  bridge.tables[rule->spec.table].Mutable().Insert(rule);
-  ForEachPortNamed(rule->spec, [&](PortNumber port) { ++bridge.mentions.Mutable()[port]; });
+  config_.bridges.at(bridge_name).Mutable().AddRule(rule);
+  ++rules_gained_;
   RuleChanges& changes = rules_[bridge_name];
   if (changes.removed.erase(rule) == 0) changes.added.insert(rule);
 }
 
 void Transaction::RemoveRule(const std::string& bridge_name, RulePtr rule) {
-  BridgeConfig& bridge = config_.bridges.at(bridge_name).Mutable();
-  Classifier& table = bridge.tables.at(rule->spec.table).Mutable();
-  table.Erase(*rule);
-  if (table.Size() == 0) bridge.tables.erase(rule->spec.table);
-  ForEachPortNamed(rule->spec, [&](PortNumber port) {
-    if (--bridge.mentions.Mutable()[port] == 0) bridge.mentions.Mutable().erase(port);
-  });
+  config_.bridges.at(bridge_name).Mutable().RemoveRule(*rule);
+  --rules_gained_;
   rules_kept_.erase(rule.get());
   RuleChanges& changes = rules_[bridge_name];
   if (changes.added.erase(rule) == 0) changes.removed.insert(std::move(rule));
 }
 
 absl::Status Transaction::Reconcile(const Scope& scope) {
-  force_ = false;
+  if (scope.every_owner && !force_) return InvalidError("every_owner needs force");
+  force_ = scope.every_owner;
   const auto covers = [&](const std::string& bridge) {
     return scope.within.empty() || scope.within.contains(bridge);
   };
@@ -271,7 +272,7 @@ absl::Status Transaction::Reconcile(const Scope& scope) {
   if (scope.ports) {
     std::erase_if(config_.ports.Mutable(), [&](const auto& entry) {
       const auto& [name, port] = entry;
-      return port.owner == owner_ && covers(port.spec.bridge) && !ports_put_.contains(name);
+      return MayChange(port.owner) && covers(port.spec.bridge) && !ports_put_.contains(name);
     });
   }
   // Whatever the base lacks was put here, and so stays.
@@ -279,15 +280,26 @@ absl::Status Transaction::Reconcile(const Scope& scope) {
     if (!covers(name) || config_.FindBridge(name) == nullptr) continue;
     if (scope.rules) {
       for (const RulePtr& rule : bridge->SelectRules({})) {
-        const bool stale = rule->owner == owner_ && !rules_kept_.contains(rule.get());
+        const bool stale = MayChange(rule->owner) && !rules_kept_.contains(rule.get());
         if (stale && !rules_[name].removed.contains(rule)) RemoveRule(name, rule);
       }
     }
     const bool wanted = bridges_put_.contains(name) || bridges_used_.contains(name);
-    if (scope.bridges && bridge->owner == owner_ && !wanted) {
+    if (scope.bridges && name != kDefaultBridge && MayChange(bridge->owner) && !wanted) {
       RETURN_IF_ERROR(WithContext(DeleteBridge(name), absl::StrCat("removing bridge ", name)));
     }
   }
+  return absl::OkStatus();
+}
+
+absl::Status Transaction::CheckLimits() const {
+  return config_.CountRules() > kMaxRules ? TooManyRules() : absl::OkStatus();
+}
+
+absl::Status Transaction::ActAs(const std::string& owner) {
+  if (!force_) return InvalidError("an update may name its own owner only with force");
+  RETURN_IF_ERROR(ValidateOwner(owner));
+  owner_ = owner;
   return absl::OkStatus();
 }
 
@@ -296,6 +308,17 @@ std::set<std::string> Transaction::OwnersAffected() const {
   if (Count().Any()) owners.insert(owner_);
   for (const auto& [name, changes] : rules_) {
     for (const RulePtr& rule : changes.removed) owners.insert(rule->owner);
+    for (const RulePtr& rule : changes.added) owners.insert(rule->owner);
+  }
+  for (const auto& [name, index] : ports_put_) {
+    const PortConfig* old = base_.FindPort(name);
+    const PortConfig* now = config_.FindPort(name);
+    if (now != nullptr && (old == nullptr || *old != *now)) owners.insert(now->owner);
+  }
+  for (const auto& [name, bridge] : config_.bridges) {
+    const BridgeConfig* old = base_.FindBridge(name);
+    if (old == nullptr || old->spec != bridge->spec || old->owner != bridge->owner)
+      owners.insert(bridge->owner);
   }
   for (const auto& [name, port] : *base_.ports) {
     const PortConfig* now = config_.FindPort(name);

@@ -44,12 +44,16 @@ class Transaction {
     bool ports = false;
     bool rules = false;
     std::set<std::string> within;  // Bridges; with none, all.
+    bool every_owner = false;
   };
 
   // `base` must outlive it. With `force`, other owners' entities count as this owner's, except to
   // Reconcile.
   Transaction(const Config& base, std::string owner, bool force, absl::Time now)
       : base_(base), config_(base), owner_(std::move(owner)), force_(force), now_(now) {}
+
+  // Puts what follows in the name of another owner. It takes `force`.
+  absl::Status ActAs(const std::string& owner);
 
   absl::Status PutBridge(BridgeSpec spec, Put put);
   absl::Status DeleteBridge(const std::string& name);
@@ -66,6 +70,9 @@ class Transaction {
 
   // Deletes what the owner has in the scope and has not put in this transaction. It comes last.
   absl::Status Reconcile(const Scope& scope);
+
+  // For the finished transaction.
+  absl::Status CheckLimits() const;
 
   const Config& Staged() const { return config_; }
   const RuleChangesMap& Rules() const { return rules_; }
@@ -88,11 +95,12 @@ class Transaction {
 
   const Config& base_;
   Config config_;
-  const std::string owner_;
+  std::string owner_;
   bool force_;
   const absl::Time now_;
 
   RuleChangesMap rules_;
+  int64_t rules_gained_ = 0;
   absl::flat_hash_set<const Rule*> rules_kept_;  // Put just as the base has them.
   std::map<std::string, size_t> ports_put_;
   std::set<std::string> bridges_put_;

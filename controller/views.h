@@ -12,6 +12,7 @@
 
 #include "controller/config.h"
 #include "controller/placement/placer.h"
+#include "controller/transaction.h"
 #include "datapath/ledger.h"
 #include "datapath/translate.h"
 #include "datapath/user/worker.h"
@@ -29,6 +30,12 @@ struct PortView {
   PortConfig config;
   PortState state;
   PortCounts counts;
+};
+
+struct WriteResult {
+  uint64_t revision = 0;
+  WriteCounts counts;
+  std::vector<PortView> ports;
 };
 
 struct RuleView {

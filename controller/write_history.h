@@ -13,47 +13,52 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "controller/transaction.h"
-#include "controller/views.h"
 
 namespace flowtier {
 
-struct WriteResult {
+struct WriteOutcome {
   uint64_t revision = 0;
   WriteCounts counts;
-  std::vector<PortView> ports;
+  std::vector<std::string> ports;  // Those that were put.
 };
 
 class WriteHistory {
  public:
   static constexpr size_t kRequests = 1 << 16;
 
+  struct Request {
+    std::string owner;
+    std::string id;
+    WriteOutcome outcome;
+  };
+
   const std::map<std::string, uint64_t>& Revisions() const { return revisions_; }
   uint64_t Revision(const std::string& owner) const {
     const auto found = revisions_.find(owner);
     return found == revisions_.end() ? 0 : found->second;
   }
-  void Advance(const std::set<std::string>& owners) {
-    for (const std::string& owner : owners) ++revisions_[owner];
+  void SetRevisions(const std::map<std::string, uint64_t>& revisions) {
+    for (const auto& [owner, revision] : revisions) revisions_[owner] = revision;
   }
 
-  const WriteResult* Find(const std::string& owner, const std::string& request_id) const {
+  const WriteOutcome* Find(const std::string& owner, const std::string& request_id) const {
     const auto found = results_.find(Key(owner, request_id));
     return found == results_.end() ? nullptr : &found->second;
   }
 
-  void Remember(const std::string& owner, const std::string& request_id, WriteResult result) {
+  void Remember(Request request) {
     if (order_.size() == kRequests) {
       results_.erase(order_.front());
       order_.pop_front();
     }
-    results_[order_.emplace_back(owner, request_id)] = std::move(result);
+    results_[order_.emplace_back(request.owner, request.id)] = std::move(request.outcome);
   }
 
  private:
   using Key = std::pair<std::string, std::string>;
 
   std::map<std::string, uint64_t> revisions_;
-  absl::flat_hash_map<Key, WriteResult> results_;
+  absl::flat_hash_map<Key, WriteOutcome> results_;
   std::deque<Key> order_;
 };
 

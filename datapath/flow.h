@@ -77,6 +77,7 @@ struct Flow {
   FlowKey key;                          // Of the packet that caused it; not masked.
   std::shared_ptr<const FlowKey> mask;  // From a MaskPool, so equal masks are the same object.
   Verdict verdict;
+  bool ahead = false;  // It was made from a rule, not a packet.
 
   PortId InPort() const { return PortId{ntohs(key.in_port)}; }
 

@@ -7,6 +7,9 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <mutex>
+#include <utility>
+#include <vector>
 
 #include "datapath/drop_reason.h"
 #include "datapath/flow.h"
@@ -22,7 +25,12 @@ class Ledger {
  public:
   void Credit(PortId in_port, const Verdict& verdict, Counts counts) {
     ports_[Raw(in_port)].received.Add(counts);
-    for (const RulePtr& rule : verdict.rules) rule->counts.Add(counts);
+    for (const RulePtr& rule : verdict.rules) {
+      rule->counts.Add(counts);
+      if (rule->counted.exchange(true)) continue;
+      const std::lock_guard lock(mutex_);
+      counted_.push_back(rule);
+    }
     for (const Step& step : verdict.steps) {
       if (step.target == Step::Target::kPort) ports_[Raw(step.port)].sent += counts.packets;
     }
@@ -33,7 +41,22 @@ class Ledger {
     drops_[static_cast<size_t>(reason)] += packets;
   }
 
-  // Totals for the id, through all the ports that have had it.
+  // Packets whose fate a tier has decided.
+  void Decided(TierKind tier, uint64_t packets) { decided_[static_cast<size_t>(tier)] += packets; }
+  uint64_t Decided(TierKind tier) const { return decided_[static_cast<size_t>(tier)]; }
+
+  // The rules whose counts have risen since the last call.
+  std::vector<RulePtr> TakeCounted() {
+    const std::lock_guard lock(mutex_);
+    for (const RulePtr& rule : counted_) rule->counted = false;
+    return std::exchange(counted_, {});
+  }
+
+  // For an id that no packet is using.
+  void SetPort(PortId id, PortCounts counts) {
+    ports_[Raw(id)].received.Add(counts.received - ports_[Raw(id)].received.Read());
+    ports_[Raw(id)].sent = counts.sent_packets;
+  }
   PortCounts Port(PortId id) const {
     return {ports_[Raw(id)].received.Read(), ports_[Raw(id)].sent};
   }
@@ -52,6 +75,9 @@ class Ledger {
 
   std::array<SharedPortCounts, FT_MAX_PORTS> ports_;
   std::array<std::atomic<uint64_t>, kDropReasons> drops_;
+  std::array<std::atomic<uint64_t>, kAllTiers.size() + 1> decided_;
+  std::mutex mutex_;
+  std::vector<RulePtr> counted_;
 };
 
 }  // namespace flowtier

@@ -67,13 +67,26 @@ std::shared_ptr<const FlowKey> MaskPool::Choose(PortId port, const FlowKey& need
 }
 
 std::shared_ptr<const FlowKey> MaskPool::Spare(PortId port, const FlowKey& mask) {
+  return Exactly(port, mask, kSpareMasks - 1);
+}
+
+std::shared_ptr<const FlowKey> MaskPool::Restore(PortId port, const FlowKey& mask) {
+  return Exactly(port, mask, mask == ~FlowKey() ? kFieldMasks : kFieldMasks - 1);
+}
+
+// The mask that fits all does not count among the others, since its place is always kept.
+std::shared_ptr<const FlowKey> MaskPool::Exactly(PortId port, const FlowKey& mask,
+                                                 size_t most_others) {
   const std::lock_guard lock(mutex_);
   auto& masks = masks_[port];
   std::erase_if(masks, [](const auto& weak) { return weak.expired(); });
+  size_t others = 0;
   for (const auto& weak : masks) {
-    if (auto held = weak.lock(); held != nullptr && *held == mask) return held;
+    auto held = weak.lock();
+    if (held != nullptr && *held == mask) return held;
+    others += held != nullptr && *held != ~FlowKey();
   }
-  if (masks.size() >= kSpareMasks) return nullptr;
+  if (others > most_others) return nullptr;
   auto fresh = std::make_shared<const FlowKey>(mask);
   masks.push_back(fresh);
   return fresh;

@@ -29,10 +29,14 @@ class MaskPool {
   // Just this mask, or null if that would leave the port's traffic too few of its own.
   std::shared_ptr<const FlowKey> Spare(PortId port, const FlowKey& mask);
 
+  // Just this mask, or null if there is no room for it.
+  std::shared_ptr<const FlowKey> Restore(PortId port, const FlowKey& mask);
+
   std::vector<std::shared_ptr<const FlowKey>> InUse(PortId port);
 
  private:
   std::shared_ptr<const FlowKey> Choose(PortId port, const FlowKey& needed, bool keep);
+  std::shared_ptr<const FlowKey> Exactly(PortId port, const FlowKey& mask, size_t most_others);
 
   std::mutex mutex_;
   absl::flat_hash_map<PortId, std::vector<std::weak_ptr<const FlowKey>>> masks_;

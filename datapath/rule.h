@@ -83,12 +83,14 @@ class SharedCounts {
   std::atomic<uint64_t> bytes_ = 0;
 };
 
-// A rule in force. Immutable but for its counts: a changed rule is a new Rule.
+// A rule in force. Immutable but for its bookkeeping: a changed rule is a new Rule.
 struct Rule {
   RuleSpec spec;
   std::string owner;
   absl::Time created;
   mutable SharedCounts counts;
+  mutable std::atomic<bool> counted = false;  // Since the ledger last said so.
+  mutable uint64_t id = 0;  // The controller's, for as long as the rule is stored. Never reused.
 };
 
 using RulePtr = std::shared_ptr<const Rule>;

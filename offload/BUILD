@@ -1,6 +1,7 @@
 package(default_visibility = [
     "//controller:__subpackages__",
     "//offload:__subpackages__",
+    "//tests/upgrade:__pkg__",
 ])
 
 cc_library(
@@ -18,6 +19,7 @@ cc_library(
     deps = [
         ":room",
         "//datapath:flow",
+        "//offload/journal",
         "@system//:absl",
     ],
 )

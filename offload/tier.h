@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "datapath/flow.h"
+#include "offload/journal/flow_journal.h"
 #include "offload/room.h"
 
 namespace flowtier {
@@ -21,7 +22,7 @@ namespace flowtier {
 class Tier {
  public:
   // A flow's place in a tier. Its life is: perhaps pending, running or failed, withdrawn, settled,
-  // destroyed. One that is destroyed while running stays in the tier, which is how forwarding
+  // retired. One that is destroyed while running stays in the tier, which is how forwarding
   // outlives the daemon.
   class Entry {
    public:
@@ -45,6 +46,24 @@ class Tier {
 
     // Whether those are through too, so that the next Harvest is the last.
     virtual bool Settled() const = 0;
+
+    // Call it once that last count has been committed.
+    void Retire() { Note().Close(); }
+
+    // From now on, its packets count for this flow's rules.
+    void Reattribute(const Flow& flow) { Note().SetRules(flow); }
+
+   private:
+    virtual FlowNote& Note() = 0;
+  };
+
+  // An entry that an earlier daemon left.
+  struct Legacy {
+    FlowNote note;
+    FlowPtr flow;  // What its packets get now. Null if they differ, or it has been withdrawn.
+
+    std::unique_ptr<Entry> entry;  // In place of the note, which it takes.
+    bool runs = false;             // It does just as `flow` says. Any other is to be withdrawn.
   };
 
   virtual ~Tier() = default;
@@ -68,8 +87,9 @@ class Tier {
   // retrying: never if it is Unimplemented, once there is room if ResourceExhausted, or else later.
   virtual absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) = 0;
 
-  // The packets whose fate it has decided.
-  virtual uint64_t Packets() const = 0;
+  // Called once, before any Install, with all that earlier daemons left here. It fills in their
+  // entries, and removes from the ports whatever else of its kind it finds.
+  virtual void Inherit(absl::Span<Legacy* const> /*legacies*/, absl::Time /*now*/) {}
 
   // Called a few times a second, after the entries have been harvested.
   virtual void Maintain(absl::Time /*now*/) {}

@@ -5,13 +5,17 @@ cc_library(
         "decode.h",
         "encode.cc",
         "encode.h",
+        "quota.h",
         "server.cc",
         "service.cc",
+    ],
+    hdrs = [
+        "server.h",
         "service.h",
     ],
-    hdrs = ["server.h"],
     visibility = ["//controller:__pkg__"],
     deps = [
+        "//controller:entity_codec",
         "//controller:switch",
         "//datapath:status_macros",
         "//proto:api",

@@ -13,20 +13,6 @@ absl::Status RefuseUnknown(const google::protobuf::Message& message) {
   return WithReason(RefuseUnknownFields(message), "UNKNOWN_FIELD");
 }
 
-absl::StatusOr<PortSpec> DecodePortSpec(const v1::Port& port) {
-  PortSpec spec = {.name = port.name(),
-                   .bridge = BridgeName(port.bridge()),
-                   .labels = {port.labels().begin(), port.labels().end()},
-                   .options = {.hook = static_cast<Hook>(port.device().hook()),
-                               .fail_to_host = port.device().fail_mode() == v1::FAIL_MODE_HOST}};
-  if (port.number() > Raw(kMaxPortNumber) && port.number() != Raw(kLocalPort)) {
-    return InvalidError("port number ", port.number(), " is out of range: the largest is ",
-                        Raw(kMaxPortNumber));
-  }
-  if (port.number() != 0) spec.number = static_cast<PortNumber>(port.number());
-  return spec;
-}
-
 absl::StatusOr<Transaction::Scope> DecodeScope(const v1::Reconcile& reconcile) {
   const auto has = [&](v1::EntityKind kind) {
     return std::ranges::count(reconcile.kinds(), kind) > 0;
@@ -36,13 +22,15 @@ absl::StatusOr<Transaction::Scope> DecodeScope(const v1::Reconcile& reconcile) {
   }
   Transaction::Scope scope = {has(v1::ENTITY_KIND_BRIDGE), has(v1::ENTITY_KIND_PORT),
                               has(v1::ENTITY_KIND_RULE)};
+  scope.every_owner = reconcile.every_owner();
   for (const std::string& bridge : reconcile.bridges()) scope.within.insert(BridgeName(bridge));
   return scope;
 }
 
 class Stager {
  public:
-  explicit Stager(Transaction& transaction) : transaction_(transaction) {}
+  Stager(Transaction& transaction, const std::string& writer)
+      : transaction_(transaction), writer_(writer) {}
 
   absl::Status Stage(const v1::WriteRequest& request) {
     for (const v1::Update& update : request.updates()) {
@@ -55,6 +43,13 @@ class Stager {
  private:
   absl::Status Stage(const v1::Update& update) {
     RETURN_IF_ERROR(RefuseUnknown(update));
+    if (update.owner().empty()) return Apply(update);
+    RETURN_IF_ERROR(transaction_.ActAs(update.owner()));
+    RETURN_IF_ERROR(Apply(update));
+    return transaction_.ActAs(writer_);
+  }
+
+  absl::Status Apply(const v1::Update& update) {
     if (update.has_insert()) return PutEntity(update.insert(), Put::kInsert);
     if (update.has_upsert()) return PutEntity(update.upsert(), Put::kUpsert);
     if (update.has_delete_()) return DeleteEntity(update.delete_());
@@ -63,10 +58,7 @@ class Stager {
   }
 
   absl::Status PutEntity(const v1::Entity& entity, Put put) {
-    if (entity.has_bridge()) {
-      const auto& labels = entity.bridge().labels();
-      return transaction_.PutBridge({entity.bridge().name(), {labels.begin(), labels.end()}}, put);
-    }
+    if (entity.has_bridge()) return transaction_.PutBridge(DecodeBridgeSpec(entity.bridge()), put);
     if (entity.has_port()) {
       ASSIGN_OR_RETURN(PortSpec port, DecodePortSpec(entity.port()));
       return transaction_.PutPort(std::move(port), put, index_);
@@ -99,6 +91,7 @@ class Stager {
   }
 
   Transaction& transaction_;
+  const std::string& writer_;
   size_t index_ = 0;
 };
 
@@ -124,7 +117,7 @@ absl::StatusOr<WriteResult> ApplyWrite(Switch& target, const v1::WriteRequest& f
   if (first.has_expected_revision()) options.expected_revision = first.expected_revision();
 
   return target.Write(options, [&](Transaction& transaction) -> absl::Status {
-    Stager stager(transaction);
+    Stager stager(transaction, options.owner);
     RETURN_IF_ERROR(stager.Stage(first));
     for (const std::string& bytes : more) {
       google::protobuf::Arena arena;

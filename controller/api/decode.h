@@ -6,15 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "controller/entity_codec.h"
 #include "controller/switch.h"
 #include "flowtier/v1/write.pb.h"
 
 namespace flowtier {
-
-// In the API, an empty name means the default bridge.
-inline std::string BridgeName(const std::string& name) {
-  return name.empty() ? kDefaultBridge : name;
-}
 
 // The resolver of port names that the codec takes.
 inline auto PortsOf(const Config& config, const std::string& bridge) {

@@ -1,6 +1,7 @@
 #include "controller/api/encode.h"
 
 #include "controller/clock.h"
+#include "controller/entity_codec.h"
 #include "controller/event_log.h"
 #include "proto/codec.h"
 
@@ -14,18 +15,6 @@ v1::Counters Encode(Counts counts) {
   return message;
 }
 
-v1::Port Encode(const PortSpec& spec) {
-  v1::Port port;
-  port.set_name(spec.name);
-  port.set_bridge(spec.bridge);
-  port.set_number(Raw(spec.number.value_or(PortNumber{})));
-  port.mutable_labels()->insert(spec.labels.begin(), spec.labels.end());
-  port.mutable_device()->set_hook(static_cast<v1::Hook>(spec.options.hook));
-  port.mutable_device()->set_fail_mode(spec.options.fail_to_host ? v1::FAIL_MODE_HOST
-                                                                 : v1::FAIL_MODE_DROP);
-  return port;
-}
-
 void AddMemberNames(const google::protobuf::Descriptor& message,
                     google::protobuf::RepeatedPtrField<std::string>& names) {
   const google::protobuf::OneofDescriptor& kinds = *message.FindOneofByName("kind");
@@ -36,9 +25,7 @@ void AddMemberNames(const google::protobuf::Descriptor& message,
 
 v1::BridgeState Encode(const BridgeView& bridge) {
   v1::BridgeState message;
-  message.mutable_bridge()->set_name(bridge.spec.name);
-  message.mutable_bridge()->mutable_labels()->insert(bridge.spec.labels.begin(),
-                                                     bridge.spec.labels.end());
+  *message.mutable_bridge() = EncodeBridgeSpec(bridge.spec);
   message.set_owner(bridge.owner);
   message.set_ports(bridge.ports);
   message.set_rules(bridge.rules);
@@ -47,7 +34,7 @@ v1::BridgeState Encode(const BridgeView& bridge) {
 
 v1::PortState Encode(const PortView& port) {
   v1::PortState message;
-  *message.mutable_port() = Encode(port.config.spec);
+  *message.mutable_port() = EncodePortSpec(port.config.spec);
   message.set_owner(port.config.owner);
   const PortState& state = port.state;
   v1::PortStatus& status = *message.mutable_status();
@@ -210,6 +197,7 @@ v1::GetCapabilitiesResponse Capabilities() {
       {"packet_in_queue", PacketHub::kQueuePackets},
       {"ports", FT_MAX_PORTS - 1},
       {"request_ids", WriteHistory::kRequests},
+      {"rules", kMaxRules},
       {"tables", kMaxTable + 1},
       {"userdata_bytes", kMaxUserdata},
       {"watch_events", EventLog::kCapacity},

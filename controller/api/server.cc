@@ -4,7 +4,9 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 
-#include "controller/api/service.h"
+#include <algorithm>
+
+#include "controller/api/quota.h"
 #include "controller/errors.h"
 #include "flowtier/v1/switch.grpc.pb.h"
 
@@ -38,6 +40,26 @@ grpc::Status Finish(ServerContext* context, absl::StatusOr<Reply> result, Reply*
   return grpc::Status::OK;
 }
 
+absl::Status ReadOnly() {
+  return Error(
+      absl::StatusCode::kPermissionDenied, "READ_ONLY",
+      "this client may only read; use the daemon's --listen address, as one of any --tls-writers");
+}
+
+absl::Status TooManyStreams() {
+  return Error(absl::StatusCode::kResourceExhausted, "LIMIT", "there are already ",
+               Service::kMaxStreams, " streams open");
+}
+
+std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<TlsOptions>& tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls->client_authority;
+  options.pem_key_cert_pairs.push_back({tls->key, tls->certificate});
+  return grpc::SslServerCredentials(options);
+}
+
 template <typename Message>
 class GrpcStream final : public ReplyStream<Message> {
  public:
@@ -55,7 +77,8 @@ class GrpcStream final : public ReplyStream<Message> {
 
 class GrpcService final : public v1::Switch::Service {
  public:
-  explicit GrpcService(Switch& target) : service_(target) {}
+  GrpcService(flowtier::Service& service, const Listener& listener)
+      : service_(service), listener_(listener) {}
 
   grpc::Status GetStatus(ServerContext* context, const v1::GetStatusRequest* /*request*/,
                          v1::GetStatusResponse* reply) override {
@@ -71,17 +94,27 @@ class GrpcService final : public v1::Switch::Service {
 
   grpc::Status Write(ServerContext* context, const v1::WriteRequest* request,
                      v1::WriteResponse* reply) override {
+    if (!MayWrite(*context)) return Finish(context, ReadOnly());
     return Finish(context, service_.Write(*request), reply);
   }
 
   grpc::Status WriteStream(ServerContext* context, grpc::ServerReader<v1::WriteRequest>* reader,
                            v1::WriteResponse* reply) override {
+    if (!MayWrite(*context)) return Finish(context, ReadOnly());
+    Quota::Loan stream(streams_);
+    if (!stream.Take(1)) return Finish(context, TooManyStreams());
+    Quota::Loan bytes(streamed_bytes_);
     v1::WriteRequest first;
     std::vector<std::string> more;
     // Read also fails on a message that cannot be parsed, just as at the end.
     bool complete = reader->Read(&first) && first.last();
     for (v1::WriteRequest next; reader->Read(&next); more.push_back(next.SerializeAsString())) {
       if (complete) return Finish(context, InvalidError("a message follows the one with `last`"));
+      if (!bytes.Take(next.ByteSizeLong() + sizeof(std::string))) {
+        return Finish(context, Error(absl::StatusCode::kResourceExhausted, "LIMIT",
+                                     "the streamed writes that are under way exceed ",
+                                     flowtier::Service::kMaxStreamedBytes >> 20, " MB"));
+      }
       complete = next.last();
       next.clear_last();
     }
@@ -97,11 +130,13 @@ class GrpcService final : public v1::Switch::Service {
 
   grpc::Status Teardown(ServerContext* context, const v1::TeardownRequest* /*request*/,
                         v1::TeardownResponse* reply) override {
+    if (!MayWrite(*context)) return Finish(context, ReadOnly());
     return Finish(context, service_.Teardown(), reply);
   }
 
   grpc::Status SendPacket(ServerContext* context, const v1::SendPacketRequest* request,
                           v1::SendPacketResponse* reply) override {
+    if (!MayWrite(*context)) return Finish(context, ReadOnly());
     return Finish(context, service_.SendPacket(*request), reply);
   }
 
@@ -110,40 +145,70 @@ class GrpcService final : public v1::Switch::Service {
     return Finish(context, service_.Explain(*request), reply);
   }
 
+  // Packets' contents are not for every reader.
+  grpc::Status ReceivePackets(ServerContext* context, const v1::ReceivePacketsRequest* request,
+                              ServerWriter<v1::PacketIn>* writer) override {
+    return MayWrite(*context) ? Stream(context, *request, writer) : Finish(context, ReadOnly());
+  }
+
 #define STREAMING_CALL(Name, Reply)                                           \
   grpc::Status Name(ServerContext* context, const v1::Name##Request* request, \
                     ServerWriter<v1::Reply>* writer) override {               \
-    GrpcStream<v1::Reply> stream(context, writer);                            \
-    return Finish(context, service_.Stream(*request, stream));                \
+    return Stream(context, *request, writer);                                 \
   }
   STREAMING_CALL(ListBridges, ListBridgesResponse)
   STREAMING_CALL(ListPorts, ListPortsResponse)
   STREAMING_CALL(ListRules, ListRulesResponse)
   STREAMING_CALL(ListFlows, ListFlowsResponse)
   STREAMING_CALL(Watch, WatchResponse)
-  STREAMING_CALL(ReceivePackets, PacketIn)
 #undef STREAMING_CALL
 
  private:
-  flowtier::Service service_;
+  bool MayWrite(const ServerContext& context) const {
+    if (listener_.read_only) return false;
+    if (!listener_.tls || listener_.tls->writers.empty()) return true;
+    // Its alternative names or, if it has none, its common name.
+    return std::ranges::any_of(context.auth_context()->GetPeerIdentity(),
+                               [&](grpc::string_ref name) {
+                                 return listener_.tls->writers.contains({name.data(), name.size()});
+                               });
+  }
+
+  // A stream has a thread for as long as its caller likes, so their number is limited. Other calls
+  // are not held up by them.
+  template <typename Request, typename Reply>
+  grpc::Status Stream(ServerContext* context, const Request& request, ServerWriter<Reply>* writer) {
+    Quota::Loan loan(streams_);
+    if (!loan.Take(1)) return Finish(context, TooManyStreams());
+    GrpcStream<Reply> stream(context, writer);
+    return Finish(context, service_.Stream(request, stream));
+  }
+
+  flowtier::Service& service_;
+  const Listener listener_;
+  Quota streams_{flowtier::Service::kMaxStreams};
+  Quota streamed_bytes_{flowtier::Service::kMaxStreamedBytes};
 };
 
 class GrpcServer final : public Server {
  public:
-  GrpcServer(Switch& target, const std::string& address) : service_(target) {
+  GrpcServer(Service& service, const Listener& listener) : service_(service, listener) {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    server_ = grpc::ServerBuilder()
-                  .AddListeningPort(address, grpc::InsecureServerCredentials())
-                  .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
-                  .SetMaxReceiveMessageSize(Service::kMaxRequestBytes)
-                  .RegisterService(&service_)
-                  .BuildAndStart();
+    server_ =
+        grpc::ServerBuilder()
+            .AddListeningPort(listener.address, Credentials(listener.tls))
+            .AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, Service::kMaxCallsPerConnection)
+            .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
+            .SetMaxReceiveMessageSize(Service::kMaxRequestBytes)
+            .RegisterService(&service_)
+            .BuildAndStart();
   }
 
   ~GrpcServer() override {
-    if (Listening())
-      server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
+    if (!Listening()) return;
+    server_->GetHealthCheckService()->Shutdown();
+    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
   }
 
   bool Listening() const { return server_ != nullptr; }
@@ -155,11 +220,12 @@ class GrpcServer final : public Server {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(Switch& target, const std::string& address) {
-  auto server = std::make_unique<GrpcServer>(target, address);
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(Service& service, const Listener& listener) {
+  auto server = std::make_unique<GrpcServer>(service, listener);
   if (server->Listening()) return server;
-  return absl::UnavailableError(
-      absl::StrCat("cannot listen on ", address, "; is it in use, or not this host's?"));
+  return absl::UnavailableError(absl::StrCat(
+      "cannot listen on ", listener.address, "; is it in use, or not this host's?",
+      listener.tls ? " Or are the --tls files not PEM, or not a certificate and its key?" : ""));
 }
 
 }  // namespace flowtier

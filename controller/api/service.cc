@@ -117,13 +117,16 @@ absl::StatusOr<v1::GetStatusResponse> Service::GetStatus() {
   v1::GetStatusResponse status = Encode(switch_.GetStatus());
   status.set_version(kVersion);
   status.set_boot_id(boot_id_);
-  status.set_store_id(boot_id_);  // What is written lasts as long as the process.
+  status.set_store_id(switch_.StoreId());
   return status;
 }
 
 v1::GetCapabilitiesResponse Service::GetCapabilities() {
   v1::GetCapabilitiesResponse capabilities = Capabilities();
-  (*capabilities.mutable_limits())["request_bytes"] = kMaxRequestBytes;
+  capabilities.mutable_limits()->insert({{"calls_per_connection", kMaxCallsPerConnection},
+                                         {"request_bytes", kMaxRequestBytes},
+                                         {"streamed_bytes", kMaxStreamedBytes},
+                                         {"streams", kMaxStreams}});
   return capabilities;
 }
 

@@ -29,6 +29,10 @@ class ReplyStream {
 class Service {
  public:
   static constexpr int kMaxRequestBytes = 64 << 20;
+  // These are for each address, so that readers cannot use up what writers need.
+  static constexpr int kMaxStreams = 512;
+  static constexpr int kMaxCallsPerConnection = 64;
+  static constexpr int64_t kMaxStreamedBytes = int64_t{2} << 30;  // Of writes that are under way.
 
   explicit Service(Switch& target);
 

@@ -82,7 +82,7 @@ void AheadFlows::Make(const RulePtr& rule, const FlowKey& key, const FlowKey& re
   }
 
   if (!wanted || (!refine && verdict->Pin() == TierKind::kTc)) return;
-  Flow flow = {key, masks_.Spare(port, mask), *std::move(verdict)};
+  Flow flow = {key, masks_.Spare(port, mask), *std::move(verdict), /*ahead=*/true};
   if (flow.mask == nullptr || !HasPlace(flow)) return;
   visit(std::make_shared<const Flow>(std::move(flow)));
 }

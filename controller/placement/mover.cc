@@ -172,13 +172,28 @@ Counts Mover::Harvest(PlacedFlow& flow) {
 }
 
 void Mover::HarvestDraining() {
-  std::erase_if(draining_, [&](const Draining& draining) {
-    const bool last = draining.entry->Settled();
-    const Counts counts = draining.entry->Harvest();
-    Credit(*draining.flow, counts);
-    *draining.tally += counts;
-    return last;
-  });
+  for (auto& [flow, entry, tally] : draining_) {
+    const bool last = entry->Settled();
+    const Counts counts = entry->Harvest();
+    Credit(*flow, counts);
+    if (tally != nullptr) *tally += counts;
+    if (last) drained_.push_back(std::move(entry));
+  }
+  std::erase_if(draining_, [](const Draining& draining) { return draining.entry == nullptr; });
+}
+
+void Mover::RetireDrained() {
+  for (const auto& entry : std::exchange(drained_, {})) entry->Retire();
+}
+
+void Mover::Adopt(PlacedFlow& flow, TierKind tier, std::unique_ptr<Tier::Entry> entry) {
+  Switch(flow, tier, std::move(entry));
+}
+
+void Mover::Dismiss(FlowPtr flow, std::unique_ptr<Tier::Entry> entry) {
+  entry->Withdraw();
+  entry->Condemn();
+  draining_.push_back({std::move(flow), std::move(entry)});
 }
 
 void Mover::Condemn(absl::FunctionRef<bool(const Flow&)> stale) {

@@ -55,6 +55,12 @@ class Mover {
   // is in the ledger already, and goes straight to its counts.
   static Counts Harvest(PlacedFlow& flow);
   void HarvestDraining();
+  // Lets go of the entries that have drained. Their counts must have been committed.
+  void RetireDrained();
+
+  // For entries of an earlier daemon: one that runs a flow which is in `user`, and one to withdraw.
+  void Adopt(PlacedFlow& flow, TierKind tier, std::unique_ptr<Tier::Entry> entry);
+  void Dismiss(FlowPtr flow, std::unique_ptr<Tier::Entry> entry);
 
   // Has AwaitWithdrawals wait for the draining entries whose flows are `stale`.
   void Condemn(absl::FunctionRef<bool(const Flow&)> stale);
@@ -65,7 +71,7 @@ class Mover {
   struct Draining {
     FlowPtr flow;
     std::unique_ptr<Tier::Entry> entry;
-    std::shared_ptr<Counts> tally;  // The flow's `drained`.
+    std::shared_ptr<Counts> tally;  // The flow's `drained`, if it has one.
   };
 
   TierTraffic& TrafficOf(TierKind tier) { return traffic_[static_cast<size_t>(tier)]; }
@@ -85,6 +91,7 @@ class Mover {
   absl::flat_hash_set<PlacedFlow*> with_pending_;
   std::vector<std::pair<PlacedFlow*, TierKind>> waiting_;
   std::vector<Draining> draining_;
+  std::vector<std::unique_ptr<Tier::Entry>> drained_;
   std::array<TierTraffic, kAllTiers.size() + 1> traffic_;
 };
 

@@ -37,6 +37,8 @@ bool IsDumpHeader(absl::string_view line) {
 
 // The text of the rule on this line, which is empty if there is none.
 absl::StatusOr<absl::string_view> FindRule(absl::string_view line) {
+  if (line.size() > kMaxLineBytes)
+    return Invalid("the line is longer than ", kMaxLineBytes, " bytes");
   if (absl::StrContains(line, '\0') || absl::StartsWith(line, "\xff\xfe") ||
       absl::StartsWith(line, "\xfe\xff")) {
     return Invalid("the file is UTF-16 or not text; save it as UTF-8");

@@ -25,6 +25,8 @@ absl::StatusOr<RuleSpec> ParseRule(absl::string_view text, const PortNames& port
 // "table=1,cookie=7/-1,tcp": what `rule del` and `rule list` take.
 absl::StatusOr<RuleFilter> ParseRuleFilter(absl::string_view text, const PortNames& ports = {});
 
+inline constexpr size_t kMaxLineBytes = 1 << 20;
+
 struct RuleLine {
   int line;  // From 1.
   RuleSpec rule;

@@ -23,7 +23,7 @@ std::vector<std::unique_ptr<CachedFlow>> FlowInbox::Take() {
 }
 
 void Forwarder::Forward(Packet packet, PortId in_port) {
-  ++packets_;
+  CountPacket();
   FlowKey key;
   if (!packet.Parse(key)) return context_.ledger.Drop(DropReason::kTruncated);
   if (pipeline_->FindPort(in_port) == nullptr) {
@@ -53,7 +53,7 @@ void Forwarder::Miss(Packet& packet, const FlowKey& key, PortId in_port) {
 
 void Forwarder::Inject(Packet packet, const std::string& bridge_name, PortNumber in_port,
                        const Actions& actions) {
-  ++packets_;
+  CountPacket();
   FlowKey key;
   if (!packet.Parse(key)) return context_.ledger.Drop(DropReason::kTruncated);
   const Pipeline::Bridge* bridge = pipeline_->FindBridge(bridge_name);

@@ -4,6 +4,7 @@
 #ifndef FLOWTIER_DATAPATH_USER_FORWARDER_H_
 #define FLOWTIER_DATAPATH_USER_FORWARDER_H_
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -72,10 +73,13 @@ class Forwarder {
   void Forward(Packet packet, PortId in_port);
   void Inject(Packet packet, const std::string& bridge, PortNumber in_port, const Actions& actions);
 
-  // Those whose fate it has decided.
+  // Those whose fate it has decided. Any thread may ask.
   uint64_t Packets() const { return packets_; }
 
  private:
+  void CountPacket() {
+    packets_.store(packets_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
   void Miss(Packet& packet, const FlowKey& key, PortId in_port);
   void RunSteps(absl::Span<const Step> steps, Packet& packet);
   std::optional<DropReason> Undeliverable(const Step& step, const Packet& packet) const;
@@ -85,7 +89,7 @@ class Forwarder {
   Output& output_;
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
   FlowCache cache_;
-  uint64_t packets_ = 0;
+  std::atomic<uint64_t> packets_ = 0;
 };
 
 }  // namespace flowtier

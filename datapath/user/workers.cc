@@ -110,6 +110,12 @@ void Workers::Inject(absl::Span<const uint8_t> frame, const std::string& bridge,
   worker.Call([&] { worker.Inject(frame, bridge, in_port, actions); });
 }
 
+uint64_t Workers::Packets() const {
+  uint64_t packets = 0;
+  for (const auto& worker : workers_) packets += worker->GetForwarder().Packets();
+  return packets;
+}
+
 std::vector<WorkerStats> Workers::Stats() {
   std::vector<WorkerStats> stats;
   for (const auto& worker : workers_) worker->Call([&] { stats.push_back(worker->Stats()); });

@@ -56,6 +56,8 @@ class Workers {
               const Actions& actions);
 
   std::vector<WorkerStats> Stats();
+  // Those whose fate they have decided. Unlike the rest, it wakes nobody.
+  uint64_t Packets() const;
 
  private:
   Workers() = default;

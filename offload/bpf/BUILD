@@ -1,10 +1,19 @@
 load("//bazel:kernel_test.bzl", "kernel_test")
 
+exports_files(
+    [
+        "programs.cc",
+        "table.cc",
+    ],
+    visibility = ["//tests/upgrade:__pkg__"],
+)
+
 cc_library(
     name = "bpf",
     srcs = [
         "grace_periods.cc",
         "hooks.cc",
+        "old_tables.cc",
         "port_table.cc",
         "programs.cc",
         "steps.cc",
@@ -14,6 +23,7 @@ cc_library(
     hdrs = [
         "grace_periods.h",
         "hooks.h",
+        "old_tables.h",
         "port_table.h",
         "programs.h",
         "steps.h",
@@ -23,6 +33,7 @@ cc_library(
     visibility = [
         "//controller:__subpackages__",
         "//offload:__subpackages__",
+        "//tests/upgrade:__pkg__",
     ],
     deps = [
         "//bpf:ft_switch",

@@ -88,6 +88,32 @@ absl::Status AttachTc(int ifindex, int program) {
   return messages.Error("add the tc filter (it takes the cls_bpf module)", error);
 }
 
+absl::Status ReplaceXdp(int ifindex, int program, bool generic) {
+  const LibbpfMessages messages;
+  const int error =
+      -bpf_xdp_attach(ifindex, program, generic ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE, nullptr);
+  return error == 0 ? absl::OkStatus() : messages.Error("replace the XDP program", error);
+}
+
+absl::Status ReplaceTc(int ifindex, int program) {
+  if (const Descriptor old = FindInTcx(ifindex)) {
+    const struct bpf_prog_attach_opts options = {
+        .sz = sizeof(options), .flags = BPF_F_REPLACE, .replace_prog_fd = old.Get()};
+    const bool replaced = bpf_prog_attach_opts(program, ifindex, kTcxIngress, &options) == 0;
+    return replaced ? absl::OkStatus() : SystemError("replace the tc program");
+  }
+  if (!FindInClsact(ifindex)) return AttachTc(ifindex, program);
+  const LibbpfMessages messages;
+  const bpf_tc_hook hook = IngressHook(ifindex);
+  bpf_tc_opts filter = OurFilter();
+  filter.prog_fd = program;
+  filter.flags = BPF_TC_F_REPLACE;
+  const int error = -bpf_tc_attach(&hook, &filter);
+  return error == 0 ? absl::OkStatus() : messages.Error("replace the tc filter", error);
+}
+
+bool IsSwitchProgram(uint32_t id) { return static_cast<bool>(OpenIfOurs(id)); }
+
 Descriptor FindSwitchProgram(int ifindex) {
   Descriptor program = FindInTcx(ifindex);
   return program ? std::move(program) : FindInClsact(ifindex);

@@ -17,6 +17,14 @@ absl::Status AttachXdp(int ifindex, int program, bool generic);
 // At ingress: by tcx or, before Linux 6.6, as a filter on a clsact qdisc that is added if missing.
 absl::Status AttachTc(int ifindex, int program);
 
+// Both put `program` in the place of the flowtier program that the device has there, in one step,
+// so that every packet meets one or the other.
+absl::Status ReplaceXdp(int ifindex, int program, bool generic);
+absl::Status ReplaceTc(int ifindex, int program);
+
+// Whether a program is any flowtier daemon's.
+bool IsSwitchProgram(uint32_t id);
+
 // The device's tc program of any flowtier daemon, living or dead. Empty if there is none.
 Descriptor FindSwitchProgram(int ifindex);
 

@@ -94,6 +94,12 @@ absl::Status BpfPortTable::SetPuntDevice(int ifindex, absl::Span<const int> sock
   return FillSocketMap(0, sockets);
 }
 
+void BpfPortTable::ClearPuntSockets() const {
+  for (uint32_t queue = 0; queue < FT_MAX_PUNT_QUEUES; ++queue) {
+    bpf_map_delete_elem(programs_.SocketMapFd(), &queue);
+  }
+}
+
 ft_device* BpfPortTable::FindSlot(uint32_t near, uint32_t ifindex) const {
   for (uint32_t probe = 0; probe < FT_DEVICE_PROBES; ++probe) {
     ft_device& slot = programs_.devices[(near + probe) % FT_DEVICE_SLOTS];

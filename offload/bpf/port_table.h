@@ -30,6 +30,8 @@ class BpfPortTable {
 
   // `ifindex` is the kernel's end.
   absl::Status SetPuntDevice(int ifindex, absl::Span<const int> sockets);
+  // Makes the programs act as they do with no daemon.
+  void ClearPuntSockets() const;
 
  private:
   // The slot that holds this interface index, or with zero a free one, where `near` would be.

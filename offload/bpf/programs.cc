@@ -33,13 +33,6 @@ int CollectLibbpfMessage(libbpf_print_level level, const char* format, va_list a
 // Withdrawn flows keep their records for a grace period, so there are more records than flows.
 uint32_t Records(uint32_t flows) { return flows + flows / 8 + 1024; }
 
-std::vector<ft_counters> ReadPerCpu(int map) {
-  std::vector<ft_counters> per_cpu(libbpf_num_possible_cpus());
-  const uint32_t index = 0;
-  bpf_map_lookup_elem(map, &index, per_cpu.data());
-  return per_cpu;
-}
-
 }  // namespace
 
 LibbpfMessages::LibbpfMessages() {
@@ -59,7 +52,7 @@ absl::Status LibbpfMessages::Error(absl::string_view doing, int error) const {
   return {status.code(), absl::StrCat(status.message(), " (", words, ")")};
 }
 
-absl::StatusOr<std::unique_ptr<BpfPrograms>> BpfPrograms::Load(uint32_t flows) {
+absl::StatusOr<std::unique_ptr<BpfPrograms>> BpfPrograms::Load(uint32_t flows, uint32_t cookie) {
   struct stat netns;
   if (stat("/proc/thread-self/ns/net", &netns) != 0) {
     return SystemError("identify the network namespace (is /proc mounted?)");
@@ -68,7 +61,7 @@ absl::StatusOr<std::unique_ptr<BpfPrograms>> BpfPrograms::Load(uint32_t flows) {
   std::unique_ptr<BpfPrograms> programs(new BpfPrograms);
   programs->max_flows = flows;
   programs->config = {.bucket_mask = std::bit_ceil(std::max(2 * flows, 1024U)) - 1,
-                      .cookie = random() | 1U << 31,  // So that no mark made from it is zero.
+                      .cookie = cookie | 1U << 31,  // So that no mark made from it is zero.
                       .netns = static_cast<uint32_t>(netns.st_ino)};
   for (auto& seed : programs->config.seeds) seed = uint64_t{random()} << 32 | random();
 
@@ -136,6 +129,7 @@ absl::Status BpfPrograms::Map(const bpf_map* map, std::span<T>& view) {
 
 absl::Status BpfPrograms::MapArrays() {
   const auto& maps = skeleton_->maps;
+  flows_map_id = MapInfo(bpf_map__fd(maps.flows)).id;
   devices = skeleton_->bss->devices;
   ports = skeleton_->bss->ports;
   RETURN_IF_ERROR(Map(maps.buckets, buckets));
@@ -152,44 +146,29 @@ int BpfPrograms::FlowerEntryFd() const { return bpf_program__fd(skeleton_->progs
 int BpfPrograms::FlowerMissFd() const { return bpf_program__fd(skeleton_->progs.ft_flower_miss); }
 int BpfPrograms::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
 int BpfPrograms::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
+int BpfPrograms::CountersMapFd() const { return bpf_map__fd(skeleton_->maps.counters); }
 
-void BpfPrograms::InheritCounters(const Descriptor& program) const {
-  std::array<uint32_t, 16> map_ids{};
-  bpf_prog_info info = {.nr_map_ids = map_ids.size(),
-                        .map_ids = reinterpret_cast<uintptr_t>(map_ids.data())};
+bpf_map_info MapInfo(int map) {
+  bpf_map_info info{};
   uint32_t length = sizeof(info);
-  if (bpf_obj_get_info_by_fd(program.Get(), &info, &length) != 0) return;
-  for (const uint32_t id : map_ids) {
-    const Descriptor map(bpf_map_get_fd_by_id(id));
-    bpf_map_info about{};
-    length = sizeof(about);
-    if (bpf_obj_get_info_by_fd(map.Get(), &about, &length) != 0) continue;
-    if (about.type != BPF_MAP_TYPE_PERCPU_ARRAY || about.value_size != sizeof(ft_counters))
-      continue;
-    const uint32_t index = 0;
-    bpf_map_update_elem(bpf_map__fd(skeleton_->maps.counters), &index, ReadPerCpu(map.Get()).data(),
-                        BPF_ANY);
-  }
+  bpf_obj_get_info_by_fd(map, &info, &length);
+  return info;
 }
 
-ft_counters BpfPrograms::Counters() const {
+ft_counters ReadCounters(int map) {
+  const bpf_map_info info = MapInfo(map);
+  const size_t each = (info.value_size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+  std::vector<uint64_t> values(each * libbpf_num_possible_cpus());
+  const uint32_t index = 0;
   ft_counters sum{};
-  for (const ft_counters& cpu : ReadPerCpu(bpf_map__fd(skeleton_->maps.counters))) {
-    for (int i = 0; i < FT_COUNTERS; ++i) sum.values[i] += cpu.values[i];
+  if (info.type != BPF_MAP_TYPE_PERCPU_ARRAY ||
+      bpf_map_lookup_elem(map, &index, values.data()) != 0) {
+    return sum;
+  }
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (i % each < FT_COUNTERS) sum.values[i % each] += values[i];
   }
   return sum;
-}
-
-DropCounts BpfPrograms::Drops() const {
-  const ft_counters counters = Counters();
-  DropCounts drops;
-  drops[DropReason::kNoDaemon] = counters.values[FT_DROP_NO_DAEMON];
-  drops[DropReason::kPortDown] = counters.values[FT_DROP_PORT_DOWN];
-  drops[DropReason::kTooBig] = counters.values[FT_DROP_TOO_BIG];
-  drops[DropReason::kSendFailed] = counters.values[FT_DROP_SEND_FAILED];
-  drops[DropReason::kEditFailed] = counters.values[FT_DROP_EDIT_FAILED];
-  drops[DropReason::kPuntFailed] = counters.values[FT_DROP_PUNT_FAILED];
-  return drops;
 }
 
 }  // namespace flowtier

@@ -4,6 +4,8 @@
 #ifndef FLOWTIER_OFFLOAD_BPF_PROGRAMS_H_
 #define FLOWTIER_OFFLOAD_BPF_PROGRAMS_H_
 
+#include <linux/bpf.h>
+
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -12,7 +14,6 @@
 
 #include "absl/status/statusor.h"
 #include "bpf/layout.h"
-#include "datapath/drop_reason.h"
 #include "datapath/posix.h"
 
 struct bpf_map;
@@ -25,7 +26,8 @@ class BpfPrograms {
   static constexpr uint32_t kMaxFlows = 1 << 24;
 
   // Makes room for `flows` running flows. An error names the missing privilege or kernel feature.
-  static absl::StatusOr<std::unique_ptr<BpfPrograms>> Load(uint32_t flows);
+  // Programs that hand packets to each other, as during a restart, need the same `cookie`.
+  static absl::StatusOr<std::unique_ptr<BpfPrograms>> Load(uint32_t flows, uint32_t cookie);
   ~BpfPrograms();
 
   int XdpFd() const;
@@ -36,12 +38,7 @@ class BpfPrograms {
   int FlowerMissFd() const;
   int EgressMapFd() const;
   int SocketMapFd() const;
-
-  // Summed over all CPUs.
-  ft_counters Counters() const;
-  DropCounts Drops() const;
-  // Starts from the counters of an earlier daemon's program, with what it counted on its own.
-  void InheritCounters(const Descriptor& program) const;
+  int CountersMapFd() const;
 
   // Why redirects that fail after the verdict go uncounted; OK if they are counted.
   const absl::Status& RedirectErrorsCounted() const { return redirect_errors_; }
@@ -49,6 +46,7 @@ class BpfPrograms {
   absl::Status WatchSends(bool watch);
 
   uint32_t max_flows;
+  uint32_t flows_map_id;
   ft_config config;
   std::span<ft_device> devices;
   std::span<ft_port> ports;
@@ -69,6 +67,12 @@ class BpfPrograms {
   std::vector<Mapping> mappings_;
   absl::Status redirect_errors_;
 };
+
+// All zero if `map` is not open.
+bpf_map_info MapInfo(int map);
+
+// Of this or any earlier release's programs, summed over all CPUs. New counters come last.
+ft_counters ReadCounters(int map);
 
 // Collects what libbpf says on this thread while it exists, such as the kernel's own words on a
 // refused request, or the verifier's.

@@ -38,12 +38,12 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
   void SetUp() override {
     if (geteuid() != 0) GTEST_SKIP() << "needs root";
     ASSERT_EQ(unshare(CLONE_NEWNET), 0);
-    auto programs = BpfPrograms::Load(kFlows);
+    auto programs = BpfPrograms::Load(kFlows, 1);
     ASSERT_TRUE(programs.ok()) << programs.status();
     programs_ = *std::move(programs);
     grace_ = GracePeriods::Create().value();
-    table_ = std::make_unique<BpfTable>(*programs_, *grace_);
-    const BpfTierParts parts = {*programs_, *table_, ports_};
+    table_ = std::make_unique<BpfTable>(*programs_, *grace_, journal_);
+    const BpfTierParts parts = {*table_, ports_};
     tier_ = AtXdp() ? MakeXdpTier(parts, false) : MakeTcBpfTier(parts);
 
     Links links = Links::Open().value();
@@ -72,8 +72,12 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
     return tier_->Install(std::make_shared<Flow>(flow));
   }
 
+  uint64_t Decided() const {
+    return ReadCounters(programs_->CountersMapFd()).values[AtXdp() ? FT_COUNT_XDP : FT_COUNT_TC];
+  }
+
   Outcome Run(const Frame& frame) {
-    const uint64_t before = tier_->Packets();
+    const uint64_t before = Decided();
     Frame out(frame.size() + 64);
     bpf_test_run_opts options = {.sz = sizeof(options),
                                  .data_in = frame.data(),
@@ -84,7 +88,7 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
     const int error =
         bpf_prog_test_run_opts(AtXdp() ? programs_->XdpFd() : programs_->TcFd(), &options);
     EXPECT_TRUE(error == 0 || (error == -EINVAL && !AtXdp())) << error;
-    if (tier_->Packets() == before) return {Fate::kMiss};
+    if (Decided() == before) return {Fate::kMiss};
     out.resize(options.data_size_out);
     const int verdict = options.retval;
     if (verdict == (AtXdp() ? int{XDP_DROP} : TC_ACT_SHOT)) return {Fate::kDrop};
@@ -117,6 +121,7 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
     entries.clear();
   }
 
+  FlowJournal journal_;
   MaskPool masks_;
   PortStates ports_;
   std::unique_ptr<BpfPrograms> programs_;

@@ -25,8 +25,14 @@ bool IsWide(const FlowKey& mask) {
 class BpfTable::Entry final : public Tier::Entry {
  public:
   Entry(BpfTable& table, PortId port, MaskSlot& mask, StepLists::value_type& steps, ft_link& bucket,
-        uint32_t index)
-      : table_(table), mask_(mask), steps_(steps), bucket_(bucket), index_(index), port_(port) {}
+        uint32_t index, FlowNote note)
+      : table_(table),
+        mask_(mask),
+        steps_(steps),
+        bucket_(bucket),
+        index_(index),
+        port_(port),
+        note_(std::move(note)) {}
 
   ~Entry() override {
     if (!Settled()) return;
@@ -39,7 +45,9 @@ class BpfTable::Entry final : public Tier::Entry {
     ft_flow& record = Record(index_);
     const Counts total = {std::atomic_ref(record.packets).load(),
                           std::atomic_ref(record.bytes).load()};
-    const Counts fresh = total - std::exchange(harvested_, total);
+    // Most flows are idle, and their notes are best left alone.
+    if (total == harvested_) return {};
+    const Counts fresh = note_.Advance(harvested_ = total);
     mask_.recent_packets += fresh.packets;
     return fresh;
   }
@@ -49,6 +57,7 @@ class BpfTable::Entry final : public Tier::Entry {
     ft_link* link = &bucket_;
     while (ft_link_flow(*link) != index_) link = &Record(ft_link_flow(*link)).next;
     Publish(*link, Record(index_).next);
+    note_->withdrawn = true;
     --table_.running_;
     if (--mask_.running == 0) table_.PublishOrder(port_);
     withdrawn_ = table_.grace_.Request();
@@ -57,6 +66,7 @@ class BpfTable::Entry final : public Tier::Entry {
   bool Settled() const override { return withdrawn_ != 0 && table_.grace_.Passed(withdrawn_); }
 
  private:
+  FlowNote& Note() override { return note_; }
   ft_flow& Record(uint32_t index) const { return table_.programs_.flows[index]; }
 
   BpfTable& table_;
@@ -67,6 +77,7 @@ class BpfTable::Entry final : public Tier::Entry {
   const PortId port_;
   Counts harvested_;
   GracePeriods::Ticket withdrawn_ = 0;
+  FlowNote note_;
 };
 
 uint32_t BpfTable::Indices::Take() {
@@ -76,9 +87,11 @@ uint32_t BpfTable::Indices::Take() {
   return index;
 }
 
-BpfTable::BpfTable(BpfPrograms& programs, GracePeriods& grace, int masks_per_port)
+BpfTable::BpfTable(BpfPrograms& programs, GracePeriods& grace, FlowJournal& journal,
+                   int masks_per_port)
     : programs_(programs),
       grace_(grace),
+      journal_(journal),
       masks_per_port_(masks_per_port),
       records_(programs.flows.size()),
       step_indices_(programs.steps.size()),
@@ -112,7 +125,7 @@ absl::Status BpfTable::HasRoom(const Flow& flow) const {
   return absl::ResourceExhaustedError("the BPF table is waiting for withdrawn flows to drain");
 }
 
-absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow,
+absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, TierKind tier,
                                                               absl::Span<const ft_step> steps) {
   RETURN_IF_ERROR(HasRoom(flow));
   const uint32_t mask_id = MaskId(flow);
@@ -131,11 +144,14 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow,
   if (IsWide(*flow.mask)) {
     std::copy_n(masked.words + FT_NARROW_WORDS, FT_WIDE_WORDS, programs_.wide_keys[index].key);
   }
+  FlowNote note = journal_.Write(flow, tier, [&](FlowRecord& where) {
+    where.map = {programs_.flows_map_id, index * sizeof(ft_flow) + offsetof(ft_flow, packets)};
+  });
   HoldMask(flow, mask_id);
   Publish(bucket, ft_make_link(index, mask_id, list->second.first));
   ++running_;
   return std::make_unique<Entry>(*this, flow.InPort(), masks_[flow.InPort()][mask_id], *list,
-                                 bucket, index);
+                                 bucket, index, std::move(note));
 }
 
 // The same hash as ft_probe in bpf/lookup.h.

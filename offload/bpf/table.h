@@ -23,12 +23,13 @@ namespace flowtier {
 
 class BpfTable {
  public:
-  // Both must outlive the table, and the table its entries.
-  BpfTable(BpfPrograms& programs, GracePeriods& grace, int masks_per_port = FT_MAX_MASKS);
+  // All must outlive the table, and the table its entries.
+  BpfTable(BpfPrograms& programs, GracePeriods& grace, FlowJournal& journal,
+           int masks_per_port = FT_MAX_MASKS);
 
   Room GetRoom() const;
   absl::Status HasRoom(const Flow& flow) const;
-  absl::StatusOr<std::unique_ptr<Tier::Entry>> Insert(const Flow& flow,
+  absl::StatusOr<std::unique_ptr<Tier::Entry>> Insert(const Flow& flow, TierKind tier,
                                                       absl::Span<const ft_step> steps);
 
   // Puts each port's busiest masks first, going by recent harvests.
@@ -76,6 +77,7 @@ class BpfTable {
 
   BpfPrograms& programs_;
   GracePeriods& grace_;
+  FlowJournal& journal_;
   const int masks_per_port_;
   Indices records_;
   Indices step_indices_;

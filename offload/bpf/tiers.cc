@@ -13,17 +13,14 @@ absl::Status Refuse(const Parts&... parts) {
 
 class BpfTier : public Tier {
  public:
-  BpfTier(BpfTierParts parts, uint8_t hooks, ft_counter counter)
-      : parts_(parts), hooks_(hooks), counter_(counter) {}
+  BpfTier(BpfTierParts parts, uint8_t hooks) : parts_(parts), hooks_(hooks) {}
 
   Room RoomFor(PortId /*ingress*/) const final { return parts_.table.GetRoom(); }
   absl::Status HasRoom(const Flow& flow) const final { return parts_.table.HasRoom(flow); }
 
   absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) final {
-    return parts_.table.Insert(*flow, EncodeSteps(*flow, hooks_));
+    return parts_.table.Insert(*flow, Kind(), EncodeSteps(*flow, hooks_));
   }
-
-  uint64_t Packets() const final { return parts_.programs.Counters().values[counter_]; }
 
   void Maintain(absl::Time /*now*/) final { parts_.table.SortMasks(); }
 
@@ -48,7 +45,6 @@ class BpfTier : public Tier {
  private:
   const BpfTierParts parts_;
   const uint8_t hooks_;
-  const ft_counter counter_;
 };
 
 class XdpTier final : public BpfTier {
@@ -83,12 +79,11 @@ class TcBpfTier final : public BpfTier {
 }  // namespace
 
 std::unique_ptr<Tier> MakeXdpTier(BpfTierParts parts, bool tc_may_help) {
-  return std::make_unique<XdpTier>(parts, FT_RUN_AT_XDP | (tc_may_help ? FT_RUN_AT_TC : 0),
-                                   FT_COUNT_XDP);
+  return std::make_unique<XdpTier>(parts, FT_RUN_AT_XDP | (tc_may_help ? FT_RUN_AT_TC : 0));
 }
 
 std::unique_ptr<Tier> MakeTcBpfTier(BpfTierParts parts) {
-  return std::make_unique<TcBpfTier>(parts, FT_RUN_AT_TC, FT_COUNT_TC);
+  return std::make_unique<TcBpfTier>(parts, FT_RUN_AT_TC);
 }
 
 }  // namespace flowtier

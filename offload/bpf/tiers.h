@@ -5,7 +5,6 @@
 
 #include <memory>
 
-#include "offload/bpf/programs.h"
 #include "offload/bpf/table.h"
 #include "offload/port_state.h"
 #include "offload/tier.h"
@@ -14,7 +13,6 @@ namespace flowtier {
 
 // All of these must outlive the tier. Every port of a flow that it is asked about is in `ports`.
 struct BpfTierParts {
-  BpfPrograms& programs;
   BpfTable& table;
   const PortStates& ports;
 };

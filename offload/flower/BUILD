@@ -34,6 +34,7 @@ cc_library(
         "//datapath:status_macros",
         "//offload:tier",
         "//offload/bpf",
+        "//offload/journal",
         "//offload/net",
         "@system//:absl",
         "@system//:libmnl",

@@ -1,5 +1,7 @@
 #include "offload/flower/flower_tier.h"
 
+#include <algorithm>
+#include <iterator>
 #include <random>
 
 #include "spdlog/spdlog.h"
@@ -7,16 +9,16 @@
 namespace flowtier {
 
 Counts FlowerTier::FilterEntry::Harvest() {
-  const Counts total = filter_->counts.Read();
-  Counts fresh = total - std::exchange(harvested_, total);
-  fresh.bytes += fresh.packets * uncounted_bytes;
+  Counts fresh = filter_->note.Advance(filter_->counts.Read());
+  fresh.bytes += fresh.packets * Noted().uncounted_bytes;
+  if (fresh.packets != 0) tier_.parts_.ledger.Decided(tier_.Kind(), fresh.packets);
   return fresh;
 }
 
 void FlowerTier::FilterEntry::Withdraw() {
-  tier_.entries_.erase(filter_.get());
+  filter_->note->withdrawn = true;
   tier_.installer_.Remove(filter_);
-  tier_.OnWithdrawn(*this);
+  if (tier_.entries_.erase(filter_.get()) != 0) tier_.OnWithdrawn(*this);
 }
 
 // Handles are also the indices of actions, which all of a namespace shares, so they start anywhere.
@@ -25,16 +27,68 @@ FlowerTier::FlowerTier(const FlowerParts& parts, TcSocket socket, bool hardware)
       installer_(std::move(socket), hardware, parts.owner, parts.news),
       next_handle_(std::random_device()()) {}
 
-std::unique_ptr<FlowerTier::FilterEntry> FlowerTier::Add(const FlowPtr& flow, uint32_t chain,
-                                                         uint16_t priority) {
+std::unique_ptr<FlowerTier::FilterEntry> FlowerTier::Add(const FlowPtr& flow) {
   auto filter = std::make_shared<Filter>();
-  filter->list = {parts_.ports.at(flow->InPort()).ifindex, chain, priority};
+  const FilterList& list = filter->list = ListOf(*flow);
   filter->handle = kFlowHandleMark | next_handle_++ % kFlowHandleMark;
-  filter->request = AddFlowRequest(*flow, parts_.ports, filter->list, filter->handle);
+  filter->request = AddFlowRequest(*flow, parts_.ports, list, filter->handle);
+  filter->note = parts_.journal.Write(*flow, Kind(), [&](FlowRecord& where) {
+    where.filter = {.ifindex = list.ifindex,
+                    .chain = list.chain,
+                    .priority = list.priority,
+                    .handle = filter->handle,
+                    .digest = StableHash(filter->request),
+                    .uncounted_bytes = UncountedBytes(*flow),
+                    .has_counters = true};
+  });
   auto entry = std::make_unique<FilterEntry>(*this, flow, filter);
   entries_[filter.get()] = entry.get();
+  OnEnrolled(*entry);
   installer_.Add(std::move(filter));
   return entry;
+}
+
+// Whether it is the very filter that this daemon would add.
+bool FlowerTier::StillRuns(const Filter& filter, const Flow& flow) const {
+  const FlowRecord::InFilter& noted = filter.note->filter;
+  return Accepts(flow).ok() && filter.list == ListOf(flow) &&
+         noted.uncounted_bytes == UncountedBytes(flow) &&
+         noted.digest == StableHash(AddFlowRequest(flow, parts_.ports, filter.list, filter.handle));
+}
+
+void FlowerTier::Inherit(absl::Span<Legacy* const> legacies, absl::Time now) {
+  std::vector<FilterPtr> filters;
+  for (Legacy* legacy : legacies) {
+    const FlowRecord::InFilter& noted = legacy->note->filter;
+    Filter& filter = *filters.emplace_back(std::make_shared<Filter>());
+    filter.list = {noted.ifindex, noted.chain, static_cast<uint16_t>(noted.priority)};
+    filter.handle = noted.handle;
+    filter.counts.Add(noted.seen);
+    filter.note = std::move(legacy->note);
+    next_handle_ =
+        filters.size() == 1 ? noted.handle + 1 : std::max(next_handle_, noted.handle + 1);
+  }
+  std::vector<FilterList> lists;
+  for (const auto& [id, port] : parts_.ports) {
+    if (port.ifindex != 0) std::ranges::copy(ListsOf(port.ifindex), std::back_inserter(lists));
+  }
+  const absl::flat_hash_set<const Filter*> in_place = installer_.Start(filters, lists);
+
+  for (size_t i = 0; i < filters.size(); ++i) {
+    Legacy& legacy = *legacies[i];
+    legacy.runs = legacy.flow != nullptr && in_place.contains(filters[i].get()) &&
+                  StillRuns(*filters[i], *legacy.flow);
+    auto entry =
+        std::make_unique<FilterEntry>(*this, legacy.runs ? legacy.flow : nullptr, filters[i]);
+    if (legacy.runs) {
+      entries_[filters[i].get()] = entry.get();
+      OnEnrolled(*entry);
+      entry->added = true;
+      entry->since = now;
+      OnAdded(*entry, entry->HasCounters());
+    }
+    legacy.entry = std::move(entry);
+  }
 }
 
 void FlowerTier::Poll(absl::Time now) {

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
+#include "datapath/ledger.h"
 #include "offload/bpf/port_table.h"
 #include "offload/flower/installer.h"
 #include "offload/tier.h"
@@ -18,6 +19,8 @@ namespace flowtier {
 struct FlowerParts {
   const PortStates& ports;
   const BpfPortTable& port_table;
+  FlowJournal& journal;
+  Ledger& ledger;
   const Doorbell& news;  // Rung when the tier needs a Poll.
   uint64_t owner;        // See Installer.
 };
@@ -27,7 +30,7 @@ absl::StatusOr<std::unique_ptr<Tier>> MakeHwTier(const FlowerParts& parts);
 
 class FlowerTier : public Tier {
  public:
-  uint64_t Packets() const final { return installer_.Packets(); }
+  void Inherit(absl::Span<Legacy* const> legacies, absl::Time now) final;
   bool Busy() const final { return installer_.Busy() || installer_.Backlog() > 0; }
   void Poll(absl::Time now) final;
   void ReadCounters(bool wait) final { installer_.Read(wait); }
@@ -41,23 +44,24 @@ class FlowerTier : public Tier {
         : flow(std::move(flow)), tier_(tier), filter_(std::move(filter)) {}
 
     std::optional<absl::Status> Outcome() const override { return outcome; }
-    bool HasCounters() const override { return has_counters; }
+    bool HasCounters() const override { return Noted().has_counters; }
     Counts Harvest() override;
     void Withdraw() override;
     void Condemn() override { tier_.installer_.InsistOnRemovals(); }
     bool Settled() const override { return filter_->settled; }
 
-    const FlowPtr flow;
+    FlowRecord::InFilter& Noted() const { return filter_->note->filter; }
+
+    const FlowPtr flow;  // Null for one that was inherited only to be withdrawn.
     std::optional<absl::Status> outcome;
     bool added = false;  // Whatever has happened since.
-    bool has_counters = true;
     absl::Time since;
-    uint32_t uncounted_bytes = 0;  // Of each packet.
 
    private:
+    FlowNote& Note() override { return filter_->note; }
+
     FlowerTier& tier_;
     const FilterPtr filter_;
-    Counts harvested_;
   };
 
   FlowerTier(const FlowerParts& parts, TcSocket socket, bool hardware);
@@ -76,7 +80,15 @@ class FlowerTier : public Tier {
             .insertion_seconds = installer_.InsertionSeconds()};
   }
 
-  std::unique_ptr<FilterEntry> Add(const FlowPtr& flow, uint32_t chain, uint16_t priority);
+  std::unique_ptr<FilterEntry> Add(const FlowPtr& flow);
+
+  // Where a port's filters go, and which of those lists takes a flow.
+  virtual std::vector<FilterList> ListsOf(int ifindex) const = 0;
+  virtual size_t ListFor(const Flow& /*flow*/) const { return 0; }
+  virtual uint32_t UncountedBytes(const Flow& /*flow*/) const { return 0; }
+
+  // For a new or an inherited entry, before it gets a packet from this daemon's programs.
+  virtual void OnEnrolled(const FilterEntry& entry) = 0;
 
   // Each sets the entry's outcome.
   virtual void OnAdded(FilterEntry& entry, bool has_counters) = 0;
@@ -88,6 +100,11 @@ class FlowerTier : public Tier {
   absl::flat_hash_map<const Filter*, FilterEntry*> entries_;  // Those not withdrawn.
 
  private:
+  FilterList ListOf(const Flow& flow) const {
+    return ListsOf(parts_.ports.at(flow.InPort()).ifindex)[ListFor(flow)];
+  }
+  bool StillRuns(const Filter& filter, const Flow& flow) const;
+
   uint32_t next_handle_;
 };
 

@@ -26,7 +26,7 @@ std::vector<FilterList> GatesOf(int ifindex) {
 std::string AddGateRequest(const FilterList& gate, const BpfPrograms& programs) {
   const bool entry = gate.chain == 0;
   return FilterRequest(
-      RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_EXCL, gate, kHookFilterHandle, "bpf",
+      RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_REPLACE, gate, kHookFilterHandle, "bpf",
       [&](TcMessage& message) {
         message.Nest(TCA_OPTIONS, [&] {
           message.Put(TCA_BPF_FD, entry ? programs.FlowerEntryFd() : programs.FlowerMissFd());
@@ -70,7 +70,25 @@ absl::StatusOr<bool> FlowerGates::Ensure(int ifindex, bool offloads) {
   return added;
 }
 
+absl::Status FlowerGates::TakeOver(int ifindex) {
+  if (!hw_) RemoveHw(ifindex);
+  if (!tc_) {
+    RemoveTc(ifindex);
+    return absl::OkStatus();
+  }
+  for (const FilterList& gate : GatesOf(ifindex)) {
+    RETURN_IF_ERROR(
+        socket_.SendOne(AddGateRequest(gate, programs_)).AsStatus("replace a tc filter"));
+  }
+  return absl::OkStatus();
+}
+
 void FlowerGates::Remove(int ifindex) {
+  RemoveTc(ifindex);
+  RemoveHw(ifindex);
+}
+
+void FlowerGates::RemoveTc(int ifindex) {
   std::vector<std::string> requests;
   for (const FilterList& gate : GatesOf(ifindex)) {
     requests.insert(requests.begin(),
@@ -80,7 +98,12 @@ void FlowerGates::Remove(int ifindex) {
     requests.push_back(
         FilterRequest(RTM_DELTFILTER, 0, {ifindex, kTcChain, PriorityOf(type)}, 0, "flower"));
   }
-  // Chain 0 is everyone's, so its filters go one by one.
+  socket_.Send(requests);
+}
+
+// Chain 0 is everyone's, so its filters go one by one.
+void FlowerGates::RemoveHw(int ifindex) {
+  std::vector<std::string> requests;
   const FilterList hardware = {ifindex, 0, kHwPriority};
   socket_.SendOne(DumpFlowsRequest(hardware), [&](size_t, const nlmsghdr* reply) {
     const uint32_t handle = ParseFilter(reply).handle;

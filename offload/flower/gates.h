@@ -18,10 +18,17 @@ class FlowerGates {
   // Adds whatever the device lacks. Returns whether that was anything.
   absl::StatusOr<bool> Ensure(int ifindex, bool offloads);
 
+  // Gives an earlier daemon's gates this one's programs, and removes what it had in tiers that this
+  // one lacks.
+  absl::Status TakeOver(int ifindex);
+
   // Removes the gates and all flows, also those of a daemon with other tiers.
   void Remove(int ifindex);
 
  private:
+  void RemoveTc(int ifindex);
+  void RemoveHw(int ifindex);
+
   TcSocket socket_;
   const BpfPrograms& programs_;
   const bool tc_;

@@ -90,11 +90,7 @@ class HwTier final : public FlowerTier {
 
   absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) override {
     RETURN_IF_ERROR(HasRoom(*flow));
-    Nic& nic = nics_[NicOf(flow->InPort())];
-    auto entry = Add(flow, 0, kHwPriority);
-    ++nic.flows;
-    nic_of_[entry.get()] = &nic;
-    return entry;
+    return Add(flow);
   }
 
   void PortsChanged() override {
@@ -110,7 +106,7 @@ class HwTier final : public FlowerTier {
       ++*nic.capacity;
     }
     for (const auto& [filter, entry] : entries_) {
-      if (entry->has_counters || now - entry->since < kTrustUncountedFor) continue;
+      if (entry->HasCounters() || now - entry->since < kTrustUncountedFor) continue;
       entry->outcome = absl::AbortedError(
           "the NIC keeps no counters, so software is checking that the flow is in use");
     }
@@ -135,10 +131,20 @@ class HwTier final : public FlowerTier {
     return port.nic.switch_id.empty() ? port.name : port.nic.switch_id;
   }
 
+  std::vector<FilterList> ListsOf(int ifindex) const override {
+    return {{ifindex, 0, kHwPriority}};
+  }
+
+  void OnEnrolled(const FilterEntry& entry) override {
+    Nic& nic = nics_[NicOf(entry.flow->InPort())];
+    ++nic.flows;
+    nic_of_[&entry] = &nic;
+  }
+
   void OnAdded(FilterEntry& entry, bool has_counters) override {
     Nic& nic = *nic_of_.at(&entry);
     if (++nic.added == nic.capacity && std::exchange(nic.probing, false)) nic.capacity.reset();
-    nic.has_counters = entry.has_counters = has_counters;
+    nic.has_counters = entry.Noted().has_counters = has_counters;
     entry.outcome =
         !has_counters && NeedsCounters(*entry.flow) ? NoCountersForTimeout() : absl::OkStatus();
   }

@@ -30,13 +30,37 @@ std::vector<std::string> RequestsFor(const std::vector<FilterPtr>& filters, auto
 }  // namespace
 
 Installer::Installer(TcSocket socket, bool hardware, uint64_t owner, const Doorbell& news)
-    : hardware_(hardware), owner_(owner), news_(news), socket_(std::move(socket)) {
-  // An earlier daemon's counters outlive its filters.
-  for (const uint32_t index : hardware ? std::vector<uint32_t>() : ListCounters(socket_, owner)) {
+    : hardware_(hardware), owner_(owner), news_(news), socket_(std::move(socket)) {}
+
+absl::flat_hash_set<const Filter*> Installer::Start(absl::Span<const FilterPtr> inherited,
+                                                    absl::Span<const FilterList> lists) {
+  absl::flat_hash_set<uint32_t> known;
+  for (const FilterPtr& filter : inherited) {
+    installed_[filter->list][filter->handle] = filter;
+    known.insert(filter->handle);
+    if (!hardware_) counters_.insert(filter.get());
+  }
+  absl::flat_hash_set<const Filter*> in_place;
+  std::vector<std::string> deletions;
+  for (const FilterList& list : lists) {
+    const auto ours = installed_.find(list);
+    socket_.SendOne(DumpFlowsRequest(list), [&](size_t, const nlmsghdr* message) {
+      const FilterReply reply = ParseFilter(message);
+      if (ours != installed_.end() && ours->second.contains(reply.handle)) {
+        if (!hardware_ || reply.in_hardware) in_place.insert(ours->second[reply.handle].get());
+      } else if ((reply.handle & kFlowHandleMark) != 0) {
+        deletions.push_back(DeleteFlowRequest(list, reply.handle));
+      }
+    });
+  }
+  socket_.Send(deletions);
+  for (const uint32_t index : hardware_ ? std::vector<uint32_t>() : ListCounters(socket_, owner_)) {
+    if (known.contains(index)) continue;
     settling_.push_back(std::make_shared<Filter>());
     settling_.back()->handle = index;
   }
   thread_ = std::jthread(std::bind_front(&Installer::Run, this));
+  return in_place;
 }
 
 void Installer::Add(FilterPtr filter) {
@@ -270,10 +294,10 @@ void Installer::SettleAll() {
 
 void Installer::Record(Filter& filter, Counts total) {
   const Counts known = filter.counts.Read();
-  if (filter.list.ifindex == 0 || total.packets < known.packets || total.bytes < known.bytes)
-    return;
+  if (!filter.note || total.packets <= known.packets || total.bytes < known.bytes) return;
+  // Deleting a counter gives its last reading, which the kernel then no longer has.
+  filter.note->filter.seen = total;
   filter.counts.Add(total - known);
-  packets_ += total.packets - known.packets;
 }
 
 }  // namespace flowtier

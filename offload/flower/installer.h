@@ -19,6 +19,7 @@
 #include "absl/time/time.h"
 #include "datapath/posix.h"
 #include "offload/flower/requests.h"
+#include "offload/journal/flow_journal.h"
 
 namespace flowtier {
 
@@ -26,6 +27,7 @@ struct Filter {
   FilterList list;
   uint32_t handle;
   std::string request;  // To add it. The Installer takes it.
+  FlowNote note;        // None for a counter that nobody has a note of.
 
   SharedCounts counts;                // As the kernel has them.
   std::atomic<bool> settled = false;  // It is gone, and the counts are final.
@@ -48,6 +50,11 @@ class Installer {
   // rings when there are reports.
   Installer(TcSocket socket, bool hardware, uint64_t owner, const Doorbell& news);
 
+  // Before all else. It takes over earlier daemons' filters, and returns those that are in place.
+  // Any others in these lists it deletes, as it does the counters that belong to none.
+  absl::flat_hash_set<const Filter*> Start(absl::Span<const FilterPtr> inherited,
+                                           absl::Span<const FilterList> lists);
+
   void Add(FilterPtr filter);
   // Whatever has become of it.
   void Remove(FilterPtr filter);
@@ -68,7 +75,6 @@ class Installer {
   // For one filter, averaged over the recent ones.
   float InsertionSeconds() const { return insertion_seconds_; }
   bool Busy() const { return busy_; }
-  uint64_t Packets() const { return packets_; }
 
  private:
   void Run(const std::stop_token& stop);
@@ -77,14 +83,13 @@ class Installer {
   void DeleteAll(const std::vector<FilterPtr>& fresh);
   void ReadAll();
   void SettleAll();
-  void Record(Filter& filter, Counts total);
+  static void Record(Filter& filter, Counts total);
   void Tell(Report report);
 
   const bool hardware_;
   const uint64_t owner_;
   const Doorbell& news_;
   std::atomic<bool> busy_ = false;
-  std::atomic<uint64_t> packets_ = 0;
   std::atomic<float> insertion_seconds_ = 250e-6;  // Until it is measured.
 
   // The thread's own.

@@ -19,19 +19,12 @@ class TcTier final : public FlowerTier {
   Room RoomFor(PortId /*ingress*/) const override { return RoomIn(this, entries_.size()); }
   absl::Status HasRoom(const Flow& /*flow*/) const override { return absl::OkStatus(); }
 
-  absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) override {
-    Ingress& ingress = ingresses_[flow->InPort()];
-    ++ingress.flows;
-    Limit(flow->InPort(), std::min(ingress.longest, LongestFrame(*flow, parts_.ports)));
-    auto entry = Add(flow, kTcChain, PriorityOf(ClassOf(*flow)));
-    entry->uncounted_bytes = UncountedBytes(*flow);
-    return entry;
-  }
+  absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) override { return Add(flow); }
 
   void PortsChanged() override {
     for (const auto& [filter, entry] : entries_) {
       const Flow& flow = *entry->flow;
-      if (entry->uncounted_bytes != UncountedBytes(flow) ||
+      if (entry->Noted().uncounted_bytes != UncountedBytes(flow) ||
           filter->list.ifindex != parts_.ports.at(flow.InPort()).ifindex) {
         entry->outcome = absl::AbortedError("its port has changed");
       }
@@ -66,10 +59,25 @@ class TcTier final : public FlowerTier {
 
   // tc counts from the network header. Behind the XDP hook, it was the handover tag that the kernel
   // lifted out, and the frame's own is counted.
-  uint32_t UncountedBytes(const Flow& flow) const {
+  uint32_t UncountedBytes(const Flow& flow) const override {
     const bool tag_beside =
         CountVlans(flow.key) > 0 && parts_.ports.at(flow.InPort()).HookInForce() == Hook::kTc;
     return kEthHeaderBytes + (tag_beside ? kVlanTagBytes : 0);
+  }
+
+  std::vector<FilterList> ListsOf(int ifindex) const override {
+    std::vector<FilterList> lists;
+    for (int type = 0; type < FT_FLOWER_CLASSES; ++type)
+      lists.push_back({ifindex, kTcChain, PriorityOf(type)});
+    return lists;
+  }
+  size_t ListFor(const Flow& flow) const override { return ClassOf(flow); }
+
+  void OnEnrolled(const FilterEntry& entry) override {
+    const PortId id = entry.flow->InPort();
+    Ingress& ingress = ingresses_[id];
+    ++ingress.flows;
+    Limit(id, std::min(ingress.longest, LongestFrame(*entry.flow, parts_.ports)));
   }
 
   void OnAdded(FilterEntry& entry, bool /*has_counters*/) override {

@@ -25,6 +25,7 @@ cc_library(
         "//offload:tier",
         "//offload/bpf",
         "//offload/flower",
+        "//offload/journal",
         "//offload/net",
         "@system//:absl",
         "@system//:spdlog",

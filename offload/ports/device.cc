@@ -45,12 +45,39 @@ absl::Status Device::Take(const Link& link, bool force) {
 absl::Status Device::Attach(const Link& link) {
   tx_dropped_ = link.tx_dropped;
   changes_ = {.ifindex = link.ifindex,
+              .port = Raw(id_),
               .flags_set = (IFF_UP | IFF_PROMISC) & ~link.flags,
               .qdisc_added = !context_.links.HasIngressQdisc(link.ifindex)};
   RETURN_IF_ERROR(context_.journal.Write(changes_));
   RETURN_IF_ERROR(AttachTc(link.ifindex, context_.programs.TcFd()));
   RETURN_IF_ERROR(context_.links.SetFlags(link.ifindex, changes_.flags_set, true));
   return SetHook(link);
+}
+
+absl::Status Device::Inherit(const Link& link, DeviceChanges changes) {
+  changes_ = std::move(changes);
+  tx_dropped_ = link.tx_dropped;
+  if (IsSwitchProgram(link.xdp_program)) {
+    state_.mode = link.has_native_xdp ? PortMode::kDriver : PortMode::kGeneric;
+  }
+  return Update(link);
+}
+
+absl::Status Device::TakeOver() {
+  const int ifindex = changes_.ifindex;
+  const bool has_xdp = state_.HookInForce() == Hook::kXdp;
+  RETURN_IF_ERROR(ReplaceTc(ifindex, context_.programs.TcFd()));
+  if (has_xdp) {
+    RETURN_IF_ERROR(
+        ReplaceXdp(ifindex, context_.programs.XdpFd(), state_.mode == PortMode::kGeneric));
+  }
+  LogIfError(state_.name, context_.gates.TakeOver(ifindex));
+
+  // The last daemon may have died in the middle of a change that was never confirmed.
+  ASSIGN_OR_RETURN(const Link link, context_.links.Get(ifindex));
+  const bool right_hook = options_.hook == Hook::kAuto ? !has_xdp || link.kind.empty()
+                                                       : options_.hook == state_.HookInForce();
+  return right_hook ? absl::OkStatus() : SetHook(link);
 }
 
 absl::Status Device::Change(PortOptions options) {

@@ -37,6 +37,13 @@ class Device {
   absl::Status Take(const Link& link, bool force);
   absl::Status Change(PortOptions options);
 
+  // Takes a device from an earlier daemon, whose programs go on forwarding until TakeOver.
+  absl::Status Inherit(const Link& link, DeviceChanges changes);
+  absl::Status TakeOver();
+
+  // Leaves misses to the fail mode, once the workers have dealt with those that they have.
+  void CloseQueues();
+
   // Looks at the device again, and puts back programs that somebody has removed. If the device is
   // gone, so is the hold on it.
   void Refresh();
@@ -59,7 +66,6 @@ class Device {
   void CountDrops(const Link& link);
   void EnsureGates(bool had_them);
   absl::Status ServeQueues();
-  void CloseQueues();
 
   const DeviceContext& context_;
   const PortId id_;

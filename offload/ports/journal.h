@@ -8,29 +8,21 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <numeric>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "bpf/layout.h"
 #include "offload/net/ethtool.h"
 
 namespace flowtier {
 
 struct DeviceChanges {
   int ifindex = 0;
+  uint16_t port = 0;       // Its PortId.
   uint32_t flags_set = 0;  // IFF_*.
   bool qdisc_added = false;
   Features features_cleared;
 };
-
-// Names what a daemon with this state directory puts in the kernel. Not by absl::Hash, which
-// differs from run to run.
-inline uint64_t InstanceId(absl::string_view state_directory) {
-  return std::accumulate(state_directory.begin(), state_directory.end(), uint64_t{0},
-                         [](uint64_t hash, uint8_t byte) { return ft_mix(hash, byte); });
-}
 
 class DeviceJournal {
  public:
@@ -44,7 +36,7 @@ class DeviceJournal {
 
  private:
   std::filesystem::path directory_;
-  std::string stamp_;
+  uint64_t stamp_ = 0;
 };
 
 }  // namespace flowtier

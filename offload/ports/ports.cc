@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "datapath/status_macros.h"
+#include "offload/bpf/hooks.h"
 #include "spdlog/spdlog.h"
 
 namespace flowtier {
@@ -29,10 +30,59 @@ absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& 
   std::unique_ptr<Ports> ports(new Ports(std::move(links), std::move(monitor), std::move(ethtool),
                                          std::move(journal), state_directory, programs, workers,
                                          gates));
-  for (const DeviceChanges& changes : ports->journal_.ReadAll())
-    RestoreDevice(ports->context_, changes);
-  ports->punt_.RemoveLeftover();
   return ports;
+}
+
+absl::Status Ports::Recover(absl::Span<const Stored> stored) {
+  for (const auto& [id, device, options] : stored) {
+    devices_.try_emplace(id, context_, id, options, states_[id] = {.name = device})
+        .first->second.Release();
+  }
+  punt_.Remove();
+  if (!stored.empty()) RETURN_IF_ERROR(punt_.Create());
+
+  const std::vector<DeviceChanges> held = journal_.ReadAll();
+  std::vector<absl::StatusOr<Link>> links;
+  for (const DeviceChanges& changes : held) links.push_back(links_.Get(changes.ifindex));
+  // Which ports can take XDP frames must be known before flows are placed.
+  inspector_.SetXdpInUse(std::ranges::any_of(
+      links, [](const auto& link) { return link.ok() && IsSwitchProgram(link->xdp_program); }));
+  for (size_t i = 0; i < held.size(); ++i) {
+    const auto device = devices_.find(PortId{held[i].port});
+    if (!links[i].ok() || device == devices_.end() || states_.at(device->first).ifindex != 0) {
+      RestoreDevice(context_, held[i]);
+    } else if (const absl::Status status = device->second.Inherit(*links[i], held[i]);
+               !status.ok()) {
+      spdlog::warn("device {}: {}", links[i]->name, std::string(status.message()));
+    }
+  }
+  WatchSendsIfNeeded();
+  return absl::OkStatus();
+}
+
+std::vector<PortId> Ports::TakeOver() {
+  const PortStates before = states_;
+  for (auto& [id, device] : devices_) {
+    if (states_.at(id).ifindex == 0) continue;
+    if (const absl::Status status = device.TakeOver(); !status.ok()) {
+      spdlog::warn("device {} must be taken afresh: {}", states_.at(id).name,
+                   std::string(status.message()));
+      device.Release();
+    }
+  }
+  Refresh([&](PortId id, const Device& /*device*/) { return states_.at(id).ifindex == 0; });
+  std::vector<PortId> changed;
+  for (const auto& [id, state] : states_) {
+    if (state != before.at(id)) changed.push_back(id);
+  }
+  return changed;
+}
+
+void Ports::StopServing() {
+  for (auto& [id, device] : devices_) device.CloseQueues();
+  table_.ClearPuntSockets();
+  context_.workers.RemoveQueues(kPuntPort);
+  punt_.CountDrops();
 }
 
 absl::StatusOr<Link> Ports::FindDevice(const std::string& name) {

@@ -18,10 +18,24 @@ namespace flowtier {
 
 class Ports {
  public:
-  // Gives back the devices that an earlier daemon with this state directory left.
   static absl::StatusOr<std::unique_ptr<Ports>> Open(const std::filesystem::path& state_directory,
                                                      BpfPrograms& programs, Workers& workers,
                                                      FlowerGates& gates);
+
+  struct Stored {
+    PortId id;
+    std::string device;
+    PortOptions options;
+  };
+  // Starts with these ports. The devices that an earlier daemon with this state directory had for
+  // them keep its programs until TakeOver, and any others of its are given back. A port whose
+  // device cannot be had waits for it.
+  absl::Status Recover(absl::Span<const Stored> stored);
+  // Returns the ports whose state has changed.
+  std::vector<PortId> TakeOver();
+
+  // From now on misses fare as with no daemon. None that a worker has been given is lost.
+  void StopServing();
 
   // Whether a device could be a port. If so, returns the host's addresses on it.
   absl::StatusOr<std::vector<std::string>> Check(const std::string& device);
@@ -36,7 +50,7 @@ class Ports {
 
   const PortStates& States() const { return states_; }
   const BpfPortTable& Table() const { return table_; }
-  uint64_t PuntDrops() { return punt_.Drops(); }
+  void CountPuntDrops() { punt_.CountDrops(); }
 
   // Readable when a device has changed.
   int EventFd() const { return monitor_.Fd(); }

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "datapath/status_macros.h"
 #include "offload/bpf/hooks.h"
+#include "offload/journal/mapped_file.h"
 #include "spdlog/spdlog.h"
 
 namespace flowtier {
@@ -14,7 +15,7 @@ namespace {
 constexpr uint32_t kMtu = FT_MAX_MTU + sizeof(ft_punt_prefix) + kPacketHeadroom;
 
 std::string Name(absl::string_view instance, char end) {
-  return absl::StrFormat("ftp-%08x-%c", static_cast<uint32_t>(InstanceId(instance)), end);
+  return absl::StrFormat("ftp-%08x-%c", static_cast<uint32_t>(StableHash(instance)), end);
 }
 
 }  // namespace
@@ -54,19 +55,12 @@ absl::Status PuntDevice::SetUp() {
 }
 
 void PuntDevice::Remove() {
-  earlier_drops_ = Drops();
+  CountDrops();
   drops_ = ifindex_ = peer_ = 0;
   context_.workers.RemoveQueues(kPuntPort);
   if (const absl::StatusOr<Link> link = context_.links.Get(kernel_end_); link.ok()) {
     context_.links.Delete(link->ifindex).IgnoreError();
   }
-}
-
-void PuntDevice::RemoveLeftover() {
-  const absl::StatusOr<Link> link = context_.links.Get(kernel_end_);
-  if (!link.ok()) return;
-  context_.programs.InheritCounters(FindSwitchProgram(link->ifindex));
-  Remove();
 }
 
 void PuntDevice::Repair() {
@@ -82,10 +76,11 @@ void PuntDevice::Repair() {
     spdlog::error("{}", std::string(status.message()));
 }
 
-uint64_t PuntDevice::Drops() {
-  if (const absl::StatusOr<Link> link = context_.links.Get(ifindex_); link.ok())
-    drops_ = link->tx_dropped;
-  return earlier_drops_ + drops_;
+void PuntDevice::CountDrops() {
+  const absl::StatusOr<Link> link = context_.links.Get(ifindex_);
+  if (!link.ok() || link->tx_dropped <= drops_) return;
+  context_.workers.GetLedger().Drop(DropReason::kQueueFull, link->tx_dropped - drops_);
+  drops_ = link->tx_dropped;
 }
 
 }  // namespace flowtier

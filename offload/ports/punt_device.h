@@ -17,9 +17,8 @@ class PuntDevice {
 
   // Does nothing if it exists.
   absl::Status Create();
+  // Also one that an earlier daemon left.
   void Remove();
-  // Removes the one that an earlier daemon left, and carries on from that daemon's counters.
-  void RemoveLeftover();
 
   // Makes it anew if somebody has deleted it, set it down or removed its programs.
   void Repair();
@@ -32,8 +31,8 @@ class PuntDevice {
     return device == kernel_end_ || device == workers_end_;
   }
 
-  // The packets that it has had no room for.
-  uint64_t Drops();
+  // Brings the ledger up to date with the packets that it has had no room for.
+  void CountDrops();
 
  private:
   absl::Status SetUp();
@@ -44,7 +43,6 @@ class PuntDevice {
   int ifindex_ = 0;  // Of the kernel's end. Zero if there is none.
   int peer_ = 0;
   uint64_t drops_ = 0;
-  uint64_t earlier_drops_ = 0;  // Of the devices before this one.
 };
 
 }  // namespace flowtier

@@ -126,6 +126,34 @@ cc_library(
 )
 
 cc_library(
+    name = "restart_suite",
+    testonly = True,
+    srcs = ["restart_test.cc"],
+    copts = TEST_COPTS,
+    data = ["//tests/upgrade:other_flowtierd"],
+    deps = [
+        ":fixture",
+        "@system//:absl",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "calls",
+    testonly = True,
+    srcs = ["calls.cc"],
+    hdrs = ["calls.h"],
+    copts = TEST_COPTS,
+    deps = [
+        ":fixture",
+        "//datapath:status_macros",
+        "//tools/client",
+        "@system//:absl",
+        "@system//:grpc",
+    ],
+)
+
+cc_library(
     name = "bpf_placements",
     testonly = True,
     srcs = ["bpf_placements.cc"],
@@ -208,8 +236,6 @@ kernel_test(
 kernel_test(
     name = "api_test",
     srcs = [
-        "calls.cc",
-        "calls.h",
         "packets_test.cc",
         "ports_test.cc",
         "startup_test.cc",
@@ -219,6 +245,7 @@ kernel_test(
     ],
     copts = TEST_COPTS,
     deps = [
+        ":calls",
         ":fixture",
         "//datapath:status_macros",
         "//tools/client",
@@ -261,6 +288,37 @@ kernel_test(
         ":flower_placements",
         ":tiering_suite",
         "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "durability_test",
+    srcs = [
+        "access_test.cc",
+        "durability_test.cc",
+    ],
+    copts = TEST_COPTS,
+    data = ["//tools/cli:flowtier"],
+    tags = ["host_only"],
+    deps = [
+        ":bpf_placements",
+        ":calls",
+        ":fixture",
+        ":restart_suite",
+        "//tools/lab",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)
+
+# Linux 6.1 replaces tc programs as filters, and 6.12 by tcx.
+kernel_test(
+    name = "flower_restart_test",
+    tags = ["flower"],
+    deps = [
+        ":flower_placements",
+        ":restart_suite",
         "@system//:gtest_main",
     ],
 )

@@ -12,6 +12,10 @@ std::vector<Placement> RuleChangePlacements() {
   return {kUserAtXdp, kUserAtTc, kXdp, kTcBpf, Ahead(kXdp)};
 }
 
+std::vector<Placement> RestartPlacements() {
+  return {{"Bpf", {"xdp", "tc-bpf"}, {v1::HOOK_XDP}}, Ahead(kTcBpf)};
+}
+
 std::vector<Placement> TieringPlacements() {
   return {Ahead({"Xdp", {"xdp", "user"}, {v1::HOOK_XDP}})};
 }

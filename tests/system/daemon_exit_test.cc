@@ -43,8 +43,10 @@ TEST_P(DaemonExitTest, CachedFlowsGoOnAndMissesFollowTheFailModeAndAreCounted) {
   EXPECT_EQ(Drops()["no_daemon"], 2);
   EXPECT_EQ(status.misses_to_host() - before.misses_to_host(), 2);
 
-  // With no stored rules, the new daemon lets the devices go.
-  EXPECT_EQ(status.ports(), 0);
+  EXPECT_EQ(status.store_id(), before.store_id());
+
+  // The new daemon knows how the devices were found.
+  EXPECT_EQ(Must(api().Teardown()).removed(), 5);
   for (int port = 1; port <= 2; ++port) {
     EXPECT_THAT(Must(switch_ns().Output({"ip", "-details", "link", "show", host(port).port()})),
                 AllOf(HasSubstr("promiscuity 0"), Not(HasSubstr("xdp"))));

@@ -13,6 +13,10 @@ std::vector<Placement> ComparedPlacements() {
 
 std::vector<Placement> RuleChangePlacements() { return {kTc}; }
 
+std::vector<Placement> RestartPlacements() {
+  return {{"Flower", {"hw", "tc-bpf", "tc"}, {v1::HOOK_TC}, 4, true}};
+}
+
 std::vector<Placement> TieringPlacements() {
   return {{"Hw", {"hw", "tc-bpf"}, {v1::HOOK_TC}, 4, true},
           {"BpfOverTc", {"tc-bpf", "tc"}, {v1::HOOK_TC}, 0, true}};

@@ -244,6 +244,7 @@ TEST_F(TcTierTest, DevicesAndOtherFiltersAreLeftAsFoundEvenAfterACrash) {
       host(1).Send(frame);
       EXPECT_EQ(host(1).Receive(), frame) << "the filter forwards without the daemon";
       testbed().Restart();
+      Must(api().Teardown());
     }
     EXPECT_TRUE(lab::WaitFor([&] { return look() == before; })) << look();
   }

@@ -9,6 +9,7 @@ cc_library(
         "output.cc",
         "port_commands.cc",
         "rule_commands.cc",
+        "state_commands.cc",
         "switch_commands.cc",
         "text.cc",
         "text.h",

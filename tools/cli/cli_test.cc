@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "flowtier/v1/switch.pb.h"
 #include "tools/lab/daemon.h"
@@ -39,9 +40,10 @@ lab::CommandResult RunCli(lab::Argv argv, const lab::CommandOptions& options = {
 
 TEST(CliAlone, EveryCommandHasAnExample) {
   for (const char* command :
-       {"status", "bridge add", "bridge del", "bridge list", "port add", "port set", "port del",
-        "port list", "rule add", "rule del", "rule list", "rule load", "flow list", "teardown",
-        "demo", "explain", "top", "watch"}) {
+       {"status",    "bridge add", "bridge del", "bridge list",  "port add",
+        "port set",  "port del",   "port list",  "rule add",     "rule del",
+        "rule list", "rule load",  "flow list",  "teardown",     "demo",
+        "explain",   "top",        "watch",      "state export", "state import"}) {
     const lab::CommandResult help = RunCli(Words(absl::StrCat(command, " --help")));
     EXPECT_EQ(help.exit_status, 0) << command;
     EXPECT_THAT(help.out, HasSubstr(absl::StrCat("Example:\n  flowtier ", command)));
@@ -368,6 +370,37 @@ TEST_F(CliTest, WatchPrintsEachChangeAndEndsWithTheDaemon) {
   ASSERT_TRUE(daemon_->Stop().ok());
   EXPECT_EQ(watch->Wait().value_or(-1), 1);
   EXPECT_THAT(watch->Stderr(), HasSubstr("lost the connection"));
+}
+
+TEST_F(CliTest, ExportedStateComesBackWholeWithItsOwners) {
+  Ok("--owner a bridge add br --label k=v");
+  Ok("--owner b port add p1 --fail host");
+  Ok("port add p2");
+  Ok("--owner a\"b rule load -", "in_port=p1 actions=output:p2\narp,cookie=5 actions=flood");
+  Ok("--owner c --bridge br rule add hard_timeout=600,actions=drop");
+  const std::string exported = Ok("state export");
+  Forward();
+  EXPECT_THAT(Ok("state import -", exported), StartsWith("0 added, 0 changed, 0 removed"));
+  EXPECT_THAT(Ok("rule list in_port=p1"), HasSubstr("n_packets=1"));
+
+  Ok("teardown");
+  Ok("--owner z port add p2 --number 1");
+  Ok("--owner z rule add tcp,actions=drop");
+  EXPECT_THAT(Refused("state import -", exported.substr(0, exported.size() - 4)),
+              HasSubstr("cut short"));
+  EXPECT_THAT(Refused("state import -", "arp actions=drop"),
+              HasSubstr(":1: expected `flowtier-state 1`"));
+  EXPECT_THAT(Refused("state import -", absl::StrReplaceAll(exported, {{"\"p1\"", "\"p9\""}})),
+              HasSubstr("standard input:4: port p9"));
+  Ok("state import -", absl::StrReplaceAll(exported, {{"\n", "\r\n"}}));
+  EXPECT_EQ(Ok("state export"), exported);
+  EXPECT_EQ(Json<v1::ListRulesResponse>("--owner a\"b rule list").rules_size(), 2);
+  Forward();
+}
+
+TEST_F(CliTest, ALineThatIsTooLongIsRefused) {
+  EXPECT_THAT(Refused("rule load -", std::string(2 << 20, 'a')),
+              HasSubstr(":1: the line is longer"));
 }
 
 }  // namespace

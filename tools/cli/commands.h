@@ -56,6 +56,9 @@ absl::Status ListFlows(const Context& context, const std::string& tier, uint32_t
 absl::Status Explain(const Context& context, const std::string& text,
                      const std::optional<std::string>& frame);
 
+absl::Status ExportState(const Context& context);
+absl::Status ImportState(const Context& context, const std::string& path, bool dry_run);
+
 struct TopFlags {
   double interval = 1;  // Seconds.
   uint32_t count = 0;   // Of screens. Zero means until interrupted.

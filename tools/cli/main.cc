@@ -45,6 +45,17 @@ class CommandLine {
         ->type_name("ADDRESS")
         ->envname("FLOWTIER_SERVER")
         ->capture_default_str();
+    CLI::Option* authority = app_.add_option("--tls-ca", tls_.authority,
+                                             "Who signs the daemon's certificate, for HOST:PORT");
+    authority->type_name("FILE")->envname("FLOWTIER_TLS_CA");
+    authority->needs(app_.add_option("--tls-cert", tls_.certificate, "This client's certificate")
+                         ->type_name("FILE")
+                         ->envname("FLOWTIER_TLS_CERT")
+                         ->needs(authority));
+    authority->needs(app_.add_option("--tls-key", tls_.key, "Its private key")
+                         ->type_name("FILE")
+                         ->envname("FLOWTIER_TLS_KEY")
+                         ->needs(authority));
     app_.add_flag("--json", flags_.json, "Print the API's reply as JSON");
     AddName(app_, "--bridge", flags_.bridge, "The bridge to act on (default: default)");
     AddName(app_, "--owner", flags_.owner, "Write as this owner (default: cli); list only theirs");
@@ -60,6 +71,7 @@ class CommandLine {
     DeclareRule();
     DeclareFlow();
     DeclareObservers();
+    DeclareState();
     Command(app_, "teardown", "Remove every bridge, port and rule, and all that is in the kernel",
             "teardown", Teardown);
     Describe(app_, "demo", "Run a switch and real traffic in private namespaces (needs root)",
@@ -190,6 +202,20 @@ class CommandLine {
     list.add_option("--limit", limit_, "Only this many");
   }
 
+  void DeclareState() {
+    CLI::App& group =
+        Describe(app_, "state", "Export and import everything, as text", "state export");
+    Command(group, "export", "Print every owner's bridges, ports and rules",
+            "state export > backup.txt", ExportState);
+    CLI::App& import = Command(
+        group, "import", "Replace everything with what a file has, atomically",
+        "state import backup.txt",
+        [this](const Context& context) { return ImportState(context, name_, load_.dry_run); });
+    import.add_option("FILE", name_, "From `state export`; - is standard input")->required();
+    import.add_flag("--dry-run", load_.dry_run,
+                    "Check the file and count the changes, but make none");
+  }
+
   void DeclareObservers() {
     CLI::App& explain =
         Command(app_, "explain", "Show the rules and the tier that a packet would meet, and why",
@@ -227,7 +253,9 @@ class CommandLine {
   CLI::App& Command(CLI::App& parent, const char* name, const char* summary, const char* example,
                     Handler handler) {
     const auto run = [this, handler = std::move(handler)]() -> absl::Status {
-      ASSIGN_OR_RETURN(Client client, Client::Connect(server_));
+      ASSIGN_OR_RETURN(
+          Client client,
+          Client::Connect(server_, tls_.authority.empty() ? std::nullopt : std::optional(tls_)));
       return handler({std::move(client), flags_});
     };
     return *Describe(parent, name, summary, example).callback([this, run] { chosen_ = run; });
@@ -301,6 +329,7 @@ class CommandLine {
 
   // Only one command runs, so they share these.
   std::string server_ = kDefaultServer;
+  ClientTls tls_;
   GlobalFlags flags_;
   std::string name_;
   std::vector<std::string> words_;

@@ -1,10 +1,5 @@
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "datapath/status_macros.h"
@@ -33,30 +28,10 @@ void Upsert(const Context& context, const RuleSpec& spec, v1::Update& update) {
   rule.set_bridge(context.bridge());
 }
 
-void PrintChanges(const v1::WriteResponse& reply) {
-  PrintLine(absl::StrFormat("%d added, %d changed, %d removed, %d unchanged", reply.added(),
-                            reply.changed(), reply.removed(), reply.unchanged()));
-}
-
 absl::Status PrintRule(const v1::RuleState& state) {
   ASSIGN_OR_RETURN(const std::string text, RuleText(state));
   PrintLine(text);
   return absl::OkStatus();
-}
-
-// Stops after a NUL, which the parser refuses, so that a device cannot fill memory.
-absl::StatusOr<std::string> ReadText(const std::string& path) {
-  const auto failure = [&] { return absl::ErrnoToStatus(errno, "cannot read " + path); };
-  const int fd = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return failure();
-  const absl::Cleanup closer = [fd] { close(fd); };
-  std::string text;
-  for (char buffer[1 << 16];;) {
-    const ssize_t size = read(fd, buffer, sizeof(buffer));
-    if (size < 0) return failure();
-    text.append(buffer, size);
-    if (size == 0 || text.find('\0', text.size() - size) != std::string::npos) return text;
-  }
 }
 
 }  // namespace

@@ -1,6 +1,13 @@
 #include "tools/cli/text.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "datapath/status_macros.h"
 #include "proto/codec.h"
 
@@ -20,6 +27,26 @@ absl::StatusOr<PortNames> FetchPortNames(const Context& context) {
     names[state.port().name()] = PortNumber{static_cast<uint16_t>(state.status().number())};
   }
   return names;
+}
+
+// Stops after a NUL, which the parser refuses, so that a device cannot fill memory.
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  const auto failure = [&] { return absl::ErrnoToStatus(errno, "cannot read " + path); };
+  const int fd = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return failure();
+  const absl::Cleanup closer = [fd] { close(fd); };
+  std::string text;
+  for (char buffer[1 << 16];;) {
+    const ssize_t size = read(fd, buffer, sizeof(buffer));
+    if (size < 0) return failure();
+    text.append(buffer, size);
+    if (size == 0 || text.find('\0', text.size() - size) != std::string::npos) return text;
+  }
+}
+
+void PrintChanges(const v1::WriteResponse& reply) {
+  PrintLine(absl::StrFormat("%d added, %d changed, %d removed, %d unchanged", reply.added(),
+                            reply.changed(), reply.removed(), reply.unchanged()));
 }
 
 const char* NameOf(v1::Tier tier) {

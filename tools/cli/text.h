@@ -13,6 +13,11 @@ namespace flowtier::cli {
 
 absl::StatusOr<PortNames> FetchPortNames(const Context& context);
 
+// A file of rules. "-" is standard input.
+absl::StatusOr<std::string> ReadText(const std::string& path);
+
+void PrintChanges(const v1::WriteResponse& reply);
+
 const char* NameOf(v1::Tier tier);
 
 // These fail if the daemon is newer, and has a field or action that this program does not know.

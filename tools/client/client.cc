@@ -4,9 +4,12 @@
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/channel_arguments.h>
 
+#include <cerrno>
 #include <chrono>
+#include <fstream>
 
 #include "absl/strings/cord.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "datapath/status_macros.h"
@@ -34,6 +37,26 @@ grpc::ChannelArguments ChannelOptions() {
   options.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   options.SetMaxReceiveMessageSize(-1);
   return options;
+}
+
+absl::StatusOr<std::string> ReadPem(const std::string& path) {
+  std::ifstream file(path);
+  if (!file) return absl::ErrnoToStatus(errno, "cannot read " + path);
+  std::string text(1 << 20, '\0');
+  text.resize(file.read(text.data(), text.size()).gcount());
+  if (!absl::StrContains(text, "-----BEGIN "))
+    return absl::InvalidArgumentError(path + " is not PEM");
+  return text;
+}
+
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
+    const std::optional<ClientTls>& tls) {
+  if (!tls) return grpc::InsecureChannelCredentials();
+  grpc::SslCredentialsOptions options;
+  ASSIGN_OR_RETURN(options.pem_root_certs, ReadPem(tls->authority));
+  ASSIGN_OR_RETURN(options.pem_cert_chain, ReadPem(tls->certificate));
+  ASSIGN_OR_RETURN(options.pem_private_key, ReadPem(tls->key));
+  return grpc::SslCredentials(options);
 }
 
 // Unlike WaitForConnected, gives up when the first attempt fails.
@@ -110,14 +133,19 @@ std::optional<size_t> ErrorIndex(const absl::Status& status) {
   return absl::SimpleAtoi(text, &index) ? std::optional(index) : std::nullopt;
 }
 
-absl::StatusOr<Client> Client::Connect(const std::string& address) {
+absl::StatusOr<Client> Client::Connect(const std::string& address,
+                                       const std::optional<ClientTls>& tls) {
   ASSIGN_OR_RETURN(const std::string target, CheckAddress(address));
+  ASSIGN_OR_RETURN(const auto credentials,
+                   Credentials(absl::StartsWith(target, "unix:") ? std::nullopt : tls));
   auto connection = std::make_shared<Connection>();
-  connection->channel =
-      grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), ChannelOptions());
+  connection->channel = grpc::CreateCustomChannel(target, credentials, ChannelOptions());
   if (!Connects(*connection->channel)) {
-    return absl::UnavailableError(absl::StrCat("no daemon answers at ", address,
-                                               "; check that flowtierd runs and listens there"));
+    return absl::UnavailableError(absl::StrCat(
+        "no daemon answers at ", address, "; check that flowtierd runs and listens there",
+        absl::StartsWith(target, "unix:") ? ""
+        : tls                             ? ", and that each side trusts the other's certificate"
+                                          : ", and whether it needs TLS"));
   }
   connection->stub = v1::Switch::NewStub(connection->channel);
   return Client(std::move(connection));

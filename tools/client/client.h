@@ -31,10 +31,18 @@ inline constexpr char kDefaultServer[] = "unix:/run/flowtier/flowtier.sock";
 std::string ErrorReason(const absl::Status& status);
 std::optional<size_t> ErrorIndex(const absl::Status& status);
 
+// For HOST:PORT. All are the paths of PEM files.
+struct ClientTls {
+  std::string authority;  // Who signs the daemon's certificate.
+  std::string certificate;
+  std::string key;
+};
+
 class Client {
  public:
   // Takes "unix:PATH", an absolute path, or "HOST:PORT". Does not wait for a daemon to appear.
-  static absl::StatusOr<Client> Connect(const std::string& address);
+  static absl::StatusOr<Client> Connect(const std::string& address,
+                                        const std::optional<ClientTls>& tls = std::nullopt);
 
   absl::StatusOr<v1::GetStatusResponse> GetStatus() const;
   absl::StatusOr<v1::GetCapabilitiesResponse> GetCapabilities() const;

@@ -80,12 +80,16 @@ std::string Daemon::Log() const {
   return log;
 }
 
-absl::Status Daemon::Launch() {
+absl::Status Daemon::Spawn() {
   Argv argv = {options_.binary, "--listen", address(), "--state-dir", state_dir()};
   argv.insert(argv.end(), options_.flags.begin(), options_.flags.end());
   ASSIGN_OR_RETURN(Process run, ns_->Start(argv));
   runs_.push_back(std::move(run));
+  return absl::OkStatus();
+}
 
+absl::Status Daemon::Launch() {
+  RETURN_IF_ERROR(Spawn());
   // The kernel's verifier makes this the slowest step under emulation.
   if (!WaitFor([&] { return !process().Running() || Accepts(socket_path()); }, 4 * kPatience)) {
     return absl::DeadlineExceededError("flowtierd does not listen. Its log:\n" + Log());

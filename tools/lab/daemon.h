@@ -42,6 +42,12 @@ class Daemon {
   // Starts a stopped daemon again on the same socket and directory, with other flags if given.
   absl::Status Restart(std::optional<std::vector<std::string>> flags = std::nullopt);
 
+  // For the runs to come.
+  void SetBinary(std::string path) { options_.binary = std::move(path); }
+
+  // Starts it again like Restart, but does not wait for it.
+  absl::Status Spawn();
+
   std::string address() const { return "unix:" + socket_path(); }
   std::string socket_path() const { return dir_.path() + "/api.sock"; }
   std::string state_dir() const { return dir_.path() + "/state"; }

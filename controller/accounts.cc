@@ -1,0 +1,113 @@
+#include "controller/accounts.h"
+
+#include <bpf/bpf.h>
+
+#include "absl/container/flat_hash_set.h"
+#include "offload/bpf/programs.h"
+
+namespace flowtier {
+namespace {
+
+using enum Tally::Kind;
+
+constexpr int kCounterBits = 8;
+
+Tally::Key CounterKey(uint32_t map, int counter) {
+  return {kBpfCounter, uint64_t{map} << kCounterBits | counter};
+}
+Tally::Key DropKey(size_t reason) { return {kDrop, StableHash(kDropReasonNames[reason])}; }
+Tally::Key TierKey(TierKind tier) { return {kTier, static_cast<uint64_t>(tier)}; }
+
+constexpr std::pair<ft_counter, DropReason> kProgramDrops[] = {
+    {FT_DROP_NO_DAEMON, DropReason::kNoDaemon},     {FT_DROP_PORT_DOWN, DropReason::kPortDown},
+    {FT_DROP_TOO_BIG, DropReason::kTooBig},         {FT_DROP_SEND_FAILED, DropReason::kSendFailed},
+    {FT_DROP_EDIT_FAILED, DropReason::kEditFailed}, {FT_DROP_PUNT_FAILED, DropReason::kPuntFailed}};
+
+}  // namespace
+
+Accounts::Accounts(Tally& tally, Workers& workers, int counters_map, const Config& config,
+                   const std::vector<RulePtr>& rules)
+    : tally_(tally),
+      workers_(workers),
+      ledger_(workers.GetLedger()),
+      own_programs_(MapInfo(counters_map).id) {
+  const std::vector<uint64_t> counted = tally.Ids(kRule);
+  absl::flat_hash_set<uint64_t> unclaimed(counted.begin(), counted.end());
+  for (const RulePtr& rule : rules) {
+    if (unclaimed.erase(rule->id) != 0) rule->counts.Add(tally.Get({kRule, rule->id}));
+  }
+  for (const uint64_t id : unclaimed) tally.Erase({kRule, id});
+  for (const auto& [name, port] : *config.ports) {
+    ledger_.SetPort(port.id, {tally.Get({kPortReceived, Raw(port.id)}),
+                              tally.Get({kPortSent, Raw(port.id)}).packets});
+  }
+  for (size_t i = 0; i < kDropReasons; ++i) {
+    ledger_.Drop(static_cast<DropReason>(i), tally.Get(DropKey(i)).packets);
+  }
+  for (const TierKind tier : kAllTiers) ledger_.Decided(tier, tally.Get(TierKey(tier)).packets);
+  saved_.misses_to_host = tally.Get({kMissesToHost}).packets;
+
+  std::vector<uint64_t> keys = tally.Ids(kBpfCounter);
+  keys.push_back(CounterKey(own_programs_, 0).id);
+  for (const uint64_t key : keys) {
+    const uint32_t id = key >> kCounterBits;
+    if (programs_.contains(id)) continue;
+    Counters& counters = programs_[id] = {Descriptor(bpf_map_get_fd_by_id(id))};
+    for (int i = 0; i < FT_COUNTERS; ++i)
+      counters.read.values[i] = tally.Get(CounterKey(id, i)).packets;
+  }
+}
+
+void Accounts::ReadProgramCounters(uint32_t id, Counters& counters) {
+  if (!counters.map) return;
+  const ft_counters before = std::exchange(counters.read, ReadCounters(counters.map.Get()));
+  const auto fresh = [&](ft_counter counter) {
+    return counters.read.values[counter] - before.values[counter];
+  };
+  ledger_.Decided(TierKind::kXdp, fresh(FT_COUNT_XDP));
+  ledger_.Decided(TierKind::kTcBpf, fresh(FT_COUNT_TC));
+  saved_.misses_to_host += fresh(FT_COUNT_MISS_TO_HOST);
+  for (const auto& [counter, reason] : kProgramDrops) ledger_.Drop(reason, fresh(counter));
+  for (int i = 0; i < FT_COUNTERS; ++i) tally_.Set(CounterKey(id, i), {counters.read.values[i]});
+}
+
+void Accounts::Save(const Config& config, bool old_programs_done) {
+  for (auto& [id, counters] : programs_) ReadProgramCounters(id, counters);
+  const uint64_t before = std::exchange(workers_packets_, workers_.Packets());
+  ledger_.Decided(TierKind::kUser, workers_packets_ - before);
+
+  for (const RulePtr& rule : ledger_.TakeCounted()) {
+    if (rule->id != 0) tally_.Set({kRule, rule->id}, rule->counts.Read());
+  }
+  for (const auto& [name, port] : *config.ports) {
+    const PortCounts counts = ledger_.Port(port.id);
+    tally_.Set({kPortReceived, Raw(port.id)}, counts.received);
+    tally_.Set({kPortSent, Raw(port.id)}, {counts.sent_packets});
+  }
+  saved_.drops = ledger_.Drops();
+  for (size_t i = 0; i < kDropReasons; ++i) {
+    tally_.Set(DropKey(i), {saved_.drops[static_cast<DropReason>(i)]});
+  }
+  for (const TierKind tier : kAllTiers) {
+    tally_.Set(TierKey(tier), {saved_.decided[static_cast<size_t>(tier)] = ledger_.Decided(tier)});
+  }
+  tally_.Set({kMissesToHost}, {saved_.misses_to_host});
+  tally_.Commit();
+
+  if (!old_programs_done || programs_.size() == 1) return;
+  std::erase_if(programs_, [&](const auto& entry) { return entry.first != own_programs_; });
+  for (const uint64_t key : tally_.Ids(kBpfCounter)) {
+    if (key >> kCounterBits != own_programs_) tally_.Erase({kBpfCounter, key});
+  }
+}
+
+void Accounts::Forget(const RuleChangesMap& rules, const std::vector<PortId>& ports) {
+  for (const auto& [bridge, changes] : rules) {
+    for (const RulePtr& rule : changes.removed) tally_.Erase({kRule, std::exchange(rule->id, 0)});
+  }
+  for (const PortId id : ports) {
+    for (const Tally::Kind kind : {kPortReceived, kPortSent}) tally_.Erase({kind, Raw(id)});
+  }
+}
+
+}  // namespace flowtier

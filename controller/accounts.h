@@ -1,0 +1,58 @@
+// Accounts: carries the ledger's totals and the rules' counts from one daemon to the next, and
+// feeds the ledger what the workers and the BPF programs count apart from flows. For one thread at
+// a time.
+
+#ifndef FLOWTIER_CONTROLLER_ACCOUNTS_H_
+#define FLOWTIER_CONTROLLER_ACCOUNTS_H_
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "controller/transaction.h"
+#include "datapath/user/workers.h"
+#include "offload/journal/tally.h"
+
+namespace flowtier {
+
+class Accounts {
+ public:
+  struct Totals {
+    std::array<uint64_t, kAllTiers.size() + 1> decided{};  // By TierKind.
+    DropCounts drops;
+    uint64_t misses_to_host = 0;
+  };
+
+  // Starts from what the tally has. `counters_map` is that of this daemon's programs.
+  Accounts(Tally& tally, Workers& workers, int counters_map, const Config& config,
+           const std::vector<RulePtr>& rules);
+
+  // Commits all counts so far. `old_programs_done` lets go of earlier daemons' counters.
+  void Save(const Config& config, bool old_programs_done);
+  // As last saved, so that no total that has been shown is lost with the daemon.
+  const Totals& Saved() const { return saved_; }
+
+  // Forgets the counts of what is gone.
+  void Forget(const RuleChangesMap& rules, const std::vector<PortId>& ports);
+
+ private:
+  struct Counters {
+    Descriptor map;
+    ft_counters read;
+  };
+
+  void ReadProgramCounters(uint32_t id, Counters& counters);
+
+  Tally& tally_;
+  Workers& workers_;
+  Ledger& ledger_;
+  std::map<uint32_t, Counters> programs_;  // By map id.
+  uint32_t own_programs_;
+  uint64_t workers_packets_ = 0;
+  Totals saved_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_ACCOUNTS_H_

@@ -1,0 +1,221 @@
+#include "controller/store/store.h"
+
+#include <array>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
+#include "controller/entity_codec.h"
+#include "datapath/status_macros.h"
+#include "offload/journal/mapped_file.h"
+#include "proto/codec.h"
+
+namespace flowtier {
+namespace {
+
+using Row = Database::Row;
+
+// Released steps never change; a new format is a further step. SQLite would not notice a flipped
+// bit within a row, so each entity has a checksum.
+constexpr std::array kMigrations = {R"(
+  CREATE TABLE switch (id TEXT, revision INT, last_port_id INT, last_rule_id INT, rules INT);
+  INSERT INTO switch VALUES (lower(hex(randomblob(16))), 0, 0, 0, 0);
+  CREATE TABLE bridges (name BLOB PRIMARY KEY, owner BLOB, message BLOB, checksum INT);
+  CREATE TABLE ports (name BLOB PRIMARY KEY, owner BLOB, message BLOB, checksum INT, number INT, id INT);
+  CREATE TABLE rules (id INTEGER PRIMARY KEY, owner BLOB, message BLOB, checksum INT, created_ms INT);
+  CREATE TABLE owners (name BLOB PRIMARY KEY, revision INT);
+  CREATE TABLE requests (serial INTEGER PRIMARY KEY, owner BLOB, id BLOB, revision INT,
+                         added INT, changed INT, removed INT, unchanged INT, ports BLOB);
+)"};
+
+int64_t Checksum(absl::string_view owner, absl::string_view message, uint64_t rest = 0) {
+  return StableHash(owner) * 31 + StableHash(message) + rest;
+}
+
+uint64_t PortRest(uint64_t number, uint64_t id) { return number << 16 | id; }
+
+// From a row that begins with owner, message and checksum.
+absl::Status Parse(const Database& database, const Row& row, int64_t rest,
+                   google::protobuf::Message& message) {
+  const absl::string_view bytes = row.Bytes(1);
+  if (row.Number(2) == Checksum(row.Bytes(0), bytes, rest) &&
+      message.ParseFromArray(bytes.data(), bytes.size())) {
+    return absl::OkStatus();
+  }
+  return database.Damaged(
+      absl::StrCat("a ", message.GetDescriptor()->name(), " fails its checksum"));
+}
+
+std::optional<PortNumber> NoNames(absl::string_view /*name*/) { return std::nullopt; }
+
+}  // namespace
+
+absl::StatusOr<StateStore> StateStore::Open(const std::filesystem::path& directory) {
+  ASSIGN_OR_RETURN(Database database, Database::Open(directory / "state.db", kMigrations));
+  StateStore self(std::move(database));
+  RETURN_IF_ERROR(
+      self.database_.Run("SELECT id, last_rule_id FROM switch", {}, [&](const Row& row) {
+        self.id_ = row.Text(0);
+        self.last_rule_id_ = row.Number(1);
+        return absl::OkStatus();
+      }));
+  if (self.id_.empty()) return self.database_.Damaged("it has no id");
+  return self;
+}
+
+absl::StatusOr<StateStore::Contents> StateStore::Load(absl::Time now) {
+  Contents contents;
+  RETURN_IF_ERROR(LoadEntities(contents.config));
+  RETURN_IF_ERROR(LoadRules(contents, now));
+  RETURN_IF_ERROR(LoadHistory(contents.history));
+  RETURN_IF_ERROR(
+      database_.Run("SELECT revision, last_port_id, rules FROM switch", {}, [&](const Row& row) {
+        contents.revision = row.Number(0);
+        contents.config.last_id = static_cast<PortId>(row.Number(1));
+        const bool whole = std::ssize(contents.rules) == row.Number(2);
+        return whole ? absl::OkStatus() : database_.Damaged("some rules are missing");
+      }));
+  return contents;
+}
+
+absl::Status StateStore::LoadEntities(Config& config) {
+  RETURN_IF_ERROR(
+      database_.Run("SELECT owner, message, checksum FROM bridges", {}, [&](const Row& row) {
+        v1::Bridge message;
+        RETURN_IF_ERROR(Parse(database_, row, 0, message));
+        config.bridges[message.name()].Mutable() = {.spec = DecodeBridgeSpec(message),
+                                                    .owner = row.Text(0)};
+        return absl::OkStatus();
+      }));
+  return database_.Run(
+      "SELECT owner, message, checksum, number, id FROM ports", {}, [&](const Row& row) {
+        v1::Port message;
+        RETURN_IF_ERROR(Parse(database_, row, PortRest(row.Number(3), row.Number(4)), message));
+        ASSIGN_OR_RETURN(PortSpec spec, DecodePortSpec(message));
+        if (config.FindBridge(spec.bridge) == nullptr)
+          return database_.Damaged("a port has no bridge");
+        config.ports.Mutable()[message.name()] = {std::move(spec), row.Text(0),
+                                                  static_cast<PortNumber>(row.Number(3)),
+                                                  static_cast<PortId>(row.Number(4))};
+        return absl::OkStatus();
+      });
+}
+
+absl::Status StateStore::LoadRules(Contents& contents, absl::Time now) {
+  const absl::Time wall = absl::Now();
+  v1::Rule message;
+  return database_.Run(
+      "SELECT owner, message, checksum, id, created_ms FROM rules", {}, [&](const Row& row) {
+        RETURN_IF_ERROR(Parse(database_, row, row.Number(3) + row.Number(4), message));
+        absl::StatusOr<RuleSpec> spec = DecodeRule(message, NoNames);
+        if (!spec.ok()) return database_.Damaged(spec.status().message());
+        const auto bridge = contents.config.bridges.find(message.bridge());
+        if (bridge == contents.config.bridges.end())
+          return database_.Damaged("a rule has no bridge");
+        const absl::Duration age =
+            std::max(wall - absl::FromUnixMillis(row.Number(4)), absl::ZeroDuration());
+        const RulePtr& rule =
+            contents.rules.emplace_back(MakeRule(*std::move(spec), row.Text(0), now - age));
+        rule->id = row.Number(3);
+        bridge->second.Mutable().AddRule(rule);
+        return absl::OkStatus();
+      });
+}
+
+absl::Status StateStore::LoadHistory(WriteHistory& history) {
+  RETURN_IF_ERROR(database_.Run("SELECT name, revision FROM owners", {}, [&](const Row& row) {
+    history.SetRevisions({{row.Text(0), row.Number(1)}});
+    return absl::OkStatus();
+  }));
+  return database_.Run(
+      "SELECT owner, id, revision, added, changed, removed, unchanged, ports FROM requests ORDER "
+      "BY serial",
+      {}, [&](const Row& row) {
+        const auto count = [&](int column) { return static_cast<uint64_t>(row.Number(column)); };
+        history.Remember({row.Text(0),
+                          row.Text(1),
+                          {count(2),
+                           {count(3), count(4), count(5), count(6)},
+                           absl::StrSplit(row.Bytes(7), '\n', absl::SkipEmpty())}});
+        return absl::OkStatus();
+      });
+}
+
+absl::Status StateStore::Commit(const Change& change, absl::Time now) {
+  const Config& after = change.transaction.Staged();
+  return database_.Atomically([&] {
+    RETURN_IF_ERROR(WriteEntities(change.before, after));
+    RETURN_IF_ERROR(WriteRules(change.transaction.Rules(), now));
+    RETURN_IF_ERROR(WriteHistoryOf(change));
+    return database_.Run(
+        "UPDATE switch SET revision = ?, last_port_id = ?, last_rule_id = ?, rules = ?",
+        {change.revision, Raw(after.last_id), last_rule_id_, after.CountRules()});
+  });
+}
+
+absl::Status StateStore::WriteEntities(const Config& before, const Config& after) {
+  for (const auto& [name, bridge] : before.bridges) {
+    if (after.FindBridge(name) != nullptr) continue;
+    RETURN_IF_ERROR(database_.Run("DELETE FROM bridges WHERE name = ?", {name}));
+  }
+  for (const auto& [name, bridge] : after.bridges) {
+    const BridgeConfig* old = before.FindBridge(name);
+    if (old != nullptr && old->spec == bridge->spec && old->owner == bridge->owner) continue;
+    const std::string message = EncodeBridgeSpec(bridge->spec).SerializeAsString();
+    RETURN_IF_ERROR(
+        database_.Run("REPLACE INTO bridges VALUES (?, ?, ?, ?)",
+                      {name, bridge->owner, message, Checksum(bridge->owner, message)}));
+  }
+  if (before.ports.Get() == after.ports.Get()) return absl::OkStatus();
+  for (const auto& [name, port] : *before.ports) {
+    if (after.FindPort(name) != nullptr) continue;
+    RETURN_IF_ERROR(database_.Run("DELETE FROM ports WHERE name = ?", {name}));
+  }
+  for (const auto& [name, port] : *after.ports) {
+    if (const PortConfig* old = before.FindPort(name); old != nullptr && *old == port) continue;
+    const std::string message = EncodePortSpec(port.spec).SerializeAsString();
+    const int64_t checksum =
+        Checksum(port.owner, message, PortRest(Raw(port.number), Raw(port.id)));
+    RETURN_IF_ERROR(
+        database_.Run("REPLACE INTO ports VALUES (?, ?, ?, ?, ?, ?)",
+                      {name, port.owner, message, checksum, Raw(port.number), Raw(port.id)}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StateStore::WriteRules(const RuleChangesMap& changes, absl::Time now) {
+  const absl::Time wall = absl::Now();
+  for (const auto& [bridge, rules] : changes) {
+    for (const RulePtr& rule : rules.removed) {
+      RETURN_IF_ERROR(database_.Run("DELETE FROM rules WHERE id = ?", {rule->id}));
+    }
+    for (const RulePtr& rule : rules.added) {
+      v1::Rule encoded = EncodeRule(rule->spec);
+      encoded.set_bridge(bridge);
+      const std::string message = encoded.SerializeAsString();
+      const int64_t id = rule->id = ++last_rule_id_;
+      const int64_t created = absl::ToUnixMillis(wall - (now - rule->created));
+      RETURN_IF_ERROR(database_.Run(
+          "INSERT INTO rules VALUES (?, ?, ?, ?, ?)",
+          {id, rule->owner, message, Checksum(rule->owner, message, id + created), created}));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StateStore::WriteHistoryOf(const Change& change) {
+  for (const auto& [owner, revision] : change.owner_revisions) {
+    RETURN_IF_ERROR(database_.Run("REPLACE INTO owners VALUES (?, ?)", {owner, revision}));
+  }
+  if (!change.request) return absl::OkStatus();
+  const auto& [owner, id, outcome] = *change.request;
+  const WriteCounts& counts = outcome.counts;
+  RETURN_IF_ERROR(
+      database_.Run("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    {owner, id, outcome.revision, counts.added, counts.changed, counts.removed,
+                     counts.unchanged, absl::StrJoin(outcome.ports, "\n")}));
+  return database_.Run("DELETE FROM requests WHERE serial <= last_insert_rowid() - ?",
+                       {WriteHistory::kRequests});
+}
+
+}  // namespace flowtier

@@ -1,0 +1,35 @@
+cc_library(
+    name = "journal",
+    srcs = [
+        "flow_journal.cc",
+        "mapped_file.cc",
+        "tally.cc",
+    ],
+    hdrs = [
+        "flow_journal.h",
+        "mapped_file.h",
+        "tally.h",
+    ],
+    visibility = [
+        "//controller:__subpackages__",
+        "//offload:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//datapath:flow",
+        "//datapath:posix",
+        "//datapath:status_macros",
+        "@system//:absl",
+        "@system//:spdlog",
+    ],
+)
+
+cc_test(
+    name = "tally_test",
+    size = "small",
+    srcs = ["tally_test.cc"],
+    deps = [
+        ":journal",
+        "@system//:gtest_main",
+    ],
+)

@@ -1,0 +1,100 @@
+// Tally: counts that outlive the daemon, by key.
+//
+// Counting a packet takes two steps: add it to some totals, and note that its source has been read
+// that far. A kill between them would count it twice or not at all. So all changes belong to an
+// epoch, which one store commits, and the next daemon undoes those of an epoch that was left open.
+// For one thread at a time.
+
+#ifndef FLOWTIER_OFFLOAD_JOURNAL_TALLY_H_
+#define FLOWTIER_OFFLOAD_JOURNAL_TALLY_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "datapath/types.h"
+#include "offload/journal/mapped_file.h"
+
+namespace flowtier {
+
+// In a mapped file.
+class DurableCounts {
+ public:
+  Counts Get() const { return now_; }
+
+  void Set(Counts counts, uint64_t epoch) {
+    if (epoch_ != epoch) {
+      before_ = now_;
+      OrderStores();
+      epoch_ = epoch;
+      OrderStores();
+    }
+    now_ = counts;
+  }
+
+  void UndoAfter(uint64_t committed) {
+    if (epoch_ <= committed) return;
+    now_ = before_;
+    OrderStores();
+    epoch_ = committed;
+  }
+
+ private:
+  uint64_t epoch_ = 0;
+  Counts before_;
+  Counts now_;
+};
+
+class Tally {
+ public:
+  // The values are stored.
+  enum class Kind : uint8_t {
+    kRule = 1,
+    kPortReceived,
+    kPortSent,
+    kDrop,
+    kTier,
+    kMissesToHost,
+    kBpfCounter,  // How far it has been read. These go with a reboot.
+  };
+  struct Key {
+    Kind kind;
+    uint64_t id;  // The low 56 bits count.
+  };
+
+  // `store` names the rules and ports that the ids are of.
+  static absl::StatusOr<Tally> Open(const std::filesystem::path& path, uint64_t store);
+
+  Counts Get(Key key) const;
+  void Set(Key key, Counts counts);
+  void Erase(Key key);
+  std::vector<uint64_t> Ids(Kind kind) const;
+
+  uint64_t Committed() const { return file_.GetHeader().words[kCommitted]; }
+  void Commit() {
+    OrderStores();
+    ++file_.GetHeader().words[kCommitted];
+    OrderStores();
+  }
+
+  // Differs when the epochs have started again, or the kernel has.
+  uint64_t Lineage() const { return file_.GetHeader().nonce ^ file_.GetHeader().words[kBoot]; }
+
+ private:
+  enum HeaderWord : uint8_t { kCommitted, kBoot };
+
+  struct Cell {
+    uint64_t key;
+    DurableCounts counts;
+  };
+
+  explicit Tally(MappedFile file) : file_(std::move(file)) {}
+
+  MappedFile file_;
+  absl::flat_hash_map<uint64_t, Cell*> cells_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_JOURNAL_TALLY_H_

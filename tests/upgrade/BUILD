@@ -1,0 +1,61 @@
+load("//bazel:bpf.bzl", "bpf_skeleton")
+
+# Another release of the daemon, to upgrade to and from. Its BPF table has the counters at the start
+# of a record, and a different hash. The linker takes its two objects in place of the library's.
+
+genrule(
+    name = "other_layout",
+    srcs = ["//bpf:layout.h"],
+    outs = ["layout.h"],
+    cmd = """
+sed -e '/^struct ft_flow {/,/^};/{/__u64 packets;/d;/__u64 bytes;/d}' \\
+    -e 's/^struct ft_flow {/& __u64 packets; __u64 bytes;/' \\
+    -e 's/(sum + mask_id)/(sum + 3 * mask_id)/' $< > $@
+grep -q 'ft_flow { __u64 packets' $@ && grep -q '3 . mask_id' $@
+""",
+)
+
+# The other layout comes first, and its include guard keeps the real one out.
+genrule(
+    name = "other_sources",
+    srcs = [
+        "//bpf:switch.bpf.c",
+        "//offload/bpf:programs.cc",
+        "//offload/bpf:table.cc",
+    ],
+    outs = [
+        "switch.bpf.c",
+        "programs.cc",
+        "table.cc",
+    ],
+    cmd = """
+for source in $(SRCS); do
+  sed -e '1i #include "tests/upgrade/layout.h"' \\
+      -e 's|bpf/ft_switch.skel.h|tests/upgrade/ft_switch.skel.h|' $$source > $(RULEDIR)/$${source##*/}
+done
+""",
+)
+
+bpf_skeleton(
+    name = "ft_switch",
+    src = "switch.bpf.c",
+    hdrs = [
+        "layout.h",
+        "//bpf:headers",
+    ],
+)
+
+cc_binary(
+    name = "other_flowtierd",
+    testonly = True,
+    srcs = [
+        "layout.h",
+        "programs.cc",
+        "table.cc",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":ft_switch",
+        "//controller:main",
+    ],
+)

@@ -1,0 +1,192 @@
+// `flowtier state`: all that is written, as text.
+//
+//   flowtier-state 1
+//   put {"upsert": {"port": {...}}, "owner": "agent"}
+//   rules {"upsert": {"rule": {"bridge": "default"}}, "owner": "agent"}
+//   table=0, priority=5,arp actions=FLOOD
+//   end
+//
+// The JSON is the API's Update. A `rules` line is the template for the rule text after it. Without
+// the last line, a file that was cut short would delete the rest.
+
+#include <google/protobuf/util/json_util.h>
+
+#include <cstdio>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "datapath/status_macros.h"
+#include "proto/codec.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/text.h"
+
+namespace flowtier::cli {
+namespace {
+
+constexpr absl::string_view kFirstLine = "flowtier-state 1";
+constexpr absl::string_view kLastLine = "end";
+
+absl::Status PrintUpdate(const char* word, const v1::Update& update) {
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(update, &json);
+  if (!status.ok()) return absl::InternalError("cannot print JSON: " + status.ToString());
+  std::puts((word + json).c_str());
+  return absl::OkStatus();
+}
+
+class Exporter {
+ public:
+  absl::Status Print(const v1::Event& event) {
+    if (event.has_rule()) return PrintRule(event.rule());
+    v1::Update update;
+    if (event.has_bridge()) {
+      update.set_owner(event.bridge().owner());
+      *update.mutable_upsert()->mutable_bridge() = event.bridge().bridge();
+    } else if (event.has_port()) {
+      update.set_owner(event.port().owner());
+      v1::Port& port = *update.mutable_upsert()->mutable_port() = event.port().port();
+      port.set_number(event.port().status().number());  // Rules name it by that.
+    } else {
+      return absl::UnimplementedError("flowtierd has something that this CLI cannot export");
+    }
+    RETURN_IF_ERROR(RefuseUnknownFields(update));
+    return PrintUpdate("put ", update);
+  }
+
+ private:
+  absl::Status PrintRule(const v1::RuleState& state) {
+    const std::pair section = {state.owner(), state.rule().bridge()};
+    if (std::exchange(section_, section) != section) {
+      v1::Update update;
+      update.set_owner(section.first);
+      update.mutable_upsert()->mutable_rule()->set_bridge(section.second);
+      RETURN_IF_ERROR(PrintUpdate("rules ", update));
+    }
+    RETURN_IF_ERROR(RefuseUnknownFields(state.rule()));
+    ASSIGN_OR_RETURN(const RuleSpec rule, DecodeRule(state.rule(), [](absl::string_view) {
+                       return std::optional<PortNumber>();
+                     }));
+    PrintLine(FormatRule(rule));
+    return absl::OkStatus();
+  }
+
+  std::pair<std::string, std::string> section_;
+};
+
+struct Item {
+  int line;
+  size_t update;                 // Among the file's.
+  std::optional<RuleSpec> rule;  // For which that is the template.
+};
+
+struct StateFile {
+  std::vector<v1::Update> updates;
+  std::vector<Item> items;
+  bool in_rules = false;
+
+  absl::Status Add(absl::string_view text, int line) {
+    const bool put = absl::ConsumePrefix(&text, "put ");
+    if (put || absl::ConsumePrefix(&text, "rules ")) {
+      const auto parsed =
+          google::protobuf::util::JsonStringToMessage(std::string(text), &updates.emplace_back());
+      if (!parsed.ok()) return absl::InvalidArgumentError(parsed.message().ToString());
+      if (put) items.push_back({line, updates.size() - 1});
+      in_rules = !put;
+      return absl::OkStatus();
+    }
+    if (!in_rules) return absl::InvalidArgumentError("expected `put`, `rules` or `end`");
+    ASSIGN_OR_RETURN(RuleSpec rule, ParseRule(text));
+    items.push_back({line, updates.size() - 1, std::move(rule)});
+    return absl::OkStatus();
+  }
+};
+
+absl::StatusOr<StateFile> ParseState(absl::string_view contents, const std::string& name) {
+  absl::ConsumePrefix(&contents, "\xef\xbb\xbf");
+  StateFile file;
+  int line = 0;
+  bool begun = false;
+  bool ended = false;
+  for (absl::string_view text : absl::StrSplit(contents, '\n')) {
+    const std::string place = absl::StrCat(name, ":", ++line);
+    text = absl::StripAsciiWhitespace(text);
+    if (text.empty() || absl::StartsWith(text, "#")) continue;
+    if (ended) return absl::InvalidArgumentError(place + ": something follows `end`");
+    if (!std::exchange(begun, true)) {
+      if (text == kFirstLine) continue;
+      return absl::InvalidArgumentError(
+          absl::StrCat(place, ": expected `", kFirstLine, "`, as `state export` prints"));
+    }
+    ended = text == kLastLine;
+    if (!ended) RETURN_IF_ERROR(WithContext(file.Add(text, line), place));
+  }
+  if (!ended)
+    return absl::InvalidArgumentError(name + " has no last line `end`; was it cut short?");
+  return file;
+}
+
+absl::Status CheckWholeSwitch(const Context& context) {
+  if (!context.flags.bridge && !context.flags.owner) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "the state is everyone's, so it takes neither --bridge nor --owner");
+}
+
+}  // namespace
+
+// A watch's snapshot is of one moment, as three lists would not be.
+absl::Status ExportState(const Context& context) {
+  RETURN_IF_ERROR(CheckWholeSwitch(context));
+  PrintLine(kFirstLine);
+  Exporter exporter;
+  bool complete = false;
+  const absl::Status status = context.client.Watch({}, [&](const v1::WatchResponse& reply) {
+    for (const v1::Event& event : reply.events()) {
+      complete = event.type() == v1::Event::TYPE_SYNCED;
+      RETURN_IF_ERROR(complete ? absl::CancelledError() : exporter.Print(event));
+    }
+    return absl::OkStatus();
+  });
+  if (!complete) return status.ok() ? absl::UnavailableError("flowtierd has stopped") : status;
+  PrintLine(kLastLine);
+  return absl::OkStatus();
+}
+
+absl::Status ImportState(const Context& context, const std::string& path, bool dry_run) {
+  RETURN_IF_ERROR(CheckWholeSwitch(context));
+  const std::string name = path == "-" ? "standard input" : path;
+  ASSIGN_OR_RETURN(const std::string contents, ReadText(path));
+  ASSIGN_OR_RETURN(const StateFile file, ParseState(contents, name));
+
+  v1::WriteRequest request = context.NewWrite();
+  request.set_force(true);
+  request.set_validate_only(dry_run);
+  request.mutable_reconcile()->set_every_owner(true);
+  for (const auto kind : {v1::ENTITY_KIND_BRIDGE, v1::ENTITY_KIND_PORT, v1::ENTITY_KIND_RULE}) {
+    request.mutable_reconcile()->add_kinds(kind);
+  }
+  // The ports go first, since the file may give their numbers to others. Those that it has come
+  // back in the same write, and never notice.
+  ASSIGN_OR_RETURN(const v1::ListBridgesResponse bridges, context.client.ListBridges());
+  for (const v1::BridgeState& bridge : bridges.bridges()) {
+    request.add_updates()->mutable_delete_selected()->mutable_ports()->set_bridge(
+        bridge.bridge().name());
+  }
+  const size_t first = request.updates_size();
+  const auto reply =
+      context.client.Write(request, file.items.size(), [&](size_t i, v1::Update& update) {
+        const Item& item = file.items[i];
+        update = file.updates[item.update];
+        if (item.rule) update.mutable_upsert()->mutable_rule()->MergeFrom(EncodeRule(*item.rule));
+      });
+  if (const std::optional<size_t> index = ErrorIndex(reply.status()); index && *index >= first) {
+    return WithContext(reply.status(), absl::StrCat(name, ":", file.items.at(*index - first).line));
+  }
+  return context.Show(reply, PrintChanges);
+}
+
+}  // namespace flowtier::cli

@@ -35,6 +35,7 @@ class AccessTest : public SwitchTest {
                       Path(name + ".key"),
                       "-out",
                       Path(name + ".pem")};
+    if (name == "daemon") argv.insert(argv.end(), {"-addext", "subjectAltName=IP:127.0.0.1"});
     if (!signer.empty())
       argv.insert(argv.end(), {"-CA", Path(signer + ".pem"), "-CAkey", Path(signer + ".key")});
     ASSERT_EQ(Must(lab::RunCommand(argv)).exit_status, 0);
@@ -71,8 +72,7 @@ TEST_F(AccessTest, SocketIsClosedToOthersAndTheReadOnlyOneOnlyLooks) {
 TEST_F(AccessTest, TcpTakesMutualTlsAndOnlyTheNamedClientsWrite) {
   MakeCertificate("ca");
   MakeCertificate("other-ca");
-  for (const char* name : {"agent", "viewer"}) MakeCertificate(name, "ca");
-  MakeCertificate("127.0.0.1", "ca");
+  for (const char* name : {"daemon", "agent", "viewer"}) MakeCertificate(name, "ca");
   MakeCertificate("stranger", "other-ca");
   const lab::Namespace ns = Must(lab::Namespace::Create());
   const lab::Argv daemon = {Must(lab::FindDaemon()), "--state-dir", Path("state"), "--listen",
@@ -80,8 +80,8 @@ TEST_F(AccessTest, TcpTakesMutualTlsAndOnlyTheNamedClientsWrite) {
   EXPECT_THAT(Must(ns.Run(daemon)).err, HasSubstr("--tls-cert"));
 
   lab::Argv secured = daemon;
-  secured.insert(secured.end(), {"--tls-ca", Path("ca.pem"), "--tls-cert", Path("127.0.0.1.pem"),
-                                 "--tls-key", Path("127.0.0.1.key"), "--tls-writers", "agent"});
+  secured.insert(secured.end(), {"--tls-ca", Path("ca.pem"), "--tls-cert", Path("daemon.pem"),
+                                 "--tls-key", Path("daemon.key"), "--tls-writers", "agent"});
   const lab::Process running = Must(ns.Start(secured));
   // In the daemon's namespace, whose loopback address that is.
   const auto run = [&](const std::string& client, lab::Argv argv) {

@@ -94,7 +94,8 @@ TEST_P(RestartTest, KillInTheMiddleOfAnUpgradeLosesNoPacketAndCountsNoneTwice) {
     Must(daemon.Stop(SIGKILL));
   }
   testbed().Restart();
-  EXPECT_EQ(stream.Stop().size(), stream.next());
+  const std::vector<Frame> arrived = stream.Stop();
+  EXPECT_EQ(arrived.size(), stream.next());
   EXPECT_EQ(Packets().In("user"), in_user);
   // Packets in an old table between its last reading and its programs' replacement go with it.
   const uint64_t sent = first + stream.next();

@@ -98,6 +98,7 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
   flows_->Harvest(now);
   const std::vector<PortId> changed = ports_->TakeOver();
   old_tables_->Replaced();
+  flows_->FinishInheriting();
 
   PublishStates(changed, now);
   FollowDevices(now);

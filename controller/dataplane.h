@@ -46,6 +46,9 @@ class Dataplane {
   // After all else. Leaves the kernel tiers forwarding, and the counts exact.
   void Stop(absl::Time now);
 
+  // Noted apart from the store.
+  uint64_t& ConfirmedRevision() { return tally_->StoreRevision(); }
+
   // Returns once each has answered.
   void CheckWorkers() { workers_->Stats(); }
 

@@ -47,6 +47,9 @@ class FlowTable {
   void Inherit(const std::shared_ptr<const Pipeline>& pipeline, std::vector<Inheritance> inherited,
                absl::Time now);
 
+  // Once the devices have this daemon's programs, withdraws what it has not gone on with.
+  void FinishInheriting() { mover_.WithdrawDismissed(); }
+
   // Places the flows of these ports' rules ahead of traffic.
   void PlaceAhead(const Pipeline& pipeline, const Impact& impact, absl::Time now);
 

@@ -31,6 +31,15 @@ absl::StatusOr<std::unique_ptr<Switch>> Switch::Start(const DataplaneOptions& op
                        std::bind_front(&PacketHub::Deliver, &self->packets_), self->events_);
   ASSIGN_OR_RETURN(StateStore::Contents contents, loading.get());
   ASSIGN_OR_RETURN(self->dataplane_, std::move(dataplane));
+  // SQLite takes a damaged log for a shorter one.
+  if (const uint64_t confirmed = self->dataplane_->ConfirmedRevision();
+      contents.revision < confirmed) {
+    return absl::DataLossError(
+        absl::StrCat("the database in ", options.state_directory.string(), " has revision ",
+                     contents.revision, ", but ", confirmed,
+                     " was confirmed. Its -wal file is damaged or missing, or it is a backup; to "
+                     "go on with it, delete the file `counts` there"));
+  }
   RETURN_IF_ERROR(self->Recover(std::move(contents)));
   self->thread_ = std::thread(&Switch::Run, self.get());
   pthread_setname_np(self->thread_.native_handle(), "ft-controller");
@@ -110,7 +119,8 @@ absl::StatusOr<WriteResult> Switch::Apply(const WriteOptions& options,
   }
 
   const Config base = dataplane_->GetConfig();
-  Transaction transaction(base, options.owner, options.force, MonotonicNow());
+  Transaction transaction(base, options.owner, options.force || options.every_owner,
+                          MonotonicNow());
   RETURN_IF_ERROR(stage(transaction));
   RETURN_IF_ERROR(transaction.CheckLimits());
   RETURN_IF_ERROR(dataplane_->Check(transaction, options.force));
@@ -185,7 +195,7 @@ absl::Status Switch::Commit(const StateStore::Change& change, bool force, const 
   const absl::Time now = MonotonicNow();
   RETURN_IF_ERROR(dataplane_->Commit(
       transaction, force, [&] { return store_->Commit(change, MonotonicNow()); }, now));
-  revision_ = change.revision;
+  dataplane_->ConfirmedRevision() = revision_ = change.revision;
   history_.SetRevisions(change.owner_revisions);
   timeouts_.Apply(transaction.Rules());
 

@@ -28,6 +28,7 @@ struct WriteOptions {
   std::optional<uint64_t> expected_revision;
   bool validate_only = false;
   bool force = false;
+  bool every_owner = false;  // Like force, but not for devices.
 };
 
 // A packet to explain: a match with the ingress port, or a frame and that port.

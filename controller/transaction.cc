@@ -261,7 +261,6 @@ void Transaction::RemoveRule(const std::string& bridge_name, RulePtr rule) {
 }
 
 absl::Status Transaction::Reconcile(const Scope& scope) {
-  if (scope.every_owner && !force_) return InvalidError("every_owner needs force");
   force_ = scope.every_owner;
   const auto covers = [&](const std::string& bridge) {
     return scope.within.empty() || scope.within.contains(bridge);
@@ -297,7 +296,8 @@ absl::Status Transaction::CheckLimits() const {
 }
 
 absl::Status Transaction::ActAs(const std::string& owner) {
-  if (!force_) return InvalidError("an update may name its own owner only with force");
+  if (!force_)
+    return InvalidError("an update may name its own owner only with force or every_owner");
   RETURN_IF_ERROR(ValidateOwner(owner));
   owner_ = owner;
   return absl::OkStatus();

@@ -113,7 +113,8 @@ absl::StatusOr<WriteResult> ApplyWrite(Switch& target, const v1::WriteRequest& f
   WriteOptions options = {.owner = first.owner().empty() ? "cli" : first.owner(),
                           .request_id = first.request_id(),
                           .validate_only = first.validate_only(),
-                          .force = first.force()};
+                          .force = first.force(),
+                          .every_owner = first.reconcile().every_owner()};
   if (first.has_expected_revision()) options.expected_revision = first.expected_revision();
 
   return target.Write(options, [&](Transaction& transaction) -> absl::Status {

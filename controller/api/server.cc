@@ -18,6 +18,8 @@ using grpc::ServerWriter;
 
 // The message travels in a trailer, percent-encoded, and clients refuse trailers above 8 KB.
 constexpr size_t kMaxMessage = 2000;
+// For an address that takes no writes.
+constexpr int kMaxQuestionBytes = 1 << 20;
 
 std::string DefaultReason(const absl::Status& status) {
   return absl::IsInvalidArgument(status) ? "INVALID" : absl::StatusCodeToString(status.code());
@@ -49,6 +51,12 @@ absl::Status ReadOnly() {
 absl::Status TooManyStreams() {
   return Error(absl::StatusCode::kResourceExhausted, "LIMIT", "there are already ",
                Service::kMaxStreams, " streams open");
+}
+
+absl::Status TooManyBytes() {
+  return Error(absl::StatusCode::kResourceExhausted, "LIMIT",
+               "the streamed writes that are under way exceed ", Service::kMaxStreamedBytes >> 20,
+               " MB");
 }
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<TlsOptions>& tls) {
@@ -108,13 +116,11 @@ class GrpcService final : public v1::Switch::Service {
     std::vector<std::string> more;
     // Read also fails on a message that cannot be parsed, just as at the end.
     bool complete = reader->Read(&first) && first.last();
+    if (!bytes.Take(first.ByteSizeLong())) return Finish(context, TooManyBytes());
     for (v1::WriteRequest next; reader->Read(&next); more.push_back(next.SerializeAsString())) {
       if (complete) return Finish(context, InvalidError("a message follows the one with `last`"));
-      if (!bytes.Take(next.ByteSizeLong() + sizeof(std::string))) {
-        return Finish(context, Error(absl::StatusCode::kResourceExhausted, "LIMIT",
-                                     "the streamed writes that are under way exceed ",
-                                     flowtier::Service::kMaxStreamedBytes >> 20, " MB"));
-      }
+      if (!bytes.Take(next.ByteSizeLong() + sizeof(std::string)))
+        return Finish(context, TooManyBytes());
       complete = next.last();
       next.clear_last();
     }
@@ -200,7 +206,8 @@ class GrpcServer final : public Server {
             .AddListeningPort(listener.address, Credentials(listener.tls))
             .AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, Service::kMaxCallsPerConnection)
             .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
-            .SetMaxReceiveMessageSize(Service::kMaxRequestBytes)
+            .SetMaxReceiveMessageSize(listener.read_only ? kMaxQuestionBytes
+                                                         : Service::kMaxRequestBytes)
             .RegisterService(&service_)
             .BuildAndStart();
   }

@@ -191,9 +191,15 @@ void Mover::Adopt(PlacedFlow& flow, TierKind tier, std::unique_ptr<Tier::Entry> 
 }
 
 void Mover::Dismiss(FlowPtr flow, std::unique_ptr<Tier::Entry> entry) {
-  entry->Withdraw();
-  entry->Condemn();
+  dismissed_.push_back(entry.get());
   draining_.push_back({std::move(flow), std::move(entry)});
+}
+
+void Mover::WithdrawDismissed() {
+  for (Tier::Entry* entry : std::exchange(dismissed_, {})) {
+    entry->Withdraw();
+    entry->Condemn();
+  }
 }
 
 void Mover::Condemn(absl::FunctionRef<bool(const Flow&)> stale) {

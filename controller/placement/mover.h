@@ -58,9 +58,12 @@ class Mover {
   // Lets go of the entries that have drained. Their counts must have been committed.
   void RetireDrained();
 
-  // For entries of an earlier daemon: one that runs a flow which is in `user`, and one to withdraw.
+  // For entries of an earlier daemon: one that runs a flow which is in `user`, and one that is to
+  // go. That must run until this daemon is the one that gets its misses, and then
+  // WithdrawDismissed.
   void Adopt(PlacedFlow& flow, TierKind tier, std::unique_ptr<Tier::Entry> entry);
   void Dismiss(FlowPtr flow, std::unique_ptr<Tier::Entry> entry);
+  void WithdrawDismissed();
 
   // Has AwaitWithdrawals wait for the draining entries whose flows are `stale`.
   void Condemn(absl::FunctionRef<bool(const Flow&)> stale);
@@ -92,6 +95,7 @@ class Mover {
   std::vector<std::pair<PlacedFlow*, TierKind>> waiting_;
   std::vector<Draining> draining_;
   std::vector<std::unique_ptr<Tier::Entry>> drained_;
+  std::vector<Tier::Entry*> dismissed_;
   std::array<TierTraffic, kAllTiers.size() + 1> traffic_;
 };
 

@@ -51,10 +51,11 @@ absl::StatusOr<Database> Database::Open(const std::filesystem::path& path,
   ASSIGN_OR_RETURN(const size_t version, self.Pragma("PRAGMA user_version"));
   if (application != kApplicationId) return self.Damaged("it is empty, or is not flowtier's");
   if (version > migrations.size()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(path.string(), " has format ", version, ", and this release reads up to ",
-                     migrations.size(), "; run a newer flowtierd, or put back the copy ",
-                     path.string(), ".v", migrations.size()));
+    return absl::FailedPreconditionError(absl::StrCat(
+        path.string(), " has format ", version, ", and this release reads up to ",
+        migrations.size(),
+        "; run a newer flowtierd, or move it and any -wal file away and put back the copy ",
+        path.string(), ".v", migrations.size()));
   }
   RETURN_IF_ERROR(self.Verify());
   if (version < migrations.size()) {
@@ -75,7 +76,9 @@ absl::Status Database::Create(const std::filesystem::path& path,
     ASSIGN_OR_RETURN(Database fresh, Connect(draft));
     RETURN_IF_ERROR(fresh.Migrate(0, migrations));
   }
-  unlink((path.string() + "-wal").c_str());  // That of a database which somebody has removed.
+  // That of a database which somebody has moved away. It has their latest writes.
+  const std::string log = path.string() + "-wal";
+  rename(log.c_str(), (log + ".orphan").c_str());
   return Publish(draft, path);
 }
 
@@ -157,8 +160,9 @@ absl::Status Database::Atomically(absl::FunctionRef<absl::Status()> work) {
 }
 
 absl::Status Database::Damaged(absl::string_view cause) const {
-  return Error(absl::StatusCode::kDataLoss, "STORE_FAILED", path_.string(), " is damaged (", cause,
-               "); restore it from a backup, or move it away to start with no ports or rules");
+  return Error(
+      absl::StatusCode::kDataLoss, "STORE_FAILED", path_.string(), " is damaged (", cause,
+      "); move it and any -wal file away, and then restore a backup or start with nothing");
 }
 
 absl::Status Database::Failure() const {

@@ -35,6 +35,16 @@ class HwFitTest : public testing::Test {
   PortStates ports_;
 };
 
+TEST(TcMessageTest, PaddingIsZeroWhateverWasInTheBuffer) {
+  alignas(TcMessage) unsigned char memory[sizeof(TcMessage)];
+  std::ranges::fill(memory, 0xff);
+  asm volatile("" : : "r"(memory) : "memory");
+  auto* message = new (memory) TcMessage(RTM_NEWTFILTER, 0, tcmsg{});
+  message->Put(1, uint8_t{7});
+  message->PutText(2, "gact");
+  EXPECT_EQ(message->Bytes().find('\xff'), std::string::npos);
+}
+
 TEST_F(HwFitTest, OutputsMustBeOnTheSameSwitchAndTakeEveryFrame) {
   Port(3).nic.switch_id = "b";
   Port(4).mtu = 1400;

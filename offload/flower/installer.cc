@@ -41,7 +41,6 @@ absl::flat_hash_set<const Filter*> Installer::Start(absl::Span<const FilterPtr> 
     if (!hardware_) counters_.insert(filter.get());
   }
   absl::flat_hash_set<const Filter*> in_place;
-  std::vector<std::string> deletions;
   for (const FilterList& list : lists) {
     const auto ours = installed_.find(list);
     socket_.SendOne(DumpFlowsRequest(list), [&](size_t, const nlmsghdr* message) {
@@ -49,11 +48,13 @@ absl::flat_hash_set<const Filter*> Installer::Start(absl::Span<const FilterPtr> 
       if (ours != installed_.end() && ours->second.contains(reply.handle)) {
         if (!hardware_ || reply.in_hardware) in_place.insert(ours->second[reply.handle].get());
       } else if ((reply.handle & kFlowHandleMark) != 0) {
-        deletions.push_back(DeleteFlowRequest(list, reply.handle));
+        Filter& stray = *undeleted_.emplace_back(std::make_shared<Filter>());
+        stray.list = list;
+        stray.handle = reply.handle;
       }
     });
   }
-  socket_.Send(deletions);
+  DeleteAll({});
   for (const uint32_t index : hardware_ ? std::vector<uint32_t>() : ListCounters(socket_, owner_)) {
     if (known.contains(index)) continue;
     settling_.push_back(std::make_shared<Filter>());

@@ -34,8 +34,11 @@ class TcMessage {
   }
   void PutBytes(uint16_t type, const void* bytes, size_t size) {
     mnl_attr_put(message_, type, size, bytes);
+    // libmnl 1.0.4 leaves the padding as it finds it, and equal requests must have equal bytes.
+    const size_t padding = MNL_ALIGN(size) - size;
+    std::memset(buffer_ + message_->nlmsg_len - padding, 0, padding);
   }
-  void PutText(uint16_t type, const char* text) { mnl_attr_put_strz(message_, type, text); }
+  void PutText(uint16_t type, const char* text) { PutBytes(type, text, std::strlen(text) + 1); }
 
   void Nest(uint16_t type, absl::FunctionRef<void()> fill) {
     nlattr* nest = mnl_attr_nest_start(message_, type);

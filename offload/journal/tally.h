@@ -78,11 +78,14 @@ class Tally {
     OrderStores();
   }
 
+  // The last that the store has confirmed, by which to tell that it has since lost something.
+  uint64_t& StoreRevision() { return file_.GetHeader().words[kRevision]; }
+
   // Differs when the epochs have started again, or the kernel has.
   uint64_t Lineage() const { return file_.GetHeader().nonce ^ file_.GetHeader().words[kBoot]; }
 
  private:
-  enum HeaderWord : uint8_t { kCommitted, kBoot };
+  enum HeaderWord : uint8_t { kCommitted, kBoot, kRevision };
 
   struct Cell {
     uint64_t key;

@@ -45,7 +45,7 @@ absl::Status Device::Take(const Link& link, bool force) {
 absl::Status Device::Attach(const Link& link) {
   tx_dropped_ = link.tx_dropped;
   changes_ = {.ifindex = link.ifindex,
-              .port = Raw(id_),
+              .port = state_.name,
               .flags_set = (IFF_UP | IFF_PROMISC) & ~link.flags,
               .qdisc_added = !context_.links.HasIngressQdisc(link.ifindex)};
   RETURN_IF_ERROR(context_.journal.Write(changes_));
@@ -73,11 +73,16 @@ absl::Status Device::TakeOver() {
   }
   LogIfError(state_.name, context_.gates.TakeOver(ifindex));
 
-  // The last daemon may have died in the middle of a change that was never confirmed.
+  // The last daemon may have died while setting it up, or in a change that was never confirmed.
+  if (changes_.hook == static_cast<int>(options_.hook)) return absl::OkStatus();
+  RETURN_IF_ERROR(context_.links.SetFlags(ifindex, changes_.flags_set, true));
   ASSIGN_OR_RETURN(const Link link, context_.links.Get(ifindex));
-  const bool right_hook = options_.hook == Hook::kAuto ? !has_xdp || link.kind.empty()
-                                                       : options_.hook == state_.HookInForce();
-  return right_hook ? absl::OkStatus() : SetHook(link);
+  return SetHook(link);
+}
+
+absl::Status Device::NoteHook(bool done) {
+  changes_.hook = done ? static_cast<int>(options_.hook) : -1;
+  return context_.journal.Write(changes_);
 }
 
 absl::Status Device::Change(PortOptions options) {
@@ -86,6 +91,7 @@ absl::Status Device::Change(PortOptions options) {
   if (!link.ok()) return absl::OkStatus();  // They apply when the device is back.
   const bool same_hook = options.hook == before.hook || options.hook == state_.HookInForce();
   absl::Status status = same_hook ? Update(*link) : SetHook(*link);
+  if (same_hook) status.Update(NoteHook(true));
   if (!status.ok()) {
     options_ = before;
     LogIfError(state_.name, SetHook(*link));
@@ -95,16 +101,18 @@ absl::Status Device::Change(PortOptions options) {
 
 // Meanwhile the tc program switches every frame, so none slips past the rules.
 absl::Status Device::SetHook(const Link& link) {
+  // On a full disk the old note stays, and the hook must be put back all the same.
+  absl::Status status = NoteHook(false);
   context_.table.SetFlag(id_, FT_PORT_HOOK_CHANGING, true);
   const absl::Cleanup done = [&] { context_.table.SetFlag(id_, FT_PORT_HOOK_CHANGING, false); };
   DetachXdp(link.ifindex);
   CloseQueues();
   state_.mode = PortMode::kPunt;
-  absl::Status status = AttachXdpIfWanted(link);
+  status.Update(AttachXdpIfWanted(link));
   status.Update(ClearFeatures(link));
   ASSIGN_OR_RETURN(const Link now, context_.links.Get(link.ifindex));
   status.Update(Update(now));
-  return status;
+  return status.ok() ? NoteHook(true) : status;
 }
 
 absl::Status Device::AttachXdpIfWanted(const Link& link) {
@@ -126,6 +134,11 @@ absl::Status Device::AttachXdpIfWanted(const Link& link) {
 }
 
 absl::Status Device::ClearFeatures(const Link& link) {
+  if (state_.HookInForce() == Hook::kTc) {
+    Features for_xdp = changes_.features_cleared;
+    std::erase_if(for_xdp, HarmsSwitching);
+    RETURN_IF_ERROR(context_.ethtool.SetFeatures(link.name, for_xdp, true));
+  }
   ASSIGN_OR_RETURN(Features features, context_.ethtool.ActiveFeatures(link.name));
   std::erase_if(features, [&](const std::string& feature) {
     return !HarmsSwitching(feature) &&

@@ -60,6 +60,7 @@ class Device {
   absl::Status Attach(const Link& link);
   absl::Status SetHook(const Link& link);
   absl::Status AttachXdpIfWanted(const Link& link);
+  absl::Status NoteHook(bool done);
   absl::Status ClearFeatures(const Link& link);
   absl::Status Repair(const Link& link);
   absl::Status Update(const Link& link);

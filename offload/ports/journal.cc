@@ -25,8 +25,9 @@ absl::Status DeviceJournal::Write(const DeviceChanges& changes) const {
   // By way of another name, so that a kill leaves the old record or the new.
   const std::filesystem::path draft = directory_ / "draft";
   std::ofstream file(draft);
-  file << stamp_ << ' ' << changes.ifindex << ' ' << changes.port << ' ' << changes.flags_set << ' '
-       << changes.qdisc_added << ' ' << absl::StrJoin(changes.features_cleared, " ") << '\n';
+  file << stamp_ << ' ' << changes.ifindex << ' ' << changes.port << ' ' << changes.hook << ' '
+       << changes.flags_set << ' ' << changes.qdisc_added << ' '
+       << absl::StrJoin(changes.features_cleared, " ") << '\n';
   file.close();
   const bool written = file && rename(draft.c_str(), path.c_str()) == 0;
   return written ? absl::OkStatus() : SystemError(absl::StrCat("write ", path.string()));
@@ -45,7 +46,7 @@ std::vector<DeviceChanges> DeviceJournal::ReadAll() const {
     uint64_t stamp = 0;
     DeviceChanges changes;
     if (entry.path().filename() != "draft" &&
-        file >> stamp >> changes.ifindex >> changes.port >> changes.flags_set >>
+        file >> stamp >> changes.ifindex >> changes.port >> changes.hook >> changes.flags_set >>
             changes.qdisc_added &&
         stamp == stamp_) {
       changes.features_cleared = {std::istream_iterator<std::string>(file), {}};

@@ -18,7 +18,8 @@ namespace flowtier {
 
 struct DeviceChanges {
   int ifindex = 0;
-  uint16_t port = 0;       // Its PortId.
+  std::string port;        // Its name, which the device may no longer have.
+  int hook = -1;           // The Hook that it has been set up for, once that is done.
   uint32_t flags_set = 0;  // IFF_*.
   bool qdisc_added = false;
   Features features_cleared;

@@ -48,10 +48,10 @@ absl::Status Ports::Recover(absl::Span<const Stored> stored) {
   inspector_.SetXdpInUse(std::ranges::any_of(
       links, [](const auto& link) { return link.ok() && IsSwitchProgram(link->xdp_program); }));
   for (size_t i = 0; i < held.size(); ++i) {
-    const auto device = devices_.find(PortId{held[i].port});
-    if (!links[i].ok() || device == devices_.end() || states_.at(device->first).ifindex != 0) {
+    const auto port = std::ranges::find(stored, held[i].port, &Stored::device);
+    if (!links[i].ok() || port == stored.end() || states_.at(port->id).ifindex != 0) {
       RestoreDevice(context_, held[i]);
-    } else if (const absl::Status status = device->second.Inherit(*links[i], held[i]);
+    } else if (const absl::Status status = devices_.at(port->id).Inherit(*links[i], held[i]);
                !status.ok()) {
       spdlog::warn("device {}: {}", links[i]->name, std::string(status.message()));
     }

@@ -190,6 +190,17 @@ TEST_F(DurabilityTest, DamagedDatabaseStopsTheDaemonButNotTheFlows) {
   EXPECT_THAT(LinkOf(host(1).port()), HasSubstr("promiscuity 0"));
 }
 
+TEST_F(DurabilityTest, DamagedLogDoesNotSilentlyUndoAConfirmedWrite) {
+  SpoilDaemon();
+  SetRules("arp actions=drop");
+  Must(testbed().daemon().Stop(SIGKILL));
+  const std::string state = testbed().daemon().state_dir();
+  std::filesystem::resize_file(state + "/state.db-wal", 100);
+  EXPECT_THAT(std::string(testbed().daemon().Restart().message()), HasSubstr("was confirmed"));
+  std::filesystem::remove(state + "/counts");
+  testbed().Restart();
+}
+
 TEST_F(DurabilityTest, FullDiskFailsTheWriteAndChangesNothing) {
   SpoilDaemon();
   const lab::Namespace ns = Must(lab::Namespace::Create());
@@ -212,7 +223,9 @@ TEST_F(DurabilityTest, FullDiskFailsTheWriteAndChangesNothing) {
   std::ofstream(ballast) << std::string(1 << 20, 'x');
   const v1::WriteRequest drop = Batch({Upsert(RuleOf("in_port=1 actions=drop"))});
   EXPECT_EQ(ErrorReason(client.Write(drop).status()), "DISK_FULL");
-  EXPECT_FALSE(client.Write(Batch({Insert(PortOf("three"))})).ok());
+  // There is room to note the device, so it is taken, and must be given back.
+  std::filesystem::resize_file(ballast, std::filesystem::file_size(ballast) - 8192);
+  EXPECT_EQ(ErrorReason(client.Write(Batch({Insert(PortOf("three"))})).status()), "DISK_FULL");
   EXPECT_THAT(Must(ns.Output({"ip", "-details", "link", "show", "three"})),
               HasSubstr("promiscuity 0"));
   EXPECT_EQ(Must(client.GetStatus()).revision(), 1);

@@ -1,6 +1,8 @@
 // Cached flows lose no packet and no count while daemons die, stop and give way to other releases.
 
+#include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <random>
 #include <string>
 #include <vector>
@@ -101,6 +103,35 @@ TEST_P(RestartTest, KillInTheMiddleOfAnUpgradeLosesNoPacketAndCountsNoneTwice) {
   const uint64_t sent = first + stream.next();
   EXPECT_LE(CountsByCookie()[1].packets, sent);
   EXPECT_GT(CountsByCookie()[1].packets, 0.9 * sent);
+}
+
+// As if the daemon had been killed just after storing a write.
+TEST_P(RestartTest, FlowsThatTheStoredRulesContradictAreGoneWhenTheDaemonAnswers) {
+  PlaceFlows();
+  Must(testbed().daemon().Stop());
+  const std::string database = testbed().daemon().state_dir() + "/state.db";
+  const auto overwrite = std::filesystem::copy_options::overwrite_existing;
+  {
+    Testbed elsewhere({"--tiers=user"});
+    const std::string copy = elsewhere.daemon().state_dir() + "/state.db";
+    Must(elsewhere.daemon().Stop());
+    std::filesystem::copy_file(database, copy, overwrite);
+    elsewhere.Restart();
+    Must(elsewhere.api().Write(
+        Batch({Insert(RuleOf("table=1,priority=65535,udp,tp_dst=0/0xfff8 actions=in_port"))})));
+    Must(elsewhere.daemon().Stop());
+    std::filesystem::copy_file(copy, database, overwrite);
+  }
+  testbed().Restart();
+  std::vector<PortFrame> inputs;
+  std::vector<PortFrame> outputs;
+  for (uint16_t port = 0; port < kFlows; ++port) {
+    inputs.push_back({1, BuildFrame({.dst_port = port})});
+    outputs.push_back({port < 8 ? 1 : 2, inputs.back().frame});
+  }
+  std::ranges::sort(outputs);
+  EXPECT_EQ(Exchange(inputs, kFlows), outputs);
+  EXPECT_EQ(CountsByCookie()[1].packets, 2 * kFlows);
 }
 
 INSTANTIATE_PLACEMENTS(RestartTest, testing::ValuesIn(RestartPlacements()));

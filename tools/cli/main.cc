@@ -207,7 +207,7 @@ class CommandLine {
         Describe(app_, "state", "Export and import everything, as text", "state export");
     Command(group, "export", "Print every owner's bridges, ports and rules",
             "state export > backup.txt", ExportState);
-    CLI::App& import = Command(
+    CLI::App& import = Writer(
         group, "import", "Replace everything with what a file has, atomically",
         "state import backup.txt",
         [this](const Context& context) { return ImportState(context, name_, load_.dry_run); });

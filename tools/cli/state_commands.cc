@@ -163,7 +163,6 @@ absl::Status ImportState(const Context& context, const std::string& path, bool d
   ASSIGN_OR_RETURN(const StateFile file, ParseState(contents, name));
 
   v1::WriteRequest request = context.NewWrite();
-  request.set_force(true);
   request.set_validate_only(dry_run);
   request.mutable_reconcile()->set_every_owner(true);
   for (const auto kind : {v1::ENTITY_KIND_BRIDGE, v1::ENTITY_KIND_PORT, v1::ENTITY_KIND_RULE}) {

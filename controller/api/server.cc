@@ -175,7 +175,7 @@ class GrpcService final : public v1::Switch::Service {
     if (!listener_.tls || listener_.tls->writers.empty()) return true;
     // Its alternative names or, if it has none, its common name.
     return std::ranges::any_of(context.auth_context()->GetPeerIdentity(),
-                               [&](grpc::string_ref name) {
+                               [&](const grpc::string_ref& name) {
                                  return listener_.tls->writers.contains({name.data(), name.size()});
                                });
   }

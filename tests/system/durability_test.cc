@@ -117,6 +117,9 @@ TEST_F(DurabilityTest, HardTimeoutRunsOnWhileNoDaemonDoes) {
 TEST_F(DurabilityTest, TcpTransferSurvivesKillsAndStops) {
   AddHosts(2, {.ip = true});
   SetRules("in_port=1 actions=output:2\nin_port=2 actions=output:1");
+  // The hosts announce their IPv6 addresses before there are rules.
+  const auto missed = Packets().In("user");
+  const auto dropped = Drops();
   auto transfer = std::async(std::launch::async, [&] {
     return lab::StreamTcp(host(1).ns(), host(2).ns(), "10.0.0.2", absl::Seconds(4), {});
   });
@@ -127,8 +130,8 @@ TEST_F(DurabilityTest, TcpTransferSurvivesKillsAndStops) {
   }
   Must(transfer.get());
   EXPECT_GT(Packets().In("tc-bpf"), 1000);
-  EXPECT_EQ(Packets().In("user"), 0);
-  EXPECT_THAT(Drops(), IsEmpty());
+  EXPECT_EQ(Packets().In("user"), missed);
+  EXPECT_EQ(Drops(), dropped);
 }
 
 // A new namespace has nothing of the old daemon's in it, as after a reboot.

@@ -25,7 +25,7 @@ constexpr int kRoom = 64;
 
 Frame ToPort(int port) { return BuildFrame({.dst_port = static_cast<uint16_t>(port)}); }
 
-class TieringTest : public PlacementTest {
+class TieringTest : public SwitchTest, public testing::WithParamInterface<Placement> {
  protected:
   void SetUp() override {
     SwitchTest::SetUp();
@@ -36,6 +36,7 @@ class TieringTest : public PlacementTest {
     if (tier() == "hw") SetNic("rules", absl::StrCat(kRoom));
   }
 
+  const std::string& tier() const { return GetParam().tiers.at(0); }
   const std::string& overflow() const { return GetParam().tiers.at(1); }
 
   static std::string RulePerPort(int ports, const std::string& prefix = "") {

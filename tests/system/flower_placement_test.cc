@@ -13,7 +13,6 @@ namespace flowtier {
 namespace {
 
 using ::testing::HasSubstr;
-using ::testing::IsEmpty;
 
 class HwPlacementTest : public HwTest {
  protected:

@@ -55,7 +55,7 @@ TEST(CliAlone, AWrongCommandLineIsNamed) {
   for (const auto& [line, error] : std::initializer_list<std::pair<const char*, const char*>>{
            {"", "Usage: flowtier"},
            {"rule", "Usage: flowtier rule"},
-           {"stats", "unexpected 'stats'; did you mean 'status'?"},
+           {"sttus", "unexpected 'sttus'; did you mean 'status'?"},
            {"port ad p1", "unexpected 'ad'; did you mean 'add'?"},
            {"rule load --replce -", "did you mean '--replace'?"},
            {"port add", "DEVICE is required (see 'flowtier port add --help')"},
@@ -380,6 +380,8 @@ TEST_F(CliTest, ExportedStateComesBackWholeWithItsOwners) {
   Ok("--owner c --bridge br rule add hard_timeout=600,actions=drop");
   const std::string exported = Ok("state export");
   Forward();
+  // The two ports' numbers were the daemon's choice, and are now written down.
+  EXPECT_THAT(Ok("state import -", exported), StartsWith("0 added, 2 changed, 0 removed"));
   EXPECT_THAT(Ok("state import -", exported), StartsWith("0 added, 0 changed, 0 removed"));
   EXPECT_THAT(Ok("rule list in_port=p1"), HasSubstr("n_packets=1"));
 

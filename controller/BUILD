@@ -38,6 +38,11 @@ cc_library(
 )
 
 cc_library(
+    name = "slab",
+    hdrs = ["slab.h"],
+)
+
+cc_library(
     name = "switch",
     srcs = [
         "accounts.cc",
@@ -63,6 +68,7 @@ cc_library(
     ],
     deps = [
         ":config",
+        ":slab",
         "//controller/placement",
         "//controller/store",
         "//datapath:flow",
@@ -138,6 +144,16 @@ cc_test(
     deps = [
         ":config",
         "//datapath:test_pipeline",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "slab_test",
+    size = "small",
+    srcs = ["slab_test.cc"],
+    deps = [
+        ":slab",
         "@system//:gtest_main",
     ],
 )

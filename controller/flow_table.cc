@@ -25,7 +25,7 @@ FlowTable::~FlowTable() { workers_.Stop(); }
 void FlowTable::Inherit(const std::shared_ptr<const Pipeline>& pipeline,
                         std::vector<Inheritance> inherited, absl::Time now) {
   workers_.Publish(pipeline);
-  records_.reserve(inherited.size());
+  by_match_.reserve(inherited.size());
   std::vector<Record*> to_place;
   for (auto& [tier, legacy, counted_as] : inherited) {
     Record* record = legacy.flow != nullptr ? &Add(legacy.flow, now) : nullptr;
@@ -52,12 +52,14 @@ void FlowTable::Adopt(absl::Time now) {
 }
 
 FlowTable::Record& FlowTable::Add(const FlowPtr& flow, absl::Time now) {
-  return **records_.lazy_emplace(*flow, [&](const auto& construct) {
-    auto record = std::make_unique<Record>();
-    record->flow = flow;
-    record->last_used = now;
-    mover_.Admit(*record);
-    construct(std::move(record));
+  return **by_match_.lazy_emplace(*flow, [&](const auto& construct) {
+    const Slab<Record>::Id id = records_.Add();
+    Record& record = records_[id];
+    record.id = id;
+    record.flow = flow;
+    record.last_used = now;
+    mover_.Admit(record);
+    construct(&record);
   });
 }
 
@@ -90,15 +92,17 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
   std::vector<Record*> stale;
   std::vector<RuleAtPort> orphans;  // Whose flows have gone stale.
   std::vector<Record*> to_place;
-  for (const auto& record : records_) {
-    if (impact.MayAffect(*record->flow) && !Revalidate(*record, *pipeline, ahead, now)) {
-      stale.push_back(record.get());
-      if (record->ahead_of != nullptr) orphans.push_back({record->ahead_of, record->port});
-      continue;
-    }
-    if (impact.TouchesPorts(*record->flow)) record->wants_placing = true;
-    if (record->wants_placing) to_place.push_back(record.get());
-  }
+  records_.ForEach(
+      [](const Record& record) { Prefetch(record.flow.get()); },
+      [&](Record& record) {
+        if (impact.MayAffect(*record.flow) && !Revalidate(record, *pipeline, ahead, now)) {
+          stale.push_back(&record);
+          if (record.ahead_of != nullptr) orphans.push_back({record.ahead_of, record.port});
+          return;
+        }
+        if (impact.TouchesPorts(*record.flow)) record.wants_placing = true;
+        if (record.wants_placing) to_place.push_back(&record);
+      });
   Remove(stale, now);
 
   if (impact.AnyPort()) tiers_.ForEach([](Tier& tier) { tier.PortsChanged(); });
@@ -178,7 +182,8 @@ void FlowTable::Remove(absl::Span<Record* const> records, absl::Time now) {
   for (Record* record : records) {
     observer_(*record, true);
     SetOrigin(*record, nullptr);
-    records_.erase(records_.find(*record->flow));
+    by_match_.erase(record);
+    records_.Erase(record->id);
   }
 }
 
@@ -206,11 +211,20 @@ void FlowTable::Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit) 
   Adopt(now);
   Poll(now);
   mover_.HarvestDraining();
-  for (const auto& record : records_) {
-    Harvest(*record, now);
-    if (mover_.LeaveIfFailed(*record)) mover_.Place(*record);
-    visit(*record);
-  }
+  records_.ForEach(
+
+      [](const Record& record) {
+        if (record.entry != nullptr) Prefetch(record.entry.get(), Tier::Entry::kHotBytes);
+        for (const Copy& copy : record.copies) Prefetch(copy.cached.get());
+      },
+      [](const Record& record) {
+        if (record.entry != nullptr) record.entry->Prefetch();
+      },
+      [&](Record& record) {
+        Harvest(record, now);
+        if (mover_.LeaveIfFailed(record)) mover_.Place(record);
+        visit(record);
+      });
   commit_counts_();
   mover_.RetireDrained();
 }
@@ -219,14 +233,13 @@ void FlowTable::Maintain(absl::Time now) {
   const absl::Time since = std::exchange(last_maintained_, now);
   std::vector<Record*> idle;
   std::vector<Record*> promoted;  // Whose packets have all stopped coming to the workers.
-  std::vector<PlacedFlow*> live;
-  live.reserve(records_.size());
+  placer_.BeginRound(now);
   Collect(now, [&](Record& record) {
     if (record.entry == nullptr && record.pending.empty()) SetOrigin(record, nullptr);
     if (record.ahead_of == nullptr && now - record.last_used >= kIdleTimeout) {
       return idle.push_back(&record);
     }
-    live.push_back(&record);
+    placer_.Observe(record);
     if (record.entry != nullptr && !record.copies.empty() && record.copies_used <= since) {
       promoted.push_back(&record);
     }
@@ -234,20 +247,20 @@ void FlowTable::Maintain(absl::Time now) {
   Remove(idle, now);
   EvictCopies(promoted, now);
   tiers_.ForEach([&](Tier& tier) { tier.Maintain(now); });
-  placer_.RunRound(live, now);
+  placer_.FinishRound();
   tiers_.ForEach([](Tier& tier) { tier.ReadCounters(false); });
 }
 
 void FlowTable::ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const {
-  for (const auto& record : records_) visit(*record);
+  records_.ForEach(visit);
 }
 
 const FlowStatus* FlowTable::Find(const FlowKey& key) const {
   const FlowStatus* best = nullptr;
   for (auto& mask : workers_.Masks().InUse(PortId{ntohs(key.in_port)})) {
-    const auto found = records_.find(Flow{key, std::move(mask)});
-    if (found != records_.end() && (best == nullptr || (*found)->tier < best->tier)) {
-      best = found->get();
+    const auto found = by_match_.find(Flow{key, std::move(mask)});
+    if (found != by_match_.end() && (best == nullptr || (*found)->tier < best->tier)) {
+      best = *found;
     }
   }
   return best;

@@ -22,6 +22,7 @@
 #include "controller/inheritance.h"
 #include "controller/placement/ahead.h"
 #include "controller/placement/placer.h"
+#include "controller/slab.h"
 #include "datapath/user/workers.h"
 
 namespace flowtier {
@@ -85,6 +86,7 @@ class FlowTable {
   struct Record : FlowStatus {
     absl::InlinedVector<Copy, 1> copies;
     absl::Time copies_used;
+    uint32_t id = 0;  // In the slab.
     bool wants_placing = true;
   };
 
@@ -92,7 +94,7 @@ class FlowTable {
   struct ByMatch {
     using is_transparent = void;
     static const Flow& Of(const Flow& flow) { return flow; }
-    static const Flow& Of(const std::unique_ptr<Record>& record) { return *record->flow; }
+    static const Flow& Of(const Record* record) { return *record->flow; }
 
     size_t operator()(const auto& a) const {
       return absl::HashOf(Of(a).mask.get(), Of(a).key & *Of(a).mask);
@@ -121,7 +123,8 @@ class FlowTable {
   const std::function<void()> commit_counts_;
   Mover mover_;
   Placer placer_;
-  absl::flat_hash_set<std::unique_ptr<Record>, ByMatch, ByMatch> records_;
+  Slab<Record> records_;
+  absl::flat_hash_set<Record*, ByMatch, ByMatch> by_match_;
   size_t ahead_ = 0;
   absl::Time last_maintained_;
 };

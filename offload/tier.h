@@ -26,6 +26,9 @@ class Tier {
   // outlives the daemon.
   class Entry {
    public:
+    // Harvesting an idle entry should touch no more of the object than this.
+    static constexpr size_t kHotBytes = 40;
+
     virtual ~Entry() = default;
 
     // Unset while pending, and OK while running. It changes only during calls to the tier.
@@ -36,6 +39,8 @@ class Tier {
 
     // What it has carried since the last call.
     virtual Counts Harvest() = 0;
+    // A hint that Harvest is about to be called.
+    virtual void Prefetch() const {}
 
     // Stops it, perhaps in the background.
     virtual void Withdraw() = 0;

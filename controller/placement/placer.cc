@@ -10,28 +10,29 @@ namespace flowtier {
 
 using enum TierKind;
 
-void Placer::RunRound(absl::Span<PlacedFlow* const> flows, absl::Time now) {
+void Placer::BeginRound(absl::Time now) {
   // A flow that is younger than the round is taken to have been silent, so that its first few
   // packets do not pass for a high rate.
-  const float seconds = absl::ToDoubleSeconds(now - std::exchange(last_round_, now));
-  places_ = {};
+  seconds_ = std::min(absl::ToDoubleSeconds(now - std::exchange(now_, now)), 60.0);
+  flows_.clear();
+  observations_.clear();
+  nics_.clear();
   nic_indices_.clear();
-  tiers_.ForEach([&](const Tier& tier) {
-    if (tier.Kind() != kHw) (tier.Kind() == kTc ? places_.tc : places_.bpf) = tier.RoomFor({});
-  });
-  std::vector<Observation> observations;
-  observations.reserve(flows.size());
-  for (PlacedFlow* flow : flows) {
-    Measure(*flow, std::min(seconds, 60.0F));
-    observations.push_back(Observe(*flow, now));
-  }
+}
 
-  const Plan plan = PlanMoves(places_, observations);
-  standings_ = {{places_.bpf.place, plan.bpf}};
-  for (size_t i = 0; i < plan.nics.size(); ++i) standings_[places_.nics[i].place] = plan.nics[i];
+void Placer::FinishRound() {
+  Places places;
+  tiers_.ForEach([&](const Tier& tier) {
+    if (tier.Kind() != kHw) (tier.Kind() == kTc ? places.tc : places.bpf) = tier.RoomFor({});
+  });
+  for (const auto& [place, port] : nics_) places.nics.push_back(tiers_.Find(kHw)->RoomFor(port));
+
+  const Plan plan = PlanMoves(places, observations_);
+  standings_ = {{places.bpf.place, plan.bpf}};
+  for (size_t i = 0; i < plan.nics.size(); ++i) standings_[places.nics[i].place] = plan.nics[i];
   std::vector<std::pair<PlacedFlow*, TierKind>> moves;
   for (const auto [index, to] : plan.moves) {
-    PlacedFlow& flow = *flows[index];
+    PlacedFlow& flow = *flows_[index];
     if (std::exchange(flow.retry_at, std::nullopt)) {
       flow.retry_seconds = std::min(2 * flow.retry_seconds, 60);
     }
@@ -58,7 +59,8 @@ bool Placer::MayTry(PlacedFlow& flow, TierKind tier, absl::Time now) {
   return flow.last_packet >= *flow.retry_at;
 }
 
-Observation Placer::Observe(PlacedFlow& flow, absl::Time now) {
+void Placer::Observe(PlacedFlow& flow) {
+  Measure(flow, seconds_);
   Observation seen = {.mask = flow.mask,
                       .rate = flow.meter.Read(),
                       .port = flow.port,
@@ -66,19 +68,20 @@ Observation Placer::Observe(PlacedFlow& flow, absl::Time now) {
                       .moving = !flow.pending.empty() || flow.meter.Settling(),
                       .pin = flow.pin};
   for (const TierKind tier : {kHw, kXdp, kTcBpf, kTc}) {
-    if (flow.accepted.Has(tier) && MayTry(flow, tier, now)) seen.open.Add(tier);
+    if (flow.accepted.Has(tier) && MayTry(flow, tier, now_)) seen.open.Add(tier);
   }
   if (flow.accepted.Has(kHw) || flow.tier == kHw) seen.nic = NicIndex(flow.port);
-  return seen;
+  flows_.push_back(&flow);
+  observations_.push_back(seen);
 }
 
 uint16_t Placer::NicIndex(PortId port) {
   const auto [known, added] = nic_indices_.try_emplace(port);
   if (added) {
-    const Room room = tiers_.Find(kHw)->RoomFor(port);
+    const void* place = tiers_.Find(kHw)->RoomFor(port).place;
     known->second =
-        std::ranges::find(places_.nics, room.place, &Room::place) - places_.nics.begin();
-    if (known->second == places_.nics.size()) places_.nics.push_back(room);
+        std::ranges::find(nics_, place, [](const auto& nic) { return nic.first; }) - nics_.begin();
+    if (known->second == nics_.size()) nics_.emplace_back(place, port);
   }
   return known->second;
 }

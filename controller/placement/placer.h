@@ -21,8 +21,11 @@ class Placer {
  public:
   Placer(const TierList& tiers, Mover& mover) : tiers_(tiers), mover_(mover) {}
 
-  // Takes every flow, with its counts up to date.
-  void RunRound(absl::Span<PlacedFlow* const> flows, absl::Time now);
+  // In a round it must observe every flow, with its counts up to date. Those must then stay until
+  // the round finishes, which plans the moves and starts them.
+  void BeginRound(absl::Time now);
+  void Observe(PlacedFlow& flow);
+  void FinishRound();
 
   // Why a flow is in no faster tier, nor in the one that it is pinned to.
   std::vector<Refusal> Explain(const PlacedFlow& flow) const;
@@ -33,18 +36,20 @@ class Placer {
  private:
   static void Measure(PlacedFlow& flow, float seconds);
   static bool MayTry(PlacedFlow& flow, TierKind tier, absl::Time now);
-  Observation Observe(PlacedFlow& flow, absl::Time now);
   uint16_t NicIndex(PortId port);
   std::string WhyNot(const PlacedFlow& flow, const Tier& tier) const;
   std::string Comparison(const PlacedFlow& flow, const Room& room) const;
 
   const TierList& tiers_;
   Mover& mover_;
-  absl::Time last_round_;
   absl::flat_hash_map<const void*, Standing> standings_;  // By place.
 
-  // Within a round.
-  Places places_;
+  // Of the latest round.
+  absl::Time now_;
+  float seconds_ = 0;  // Since the one before.
+  std::vector<PlacedFlow*> flows_;
+  std::vector<Observation> observations_;
+  std::vector<std::pair<const void*, PortId>> nics_;  // The place of each, and one of its ports.
   absl::flat_hash_map<PortId, uint16_t> nic_indices_;
 };
 

@@ -47,10 +47,12 @@ struct Claim {
 // Keeps the first `count` in this order, sorted.
 template <typename Order>
 void KeepFirst(std::vector<Claim>& claims, size_t count, Order order) {
-  if (count < claims.size()) {
+  if (count < claims.size() / 256) {
+    std::ranges::partial_sort(claims, claims.begin() + count, order);  // About one pass.
+  } else if (count < claims.size()) {
     std::ranges::nth_element(claims, claims.begin() + count, order);
-    claims.resize(count);
   }
+  claims.resize(std::min(count, claims.size()));
   std::ranges::sort(claims, order);
 }
 
@@ -71,6 +73,7 @@ class Planner {
     std::vector<Contest> contests(rooms.size());
     std::vector<Standing> standings;
     if (rooms.empty()) return standings;
+    for (size_t i = 0; i < rooms.size(); ++i) contests[i].residents.reserve(rooms[i].used);
     for (uint32_t i = 0; i < flows_.size(); ++i) {
       const size_t which = place == kHw ? flows_[i].nic : 0;
       Enter(i, place, rooms[which], contests[which]);

@@ -33,7 +33,7 @@ cc_library(
     visibility = [
         "//controller:__subpackages__",
         "//offload:__subpackages__",
-        "//tests/upgrade:__pkg__",
+        "//tests:__subpackages__",
     ],
     deps = [
         "//bpf:ft_switch",

@@ -27,11 +27,11 @@ class BpfTable::Entry final : public Tier::Entry {
   Entry(BpfTable& table, PortId port, MaskSlot& mask, StepLists::value_type& steps, ft_link& bucket,
         uint32_t index, FlowNote note)
       : table_(table),
+        index_(index),
+        port_(port),
         mask_(mask),
         steps_(steps),
         bucket_(bucket),
-        index_(index),
-        port_(port),
         note_(std::move(note)) {}
 
   ~Entry() override {
@@ -52,6 +52,8 @@ class BpfTable::Entry final : public Tier::Entry {
     return fresh;
   }
 
+  void Prefetch() const override { __builtin_prefetch(&Record(index_).packets); }
+
   // The record keeps its own `next`, for any program that is passing through it.
   void Withdraw() override {
     ft_link* link = &bucket_;
@@ -69,13 +71,15 @@ class BpfTable::Entry final : public Tier::Entry {
   FlowNote& Note() override { return note_; }
   ft_flow& Record(uint32_t index) const { return table_.programs_.flows[index]; }
 
+  // All that the harvest of an idle flow touches comes first.
   BpfTable& table_;
-  MaskSlot& mask_;
-  StepLists::value_type& steps_;
-  ft_link& bucket_;
   const uint32_t index_;
   const PortId port_;
   Counts harvested_;
+
+  MaskSlot& mask_;
+  StepLists::value_type& steps_;
+  ft_link& bucket_;
   GracePeriods::Ticket withdrawn_ = 0;
   FlowNote note_;
 };

@@ -26,6 +26,7 @@ cc_library(
     visibility = [
         "//controller:__subpackages__",
         "//offload:__subpackages__",
+        "//tests/fuzz:__pkg__",
     ],
     deps = [
         "//bpf:layout",

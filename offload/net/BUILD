@@ -17,6 +17,7 @@ cc_library(
     visibility = [
         "//controller:__subpackages__",
         "//offload:__subpackages__",
+        "//tests/fuzz:__pkg__",
     ],
     deps = [
         "//datapath:posix",

@@ -262,6 +262,8 @@ kernel_test(
     srcs = [
         "ahead_test.cc",
         "explain_test.cc",
+        "kernel_maps.cc",
+        "kernel_maps.h",
         "metrics_test.cc",
     ],
     copts = TEST_COPTS,
@@ -270,6 +272,7 @@ kernel_test(
         ":bpf_placements",
         ":fixture",
         ":tiering_suite",
+        "//offload/bpf",
         "@system//:absl",
         "@system//:gtest_main",
     ],

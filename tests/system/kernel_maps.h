@@ -1,0 +1,20 @@
+// Looks into a daemon's BPF table from outside, as bpftool would.
+
+#ifndef FLOWTIER_TESTS_SYSTEM_KERNEL_MAPS_H_
+#define FLOWTIER_TESTS_SYSTEM_KERNEL_MAPS_H_
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "datapath/key.h"
+
+namespace flowtier {
+
+// For each hash bucket, the narrow words of its flows' masked keys. The daemon must have no table
+// of an earlier one's, and be changing nothing.
+std::vector<std::vector<FlowKey>> ReadBuckets(pid_t daemon);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_TESTS_SYSTEM_KERNEL_MAPS_H_

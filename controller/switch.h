@@ -22,15 +22,6 @@
 
 namespace flowtier {
 
-struct WriteOptions {
-  std::string owner;
-  std::string request_id;
-  std::optional<uint64_t> expected_revision;
-  bool validate_only = false;
-  bool force = false;
-  bool every_owner = false;  // Like force, but not for devices.
-};
-
 // A packet to explain: a match with the ingress port, or a frame and that port.
 struct ExplainQuery {
   std::string bridge;

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -25,6 +26,15 @@ struct RuleChanges {
 
 // By bridge.
 using RuleChangesMap = std::map<std::string, RuleChanges>;
+
+struct WriteOptions {
+  std::string owner;
+  std::string request_id;
+  std::optional<uint64_t> expected_revision;
+  bool validate_only = false;
+  bool force = false;
+  bool every_owner = false;  // Like force, but not for devices.
+};
 
 struct WriteCounts {
   uint64_t added = 0;

@@ -1,8 +1,21 @@
 cc_library(
+    name = "decode",
+    srcs = ["decode.cc"],
+    hdrs = ["decode.h"],
+    visibility = ["//tests/fuzz:__pkg__"],
+    deps = [
+        "//controller:config",
+        "//controller:entity_codec",
+        "//datapath:status_macros",
+        "//proto:api",
+        "//proto:codec",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
     name = "api",
     srcs = [
-        "decode.cc",
-        "decode.h",
         "encode.cc",
         "encode.h",
         "quota.h",
@@ -15,6 +28,7 @@ cc_library(
     ],
     visibility = ["//controller:__pkg__"],
     deps = [
+        ":decode",
         "//controller:entity_codec",
         "//controller:switch",
         "//datapath:status_macros",

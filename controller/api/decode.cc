@@ -29,8 +29,8 @@ absl::StatusOr<Transaction::Scope> DecodeScope(const v1::Reconcile& reconcile) {
 
 class Stager {
  public:
-  Stager(Transaction& transaction, const std::string& writer)
-      : transaction_(transaction), writer_(writer) {}
+  Stager(Transaction& transaction, std::string writer)
+      : transaction_(transaction), writer_(std::move(writer)) {}
 
   absl::Status Stage(const v1::WriteRequest& request) {
     for (const v1::Update& update : request.updates()) {
@@ -91,9 +91,13 @@ class Stager {
   }
 
   Transaction& transaction_;
-  const std::string& writer_;
+  const std::string writer_;
   size_t index_ = 0;
 };
+
+std::string OwnerOf(const v1::WriteRequest& request) {
+  return request.owner().empty() ? "cli" : request.owner();
+}
 
 // Everything but the updates, which are checked one by one so that an error has an index.
 v1::WriteRequest OptionsOf(v1::WriteRequest request) {
@@ -107,32 +111,33 @@ PortFilter DecodePortSelector(const v1::PortSelector& selector) {
   return {BridgeName(selector.bridge()), {selector.labels().begin(), selector.labels().end()}};
 }
 
-absl::StatusOr<WriteResult> ApplyWrite(Switch& target, const v1::WriteRequest& first,
-                                       const std::vector<std::string>& more) {
+absl::StatusOr<WriteOptions> DecodeWriteOptions(const v1::WriteRequest& first) {
   RETURN_IF_ERROR(RefuseUnknown(OptionsOf(first)));
-  WriteOptions options = {.owner = first.owner().empty() ? "cli" : first.owner(),
+  WriteOptions options = {.owner = OwnerOf(first),
                           .request_id = first.request_id(),
                           .validate_only = first.validate_only(),
                           .force = first.force(),
                           .every_owner = first.reconcile().every_owner()};
   if (first.has_expected_revision()) options.expected_revision = first.expected_revision();
+  return options;
+}
 
-  return target.Write(options, [&](Transaction& transaction) -> absl::Status {
-    Stager stager(transaction, options.owner);
-    RETURN_IF_ERROR(stager.Stage(first));
-    for (const std::string& bytes : more) {
-      google::protobuf::Arena arena;
-      auto& next = *google::protobuf::Arena::CreateMessage<v1::WriteRequest>(&arena);
-      next.ParseFromString(bytes);
-      RETURN_IF_ERROR(stager.Stage(next));
-      next.clear_updates();
-      if (next.ByteSizeLong() != 0)
-        return InvalidError("only a stream's first message may have options");
-    }
-    if (!first.has_reconcile()) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const Transaction::Scope scope, DecodeScope(first.reconcile()));
-    return transaction.Reconcile(scope);
-  });
+absl::Status StageWrite(Transaction& transaction, const v1::WriteRequest& first,
+                        const std::vector<std::string>& more) {
+  Stager stager(transaction, OwnerOf(first));
+  RETURN_IF_ERROR(stager.Stage(first));
+  for (const std::string& bytes : more) {
+    google::protobuf::Arena arena;
+    auto& next = *google::protobuf::Arena::CreateMessage<v1::WriteRequest>(&arena);
+    next.ParseFromString(bytes);
+    RETURN_IF_ERROR(stager.Stage(next));
+    next.clear_updates();
+    if (next.ByteSizeLong() != 0)
+      return InvalidError("only a stream's first message may have options");
+  }
+  if (!first.has_reconcile()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Transaction::Scope scope, DecodeScope(first.reconcile()));
+  return transaction.Reconcile(scope);
 }
 
 }  // namespace flowtier

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "controller/entity_codec.h"
-#include "controller/switch.h"
+#include "controller/transaction.h"
 #include "flowtier/v1/write.pb.h"
 
 namespace flowtier {
@@ -19,10 +19,12 @@ inline auto PortsOf(const Config& config, const std::string& bridge) {
 
 PortFilter DecodePortSelector(const v1::PortSelector& selector);
 
-// Applies a batch. `more` has the serialized messages that followed the first in a stream, which
-// are a tenth of their size when parsed.
-absl::StatusOr<WriteResult> ApplyWrite(Switch& target, const v1::WriteRequest& first,
-                                       const std::vector<std::string>& more = {});
+absl::StatusOr<WriteOptions> DecodeWriteOptions(const v1::WriteRequest& first);
+
+// `more` has the serialized messages that followed the first in a stream, which are a tenth of
+// their size when parsed.
+absl::Status StageWrite(Transaction& transaction, const v1::WriteRequest& first,
+                        const std::vector<std::string>& more = {});
 
 }  // namespace flowtier
 

@@ -132,7 +132,9 @@ v1::GetCapabilitiesResponse Service::GetCapabilities() {
 
 absl::StatusOr<v1::WriteResponse> Service::Write(const v1::WriteRequest& first,
                                                  const std::vector<std::string>& more) {
-  ASSIGN_OR_RETURN(const WriteResult result, ApplyWrite(switch_, first, more));
+  ASSIGN_OR_RETURN(const WriteOptions options, DecodeWriteOptions(first));
+  const auto stage = [&](Transaction& transaction) { return StageWrite(transaction, first, more); };
+  ASSIGN_OR_RETURN(const WriteResult result, switch_.Write(options, stage));
   return Encode(result);
 }
 

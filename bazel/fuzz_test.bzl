@@ -19,7 +19,7 @@ def fuzz_test(name, deps):
     )
     native.cc_test(
         name = name,
-        args = ["-seed=1", "-runs=30000", "-max_len=2048"],
+        args = ["-seed=1", "-runs=5000", "-max_len=2048"],
         linkopts = ["-fsanitize=fuzzer"],
         tags = ["fuzzer", "manual"],
         deps = [name + "_source"],

@@ -2,15 +2,22 @@
 
 #include <sys/socket.h>
 
+#include <climits>
+
 #include "datapath/posix.h"
+#include "offload/net/netlink.h"
 
 namespace flowtier {
 namespace {
 
+// libmnl 1.0.4 takes a length of 2 GB or more for a negative one, which fits.
+bool IsWhole(const nlmsghdr* message, int bytes_left) {
+  return mnl_nlmsg_ok(message, bytes_left) && message->nlmsg_len <= INT_MAX;
+}
+
 TcResult ResultOf(const nlmsghdr* message) {
-  TcResult result;
-  if (mnl_nlmsg_get_payload_len(message) < sizeof(int)) return {EBADMSG};
-  result.error = -*static_cast<const int*>(mnl_nlmsg_get_payload(message));
+  TcResult result = {
+      NetlinkError(mnl_nlmsg_get_payload(message), mnl_nlmsg_get_payload_len(message))};
   if (result.error != 0 && message->nlmsg_type == NLMSG_ERROR) {
     const absl::string_view text = Attributes(message, sizeof(nlmsgerr))[NLMSGERR_ATTR_MSG].Bytes();
     result.words = std::string(text.substr(0, text.find('\0')));
@@ -105,8 +112,8 @@ void TcSocket::SendBatch(absl::Span<const std::string> requests, size_t first, T
     int length =
         recv(mnl_socket_get_fd(socket_.get()), buffer_.data(), buffer_.size(), MSG_DONTWAIT);
     if (length < 0 && errno != ENOBUFS) return;
-    for (auto* reply = reinterpret_cast<const nlmsghdr*>(buffer_.data());
-         mnl_nlmsg_ok(reply, length); reply = mnl_nlmsg_next(reply, &length)) {
+    for (auto* reply = reinterpret_cast<const nlmsghdr*>(buffer_.data()); IsWhole(reply, length);
+         reply = mnl_nlmsg_next(reply, &length)) {
       const uint32_t index = reply->nlmsg_seq - base;
       if (index >= requests.size()) continue;
       if (reply->nlmsg_type == NLMSG_ERROR || reply->nlmsg_type == NLMSG_DONE) {

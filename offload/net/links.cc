@@ -82,6 +82,7 @@ absl::StatusOr<Link> Links::Get(const NetlinkMessage& request) {
   RETURN_IF_ERROR(route_.Request(request, "look the device up", [&](nlmsghdr* message) {
     link = ParseLink(NetlinkReply<ifinfomsg>(message));
   }));
+  if (link.ifindex == 0) return SystemError("look the device up", EBADMSG);
   return link;
 }
 
@@ -104,7 +105,7 @@ absl::StatusOr<std::vector<std::string>> Links::Addresses(int ifindex) {
   const NetlinkMessage request(RTM_GETADDR, NLM_F_DUMP, ifaddrmsg{});
   RETURN_IF_ERROR(route_.Request(request, "list addresses", [&](nlmsghdr* message) {
     const NetlinkReply<ifaddrmsg> reply(message);
-    const ifaddrmsg& header = reply.GetHeader();
+    const ifaddrmsg header = reply.GetHeader();
     if (static_cast<int>(header.ifa_index) != ifindex || header.ifa_scope != RT_SCOPE_UNIVERSE)
       return;
     const auto address =
@@ -163,7 +164,7 @@ absl::Status Links::Delete(int ifindex) {
 bool Links::HasIngressQdisc(int ifindex) {
   bool found = false;
   const auto on_reply = [&](nlmsghdr* message) {
-    const tcmsg& qdisc = NetlinkReply<tcmsg>(message).GetHeader();
+    const tcmsg qdisc = NetlinkReply<tcmsg>(message).GetHeader();
     found |= qdisc.tcm_ifindex == ifindex && qdisc.tcm_parent == TC_H_CLSACT;
   };
   route_.Request({RTM_GETQDISC, NLM_F_DUMP, tcmsg{}}, "list qdiscs", on_reply).IgnoreError();

@@ -41,7 +41,7 @@ absl::Status Netlink::Request(const NetlinkMessage& request, absl::string_view d
         on_reply(message);
         continue;
       }
-      const int error = -*static_cast<int*>(nlmsg_data(message));
+      const int error = NetlinkError(nlmsg_data(message), nlmsg_datalen(message));
       return error == 0 ? absl::OkStatus() : SystemError(doing, error);
     }
   }

@@ -7,6 +7,9 @@
 #include <netlink/msg.h>
 #include <netlink/netlink.h>
 
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
 #include <memory>
 
 #include "absl/functional/function_ref.h"
@@ -52,7 +55,13 @@ class NetlinkReply {
  public:
   explicit NetlinkReply(nlmsghdr* message) : message_(message) {}
 
-  const Header& GetHeader() const { return *static_cast<Header*>(nlmsg_data(message_)); }
+  // Zero where the message is too short.
+  Header GetHeader() const {
+    Header header{};
+    std::memcpy(&header, nlmsg_data(message_),
+                std::min<size_t>(nlmsg_datalen(message_), sizeof(header)));
+    return header;
+  }
   nlattr* Find(int type) const { return nlmsg_find_attr(message_, sizeof(Header), type); }
 
  private:
@@ -75,6 +84,14 @@ inline std::string TextOf(nlattr* attribute) {
   if (attribute == nullptr) return "";
   const char* text = nla_get_string(attribute);
   return {text, strnlen(text, nla_len(attribute))};
+}
+
+// The errno in the payload of NLMSG_ERROR or NLMSG_DONE, or zero. EBADMSG if it has none.
+inline int NetlinkError(const void* payload, size_t bytes) {
+  constexpr int kLargestErrno = 4095;
+  int negated = 1;
+  if (bytes >= sizeof(negated)) std::memcpy(&negated, payload, sizeof(negated));
+  return negated <= 0 && negated >= -kLargestErrno ? -negated : EBADMSG;
 }
 
 class Netlink {

@@ -28,7 +28,6 @@ cc_library(
     srcs = ["fake_netlink.cc"],
     hdrs = ["fake_netlink.h"],
     copts = ["-U_FORTIFY_SOURCE"],
-    visibility = ["//offload:__subpackages__"],
     deps = ["@system//:absl"],
     alwayslink = True,
 )
@@ -66,5 +65,18 @@ fuzz_test(
         ":fake_netlink",
         "//offload/flower",
         "//offload/net",
+    ],
+)
+
+cc_test(
+    name = "netlink_findings_test",
+    size = "small",
+    srcs = ["netlink_findings_test.cc"],
+    deps = [
+        ":fake_netlink",
+        "//datapath:posix",
+        "//offload/flower",
+        "//offload/net",
+        "@system//:gtest_main",
     ],
 )

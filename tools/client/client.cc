@@ -110,6 +110,17 @@ absl::StatusOr<Response> List(SwitchStub& stub, ListMethod<Request, Response> me
 
 }  // namespace
 
+// Calls on a failed channel fail at once, and so never drive its attempts to connect. gRPC itself
+// does that only every five seconds.
+SwitchStub& Stub(const Client& client) {
+  grpc::Channel& channel = *client.connection().channel;
+  if (channel.GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+    grpc::experimental::ChannelResetConnectionBackoff(&channel);
+    channel.WaitForConnected(std::chrono::system_clock::now() + std::chrono::seconds(1));
+  }
+  return *client.connection().stub;
+}
+
 absl::Status CallStatus(const grpc::Status& status, const grpc::ClientContext& context) {
   if (status.ok()) return absl::OkStatus();
   absl::Status result(static_cast<absl::StatusCode>(status.error_code()), status.error_message());

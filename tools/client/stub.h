@@ -22,7 +22,8 @@ struct Client::Connection {
   std::unique_ptr<v1::Switch::Stub> stub;
 };
 
-inline v1::Switch::Stub& Stub(const Client& client) { return *client.connection().stub; }
+// If the daemon was last found to be gone, it first tries for a second to connect again.
+v1::Switch::Stub& Stub(const Client& client);
 
 // The outcome of a finished call, with its trailers kept for ErrorReason and ErrorIndex.
 absl::Status CallStatus(const grpc::Status& status, const grpc::ClientContext& context);

@@ -10,6 +10,8 @@ def kernel_test(name, tags = [], **kwargs):
     `bazel test` knows nothing of that, so it must also call GTEST_SKIP where the NIC is missing.
     With `one_kernel` too, it is spared 6.1.
 
+    Tagged `threads`, it also runs under ASan and TSan, and so must not use gRPC.
+
     Args:
       name: The test's name.
       tags: Further tags.

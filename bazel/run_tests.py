@@ -1,4 +1,4 @@
-"""The body of `./dev test`: runs Bazel's tests, then the kernel and flower tests in the VM.
+"""The body of `./dev test`: runs Bazel's tests, some again under sanitizers, and some in the VM.
 
 Bazel counts test programs, and calls one that skipped every case a pass. So this counts the cases
 in their XML reports instead. Run it from the repository root, with Bazel targets as arguments.
@@ -69,10 +69,15 @@ class Tally:
         print(", ".join(f"{self.counts[kind]} {kind}" for kind in ("passed", "failed", "skipped")))
 
 
-def run_on_host(targets, scratch, tally):
+def run_on_host(targets, scratch, tally, sanitizer=None):
     """Runs `bazel test`, and returns the labels of the targets that it could build."""
-    events = scratch / "events.json"
-    command = ["bazel", "test", "--keep_going", "--test_summary=terse"]
+    events = scratch / f"events-{sanitizer}.json"
+    command = ["bazel", "test"]
+    if sanitizer:
+        base = subprocess.check_output(["bazel", "info", "output_base"], text=True).strip()
+        command = ["bazel", f"--output_base={base}-sanitizers", "--max_idle_secs=60", "test",
+                   f"--config={sanitizer}"]
+    command += ["--keep_going", "--test_summary=terse"]
     command += ["--test_tag_filters=-flower"]  # Built, but left to the VM.
     status = subprocess.call(command + [f"--build_event_json_file={events}", "--"] + targets)
     labels = set()
@@ -84,11 +89,26 @@ def run_on_host(targets, scratch, tally):
         label, result = event["id"]["testResult"]["label"], event["testResult"]
         outputs = {file["name"]: file["uri"] for file in result.get("testActionOutput", [])}
         report = urllib.parse.unquote(urllib.parse.urlparse(outputs.get("test.xml", "")).path)
-        tally.add_program(label, report, result.get("status") == "PASSED")
+        name = f"{label} ({sanitizer})" if sanitizer else label
+        tally.add_program(name, report, result.get("status") == "PASSED")
     tests_failed, no_tests = 3, 4  # Bazel's statuses when everything built.
     if status not in (0, no_tests) and not (status == tests_failed and tally.counts["failed"]):
         tally.add("failed", f"bazel test exited with status {status}; see its errors above")
     return labels
+
+
+def run_under_sanitizers(targets, scratch, tally):
+    """Runs the unit tests and fuzzers under ASan and UBSan, and those of threads under TSan too."""
+    wanted = f"tests(set({' '.join(targets)}))"
+    threads = f"attr(tags, threads, {wanted})"
+    units = f"kind(cc_test, {wanted}) - attr(tags, kernel, {wanted})"
+    for sanitizer, query in (("asan", f"{units} + {threads}"), ("tsan", threads)):
+        found = subprocess.run(["bazel", "query", "--noshow_progress", query], check=False,
+                               text=True, stdout=subprocess.PIPE)
+        if found.returncode != 0:
+            tally.add("failed", f"cannot list the tests for {sanitizer}; see the errors above")
+        elif found.stdout:
+            run_on_host(found.stdout.split(), scratch, tally, sanitizer)
 
 
 def vm_runs(labels):
@@ -183,7 +203,9 @@ def main(targets):
     tally = Tally()
     with tempfile.TemporaryDirectory(prefix="flowtier-test.") as directory:
         scratch = pathlib.Path(directory)
-        run_in_vms(vm_runs(run_on_host(targets, scratch, tally)), scratch, tally)
+        built = run_on_host(targets, scratch, tally)
+        run_under_sanitizers(targets, scratch, tally)
+        run_in_vms(vm_runs(built), scratch, tally)
     if not tally.counts:
         tally.add("failed", "no test was found")
     tally.show()

@@ -1,9 +1,9 @@
 // The memory that the kernel programs share with C++: the flow key, the mapped table, the port
 // table, the counters and the punt device's framing. Valid as both C and C++.
 //
-// Userspace is the only writer of everything here except counters. It fills a record while no
-// program can reach it, publishes it with one aligned store, and reuses it only after a grace
-// period. docs/architecture.md has the whole picture.
+// Userspace is the only writer of everything here except counters and admissions. It fills a record
+// while no program can reach it, publishes it with one aligned store, and reuses it only after a
+// grace period. docs/architecture.md has the whole picture.
 
 #ifndef FLOWTIER_BPF_LAYOUT_H_
 #define FLOWTIER_BPF_LAYOUT_H_
@@ -253,6 +253,7 @@ enum ft_counter {
   FT_DROP_SEND_FAILED,
   FT_DROP_EDIT_FAILED,
   FT_DROP_PUNT_FAILED,
+  FT_DROP_QUEUE_FULL,
   FT_COUNTERS,
 };
 
@@ -270,9 +271,24 @@ struct ft_punt_prefix {
   __u16 port;
   __be16 vlan_tpid;  // The outer tag, which tc holds outside the frame; zero if there is none.
   __be16 vlan_tci;
-  __u16 unused[3];
+  __u16 queue;        // The index of its ft_punt_queue,
+  __u16 serial;       // its number among all the frames admitted there,
+  __u16 port_serial;  // and among its port's.
   __be16 eth_type;
   __u16 padding;
+};
+
+enum {
+  FT_SOCKET_RING = 2048,  // The frames that can wait at an AF_XDP socket.
+  FT_LARGE_FRAMES = 512,  // And at the packet socket.
+};
+
+// How many frames wait for a worker: the serial number of the last one admitted, less that of the
+// last one taken. By port, with the total at FT_PUNT_PORT. Each of the device's queues has two, the
+// second for large frames.
+struct ft_punt_queue {
+  __u16 admitted[FT_MAX_PORTS];
+  __u16 taken[FT_MAX_PORTS];
 };
 
 // Follows a frame on its way back. tc can trim any frame's tail, but only an IP packet's head.

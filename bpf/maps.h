@@ -31,6 +31,7 @@ MAPPED_ARRAY(buckets, ft_link, 1);
 MAPPED_ARRAY(flows, struct ft_flow, 1);
 MAPPED_ARRAY(wide_keys, struct ft_flow_wide, 1);
 MAPPED_ARRAY(steps, struct ft_step, 1);
+MAPPED_ARRAY(punt_queues, struct ft_punt_queue, 1);
 
 // By port id: the devices that take XDP frames.
 struct {

@@ -36,14 +36,39 @@ static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const s
   return bpf_redirect(punt->ifindex, 0);
 }
 
-// On the workers' end. What it passes goes to their packet socket.
+// A port may have twice as many frames waiting as there is room left for. However many flood the
+// queue, they thus leave some for a port that does not. Frames that are lost after admission seem
+// to wait until a later one is taken, so now and then one is let in regardless.
+static __always_inline bool ft_admit(struct ft_punt_prefix* prefix, __u32 index, int capacity) {
+  struct ft_punt_queue* queue = ft_element(&punt_queues, index);
+  if (!queue) return false;
+  __u64 port = prefix->port;
+  barrier_var(port);
+  port %= FT_MAX_PORTS;
+  const __u16 all = queue->admitted[FT_PUNT_PORT] - READ_ONCE(queue->taken[FT_PUNT_PORT]);
+  const __u16 own = queue->admitted[port] - READ_ONCE(queue->taken[port]);
+  if (own >= 2 * (capacity - all) && bpf_get_prandom_u32() % 256 != 0) return false;
+  prefix->queue = index;
+  prefix->serial = ++queue->admitted[FT_PUNT_PORT];
+  prefix->port_serial = ++queue->admitted[port];
+  return true;
+}
+
+// On the workers' end, where each queue is polled by one processor at a time. What it passes goes
+// to their packet socket.
 SEC("xdp.frags")
 int ft_punt_receive(struct xdp_md* xdp) {
-  const struct ft_punt_prefix* prefix = (void*)(long)xdp->data;
+  const bool large = bpf_xdp_get_buff_len(xdp) > FT_MAX_SOCKET_FRAME;
+  struct ft_punt_prefix* prefix = (void*)(long)xdp->data;
   if ((void*)(prefix + 1) + ETH_HLEN > (void*)(long)xdp->data_end) return XDP_DROP;
   if (prefix->eth_type != bpf_htons(FT_PUNT_ETH_TYPE)) return XDP_DROP;  // The host's own chatter.
-  if (bpf_xdp_get_buff_len(xdp) > FT_MAX_SOCKET_FRAME) return XDP_PASS;
-  const int verdict = bpf_redirect_map(&sockets, xdp->rx_queue_index, XDP_DROP);
+  const __u32 queue = xdp->rx_queue_index;
+  if (!ft_admit(prefix, 2 * queue + large, large ? FT_LARGE_FRAMES : FT_SOCKET_RING)) {
+    ft_count(FT_DROP_QUEUE_FULL, 1);
+    return XDP_DROP;
+  }
+  if (large) return XDP_PASS;
+  const int verdict = bpf_redirect_map(&sockets, queue, XDP_DROP);
   if (verdict != XDP_REDIRECT) ft_count(FT_DROP_NO_DAEMON, 1);
   return verdict;
 }

@@ -1,3 +1,5 @@
+load("//bazel:kernel_test.bzl", "kernel_test")
+
 package(default_visibility = ["//controller:__subpackages__"])
 
 # What has been written, and the rules for changing it. No kernel is involved.
@@ -13,6 +15,7 @@ cc_library(
         "config.h",
         "errors.h",
         "impact.h",
+        "rule_set.h",
         "rule_timeouts.h",
         "transaction.h",
         "write_history.h",
@@ -38,12 +41,18 @@ cc_library(
 )
 
 cc_library(
+    name = "clock",
+    hdrs = ["clock.h"],
+    deps = ["@system//:absl"],
+)
+
+cc_library(
     name = "slab",
     hdrs = ["slab.h"],
 )
 
 cc_library(
-    name = "switch",
+    name = "dataplane",
     srcs = [
         "accounts.cc",
         "dataplane.cc",
@@ -51,27 +60,24 @@ cc_library(
         "flow_views.cc",
         "inheritance.cc",
         "packet_hub.cc",
-        "switch.cc",
         "views.cc",
     ],
     hdrs = [
         "accounts.h",
-        "clock.h",
         "dataplane.h",
         "event_log.h",
         "flow_table.h",
         "flow_views.h",
         "inheritance.h",
         "packet_hub.h",
-        "switch.h",
         "views.h",
     ],
     deps = [
         ":config",
         ":slab",
         "//controller/placement",
-        "//controller/store",
         "//datapath:flow",
+        "//datapath:prefetch",
         "//datapath:status_macros",
         "//datapath/user:workers",
         "//offload:passed_down",
@@ -82,6 +88,25 @@ cc_library(
         "//offload/ports",
         "@system//:absl",
         "@system//:libbpf",
+        "@system//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "switch",
+    srcs = [
+        "switch.cc",
+    ],
+    hdrs = [
+        "switch.h",
+    ],
+    deps = [
+        ":clock",
+        ":config",
+        ":dataplane",
+        "//controller/store",
+        "//datapath:status_macros",
+        "@system//:absl",
         "@system//:spdlog",
     ],
 )
@@ -154,6 +179,23 @@ cc_test(
     srcs = ["slab_test.cc"],
     deps = [
         ":slab",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "dataplane_test",
+    srcs = ["dataplane_test.cc"],
+    tags = [
+        "host_only",
+        "threads",
+    ],
+    deps = [
+        ":clock",
+        ":dataplane",
+        "//datapath:test_pipeline",
+        "//tests/system:traffic",
+        "//tools/lab",
         "@system//:gtest_main",
     ],
 )

@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 
 #include "absl/container/flat_hash_set.h"
-#include "offload/bpf/programs.h"
 
 namespace flowtier {
 namespace {
@@ -21,41 +20,46 @@ Tally::Key TierKey(TierKind tier) { return {kTier, static_cast<uint64_t>(tier)};
 constexpr std::pair<ft_counter, DropReason> kProgramDrops[] = {
     {FT_DROP_NO_DAEMON, DropReason::kNoDaemon},     {FT_DROP_PORT_DOWN, DropReason::kPortDown},
     {FT_DROP_TOO_BIG, DropReason::kTooBig},         {FT_DROP_SEND_FAILED, DropReason::kSendFailed},
-    {FT_DROP_EDIT_FAILED, DropReason::kEditFailed}, {FT_DROP_PUNT_FAILED, DropReason::kPuntFailed}};
+    {FT_DROP_EDIT_FAILED, DropReason::kEditFailed}, {FT_DROP_PUNT_FAILED, DropReason::kPuntFailed},
+    {FT_DROP_QUEUE_FULL, DropReason::kQueueFull}};
 
 }  // namespace
 
-Accounts::Accounts(Tally& tally, Workers& workers, int counters_map, const Config& config,
-                   const std::vector<RulePtr>& rules)
+Accounts::Accounts(Tally& tally, Workers& workers, const BpfPrograms& programs)
     : tally_(tally),
       workers_(workers),
       ledger_(workers.GetLedger()),
-      own_programs_(MapInfo(counters_map).id) {
-  const std::vector<uint64_t> counted = tally.Ids(kRule);
-  absl::flat_hash_set<uint64_t> unclaimed(counted.begin(), counted.end());
-  for (const RulePtr& rule : rules) {
-    if (unclaimed.erase(rule->id) != 0) rule->counts.Add(tally.Get({kRule, rule->id}));
-  }
-  for (const uint64_t id : unclaimed) tally.Erase({kRule, id});
-  for (const auto& [name, port] : *config.ports) {
-    ledger_.SetPort(port.id, {tally.Get({kPortReceived, Raw(port.id)}),
-                              tally.Get({kPortSent, Raw(port.id)}).packets});
-  }
-  for (size_t i = 0; i < kDropReasons; ++i) {
-    ledger_.Drop(static_cast<DropReason>(i), tally.Get(DropKey(i)).packets);
-  }
-  for (const TierKind tier : kAllTiers) ledger_.Decided(tier, tally.Get(TierKey(tier)).packets);
-  saved_.misses_to_host = tally.Get({kMissesToHost}).packets;
-
+      own_programs_(MapInfo(programs.CountersMapFd()).id) {
   std::vector<uint64_t> keys = tally.Ids(kBpfCounter);
   keys.push_back(CounterKey(own_programs_, 0).id);
   for (const uint64_t key : keys) {
     const uint32_t id = key >> kCounterBits;
     if (programs_.contains(id)) continue;
     Counters& counters = programs_[id] = {Descriptor(bpf_map_get_fd_by_id(id))};
+    if (counters.map && id != own_programs_) {
+      counters.keepsake = Keepsake(counters.map.Get(), programs.TcFd());
+    }
     for (int i = 0; i < FT_COUNTERS; ++i)
       counters.read.values[i] = tally.Get(CounterKey(id, i)).packets;
   }
+}
+
+void Accounts::Restore(const Config& config, const std::vector<RulePtr>& rules) {
+  const std::vector<uint64_t> counted = tally_.Ids(kRule);
+  absl::flat_hash_set<uint64_t> unclaimed(counted.begin(), counted.end());
+  for (const RulePtr& rule : rules) {
+    if (unclaimed.erase(rule->id) != 0) rule->counts.Add(tally_.Get({kRule, rule->id}));
+  }
+  for (const uint64_t id : unclaimed) tally_.Erase({kRule, id});
+  for (const auto& [name, port] : *config.ports) {
+    ledger_.SetPort(port.id, {tally_.Get({kPortReceived, Raw(port.id)}),
+                              tally_.Get({kPortSent, Raw(port.id)}).packets});
+  }
+  for (size_t i = 0; i < kDropReasons; ++i) {
+    ledger_.Drop(static_cast<DropReason>(i), tally_.Get(DropKey(i)).packets);
+  }
+  for (const TierKind tier : kAllTiers) ledger_.Decided(tier, tally_.Get(TierKey(tier)).packets);
+  saved_.misses_to_host = tally_.Get({kMissesToHost}).packets;
 }
 
 void Accounts::ReadProgramCounters(uint32_t id, Counters& counters) {

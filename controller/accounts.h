@@ -12,6 +12,8 @@
 
 #include "controller/transaction.h"
 #include "datapath/user/workers.h"
+#include "offload/bpf/keepsake.h"
+#include "offload/bpf/programs.h"
 #include "offload/journal/tally.h"
 
 namespace flowtier {
@@ -24,9 +26,11 @@ class Accounts {
     uint64_t misses_to_host = 0;
   };
 
-  // Starts from what the tally has. `counters_map` is that of this daemon's programs.
-  Accounts(Tally& tally, Workers& workers, int counters_map, const Config& config,
-           const std::vector<RulePtr>& rules);
+  // Takes hold of the counters of earlier daemons' programs.
+  Accounts(Tally& tally, Workers& workers, const BpfPrograms& programs);
+
+  // Before all else. Starts from what the tally has.
+  void Restore(const Config& config, const std::vector<RulePtr>& rules);
 
   // Commits all counts so far. `old_programs_done` lets go of earlier daemons' counters.
   void Save(const Config& config, bool old_programs_done);
@@ -40,6 +44,7 @@ class Accounts {
   struct Counters {
     Descriptor map;
     ft_counters read;
+    Keepsake keepsake;
   };
 
   void ReadProgramCounters(uint32_t id, Counters& counters);

@@ -29,7 +29,8 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   ASSIGN_OR_RETURN(self->tally_, Tally::Open(options.state_directory / "counts", store));
   ASSIGN_OR_RETURN(self->journal_,
                    FlowJournal::Open(options.state_directory / "flows", *self->tally_));
-  ASSIGN_OR_RETURN(self->programs_, BpfPrograms::Load(options.bpf_flows, self->journal_->Cookie()));
+  ASSIGN_OR_RETURN(self->programs_, BpfPrograms::Load(options.bpf_flows, self->journal_->Cookie(),
+                                                      options.worker_cpus.size()));
   if (const absl::Status& status = self->programs_->RedirectErrorsCounted(); !status.ok()) {
     spdlog::warn(
         "XDP redirects that fail will not be counted, which takes CONFIG_DEBUG_INFO_BTF: {}",
@@ -39,9 +40,10 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   self->table_ = std::make_unique<BpfTable>(*self->programs_, *self->grace_, *self->journal_,
                                             options.bpf_masks);
   self->old_tables_ = std::make_unique<OldTables>(*self->grace_);
-  ASSIGN_OR_RETURN(
-      self->workers_,
-      Workers::Start({options.worker_cpus, self->programs_->config.cookie, std::move(packet_in)}));
+  ASSIGN_OR_RETURN(self->workers_,
+                   Workers::Start({options.worker_cpus,
+                                   {self->programs_->config.cookie, self->programs_->punt_queues},
+                                   std::move(packet_in)}));
 
   self->tiers_ = options.tiers;
   const auto allowed = [&](TierKind tier) { return self->tiers_.contains(tier); };
@@ -55,6 +57,13 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
                                                allowed(TierKind::kTc), allowed(TierKind::kHw));
   ASSIGN_OR_RETURN(self->ports_, Ports::Open(options.state_directory, *self->programs_,
                                              *self->workers_, *self->gates_));
+
+  // Earlier daemons' maps last only as long as somebody holds them, and the programs on the punt
+  // device may be the last that do.
+  self->accounts_ = std::make_unique<Accounts>(*self->tally_, *self->workers_, *self->programs_);
+  self->inherited_ = self->journal_->TakeInherited();
+  self->old_tables_->Hold(self->inherited_, self->programs_->TcFd());
+  RETURN_IF_ERROR(self->ports_->RenewPuntDevice());
 
   std::vector<TierSlot> slots;
   for (const TierKind kind : kAllTiers) {
@@ -77,25 +86,19 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
 
 absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules, absl::Time now) {
   config_ = std::move(config);
-  accounts_ =
-      std::make_unique<Accounts>(*tally_, *workers_, programs_->CountersMapFd(), config_, rules);
+  accounts_->Restore(config_, rules);
   std::vector<Ports::Stored> stored;
   absl::flat_hash_set<PortId> all;
   for (const auto& [name, port] : *config_.ports) {
     stored.push_back({port.id, name, port.spec.options});
     all.insert(port.id);
   }
-  // Their maps last only as long as somebody holds them, and the punt device's programs are about
-  // to go.
-  std::vector<FlowNote> notes = journal_->TakeInherited();
-  old_tables_->Hold(notes);
   RETURN_IF_ERROR(ports_->Recover(stored));
 
   pipeline_ = MakePipeline();
   const Heirs heirs = {*pipeline_, rules, workers_->Masks(), *tier_list_, *old_tables_};
-  flows_->Inherit(pipeline_, Examine(std::move(notes), heirs, now), now);
-  // A kill in the middle of the swap must not take with it what the old programs have counted.
-  flows_->Harvest(now);
+  flows_->Inherit(pipeline_, Examine(std::move(inherited_), heirs, now), now);
+  SaveCounts();  // So that the next daemon knows of these programs' counters.
   const std::vector<PortId> changed = ports_->TakeOver();
   old_tables_->Replaced();
   flows_->FinishInheriting();
@@ -111,7 +114,7 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
 
 void Dataplane::Stop(absl::Time now) {
   ports_->StopServing();
-  workers_->Stats();
+  workers_->CountDrops();
   flows_->Harvest(now);
 }
 

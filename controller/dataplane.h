@@ -33,7 +33,7 @@ struct DataplaneOptions {
 
 class Dataplane {
  public:
-  // Gets ready, but touches no device. It logs changes to flows and to ports' states in `events`.
+  // Gets ready, but touches no port. It logs changes to flows and to ports' states in `events`.
   // `store` tells the stored rules and ports from any others.
   static absl::StatusOr<std::unique_ptr<Dataplane>> Start(const DataplaneOptions& options,
                                                           uint64_t store, PacketInSink packet_in,
@@ -50,7 +50,7 @@ class Dataplane {
   uint64_t& ConfirmedRevision() { return tally_->StoreRevision(); }
 
   // Returns once each has answered.
-  void CheckWorkers() { workers_->Stats(); }
+  void CheckWorkers() { workers_->Ping(); }
 
   // What is in force.
   const Config& GetConfig() const { return config_; }
@@ -118,6 +118,7 @@ class Dataplane {
   Doorbell tier_news_;
   std::optional<Tally> tally_;
   std::unique_ptr<FlowJournal> journal_;
+  std::vector<FlowNote> inherited_;  // Until Recover.
   std::unique_ptr<BpfPrograms> programs_;
   std::unique_ptr<GracePeriods> grace_;
   std::unique_ptr<BpfTable> table_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "datapath/prefetch.h"
 #include "datapath/translate.h"
 
 namespace flowtier {
@@ -39,7 +40,11 @@ void FlowTable::Inherit(const std::shared_ptr<const Pipeline>& pipeline,
       mover_.Dismiss(std::move(counted_as), std::move(legacy.entry));
     }
   }
-  for (Record* record : to_place) Place(*record);
+  for (size_t i = 0; i < to_place.size(); ++i) {
+    if (i + kPrefetchDistance < to_place.size())
+      Prefetch(to_place[i + kPrefetchDistance]->flow.get());
+    Place(*to_place[i]);
+  }
 }
 
 void FlowTable::PlaceAhead(const Pipeline& pipeline, const Impact& impact, absl::Time now) {

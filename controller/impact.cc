@@ -54,7 +54,7 @@ bool Impact::MayAffect(const Flow& flow) const {
   const BridgeImpact& bridge = found->second;
   // Removing a rule that did not match changes nothing.
   for (const RulePtr& rule : verdict.rules) {
-    if (bridge.changes->removed.contains(rule)) return true;
+    if (bridge.changes->removed.Contains(rule)) return true;
   }
   if ((verdict.tables & bridge.tables_added_to) == 0) return false;
   if (bridge.added.empty()) return true;

@@ -71,7 +71,8 @@ class Examiner {
 }  // namespace
 
 std::vector<Inheritance> Examine(std::vector<FlowNote> notes, const Heirs& heirs, absl::Time now) {
-  std::ranges::stable_sort(notes, {}, [](const FlowNote& note) { return note->tier; });
+  const auto tier_of = [](const FlowNote& note) { return note->tier; };
+  if (!std::ranges::is_sorted(notes, {}, tier_of)) std::ranges::stable_sort(notes, {}, tier_of);
   Examiner examiner(heirs);
   std::vector<Inheritance> inherited;
   inherited.reserve(notes.size());

@@ -3,8 +3,7 @@
 namespace flowtier {
 
 void RuleTimeouts::Track(const std::string& bridge, const RulePtr& rule, absl::Time now) {
-  if (rule->spec.idle_timeout == 0 && rule->spec.hard_timeout == 0) return;
-  timers_[rule] = {.bridge = bridge, .last_used = now};
+  if (HasTimeout(rule)) timers_[rule] = {.bridge = bridge, .last_used = now};
 }
 
 void RuleTimeouts::Apply(const RuleChangesMap& changes) {

@@ -19,6 +19,10 @@ class RuleTimeouts {
     bool hard;
   };
 
+  static bool HasTimeout(const RulePtr& rule) {
+    return rule->spec.idle_timeout != 0 || rule->spec.hard_timeout != 0;
+  }
+
   // It has been idle since `now` at most.
   void Track(const std::string& bridge, const RulePtr& rule, absl::Time now);
   void Apply(const RuleChangesMap& changes);

@@ -16,14 +16,6 @@
 namespace flowtier {
 
 template <typename T>
-void Prefetch(const T* object, size_t bytes = sizeof(T)) {
-  constexpr size_t kCacheLine = 64;
-  const char* start = reinterpret_cast<const char*>(object);
-  for (size_t offset = 0; offset < bytes; offset += kCacheLine) __builtin_prefetch(start + offset);
-  __builtin_prefetch(start + bytes - 1);
-}
-
-template <typename T>
 class Slab {
  public:
   using Id = uint32_t;

@@ -50,8 +50,10 @@ absl::Status Switch::Recover(StateStore::Contents contents) {
   revision_ = contents.revision;
   history_ = std::move(contents.history);
   RETURN_IF_ERROR(dataplane_->Recover(std::move(contents.config), contents.rules, MonotonicNow()));
-  for (const auto& [name, bridge] : dataplane_->GetConfig().bridges) {
-    for (const RulePtr& rule : bridge->SelectRules({})) timeouts_.Track(name, rule, started_);
+  if (std::ranges::any_of(contents.rules, RuleTimeouts::HasTimeout)) {
+    for (const auto& [name, bridge] : dataplane_->GetConfig().bridges) {
+      for (const RulePtr& rule : bridge->SelectRules({})) timeouts_.Track(name, rule, started_);
+    }
   }
   ExpireRules(MonotonicNow());
   return absl::OkStatus();

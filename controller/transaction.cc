@@ -224,7 +224,7 @@ absl::Status Transaction::PutRule(const std::string& bridge_name, RuleSpec spec,
     if (!is_same(rule)) rule = MakeRule(std::move(spec), owner_, now_);
     AddRule(bridge_name, rule);
   }
-  if (!rules_[bridge_name].added.contains(rule)) rules_kept_.insert(rule.get());
+  if (!rules_[bridge_name].added.Contains(rule)) rules_kept_.insert(rule.get());
   return absl::OkStatus();
 }
 
@@ -249,7 +249,7 @@ void Transaction::AddRule(const std::string& bridge_name, const RulePtr& rule) {
   config_.bridges.at(bridge_name).Mutable().AddRule(rule);
   ++rules_gained_;
   RuleChanges& changes = rules_[bridge_name];
-  if (changes.removed.erase(rule) == 0) changes.added.insert(rule);
+  if (!changes.removed.Erase(rule)) changes.added.Insert(rule);
 }
 
 void Transaction::RemoveRule(const std::string& bridge_name, RulePtr rule) {
@@ -257,7 +257,7 @@ void Transaction::RemoveRule(const std::string& bridge_name, RulePtr rule) {
   --rules_gained_;
   rules_kept_.erase(rule.get());
   RuleChanges& changes = rules_[bridge_name];
-  if (changes.added.erase(rule) == 0) changes.removed.insert(std::move(rule));
+  if (!changes.added.Erase(rule)) changes.removed.Insert(std::move(rule));
 }
 
 absl::Status Transaction::Reconcile(const Scope& scope) {
@@ -280,7 +280,7 @@ absl::Status Transaction::Reconcile(const Scope& scope) {
     if (scope.rules) {
       for (const RulePtr& rule : bridge->SelectRules({})) {
         const bool stale = MayChange(rule->owner) && !rules_kept_.contains(rule.get());
-        if (stale && !rules_[name].removed.contains(rule)) RemoveRule(name, rule);
+        if (stale && !rules_[name].removed.Contains(rule)) RemoveRule(name, rule);
       }
     }
     const bool wanted = bridges_put_.contains(name) || bridges_used_.contains(name);

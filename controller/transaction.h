@@ -16,12 +16,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "controller/config.h"
+#include "controller/rule_set.h"
 
 namespace flowtier {
 
 struct RuleChanges {
-  absl::flat_hash_set<RulePtr> added;
-  absl::flat_hash_set<RulePtr> removed;  // A changed rule is in both, as two Rules.
+  RuleSet added;
+  RuleSet removed;  // A changed rule is in both, as two Rules.
 };
 
 // By bridge.

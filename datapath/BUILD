@@ -35,6 +35,11 @@ cc_library(
 )
 
 cc_library(
+    name = "prefetch",
+    hdrs = ["prefetch.h"],
+)
+
+cc_library(
     name = "posix",
     hdrs = ["posix.h"],
     deps = ["@system//:absl"],

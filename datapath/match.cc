@@ -14,14 +14,14 @@ absl::Status AddTerm(const FieldBits& term, Match& match) {
   if (!field.maskable && term.mask != 0 && term.mask != field.AllOnes()) {
     return absl::InvalidArgumentError(absl::StrCat(field.name, " cannot be masked"));
   }
-  const FlowKey value = field.Place(term.value & term.mask);
-  const FlowKey mask = field.Place(term.mask);
-  if (!match.value.Agrees(value, mask & match.mask)) {
+  const FieldValue value = field.Get(match.value);
+  const FieldValue mask = field.Get(match.mask);
+  if (((value ^ term.value) & mask & term.mask) != 0) {
     return absl::InvalidArgumentError(
         absl::StrCat(field.name, " contradicts an earlier part of the match"));
   }
-  match.value |= value;
-  match.mask |= mask;
+  field.Set(match.value, value | (term.value & term.mask));
+  field.Set(match.mask, mask | term.mask);
   return absl::OkStatus();
 }
 

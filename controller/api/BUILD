@@ -14,11 +14,30 @@ cc_library(
 )
 
 cc_library(
+    name = "quota",
+    srcs = ["quota.cc"],
+    hdrs = ["quota.h"],
+    deps = [
+        "//controller:clock",
+        "@system//:absl",
+    ],
+)
+
+cc_test(
+    name = "quota_test",
+    size = "small",
+    srcs = ["quota_test.cc"],
+    deps = [
+        ":quota",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_library(
     name = "api",
     srcs = [
         "encode.cc",
         "encode.h",
-        "quota.h",
         "server.cc",
         "service.cc",
     ],
@@ -29,6 +48,7 @@ cc_library(
     visibility = ["//controller:__pkg__"],
     deps = [
         ":decode",
+        ":quota",
         "//controller:entity_codec",
         "//controller:switch",
         "//datapath:status_macros",

@@ -1,37 +1,67 @@
-// Quota: a fixed amount of something, which calls borrow from. Thread-safe.
+// Quota: the streams that may be open at one address, and the memory that they may hold.
+// Thread-safe.
+//
+// A client that has stopped sending or reading keeps what it has only until another call needs it.
 
 #ifndef FLOWTIER_CONTROLLER_API_QUOTA_H_
 #define FLOWTIER_CONTROLLER_API_QUOTA_H_
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <list>
+#include <mutex>
+
+#include "absl/functional/function_ref.h"
+#include "absl/time/time.h"
 
 namespace flowtier {
 
 class Quota {
  public:
+  struct Amount {
+    int64_t streams = 0;
+    int64_t bytes = 0;
+  };
+
   // What one call has borrowed, until it is destroyed.
   class Loan {
    public:
-    explicit Loan(Quota& quota) : quota_(quota) {}
+    // `cancel` must make the call end soon. Any thread may call it.
+    Loan(Quota& quota, std::function<void()> cancel);
     Loan(const Loan&) = delete;
-    ~Loan() { quota_.left_ += amount_; }
+    ~Loan();
 
-    // If there is not that much left, it returns false and the call should end.
-    bool Take(int64_t amount) {
-      amount_ += amount;
-      return (quota_.left_ -= amount) >= 0;
-    }
+    // False if that much cannot be had.
+    bool Take(Amount amount);
+    // Gives the bytes back early.
+    void ReturnBytes();
+
+    // Returns what `transfer` does, which waits for the client.
+    bool AwaitClient(absl::FunctionRef<bool()> transfer);
 
    private:
+    friend class Quota;
+    static constexpr int64_t kNotWaiting = INT64_MAX;
+
     Quota& quota_;
-    int64_t amount_ = 0;
+    const std::function<void()> cancel_;
+    std::list<Loan*>::iterator place_;
+    Amount held_;
+    std::atomic<int64_t> waiting_since_ = kNotWaiting;  // In nanoseconds.
   };
 
-  explicit Quota(int64_t amount) : left_(amount) {}
+  // A call is stalled once it has waited for its client for `patience`.
+  Quota(Amount amount, absl::Duration patience) : left_(amount), patience_(patience) {}
 
  private:
-  std::atomic<int64_t> left_;
+  bool MakeRoom(Amount wanted);
+  void TakeBack(Loan& loan);
+
+  std::mutex mutex_;
+  Amount left_;
+  const absl::Duration patience_;
+  std::list<Loan*> loans_;
 };
 
 }  // namespace flowtier

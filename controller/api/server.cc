@@ -3,6 +3,7 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
 
 #include <algorithm>
 
@@ -20,6 +21,9 @@ using grpc::ServerWriter;
 constexpr size_t kMaxMessage = 2000;
 // For an address that takes no writes.
 constexpr int kMaxQuestionBytes = 1 << 20;
+// Each call has a thread while it runs. gRPC itself refuses calls beyond these.
+constexpr int kMaxThreads = Service::kMaxStreams + 256;
+constexpr absl::Duration kStalledAfter = absl::Seconds(2);
 
 std::string DefaultReason(const absl::Status& status) {
   return absl::IsInvalidArgument(status) ? "INVALID" : absl::StatusCodeToString(status.code());
@@ -55,8 +59,8 @@ absl::Status TooManyStreams() {
 
 absl::Status TooManyBytes() {
   return Error(absl::StatusCode::kResourceExhausted, "LIMIT",
-               "the streamed writes that are under way exceed ", Service::kMaxStreamedBytes >> 20,
-               " MB");
+               "the streamed writes and lists that are under way exceed ",
+               Service::kMaxStreamedBytes >> 20, " MB");
 }
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<TlsOptions>& tls) {
@@ -71,16 +75,23 @@ std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<TlsOpti
 template <typename Message>
 class GrpcStream final : public ReplyStream<Message> {
  public:
-  GrpcStream(ServerContext* context, ServerWriter<Message>* writer)
-      : context_(context), writer_(writer) {}
+  GrpcStream(ServerContext* context, ServerWriter<Message>* writer, Quota::Loan& loan)
+      : context_(context), writer_(writer), loan_(loan) {}
 
   void Begin() override { writer_->SendInitialMetadata(); }
-  bool Send(const Message& message) override { return writer_->Write(message); }
+  bool Send(const Message& message) override {
+    return loan_.AwaitClient([&] { return writer_->Write(message); });
+  }
+  absl::Status Hold(int64_t bytes) override {
+    loan_.ReturnBytes();
+    return loan_.Take({.bytes = bytes}) ? absl::OkStatus() : TooManyBytes();
+  }
   bool Open() const override { return !context_->IsCancelled(); }
 
  private:
   ServerContext* context_;
   ServerWriter<Message>* writer_;
+  Quota::Loan& loan_;
 };
 
 class GrpcService final : public v1::Switch::Service {
@@ -109,18 +120,22 @@ class GrpcService final : public v1::Switch::Service {
   grpc::Status WriteStream(ServerContext* context, grpc::ServerReader<v1::WriteRequest>* reader,
                            v1::WriteResponse* reply) override {
     if (!MayWrite(*context)) return Finish(context, ReadOnly());
-    Quota::Loan stream(streams_);
-    if (!stream.Take(1)) return Finish(context, TooManyStreams());
-    Quota::Loan bytes(streamed_bytes_);
+    Quota::Loan loan(quota_, [context] { context->TryCancel(); });
+    if (!loan.Take({.streams = 1})) return Finish(context, TooManyStreams());
+    // It also fails on a message that cannot be parsed, just as at the end.
+    const auto read = [&](v1::WriteRequest& part) {
+      return loan.AwaitClient([&] { return reader->Read(&part); });
+    };
+    const auto hold = [&](const v1::WriteRequest& part) {
+      return loan.Take({.bytes = static_cast<int64_t>(part.ByteSizeLong() + sizeof(std::string))});
+    };
     v1::WriteRequest first;
     std::vector<std::string> more;
-    // Read also fails on a message that cannot be parsed, just as at the end.
-    bool complete = reader->Read(&first) && first.last();
-    if (!bytes.Take(first.ByteSizeLong())) return Finish(context, TooManyBytes());
-    for (v1::WriteRequest next; reader->Read(&next); more.push_back(next.SerializeAsString())) {
+    bool complete = read(first) && first.last();
+    if (!hold(first)) return Finish(context, TooManyBytes());
+    for (v1::WriteRequest next; read(next); more.push_back(next.SerializeAsString())) {
       if (complete) return Finish(context, InvalidError("a message follows the one with `last`"));
-      if (!bytes.Take(next.ByteSizeLong() + sizeof(std::string)))
-        return Finish(context, TooManyBytes());
+      if (!hold(next)) return Finish(context, TooManyBytes());
       complete = next.last();
       next.clear_last();
     }
@@ -184,16 +199,16 @@ class GrpcService final : public v1::Switch::Service {
   // are not held up by them.
   template <typename Request, typename Reply>
   grpc::Status Stream(ServerContext* context, const Request& request, ServerWriter<Reply>* writer) {
-    Quota::Loan loan(streams_);
-    if (!loan.Take(1)) return Finish(context, TooManyStreams());
-    GrpcStream<Reply> stream(context, writer);
+    Quota::Loan loan(quota_, [context] { context->TryCancel(); });
+    if (!loan.Take({.streams = 1})) return Finish(context, TooManyStreams());
+    GrpcStream<Reply> stream(context, writer, loan);
     return Finish(context, service_.Stream(request, stream));
   }
 
   flowtier::Service& service_;
   const Listener listener_;
-  Quota streams_{flowtier::Service::kMaxStreams};
-  Quota streamed_bytes_{flowtier::Service::kMaxStreamedBytes};
+  Quota quota_{{flowtier::Service::kMaxStreams, flowtier::Service::kMaxStreamedBytes},
+               kStalledAfter};
 };
 
 class GrpcServer final : public Server {
@@ -208,6 +223,7 @@ class GrpcServer final : public Server {
             .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
             .SetMaxReceiveMessageSize(listener.read_only ? kMaxQuestionBytes
                                                          : Service::kMaxRequestBytes)
+            .SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads))
             .RegisterService(&service_)
             .BuildAndStart();
   }

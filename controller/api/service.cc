@@ -65,6 +65,10 @@ absl::Status SendList(const auto& views, ReplyStream<Reply>& out, Items* (Reply:
   return absl::OkStatus();
 }
 
+// Roughly, with what it points to or may keep from being freed.
+template <typename Item>
+constexpr int64_t kBytesHeld = std::is_same_v<Item, FlowView> ? 1024 : 128;
+
 absl::Status CheckBridge(const Config& config, const std::string& name) {
   return name.empty() || config.FindBridge(name) != nullptr ? absl::OkStatus()
                                                             : NoSuchBridgeError(name);
@@ -112,6 +116,16 @@ absl::Status FellBehind() {
 }  // namespace
 
 Service::Service(Switch& target) : switch_(target), boot_id_(RandomId()) {}
+
+// One at a time, since the size of a list is known only once it is in memory.
+template <typename Make>
+absl::StatusOr<std::invoke_result_t<Make>> Service::Gather(auto& out, Make make) {
+  const std::lock_guard lock(gathering_);
+  if (!out.Open()) return absl::CancelledError();
+  auto items = make();
+  RETURN_IF_ERROR(out.Hold(items.size() * kBytesHeld<typename decltype(items)::value_type>));
+  return items;
+}
 
 absl::StatusOr<v1::GetStatusResponse> Service::GetStatus() {
   v1::GetStatusResponse status = Encode(switch_.GetStatus());
@@ -187,9 +201,8 @@ absl::StatusOr<v1::ExplainResponse> Service::Explain(const v1::ExplainRequest& r
 
 absl::Status Service::Stream(const v1::ListBridgesRequest& request,
                              ReplyStream<v1::ListBridgesResponse>& out) {
-  const Config config = switch_.GetConfig();
   std::vector<BridgeView> bridges;
-  for (const auto& [name, bridge] : config.bridges) {
+  for (const Config config = switch_.GetConfig(); const auto& [name, bridge] : config.bridges) {
     if (request.owner().empty() || bridge->owner == request.owner())
       bridges.push_back(ViewBridge(config, *bridge));
   }
@@ -198,26 +211,28 @@ absl::Status Service::Stream(const v1::ListBridgesRequest& request,
 
 absl::Status Service::Stream(const v1::ListPortsRequest& request,
                              ReplyStream<v1::ListPortsResponse>& out) {
-  Switch::Snapshot snapshot = switch_.GetSnapshot();
   const PortFilter filter = DecodePortSelector(request.selector());
-  RETURN_IF_ERROR(CheckBridge(snapshot.config, filter.bridge));
-  std::erase_if(snapshot.ports, [&](const PortView& port) {
+  RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), filter.bridge));
+  std::vector<PortView> ports = switch_.GetSnapshot().ports;
+  std::erase_if(ports, [&](const PortView& port) {
     return (!request.owner().empty() && port.config.owner != request.owner()) ||
            (request.has_selector() && !filter.Selects(port.config.spec));
   });
-  return SendList(snapshot.ports, out, &v1::ListPortsResponse::mutable_ports);
+  return SendList(ports, out, &v1::ListPortsResponse::mutable_ports);
 }
 
 absl::Status Service::Stream(const v1::ListRulesRequest& request,
                              ReplyStream<v1::ListRulesResponse>& out) {
-  const Config config = switch_.GetSnapshot().config;
+  Config config = switch_.GetSnapshot().config;
   const std::string bridge = BridgeName(request.selector().bridge());
   RETURN_IF_ERROR(CheckBridge(config, bridge));
   ASSIGN_OR_RETURN(const RuleFilter filter,
                    DecodeSelector(request.selector(), PortsOf(config, bridge)));
   const auto only = request.has_selector() ? std::optional(bridge) : std::nullopt;
-  return SendList(ViewRules(config, only, filter, request.owner()), out,
-                  &v1::ListRulesResponse::mutable_rules);
+  ASSIGN_OR_RETURN(const std::vector<RuleView> rules, Gather(out, [&] {
+                     return ViewRules(std::exchange(config, {}), only, filter, request.owner());
+                   }));
+  return SendList(rules, out, &v1::ListRulesResponse::mutable_rules);
 }
 
 absl::Status Service::Stream(const v1::ListFlowsRequest& request,
@@ -227,7 +242,9 @@ absl::Status Service::Stream(const v1::ListFlowsRequest& request,
   FlowQuery query = {
       .bridge = request.bridge(), .limit = request.limit(), .by_rate = request.by_rate()};
   if (request.tier() != v1::TIER_UNSPECIFIED) query.tier = static_cast<TierKind>(request.tier());
-  return SendList(switch_.GetFlows(query), out, &v1::ListFlowsResponse::mutable_flows);
+  ASSIGN_OR_RETURN(const std::vector<FlowView> flows,
+                   Gather(out, [&] { return switch_.GetFlows(query); }));
+  return SendList(flows, out, &v1::ListFlowsResponse::mutable_flows);
 }
 
 absl::Status Service::Stream(const v1::WatchRequest& request, ReplyStream<v1::WatchResponse>& out) {
@@ -251,10 +268,14 @@ absl::Status Service::Stream(const v1::WatchRequest& request, ReplyStream<v1::Wa
   } else if (request.skip_snapshot()) {
     next = logs.entities.End();
   } else {
-    const Switch::Snapshot snapshot = switch_.GetSnapshot();
-    next = snapshot.next_event;
-    add(AsEvents(snapshot, request.owner()));
+    ASSIGN_OR_RETURN(const std::vector<Event> events, Gather(out, [&] {
+                       const Switch::Snapshot snapshot = switch_.GetSnapshot();
+                       next = snapshot.next_event;
+                       return AsEvents(snapshot, request.owner());
+                     }));
+    add(events);
   }
+  out.Hold(0).IgnoreError();
   pager.Pending().add_events()->set_type(v1::Event::TYPE_SYNCED);
 
   const auto read = [&](const EventLog& log, uint64_t& from, absl::Duration wait) {

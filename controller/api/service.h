@@ -4,7 +4,9 @@
 #ifndef FLOWTIER_CONTROLLER_API_SERVICE_H_
 #define FLOWTIER_CONTROLLER_API_SERVICE_H_
 
+#include <mutex>
 #include <string>
+#include <type_traits>
 
 #include "absl/status/statusor.h"
 #include "controller/switch.h"
@@ -21,6 +23,8 @@ class ReplyStream {
   // False once the caller has gone.
   virtual bool Send(const Message& message) = 0;
   virtual bool Open() const = 0;
+  // Says how much memory the call holds from now on. It fails if that is too much.
+  virtual absl::Status Hold(int64_t bytes) = 0;
 
  protected:
   ~ReplyStream() = default;
@@ -32,7 +36,7 @@ class Service {
   // These are for each address, so that readers cannot use up what writers need.
   static constexpr int kMaxStreams = 512;
   static constexpr int kMaxCallsPerConnection = 64;
-  static constexpr int64_t kMaxStreamedBytes = int64_t{2} << 30;  // Of writes that are under way.
+  static constexpr int64_t kMaxStreamedBytes = int64_t{2} << 30;  // Of writes and lists under way.
 
   explicit Service(Switch& target);
 
@@ -54,7 +58,12 @@ class Service {
   absl::Status Stream(const v1::ReceivePacketsRequest& request, ReplyStream<v1::PacketIn>& out);
 
  private:
+  // Returns the items that `make` gives, once `out` may hold them.
+  template <typename Make>
+  absl::StatusOr<std::invoke_result_t<Make>> Gather(auto& out, Make make);
+
   Switch& switch_;
+  std::mutex gathering_;
   const std::string boot_id_;
 };
 

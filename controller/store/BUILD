@@ -14,6 +14,7 @@ cc_library(
         "//controller:config",
         "//controller:entity_codec",
         "//datapath:posix",
+        "//datapath:prefetch",
         "//datapath:status_macros",
         "//offload/journal",
         "//proto:codec",
@@ -30,6 +31,16 @@ cc_test(
         ":store",
         "//datapath/text",
         "//datapath/text:random_rule",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "power_loss_test",
+    size = "small",
+    srcs = ["power_loss_test.cc"],
+    deps = [
+        ":store",
         "@system//:gtest_main",
     ],
 )

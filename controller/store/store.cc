@@ -1,11 +1,13 @@
 #include "controller/store/store.h"
 
+#include <algorithm>
 #include <array>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "controller/entity_codec.h"
+#include "datapath/prefetch.h"
 #include "datapath/status_macros.h"
 #include "offload/journal/mapped_file.h"
 #include "proto/codec.h"
@@ -47,6 +49,27 @@ absl::Status Parse(const Database& database, const Row& row, int64_t rest,
 }
 
 std::optional<PortNumber> NoNames(absl::string_view /*name*/) { return std::nullopt; }
+
+struct LoadedRule {
+  uint64_t order;
+  RulePtr rule;
+  BridgeConfig* bridge;
+};
+
+uint64_t OrderOf(const FlowKey& key) {
+  return uint64_t{ntohl(key.ipv4_dst)} << 32 | ntohl(key.ipv4_src);
+}
+
+// In the order of their addresses, one rule's way through the prefix tries is still in the cache
+// for the next.
+void AddToBridges(std::vector<LoadedRule>& rules) {
+  std::ranges::sort(rules, {}, &LoadedRule::order);
+  for (size_t i = 0; i < rules.size(); ++i) {
+    if (i + kPrefetchDistance < rules.size()) Prefetch(rules[i + kPrefetchDistance].rule.get());
+    if (i + 1 < rules.size()) Prefetch(rules[i + 1].rule->spec.actions.data(), 1);
+    rules[i].bridge->AddRule(rules[i].rule);
+  }
+}
 
 }  // namespace
 
@@ -104,7 +127,8 @@ absl::Status StateStore::LoadEntities(Config& config) {
 absl::Status StateStore::LoadRules(Contents& contents, absl::Time now) {
   const absl::Time wall = absl::Now();
   v1::Rule message;
-  return database_.Run(
+  std::vector<LoadedRule> loaded;
+  RETURN_IF_ERROR(database_.Run(
       "SELECT owner, message, checksum, id, created_ms FROM rules", {}, [&](const Row& row) {
         RETURN_IF_ERROR(Parse(database_, row, row.Number(3) + row.Number(4), message));
         absl::StatusOr<RuleSpec> spec = DecodeRule(message, NoNames);
@@ -117,9 +141,11 @@ absl::Status StateStore::LoadRules(Contents& contents, absl::Time now) {
         const RulePtr& rule =
             contents.rules.emplace_back(MakeRule(*std::move(spec), row.Text(0), now - age));
         rule->id = row.Number(3);
-        bridge->second.Mutable().AddRule(rule);
+        loaded.push_back({OrderOf(rule->spec.match.value), rule, &bridge->second.Mutable()});
         return absl::OkStatus();
-      });
+      }));
+  AddToBridges(loaded);
+  return absl::OkStatus();
 }
 
 absl::Status StateStore::LoadHistory(WriteHistory& history) {

@@ -84,7 +84,10 @@ class CowHashMap {
   void Grow() {
     CowHashMap grown;
     grown.shards_.resize(2 * shards_.size());
-    ForEach([&](uint64_t hash, const Value& value) { grown[hash] = value; });
+    for (Cow<Shard>& shard : grown.shards_) shard.Mutable().reserve(kShardEntries / 2);
+    for (Cow<Shard>& shard : shards_) {
+      for (auto& [hash, value] : shard.Mutable()) grown[hash] = std::move(value);
+    }
     *this = std::move(grown);
   }
 

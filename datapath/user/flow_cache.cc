@@ -5,7 +5,14 @@
 
 namespace flowtier {
 
-FlowCache::FlowCache() : flows_(0, Hash{std::random_device()()}) {}
+FlowCache::FlowCache(size_t capacity)
+    : capacity_(capacity), flows_(0, Hash{std::random_device()()}) {}
+
+bool FlowCache::HasRoom(PortId port) const {
+  size_t own = 0;
+  for (const MaskUse& use : masks_[Raw(port)]) own += use.flows;
+  return own < 8 * (capacity_ - Size());
+}
 
 CachedFlow* FlowCache::Lookup(const FlowKey& key) {
   std::vector<MaskUse>& masks = MasksFor(key);

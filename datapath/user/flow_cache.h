@@ -54,7 +54,7 @@ class CachedFlow {
 // Does not own its flows. For one thread.
 class FlowCache {
  public:
-  FlowCache();
+  explicit FlowCache(size_t capacity = 9 << 17);
 
   CachedFlow* Lookup(const FlowKey& key);
 
@@ -63,6 +63,10 @@ class FlowCache {
   void Erase(CachedFlow* flow);
 
   size_t Size() const { return flows_.size(); }
+
+  // A port may have eight times as many flows as there is room left for, so that one alone can have
+  // a million, and those that flood the cache always leave some room for the rest.
+  bool HasRoom(PortId port) const;
 
  private:
   struct Probe {
@@ -92,6 +96,7 @@ class FlowCache {
 
   std::vector<MaskUse>& MasksFor(const FlowKey& key) { return masks_[ntohs(key.in_port)]; }
 
+  const size_t capacity_;
   absl::flat_hash_set<CachedFlow*, Hash, Equal> flows_;
   std::vector<std::vector<MaskUse>> masks_{FT_MAX_PORTS};  // By port; busy ones drift to the front.
 };

@@ -43,7 +43,7 @@ void Forwarder::Miss(Packet& packet, const FlowKey& key, PortId in_port) {
   auto owned = std::make_unique<CachedFlow>(flow, pipeline_->Generation(), index_);
   CachedFlow* cached = owned.get();  // Its owner frees it only after having this thread evict it.
   cached->Count(packet.length);
-  if (cache_.Size() < kMaxFlows && context_.inbox.Offer(std::move(owned))) {
+  if (cache_.HasRoom(in_port) && context_.inbox.Offer(std::move(owned))) {
     cache_.Insert(cached);
   } else {
     context_.ledger.Credit(in_port, flow->verdict, {1, packet.length});

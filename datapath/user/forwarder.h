@@ -50,9 +50,6 @@ struct ForwarderContext {
 
 class Forwarder {
  public:
-  // Beyond this, packets are translated one by one.
-  static constexpr size_t kMaxFlows = 1 << 20;
-
   class Output {
    public:
     // Sends the packet to the step's port or to the host. With `last`, it may keep the buffer.

@@ -91,6 +91,24 @@ TEST_F(ForwarderTest, PacketsStillPassAndCountWhenTheControllerIsBehind) {
   EXPECT_EQ(credited + context_.inbox.Take().size(), rules.size());
 }
 
+TEST(FlowCacheTest, PortsThatFloodItLeaveRoomForAnother) {
+  FlowCache cache(900);
+  const auto mask = std::make_shared<FlowKey>(~FlowKey());
+  std::vector<std::unique_ptr<CachedFlow>> flows;
+  const auto flood = [&](uint16_t port) {
+    Flow flow = {.mask = mask};
+    flow.key.in_port = htons(port);
+    for (; cache.HasRoom(PortId{port}); ++flow.key.ipv4_src) {
+      flows.push_back(std::make_unique<CachedFlow>(std::make_shared<Flow>(flow), 0, 0));
+      cache.Insert(flows.back().get());
+    }
+    return flow.key.ipv4_src;
+  };
+  EXPECT_EQ(flood(1), 800);
+  EXPECT_EQ(flood(2), 89);
+  EXPECT_EQ(flood(3), 10);
+}
+
 TEST_F(ForwarderTest, CountsWhatItCannotForward) {
   forwarder_.SetPipeline(MakePipeline({"actions=output:2"}));
   Forward(Frame(13));

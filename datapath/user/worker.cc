@@ -26,8 +26,8 @@ void Watch(const Descriptor& epoll, int operation, int fd) {
 
 }  // namespace
 
-Worker::Worker(int index, uint32_t cookie, ForwarderContext& context)
-    : cookie_(cookie),
+Worker::Worker(int index, PuntProtocol punt, ForwarderContext& context)
+    : punt_(punt),
       ledger_(context.ledger),
       forwarder_(index, context, *this),
       egress_(FT_MAX_PORTS),
@@ -35,8 +35,9 @@ Worker::Worker(int index, uint32_t cookie, ForwarderContext& context)
       epoll_(epoll_create1(EPOLL_CLOEXEC)) {}
 
 absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(int index, std::optional<int> cpu,
-                                                      uint32_t cookie, ForwarderContext& context) {
-  std::unique_ptr<Worker> worker(new Worker(index, cookie, context));
+                                                      PuntProtocol punt,
+                                                      ForwarderContext& context) {
+  std::unique_ptr<Worker> worker(new Worker(index, punt, context));
   if (!worker->epoll_ || worker->doorbell_.Fd() < 0) return SystemError("start a worker");
   Watch(worker->epoll_, EPOLL_CTL_ADD, worker->doorbell_.Fd());
   worker->thread_ = std::thread(&Worker::Run, worker.get());
@@ -126,6 +127,7 @@ void Worker::Receive(Packet packet, PortId port) {
   if (port == kPuntPort) {
     // The punt device's XDP program lets nothing through that lacks a prefix.
     const auto prefix = Load<ft_punt_prefix>(packet.data);
+    NoteTaken(prefix);
     packet.data += sizeof(prefix);
     packet.length -= sizeof(prefix);
     if (prefix.vlan_tpid != 0) packet.PushVlan(prefix.vlan_tpid, prefix.vlan_tci);
@@ -134,10 +136,18 @@ void Worker::Receive(Packet packet, PortId port) {
   forwarder_.Forward(packet, port);
 }
 
+// Makes room for ft_admit to let more in.
+void Worker::NoteTaken(const ft_punt_prefix& prefix) const {
+  auto& taken = punt_.queues[prefix.queue % punt_.queues.size()].taken;
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  std::atomic_ref(taken[prefix.port % FT_MAX_PORTS]).store(prefix.port_serial, kRelaxed);
+  std::atomic_ref(taken[FT_PUNT_PORT]).store(prefix.serial, kRelaxed);
+}
+
 void Worker::Send(const Step& step, const Packet& packet, bool last) {
   const bool to_host = step.target == Step::Target::kHost;
   ft_punt_trailer trailer = {
-      .cookie = cookie_,
+      .cookie = punt_.cookie,
       .port = Raw(step.port),
       .target = static_cast<uint16_t>(to_host ? FT_TARGET_HOST : FT_TARGET_PORT)};
   if (packet.length > FT_MAX_SOCKET_FRAME) {

@@ -11,6 +11,7 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -22,6 +23,12 @@ namespace flowtier {
 
 // Stands for the punt device, whose frames each say which port they belong to.
 inline constexpr PortId kPuntPort{0};
+
+// What the workers share with the punt device's programs.
+struct PuntProtocol {
+  uint32_t cookie;  // ft_config's.
+  std::span<ft_punt_queue> queues;
+};
 
 struct WorkerStats {
   uint32_t queues = 0;
@@ -36,9 +43,9 @@ class Worker final : private Forwarder::Output {
   // The longest frame that Inject takes.
   static constexpr size_t kMaxFrame = FT_MAX_MTU + kEthHeaderBytes + kPacketHeadroom;
 
-  // `cookie` is ft_config's.
   static absl::StatusOr<std::unique_ptr<Worker>> Start(int index, std::optional<int> cpu,
-                                                       uint32_t cookie, ForwarderContext& context);
+                                                       PuntProtocol punt,
+                                                       ForwarderContext& context);
   ~Worker();
 
   // Runs `function` on the worker, and waits for it. One thread may call at a time.
@@ -70,18 +77,19 @@ class Worker final : private Forwarder::Output {
     uint64_t send_drops = 0;
   };
 
-  Worker(int index, uint32_t cookie, ForwarderContext& context);
+  Worker(int index, PuntProtocol punt, ForwarderContext& context);
 
   void Run();
   void Sleep(int timeout_ms);
   bool Serve(const Queue& queue);
   void ServeLargeFrames();
   void Receive(Packet packet, PortId port);
+  void NoteTaken(const ft_punt_prefix& prefix) const;
   void Send(const Step& step, const Packet& packet, bool last) override;
   void Flush();
   void ReportDrops(Queue& queue);
 
-  const uint32_t cookie_;
+  const PuntProtocol punt_;
   Ledger& ledger_;
   Forwarder forwarder_;
 

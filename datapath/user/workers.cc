@@ -13,7 +13,7 @@ namespace {
 absl::StatusOr<Descriptor> OpenPacketSocket(int ifindex, bool receive) {
   Descriptor fd(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));
   constexpr int kOn = 1;
-  constexpr int kBufferBytes = 8 << 20;
+  constexpr int kBufferBytes = int{FT_LARGE_FRAMES} * FT_MAX_MTU;  // The kernel doubles it.
   const sockaddr_ll address = {.sll_family = AF_PACKET,
                                .sll_protocol = htons(receive ? ETH_P_ALL : 0),
                                .sll_ifindex = ifindex};
@@ -34,7 +34,7 @@ absl::StatusOr<std::unique_ptr<Workers>> Workers::Start(Options options) {
   workers->context_.packet_in = std::move(options.packet_in);
   for (const std::optional<int>& cpu : options.cpus) {
     ASSIGN_OR_RETURN(auto worker,
-                     Worker::Start(workers->Count(), cpu, options.cookie, workers->context_));
+                     Worker::Start(workers->Count(), cpu, options.punt, workers->context_));
     workers->workers_.push_back(std::move(worker));
   }
   return workers;
@@ -108,6 +108,10 @@ void Workers::Inject(absl::Span<const uint8_t> frame, const std::string& bridge,
                      const Actions& actions) {
   Worker& worker = *workers_.front();
   worker.Call([&] { worker.Inject(frame, bridge, in_port, actions); });
+}
+
+void Workers::Ping() {
+  for (const auto& worker : workers_) worker->Call([] {});
 }
 
 uint64_t Workers::Packets() const {

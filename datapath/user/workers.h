@@ -17,7 +17,7 @@ class Workers {
  public:
   struct Options {
     std::vector<std::optional<int>> cpus;  // One for each worker; unset lets it run anywhere.
-    uint32_t cookie;                       // ft_config's.
+    PuntProtocol punt;
     PacketInSink packet_in;
   };
 
@@ -54,6 +54,11 @@ class Workers {
   // Runs actions on a frame of at most Worker::kMaxFrame bytes.
   void Inject(absl::Span<const uint8_t> frame, const std::string& bridge, PortNumber in_port,
               const Actions& actions);
+
+  // Brings the ledger up to date with what their sockets have dropped.
+  void CountDrops() { Stats(); }
+  // Does nothing, and so returns just if each is running.
+  void Ping();
 
   std::vector<WorkerStats> Stats();
   // Those whose fate they have decided. Unlike the rest, it wakes nobody.

@@ -11,7 +11,7 @@
 namespace flowtier {
 namespace {
 
-constexpr uint32_t kReceiveRing = 2048;
+constexpr uint32_t kReceiveRing = FT_SOCKET_RING;
 constexpr uint32_t kSendRing = 512;
 constexpr int kSocketsPerPool = 4;
 constexpr uint32_t kPoolFrames = kSocketsPerPool * (kReceiveRing + kSendRing) + 2 * Xsk::kBatch;

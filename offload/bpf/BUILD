@@ -13,6 +13,7 @@ cc_library(
     srcs = [
         "grace_periods.cc",
         "hooks.cc",
+        "keepsake.cc",
         "old_tables.cc",
         "port_table.cc",
         "programs.cc",
@@ -23,6 +24,7 @@ cc_library(
     hdrs = [
         "grace_periods.h",
         "hooks.h",
+        "keepsake.h",
         "old_tables.h",
         "port_table.h",
         "programs.h",

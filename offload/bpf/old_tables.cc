@@ -33,7 +33,7 @@ class OldTables::Entry final : public Tier::Entry {
   FlowNote note_;
 };
 
-void OldTables::Hold(absl::Span<const FlowNote> notes) {
+void OldTables::Hold(absl::Span<const FlowNote> notes, int program) {
   for (const FlowNote& note : notes) {
     std::shared_ptr<Table>& table = tables_[note->map.id];
     if (table != nullptr) continue;
@@ -42,7 +42,7 @@ void OldTables::Hold(absl::Span<const FlowNote> notes) {
     const bpf_map_info info = MapInfo(map.Get());
     const size_t bytes = size_t{info.max_entries} * info.value_size;
     if (auto memory = Mapping::Create(bytes, map.Get()); memory.ok()) {
-      *table = {*std::move(memory), bytes};
+      *table = {*std::move(memory), bytes, Keepsake(map.Get(), program)};
     }
   }
 }

@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "offload/bpf/grace_periods.h"
+#include "offload/bpf/keepsake.h"
 #include "offload/tier.h"
 
 namespace flowtier {
@@ -18,8 +19,9 @@ class OldTables {
   // It must outlive its entries.
   explicit OldTables(GracePeriods& grace) : grace_(grace) {}
 
-  // Keeps the tables of these notes from being freed with their programs.
-  void Hold(absl::Span<const FlowNote> notes);
+  // Keeps the tables of these notes from being freed with their programs, by tying them to
+  // `program`, which is to replace those.
+  void Hold(absl::Span<const FlowNote> notes, int program);
 
   // For a note that is held, an entry that only drains. One whose table is gone has nothing to
   // count.
@@ -36,6 +38,7 @@ class OldTables {
   struct Table {
     Mapping memory;
     size_t bytes = 0;
+    Keepsake keepsake;
   };
   class Entry;
 

@@ -52,7 +52,8 @@ absl::Status LibbpfMessages::Error(absl::string_view doing, int error) const {
   return {status.code(), absl::StrCat(status.message(), " (", words, ")")};
 }
 
-absl::StatusOr<std::unique_ptr<BpfPrograms>> BpfPrograms::Load(uint32_t flows, uint32_t cookie) {
+absl::StatusOr<std::unique_ptr<BpfPrograms>> BpfPrograms::Load(uint32_t flows, uint32_t cookie,
+                                                               uint32_t workers) {
   struct stat netns;
   if (stat("/proc/thread-self/ns/net", &netns) != 0) {
     return SystemError("identify the network namespace (is /proc mounted?)");
@@ -66,15 +67,15 @@ absl::StatusOr<std::unique_ptr<BpfPrograms>> BpfPrograms::Load(uint32_t flows, u
   for (auto& seed : programs->config.seeds) seed = uint64_t{random()} << 32 | random();
 
   // The tracepoints need more of the kernel than forwarding does.
-  programs->redirect_errors_ = programs->OpenAndLoad(true);
-  if (!programs->redirect_errors_.ok()) RETURN_IF_ERROR(programs->OpenAndLoad(false));
+  programs->redirect_errors_ = programs->OpenAndLoad(workers, true);
+  if (!programs->redirect_errors_.ok()) RETURN_IF_ERROR(programs->OpenAndLoad(workers, false));
   RETURN_IF_ERROR(programs->MapArrays());
   return programs;
 }
 
 BpfPrograms::~BpfPrograms() { ft_switch__destroy(skeleton_); }
 
-absl::Status BpfPrograms::OpenAndLoad(bool with_tracepoints) {
+absl::Status BpfPrograms::OpenAndLoad(uint32_t workers, bool with_tracepoints) {
   const LibbpfMessages messages;
   ft_switch__destroy(skeleton_);
   skeleton_ = ft_switch__open();
@@ -82,6 +83,7 @@ absl::Status BpfPrograms::OpenAndLoad(bool with_tracepoints) {
   skeleton_->rodata->config = config;
   const auto& maps = skeleton_->maps;
   bpf_map__set_max_entries(maps.buckets, config.bucket_mask + 1);
+  bpf_map__set_max_entries(maps.punt_queues, 2 * workers);
   for (bpf_map* map : {maps.flows, maps.wide_keys, maps.steps}) {
     bpf_map__set_max_entries(map, Records(max_flows));
   }
@@ -135,6 +137,7 @@ absl::Status BpfPrograms::MapArrays() {
   RETURN_IF_ERROR(Map(maps.buckets, buckets));
   RETURN_IF_ERROR(Map(maps.flows, flows));
   RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));
+  RETURN_IF_ERROR(Map(maps.punt_queues, punt_queues));
   return Map(maps.steps, steps);
 }
 

@@ -27,7 +27,8 @@ class BpfPrograms {
 
   // Makes room for `flows` running flows. An error names the missing privilege or kernel feature.
   // Programs that hand packets to each other, as during a restart, need the same `cookie`.
-  static absl::StatusOr<std::unique_ptr<BpfPrograms>> Load(uint32_t flows, uint32_t cookie);
+  static absl::StatusOr<std::unique_ptr<BpfPrograms>> Load(uint32_t flows, uint32_t cookie,
+                                                           uint32_t workers = 1);
   ~BpfPrograms();
 
   int XdpFd() const;
@@ -54,11 +55,12 @@ class BpfPrograms {
   std::span<ft_flow> flows;
   std::span<ft_flow_wide> wide_keys;
   std::span<ft_step> steps;
+  std::span<ft_punt_queue> punt_queues;
 
  private:
   BpfPrograms() = default;
 
-  absl::Status OpenAndLoad(bool with_tracepoints);
+  absl::Status OpenAndLoad(uint32_t workers, bool with_tracepoints);
   absl::Status MapArrays();
   template <typename T>
   absl::Status Map(const bpf_map* map, std::span<T>& view);

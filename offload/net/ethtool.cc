@@ -1,15 +1,13 @@
 #include "offload/net/ethtool.h"
 
 #include <net/if.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 
-#include <thread>
-
 #include "datapath/status_macros.h"
+#include "offload/net/namespace_finder.h"
 
 namespace flowtier {
 namespace {
@@ -48,9 +46,7 @@ absl::StatusOr<Ethtool> Ethtool::Open() {
 
 absl::StatusOr<Ethtool> Ethtool::OpenIn(int namespace_fd) {
   absl::StatusOr<Ethtool> result;
-  std::thread([&] {
-    result = setns(namespace_fd, CLONE_NEWNET) == 0 ? Open() : SystemError("enter the namespace");
-  }).join();
+  RETURN_IF_ERROR(RunInNamespace(namespace_fd, [&] { return (result = Open()).status(); }));
   return result;
 }
 

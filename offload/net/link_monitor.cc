@@ -47,10 +47,10 @@ absl::StatusOr<LinkMonitor> LinkMonitor::Open() {
 LinkMonitor::Changes LinkMonitor::Read() const {
   Changes changes;
   while (true) {
-    // Only the start of each datagram is of interest.
-    struct {
-      nlmsghdr message;
-      ifinfomsg link;
+    // Each datagram is one event. Of a longer one, the start will do.
+    union {
+      nlmsghdr header;
+      char bytes[8192];
     } event;
     iovec data = {&event, sizeof(event)};
     alignas(cmsghdr) char control[CMSG_SPACE(sizeof(NamespaceId))];
@@ -58,16 +58,25 @@ LinkMonitor::Changes LinkMonitor::Read() const {
                       .msg_iovlen = 1,
                       .msg_control = control,
                       .msg_controllen = sizeof(control)};
-    if (recvmsg(Fd(), &message, MSG_DONTWAIT) < 0) {
+    const ssize_t length = recvmsg(Fd(), &message, MSG_DONTWAIT);
+    if (length < 0) {
       if (errno != ENOBUFS) return changes;
       changes.some_lost = true;
       continue;
     }
+    if (length < NLMSG_HDRLEN) continue;
+    event.header.nlmsg_len = length;
+    const NetlinkReply<ifinfomsg> reply(&event.header);
+    const int ifindex = reply.GetHeader().ifi_index;
     // A namespace can have an id for itself, so an event with one may still be local.
-    changes.devices.insert({std::nullopt, event.link.ifi_index});
+    changes.devices.insert({std::nullopt, ifindex});
     if (const cmsghdr* where = CMSG_FIRSTHDR(&message)) {
-      changes.devices.insert(
-          {*reinterpret_cast<const NamespaceId*>(CMSG_DATA(where)), event.link.ifi_index});
+      changes.devices.insert({*reinterpret_cast<const NamespaceId*>(CMSG_DATA(where)), ifindex});
+    }
+    if (event.header.nlmsg_type != RTM_DELLINK) continue;
+    if (nlattr* to = reply.Find(IFLA_NEW_NETNSID)) {
+      changes.departures.push_back(
+          {ifindex, ValueOr(to, NamespaceId{}), ValueOr(reply.Find(IFLA_NEW_IFINDEX), 0)});
     }
   }
 }

@@ -6,6 +6,7 @@
 
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "offload/net/links.h"
@@ -20,8 +21,16 @@ class LinkMonitor {
   // A namespace, or none for this one, and an interface index there.
   using DeviceId = std::pair<std::optional<NamespaceId>, int>;
 
+  // A device has left this namespace or, rarely, one of those others.
+  struct Departure {
+    int ifindex;
+    NamespaceId to;
+    int new_ifindex;
+  };
+
   struct Changes {
     absl::flat_hash_set<DeviceId> devices;
+    std::vector<Departure> departures;
     bool some_lost = false;
   };
 

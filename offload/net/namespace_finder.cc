@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sched.h>
 #include <sys/stat.h>
+
+#include <thread>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/clock.h"
@@ -18,6 +21,15 @@ Descriptor OpenPath(const char* path) {
 }
 
 }  // namespace
+
+absl::Status RunInNamespace(int namespace_fd, absl::FunctionRef<absl::Status()> function) {
+  absl::Status status;
+  std::thread([&] {
+    const bool entered = setns(namespace_fd, CLONE_NEWNET) == 0;
+    status = entered ? function() : SystemError("enter the namespace");
+  }).join();
+  return status;
+}
 
 Descriptor NamespaceFinder::Open(NamespaceId id) {
   if (Descriptor known = OpenIfIs(paths_[id], id)) return known;

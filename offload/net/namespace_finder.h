@@ -13,6 +13,9 @@
 
 namespace flowtier {
 
+// Runs `function` on a thread that is in the namespace, and waits for it.
+absl::Status RunInNamespace(int namespace_fd, absl::FunctionRef<absl::Status()> function);
+
 class NamespaceFinder {
  public:
   explicit NamespaceFinder(Links& links) : links_(links) {}

@@ -1,6 +1,7 @@
 cc_library(
     name = "ports",
     srcs = [
+        "departed.cc",
         "device.cc",
         "inspector.cc",
         "journal.cc",
@@ -8,6 +9,7 @@ cc_library(
         "punt_device.cc",
     ],
     hdrs = [
+        "departed.h",
         "device.h",
         "inspector.h",
         "journal.h",

@@ -153,9 +153,21 @@ void Device::Refresh() {
   const absl::StatusOr<Link> link = context_.links.Get(changes_.ifindex);
   if (absl::IsNotFound(link.status())) {
     spdlog::warn("device {} is gone; its port waits for it", state_.name);
+    departed_ = {changes_, mac_};
     return Release();
   }
   LogIfError(state_.name, link.ok() ? Repair(*link) : link.status());
+}
+
+void Device::Follow(const LinkMonitor::Departure& departure) {
+  if (!departed_ || departed_->changes.ifindex != departure.ifindex) return;
+  const Descriptor where = NamespaceFinder(context_.links).Open(departure.to);
+  LogIfError(state_.name,
+             where
+                 ? RestoreAbroad(*departed_, where.Get(), departure.new_ifindex, context_.programs)
+                 : absl::NotFoundError("it has gone to a namespace that cannot be found, and "
+                                       "keeps the switch's programs there"));
+  departed_.reset();
 }
 
 absl::Status Device::Repair(const Link& link) {
@@ -178,6 +190,7 @@ absl::Status Device::Repair(const Link& link) {
 }
 
 absl::Status Device::Update(const Link& link) {
+  mac_ = link.mac;
   peer_ = {link.peer_namespace, link.peer};
   const bool had_gates = state_.ifindex != 0 && state_.no_tc.empty();
   context_.inspector.Inspect(link, state_);

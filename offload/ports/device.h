@@ -10,6 +10,7 @@
 #include "offload/flower/gates.h"
 #include "offload/net/link_monitor.h"
 #include "offload/port_state.h"
+#include "offload/ports/departed.h"
 #include "offload/ports/inspector.h"
 #include "offload/ports/journal.h"
 
@@ -50,6 +51,9 @@ class Device {
 
   void Release();
 
+  // If this is about the device that it has lost, gives that back where it now is.
+  void Follow(const LinkMonitor::Departure& departure);
+
   // Whether any of these events is about the device or its veth peer.
   bool Concerns(const LinkMonitor::Changes& events) const {
     return events.devices.contains({std::nullopt, state_.ifindex}) ||
@@ -73,6 +77,8 @@ class Device {
   PortOptions options_;
   PortState& state_;
   DeviceChanges changes_;
+  MacAddress mac_{};
+  std::optional<DepartedDevice> departed_;
   LinkMonitor::DeviceId peer_;
   uint32_t queues_served_ = 0;
   uint64_t tx_dropped_ = 0;  // As far as the ledger knows.

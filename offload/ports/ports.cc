@@ -38,8 +38,11 @@ absl::Status Ports::Recover(absl::Span<const Stored> stored) {
     devices_.try_emplace(id, context_, id, options, states_[id] = {.name = device})
         .first->second.Release();
   }
-  punt_.Remove();
-  if (!stored.empty()) RETURN_IF_ERROR(punt_.Create());
+  if (stored.empty()) {
+    punt_.Remove();
+  } else {
+    RETURN_IF_ERROR(punt_.Create());
+  }
 
   const std::vector<DeviceChanges> held = journal_.ReadAll();
   std::vector<absl::StatusOr<Link>> links;
@@ -163,9 +166,13 @@ std::vector<PortId> Ports::FollowEvents() {
   // The first port with the XDP hook makes it matter which of the others can take its frames.
   const bool all = inspector_.SetXdpInUse(AnyXdpHook()) || events.some_lost;
   // Only a patrol tries a missing device again, because a failed attempt itself causes events.
-  return Refresh([&](PortId id, const Device& device) {
+  std::vector<PortId> changed = Refresh([&](PortId id, const Device& device) {
     return states_.at(id).ifindex != 0 && (all || device.Concerns(events));
   });
+  for (const LinkMonitor::Departure& departure : events.departures) {
+    for (auto& [id, device] : devices_) device.Follow(departure);
+  }
+  return changed;
 }
 
 std::vector<PortId> Ports::Patrol() {

@@ -22,6 +22,9 @@ class Ports {
                                                      BpfPrograms& programs, Workers& workers,
                                                      FlowerGates& gates);
 
+  // Before Recover. Replaces any that an earlier daemon has left, which takes the kernel a while.
+  absl::Status RenewPuntDevice() { return punt_.Remove() ? punt_.Create() : absl::OkStatus(); }
+
   struct Stored {
     PortId id;
     std::string device;

@@ -54,13 +54,13 @@ absl::Status PuntDevice::SetUp() {
   return table.SetPuntDevice(kernel_end.ifindex, sockets);
 }
 
-void PuntDevice::Remove() {
+bool PuntDevice::Remove() {
   CountDrops();
   drops_ = ifindex_ = peer_ = 0;
   context_.workers.RemoveQueues(kPuntPort);
-  if (const absl::StatusOr<Link> link = context_.links.Get(kernel_end_); link.ok()) {
-    context_.links.Delete(link->ifindex).IgnoreError();
-  }
+  const absl::StatusOr<Link> link = context_.links.Get(kernel_end_);
+  if (link.ok()) context_.links.Delete(link->ifindex).IgnoreError();
+  return link.ok();
 }
 
 void PuntDevice::Repair() {

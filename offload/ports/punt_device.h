@@ -17,8 +17,8 @@ class PuntDevice {
 
   // Does nothing if it exists.
   absl::Status Create();
-  // Also one that an earlier daemon left.
-  void Remove();
+  // Also one that an earlier daemon left. Returns whether there was one.
+  bool Remove();
 
   // Makes it anew if somebody has deleted it, set it down or removed its programs.
   void Repair();

@@ -14,9 +14,11 @@ cc_library(
         "traffic.cc",
     ],
     hdrs = [
+        "dice.h",
         "must.h",
         "traffic.h",
     ],
+    visibility = ["//controller:__pkg__"],
     deps = [
         "//tools/frames",
         "//tools/lab",
@@ -29,7 +31,6 @@ cc_library(
     name = "reference",
     testonly = True,
     srcs = [
-        "dice.h",
         "open_vswitch.cc",
         "random_rule.cc",
         "random_rule.h",
@@ -139,6 +140,35 @@ cc_library(
 )
 
 cc_library(
+    name = "soak_suite",
+    testonly = True,
+    srcs = [
+        "agent.cc",
+        "agent.h",
+        "soak_test.cc",
+    ],
+    copts = TEST_COPTS,
+    deps = [
+        ":fixture",
+        ":kernel_maps",
+        "@system//:absl",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "kernel_maps",
+    testonly = True,
+    srcs = ["kernel_maps.cc"],
+    hdrs = ["kernel_maps.h"],
+    copts = TEST_COPTS,
+    deps = [
+        ":traffic",
+        "//offload/bpf",
+    ],
+)
+
+cc_library(
     name = "calls",
     testonly = True,
     srcs = ["calls.cc"],
@@ -226,6 +256,7 @@ kernel_test(
         ":rule_change_suite",
         ":traffic",
         "//datapath:status_macros",
+        "//offload/bpf",
         "//tools/frames",
         "//tools/lab",
         "@system//:absl",
@@ -262,8 +293,6 @@ kernel_test(
     srcs = [
         "ahead_test.cc",
         "explain_test.cc",
-        "kernel_maps.cc",
-        "kernel_maps.h",
         "metrics_test.cc",
     ],
     copts = TEST_COPTS,
@@ -271,8 +300,8 @@ kernel_test(
     deps = [
         ":bpf_placements",
         ":fixture",
+        ":kernel_maps",
         ":tiering_suite",
-        "//offload/bpf",
         "@system//:absl",
         "@system//:gtest_main",
     ],
@@ -322,6 +351,29 @@ kernel_test(
     deps = [
         ":flower_placements",
         ":restart_suite",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "soak_test",
+    tags = ["host_only"],
+    deps = [
+        ":bpf_placements",
+        ":soak_suite",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "flower_soak_test",
+    tags = [
+        "flower",
+        "one_kernel",
+    ],
+    deps = [
+        ":flower_placements",
+        ":soak_suite",
         "@system//:gtest_main",
     ],
 )

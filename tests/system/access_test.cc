@@ -117,5 +117,30 @@ TEST_F(AccessTest, StalledStreamsAreLimitedAndHoldUpNeitherWritesNorTheOtherAddr
   Eventually("there is room again", [&] { return reader.ListRules().ok(); });
 }
 
+TEST_F(AccessTest, ClientThatHasStalledGivesUpItsStreamsToThoseWhoNeedThem) {
+  Start(kDefaults);
+  SpoilDaemon();
+  std::vector<std::shared_ptr<void>> stalled;
+  for (uint64_t i = Must(api().GetCapabilities()).limits().at("streams") + 8; i > 0; --i) {
+    stalled.push_back(StalledWrite(address()));
+  }
+  std::vector<Replies<v1::WatchResponse>> served;
+  Eventually("others are served", [&] {
+    if (auto watch = Watch(address(), {}); watch().ok()) served.push_back(watch);
+    return served.size() == 16;
+  });
+}
+
+TEST_F(AccessTest, RequestThatIsTooLargeIsRefusedAndChangesNothing) {
+  Start(kDefaults);
+  const auto limits = Must(api().GetCapabilities()).limits();
+  v1::SendPacketRequest request;
+  request.mutable_frame()->resize(limits.at("request_bytes"));
+  const absl::Status refusal = api().SendPacket(request);
+  EXPECT_TRUE(absl::IsResourceExhausted(refusal)) << refusal;
+  EXPECT_THAT(std::string(refusal.message()), HasSubstr(absl::StrCat(limits.at("request_bytes"))));
+  EXPECT_EQ(Packets().Total(), 0);
+}
+
 }  // namespace
 }  // namespace flowtier

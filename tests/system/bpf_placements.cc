@@ -16,6 +16,10 @@ std::vector<Placement> RestartPlacements() {
   return {{"Bpf", {"xdp", "tc-bpf"}, {v1::HOOK_XDP}}, Ahead(kTcBpf)};
 }
 
+Placement SoakPlacement() {
+  return Ahead({"Bpf", {"xdp", "tc-bpf"}, {v1::HOOK_XDP, v1::HOOK_XDP, v1::HOOK_TC}});
+}
+
 std::vector<Placement> TieringPlacements() {
   return {Ahead({"Xdp", {"xdp", "user"}, {v1::HOOK_XDP}})};
 }

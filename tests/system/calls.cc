@@ -55,6 +55,22 @@ Replies<v1::PacketIn> ReceivePackets(const std::string& address,
   return Subscribe<v1::PacketIn>(address, &v1::Switch::Stub::ReceivePackets, request);
 }
 
+std::shared_ptr<void> StalledWrite(const std::string& address) {
+  struct Call {
+    ~Call() { context.TryCancel(); }
+
+    std::unique_ptr<v1::Switch::Stub> stub;
+    grpc::ClientContext context;
+    v1::WriteResponse response;
+    std::unique_ptr<grpc::ClientWriter<v1::WriteRequest>> writer;
+  };
+  auto call = std::make_shared<Call>();
+  SetDeadline(call->context);
+  call->stub = v1::Switch::NewStub(ChannelWithSmallWindow(address));
+  call->writer = call->stub->WriteStream(&call->context, &call->response);
+  return call;
+}
+
 absl::StatusOr<v1::WriteResponse> WriteInParts(const Client& client,
                                                const std::vector<v1::WriteRequest>& parts,
                                                absl::FunctionRef<bool()> go_ahead) {

@@ -6,6 +6,7 @@
 #define FLOWTIER_TESTS_SYSTEM_CALLS_H_
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,9 @@ using Replies = std::function<absl::StatusOr<Reply>()>;
 Replies<v1::WatchResponse> Watch(const std::string& address, const v1::WatchRequest& request);
 Replies<v1::PacketIn> ReceivePackets(const std::string& address,
                                      const v1::ReceivePacketsRequest& request);
+
+// A WriteStream on a connection of its own, which sends nothing for as long as the result lives.
+std::shared_ptr<void> StalledWrite(const std::string& address);
 
 // Sends `parts` in one WriteStream, and then closes it, or cancels it if `go_ahead` says no.
 absl::StatusOr<v1::WriteResponse> WriteInParts(const Client& client,

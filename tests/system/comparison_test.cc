@@ -3,7 +3,6 @@
 // FLOWTIER_TEST_SEEDS=N runs N seeds, and FLOWTIER_TEST_FIRST_SEED=N starts with that one.
 
 #include <algorithm>
-#include <cstdlib>
 #include <iostream>
 #include <iterator>
 #include <map>
@@ -19,11 +18,6 @@
 
 namespace flowtier {
 namespace {
-
-int FromEnvironment(const char* name, int otherwise) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? otherwise : std::stoi(text);
-}
 
 std::vector<PortFrame> WithNumber(const std::vector<PortFrame>& frames, uint32_t number) {
   std::vector<PortFrame> found;

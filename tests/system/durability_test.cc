@@ -88,6 +88,13 @@ TEST_F(DurabilityTest, RepeatedRequestAppliesOnceEvenAcrossARestart) {
   EXPECT_EQ(Must(api().GetStatus()).owner_revisions().at("agent"), first.revision() + 1);
 }
 
+TEST_F(DurabilityTest, ClientThatFoundNoDaemonFindsTheNextWithItsFirstCall) {
+  Must(testbed().daemon().Stop(SIGKILL));
+  for (int call = 0; call < 2; ++call) EXPECT_TRUE(absl::IsUnavailable(api().GetStatus().status()));
+  Must(testbed().daemon().Restart());
+  Must(api().GetStatus());
+}
+
 TEST_F(DurabilityTest, UserTiersCountsAreExactOverAStopAndNeverGoBackOverAKill) {
   AddHosts(2);
   SetRules("pin=user actions=output:2");

@@ -17,6 +17,10 @@ std::vector<Placement> RestartPlacements() {
   return {{"Flower", {"hw", "tc-bpf", "tc"}, {v1::HOOK_TC}, 4, true}};
 }
 
+Placement SoakPlacement() {
+  return Ahead({"Flower", {"hw", "tc-bpf", "tc"}, {v1::HOOK_TC}, 3, true});
+}
+
 std::vector<Placement> TieringPlacements() {
   return {{"Hw", {"hw", "tc-bpf"}, {v1::HOOK_TC}, 4, true},
           {"BpfOverTc", {"tc-bpf", "tc"}, {v1::HOOK_TC}, 0, true}};

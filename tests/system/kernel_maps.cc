@@ -37,6 +37,10 @@ Element Read(const Descriptor& map, uint32_t index) {
 
 }  // namespace
 
+uint32_t TableId(pid_t daemon) { return MapInfo(OpenMap(daemon, "flows").Get()).id; }
+
+bool MapExists(uint32_t id) { return static_cast<bool>(Descriptor(bpf_map_get_fd_by_id(id))); }
+
 std::vector<std::vector<FlowKey>> ReadBuckets(pid_t daemon) {
   const Descriptor heads = OpenMap(daemon, "buckets");
   const Descriptor flows = OpenMap(daemon, "flows");

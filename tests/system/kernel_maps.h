@@ -11,8 +11,12 @@
 
 namespace flowtier {
 
-// For each hash bucket, the narrow words of its flows' masked keys. The daemon must have no table
-// of an earlier one's, and be changing nothing.
+// The id of the map that has its flows.
+uint32_t TableId(pid_t daemon);
+bool MapExists(uint32_t id);
+
+// For each hash bucket, the narrow words of its flows' masked keys. The daemon must be changing
+// nothing.
 std::vector<std::vector<FlowKey>> ReadBuckets(pid_t daemon);
 
 }  // namespace flowtier

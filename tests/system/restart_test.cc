@@ -72,7 +72,7 @@ TEST_P(RestartTest, KillsStopsAndUpgradesLoseNoCachedPacketAndNoCount) {
   ExpectExactCounts(first + stream.next(), in_user);
 }
 
-TEST_P(RestartTest, KillInTheMiddleOfAnUpgradeLosesNoPacketAndCountsNoneTwice) {
+TEST_P(RestartTest, KillInTheMiddleOfAnUpgradeLosesNoPacketAndNoCount) {
   const uint64_t first = PlaceFlows();
   const uint64_t in_user = Packets().In("user");
   lab::Daemon& daemon = testbed().daemon();
@@ -98,11 +98,7 @@ TEST_P(RestartTest, KillInTheMiddleOfAnUpgradeLosesNoPacketAndCountsNoneTwice) {
   testbed().Restart();
   const std::vector<Frame> arrived = stream.Stop();
   EXPECT_EQ(arrived.size(), stream.next());
-  EXPECT_EQ(Packets().In("user"), in_user);
-  // Packets in an old table between its last reading and its programs' replacement go with it.
-  const uint64_t sent = first + stream.next();
-  EXPECT_LE(CountsByCookie()[1].packets, sent);
-  EXPECT_GT(CountsByCookie()[1].packets, 0.9 * sent);
+  ExpectExactCounts(first + stream.next(), in_user);
 }
 
 // As if the daemon had been killed just after storing a write.

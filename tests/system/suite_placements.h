@@ -14,6 +14,7 @@ std::vector<Placement> RuleChangePlacements();
 // Each port's flows are in the first tier, but for those pinned to the others.
 std::vector<Placement> RestartPlacements();
 // The first tier of each is given little room, and the second takes the overflow.
+Placement SoakPlacement();
 std::vector<Placement> TieringPlacements();
 
 }  // namespace flowtier

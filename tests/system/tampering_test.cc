@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "offload/bpf/hooks.h"
 #include "tests/system/fixture.h"
 #include "tests/system/stack_listener.h"
 
@@ -73,6 +74,43 @@ TEST_F(TamperingTest, DeviceThatVisitsAnotherNamespaceIsAPortAgain) {
     EXPECT_EQ(host(2).Receive(), BuildFrame({}));
     return Packets().In("xdp") > 0;
   });
+}
+
+TEST_F(TamperingTest, DeviceThatLeavesForAnotherNamespaceTakesNothingOfTheSwitchAlong) {
+  AddHosts(2);
+  SetRules("actions=drop");
+  for (const int number : {1, 2}) {
+    const lab::Namespace elsewhere = Must(lab::Namespace::Create());
+    // Its index is taken there, so it gets another.
+    const std::string& port = host(number).port();
+    Ip(elsewhere,
+       {absl::StrCat("link add name a index ", StatusOf(port).ifindex(), " type bridge")});
+    Ip(switch_ns(),
+       {absl::StrCat("link set ", port, " netns ", elsewhere.tid(), " name moved up")});
+    const auto show = [&] { return Must(elsewhere.Output({"ip", "-d", "link", "show", "moved"})); };
+    Eventually("it is as it was found", [&] { return absl::StrContains(show(), "promiscuity 0"); });
+    EXPECT_THAT(show(), testing::Not(testing::HasSubstr("xdp")));
+    EXPECT_THAT(show(), testing::HasSubstr(",UP"));
+    const int ifindex = Must(elsewhere.Ifindex("moved"));
+    Must(elsewhere.Enter([&] {
+      EXPECT_FALSE(FindSwitchProgram(ifindex));
+      return absl::OkStatus();
+    }));
+  }
+}
+
+TEST_F(TamperingTest, MtuThatChangesIsFollowedByFlowsThatAreRunning) {
+  AddHosts(2, {.hook = v1::HOOK_TC, .mtu = 3000});
+  SetRules("in_port=1 actions=output:2");
+  const Frame large = Sized({}, 2500);
+  ExpectCarried("tc-bpf", {1, large}, {{2, large}});
+  for (const uint32_t mtu : {1500, 3000}) {
+    Ip(switch_ns(), {absl::StrCat("link set ", host(2).port(), " mtu ", mtu)});
+    Eventually("the daemon has noticed", [&] { return StatusOf(host(2).port()).mtu() == mtu; });
+    const size_t fits = mtu > large.size() ? 1 : 0;
+    EXPECT_EQ(Exchange({{1, large}}, fits).size(), fits);
+    EXPECT_EQ(Drops()["too_big"], 1);
+  }
 }
 
 TEST_F(TamperingTest, AnotherProgramsEgressFilterSeesTheFramesForAContainer) {

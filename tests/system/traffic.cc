@@ -32,6 +32,11 @@ int Scaled(int on_host, int emulated) {
   return std::getenv("FLOWTIER_TEST_EMULATED") == nullptr ? on_host : emulated;
 }
 
+int FromEnvironment(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoi(text);
+}
+
 Frame Numbered(FrameSpec spec, uint32_t number) {
   spec.payload.append(reinterpret_cast<const char*>(&number), sizeof(number));
   if (spec.padding > 0) spec.padding = std::max(spec.padding, sizeof(number));

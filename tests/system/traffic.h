@@ -20,6 +20,9 @@ namespace flowtier {
 // `on_host`, or `emulated` in the test VM, which is some twenty times slower.
 int Scaled(int on_host, int emulated);
 
+// The number in an environment variable, if that is set.
+int FromEnvironment(const char* name, int otherwise);
+
 // Appends `number` to the payload, and repeats it at the end of any padding. No action changes a
 // frame's last four bytes, so it can be recognised wherever it comes out.
 Frame Numbered(FrameSpec spec, uint32_t number);

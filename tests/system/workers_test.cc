@@ -30,10 +30,16 @@ class WorkersTest : public PlacementTest {
  protected:
   // The daemon finds all of these waiting, but for those that its rings had no room for.
   void SendWhileTheDaemonIsPaused(uint32_t count) const {
+    WhileTheDaemonIsPaused([&] {
+      for (uint32_t number = 0; number < count; ++number) host(1).Send(Numbered({}, number));
+    });
+  }
+
+  void WhileTheDaemonIsPaused(absl::FunctionRef<void()> send) const {
     lab::Process& daemon = testbed().daemon().process();
     daemon.Signal(SIGSTOP);
     Eventually("the daemon has paused", [&] { return EveryThreadIsStopped(daemon.pid()); });
-    for (uint32_t number = 0; number < count; ++number) host(1).Send(Numbered({}, number));
+    send();
     daemon.Signal(SIGCONT);
   }
 
@@ -84,6 +90,24 @@ TEST_P(WorkersTest, OverloadIsCountedAndLeaksNoFrames) {
   const v1::WorkerStatus after = Must(api().GetStatus()).workers().at(0);
   EXPECT_EQ(after.frames(), before.frames());
   EXPECT_EQ(after.free_frames() + after.kernel_frames(), after.frames());
+}
+
+TEST_P(WorkersTest, PortsThatFloodTheWorkersCostAnotherNoPacket) {
+  constexpr uint32_t kQuiet = 20;
+  AddHosts(4, {.mtu = 9000});
+  SetRules("in_port=3 actions=output:4");
+  for (const size_t bytes : {64, 9000}) {
+    const uint64_t dropped = Drops()["queue_full"];
+    const Frame flood = Sized({}, bytes);
+    WhileTheDaemonIsPaused([&] {
+      for (const int port : {1, 2}) {
+        for (int i = 0; i < (bytes == 64 ? 2500 : 1000); ++i) host(port).Send(flood);
+      }
+      for (uint32_t i = 0; i < kQuiet; ++i) host(3).Send(Numbered({.padding = bytes - 64}, i));
+    });
+    for (uint32_t i = 0; i < kQuiet; ++i) ASSERT_EQ(NumberOf(host(4).Receive()), i) << bytes;
+    EXPECT_GT(Drops()["queue_full"], dropped);
+  }
 }
 
 TEST_P(WorkersTest, TwoWorkersShareTheQueues) {

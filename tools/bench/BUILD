@@ -99,3 +99,17 @@ cc_binary(
         "@system//:cli11",
     ],
 )
+
+cc_binary(
+    name = "restart",
+    srcs = ["restart.cc"],
+    data = ["//controller:flowtierd"],
+    deps = [
+        ":closed_loop",
+        "//datapath:status_macros",
+        "//tools/lab",
+        "//tools/lab:switch",
+        "@system//:absl",
+        "@system//:cli11",
+    ],
+)

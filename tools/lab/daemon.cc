@@ -90,6 +90,10 @@ absl::Status Daemon::Spawn() {
 
 absl::Status Daemon::Launch() {
   RETURN_IF_ERROR(Spawn());
+  return AwaitListening();
+}
+
+absl::Status Daemon::AwaitListening() {
   // The kernel's verifier makes this the slowest step under emulation.
   if (!WaitFor([&] { return !process().Running() || Accepts(socket_path()); }, 4 * kPatience)) {
     return absl::DeadlineExceededError("flowtierd does not listen. Its log:\n" + Log());

@@ -47,6 +47,7 @@ class Daemon {
 
   // Starts it again like Restart, but does not wait for it.
   absl::Status Spawn();
+  absl::Status AwaitListening();
 
   std::string address() const { return "unix:" + socket_path(); }
   std::string socket_path() const { return dir_.path() + "/api.sock"; }

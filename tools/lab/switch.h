@@ -61,6 +61,8 @@ class Switch {
   absl::StatusOr<std::vector<RuleSummary>> Rules();
   absl::StatusOr<std::vector<FlowSummary>> Flows();  // Busiest first.
 
+  Daemon& daemon() { return daemon_; }
+
   // Adds the daemon's log to an error, since the log is about to vanish.
   absl::Status WithLog(const absl::Status& status) const;
 

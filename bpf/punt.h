@@ -36,9 +36,9 @@ static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const s
   return bpf_redirect(punt->ifindex, 0);
 }
 
-// A port may have twice as many frames waiting as there is room left for. However many flood the
-// queue, they thus leave some for a port that does not. Frames that are lost after admission seem
-// to wait until a later one is taken, so now and then one is let in regardless.
+// Of three quarters of the queue, a port may have twice as much as is still free. The last quarter
+// is for ports that have only a few frames waiting. Frames that are lost after admission seem to
+// wait until a later one is taken, so now and then one is let in regardless.
 static __always_inline bool ft_admit(struct ft_punt_prefix* prefix, __u32 index, int capacity) {
   struct ft_punt_queue* queue = ft_element(&punt_queues, index);
   if (!queue) return false;
@@ -47,7 +47,9 @@ static __always_inline bool ft_admit(struct ft_punt_prefix* prefix, __u32 index,
   port %= FT_MAX_PORTS;
   const __u16 all = queue->admitted[FT_PUNT_PORT] - READ_ONCE(queue->taken[FT_PUNT_PORT]);
   const __u16 own = queue->admitted[port] - READ_ONCE(queue->taken[port]);
-  if (own >= 2 * (capacity - all) && bpf_get_prandom_u32() % 256 != 0) return false;
+  const bool has_room =
+      own < 2 * (capacity / 4 * 3 - all) || (own < capacity / 64 && all < capacity);
+  if (!has_room && bpf_get_prandom_u32() % 1024 != 0) return false;
   prefix->queue = index;
   prefix->serial = ++queue->admitted[FT_PUNT_PORT];
   prefix->port_serial = ++queue->admitted[port];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "controller/errors.h"
 #include "datapath/translate.h"
 #include "offload/passed_down.h"
 
@@ -31,7 +32,7 @@ FlowView FlowViewer::View(const FlowStatus& status) const {
   return view;
 }
 
-std::vector<FlowView> FlowViewer::List(const FlowQuery& query) const {
+absl::StatusOr<std::vector<FlowView>> FlowViewer::List(const FlowQuery& query) const {
   std::vector<std::pair<double, const FlowStatus*>> selected;
   flows.ForEach([&](const FlowStatus& flow) {
     if (query.tier.value_or(flow.tier) != flow.tier) return;
@@ -42,6 +43,10 @@ std::vector<FlowView> FlowViewer::List(const FlowQuery& query) const {
   if (query.limit != 0 && query.limit < selected.size()) {
     std::ranges::nth_element(selected, selected.begin() + query.limit, std::greater());
     selected.resize(query.limit);
+  }
+  if (selected.size() > kMostListed) {
+    return Error(absl::StatusCode::kResourceExhausted, "LIMIT", "a list may have ", kMostListed,
+                 " flows, and there are ", selected.size(), "; give a limit, a tier or a bridge");
   }
   std::ranges::sort(selected, std::greater());
   std::vector<FlowView> views;

@@ -22,6 +22,8 @@ struct FlowQuery {
 
 // For the length of a call.
 struct FlowViewer {
+  static constexpr size_t kMostListed = 1 << 21;
+
   const FlowTable& flows;
   const Pipeline& pipeline;
   const PortStates& ports;
@@ -30,7 +32,7 @@ struct FlowViewer {
   // Without the refusals, which a flow that has gone is not to be asked about.
   FlowView ViewGone(const FlowStatus& status) const;
   FlowView View(const FlowStatus& status) const;
-  std::vector<FlowView> List(const FlowQuery& query) const;
+  absl::StatusOr<std::vector<FlowView>> List(const FlowQuery& query) const;
 
   // `packet` is null if only the key is known.
   Explanation Explain(const FlowKey& key, const Packet* packet) const;

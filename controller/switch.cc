@@ -290,7 +290,7 @@ StatusView Switch::GetStatus(std::vector<PortView>* ports) {
   return status;
 }
 
-std::vector<FlowView> Switch::GetFlows(const FlowQuery& query) {
+absl::StatusOr<std::vector<FlowView>> Switch::GetFlows(const FlowQuery& query) {
   const std::lock_guard lock(mutex_);
   const absl::Time now = MonotonicNow();
   dataplane_->Harvest(now);

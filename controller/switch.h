@@ -57,7 +57,7 @@ class Switch {
   Snapshot GetSnapshot();
   // Any `ports` gets the ports at the same moment.
   StatusView GetStatus(std::vector<PortView>* ports = nullptr);
-  std::vector<FlowView> GetFlows(const FlowQuery& query);
+  absl::StatusOr<std::vector<FlowView>> GetFlows(const FlowQuery& query);
   absl::StatusOr<Explanation> Explain(ExplainQuery query);
 
   // Returns once the controller and every worker have answered.

@@ -40,6 +40,8 @@ cc_library(
         "encode.h",
         "server.cc",
         "service.cc",
+        "stalls.cc",
+        "stalls.h",
     ],
     hdrs = [
         "server.h",

@@ -33,8 +33,10 @@ void Quota::Loan::ReturnBytes() {
   quota_.left_.bytes += std::exchange(held_.bytes, 0);
 }
 
+void Quota::Loan::AwaitClientForGood() { waiting_since_ = absl::ToUnixNanos(MonotonicNow()); }
+
 bool Quota::Loan::AwaitClient(absl::FunctionRef<bool()> transfer) {
-  waiting_since_ = absl::ToUnixNanos(MonotonicNow());
+  AwaitClientForGood();
   const bool result = transfer();
   waiting_since_ = kNotWaiting;
   return result;

@@ -39,6 +39,8 @@ class Quota {
 
     // Returns what `transfer` does, which waits for the client.
     bool AwaitClient(absl::FunctionRef<bool()> transfer);
+    // The call does nothing else from now on.
+    void AwaitClientForGood();
 
    private:
     friend class Quota;

@@ -6,9 +6,12 @@
 #include <grpcpp/resource_quota.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "controller/api/quota.h"
+#include "controller/api/stalls.h"
 #include "controller/errors.h"
+#include "datapath/status_macros.h"
 #include "flowtier/v1/switch.grpc.pb.h"
 
 namespace flowtier {
@@ -21,8 +24,14 @@ using grpc::ServerWriter;
 constexpr size_t kMaxMessage = 2000;
 // For an address that takes no writes.
 constexpr int kMaxQuestionBytes = 1 << 20;
-// Each call has a thread while it runs. gRPC itself refuses calls beyond these.
-constexpr int kMaxThreads = Service::kMaxStreams + 256;
+// Each call has a thread while it runs. Those that wait for their clients can have only some of
+// them, and gRPC itself refuses calls beyond the rest.
+constexpr int kMaxUnseenWaits = 256;
+constexpr int kMaxThreads = Service::kMaxStreams + kMaxUnseenWaits + 512;
+// Of messages on their way in or out. Beyond it, gRPC closes calls.
+constexpr size_t kMaxBufferedBytes = 1 << 30;
+// How much larger a write is once it has been parsed.
+constexpr int64_t kParsedGrowth = 10;
 constexpr absl::Duration kStalledAfter = absl::Seconds(2);
 
 std::string DefaultReason(const absl::Status& status) {
@@ -59,8 +68,8 @@ absl::Status TooManyStreams() {
 
 absl::Status TooManyBytes() {
   return Error(absl::StatusCode::kResourceExhausted, "LIMIT",
-               "the streamed writes and lists that are under way exceed ",
-               Service::kMaxStreamedBytes >> 20, " MB");
+               "the writes and lists that are under way exceed ", Service::kMaxStreamedBytes >> 20,
+               " MB");
 }
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<TlsOptions>& tls) {
@@ -75,23 +84,29 @@ std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<TlsOpti
 template <typename Message>
 class GrpcStream final : public ReplyStream<Message> {
  public:
-  GrpcStream(ServerContext* context, ServerWriter<Message>* writer, Quota::Loan& loan)
-      : context_(context), writer_(writer), loan_(loan) {}
+  GrpcStream(ServerContext* context, ServerWriter<Message>* writer, Quota::Loan& loan,
+             std::mutex& gathering)
+      : context_(context), writer_(writer), loan_(loan), gathering_(gathering) {}
 
   void Begin() override { writer_->SendInitialMetadata(); }
   bool Send(const Message& message) override {
     return loan_.AwaitClient([&] { return writer_->Write(message); });
   }
-  absl::Status Hold(int64_t bytes) override {
-    loan_.ReturnBytes();
+  // One at a time, since the size of a list is known only once it is in memory.
+  absl::Status Gather(absl::FunctionRef<absl::StatusOr<int64_t>()> gather) override {
+    const std::lock_guard lock(gathering_);
+    if (!Open()) return absl::CancelledError();
+    ASSIGN_OR_RETURN(const int64_t bytes, gather());
     return loan_.Take({.bytes = bytes}) ? absl::OkStatus() : TooManyBytes();
   }
+  void LetGo() override { loan_.ReturnBytes(); }
   bool Open() const override { return !context_->IsCancelled(); }
 
  private:
   ServerContext* context_;
   ServerWriter<Message>* writer_;
   Quota::Loan& loan_;
+  std::mutex& gathering_;
 };
 
 class GrpcService final : public v1::Switch::Service {
@@ -114,13 +129,17 @@ class GrpcService final : public v1::Switch::Service {
   grpc::Status Write(ServerContext* context, const v1::WriteRequest* request,
                      v1::WriteResponse* reply) override {
     if (!MayWrite(*context)) return Finish(context, ReadOnly());
+    Quota::Loan loan(quota_, CancellerOf(*context));
+    if (!loan.Take({.bytes = kParsedGrowth * static_cast<int64_t>(request->ByteSizeLong())})) {
+      return Finish(context, TooManyBytes());
+    }
     return Finish(context, service_.Write(*request), reply);
   }
 
   grpc::Status WriteStream(ServerContext* context, grpc::ServerReader<v1::WriteRequest>* reader,
                            v1::WriteResponse* reply) override {
     if (!MayWrite(*context)) return Finish(context, ReadOnly());
-    Quota::Loan loan(quota_, [context] { context->TryCancel(); });
+    Quota::Loan loan(quota_, CancellerOf(*context));
     if (!loan.Take({.streams = 1})) return Finish(context, TooManyStreams());
     // It also fails on a message that cannot be parsed, just as at the end.
     const auto read = [&](v1::WriteRequest& part) {
@@ -199,14 +218,15 @@ class GrpcService final : public v1::Switch::Service {
   // are not held up by them.
   template <typename Request, typename Reply>
   grpc::Status Stream(ServerContext* context, const Request& request, ServerWriter<Reply>* writer) {
-    Quota::Loan loan(quota_, [context] { context->TryCancel(); });
+    Quota::Loan loan(quota_, CancellerOf(*context));
     if (!loan.Take({.streams = 1})) return Finish(context, TooManyStreams());
-    GrpcStream<Reply> stream(context, writer, loan);
+    GrpcStream<Reply> stream(context, writer, loan, gathering_);
     return Finish(context, service_.Stream(request, stream));
   }
 
   flowtier::Service& service_;
   const Listener listener_;
+  std::mutex gathering_;
   Quota quota_{{flowtier::Service::kMaxStreams, flowtier::Service::kMaxStreamedBytes},
                kStalledAfter};
 };
@@ -216,14 +236,19 @@ class GrpcServer final : public Server {
   GrpcServer(Service& service, const Listener& listener) : service_(service, listener) {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>>
+        interceptors;
+    interceptors.push_back(LimitUnseenWaits(kMaxUnseenWaits));
+    builder.experimental().SetInterceptorCreators(std::move(interceptors));
     server_ =
-        grpc::ServerBuilder()
-            .AddListeningPort(listener.address, Credentials(listener.tls))
+        builder.AddListeningPort(listener.address, Credentials(listener.tls))
             .AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, Service::kMaxCallsPerConnection)
             .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
             .SetMaxReceiveMessageSize(listener.read_only ? kMaxQuestionBytes
                                                          : Service::kMaxRequestBytes)
-            .SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads))
+            .SetResourceQuota(
+                grpc::ResourceQuota().SetMaxThreads(kMaxThreads).Resize(kMaxBufferedBytes))
             .RegisterService(&service_)
             .BuildAndStart();
   }

@@ -65,9 +65,9 @@ absl::Status SendList(const auto& views, ReplyStream<Reply>& out, Items* (Reply:
   return absl::OkStatus();
 }
 
-// Roughly, with what it points to or may keep from being freed.
-template <typename Item>
-constexpr int64_t kBytesHeld = std::is_same_v<Item, FlowView> ? 1024 : 128;
+// What a listed item holds, roughly, with what it points to or may keep from being freed.
+constexpr int64_t kRuleBytes = 128;
+constexpr int64_t kFlowBytes = Service::kMaxStreamedBytes / FlowViewer::kMostListed;
 
 absl::Status CheckBridge(const Config& config, const std::string& name) {
   return name.empty() || config.FindBridge(name) != nullptr ? absl::OkStatus()
@@ -116,16 +116,6 @@ absl::Status FellBehind() {
 }  // namespace
 
 Service::Service(Switch& target) : switch_(target), boot_id_(RandomId()) {}
-
-// One at a time, since the size of a list is known only once it is in memory.
-template <typename Make>
-absl::StatusOr<std::invoke_result_t<Make>> Service::Gather(auto& out, Make make) {
-  const std::lock_guard lock(gathering_);
-  if (!out.Open()) return absl::CancelledError();
-  auto items = make();
-  RETURN_IF_ERROR(out.Hold(items.size() * kBytesHeld<typename decltype(items)::value_type>));
-  return items;
-}
 
 absl::StatusOr<v1::GetStatusResponse> Service::GetStatus() {
   v1::GetStatusResponse status = Encode(switch_.GetStatus());
@@ -223,15 +213,17 @@ absl::Status Service::Stream(const v1::ListPortsRequest& request,
 
 absl::Status Service::Stream(const v1::ListRulesRequest& request,
                              ReplyStream<v1::ListRulesResponse>& out) {
-  Config config = switch_.GetSnapshot().config;
-  const std::string bridge = BridgeName(request.selector().bridge());
-  RETURN_IF_ERROR(CheckBridge(config, bridge));
-  ASSIGN_OR_RETURN(const RuleFilter filter,
-                   DecodeSelector(request.selector(), PortsOf(config, bridge)));
-  const auto only = request.has_selector() ? std::optional(bridge) : std::nullopt;
-  ASSIGN_OR_RETURN(const std::vector<RuleView> rules, Gather(out, [&] {
-                     return ViewRules(std::exchange(config, {}), only, filter, request.owner());
-                   }));
+  std::vector<RuleView> rules;
+  RETURN_IF_ERROR(out.Gather([&]() -> absl::StatusOr<int64_t> {
+    const Config config = switch_.GetSnapshot().config;
+    const std::string bridge = BridgeName(request.selector().bridge());
+    RETURN_IF_ERROR(CheckBridge(config, bridge));
+    ASSIGN_OR_RETURN(const RuleFilter filter,
+                     DecodeSelector(request.selector(), PortsOf(config, bridge)));
+    const auto only = request.has_selector() ? std::optional(bridge) : std::nullopt;
+    rules = ViewRules(config, only, filter, request.owner());
+    return std::ssize(rules) * kRuleBytes;
+  }));
   return SendList(rules, out, &v1::ListRulesResponse::mutable_rules);
 }
 
@@ -242,8 +234,11 @@ absl::Status Service::Stream(const v1::ListFlowsRequest& request,
   FlowQuery query = {
       .bridge = request.bridge(), .limit = request.limit(), .by_rate = request.by_rate()};
   if (request.tier() != v1::TIER_UNSPECIFIED) query.tier = static_cast<TierKind>(request.tier());
-  ASSIGN_OR_RETURN(const std::vector<FlowView> flows,
-                   Gather(out, [&] { return switch_.GetFlows(query); }));
+  std::vector<FlowView> flows;
+  RETURN_IF_ERROR(out.Gather([&]() -> absl::StatusOr<int64_t> {
+    ASSIGN_OR_RETURN(flows, switch_.GetFlows(query));
+    return std::ssize(flows) * kFlowBytes;
+  }));
   return SendList(flows, out, &v1::ListFlowsResponse::mutable_flows);
 }
 
@@ -268,14 +263,16 @@ absl::Status Service::Stream(const v1::WatchRequest& request, ReplyStream<v1::Wa
   } else if (request.skip_snapshot()) {
     next = logs.entities.End();
   } else {
-    ASSIGN_OR_RETURN(const std::vector<Event> events, Gather(out, [&] {
-                       const Switch::Snapshot snapshot = switch_.GetSnapshot();
-                       next = snapshot.next_event;
-                       return AsEvents(snapshot, request.owner());
-                     }));
+    std::vector<Event> events;
+    RETURN_IF_ERROR(out.Gather([&] {
+      const Switch::Snapshot snapshot = switch_.GetSnapshot();
+      next = snapshot.next_event;
+      events = AsEvents(snapshot, request.owner());
+      return std::ssize(events) * kRuleBytes;
+    }));
     add(events);
+    out.LetGo();
   }
-  out.Hold(0).IgnoreError();
   pager.Pending().add_events()->set_type(v1::Event::TYPE_SYNCED);
 
   const auto read = [&](const EventLog& log, uint64_t& from, absl::Duration wait) {

@@ -4,9 +4,7 @@
 #ifndef FLOWTIER_CONTROLLER_API_SERVICE_H_
 #define FLOWTIER_CONTROLLER_API_SERVICE_H_
 
-#include <mutex>
 #include <string>
-#include <type_traits>
 
 #include "absl/status/statusor.h"
 #include "controller/switch.h"
@@ -23,8 +21,10 @@ class ReplyStream {
   // False once the caller has gone.
   virtual bool Send(const Message& message) = 0;
   virtual bool Open() const = 0;
-  // Says how much memory the call holds from now on. It fails if that is too much.
-  virtual absl::Status Hold(int64_t bytes) = 0;
+  // Runs `gather`, which makes what is to be sent and says how much memory that holds. It fails if
+  // that is too much. The memory counts until the call ends, or until LetGo.
+  virtual absl::Status Gather(absl::FunctionRef<absl::StatusOr<int64_t>()> gather) = 0;
+  virtual void LetGo() = 0;
 
  protected:
   ~ReplyStream() = default;
@@ -58,12 +58,7 @@ class Service {
   absl::Status Stream(const v1::ReceivePacketsRequest& request, ReplyStream<v1::PacketIn>& out);
 
  private:
-  // Returns the items that `make` gives, once `out` may hold them.
-  template <typename Make>
-  absl::StatusOr<std::invoke_result_t<Make>> Gather(auto& out, Make make);
-
   Switch& switch_;
-  std::mutex gathering_;
   const std::string boot_id_;
 };
 

@@ -11,7 +11,8 @@ FlowCache::FlowCache(size_t capacity)
 bool FlowCache::HasRoom(PortId port) const {
   size_t own = 0;
   for (const MaskUse& use : masks_[Raw(port)]) own += use.flows;
-  return own < 8 * (capacity_ - Size());
+  constexpr size_t kAssured = 256;
+  return own < kAssured || own + 8 * Size() < 8 * capacity_;
 }
 
 CachedFlow* FlowCache::Lookup(const FlowKey& key) {

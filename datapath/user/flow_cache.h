@@ -65,7 +65,7 @@ class FlowCache {
   size_t Size() const { return flows_.size(); }
 
   // A port may have eight times as many flows as there is room left for, so that one alone can have
-  // a million, and those that flood the cache always leave some room for the rest.
+  // a million. It may have a few hundred however others flood the cache.
   bool HasRoom(PortId port) const;
 
  private:

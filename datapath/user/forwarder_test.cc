@@ -92,7 +92,7 @@ TEST_F(ForwarderTest, PacketsStillPassAndCountWhenTheControllerIsBehind) {
 }
 
 TEST(FlowCacheTest, PortsThatFloodItLeaveRoomForAnother) {
-  FlowCache cache(900);
+  FlowCache cache(9000);
   const auto mask = std::make_shared<FlowKey>(~FlowKey());
   std::vector<std::unique_ptr<CachedFlow>> flows;
   const auto flood = [&](uint16_t port) {
@@ -104,9 +104,9 @@ TEST(FlowCacheTest, PortsThatFloodItLeaveRoomForAnother) {
     }
     return flow.key.ipv4_src;
   };
-  EXPECT_EQ(flood(1), 800);
-  EXPECT_EQ(flood(2), 89);
-  EXPECT_EQ(flood(3), 10);
+  EXPECT_EQ(flood(1), 8000);
+  EXPECT_EQ(flood(2), 889);
+  for (uint16_t port = 3; port < 10; ++port) EXPECT_EQ(flood(port), 256);
 }
 
 TEST_F(ForwarderTest, CountsWhatItCannotForward) {

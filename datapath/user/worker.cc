@@ -198,6 +198,8 @@ void Worker::AddQueue(PortId port, std::unique_ptr<Xsk> socket) {
 
 std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
   std::vector<std::unique_ptr<Xsk>> removed;
+  for (uint32_t i = 0; port == kPuntPort && i < FT_LARGE_FRAMES / Xsk::kBatch; ++i)
+    ServeLargeFrames();
   egress_[Raw(port)] = nullptr;
   for (Queue& queue : queues_) {
     if (queue.port != port) continue;

@@ -14,7 +14,7 @@ absl::Status RestoreAbroad(const DepartedDevice& device, int namespace_fd, int i
   return RunInNamespace(namespace_fd, [&] {
     ASSIGN_OR_RETURN(Links links, Links::Open());
     const absl::StatusOr<Link> link = links.Get(ifindex);
-    if (!link.ok()) return absl::OkStatus();  // It has moved on.
+    if (!link.ok()) return absl::NotFoundError("it has moved on again, with the switch's programs");
     const uint32_t tc = ProgramId(FindSwitchProgram(ifindex).Get());
     const bool ours =
         tc != 0 ? tc == ProgramId(programs.TcFd())

@@ -43,6 +43,7 @@ absl::Status Device::Take(const Link& link, bool force) {
 
 // The programs ignore the device until Update puts it in their table.
 absl::Status Device::Attach(const Link& link) {
+  departed_.reset();
   tx_dropped_ = link.tx_dropped;
   changes_ = {.ifindex = link.ifindex,
               .port = state_.name,

@@ -2,6 +2,8 @@
 
 #include <linux/if.h>
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "datapath/status_macros.h"
@@ -45,6 +47,7 @@ absl::Status PuntDevice::SetUp() {
   });
   RETURN_IF_ERROR(ethtool.SetFeatures(kernel_end_, offloads, false));
 
+  std::ranges::fill(programs.punt_queues, ft_punt_queue{});
   RETURN_IF_ERROR(AttachTc(kernel_end.ifindex, programs.PuntReturnFd()));
   RETURN_IF_ERROR(AttachXdp(kernel_end.peer, programs.PuntReceiveFd(), false));
   for (const int end : {kernel_end.peer, kernel_end.ifindex}) {

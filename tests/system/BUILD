@@ -134,6 +134,7 @@ cc_library(
     data = ["//tests/upgrade:other_flowtierd"],
     deps = [
         ":fixture",
+        "//offload/bpf",
         "@system//:absl",
     ],
     alwayslink = True,

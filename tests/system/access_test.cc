@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -129,6 +130,21 @@ TEST_F(AccessTest, ClientThatHasStalledGivesUpItsStreamsToThoseWhoNeedThem) {
     if (auto watch = Watch(address(), {}); watch().ok()) served.push_back(watch);
     return served.size() == 16;
   });
+}
+
+TEST_F(AccessTest, RepliesThatNobodyReadsDoNotUseUpTheThreads) {
+  Start(kDefaults);
+  SpoilDaemon();
+  const std::string tasks = absl::StrCat("/proc/", testbed().daemon().pid(), "/task");
+  for (const char* method : {"/flowtier.v1.Switch/GetCapabilities",
+                             "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"}) {
+    const std::shared_ptr<void> stalled = StalledCalls(address(), method, 1500);
+    Eventually("some hundreds of threads wait, and no more", [&] {
+      const auto threads = std::ranges::distance(std::filesystem::directory_iterator(tasks));
+      return threads > 200 && threads < 400;
+    });
+    SetRules("arp actions=drop");
+  }
 }
 
 TEST_F(AccessTest, RequestThatIsTooLargeIsRefusedAndChangesNothing) {

@@ -1,7 +1,9 @@
 #include "tests/system/calls.h"
 
 #include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
 
+#include <list>
 #include <memory>
 
 #include "absl/time/clock.h"
@@ -69,6 +71,50 @@ std::shared_ptr<void> StalledWrite(const std::string& address) {
   call->stub = v1::Switch::NewStub(ChannelWithSmallWindow(address));
   call->writer = call->stub->WriteStream(&call->context, &call->response);
   return call;
+}
+
+std::shared_ptr<void> StalledCalls(const std::string& address, const std::string& method,
+                                   int count) {
+  struct Call {
+    grpc::ClientContext context;
+    std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
+  };
+  struct Calls {
+    ~Calls() {
+      for (Call& call : calls) call.context.TryCancel();
+      queue.Shutdown();
+      void* tag = nullptr;
+      for (bool ok = false; queue.Next(&tag, &ok);) continue;
+    }
+
+    grpc::CompletionQueue queue;
+    std::list<Call> calls;
+  };
+  auto all = std::make_shared<Calls>();
+  const auto await = [&] {
+    void* tag = nullptr;
+    bool ok = false;
+    all->queue.Next(&tag, &ok);
+  };
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  std::shared_ptr<grpc::Channel> channel;
+  const grpc::Slice nothing("", 0);
+  for (int i = 0; i < count; ++i) {
+    if (i % 50 == 0) {
+      channel = grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+    }
+    Call& call = all->calls.emplace_back();
+    SetDeadline(call.context);
+    call.stream = grpc::GenericStub(channel).PrepareCall(&call.context, method, &all->queue);
+    call.stream->StartCall(&call);
+    await();
+    call.stream->Write(grpc::ByteBuffer(&nothing, 1), &call);
+    await();
+  }
+  return all;
 }
 
 absl::StatusOr<v1::WriteResponse> WriteInParts(const Client& client,

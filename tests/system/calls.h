@@ -29,6 +29,11 @@ Replies<v1::PacketIn> ReceivePackets(const std::string& address,
 // A WriteStream on a connection of its own, which sends nothing for as long as the result lives.
 std::shared_ptr<void> StalledWrite(const std::string& address);
 
+// The same for any method, by its path, with a client that sends an empty request and has no room
+// for a reply.
+std::shared_ptr<void> StalledCalls(const std::string& address, const std::string& method,
+                                   int count);
+
 // Sends `parts` in one WriteStream, and then closes it, or cancels it if `go_ahead` says no.
 absl::StatusOr<v1::WriteResponse> WriteInParts(const Client& client,
                                                const std::vector<v1::WriteRequest>& parts,

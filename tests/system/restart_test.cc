@@ -3,15 +3,20 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <future>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "offload/bpf/hooks.h"
 #include "tests/system/fixture.h"
 #include "tests/system/stream.h"
 #include "tests/system/suite_placements.h"
+#include "tools/lab/tcp.h"
 
 namespace flowtier {
 namespace {
@@ -37,6 +42,17 @@ class RestartTest : public PlacementTest {
     Exchange(inputs, kFlows);
     AwaitPlacement();
     return kFlows;
+  }
+
+  // The id of its tc program.
+  std::string ProgramOf(const std::string& device) const {
+    const int ifindex = Must(switch_ns().Ifindex(device));
+    uint32_t id = 0;
+    Must(switch_ns().Enter([&] {
+      id = ProgramId(FindSwitchProgram(ifindex).Get());
+      return absl::OkStatus();
+    }));
+    return absl::StrCat(id);
   }
 
   void ExpectExactCounts(uint64_t sent, uint64_t in_user) {
@@ -86,19 +102,67 @@ TEST_P(RestartTest, KillInTheMiddleOfAnUpgradeLosesNoPacketAndNoCount) {
   std::mt19937 random(1);
   Stream stream(host(1), host(2), kFlows);
   Must(daemon.Stop(SIGKILL));
-  for (int round = 0; round < Scaled(10, 2); ++round) {
-    // The takeover begins with a new punt device.
-    const std::string old_device = punt_device();
+  for (int round = 0; round < Scaled(12, 3); ++round) {
+    // The takeover begins with a new punt device, and ends soon after the programs are replaced.
+    const auto landmark = [&] { return round % 4 < 2 ? ProgramOf(host(1).port()) : punt_device(); };
+    const std::string before = landmark();
     daemon.SetBinary(round % 2 == 0 ? kOtherRelease : own_release);
     Must(daemon.Spawn());
-    ASSERT_TRUE(lab::WaitFor([&] { return punt_device() != old_device; }, 4 * lab::kPatience));
-    absl::SleepFor(absl::Milliseconds(random() % Scaled(60, 600)));
+    ASSERT_TRUE(lab::WaitFor([&] { return landmark() != before; }, 4 * lab::kPatience));
+    absl::SleepFor(absl::Milliseconds(random() % (round % 4 < 2 ? 5 : Scaled(120, 1200))));
     Must(daemon.Stop(SIGKILL));
   }
   testbed().Restart();
   const std::vector<Frame> arrived = stream.Stop();
   EXPECT_EQ(arrived.size(), stream.next());
   ExpectExactCounts(first + stream.next(), in_user);
+}
+
+TEST_P(RestartTest, TcpTransferInEachTierSurvivesAKillAStopAndAnUpgrade) {
+  AddHosts(2);
+  SpoilDaemon();
+  for (const int number : {1, 2}) {
+    Ip(host(number).ns(), {"link set dev eth0 address " + HostMac(number),
+                           absl::StrCat("address add 10.0.0.", number, "/24 dev eth0"),
+                           absl::StrCat("neighbour add 10.0.0.", 3 - number, " dev eth0 lladdr ",
+                                        HostMac(3 - number))});
+  }
+  const std::vector<std::string>& tiers = GetParam().tiers;
+  std::string rules;
+  for (size_t i = 0; i < tiers.size(); ++i) {
+    absl::StrAppendFormat(&rules,
+                          "pin=%1$s,in_port=1,tcp,tp_dst=%2$d actions=output:2\n"
+                          "pin=%1$s,in_port=2,tcp,tp_src=%2$d actions=output:1\n",
+                          tiers[i], 5000 + i);
+  }
+  SetRules(rules);
+  std::vector<std::future<absl::StatusOr<lab::TcpResult>>> transfers;
+  std::stop_source finish;
+  const absl::Cleanup in_any_case = [&] { finish.request_stop(); };
+  for (uint16_t port = 5000; transfers.size() < tiers.size(); ++port) {
+    const lab::TcpOptions options = {
+        .port = port, .pause = absl::Milliseconds(Scaled(5, 500)), .stop = finish.get_token()};
+    transfers.push_back(std::async(std::launch::async, [this, options] {
+      return lab::TransferTcp(host(1).ns(), host(2).ns(), "10.0.0.2", uint64_t{1} << 34, options);
+    }));
+  }
+  const auto await_progress = [&] {
+    const lab::TierPackets before = Packets();
+    for (const std::string& tier : tiers) {
+      Eventually(tier + " carries TCP", [&] { return (Packets() - before).In(tier) > 200; });
+    }
+  };
+  await_progress();
+  const std::string own_release = Must(lab::FindDaemon());
+  for (const int signal : {SIGKILL, SIGTERM}) {
+    Must(testbed().daemon().Stop(signal));
+    testbed().daemon().SetBinary(signal == SIGKILL ? kOtherRelease : own_release);
+    testbed().Restart();
+    await_progress();
+  }
+  finish.request_stop();
+  for (auto& transfer : transfers) EXPECT_GT(Must(transfer.get()).bytes, 0);
+  EXPECT_EQ(Drops()["no_daemon"], 0);
 }
 
 // As if the daemon had been killed just after storing a write.

@@ -92,24 +92,6 @@ TEST_P(WorkersTest, OverloadIsCountedAndLeaksNoFrames) {
   EXPECT_EQ(after.free_frames() + after.kernel_frames(), after.frames());
 }
 
-TEST_P(WorkersTest, PortsThatFloodTheWorkersCostAnotherNoPacket) {
-  constexpr uint32_t kQuiet = 20;
-  AddHosts(4, {.mtu = 9000});
-  SetRules("in_port=3 actions=output:4");
-  for (const size_t bytes : {64, 9000}) {
-    const uint64_t dropped = Drops()["queue_full"];
-    const Frame flood = Sized({}, bytes);
-    WhileTheDaemonIsPaused([&] {
-      for (const int port : {1, 2}) {
-        for (int i = 0; i < (bytes == 64 ? 2500 : 1000); ++i) host(port).Send(flood);
-      }
-      for (uint32_t i = 0; i < kQuiet; ++i) host(3).Send(Numbered({.padding = bytes - 64}, i));
-    });
-    for (uint32_t i = 0; i < kQuiet; ++i) ASSERT_EQ(NumberOf(host(4).Receive()), i) << bytes;
-    EXPECT_GT(Drops()["queue_full"], dropped);
-  }
-}
-
 TEST_P(WorkersTest, TwoWorkersShareTheQueues) {
   Start(GetParam(), {"--worker-cpus=0,1"});
   AddHosts(1, {.queues = 4});
@@ -130,6 +112,29 @@ TEST_P(WorkersTest, TwoWorkersShareTheQueues) {
 }
 
 INSTANTIATE_PLACEMENTS(WorkersTest, testing::Values(kUserAtXdp, kUserAtTc));
+
+// Ports with the XDP hook have queues of their own.
+using FloodTest = WorkersTest;
+
+TEST_P(FloodTest, PortsThatFloodTheWorkersCostAnotherNoPacket) {
+  constexpr uint32_t kQuiet = 8;
+  AddHosts(10, {.mtu = 9000});
+  SetRules("in_port=9 actions=output:10");
+  for (const size_t bytes : {64, 9000}) {
+    const uint64_t dropped = Drops()["queue_full"];
+    const Frame flood = Sized({}, bytes);
+    WhileTheDaemonIsPaused([&] {
+      for (int port = 1; port <= 8; ++port) {
+        for (int i = 0; i < (bytes == 64 ? 2100 : 500); ++i) host(port).Send(flood);
+      }
+      for (uint32_t i = 0; i < kQuiet; ++i) host(9).Send(Numbered({.padding = bytes - 64}, i));
+    });
+    for (uint32_t i = 0; i < kQuiet; ++i) ASSERT_EQ(NumberOf(host(10).Receive()), i) << bytes;
+    EXPECT_GT(Drops()["queue_full"], dropped);
+  }
+}
+
+INSTANTIATE_PLACEMENTS(FloodTest, testing::Values(kUserAtTc));
 
 using QueueCountTest = WorkersTest;
 

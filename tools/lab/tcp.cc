@@ -105,11 +105,12 @@ absl::StatusOr<uint64_t> Send(const Fd& socket, const Load& load, const TcpOptio
     return send(socket.get(), StreamAt(sent), std::min<uint64_t>(kChunkBytes, load.bytes - sent),
                 MSG_NOSIGNAL);
   };
-  while (sent < load.bytes && absl::Now() < end) {
+  while (sent < load.bytes && absl::Now() < end && !options.stop.stop_requested()) {
     RETURN_IF_ERROR(CheckInterrupt());
     ASSIGN_OR_RETURN(const ssize_t length,
                      Progress(socket, POLLOUT, options.stall, "send", send_chunk));
     sent += length;
+    absl::SleepFor(options.pause);
   }
   return sent;
 }
@@ -173,6 +174,26 @@ absl::StatusOr<TcpResult> StreamTcp(const Namespace& from, const Namespace& to,
                                     const std::string& address, absl::Duration duration,
                                     const TcpOptions& options) {
   return Run(from, to, address, {.duration = duration}, options);
+}
+
+// One thread is both ends, so that no time goes into waking another.
+absl::StatusOr<std::vector<absl::Duration>> PingTcp(const Namespace& from, const Namespace& to,
+                                                    const std::string& address,
+                                                    absl::Duration duration) {
+  ASSIGN_OR_RETURN(const Connection connection, Connect(from, to, address, {}));
+  const auto pass = [](const Fd& sender, const Fd& receiver) {
+    char byte = 0;
+    RETURN_IF_ERROR(Check(send(sender.get(), &byte, 1, MSG_NOSIGNAL), "send"));
+    const auto receive = [&] { return recv(receiver.get(), &byte, 1, 0); };
+    return Progress(receiver, POLLIN, kPatience, "receive", receive).status();
+  };
+  std::vector<absl::Duration> times;
+  const absl::Time end = absl::Now() + duration;
+  for (absl::Time start; (start = absl::Now()) < end; times.push_back(absl::Now() - start)) {
+    RETURN_IF_ERROR(pass(connection.sender, connection.receiver));
+    RETURN_IF_ERROR(pass(connection.receiver, connection.sender));
+  }
+  return times;
 }
 
 }  // namespace flowtier::lab

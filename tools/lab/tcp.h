@@ -5,7 +5,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <stop_token>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -19,6 +21,8 @@ struct TcpOptions {
   absl::Duration stall = kPatience;  // Without progress for this long, it is DEADLINE_EXCEEDED.
   std::optional<int> sender_cpu;     // Unset means wherever the scheduler likes.
   std::optional<int> receiver_cpu;
+  absl::Duration pause;  // After each 128 KB or less.
+  std::stop_token stop;  // Ends the sending early.
 };
 
 struct TcpResult {
@@ -40,6 +44,11 @@ absl::StatusOr<TcpResult> TransferTcp(const Namespace& from, const Namespace& to
 absl::StatusOr<TcpResult> StreamTcp(const Namespace& from, const Namespace& to,
                                     const std::string& address, absl::Duration duration,
                                     const TcpOptions& options = {});
+
+// Sends one byte there and back, again and again for `duration`. Returns how long each took.
+absl::StatusOr<std::vector<absl::Duration>> PingTcp(const Namespace& from, const Namespace& to,
+                                                    const std::string& address,
+                                                    absl::Duration duration);
 
 }  // namespace flowtier::lab
 

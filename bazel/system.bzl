@@ -45,6 +45,7 @@ _LIBRARIES = {
     "libmnl": _library("libmnl-dev", ["libmnl"]),
     "libnl": _library("libnl-route-3-dev", ["libnl-3.0", "libnl-route-3.0"]),
     "libxdp": _library("libxdp-dev", ["libxdp"], link = False),
+    "libxdp_sockets": _library("libxdp-dev", ["libxdp"]),
     "prometheus": _library("prometheus-cpp-dev", ["prometheus-cpp-core", "prometheus-cpp-pull"]),
     "protobuf": _library("libprotobuf-dev", ["protobuf"]),
     "spdlog": _library("libspdlog-dev", ["spdlog"]),

@@ -29,7 +29,7 @@ Agent::Agent(int index, uint32_t seed, Client api, std::vector<const Host*> host
       may_retry_(may_retry),
       dice_(seed) {
   for (const Host* host : hosts_) {
-    sockets_.push_back(Must(lab::FrameSocket::Open(host->ns(), "eth0")));
+    sockets_.push_back(Must(lab::FrameSocket::Open(host->ns(), host->device())));
   }
   revision_ = (*Must(api_.GetStatus()).mutable_owner_revisions())[owner_];
 }

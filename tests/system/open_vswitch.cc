@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
-#include <cstdlib>
-#include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -25,18 +23,22 @@ constexpr const char* kMarkerRule = "priority=65535,dl_type=0x88b6 actions=all,i
 
 }  // namespace
 
-OpenVswitch::OpenVswitch()
-    : dir_(Must(lab::TempDir::Create())), ns_(Must(lab::Namespace::Create())) {
+OpenVswitch::OpenVswitch() : ns_(Must(lab::Namespace::Create())) {
+  // With no cached flows, each frame goes through the tables and is counted at once.
+  std::string setup =
+      "set Open_vSwitch . other_config:vlan-limit=2 other_config:flow-limit=0"
+      " -- add-br br0 -- set Bridge br0 datapath_type=netdev fail_mode=secure";
   for (int number = 1; number <= kScenarioPorts; ++number) {
     hosts_.emplace_back(ns_, lab::VethOptions{.port = absl::StrCat("p", number)});
+    absl::StrAppendFormat(
+        &setup, " -- add-port br0 p%1$d -- set Interface p%1$d ofport_request=%1$d", number);
   }
-  StartDatabase();
-  StartSwitch();
+  ovs_ = Must(lab::OpenVswitch::Start(ns_, setup));
 }
 
 Outcome OpenVswitch::Run(const Scenario& scenario) {
-  Command({"ovs-ofctl", "-OOpenFlow15", "--no-names", "--bundle", "add-flows", "br0", "-"},
-          absl::StrCat("delete\n", kMarkerRule, scenario.rules));
+  Must(ovs_->Run({"ovs-ofctl", "-OOpenFlow15", "--no-names", "--bundle", "add-flows", "br0", "-"},
+                 absl::StrCat("delete\n", kMarkerRule, scenario.rules)));
   Outcome outcome;
   for (size_t i = 0; i < scenario.frames.size(); ++i) {
     hosts_[scenario.frames[i].port - 1].Send(scenario.frames[i].frame);
@@ -45,42 +47,6 @@ Outcome OpenVswitch::Run(const Scenario& scenario) {
   std::ranges::sort(outcome.outputs);
   outcome.counts = ReadCounts();
   return outcome;
-}
-
-std::vector<std::string> OpenVswitch::Environment() const {
-  const std::string& dir = dir_.path();
-  return {"OVS_RUNDIR=" + dir, "OVS_DBDIR=" + dir, "OVS_LOGDIR=" + dir, "OVS_SYSCONFDIR=" + dir};
-}
-
-std::string OpenVswitch::Command(const lab::Argv& argv, const std::string& input) const {
-  return Must(ns_.Output(argv, {.input = input, .env = Environment()}));
-}
-
-void OpenVswitch::StartDatabase() {
-  const char* schema = std::getenv("OVS_SCHEMA");
-  if (schema == nullptr) {
-    Must(absl::NotFoundError("$OVS_SCHEMA is not set: run `./dev test`, or see `./dev env`"));
-  }
-  const std::string database = dir_.path() + "/conf.db";
-  const std::string socket = dir_.path() + "/db.sock";
-  Command({"ovsdb-tool", "create", database, schema});
-  daemons_.push_back(Must(
-      ns_.Start({"ovsdb-server", database, "--remote=punix:" + socket}, {.env = Environment()})));
-  Eventually("ovsdb-server listens", [&] { return std::filesystem::exists(socket); });
-}
-
-void OpenVswitch::StartSwitch() {
-  daemons_.push_back(Must(ns_.Start({"ovs-vswitchd", "--disable-system"}, {.env = Environment()})));
-  // With no cached flows, each frame goes through the tables and is counted at once.
-  std::string setup =
-      "ovs-vsctl --retry -- init"
-      " -- set Open_vSwitch . other_config:vlan-limit=2 other_config:flow-limit=0"
-      " -- add-br br0 -- set Bridge br0 datapath_type=netdev fail_mode=secure";
-  for (int number = 1; number <= kScenarioPorts; ++number) {
-    absl::StrAppendFormat(
-        &setup, " -- add-port br0 p%1$d -- set Interface p%1$d ofport_request=%1$d", number);
-  }
-  Command(absl::StrSplit(setup, ' '));
 }
 
 void OpenVswitch::Collect(std::vector<PortFrame>& outputs) const {
@@ -100,7 +66,7 @@ void OpenVswitch::Collect(std::vector<PortFrame>& outputs) const {
 std::map<uint64_t, Counts> OpenVswitch::ReadCounts() const {
   std::map<uint64_t, Counts> by_cookie;
   const std::string dump =
-      Command({"ovs-ofctl", "-OOpenFlow15", "--no-names", "dump-flows", "br0"});
+      Must(ovs_->Run({"ovs-ofctl", "-OOpenFlow15", "--no-names", "dump-flows", "br0"}));
   for (const absl::string_view line : absl::StrSplit(dump, '\n')) {
     uint64_t cookie = 0;
     Counts counts;

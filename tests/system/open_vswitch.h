@@ -7,14 +7,13 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <string>
+#include <optional>
 #include <vector>
 
 #include "tests/system/scenario.h"
 #include "tests/system/traffic.h"
 #include "tools/lab/namespace.h"
-#include "tools/lab/process.h"
-#include "tools/lab/temp_dir.h"
+#include "tools/lab/open_vswitch.h"
 
 namespace flowtier {
 
@@ -26,17 +25,12 @@ class OpenVswitch {
   Outcome Run(const Scenario& scenario);
 
  private:
-  std::vector<std::string> Environment() const;
-  std::string Command(const lab::Argv& argv, const std::string& input = "") const;
-  void StartDatabase();
-  void StartSwitch();
   void Collect(std::vector<PortFrame>& outputs) const;
   std::map<uint64_t, Counts> ReadCounts() const;
 
-  lab::TempDir dir_;
   lab::Namespace ns_;
   std::deque<Host> hosts_;
-  std::vector<lab::Process> daemons_;
+  std::optional<lab::OpenVswitch> ovs_;
 };
 
 }  // namespace flowtier

@@ -122,9 +122,10 @@ TEST_P(RestartTest, TcpTransferInEachTierSurvivesAKillAStopAndAnUpgrade) {
   AddHosts(2);
   SpoilDaemon();
   for (const int number : {1, 2}) {
-    Ip(host(number).ns(), {"link set dev eth0 address " + HostMac(number),
-                           absl::StrCat("address add 10.0.0.", number, "/24 dev eth0"),
-                           absl::StrCat("neighbour add 10.0.0.", 3 - number, " dev eth0 lladdr ",
+    const std::string device = " dev " + host(number).device();
+    Ip(host(number).ns(), {absl::StrCat("link set", device, " address ", HostMac(number)),
+                           absl::StrCat("address add 10.0.0.", number, "/24", device),
+                           absl::StrCat("neighbour add 10.0.0.", 3 - number, device, " lladdr ",
                                         HostMac(3 - number))});
   }
   const std::vector<std::string>& tiers = GetParam().tiers;

@@ -61,11 +61,13 @@ Frame Sized(FrameSpec spec, size_t bytes) {
 Host::Host(const lab::Namespace& switch_ns, const lab::VethOptions& options)
     : ns_(Must(lab::Namespace::Create())),
       port_(options.port),
+      device_(options.device),
       socket_(Connect(switch_ns, ns_, options)) {}
 
 Host::Host(const lab::Namespace& switch_ns, const std::string& port, const std::string& far_end)
     : ns_(Must(lab::Namespace::Create())),
       port_(port),
+      device_(far_end),
       socket_(Connect(switch_ns, ns_, port, far_end)) {}
 
 void Host::Send(const Frame& frame, Caller caller) const { Must(socket_.Send(frame), caller); }

@@ -39,7 +39,8 @@ class Host {
   Host(const lab::Namespace& switch_ns, const std::string& port, const std::string& far_end);
 
   const lab::Namespace& ns() const { return ns_; }
-  const std::string& port() const { return port_; }  // The switch's end.
+  const std::string& port() const { return port_; }      // The switch's end.
+  const std::string& device() const { return device_; }  // Its own.
   const lab::FrameSocket& socket() const { return socket_; }
 
   void Send(const Frame& frame, Caller caller = Caller()) const;
@@ -51,6 +52,7 @@ class Host {
  private:
   lab::Namespace ns_;
   std::string port_;
+  std::string device_;
   lab::FrameSocket socket_;
 };
 

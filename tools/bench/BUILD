@@ -2,37 +2,121 @@ load("//bazel:bpf.bzl", "bpf_skeleton")
 load("//bazel:kernel_test.bzl", "kernel_test")
 
 bpf_skeleton(
-    name = "ft_loop",
-    src = "loop.bpf.c",
-    hdrs = ["loop_layout.h"],
+    name = "ft_wire",
+    src = "wire.bpf.c",
+    hdrs = ["wire_layout.h"],
 )
 
 cc_library(
-    name = "closed_loop",
-    srcs = ["closed_loop.cc"],
+    name = "basics",
     hdrs = [
-        "closed_loop.h",
-        "loop_layout.h",
+        "flows.h",
+        "spread.h",
     ],
     deps = [
-        ":ft_loop",
-        "//datapath:status_macros",
         "//tools/frames",
+        "@system//:absl",
+    ],
+)
+
+# What is to be measured. No kernel is involved.
+cc_library(
+    name = "plan",
+    srcs = [
+        "classbench.cc",
+        "plan.cc",
+        "scenario.cc",
+        "workload.cc",
+    ],
+    hdrs = [
+        "classbench.h",
+        "plan.h",
+        "scenario.h",
+        "wire_layout.h",
+        "workload.h",
+    ],
+    deps = [
+        ":basics",
+        "//datapath:status_macros",
+        "//tools/lab",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
+    name = "rig",
+    srcs = [
+        "guest.cc",
+        "outside.cc",
+        "rig.cc",
+        "wire.cc",
+    ],
+    hdrs = [
+        "guest.h",
+        "outside.h",
+        "rig.h",
+        "wire.h",
+    ],
+    deps = [
+        ":basics",
+        ":ft_wire",
+        ":plan",
+        "//datapath:posix",
+        "//datapath:status_macros",
         "//tools/lab",
         "@system//:absl",
         "@system//:libbpf",
     ],
 )
 
-kernel_test(
-    name = "closed_loop_test",
-    srcs = ["closed_loop_test.cc"],
-    tags = ["host_only"],
+cc_library(
+    name = "subjects",
+    srcs = [
+        "afxdp_subject.cc",
+        "flowtier_subject.cc",
+        "kernel_subjects.cc",
+        "ovs_subject.cc",
+        "subject.cc",
+    ],
+    hdrs = ["subject.h"],
     deps = [
-        ":closed_loop",
-        "//tools/frames",
+        ":rig",
+        "//datapath:status_macros",
         "//tools/lab",
-        "@system//:gtest_main",
+        "//tools/lab:switch",
+        "@system//:absl",
+        "@system//:libxdp_sockets",
+    ],
+)
+
+# The body of `flowtier bench`.
+cc_library(
+    name = "bench",
+    srcs = [
+        "formats.cc",
+        "html.cc",
+        "measures.cc",
+        "results.cc",
+        "runner.cc",
+        "usage.cc",
+    ],
+    hdrs = [
+        "formats.h",
+        "html.h",
+        "measures.h",
+        "results.h",
+        "runner.h",
+        "usage.h",
+    ],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = [
+        ":basics",
+        ":plan",
+        ":subjects",
+        "//datapath:status_macros",
+        "//tools/lab",
+        "@system//:absl",
+        "@system//:protobuf",
     ],
 )
 
@@ -41,6 +125,7 @@ cc_library(
     srcs = ["comparison.cc"],
     hdrs = ["comparison.h"],
     deps = [
+        ":basics",
         "//datapath:status_macros",
         "//tools/lab",
         "@system//:absl",
@@ -58,28 +143,6 @@ cc_test(
 )
 
 cc_binary(
-    name = "forwarding",
-    srcs = [
-        "flowtier_subject.h",
-        "forwarding.cc",
-        "packet_rate.cc",
-        "packet_rate.h",
-        "tcp_rate.cc",
-        "tcp_rate.h",
-    ],
-    data = ["//controller:flowtierd"],
-    deps = [
-        ":closed_loop",
-        ":comparison",
-        "//datapath:status_macros",
-        "//tools/lab",
-        "//tools/lab:switch",
-        "@system//:absl",
-        "@system//:cli11",
-    ],
-)
-
-cc_binary(
     name = "flower",
     srcs = [
         "filter_watch.cc",
@@ -90,7 +153,7 @@ cc_binary(
     ],
     data = ["//controller:flowtierd"],
     deps = [
-        ":closed_loop",
+        ":basics",
         ":comparison",
         "//datapath:status_macros",
         "//tools/lab",
@@ -105,11 +168,43 @@ cc_binary(
     srcs = ["restart.cc"],
     data = ["//controller:flowtierd"],
     deps = [
-        ":closed_loop",
+        ":basics",
         "//datapath:status_macros",
         "//tools/lab",
         "//tools/lab:switch",
         "@system//:absl",
         "@system//:cli11",
+    ],
+)
+
+cc_test(
+    name = "plan_test",
+    size = "small",
+    srcs = ["plan_test.cc"],
+    deps = [
+        ":basics",
+        ":plan",
+        "//datapath:test_pipeline",
+        "//datapath/text",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "bench_test",
+    srcs = ["bench_test.cc"],
+    data = [
+        "//controller:flowtierd",
+        "//tools/cli:flowtier",
+    ],
+    tags = ["host_only"],
+    deps = [
+        ":basics",
+        ":bench",
+        ":rig",
+        "//tools/lab",
+        "@system//:absl",
+        "@system//:gtest_main",
+        "@system//:protobuf",
     ],
 )

@@ -7,16 +7,8 @@
 #include "datapath/status_macros.h"
 #include "tools/lab/interrupt.h"
 
-namespace flowtier::bench {
+namespace flowtier::bench::installs {
 namespace {
-
-Spread SpreadOf(std::vector<double> values) {
-  std::ranges::sort(values);
-  const size_t count = values.size();
-  return {.min = values.front(),
-          .median = (values[(count - 1) / 2] + values[count / 2]) / 2,
-          .max = values.back()};
-}
 
 Result Summarize(const std::string& name, const std::vector<Sample>& samples,
                  const std::vector<Sample>& baseline) {
@@ -76,4 +68,4 @@ std::string FormatResults(const Comparison& comparison, const std::vector<Result
   return table;
 }
 
-}  // namespace flowtier::bench
+}  // namespace flowtier::bench::installs

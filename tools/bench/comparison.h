@@ -13,9 +13,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "tools/bench/spread.h"
 #include "tools/lab/tier_packets.h"
 
-namespace flowtier::bench {
+namespace flowtier::bench::installs {
 
 struct Sample {
   double rate = 0;
@@ -42,12 +43,6 @@ struct Comparison {
   std::vector<Entrant> entrants;  // The first is the baseline.
 };
 
-struct Spread {
-  double min = 0;
-  double median = 0;
-  double max = 0;
-};
-
 struct Result {
   std::string name;
   Spread rate;
@@ -63,6 +58,6 @@ absl::StatusOr<std::vector<Result>> Compare(const Comparison& comparison, int ro
 // A table with a row for each result.
 std::string FormatResults(const Comparison& comparison, const std::vector<Result>& results);
 
-}  // namespace flowtier::bench
+}  // namespace flowtier::bench::installs
 
 #endif  // FLOWTIER_TOOLS_BENCH_COMPARISON_H_

@@ -6,7 +6,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
-namespace flowtier::bench {
+namespace flowtier::bench::installs {
 namespace {
 
 using ::testing::FieldsAre;
@@ -68,4 +68,4 @@ TEST_F(ComparisonTest, SubjectThatForwardsNothingIsAnError) {
 }
 
 }  // namespace
-}  // namespace flowtier::bench
+}  // namespace flowtier::bench::installs

@@ -11,7 +11,7 @@
 #include "tools/lab/interrupt.h"
 #include "tools/lab/wait.h"
 
-namespace flowtier::bench {
+namespace flowtier::bench::installs {
 namespace {
 
 constexpr int kBufferBytes = 256 << 20;
@@ -50,4 +50,4 @@ absl::Status FilterWatch::Await(uint32_t count) {
   return absl::OkStatus();
 }
 
-}  // namespace flowtier::bench
+}  // namespace flowtier::bench::installs

@@ -12,7 +12,7 @@
 #include "tools/lab/namespace.h"
 #include "tools/lab/posix.h"
 
-namespace flowtier::bench {
+namespace flowtier::bench::installs {
 
 class FilterWatch {
  public:
@@ -28,6 +28,6 @@ class FilterWatch {
   uint32_t added_ = 0;
 };
 
-}  // namespace flowtier::bench
+}  // namespace flowtier::bench::installs
 
 #endif  // FLOWTIER_TOOLS_BENCH_FILTER_WATCH_H_

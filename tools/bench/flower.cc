@@ -13,7 +13,7 @@
 #include "tools/bench/install_rate.h"
 #include "tools/lab/interrupt.h"
 
-namespace flowtier::bench {
+namespace flowtier::bench::installs {
 namespace {
 
 constexpr char kLegend[] = R"(
@@ -39,13 +39,13 @@ absl::Status Run(const InstallRateOptions& options, int rounds) {
 }
 
 }  // namespace
-}  // namespace flowtier::bench
+}  // namespace flowtier::bench::installs
 
 int main(int argc, char** argv) {
   CLI::App app(
       "Compares the rate at which flowtierd installs flower filters with that of `tc -batch`. "
       "Needs root and a kernel with flower. $FLOWTIERD chooses another daemon.");
-  flowtier::bench::InstallRateOptions options = {.filters = 2'000};
+  flowtier::bench::installs::InstallRateOptions options = {.filters = 2'000};
   int rounds = 5;
   app.option_defaults()->always_capture_default();
   // With more, an emulated machine's first flows would idle out before its last were installed.
@@ -55,8 +55,8 @@ int main(int argc, char** argv) {
   app.add_flag("--verbose", options.verbose, "Show where the time goes, and the filters");
   CLI11_PARSE(app, argc, argv);
 
-  const absl::Status status =
-      flowtier::lab::RunInterruptibly([&] { return flowtier::bench::Run(options, rounds); });
+  const absl::Status status = flowtier::lab::RunInterruptibly(
+      [&] { return flowtier::bench::installs::Run(options, rounds); });
   if (status.ok()) return 0;
   std::cerr << "flower: " << status.message() << "\n";
   return 1;

@@ -13,15 +13,15 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "datapath/status_macros.h"
-#include "tools/bench/closed_loop.h"
 #include "tools/bench/filter_watch.h"
+#include "tools/bench/flows.h"
 #include "tools/lab/frame_socket.h"
 #include "tools/lab/namespace.h"
 #include "tools/lab/switch.h"
 #include "tools/lab/veth.h"
 #include "tools/lab/wait.h"
 
-namespace flowtier::bench {
+namespace flowtier::bench::installs {
 namespace {
 
 constexpr char kList[] = "dev source ingress chain 247 prio 1";  // As flowtierd has it.
@@ -102,8 +102,7 @@ class TcBatch final : public InstallSubject {
       absl::StrAppendFormat(&batch_,
                             "filter add %s protocol ip flower skip_hw num_of_vlans 0 src_ip %s %s"
                             "action mirred egress redirect dev sink no_percpu\n",
-                            kList, ClosedLoop::Source(i),
-                            counting_action ? "action gact pipe no_percpu " : "");
+                            kList, Source(i), counting_action ? "action gact pipe no_percpu " : "");
     }
   }
 
@@ -158,9 +157,8 @@ class Flowtier final : public InstallSubject {
     }
     std::string rules;
     for (uint32_t i = 0; i < filters(); ++i) {
-      absl::StrAppendFormat(&rules, "table=1,ip,nw_src=%s actions=output:sink\n",
-                            ClosedLoop::Source(i));
-      frames_.push_back(ClosedLoop::FrameFrom(i));
+      absl::StrAppendFormat(&rules, "table=1,ip,nw_src=%s actions=output:sink\n", Source(i));
+      frames_.push_back(FrameFrom(i));
     }
     ASSIGN_OR_RETURN(source_, lab::FrameSocket::Open(ns(), "source-far"));
     ASSIGN_OR_RETURN(sink_, lab::FrameSocket::Open(ns(), "sink-far"));
@@ -247,4 +245,4 @@ absl::StatusOr<Comparison> PrepareInstallRate(const InstallRateOptions& options)
   return comparison;
 }
 
-}  // namespace flowtier::bench
+}  // namespace flowtier::bench::installs

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "tools/bench/comparison.h"
 
-namespace flowtier::bench {
+namespace flowtier::bench::installs {
 
 struct InstallRateOptions {
   uint32_t filters = 0;
@@ -18,6 +18,6 @@ struct InstallRateOptions {
 // Its subjects install all the filters each time, whatever duration they are given.
 absl::StatusOr<Comparison> PrepareInstallRate(const InstallRateOptions& options);
 
-}  // namespace flowtier::bench
+}  // namespace flowtier::bench::installs
 
 #endif  // FLOWTIER_TOOLS_BENCH_INSTALL_RATE_H_

@@ -13,7 +13,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "datapath/status_macros.h"
-#include "tools/bench/closed_loop.h"
+#include "tools/bench/flows.h"
+#include "tools/bench/spread.h"
 #include "tools/lab/frame_socket.h"
 #include "tools/lab/interrupt.h"
 #include "tools/lab/switch.h"
@@ -42,15 +43,15 @@ std::string Rules(uint32_t count) {
   std::ranges::shuffle(order, std::mt19937(1));
   std::string rules;
   for (const uint32_t i : order) {
-    absl::StrAppend(&rules, i == 0 ? "pin=user," : "",
-                    "in_port=1,ip,nw_src=", ClosedLoop::Source(i), " actions=output:2\n");
+    absl::StrAppend(&rules, i == 0 ? "pin=user," : "", "in_port=1,ip,nw_src=", Source(i),
+                    " actions=output:2\n");
   }
   return rules;
 }
 
 absl::Status Measure(lab::Switch& sw, const lab::FrameSocket& from, const lab::FrameSocket& to,
                      Stop& stop) {
-  const Frame probe = ClosedLoop::FrameFrom(0);
+  const Frame probe = FrameFrom(0);
   RETURN_IF_ERROR(sw.daemon().Stop(stop.signal).status());
   while (to.Receive(absl::Milliseconds(100)).ok()) continue;
 
@@ -70,9 +71,8 @@ absl::Status Measure(lab::Switch& sw, const lab::FrameSocket& from, const lab::F
 }
 
 std::string FormatSpread(std::vector<double> values) {
-  std::ranges::sort(values);
-  return absl::StrFormat("%.2f (%.2f-%.2f)", values[values.size() / 2], values.front(),
-                         values.back());
+  const Spread spread = SpreadOf(std::move(values));
+  return absl::StrFormat("%.2f (%.2f-%.2f)", spread.median, spread.min, spread.max);
 }
 
 absl::Status Run(const Flags& flags) {

@@ -3,6 +3,7 @@ load("//bazel:kernel_test.bzl", "kernel_test")
 cc_library(
     name = "commands",
     srcs = [
+        "bench_command.cc",
         "bridge_commands.cc",
         "flow_commands.cc",
         "labels.h",
@@ -17,6 +18,7 @@ cc_library(
         "watch_command.cc",
     ],
     hdrs = [
+        "bench_command.h",
         "commands.h",
         "context.h",
         "output.h",
@@ -27,6 +29,7 @@ cc_library(
         "//datapath/text",
         "//datapath/text:rate_text",
         "//proto:codec",
+        "//tools/bench",
         "//tools/client",
         "@system//:absl",
         "@system//:protobuf",

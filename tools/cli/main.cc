@@ -16,6 +16,7 @@
 #include "datapath/text/words.h"
 #include "datapath/types.h"
 #include "proto/version.h"
+#include "tools/cli/bench_command.h"
 #include "tools/cli/commands.h"
 #include "tools/demo/demo.h"
 
@@ -72,6 +73,7 @@ class CommandLine {
     DeclareFlow();
     DeclareObservers();
     DeclareState();
+    DeclareBench();
     Command(app_, "teardown", "Remove every bridge, port and rule, and all that is in the kernel",
             "teardown", Teardown);
     Describe(app_, "demo", "Run a switch and real traffic in private namespaces (needs root)",
@@ -242,6 +244,61 @@ class CommandLine {
     watch.add_flag("!--no-flows", watch_.flows, "Leave out flows' moves");
   }
 
+  void DeclareBench() {
+    CLI::App& command = Describe(
+        app_, "bench", "Compare flowtier with other switches, in private namespaces (needs root)",
+        "bench --topology pvp --flows 1000,100000 --report out");
+    command.callback([this] { chosen_ = [this] { return Bench(bench_, flags_.json); }; });
+    const auto list = [&](const char* flag, auto& values, const char* help) {
+      return command.add_option(flag, values, help)->delimiter(',');
+    };
+    const auto words = [&]<typename Enum>(const char* flag, std::vector<Enum>& values,
+                                          const char* help) {
+      const auto names = NamesOf(Enum{});
+      const auto take = [&values, names](const std::vector<std::string>& given) {
+        for (const std::string& word : given) {
+          values.push_back(static_cast<Enum>(std::ranges::find(names, word) - names.begin()));
+        }
+      };
+      command.add_option_function<std::vector<std::string>>(flag, take, help)
+          ->delimiter(',')
+          ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
+    };
+    bench::Sweep& sweep = bench_.sweep;
+    words("--measure", sweep.measures, "What to measure (default: rate)");
+    words("--topology", sweep.topologies, "The frames' way (default: port)");
+    list("--flows", sweep.flows, "With one rule each (default: 1000)")
+        ->check(CLI::Range(1, 1'000'000));
+    words("--layer", sweep.layers, "What tells the flows apart (default: l3)");
+    list("--size", sweep.frame_bytes, "Bytes of a frame (default: 64)")
+        ->check(CLI::Range(64, 1514));
+    words("--traffic", sweep.traffic, "How packets fall on the flows (default: uniform)");
+    words("--action", sweep.actions, "What the last hop does (default: forward)");
+    list("--tap-offloads", sweep.tap_offloads, "For pvp (default: off)")->type_name("on|off");
+    list("--offered", sweep.offered, "Packets a second, for latency and cpu")
+        ->check(CLI::Range(1, 100'000'000));
+    list("--classbench", sweep.classbench, "Take the rules from these files")
+        ->check(CLI::ExistingFile);
+    list("--queues", sweep.queues, "Receive queues of each port (default: the cores)")
+        ->check(CLI::Range(1, 64));
+    list("--cores", sweep.cores, "Processors for each subject (default: 1)")
+        ->check(CLI::Range(1, 64));
+    std::vector<std::string> subjects;
+    for (const bench::SubjectKind& kind : bench::SubjectKinds()) subjects.emplace_back(kind.name);
+    list("--subjects", sweep.subjects, "The first is the baseline")->check(CLI::IsMember(subjects));
+
+    list("--devices", bench_.run.devices, "Use these, with a generator of your own")
+        ->type_name("IN,OUT[,GUEST]");
+    command.add_option("--rounds", bench_.run.rounds, "Measurements of each subject")
+        ->check(CLI::Range(1, 1000))
+        ->capture_default_str();
+    command.add_option("--seconds", bench_.run.seconds, "The length of each")
+        ->check(CLI::Range(0.01, 60.0))
+        ->capture_default_str();
+    command.add_option("--report", bench_.report, "Write JSON, CSV, plots and a web page here")
+        ->type_name("DIRECTORY");
+  }
+
   static CLI::App& Describe(CLI::App& parent, const char* name, const char* summary,
                             const char* example) {
     return *parent.add_subcommand(name, summary)
@@ -343,6 +400,7 @@ class CommandLine {
   TopFlags top_;
   WatchFlags watch_;
   DemoOptions demo_;
+  BenchFlags bench_;
 };
 
 }  // namespace

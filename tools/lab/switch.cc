@@ -1,5 +1,6 @@
 #include "tools/lab/switch.h"
 
+#include <array>
 #include <optional>
 #include <utility>
 
@@ -56,7 +57,8 @@ absl::Status Switch::AddPort(const std::string& device, Hook hook) {
   v1::WriteRequest request;
   v1::Port& port = *request.add_updates()->mutable_insert()->mutable_port();
   port.set_name(device);
-  port.mutable_device()->set_hook(hook == Hook::kXdp ? v1::HOOK_XDP : v1::HOOK_AUTO);
+  port.mutable_device()->set_hook(
+      std::array{v1::HOOK_AUTO, v1::HOOK_XDP, v1::HOOK_TC}[static_cast<int>(hook)]);
   ASSIGN_OR_RETURN(const v1::WriteResponse reply, api_->client.Write(request));
   for (const v1::PortState& added : reply.ports()) {
     api_->ports[added.port().name()] = static_cast<PortNumber>(added.status().number());

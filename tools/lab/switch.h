@@ -20,7 +20,7 @@
 
 namespace flowtier::lab {
 
-enum class Hook : uint8_t { kAuto, kXdp };
+enum class Hook : uint8_t { kAuto, kXdp, kTc };
 
 struct RuleSummary {
   std::string match;

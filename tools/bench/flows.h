@@ -1,0 +1,33 @@
+// The numbered flows that all benchmarks use. Each has a source address of its own.
+
+#ifndef FLOWTIER_TOOLS_BENCH_FLOWS_H_
+#define FLOWTIER_TOOLS_BENCH_FLOWS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/strings/str_format.h"
+#include "tools/frames/frames.h"
+
+namespace flowtier::bench {
+
+inline constexpr uint32_t kFirstSource = 0x0a800000;  // 10.128.0.0.
+
+inline std::string Dotted(uint32_t address) {
+  return absl::StrFormat("%d.%d.%d.%d", address >> 24, address >> 16 & 0xff, address >> 8 & 0xff,
+                         address & 0xff);
+}
+
+inline std::string Source(uint32_t flow) { return Dotted(kFirstSource + flow); }
+
+// UDP, whose payload also makes it a valid TCP header.
+inline Frame FrameFrom(uint32_t flow, size_t bytes = 64) {
+  FrameSpec spec = {.src = Source(flow), .udp_checksum = false, .payload = ""};
+  spec.payload.resize(bytes - BuildFrame(spec).size());
+  spec.payload[4] = 0x50;
+  return BuildFrame(spec);
+}
+
+}  // namespace flowtier::bench
+
+#endif  // FLOWTIER_TOOLS_BENCH_FLOWS_H_

@@ -1,0 +1,74 @@
+// flowtier as a subject, whole or confined to one tier.
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "datapath/status_macros.h"
+#include "tools/bench/subject.h"
+#include "tools/lab/switch.h"
+
+namespace flowtier::bench {
+namespace {
+
+class Flowtier final : public Subject {
+ public:
+  explicit Flowtier(lab::Switch sw) : switch_(std::move(sw)) {}
+  // Borrowed devices must go back as they were.
+  ~Flowtier() override { switch_.Teardown().IgnoreError(); }
+
+  absl::Status LoadRules(const std::string& text) override {
+    return switch_.WithLog(switch_.LoadRules(text));
+  }
+  absl::Status SetRule(const std::string& text) override {
+    return switch_.WithLog(switch_.SetRule(text));
+  }
+  absl::StatusOr<lab::TierPackets> Packets() override { return switch_.Packets(); }
+  absl::StatusOr<std::optional<uint64_t>> Handled() override {
+    ASSIGN_OR_RETURN(const lab::TierPackets packets, Packets());
+    return packets.Total();
+  }
+  std::vector<pid_t> Processes() override { return {switch_.daemon().pid()}; }
+
+ private:
+  lab::Switch switch_;
+};
+
+// The wire's veths stand for NICs, which get the XDP hook by themselves. So does a tap that is
+// known to keep its offloads off.
+lab::Hook HookFor(const Rig& rig, const std::string& port, const std::string& tier) {
+  if (tier == "tc-bpf" || tier == "tc" || tier == "hw") return lab::Hook::kTc;
+  if (rig.options.for_xdp) return lab::Hook::kXdp;
+  if (rig.outside != nullptr || rig.scenario.HasHosts()) return lab::Hook::kAuto;
+  const bool plain_tap = rig.scenario.topology == Topology::kPvp && !rig.scenario.tap_offloads;
+  return port != Guest::kPort || plain_tap ? lab::Hook::kXdp : lab::Hook::kAuto;
+}
+
+std::vector<std::string> FlagsFor(const Rig& rig, const std::string& tier) {
+  std::vector<std::string> flags = {"--worker-cpus", absl::StrJoin(rig.options.seats.cpus, ",")};
+  if (!tier.empty()) flags.insert(flags.end(), {"--tiers", tier});
+  const size_t flows = rig.scenario.flows * rig.Hops().size();
+  if (flows > 131'072) flags.push_back(absl::StrCat("--bpf-flows=", flows));
+  if (rig.scenario.measure == Measure::kNewFlows) {
+    flags.emplace_back("--ahead-flows=0");
+  } else if (flows > 131'072) {
+    flags.push_back(absl::StrCat("--ahead-flows=", flows));
+  }
+  return flags;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::string& only_tier) {
+  ASSIGN_OR_RETURN(lab::Switch sw,
+                   lab::Switch::Start(rig.switch_ns, {.flags = FlagsFor(rig, only_tier)}));
+  absl::Status status;
+  for (const std::string& port : rig.ports) {
+    if (status.ok()) status = sw.AddPort(port, HookFor(rig, port, only_tier));
+  }
+  if (status.ok() && !only_tier.empty()) status = sw.FlowsIn(only_tier).status();
+  auto subject = std::make_unique<Flowtier>(std::move(sw));
+  if (absl::IsUnavailable(status)) return absl::UnimplementedError(status.message());
+  RETURN_IF_ERROR(status);
+  return subject;
+}
+
+}  // namespace flowtier::bench

@@ -1,0 +1,61 @@
+// The subjects that are all in the kernel: a bare XDP redirect, the Linux bridge and tc mirred.
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "datapath/status_macros.h"
+#include "tools/bench/subject.h"
+
+namespace flowtier::bench {
+namespace {
+
+absl::Status Run(const Rig& rig, const auto&... words) {
+  return rig.switch_ns.Output(absl::StrSplit(absl::StrCat(words...), ' ')).status();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Subject>> StartBareXdp(Rig& rig) {
+  for (const auto& [from, to, exit] : rig.Hops()) {
+    RETURN_IF_ERROR(to.empty() ? rig.wire->Discard(rig.switch_ns, from)
+                               : rig.wire->Redirect(rig.switch_ns, from, exit, to));
+  }
+  return std::make_unique<Subject>();
+}
+
+absl::StatusOr<std::unique_ptr<Subject>> StartBridge(Rig& rig) {
+  if (rig.scenario.topology == Topology::kDrop) return absl::UnimplementedError("it has no drop");
+  std::vector<std::string> commands = {"link add name br0 type bridge mcast_snooping 0",
+                                       "link set br0 addrgenmode none", "link set br0 up"};
+  for (const std::string& port : rig.ports)
+    commands.push_back("link set dev " + port + " master br0");
+  if (const absl::Status made = rig.switch_ns.Ip(commands); !made.ok()) {
+    return absl::UnimplementedError(made.message());
+  }
+  // Where br_netfilter is loaded, every bridged packet would also pass the IP firewall's hooks.
+  for (const char* tables : {"iptables", "ip6tables", "arptables"}) {
+    const absl::Status status =
+        rig.switch_ns.SetSysctl(absl::StrCat("bridge/bridge-nf-call-", tables), "0");
+    if (!absl::IsNotFound(status)) RETURN_IF_ERROR(status);
+  }
+  if (rig.scenario.HasHosts()) return std::make_unique<Subject>();
+  // A source comes in by two ports, and the sink never sends, so there is nothing to learn.
+  for (const auto& [from, to, exit] : rig.Hops()) {
+    RETURN_IF_ERROR(Run(rig, "bridge link set dev ", from, " learning off"));
+    RETURN_IF_ERROR(Run(rig, "bridge fdb add 02:00:00:00:00:0",
+                        exit == FT_EXIT_GUEST ? FT_MAC_GUEST : FT_MAC_SINK, " dev ", to,
+                        " master static"));
+  }
+  return std::make_unique<Subject>();
+}
+
+absl::StatusOr<std::unique_ptr<Subject>> StartMirred(Rig& rig) {
+  for (const auto& [from, to, exit] : rig.Hops()) {
+    absl::Status status = Run(rig, "tc qdisc add dev ", from, " clsact");
+    status.Update(Run(rig, "tc filter add dev ", from, " ingress u32 match u32 0 0 action ",
+                      to.empty() ? "drop" : "mirred egress redirect dev " + to));
+    if (!status.ok()) return absl::UnimplementedError(status.message());
+  }
+  return std::make_unique<Subject>();
+}
+
+}  // namespace flowtier::bench

@@ -1,0 +1,283 @@
+#include "tools/bench/measures.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <future>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "datapath/status_macros.h"
+#include "tools/bench/usage.h"
+#include "tools/lab/interrupt.h"
+#include "tools/lab/tcp.h"
+
+namespace flowtier::bench {
+namespace {
+
+constexpr absl::Duration kLongestWarmUp = absl::Seconds(60);
+
+double PerSecond(uint64_t count, absl::Duration time) {
+  return count / absl::ToDoubleSeconds(time);
+}
+
+// `values` must not be empty.
+template <typename T>
+T Percentile(std::vector<T>& values, double percent) {
+  const auto nth = values.begin() + static_cast<size_t>((values.size() - 1) * percent / 100);
+  std::ranges::nth_element(values, nth);
+  return *nth;
+}
+
+absl::Status NothingForwarded() { return absl::DataLossError("it forwarded nothing"); }
+
+class Sampler {
+ public:
+  Sampler(Rig& rig, Subject& subject, absl::Duration duration)
+      : rig_(rig),
+        scenario_(rig.scenario),
+        wire_(*rig.wire),
+        subject_(subject),
+        duration_(duration) {}
+
+  absl::StatusOr<Sample> Take() {
+    const Measure measure = scenario_.measure;
+    if (NeedsFreshSubject(measure) && measure != Measure::kLoad) {
+      RETURN_IF_ERROR(subject_.LoadRules(rig_.workload.rules));
+    }
+    if (measure != Measure::kLoad && measure != Measure::kNewFlows) RETURN_IF_ERROR(WarmUp());
+    ASSIGN_OR_RETURN(const lab::TierPackets before, subject_.Packets());
+    const absl::Time start = absl::Now();
+    const absl::Duration idle = IdleTime();
+    RETURN_IF_ERROR(Run());
+    const double idle_cores = absl::FDivDuration(IdleTime() - idle, absl::Now() - start);
+    sample_.cores = std::max(sysconf(_SC_NPROCESSORS_ONLN) - idle_cores, 0.0);
+    ASSIGN_OR_RETURN(const lab::TierPackets after, subject_.Packets());
+    sample_.tiers = after - before;
+    return sample_;
+  }
+
+ private:
+  absl::Status Run() {
+    switch (scenario_.measure) {
+      case Measure::kRate:
+        if (rig_.outside != nullptr) return OutsideRate();
+        return scenario_.topology == Topology::kDrop ? DropCost() : Rate();
+      case Measure::kZeroLoss:
+        return ZeroLoss();
+      case Measure::kLatency:
+        return Latency();
+      case Measure::kCpu:
+        return Cpu();
+      case Measure::kTcp:
+        return Tcp();
+      case Measure::kTcpRoundTrip:
+        return TcpRoundTrip();
+      case Measure::kNewFlows:
+        return NewFlows();
+      case Measure::kLoad:
+        return Load();
+      case Measure::kChange:
+        return Change();
+      case Measure::kMemory:
+        break;
+    }
+    return Memory();
+  }
+
+  // Goes through the whole trace, so that every cache holds what it can. A loop that has lost its
+  // frames is filled again.
+  absl::Status WarmUp() {
+    if (scenario_.HasHosts()) return absl::OkStatus();
+    const absl::Duration settling =
+        rig_.outside != nullptr ? absl::Seconds(2) : absl::Milliseconds(20);
+    if (scenario_.topology == Topology::kDrop && rig_.outside == nullptr) {
+      const double rate = 100'000;
+      RETURN_IF_ERROR(Offer(rate, absl::Seconds(rig_.workload.trace.size() / rate)).status());
+    } else if (rig_.outside == nullptr) {
+      const absl::Time end = absl::Now() + kLongestWarmUp;
+      for (int64_t left = rig_.workload.trace.size(); left > 0 && absl::Now() < end;) {
+        ASSIGN_OR_RETURN(const Wire::Run run, wire_.Spin(Cpus(), absl::Seconds(2), left));
+        if (run.arrived == 0) return NothingForwarded();
+        left -= run.arrived;
+      }
+    }
+    absl::SleepFor(settling);
+    return absl::OkStatus();
+  }
+
+  absl::Status Rate() {
+    ASSIGN_OR_RETURN(const Wire::Run run, wire_.Spin(Cpus(), duration_));
+    sample_.lost = run.lost;
+    return AddRate("rate", run.arrived, run.elapsed);
+  }
+
+  absl::Status OutsideRate() {
+    ASSIGN_OR_RETURN(const Outside::Counts before, rig_.outside->Read());
+    const absl::Time start = absl::Now();
+    absl::SleepFor(duration_);
+    ASSIGN_OR_RETURN(const Outside::Counts after, rig_.outside->Read());
+    const uint32_t received = after.received - before.received;
+    const uint32_t sent = after.sent - before.sent;
+    sample_.lost = received - std::min(received, sent);
+    sample_.generator_limited = sent >= 0.99 * received;
+    if (received == 0) return absl::DataLossError("nothing arrives at " + rig_.ports[0]);
+    return AddRate("rate", sent, absl::Now() - start);
+  }
+
+  // Only the packets that the subject got round to count, and not those that a full ring lost.
+  absl::Status DropCost() {
+    ASSIGN_OR_RETURN(const std::optional<uint64_t> before, subject_.Handled());
+    const absl::Duration start = TimeUsed();
+    ASSIGN_OR_RETURN(const Wire::Run run, Offer(0, duration_));
+    const absl::Duration used = TimeUsed() - start;
+    ASSIGN_OR_RETURN(const std::optional<uint64_t> after, subject_.Handled());
+    const uint64_t dropped = after ? *after - before.value_or(0) : run.sent;
+    if (run.arrived > 0 || dropped == 0) return absl::DataLossError("it does not drop the packets");
+    sample_.generator_limited = dropped >= 0.99 * run.sent;
+    return Add("time for each packet", "ns", absl::ToDoubleNanoseconds(used) / dropped);
+  }
+
+  // RFC 2544's throughput, by bisection from the most that the generator can send.
+  absl::Status ZeroLoss() {
+    ASSIGN_OR_RETURN(const Wire::Run flat_out, Offer(0, duration_));
+    double fails = PerSecond(flat_out.sent, duration_);
+    double passes = flat_out.lost == 0 ? fails : 0;
+    sample_.generator_limited = flat_out.lost == 0;
+    for (int trial = 0; trial < 6 && passes < fails; ++trial) {
+      const double rate = (passes + fails) / 2;
+      ASSIGN_OR_RETURN(const Wire::Run run, Offer(rate, duration_));
+      if (run.lost == 0) passes = std::max(passes, PerSecond(run.sent, duration_));
+      if (run.lost != 0) fails = rate;
+    }
+    return Add("zero-loss rate", "Mpps", passes / 1e6);
+  }
+
+  absl::Status Latency() {
+    const absl::Duration enough = absl::Seconds(100.0 / scenario_.offered);
+    ASSIGN_OR_RETURN(Wire::Run run, OfferTheLoad(std::max(duration_, enough)));
+    for (const double percent : {50.0, 99.0}) {
+      RETURN_IF_ERROR(
+          Add(absl::StrCat("latency p", percent), "us", Percentile(run.delays, percent) / 1e3));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Cpu() {
+    const absl::Duration start = TimeUsed();
+    RETURN_IF_ERROR(OfferTheLoad(duration_).status());
+    return Add("processor", "cores", absl::FDivDuration(TimeUsed() - start, duration_));
+  }
+
+  absl::Status Tcp() {
+    const Seats& seats = rig_.options.seats;
+    ASSIGN_OR_RETURN(
+        const lab::TcpResult result,
+        lab::StreamTcp(rig_.far_ns, *rig_.receiver_ns, Rig::kReceiverAddress, duration_,
+                       {.sender_cpu = seats.cpus[0], .receiver_cpu = seats.spare}));
+    sample_.lost = result.retransmits;
+    return Add("throughput", "Gbit/s", result.gigabits_per_second());
+  }
+
+  absl::Status TcpRoundTrip() {
+    ASSIGN_OR_RETURN(
+        std::vector<absl::Duration> times,
+        lab::PingTcp(rig_.far_ns, *rig_.receiver_ns, Rig::kReceiverAddress, duration_));
+    if (times.empty()) return NothingForwarded();
+    return Add("round trip p50", "us", absl::ToDoubleMicroseconds(Percentile(times, 50)));
+  }
+
+  // A uniform trace begins with one packet of each flow.
+  absl::Status NewFlows() {
+    ASSIGN_OR_RETURN(const Wire::Run run, wire_.Spin(Cpus(), kLongestWarmUp, scenario_.flows));
+    sample_.lost = run.lost;
+    return AddRate("new flows", std::min<uint64_t>(run.arrived, scenario_.flows), run.elapsed);
+  }
+
+  absl::Status Load() {
+    const absl::Time start = absl::Now();
+    RETURN_IF_ERROR(subject_.LoadRules(rig_.workload.rules));
+    return Add("time to load", "s", absl::ToDoubleSeconds(absl::Now() - start));
+  }
+
+  // From the request until the flow's first packet comes out changed, there and back again.
+  absl::Status Change() {
+    std::vector<double> milliseconds;
+    for (const Action action : {Action::kMac, Action::kForward}) {
+      const uint64_t start = MonotonicNanos();
+      auto request = std::async(std::launch::async, [&] {
+        return subject_.SetRule(rig_.workload.first_match + " actions=" + ActionsFor(action));
+      });
+      while (wire_.EditedAt() < start) {
+        if (MonotonicNanos() - start > 60e9) return absl::DataLossError("the change has no effect");
+        RETURN_IF_ERROR(wire_.Offer(Spare(), 5000, absl::Milliseconds(5), 1).status());
+        RETURN_IF_ERROR(lab::CheckInterrupt());
+      }
+      RETURN_IF_ERROR(request.get());
+      milliseconds.push_back((wire_.EditedAt() - start) / 1e6);
+    }
+    return Add("time to take effect", "ms", (milliseconds[0] + milliseconds[1]) / 2);
+  }
+
+  absl::Status Memory() {
+    const std::vector<pid_t> processes = subject_.Processes();
+    if (processes.empty()) return absl::UnimplementedError("it has no process to measure");
+    RETURN_IF_ERROR(Add("resident", "MB", ResidentBytes(processes) / 1e6));
+    RETURN_IF_ERROR(Add("BPF objects", "MB", BpfBytes(processes) / 1e6));
+    // Long enough for a switch to do whatever it does now and then.
+    const absl::Duration rest = std::max(duration_, absl::Seconds(1));
+    const absl::Duration start = ProcessorTime(processes);
+    absl::SleepFor(rest);
+    return Add("idle", "% of a core",
+               100 * absl::FDivDuration(ProcessorTime(processes) - start, rest));
+  }
+
+  absl::StatusOr<Wire::Run> Offer(double rate, absl::Duration duration) {
+    RETURN_IF_ERROR(lab::CheckInterrupt());
+    return wire_.Offer(Spare(), rate, duration);
+  }
+
+  absl::StatusOr<Wire::Run> OfferTheLoad(absl::Duration duration) {
+    ASSIGN_OR_RETURN(Wire::Run run, Offer(scenario_.offered, duration));
+    if (run.delays.empty()) return NothingForwarded();
+    sample_.lost = run.lost;
+    sample_.generator_limited = PerSecond(run.sent, duration) < 0.95 * scenario_.offered;
+    return run;
+  }
+
+  // With this process's, since the generator's thread is also the kernel's forwarding.
+  absl::Duration TimeUsed() const {
+    return ProcessorTime(subject_.Processes()) + ProcessorTime({getpid()});
+  }
+
+  const std::vector<int>& Cpus() const { return rig_.options.seats.cpus; }
+  int Spare() const { return rig_.options.seats.spare; }
+
+  absl::Status Add(std::string name, std::string unit, double value) {
+    sample_.figures.push_back({std::move(name), std::move(unit), value});
+    return absl::OkStatus();
+  }
+  absl::Status AddRate(std::string name, uint64_t packets, absl::Duration time) {
+    if (packets == 0) return NothingForwarded();
+    return Add(std::move(name), "Mpps", PerSecond(packets, time) / 1e6);
+  }
+
+  Rig& rig_;
+  const Scenario& scenario_;
+  Wire& wire_;
+  Subject& subject_;
+  const absl::Duration duration_;
+  Sample sample_;
+};
+
+}  // namespace
+
+bool NeedsFreshSubject(Measure measure) {
+  return measure == Measure::kNewFlows || measure == Measure::kLoad || measure == Measure::kMemory;
+}
+
+absl::StatusOr<Sample> TakeSample(Rig& rig, Subject& subject, absl::Duration duration) {
+  return Sampler(rig, subject, duration).Take();
+}
+
+}  // namespace flowtier::bench

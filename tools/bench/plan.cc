@@ -1,0 +1,112 @@
+#include "tools/bench/plan.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "datapath/status_macros.h"
+
+namespace flowtier::bench {
+namespace {
+
+using enum Measure;
+using Names = std::vector<std::string>;
+
+Names UsualSubjects(Measure measure) {
+  if (measure == kTcp || measure == kTcpRoundTrip) return {"bridge", "flowtier", "ovs-afxdp"};
+  if (measure == kNewFlows || measure == kLoad || measure == kChange || measure == kMemory) {
+    return {"ovs-afxdp", "flowtier"};
+  }
+  return {"bare-xdp", "flowtier", "ovs-afxdp"};
+}
+
+std::vector<Scenario> DefaultPlan(int cpus) {
+  const Names user = {"bare-afxdp", "flowtier-user", "ovs-afxdp"};
+  const int cores = std::min(cpus, 2);
+  return {
+      {.flows = 1},
+      {.subjects = {"bare-xdp", "flowtier", "flowtier-hw", "flowtier-tc-bpf", "flowtier-tc",
+                    "bridge", "mirred", "ovs-afxdp", "ovs-kernel"}},
+      {.flows = 100'000},
+      {.subjects = user},
+      {.flows = 100'000, .subjects = user},
+      {.topology = Topology::kPvp},
+      {.topology = Topology::kContainer, .subjects = {"bridge", "flowtier", "ovs-afxdp"}},
+      {.topology = Topology::kDrop},
+      {.flows = 1, .subjects = {"flowtier"}, .widths = {{1, 1}, {16, 1}, {16, cores}}},
+      {.measure = kZeroLoss, .subjects = {"flowtier", "ovs-afxdp"}},
+      {.measure = kLatency, .offered = 100},
+      {.measure = kLatency, .offered = 100'000},
+      {.measure = kCpu, .offered = 100'000},
+      {.measure = kTcp},
+      {.measure = kTcpRoundTrip},
+      {.measure = kNewFlows, .flows = 10'000},
+      {.measure = kLoad, .flows = 10'000},
+      {.measure = kChange, .flows = 10'000},
+      {.measure = kMemory, .flows = 10'000},
+  };
+}
+
+// Makes a copy of each scenario for each value, if the setting means anything to it.
+template <typename Value, typename Values>
+void Multiply(std::vector<Scenario>& plan, Value Scenario::* setting, const Values& values,
+              bool (*applies)(const Scenario&)) {
+  std::vector<Scenario> product;
+  for (Scenario& scenario : plan) {
+    if (values.empty() || !applies(scenario)) {
+      product.push_back(scenario);
+      continue;
+    }
+    for (const Value& value : values) product.emplace_back(scenario).*setting = value;
+  }
+  plan = std::move(product);
+}
+
+std::vector<Width> Widths(const Sweep& sweep) {
+  std::vector<Width> widths;
+  for (const int cores : sweep.cores.empty() ? std::vector{1} : sweep.cores) {
+    for (const int queues : sweep.queues.empty() ? std::vector{cores} : sweep.queues) {
+      if (queues >= cores || queues == std::ranges::max(sweep.queues)) {
+        widths.push_back({queues, cores});
+      }
+    }
+  }
+  return widths;
+}
+
+std::vector<Scenario> Combinations(const Sweep& sweep) {
+  std::vector<Scenario> plan = {{.subjects = sweep.subjects, .widths = Widths(sweep)}};
+  const auto always = [](const Scenario&) { return true; };
+  const auto has_wire = [](const Scenario& it) { return !it.HasHosts(); };
+  Multiply(plan, &Scenario::measure, sweep.measures, always);
+  Multiply(plan, &Scenario::topology, sweep.topologies, always);
+  Multiply(plan, &Scenario::tap_offloads, sweep.tap_offloads,
+           [](const Scenario& it) { return it.topology == Topology::kPvp; });
+  Multiply(plan, &Scenario::classbench, sweep.classbench, has_wire);
+  Multiply(plan, &Scenario::layer, sweep.layers,
+           [](const Scenario& it) { return !it.HasHosts() && it.classbench.empty(); });
+  Multiply(plan, &Scenario::action, sweep.actions, has_wire);
+  Multiply(plan, &Scenario::traffic, sweep.traffic, has_wire);
+  Multiply(plan, &Scenario::frame_bytes, sweep.frame_bytes, has_wire);
+  Multiply(plan, &Scenario::flows, sweep.flows, has_wire);
+  const std::vector<uint32_t> usual_loads = {100, 10'000, 100'000};
+  Multiply(plan, &Scenario::offered, sweep.offered.empty() ? usual_loads : sweep.offered,
+           [](const Scenario& it) { return it.measure == kLatency || it.measure == kCpu; });
+  return plan;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Scenario>> Plan(const Sweep& sweep, int cpus) {
+  if (const int most = sweep.cores.empty() ? 1 : std::ranges::max(sweep.cores); most > cpus) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--cores ", most, ": there are only ", cpus, " processors to use"));
+  }
+  std::vector<Scenario> plan = sweep == Sweep() ? DefaultPlan(cpus) : Combinations(sweep);
+  for (Scenario& scenario : plan) {
+    RETURN_IF_ERROR(scenario.Check());
+    if (scenario.subjects.empty()) scenario.subjects = UsualSubjects(scenario.measure);
+  }
+  return plan;
+}
+
+}  // namespace flowtier::bench

@@ -1,0 +1,63 @@
+// Rig: the namespaces and devices of a scenario, around a switch that has yet to be put there.
+
+#ifndef FLOWTIER_TOOLS_BENCH_RIG_H_
+#define FLOWTIER_TOOLS_BENCH_RIG_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tools/bench/guest.h"
+#include "tools/bench/outside.h"
+#include "tools/bench/wire.h"
+#include "tools/bench/workload.h"
+
+namespace flowtier::bench {
+
+// The processors that a subject has, and one for the generator, which is another if there is one.
+struct Seats {
+  std::vector<int> cpus;
+  int spare;
+};
+
+struct Rig {
+  static constexpr const char* kReceiverAddress = "10.0.0.2";
+
+  struct Hop {
+    std::string from;
+    std::string to;  // Empty to drop.
+    ft_wire_exit exit;
+  };
+
+  struct Options {
+    Width width;
+    Seats seats;
+    bool for_xdp;  // The subject takes containers' frames at the XDP hook.
+    bool edits;    // It follows the rules, rather than forward everything as it is.
+    std::vector<std::string> devices;  // In place of the wire and guest: see Outside.
+  };
+
+  // The scenario and workload must outlive it.
+  static absl::StatusOr<std::unique_ptr<Rig>> Create(const Scenario& scenario,
+                                                     const Workload& workload, Options options);
+
+  // The way that frames take through the switch.
+  std::vector<Hop> Hops() const;
+
+  const Scenario& scenario;
+  const Workload& workload;
+  const Options options;
+  lab::Namespace switch_ns;
+  lab::Namespace far_ns;                      // The wire's, or the TCP sender's.
+  std::optional<lab::Namespace> receiver_ns;  // TCP's.
+  std::vector<std::string> ports;             // In the order of PortRole.
+  std::unique_ptr<Outside> outside;
+  std::unique_ptr<Guest> guest;
+  std::unique_ptr<Wire> wire;
+};
+
+}  // namespace flowtier::bench
+
+#endif  // FLOWTIER_TOOLS_BENCH_RIG_H_

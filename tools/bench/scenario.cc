@@ -1,0 +1,52 @@
+#include "tools/bench/scenario.h"
+
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace flowtier::bench {
+
+absl::Status Scenario::Check() const {
+  const auto refuse = [&](const auto&... why) {
+    return absl::InvalidArgumentError(absl::StrCat(why...));
+  };
+  if (HasHosts() && topology != Topology::kPort) {
+    return refuse(NameOf(measure), " is measured only from port to port");
+  }
+  if (topology == Topology::kDrop && measure != Measure::kRate) {
+    return refuse("the drop topology has no ", NameOf(measure), ", only a rate");
+  }
+  if (measure == Measure::kChange && (action != Action::kForward || !classbench.empty())) {
+    return refuse("change takes the action forward, and no ClassBench file");
+  }
+  if (measure == Measure::kNewFlows && traffic != Traffic::kUniform) {
+    return refuse("new-flows takes uniform traffic");
+  }
+  for (const Width width : widths) {
+    if (width.queues < width.cores) {
+      return refuse(width.cores, " cores need as many queues, not ", width.queues);
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::string Scenario::Title(bool with_sizes) const {
+  if (HasHosts()) return absl::StrCat(NameOf(measure), ": between two containers");
+  std::vector<std::string> parts = {NameOf(topology)};
+  if (tap_offloads) parts.emplace_back("tap offloads");
+  parts.push_back(classbench.empty() ? NameOf(layer)
+                                     : std::filesystem::path(classbench).filename().string());
+  if (traffic != Traffic::kUniform) parts.emplace_back(NameOf(traffic));
+  if (action != Action::kForward) parts.emplace_back(NameOf(action));
+  if (with_sizes) parts.push_back(Sizes());
+  return absl::StrCat(NameOf(measure), ": ", absl::StrJoin(parts, ", "));
+}
+
+std::string Scenario::Sizes() const {
+  if (HasHosts()) return "one connection";
+  return absl::StrCat(flows, flows == 1 ? " flow, " : " flows, ", frame_bytes, " bytes",
+                      offered != 0 ? absl::StrCat(", ", offered, " pkt/s") : "");
+}
+
+}  // namespace flowtier::bench

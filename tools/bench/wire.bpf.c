@@ -1,0 +1,88 @@
+// The wire's sink, and the programs of the bare subjects that switches are compared with.
+
+#include <stdbool.h>
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "tools/bench/wire_layout.h"
+
+#define MAP(name, kind, element, entries, flags) \
+  struct {                                       \
+    __uint(type, kind);                          \
+    __uint(map_flags, flags);                    \
+    __uint(max_entries, entries);                \
+    __type(key, __u32);                          \
+    __type(value, element);                      \
+  } name SEC(".maps")
+
+MAP(exits, BPF_MAP_TYPE_DEVMAP, __u32, FT_WIRE_EXITS, 0);
+MAP(sockets, BPF_MAP_TYPE_XSKMAP, __u32, 1, 0);
+MAP(sinks, BPF_MAP_TYPE_PERCPU_ARRAY, struct ft_wire_sink, 1, 0);
+MAP(trace, BPF_MAP_TYPE_ARRAY, struct ft_wire_packet, 1, BPF_F_MMAPABLE);
+
+const volatile struct ft_wire_config config;
+volatile __u32 closed;
+
+// While the loop is open.
+volatile __u64 edited_at;  // When frames last began or ceased to come back edited.
+volatile __u32 last_was_edited;
+__u32 delay_count;
+__u32 delays[FT_WIRE_DELAYS];  // In nanoseconds.
+
+static __always_inline __u8* frame_of(struct xdp_md* xdp) {
+  __u8* frame = (void*)(long)xdp->data;
+  return frame + FT_WIRE_TIME_AT + sizeof(__u64) <= (__u8*)(long)xdp->data_end ? frame : 0;
+}
+
+static __always_inline void collect(const __u8* frame, bool edited) {
+  const __u64 now = bpf_ktime_get_ns();
+  __u64 sent;
+  __builtin_memcpy(&sent, frame + FT_WIRE_TIME_AT, sizeof(sent));
+  delays[delay_count++ % FT_WIRE_DELAYS] = now - sent;
+  if (edited == last_was_edited) return;
+  last_was_edited = edited;
+  edited_at = now;
+}
+
+// Its cost is in every figure and flatters the slower subject, so a lap calls no helper but the
+// redirect, and reads the trace in order.
+SEC("xdp")
+int sink(struct xdp_md* xdp) {
+  __u32 index = 0;
+  struct ft_wire_sink* state = bpf_map_lookup_elem(&sinks, &index);
+  __u8* frame = frame_of(xdp);
+  if (!state || !frame) return XDP_DROP;
+  bool edited = frame[5] == FT_MAC_REWRITTEN;
+  if (*(__be16*)(frame + 2 * ETH_ALEN) == bpf_htons(ETH_P_8021Q)) {
+    edited = true;
+    __builtin_memmove(frame + 4, frame, 2 * ETH_ALEN);
+    if (bpf_xdp_adjust_head(xdp, 4) || !(frame = frame_of(xdp))) return XDP_DROP;
+  }
+  // Anything else is some device's own chatter.
+  if (*(__be16*)(frame + 2 * ETH_ALEN) != bpf_htons(ETH_P_IP) || frame[0] != 2) return XDP_DROP;
+  if (!edited && (config.want_edits || frame[5] != FT_MAC_SINK)) state->wrong++;
+  if (!closed) {
+    state->collected++;
+    collect(frame, edited);
+    return XDP_DROP;
+  }
+  index = state->laps++ & config.trace_mask;
+  const struct ft_wire_packet* next = bpf_map_lookup_elem(&trace, &index);
+  if (!next) return XDP_DROP;
+  ft_wire_stamp(frame, next, config.first_hop, config.vary_mac);
+  return bpf_redirect_map(&exits, FT_EXIT_TX, 0);
+}
+
+SEC("xdp")
+int to_guest(struct xdp_md* xdp) { return bpf_redirect_map(&exits, FT_EXIT_GUEST, 0); }
+
+SEC("xdp")
+int to_out(struct xdp_md* xdp) { return bpf_redirect_map(&exits, FT_EXIT_OUT, 0); }
+
+SEC("xdp")
+int to_socket(struct xdp_md* xdp) { return bpf_redirect_map(&sockets, 0, 0); }
+
+SEC("xdp")
+int to_nowhere(struct xdp_md* xdp) { return XDP_DROP; }

@@ -1,0 +1,32 @@
+// Workload: a scenario's rules, and the packets that meet them. It is the same in every run.
+
+#ifndef FLOWTIER_TOOLS_BENCH_WORKLOAD_H_
+#define FLOWTIER_TOOLS_BENCH_WORKLOAD_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tools/bench/scenario.h"
+#include "tools/bench/wire_layout.h"
+
+namespace flowtier::bench {
+
+// The switch's ports, as rules number them.
+enum PortRole : uint8_t { kIn = 1, kOut, kGuest };
+
+struct Workload {
+  std::string rules;                  // One a line, for flowtier and Open vSwitch alike.
+  std::vector<ft_wire_packet> trace;  // Its length is a power of two.
+  std::string first_match;            // Of the rule that takes the first packet to kOut.
+};
+
+absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario);
+
+// For the last hop.
+std::string ActionsFor(Action action);
+
+}  // namespace flowtier::bench
+
+#endif  // FLOWTIER_TOOLS_BENCH_WORKLOAD_H_

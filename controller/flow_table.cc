@@ -62,6 +62,7 @@ FlowTable::Record& FlowTable::Add(const FlowPtr& flow, absl::Time now) {
     Record& record = records_[id];
     record.id = id;
     record.flow = flow;
+    rewritten_ = flow->verdict.rewritten | (by_match_.size() > 1 ? rewritten_ : FlowKey());
     record.last_used = now;
     mover_.Admit(record);
     construct(&record);
@@ -89,25 +90,32 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
   workers_.Publish(pipeline);
   // Flows from the old pipeline join the table, to be checked with the rest before any is placed.
   std::vector<std::unique_ptr<CachedFlow>> fresh = workers_.Inbox().Take();
+  std::vector<Record*> suspects;
   for (auto& cached : fresh) {
-    if (cached->Generation() != pipeline->Generation()) Add(std::move(cached), now);
+    if (cached->Generation() == pipeline->Generation()) continue;
+    suspects.push_back(&Add(std::move(cached), now));
   }
 
   AheadFlows ahead(*pipeline, workers_.Masks(), tiers_);
   std::vector<Record*> stale;
   std::vector<RuleAtPort> orphans;  // Whose flows have gone stale.
   std::vector<Record*> to_place;
-  records_.ForEach(
-      [](const Record& record) { Prefetch(record.flow.get()); },
-      [&](Record& record) {
-        if (impact.MayAffect(*record.flow) && !Revalidate(record, *pipeline, ahead, now)) {
-          stale.push_back(&record);
-          if (record.ahead_of != nullptr) orphans.push_back({record.ahead_of, record.port});
-          return;
-        }
-        if (impact.TouchesPorts(*record.flow)) record.wants_placing = true;
-        if (record.wants_placing) to_place.push_back(&record);
-      });
+  const auto check = [&](Record& record) {
+    if (impact.MayAffect(*record.flow) && !Revalidate(record, *pipeline, ahead, now)) {
+      stale.push_back(&record);
+      if (record.ahead_of != nullptr) orphans.push_back({record.ahead_of, record.port});
+      return;
+    }
+    if (impact.TouchesPorts(*record.flow)) record.wants_placing = true;
+    if (record.wants_placing) to_place.push_back(&record);
+  };
+  if (FindOverlapping(impact, suspects)) {
+    std::ranges::sort(suspects, {}, &Record::id);
+    suspects.erase(std::ranges::unique(suspects).begin(), suspects.end());
+    for (Record* record : suspects) check(*record);
+  } else {
+    records_.ForEach([](const Record& record) { Prefetch(record.flow.get()); }, check);
+  }
   Remove(stale, now);
 
   if (impact.AnyPort()) tiers_.ForEach([](Tier& tier) { tier.PortsChanged(); });
@@ -121,6 +129,24 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
     if (cached != nullptr) Place(Add(std::move(cached), now));
   }
   PlaceAhead(orphans, impact, ahead, now);
+}
+
+// A rule that fixes every bit of a mask overlaps only one flow with that mask, which can be looked
+// up. That is so with one rule for each flow, where the flows are many. Returns false otherwise.
+bool FlowTable::FindOverlapping(const Impact& impact, std::vector<Record*>& found) const {
+  return impact.ForEachChangedPairing([&](const RuleAtPort& pairing) {
+    Flow probe = {.key = pairing.rule->spec.match.value};
+    probe.key.in_port = htons(Raw(pairing.port));
+    FlowKey fixed = pairing.rule->spec.match.mask & ~rewritten_;
+    fixed.in_port = 0xffff;
+    for (auto& mask : workers_.Masks().InUse(pairing.port)) {
+      if (!fixed.Covers(*mask)) return false;
+      probe.mask = std::move(mask);
+      if (const auto record = by_match_.find(probe); record != by_match_.end())
+        found.push_back(*record);
+    }
+    return true;
+  });
 }
 
 // Rules that give no flow cost time too, so there is a limit on the tries.
@@ -162,6 +188,7 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows&
   if (std::ranges::count(verdict->rules, record.ahead_of) == 0) SetOrigin(record, nullptr);
   // The tiers may answer differently about other rules, with their pins and timeouts.
   record.wants_placing |= !same_rules || verdict->consulted != flow.verdict.consulted;
+  rewritten_ |= verdict->rewritten;
   record.flow = std::make_shared<const Flow>(
       Flow{flow.key, flow.mask, *std::move(verdict), record.ahead_of != nullptr});
   if (record.entry != nullptr) record.entry->Reattribute(*record.flow);

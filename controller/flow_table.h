@@ -110,6 +110,7 @@ class FlowTable {
   void SetOrigin(Record& record, RulePtr rule);
   void PlaceAhead(absl::Span<const RuleAtPort> orphans, const Impact& impact, AheadFlows& ahead,
                   absl::Time now);
+  bool FindOverlapping(const Impact& impact, std::vector<Record*>& found) const;
   bool Revalidate(Record& record, const Pipeline& pipeline, AheadFlows& ahead, absl::Time now);
   void Harvest(Record& record, absl::Time now);
   void Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit);
@@ -125,6 +126,7 @@ class FlowTable {
   Placer placer_;
   Slab<Record> records_;
   absl::flat_hash_set<Record*, ByMatch, ByMatch> by_match_;
+  FlowKey rewritten_;  // In any flow's verdict, since the table was last empty.
   size_t ahead_ = 0;
   absl::Time last_maintained_;
 };

@@ -19,6 +19,20 @@ std::optional<PortNumber> IngressOf(const Rule& rule) {
   return PortNumber{ntohs(rule.spec.match.value.in_port)};
 }
 
+// False if `visit` is.
+bool VisitPairings(const Pipeline::Bridge& bridge, const RuleSet& rules,
+                   absl::FunctionRef<bool(const RuleAtPort&)> visit) {
+  for (const RulePtr& rule : rules) {
+    const std::optional<PortNumber> ingress = IngressOf(*rule);
+    const auto [first, end] = ingress ? bridge.ports.equal_range(*ingress)
+                                      : std::pair(bridge.ports.begin(), bridge.ports.end());
+    for (auto port = first; port != end; ++port) {
+      if (!visit({rule, port->second})) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 Impact::Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
@@ -69,17 +83,18 @@ bool Impact::MayAffect(const Flow& flow) const {
   });
 }
 
+bool Impact::ForEachChangedPairing(absl::FunctionRef<bool(const RuleAtPort&)> visit) const {
+  return ports_.empty() && std::ranges::all_of(bridges_, [&](const auto& entry) {
+           const auto& [added, removed] = *entry.second.changes;
+           return entry.first != nullptr && added.size() + removed.size() <= kMostRulesToCompare &&
+                  VisitPairings(*entry.first, added, visit) &&
+                  VisitPairings(*entry.first, removed, visit);
+         });
+}
+
 void Impact::ForEachNewPairing(absl::FunctionRef<bool(const RuleAtPort&)> visit) const {
   for (const auto& [bridge, impact] : bridges_) {
-    if (bridge == nullptr) continue;
-    for (const RulePtr& rule : impact.changes->added) {
-      const std::optional<PortNumber> ingress = IngressOf(*rule);
-      const auto [first, end] = ingress ? bridge->ports.equal_range(*ingress)
-                                        : std::pair(bridge->ports.begin(), bridge->ports.end());
-      for (auto port = first; port != end; ++port) {
-        if (!visit({rule, port->second})) return;
-      }
-    }
+    if (bridge != nullptr && !VisitPairings(*bridge, impact.changes->added, visit)) return;
   }
   bool going = true;
   for (const PortId id : came_up_) {

@@ -36,6 +36,11 @@ class Impact {
 
   bool AnyPort() const { return !ports_.empty(); }
 
+  // Visits each rule that has come or gone, with each port that it may match. A flow that is
+  // affected overlaps one of them. Returns false, perhaps midway, if more than a few rules have
+  // changed, if any port has, or if `visit` does.
+  bool ForEachChangedPairing(absl::FunctionRef<bool(const RuleAtPort&)> visit) const;
+
   // Visits, until told to stop, the new rules with each port that they may match, and the ports
   // that have come up with each such rule.
   void ForEachNewPairing(absl::FunctionRef<bool(const RuleAtPort&)> visit) const;

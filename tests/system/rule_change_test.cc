@@ -96,6 +96,18 @@ TEST_P(RuleChangeTest, HigherPriorityRuleTakesItsPacketsFromACachedFlow) {
   ExpectCarried(tier(), {1, web}, {});
 }
 
+// The rule and the flow have the same mask, but the flow has the address from before the edit.
+TEST_P(RuleChangeTest, RuleThatIsReachedThroughAnEditTakesItsPacketsFromACachedFlow) {
+  AddHosts(3);
+  SetRules(
+      "ip,nw_dst=10.0.0.2 actions=mod_nw_dst:10.0.0.9,goto_table:1\n"
+      "table=1,priority=0 actions=output:2");
+  const Frame edited = BuildFrame({.dst = "10.0.0.9"});
+  ExpectCarried(tier(), {1, BuildFrame({})}, {{2, edited}});
+  Write(Batch({Insert(RuleOf("table=1,ip,nw_dst=10.0.0.9 actions=output:3"))}));
+  ExpectCarried(tier(), {1, BuildFrame({})}, {{3, edited}});
+}
+
 TEST_P(RuleChangeTest, UnrelatedWriteLeavesFlowsInPlace) {
   AddHosts(2);
   SetRules("in_port=1 actions=output:2");

@@ -71,7 +71,7 @@ class SoakTest : public PlacementTest {
   void Clear() {
     Must(api().Teardown());
     for (int i = 1; i <= kHosts; ++i) {
-      EXPECT_EQ(Tc("filter show ingress dev " + host(i).port()), "");
+      EXPECT_EQ(Tc("filter show dev " + host(i).port() + " ingress"), "");
     }
     if (!GetParam().needs_flower) return;
     EXPECT_EQ(GetNic("rules_held"), 0);
@@ -151,11 +151,16 @@ class SoakTest : public PlacementTest {
       EXPECT_EQ(worker.free_frames() + worker.kernel_frames(), worker.frames());
     }
     if (!GetParam().needs_flower) return;
-    Eventually("there is a filter for each flow in `tc` and `hw`, and no other", [&] {
-      const std::string ingress = "filter show ingress dev " + host(1).port();
-      const std::vector<std::string> parts = absl::StrSplit(Tc(ingress), " handle 0x4");
-      return parts.size() - 1 == TierStatus("tc").flows() + TierStatus("hw").flows();
-    });
+    Must(lab::WaitUntilOk([&] {
+      const std::string listed = Tc("filter show dev " + host(1).port() + " ingress");
+      const uint64_t filters = std::ranges::count_if(
+          std::vector<std::string>(absl::StrSplit(listed, '\n')), [](const std::string& line) {
+            return absl::StrContains(line, " flower ") && absl::StrContains(line, " handle ");
+          });
+      const uint64_t flows = TierStatus("tc").flows() + TierStatus("hw").flows();
+      if (filters == flows) return absl::OkStatus();
+      return absl::InternalError(absl::StrCat(flows, " flows have these filters:\n", listed));
+    }));
   }
 
   Dice dice_{static_cast<uint32_t>(FromEnvironment("FLOWTIER_TEST_FIRST_SEED", 1))};

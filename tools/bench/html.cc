@@ -84,7 +84,7 @@ std::string ScriptFor(const Chart& chart) {
     absl::StrAppend(&script, "$d", i, " << END\n", data[entry], "END\n");
     plots.push_back(absl::StrFormat(
         "$d%1$d using 1:2 with boxes linetype %1$d title %2$s, "
-        "$d%1$d using 1:2:3:4 with yerrorbars linecolor 'black' pointsize 0 notitle",
+        "$d%1$d using 1:2:3:4 with yerrorbars linecolor 'black' pointtype 0 notitle",
         i++, Quoted(entry)));
   }
   return absl::StrCat(script, "plot ", absl::StrJoin(plots, ", "), "\n");

@@ -73,6 +73,7 @@ std::string ScriptFor(const Chart& chart) {
 
   std::string script = absl::StrFormat(
       "set terminal svg size 860,360 font 'sans-serif,12' noenhanced background 'white'\n"
+      "set pointintervalbox 0\n"
       "set title %s; set ylabel %s; set xtics (%s) scale 0 %s; set ytics nomirror\n"
       "set xrange [-0.5:%g]; set yrange [0:*]; set offsets 0,0,graph 0.05,0; set boxwidth %g\n"
       "set key outside right top Left reverse; set grid ytics; set border 3; set style fill "

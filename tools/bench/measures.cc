@@ -210,7 +210,8 @@ class Sampler {
       });
       while (wire_.EditedAt() < start) {
         if (MonotonicNanos() - start > 60e9) return absl::DataLossError("the change has no effect");
-        RETURN_IF_ERROR(wire_.Offer(Spare(), 5000, absl::Milliseconds(5), 1).status());
+        RETURN_IF_ERROR(
+            wire_.Offer({Spare(), 5000, absl::Milliseconds(5), {}, /*packets=*/1}).status());
         RETURN_IF_ERROR(lab::CheckInterrupt());
       }
       RETURN_IF_ERROR(request.get());
@@ -234,7 +235,9 @@ class Sampler {
 
   absl::StatusOr<Wire::Run> Offer(double rate, absl::Duration duration) {
     RETURN_IF_ERROR(lab::CheckInterrupt());
-    return wire_.Offer(Spare(), rate, duration);
+    // Waking for each packet would cost the generator more than any subject does.
+    const bool in_bursts = scenario_.measure == Measure::kCpu;
+    return wire_.Offer({Spare(), rate, duration, absl::Milliseconds(in_bursts ? 1 : 0)});
   }
 
   absl::StatusOr<Wire::Run> OfferTheLoad(absl::Duration duration) {

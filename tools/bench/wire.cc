@@ -40,14 +40,14 @@ absl::StatusOr<std::unique_ptr<Wire>> Wire::Create(const lab::Namespace& ns, ft_
                                                    uint32_t frame_bytes) {
   config.trace_mask = trace.size() - 1;
   std::unique_ptr<Wire> wire(new Wire(ns, config, FrameFrom(0, frame_bytes)));
-  RETURN_IF_ERROR(wire->Load(trace));
+  RETURN_IF_ERROR(wire->LoadPrograms(trace));
   if (!ns.Ifindex(kRx).ok()) return wire;
   RETURN_IF_ERROR(wire->SetExit(ns, FT_EXIT_TX, kTx));
   RETURN_IF_ERROR(wire->Attach(ns, kRx, wire->programs_->progs.sink));
   return wire;
 }
 
-absl::Status Wire::Load(absl::Span<const ft_wire_packet> trace) {
+absl::Status Wire::LoadPrograms(absl::Span<const ft_wire_packet> trace) {
   programs_.reset(ft_wire__open());
   if (programs_ == nullptr) return SystemError("open the wire's programs");
   programs_->rodata->config = config_;
@@ -107,7 +107,8 @@ absl::StatusOr<Wire::Run> Wire::Spin(const std::vector<int>& cpus, absl::Duratio
   const absl::Time start = absl::Now();
   Run run;
   for (const int cpu : cpus) {
-    ASSIGN_OR_RETURN(const uint64_t sent, Send(cpu, 0, duration, kLoopFrames, SIZE_MAX));
+    ASSIGN_OR_RETURN(const uint64_t sent,
+                     Send({.cpu = cpu, .duration = absl::Seconds(1), .most = kLoopFrames}));
     run.sent += sent;
   }
   // Frames that are lost are not replaced, so a loop may also run dry.
@@ -127,12 +128,11 @@ absl::StatusOr<Wire::Run> Wire::Spin(const std::vector<int>& cpus, absl::Duratio
   return run;
 }
 
-absl::StatusOr<Wire::Run> Wire::Offer(int cpu, double rate, absl::Duration duration,
-                                      size_t packets) {
+absl::StatusOr<Wire::Run> Wire::Offer(const Load& load) {
   programs_->bss->delay_count = 0;
   const ft_wire_sink before = Count();
-  Run run = {.elapsed = duration};
-  ASSIGN_OR_RETURN(run.sent, Send(cpu, rate, duration, UINT64_MAX, packets));
+  Run run = {.elapsed = load.duration};
+  ASSIGN_OR_RETURN(run.sent, Send(load));
   ASSIGN_OR_RETURN(run.arrived, Drain(before, run.sent));
   run.lost = run.sent - std::min(run.sent, run.arrived);
   const uint32_t* delays = programs_->bss->delays;
@@ -142,8 +142,7 @@ absl::StatusOr<Wire::Run> Wire::Offer(int cpu, double rate, absl::Duration durat
 }
 
 // A frame that the veth has no room for counts as sent, and so as lost.
-absl::StatusOr<uint64_t> Wire::Send(int cpu, double rate, absl::Duration duration, uint64_t most,
-                                    size_t packets) {
+absl::StatusOr<uint64_t> Wire::Send(const Load& load) {
   ASSIGN_OR_RETURN(const lab::Fd socket, ns_.Socket(AF_PACKET, SOCK_RAW));
   ASSIGN_OR_RETURN(const int ifindex, ns_.Ifindex(kTx));
   sockaddr_ll address = {.sll_family = AF_PACKET, .sll_ifindex = ifindex};
@@ -156,18 +155,21 @@ absl::StatusOr<uint64_t> Wire::Send(int cpu, double rate, absl::Duration duratio
     parts[i] = {frames[i].data(), frames[i].size()};
     messages[i] = {{&address, sizeof(address), &parts[i], 1}};
   }
-  packets = std::min<size_t>(packets, config_.trace_mask + 1);
+  const size_t packets = std::min<size_t>(load.packets, config_.trace_mask + 1);
+  const double rate = load.rate;
 
   const auto send = [&]() -> absl::StatusOr<uint64_t> {
-    RETURN_IF_ERROR(lab::PinToCpu(cpu));
+    RETURN_IF_ERROR(lab::PinToCpu(load.cpu));
     prctl(PR_SET_TIMERSLACK, 1000);
     const uint64_t start = MonotonicNanos();
-    const uint64_t end = start + absl::ToInt64Nanoseconds(duration);
+    const uint64_t end = start + absl::ToInt64Nanoseconds(load.duration);
     uint64_t sent = 0;
-    for (uint64_t now = start; now < end && sent < most; now = MonotonicNanos()) {
-      const uint64_t due = rate == 0 ? most : static_cast<uint64_t>((now - start) * rate / 1e9) + 1;
+    for (uint64_t now = start; now < end && sent < load.most; now = MonotonicNanos()) {
+      const uint64_t due =
+          rate == 0 ? load.most : static_cast<uint64_t>((now - start) * rate / 1e9) + 1;
       const size_t count = std::min(due - sent, kBatch);
-      if (count == 0) absl::SleepFor(absl::Nanoseconds(start + sent / rate * 1e9 - now));
+      if (count == 0)
+        absl::SleepFor(std::max(load.tick, absl::Nanoseconds(start + sent / rate * 1e9 - now)));
       for (size_t i = 0; i < count; ++i) {
         ft_wire_stamp(frames[i].data(), trace_.At<ft_wire_packet>() + (sent + i) % packets,
                       config_.first_hop, config_.vary_mac);

@@ -41,6 +41,15 @@ class Wire {
   static constexpr const char* kTx = "tx";
   static constexpr const char* kRx = "rx";
 
+  struct Load {
+    int cpu;
+    double rate;  // Packets a second. Zero is as fast as it can.
+    absl::Duration duration;
+    absl::Duration tick;        // The least that it sleeps, and then it sends a burst.
+    size_t packets = SIZE_MAX;  // It sends only so many of the trace's first, in turn.
+    uint64_t most = UINT64_MAX;
+  };
+
   struct Run {
     uint64_t sent = 0;
     uint64_t arrived = 0;
@@ -60,9 +69,7 @@ class Wire {
   // frame comes back otherwise than it should.
   absl::StatusOr<Run> Spin(const std::vector<int>& cpus, absl::Duration duration,
                            uint64_t laps = UINT64_MAX);
-  // Sends the first `packets` of the trace in turn. A rate of zero is as fast as it can.
-  absl::StatusOr<Run> Offer(int cpu, double rate, absl::Duration duration,
-                            size_t packets = SIZE_MAX);
+  absl::StatusOr<Run> Offer(const Load& load);
 
   // When the open loop's frames last began or ceased to come back edited, by MonotonicNanos.
   uint64_t EditedAt() const;
@@ -82,12 +89,11 @@ class Wire {
   Wire(const lab::Namespace& ns, ft_wire_config config, Frame frame)
       : ns_(ns), config_(config), frame_(std::move(frame)) {}
 
-  absl::Status Load(absl::Span<const ft_wire_packet> trace);
+  absl::Status LoadPrograms(absl::Span<const ft_wire_packet> trace);
   absl::Status Attach(const lab::Namespace& ns, const std::string& from,
                       const bpf_program* program);
   absl::Status SetExit(const lab::Namespace& ns, ft_wire_exit exit, const std::string& to);
-  absl::StatusOr<uint64_t> Send(int cpu, double rate, absl::Duration duration, uint64_t most,
-                                size_t packets);
+  absl::StatusOr<uint64_t> Send(const Load& load);
   ft_wire_sink Count() const;
   absl::StatusOr<uint64_t> Drain(const ft_wire_sink& before, uint64_t expected) const;
 

@@ -7,6 +7,7 @@
 
 #include <future>
 
+#include "absl/cleanup/cleanup.h"
 #include "controller/clock.h"
 #include "controller/packet_hub.h"
 #include "datapath/test_pipeline.h"
@@ -21,6 +22,29 @@ constexpr uint32_t kBurst = 32;
 
 class DataplaneTest : public testing::Test {
  protected:
+  // Runs `test` in the switch's namespace, with a host on each of two ports.
+  void WithHosts(absl::FunctionRef<void(const Host&, const Host&)> test) {
+    if (geteuid() != 0) GTEST_SKIP() << "needs root";
+    const lab::Namespace ns = Must(lab::Namespace::Create());
+    const lab::TempDir dir = Must(lab::TempDir::Create());
+    const Host one(ns, {.port = "p1", .queues = 4, .offloads = lab::Offloads::kForXdpUnmerged});
+    const Host two(ns, {.port = "p2"});
+    Must(ns.Enter([&] {
+      dataplane_ = Must(Dataplane::Start({.state_directory = dir.path(),
+                                          .tiers = {TierKind::kXdp, TierKind::kTcBpf},
+                                          .bpf_flows = kFlows / 2,
+                                          .ahead_flows = 0,
+                                          .worker_cpus = {std::nullopt, std::nullopt}},
+                                         1, std::bind_front(&PacketHub::Deliver, &hub_), events_));
+      Must(dataplane_->Recover({}, {}, MonotonicNow()));
+      AddPort("p1", Hook::kXdp);
+      AddPort("p2", Hook::kTc);
+      const absl::Cleanup stop = [&] { dataplane_.reset(); };
+      test(one, two);
+      return absl::OkStatus();
+    }));
+  }
+
   void Write(absl::FunctionRef<void(Transaction&)> stage) {
     const Config base = dataplane_->GetConfig();
     Transaction transaction(base, "test", false, MonotonicNow());
@@ -59,20 +83,7 @@ uint64_t SendUntil(const std::shared_future<void>& done, const Host& from, const
 }
 
 TEST_F(DataplaneTest, WorkersLoseAndMiscountNothingWhileRulesAndFlowsChange) {
-  if (geteuid() != 0) GTEST_SKIP() << "needs root";
-  const lab::Namespace ns = Must(lab::Namespace::Create());
-  const lab::TempDir dir = Must(lab::TempDir::Create());
-  const Host one(ns, {.port = "p1", .queues = 4, .offloads = lab::Offloads::kForXdpUnmerged});
-  const Host two(ns, {.port = "p2"});
-  Must(ns.Enter([&] {
-    dataplane_ = Must(Dataplane::Start({.state_directory = dir.path(),
-                                        .tiers = {TierKind::kXdp, TierKind::kTcBpf},
-                                        .bpf_flows = kFlows / 2,
-                                        .worker_cpus = {std::nullopt, std::nullopt}},
-                                       1, std::bind_front(&PacketHub::Deliver, &hub_), events_));
-    Must(dataplane_->Recover({}, {}, MonotonicNow()));
-    AddPort("p1", Hook::kXdp);
-    AddPort("p2", Hook::kTc);
+  WithHosts([&](const Host& one, const Host& two) {
     Put("cookie=1 actions=goto_table:1");
     Put("table=1,priority=0 actions=flood");
 
@@ -101,9 +112,22 @@ TEST_F(DataplaneTest, WorkersLoseAndMiscountNothingWhileRulesAndFlowsChange) {
     StatusView status;
     dataplane_->ViewStatus(status);
     for (const WorkerStats& worker : status.workers) EXPECT_GT(worker.packets, 0);
-    dataplane_.reset();
-    return absl::OkStatus();
-  }));
+  });
+}
+
+// Nothing here takes new flows from the workers unless told to, so the race is always lost.
+TEST_F(DataplaneTest, FlowThatWasMadeJustBeforeTheRulesChangedIsNeverInstalled) {
+  WithHosts([&](const Host& one, const Host& two) {
+    Put("priority=0 actions=flood");
+    for (uint8_t ttl = 1; ttl <= 2; ++ttl) {
+      one.Send(BuildFrame({.dst_port = ttl}));
+      EXPECT_EQ(two.Receive(), BuildFrame({.dst_port = ttl}));
+      Put(absl::StrCat("priority=1,udp,tp_dst=", ttl, " actions=mod_nw_ttl:", ttl, ",flood"));
+      dataplane_->AdoptFlows(MonotonicNow());
+      one.Send(BuildFrame({.dst_port = ttl}));
+      EXPECT_EQ(two.Receive(), BuildFrame({.ttl = ttl, .dst_port = ttl}));
+    }
+  });
 }
 
 }  // namespace

@@ -134,5 +134,22 @@ TEST_F(TransactionTest, TrafficPutsOffAnIdleTimeoutButNotAHardOne) {
   EXPECT_EQ(timeouts_.Due(now_ + absl::Seconds(9)).size(), 2);
 }
 
+// The bridges share one table, so the test needs little memory.
+TEST_F(TransactionTest, RuleBeyondTheLimitIsRefused) {
+  constexpr size_t kEach = 4096;
+  Transaction fill = Begin();
+  for (size_t i = 0; i < kEach; ++i) {
+    ASSERT_TRUE(fill.PutRule(kDefaultBridge, {.priority = static_cast<uint16_t>(i)}, kInsert).ok());
+  }
+  Commit(fill);
+  while (config_.bridges.size() < kMaxRules / kEach) {
+    config_.bridges[absl::StrCat(config_.bridges.size())] = config_.bridges.at(kDefaultBridge);
+  }
+  Transaction transaction = Begin();
+  EXPECT_EQ(Reason(transaction.CheckLimits()), "OK");
+  ASSERT_TRUE(Put(transaction, "arp actions=drop").ok());
+  EXPECT_EQ(Reason(transaction.CheckLimits()), "LIMIT");
+}
+
 }  // namespace
 }  // namespace flowtier

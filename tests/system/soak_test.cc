@@ -26,7 +26,7 @@ namespace {
 constexpr int kHosts = 4;
 constexpr int kAgents = 3;
 
-class SoakTest : public PlacementTest {
+class SoakTest : public SwitchTest, public testing::WithParamInterface<Placement> {
  protected:
   enum class Trouble : uint8_t { kNone, kFlap, kReplug, kRehook, kKill, kStop };
 

@@ -73,7 +73,6 @@ std::string ScriptFor(const Chart& chart) {
 
   std::string script = absl::StrFormat(
       "set terminal svg size 860,360 font 'sans-serif,12' noenhanced background 'white'\n"
-      "set pointintervalbox 0\n"
       "set title %s; set ylabel %s; set xtics (%s) scale 0 %s; set ytics nomirror\n"
       "set xrange [-0.5:%g]; set yrange [0:*]; set offsets 0,0,graph 0.05,0; set boxwidth %g\n"
       "set key outside right top Left reverse; set grid ytics; set border 3; set style fill "
@@ -85,7 +84,7 @@ std::string ScriptFor(const Chart& chart) {
     absl::StrAppend(&script, "$d", i, " << END\n", data[entry], "END\n");
     plots.push_back(absl::StrFormat(
         "$d%1$d using 1:2 with boxes linetype %1$d title %2$s, "
-        "$d%1$d using 1:2:3:4 with yerrorbars linecolor 'black' pointtype 0 notitle",
+        "$d%1$d using 1:3:(0):($4-$3) with vectors nohead linecolor 'black' notitle",
         i++, Quoted(entry)));
   }
   return absl::StrCat(script, "plot ", absl::StrJoin(plots, ", "), "\n");

@@ -36,8 +36,7 @@ Descriptor NamespaceFinder::Open(NamespaceId id) {
   const auto failure = failed_at_.find(id);
   if (failure != failed_at_.end() && absl::Now() - failure->second < kBetweenFailedSearches)
     return {};
-  Search();
-  Descriptor found = OpenIfIs(paths_[id], id);
+  Descriptor found = Search(id);
   if (!found) failed_at_[id] = absl::Now();
   return found;
 }
@@ -47,7 +46,9 @@ Descriptor NamespaceFinder::OpenIfIs(const std::string& path, NamespaceId id) {
   return file && links_.IdOf(file.Get()) == id ? std::move(file) : Descriptor();
 }
 
-void NamespaceFinder::Search() {
+// A thread may end or change namespace at any moment, so only an open file says what it is.
+Descriptor NamespaceFinder::Search(NamespaceId wanted) {
+  Descriptor found;
   paths_.clear();
   glob_t paths{};
   glob("{/run/netns/*,/run/docker/netns/*,/proc/[0-9]*/task/*/ns/net}", GLOB_BRACE | GLOB_NOSORT,
@@ -55,11 +56,15 @@ void NamespaceFinder::Search() {
   absl::flat_hash_set<ino_t> seen;
   for (size_t i = 0; i < paths.gl_pathc; ++i) {
     struct stat file;
-    if (stat(paths.gl_pathv[i], &file) != 0 || !seen.insert(file.st_ino).second) continue;
-    const std::optional<NamespaceId> id = links_.IdOf(OpenPath(paths.gl_pathv[i]).Get());
+    if (stat(paths.gl_pathv[i], &file) != 0 || seen.contains(file.st_ino)) continue;
+    Descriptor opened = OpenPath(paths.gl_pathv[i]);
+    if (fstat(opened.Get(), &file) != 0 || !seen.insert(file.st_ino).second) continue;
+    const std::optional<NamespaceId> id = links_.IdOf(opened.Get());
     if (id) paths_[*id] = paths.gl_pathv[i];
+    if (id == wanted) found = std::move(opened);
   }
   globfree(&paths);
+  return found;
 }
 
 }  // namespace flowtier

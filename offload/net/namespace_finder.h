@@ -25,7 +25,7 @@ class NamespaceFinder {
 
  private:
   Descriptor OpenIfIs(const std::string& path, NamespaceId id);
-  void Search();
+  Descriptor Search(NamespaceId wanted);
 
   Links& links_;
   absl::flat_hash_map<NamespaceId, std::string> paths_;

@@ -243,12 +243,16 @@ TEST_F(ExplainTest, FlowWhoseBucketIsFullSaysSoAndIsForwardedAllTheSame) {
 
   const uint16_t last = colliding[FT_MAX_CHAIN];
   colliding.resize(FT_MAX_CHAIN);
-  SetRules(rules_for(colliding));
+  Eventually("the flows of the search have drained, and the bucket is full", [&] {
+    SetRules("");
+    SetRules(rules_for(colliding));
+    return TierStatus("xdp").flows() == FT_MAX_CHAIN;
+  });
   colliding.push_back(last);
   SetRules(rules_for(colliding));
   const Frame frame = BuildFrame({.dst_port = last});
   ExpectCarried("user", {1, frame}, {{2, frame}});
-  EXPECT_EQ(WhyNot("xdp", absl::StrCat("in_port=1,udp,tp_dst=", last)), "its hash bucket is full");
+  AwaitReason(absl::StrCat("in_port=1,udp,tp_dst=", last), "its hash bucket is full");
 }
 
 TEST_F(ExplainTest, GenericXdpCannotEditForTheHost) {

@@ -74,6 +74,10 @@ static inline __attribute__((always_inline)) __u32 ft_finish(__u64 sum, __u32 ma
   return ((sum + mask_id) * 0x9e3779b97f4a7c15ULL) >> 32;
 }
 
+static inline __attribute__((always_inline)) __u32 ft_bucket(__u32 hash, __u32 buckets) {
+  return (__u64)hash * buckets >> 32;
+}
+
 // ---- Ports -------------------------------------------------------------------------------------
 
 enum {
@@ -139,28 +143,19 @@ enum {
   FT_MAX_STEPS = 32,  // Outputs of one flow.
 };
 
-// Leads to a flow, from a hash bucket or from the flow before it there. It also says what the flow
-// does, so that a program can fetch the steps while it waits for the flow's key. Index 0 of the
-// flow and step arrays is never used, and means "none".
-typedef __u64 ft_link;
+// Leads to a flow of some bucket: one more than its distance from that bucket's slot, or zero.
+typedef __u16 ft_link;
 
-static inline __attribute__((always_inline)) ft_link ft_make_link(__u32 flow, __u32 mask_id,
-                                                                  __u32 first_step) {
-  return (ft_link)(first_step << FT_MASK_ID_BITS | mask_id) << 32 | flow;
-}
-static inline __attribute__((always_inline)) __u32 ft_link_flow(ft_link link) { return link; }
-static inline __attribute__((always_inline)) __u32 ft_link_mask(ft_link link) {
-  return link >> 32 & FT_MAX_MASKS;
-}
-static inline __attribute__((always_inline)) __u32 ft_link_step(ft_link link) {
-  return link >> (32 + FT_MASK_ID_BITS);
-}
-
-// One cache line.
+// A slot of the table, and one cache line. Slot N starts the chain of bucket N, and apart from that
+// holds a flow of any bucket up to N. Most flows lie in their own bucket's slot, so that finding
+// and counting one waits for memory only once.
 struct ft_flow {
   __u64 key[FT_NARROW_WORDS];  // Already masked.
+  ft_link first;               // The bucket's. The rest is the flow's.
   ft_link next;
-  __u64 packets;  // The next daemon finds these two side by side.
+  __u32 mask_id : FT_MASK_ID_BITS;
+  __u32 first_step : 32 - FT_MASK_ID_BITS;  // Index 0 of the steps means "none".
+  __u64 packets;                            // The next daemon finds these two side by side.
   __u64 bytes;
 };
 
@@ -301,7 +296,7 @@ struct ft_punt_trailer {
 // Set once, before the programs load.
 struct ft_config {
   __u64 seeds[FT_KEY_WORDS];
-  __u32 bucket_mask;
+  __u32 buckets;
   __u32 cookie;  // Random. Marks a packet that is already on its way to the host's stack.
   __u32 netns;   // The inode of the switch's network namespace.
   __u32 unused;

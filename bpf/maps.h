@@ -27,7 +27,6 @@
 union ft_device devices[FT_DEVICE_SLOTS];
 struct ft_port ports[FT_MAX_PORTS];
 
-MAPPED_ARRAY(buckets, ft_link, 1);
 MAPPED_ARRAY(flows, struct ft_flow, 1);
 MAPPED_ARRAY(wide_keys, struct ft_flow_wide, 1);
 MAPPED_ARRAY(steps, struct ft_step, 1);

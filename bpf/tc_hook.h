@@ -149,13 +149,13 @@ static __always_inline bool ft_tc_is_for_host(struct __sk_buff* skb, const struc
 }
 
 // Whether running the flow on the buffer is the same as running it on each finished packet.
-static __always_inline bool ft_tc_can_run(struct ft_hit hit, const struct ft_step* first,
+static __always_inline bool ft_tc_can_run(const struct ft_flow* flow, const struct ft_step* first,
                                           const struct ft_key* key, const struct ft_wire* wire) {
   if (!(first->flags & FT_RUN_AT_TC)) return false;
   // The kernel's helper would take the inner packet's unfinished checksum for the outer one.
   if (wire->packets == 1) return !(first->flags & FT_CHANGES_CHECKSUM && ft_is_tunnel(key));
   if (first->flags & FT_PER_SEGMENT && key->tcp_flags & bpf_htons(FT_SEGMENT_FLAGS)) return false;
-  return ft_segments_fit(hit.first_step, wire->longest);
+  return ft_segments_fit(flow->first_step, wire->longest);
 }
 
 // TC_ACT_UNSPEC leads to the filters, and past those to the host's stack.
@@ -170,15 +170,15 @@ int ft_tc(struct __sk_buff* skb) {
   struct ft_wire wire = {.packets = 1};
   const bool parsed =
       ft_tc_pull_and_parse(skb, &key, &headers) && ft_measure(skb, &key, &headers, &wire);
-  const struct ft_hit hit = parsed ? ft_lookup(&key, false, port_id, port) : (struct ft_hit){};
-  const struct ft_step* step = ft_first_step(hit);
-  if (!step || !ft_tc_can_run(hit, step, &key, &wire)) {
+  struct ft_flow* flow = parsed ? ft_lookup(&key, false, port_id, port) : 0;
+  const struct ft_step* step = ft_first_step(flow);
+  if (!step || !ft_tc_can_run(flow, step, &key, &wire)) {
     const bool to_flower = parsed && wire.longest <= port->flower_limit &&
                            ft_offer_to_flower(skb, &key, &headers, wire.packets);
     return to_flower ? TC_ACT_UNSPEC : ft_punt(skb, port_id, port, wire.packets);
   }
 
-  ft_credit(hit.flow, wire.packets, wire.bytes);
+  ft_credit(flow, wire.packets, wire.bytes);
   ft_count(FT_COUNT_TC, wire.packets);
   return ft_tc_run(skb, step, &headers, &wire);
 }

@@ -112,8 +112,8 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
                                          const struct ft_port* port, const struct ft_key* key,
                                          struct ft_headers* headers, bool plain, __u32 length,
                                          bool one_buffer) {
-  const struct ft_hit hit = ft_lookup(key, plain, port_id, port);
-  const struct ft_step* step = ft_first_step(hit);
+  struct ft_flow* flow = ft_lookup(key, plain, port_id, port);
+  const struct ft_step* step = ft_first_step(flow);
   if (!step) {
     return port->flower_limit ? ft_hand_over(xdp, FT_HANDOVER_SWITCH)
                               : ft_xdp_miss(xdp, port, length);
@@ -127,7 +127,7 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
   // Counting comes last, because the atomic additions would hold up the loads behind them.
   const int verdict = ft_xdp_run(xdp, step, key, headers, plain, length);
   ft_count(FT_COUNT_XDP, 1);
-  ft_credit(hit.flow, 1, length);
+  ft_credit(flow, 1, length);
   return verdict;
 }
 

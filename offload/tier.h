@@ -27,7 +27,7 @@ class Tier {
   class Entry {
    public:
     // Harvesting an idle entry should touch no more of the object than this.
-    static constexpr size_t kHotBytes = 40;
+    static constexpr size_t kHotBytes = 32;
 
     virtual ~Entry() = default;
 

@@ -4,8 +4,6 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-#include <algorithm>
-#include <bit>
 #include <cstdio>
 #include <random>
 
@@ -30,8 +28,8 @@ int CollectLibbpfMessage(libbpf_print_level level, const char* format, va_list a
   return 0;
 }
 
-// Withdrawn flows keep their records for a grace period, so there are more records than flows.
-uint32_t Records(uint32_t flows) { return flows + flows / 8 + 1024; }
+// Slots past the last bucket, for the flows that the last ones have no room for.
+constexpr uint32_t kSpillSlots = 256;
 
 }  // namespace
 
@@ -61,7 +59,8 @@ absl::StatusOr<std::unique_ptr<BpfPrograms>> BpfPrograms::Load(uint32_t flows, u
   std::random_device random;
   std::unique_ptr<BpfPrograms> programs(new BpfPrograms);
   programs->max_flows = flows;
-  programs->config = {.bucket_mask = std::bit_ceil(std::max(2 * flows, 1024U)) - 1,
+  programs->max_records = flows + flows / 8 + 1024;
+  programs->config = {.buckets = 2 * flows + 2048,
                       .cookie = cookie | 1U << 31,  // So that no mark made from it is zero.
                       .netns = static_cast<uint32_t>(netns.st_ino)};
   for (auto& seed : programs->config.seeds) seed = uint64_t{random()} << 32 | random();
@@ -82,11 +81,10 @@ absl::Status BpfPrograms::OpenAndLoad(uint32_t workers, bool with_tracepoints) {
   if (skeleton_ == nullptr) return messages.Error("open the BPF programs", errno);
   skeleton_->rodata->config = config;
   const auto& maps = skeleton_->maps;
-  bpf_map__set_max_entries(maps.buckets, config.bucket_mask + 1);
+  bpf_map__set_max_entries(maps.flows, config.buckets + kSpillSlots);
+  bpf_map__set_max_entries(maps.wide_keys, config.buckets + kSpillSlots);
+  bpf_map__set_max_entries(maps.steps, 1 + max_records);
   bpf_map__set_max_entries(maps.punt_queues, 2 * workers);
-  for (bpf_map* map : {maps.flows, maps.wide_keys, maps.steps}) {
-    bpf_map__set_max_entries(map, Records(max_flows));
-  }
   for (bpf_program* program : {skeleton_->progs.ft_refused, skeleton_->progs.ft_not_sent}) {
     bpf_program__set_autoload(program, with_tracepoints);
   }
@@ -134,7 +132,6 @@ absl::Status BpfPrograms::MapArrays() {
   flows_map_id = MapInfo(bpf_map__fd(maps.flows)).id;
   devices = skeleton_->bss->devices;
   ports = skeleton_->bss->ports;
-  RETURN_IF_ERROR(Map(maps.buckets, buckets));
   RETURN_IF_ERROR(Map(maps.flows, flows));
   RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));
   RETURN_IF_ERROR(Map(maps.punt_queues, punt_queues));

@@ -47,11 +47,11 @@ class BpfPrograms {
   absl::Status WatchSends(bool watch);
 
   uint32_t max_flows;
+  uint32_t max_records;  // With those of withdrawn flows, which keep them for a grace period.
   uint32_t flows_map_id;
   ft_config config;
   std::span<ft_device> devices;
   std::span<ft_port> ports;
-  std::span<ft_link> buckets;
   std::span<ft_flow> flows;
   std::span<ft_flow_wide> wide_keys;
   std::span<ft_step> steps;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <limits>
 
 #include "datapath/status_macros.h"
 
@@ -24,27 +25,28 @@ bool IsWide(const FlowKey& mask) {
 
 class BpfTable::Entry final : public Tier::Entry {
  public:
-  Entry(BpfTable& table, PortId port, MaskSlot& mask, StepLists::value_type& steps, ft_link& bucket,
-        uint32_t index, FlowNote note)
-      : table_(table),
-        index_(index),
+  Entry(BpfTable& table, PortId port, MaskSlot& mask, StepLists::value_type& steps, uint32_t bucket,
+        ft_link link, FlowNote note)
+      : record_(table.Follow(bucket, link)),
+        table_(table),
+        bucket_(bucket),
+        link_(link),
         port_(port),
         mask_(mask),
         steps_(steps),
-        bucket_(bucket),
         note_(std::move(note)) {}
 
   ~Entry() override {
     if (!Settled()) return;
-    table_.records_.Free(index_);
+    table_.taken_[bucket_ + link_ - 1] = false;
+    --table_.records_;
     table_.ReleaseSteps(steps_);
     if (--mask_.holders == 0) mask_ = {};
   }
 
   Counts Harvest() override {
-    ft_flow& record = Record(index_);
-    const Counts total = {std::atomic_ref(record.packets).load(),
-                          std::atomic_ref(record.bytes).load()};
+    const Counts total = {std::atomic_ref(record_.packets).load(),
+                          std::atomic_ref(record_.bytes).load()};
     // Most flows are idle, and their notes are best left alone.
     if (total == harvested_) return {};
     const Counts fresh = note_.Advance(harvested_ = total);
@@ -52,13 +54,13 @@ class BpfTable::Entry final : public Tier::Entry {
     return fresh;
   }
 
-  void Prefetch() const override { __builtin_prefetch(&Record(index_).packets); }
+  void Prefetch() const override { __builtin_prefetch(&record_); }
 
   // The record keeps its own `next`, for any program that is passing through it.
   void Withdraw() override {
-    ft_link* link = &bucket_;
-    while (ft_link_flow(*link) != index_) link = &Record(ft_link_flow(*link)).next;
-    Publish(*link, Record(index_).next);
+    ft_link* link = &table_.programs_.flows[bucket_].first;
+    while (*link != link_) link = &table_.Follow(bucket_, *link).next;
+    Publish(*link, record_.next);
     note_->withdrawn = true;
     --table_.running_;
     if (--mask_.running == 0) table_.PublishOrder(port_);
@@ -69,17 +71,17 @@ class BpfTable::Entry final : public Tier::Entry {
 
  private:
   FlowNote& Note() override { return note_; }
-  ft_flow& Record(uint32_t index) const { return table_.programs_.flows[index]; }
 
   // All that the harvest of an idle flow touches comes first.
-  BpfTable& table_;
-  const uint32_t index_;
-  const PortId port_;
+  ft_flow& record_;
   Counts harvested_;
 
+  BpfTable& table_;
+  const uint32_t bucket_;
+  const ft_link link_;
+  const PortId port_;
   MaskSlot& mask_;
   StepLists::value_type& steps_;
-  ft_link& bucket_;
   GracePeriods::Ticket withdrawn_ = 0;
   FlowNote note_;
 };
@@ -97,14 +99,14 @@ BpfTable::BpfTable(BpfPrograms& programs, GracePeriods& grace, FlowJournal& jour
       grace_(grace),
       journal_(journal),
       masks_per_port_(masks_per_port),
-      records_(programs.flows.size()),
+      taken_(programs.flows.size()),
       step_indices_(programs.steps.size()),
       full_(absl::ResourceExhaustedError(absl::StrCat(
           "the BPF table is full, with ", programs.max_flows, " flows (--bpf-flows)"))) {}
 
 // As many steps as records are kept for swaps, whose departures take time to drain.
 Room BpfTable::GetRoom() const {
-  const size_t spare = programs_.flows.size() - 1 - programs_.max_flows;
+  const size_t spare = programs_.max_records - programs_.max_flows;
   const bool short_of_steps = step_indices_.Available() < spare;
   return {.place = this,
           .capacity = short_of_steps ? running_ : programs_.max_flows,
@@ -125,7 +127,7 @@ absl::Status BpfTable::HasRoom(const Flow& flow) const {
     }
   }
   if (running_ == programs_.max_flows) return full_;
-  if (records_.Available() > 0) return absl::OkStatus();
+  if (records_ < programs_.max_records) return absl::OkStatus();
   return absl::ResourceExhaustedError("the BPF table is waiting for withdrawn flows to drain");
 }
 
@@ -134,37 +136,62 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
   RETURN_IF_ERROR(HasRoom(flow));
   const uint32_t mask_id = MaskId(flow);
   const FlowKey masked = flow.key & *flow.mask;
-  ft_link& bucket = Bucket(masked, *flow.mask, mask_id);
-  int chain = 0;
-  for (ft_link next = bucket; next != 0; next = programs_.flows[ft_link_flow(next)].next) ++chain;
-  if (chain == FT_MAX_CHAIN) return absl::UnavailableError("its hash bucket is full");
+  const uint32_t bucket = Bucket(masked, *flow.mask, mask_id);
+  ft_link* const end = EndOfChain(bucket);
+  const ft_link link = NearestFreeSlot(bucket);
+  if (end == nullptr || link == 0) return absl::UnavailableError("its hash bucket is full");
   StepLists::value_type* list = HoldSteps(steps);
   if (list == nullptr) return absl::UnavailableError(kFullOfActions);
 
-  const uint32_t index = records_.Take();
-  ft_flow& record = programs_.flows[index];
-  record = {.next = bucket};
+  // Programs may be reading the slot's `first`, which is its bucket's.
+  const uint32_t slot = bucket + link - 1;
+  ft_flow& record = programs_.flows[slot];
   std::copy_n(masked.words, FT_NARROW_WORDS, record.key);
+  record.next = 0;
+  record.mask_id = mask_id;
+  record.first_step = list->second.first;
+  record.packets = record.bytes = 0;
   if (IsWide(*flow.mask)) {
-    std::copy_n(masked.words + FT_NARROW_WORDS, FT_WIDE_WORDS, programs_.wide_keys[index].key);
+    std::copy_n(masked.words + FT_NARROW_WORDS, FT_WIDE_WORDS, programs_.wide_keys[slot].key);
   }
   FlowNote note = journal_.Write(flow, tier, [&](FlowRecord& where) {
-    where.map = {programs_.flows_map_id, index * sizeof(ft_flow) + offsetof(ft_flow, packets)};
+    where.map = {programs_.flows_map_id, slot * sizeof(ft_flow) + offsetof(ft_flow, packets)};
   });
   HoldMask(flow, mask_id);
-  Publish(bucket, ft_make_link(index, mask_id, list->second.first));
+  Publish(*end, link);
+  taken_[slot] = true;
+  ++records_;
   ++running_;
   return std::make_unique<Entry>(*this, flow.InPort(), masks_[flow.InPort()][mask_id], *list,
-                                 bucket, index, std::move(note));
+                                 bucket, link, std::move(note));
 }
 
-// The same hash as ft_probe in bpf/lookup.h.
-ft_link& BpfTable::Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const {
+// New flows go last, since the earlier ones are nearer to the bucket's own slot.
+ft_link* BpfTable::EndOfChain(uint32_t bucket) const {
+  ft_link* link = &programs_.flows[bucket].first;
+  for (int length = 0; length < FT_MAX_CHAIN; ++length) {
+    if (*link == 0) return link;
+    link = &Follow(bucket, *link).next;
+  }
+  return nullptr;
+}
+
+ft_link BpfTable::NearestFreeSlot(uint32_t bucket) const {
+  const size_t reach =
+      std::min<size_t>(std::numeric_limits<ft_link>::max(), taken_.size() - bucket);
+  for (size_t distance = 0; distance < reach; ++distance) {
+    if (!taken_[bucket + distance]) return distance + 1;
+  }
+  return 0;
+}
+
+// The same as ft_search in bpf/lookup.h.
+uint32_t BpfTable::Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const {
   uint64_t sum = 0;
   for (int i = 0; i < FT_KEY_WORDS; ++i) {
     if (mask.words[i] != 0) sum += ft_mix(programs_.config.seeds[i], masked.words[i]);
   }
-  return programs_.buckets[ft_finish(sum, mask_id) & programs_.config.bucket_mask];
+  return ft_bucket(ft_finish(sum, mask_id), programs_.config.buckets);
 }
 
 uint32_t BpfTable::MaskId(const Flow& flow) {

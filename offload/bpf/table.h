@@ -1,8 +1,8 @@
 // BpfTable: the writer's side of the flow table that the XDP and tc programs read.
 //
 // It lives in mapped arrays, so writing a flow or reading its counters takes no system call. A flow
-// is one record in a hash chain. One store links it in, one store unlinks it, and it keeps its
-// record, steps and mask until a grace period later. For one thread at a time.
+// is one slot in a hash chain. One store links it in, one store unlinks it, and it keeps its
+// slot, steps and mask until a grace period later. For one thread at a time.
 
 #ifndef FLOWTIER_OFFLOAD_BPF_TABLE_H_
 #define FLOWTIER_OFFLOAD_BPF_TABLE_H_
@@ -68,7 +68,14 @@ class BpfTable {
 
   // There is always one, since a slot keeps its mask counted in the MaskPool.
   uint32_t MaskId(const Flow& flow);
-  ft_link& Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const;
+  uint32_t Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const;
+  ft_flow& Follow(uint32_t bucket, ft_link link) const {
+    return programs_.flows[bucket + link - 1];
+  }
+  // Null if the chain is as long as it may be.
+  ft_link* EndOfChain(uint32_t bucket) const;
+  // Zero if none is within reach.
+  ft_link NearestFreeSlot(uint32_t bucket) const;
   void HoldMask(const Flow& flow, uint32_t id);
   void PublishOrder(PortId port);
   // Null if there is no room.
@@ -79,9 +86,10 @@ class BpfTable {
   GracePeriods& grace_;
   FlowJournal& journal_;
   const int masks_per_port_;
-  Indices records_;
+  std::vector<bool> taken_;  // By slot.
   Indices step_indices_;
   uint32_t running_ = 0;
+  uint32_t records_ = 0;  // Those, and the withdrawn ones.
   absl::node_hash_map<PortId, PortMasks> masks_;
   StepLists step_lists_;
   const absl::Status full_;

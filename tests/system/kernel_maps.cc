@@ -42,12 +42,11 @@ uint32_t TableId(pid_t daemon) { return MapInfo(OpenMap(daemon, "flows").Get()).
 bool MapExists(uint32_t id) { return static_cast<bool>(Descriptor(bpf_map_get_fd_by_id(id))); }
 
 std::vector<std::vector<FlowKey>> ReadBuckets(pid_t daemon) {
-  const Descriptor heads = OpenMap(daemon, "buckets");
   const Descriptor flows = OpenMap(daemon, "flows");
-  std::vector<std::vector<FlowKey>> buckets(MapInfo(heads.Get()).max_entries);
+  std::vector<std::vector<FlowKey>> buckets(MapInfo(flows.Get()).max_entries);
   for (uint32_t i = 0; i < buckets.size(); ++i) {
-    for (auto link = Read<ft_link>(heads, i); link != 0;) {
-      const auto flow = Read<ft_flow>(flows, ft_link_flow(link));
+    for (ft_link link = Read<ft_flow>(flows, i).first; link != 0;) {
+      const auto flow = Read<ft_flow>(flows, i + link - 1);
       std::ranges::copy(flow.key, buckets[i].emplace_back().words);
       link = flow.next;
     }

@@ -47,6 +47,18 @@ cc_library(
 )
 
 cc_library(
+    name = "round_pacer",
+    hdrs = ["round_pacer.h"],
+    deps = ["@system//:absl"],
+)
+
+cc_library(
+    name = "two_stages",
+    hdrs = ["two_stages.h"],
+    deps = ["@system//:absl"],
+)
+
+cc_library(
     name = "slab",
     hdrs = ["slab.h"],
 )
@@ -73,7 +85,9 @@ cc_library(
         "views.h",
     ],
     deps = [
+        ":clock",
         ":config",
+        ":round_pacer",
         ":slab",
         "//controller/placement",
         "//datapath:flow",
@@ -169,6 +183,26 @@ cc_test(
     deps = [
         ":config",
         "//datapath:test_pipeline",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "round_pacer_test",
+    size = "small",
+    srcs = ["round_pacer_test.cc"],
+    deps = [
+        ":round_pacer",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "two_stages_test",
+    size = "small",
+    srcs = ["two_stages_test.cc"],
+    deps = [
+        ":two_stages",
         "@system//:gtest_main",
     ],
 )

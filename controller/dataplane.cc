@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
+#include "controller/clock.h"
 #include "controller/errors.h"
 #include "datapath/status_macros.h"
 #include "datapath/translate.h"
@@ -256,8 +258,23 @@ void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now
   }
 }
 
+// The BPF programs and the workers keep totals, but a filter's packets show only in its own count.
+std::optional<uint64_t> Dataplane::Activity() {
+  for (const TierKind tier : {TierKind::kHw, TierKind::kTc}) {
+    if (flows_->Traffic(tier).flows > 0) return std::nullopt;
+  }
+  SaveCounts();
+  const auto& decided = accounts_->Saved().decided;
+  return std::reduce(decided.begin(), decided.end(), pipeline_->Generation());
+}
+
 void Dataplane::Maintain(absl::Time now) {
-  flows_->Maintain(now);
+  if (pacer_.Wants(Activity(), now)) {
+    flows_->Maintain(now);
+    ++rounds_;
+    last_round_ = MonotonicNow() - now;
+    pacer_.Ran(now, last_round_);
+  }
   if (!tier_list_->InDriver()) PublishStates(ports_->Patrol(), now);
 }
 
@@ -305,6 +322,8 @@ uint64_t Dataplane::CapacityOf(const Tier& tier) const {
 }
 
 void Dataplane::ViewStatus(StatusView& status) {
+  status.placement_rounds = rounds_;
+  status.placement_round = last_round_;
   status.workers = workers_->Stats();
   if (!tier_list_->InDriver()) ports_->CountPuntDrops();
   SaveCounts();

@@ -15,6 +15,7 @@
 #include "controller/accounts.h"
 #include "controller/event_log.h"
 #include "controller/flow_views.h"
+#include "controller/round_pacer.h"
 #include "controller/transaction.h"
 #include "controller/views.h"
 #include "offload/bpf/table.h"
@@ -92,7 +93,7 @@ class Dataplane {
 
   PortView ViewPort(const PortConfig& port) const;
   FlowViewer Flows(absl::Time now) const { return {*flows_, *pipeline_, ports_->States(), now}; }
-  // Fills in the tiers, drops and workers.
+  // Fills in the tiers, rounds, drops and workers.
   void ViewStatus(StatusView& status);
 
  private:
@@ -104,6 +105,7 @@ class Dataplane {
                            std::vector<std::function<void()>>& undo);
   std::shared_ptr<const Pipeline> MakePipeline() const;
   void SaveCounts();
+  std::optional<uint64_t> Activity();
   void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now);
   void PublishStates(const std::vector<PortId>& changed, absl::Time now);
   void LogFlow(const FlowStatus& flow, bool gone);
@@ -113,6 +115,9 @@ class Dataplane {
   Config config_;
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
   std::set<TierKind> tiers_;  // Those that are allowed, and that the kernel has.
+  RoundPacer pacer_;
+  uint64_t rounds_ = 0;
+  absl::Duration last_round_;
 
   // Each may use those above it.
   Doorbell tier_news_;

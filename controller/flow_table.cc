@@ -62,7 +62,7 @@ FlowTable::Record& FlowTable::Add(const FlowPtr& flow, absl::Time now) {
     Record& record = records_[id];
     record.id = id;
     record.flow = flow;
-    rewritten_ = flow->verdict.rewritten | (by_match_.size() > 1 ? rewritten_ : FlowKey());
+    rewritten_ |= flow->verdict.basis->rewritten;
     record.last_used = now;
     mover_.Admit(record);
     construct(&record);
@@ -128,7 +128,7 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
   for (auto& cached : fresh) {
     if (cached != nullptr) Place(Add(std::move(cached), now));
   }
-  PlaceAhead(orphans, impact, ahead, now);
+  PlaceAhead(std::move(orphans), impact, ahead, now);
 }
 
 // A rule that fixes every bit of a mask overlaps only one flow with that mask, which can be looked
@@ -150,21 +150,23 @@ bool FlowTable::FindOverlapping(const Impact& impact, std::vector<Record*>& foun
 }
 
 // Rules that give no flow cost time too, so there is a limit on the tries.
-void FlowTable::PlaceAhead(absl::Span<const RuleAtPort> orphans, const Impact& impact,
-                           AheadFlows& ahead, absl::Time now) {
-  size_t tries_left = 2 * most_ahead_;
-  const auto place = [&](const RuleAtPort& source) {
-    if (ahead_ >= most_ahead_ || tries_left == 0) return false;
-    --tries_left;
-    ahead.Make(source.rule, source.port, [&](const FlowPtr& flow) {
-      if (ahead_ >= most_ahead_) return;
-      Record& record = Add(flow, now);
-      SetOrigin(record, source.rule);
-      Place(record);
-    });
-    return true;
-  };
-  if (most_ahead_ > 0 && std::ranges::all_of(orphans, place)) impact.ForEachNewPairing(place);
+void FlowTable::PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact, AheadFlows& ahead,
+                           absl::Time now) {
+  if (ahead_ >= most_ahead_) return;
+  impact.ForEachNewPairing([&](const RuleAtPort& source) {
+    sources.push_back(source);
+    return sources.size() < 2 * most_ahead_;
+  });
+  // Growing by steps would visit every flow each time.
+  if (sources.size() > by_match_.size()) {
+    by_match_.reserve(by_match_.size() + std::min(sources.size(), most_ahead_ - ahead_));
+  }
+  ahead.Make(sources, [&](const RuleAtPort& source, const FlowPtr& flow) {
+    Record& record = Add(flow, now);
+    SetOrigin(record, source.rule);
+    Place(record);
+    return ahead_ < most_ahead_;
+  });
 }
 
 // A flow that still does the right thing stays where it is, and so misses no packet, even if it now
@@ -187,8 +189,8 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows&
   Harvest(record, now);
   if (std::ranges::count(verdict->rules, record.ahead_of) == 0) SetOrigin(record, nullptr);
   // The tiers may answer differently about other rules, with their pins and timeouts.
-  record.wants_placing |= !same_rules || verdict->consulted != flow.verdict.consulted;
-  rewritten_ |= verdict->rewritten;
+  record.wants_placing |= !same_rules || verdict->basis->consulted != flow.verdict.basis->consulted;
+  rewritten_ |= verdict->basis->rewritten;
   record.flow = std::make_shared<const Flow>(
       Flow{flow.key, flow.mask, *std::move(verdict), record.ahead_of != nullptr});
   if (record.entry != nullptr) record.entry->Reattribute(*record.flow);
@@ -217,6 +219,7 @@ void FlowTable::Remove(absl::Span<Record* const> records, absl::Time now) {
     by_match_.erase(record);
     records_.Erase(record->id);
   }
+  if (by_match_.empty()) rewritten_ = {};
 }
 
 void FlowTable::Harvest(Record& record, absl::Time now) {
@@ -244,7 +247,6 @@ void FlowTable::Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit) 
   Poll(now);
   mover_.HarvestDraining();
   records_.ForEach(
-
       [](const Record& record) {
         if (record.entry != nullptr) Prefetch(record.entry.get(), Tier::Entry::kHotBytes);
         for (const Copy& copy : record.copies) Prefetch(copy.cached.get());

@@ -108,7 +108,8 @@ class FlowTable {
   Record& Add(std::unique_ptr<CachedFlow> cached, absl::Time now);
   void Place(Record& record);
   void SetOrigin(Record& record, RulePtr rule);
-  void PlaceAhead(absl::Span<const RuleAtPort> orphans, const Impact& impact, AheadFlows& ahead,
+  // For these, and then the pairings that are new.
+  void PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact, AheadFlows& ahead,
                   absl::Time now);
   bool FindOverlapping(const Impact& impact, std::vector<Record*>& found) const;
   bool Revalidate(Record& record, const Pipeline& pipeline, AheadFlows& ahead, absl::Time now);

@@ -44,7 +44,7 @@ Impact::Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
   for (const auto& [name, changes] : rules) {
     BridgeImpact& bridge = bridges_[after.FindBridge(name)] = {.changes = &changes};
     for (const RulePtr& rule : changes.added) {
-      bridge.tables_added_to |= Verdict::TableBit(rule->spec.table);
+      bridge.tables_added_to |= Basis::TableBit(rule->spec.table);
       if (changes.added.size() <= kMostRulesToCompare) bridge.added.push_back(&rule->spec);
     }
   }
@@ -59,7 +59,7 @@ bool Impact::TouchesPorts(const Flow& flow) const {
 
 bool Impact::MayAffect(const Flow& flow) const {
   const Verdict& verdict = flow.verdict;
-  if (TouchesPorts(flow) || (verdict.depends_on_port_set && !ports_.empty())) return true;
+  if (TouchesPorts(flow) || (verdict.basis->depends_on_port_set && !ports_.empty())) return true;
 
   if (after_.FindPort(flow.InPort()) == nullptr) return false;  // It went with an earlier change.
   const Pipeline::Port& port = *after_.FindPort(flow.InPort());
@@ -70,15 +70,15 @@ bool Impact::MayAffect(const Flow& flow) const {
   for (const RulePtr& rule : verdict.rules) {
     if (bridge.changes->removed.Contains(rule)) return true;
   }
-  if ((verdict.tables & bridge.tables_added_to) == 0) return false;
+  if ((verdict.basis->tables & bridge.tables_added_to) == 0) return false;
   if (bridge.added.empty()) return true;
 
   // A new rule is harmless if it differs from the flow in a bit that all the flow's packets share.
   FlowKey key = flow.key;
   key.in_port = htons(Raw(port.number));
-  const FlowKey known = *flow.mask & ~verdict.rewritten;
+  const FlowKey known = *flow.mask & ~verdict.basis->rewritten;
   return std::ranges::any_of(bridge.added, [&](const RuleSpec* rule) {
-    return (verdict.tables & Verdict::TableBit(rule->table)) != 0 &&
+    return (verdict.basis->tables & Basis::TableBit(rule->table)) != 0 &&
            key.Agrees(rule->match.value, rule->match.mask & known);
   });
 }

@@ -16,11 +16,6 @@
 
 namespace flowtier {
 
-struct RuleAtPort {
-  RulePtr rule;
-  PortId port;
-};
-
 class Impact {
  public:
   // `ports` are those that have come, gone or changed in any way. `rules` and `after` must outlive

@@ -53,7 +53,8 @@ class Examiner {
     }
     Flow flow = {.key = note->key, .mask = std::make_shared<FlowKey>(note->mask)};
     if (Raw(flow.InPort()) >= FT_MAX_PORTS) flow.key.in_port = 0;
-    flow.verdict.steps.push_back({.target = Step::Target::kHost, .port = flow.InPort()});
+    flow.verdict = {.steps = {{.target = Step::Target::kHost, .port = flow.InPort()}},
+                    .basis = Share({})};
     if (note->rule_count > note->rules.size() && now != nullptr)
       flow.verdict.rules = now->verdict.rules;
     for (size_t i = 0; note->rule_count <= note->rules.size() && i < note->rule_count; ++i) {

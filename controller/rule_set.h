@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/types/span.h"
 #include "datapath/rule.h"
 
 namespace flowtier {
@@ -33,6 +34,7 @@ class RuleSet {
     return true;
   }
 
+  absl::Span<const RulePtr> All() const { return rules_; }
   size_t size() const { return rules_.size(); }
   bool empty() const { return rules_.empty(); }
   auto begin() const { return rules_.begin(); }

@@ -88,8 +88,6 @@ void Switch::Run() {
     if (fds[3].revents != 0) dataplane_->FollowTiers(now);
     if (now < next_maintenance) continue;
     dataplane_->Maintain(now);
-    ++placement_rounds_;
-    placement_round_ = MonotonicNow() - now;
     ExpireRules(now);
     next_maintenance = MonotonicNow() + kMaintenancePeriod;
   }
@@ -281,9 +279,7 @@ StatusView Switch::GetStatus(std::vector<PortView>* ports) {
                        .bridges = config.bridges.size(),
                        .ports = config.ports->size(),
                        .rules = config.CountRules(),
-                       .uptime = now - started_,
-                       .placement_rounds = placement_rounds_,
-                       .placement_round = placement_round_};
+                       .uptime = now - started_};
   dataplane_->Harvest(now);
   dataplane_->ViewStatus(status);
   if (ports != nullptr) *ports = ViewPorts();

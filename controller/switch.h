@@ -95,8 +95,6 @@ class Switch {
   WriteHistory history_;
   uint64_t revision_ = 0;
   bool cannot_expire_ = false;
-  uint64_t placement_rounds_ = 0;
-  absl::Duration placement_round_;
 
   Doorbell stop_;
   std::thread thread_;

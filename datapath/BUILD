@@ -64,6 +64,7 @@ cc_library(
 cc_library(
     name = "flow",
     srcs = [
+        "flow.cc",
         "mask_pool.cc",
         "translate.cc",
     ],

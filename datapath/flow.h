@@ -49,20 +49,31 @@ struct Step {
   }
 };
 
-// What the tables make of a packet.
-struct Verdict {
-  std::vector<Step> steps;
-  DropReason drop_reason = DropReason::kRule;  // Meaningful if there are no steps.
-  absl::InlinedVector<RulePtr, 2> rules;       // Those that matched, in order.
+using Steps = absl::InlinedVector<Step, 1>;
 
+// What a verdict rests on, besides the rules that matched.
+struct Basis {
   FlowKey consulted;  // Every packet that agrees with the key on these bits gets the same verdict.
 
   // What it would take to change the verdict, besides removing one of those rules.
-  bool depends_on_port_set = false;  // It floods, or names a port that does not exist.
-  uint64_t tables = 0;               // The TableBit of each table that was searched.
   FlowKey rewritten;                 // Bits that some table saw changed.
+  uint64_t tables = 0;               // The TableBit of each table that was searched.
+  bool depends_on_port_set = false;  // It floods, or names a port that does not exist.
 
   static constexpr uint64_t TableBit(uint8_t table) { return uint64_t{1} << (table % 64); }
+
+  friend bool operator==(const Basis&, const Basis&) = default;
+};
+
+// A million flows may have a handful of bases between them, so equal ones are usually one object.
+std::shared_ptr<const Basis> Share(const Basis& basis);
+
+// What the tables make of a packet.
+struct Verdict {
+  Steps steps;
+  DropReason drop_reason = DropReason::kRule;  // Meaningful if there are no steps.
+  absl::InlinedVector<RulePtr, 2> rules;       // Those that matched, in order.
+  std::shared_ptr<const Basis> basis;          // Set by translation.
 
   // The wish of the first rule that has one.
   std::optional<TierKind> Pin() const {

@@ -57,8 +57,12 @@ absl::StatusOr<Match> Match::FromTerms(absl::Span<const FieldBits> terms, size_t
 
 std::vector<FieldBits> Match::Terms() const {
   std::vector<FieldBits> terms;
+  terms.reserve(8);
   FlowKey left = mask;
   for (const FieldInfo& field : AllFields()) {
+    // Most fields lie in words that the mask leaves out.
+    if ((left.words[field.offset / 8] | left.words[(field.offset + field.size - 1) / 8]) == 0)
+      continue;
     const FieldValue bits = field.Get(left);
     if (bits == 0 || !Implies(field.prerequisite)) continue;
     terms.push_back({field.id, field.Get(value), bits});

@@ -18,6 +18,12 @@ namespace flowtier {
 // Only those that have rules.
 using Tables = absl::btree_map<uint8_t, Cow<Classifier>>;
 
+// Stands for the packets from a port that match a rule.
+struct RuleAtPort {
+  RulePtr rule;
+  PortId port;
+};
+
 class Pipeline {
  public:
   struct Bridge {

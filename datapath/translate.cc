@@ -34,8 +34,8 @@ class Translator {
   Translator(const Pipeline::Bridge& bridge, PortNumber in_port, const FlowKey& key)
       : bridge_(bridge), ingress_(in_port), key_(key), sent_tags_(TagsOf(key)) {
     key_.in_port = htons(Raw(in_port));
-    consulted_.in_port = 0xffff;
-    consulted_.eth_type = 0xffff;
+    basis_.consulted.in_port = 0xffff;
+    basis_.consulted.eth_type = 0xffff;
   }
 
   void Trace(std::vector<TableVisit>* trace) { trace_ = trace; }
@@ -43,7 +43,7 @@ class Translator {
   void Span(const FlowKey& region, Classifier::Overlaps& overlaps) {
     region_ = &region;
     overlaps_ = &overlaps;
-    consulted_.eth_type = region.eth_type;
+    basis_.consulted.eth_type = region.eth_type;
   }
   // Whether some table may have told the region's packets apart.
   bool Split() const { return split_; }
@@ -53,10 +53,10 @@ class Translator {
     RunList(actions);
     while (next_table_) SearchTable(*std::exchange(next_table_, std::nullopt));
     // A flow names the protocol whose fields it matches, as a rule must.
-    if ((consulted_.tp_src | consulted_.tp_dst | consulted_.tcp_flags) != 0) {
-      consulted_.ip_proto = 0xff;
+    if ((basis_.consulted.tp_src | basis_.consulted.tp_dst | basis_.consulted.tcp_flags) != 0) {
+      basis_.consulted.ip_proto = 0xff;
     }
-    verdict_.consulted = consulted_;
+    verdict_.basis = Share(basis_);
     return std::move(verdict_);
   }
 
@@ -78,7 +78,7 @@ class Translator {
   bool operator()(action::Flood /*flood*/) { return (*this)(action::All{}); }
 
   bool operator()(action::All /*all*/) {
-    verdict_.depends_on_port_set = true;
+    basis_.depends_on_port_set = true;
     verdict_.drop_reason = DropReason::kNoSuchPort;
     for (const auto& [number, id] : bridge_.ports) {
       if (number != InPort()) AddStep({.target = Step::Target::kPort, .port = id});
@@ -155,11 +155,11 @@ class Translator {
   }
 
   void SearchTable(uint8_t table) {
-    verdict_.tables |= Verdict::TableBit(table);
-    verdict_.rewritten |= written_;
+    basis_.tables |= Basis::TableBit(table);
+    basis_.rewritten |= written_;
     const RulePtr* rule = nullptr;
     if (const auto found = bridge_.tables.find(table); found != bridge_.tables.end()) {
-      FlowKey deciding = consulted_ | written_;  // These cost nothing more.
+      FlowKey deciding = basis_.consulted | written_;  // These cost nothing more.
       rule = found->second->Lookup(key_, deciding);
       Consult(region_ == nullptr ? deciding : DecideForRegion(*found->second, rule, deciding));
     }
@@ -174,14 +174,14 @@ class Translator {
 
   // A lookup rules other rules out by the first bits that will do, which may not be the region's.
   FlowKey DecideForRegion(const Classifier& table, const RulePtr* rule, const FlowKey& deciding) {
-    const FlowKey known = *region_ | consulted_ | written_;
+    const FlowKey known = *region_ | basis_.consulted | written_;
     if (known.Covers(deciding)) return deciding;
     split_ |= rule == nullptr || !table.WinsThroughout(**rule, key_, known, *overlaps_);
     return known;
   }
 
   // Bits that an action has overwritten say nothing about the packet that arrived.
-  void Consult(const FlowKey& bits) { consulted_ |= bits & ~written_; }
+  void Consult(const FlowKey& bits) { basis_.consulted |= bits & ~written_; }
 
   bool Has(Prerequisite prerequisite) {
     Consult(DecidingBits(prerequisite));
@@ -189,7 +189,7 @@ class Translator {
   }
 
   bool IsFragment() {
-    consulted_.ip_frag |= FT_FRAG_ANY;
+    basis_.consulted.ip_frag |= FT_FRAG_ANY;
     return key_.ip_frag != 0;
   }
 
@@ -205,7 +205,7 @@ class Translator {
     if (const auto port = bridge_.ports.find(number); port != bridge_.ports.end()) {
       AddStep({.target = target, .port = port->second});
     } else {
-      verdict_.depends_on_port_set = true;
+      basis_.depends_on_port_set = true;
       verdict_.drop_reason = DropReason::kNoSuchPort;
     }
   }
@@ -223,11 +223,11 @@ class Translator {
 
   const Pipeline::Bridge& bridge_;
   const PortNumber ingress_;
-  FlowKey key_;        // As the next table will see it.
-  FlowKey written_;    // The bits of it that actions have set.
-  FlowKey consulted_;  // The bits of the original that have mattered.
-  Edit pending_;       // Since the last step.
-  Tags sent_tags_;     // As the last step left them.
+  FlowKey key_;      // As the next table will see it.
+  FlowKey written_;  // The bits of it that actions have set.
+  Basis basis_;      // Its `consulted` are the bits of the original that have mattered.
+  Edit pending_;     // Since the last step.
+  Tags sent_tags_;   // As the last step left them.
   std::optional<uint8_t> next_table_;
   Verdict verdict_;
 
@@ -264,12 +264,14 @@ Translation Translate(const Pipeline& pipeline, const FlowKey& key,
                       std::vector<TableVisit>* trace) {
   const Pipeline::Port* port = pipeline.FindPort(PortId{ntohs(key.in_port)});
   if (port == nullptr) {
-    return {{.drop_reason = DropReason::kUnknownIngress}, Describe(Field::kInPort).Mask()};
+    return {{.drop_reason = DropReason::kUnknownIngress, .basis = Share({})},
+            Describe(Field::kInPort).Mask()};
   }
   Translator translator(*port->bridge, port->number, key);
   translator.Trace(trace);
   Verdict verdict = translator.Run(FromTheFirstTable());
-  const FlowKey mask = port->refine != nullptr ? port->refine(key, verdict) : verdict.consulted;
+  const FlowKey mask =
+      port->refine != nullptr ? port->refine(key, verdict) : verdict.basis->consulted;
   return {std::move(verdict), mask};
 }
 

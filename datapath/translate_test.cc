@@ -101,7 +101,7 @@ TEST(TranslateTest, EveryPacketOfARegionGetsItsVerdict) {
       const auto verdict = TranslateRegion(*pipeline, region.value, region.mask, overlaps);
       split += !verdict;
       for (const Flow& packet : packets) {
-        if (!verdict || !packet.key.Agrees(region.value, verdict->consulted)) continue;
+        if (!verdict || !packet.key.Agrees(region.value, verdict->basis->consulted)) continue;
         ++checked;
         ASSERT_EQ(packet.verdict.rules, verdict->rules) << rule;
         ASSERT_EQ(packet.verdict.steps, verdict->steps) << rule;
@@ -142,6 +142,18 @@ TEST(MaskPoolTest, EveryPrefixLengthFitsWithoutResortingToExactFlows) {
     held.push_back(pool.Fit(PortId{1}, field.Place(field.AllOnes() << (32 - length))));
     EXPECT_LT(held.back()->CountBits(), length + 8);
   }
+}
+
+TEST(TranslateTest, VerdictsShareABasisOnlyIfItIsTheSame) {
+  const auto pipeline =
+      MakePipeline({"udp,tp_dst=1 actions=output:2", "udp,tp_dst=2 actions=output:3",
+                    "udp,tp_dst=3 actions=flood"});
+  const auto basis = [&](uint16_t port) {
+    return Translate(*pipeline, KeyOf(BuildFrame({.dst_port = port}))).verdict.basis;
+  };
+  EXPECT_EQ(basis(1), basis(2));
+  EXPECT_TRUE(basis(3)->depends_on_port_set);
+  EXPECT_FALSE(basis(1)->depends_on_port_set);
 }
 
 }  // namespace

@@ -45,3 +45,9 @@ cc_library(
     name = "version",
     hdrs = ["version.h"],
 )
+
+cc_library(
+    name = "scratch",
+    hdrs = ["scratch.h"],
+    deps = ["@system//:protobuf"],
+)

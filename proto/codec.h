@@ -36,6 +36,8 @@ absl::StatusOr<Match> DecodeFlowMatch(const v1::Match& match);
 v1::Match EncodeMatch(const Match& match);
 ActionMessages EncodeActions(const Actions& actions);
 v1::Rule EncodeRule(const RuleSpec& rule);
+// Into an empty message, which is much faster if that is on an arena.
+void EncodeRule(const RuleSpec& rule, v1::Rule& message);
 v1::RuleSelector EncodeSelector(const RuleFilter& filter);
 
 // Fails, naming the place, if `message` or anything in it has a field or an enum value that this

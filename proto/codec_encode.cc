@@ -54,30 +54,42 @@ struct ActionEncoder {
   }
 };
 
+void AddMatch(const Match& match, v1::Match& message) {
+  for (const FieldBits& term : match.Terms()) EncodeBits(term, *message.add_fields());
+}
+
+void AddActions(const Actions& actions, ActionMessages& messages) {
+  for (const Action& step : actions) std::visit(ActionEncoder{*messages.Add()}, step);
+}
+
 }  // namespace
 
 v1::Match EncodeMatch(const Match& match) {
   v1::Match message;
-  for (const FieldBits& term : match.Terms()) EncodeBits(term, *message.add_fields());
+  AddMatch(match, message);
   return message;
 }
 
 ActionMessages EncodeActions(const Actions& actions) {
   ActionMessages messages;
-  for (const Action& step : actions) std::visit(ActionEncoder{*messages.Add()}, step);
+  AddActions(actions, messages);
   return messages;
 }
 
-v1::Rule EncodeRule(const RuleSpec& rule) {
-  v1::Rule message;
+void EncodeRule(const RuleSpec& rule, v1::Rule& message) {
   message.set_table(rule.table);
   message.set_priority(rule.priority);
-  *message.mutable_match() = EncodeMatch(rule.match);
-  *message.mutable_actions() = EncodeActions(rule.actions);
+  AddMatch(rule.match, *message.mutable_match());
+  AddActions(rule.actions, *message.mutable_actions());
   message.set_cookie(rule.cookie);
   message.set_idle_timeout(rule.idle_timeout);
   message.set_hard_timeout(rule.hard_timeout);
   if (rule.pin) message.set_pin(static_cast<v1::Tier>(*rule.pin));
+}
+
+v1::Rule EncodeRule(const RuleSpec& rule) {
+  v1::Rule message;
+  EncodeRule(rule, message);
   return message;
 }
 

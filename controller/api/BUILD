@@ -6,9 +6,11 @@ cc_library(
     deps = [
         "//controller:config",
         "//controller:entity_codec",
+        "//controller:two_stages",
         "//datapath:status_macros",
         "//proto:api",
         "//proto:codec",
+        "//proto:scratch",
         "@system//:absl",
     ],
 )
@@ -56,6 +58,7 @@ cc_library(
         "//datapath:status_macros",
         "//proto:api",
         "//proto:codec",
+        "//proto:scratch",
         "//proto:version",
         "@system//:absl",
         "@system//:grpc",

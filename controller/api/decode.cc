@@ -1,8 +1,13 @@
 #include "controller/api/decode.h"
 
+#include <array>
+#include <optional>
+
 #include "controller/errors.h"
+#include "controller/two_stages.h"
 #include "datapath/status_macros.h"
 #include "proto/codec.h"
+#include "proto/scratch.h"
 
 namespace flowtier {
 namespace {
@@ -27,37 +32,61 @@ absl::StatusOr<Transaction::Scope> DecodeScope(const v1::Reconcile& reconcile) {
   return scope;
 }
 
+const v1::Rule* RuleToPut(const v1::Update& update) {
+  const v1::Entity& entity = update.has_insert() ? update.insert() : update.upsert();
+  return entity.has_rule() ? &entity.rule() : nullptr;
+}
+
+// What can be made of an update before its turn has come.
+struct Prepared {
+  absl::Status known;
+  std::optional<RuleSpec> rule;  // Unset if it has none to put, or one that names a port or is bad.
+};
+
+std::vector<Prepared> Prepare(const v1::WriteRequest& request) {
+  const auto no_names = [](absl::string_view) { return std::optional<PortNumber>(); };
+  std::vector<Prepared> all;
+  all.reserve(request.updates_size());
+  for (const v1::Update& update : request.updates()) {
+    Prepared& prepared = all.emplace_back(Prepared{RefuseUnknown(update)});
+    const v1::Rule* message = RuleToPut(update);
+    if (message == nullptr) continue;
+    if (auto rule = DecodeRule(*message, no_names); rule.ok()) prepared.rule = *std::move(rule);
+  }
+  return all;
+}
+
 class Stager {
  public:
   Stager(Transaction& transaction, std::string writer)
       : transaction_(transaction), writer_(std::move(writer)) {}
 
-  absl::Status Stage(const v1::WriteRequest& request) {
-    for (const v1::Update& update : request.updates()) {
-      RETURN_IF_ERROR(WithIndex(Stage(update), index_));
+  absl::Status Stage(const v1::WriteRequest& request, std::vector<Prepared> prepared) {
+    for (auto next = prepared.begin(); const v1::Update& update : request.updates()) {
+      RETURN_IF_ERROR(WithIndex(Stage(update, *next++), index_));
       ++index_;
     }
     return absl::OkStatus();
   }
 
  private:
-  absl::Status Stage(const v1::Update& update) {
-    RETURN_IF_ERROR(RefuseUnknown(update));
-    if (update.owner().empty()) return Apply(update);
+  absl::Status Stage(const v1::Update& update, Prepared& prepared) {
+    RETURN_IF_ERROR(prepared.known);
+    if (update.owner().empty()) return Apply(update, prepared.rule);
     RETURN_IF_ERROR(transaction_.ActAs(update.owner()));
-    RETURN_IF_ERROR(Apply(update));
+    RETURN_IF_ERROR(Apply(update, prepared.rule));
     return transaction_.ActAs(writer_);
   }
 
-  absl::Status Apply(const v1::Update& update) {
-    if (update.has_insert()) return PutEntity(update.insert(), Put::kInsert);
-    if (update.has_upsert()) return PutEntity(update.upsert(), Put::kUpsert);
+  absl::Status Apply(const v1::Update& update, std::optional<RuleSpec>& rule) {
+    if (update.has_insert()) return PutEntity(update.insert(), Put::kInsert, rule);
+    if (update.has_upsert()) return PutEntity(update.upsert(), Put::kUpsert, rule);
     if (update.has_delete_()) return DeleteEntity(update.delete_());
     if (update.has_delete_selected()) return DeleteSelected(update.delete_selected());
     return InvalidError("the update is empty");
   }
 
-  absl::Status PutEntity(const v1::Entity& entity, Put put) {
+  absl::Status PutEntity(const v1::Entity& entity, Put put, std::optional<RuleSpec>& rule) {
     if (entity.has_bridge()) return transaction_.PutBridge(DecodeBridgeSpec(entity.bridge()), put);
     if (entity.has_port()) {
       ASSIGN_OR_RETURN(PortSpec port, DecodePortSpec(entity.port()));
@@ -65,9 +94,10 @@ class Stager {
     }
     if (!entity.has_rule()) return InvalidError("the entity is empty");
     const std::string bridge = BridgeName(entity.rule().bridge());
-    ASSIGN_OR_RETURN(RuleSpec rule,
-                     DecodeRule(entity.rule(), PortsOf(transaction_.Staged(), bridge)));
-    return transaction_.PutRule(bridge, std::move(rule), put);
+    if (!rule) {
+      ASSIGN_OR_RETURN(rule, DecodeRule(entity.rule(), PortsOf(transaction_.Staged(), bridge)));
+    }
+    return transaction_.PutRule(bridge, *std::move(rule), put);
   }
 
   absl::Status DeleteEntity(const v1::Entity& entity) {
@@ -94,6 +124,29 @@ class Stager {
   const std::string writer_;
   size_t index_ = 0;
 };
+
+absl::Status StageMore(Stager& stager, absl::Span<const std::string> more) {
+  struct Part {
+    v1::WriteRequest* request;
+    std::vector<Prepared> updates;
+  };
+  std::array<Scratch<v1::WriteRequest>, 2> scratches;  // One for each stage.
+  const auto prepare = [&, count = size_t{0}](absl::Span<const std::string> one) mutable {
+    v1::WriteRequest& request = scratches[count++ % 2].Next();
+    request.ParseFromString(one[0]);
+    return Part{&request, Prepare(request)};
+  };
+  absl::Status status;
+  InTwoStages(more, 1, prepare, [&](absl::Span<const std::string> /*bytes*/, Part& part) {
+    status = stager.Stage(*part.request, std::move(part.updates));
+    part.request->clear_updates();
+    if (part.request->ByteSizeLong() != 0) {
+      status.Update(InvalidError("only a stream's first message may have options"));
+    }
+    return status.ok();
+  });
+  return status;
+}
 
 std::string OwnerOf(const v1::WriteRequest& request) {
   return request.owner().empty() ? "cli" : request.owner();
@@ -125,16 +178,8 @@ absl::StatusOr<WriteOptions> DecodeWriteOptions(const v1::WriteRequest& first) {
 absl::Status StageWrite(Transaction& transaction, const v1::WriteRequest& first,
                         const std::vector<std::string>& more) {
   Stager stager(transaction, OwnerOf(first));
-  RETURN_IF_ERROR(stager.Stage(first));
-  for (const std::string& bytes : more) {
-    google::protobuf::Arena arena;
-    auto& next = *google::protobuf::Arena::CreateMessage<v1::WriteRequest>(&arena);
-    next.ParseFromString(bytes);
-    RETURN_IF_ERROR(stager.Stage(next));
-    next.clear_updates();
-    if (next.ByteSizeLong() != 0)
-      return InvalidError("only a stream's first message may have options");
-  }
+  RETURN_IF_ERROR(stager.Stage(first, Prepare(first)));
+  RETURN_IF_ERROR(StageMore(stager, more));
   if (!first.has_reconcile()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Transaction::Scope scope, DecodeScope(first.reconcile()));
   return transaction.Reconcile(scope);

@@ -54,7 +54,7 @@ v1::PortState Encode(const PortView& port) {
 
 v1::RuleState Encode(const RuleView& view) {
   v1::RuleState message;
-  *message.mutable_rule() = EncodeRule(view.rule->spec);
+  EncodeRule(view.rule->spec, *message.mutable_rule());
   message.mutable_rule()->set_bridge(view.bridge);
   message.set_owner(view.rule->owner);
   *message.mutable_counters() = Encode(view.rule->counts.Read());

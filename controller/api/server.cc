@@ -13,6 +13,7 @@
 #include "controller/errors.h"
 #include "datapath/status_macros.h"
 #include "flowtier/v1/switch.grpc.pb.h"
+#include "proto/scratch.h"
 
 namespace flowtier {
 namespace {
@@ -152,11 +153,14 @@ class GrpcService final : public v1::Switch::Service {
     std::vector<std::string> more;
     bool complete = read(first) && first.last();
     if (!hold(first)) return Finish(context, TooManyBytes());
-    for (v1::WriteRequest next; read(next); more.push_back(next.SerializeAsString())) {
+    for (Scratch<v1::WriteRequest> scratch;;) {
+      v1::WriteRequest& next = scratch.Next();
+      if (!read(next)) break;
       if (complete) return Finish(context, InvalidError("a message follows the one with `last`"));
       if (!hold(next)) return Finish(context, TooManyBytes());
       complete = next.last();
       next.clear_last();
+      more.push_back(next.SerializeAsString());
     }
     if (context->IsCancelled()) return grpc::Status::CANCELLED;
     if (!complete) {

@@ -31,6 +31,7 @@ cc_library(
     ],
     deps = [
         ":policy",
+        "//controller:two_stages",
         "//datapath:flow",
         "//datapath/text:rate_text",
         "//offload:tier",

@@ -5,10 +5,13 @@
 #include <algorithm>
 
 #include "controller/placement/policy.h"
+#include "controller/two_stages.h"
 #include "datapath/translate.h"
 
 namespace flowtier {
 namespace {
+
+constexpr size_t kBatch = 1024;
 
 using Values = absl::InlinedVector<int, 3>;
 
@@ -24,6 +27,56 @@ Values UsualValues(Field field, const FlowKey& key) {
 }
 
 }  // namespace
+
+// It reads only the pipeline, so any thread may run it.
+class AheadFlows::Drafter {
+ public:
+  // With `refine`, the flows are fit for flower.
+  Drafter(const Pipeline& pipeline, const RuleAtPort& source, bool refine,
+          Classifier::Overlaps& overlaps)
+      : pipeline_(pipeline), source_(source), refine_(refine), overlaps_(overlaps) {}
+
+  Drafts Run() && {
+    Match match = source_.rule->spec.match;
+    match.value.in_port = htons(Raw(source_.port));
+    match.mask.in_port = 0xffff;
+    if (!refine_ || Refiner() != nullptr) Add(match.value, match.mask);
+    return std::move(drafts_);
+  }
+
+ private:
+  MaskRefiner Refiner() const { return pipeline_.FindPort(source_.port)->refine; }
+
+  void Add(const FlowKey& key, const FlowKey& region) {
+    std::optional<Verdict> verdict = TranslateRegion(pipeline_, key, region, overlaps_);
+    if (!verdict) return;
+    // A rule for any port also matches the one that it sends to, but nobody means that.
+    const bool wanted =
+        std::ranges::count(verdict->rules, source_.rule) != 0 &&
+        (!verdict->steps.empty() || verdict->drop_reason != DropReason::kIngressPort);
+    FlowKey mask = verdict->basis->consulted;
+    if (wanted && refine_) mask = Refiner()(key, *verdict) | Describe(Field::kEthType).Mask();
+    // With a usual value in place of zero, such as a TTL, the rule may yet be reached.
+    for (const Field open : kOpenFields) {
+      const FieldInfo& field = Describe(open);
+      if (field.Get(mask & ~region) == 0) continue;
+      for (const int value : UsualValues(open, key)) {
+        Add(key | field.Place(value), region | field.Mask());
+      }
+      return;
+    }
+
+    if (!wanted || (!refine_ && verdict->Pin() == TierKind::kTc)) return;
+    drafts_.push_back(
+        {std::make_shared<Flow>(Flow{key, nullptr, *std::move(verdict), /*ahead=*/true}), mask});
+  }
+
+  const Pipeline& pipeline_;
+  const RuleAtPort& source_;
+  const bool refine_;
+  Classifier::Overlaps& overlaps_;
+  Drafts drafts_;
+};
 
 bool AheadFlows::AnyRoom(PortId port) const {
   return std::ranges::any_of(tiers_.Slots(), [&](const TierSlot& slot) {
@@ -42,54 +95,57 @@ bool AheadFlows::HasPlace(const Flow& flow) const {
   });
 }
 
-void AheadFlows::Make(const RulePtr& rule, PortId port, absl::FunctionRef<void(FlowPtr)> visit) {
-  if (pipeline_.FindPort(port) == nullptr || !AnyRoom(port)) return;
-  Match match = rule->spec.match;
-  match.value.in_port = htons(Raw(port));
-  match.mask.in_port = 0xffff;
-  bool made = false;
-  if (!Offloads(port)) {
-    Make(rule, match.value, match.mask, /*refine=*/false, [&](FlowPtr flow) {
-      made = true;
-      visit(std::move(flow));
-    });
-  }
-  if (!made && pipeline_.FindPort(port)->refine != nullptr) {
-    Make(rule, match.value, match.mask, /*refine=*/true, visit);
-  }
+bool AheadFlows::Complete(Draft& draft) {
+  Flow& flow = *draft.flow;
+  flow.mask = masks_.Spare(flow.InPort(), draft.mask);
+  return flow.mask != nullptr && HasPlace(flow);
 }
 
-void AheadFlows::Make(const RulePtr& rule, const FlowKey& key, const FlowKey& region, bool refine,
-                      absl::FunctionRef<void(FlowPtr)> visit) {
-  std::optional<Verdict> verdict = TranslateRegion(pipeline_, key, region, overlaps_);
-  if (!verdict) return;
-  // A rule for any port also matches the one that it sends to, but nobody means that.
-  const bool wanted = std::ranges::count(verdict->rules, rule) != 0 &&
-                      (!verdict->steps.empty() || verdict->drop_reason != DropReason::kIngressPort);
-  const PortId port{ntohs(key.in_port)};
-  FlowKey mask = verdict->consulted;
-  if (wanted && refine) {
-    mask = pipeline_.FindPort(port)->refine(key, *verdict) | Describe(Field::kEthType).Mask();
-  }
-  // With a usual value in place of zero, such as a TTL, the rule may yet be reached.
-  for (const Field open : kOpenFields) {
-    const FieldInfo& field = Describe(open);
-    if (field.Get(mask & ~region) == 0) continue;
-    for (const int value : UsualValues(open, key)) {
-      Make(rule, key | field.Place(value), region | field.Mask(), refine, visit);
-    }
-    return;
+void AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit) {
+  struct Task {
+    const RuleAtPort* source;
+    bool refine;
+  };
+  std::vector<Task> tasks;
+  for (const RuleAtPort& source : sources) {
+    if (pipeline_.FindPort(source.port) == nullptr || !AnyRoom(source.port)) continue;
+    tasks.push_back({&source, Offloads(source.port)});
   }
 
-  if (!wanted || (!refine && verdict->Pin() == TierKind::kTc)) return;
-  Flow flow = {key, masks_.Spare(port, mask), *std::move(verdict), /*ahead=*/true};
-  if (flow.mask == nullptr || !HasPlace(flow)) return;
-  visit(std::make_shared<const Flow>(std::move(flow)));
+  Classifier::Overlaps first_stage_overlaps;
+  const auto draft = [&](absl::Span<const Task> some) {
+    std::vector<Drafts> drafts;
+    drafts.reserve(some.size());
+    for (const auto [source, refine] : some) {
+      drafts.push_back(Drafter(pipeline_, *source, refine, first_stage_overlaps).Run());
+    }
+    return drafts;
+  };
+  bool going = true;
+  // Returns whether any was fit to be visited.
+  const auto offer = [&](const RuleAtPort& source, Drafts drafts) {
+    bool any = false;
+    for (Draft& each : drafts) {
+      if (!going || !Complete(each)) continue;
+      going = visit(source, std::move(each.flow));
+      any = true;
+    }
+    return any;
+  };
+  const auto place = [&](absl::Span<const Task> some, std::vector<Drafts>& drafts) {
+    for (size_t i = 0; i < some.size() && going; ++i) {
+      const auto [source, refine] = some[i];
+      if (offer(*source, std::move(drafts[i])) || refine || !AnyRoom(source->port)) continue;
+      offer(*source, Drafter(pipeline_, *source, /*refine=*/true, overlaps_).Run());
+    }
+    return going;
+  };
+  InTwoStages(absl::MakeConstSpan(tasks), kBatch, draft, place);
 }
 
 std::optional<Verdict> AheadFlows::Retranslate(const Flow& flow) {
   std::optional<Verdict> verdict = TranslateRegion(pipeline_, flow.key, *flow.mask, overlaps_);
-  if (!verdict || !flow.mask->Covers(verdict->consulted)) return std::nullopt;
+  if (!verdict || !flow.mask->Covers(verdict->basis->consulted)) return std::nullopt;
   // A flow that is too wide for flower would keep its packets from ever reaching it.
   const MaskRefiner refine = pipeline_.FindPort(flow.InPort())->refine;
   const bool for_flower = Offloads(flow.InPort()) || verdict->Pin() == TierKind::kTc;

@@ -8,9 +8,12 @@
 #ifndef FLOWTIER_CONTROLLER_PLACEMENT_AHEAD_H_
 #define FLOWTIER_CONTROLLER_PLACEMENT_AHEAD_H_
 
+#include <memory>
 #include <optional>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
+#include "absl/types/span.h"
 #include "controller/placement/tier_list.h"
 #include "datapath/mask_pool.h"
 #include "datapath/pipeline.h"
@@ -23,15 +26,24 @@ class AheadFlows {
   AheadFlows(const Pipeline& pipeline, MaskPool& masks, const TierList& tiers)
       : pipeline_(pipeline), masks_(masks), tiers_(tiers) {}
 
-  // Visits the flows for a rule's packets from one port that some tier would take at once.
-  void Make(const RulePtr& rule, PortId port, absl::FunctionRef<void(FlowPtr)> visit);
+  // Visits, in order and until told to stop, the flows for each rule's packets from its port that
+  // some tier would take at once.
+  using Visit = absl::FunctionRef<bool(const RuleAtPort& source, FlowPtr flow)>;
+  void Make(absl::Span<const RuleAtPort> sources, Visit visit);
 
   // The verdict for such a flow now, unless it no longer suits all its packets or its port.
   std::optional<Verdict> Retranslate(const Flow& flow);
 
  private:
-  void Make(const RulePtr& rule, const FlowKey& key, const FlowKey& region, bool refine,
-            absl::FunctionRef<void(FlowPtr)> visit);
+  // A flow as the tables have it, which has yet to get its mask and a place.
+  struct Draft {
+    std::shared_ptr<Flow> flow;
+    FlowKey mask;
+  };
+  using Drafts = absl::InlinedVector<Draft, 1>;
+  class Drafter;
+
+  bool Complete(Draft& draft);
   bool AnyRoom(PortId port) const;
   bool Offloads(PortId port) const;
   bool HasPlace(const Flow& flow) const;

@@ -13,11 +13,13 @@ cc_library(
     deps = [
         "//controller:config",
         "//controller:entity_codec",
+        "//controller:two_stages",
         "//datapath:posix",
         "//datapath:prefetch",
         "//datapath:status_macros",
         "//offload/journal",
         "//proto:codec",
+        "//proto:scratch",
         "@system//:absl",
         "@system//:sqlite",
     ],

@@ -7,10 +7,12 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "controller/entity_codec.h"
+#include "controller/two_stages.h"
 #include "datapath/prefetch.h"
 #include "datapath/status_macros.h"
 #include "offload/journal/mapped_file.h"
 #include "proto/codec.h"
+#include "proto/scratch.h"
 
 namespace flowtier {
 namespace {
@@ -49,6 +51,17 @@ absl::Status Parse(const Database& database, const Row& row, int64_t rest,
 }
 
 std::optional<PortNumber> NoNames(absl::string_view /*name*/) { return std::nullopt; }
+
+std::vector<std::string> Serialize(const std::string& bridge, absl::Span<const RulePtr> rules) {
+  std::vector<std::string> messages;
+  for (Scratch<v1::Rule> scratch; const RulePtr& rule : rules) {
+    v1::Rule& message = scratch.Next();
+    EncodeRule(rule->spec, message);
+    message.set_bridge(bridge);
+    messages.push_back(message.SerializeAsString());
+  }
+  return messages;
+}
 
 struct LoadedRule {
   uint64_t order;
@@ -126,10 +139,11 @@ absl::Status StateStore::LoadEntities(Config& config) {
 
 absl::Status StateStore::LoadRules(Contents& contents, absl::Time now) {
   const absl::Time wall = absl::Now();
-  v1::Rule message;
+  Scratch<v1::Rule> scratch;
   std::vector<LoadedRule> loaded;
   RETURN_IF_ERROR(database_.Run(
       "SELECT owner, message, checksum, id, created_ms FROM rules", {}, [&](const Row& row) {
+        v1::Rule& message = scratch.Next();
         RETURN_IF_ERROR(Parse(database_, row, row.Number(3) + row.Number(4), message));
         absl::StatusOr<RuleSpec> spec = DecodeRule(message, NoNames);
         if (!spec.ok()) return database_.Damaged(spec.status().message());
@@ -210,23 +224,33 @@ absl::Status StateStore::WriteEntities(const Config& before, const Config& after
 }
 
 absl::Status StateStore::WriteRules(const RuleChangesMap& changes, absl::Time now) {
-  const absl::Time wall = absl::Now();
   for (const auto& [bridge, rules] : changes) {
     for (const RulePtr& rule : rules.removed) {
       RETURN_IF_ERROR(database_.Run("DELETE FROM rules WHERE id = ?", {rule->id}));
     }
-    for (const RulePtr& rule : rules.added) {
-      v1::Rule encoded = EncodeRule(rule->spec);
-      encoded.set_bridge(bridge);
-      const std::string message = encoded.SerializeAsString();
-      const int64_t id = rule->id = ++last_rule_id_;
-      const int64_t created = absl::ToUnixMillis(wall - (now - rule->created));
-      RETURN_IF_ERROR(database_.Run(
-          "INSERT INTO rules VALUES (?, ?, ?, ?, ?)",
-          {id, rule->owner, message, Checksum(rule->owner, message, id + created), created}));
-    }
+    RETURN_IF_ERROR(AddRules(bridge, rules.added.All(), now));
   }
   return absl::OkStatus();
+}
+
+absl::Status StateStore::AddRules(const std::string& bridge, absl::Span<const RulePtr> rules,
+                                  absl::Time now) {
+  constexpr size_t kBatch = 2048;
+  const absl::Time wall = absl::Now();
+  const auto encode = [&](absl::Span<const RulePtr> some) { return Serialize(bridge, some); };
+  absl::Status status;
+  InTwoStages(rules, kBatch, encode, [&](absl::Span<const RulePtr> some, const auto& messages) {
+    for (size_t i = 0; i < some.size() && status.ok(); ++i) {
+      const Rule& rule = *some[i];
+      const int64_t id = rule.id = ++last_rule_id_;
+      const int64_t created = absl::ToUnixMillis(wall - (now - rule.created));
+      status = database_.Run(
+          "INSERT INTO rules VALUES (?, ?, ?, ?, ?)",
+          {id, rule.owner, messages[i], Checksum(rule.owner, messages[i], id + created), created});
+    }
+    return status.ok();
+  });
+  return status;
 }
 
 absl::Status StateStore::WriteHistoryOf(const Change& change) {

@@ -54,6 +54,7 @@ class StateStore {
   absl::Status LoadHistory(WriteHistory& history);
   absl::Status WriteEntities(const Config& before, const Config& after);
   absl::Status WriteRules(const RuleChangesMap& changes, absl::Time now);
+  absl::Status AddRules(const std::string& bridge, absl::Span<const RulePtr> rules, absl::Time now);
   absl::Status WriteHistoryOf(const Change& change);
 
   Database database_;

@@ -1,6 +1,7 @@
 // Finds the rules in a file, whichever editor or tool wrote it.
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -58,19 +59,37 @@ absl::StatusOr<absl::string_view> FindRule(absl::string_view line) {
   return line;
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<RuleLine>> ParseRuleFile(absl::string_view contents,
-                                                    absl::string_view file_name,
-                                                    const PortNames& ports) {
+absl::StatusOr<std::vector<RuleLine>> ParseLines(absl::string_view text, int line,
+                                                 absl::string_view file_name,
+                                                 const PortNames& ports) {
   std::vector<RuleLine> rules;
-  for (int line = 1; !contents.empty(); ++line) {
-    const absl::StatusOr<absl::string_view> found = FindRule(TakeLine(contents));
+  for (; !text.empty(); ++line) {
+    const absl::StatusOr<absl::string_view> found = FindRule(TakeLine(text));
     if (found.ok() && found->empty()) continue;
     absl::StatusOr<RuleSpec> rule = found.ok() ? ParseRule(*found, ports) : found.status();
     if (!rule.ok()) return WithContext(rule.status(), absl::StrCat(file_name, ":", line));
     rules.push_back({line, *std::move(rule)});
   }
+  return rules;
+}
+
+}  // namespace
+
+// A long file's second half gets a thread of its own.
+absl::StatusOr<std::vector<RuleLine>> ParseRuleFile(absl::string_view contents,
+                                                    absl::string_view file_name,
+                                                    const PortNames& ports) {
+  constexpr size_t kLong = 256 << 10;
+  if (contents.size() < kLong) return ParseLines(contents, 1, file_name, ports);
+  absl::string_view rest = contents;
+  int line = 1;
+  for (; rest.size() > contents.size() / 2; ++line) TakeLine(rest);
+  contents.remove_suffix(rest.size());
+
+  auto second = std::async([&] { return ParseLines(rest, line, file_name, ports); });
+  ASSIGN_OR_RETURN(std::vector<RuleLine> rules, ParseLines(contents, 1, file_name, ports));
+  ASSIGN_OR_RETURN(std::vector<RuleLine> later, second.get());
+  rules.insert(rules.end(), std::move_iterator(later.begin()), std::move_iterator(later.end()));
   return rules;
 }
 

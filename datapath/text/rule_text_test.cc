@@ -284,6 +284,19 @@ std::vector<std::string> Load(absl::string_view contents) {
   return lines;
 }
 
+TEST(RuleFile, LongOneKeepsItsOrderAndLineNumbersAndBlamesTheFirstBadLine) {
+  std::string text;
+  std::vector<std::string> expected;
+  for (int port = 1; port <= 20'000; ++port) {
+    const std::string rule = absl::StrCat("tcp,tp_dst=", port, " actions=drop");
+    absl::StrAppend(&text, "# A comment\r\n", rule, "\r\n");
+    expected.push_back(absl::StrCat(2 * port, ": ", FormatRule(ParseRule(rule).value())));
+  }
+  EXPECT_EQ(Load(text), expected);
+  EXPECT_TRUE(Load(text + "bad").at(0).starts_with("f:40001: "));
+  EXPECT_TRUE(Load("bad\n" + text + "bad").at(0).starts_with("f:1: "));
+}
+
 TEST(RuleFile, ReadsDumps) {
   EXPECT_THAT(
       Load("NXST_FLOW reply (xid=0x4): flags=[more]\n"

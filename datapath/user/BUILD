@@ -17,6 +17,7 @@ cc_library(
     deps = [
         "//datapath:flow",
         "//datapath:posix",
+        "//datapath:prefetch",
         "@system//:absl",
     ],
 )

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <random>
 
+#include "absl/container/inlined_vector.h"
+#include "datapath/prefetch.h"
+
 namespace flowtier {
 
 FlowCache::FlowCache(size_t capacity)
@@ -24,6 +27,24 @@ CachedFlow* FlowCache::Lookup(const FlowKey& key) {
     return *found;
   }
   return nullptr;
+}
+
+// A hit follows three pointers. Each pass takes all the keys one further, with their busiest mask.
+void FlowCache::Prefetch(absl::Span<const FlowKey* const> keys) {
+  absl::InlinedVector<Guess, kMostToPrefetch> guesses;
+  for (const FlowKey* key : keys) {
+    const std::vector<MaskUse>& masks = MasksFor(*key);
+    if (masks.empty()) continue;
+    guesses.push_back({flows_.hash_function()(Probe{*key, masks[0].mask})});
+    flows_.prefetch(guesses.back());
+  }
+  absl::InlinedVector<const CachedFlow*, kMostToPrefetch> likely;
+  for (const Guess guess : guesses) {
+    const auto found = flows_.find(guess);
+    if (found != flows_.end())
+      flowtier::Prefetch(likely.emplace_back(*found), CachedFlow::kHotBytes);
+  }
+  for (const CachedFlow* flow : likely) flowtier::Prefetch(flow->steps_.data());
 }
 
 void FlowCache::Insert(CachedFlow* flow) {

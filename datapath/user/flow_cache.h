@@ -31,7 +31,7 @@ class CachedFlow {
   }
   Counts Read() const { return {packets_, bytes_}; }
 
-  absl::Span<const Step> Steps() const { return steps_; }
+  absl::Span<const Step> GetSteps() const { return steps_; }
   const FlowPtr& GetFlow() const { return flow_; }
   uint64_t Generation() const { return generation_; }  // Of the pipeline that translated it.
   int WorkerIndex() const { return worker_; }
@@ -40,6 +40,7 @@ class CachedFlow {
   friend class FlowCache;
 
   // All that a hit touches comes first.
+  static constexpr size_t kHotBytes = sizeof(FlowKey) + 40;
   FlowKey key_;
   const FlowKey* mask_;
   absl::Span<const Step> steps_;
@@ -54,9 +55,14 @@ class CachedFlow {
 // Does not own its flows. For one thread.
 class FlowCache {
  public:
+  static constexpr size_t kMostToPrefetch = 64;
+
   explicit FlowCache(size_t capacity = 9 << 17);
 
   CachedFlow* Lookup(const FlowKey& key);
+
+  // Has what Lookup will need for these keys fetched from memory, for all of them at once.
+  void Prefetch(absl::Span<const FlowKey* const> keys);
 
   // Lookup must have failed for the flow's key.
   void Insert(CachedFlow* flow);
@@ -74,16 +80,23 @@ class FlowCache {
     const FlowKey* mask;
   };
 
+  // Finds the flow that a hash most likely leads to, without a look at the flow.
+  struct Guess {
+    size_t hash;
+  };
+
   struct Hash {
     using is_transparent = void;
     uint64_t seed;  // Random, so that senders cannot aim at one bucket.
     size_t operator()(Probe probe) const { return probe.key.Hash(*probe.mask, seed); }
+    size_t operator()(Guess guess) const { return guess.hash; }
     size_t operator()(const CachedFlow* flow) const { return (*this)({flow->key_, flow->mask_}); }
   };
 
   struct Equal {
     using is_transparent = void;
     bool operator()(const CachedFlow* a, const CachedFlow* b) const { return a == b; }
+    bool operator()(const CachedFlow* /*flow*/, Guess /*guess*/) const { return true; }
     bool operator()(const CachedFlow* flow, Probe probe) const {
       return flow->mask_ == probe.mask && flow->key_ == (probe.key & *probe.mask);
     }

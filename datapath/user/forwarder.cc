@@ -22,18 +22,25 @@ std::vector<std::unique_ptr<CachedFlow>> FlowInbox::Take() {
   return std::exchange(flows_, {});
 }
 
-void Forwarder::Forward(Packet packet, PortId in_port) {
+void Forwarder::Expect(absl::Span<const Arrival> batch) {
+  absl::InlinedVector<const FlowKey*, FlowCache::kMostToPrefetch> keys;
+  for (const Arrival& arrival : batch) {
+    if (pipeline_->FindPort(arrival.in_port) != nullptr) keys.push_back(&arrival.key);
+  }
+  if (keys.size() > 1) cache_.Prefetch(keys);
+}
+
+void Forwarder::Forward(Arrival& arrival) {
+  auto& [packet, key, in_port, whole] = arrival;
   CountPacket();
-  FlowKey key;
-  if (!packet.Parse(key)) return context_.ledger.Drop(DropReason::kTruncated);
+  if (!whole) return context_.ledger.Drop(DropReason::kTruncated);
   if (pipeline_->FindPort(in_port) == nullptr) {
     return context_.ledger.Drop(DropReason::kUnknownIngress);
   }
-  key.in_port = htons(Raw(in_port));
   CachedFlow* flow = cache_.Lookup(key);
   if (flow == nullptr) return Miss(packet, key, in_port);
   flow->Count(packet.length);
-  RunSteps(flow->Steps(), packet);
+  RunSteps(flow->GetSteps(), packet);
 }
 
 void Forwarder::Miss(Packet& packet, const FlowKey& key, PortId in_port) {

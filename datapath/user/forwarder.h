@@ -48,6 +48,20 @@ struct ForwarderContext {
   PacketInSink packet_in;
 };
 
+// A received packet, with its key.
+struct Arrival {
+  // The packet needs kPacketHeadroom in front.
+  Arrival(Packet received, PortId port)
+      : packet(received), in_port(port), whole(packet.Parse(key)) {
+    key.in_port = htons(Raw(port));
+  }
+
+  Packet packet;
+  FlowKey key;
+  PortId in_port;
+  bool whole;  // It has its Ethernet header.
+};
+
 class Forwarder {
  public:
   class Output {
@@ -66,8 +80,11 @@ class Forwarder {
   void SetPipeline(std::shared_ptr<const Pipeline> pipeline) { pipeline_ = std::move(pipeline); }
   void Evict(CachedFlow* flow) { cache_.Erase(flow); }
 
-  // For both, the packet needs kPacketHeadroom in front.
-  void Forward(Packet packet, PortId in_port);
+  // Makes forwarding these faster, since they then wait for memory together.
+  void Expect(absl::Span<const Arrival> batch);
+  void Forward(Arrival& arrival);
+
+  // The packet needs kPacketHeadroom in front.
   void Inject(Packet packet, const std::string& bridge, PortNumber in_port, const Actions& actions);
 
   // Those whose fate it has decided. Any thread may ask.

@@ -26,8 +26,10 @@ class ForwarderTest : public testing::Test, Forwarder::Output {
  protected:
   void Forward(const Frame& frame, int port = 1) {
     std::ranges::copy(frame, buffer_.begin() + kPacketHeadroom);
-    forwarder_.Forward({buffer_.data() + kPacketHeadroom, static_cast<uint32_t>(frame.size())},
-                       TestPortId(port));
+    Arrival arrival({buffer_.data() + kPacketHeadroom, static_cast<uint32_t>(frame.size())},
+                    TestPortId(port));
+    forwarder_.Expect({arrival, arrival});
+    forwarder_.Forward(arrival);
   }
 
   void Send(const Step& step, const Packet& /*packet*/, bool /*last*/) override {

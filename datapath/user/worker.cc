@@ -1,7 +1,6 @@
 #include "datapath/user/worker.h"
 
 #include <pthread.h>
-#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <linux/if_packet.h>
 
@@ -19,11 +18,6 @@ constexpr int kRoundsBetweenPolls = 32;
 // Enough to empty a socket that is about to close.
 constexpr int kLastBatches = 64;
 
-void Watch(const Descriptor& epoll, int operation, int fd) {
-  epoll_event event = {.events = EPOLLIN, .data = {.fd = fd}};
-  epoll_ctl(epoll.Get(), operation, fd, &event);
-}
-
 }  // namespace
 
 Worker::Worker(int index, PuntProtocol punt, ForwarderContext& context)
@@ -31,15 +25,15 @@ Worker::Worker(int index, PuntProtocol punt, ForwarderContext& context)
       ledger_(context.ledger),
       forwarder_(index, context, *this),
       egress_(FT_MAX_PORTS),
-      large_frame_(kPacketHeadroom + sizeof(ft_punt_prefix) + kMaxFrame),
-      epoll_(epoll_create1(EPOLL_CLOEXEC)) {}
+      large_frame_(kPacketHeadroom + sizeof(ft_punt_prefix) + kMaxFrame) {
+  arrivals_.reserve(Xsk::kBatch);
+}
 
 absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(int index, std::optional<int> cpu,
                                                       PuntProtocol punt,
                                                       ForwarderContext& context) {
   std::unique_ptr<Worker> worker(new Worker(index, punt, context));
-  if (!worker->epoll_ || worker->doorbell_.Fd() < 0) return SystemError("start a worker");
-  Watch(worker->epoll_, EPOLL_CTL_ADD, worker->doorbell_.Fd());
+  if (worker->doorbell_.Fd() < 0) return SystemError("start a worker");
   worker->thread_ = std::thread(&Worker::Run, worker.get());
   const pthread_t thread = worker->thread_.native_handle();
   pthread_setname_np(thread, absl::StrCat("ft-worker-", index).c_str());
@@ -81,29 +75,39 @@ void Worker::Run() {
     if (!busy) {
       Sleep(unflushed_.empty() ? -1 : 1);
     } else if (round >= kRoundsBetweenPolls) {
-      Sleep(0);
+      ServeLargeFrames();
       round = 0;
     }
   }
 }
 
+// With epoll the sockets would be watched while the worker is busy too, and the kernel would make a
+// call for each frame that they receive or send: a tenth of the time.
 void Worker::Sleep(int timeout_ms) {
-  std::array<epoll_event, 16> events;
-  const int count = epoll_wait(epoll_.Get(), events.data(), events.size(), timeout_ms);
-  for (int i = 0; i < count; ++i) {
-    if (events[i].data.fd == doorbell_.Fd()) doorbell_.Clear();
-    if (events[i].data.fd == large_frame_socket_.Get()) ServeLargeFrames();
+  awaited_ = {{doorbell_.Fd(), POLLIN}, {large_frame_socket_.Get(), POLLIN}};
+  for (const Queue& queue : queues_) {
+    // Polling also sends what is queued, and would not tell of a drop.
+    if (std::ranges::count(unflushed_, queue.socket.get()) > 0) continue;
+    awaited_.push_back({queue.socket->Fd(), POLLIN});
   }
+  poll(awaited_.data(), awaited_.size(), timeout_ms);
+  if (awaited_[0].revents != 0) doorbell_.Clear();
+  if (awaited_[1].revents != 0) ServeLargeFrames();
 }
 
 bool Worker::Serve(const Queue& queue) {
   const absl::Span<const xdp_desc> batch = queue.socket->Receive();
   if (batch.empty()) return false;
   FramePool& pool = queue.socket->Pool();
+  arrivals_.clear();
   for (const xdp_desc& frame : batch) {
+    arrivals_.push_back(Receive({.data = pool.At(frame.addr), .length = frame.len}, queue.port));
+  }
+  forwarder_.Expect(arrivals_);
+  for (size_t i = 0; i < batch.size(); ++i) {
     frame_pool_ = &pool;
-    Receive({.data = pool.At(frame.addr), .length = frame.len}, queue.port);
-    if (std::exchange(frame_pool_, nullptr) != nullptr) pool.Free(frame.addr);
+    forwarder_.Forward(arrivals_[i]);
+    if (std::exchange(frame_pool_, nullptr) != nullptr) pool.Free(batch[i].addr);
   }
   Flush();
   return true;
@@ -118,12 +122,13 @@ void Worker::ServeLargeFrames() {
     if (static_cast<size_t>(length) > room) {
       ledger_.Drop(DropReason::kTooBig);
     } else {
-      Receive({.data = data, .length = static_cast<uint32_t>(length)}, kPuntPort);
+      Arrival arrival = Receive({.data = data, .length = static_cast<uint32_t>(length)}, kPuntPort);
+      forwarder_.Forward(arrival);
     }
   }
 }
 
-void Worker::Receive(Packet packet, PortId port) {
+Arrival Worker::Receive(Packet packet, PortId port) const {
   if (port == kPuntPort) {
     // The punt device's XDP program lets nothing through that lacks a prefix.
     const auto prefix = Load<ft_punt_prefix>(packet.data);
@@ -133,7 +138,7 @@ void Worker::Receive(Packet packet, PortId port) {
     if (prefix.vlan_tpid != 0) packet.PushVlan(prefix.vlan_tpid, prefix.vlan_tci);
     port = PortId{prefix.port};
   }
-  forwarder_.Forward(packet, port);
+  return {packet, port};
 }
 
 // Makes room for ft_admit to let more in.
@@ -191,7 +196,6 @@ std::shared_ptr<FramePool> Worker::PoolWithRoom(bool zero_copy) const {
 
 void Worker::AddQueue(PortId port, std::unique_ptr<Xsk> socket) {
   socket->Start();
-  Watch(epoll_, EPOLL_CTL_ADD, socket->Fd());
   if (egress_[Raw(port)] == nullptr) egress_[Raw(port)] = socket.get();
   queues_.push_back({port, std::move(socket)});
 }
@@ -205,7 +209,6 @@ std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
     if (queue.port != port) continue;
     for (int batch = 0; batch < kLastBatches && Serve(queue);) ++batch;
     ReportDrops(queue);
-    Watch(epoll_, EPOLL_CTL_DEL, queue.socket->Fd());
     std::erase(unflushed_, queue.socket.get());
     queue.socket->Stop();
     removed.push_back(std::move(queue.socket));
@@ -214,10 +217,7 @@ std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
   return removed;
 }
 
-void Worker::SetLargeFrameSocket(Descriptor socket) {
-  large_frame_socket_ = std::move(socket);
-  if (large_frame_socket_) Watch(epoll_, EPOLL_CTL_ADD, large_frame_socket_.Get());
-}
+void Worker::SetLargeFrameSocket(Descriptor socket) { large_frame_socket_ = std::move(socket); }
 
 void Worker::Inject(absl::Span<const uint8_t> frame, const std::string& bridge, PortNumber in_port,
                     const Actions& actions) {

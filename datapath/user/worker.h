@@ -7,6 +7,8 @@
 #ifndef FLOWTIER_DATAPATH_USER_WORKER_H_
 #define FLOWTIER_DATAPATH_USER_WORKER_H_
 
+#include <poll.h>
+
 #include <atomic>
 #include <future>
 #include <memory>
@@ -83,7 +85,7 @@ class Worker final : private Forwarder::Output {
   void Sleep(int timeout_ms);
   bool Serve(const Queue& queue);
   void ServeLargeFrames();
-  void Receive(Packet packet, PortId port);
+  Arrival Receive(Packet packet, PortId port) const;
   void NoteTaken(const ft_punt_prefix& prefix) const;
   void Send(const Step& step, const Packet& packet, bool last) override;
   void Flush();
@@ -96,13 +98,14 @@ class Worker final : private Forwarder::Output {
   std::vector<Queue> queues_;
   std::vector<Xsk*> egress_;  // By port id: a socket to send on, if this worker has one.
   std::vector<Xsk*> unflushed_;
+  std::vector<Arrival> arrivals_;  // Of the batch at hand.
   Descriptor large_frame_socket_;
   std::vector<uint8_t> large_frame_;
 
   // The pool of the frame being forwarded, until an output takes the frame over.
   FramePool* frame_pool_ = nullptr;
 
-  Descriptor epoll_;
+  std::vector<pollfd> awaited_;
   Doorbell doorbell_;
   std::atomic<std::packaged_task<void()>*> call_ = nullptr;
   bool stopping_ = false;

@@ -19,6 +19,9 @@ constexpr uint32_t kPoolFrames = kSocketsPerPool * (kReceiveRing + kSendRing) + 
 static_assert(XDP_PACKET_HEADROOM + FT_MAX_SOCKET_FRAME + sizeof(ft_punt_trailer) <=
               FramePool::kFrameBytes);
 
+// XDP_MAX_TX_SKB_BUDGET, from Linux 6.17. Before that, a kick in copy mode sends 32 frames at most.
+constexpr int kSendBudgetOption = 9;
+
 // The kernel releases a closed socket's queue in the background.
 constexpr absl::Duration kBusyQueueWait = absl::Seconds(5);
 
@@ -99,6 +102,7 @@ absl::Status Xsk::MapRings() {
       map(rx_, XDP_RX_RING, XDP_PGOFF_RX_RING, offsets.rx, kReceiveRing, sizeof(xdp_desc)));
   RETURN_IF_ERROR(
       map(tx_, XDP_TX_RING, XDP_PGOFF_TX_RING, offsets.tx, kSendRing, sizeof(xdp_desc)));
+  SetOption(Fd(), SOL_XDP, kSendBudgetOption, kSendRing);
   // Twice what it ever holds, since the kernel may be late in saying what it has taken.
   RETURN_IF_ERROR(map(fill_, XDP_UMEM_FILL_RING, XDP_UMEM_PGOFF_FILL_RING, offsets.fr,
                       2 * kReceiveRing, sizeof(uint64_t)));
@@ -164,14 +168,13 @@ bool Xsk::Flush() {
   xsk_ring_prod__submit(&tx_, std::exchange(queued_, 0));
   const auto unsent = [&] { return tx_.cached_prod - std::atomic_ref(*tx_.consumer).load(); };
   bool stuck = false;
-  // In copy mode a kick sends 32 frames at most, so kick for as long as that gets anywhere.
+  // In copy mode a kick may send only some, so kick for as long as that gets anywhere.
   for (uint32_t before = unsent(); before > 0 && xsk_ring_prod__needs_wakeup(&tx_) != 0;) {
     const int error = sendto(Fd(), nullptr, 0, MSG_DONTWAIT, nullptr, 0) < 0 ? errno : 0;
     if (pool_->ZeroCopy()) break;  // The driver takes it from here.
     const uint32_t after = unsent();
     if (after == before) {
-      stranded_ = error == ENETDOWN || error == ENXIO;
-      if (stranded_) send_drops_ += after;
+      if (error == ENETDOWN || error == ENXIO) Strand(after);
       stuck = !stranded_;
       break;
     }
@@ -181,6 +184,16 @@ bool Xsk::Flush() {
   }
   ReapSent();
   return !stuck;
+}
+
+// A mere poll of the socket would send them once the device is up again, so they are made invalid.
+void Xsk::Strand(uint32_t unsent) {
+  stranded_ = true;
+  send_drops_ += unsent;
+  for (uint32_t i = 1; i <= unsent; ++i) {
+    xsk_ring_prod__tx_desc(&tx_, tx_.cached_prod - i)->addr =
+        uint64_t{kPoolFrames} * FramePool::kFrameBytes;
+  }
 }
 
 void Xsk::ReapSent() {

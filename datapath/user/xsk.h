@@ -82,8 +82,8 @@ class Xsk {
   // Takes up to kBatch frames, each of which the caller must send or free, and refills the ring.
   absl::Span<const xdp_desc> Receive();
 
-  // Set once the device has gone down with frames unsent. They are counted as dropped, and would
-  // leave with the next to be sent, so nothing more should be.
+  // Set once the device has gone down with frames unsent. They are counted as dropped, and
+  // block the ring for good.
   bool Stranded() const { return stranded_; }
 
   // Whether Send can take a frame.
@@ -104,6 +104,7 @@ class Xsk {
   absl::Status MapRings();
   int Bind();  // Returns the errno, or zero.
   void Refill();
+  void Strand(uint32_t unsent);
   void ReapSent();
 
   std::shared_ptr<FramePool> pool_;

@@ -98,7 +98,7 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
 
   // What the userspace path does last with the frame.
   Outcome Expected(const Flow& flow, const Frame& frame) const {
-    const std::vector<Step>& steps = flow.verdict.steps;
+    const Steps& steps = flow.verdict.steps;
     if (steps.empty()) return {Fate::kDrop};
     // tc gives an edited frame to the host by redirecting it.
     const bool host = steps.back().target == Step::Target::kHost &&

@@ -58,7 +58,7 @@ void EncodeEdit(const Edit& edit, const FlowKey& key, ft_step& step) {
 }  // namespace
 
 absl::Status CanEncodeSteps(const Flow& flow) {
-  const std::vector<Step>& steps = flow.verdict.steps;
+  const Steps& steps = flow.verdict.steps;
   if (steps.size() > FT_MAX_STEPS) {
     return absl::UnimplementedError(absl::StrCat(
         "it has ", steps.size(), " outputs, and the BPF program does at most ", FT_MAX_STEPS));

@@ -58,7 +58,7 @@ class XdpTier final : public BpfTier {
     if (ingress.HookInForce() != Hook::kXdp)
       return Refuse("port ", ingress.name, " has the tc hook");
     RETURN_IF_ERROR(AcceptsAtTc(flow));
-    const std::vector<Step>& steps = flow.verdict.steps;
+    const Steps& steps = flow.verdict.steps;
     if (steps.size() > 1)
       return Refuse("it has ", steps.size(), " outputs, and XDP cannot copy a frame");
     if (steps.empty() || steps[0].target != Step::Target::kPort) return absl::OkStatus();

@@ -185,7 +185,7 @@ void PutAction(int position, const char* kind, TcMessage& message,
 void PutActions(const Flow& flow, const PortStates& ports, uint32_t counter, TcMessage& message) {
   message.Nest(TCA_FLOWER_ACT, [&] {
     ActionList list(message);
-    const std::vector<Step>& steps = flow.verdict.steps;
+    const Steps& steps = flow.verdict.steps;
     if (counter != 0) list.Generic(TC_ACT_PIPE, counter);
     if (steps.empty()) list.Generic(TC_ACT_SHOT);
     for (const Step& step : steps) {

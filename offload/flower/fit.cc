@@ -98,7 +98,7 @@ absl::Status FitsIce(const Flow& flow, const PortState& ingress) {
   const auto ignores = [](absl::string_view what) {
     return Refuse("the ice driver would ignore ", what);
   };
-  const FlowKey& needed = flow.verdict.consulted;
+  const FlowKey& needed = flow.verdict.basis->consulted;
   const FlowKey value = flow.key & *flow.mask;
   if (ingress.nic.switch_id.empty()) return ignores("the actions outside switchdev mode");
   if (absl::StrContains(ingress.nic.port_name, "vf"))
@@ -119,7 +119,7 @@ absl::Status FitsIce(const Flow& flow, const PortState& ingress) {
 }  // namespace
 
 FlowKey RefineForTc(const FlowKey& key, const Verdict& verdict) {
-  FlowKey mask = verdict.consulted;
+  FlowKey mask = verdict.basis->consulted;
   for (int i = 0; i < FT_MAX_VLANS; ++i) {
     for (const uint16_t part :
          {htons(0x0fff), htons(0xe000)}) {  // The id and priority have no masks.
@@ -205,7 +205,7 @@ absl::Status FitsHw(const Flow& flow, const PortStates& ports) {
   }
   if (OnlyFragments(flow)) return Refuse("NICs differ in what they make of fragments");
   for (const Field field : {Field::kIpv4Src, Field::kIpv4Dst}) {
-    if (Meets(flow.key, P::kIpv4) && HasAny(flow.verdict.consulted, {field}) &&
+    if (Meets(flow.key, P::kIpv4) && HasAny(flow.verdict.basis->consulted, {field}) &&
         !HasAny(flow.key & *flow.mask, {field})) {
       return Refuse("some drivers ignore a match on the address 0.0.0.0");
     }

@@ -70,7 +70,7 @@ TEST_F(HwFitTest, IceGetsOnlyFlowsWhoseEveryNeededBitItHonours) {
 TEST(RefineTest, AnAddressOfZeroBitsIsMatchedAsFarAsItsFirstOne) {
   const Flow flow =
       MakeFlow(*MakePipeline({"ip,nw_dst=192.168.0.1 actions=drop"}), KeyOf(BuildFrame({})));
-  EXPECT_EQ(ntohl(flow.verdict.consulted.ipv4_dst), 0x80000000);
+  EXPECT_EQ(ntohl(flow.verdict.basis->consulted.ipv4_dst), 0x80000000);
   EXPECT_EQ(ntohl(RefineForHw(flow.key, flow.verdict).ipv4_dst), 0xf8000000);
 }
 

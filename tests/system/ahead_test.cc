@@ -77,6 +77,19 @@ TEST_F(AheadTest, RuleThatIsWrittenBeforeItsPortsIsPlacedWhenTheyCome) {
   EXPECT_EQ(FirstPacketsTier({}), "xdp");
 }
 
+TEST_F(AheadTest, LargeWriteHasAllItsFlowsWhenItReturnsUpToTheLimit) {
+  std::string rules;
+  for (int port = 1; port <= 2500; ++port) {
+    absl::StrAppend(&rules, "in_port=1,udp,tp_dst=", port, " actions=output:2\n");
+  }
+  Start(kAhead, {"--ahead-flows=2400"});
+  AddHosts(2);
+  SetRules(rules);
+  EXPECT_EQ(TierStatus("xdp").flows(), 2400);
+  EXPECT_EQ(FirstPacketsTier({.dst_port = 2400}), "xdp");
+  EXPECT_EQ(FirstPacketsTier({.dst_port = 2401}), "user");
+}
+
 TEST_F(AheadTest, PinIsHonouredAndControllerRulesAreLeftAlone) {
   AddHosts(2);
   SetRules(

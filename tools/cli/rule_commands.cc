@@ -24,7 +24,7 @@ v1::RuleSelector Selector(const Context& context, const RuleFilter& filter) {
 
 void Upsert(const Context& context, const RuleSpec& spec, v1::Update& update) {
   v1::Rule& rule = *update.mutable_upsert()->mutable_rule();
-  rule = EncodeRule(spec);
+  EncodeRule(spec, rule);
   rule.set_bridge(context.bridge());
 }
 
@@ -87,7 +87,7 @@ absl::Status LoadRules(const Context& context, const std::string& path, LoadFlag
     request.mutable_reconcile()->add_bridges(context.bridge());
   }
   const absl::StatusOr<v1::WriteResponse> reply = context.client.Write(
-      std::move(request), rules.size(),
+      request, rules.size(),
       [&](size_t index, v1::Update& update) { Upsert(context, rules[index].rule, update); });
   if (const auto index = ErrorIndex(reply.status()); index && *index < rules.size()) {
     return WithContext(reply.status(), absl::StrCat(file_name, ":", rules[*index].line));

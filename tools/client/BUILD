@@ -18,6 +18,7 @@ cc_library(
     deps = [
         "//datapath:status_macros",
         "//proto:api",
+        "//proto:scratch",
         "@system//:absl",
         "@system//:grpc",
     ],

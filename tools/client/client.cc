@@ -13,6 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "datapath/status_macros.h"
+#include "proto/scratch.h"
 #include "tools/client/address.h"
 #include "tools/client/stub.h"
 
@@ -24,7 +25,8 @@ using SwitchStub = v1::Switch::Stub;
 constexpr char kReasonKey[] = "flowtier-reason";
 constexpr char kIndexKey[] = "flowtier-index";
 
-constexpr size_t kChunkBytes = 1 << 20;  // Well under gRPC's default limit on a message.
+// Small enough that a parsed message stays in the processor's cache.
+constexpr size_t kChunkBytes = 128 << 10;
 constexpr std::chrono::seconds kConnectTimeout{10};
 
 grpc::ChannelArguments ChannelOptions() {
@@ -174,35 +176,38 @@ absl::StatusOr<v1::WriteResponse> Client::Write(const v1::WriteRequest& request)
   v1::WriteRequest options = request;
   google::protobuf::RepeatedPtrField<v1::Update> updates;
   updates.Swap(options.mutable_updates());
-  return Write(std::move(options), updates.size(), [&](size_t index, v1::Update& update) {
+  return Write(options, updates.size(), [&](size_t index, v1::Update& update) {
     update = std::move(updates[static_cast<int>(index)]);
   });
 }
 
-absl::StatusOr<v1::WriteResponse> Client::Write(v1::WriteRequest request, size_t count,
+absl::StatusOr<v1::WriteResponse> Client::Write(const v1::WriteRequest& request, size_t count,
                                                 UpdateMaker make) const {
   size_t next = 0;
-  const auto fill = [&] {
+  Scratch<v1::WriteRequest> scratch;
+  const auto next_part = [&](const v1::WriteRequest& options) -> v1::WriteRequest& {
+    v1::WriteRequest& part = scratch.Next();
+    part.MergeFrom(options);
     for (size_t bytes = 0; next < count && bytes < kChunkBytes; ++next) {
-      v1::Update& update = *request.add_updates();
+      v1::Update& update = *part.add_updates();
       make(next, update);
       bytes += update.ByteSizeLong() + 2;  // With its tag and length.
     }
+    return part;
   };
-  fill();
-  if (next == count) return Call(Stub(*this), &SwitchStub::Write, request);
+  v1::WriteRequest* part = &next_part(request);
+  if (next == count) return Call(Stub(*this), &SwitchStub::Write, *part);
 
   grpc::ClientContext context;
   v1::WriteResponse response;
   const auto writer = Stub(*this).WriteStream(&context, &response);
-  while (writer->Write(request)) {  // If it fails, the call is over and Finish says why.
+  while (writer->Write(*part)) {  // If it fails, the call is over and Finish says why.
     if (next == count) {
       writer->WritesDone();
       break;
     }
-    request.Clear();
-    fill();
-    request.set_last(next == count);
+    part = &next_part({});
+    part->set_last(next == count);
   }
   RETURN_IF_ERROR(CallStatus(writer->Finish(), context));
   return response;

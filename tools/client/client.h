@@ -53,7 +53,7 @@ class Client {
   // The same with `count` further updates, which `make` fills in as they are sent, so that a
   // million rules are never in memory as messages all at once.
   using UpdateMaker = absl::FunctionRef<void(size_t index, v1::Update& update)>;
-  absl::StatusOr<v1::WriteResponse> Write(v1::WriteRequest request, size_t count,
+  absl::StatusOr<v1::WriteResponse> Write(const v1::WriteRequest& request, size_t count,
                                           UpdateMaker make) const;
 
   absl::StatusOr<v1::TeardownResponse> Teardown() const;

@@ -4,7 +4,16 @@ load("//bazel:kernel_test.bzl", "kernel_test")
 bpf_skeleton(
     name = "ft_wire",
     src = "wire.bpf.c",
-    hdrs = ["wire_layout.h"],
+    hdrs = [
+        "bpf_map.h",
+        "wire_layout.h",
+    ],
+)
+
+bpf_skeleton(
+    name = "ft_bare",
+    src = "bare.bpf.c",
+    hdrs = ["bpf_map.h"],
 )
 
 cc_library(
@@ -46,19 +55,24 @@ cc_library(
 cc_library(
     name = "rig",
     srcs = [
+        "bare_program.cc",
         "guest.cc",
         "outside.cc",
         "rig.cc",
         "wire.cc",
+        "xdp.cc",
     ],
     hdrs = [
+        "bare_program.h",
         "guest.h",
         "outside.h",
         "rig.h",
         "wire.h",
+        "xdp.h",
     ],
     deps = [
         ":basics",
+        ":ft_bare",
         ":ft_wire",
         ":plan",
         "//datapath:posix",

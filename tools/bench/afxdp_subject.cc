@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "datapath/status_macros.h"
+#include "tools/bench/bare_program.h"
 #include "tools/bench/subject.h"
 
 namespace flowtier::bench {
@@ -16,6 +17,7 @@ namespace {
 constexpr uint32_t kFrames = 2048;  // Every ring has room for them all.
 constexpr uint32_t kFrameBytes = 2048;
 constexpr uint32_t kBatch = 64;
+constexpr int kSendBudgetOption = 9;  // XDP_MAX_TX_SKB_BUDGET, from Linux 6.17.
 
 class BareAfXdp final : public Subject {
  public:
@@ -42,7 +44,9 @@ class BareAfXdp final : public Subject {
       lab::PinToCpu(cpu).IgnoreError();
       while (!stop.stop_requested()) Forward();
     });
-    return rig.wire->RedirectToSocket(rig.switch_ns, hop.from, xsk_socket__fd(in_.socket));
+    ASSIGN_OR_RETURN(program_,
+                     AttachBareRedirect(rig.switch_ns, hop.from, xsk_socket__fd(in_.socket)));
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::optional<uint64_t>> Handled() override { return handled_.load(); }
@@ -62,7 +66,9 @@ class BareAfXdp final : public Subject {
     config.bind_flags = XDP_USE_NEED_WAKEUP;
     const int error = -xsk_socket__create_shared(&port.socket, device.c_str(), 0, umem_, &port.rx,
                                                  &port.tx, &port.fill, &port.completion, &config);
-    return error == 0 ? absl::OkStatus() : SystemError("bind AF_XDP to " + device, error);
+    if (error != 0) return SystemError("bind AF_XDP to " + device, error);
+    setsockopt(xsk_socket__fd(port.socket), SOL_XDP, kSendBudgetOption, &kBatch, sizeof(kBatch));
+    return absl::OkStatus();
   }
 
   void Refill(uint64_t address) {
@@ -88,7 +94,7 @@ class BareAfXdp final : public Subject {
     if (out_.socket != nullptr) Send(count);
   }
 
-  // In copy mode a kick sends 32 frames at most.
+  // In copy mode a kick may send only some.
   void Send(uint32_t count) {
     xsk_ring_prod__submit(&out_.tx, count);
     for (uint32_t kicks = 0; kicks < count && *out_.tx.consumer != out_.tx.cached_prod; ++kicks) {
@@ -105,6 +111,7 @@ class BareAfXdp final : public Subject {
   xsk_umem* umem_ = nullptr;
   Port in_;
   Port out_;
+  lab::Fd program_;
   std::atomic<uint64_t> handled_ = 0;
   std::jthread thread_;
 };

@@ -9,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "tools/bench/bare_program.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/formats.h"
 #include "tools/bench/rig.h"
@@ -109,6 +110,7 @@ TEST_F(BenchTest, BorrowsOnlyIdleDevicesThatAreNamedAndGivesThemBack) {
   EXPECT_THAT(Run(arguments).err, HasSubstr("a0 may be in use"));
   EXPECT_THAT(Run("--devices c0,b0 --flows 1").err, HasSubstr("no device c0"));
   ASSERT_TRUE(ns_->Ip({"link set a0 down", "link set b0 down"}).ok());
+  EXPECT_THAT(Run(arguments + " --queues 2").err, HasSubstr("a0 has 1 receive queues, not 2"));
 
   const lab::FrameSocket socket = lab::FrameSocket::Open(generator, "a1").value();
   const std::jthread sender([&](const std::stop_token& stop) {
@@ -133,8 +135,33 @@ TEST_F(BenchTest, WireNoticesASwitchThatLosesFramesOrSkipsTheirEdits) {
   EXPECT_EQ(run.lost, run.sent);
   EXPECT_GT(run.sent, 0);
 
-  ASSERT_TRUE(rig->wire->Redirect(rig->switch_ns, "in", FT_EXIT_OUT, "out").ok());
+  const lab::Fd program = AttachBareRedirect(rig->switch_ns, "in", "out").value();
   EXPECT_TRUE(absl::IsDataLoss(rig->wire->Spin({cpu}, absl::Milliseconds(20)).status()));
+}
+
+TEST_F(BenchTest, LoopStopsItsCountAtTheLapsThatWereAskedFor) {
+  const Scenario scenario = {.flows = 3000};
+  const Workload workload = MakeWorkload(scenario).value();
+  const auto rig = Rig::Create(scenario, workload, {.width = {.queues = 2}}).value();
+  const lab::Fd program = AttachBareRedirect(rig->switch_ns, "in", "out").value();
+  std::vector<int> cpus = AllowedCpus();
+  cpus.resize(std::min<size_t>(cpus.size(), 2));
+  const Wire::Run run = rig->wire->Spin(cpus, lab::kPatience, scenario.flows).value();
+  EXPECT_EQ(run.arrived, scenario.flows);
+  EXPECT_EQ(run.lost, 0);
+}
+
+TEST_F(BenchTest, InterruptEndsALongMeasurementAndLeavesAnEarlierReport) {
+  const std::string results = dir_.path() + "/results.json";
+  ASSERT_TRUE(lab::WriteFile(results, "earlier").ok());
+  const lab::CommandResult result =
+      ns_->Run({"timeout", "--preserve-status", "--signal=INT", "--kill-after=40", "2",
+                "tools/cli/flowtier", "bench", "--subjects=bare-xdp", "--seconds=60", "--report",
+                dir_.path()},
+               {.timeout = absl::Minutes(1)})
+          .value();
+  EXPECT_THAT(result.err, HasSubstr("interrupted"));
+  EXPECT_EQ(lab::ReadFile(results).value(), "earlier");
 }
 
 TEST(ResultsTest, RatiosAreTakenWithinEachRoundToTheFirstSubjectThatRan) {
@@ -152,7 +179,10 @@ TEST(ResultsTest, RatiosAreTakenWithinEachRoundToTheFirstSubjectThatRan) {
   const auto table = TableOf(outcome);
   EXPECT_EQ(table[2][2], "5.00 (3.00-200.00) Mpps");
   EXPECT_EQ(table[2][3], "2.00 (0.50-3.00) x base");
-  EXPECT_EQ(table[2][4], "3.00 (2.00-5.00)");
+  EXPECT_EQ(table[2][4], "3.00 (2.00-5.00) x ovs-afxdp");
+  Outcome unequal = outcome;
+  unequal.entries[3].width.cores = 2;
+  EXPECT_EQ(TableOf(unequal)[2][4], "");
   EXPECT_THAT(table[4], ElementsAre("gone", "skipped: it \"left\""));
   EXPECT_THAT(FormatCsv({.outcomes = {outcome}}), HasSubstr(R"(,"it ""left""",)"));
 }

@@ -11,7 +11,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "datapath/status_macros.h"
 #include "tools/bench/flows.h"
+#include "tools/lab/posix.h"
 
 namespace flowtier::bench {
 namespace {
@@ -120,6 +122,11 @@ absl::StatusOr<std::vector<Filter>> ParseClassBench(absl::string_view text,
   if (!filters.empty() && filters.size() <= kMostFilters) return filters;
   return absl::InvalidArgumentError(
       absl::StrCat(name, " has ", filters.size(), " filters, and may have 1 to ", kMostFilters));
+}
+
+absl::StatusOr<std::vector<Filter>> ReadClassBench(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string text, lab::ReadFile(path));
+  return ParseClassBench(text, path);
 }
 
 }  // namespace flowtier::bench

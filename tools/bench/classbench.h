@@ -32,6 +32,7 @@ struct Filter {
 
 // The last column, of flags, is ignored. Errors begin with "`name`:LINE: ".
 absl::StatusOr<std::vector<Filter>> ParseClassBench(absl::string_view text, absl::string_view name);
+absl::StatusOr<std::vector<Filter>> ReadClassBench(const std::string& path);
 
 }  // namespace flowtier::bench
 

@@ -1,5 +1,8 @@
 // flowtier as a subject, whole or confined to one tier.
 
+#include <sys/vfs.h>
+#include <linux/magic.h>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "datapath/status_macros.h"
@@ -9,9 +12,17 @@
 namespace flowtier::bench {
 namespace {
 
+bool IsInMemory(const std::string& path) {
+  struct statfs system = {};
+  return statfs(path.c_str(), &system) == 0 && system.f_type == TMPFS_MAGIC;
+}
+
 class Flowtier final : public Subject {
  public:
-  explicit Flowtier(lab::Switch sw) : switch_(std::move(sw)) {}
+  Flowtier(lab::Switch sw, Measure measure)
+      : switch_(std::move(sw)),
+        lacks_disk_((measure == Measure::kLoad || measure == Measure::kChange) &&
+                    IsInMemory(switch_.daemon().state_dir())) {}
   // Borrowed devices must go back as they were.
   ~Flowtier() override { switch_.Teardown().IgnoreError(); }
 
@@ -26,10 +37,12 @@ class Flowtier final : public Subject {
     ASSIGN_OR_RETURN(const lab::TierPackets packets, Packets());
     return packets.Total();
   }
+  std::string Caveat() const override { return lacks_disk_ ? "no disk" : ""; }
   std::vector<pid_t> Processes() override { return {switch_.daemon().pid()}; }
 
  private:
   lab::Switch switch_;
+  const bool lacks_disk_;
 };
 
 // The wire's veths stand for NICs, which get the XDP hook by themselves. So does a tap that is
@@ -65,8 +78,7 @@ absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::stri
     if (status.ok()) status = sw.AddPort(port, HookFor(rig, port, only_tier));
   }
   if (status.ok() && !only_tier.empty()) status = sw.FlowsIn(only_tier).status();
-  auto subject = std::make_unique<Flowtier>(std::move(sw));
-  if (absl::IsUnavailable(status)) return absl::UnimplementedError(status.message());
+  auto subject = std::make_unique<Flowtier>(std::move(sw), rig.scenario.measure);
   RETURN_IF_ERROR(status);
   return subject;
 }

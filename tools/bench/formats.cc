@@ -28,6 +28,11 @@ std::string Format(const std::optional<Row::Ratio>& ratio) {
   return ratio ? absl::StrCat(Format(ratio->spread), " x ", ratio->baseline) : "";
 }
 
+std::string LimitOf(const Row& row) {
+  if (!row.generator_limited) return row.caveat;
+  return row.caveat.empty() ? "generator" : "generator, " + row.caveat;
+}
+
 // A row with its scenario, as the programs' formats have it.
 using Value = std::variant<std::monostate, std::string, double, bool>;
 using Record = std::vector<std::pair<std::string, Value>>;
@@ -68,6 +73,7 @@ Record RecordOf(const Report& report, const Scenario& scenario, const Row& row) 
   record.insert(record.end(),
                 {{"lost", measured(number(row.lost))},
                  {"generator_limited", measured(row.generator_limited)},
+                 {"caveat", text(row.caveat)},
                  {"busy_cores", measured(row.cores)},
                  {"tiers", row.tiers.Total() == 0 ? Value() : row.tiers.FormatShares()}});
   return record;
@@ -111,9 +117,8 @@ std::vector<std::vector<std::string>> TableOf(const Outcome& outcome) {
       continue;
     }
     table.push_back({entry.name, row.figure, absl::StrCat(Format(row.value), " ", row.unit),
-                     Format(row.ratio), row.to_ovs ? Format(row.to_ovs->spread) : "",
-                     absl::StrFormat("%.1f", row.cores), absl::StrCat(row.lost),
-                     row.generator_limited ? "generator" : "", row.tiers.FormatShares()});
+                     Format(row.ratio), Format(row.to_ovs), absl::StrFormat("%.1f", row.cores),
+                     absl::StrCat(row.lost), LimitOf(row), row.tiers.FormatShares()});
   }
   return table;
 }

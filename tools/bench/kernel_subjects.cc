@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "datapath/status_macros.h"
+#include "tools/bench/bare_program.h"
 #include "tools/bench/subject.h"
 
 namespace flowtier::bench {
@@ -12,14 +13,18 @@ absl::Status Run(const Rig& rig, const auto&... words) {
   return rig.switch_ns.Output(absl::StrSplit(absl::StrCat(words...), ' ')).status();
 }
 
+struct BareXdp final : Subject {
+  std::vector<lab::Fd> programs;
+};
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Subject>> StartBareXdp(Rig& rig) {
-  for (const auto& [from, to, exit] : rig.Hops()) {
-    RETURN_IF_ERROR(to.empty() ? rig.wire->Discard(rig.switch_ns, from)
-                               : rig.wire->Redirect(rig.switch_ns, from, exit, to));
+  auto subject = std::make_unique<BareXdp>();
+  for (const auto& [from, to, mac] : rig.Hops()) {
+    ASSIGN_OR_RETURN(subject->programs.emplace_back(), AttachBareRedirect(rig.switch_ns, from, to));
   }
-  return std::make_unique<Subject>();
+  return subject;
 }
 
 absl::StatusOr<std::unique_ptr<Subject>> StartBridge(Rig& rig) {
@@ -39,17 +44,16 @@ absl::StatusOr<std::unique_ptr<Subject>> StartBridge(Rig& rig) {
   }
   if (rig.scenario.HasHosts()) return std::make_unique<Subject>();
   // A source comes in by two ports, and the sink never sends, so there is nothing to learn.
-  for (const auto& [from, to, exit] : rig.Hops()) {
+  for (const auto& [from, to, mac] : rig.Hops()) {
     RETURN_IF_ERROR(Run(rig, "bridge link set dev ", from, " learning off"));
-    RETURN_IF_ERROR(Run(rig, "bridge fdb add 02:00:00:00:00:0",
-                        exit == FT_EXIT_GUEST ? FT_MAC_GUEST : FT_MAC_SINK, " dev ", to,
-                        " master static"));
+    RETURN_IF_ERROR(
+        Run(rig, "bridge fdb add 02:00:00:00:00:0", mac, " dev ", to, " master static"));
   }
   return std::make_unique<Subject>();
 }
 
 absl::StatusOr<std::unique_ptr<Subject>> StartMirred(Rig& rig) {
-  for (const auto& [from, to, exit] : rig.Hops()) {
+  for (const auto& [from, to, mac] : rig.Hops()) {
     absl::Status status = Run(rig, "tc qdisc add dev ", from, " clsact");
     status.Update(Run(rig, "tc filter add dev ", from, " ingress u32 match u32 0 0 action ",
                       to.empty() ? "drop" : "mirred egress redirect dev " + to));

@@ -3,12 +3,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
 #include <future>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "datapath/status_macros.h"
 #include "tools/bench/usage.h"
+#include "tools/lab/device_state.h"
 #include "tools/lab/interrupt.h"
 #include "tools/lab/tcp.h"
 
@@ -34,11 +36,7 @@ absl::Status NothingForwarded() { return absl::DataLossError("it forwarded nothi
 class Sampler {
  public:
   Sampler(Rig& rig, Subject& subject, absl::Duration duration)
-      : rig_(rig),
-        scenario_(rig.scenario),
-        wire_(*rig.wire),
-        subject_(subject),
-        duration_(duration) {}
+      : rig_(rig), scenario_(rig.scenario), subject_(subject), duration_(duration) {}
 
   absl::StatusOr<Sample> Take() {
     const Measure measure = scenario_.measure;
@@ -54,6 +52,7 @@ class Sampler {
     sample_.cores = std::max(sysconf(_SC_NPROCESSORS_ONLN) - idle_cores, 0.0);
     ASSIGN_OR_RETURN(const lab::TierPackets after, subject_.Packets());
     sample_.tiers = after - before;
+    sample_.caveat = subject_.Caveat();
     return sample_;
   }
 
@@ -85,29 +84,33 @@ class Sampler {
     return Memory();
   }
 
-  // Goes through the whole trace, so that every cache holds what it can. A loop that has lost its
-  // frames is filled again.
   absl::Status WarmUp() {
     if (scenario_.HasHosts()) return absl::OkStatus();
-    const absl::Duration settling =
-        rig_.outside != nullptr ? absl::Seconds(2) : absl::Milliseconds(20);
-    if (scenario_.topology == Topology::kDrop && rig_.outside == nullptr) {
+    if (rig_.outside != nullptr) return lab::Sleep(absl::Seconds(2));
+    if (scenario_.topology == Topology::kDrop) {
       const double rate = 100'000;
-      RETURN_IF_ERROR(Offer(rate, absl::Seconds(rig_.workload.trace.size() / rate)).status());
-    } else if (rig_.outside == nullptr) {
-      const absl::Time end = absl::Now() + kLongestWarmUp;
-      for (int64_t left = rig_.workload.trace.size(); left > 0 && absl::Now() < end;) {
-        ASSIGN_OR_RETURN(const Wire::Run run, wire_.Spin(Cpus(), absl::Seconds(2), left));
-        if (run.arrived == 0) return NothingForwarded();
-        left -= run.arrived;
-      }
+      RETURN_IF_ERROR(
+          rig_.wire->Offer({Spare(), rate, absl::Seconds(rig_.workload.trace.size() / rate)})
+              .status());
+    } else {
+      for (const int cpu : Cpus()) RETURN_IF_ERROR(GoThroughTheTrace(cpu));
     }
-    absl::SleepFor(settling);
+    return lab::Sleep(absl::Milliseconds(20));
+  }
+
+  // So that every cache holds what it can. A loop that has lost its frames is filled again.
+  absl::Status GoThroughTheTrace(int cpu) {
+    const absl::Time end = absl::Now() + kLongestWarmUp;
+    for (int64_t left = rig_.workload.trace.size(); left > 0 && absl::Now() < end;) {
+      ASSIGN_OR_RETURN(const Wire::Run run, rig_.wire->Spin({cpu}, absl::Seconds(2), left));
+      if (run.arrived == 0) return NothingForwarded();
+      left -= run.arrived;
+    }
     return absl::OkStatus();
   }
 
   absl::Status Rate() {
-    ASSIGN_OR_RETURN(const Wire::Run run, wire_.Spin(Cpus(), duration_));
+    ASSIGN_OR_RETURN(const Wire::Run run, rig_.wire->Spin(Cpus(), duration_));
     sample_.lost = run.lost;
     return AddRate("rate", run.arrived, run.elapsed);
   }
@@ -115,7 +118,7 @@ class Sampler {
   absl::Status OutsideRate() {
     ASSIGN_OR_RETURN(const Outside::Counts before, rig_.outside->Read());
     const absl::Time start = absl::Now();
-    absl::SleepFor(duration_);
+    RETURN_IF_ERROR(lab::Sleep(duration_));
     ASSIGN_OR_RETURN(const Outside::Counts after, rig_.outside->Read());
     const uint32_t received = after.received - before.received;
     const uint32_t sent = after.sent - before.sent;
@@ -125,37 +128,52 @@ class Sampler {
     return AddRate("rate", sent, absl::Now() - start);
   }
 
-  // Only the packets that the subject got round to count, and not those that a full ring lost.
+  // A subject with threads of its own may get more than it can take. The frames that its full ring
+  // loses are then not its work, and their share of the generator's time is not its cost.
   absl::Status DropCost() {
-    ASSIGN_OR_RETURN(const std::optional<uint64_t> before, subject_.Handled());
-    const absl::Duration start = TimeUsed();
-    ASSIGN_OR_RETURN(const Wire::Run run, Offer(0, duration_));
-    const absl::Duration used = TimeUsed() - start;
-    ASSIGN_OR_RETURN(const std::optional<uint64_t> after, subject_.Handled());
-    const uint64_t dropped = after ? *after - before.value_or(0) : run.sent;
+    ASSIGN_OR_RETURN(const uint32_t before, TakenIn());
+    absl::Duration used;
+    ASSIGN_OR_RETURN(const Wire::Run run,
+                     rig_.wire->Offer({Spare(), 0, duration_}, Stopwatch(used)));
+    ASSIGN_OR_RETURN(const uint32_t after, TakenIn());
+    const uint32_t dropped = after - before;
     if (run.arrived > 0 || dropped == 0) return absl::DataLossError("it does not drop the packets");
     sample_.generator_limited = dropped >= 0.99 * run.sent;
-    return Add("time for each packet", "ns", absl::ToDoubleNanoseconds(used) / dropped);
+    return Add("time for each packet", "ns",
+               absl::ToDoubleNanoseconds(used - run.elapsed) / dropped +
+                   absl::ToDoubleNanoseconds(run.elapsed) / run.sent);
   }
 
-  // RFC 2544's throughput, by bisection from the most that the generator can send.
+  // It wraps.
+  absl::StatusOr<uint32_t> TakenIn() {
+    ASSIGN_OR_RETURN(const std::optional<uint64_t> handled, subject_.Handled());
+    if (handled) return *handled;
+    ASSIGN_OR_RETURN(const lab::DeviceState port, lab::ReadDevice(rig_.switch_ns, rig_.ports[0]));
+    return port.received;
+  }
+
+  // RFC 2544's throughput, by bisection from what gets through when the generator does its utmost.
   absl::Status ZeroLoss() {
-    ASSIGN_OR_RETURN(const Wire::Run flat_out, Offer(0, duration_));
-    double fails = PerSecond(flat_out.sent, duration_);
-    double passes = flat_out.lost == 0 ? fails : 0;
+    ASSIGN_OR_RETURN(const Wire::Run flat_out, rig_.wire->Offer({Spare(), 0, duration_}));
+    if (flat_out.arrived == 0) return NothingForwarded();
     sample_.generator_limited = flat_out.lost == 0;
-    for (int trial = 0; trial < 6 && passes < fails; ++trial) {
+    if (flat_out.lost == 0) return AddRate("zero-loss rate", flat_out.sent, flat_out.elapsed);
+    // Overload can make a subject slower than it would be.
+    double fails = PerSecond(std::min(flat_out.sent, 2 * flat_out.arrived), flat_out.elapsed);
+    double passes = 0;
+    double best = 0;
+    for (int trial = 0; trial < 6; ++trial) {
       const double rate = (passes + fails) / 2;
-      ASSIGN_OR_RETURN(const Wire::Run run, Offer(rate, duration_));
-      if (run.lost == 0) passes = std::max(passes, PerSecond(run.sent, duration_));
-      if (run.lost != 0) fails = rate;
+      ASSIGN_OR_RETURN(const Wire::Run run, rig_.wire->Offer({Spare(), rate, duration_}));
+      (run.lost == 0 ? passes : fails) = rate;
+      if (run.lost == 0) best = std::max(best, PerSecond(run.sent, run.elapsed));
     }
-    return Add("zero-loss rate", "Mpps", passes / 1e6);
+    return Add("zero-loss rate", "Mpps", best / 1e6);
   }
 
   absl::Status Latency() {
     const absl::Duration enough = absl::Seconds(100.0 / scenario_.offered);
-    ASSIGN_OR_RETURN(Wire::Run run, OfferTheLoad(std::max(duration_, enough)));
+    ASSIGN_OR_RETURN(Wire::Run run, OfferTheLoad(std::max(duration_, enough), {}, [] {}));
     for (const double percent : {50.0, 99.0}) {
       RETURN_IF_ERROR(
           Add(absl::StrCat("latency p", percent), "us", Percentile(run.delays, percent) / 1e3));
@@ -163,10 +181,12 @@ class Sampler {
     return absl::OkStatus();
   }
 
+  // Waking for each packet would cost the generator more than any subject does.
   absl::Status Cpu() {
-    const absl::Duration start = TimeUsed();
-    RETURN_IF_ERROR(OfferTheLoad(duration_).status());
-    return Add("processor", "cores", absl::FDivDuration(TimeUsed() - start, duration_));
+    absl::Duration used;
+    ASSIGN_OR_RETURN(const Wire::Run run,
+                     OfferTheLoad(duration_, absl::Milliseconds(1), Stopwatch(used)));
+    return Add("processor", "cores", absl::FDivDuration(used, run.elapsed));
   }
 
   absl::Status Tcp() {
@@ -189,9 +209,9 @@ class Sampler {
 
   // A uniform trace begins with one packet of each flow.
   absl::Status NewFlows() {
-    ASSIGN_OR_RETURN(const Wire::Run run, wire_.Spin(Cpus(), kLongestWarmUp, scenario_.flows));
+    ASSIGN_OR_RETURN(const Wire::Run run, rig_.wire->Spin(Cpus(), kLongestWarmUp, scenario_.flows));
     sample_.lost = run.lost;
-    return AddRate("new flows", std::min<uint64_t>(run.arrived, scenario_.flows), run.elapsed);
+    return AddRate("new flows", run.arrived, run.elapsed);
   }
 
   absl::Status Load() {
@@ -208,14 +228,17 @@ class Sampler {
       auto request = std::async(std::launch::async, [&] {
         return subject_.SetRule(rig_.workload.first_match + " actions=" + ActionsFor(action));
       });
-      while (wire_.EditedAt() < start) {
-        if (MonotonicNanos() - start > 60e9) return absl::DataLossError("the change has no effect");
-        RETURN_IF_ERROR(
-            wire_.Offer({Spare(), 5000, absl::Milliseconds(5), {}, /*packets=*/1}).status());
-        RETURN_IF_ERROR(lab::CheckInterrupt());
-      }
+      const auto changed = [&] { return rig_.wire->EditedAt() >= start; };
+      RETURN_IF_ERROR(rig_.wire
+                          ->Offer({.cpu = Spare(),
+                                   .rate = 5000,
+                                   .duration = kLongestWarmUp,
+                                   .only_first = true,
+                                   .enough = changed})
+                          .status());
       RETURN_IF_ERROR(request.get());
-      milliseconds.push_back((wire_.EditedAt() - start) / 1e6);
+      if (!changed()) return absl::DataLossError("the change has no effect");
+      milliseconds.push_back((rig_.wire->EditedAt() - start) / 1e6);
     }
     return Add("time to take effect", "ms", (milliseconds[0] + milliseconds[1]) / 2);
   }
@@ -225,32 +248,31 @@ class Sampler {
     if (processes.empty()) return absl::UnimplementedError("it has no process to measure");
     RETURN_IF_ERROR(Add("resident", "MB", ResidentBytes(processes) / 1e6));
     RETURN_IF_ERROR(Add("BPF objects", "MB", BpfBytes(processes) / 1e6));
-    // Long enough for a switch to do whatever it does now and then.
+    // Each is long enough for a switch to do whatever it does now and then.
+    RETURN_IF_ERROR(lab::Sleep(absl::Seconds(1.2)));
     const absl::Duration rest = std::max(duration_, absl::Seconds(1));
     const absl::Duration start = ProcessorTime(processes);
-    absl::SleepFor(rest);
+    RETURN_IF_ERROR(lab::Sleep(rest));
     return Add("idle", "% of a core",
                100 * absl::FDivDuration(ProcessorTime(processes) - start, rest));
   }
 
-  absl::StatusOr<Wire::Run> Offer(double rate, absl::Duration duration) {
-    RETURN_IF_ERROR(lab::CheckInterrupt());
-    // Waking for each packet would cost the generator more than any subject does.
-    const bool in_bursts = scenario_.measure == Measure::kCpu;
-    return wire_.Offer({Spare(), rate, duration, absl::Milliseconds(in_bursts ? 1 : 0)});
-  }
-
-  absl::StatusOr<Wire::Run> OfferTheLoad(absl::Duration duration) {
-    ASSIGN_OR_RETURN(Wire::Run run, Offer(scenario_.offered, duration));
+  absl::StatusOr<Wire::Run> OfferTheLoad(absl::Duration duration, absl::Duration tick,
+                                         absl::FunctionRef<void()> mark) {
+    const double rate = scenario_.offered;
+    ASSIGN_OR_RETURN(Wire::Run run, rig_.wire->Offer({Spare(), rate, duration, tick}, mark));
     if (run.delays.empty()) return NothingForwarded();
     sample_.lost = run.lost;
-    sample_.generator_limited = PerSecond(run.sent, duration) < 0.95 * scenario_.offered;
+    sample_.generator_limited = PerSecond(run.sent, duration) < 0.95 * rate;
     return run;
   }
 
-  // With this process's, since the generator's thread is also the kernel's forwarding.
-  absl::Duration TimeUsed() const {
-    return ProcessorTime(subject_.Processes()) + ProcessorTime({getpid()});
+  // Called twice, it leaves in `used` the processor time in between. That includes this process's,
+  // since the generator's thread is also the kernel's forwarding.
+  std::function<void()> Stopwatch(absl::Duration& used) const {
+    std::vector<pid_t> processes = subject_.Processes();
+    processes.push_back(getpid());
+    return [&used, processes] { used = ProcessorTime(processes) - used; };
   }
 
   const std::vector<int>& Cpus() const { return rig_.options.seats.cpus; }
@@ -267,7 +289,6 @@ class Sampler {
 
   Rig& rig_;
   const Scenario& scenario_;
-  Wire& wire_;
   Subject& subject_;
   const absl::Duration duration_;
   Sample sample_;

@@ -21,6 +21,7 @@ struct Sample {
   std::vector<Figure> figures;  // The same ones for every subject of a scenario.
   uint64_t lost = 0;
   bool generator_limited = false;
+  std::string caveat;  // The subject's.
   lab::TierPackets tiers;
   double cores = 0;  // That were busy, on the whole machine.
 };

@@ -4,27 +4,25 @@
 #ifndef FLOWTIER_TOOLS_BENCH_OUTSIDE_H_
 #define FLOWTIER_TOOLS_BENCH_OUTSIDE_H_
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tools/lab/namespace.h"
+#include "tools/lab/device_loan.h"
 
 namespace flowtier::bench {
 
 class Outside {
  public:
   struct Counts {
-    uint32_t received = 0;  // By the first device.
+    uint32_t received = 0;  // By the first device, whether or not its ring had room.
     uint32_t sent = 0;      // By the second.
   };
 
-  // Fails unless each is down and has no address, and so is not in use. Changes nothing.
-  static absl::Status Check(const std::vector<std::string>& devices);
+  // Fails unless each is unused and has so many receive queues. Changes nothing.
+  static absl::Status Check(const std::vector<std::string>& devices, int queues);
 
   // Returns once they are up and have carrier. `ns` must outlive it.
   static absl::StatusOr<std::unique_ptr<Outside>> Borrow(const std::vector<std::string>& devices,
@@ -38,9 +36,7 @@ class Outside {
   explicit Outside(const lab::Namespace& ns) : ns_(ns) {}
 
   const lab::Namespace& ns_;
-  pid_t home_ = 0;
-  // Names the caller's namespace for `ip`, while the caller's own thread is in another.
-  lab::ParkedThread at_home_{[this] { home_ = gettid(); }};
+  lab::DeviceLoan loan_;
   std::vector<std::string> borrowed_;
 };
 

@@ -15,10 +15,33 @@
 namespace flowtier::bench {
 namespace {
 
+size_t FlowLimit(const Rig& rig) {
+  return std::max<size_t>(200'000, 4 * size_t{rig.scenario.flows});
+}
+
+bool HasCompany(const Rig& rig) { return rig.guest != nullptr || rig.scenario.HasHosts(); }
+
+// Its threads poll without rest, and would starve whatever shared their processors.
+std::vector<int> PollingCpus(const Rig& rig) {
+  const Seats& seats = rig.options.seats;
+  return HasCompany(rig) && seats.cpus.size() == 1 ? std::vector{seats.aside} : seats.cpus;
+}
+
+// Whether something does all the same, for want of processors.
+bool IsCrowded(const Rig& rig) {
+  const Seats& seats = rig.options.seats;
+  const std::vector<int> polling = PollingCpus(rig);
+  return (HasCompany(rig) && polling == seats.cpus) ||
+         (!rig.scenario.IsClosedLoop() && std::ranges::count(polling, seats.spare) > 0);
+}
+
 class OpenVswitch final : public Subject {
  public:
-  OpenVswitch(lab::OpenVswitch ovs, bool afxdp, size_t flow_limit)
-      : ovs_(std::move(ovs)), afxdp_(afxdp), flow_limit_(flow_limit) {}
+  OpenVswitch(lab::OpenVswitch ovs, bool afxdp, const Rig& rig)
+      : ovs_(std::move(ovs)),
+        afxdp_(afxdp),
+        flow_limit_(FlowLimit(rig)),
+        crowded_(afxdp && IsCrowded(rig)) {}
   // Borrowed devices must go back without its XDP programs.
   ~OpenVswitch() override {
     ovs_.Run({"ovs-vsctl", "--timeout=20", "del-br", "br0"}).IgnoreError();
@@ -59,24 +82,19 @@ class OpenVswitch final : public Subject {
     return packets.Total();
   }
 
+  std::string Caveat() const override { return crowded_ ? "shared core" : ""; }
   std::vector<pid_t> Processes() override { return ovs_.Processes(); }
 
  private:
   lab::OpenVswitch ovs_;
   const bool afxdp_;
   const size_t flow_limit_;
+  const bool crowded_;
 };
 
-size_t FlowLimit(const Rig& rig) {
-  return std::max<size_t>(200'000, 4 * size_t{rig.scenario.flows});
-}
-
-// Its threads poll without rest, and would starve a guest that shared their processor.
 std::string PollingMask(const Rig& rig) {
-  const Seats& seats = rig.options.seats;
-  const bool aside = rig.guest != nullptr && seats.cpus.size() == 1;
   std::string mask(CPU_SETSIZE / 4, 0);
-  for (const int cpu : aside ? std::vector{seats.spare} : seats.cpus) {
+  for (const int cpu : PollingCpus(rig)) {
     mask[mask.size() - 1 - cpu / 4] |= 1 << cpu % 4;
   }
   mask.erase(0, mask.find_first_not_of('\0'));
@@ -104,7 +122,8 @@ std::string Setup(const Rig& rig, bool afxdp) {
 absl::StatusOr<std::unique_ptr<Subject>> StartOpenVswitch(Rig& rig, bool afxdp) {
   absl::StatusOr<lab::OpenVswitch> ovs =
       lab::OpenVswitch::Start(rig.switch_ns, Setup(rig, afxdp), /*kernel_datapath=*/!afxdp);
-  if (!ovs.ok()) return absl::UnimplementedError(ovs.status().message());
+  if (absl::IsNotFound(ovs.status())) return absl::UnimplementedError(ovs.status().message());
+  RETURN_IF_ERROR(ovs.status());
   if (!ovs->Run({"ovs-ofctl", "show", "br0"}).ok()) {
     return absl::UnimplementedError(afxdp ? "it cannot make a userspace bridge"
                                           : "the kernel has no openvswitch module");
@@ -114,7 +133,7 @@ absl::StatusOr<std::unique_ptr<Subject>> StartOpenVswitch(Rig& rig, bool afxdp) 
                      ovs->Run({"ovs-vsctl", "get", "Interface", port, "error"}));
     if (error != "[]\n") return absl::UnimplementedError(absl::StripAsciiWhitespace(error));
   }
-  return std::make_unique<OpenVswitch>(*std::move(ovs), afxdp, FlowLimit(rig));
+  return std::make_unique<OpenVswitch>(*std::move(ovs), afxdp, rig);
 }
 
 }  // namespace flowtier::bench

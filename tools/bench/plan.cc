@@ -33,6 +33,7 @@ std::vector<Scenario> DefaultPlan(int cpus) {
       {.topology = Topology::kContainer, .subjects = {"bridge", "flowtier", "ovs-afxdp"}},
       {.topology = Topology::kDrop},
       {.flows = 1, .subjects = {"flowtier"}, .widths = {{1, 1}, {16, 1}, {16, cores}}},
+      {.topology = Topology::kPvp, .subjects = {"flowtier"}, .widths = {{1, 1}, {16, 1}}},
       {.measure = kZeroLoss, .subjects = {"flowtier", "ovs-afxdp"}},
       {.measure = kLatency, .offered = 100},
       {.measure = kLatency, .offered = 100'000},
@@ -46,19 +47,24 @@ std::vector<Scenario> DefaultPlan(int cpus) {
   };
 }
 
-// Makes a copy of each scenario for each value, if the setting means anything to it.
+// Makes a copy of each scenario for each of a flag's values, if the setting means anything to it.
 template <typename Value, typename Values>
-void Multiply(std::vector<Scenario>& plan, Value Scenario::* setting, const Values& values,
-              bool (*applies)(const Scenario&)) {
+absl::Status Multiply(std::vector<Scenario>& plan, const char* flag, Value Scenario::* setting,
+                      const Values& values, bool (*applies)(const Scenario&)) {
+  if (values.empty()) return absl::OkStatus();
+  if (std::ranges::none_of(plan, applies)) {
+    return absl::InvalidArgumentError(absl::StrCat(flag, " would change nothing that is measured"));
+  }
   std::vector<Scenario> product;
-  for (Scenario& scenario : plan) {
-    if (values.empty() || !applies(scenario)) {
+  for (const Scenario& scenario : plan) {
+    if (!applies(scenario)) {
       product.push_back(scenario);
       continue;
     }
     for (const Value& value : values) product.emplace_back(scenario).*setting = value;
   }
   plan = std::move(product);
+  return absl::OkStatus();
 }
 
 std::vector<Width> Widths(const Sweep& sweep) {
@@ -73,24 +79,30 @@ std::vector<Width> Widths(const Sweep& sweep) {
   return widths;
 }
 
-std::vector<Scenario> Combinations(const Sweep& sweep) {
+absl::StatusOr<std::vector<Scenario>> Combinations(const Sweep& sweep) {
   std::vector<Scenario> plan = {{.subjects = sweep.subjects, .widths = Widths(sweep)}};
   const auto always = [](const Scenario&) { return true; };
   const auto has_wire = [](const Scenario& it) { return !it.HasHosts(); };
-  Multiply(plan, &Scenario::measure, sweep.measures, always);
-  Multiply(plan, &Scenario::topology, sweep.topologies, always);
-  Multiply(plan, &Scenario::tap_offloads, sweep.tap_offloads,
-           [](const Scenario& it) { return it.topology == Topology::kPvp; });
-  Multiply(plan, &Scenario::classbench, sweep.classbench, has_wire);
-  Multiply(plan, &Scenario::layer, sweep.layers,
-           [](const Scenario& it) { return !it.HasHosts() && it.classbench.empty(); });
-  Multiply(plan, &Scenario::action, sweep.actions, has_wire);
-  Multiply(plan, &Scenario::traffic, sweep.traffic, has_wire);
-  Multiply(plan, &Scenario::frame_bytes, sweep.frame_bytes, has_wire);
-  Multiply(plan, &Scenario::flows, sweep.flows, has_wire);
-  const std::vector<uint32_t> usual_loads = {100, 10'000, 100'000};
-  Multiply(plan, &Scenario::offered, sweep.offered.empty() ? usual_loads : sweep.offered,
-           [](const Scenario& it) { return it.measure == kLatency || it.measure == kCpu; });
+  const auto has_tap = [](const Scenario& it) { return it.topology == Topology::kPvp; };
+  const auto has_layer = [](const Scenario& it) { return !it.HasHosts() && it.classbench.empty(); };
+  const auto has_load = [](const Scenario& it) {
+    return it.measure == kLatency || it.measure == kCpu;
+  };
+  absl::Status status;
+  const auto vary = [&](const auto&... how) { status.Update(Multiply(plan, how...)); };
+  vary("--measure", &Scenario::measure, sweep.measures, always);
+  vary("--topology", &Scenario::topology, sweep.topologies, always);
+  vary("--tap-offloads", &Scenario::tap_offloads, sweep.tap_offloads, has_tap);
+  vary("--classbench", &Scenario::classbench, sweep.classbench, has_wire);
+  vary("--layer", &Scenario::layer, sweep.layers, has_layer);
+  vary("--action", &Scenario::action, sweep.actions, has_wire);
+  vary("--traffic", &Scenario::traffic, sweep.traffic, has_wire);
+  vary("--size", &Scenario::frame_bytes, sweep.frame_bytes, has_wire);
+  vary("--flows", &Scenario::flows, sweep.flows, has_wire);
+  const bool usual = sweep.offered.empty() && std::ranges::any_of(plan, has_load);
+  vary("--offered", &Scenario::offered,
+       usual ? std::vector<uint32_t>{100, 10'000, 100'000} : sweep.offered, has_load);
+  RETURN_IF_ERROR(status);
   return plan;
 }
 
@@ -101,7 +113,8 @@ absl::StatusOr<std::vector<Scenario>> Plan(const Sweep& sweep, int cpus) {
     return absl::InvalidArgumentError(
         absl::StrCat("--cores ", most, ": there are only ", cpus, " processors to use"));
   }
-  std::vector<Scenario> plan = sweep == Sweep() ? DefaultPlan(cpus) : Combinations(sweep);
+  ASSIGN_OR_RETURN(std::vector<Scenario> plan,
+                   sweep == Sweep() ? DefaultPlan(cpus) : Combinations(sweep));
   for (Scenario& scenario : plan) {
     RETURN_IF_ERROR(scenario.Check());
     if (scenario.subjects.empty()) scenario.subjects = UsualSubjects(scenario.measure);

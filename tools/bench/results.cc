@@ -21,6 +21,7 @@ std::optional<Row::Ratio> RatioOf(const Entry& entry, const Entry* baseline, siz
 Row RowOf(const Entry& entry, size_t figure) {
   const Figure& first = entry.samples[0].figures[figure];
   Row row = {&entry, first.name, first.unit};
+  row.caveat = entry.samples[0].caveat;
   std::vector<double> values;
   for (const Sample& sample : entry.samples) {
     values.push_back(sample.figures[figure].value);
@@ -40,13 +41,14 @@ std::vector<Row> Outcome::Rows() const {
   for (const Entry& entry : entries) {
     if (entry.skipped.empty()) ran.push_back(&entry);
   }
-  const auto is_ovs = [](const Entry* entry) { return absl::StartsWith(entry->subject, "ovs-"); };
-  const auto ovs = std::ranges::find_if(ran, is_ovs);
   std::vector<Row> rows;
   for (size_t figure = 0; !ran.empty() && figure < ran[0]->samples[0].figures.size(); ++figure) {
     for (const Entry* entry : ran) {
       Row& row = rows.emplace_back(RowOf(*entry, figure));
       row.ratio = RatioOf(*entry, ran[0], figure);
+      const auto ovs = std::ranges::find_if(ran, [&](const Entry* other) {
+        return absl::StartsWith(other->subject, "ovs-") && other->width == entry->width;
+      });
       if (ovs != ran.end() && ovs != ran.begin()) row.to_ovs = RatioOf(*entry, *ovs, figure);
     }
   }

@@ -33,9 +33,10 @@ struct Row {
   std::string unit;
   Spread value;
   std::optional<Ratio> ratio;   // To the first entry that ran.
-  std::optional<Ratio> to_ovs;  // If that is not Open vSwitch itself.
+  std::optional<Ratio> to_ovs;  // At the same width, unless that is the first entry.
   uint64_t lost = 0;
   bool generator_limited = false;  // In any round.
+  std::string caveat;
   lab::TierPackets tiers;
   double cores = 0;
 };

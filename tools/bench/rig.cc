@@ -61,6 +61,7 @@ absl::StatusOr<std::unique_ptr<Rig>> Rig::Create(const Scenario& scenario, const
   } else {
     RETURN_IF_ERROR(scenario.HasHosts() ? AddHosts(*rig) : AddWireAndGuest(*rig));
   }
+  if (rig->outside != nullptr || scenario.HasHosts()) return rig;
   const ft_wire_config config = {
       .first_hop = static_cast<uint8_t>(scenario.HasGuest() ? FT_MAC_GUEST : FT_MAC_SINK),
       .vary_mac = scenario.layer == Layer::kL2,
@@ -73,10 +74,10 @@ absl::StatusOr<std::unique_ptr<Rig>> Rig::Create(const Scenario& scenario, const
 std::vector<Rig::Hop> Rig::Hops() const {
   const std::string& in = ports[kIn - 1];
   const std::string& out = ports[kOut - 1];
-  if (scenario.HasHosts()) return {{in, out, FT_EXIT_OUT}, {out, in, FT_EXIT_GUEST}};
+  if (scenario.HasHosts()) return {{in, out, FT_MAC_SINK}, {out, in, FT_MAC_GUEST}};
   if (!scenario.HasGuest())
-    return {{in, scenario.topology == Topology::kDrop ? "" : out, FT_EXIT_OUT}};
-  return {{in, ports[kGuest - 1], FT_EXIT_GUEST}, {ports[kGuest - 1], out, FT_EXIT_OUT}};
+    return {{in, scenario.topology == Topology::kDrop ? "" : out, FT_MAC_SINK}};
+  return {{in, ports[kGuest - 1], FT_MAC_GUEST}, {ports[kGuest - 1], out, FT_MAC_SINK}};
 }
 
 }  // namespace flowtier::bench

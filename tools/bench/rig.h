@@ -16,10 +16,11 @@
 
 namespace flowtier::bench {
 
-// The processors that a subject has, and one for the generator, which is another if there is one.
+// Processors. The last two are others than the rest, as far as the machine has enough.
 struct Seats {
-  std::vector<int> cpus;
-  int spare;
+  std::vector<int> cpus;  // The subject's, the guest's and the TCP sender's.
+  int spare;              // The open loop's generator's, and the TCP receiver's.
+  int aside = spare;  // For a subject that polls without rest, and would starve those in `cpus`.
 };
 
 struct Rig {
@@ -27,8 +28,8 @@ struct Rig {
 
   struct Hop {
     std::string from;
-    std::string to;  // Empty to drop.
-    ft_wire_exit exit;
+    std::string to;   // Empty to drop.
+    ft_wire_mac mac;  // That the frames are addressed to.
   };
 
   struct Options {
@@ -55,7 +56,7 @@ struct Rig {
   std::vector<std::string> ports;             // In the order of PortRole.
   std::unique_ptr<Outside> outside;
   std::unique_ptr<Guest> guest;
-  std::unique_ptr<Wire> wire;
+  std::unique_ptr<Wire> wire;  // Null for TCP, and with outside devices.
 };
 
 }  // namespace flowtier::bench

@@ -1,11 +1,13 @@
 #include "tools/bench/runner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <list>
 
 #include "absl/strings/str_cat.h"
 #include "datapath/status_macros.h"
+#include "tools/bench/classbench.h"
 #include "tools/bench/usage.h"
 #include "tools/lab/interrupt.h"
 
@@ -21,7 +23,9 @@ const SubjectKind* FindKind(const std::string& name) {
 // From the last, since the first processor tends to get the machine's interrupts.
 Seats SeatsFor(Width width) {
   const std::vector<int> cpus = AllowedCpus();
-  return {{cpus.rbegin(), cpus.rbegin() + width.cores}, cpus.front()};
+  return {.cpus = {cpus.rbegin(), cpus.rbegin() + width.cores},
+          .spare = cpus[0],
+          .aside = cpus[std::ssize(cpus) > width.cores + 1 ? 1 : 0]};
 }
 
 // An entry's rig and subject, which rest between its turns.
@@ -102,9 +106,11 @@ absl::Status CheckRunnable(const Scenario& scenario, const RunOptions& options) 
   for (const std::string& subject : scenario.subjects) {
     if (FindKind(subject) == nullptr) return absl::InvalidArgumentError("no subject " + subject);
   }
-  if (!scenario.classbench.empty()) RETURN_IF_ERROR(MakeWorkload(scenario).status());
+  if (std::isnan(options.seconds)) return absl::InvalidArgumentError("--seconds is not a number");
+  if (!scenario.classbench.empty()) RETURN_IF_ERROR(ReadClassBench(scenario.classbench).status());
   if (options.devices.empty()) return absl::OkStatus();
-  if (scenario.measure != Measure::kRate || scenario.topology == Topology::kDrop) {
+  if (scenario.measure != Measure::kRate ||
+      (scenario.topology != Topology::kPort && scenario.topology != Topology::kPvp)) {
     return absl::InvalidArgumentError(
         "with --devices only the rate of forwarding is measured; give --topology port or pvp");
   }
@@ -113,7 +119,14 @@ absl::Status CheckRunnable(const Scenario& scenario, const RunOptions& options) 
                                                    " takes --devices IN,OUT",
                                                    scenario.HasGuest() ? ",GUEST" : ""));
   }
-  return Outside::Check(options.devices);
+  if (!scenario.classbench.empty() || scenario.traffic != Traffic::kUniform) {
+    return absl::InvalidArgumentError(
+        "with --devices the traffic is your generator's, so --classbench and --traffic cannot "
+        "apply");
+  }
+  for (const Width width : scenario.widths)
+    RETURN_IF_ERROR(Outside::Check(options.devices, width.queues));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Outcome> RunScenario(const Scenario& scenario, const RunOptions& options,

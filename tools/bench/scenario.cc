@@ -24,6 +24,10 @@ absl::Status Scenario::Check() const {
     return refuse("new-flows takes uniform traffic");
   }
   for (const Width width : widths) {
+    if (width.cores > 1 && !IsClosedLoop()) {
+      return refuse(topology == Topology::kDrop ? "drop" : NameOf(measure),
+                    " has one sender, which cannot keep ", width.cores, " cores busy");
+    }
     if (width.queues < width.cores) {
       return refuse(width.cores, " cores need as many queues, not ", width.queues);
     }

@@ -48,6 +48,8 @@ const char* NameOf(Enum value) {
 struct Width {
   int queues = 1;
   int cores = 1;
+
+  friend bool operator==(Width, Width) = default;
 };
 
 struct Scenario {
@@ -68,6 +70,12 @@ struct Scenario {
 
   bool HasGuest() const { return topology == Topology::kPvp || topology == Topology::kContainer; }
   bool HasHosts() const { return measure == Measure::kTcp || measure == Measure::kTcpRoundTrip; }
+  // Whether the frames circle, so that no generator needs a processor.
+  bool IsClosedLoop() const {
+    return topology != Topology::kDrop &&
+           (measure == Measure::kRate || measure == Measure::kNewFlows ||
+            measure == Measure::kLoad || measure == Measure::kMemory);
+  }
 
   // Fails if its settings do not go together.
   absl::Status Check() const;

@@ -32,6 +32,9 @@ class Subject {
   // Those that it has taken in so far. Unset if it deals with each on the sender's thread.
   virtual absl::StatusOr<std::optional<uint64_t>> Handled() { return std::nullopt; }
 
+  // Why a sample of it is not to be taken at face value, in a word or two; or nothing.
+  virtual std::string Caveat() const { return ""; }
+
   // They are stopped between its turns.
   virtual std::vector<pid_t> Processes() { return {}; }
   // At the start of each turn, once they run.

@@ -1,8 +1,15 @@
 #include "tools/bench/usage.h"
 
 #include <sched.h>
+#include <sys/utsname.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
+#include <algorithm>
+#include <array>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -31,6 +38,26 @@ std::vector<int> AllowedCpus() {
     if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
   }
   return cpus;
+}
+
+std::string DescribeMachine() {
+  std::ifstream cpus("/proc/cpuinfo");
+  std::string line;
+  while (std::getline(cpus, line) && !line.starts_with("model name")) continue;
+  const std::string model = line.substr(std::min(line.find(':') + 2, line.size()));
+  utsname system = {};
+  uname(&system);
+  return absl::StrCat(AllowedCpus().size(), " processors (", model, "), Linux ", system.release);
+}
+
+bool IsEmulated() {
+#ifdef __x86_64__
+  std::array<unsigned, 4> hypervisor = {};
+  __cpuid(0x40000000, hypervisor[0], hypervisor[1], hypervisor[2], hypervisor[3]);
+  return std::memcmp(&hypervisor[1], "TCGTCGTCGTCG", 12) == 0;
+#else
+  return false;
+#endif
 }
 
 absl::Duration ProcessorTime(const std::vector<pid_t>& processes) {

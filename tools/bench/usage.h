@@ -1,4 +1,4 @@
-// What processes and the machine have used.
+// What the machine is, and what it and its processes have used.
 
 #ifndef FLOWTIER_TOOLS_BENCH_USAGE_H_
 #define FLOWTIER_TOOLS_BENCH_USAGE_H_
@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -14,6 +15,11 @@ namespace flowtier::bench {
 
 // Those that this thread may run on.
 std::vector<int> AllowedCpus();
+
+// "2 processors (AMD EPYC), Linux 6.12.0".
+std::string DescribeMachine();
+// Whether QEMU translates this processor's instructions.
+bool IsEmulated();
 
 // Of these processes together. It includes what the kernel has done on their threads.
 absl::Duration ProcessorTime(const std::vector<pid_t>& processes);

@@ -1,4 +1,4 @@
-// The wire's sink, and the programs of the bare subjects that switches are compared with.
+// The wire's sink.
 
 #include <stdbool.h>
 #include <linux/bpf.h>
@@ -6,19 +6,10 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
+#include "tools/bench/bpf_map.h"
 #include "tools/bench/wire_layout.h"
 
-#define MAP(name, kind, element, entries, flags) \
-  struct {                                       \
-    __uint(type, kind);                          \
-    __uint(map_flags, flags);                    \
-    __uint(max_entries, entries);                \
-    __type(key, __u32);                          \
-    __type(value, element);                      \
-  } name SEC(".maps")
-
-MAP(exits, BPF_MAP_TYPE_DEVMAP, __u32, FT_WIRE_EXITS, 0);
-MAP(sockets, BPF_MAP_TYPE_XSKMAP, __u32, 1, 0);
+MAP(tx, BPF_MAP_TYPE_DEVMAP, __u32, 1, 0);
 MAP(sinks, BPF_MAP_TYPE_PERCPU_ARRAY, struct ft_wire_sink, 1, 0);
 MAP(trace, BPF_MAP_TYPE_ARRAY, struct ft_wire_packet, 1, BPF_F_MMAPABLE);
 
@@ -50,8 +41,8 @@ static __always_inline void collect(const __u8* frame, bool edited) {
 // redirect, and reads the trace in order.
 SEC("xdp")
 int sink(struct xdp_md* xdp) {
-  __u32 index = 0;
-  struct ft_wire_sink* state = bpf_map_lookup_elem(&sinks, &index);
+  const __u32 only = 0;
+  struct ft_wire_sink* state = bpf_map_lookup_elem(&sinks, &only);
   __u8* frame = frame_of(xdp);
   if (!state || !frame) return XDP_DROP;
   bool edited = frame[5] == FT_MAC_REWRITTEN;
@@ -68,21 +59,11 @@ int sink(struct xdp_md* xdp) {
     collect(frame, edited);
     return XDP_DROP;
   }
-  index = state->laps++ & config.trace_mask;
+  const __u64 lap = state->laps++;
+  if (lap + 1 == state->goal) state->goal_at = bpf_ktime_get_ns();
+  const __u32 index = (state->first + lap) & config.trace_mask;
   const struct ft_wire_packet* next = bpf_map_lookup_elem(&trace, &index);
   if (!next) return XDP_DROP;
   ft_wire_stamp(frame, next, config.first_hop, config.vary_mac);
-  return bpf_redirect_map(&exits, FT_EXIT_TX, 0);
+  return bpf_redirect_map(&tx, 0, 0);
 }
-
-SEC("xdp")
-int to_guest(struct xdp_md* xdp) { return bpf_redirect_map(&exits, FT_EXIT_GUEST, 0); }
-
-SEC("xdp")
-int to_out(struct xdp_md* xdp) { return bpf_redirect_map(&exits, FT_EXIT_OUT, 0); }
-
-SEC("xdp")
-int to_socket(struct xdp_md* xdp) { return bpf_redirect_map(&sockets, 0, 0); }
-
-SEC("xdp")
-int to_nowhere(struct xdp_md* xdp) { return XDP_DROP; }

@@ -14,6 +14,7 @@
 #include "datapath/status_macros.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/ft_wire.skel.h"
+#include "tools/bench/xdp.h"
 #include "tools/lab/interrupt.h"
 
 namespace flowtier::bench {
@@ -23,6 +24,19 @@ constexpr size_t kBatch = 32;
 
 // Frames that are still missing after this long without one are lost.
 constexpr absl::Duration kDrainTime = absl::Milliseconds(30);
+constexpr absl::Duration kDryTime = absl::Seconds(1);
+
+std::vector<ft_wire_sink> EmptySinks() {
+  return std::vector<ft_wire_sink>(libbpf_num_possible_cpus());
+}
+
+absl::Status RunOn(int cpu, absl::FunctionRef<absl::Status()> work) {
+  const auto pinned = [&] {
+    RETURN_IF_ERROR(lab::PinToCpu(cpu));
+    return work();
+  };
+  return std::async(std::launch::async, pinned).get();
+}
 
 }  // namespace
 
@@ -33,17 +47,17 @@ uint64_t MonotonicNanos() {
 }
 
 void Wire::Deleter::operator()(ft_wire* programs) const { ft_wire__destroy(programs); }
-void Wire::Deleter::operator()(bpf_link* link) const { bpf_link__destroy(link); }
 
 absl::StatusOr<std::unique_ptr<Wire>> Wire::Create(const lab::Namespace& ns, ft_wire_config config,
                                                    absl::Span<const ft_wire_packet> trace,
                                                    uint32_t frame_bytes) {
   config.trace_mask = trace.size() - 1;
-  std::unique_ptr<Wire> wire(new Wire(ns, config, FrameFrom(0, frame_bytes)));
+  std::unique_ptr<Wire> wire(new Wire(ns, config));
+  wire->batch_.assign(kBatch, FrameFrom(0, frame_bytes));
   RETURN_IF_ERROR(wire->LoadPrograms(trace));
-  if (!ns.Ifindex(kRx).ok()) return wire;
-  RETURN_IF_ERROR(wire->SetExit(ns, FT_EXIT_TX, kTx));
-  RETURN_IF_ERROR(wire->Attach(ns, kRx, wire->programs_->progs.sink));
+  RETURN_IF_ERROR(SetDevice(ns, wire->programs_->maps.tx, 0, kTx));
+  ASSIGN_OR_RETURN(wire->sink_, AttachXdp(ns, kRx, wire->programs_->progs.sink));
+  RETURN_IF_ERROR(wire->OpenSocket());
   return wire;
 }
 
@@ -59,149 +73,146 @@ absl::Status Wire::LoadPrograms(absl::Span<const ft_wire_packet> trace) {
   return absl::OkStatus();
 }
 
-// The kernel looks interface indexes up in the caller's namespace.
-absl::Status Wire::SetExit(const lab::Namespace& ns, ft_wire_exit exit, const std::string& to) {
-  ASSIGN_OR_RETURN(const int ifindex, ns.Ifindex(to));
-  return ns.Enter([&] {
-    return lab::Check(
-        bpf_map_update_elem(bpf_map__fd(programs_->maps.exits), &exit, &ifindex, BPF_ANY),
-        "cannot redirect to " + to);
-  });
-}
-
-absl::Status Wire::Attach(const lab::Namespace& ns, const std::string& from,
-                          const bpf_program* program) {
-  ASSIGN_OR_RETURN(const int ifindex, ns.Ifindex(from));
-  return ns.Enter([&] {
-    const auto& link = links_.emplace_back(bpf_program__attach_xdp(program, ifindex));
-    return link != nullptr ? absl::OkStatus() : SystemError("attach XDP to " + from);
-  });
-}
-
-absl::Status Wire::Redirect(const lab::Namespace& ns, const std::string& from, ft_wire_exit exit,
-                            const std::string& to) {
-  RETURN_IF_ERROR(SetExit(ns, exit, to));
-  return Attach(ns, from,
-                exit == FT_EXIT_GUEST ? programs_->progs.to_guest : programs_->progs.to_out);
-}
-
-absl::Status Wire::RedirectToSocket(const lab::Namespace& ns, const std::string& from, int socket) {
-  const uint32_t only = 0;
-  RETURN_IF_ERROR(
-      lab::Check(bpf_map_update_elem(bpf_map__fd(programs_->maps.sockets), &only, &socket, BPF_ANY),
-                 "cannot redirect to a socket"));
-  return Attach(ns, from, programs_->progs.to_socket);
-}
-
-absl::Status Wire::Discard(const lab::Namespace& ns, const std::string& from) {
-  return Attach(ns, from, programs_->progs.to_nowhere);
+absl::Status Wire::OpenSocket() {
+  ASSIGN_OR_RETURN(socket_, ns_.Socket(AF_PACKET, SOCK_RAW));
+  ASSIGN_OR_RETURN(const int ifindex, ns_.Ifindex(kTx));
+  // It chooses the queue by the processor, as the loop does.
+  RETURN_IF_ERROR(lab::SetOption(socket_, SOL_PACKET, PACKET_QDISC_BYPASS, 1));
+  const sockaddr_ll address = {.sll_family = AF_PACKET, .sll_ifindex = ifindex};
+  return lab::Check(
+      bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
+      "cannot bind the wire's socket");
 }
 
 uint64_t Wire::EditedAt() const { return programs_->bss->edited_at; }
 
 absl::StatusOr<Wire::Run> Wire::Spin(const std::vector<int>& cpus, absl::Duration duration,
-                                     uint64_t laps) {
+                                     std::optional<uint64_t> laps) {
+  const uint64_t share = (laps.value_or(config_.trace_mask + 1) + cpus.size() - 1) / cpus.size();
+  std::vector<ft_wire_sink> sinks = EmptySinks();
+  for (uint64_t first = place_; const int cpu : cpus) {
+    sinks[cpu] = {.first = first + kLoopFrames, .goal = laps ? share : 0};
+    first += share;
+  }
+  SetSinks(sinks);
   programs_->bss->closed = 1;
   absl::Cleanup open_loop = [&] { programs_->bss->closed = 0; };
-  const ft_wire_sink before = Count();
-  const absl::Time start = absl::Now();
   Run run;
+  uint64_t start = UINT64_MAX;
   for (const int cpu : cpus) {
-    ASSIGN_OR_RETURN(const uint64_t sent,
-                     Send({.cpu = cpu, .duration = absl::Seconds(1), .most = kLoopFrames}));
-    run.sent += sent;
+    RETURN_IF_ERROR(RunOn(cpu, [&] {
+      start = std::min(start, MonotonicNanos());
+      for (uint64_t sent = 0; sent < kLoopFrames;) {
+        sent += SendBatch(sinks[cpu].first - kLoopFrames + sent, 1, kLoopFrames - sent);
+      }
+      return absl::OkStatus();
+    }));
+    run.sent += kLoopFrames;
   }
+
   // Frames that are lost are not replaced, so a loop may also run dry.
-  const absl::Duration pause = laps == UINT64_MAX ? duration : absl::Milliseconds(2);
-  for (absl::Time last_lap = start; run.arrived < laps && run.elapsed < duration;) {
-    RETURN_IF_ERROR(lab::CheckInterrupt());
-    absl::SleepFor(pause);
-    const uint64_t earlier = std::exchange(run.arrived, Count().laps - before.laps);
-    const absl::Time now = absl::Now();
-    run.elapsed = now - start;
-    if (run.arrived != earlier) last_lap = now;
-    if (now - last_lap > absl::Seconds(1)) break;
+  for (absl::Duration last_lap; run.elapsed < duration && run.elapsed < last_lap + kDryTime;) {
+    RETURN_IF_ERROR(lab::Sleep(laps ? absl::Milliseconds(2) : duration));
+    const ft_wire_sink count = Count();
+    run.elapsed = absl::Nanoseconds(MonotonicNanos() - start);
+    if (std::exchange(run.arrived, count.laps) != count.laps) last_lap = run.elapsed;
+    if (!laps || count.goal_at == UINT64_MAX) continue;
+    run.arrived = count.goal;
+    run.elapsed = absl::Nanoseconds(count.goal_at - start);
+    break;
   }
   std::move(open_loop).Invoke();
-  ASSIGN_OR_RETURN(const uint64_t collected, Drain(before, run.sent));
+  place_ += run.arrived;
+  ASSIGN_OR_RETURN(const uint64_t collected, Drain(run.sent));
   run.lost = run.sent - std::min(run.sent, collected);
   return run;
 }
 
-absl::StatusOr<Wire::Run> Wire::Offer(const Load& load) {
-  programs_->bss->delay_count = 0;
-  const ft_wire_sink before = Count();
-  Run run = {.elapsed = load.duration};
-  ASSIGN_OR_RETURN(run.sent, Send(load));
-  ASSIGN_OR_RETURN(run.arrived, Drain(before, run.sent));
+absl::StatusOr<Wire::Run> Wire::Offer(const Load& load, absl::FunctionRef<void()> mark) {
+  SetSinks(EmptySinks());
+  auto& globals = *programs_->bss;
+  globals.delay_count = 0;
+  Run run;
+  RETURN_IF_ERROR(RunOn(load.cpu, [&] {
+    prctl(PR_SET_TIMERSLACK, 1000);
+    mark();
+    const uint64_t start = MonotonicNanos();
+    for (; run.elapsed < load.duration && !(load.enough && load.enough());
+         run.elapsed = absl::Nanoseconds(MonotonicNanos() - start)) {
+      const uint64_t due =
+          load.rate == 0
+              ? UINT64_MAX
+              : static_cast<uint64_t>(absl::ToDoubleSeconds(run.elapsed) * load.rate) + 1;
+      if (due == run.sent) {
+        absl::SleepFor(std::max(load.tick, absl::Seconds(run.sent / load.rate) - run.elapsed));
+      } else {
+        run.sent += load.only_first ? SendBatch(0, 0, due - run.sent)
+                                    : SendBatch(place_ + run.sent, 1, due - run.sent);
+      }
+      RETURN_IF_ERROR(lab::CheckInterrupt());
+    }
+    mark();
+    return absl::OkStatus();
+  }));
+  place_ += run.sent;
+  ASSIGN_OR_RETURN(run.arrived, Drain(run.sent));
   run.lost = run.sent - std::min(run.sent, run.arrived);
-  const uint32_t* delays = programs_->bss->delays;
-  run.delays.assign(delays,
-                    delays + std::min<uint32_t>(programs_->bss->delay_count, FT_WIRE_DELAYS));
+  run.delays.assign(globals.delays,
+                    globals.delays + std::min<uint32_t>(globals.delay_count, FT_WIRE_DELAYS));
   return run;
 }
 
-// A frame that the veth has no room for counts as sent, and so as lost.
-absl::StatusOr<uint64_t> Wire::Send(const Load& load) {
-  ASSIGN_OR_RETURN(const lab::Fd socket, ns_.Socket(AF_PACKET, SOCK_RAW));
-  ASSIGN_OR_RETURN(const int ifindex, ns_.Ifindex(kTx));
-  sockaddr_ll address = {.sll_family = AF_PACKET, .sll_ifindex = ifindex};
-  // It chooses the queue by the processor, as the loop does.
-  RETURN_IF_ERROR(lab::SetOption(socket, SOL_PACKET, PACKET_QDISC_BYPASS, 1));
-  std::vector<Frame> frames(kBatch, frame_);
+// Sends up to so many of the trace's packets. A frame that the veth has no room for counts as sent,
+// and so as lost.
+uint64_t Wire::SendBatch(uint64_t first, uint64_t step, size_t count) {
+  count = std::min(count, kBatch);
   std::array<iovec, kBatch> parts;
   std::array<mmsghdr, kBatch> messages;
-  for (size_t i = 0; i < kBatch; ++i) {
-    parts[i] = {frames[i].data(), frames[i].size()};
-    messages[i] = {{&address, sizeof(address), &parts[i], 1}};
+  const uint64_t now = MonotonicNanos();
+  for (size_t i = 0; i < count; ++i) {
+    Frame& frame = batch_[i];
+    ft_wire_stamp(frame.data(),
+                  trace_.At<ft_wire_packet>() + ((first + i * step) & config_.trace_mask),
+                  config_.first_hop, config_.vary_mac);
+    std::memcpy(&frame[FT_WIRE_TIME_AT], &now, sizeof(now));
+    parts[i] = {frame.data(), frame.size()};
+    messages[i] = {{.msg_iov = &parts[i], .msg_iovlen = 1}};
   }
-  const size_t packets = std::min<size_t>(load.packets, config_.trace_mask + 1);
-  const double rate = load.rate;
-
-  const auto send = [&]() -> absl::StatusOr<uint64_t> {
-    RETURN_IF_ERROR(lab::PinToCpu(load.cpu));
-    prctl(PR_SET_TIMERSLACK, 1000);
-    const uint64_t start = MonotonicNanos();
-    const uint64_t end = start + absl::ToInt64Nanoseconds(load.duration);
-    uint64_t sent = 0;
-    for (uint64_t now = start; now < end && sent < load.most; now = MonotonicNanos()) {
-      const uint64_t due =
-          rate == 0 ? load.most : static_cast<uint64_t>((now - start) * rate / 1e9) + 1;
-      const size_t count = std::min(due - sent, kBatch);
-      if (count == 0)
-        absl::SleepFor(std::max(load.tick, absl::Nanoseconds(start + sent / rate * 1e9 - now)));
-      for (size_t i = 0; i < count; ++i) {
-        ft_wire_stamp(frames[i].data(), trace_.At<ft_wire_packet>() + (sent + i) % packets,
-                      config_.first_hop, config_.vary_mac);
-        std::memcpy(&frames[i][FT_WIRE_TIME_AT], &now, sizeof(now));
-      }
-      if (count > 0) sent += std::max(sendmmsg(socket.get(), messages.data(), count, 0), 1);
-    }
-    return sent;
-  };
-  return std::async(std::launch::async, send).get();
+  return std::max(sendmmsg(socket_.get(), messages.data(), count, 0), 1);
 }
 
+void Wire::SetSinks(const std::vector<ft_wire_sink>& sinks) {
+  const uint32_t only = 0;
+  bpf_map_update_elem(bpf_map__fd(programs_->maps.sinks), &only, sinks.data(), BPF_ANY);
+}
+
+// Of all processors together. `goal_at` is the latest, or the largest number if one has yet to
+// come.
 ft_wire_sink Wire::Count() const {
-  std::vector<ft_wire_sink> sinks(libbpf_num_possible_cpus());
+  std::vector<ft_wire_sink> sinks = EmptySinks();
   const uint32_t only = 0;
   bpf_map_lookup_elem(bpf_map__fd(programs_->maps.sinks), &only, sinks.data());
   ft_wire_sink sum = {};
   for (const ft_wire_sink& sink : sinks) {
-    sum = {sum.laps + sink.laps, sum.collected + sink.collected, sum.wrong + sink.wrong};
+    sum.laps += sink.laps;
+    sum.goal += sink.goal;
+    sum.goal_at =
+        sink.goal != 0 && sink.goal_at == 0 ? UINT64_MAX : std::max(sum.goal_at, sink.goal_at);
+    sum.collected += sink.collected;
+    sum.wrong += sink.wrong;
   }
   return sum;
 }
 
 // Returns how many frames have been collected.
-absl::StatusOr<uint64_t> Wire::Drain(const ft_wire_sink& before, uint64_t expected) const {
+absl::StatusOr<uint64_t> Wire::Drain(uint64_t expected) const {
   uint64_t collected = 0;
   const auto progress = [&] {
-    const uint64_t earlier = std::exchange(collected, Count().collected - before.collected);
+    const uint64_t earlier = std::exchange(collected, Count().collected);
     return collected != earlier;
   };
   while (collected < expected && lab::WaitFor(progress, kDrainTime)) continue;
-  if (const uint64_t wrong = Count().wrong - before.wrong; wrong > 0) {
+  if (const uint64_t wrong = Count().wrong; wrong > 0) {
     return absl::DataLossError(absl::StrCat(wrong, " frames came back without their edits"));
   }
   return collected;

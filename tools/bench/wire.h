@@ -16,10 +16,12 @@
 #define FLOWTIER_TOOLS_BENCH_WIRE_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
-#include <string>
+#include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
@@ -28,8 +30,6 @@
 #include "tools/frames/frames.h"
 #include "tools/lab/namespace.h"
 
-struct bpf_link;
-struct bpf_program;
 struct ft_wire;
 
 namespace flowtier::bench {
@@ -45,9 +45,9 @@ class Wire {
     int cpu;
     double rate;  // Packets a second. Zero is as fast as it can.
     absl::Duration duration;
-    absl::Duration tick;        // The least that it sleeps, and then it sends a burst.
-    size_t packets = SIZE_MAX;  // It sends only so many of the trace's first, in turn.
-    uint64_t most = UINT64_MAX;
+    absl::Duration tick;           // The least that it sleeps, and then it sends a burst.
+    bool only_first = false;       // Of the trace's packets.
+    std::function<bool()> enough;  // If set, it may end the load early.
   };
 
   struct Run {
@@ -55,54 +55,52 @@ class Wire {
     uint64_t arrived = 0;
     uint64_t lost = 0;
     absl::Duration elapsed;
-    std::vector<uint32_t> delays;  // In nanoseconds, of the open loop's latest frames.
+    std::vector<uint32_t> delays;  // In nanoseconds, of the latest frames of an offer.
   };
 
-  // `ns` must outlive it. With no kRx there, it is only good for the bare subjects' programs.
+  // `ns` must outlive it.
   static absl::StatusOr<std::unique_ptr<Wire>> Create(const lab::Namespace& ns,
                                                       ft_wire_config config,
                                                       absl::Span<const ft_wire_packet> trace,
                                                       uint32_t frame_bytes);
 
+  // These two fail if a frame comes back otherwise than it should. Each goes on in the trace from
+  // where the last one ended.
+
   // Fills a loop on each processor, counts for `duration` or until so many `laps` are done, and
-  // empties it. A loss so never carries over, and a loop at rest costs nothing. Both fail if a
-  // frame comes back otherwise than it should.
+  // empties it. A loss so never carries over, and a loop at rest costs nothing. The processors
+  // share those laps, or else the trace, between them.
   absl::StatusOr<Run> Spin(const std::vector<int>& cpus, absl::Duration duration,
-                           uint64_t laps = UINT64_MAX);
-  absl::StatusOr<Run> Offer(const Load& load);
+                           std::optional<uint64_t> laps = std::nullopt);
+
+  // Calls `mark` just before the first frame, and just after the last.
+  absl::StatusOr<Run> Offer(const Load& load, absl::FunctionRef<void()> mark = [] {});
 
   // When the open loop's frames last began or ceased to come back edited, by MonotonicNanos.
   uint64_t EditedAt() const;
 
-  // For the bare subjects: XDP programs that do nothing but this with what `from` receives.
-  absl::Status Redirect(const lab::Namespace& ns, const std::string& from, ft_wire_exit exit,
-                        const std::string& to);
-  absl::Status RedirectToSocket(const lab::Namespace& ns, const std::string& from, int socket);
-  absl::Status Discard(const lab::Namespace& ns, const std::string& from);
-
  private:
   struct Deleter {
     void operator()(ft_wire* programs) const;
-    void operator()(bpf_link* link) const;
   };
 
-  Wire(const lab::Namespace& ns, ft_wire_config config, Frame frame)
-      : ns_(ns), config_(config), frame_(std::move(frame)) {}
+  Wire(const lab::Namespace& ns, ft_wire_config config) : ns_(ns), config_(config) {}
 
   absl::Status LoadPrograms(absl::Span<const ft_wire_packet> trace);
-  absl::Status Attach(const lab::Namespace& ns, const std::string& from,
-                      const bpf_program* program);
-  absl::Status SetExit(const lab::Namespace& ns, ft_wire_exit exit, const std::string& to);
-  absl::StatusOr<uint64_t> Send(const Load& load);
+  absl::Status OpenSocket();
+  uint64_t SendBatch(uint64_t first, uint64_t step, size_t count);
+  void SetSinks(const std::vector<ft_wire_sink>& sinks);
   ft_wire_sink Count() const;
-  absl::StatusOr<uint64_t> Drain(const ft_wire_sink& before, uint64_t expected) const;
+  absl::StatusOr<uint64_t> Drain(uint64_t expected) const;
 
   const lab::Namespace& ns_;
   const ft_wire_config config_;
-  const Frame frame_;
+  std::vector<Frame> batch_;
   std::unique_ptr<ft_wire, Deleter> programs_;
-  std::vector<std::unique_ptr<bpf_link, Deleter>> links_;
+  lab::Fd sink_;
   Mapping trace_;
+  uint64_t place_ = 0;  // In the trace.
+  lab::Fd socket_;      // Kept, since closing one takes the kernel some 20 ms.
 };
 
 // The clock of the sink.

@@ -10,9 +10,6 @@
 // The last bytes of the Ethernet addresses 02:00:00:00:00:*.
 enum ft_wire_mac { FT_MAC_SINK = 2, FT_MAC_GUEST, FT_MAC_REWRITTEN };
 
-// Slots of the device map, each named for the device that it leads to.
-enum ft_wire_exit { FT_EXIT_TX, FT_EXIT_GUEST, FT_EXIT_OUT, FT_WIRE_EXITS };
-
 enum {
   FT_WIRE_TIME_AT = 54,  // Where a frame of the generator's has the time that it was sent.
   FT_WIRE_DELAYS = 1 << 16,
@@ -38,7 +35,10 @@ struct ft_wire_config {
 
 // The sink's state on one processor.
 struct ft_wire_sink {
-  __u64 laps;       // Frames sent round again, and so the place in the trace.
+  __u64 first;      // The place in the trace for the first lap.
+  __u64 laps;       // Frames sent round again.
+  __u64 goal;       // A number of laps,
+  __u64 goal_at;    // and when they were done.
   __u64 collected;  // Frames taken out while the loop was open.
   __u64 wrong;
 };

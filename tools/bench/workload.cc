@@ -11,7 +11,6 @@
 #include "datapath/status_macros.h"
 #include "tools/bench/classbench.h"
 #include "tools/bench/flows.h"
-#include "tools/lab/posix.h"
 
 namespace flowtier::bench {
 namespace {
@@ -80,8 +79,7 @@ void AddRules(const Scenario& scenario, const std::string& match, std::string& r
 absl::StatusOr<std::vector<ft_wire_packet>> FromClassBench(const Scenario& scenario,
                                                            std::mt19937& random,
                                                            std::string& rules) {
-  ASSIGN_OR_RETURN(const std::string text, lab::ReadFile(scenario.classbench));
-  ASSIGN_OR_RETURN(const std::vector<Filter> filters, ParseClassBench(text, scenario.classbench));
+  ASSIGN_OR_RETURN(const std::vector<Filter> filters, ReadClassBench(scenario.classbench));
   for (int priority = 65535; const Filter& filter : filters) {
     for (const std::string& match : filter.Matches()) {
       AddRules(scenario, absl::StrCat("priority=", priority, ",", match), rules);

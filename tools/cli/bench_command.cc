@@ -1,14 +1,11 @@
 #include "tools/cli/bench_command.h"
 
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
-#include <fstream>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "datapath/status_macros.h"
@@ -20,20 +17,6 @@
 
 namespace flowtier::cli {
 namespace {
-
-bench::Report EmptyReport(const bench::RunOptions& options) {
-  std::ifstream cpus("/proc/cpuinfo");
-  std::string line;
-  while (std::getline(cpus, line) && !absl::StartsWith(line, "model name")) continue;
-  const std::string model = line.substr(std::min(line.find(':') + 2, line.size()));
-  utsname system = {};
-  uname(&system);
-  return {.machine = absl::StrFormat("%d processors (%s), Linux %s", bench::AllowedCpus().size(),
-                                     model, system.release),
-          .emulated = absl::StrContains(model, "QEMU"),
-          .rounds = options.rounds,
-          .seconds = options.seconds};
-}
 
 // A terminal gets every step, on one line. Anything else gets a line for each scenario.
 class ProgressLine {
@@ -101,8 +84,13 @@ absl::Status RunPlan(const std::vector<bench::Scenario>& plan, const bench::RunO
 }  // namespace
 
 absl::Status Bench(const BenchFlags& flags, bool json) {
+  bench::Sweep sweep = flags.sweep;
+  if (!flags.run.devices.empty() && sweep.topologies.empty()) {
+    sweep.topologies = {flags.run.devices.size() == 3 ? bench::Topology::kPvp
+                                                      : bench::Topology::kPort};
+  }
   ASSIGN_OR_RETURN(const std::vector<bench::Scenario> plan,
-                   bench::Plan(flags.sweep, bench::AllowedCpus().size()));
+                   bench::Plan(sweep, bench::AllowedCpus().size()));
   for (const bench::Scenario& scenario : plan) RETURN_IF_ERROR(CheckRunnable(scenario, flags.run));
   RETURN_IF_ERROR(lab::Namespace::Create().status());
   if (std::error_code error; !flags.report.empty()) {
@@ -110,10 +98,12 @@ absl::Status Bench(const BenchFlags& flags, bool json) {
     if (error) return absl::ErrnoToStatus(error.value(), "cannot create " + flags.report);
   }
 
-  // What has been measured is kept, also after an interrupt.
-  bench::Report report = EmptyReport(flags.run);
+  // The scenarios that were finished are kept, also after an interrupt.
+  bench::Report report = {bench::DescribeMachine(), bench::IsEmulated(), flags.run.rounds,
+                          flags.run.seconds};
   absl::Status status =
       lab::RunInterruptibly([&] { return RunPlan(plan, flags.run, json, report); });
+  if (report.outcomes.empty()) return status;
   if (json) std::fputs(bench::FormatJson(report).c_str(), stdout);
   if (!flags.report.empty()) status.Update(WriteReport(report, flags.report));
   for (const bench::Outcome& outcome : report.outcomes) {

@@ -8,8 +8,6 @@ cc_library(
         "console.cc",
         "console.h",
         "demo.cc",
-        "nic_loan.cc",
-        "nic_loan.h",
     ],
     hdrs = ["demo.h"],
     visibility = ["//tools/cli:__pkg__"],

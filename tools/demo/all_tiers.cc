@@ -14,7 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "datapath/status_macros.h"
 #include "tools/demo/console.h"
-#include "tools/demo/nic_loan.h"
+#include "tools/lab/device_loan.h"
 #include "tools/lab/interrupt.h"
 #include "tools/lab/namespace.h"
 #include "tools/lab/ping.h"
@@ -24,6 +24,15 @@
 
 namespace flowtier::demo {
 namespace {
+
+// Fails unless the device belongs to the simulated NIC and is unused. Changes nothing.
+absl::Status CheckBorrowable(const std::string& device) {
+  absl::Status unused = lab::CheckUnused(device);
+  ASSIGN_OR_RETURN(const lab::CommandResult info, lab::RunCommand({"ethtool", "-i", device}));
+  if (absl::IsNotFound(unused) || info.out.starts_with("driver: flowtier_simnic\n")) return unused;
+  return absl::FailedPreconditionError(
+      device + " is not part of the simulated NIC: run `./dev demo --all-tiers`");
+}
 
 constexpr int kPings = 20;
 constexpr uint64_t kPacketsPerPair = uint64_t{2} * kPings;
@@ -224,7 +233,7 @@ class AllTiers {
   const lab::Namespace& switch_ns_;
   lab::Switch& switch_;
   std::deque<lab::Namespace> hosts_;
-  NicLoan loan_;  // After `hosts_`, which must outlive it.
+  lab::DeviceLoan loan_;  // After `hosts_`, which must outlive it.
 };
 
 }  // namespace

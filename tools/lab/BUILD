@@ -4,6 +4,8 @@ cc_library(
     name = "lab",
     srcs = [
         "daemon.cc",
+        "device_loan.cc",
+        "device_state.cc",
         "frame_socket.cc",
         "interrupt.cc",
         "namespace.cc",
@@ -18,6 +20,8 @@ cc_library(
     ],
     hdrs = [
         "daemon.h",
+        "device_loan.h",
+        "device_state.h",
         "frame_socket.h",
         "interrupt.h",
         "namespace.h",

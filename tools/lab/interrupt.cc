@@ -1,8 +1,11 @@
 #include "tools/lab/interrupt.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <csignal>
+
+#include "absl/time/clock.h"
 
 namespace flowtier::lab {
 namespace {
@@ -31,6 +34,14 @@ absl::Status RunInterruptibly(absl::FunctionRef<absl::Status()> body) {
 
 absl::Status CheckInterrupt() {
   return interrupted ? absl::CancelledError("interrupted") : absl::OkStatus();
+}
+
+absl::Status Sleep(absl::Duration duration) {
+  const absl::Time end = absl::Now() + duration;
+  for (; duration > absl::ZeroDuration() && !interrupted; duration = end - absl::Now()) {
+    absl::SleepFor(std::min(duration, absl::Milliseconds(200)));
+  }
+  return CheckInterrupt();
 }
 
 }  // namespace flowtier::lab

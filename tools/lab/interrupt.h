@@ -5,6 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 
 namespace flowtier::lab {
 
@@ -14,6 +15,9 @@ absl::Status RunInterruptibly(absl::FunctionRef<absl::Status()> body);
 
 // CANCELLED once such a signal has come. Long loops call it, from any thread.
 absl::Status CheckInterrupt();
+
+// Ends early, and is CANCELLED, if such a signal comes.
+absl::Status Sleep(absl::Duration duration);
 
 }  // namespace flowtier::lab
 

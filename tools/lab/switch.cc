@@ -69,7 +69,7 @@ absl::Status Switch::AddPort(const std::string& device, Hook hook) {
 absl::Status Switch::LoadRules(absl::string_view text) {
   ASSIGN_OR_RETURN(const std::vector<RuleLine> lines, ParseRuleFile(text, "rules", api_->ports));
   const auto make = [&](size_t index, v1::Update& update) {
-    *update.mutable_insert()->mutable_rule() = EncodeRule(lines[index].rule);
+    EncodeRule(lines[index].rule, *update.mutable_insert()->mutable_rule());
   };
   return api_->client.Write({}, lines.size(), make).status();
 }
@@ -97,7 +97,7 @@ absl::StatusOr<uint64_t> Switch::FlowsIn(const std::string& tier) {
   for (const v1::TierStatus& candidate : status.tiers()) {
     if (candidate.name() != tier) continue;
     if (candidate.available()) return candidate.flows();
-    return absl::UnavailableError(absl::StrCat(tier, " is unavailable: ", candidate.reason()));
+    return absl::UnimplementedError(absl::StrCat(tier, " is unavailable: ", candidate.reason()));
   }
   return absl::NotFoundError("there is no tier " + tier);
 }

@@ -57,6 +57,7 @@ class Switch {
   absl::Status Teardown();
 
   absl::StatusOr<TierPackets> Packets();
+  // Unimplemented, with the reason, if the daemon says that the tier is unavailable.
   absl::StatusOr<uint64_t> FlowsIn(const std::string& tier);
   absl::StatusOr<std::vector<RuleSummary>> Rules();
   absl::StatusOr<std::vector<FlowSummary>> Flows();  // Busiest first.

@@ -132,7 +132,8 @@ struct ft_port {
   __u32 first_socket;  // Receive queue N's socket is at first_socket + N in the socket map.
   __u32 sockets;
   __u32 flower_limit;  // The longest frame that its `tc` flows may get. Zero if it has none.
-  __u32 unused[6];
+  __u32 likely_step;   // The first step of most of its packets. Only a guess.
+  __u32 unused[5];
   struct ft_mask masks[FT_MAX_MASKS + 1];
 };
 

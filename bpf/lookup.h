@@ -99,8 +99,19 @@ static __always_inline struct ft_flow* ft_lookup(const struct ft_key* key, bool 
   return ft_element(&flows, slot);
 }
 
-static __always_inline const struct ft_step* ft_first_step(const struct ft_flow* flow) {
-  return flow ? ft_element(&steps, flow->first_step) : 0;
+// When the port's guess is right, the branch lets the processor go on with the step while it is
+// still waiting for the flow. The barrier keeps the compiler from seeing that both ways give the
+// same.
+static __always_inline const struct ft_step* ft_first_step(const struct ft_flow* flow,
+                                                           const struct ft_port* port) {
+  if (!flow) return 0;
+  const __u32 guess = READ_ONCE(port->likely_step);
+  __u32 error = flow->first_step ^ guess;
+  barrier_var(error);
+  if (!error) return ft_element(&steps, guess);
+  __u32 step = flow->first_step;
+  barrier_var(step);
+  return ft_element(&steps, step);
 }
 
 static __always_inline void ft_credit(struct ft_flow* flow, __u64 packets, __u64 bytes) {

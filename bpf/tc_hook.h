@@ -171,7 +171,7 @@ int ft_tc(struct __sk_buff* skb) {
   const bool parsed =
       ft_tc_pull_and_parse(skb, &key, &headers) && ft_measure(skb, &key, &headers, &wire);
   struct ft_flow* flow = parsed ? ft_lookup(&key, false, port_id, port) : 0;
-  const struct ft_step* step = ft_first_step(flow);
+  const struct ft_step* step = ft_first_step(flow, port);
   if (!step || !ft_tc_can_run(flow, step, &key, &wire)) {
     const bool to_flower = parsed && wire.longest <= port->flower_limit &&
                            ft_offer_to_flower(skb, &key, &headers, wire.packets);

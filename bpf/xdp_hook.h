@@ -113,7 +113,7 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
                                          struct ft_headers* headers, bool plain, __u32 length,
                                          bool one_buffer) {
   struct ft_flow* flow = ft_lookup(key, plain, port_id, port);
-  const struct ft_step* step = ft_first_step(flow);
+  const struct ft_step* step = ft_first_step(flow, port);
   if (!step) {
     return port->flower_limit ? ft_hand_over(xdp, FT_HANDOVER_SWITCH)
                               : ft_xdp_miss(xdp, port, length);

@@ -258,11 +258,8 @@ void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now
   }
 }
 
-// The BPF programs and the workers keep totals, but a filter's packets show only in its own count.
 std::optional<uint64_t> Dataplane::Activity() {
-  for (const TierKind tier : {TierKind::kHw, TierKind::kTc}) {
-    if (flows_->Traffic(tier).flows > 0) return std::nullopt;
-  }
+  if (flows_->NeedsRounds()) return std::nullopt;
   SaveCounts();
   const auto& decided = accounts_->Saved().decided;
   return std::reduce(decided.begin(), decided.end(), pipeline_->Generation());
@@ -274,6 +271,8 @@ void Dataplane::Maintain(absl::Time now) {
     ++rounds_;
     last_round_ = MonotonicNow() - now;
     pacer_.Ran(now, last_round_);
+  } else {
+    flows_->SkipRound(now);
   }
   if (!tier_list_->InDriver()) PublishStates(ports_->Patrol(), now);
 }

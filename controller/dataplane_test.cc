@@ -115,6 +115,33 @@ TEST_F(DataplaneTest, WorkersLoseAndMiscountNothingWhileRulesAndFlowsChange) {
   });
 }
 
+// A round that began long ago has taken long, and so earns the longest pause.
+TEST_F(DataplaneTest, RoundsPauseAtRestButNotAfterAPacketNorWhileAnEntryDrains) {
+  WithHosts([&](const Host& one, const Host& two) {
+    absl::Time now = MonotonicNow() - absl::Hours(1);
+    const auto runs_round = [&] {
+      StatusView before;
+      StatusView after;
+      dataplane_->ViewStatus(before);
+      dataplane_->Maintain(now += absl::Milliseconds(1));
+      dataplane_->ViewStatus(after);
+      return after.placement_rounds > before.placement_rounds;
+    };
+    const auto await_pause = [&] { Eventually("rounds pause", [&] { return !runs_round(); }); };
+    Put("actions=flood");
+    await_pause();
+    one.Send(BuildFrame({}));
+    two.Receive();
+    EXPECT_TRUE(runs_round());
+    await_pause();
+
+    now += FlowTable::kIdleTimeout;
+    EXPECT_TRUE(runs_round());  // It withdraws the flow.
+    EXPECT_TRUE(runs_round());
+    await_pause();
+  });
+}
+
 // Nothing here takes new flows from the workers unless told to, so the race is always lost.
 TEST_F(DataplaneTest, FlowThatWasMadeJustBeforeTheRulesChangedIsNeverInstalled) {
   WithHosts([&](const Host& one, const Host& two) {

@@ -69,6 +69,12 @@ class FlowTable {
 
   // Harvests, removes idle flows, and runs a placement round.
   void Maintain(absl::Time now);
+  // In place of that, if no packet has come.
+  void SkipRound(absl::Time now) { placer_.SkipRound(now); }
+  // Whether a round would have anything to do but for packets that a BPF program or worker counts.
+  bool NeedsRounds() const {
+    return !mover_.Still() || Traffic(TierKind::kHw).flows + Traffic(TierKind::kTc).flows > 0;
+  }
 
   const TierTraffic& Traffic(TierKind tier) const { return mover_.Traffic(tier); }
   const Placer& GetPlacer() const { return placer_; }

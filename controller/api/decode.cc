@@ -1,5 +1,6 @@
 #include "controller/api/decode.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -43,17 +44,23 @@ struct Prepared {
   std::optional<RuleSpec> rule;  // Unset if it has none to put, or one that names a port or is bad.
 };
 
-std::vector<Prepared> Prepare(const v1::WriteRequest& request) {
+Prepared Prepare(const v1::Update& update) {
   const auto no_names = [](absl::string_view) { return std::optional<PortNumber>(); };
-  std::vector<Prepared> all;
-  all.reserve(request.updates_size());
-  for (const v1::Update& update : request.updates()) {
-    Prepared& prepared = all.emplace_back(Prepared{RefuseUnknown(update)});
-    const v1::Rule* message = RuleToPut(update);
-    if (message == nullptr) continue;
-    if (auto rule = DecodeRule(*message, no_names); rule.ok()) prepared.rule = *std::move(rule);
-  }
-  return all;
+  Prepared prepared = {RefuseUnknown(update)};
+  const v1::Rule* message = RuleToPut(update);
+  if (message == nullptr) return prepared;
+  if (auto rule = DecodeRule(*message, no_names); rule.ok()) prepared.rule = *std::move(rule);
+  return prepared;
+}
+
+// Only so many, since each may be a hundred times the size of its update.
+std::vector<Prepared> PrepareFirst(const v1::WriteRequest& request) {
+  constexpr int kMost = 1 << 14;
+  const int count = std::min(request.updates_size(), kMost);
+  std::vector<Prepared> first;
+  first.reserve(count);
+  for (int i = 0; i < count; ++i) first.push_back(Prepare(request.updates(i)));
+  return first;
 }
 
 class Stager {
@@ -61,9 +68,10 @@ class Stager {
   Stager(Transaction& transaction, std::string writer)
       : transaction_(transaction), writer_(std::move(writer)) {}
 
-  absl::Status Stage(const v1::WriteRequest& request, std::vector<Prepared> prepared) {
-    for (auto next = prepared.begin(); const v1::Update& update : request.updates()) {
-      RETURN_IF_ERROR(WithIndex(Stage(update, *next++), index_));
+  absl::Status Stage(const v1::WriteRequest& request, std::vector<Prepared> first = {}) {
+    for (auto next = first.begin(); const v1::Update& update : request.updates()) {
+      Prepared prepared = next != first.end() ? std::move(*next++) : Prepare(update);
+      RETURN_IF_ERROR(WithIndex(Stage(update, prepared), index_));
       ++index_;
     }
     return absl::OkStatus();
@@ -134,7 +142,7 @@ absl::Status StageMore(Stager& stager, absl::Span<const std::string> more) {
   const auto prepare = [&, count = size_t{0}](absl::Span<const std::string> one) mutable {
     v1::WriteRequest& request = scratches[count++ % 2].Next();
     request.ParseFromString(one[0]);
-    return Part{&request, Prepare(request)};
+    return Part{&request, PrepareFirst(request)};
   };
   absl::Status status;
   InTwoStages(more, 1, prepare, [&](absl::Span<const std::string> /*bytes*/, Part& part) {
@@ -178,7 +186,7 @@ absl::StatusOr<WriteOptions> DecodeWriteOptions(const v1::WriteRequest& first) {
 absl::Status StageWrite(Transaction& transaction, const v1::WriteRequest& first,
                         const std::vector<std::string>& more) {
   Stager stager(transaction, OwnerOf(first));
-  RETURN_IF_ERROR(stager.Stage(first, Prepare(first)));
+  RETURN_IF_ERROR(stager.Stage(first));
   RETURN_IF_ERROR(StageMore(stager, more));
   if (!first.has_reconcile()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Transaction::Scope scope, DecodeScope(first.reconcile()));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "controller/placement/policy.h"
 #include "controller/two_stages.h"
 #include "datapath/translate.h"
@@ -107,9 +108,11 @@ void AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit) {
     bool refine;
   };
   std::vector<Task> tasks;
+  absl::flat_hash_set<PortId> ports;
   for (const RuleAtPort& source : sources) {
     if (pipeline_.FindPort(source.port) == nullptr || !AnyRoom(source.port)) continue;
     tasks.push_back({&source, Offloads(source.port)});
+    ports.insert(source.port);
   }
 
   Classifier::Overlaps first_stage_overlaps;
@@ -138,7 +141,7 @@ void AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit) {
       if (offer(*source, std::move(drafts[i])) || refine || !AnyRoom(source->port)) continue;
       offer(*source, Drafter(pipeline_, *source, /*refine=*/true, overlaps_).Run());
     }
-    return going;
+    return going && std::ranges::any_of(ports, [&](PortId port) { return AnyRoom(port); });
   };
   InTwoStages(absl::MakeConstSpan(tasks), kBatch, draft, place);
 }

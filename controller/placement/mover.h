@@ -68,6 +68,9 @@ class Mover {
   // Has AwaitWithdrawals wait for the draining entries whose flows are `stale`.
   void Condemn(absl::FunctionRef<bool(const Flow&)> stale);
 
+  // Whether no entry is draining and no move is waiting.
+  bool Still() const { return draining_.empty() && waiting_.empty() && with_pending_.empty(); }
+
   const TierTraffic& Traffic(TierKind tier) const { return traffic_[static_cast<size_t>(tier)]; }
 
  private:

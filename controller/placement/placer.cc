@@ -20,7 +20,12 @@ void Placer::BeginRound(absl::Time now) {
   nic_indices_.clear();
 }
 
+void Placer::SkipRound(absl::Time now) {
+  skipped_seconds_ += absl::ToDoubleSeconds(now - std::exchange(now_, now));
+}
+
 void Placer::FinishRound() {
+  skipped_seconds_ = 0;
   Places places;
   tiers_.ForEach([&](const Tier& tier) {
     if (tier.Kind() != kHw) (tier.Kind() == kTc ? places.tc : places.bpf) = tier.RoomFor({});
@@ -60,6 +65,7 @@ bool Placer::MayTry(PlacedFlow& flow, TierKind tier, absl::Time now) {
 }
 
 void Placer::Observe(PlacedFlow& flow) {
+  if (skipped_seconds_ > 0) flow.meter.Add(0, skipped_seconds_);
   Measure(flow, seconds_);
   Observation seen = {.mask = flow.mask,
                       .rate = flow.meter.Read(),

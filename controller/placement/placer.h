@@ -26,6 +26,8 @@ class Placer {
   void BeginRound(absl::Time now);
   void Observe(PlacedFlow& flow);
   void FinishRound();
+  // No flow has had a packet since the last round.
+  void SkipRound(absl::Time now);
 
   // Why a flow is in no faster tier, nor in the one that it is pinned to.
   std::vector<Refusal> Explain(const PlacedFlow& flow) const;
@@ -46,7 +48,8 @@ class Placer {
 
   // Of the latest round.
   absl::Time now_;
-  float seconds_ = 0;  // Since the one before.
+  float seconds_ = 0;          // Since the one before, run or skipped.
+  float skipped_seconds_ = 0;  // Before those.
   std::vector<PlacedFlow*> flows_;
   std::vector<Observation> observations_;
   std::vector<std::pair<const void*, PortId>> nics_;  // The place of each, and one of its ports.

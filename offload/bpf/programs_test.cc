@@ -260,6 +260,23 @@ TEST_P(ProgramsTest, ABucketTakesNoMoreFlowsThanAProgramLooksAt) {
   EXPECT_EQ(Install(flow).status(), absl::UnavailableError("its hash bucket is full"));
 }
 
+TEST_P(ProgramsTest, ThePortGuessesTheBusiestStepAndAWrongGuessChangesNothing) {
+  const auto pipeline =
+      MakePipeline({"udp,tp_dst=1 actions=drop", "udp,tp_dst=2 actions=mod_nw_ttl:9,output:2"});
+  const std::array frames = {BuildFrame({.dst_port = 1}), BuildFrame({.dst_port = 2})};
+  const std::array flows = {FlowOf(*pipeline, frames[0]), FlowOf(*pipeline, frames[1])};
+  const std::array entries = {Install(flows[0]).value(), Install(flows[1]).value()};
+  for (const int busy : {1, 0}) {
+    for (const int which : {0, 1, busy}) {
+      EXPECT_EQ(Run(frames[which]), Expected(flows[which], frames[which]));
+    }
+    for (const auto& entry : entries) entry->Harvest();
+    tier_->Maintain({});
+    EXPECT_EQ(programs_->steps[programs_->ports[Raw(TestPortId(1))].likely_step].target,
+              busy == 0 ? FT_TARGET_DROP : FT_TARGET_PORT);
+  }
+}
+
 TEST_P(ProgramsTest, TheBusiestMaskIsTriedFirst) {
   const auto pipeline =
       MakePipeline({"priority=2,arp actions=drop", "priority=1,ip,nw_dst=10.0.0.2 actions=drop"});

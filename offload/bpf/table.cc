@@ -50,7 +50,7 @@ class BpfTable::Entry final : public Tier::Entry {
     // Most flows are idle, and their notes are best left alone.
     if (total == harvested_) return {};
     const Counts fresh = note_.Advance(harvested_ = total);
-    mask_.recent_packets += fresh.packets;
+    mask_.Count(record_.first_step, fresh.packets);
     return fresh;
   }
 
@@ -85,6 +85,19 @@ class BpfTable::Entry final : public Tier::Entry {
   GracePeriods::Ticket withdrawn_ = 0;
   FlowNote note_;
 };
+
+// Boyer and Moore's vote, which finds a majority without counting the rest.
+void BpfTable::MaskSlot::Count(uint32_t first_step, uint64_t packets) {
+  recent_packets += packets;
+  if (first_step == likely_step) {
+    lead += packets;
+  } else if (packets <= lead) {
+    lead -= packets;
+  } else {
+    likely_step = first_step;
+    lead = packets - lead;
+  }
+}
 
 uint32_t BpfTable::Indices::Take() {
   if (freed_.empty()) return next_++;
@@ -157,7 +170,7 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
   FlowNote note = journal_.Write(flow, tier, [&](FlowRecord& where) {
     where.map = {programs_.flows_map_id, slot * sizeof(ft_flow) + offsetof(ft_flow, packets)};
   });
-  HoldMask(flow, mask_id);
+  HoldMask(flow, mask_id, list->second.first);
   Publish(*end, link);
   taken_[slot] = true;
   ++records_;
@@ -204,10 +217,11 @@ uint32_t BpfTable::MaskId(const Flow& flow) {
   return free;
 }
 
-void BpfTable::HoldMask(const Flow& flow, uint32_t id) {
+void BpfTable::HoldMask(const Flow& flow, uint32_t id, uint32_t first_step) {
   MaskSlot& slot = masks_[flow.InPort()][id];
   if (slot.holders++ == 0) {
     slot.mask = flow.mask;
+    slot.likely_step = first_step;
     ft_mask& shared = programs_.ports[Raw(flow.InPort())].masks[id];
     std::copy_n(flow.mask->words, FT_KEY_WORDS, shared.words);
     shared.wide = IsWide(*flow.mask);
@@ -225,14 +239,19 @@ void BpfTable::PublishOrder(PortId port) {
   uint64_t order = 0;
   for (uint32_t id : ids) order = order << FT_MASK_ID_BITS | id;
   // An idle store would still take the cache line from every CPU that forwards.
-  __u64& published = programs_.ports[Raw(port)].mask_order;
-  if (published != order) Publish(published, order);
+  ft_port& shared = programs_.ports[Raw(port)];
+  const uint32_t likely_step = slots[order & FT_MAX_MASKS].likely_step;
+  if (shared.mask_order != order) Publish(shared.mask_order, order);
+  if (shared.likely_step != likely_step) Publish(shared.likely_step, likely_step);
 }
 
 void BpfTable::SortMasks() {
   for (auto& [port, slots] : masks_) {
     PublishOrder(port);
-    for (MaskSlot& slot : slots) slot.recent_packets -= slot.recent_packets / 4;
+    for (MaskSlot& slot : slots) {
+      slot.recent_packets -= slot.recent_packets / 4;
+      slot.lead = 0;
+    }
   }
 }
 

@@ -32,7 +32,7 @@ class BpfTable {
   absl::StatusOr<std::unique_ptr<Tier::Entry>> Insert(const Flow& flow, TierKind tier,
                                                       absl::Span<const ft_step> steps);
 
-  // Puts each port's busiest masks first, going by recent harvests.
+  // Puts each port's busiest masks first and guesses at its next step, going by recent harvests.
   void SortMasks();
 
  private:
@@ -57,6 +57,10 @@ class BpfTable {
     uint32_t running = 0;                 // Flows.
     uint32_t holders = 0;                 // Those, and the withdrawn ones.
     uint64_t recent_packets = 0;
+    uint32_t likely_step = 0;
+    uint64_t lead = 0;  // Of that step over all others, in this round's packets.
+
+    void Count(uint32_t first_step, uint64_t packets);
   };
   using PortMasks = std::array<MaskSlot, FT_MAX_MASKS + 1>;
 
@@ -76,7 +80,7 @@ class BpfTable {
   ft_link* EndOfChain(uint32_t bucket) const;
   // Zero if none is within reach.
   ft_link NearestFreeSlot(uint32_t bucket) const;
-  void HoldMask(const Flow& flow, uint32_t id);
+  void HoldMask(const Flow& flow, uint32_t id, uint32_t first_step);
   void PublishOrder(PortId port);
   // Null if there is no room.
   StepLists::value_type* HoldSteps(absl::Span<const ft_step> steps);

@@ -246,6 +246,25 @@ TEST_F(StreamedWriteTest, IndexOfABadUpdateCountsAcrossMessages) {
   ExpectRules({});
 }
 
+TEST_F(StreamedWriteTest, LaterPartMayNameAPortAndHaveAnyNumberOfUpdates) {
+  const Host& host = PlugHost();
+  parts_.assign(2, {});
+  *parts_[0].add_updates() = Insert(PortOf(host.port()));
+  const v1::Update plain = Upsert(RuleOf("arp actions=drop"));
+  v1::Update named = Upsert(RuleOf("ip actions=output:7"));
+  named.mutable_upsert()
+      ->mutable_rule()
+      ->mutable_actions(0)
+      ->mutable_output()
+      ->mutable_port()
+      ->set_name(host.port());
+  *parts_[1].add_updates() = named;
+  for (int i = 0; i < 17'000; ++i) *parts_[1].add_updates() = plain;
+  *parts_[1].add_updates() = Upsert(RuleOf("ipv6 actions=drop"));
+  parts_[1].set_last(true);
+  EXPECT_EQ(Must(WriteInParts(api(), parts_, [] { return true; })).added(), 4);
+}
+
 TEST_F(StreamedWriteTest, ThousandsOfRulesGoInAndAreListed) {
   const int count = Scaled(60'000, 3000);
   const auto make = [](size_t i, v1::Update& update) {

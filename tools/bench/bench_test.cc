@@ -139,16 +139,22 @@ TEST_F(BenchTest, WireNoticesASwitchThatLosesFramesOrSkipsTheirEdits) {
   EXPECT_TRUE(absl::IsDataLoss(rig->wire->Spin({cpu}, absl::Milliseconds(20)).status()));
 }
 
-TEST_F(BenchTest, LoopStopsItsCountAtTheLapsThatWereAskedFor) {
-  const Scenario scenario = {.flows = 3000};
-  const Workload workload = MakeWorkload(scenario).value();
-  const auto rig = Rig::Create(scenario, workload, {.width = {.queues = 2}}).value();
-  const lab::Fd program = AttachBareRedirect(rig->switch_ns, "in", "out").value();
-  std::vector<int> cpus = AllowedCpus();
-  cpus.resize(std::min<size_t>(cpus.size(), 2));
-  const Wire::Run run = rig->wire->Spin(cpus, lab::kPatience, scenario.flows).value();
-  EXPECT_EQ(run.arrived, scenario.flows);
-  EXPECT_EQ(run.lost, 0);
+TEST_F(BenchTest, LoopStopsAtTheLapsThatWereAskedForWhereverItsFramesComeBack) {
+  const std::vector<int> all = AllowedCpus();
+  for (const Topology topology : {Topology::kPort, Topology::kPvp}) {
+    const Scenario scenario = {.topology = topology, .flows = 3000};
+    const Workload workload = MakeWorkload(scenario).value();
+    const auto rig =
+        Rig::Create(scenario, workload, {.width = {.queues = 2}, .seats = {{all.front()}}}).value();
+    std::vector<lab::Fd> programs;
+    for (const Rig::Hop& hop : rig->Hops()) {
+      programs.push_back(AttachBareRedirect(rig->switch_ns, hop.from, hop.to).value());
+    }
+    for (const std::vector<int>& cpus : {std::vector{all.back()}, {all.front(), all.back()}}) {
+      EXPECT_EQ(rig->wire->Spin(cpus, lab::kPatience, scenario.flows).value().arrived,
+                scenario.flows);
+    }
+  }
 }
 
 TEST_F(BenchTest, InterruptEndsALongMeasurementAndLeavesAnEarlierReport) {

@@ -30,6 +30,16 @@ std::vector<ft_wire_sink> EmptySinks() {
   return std::vector<ft_wire_sink>(libbpf_num_possible_cpus());
 }
 
+uint64_t Sum(const std::vector<ft_wire_sink>& sinks, __u64 ft_wire_sink::* count) {
+  uint64_t sum = 0;
+  for (const ft_wire_sink& sink : sinks) sum += sink.*count;
+  return sum;
+}
+
+size_t CountNonzero(const std::vector<ft_wire_sink>& sinks, __u64 ft_wire_sink::* member) {
+  return sinks.size() - std::ranges::count(sinks, 0, member);
+}
+
 absl::Status RunOn(int cpu, absl::FunctionRef<absl::Status()> work) {
   const auto pinned = [&] {
     RETURN_IF_ERROR(lab::PinToCpu(cpu));
@@ -89,9 +99,11 @@ uint64_t Wire::EditedAt() const { return programs_->bss->edited_at; }
 absl::StatusOr<Wire::Run> Wire::Spin(const std::vector<int>& cpus, absl::Duration duration,
                                      std::optional<uint64_t> laps) {
   const uint64_t share = (laps.value_or(config_.trace_mask + 1) + cpus.size() - 1) / cpus.size();
+  // The subject may send the frames on from a processor of its own.
   std::vector<ft_wire_sink> sinks = EmptySinks();
+  std::ranges::fill(sinks, ft_wire_sink{.first = place_ + kLoopFrames, .goal = laps ? share : 0});
   for (uint64_t first = place_; const int cpu : cpus) {
-    sinks[cpu] = {.first = first + kLoopFrames, .goal = laps ? share : 0};
+    sinks[cpu].first = first + kLoopFrames;
     first += share;
   }
   SetSinks(sinks);
@@ -110,15 +122,27 @@ absl::StatusOr<Wire::Run> Wire::Spin(const std::vector<int>& cpus, absl::Duratio
     run.sent += kLoopFrames;
   }
 
+  // A loop takes a while to fill, since its first frames keep the processor from sending more.
+  const uint64_t early = laps ? 0 : Sum(ReadSinks(), &ft_wire_sink::laps);
+  if (!laps) start = MonotonicNanos();
+
   // Frames that are lost are not replaced, so a loop may also run dry.
   for (absl::Duration last_lap; run.elapsed < duration && run.elapsed < last_lap + kDryTime;) {
     RETURN_IF_ERROR(lab::Sleep(laps ? absl::Milliseconds(2) : duration));
-    const ft_wire_sink count = Count();
+    sinks = ReadSinks();
     run.elapsed = absl::Nanoseconds(MonotonicNanos() - start);
-    if (std::exchange(run.arrived, count.laps) != count.laps) last_lap = run.elapsed;
-    if (!laps || count.goal_at == UINT64_MAX) continue;
-    run.arrived = count.goal;
-    run.elapsed = absl::Nanoseconds(count.goal_at - start);
+    const uint64_t done = Sum(sinks, &ft_wire_sink::laps) - early;
+    if (std::exchange(run.arrived, done) != done) last_lap = run.elapsed;
+    if (!laps || done < *laps) continue;
+    // With frames on more or fewer processors than there are loops, no sink need ever reach its
+    // goal.
+    if (CountNonzero(sinks, &ft_wire_sink::goal_at) >= cpus.size()) {
+      run.elapsed =
+          absl::Nanoseconds(std::ranges::max(sinks, {}, &ft_wire_sink::goal_at).goal_at - start);
+    } else if (CountNonzero(sinks, &ft_wire_sink::laps) == cpus.size()) {
+      continue;
+    }
+    run.arrived = *laps;
     break;
   }
   std::move(open_loop).Invoke();
@@ -186,33 +210,22 @@ void Wire::SetSinks(const std::vector<ft_wire_sink>& sinks) {
   bpf_map_update_elem(bpf_map__fd(programs_->maps.sinks), &only, sinks.data(), BPF_ANY);
 }
 
-// Of all processors together. `goal_at` is the latest, or the largest number if one has yet to
-// come.
-ft_wire_sink Wire::Count() const {
+std::vector<ft_wire_sink> Wire::ReadSinks() const {
   std::vector<ft_wire_sink> sinks = EmptySinks();
   const uint32_t only = 0;
   bpf_map_lookup_elem(bpf_map__fd(programs_->maps.sinks), &only, sinks.data());
-  ft_wire_sink sum = {};
-  for (const ft_wire_sink& sink : sinks) {
-    sum.laps += sink.laps;
-    sum.goal += sink.goal;
-    sum.goal_at =
-        sink.goal != 0 && sink.goal_at == 0 ? UINT64_MAX : std::max(sum.goal_at, sink.goal_at);
-    sum.collected += sink.collected;
-    sum.wrong += sink.wrong;
-  }
-  return sum;
+  return sinks;
 }
 
 // Returns how many frames have been collected.
 absl::StatusOr<uint64_t> Wire::Drain(uint64_t expected) const {
   uint64_t collected = 0;
   const auto progress = [&] {
-    const uint64_t earlier = std::exchange(collected, Count().collected);
+    const uint64_t earlier = std::exchange(collected, Sum(ReadSinks(), &ft_wire_sink::collected));
     return collected != earlier;
   };
   while (collected < expected && lab::WaitFor(progress, kDrainTime)) continue;
-  if (const uint64_t wrong = Count().wrong; wrong > 0) {
+  if (const uint64_t wrong = Sum(ReadSinks(), &ft_wire_sink::wrong); wrong > 0) {
     return absl::DataLossError(absl::StrCat(wrong, " frames came back without their edits"));
   }
   return collected;

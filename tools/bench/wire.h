@@ -90,7 +90,7 @@ class Wire {
   absl::Status OpenSocket();
   uint64_t SendBatch(uint64_t first, uint64_t step, size_t count);
   void SetSinks(const std::vector<ft_wire_sink>& sinks);
-  ft_wire_sink Count() const;
+  std::vector<ft_wire_sink> ReadSinks() const;  // By processor.
   absl::StatusOr<uint64_t> Drain(uint64_t expected) const;
 
   const lab::Namespace& ns_;

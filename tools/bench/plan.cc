@@ -20,19 +20,17 @@ Names UsualSubjects(Measure measure) {
 }
 
 std::vector<Scenario> DefaultPlan(int cpus) {
-  const Names user = {"bare-afxdp", "flowtier-user", "ovs-afxdp"};
   const int cores = std::min(cpus, 2);
   return {
       {.flows = 1},
       {.subjects = {"bare-xdp", "flowtier", "flowtier-hw", "flowtier-tc-bpf", "flowtier-tc",
                     "bridge", "mirred", "ovs-afxdp", "ovs-kernel"}},
       {.flows = 100'000},
-      {.subjects = user},
-      {.flows = 100'000, .subjects = user},
+      {.subjects = {"bare-afxdp", "flowtier-user", "ovs-afxdp"}},
       {.topology = Topology::kPvp},
       {.topology = Topology::kContainer, .subjects = {"bridge", "flowtier", "ovs-afxdp"}},
       {.topology = Topology::kDrop},
-      {.flows = 1, .subjects = {"flowtier"}, .widths = {{1, 1}, {16, 1}, {16, cores}}},
+      {.flows = 1, .subjects = {"flowtier"}, .widths = {{1, 1}, {16, cores}}},
       {.topology = Topology::kPvp, .subjects = {"flowtier"}, .widths = {{1, 1}, {16, 1}}},
       {.measure = kZeroLoss, .subjects = {"flowtier", "ovs-afxdp"}},
       {.measure = kLatency, .offered = 100},

@@ -30,10 +30,10 @@ std::vector<Scenario> DefaultPlan(int cpus) {
       {.topology = Topology::kPvp},
       {.topology = Topology::kContainer, .subjects = {"bridge", "flowtier", "ovs-afxdp"}},
       {.topology = Topology::kDrop},
-      {.flows = 1, .subjects = {"flowtier"}, .widths = {{1, 1}, {16, cores}}},
+      {.flows = 1, .subjects = {"flowtier"}, .widths = {{1, 1}, {4, cores}}},
       {.topology = Topology::kPvp, .subjects = {"flowtier"}, .widths = {{1, 1}, {16, 1}}},
       {.measure = kZeroLoss, .subjects = {"flowtier", "ovs-afxdp"}},
-      {.measure = kLatency, .offered = 100},
+      {.measure = kLatency, .offered = 100, .subjects = {"flowtier", "ovs-afxdp"}},
       {.measure = kLatency, .offered = 100'000},
       {.measure = kCpu, .offered = 100'000},
       {.measure = kTcp},
@@ -41,7 +41,8 @@ std::vector<Scenario> DefaultPlan(int cpus) {
       {.measure = kNewFlows, .flows = 10'000},
       {.measure = kLoad, .flows = 10'000},
       {.measure = kChange, .flows = 10'000},
-      {.measure = kMemory, .flows = 10'000},
+      // Memory hardly varies, and each sample takes four seconds.
+      {.measure = kMemory, .flows = 10'000, .most_rounds = 1},
   };
 }
 

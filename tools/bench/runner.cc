@@ -135,7 +135,7 @@ absl::StatusOr<Outcome> RunScenario(const Scenario& scenario, const RunOptions& 
   Outcome outcome = {scenario, EntriesOf(scenario)};
   std::list<Contestant> order;
   for (Entry& entry : outcome.entries) order.emplace_back(scenario, workload, options, entry);
-  for (int round = 1; round <= options.rounds; ++round) {
+  for (int round = 1; round <= std::min(options.rounds, scenario.most_rounds); ++round) {
     for (Contestant& contestant : order) {
       if (!contestant.entry().skipped.empty()) continue;
       progress(absl::StrCat("round ", round, ", ", contestant.entry().name));

@@ -4,6 +4,7 @@
 #define FLOWTIER_TOOLS_BENCH_SCENARIO_H_
 
 #include <array>
+#include <climits>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -67,6 +68,7 @@ struct Scenario {
   // Each subject is entered at each width. The first of them is the baseline.
   std::vector<std::string> subjects;
   std::vector<Width> widths = {{}};
+  int most_rounds = INT_MAX;
 
   bool HasGuest() const { return topology == Topology::kPvp || topology == Topology::kContainer; }
   bool HasHosts() const { return measure == Measure::kTcp || measure == Measure::kTcpRoundTrip; }

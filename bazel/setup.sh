@@ -13,7 +13,7 @@ BUILD_PACKAGES=(
 )
 # The last line is what the unpacked Open vSwitch links against.
 TEST_PACKAGES=(
-  gnuplot-nox libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev openssl python3
+  gnuplot-nox libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev openssl python3 socat
   libbpf1 libcap-ng0 libnuma1 libssl3 libunbound8 libxdp1
 )
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)

@@ -169,6 +169,7 @@ enum ft_target {
   FT_TARGET_DROP,
   FT_TARGET_PORT,
   FT_TARGET_HOST,
+  FT_TARGET_METER,  // It has no edits, and drops the packet for all later steps.
 };
 
 // All but the last are for the whole flow, and are read from its first step.
@@ -197,7 +198,7 @@ struct ft_patch {
 // Edits the packet as the previous step left it, then sends it. Flows share equal lists of steps.
 struct ft_step {
   __u32 next;
-  __u16 port;
+  __u16 port;  // Or meter.
   __u8 target;
   __u8 flags;
   __u8 edits;
@@ -215,8 +216,52 @@ struct ft_step {
   struct ft_patch eth[3];
   struct ft_patch ports;
   struct ft_patch addresses[8];  // Source then destination: two for IPv4, eight for IPv6.
-  __u64 padding;
+  __be16 segment_flags;          // With FT_PER_SEGMENT, which they are.
+  __u16 padding[3];
 };
+
+// ---- Meters ------------------------------------------------------------------------------------
+
+enum {
+  FT_MAX_METERS = 4096,
+  FT_XDP_METERS = 4,    // Of one flow.
+  FT_METER_TICKS = 16,  // In a nanosecond.
+  FT_METER_COST_SHIFT = 16,
+};
+
+// A token bucket, kept as the time at which it will be full again, so that one word holds it. The
+// programs and the workers share it.
+struct ft_meter {
+  __u64 full_at;
+  __u64 depth;        // The time that it takes to fill.
+  __u64 packet_cost;  // Ticks, shifted. One of the two is zero.
+  __u64 byte_cost;
+  __u64 passed;
+  __u64 dropped;
+  __u32 id;  // What rules call it.
+  __u32 padding[3];
+};
+
+// Whether a buffer may pass. One of many packets does if the bucket holds enough for one of them,
+// and the rest is owed, so that a small burst size does not stop TCP.
+static inline __attribute__((always_inline)) int ft_meter_admits(struct ft_meter* meter,
+                                                                 __u64 nanoseconds, __u64 packets,
+                                                                 __u64 bytes) {
+  const volatile struct ft_meter* seen = meter;
+  const __u64 now = nanoseconds * FT_METER_TICKS;
+  const __u64 cost = (packets * seen->packet_cost + bytes * seen->byte_cost) >> FT_METER_COST_SHIFT;
+  const __u64 full_at = seen->full_at;
+  const __u64 owed = full_at > now ? full_at - now : 0;
+  if (owed + cost / packets > seen->depth) {
+    __sync_fetch_and_add(&meter->dropped, packets);
+    return 0;
+  }
+  if (owed || __sync_val_compare_and_swap(&meter->full_at, full_at, now + cost) != full_at) {
+    __sync_fetch_and_add(&meter->full_at, cost);
+  }
+  __sync_fetch_and_add(&meter->passed, packets);
+  return 1;
+}
 
 // ---- flower ------------------------------------------------------------------------------------
 
@@ -250,6 +295,7 @@ enum ft_counter {
   FT_DROP_EDIT_FAILED,
   FT_DROP_PUNT_FAILED,
   FT_DROP_QUEUE_FULL,
+  FT_DROP_METER,
   FT_COUNTERS,
 };
 

@@ -30,6 +30,7 @@ struct ft_port ports[FT_MAX_PORTS];
 MAPPED_ARRAY(flows, struct ft_flow, 1);
 MAPPED_ARRAY(wide_keys, struct ft_flow_wide, 1);
 MAPPED_ARRAY(steps, struct ft_step, 1);
+MAPPED_ARRAY(meters, struct ft_meter, FT_MAX_METERS);
 MAPPED_ARRAY(punt_queues, struct ft_punt_queue, 1);
 
 // By port id: the devices that take XDP frames.

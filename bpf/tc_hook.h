@@ -13,6 +13,7 @@
 #include "bpf/flower_gates.h"
 #include "bpf/handover.h"
 #include "bpf/lookup.h"
+#include "bpf/meters.h"
 #include "bpf/ports.h"
 #include "bpf/punt.h"
 #include "bpf/segments.h"
@@ -131,8 +132,12 @@ static __always_inline int ft_tc_run(struct __sk_buff* skb, const struct ft_step
       ft_count(FT_DROP_EDIT_FAILED, wire->packets);
       break;
     }
-    const int verdict = ft_tc_output(skb, step, wire);
-    if (!step->next) return verdict;
+    if (step->target == FT_TARGET_METER) {
+      if (!ft_run_meter(step->port, wire->packets, wire->bytes)) break;
+    } else {
+      const int verdict = ft_tc_output(skb, step, wire);
+      if (!step->next) return verdict;
+    }
     step = ft_element(&steps, step->next);
   }
   return TC_ACT_SHOT;
@@ -154,7 +159,7 @@ static __always_inline bool ft_tc_can_run(const struct ft_flow* flow, const stru
   if (!(first->flags & FT_RUN_AT_TC)) return false;
   // The kernel's helper would take the inner packet's unfinished checksum for the outer one.
   if (wire->packets == 1) return !(first->flags & FT_CHANGES_CHECKSUM && ft_is_tunnel(key));
-  if (first->flags & FT_PER_SEGMENT && key->tcp_flags & bpf_htons(FT_SEGMENT_FLAGS)) return false;
+  if (first->flags & FT_PER_SEGMENT && key->tcp_flags & first->segment_flags) return false;
   return ft_segments_fit(flow->first_step, wire->longest);
 }
 

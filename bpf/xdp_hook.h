@@ -6,6 +6,7 @@
 #include "bpf/edit.h"
 #include "bpf/handover.h"
 #include "bpf/lookup.h"
+#include "bpf/meters.h"
 #include "bpf/parse_plain.h"
 #include "bpf/ports.h"
 
@@ -88,10 +89,25 @@ static __always_inline int ft_xdp_drop(enum ft_counter reason) {
   return XDP_DROP;
 }
 
+// Runs the meters that a flow begins with. Returns the step after them, or -1 if one drops the
+// frame.
+__noinline int ft_xdp_meters(const struct ft_step* step, __u32 length) {
+#pragma nounroll
+  for (int i = 0; step && i < FT_XDP_METERS && ft_run_meter(step->port, 1, length); i++) {
+    const __u32 next = step->next;
+    step = ft_element(&steps, next);
+    if (step && step->target != FT_TARGET_METER) return next;
+  }
+  return -1;
+}
+
 static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* step,
                                       const struct ft_key* key, struct ft_headers* headers,
                                       bool plain, __u32 length) {
-  if (step->target == FT_TARGET_DROP) return XDP_DROP;
+  if (step->target != FT_TARGET_PORT) {
+    if (step->target == FT_TARGET_METER) step = ft_element(&steps, ft_xdp_meters(step, length));
+    if (!step || step->target == FT_TARGET_DROP) return XDP_DROP;
+  }
   __u32 untagged_length = length - (!plain && headers->tags ? FT_VLAN_BYTES : 0);
   if (step->edits) {
     if (plain) *headers = ft_plain_headers(key);
@@ -120,7 +136,8 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
   }
 
   // Few devices can send an XDP frame that is in several buffers.
-  if (!(step->flags & FT_RUN_AT_XDP) || (!one_buffer && step->target == FT_TARGET_PORT)) {
+  if (!(step->flags & FT_RUN_AT_XDP) ||
+      (!one_buffer && (step->target == FT_TARGET_PORT || step->target == FT_TARGET_METER))) {
     return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
   }
 

@@ -10,6 +10,7 @@ cc_library(
         "impact.cc",
         "rule_timeouts.cc",
         "transaction.cc",
+        "transaction_resources.cc",
     ],
     hdrs = [
         "config.h",
@@ -41,12 +42,6 @@ cc_library(
 )
 
 cc_library(
-    name = "clock",
-    hdrs = ["clock.h"],
-    deps = ["@system//:absl"],
-)
-
-cc_library(
     name = "round_pacer",
     hdrs = ["round_pacer.h"],
     deps = ["@system//:absl"],
@@ -72,6 +67,7 @@ cc_library(
         "flow_views.cc",
         "inheritance.cc",
         "packet_hub.cc",
+        "services.cc",
         "views.cc",
     ],
     hdrs = [
@@ -82,17 +78,20 @@ cc_library(
         "flow_views.h",
         "inheritance.h",
         "packet_hub.h",
+        "services.h",
         "views.h",
     ],
     deps = [
-        ":clock",
         ":config",
         ":round_pacer",
         ":slab",
         "//controller/placement",
+        "//datapath:clock",
         "//datapath:flow",
         "//datapath:prefetch",
         "//datapath:status_macros",
+        "//datapath/state",
+        "//datapath/text",
         "//datapath/user:workers",
         "//offload:passed_down",
         "//offload:tier",
@@ -115,10 +114,10 @@ cc_library(
         "switch.h",
     ],
     deps = [
-        ":clock",
         ":config",
         ":dataplane",
         "//controller/store",
+        "//datapath:clock",
         "//datapath:status_macros",
         "@system//:absl",
         "@system//:spdlog",
@@ -225,8 +224,8 @@ kernel_test(
         "threads",
     ],
     deps = [
-        ":clock",
         ":dataplane",
+        "//datapath:clock",
         "//datapath:test_pipeline",
         "//tests/system:traffic",
         "//tools/lab",

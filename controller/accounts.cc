@@ -21,7 +21,7 @@ constexpr std::pair<ft_counter, DropReason> kProgramDrops[] = {
     {FT_DROP_NO_DAEMON, DropReason::kNoDaemon},     {FT_DROP_PORT_DOWN, DropReason::kPortDown},
     {FT_DROP_TOO_BIG, DropReason::kTooBig},         {FT_DROP_SEND_FAILED, DropReason::kSendFailed},
     {FT_DROP_EDIT_FAILED, DropReason::kEditFailed}, {FT_DROP_PUNT_FAILED, DropReason::kPuntFailed},
-    {FT_DROP_QUEUE_FULL, DropReason::kQueueFull}};
+    {FT_DROP_QUEUE_FULL, DropReason::kQueueFull},   {FT_DROP_METER, DropReason::kMeter}};
 
 }  // namespace
 

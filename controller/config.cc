@@ -2,20 +2,40 @@
 
 #include <algorithm>
 
+#include "controller/errors.h"
+
 namespace flowtier {
+
+namespace {
+
+template <typename Map>
+void CountDown(Cow<Map>& counts, const typename Map::key_type& key) {
+  if (--counts.Mutable()[key] == 0) counts.Mutable().erase(key);
+}
+
+}  // namespace
+
+void ForEachResourceNamed(const Actions& actions, absl::FunctionRef<void(ResourceId)> visit) {
+  ForEachAction<action::Group>(
+      actions, [&](action::Group group) { visit({ResourceKind::kGroup, group.id}); });
+  ForEachAction<action::Meter>(
+      actions, [&](action::Meter meter) { visit({ResourceKind::kMeter, meter.id}); });
+}
 
 void BridgeConfig::AddRule(const RulePtr& rule) {
   tables[rule->spec.table].Mutable().Insert(rule);
   ForEachPortNamed(rule->spec, [&](PortNumber port) { ++mentions.Mutable()[port]; });
+  ForEachResourceNamed(rule->spec.actions, [&](ResourceId id) { ++uses.Mutable()[id]; });
+  if (rule->learned) ++learned.Mutable()[{rule->spec.table, rule->spec.cookie}];
 }
 
 void BridgeConfig::RemoveRule(const Rule& rule) {
   Classifier& table = tables.at(rule.spec.table).Mutable();
   table.Erase(rule);
   if (table.Size() == 0) tables.erase(rule.spec.table);
-  ForEachPortNamed(rule.spec, [&](PortNumber port) {
-    if (--mentions.Mutable()[port] == 0) mentions.Mutable().erase(port);
-  });
+  ForEachPortNamed(rule.spec, [&](PortNumber port) { CountDown(mentions, port); });
+  ForEachResourceNamed(rule.spec.actions, [&](ResourceId id) { CountDown(uses, id); });
+  if (rule.learned) CountDown(learned, {rule.spec.table, rule.spec.cookie});
 }
 
 size_t BridgeConfig::CountRules() const {
@@ -49,8 +69,9 @@ bool BridgeConfig::SendsToHost(PortNumber port) const {
   const FieldInfo& in_port = Describe(Field::kInPort);
   return std::ranges::any_of(SelectRules({}), [&](const RulePtr& rule) {
     const Match& match = rule->spec.match;
-    return match.value.Agrees(in_port.Place(Raw(port)), match.mask & in_port.Mask()) &&
-           std::ranges::count(rule->spec.actions, Action{action::Host{}}) > 0;
+    bool to_host = false;
+    ForEachAction<action::Host>(rule->spec.actions, [&](action::Host) { to_host = true; });
+    return to_host && match.value.Agrees(in_port.Place(Raw(port)), match.mask & in_port.Mask());
   });
 }
 
@@ -58,9 +79,24 @@ bool PortFilter::Selects(const PortSpec& port) const {
   return port.bridge == bridge && std::ranges::includes(port.labels, labels);
 }
 
+ResourceKey ResourceKey::Of(const std::string& bridge, const ResourceSpec& spec) {
+  const auto kind = static_cast<ResourceKind>(spec.index());
+  return {kind, kind == ResourceKind::kZone ? "" : bridge,
+          std::visit([](const auto& it) -> uint32_t { return it.id; }, spec)};
+}
+
+std::string ResourceKey::Name() const { return absl::StrCat(ResourceName(kind), " ", id); }
+
+absl::Status ResourceKey::Missing() const {
+  return Error(absl::StatusCode::kNotFound,
+               kind == ResourceKind::kGroup ? "NO_SUCH_GROUP" : "NO_SUCH_METER", "bridge '", bridge,
+               "' has no ", Name(), "; add it first");
+}
+
 Config::Config() {
   bridges[kDefaultBridge].Mutable().spec.name = kDefaultBridge;
   ports.Mutable();
+  resources.Mutable();
 }
 
 size_t Config::CountRules() const {
@@ -77,6 +113,33 @@ const BridgeConfig* Config::FindBridge(const std::string& name) const {
 const PortConfig* Config::FindPort(const std::string& name) const {
   const auto found = ports->find(name);
   return found == ports->end() ? nullptr : &found->second;
+}
+
+ResourcePtr Config::FindResource(const ResourceKey& key) const {
+  const auto found = resources->find(key);
+  return found == resources->end() ? nullptr : found->second;
+}
+
+absl::Status Config::CheckNamed(const std::string& bridge, const Actions& actions) const {
+  absl::Status status;
+  ForEachResourceNamed(actions, [&](ResourceId id) {
+    const ResourceKey key = {id.first, bridge, id.second};
+    if (FindResource(key) == nullptr) status.Update(key.Missing());
+  });
+  return status;
+}
+
+const PortConfig* Config::PeerOf(const PortConfig& port) const {
+  const PortConfig* peer = FindPort(port.spec.peer);
+  return peer != nullptr && peer->spec.peer == port.spec.name ? peer : nullptr;
+}
+
+void Config::ForEachNewResource(const Config& to,
+                                absl::FunctionRef<void(const ResourcePtr&)> visit) const {
+  if (resources.Get() == to.resources.Get()) return;
+  for (const auto& [key, resource] : *to.resources) {
+    if (FindResource(key) != resource) visit(resource);
+  }
 }
 
 std::optional<PortNumber> Config::NumberOf(const std::string& bridge,

@@ -18,20 +18,38 @@ namespace flowtier {
 inline constexpr char kDefaultBridge[] = "default";
 inline constexpr size_t kMaxRules = 1 << 23;  // In all bridges together.
 
+inline constexpr size_t kMaxMeters = FT_MAX_METERS / 2;  // So that a write can replace them all.
+inline constexpr size_t kMaxResources = 1 << 18;
+inline constexpr uint32_t kMaxMacTable = 1 << 20;
+
 using Labels = std::map<std::string, std::string>;
 
 struct BridgeSpec {
   std::string name;
   Labels labels;
+  uint32_t mac_ageing_seconds = 0;  // For both, zero means the default.
+  uint32_t mac_table_size = 0;
+
+  absl::Duration MacAgeing() const {
+    return absl::Seconds(mac_ageing_seconds != 0 ? mac_ageing_seconds : 300);
+  }
+  size_t MacCapacity() const { return mac_table_size != 0 ? mac_table_size : 8192; }
 
   friend bool operator==(const BridgeSpec&, const BridgeSpec&) = default;
 };
+
+using ResourceId = std::pair<ResourceKind, uint32_t>;
+
+// Visits the groups and meters that some actions name.
+void ForEachResourceNamed(const Actions& actions, absl::FunctionRef<void(ResourceId)> visit);
 
 struct BridgeConfig {
   BridgeSpec spec;
   std::string owner;
   Tables tables;
   Cow<absl::flat_hash_map<PortNumber, size_t>> mentions;  // How often rules name each number.
+  Cow<absl::flat_hash_map<ResourceId, size_t>> uses;      // And each group or meter.
+  Cow<LearnedCounts> learned;
 
   // There must be none with its key.
   void AddRule(const RulePtr& rule);
@@ -52,6 +70,8 @@ struct PortSpec {
   std::optional<PortNumber> number;
   Labels labels;
   PortOptions options;
+  std::string peer;  // A patch port's.
+  PortVlans vlans;
 
   friend bool operator==(const PortSpec&, const PortSpec&) = default;
 };
@@ -72,6 +92,27 @@ struct PortFilter {
   bool Selects(const PortSpec& port) const;
 };
 
+struct ResourceKey {
+  ResourceKind kind;
+  std::string bridge;  // Empty for a zone.
+  uint32_t id;
+
+  static ResourceKey Of(const std::string& bridge, const ResourceSpec& spec);
+  std::string Name() const;      // For messages.
+  absl::Status Missing() const;  // For a group or meter that is named, and does not exist.
+
+  friend auto operator<=>(const ResourceKey&, const ResourceKey&) = default;
+};
+
+// Immutable: a changed one is a new object.
+struct Resource {
+  ResourceKey key;
+  ResourceSpec spec;
+  std::string owner;
+};
+
+using ResourcePtr = std::shared_ptr<const Resource>;
+
 struct Config {
   Config();
 
@@ -80,7 +121,20 @@ struct Config {
   const PortConfig* FindPort(const std::string& name) const;
   std::optional<PortNumber> NumberOf(const std::string& bridge, absl::string_view port) const;
 
+  ResourcePtr FindResource(const ResourceKey& key) const;
+
+  // Whether the bridge has every group and meter that the actions name.
+  absl::Status CheckNamed(const std::string& bridge, const Actions& actions) const;
+
+  // The other end of a patch port, if that names it too.
+  const PortConfig* PeerOf(const PortConfig& port) const;
+
+  // Visits the resources that `to` has, and this one lacks or has otherwise.
+  void ForEachNewResource(const Config& to,
+                          absl::FunctionRef<void(const ResourcePtr&)> visit) const;
+
   std::map<std::string, Cow<BridgeConfig>> bridges;
+  Cow<std::map<ResourceKey, ResourcePtr>> resources;
   Cow<std::map<std::string, PortConfig>> ports;
   PortId last_id{};  // Ids go round, so that a packet in flight never meets its id's next owner.
 };

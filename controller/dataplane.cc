@@ -4,8 +4,8 @@
 #include <functional>
 #include <numeric>
 
-#include "controller/clock.h"
 #include "controller/errors.h"
+#include "datapath/clock.h"
 #include "datapath/status_macros.h"
 #include "datapath/translate.h"
 #include "offload/bpf/tiers.h"
@@ -42,6 +42,11 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   self->table_ = std::make_unique<BpfTable>(*self->programs_, *self->grace_, *self->journal_,
                                             options.bpf_masks);
   self->old_tables_ = std::make_unique<OldTables>(*self->grace_);
+  ASSIGN_OR_RETURN(const uint64_t boot, BootStamp());
+  ASSIGN_OR_RETURN(auto state,
+                   State::Open({options.state_directory, boot ^ store, options.max_connections},
+                               MonotonicNow()));
+  self->services_ = std::make_unique<Services>(std::move(state), self->programs_->meters);
   ASSIGN_OR_RETURN(self->workers_,
                    Workers::Start({options.worker_cpus,
                                    {self->programs_->config.cookie, self->programs_->punt_queues},
@@ -79,16 +84,18 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
     }
   }
   self->tier_list_ = std::make_unique<TierList>(std::move(slots));
-  self->flows_ =
-      std::make_unique<FlowTable>(*self->workers_, *self->tier_list_, options.ahead_flows,
-                                  std::bind_front(&Dataplane::LogFlow, self.get()),
-                                  std::bind_front(&Dataplane::SaveCounts, self.get()));
+  self->flows_ = std::make_unique<FlowTable>(*self->workers_, self->services_->GetState(),
+                                             *self->tier_list_, options.ahead_flows,
+                                             std::bind_front(&Dataplane::LogFlow, self.get()),
+                                             std::bind_front(&Dataplane::SaveCounts, self.get()));
   return self;
 }
 
 absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules, absl::Time now) {
   config_ = std::move(config);
   accounts_->Restore(config_, rules);
+  services_->Apply(Config(), config_);
+  services_->ForgetMoved(config_, config_);
   std::vector<Ports::Stored> stored;
   absl::flat_hash_set<PortId> all;
   for (const auto& [name, port] : *config_.ports) {
@@ -157,7 +164,8 @@ absl::Status Dataplane::Check(const Transaction& transaction, bool force) {
   for (const auto& [name, index] : transaction.PortsPut()) {
     const PortConfig* port = next.FindPort(name);
     if (port == nullptr || config_.FindPort(name) != nullptr) continue;
-    const absl::StatusOr<std::vector<std::string>> addresses = ports_->Check(name);
+    const absl::StatusOr<std::vector<std::string>> addresses =
+        ports_->Check(name, port->spec.options.kind);
     if (!addresses.ok()) return DeviceError(addresses.status(), name, index);
     if (addresses->empty() || force ||
         next.FindBridge(port->spec.bridge)->SendsToHost(port->number)) {
@@ -217,7 +225,11 @@ absl::Status Dataplane::Commit(const Transaction& transaction, bool force,
     changed.insert(removed.begin(), removed.end());
   }
   const bool any_port = !changed.empty();
-  Publish(transaction.Rules(), std::move(changed), now);
+  Publish(transaction.Rules(), std::move(changed), now, services_->Apply(before, config_));
+  if (any_port) {
+    services_->ForgetMoved(before, config_);
+    flows_->Enforce(now);
+  }
   // A filter that is being added must not arrive after its device has been swept of them.
   if (!removed.empty()) AwaitWithdrawals().IgnoreError();
   for (const PortId id : removed) ports_->Remove(id);
@@ -228,25 +240,33 @@ absl::Status Dataplane::Commit(const Transaction& transaction, bool force,
 }
 
 std::shared_ptr<const Pipeline> Dataplane::MakePipeline() const {
-  auto next = std::make_shared<Pipeline>(pipeline_->Generation() + 1);
-  for (const auto& [name, bridge] : config_.bridges) next->AddBridge(name, bridge->tables);
+  auto next = std::make_shared<Pipeline>(pipeline_->Generation() + 1, &services_->GetState(),
+                                         programs_->meters);
+  for (const auto& [name, bridge] : config_.bridges) {
+    next->AddBridge({name, bridge->tables, bridge->learned, services_->ResourcesOf(name),
+                     bridge->spec.MacCapacity()});
+  }
   for (const auto& [name, port] : *config_.ports) {
     const PortState& state = ports_->States().at(port.id);
+    const PortConfig* peer = config_.PeerOf(port);
     next->AddPort(port.spec.bridge, port.id,
                   {.number = port.number,
-                   .up = state.up,
+                   .up = state.up || peer != nullptr,
                    .max_frame = state.MaxFrame(),
-                   .refine = RefinerFor(state)});
+                   .refine = RefinerFor(state),
+                   .patch = port.spec.options.kind == PortKind::kPatch,
+                   .peer = peer != nullptr ? peer->id : PortId{},
+                   .vlans = port.spec.vlans});
   }
   return next;
 }
 
 void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
-                        absl::Time now) {
+                        absl::Time now, bool resources) {
   const std::shared_ptr<const Pipeline> next = MakePipeline();
   // The old one is kept until the workers have let go, so that none of them has to free it.
   const std::shared_ptr<const Pipeline> old = std::exchange(pipeline_, next);
-  flows_->Publish(next, Impact(rules, std::move(ports), *old, *next), now);
+  flows_->Publish(next, Impact(rules, std::move(ports), *old, *next, resources), now);
 }
 
 void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now) {
@@ -274,11 +294,11 @@ void Dataplane::Maintain(absl::Time now) {
   } else {
     flows_->SkipRound(now);
   }
+  workers_->GetLedger().Drop(DropReason::kFragment, services_->Expire(config_, now));
   if (!tier_list_->InDriver()) PublishStates(ports_->Patrol(), now);
 }
 
-absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const std::string& bridge,
-                               PortNumber in_port, const Actions& actions) {
+absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const Injection& how) {
   std::vector<uint8_t> copy(frame.begin(), frame.end());
   Match exact = {.mask = ~FlowKey()};
   if (frame.size() > Worker::kMaxFrame) {
@@ -287,15 +307,22 @@ absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const std::strin
   if (!Packet{copy.data(), static_cast<uint32_t>(copy.size())}.Parse(exact.value)) {
     return InvalidError("the frame is too short for its Ethernet header");
   }
-  RETURN_IF_ERROR(ValidateActions(actions, exact, std::nullopt));
-  workers_->Inject(frame, bridge, in_port, actions);
+  RETURN_IF_ERROR(ValidateActions(how.actions, exact, std::nullopt));
+  RETURN_IF_ERROR(config_.CheckNamed(how.bridge, how.actions));
+  workers_->Inject(frame, how);
   return absl::OkStatus();
 }
 
 PortView Dataplane::ViewPort(const PortConfig& port) const {
   const auto state = ports_->States().find(port.id);
   if (state == ports_->States().end()) return {port};
-  return {port, state->second, workers_->GetLedger().Port(port.id)};
+  PortView view = {port, state->second, workers_->GetLedger().Port(port.id)};
+  if (port.spec.options.kind != PortKind::kPatch) return view;
+  view.state.up = config_.PeerOf(port) != nullptr;
+  if (!view.state.up)
+    view.state.warnings = {
+        absl::StrCat("it waits for a patch port ", port.spec.peer, " whose peer it is")};
+  return view;
 }
 
 void Dataplane::LogFlow(const FlowStatus& flow, bool gone) {
@@ -321,6 +348,8 @@ uint64_t Dataplane::CapacityOf(const Tier& tier) const {
 }
 
 void Dataplane::ViewStatus(StatusView& status) {
+  status.connections = services_->GetState().connections.Size();
+  status.max_connections = services_->GetState().connections.Capacity();
   status.placement_rounds = rounds_;
   status.placement_round = last_round_;
   status.workers = workers_->Stats();

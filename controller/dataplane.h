@@ -16,6 +16,7 @@
 #include "controller/event_log.h"
 #include "controller/flow_views.h"
 #include "controller/round_pacer.h"
+#include "controller/services.h"
 #include "controller/transaction.h"
 #include "controller/views.h"
 #include "offload/bpf/table.h"
@@ -29,6 +30,7 @@ struct DataplaneOptions {
   uint32_t bpf_flows = 131072;
   int bpf_masks = FT_MAX_MASKS;
   uint32_t ahead_flows = 131072;
+  uint32_t max_connections = State::Options().max_connections;
   std::vector<std::optional<int>> worker_cpus;
 };
 
@@ -71,10 +73,21 @@ class Dataplane {
   // Unlike the rest, any thread may call it at any time.
   absl::Status AwaitWithdrawals() const;
 
-  // Each of the next three is due when the same one of these is readable.
-  std::array<int, 3> Fds() const {
-    return {workers_->Inbox().Fd(), ports_->EventFd(), tier_news_.Fd()};
+  // Each of the next three is due when its descriptor is readable, and so is storing the lessons.
+  struct Descriptors {
+    int new_flows;
+    int state_changes;  // Also for AdoptFlows.
+    int devices;
+    int tiers;
+    int lessons;
+  };
+
+  Descriptors Fds() const {
+    const State& state = services_->GetState();
+    return {workers_->Inbox().Fd(), state.changes.Fd(), ports_->EventFd(), tier_news_.Fd(),
+            state.lessons.Fd()};
   }
+
   void AdoptFlows(absl::Time now) { flows_->Adopt(now); }
   void FollowDevices(absl::Time now) { PublishStates(ports_->FollowEvents(), now); }
   void FollowTiers(absl::Time now) {
@@ -88,8 +101,12 @@ class Dataplane {
   // Brings all counts up to date.
   void Harvest(absl::Time now) { flows_->Harvest(now); }
 
-  absl::Status Inject(absl::Span<const uint8_t> frame, const std::string& bridge,
-                      PortNumber in_port, const Actions& actions);
+  absl::Status Inject(absl::Span<const uint8_t> frame, const Injection& how);
+
+  Services& GetServices() const { return *services_; }
+
+  // After a change to the State. AwaitWithdrawals then waits for the flows that rested on it.
+  void Enforce(absl::Time now) { flows_->Enforce(now); }
 
   PortView ViewPort(const PortConfig& port) const;
   FlowViewer Flows(absl::Time now) const { return {*flows_, *pipeline_, ports_->States(), now}; }
@@ -106,7 +123,8 @@ class Dataplane {
   std::shared_ptr<const Pipeline> MakePipeline() const;
   void SaveCounts();
   std::optional<uint64_t> Activity();
-  void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now);
+  void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now,
+               bool resources = false);
   void PublishStates(const std::vector<PortId>& changed, absl::Time now);
   void LogFlow(const FlowStatus& flow, bool gone);
   uint64_t CapacityOf(const Tier& tier) const;
@@ -128,6 +146,7 @@ class Dataplane {
   std::unique_ptr<GracePeriods> grace_;
   std::unique_ptr<BpfTable> table_;
   std::unique_ptr<OldTables> old_tables_;
+  std::unique_ptr<Services> services_;
   std::unique_ptr<Workers> workers_;
   std::unique_ptr<Accounts> accounts_;
   std::unique_ptr<FlowerGates> gates_;

@@ -8,8 +8,8 @@
 #include <future>
 
 #include "absl/cleanup/cleanup.h"
-#include "controller/clock.h"
 #include "controller/packet_hub.h"
+#include "datapath/clock.h"
 #include "datapath/test_pipeline.h"
 #include "tests/system/traffic.h"
 #include "tools/lab/temp_dir.h"

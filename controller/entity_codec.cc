@@ -1,5 +1,8 @@
 #include "controller/entity_codec.h"
 
+#include <algorithm>
+#include <set>
+
 #include "controller/errors.h"
 
 namespace flowtier {
@@ -8,11 +11,16 @@ v1::Bridge EncodeBridgeSpec(const BridgeSpec& spec) {
   v1::Bridge bridge;
   bridge.set_name(spec.name);
   bridge.mutable_labels()->insert(spec.labels.begin(), spec.labels.end());
+  bridge.set_mac_ageing_seconds(spec.mac_ageing_seconds);
+  bridge.set_mac_table_size(spec.mac_table_size);
   return bridge;
 }
 
 BridgeSpec DecodeBridgeSpec(const v1::Bridge& bridge) {
-  return {bridge.name(), {bridge.labels().begin(), bridge.labels().end()}};
+  return {bridge.name(),
+          {bridge.labels().begin(), bridge.labels().end()},
+          bridge.mac_ageing_seconds(),
+          bridge.mac_table_size()};
 }
 
 v1::Port EncodePortSpec(const PortSpec& spec) {
@@ -21,9 +29,18 @@ v1::Port EncodePortSpec(const PortSpec& spec) {
   port.set_bridge(spec.bridge);
   port.set_number(Raw(spec.number.value_or(PortNumber{})));
   port.mutable_labels()->insert(spec.labels.begin(), spec.labels.end());
-  port.mutable_device()->set_hook(static_cast<v1::Hook>(spec.options.hook));
-  port.mutable_device()->set_fail_mode(spec.options.fail_to_host ? v1::FAIL_MODE_HOST
-                                                                 : v1::FAIL_MODE_DROP);
+  if (spec.vlans.tag) port.set_tag(*spec.vlans.tag);
+  for (const uint16_t vlan : spec.vlans.trunks) port.add_trunks(vlan);
+  const v1::FailMode fail_mode =
+      spec.options.fail_to_host ? v1::FAIL_MODE_HOST : v1::FAIL_MODE_DROP;
+  if (spec.options.kind == PortKind::kPatch) {
+    port.mutable_patch()->set_peer(spec.peer);
+  } else if (spec.options.kind == PortKind::kInternal) {
+    port.mutable_internal()->set_fail_mode(fail_mode);
+  } else {
+    port.mutable_device()->set_hook(static_cast<v1::Hook>(spec.options.hook));
+    port.mutable_device()->set_fail_mode(fail_mode);
+  }
   return port;
 }
 
@@ -33,6 +50,20 @@ absl::StatusOr<PortSpec> DecodePortSpec(const v1::Port& port) {
                    .labels = {port.labels().begin(), port.labels().end()},
                    .options = {.hook = static_cast<Hook>(port.device().hook()),
                                .fail_to_host = port.device().fail_mode() == v1::FAIL_MODE_HOST}};
+  if (port.has_internal()) {
+    spec.options = {.fail_to_host = port.internal().fail_mode() == v1::FAIL_MODE_HOST,
+                    .kind = PortKind::kInternal};
+  } else if (port.has_patch()) {
+    spec.options.kind = PortKind::kPatch;
+    spec.peer = port.patch().peer();
+  }
+  const std::set<uint32_t> trunks(port.trunks().begin(), port.trunks().end());
+  if (const uint32_t last = std::max(port.tag(), trunks.empty() ? 0 : *trunks.rbegin());
+      last > 4095) {
+    return InvalidError("VLAN ", last, " is out of range: the largest is 4095");
+  }
+  if (port.has_tag()) spec.vlans.tag = port.tag();
+  spec.vlans.trunks.assign(trunks.begin(), trunks.end());
   if (port.number() > Raw(kMaxPortNumber) && port.number() != Raw(kLocalPort)) {
     return InvalidError("port number ", port.number(), " is out of range: the largest is ",
                         Raw(kMaxPortNumber));

@@ -7,9 +7,10 @@
 
 namespace flowtier {
 
-FlowTable::FlowTable(Workers& workers, const TierList& tiers, size_t most_ahead, Observer observer,
-                     std::function<void()> commit_counts)
+FlowTable::FlowTable(Workers& workers, State& state, const TierList& tiers, size_t most_ahead,
+                     Observer observer, std::function<void()> commit_counts)
     : workers_(workers),
+      state_(state),
       tiers_(tiers),
       most_ahead_(most_ahead),
       observer_(std::move(observer)),
@@ -25,7 +26,7 @@ FlowTable::~FlowTable() { workers_.Stop(); }
 // Filters keep their places. The BPF table is this daemon's own, so those flows are placed anew.
 void FlowTable::Inherit(const std::shared_ptr<const Pipeline>& pipeline,
                         std::vector<Inheritance> inherited, absl::Time now) {
-  workers_.Publish(pipeline);
+  workers_.Publish(pipeline_ = pipeline);
   by_match_.reserve(inherited.size());
   std::vector<Record*> to_place;
   for (auto& [tier, legacy, counted_as] : inherited) {
@@ -53,7 +54,75 @@ void FlowTable::PlaceAhead(const Pipeline& pipeline, const Impact& impact, absl:
 }
 
 void FlowTable::Adopt(absl::Time now) {
-  for (auto& cached : workers_.Inbox().Take()) Place(Add(std::move(cached), now));
+  FollowState(now);
+  for (auto& cached : TakeNewFlows()) Place(Add(std::move(cached), now));
+}
+
+void FlowTable::Enforce(absl::Time now) {
+  workers_.Ping();  // So that none is still making a flow from what has changed.
+  Adopt(now);
+  mover_.Condemn([&](const Flow& flow) { return !IsCurrent(flow); });
+}
+
+bool FlowTable::IsCurrent(const Flow& flow) const {
+  const auto current = [&](const Tie& tie) { return state_.changes.IsCurrent(tie); };
+  return !flow.verdict.ties || std::ranges::all_of(flow.verdict.ties->state, current);
+}
+
+// One that a change has overtaken on its way here is thrown away. Its next packet makes another.
+std::vector<std::unique_ptr<CachedFlow>> FlowTable::TakeNewFlows() {
+  std::vector<std::unique_ptr<CachedFlow>> flows;
+  std::vector<std::unique_ptr<CachedFlow>> overtaken;
+  std::vector<CachedFlow*> to_evict;
+  for (auto& cached : workers_.Inbox().Take()) {
+    const bool current = IsCurrent(*cached->GetFlow());
+    if (!current) to_evict.push_back(cached.get());
+    (current ? flows : overtaken).push_back(std::move(cached));
+  }
+  workers_.Evict(to_evict);
+  for (const CachedFlow* cached : to_evict) {
+    workers_.GetLedger().Credit(cached->GetFlow()->InPort(), cached->GetFlow()->verdict,
+                                cached->Read());
+  }
+  return flows;
+}
+
+void FlowTable::FollowState(absl::Time now) {
+  const Changes::News news = state_.changes.Take();
+  std::vector<Record*> suspects;
+  if (news.everything) {
+    for (const auto& [topic, record] : by_topic_) suspects.push_back(record);
+  }
+  for (const Topic topic : absl::flat_hash_set<Topic>(news.topics.begin(), news.topics.end())) {
+    for (auto tie = by_topic_.lower_bound({topic, nullptr});
+         tie != by_topic_.end() && tie->first == topic; ++tie) {
+      suspects.push_back(tie->second);
+    }
+  }
+  if (suspects.empty()) return;
+  std::ranges::sort(suspects);
+  suspects.erase(std::ranges::unique(suspects).begin(), suspects.end());
+  AheadFlows ahead(*pipeline_, workers_.Masks(), tiers_);
+  std::erase_if(suspects, [&](Record* record) {
+    const bool kept = Revalidate(*record, *pipeline_, ahead, now);
+    if (kept) Place(*record);
+    return kept;
+  });
+  Remove(suspects, now);
+}
+
+// With null, it only takes the record out of the index.
+void FlowTable::SetFlow(Record& record, FlowPtr flow) {
+  if (record.flow != nullptr && record.flow->verdict.ties) {
+    for (const Tie& tie : record.flow->verdict.ties->state) by_topic_.erase({tie.topic, &record});
+  }
+  if (flow == nullptr) return;
+  record.flow = std::move(flow);
+  const Verdict& verdict = record.flow->verdict;
+  rewritten_ |= verdict.basis->rewritten;
+  if (!verdict.ties) return;
+  learns_ |= !verdict.ties->learned.empty();
+  for (const Tie& tie : verdict.ties->state) by_topic_.insert({tie.topic, &record});
 }
 
 FlowTable::Record& FlowTable::Add(const FlowPtr& flow, absl::Time now) {
@@ -61,8 +130,7 @@ FlowTable::Record& FlowTable::Add(const FlowPtr& flow, absl::Time now) {
     const Slab<Record>::Id id = records_.Add();
     Record& record = records_[id];
     record.id = id;
-    record.flow = flow;
-    rewritten_ |= flow->verdict.basis->rewritten;
+    SetFlow(record, flow);
     record.last_used = now;
     mover_.Admit(record);
     construct(&record);
@@ -87,9 +155,9 @@ void FlowTable::SetOrigin(Record& record, RulePtr rule) {
 
 void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const Impact& impact,
                         absl::Time now) {
-  workers_.Publish(pipeline);
+  workers_.Publish(pipeline_ = pipeline);
   // Flows from the old pipeline join the table, to be checked with the rest before any is placed.
-  std::vector<std::unique_ptr<CachedFlow>> fresh = workers_.Inbox().Take();
+  std::vector<std::unique_ptr<CachedFlow>> fresh = TakeNewFlows();
   std::vector<Record*> suspects;
   for (auto& cached : fresh) {
     if (cached->Generation() == pipeline->Generation()) continue;
@@ -134,6 +202,8 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
 // A rule that fixes every bit of a mask overlaps only one flow with that mask, which can be looked
 // up. That is so with one rule for each flow, where the flows are many. Returns false otherwise.
 bool FlowTable::FindOverlapping(const Impact& impact, std::vector<Record*>& found) const {
+  if (rewritten_.in_port != 0 || learns_)
+    return false;  // A rule may then matter to any port's flows.
   return impact.ForEachChangedPairing([&](const RuleAtPort& pairing) {
     Flow probe = {.key = pairing.rule->spec.match.value};
     probe.key.in_port = htons(Raw(pairing.port));
@@ -154,7 +224,7 @@ void FlowTable::PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact
                            absl::Time now) {
   if (ahead_ >= most_ahead_) return;
   impact.ForEachNewPairing([&](const RuleAtPort& source) {
-    sources.push_back(source);
+    if (!source.rule->learned) sources.push_back(source);
     return sources.size() < 2 * most_ahead_;
   });
   // Growing by steps would visit every flow each time.
@@ -181,7 +251,8 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows&
   } else if (Translation fresh = Translate(pipeline, flow.key); flow.mask->Covers(fresh.mask)) {
     verdict = std::move(fresh.verdict);
   }
-  if (!verdict || verdict->steps != flow.verdict.steps) return false;
+  if (!verdict || verdict->Transient() != nullptr || verdict->steps != flow.verdict.steps)
+    return false;
   const bool same_rules = verdict->rules == flow.verdict.rules;
   // A filter's counts come late, and would go to the wrong rules.
   if (record.tier == TierKind::kTc && !same_rules) return false;
@@ -190,9 +261,8 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows&
   if (std::ranges::count(verdict->rules, record.ahead_of) == 0) SetOrigin(record, nullptr);
   // The tiers may answer differently about other rules, with their pins and timeouts.
   record.wants_placing |= !same_rules || verdict->basis->consulted != flow.verdict.basis->consulted;
-  rewritten_ |= verdict->basis->rewritten;
-  record.flow = std::make_shared<const Flow>(
-      Flow{flow.key, flow.mask, *std::move(verdict), record.ahead_of != nullptr});
+  SetFlow(record, std::make_shared<const Flow>(
+                      Flow{flow.key, flow.mask, *std::move(verdict), record.ahead_of != nullptr}));
   if (record.entry != nullptr) record.entry->Reattribute(*record.flow);
   for (const auto& pending : record.pending) pending.entry->Reattribute(*record.flow);
   return true;
@@ -216,10 +286,13 @@ void FlowTable::Remove(absl::Span<Record* const> records, absl::Time now) {
   for (Record* record : records) {
     observer_(*record, true);
     SetOrigin(*record, nullptr);
+    SetFlow(*record, nullptr);
     by_match_.erase(record);
     records_.Erase(record->id);
   }
-  if (by_match_.empty()) rewritten_ = {};
+  if (!by_match_.empty()) return;
+  rewritten_ = {};
+  learns_ = false;
 }
 
 void FlowTable::Harvest(Record& record, absl::Time now) {
@@ -230,9 +303,16 @@ void FlowTable::Harvest(Record& record, absl::Time now) {
   }
   if (counts.packets != 0) record.copies_used = now;
   counts += Mover::Harvest(record);
-  if (record.entry != nullptr && !record.entry->HasCounters()) record.last_used = now;
+  const bool in_use =
+      counts != Counts{} || (record.entry != nullptr && !record.entry->HasCounters());
+  if (!in_use) return;
+  record.last_used = now;
+  if (const Boxed<Ties>& ties = record.flow->verdict.ties) {
+    for (const Tie& tie : ties->state) state_.Renew(tie, now);
+    for (const RulePtr& rule : ties->learned) rule->relearned = true;
+  }
   if (counts == Counts{}) return;
-  record.last_used = record.last_packet = now;
+  record.last_packet = now;
   record.counts += counts;
   workers_.GetLedger().Credit(record.port, record.flow->verdict, counts);
 }

@@ -15,6 +15,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
@@ -23,6 +24,7 @@
 #include "controller/placement/ahead.h"
 #include "controller/placement/placer.h"
 #include "controller/slab.h"
+#include "datapath/state/state.h"
 #include "datapath/user/workers.h"
 
 namespace flowtier {
@@ -39,8 +41,8 @@ class FlowTable {
   // Told of each flow that has changed tier or, with `gone`, has been removed.
   using Observer = std::function<void(const FlowStatus&, bool gone)>;
 
-  FlowTable(Workers& workers, const TierList& tiers, size_t most_ahead, Observer observer,
-            std::function<void()> commit_counts);
+  FlowTable(Workers& workers, State& state, const TierList& tiers, size_t most_ahead,
+            Observer observer, std::function<void()> commit_counts);
   // Leaves the kernel tiers as they are.
   ~FlowTable();
 
@@ -54,8 +56,13 @@ class FlowTable {
   // Places the flows of these ports' rules ahead of traffic.
   void PlaceAhead(const Pipeline& pipeline, const Impact& impact, absl::Time now);
 
-  // Takes the flows that the workers have made, and places them.
+  // Takes the flows that the workers have made, and places them. Withdraws those that changes to
+  // the State have proved wrong.
   void Adopt(absl::Time now);
+
+  // The same, for changes that the caller has made and will wait for with the tiers'
+  // AwaitWithdrawals.
+  void Enforce(absl::Time now);
 
   // Puts a new pipeline in force. On return, every flow that it contradicts has been withdrawn, and
   // its new rules' flows have been placed.
@@ -112,6 +119,10 @@ class FlowTable {
 
   Record& Add(const FlowPtr& flow, absl::Time now);
   Record& Add(std::unique_ptr<CachedFlow> cached, absl::Time now);
+  std::vector<std::unique_ptr<CachedFlow>> TakeNewFlows();
+  bool IsCurrent(const Flow& flow) const;
+  void SetFlow(Record& record, FlowPtr flow);
+  void FollowState(absl::Time now);
   void Place(Record& record);
   void SetOrigin(Record& record, RulePtr rule);
   // For these, and then the pairings that are new.
@@ -125,6 +136,8 @@ class FlowTable {
   void Remove(absl::Span<Record* const> records, absl::Time now);
 
   Workers& workers_;
+  State& state_;
+  std::shared_ptr<const Pipeline> pipeline_;
   const TierList& tiers_;
   const size_t most_ahead_;
   const Observer observer_;
@@ -133,7 +146,12 @@ class FlowTable {
   Placer placer_;
   Slab<Record> records_;
   absl::flat_hash_set<Record*, ByMatch, ByMatch> by_match_;
-  FlowKey rewritten_;  // In any flow's verdict, since the table was last empty.
+  absl::btree_set<std::pair<Topic, Record*>> by_topic_;
+
+  // Of any flow's verdict, since the table was last empty.
+  FlowKey rewritten_;
+  bool learns_ = false;
+
   size_t ahead_ = 0;
   absl::Time last_maintained_;
 };

@@ -55,10 +55,12 @@ absl::StatusOr<std::vector<FlowView>> FlowViewer::List(const FlowQuery& query) c
   return views;
 }
 
-Explanation FlowViewer::Explain(const FlowKey& key, const Packet* packet) const {
+Explanation FlowViewer::Explain(const Sighting& sighting, const Packet* packet) const {
+  const FlowKey& key = sighting.key;
   Explanation explanation;
-  Translation translation = Translate(pipeline, key, &explanation.tables);
-  const FlowStatus* status = flows.Find(key);
+  Translation translation = Translate(pipeline, sighting, &explanation.tables);
+  // Registers that are set from the start make it no real packet.
+  const FlowStatus* status = sighting.side.Any() ? nullptr : flows.Find(key);
   explanation.cached = status != nullptr;
   FlowStatus imagined;
   if (status == nullptr) {

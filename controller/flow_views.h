@@ -35,7 +35,7 @@ struct FlowViewer {
   absl::StatusOr<std::vector<FlowView>> List(const FlowQuery& query) const;
 
   // `packet` is null if only the key is known.
-  Explanation Explain(const FlowKey& key, const Packet* packet) const;
+  Explanation Explain(const Sighting& sighting, const Packet* packet) const;
 };
 
 }  // namespace flowtier

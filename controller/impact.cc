@@ -36,17 +36,23 @@ bool VisitPairings(const Pipeline::Bridge& bridge, const RuleSet& rules,
 }  // namespace
 
 Impact::Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
-               const Pipeline& before, const Pipeline& after)
-    : after_(after), ports_(std::move(ports)) {
+               const Pipeline& before, const Pipeline& after, bool resources)
+    : after_(after), resources_(resources), ports_(std::move(ports)) {
   for (const PortId id : ports_) {
     if (IsUp(after, id) && !IsUp(before, id)) came_up_.push_back(id);
   }
   for (const auto& [name, changes] : rules) {
     BridgeImpact& bridge = bridges_[after.FindBridge(name)] = {.changes = &changes};
-    for (const RulePtr& rule : changes.added) {
+    const auto add = [&](const RulePtr& rule) {
       bridge.tables_added_to |= Basis::TableBit(rule->spec.table);
-      if (changes.added.size() <= kMostRulesToCompare) bridge.added.push_back(&rule->spec);
+      if (bridge.added.size() <= kMostRulesToCompare) bridge.added.push_back(&rule->spec);
+    };
+    for (const RulePtr& rule : changes.added) add(rule);
+    // A clause is in no flow's rules, so its going is like another rule's coming.
+    for (const RulePtr& rule : changes.removed) {
+      if (rule->spec.IsClause()) add(rule);
     }
+    if (bridge.added.size() > kMostRulesToCompare) bridge.added.clear();
   }
 }
 
@@ -61,21 +67,29 @@ bool Impact::MayAffect(const Flow& flow) const {
   const Verdict& verdict = flow.verdict;
   if (TouchesPorts(flow) || (verdict.basis->depends_on_port_set && !ports_.empty())) return true;
 
+  if (resources_ && verdict.basis->uses_resources) return true;
   if (after_.FindPort(flow.InPort()) == nullptr) return false;  // It went with an earlier change.
   const Pipeline::Port& port = *after_.FindPort(flow.InPort());
-  const auto found = bridges_.find(port.bridge);
-  if (found == bridges_.end()) return false;
-  const BridgeImpact& bridge = found->second;
-  // Removing a rule that did not match changes nothing.
-  for (const RulePtr& rule : verdict.rules) {
-    if (bridge.changes->removed.Contains(rule)) return true;
+  if (verdict.basis->crosses_bridges) {
+    return std::ranges::any_of(
+        bridges_, [&](const auto& bridge) { return MayAffect(flow, port.number, bridge.second); });
   }
+  const auto found = bridges_.find(port.bridge);
+  return found != bridges_.end() && MayAffect(flow, port.number, found->second);
+}
+
+bool Impact::MayAffect(const Flow& flow, PortNumber in_port, const BridgeImpact& bridge) {
+  const Verdict& verdict = flow.verdict;
+  // Removing a rule that did not match changes nothing, unless it would now be learned.
+  const auto removed = [&](const RulePtr& rule) { return bridge.changes->removed.Contains(rule); };
+  if (std::ranges::any_of(verdict.rules, removed)) return true;
+  if (verdict.ties && std::ranges::any_of(verdict.ties->learned, removed)) return true;
   if ((verdict.basis->tables & bridge.tables_added_to) == 0) return false;
   if (bridge.added.empty()) return true;
 
   // A new rule is harmless if it differs from the flow in a bit that all the flow's packets share.
   FlowKey key = flow.key;
-  key.in_port = htons(Raw(port.number));
+  key.in_port = htons(Raw(in_port));
   const FlowKey known = *flow.mask & ~verdict.basis->rewritten;
   return std::ranges::any_of(bridge.added, [&](const RuleSpec* rule) {
     return (verdict.basis->tables & Basis::TableBit(rule->table)) != 0 &&
@@ -84,7 +98,7 @@ bool Impact::MayAffect(const Flow& flow) const {
 }
 
 bool Impact::ForEachChangedPairing(absl::FunctionRef<bool(const RuleAtPort&)> visit) const {
-  return ports_.empty() && std::ranges::all_of(bridges_, [&](const auto& entry) {
+  return ports_.empty() && !resources_ && std::ranges::all_of(bridges_, [&](const auto& entry) {
            const auto& [added, removed] = *entry.second.changes;
            return entry.first != nullptr && added.size() + removed.size() <= kMostRulesToCompare &&
                   VisitPairings(*entry.first, added, visit) &&

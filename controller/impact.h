@@ -18,10 +18,11 @@ namespace flowtier {
 
 class Impact {
  public:
-  // `ports` are those that have come, gone or changed in any way. `rules` and `after` must outlive
+  // `ports` are those that have come, gone or changed in any way, and `resources` says whether a
+  // group or meter has. `rules` and `after` must outlive
   // the object.
   Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, const Pipeline& before,
-         const Pipeline& after);
+         const Pipeline& after, bool resources = false);
 
   // Whether the flow's verdict or mask might have to change.
   bool MayAffect(const Flow& flow) const;
@@ -47,7 +48,10 @@ class Impact {
     std::vector<const RuleSpec*> added;  // Empty if there are too many to compare with each flow.
   };
 
+  static bool MayAffect(const Flow& flow, PortNumber in_port, const BridgeImpact& bridge);
+
   const Pipeline& after_;
+  bool resources_;
   absl::flat_hash_set<PortId> ports_;
   std::vector<PortId> came_up_;
   absl::flat_hash_map<const Pipeline::Bridge*, BridgeImpact> bridges_;

@@ -15,6 +15,27 @@ void Put(Transaction& transaction, const std::string& rule) {
   ASSERT_TRUE(transaction.PutRule(kDefaultBridge, Spec(rule), Transaction::Put::kUpsert).ok());
 }
 
+// Makes some rules clauses, and has others change the packet's port, use registers, or clone.
+std::string WithServices(std::string rule, std::mt19937& random) {
+  const size_t actions = rule.find(" actions=");
+  const std::string match = rule.substr(0, actions);
+  const char* table = rule[6] == '0' ? "1" : "2";
+  switch (rule[6] == '2' ? 9 : random() % 8) {
+    case 0:
+      return absl::StrCat(match, " actions=conjunction(1,", 1 + random() % 2, "/2)");
+    case 1:
+      return absl::StrCat("conj_id=1,", rule);
+    case 2:
+      return absl::StrCat(match, " actions=load:1->reg0[],resubmit(", 1 + random() % 2, ",", table,
+                          ")");
+    case 3:
+      return absl::StrCat(match, ",reg0=1 actions=clone(mod_dl_dst:01:00:5e:00:00:01,resubmit(,",
+                          table, ")),resubmit(,2)");
+    default:
+      return rule;
+  }
+}
+
 TEST(ImpactTest, AFlowThatItPassesOverIsStillRightForAllItsPackets) {
   int passed_over = 0;
   int affected = 0;
@@ -30,8 +51,10 @@ TEST(ImpactTest, AFlowThatItPassesOverIsStillRightForAllItsPackets) {
       if (!rules.empty() && random() % 4 == 0) {
         ASSERT_TRUE(change.DeleteRule(kDefaultBridge, rules[random() % rules.size()]->spec).ok());
       }
-      for (int i = round == 24 ? 100 : random() % 3; i > 0; --i)
-        Put(change, RandomRuleText(random, random() % 3, 3));
+      for (int i = round == 24 ? 100 : random() % 3; i > 0; --i) {
+        const std::string rule = RandomRuleText(random, random() % 3, 3);
+        Put(change, seed % 2 == 0 ? rule : WithServices(rule, random));
+      }
 
       const auto before = PipelineOf(config);
       const auto after = PipelineOf(change.Staged());

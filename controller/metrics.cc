@@ -76,6 +76,8 @@ void AddStatus(const StatusView& status, Scrape& scrape) {
   scrape.Add("bridges", "Bridges.", status.bridges);
   scrape.Add("ports", "Ports.", status.ports);
   scrape.Add("rules", "Rules.", status.rules);
+  scrape.Add("connections", "Tracked connections.", status.connections);
+  scrape.Add("max_connections", "How many can be tracked.", status.max_connections);
   scrape.Add("changes_total", "Changes to bridges, ports or rules.", status.revision);
   scrape.Add("placement_round_seconds", "How long the last placement round took.",
              absl::ToDoubleSeconds(status.placement_round));

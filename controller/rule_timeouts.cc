@@ -3,7 +3,9 @@
 namespace flowtier {
 
 void RuleTimeouts::Track(const std::string& bridge, const RulePtr& rule, absl::Time now) {
-  if (HasTimeout(rule)) timers_[rule] = {.bridge = bridge, .last_used = now};
+  if (HasTimeout(rule))
+    timers_[rule] = {
+        .bridge = bridge, .last_used = now, .begun = rule->learned ? now : rule->created};
 }
 
 void RuleTimeouts::Apply(const RuleChangesMap& changes) {
@@ -21,7 +23,8 @@ std::vector<RuleTimeouts::Expired> RuleTimeouts::Due(absl::Time now) {
   for (auto& [rule, timer] : timers_) {
     const uint64_t packets = rule->counts.Read().packets;
     if (std::exchange(timer.packets, packets) != packets) timer.last_used = now;
-    const bool hard = passed(rule->spec.hard_timeout, rule->created);
+    if (rule->relearned.exchange(false)) timer.begun = now;
+    const bool hard = passed(rule->spec.hard_timeout, timer.begun);
     if (hard || passed(rule->spec.idle_timeout, timer.last_used))
       due.push_back({timer.bridge, rule, hard});
   }

@@ -36,6 +36,7 @@ class RuleTimeouts {
     std::string bridge;
     uint64_t packets = 0;
     absl::Time last_used;
+    absl::Time begun;  // Its hard timeout. When a rule was last learned is not stored.
   };
 
   absl::flat_hash_map<RulePtr, Timer> timers_;

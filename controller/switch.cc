@@ -1,13 +1,15 @@
 #include "controller/switch.h"
 
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
 #include <poll.h>
 #include <pthread.h>
 
 #include <algorithm>
 #include <future>
 
-#include "controller/clock.h"
 #include "controller/errors.h"
+#include "datapath/clock.h"
 #include "datapath/status_macros.h"
 #include "spdlog/spdlog.h"
 
@@ -17,6 +19,18 @@ namespace {
 constexpr absl::Duration kMaintenancePeriod =
     absl::Milliseconds(static_cast<int>(1000 * kRoundSeconds));
 constexpr size_t kMaxRequestId = 128;
+
+// Zeros, in what a question leaves out, would make its packet invalid to connection tracking.
+void MakeTrackable(const FlowKey& given, FlowKey& key) {
+  if (key.ip_frag != 0) return;
+  if (Meets(key, Prerequisite::kTcp) && given.tcp_flags == 0) key.tcp_flags = htons(kTcpAck);
+  const bool ports = Meets(key, Prerequisite::kPorts);
+  if (ports && given.tp_dst == 0) key.tp_dst = htons(49152);
+  if (given.tp_src != 0) return;
+  if (ports) key.tp_src = htons(49152);
+  if (Meets(key, Prerequisite::kIcmp)) key.tp_src = htons(ICMP_ECHO);
+  if (Meets(key, Prerequisite::kIcmpv6)) key.tp_src = htons(ICMP6_ECHO_REQUEST);
+}
 
 }  // namespace
 
@@ -64,6 +78,7 @@ Switch::~Switch() {
   stop_.Ring();
   thread_.join();
   dataplane_->Stop(MonotonicNow());
+  StoreLessons();
 }
 
 void Switch::CheckAlive() {
@@ -72,9 +87,13 @@ void Switch::CheckAlive() {
 }
 
 void Switch::Run() {
-  const auto [flows, devices, tiers] = dataplane_->Fds();
-  std::array<pollfd, 4> fds = {
-      {{stop_.Fd(), POLLIN}, {flows, POLLIN}, {devices, POLLIN}, {tiers, POLLIN}}};
+  const auto [flows, changes, devices, tiers, lessons] = dataplane_->Fds();
+  std::array<pollfd, 6> fds = {{{stop_.Fd(), POLLIN},
+                                {flows, POLLIN},
+                                {devices, POLLIN},
+                                {tiers, POLLIN},
+                                {changes, POLLIN},
+                                {lessons, POLLIN}}};
   absl::Time next_maintenance = MonotonicNow();
   while (true) {
     const int64_t wait = absl::ToInt64Milliseconds(next_maintenance - MonotonicNow()) + 1;
@@ -83,9 +102,10 @@ void Switch::Run() {
 
     const std::lock_guard lock(mutex_);
     const absl::Time now = MonotonicNow();
-    if (fds[1].revents != 0) dataplane_->AdoptFlows(now);
+    if (fds[1].revents != 0 || fds[4].revents != 0) dataplane_->AdoptFlows(now);
     if (fds[2].revents != 0) dataplane_->FollowDevices(now);
     if (fds[3].revents != 0) dataplane_->FollowTiers(now);
+    if (fds[5].revents != 0) StoreLessons();
     if (now < next_maintenance) continue;
     dataplane_->Maintain(now);
     ExpireRules(now);
@@ -118,11 +138,12 @@ absl::StatusOr<WriteResult> Switch::Apply(const WriteOptions& options,
                  "' is at revision ", revision, ", not ", *options.expected_revision);
   }
 
+  StoreLessons();
   const Config base = dataplane_->GetConfig();
   Transaction transaction(base, options.owner, options.force || options.every_owner,
                           MonotonicNow());
   RETURN_IF_ERROR(stage(transaction));
-  RETURN_IF_ERROR(transaction.CheckLimits());
+  RETURN_IF_ERROR(transaction.Finish());
   RETURN_IF_ERROR(dataplane_->Check(transaction, options.force));
   WriteOutcome outcome = {.revision = revision, .counts = transaction.Count()};
   for (const auto& [name, index] : transaction.PortsPut()) outcome.ports.push_back(name);
@@ -133,6 +154,7 @@ absl::StatusOr<WriteResult> Switch::Apply(const WriteOptions& options,
   if (!options.request_id.empty()) change.request = {options.owner, options.request_id, outcome};
   if (outcome.counts.Any()) {
     RETURN_IF_ERROR(Commit(change, options.force));
+    StoreLessons();  // Those that the old rules have taught meanwhile.
   } else if (change.request) {
     change.revision = revision_;
     RETURN_IF_ERROR(store_->Commit(change, MonotonicNow()));
@@ -167,7 +189,13 @@ absl::StatusOr<uint64_t> Switch::Teardown() {
   }
   RETURN_IF_ERROR(transaction.DeleteRules(kDefaultBridge, {}));
   RETURN_IF_ERROR(transaction.DeletePorts({.bridge = kDefaultBridge}));
+  for (const ResourceKind kind :
+       {ResourceKind::kGroup, ResourceKind::kMeter, ResourceKind::kZone}) {
+    RETURN_IF_ERROR(transaction.DeleteResources(kind, kDefaultBridge));
+  }
   RETURN_IF_ERROR(Commit(ChangeOf(base, transaction), true));
+  StoreLessons();
+  dataplane_->GetServices().GetState().connections.Flush({});
   dataplane_->RemoveOwnDevices();
   return transaction.Count().removed;
 }
@@ -182,10 +210,30 @@ void Switch::ExpireRules(absl::Time now) {
     transaction.DeleteRule(bridge, rule->spec).IgnoreError();  // It exists.
     causes[rule.get()] = hard ? Event::Type::kHardTimeout : Event::Type::kIdleTimeout;
   }
+  transaction.Finish().IgnoreError();  // It has only deleted rules.
   // No owner's revision advances. After a failure, the rules are due again in the next round.
   const absl::Status status = Commit({base, transaction, revision_ + 1}, true, causes);
   if (!std::exchange(cannot_expire_, !status.ok()) && !status.ok()) {
     spdlog::error("rules cannot expire: {}", std::string(status.message()));
+  }
+}
+
+// No owner's revision advances. After a failure, the next packets teach the rules again.
+void Switch::StoreLessons() {
+  Lessons& waiting = dataplane_->GetServices().GetState().lessons;
+  const std::vector<Lesson> lessons = waiting.Take();
+  if (lessons.empty()) return;
+  const Config base = dataplane_->GetConfig();
+  Transaction transaction(base, "", true, MonotonicNow());
+  for (const auto& [bridge, rule, parent] : lessons) {
+    if (parent == nullptr || parent->id != 0) transaction.Learn(bridge, rule);
+  }
+  const absl::Status status = transaction.Count().Any()
+                                  ? Commit({base, transaction, revision_ + 1}, true)
+                                  : absl::OkStatus();
+  waiting.Forget(lessons);
+  if (!std::exchange(cannot_learn_, !status.ok()) && !status.ok()) {
+    spdlog::error("learned rules cannot be kept: {}", std::string(status.message()));
   }
 }
 
@@ -202,6 +250,7 @@ absl::Status Switch::Commit(const StateStore::Change& change, bool force, const 
   // In an order in which they could be applied one by one.
   const Config& after = dataplane_->GetConfig();
   LogEntities(before, after, Event::Type::kPut);
+  LogResources(before, after, Event::Type::kPut);
   for (const auto& [name, changes] : transaction.Rules()) {
     const BridgeConfig* bridge = after.FindBridge(name);
     for (const RulePtr& rule : changes.added)
@@ -213,6 +262,7 @@ absl::Status Switch::Commit(const StateStore::Change& change, bool force, const 
           {cause == causes.end() ? Event::Type::kDeleted : cause->second, RuleView{name, rule}});
     }
   }
+  LogResources(after, before, Event::Type::kDeleted);
   LogEntities(after, before, Event::Type::kDeleted);
   return absl::OkStatus();
 }
@@ -233,7 +283,9 @@ void Switch::LogEntities(const Config& from, const Config& to, Event::Type type)
   if (from.ports.Get() != to.ports.Get()) {
     for (const auto& [name, port] : *to.ports) {
       const PortConfig* other = from.FindPort(name);
-      if (other == nullptr || (put && *other != port)) {
+      const bool paired = to.PeerOf(port) != nullptr;
+      if (other == nullptr ||
+          (put && (*other != port || paired != (from.PeerOf(*other) != nullptr)))) {
         events_.entities.Append({type, std::make_shared<PortView>(dataplane_->ViewPort(port))});
       }
     }
@@ -241,11 +293,19 @@ void Switch::LogEntities(const Config& from, const Config& to, Event::Type type)
   if (!put) log_bridges();
 }
 
-absl::Status Switch::SendPacket(absl::Span<const uint8_t> frame, const std::string& bridge,
-                                PortNumber in_port, const Actions& actions) {
+void Switch::LogResources(const Config& from, const Config& to, Event::Type type) {
+  from.ForEachNewResource(to, [&](const ResourcePtr& resource) {
+    if (type == Event::Type::kDeleted && from.FindResource(resource->key) != nullptr)
+      return;  // Replaced.
+    events_.entities.Append({type, std::make_shared<const ResourceView>(ResourceView{resource})});
+  });
+}
+
+absl::Status Switch::SendPacket(absl::Span<const uint8_t> frame, const Injection& how) {
   const std::lock_guard lock(mutex_);
-  if (dataplane_->GetConfig().FindBridge(bridge) == nullptr) return NoSuchBridgeError(bridge);
-  return dataplane_->Inject(frame, bridge, in_port, actions);
+  if (dataplane_->GetConfig().FindBridge(how.bridge) == nullptr)
+    return NoSuchBridgeError(how.bridge);
+  return dataplane_->Inject(frame, how);
 }
 
 Config Switch::GetConfig() {
@@ -256,7 +316,12 @@ Config Switch::GetConfig() {
 Switch::Snapshot Switch::GetSnapshot() {
   const std::lock_guard lock(mutex_);
   dataplane_->Harvest(MonotonicNow());
-  return {dataplane_->GetConfig(), ViewPorts(), events_.entities.End()};
+  StoreLessons();
+  Snapshot snapshot = {dataplane_->GetConfig(), ViewPorts(), events_.entities.End()};
+  for (const auto& [key, resource] : *snapshot.config.resources) {
+    snapshot.resources.push_back(dataplane_->GetServices().View(resource));
+  }
+  return snapshot;
 }
 
 std::vector<PortView> Switch::ViewPorts() const {
@@ -293,6 +358,37 @@ absl::StatusOr<std::vector<FlowView>> Switch::GetFlows(const FlowQuery& query) {
   return dataplane_->Flows(now).List(query);
 }
 
+std::vector<ConnectionView> Switch::GetConnections(const ConnectionFilter& filter) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = MonotonicNow();
+  dataplane_->Harvest(now);
+  return dataplane_->GetServices().GetState().connections.List(filter, now);
+}
+
+std::vector<StationView> Switch::GetStations(const std::string& bridge) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = MonotonicNow();
+  dataplane_->Harvest(now);
+  return dataplane_->GetServices().ListStations(dataplane_->GetConfig(), bridge, now);
+}
+
+absl::StatusOr<uint64_t> Switch::FlushConnections(const ConnectionFilter& filter) {
+  return Flush([&](Services& services) { return services.GetState().connections.Flush(filter); });
+}
+
+absl::StatusOr<uint64_t> Switch::FlushStations(const std::string& bridge) {
+  return Flush([&](Services& services) { return services.FlushStations(bridge); });
+}
+
+absl::StatusOr<uint64_t> Switch::Flush(absl::FunctionRef<size_t(Services&)> flush) {
+  std::unique_lock lock(mutex_);
+  const size_t removed = flush(dataplane_->GetServices());
+  dataplane_->Enforce(MonotonicNow());
+  lock.unlock();
+  RETURN_IF_ERROR(dataplane_->AwaitWithdrawals());
+  return removed;
+}
+
 absl::StatusOr<Explanation> Switch::Explain(ExplainQuery query) {
   FlowKey key = query.match.value;
   Packet packet = {reinterpret_cast<uint8_t*>(query.frame.data()),
@@ -305,6 +401,8 @@ absl::StatusOr<Explanation> Switch::Explain(ExplainQuery query) {
   if (key.eth_type == 0) key.eth_type = htons(FT_ETH_TYPE_NONE);
 
   const std::lock_guard lock(mutex_);
+  StoreLessons();
+  dataplane_->AdoptFlows(MonotonicNow());
   const FlowViewer viewer = dataplane_->Flows(MonotonicNow());
   const Pipeline::Bridge* bridge = viewer.pipeline.FindBridge(query.bridge);
   if (bridge == nullptr) return NoSuchBridgeError(query.bridge);
@@ -314,7 +412,11 @@ absl::StatusOr<Explanation> Switch::Explain(ExplainQuery query) {
                  "' has no port ", ntohs(key.in_port));
   }
   key.in_port = htons(Raw(port->second));
-  return viewer.Explain(key, has_frame ? &packet : nullptr);
+  if (has_frame)
+    return viewer.Explain({.key = key, .transport = Sighting::TransportOf(packet)}, &packet);
+  Sighting sighting = {key, query.match.side.OrDefault().value};
+  if (Translate(viewer.pipeline, sighting).tracked) MakeTrackable(query.match.mask, sighting.key);
+  return viewer.Explain(sighting, nullptr);
 }
 
 }  // namespace flowtier

@@ -36,6 +36,7 @@ class Switch {
     Config config;
     std::vector<PortView> ports;  // By bridge and number.
     uint64_t next_event;
+    std::vector<ResourceView> resources;
   };
 
   // Returns once what is stored is in force.
@@ -50,14 +51,20 @@ class Switch {
   // Returns how many entities it removed.
   absl::StatusOr<uint64_t> Teardown();
 
-  absl::Status SendPacket(absl::Span<const uint8_t> frame, const std::string& bridge,
-                          PortNumber in_port, const Actions& actions);
+  absl::Status SendPacket(absl::Span<const uint8_t> frame, const Injection& how);
 
   Config GetConfig();
   Snapshot GetSnapshot();
   // Any `ports` gets the ports at the same moment.
   StatusView GetStatus(std::vector<PortView>* ports = nullptr);
   absl::StatusOr<std::vector<FlowView>> GetFlows(const FlowQuery& query);
+  std::vector<ConnectionView> GetConnections(const ConnectionFilter& filter);
+  std::vector<StationView> GetStations(const std::string& bridge);
+
+  // Both return how many they have removed, once no tier goes by those.
+  absl::StatusOr<uint64_t> FlushConnections(const ConnectionFilter& filter);
+  absl::StatusOr<uint64_t> FlushStations(const std::string& bridge);
+
   absl::StatusOr<Explanation> Explain(ExplainQuery query);
 
   // Returns once the controller and every worker have answered.
@@ -81,7 +88,10 @@ class Switch {
   WriteResult ResultOf(const WriteOutcome& outcome, const Config& config) const;
   void LogEntities(const Config& before, const Config& after, Event::Type type);
   std::vector<PortView> ViewPorts() const;
+  void LogResources(const Config& before, const Config& after, Event::Type type);
+  absl::StatusOr<uint64_t> Flush(absl::FunctionRef<size_t(Services&)> flush);
   void ExpireRules(absl::Time now);
+  void StoreLessons();
   void Run();
 
   EventLogs events_;
@@ -95,6 +105,7 @@ class Switch {
   WriteHistory history_;
   uint64_t revision_ = 0;
   bool cannot_expire_ = false;
+  bool cannot_learn_ = false;
 
   Doorbell stop_;
   std::thread thread_;

@@ -43,11 +43,20 @@ absl::Status Validate(const BridgeSpec& bridge) {
   if (!std::ranges::all_of(bridge.name, allowed)) {
     return InvalidError("bridge name '", bridge.name, "' may have only letters, digits and _ . -");
   }
+  if (bridge.mac_table_size > kMaxMacTable)
+    return InvalidError("a MAC table has at most ", kMaxMacTable, " entries");
   return ValidateLabels(bridge.labels);
 }
 
 absl::Status Validate(const PortSpec& port) {
-  RETURN_IF_ERROR(ValidateText("a device's name", port.name, 15));
+  if (port.options.kind == PortKind::kPatch) {
+    RETURN_IF_ERROR(ValidateText("a patch port's name", port.name, 128));
+    RETURN_IF_ERROR(ValidateText("a patch port's peer", port.peer, 128));
+    if (port.peer == port.name)
+      return InvalidError("patch port ", port.name, " cannot be its own peer");
+  } else {
+    RETURN_IF_ERROR(ValidateText("a device's name", port.name, 15));
+  }
   return ValidateLabels(port.labels);
 }
 
@@ -61,7 +70,7 @@ absl::Status TooManyRules() {
   return Error(Code::kResourceExhausted, "LIMIT", "a switch has at most ", kMaxRules, " rules");
 }
 
-// Counts how two maps of bridges or ports differ.
+// Counts how two maps of entities differ.
 void Compare(const auto& before, const auto& after, auto same, auto was_put, WriteCounts& counts) {
   for (const auto& [name, entity] : after) {
     const auto old = before.find(name);
@@ -126,7 +135,12 @@ absl::Status Transaction::DeleteBridge(const std::string& name) {
     if (!MayChange(rule->owner)) return CheckOwner("its " + Name(rule->spec), rule->owner);
     RemoveRule(name, rule);
   }
+  for (const auto& [key, resource] : *config_.resources) {
+    if (key.bridge == name) RETURN_IF_ERROR(CheckOwner("its " + key.Name(), resource->owner));
+  }
   RETURN_IF_ERROR(DeletePorts({.bridge = name}));
+  std::erase_if(config_.resources.Mutable(),
+                [&](const auto& entry) { return entry.first.bridge == name; });
   config_.bridges.erase(name);
   return absl::OkStatus();
 }
@@ -140,6 +154,11 @@ absl::Status Transaction::PutPort(PortSpec spec, Put put, size_t index) {
       return Error(Code::kFailedPrecondition, "OTHER_BRIDGE", "port ", spec.name, " is in bridge '",
                    old->spec.bridge, "'; delete it there first");
     }
+  }
+  if (const PortConfig* old = base_.FindPort(spec.name);
+      old != nullptr && old->spec.options.kind != spec.options.kind) {
+    return Error(Code::kFailedPrecondition, "OTHER_KIND", "port ", spec.name,
+                 " is of another type; delete it first, in a write of its own");
   }
   ASSIGN_OR_RETURN(const PortNumber number, ChooseNumber(spec, *bridge));
   ASSIGN_OR_RETURN(const PortId id, ChooseId(spec.name));
@@ -163,6 +182,14 @@ absl::StatusOr<PortNumber> Transaction::ChooseNumber(const PortSpec& spec,
     taken.insert(port.number);
   }
   if (spec.number) return *spec.number;
+  for (const auto& [key, resource] : *config_.resources) {
+    if (key.kind != ResourceKind::kGroup || key.bridge != spec.bridge) continue;
+    for (const Bucket& bucket : std::get<GroupSpec>(resource->spec).buckets) {
+      if (bucket.watch_port) taken.insert(*bucket.watch_port);
+      ForEachAction<action::Output>(bucket.actions,
+                                    [&](action::Output to) { taken.insert(to.port); });
+    }
+  }
   for (uint16_t raw = 1; raw <= Raw(kMaxPortNumber); ++raw) {
     const PortNumber number{raw};
     if (!taken.contains(number) && !(bridge.mentions && bridge.mentions->contains(number)))
@@ -206,9 +233,10 @@ absl::Status Transaction::DeletePorts(const PortFilter& filter) {
 
 absl::Status Transaction::PutRule(const std::string& bridge_name, RuleSpec spec, Put put) {
   ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(bridge_name));
+  RETURN_IF_ERROR(config_.CheckNamed(bridge_name, spec.actions));
   bridges_used_.insert(bridge_name);
   const auto is_same = [&](const RulePtr& rule) {
-    return rule != nullptr && rule->owner == owner_ && rule->spec == spec;
+    return rule != nullptr && !rule->learned && rule->owner == owner_ && rule->spec == spec;
   };
   RulePtr rule = bridge->FindRule(spec);
   if (rule != nullptr && (put == Put::kInsert || !MayChange(rule->owner))) {
@@ -245,6 +273,33 @@ absl::Status Transaction::DeleteRules(const std::string& bridge_name, const Rule
   return absl::OkStatus();
 }
 
+void Transaction::Learn(const std::string& bridge_name, const RulePtr& rule) {
+  const BridgeConfig* bridge = config_.FindBridge(bridge_name);
+  if (bridge == nullptr || config_.CountRules() >= kMaxRules) return;
+  const RulePtr old = bridge->FindRule(rule->spec);
+  if (old != nullptr && (old->owner != rule->owner || old->spec == rule->spec)) return;
+  if (old != nullptr) RemoveRule(bridge_name, old);
+  AddRule(bridge_name, rule);
+}
+
+void Transaction::DeleteOrphans(const std::string& bridge) {
+  std::set<std::pair<uint8_t, uint64_t>> orphaned;  // Tables and cookies.
+  const auto for_each_taught = [](const RulePtr& rule, auto visit) {
+    ForEachAction<action::Learn>(rule->spec.actions, [&](const action::Learn& learn) {
+      if (learn.delete_learned) visit(std::pair(learn.table, learn.cookie));
+    });
+  };
+  for (const RulePtr& rule : rules_[bridge].removed)
+    for_each_taught(rule, [&](auto kind) { orphaned.insert(kind); });
+  if (orphaned.empty()) return;
+  const std::vector<RulePtr> rules = config_.FindBridge(bridge)->SelectRules({});
+  for (const RulePtr& rule : rules) for_each_taught(rule, [&](auto kind) { orphaned.erase(kind); });
+  for (const RulePtr& rule : rules) {
+    if (rule->learned && orphaned.contains({rule->spec.table, rule->spec.cookie}))
+      RemoveRule(bridge, rule);
+  }
+}
+
 void Transaction::AddRule(const std::string& bridge_name, const RulePtr& rule) {
   config_.bridges.at(bridge_name).Mutable().AddRule(rule);
   ++rules_gained_;
@@ -274,12 +329,20 @@ absl::Status Transaction::Reconcile(const Scope& scope) {
       return MayChange(port.owner) && covers(port.spec.bridge) && !ports_put_.contains(name);
     });
   }
+  if (!scope.resources.empty()) {
+    std::erase_if(config_.resources.Mutable(), [&](const auto& entry) {
+      const auto& [key, resource] = entry;
+      return scope.resources.contains(key.kind) && MayChange(resource->owner) &&
+             covers(key.bridge) && !resources_put_.contains(key);
+    });
+  }
   // Whatever the base lacks was put here, and so stays.
   for (const auto& [name, bridge] : base_.bridges) {
     if (!covers(name) || config_.FindBridge(name) == nullptr) continue;
     if (scope.rules) {
       for (const RulePtr& rule : bridge->SelectRules({})) {
-        const bool stale = MayChange(rule->owner) && !rules_kept_.contains(rule.get());
+        const bool stale =
+            MayChange(rule->owner) && !rule->learned && !rules_kept_.contains(rule.get());
         if (stale && !rules_[name].removed.Contains(rule)) RemoveRule(name, rule);
       }
     }
@@ -291,8 +354,11 @@ absl::Status Transaction::Reconcile(const Scope& scope) {
   return absl::OkStatus();
 }
 
-absl::Status Transaction::CheckLimits() const {
-  return config_.CountRules() > kMaxRules ? TooManyRules() : absl::OkStatus();
+absl::Status Transaction::Finish() {
+  for (const auto& [name, bridge] : config_.bridges) {
+    if (rules_.contains(name) && bridge->learned && !bridge->learned->empty()) DeleteOrphans(name);
+  }
+  return config_.CountRules() > kMaxRules ? TooManyRules() : CheckResources();
 }
 
 absl::Status Transaction::ActAs(const std::string& owner) {
@@ -328,6 +394,9 @@ std::set<std::string> Transaction::OwnersAffected() const {
     const BridgeConfig* now = config_.FindBridge(name);
     if (now == nullptr || now->owner != bridge->owner) owners.insert(bridge->owner);
   }
+  const auto add_owner = [&](const ResourcePtr& resource) { owners.insert(resource->owner); };
+  base_.ForEachNewResource(config_, add_owner);
+  config_.ForEachNewResource(base_, add_owner);
   owners.erase("");
   return owners;
 }
@@ -353,6 +422,11 @@ WriteCounts Transaction::Count() const {
     Compare(
         *base_.ports, *config_.ports, std::equal_to(),
         [&](const std::string& name) { return ports_put_.contains(name); }, counts);
+  }
+  if (base_.resources.Get() != config_.resources.Get()) {
+    Compare(
+        *base_.resources, *config_.resources, std::equal_to(),
+        [&](const ResourceKey& key) { return resources_put_.contains(key); }, counts);
   }
   return counts;
 }

@@ -56,6 +56,7 @@ class Transaction {
     bool rules = false;
     std::set<std::string> within;  // Bridges; with none, all.
     bool every_owner = false;
+    std::set<ResourceKind> resources;
   };
 
   // `base` must outlive it. With `force`, other owners' entities count as this owner's, except to
@@ -79,11 +80,19 @@ class Transaction {
   absl::Status DeleteRule(const std::string& bridge, const RuleSpec& key);
   absl::Status DeleteRules(const std::string& bridge, const RuleFilter& filter);
 
+  // The spec must be valid.
+  absl::Status PutResource(const std::string& bridge, ResourceSpec spec, Put put);
+  absl::Status DeleteResource(const ResourceKey& key);
+  absl::Status DeleteResources(ResourceKind kind, const std::string& bridge);
+
+  // Adds a learned rule as it is, unless its bridge has gone or another owner has its key.
+  void Learn(const std::string& bridge, const RulePtr& rule);
+
   // Deletes what the owner has in the scope and has not put in this transaction. It comes last.
   absl::Status Reconcile(const Scope& scope);
 
-  // For the finished transaction.
-  absl::Status CheckLimits() const;
+  // After all else. Deletes the learned rules that go with their teachers, and checks the whole.
+  absl::Status Finish();
 
   const Config& Staged() const { return config_; }
   const RuleChangesMap& Rules() const { return rules_; }
@@ -101,6 +110,8 @@ class Transaction {
   absl::StatusOr<const BridgeConfig*> GetBridge(const std::string& name) const;
   absl::StatusOr<PortNumber> ChooseNumber(const PortSpec& spec, const BridgeConfig& bridge) const;
   absl::StatusOr<PortId> ChooseId(const std::string& name);
+  absl::Status CheckResources() const;
+  void DeleteOrphans(const std::string& bridge);
   void AddRule(const std::string& bridge, const RulePtr& rule);
   void RemoveRule(const std::string& bridge, RulePtr rule);
 
@@ -114,6 +125,7 @@ class Transaction {
   int64_t rules_gained_ = 0;
   absl::flat_hash_set<const Rule*> rules_kept_;  // Put just as the base has them.
   std::map<std::string, size_t> ports_put_;
+  std::set<ResourceKey> resources_put_;
   std::set<std::string> bridges_put_;
   std::set<std::string> bridges_used_;  // By something that was put.
 };

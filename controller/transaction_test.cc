@@ -146,9 +146,9 @@ TEST_F(TransactionTest, RuleBeyondTheLimitIsRefused) {
     config_.bridges[absl::StrCat(config_.bridges.size())] = config_.bridges.at(kDefaultBridge);
   }
   Transaction transaction = Begin();
-  EXPECT_EQ(Reason(transaction.CheckLimits()), "OK");
+  EXPECT_EQ(Reason(transaction.Finish()), "OK");
   ASSERT_TRUE(Put(transaction, "arp actions=drop").ok());
-  EXPECT_EQ(Reason(transaction.CheckLimits()), "LIMIT");
+  EXPECT_EQ(Reason(transaction.Finish()), "LIMIT");
 }
 
 }  // namespace

@@ -10,7 +10,12 @@ namespace {
 bool ListsBefore(const RulePtr& a, const RulePtr& b) {
   if (a->spec.table != b->spec.table) return a->spec.table < b->spec.table;
   if (a->spec.priority != b->spec.priority) return a->spec.priority > b->spec.priority;
-  return std::memcmp(&a->spec.match, &b->spec.match, sizeof(Match)) < 0;
+  const Match& x = a->spec.match;
+  const Match& y = b->spec.match;
+  for (const auto key : {&Match::value, &Match::mask}) {
+    if (const int order = std::memcmp(&(x.*key), &(y.*key), sizeof(FlowKey))) return order < 0;
+  }
+  return std::memcmp(&x.side.OrDefault(), &y.side.OrDefault(), sizeof(SideMatch)) < 0;
 }
 
 }  // namespace

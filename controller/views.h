@@ -43,6 +43,22 @@ struct RuleView {
   RulePtr rule;
 };
 
+struct ResourceView {
+  ResourcePtr resource;
+  std::vector<Counts> buckets;
+  uint64_t passed = 0;
+  uint64_t dropped = 0;
+  uint64_t connections = 0;
+};
+
+struct StationView {
+  std::string bridge;
+  uint16_t vlan;
+  uint64_t mac;
+  std::string port;
+  absl::Duration idle;
+};
+
 struct FlowView {
   std::string bridge;
   std::string in_port;
@@ -84,6 +100,8 @@ struct StatusView {
   uint64_t misses_to_host = 0;
   uint64_t placement_rounds = 0;
   absl::Duration placement_round;  // The last one.
+  size_t connections = 0;
+  size_t max_connections = 0;
 };
 
 struct Event {
@@ -93,7 +111,7 @@ struct Event {
   Type type;
   // The large ones are boxed, since most events are about rules.
   std::variant<RuleView, std::shared_ptr<const BridgeView>, std::shared_ptr<const PortView>,
-               std::shared_ptr<const FlowView>>
+               std::shared_ptr<const FlowView>, std::shared_ptr<const ResourceView>>
       subject;
 };
 

@@ -18,20 +18,32 @@ cc_library(
     srcs = [
         "field.cc",
         "match.cc",
+        "resource.cc",
         "rule.cc",
+        "validate.cc",
     ],
     hdrs = [
         "action.h",
+        "boxed.h",
+        "drop_reason.h",
         "field.h",
         "key.h",
         "match.h",
+        "resource.h",
         "rule.h",
         "types.h",
     ],
     deps = [
+        ":status_macros",
         "//bpf:layout",
         "@system//:absl",
     ],
+)
+
+cc_library(
+    name = "clock",
+    hdrs = ["clock.h"],
+    deps = ["@system//:absl"],
 )
 
 cc_library(
@@ -43,6 +55,18 @@ cc_library(
     name = "posix",
     hdrs = ["posix.h"],
     deps = ["@system//:absl"],
+)
+
+cc_library(
+    name = "mapped_file",
+    srcs = ["mapped_file.cc"],
+    hdrs = ["mapped_file.h"],
+    deps = [
+        ":posix",
+        ":status_macros",
+        "@system//:absl",
+        "@system//:spdlog",
+    ],
 )
 
 cc_library(
@@ -65,21 +89,34 @@ cc_library(
     name = "flow",
     srcs = [
         "flow.cc",
+        "group.cc",
         "mask_pool.cc",
         "translate.cc",
+        "translation/draft.cc",
+        "translation/draft.h",
+        "translation/groups.cc",
+        "translation/icmp.cc",
+        "translation/icmp.h",
+        "translation/learning.cc",
+        "translation/normal.cc",
+        "translation/tracking.cc",
+        "translation/translator.cc",
+        "translation/translator.h",
     ],
     hdrs = [
-        "drop_reason.h",
         "flow.h",
+        "group.h",
         "ledger.h",
         "mask_pool.h",
         "pipeline.h",
         "translate.h",
     ],
     deps = [
+        ":mapped_file",
         ":packet",
         ":rule",
         "//datapath/classifier",
+        "//datapath/state",
         "@system//:absl",
     ],
 )
@@ -91,6 +128,7 @@ cc_library(
     hdrs = ["test_pipeline.h"],
     deps = [
         ":flow",
+        "//datapath/state",
         "//datapath/text",
         "//tools/frames",
         "@system//:absl",

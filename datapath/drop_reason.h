@@ -16,13 +16,22 @@ enum class DropReason : uint8_t {
   kTtlExpired,
   kNoSuchPort,
   kIngressPort,
+  kLoop,
+  kVlan,
+  kReservedMac,
+  kNoBucket,
+  kConnTableFull,
+  kZoneLimit,
+  kNatExhausted,
   // Befalls a packet before it has a flow.
   kTruncated,
   kUnknownIngress,
   kQueueFull,
   kPuntFailed,
   kNoDaemon,
+  kFragment,
   // Befalls one output of a flow.
+  kMeter,
   kPortDown,
   kTooBig,
   kEditFailed,
@@ -32,10 +41,11 @@ enum class DropReason : uint8_t {
 };
 
 inline constexpr std::array kDropReasonNames = {
-    "rule",         "no_match",    "ttl_expired",     "no_such_port",
-    "ingress_port", "truncated",   "unknown_ingress", "queue_full",
-    "punt_failed",  "no_daemon",   "port_down",       "too_big",
-    "edit_failed",  "send_failed", "no_controller",   "controller_overflow",
+    "rule",        "no_match",      "ttl_expired",  "no_such_port",    "ingress_port",
+    "loop",        "vlan",          "reserved_mac", "no_bucket",       "conn_table_full",
+    "zone_limit",  "nat_exhausted", "truncated",    "unknown_ingress", "queue_full",
+    "punt_failed", "no_daemon",     "fragment",     "meter",           "port_down",
+    "too_big",     "edit_failed",   "send_failed",  "no_controller",   "controller_overflow",
 };
 inline constexpr size_t kDropReasons = kDropReasonNames.size();
 static_assert(kDropReasons == static_cast<size_t>(DropReason::kControllerOverflow) + 1);

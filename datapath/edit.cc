@@ -32,13 +32,6 @@ Delta PatchWord(uint8_t* at, uint16_t value, uint16_t mask) {
   return Patch(at, &words[0], &words[1], 2);
 }
 
-void UpdateChecksum(uint8_t* at, Delta delta) {
-  if (delta == 0) return;
-  uint32_t sum = static_cast<uint16_t>(~Load<uint16_t>(at)) + delta;
-  sum = (sum & 0xffff) + (sum >> 16);
-  Store<uint16_t>(at, ~(sum + (sum >> 16)));
-}
-
 // Castagnoli's CRC of a segment that is `bytes` long, zero but for `ports` at its start, with no
 // initial or final inversion. The CRC is linear, so this is what changing the ports changes.
 uint32_t Crc32cOfPortChange(uint32_t ports, uint32_t bytes) {
@@ -86,7 +79,9 @@ void EditTransport(const Edit& edit, const Packet& packet, Delta pseudo_header) 
   uint8_t* header = packet.data + packet.l4;
   if (packet.ip_proto == IPPROTO_ICMP || packet.ip_proto == IPPROTO_ICMPV6) {
     const auto word = [](const FlowKey& key) { return ntohs(key.tp_src) << 8 | ntohs(key.tp_dst); };
-    const Delta delta = PatchWord(header, word(edit.value), word(edit.mask));
+    const Delta delta =
+        PatchWord(header, word(edit.value), word(edit.mask)) +
+        Overwrite(header + kIcmpBodyAt, edit.icmp_body.data(), edit.icmp_body.size());
     UpdateChecksum(header + 2, packet.ip_proto == IPPROTO_ICMP ? delta : delta + pseudo_header);
     return;
   }
@@ -124,8 +119,23 @@ void EditHeaders(const Edit& edit, const Packet& packet) {
 
 }  // namespace
 
+Delta Overwrite(uint8_t* at, const void* value, size_t bytes) {
+  constexpr uint16_t kWhole = 0xffff;
+  Delta delta = 0;
+  for (size_t i = 0; i < bytes; i += 2)
+    delta += Patch(at + i, static_cast<const uint8_t*>(value) + i, &kWhole, 2);
+  return delta;
+}
+
+void UpdateChecksum(uint8_t* at, Delta delta) {
+  if (delta == 0) return;
+  uint32_t sum = static_cast<uint16_t>(~Load<uint16_t>(at)) + delta;
+  sum = (sum & 0xffff) + (sum >> 16);
+  Store<uint16_t>(at, ~(sum + (sum >> 16)));
+}
+
 void Edit::Apply(Packet& packet) const {
-  if (mask.Any()) EditHeaders(*this, packet);
+  if (mask.Any() || !icmp_body.empty()) EditHeaders(*this, packet);
   for (int i = 0; i < vlan_pops; ++i) packet.PopVlan();
   for (const Tag& tag : vlan_pushes) packet.PushVlan(tag.tpid, tag.tci);
 }

@@ -4,12 +4,15 @@
 #define FLOWTIER_DATAPATH_EDIT_H_
 
 #include <cstdint>
+#include <string>
 
 #include "absl/container/inlined_vector.h"
 #include "datapath/key.h"
 #include "datapath/packet.h"
 
 namespace flowtier {
+
+inline constexpr size_t kIcmpBodyAt = 4;  // After the type, code and checksum.
 
 struct Edit {
   // In network order, as on the wire.
@@ -27,8 +30,11 @@ struct Edit {
   uint8_t vlan_pops = 0;
   absl::InlinedVector<Tag, FT_MAX_VLANS> vlan_pushes;  // Innermost first.
 
+  // Overwrites an ICMP message from kIcmpBodyAt on. No flow has one, and its length is even.
+  std::string icmp_body;
+
   bool ChangesVlans() const { return vlan_pops != 0 || !vlan_pushes.empty(); }
-  bool Empty() const { return !mask.Any() && !ChangesVlans(); }
+  bool Empty() const { return !mask.Any() && !ChangesVlans() && icmp_body.empty(); }
 
   // Updates checksums by difference, so that a wrong one stays wrong. The packet must be parsed,
   // match the edit's flow, and have kPacketHeadroom free in front.
@@ -36,6 +42,10 @@ struct Edit {
 
   friend bool operator==(const Edit&, const Edit&) = default;
 };
+
+// Overwrites some 16-bit words, and returns what that adds to a ones' complement sum (RFC 1624).
+uint32_t Overwrite(uint8_t* at, const void* value, size_t bytes);
+void UpdateChecksum(uint8_t* at, uint32_t delta);
 
 }  // namespace flowtier
 

@@ -1,6 +1,7 @@
 #include "datapath/field.h"
 
 #include <endian.h>
+#include <netinet/icmp6.h>
 #include <netinet/in.h>
 #include <linux/if_ether.h>
 
@@ -28,6 +29,22 @@ constexpr bool kReadOnly = false;
 // The place of some bits within the first bytes of a member of the key.
 #define BITS(member, size, shift, bits) offsetof(ft_key, member), size, shift, bits
 #define BYTES(member, size) BITS(member, size, 0, 8 * (size))
+
+#define SIDE(member, skip, size) offsetof(SideFields, member) + (skip), size, 0, 8 * (size)
+
+// One of the registers that have `size` bytes each.
+#define REGISTER(first, name, alias, size, n)         \
+  {static_cast<Field>(static_cast<int>(first) + (n)), \
+   name #n,                                           \
+   alias #n,                                          \
+   F::kHex,                                           \
+   P::kNone,                                          \
+   kMasked,                                           \
+   kWritable,                                         \
+   SIDE(registers, (size) * (n), size)}
+#define REG(n) REGISTER(kReg0, "reg", "NXM_NX_REG", 4, n)
+#define XREG(n) REGISTER(kXreg0, "xreg", "OXM_OF_PKT_REG", 8, n)
+#define XXREG(n) REGISTER(kXxreg0, "xxreg", "NXM_NX_XXREG", 16, n)
 
 // clang-format off
 constexpr auto kFields = std::to_array<FieldInfo>({
@@ -99,9 +116,41 @@ constexpr auto kFields = std::to_array<FieldInfo>({
    F::kDecimal, P::kIcmpv6, kExact, kWritable, BITS(tp_src, 2, 0, 8)},
   {kIcmpv6Code, "icmpv6_code", "NXM_NX_ICMPV6_CODE OXM_OF_ICMPV6_CODE",
    F::kDecimal, P::kIcmpv6, kExact, kWritable, BITS(tp_dst, 2, 0, 8)},
+
+  {kNdTarget, "nd_target", "NXM_NX_ND_TARGET OXM_OF_IPV6_ND_TARGET",
+   F::kIpv6, P::kNd, kMasked, kWritable, SIDE(nd_target, 0, 16)},
+  {kNdSll, "nd_sll", "NXM_NX_ND_SLL OXM_OF_IPV6_ND_SLL",
+   F::kMac, P::kNdSolicit, kMasked, kWritable, SIDE(nd_sll, 0, 6)},
+  {kNdTll, "nd_tll", "NXM_NX_ND_TLL OXM_OF_IPV6_ND_TLL",
+   F::kMac, P::kNdAdvert, kMasked, kWritable, SIDE(nd_tll, 0, 6)},
+
+  {Field::kCtState, "ct_state", "NXM_NX_CT_STATE",
+   F::kCtState, P::kNone, kMasked, kReadOnly, SIDE(ct_state, 0, 4)},
+  {kCtZone, "ct_zone", "NXM_NX_CT_ZONE",
+   F::kDecimal, P::kNone, kExact, kReadOnly, SIDE(ct_zone, 0, 2)},
+  {kCtMark, "ct_mark", "NXM_NX_CT_MARK",
+   F::kHex, P::kNone, kMasked, kWritable, SIDE(ct_mark, 0, 4)},
+  {kCtLabel, "ct_label", "NXM_NX_CT_LABEL",
+   F::kHex, P::kNone, kMasked, kWritable, SIDE(ct_label, 0, 16)},
+  {kConjId, "conj_id", "NXM_NX_CONJ_ID",
+   F::kDecimal, P::kNone, kExact, kReadOnly, SIDE(conj_id, 0, 4)},
+  {kDpHash, "dp_hash", "NXM_NX_DP_HASH NXOXM_ET_DP_HASH",
+   F::kHex, P::kNone, kMasked, kReadOnly, SIDE(dp_hash, 0, 4)},
+  {kMetadata, "metadata", "OXM_OF_METADATA",
+   F::kHex, P::kNone, kMasked, kWritable, SIDE(metadata, 0, 8)},
+
+  REG(0), REG(1), REG(2), REG(3), REG(4), REG(5), REG(6), REG(7),
+  REG(8), REG(9), REG(10), REG(11), REG(12), REG(13), REG(14), REG(15),
+  XREG(0), XREG(1), XREG(2), XREG(3), XREG(4), XREG(5), XREG(6), XREG(7),
+  XXREG(0), XXREG(1), XXREG(2), XXREG(3),
 });
 // clang-format on
 
+#undef XXREG
+#undef XREG
+#undef REG
+#undef REGISTER
+#undef SIDE
 #undef BYTES
 #undef BITS
 
@@ -111,7 +160,9 @@ constexpr bool InEnumOrder() {
   }
   return true;
 }
-static_assert(InEnumOrder());
+static_assert(InEnumOrder() && kFields.back().id == kLast);
+
+constexpr size_t kHeaderFields = static_cast<size_t>(kNdTarget) - 1;
 
 // A field is read and written as part of two neighbouring words of the key, because loading a word
 // just after storing its bytes one by one stalls the processor.
@@ -119,7 +170,8 @@ constexpr int BitsBelow(const FieldInfo& field) {
   return 128 - 8 * (field.offset % 8 + field.size) + field.shift;
 }
 static_assert(std::ranges::all_of(kFields, [](const FieldInfo& field) {
-  return field.offset % 8 + field.size <= 16 && field.offset / 8 + 1 < FT_KEY_WORDS;
+  const int words = field.id < kNdTarget ? FlowKey::kWords : SideKey::kWords;
+  return field.offset % 8 + field.size <= 16 && field.offset / 8 + 1 < words;
 }));
 
 absl::flat_hash_map<std::string, const FieldInfo*> IndexByName() {
@@ -135,15 +187,15 @@ absl::flat_hash_map<std::string, const FieldInfo*> IndexByName() {
 
 }  // namespace
 
-FieldValue FieldInfo::Get(const FlowKey& key) const {
-  const auto* pair = &key.words[offset / 8];
+FieldValue FieldInfo::GetFrom(const __u64* words) const {
+  const auto* pair = &words[offset / 8];
   return absl::MakeUint128(be64toh(pair[0]), be64toh(pair[1])) >> BitsBelow(*this) & AllOnes();
 }
 
-void FieldInfo::Set(FlowKey& key, FieldValue value) const {
-  const FieldValue change = ((Get(key) ^ value) & AllOnes()) << BitsBelow(*this);
-  key.words[offset / 8] ^= htobe64(absl::Uint128High64(change));
-  key.words[offset / 8 + 1] ^= htobe64(absl::Uint128Low64(change));
+void FieldInfo::SetIn(__u64* words, FieldValue value) const {
+  const FieldValue change = ((GetFrom(words) ^ value) & AllOnes()) << BitsBelow(*this);
+  words[offset / 8] ^= htobe64(absl::Uint128High64(change));
+  words[offset / 8 + 1] ^= htobe64(absl::Uint128Low64(change));
 }
 
 FlowKey FieldInfo::Place(FieldValue value) const {
@@ -153,6 +205,8 @@ FlowKey FieldInfo::Place(FieldValue value) const {
 }
 
 absl::Span<const FieldInfo> AllFields() { return kFields; }
+absl::Span<const FieldInfo> HeaderFields() { return AllFields().first(kHeaderFields); }
+absl::Span<const FieldInfo> SideKeyFields() { return AllFields().subspan(kHeaderFields); }
 
 const FieldInfo& Describe(Field field) { return kFields[static_cast<size_t>(field) - 1]; }
 
@@ -190,6 +244,12 @@ bool Meets(const FlowKey& key, Prerequisite prerequisite) {
       return type == ETH_P_IP && key.ip_proto == IPPROTO_ICMP;
     case P::kIcmpv6:
       return type == ETH_P_IPV6 && key.ip_proto == IPPROTO_ICMPV6;
+    case P::kNd:
+      return Meets(key, P::kNdSolicit) || Meets(key, P::kNdAdvert);
+    case P::kNdSolicit:
+      return Meets(key, P::kIcmpv6) && key.tp_src == htons(ND_NEIGHBOR_SOLICIT);
+    case P::kNdAdvert:
+      return Meets(key, P::kIcmpv6) && key.tp_src == htons(ND_NEIGHBOR_ADVERT);
   }
   return false;
 }
@@ -199,14 +259,27 @@ FlowKey DecidingBits(Prerequisite prerequisite) {
   if (prerequisite == P::kVlan) bits.vlan_tci[0] = htons(FT_VLAN_PRESENT);
   if (prerequisite >= P::kArp) bits.eth_type = 0xffff;
   if (prerequisite >= P::kTcp) bits.ip_proto = 0xff;
+  if (prerequisite >= P::kNd) bits.tp_src = htons(0xff);
   return bits;
 }
 
 const char* PrerequisiteText(Prerequisite prerequisite) {
   constexpr std::array kTexts = {
-      "nothing",       "a VLAN tag",       "arp or rarp", "ip",
-      "ipv6",          "ip or ipv6",       "tcp or tcp6", "udp or udp6",
-      "sctp or sctp6", "tcp, udp or sctp", "icmp",        "icmp6",
+      "nothing",
+      "a VLAN tag",
+      "arp or rarp",
+      "ip",
+      "ipv6",
+      "ip or ipv6",
+      "tcp or tcp6",
+      "udp or udp6",
+      "sctp or sctp6",
+      "tcp, udp or sctp",
+      "icmp",
+      "icmp6",
+      "icmp6 with icmp_type=135 or 136",
+      "icmp6 with icmp_type=135",
+      "icmp6 with icmp_type=136",
   };
   return kTexts[static_cast<size_t>(prerequisite)];
 }

@@ -49,7 +49,33 @@ enum class Field : uint8_t {
   kIcmpCode,
   kIcmpv6Type,
   kIcmpv6Code,
+
+  // The rest are in the SideKey.
+  kNdTarget,
+  kNdSll,
+  kNdTll,
+  kCtState,
+  kCtZone,
+  kCtMark,
+  kCtLabel,
+  kConjId,
+  kDpHash,
+  kMetadata,
+  kReg0,
+  kXreg0 = kReg0 + 16,
+  kXxreg0 = kXreg0 + 8,
+  kLast = kXxreg0 + 3,
 };
+
+// The bits of kCtState.
+inline constexpr uint32_t kCtNew = 0x01;
+inline constexpr uint32_t kCtEstablished = 0x02;
+inline constexpr uint32_t kCtRelated = 0x04;
+inline constexpr uint32_t kCtReply = 0x08;
+inline constexpr uint32_t kCtInvalid = 0x10;
+inline constexpr uint32_t kCtTracked = 0x20;
+inline constexpr uint32_t kCtSourceNat = 0x40;
+inline constexpr uint32_t kCtDestinationNat = 0x80;
 
 // What a packet must be for a field to exist in it.
 enum class Prerequisite : uint8_t {
@@ -65,10 +91,23 @@ enum class Prerequisite : uint8_t {
   kPorts,  // TCP, UDP or SCTP.
   kIcmp,
   kIcmpv6,
+  kNd,  // A neighbour solicitation or advertisement.
+  kNdSolicit,
+  kNdAdvert,
 };
 
 // How rule text spells a field's values.
-enum class Format : uint8_t { kDecimal, kHex, kPort, kMac, kIpv4, kIpv6, kFrag, kTcpFlags };
+enum class Format : uint8_t {
+  kDecimal,
+  kHex,
+  kPort,
+  kMac,
+  kIpv4,
+  kIpv6,
+  kFrag,
+  kTcpFlags,
+  kCtState
+};
 
 using FieldValue = absl::uint128;
 
@@ -88,8 +127,16 @@ struct FieldInfo {
   uint8_t bits;
 
   FieldValue AllOnes() const { return absl::Uint128Max() >> (128 - bits); }
-  FieldValue Get(const FlowKey& key) const;
-  void Set(FlowKey& key, FieldValue value) const;
+  bool IsSide() const { return id >= Field::kNdTarget; }
+  bool IsDiscovery() const { return prerequisite >= Prerequisite::kNd; }
+
+  // For the kind of key that the field is in.
+  FieldValue Get(const FlowKey& key) const { return GetFrom(key.words); }
+  FieldValue Get(const SideKey& key) const { return GetFrom(key.words); }
+  void Set(FlowKey& key, FieldValue value) const { SetIn(key.words, value); }
+  void Set(SideKey& key, FieldValue value) const { SetIn(key.words, value); }
+  FieldValue GetFrom(const __u64* words) const;
+  void SetIn(__u64* words, FieldValue value) const;
 
   // A key that holds `value` in this field and zero elsewhere.
   FlowKey Place(FieldValue value) const;
@@ -97,7 +144,22 @@ struct FieldInfo {
 };
 
 absl::Span<const FieldInfo> AllFields();
+absl::Span<const FieldInfo> HeaderFields();  // Those in the FlowKey.
+absl::Span<const FieldInfo> SideKeyFields();
 const FieldInfo& Describe(Field field);
+
+// A run of a field's bits, counted from the lowest.
+struct Slice {
+  Field field{};
+  uint8_t offset = 0;
+  uint8_t width = 0;
+
+  static Slice Whole(Field field) { return {field, 0, Describe(field).bits}; }
+  FieldValue Largest() const { return absl::Uint128Max() >> (128 - width); }
+  FieldValue Mask() const { return Largest() << offset; }
+
+  friend bool operator==(Slice, Slice) = default;
+};
 
 // By name or alias, in either letter case. Null if there is none.
 const FieldInfo* FindField(absl::string_view name);

@@ -19,6 +19,7 @@
 #include "datapath/drop_reason.h"
 #include "datapath/edit.h"
 #include "datapath/rule.h"
+#include "datapath/state/changes.h"
 
 namespace flowtier {
 
@@ -29,23 +30,26 @@ struct PacketInContext {
   PortNumber in_port;
   uint8_t table;
   uint64_t cookie;
+  SideKey side;
 
   friend bool operator==(const PacketInContext&, const PacketInContext&) = default;
 };
 
-// Edits the packet as the previous step left it, then sends a copy somewhere.
+// Edits the packet as the previous step left it, then sends a copy somewhere. Or it runs a meter.
 struct Step {
-  enum class Target : uint8_t { kPort, kHost, kController };
+  enum class Target : uint8_t { kPort, kHost, kController, kMeter };
 
   Target target;
-  PortId port{};                                     // For kHost, the ingress port.
+  PortId port{};         // For kHost, the ingress port.
+  uint16_t meter = 0;    // Its slot.
+  uint16_t metered = 0;  // How many of the next steps send nothing if it drops the packet.
   std::shared_ptr<const Edit> edit;                  // Null if there is none.
   std::shared_ptr<const PacketInContext> packet_in;  // For kController.
 
   friend bool operator==(const Step& a, const Step& b) {
     const auto same = [](const auto& x, const auto& y) { return x && y ? *x == *y : x == y; };
-    return a.target == b.target && a.port == b.port && same(a.edit, b.edit) &&
-           same(a.packet_in, b.packet_in);
+    return a.target == b.target && a.port == b.port && a.meter == b.meter &&
+           a.metered == b.metered && same(a.edit, b.edit) && same(a.packet_in, b.packet_in);
   }
 };
 
@@ -59,6 +63,8 @@ struct Basis {
   FlowKey rewritten;                 // Bits that some table saw changed.
   uint64_t tables = 0;               // The TableBit of each table that was searched.
   bool depends_on_port_set = false;  // It floods, or names a port that does not exist.
+  bool uses_resources = false;       // Groups or meters.
+  bool crosses_bridges = false;
 
   static constexpr uint64_t TableBit(uint8_t table) { return uint64_t{1} << (table % 64); }
 
@@ -68,12 +74,33 @@ struct Basis {
 // A million flows may have a handful of bases between them, so equal ones are usually one object.
 std::shared_ptr<const Basis> Share(const Basis& basis);
 
+// What only some verdicts have.
+struct Ties {
+  const char* transient = nullptr;  // Why it holds for this packet alone, and so makes no flow.
+  absl::InlinedVector<Tie, 3> state;
+  std::vector<RulePtr> learned;  // The rules that its packets would learn again.
+
+  // Whom else its packets count for.
+  std::vector<std::pair<PortId, PortId>> patches;  // From and to.
+  std::vector<std::shared_ptr<SharedCounts>> buckets;
+  std::vector<DropReason> lost_copies;  // Those that were dropped, while others were sent.
+
+  bool Any() const {
+    return transient != nullptr || !state.empty() || !learned.empty() || !patches.empty() ||
+           !buckets.empty() || !lost_copies.empty();
+  }
+};
+
 // What the tables make of a packet.
 struct Verdict {
   Steps steps;
   DropReason drop_reason = DropReason::kRule;  // Meaningful if there are no steps.
   absl::InlinedVector<RulePtr, 2> rules;       // Those that matched, in order.
   std::shared_ptr<const Basis> basis;          // Set by translation.
+
+  Boxed<Ties> ties;
+
+  const char* Transient() const { return ties ? ties->transient : nullptr; }
 
   // The wish of the first rule that has one.
   std::optional<TierKind> Pin() const {

@@ -1,4 +1,4 @@
-// FlowKey: the header fields of a packet, or a mask over them, as a value with bitwise operators.
+// Keys: the fields of a packet, or a mask over them, as values with bitwise operators.
 
 #ifndef FLOWTIER_DATAPATH_KEY_H_
 #define FLOWTIER_DATAPATH_KEY_H_
@@ -11,8 +11,12 @@
 
 namespace flowtier {
 
-struct FlowKey : ft_key {
-  FlowKey() : ft_key{} {}
+template <typename Layout>
+struct Key : Layout {
+  using Layout::words;
+  static constexpr int kWords = sizeof(Layout) / sizeof(uint64_t);
+
+  Key() : Layout{} {}
 
   bool Any() const {
     uint64_t any = 0;
@@ -27,52 +31,75 @@ struct FlowKey : ft_key {
   }
 
   // As masks: whether every bit of `other` is also set here.
-  bool Covers(const FlowKey& other) const { return !(other & ~*this).Any(); }
+  bool Covers(const Key& other) const { return !(other & ~*this).Any(); }
 
   // Whether this key and `other` agree on the bits of `mask`.
-  bool Agrees(const FlowKey& other, const FlowKey& mask) const {
-    return !((*this ^ other) & mask).Any();
-  }
+  bool Agrees(const Key& other, const Key& mask) const { return !((*this ^ other) & mask).Any(); }
 
   // Takes the bits of `mask` from `value`.
-  void Assign(const FlowKey& value, const FlowKey& mask) {
-    *this = (*this & ~mask) | (value & mask);
-  }
+  void Assign(const Key& value, const Key& mask) { *this = (*this & ~mask) | (value & mask); }
 
   // Hashes the bits of `mask`, skipping the words that it leaves out.
-  uint64_t Hash(const FlowKey& mask, uint64_t seed) const {
-    for (int i = 0; i < FT_KEY_WORDS; ++i) {
+  uint64_t Hash(const Key& mask, uint64_t seed) const {
+    for (int i = 0; i < kWords; ++i) {
       if (mask.words[i] != 0) seed = ft_mix(seed, words[i] & mask.words[i]);
     }
     return ft_mix(seed, 0);
   }
 
-  FlowKey& operator|=(const FlowKey& other) { return *this = *this | other; }
-  FlowKey& operator&=(const FlowKey& other) { return *this = *this & other; }
+  Key& operator|=(const Key& other) { return *this = *this | other; }
+  Key& operator&=(const Key& other) { return *this = *this & other; }
 
-  friend FlowKey operator&(FlowKey a, const FlowKey& b) {
-    for (int i = 0; i < FT_KEY_WORDS; ++i) a.words[i] &= b.words[i];
+  friend Key operator&(Key a, const Key& b) {
+    for (int i = 0; i < kWords; ++i) a.words[i] &= b.words[i];
     return a;
   }
-  friend FlowKey operator|(FlowKey a, const FlowKey& b) {
-    for (int i = 0; i < FT_KEY_WORDS; ++i) a.words[i] |= b.words[i];
+  friend Key operator|(Key a, const Key& b) {
+    for (int i = 0; i < kWords; ++i) a.words[i] |= b.words[i];
     return a;
   }
-  friend FlowKey operator^(FlowKey a, const FlowKey& b) {
-    for (int i = 0; i < FT_KEY_WORDS; ++i) a.words[i] ^= b.words[i];
+  friend Key operator^(Key a, const Key& b) {
+    for (int i = 0; i < kWords; ++i) a.words[i] ^= b.words[i];
     return a;
   }
-  friend FlowKey operator~(FlowKey a) {
+  friend Key operator~(Key a) {
     for (auto& word : a.words) word = ~word;
     return a;
   }
-  friend bool operator==(const FlowKey& a, const FlowKey& b) { return !(a ^ b).Any(); }
+  friend bool operator==(const Key& a, const Key& b) { return !(a ^ b).Any(); }
 
   template <typename H>
-  friend H AbslHashValue(H state, const FlowKey& key) {
-    return H::combine_contiguous(std::move(state), key.words, FT_KEY_WORDS);
+  friend H AbslHashValue(H state, const Key& key) {
+    return H::combine_contiguous(std::move(state), key.words, kWords);
   }
 };
+
+// The header fields that every tier reads.
+using FlowKey = Key<ft_key>;
+
+// Big-endian, like ft_key, so that an xreg or xxreg is just a run of registers.
+struct SideFields {
+  union {
+    __u64 words[18];
+    struct {
+      __be32 registers[16];
+      __be64 metadata;
+      __u8 ct_label[16];
+      __be32 ct_mark;
+      __be32 ct_state;
+      __be32 conj_id;
+      __be32 dp_hash;
+      __u8 nd_target[16];
+      __u8 nd_sll[6];
+      __be16 ct_zone;
+      __u8 nd_tll[6];
+    };
+  };
+};
+
+// The fields that only translation knows, and that no flow matches on. Most are set by actions, and
+// so follow from the headers. Neighbour discovery's are read from the packet.
+using SideKey = Key<SideFields>;
 
 static_assert(sizeof(FlowKey) == FT_KEY_WORDS * sizeof(uint64_t));
 

@@ -35,6 +35,13 @@ class Ledger {
       if (step.target == Step::Target::kPort) ports_[Raw(step.port)].sent += counts.packets;
     }
     if (verdict.steps.empty()) Drop(verdict.drop_reason, counts.packets);
+    if (!verdict.ties) return;
+    for (const auto& [from, to] : verdict.ties->patches) {
+      ports_[Raw(from)].sent += counts.packets;
+      ports_[Raw(to)].received.Add(counts);
+    }
+    for (const auto& bucket : verdict.ties->buckets) bucket->Add(counts);
+    for (const DropReason reason : verdict.ties->lost_copies) Drop(reason, counts.packets);
   }
 
   void Drop(DropReason reason, uint64_t packets = 1) {

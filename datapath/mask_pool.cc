@@ -23,7 +23,7 @@ FlowKey WholeBytes(const FlowKey& mask) {
 }
 
 FlowKey WholeFields(FlowKey mask) {
-  for (const FieldInfo& field : AllFields()) {
+  for (const FieldInfo& field : HeaderFields()) {
     if (field.Get(mask) != 0) mask |= field.Mask();
   }
   return mask;

@@ -1,5 +1,8 @@
 #include "datapath/match.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "absl/strings/str_cat.h"
 
 namespace flowtier {
@@ -14,14 +17,14 @@ absl::Status AddTerm(const FieldBits& term, Match& match) {
   if (!field.maskable && term.mask != 0 && term.mask != field.AllOnes()) {
     return absl::InvalidArgumentError(absl::StrCat(field.name, " cannot be masked"));
   }
-  const FieldValue value = field.Get(match.value);
-  const FieldValue mask = field.Get(match.mask);
+  const SideMatch& side = match.side.OrDefault();
+  const FieldValue value = field.IsSide() ? field.Get(side.value) : field.Get(match.value);
+  const FieldValue mask = field.IsSide() ? field.Get(side.mask) : field.Get(match.mask);
   if (((value ^ term.value) & mask & term.mask) != 0) {
     return absl::InvalidArgumentError(
         absl::StrCat(field.name, " contradicts an earlier part of the match"));
   }
-  field.Set(match.value, value | (term.value & term.mask));
-  field.Set(match.mask, mask | term.mask);
+  match.Add(term);
   return absl::OkStatus();
 }
 
@@ -55,11 +58,33 @@ absl::StatusOr<Match> Match::FromTerms(absl::Span<const FieldBits> terms, size_t
   return match;
 }
 
+void Match::Add(const FieldBits& term) {
+  const FieldInfo& field = Describe(term.field);
+  const auto add_to = [&](auto& match) {
+    field.Set(match.value, field.Get(match.value) | (term.value & term.mask));
+    field.Set(match.mask, field.Get(match.mask) | term.mask);
+  };
+  if (!field.IsSide()) return add_to(*this);
+  if (term.mask == 0) return;
+  SideMatch more = side.OrDefault();
+  add_to(more);
+  side = Boxed(more);
+}
+
+std::vector<FieldBits> SideMatch::Terms() const {
+  std::vector<FieldBits> terms;
+  for (const FieldInfo& field : SideKeyFields()) {
+    const FieldValue bits = field.Get(mask);
+    if (bits != 0 && field.id < Field::kXreg0) terms.push_back({field.id, field.Get(value), bits});
+  }
+  return terms;
+}
+
 std::vector<FieldBits> Match::Terms() const {
   std::vector<FieldBits> terms;
   terms.reserve(8);
   FlowKey left = mask;
-  for (const FieldInfo& field : AllFields()) {
+  for (const FieldInfo& field : HeaderFields()) {
     // Most fields lie in words that the mask leaves out.
     if ((left.words[field.offset / 8] | left.words[(field.offset + field.size - 1) / 8]) == 0)
       continue;
@@ -68,6 +93,7 @@ std::vector<FieldBits> Match::Terms() const {
     terms.push_back({field.id, field.Get(value), bits});
     field.Set(left, 0);
   }
+  if (side) std::ranges::copy(side->Terms(), std::back_inserter(terms));
   return terms;
 }
 

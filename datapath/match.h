@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "datapath/boxed.h"
 #include "datapath/field.h"
 #include "datapath/key.h"
 
@@ -22,9 +23,22 @@ struct FieldBits {
   friend bool operator==(const FieldBits&, const FieldBits&) = default;
 };
 
+struct SideMatch {
+  SideKey value;
+  SideKey mask;
+
+  bool Matches(const SideKey& key) const { return key.Agrees(value, mask); }
+
+  // A field for each of the mask's, with reg0 to reg15 for the registers.
+  std::vector<FieldBits> Terms() const;
+
+  friend bool operator==(const SideMatch&, const SideMatch&) = default;
+};
+
 struct Match {
   FlowKey value;  // Has no bit outside `mask`.
   FlowKey mask;
+  Boxed<SideMatch> side;  // Only if its mask has a bit.
 
   // Builds a rule's match from terms in any order. Fails if a term is out of range, masks a field
   // that cannot be masked, contradicts another, or lacks its prerequisite; `bad_term` is then set
@@ -37,6 +51,10 @@ struct Match {
   // the inner VLAN tag, are left out.
   std::vector<FieldBits> Terms() const;
 
+  // Adds a term without any check.
+  void Add(const FieldBits& term);
+
+  // By the headers alone.
   bool Matches(const FlowKey& key) const { return key.Agrees(value, mask); }
 
   // Whether every packet that matches also meets the prerequisite.
@@ -46,7 +64,9 @@ struct Match {
 
   // Whether every packet that `other` matches is also matched here.
   bool Contains(const Match& other) const {
-    return other.mask.Covers(mask) && Matches(other.value);
+    if (!other.mask.Covers(mask) || !Matches(other.value)) return false;
+    return !side ||
+           (other.side && other.side->mask.Covers(side->mask) && side->Matches(other.side->value));
   }
 
   friend bool operator==(const Match&, const Match&) = default;

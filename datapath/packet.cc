@@ -81,6 +81,7 @@ void ParseIpv6(Packet& packet, uint32_t offset, FlowKey& key) {
     if (proto == IPPROTO_FRAGMENT) {
       const uint16_t fragment = Load16(header + 2);
       if (fragment != 0) frag = FT_FRAG_ANY;
+      packet.fragment_header = next;
       if ((fragment & 0xfff8) != 0) {
         frag |= FT_FRAG_LATER;  // Its protocol stays 44: the next header may be in another piece.
         break;

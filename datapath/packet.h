@@ -31,8 +31,9 @@ struct Packet {
   uint32_t l4_length = 0;  // To the end of the IP packet, so without padding.
   uint16_t eth_type = 0;   // In host order.
   uint8_t ip_proto = 0;
-  uint16_t extensions = 0;     // IPv6 extension headers.
-  bool source_routed = false;  // The IPv6 destination is not the final one.
+  uint16_t extensions = 0;       // IPv6 extension headers.
+  uint16_t fragment_header = 0;  // IPv6's.
+  bool source_routed = false;    // The IPv6 destination is not the final one.
 
   // Fills all of `key`, which must start as zero, but in_port. False if the frame is too short
   // for its Ethernet header, which no tier forwards.

@@ -6,17 +6,32 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
 #include "datapath/classifier/classifier.h"
 #include "datapath/flow.h"
+#include "datapath/group.h"
+#include "datapath/mapped_file.h"
 
 namespace flowtier {
 
 // Only those that have rules.
 using Tables = absl::btree_map<uint8_t, Cow<Classifier>>;
+
+// How many learned rules there are, by table and cookie.
+using LearnedCounts = absl::flat_hash_map<std::pair<uint8_t, uint64_t>, size_t>;
+
+// A bridge's, by id.
+struct BridgeResources {
+  absl::flat_hash_map<uint32_t, std::shared_ptr<const Group>> groups;
+  absl::flat_hash_map<uint32_t, uint16_t> meter_slots;
+};
+
+struct State;
 
 // Stands for the packets from a port that match a rule.
 struct RuleAtPort {
@@ -29,6 +44,12 @@ class Pipeline {
   struct Bridge {
     std::string name;
     Tables tables;
+    Cow<LearnedCounts> learned;
+    Boxed<BridgeResources> resources;
+    size_t mac_capacity = 8192;
+
+    // The pipeline fills these in.
+    uint64_t id = 0;  // The same for its name in every run.
     absl::btree_map<PortNumber, PortId> ports;
   };
 
@@ -38,14 +59,22 @@ class Pipeline {
     bool up = false;
     uint32_t max_frame = 0;  // The MTU and an Ethernet header. A tagged frame may be 4 longer.
     MaskRefiner refine = nullptr;  // For the flows that come in by it.
+    bool patch = false;
+    PortId peer{};  // A patch port's, while it has one.
+    PortVlans vlans;
   };
 
-  explicit Pipeline(uint64_t generation = 0) : generation_(generation) {}
+  // Only one without bridges can do without a state.
+  explicit Pipeline(uint64_t generation = 0, State* state = nullptr,
+                    std::span<ft_meter> meters = {})
+      : generation_(generation), state_(state), meters_(meters) {}
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
 
-  void AddBridge(const std::string& name, const Tables& tables) {
-    bridges_[name] = {.name = name, .tables = tables};
+  void AddBridge(Bridge bridge) {
+    bridge.id = StableHash(bridge.name);
+    Bridge& place = bridges_[bridge.name];
+    place = std::move(bridge);
   }
 
   void AddPort(const std::string& bridge_name, PortId id, Port port) {
@@ -53,7 +82,7 @@ class Pipeline {
     bridge.ports[port.number] = id;
     port.bridge = &bridge;
     if (ports_.size() <= Raw(id)) ports_.resize(Raw(id) + 1);
-    ports_[Raw(id)] = port;
+    ports_[Raw(id)] = std::move(port);
   }
 
   // Both are null if there is none.
@@ -66,11 +95,17 @@ class Pipeline {
     return exists ? &ports_[Raw(id)] : nullptr;
   }
 
+  // What packets change is the same in every pipeline.
+  State& GetState() const { return *state_; }
+  ft_meter& Meter(uint16_t slot) const { return meters_[slot]; }
+
   // Higher in each new pipeline.
   uint64_t Generation() const { return generation_; }
 
  private:
   uint64_t generation_;
+  State* state_;
+  std::span<ft_meter> meters_;
   std::map<std::string, Bridge> bridges_;
   std::vector<Port> ports_;
 };

@@ -9,7 +9,8 @@
 #include <optional>
 #include <string>
 
-#include "absl/status/status.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "datapath/action.h"
 #include "datapath/match.h"
@@ -21,6 +22,7 @@ inline constexpr int kMaxTable = 254;
 inline constexpr uint16_t kDefaultPriority = 32768;
 inline constexpr size_t kMaxActions = 8192;
 inline constexpr size_t kMaxUserdata = 4096;
+inline constexpr int kMaxNesting = 16;  // Of action lists within actions.
 
 // Within a bridge, a rule's key is its table, priority and match.
 struct RuleSpec {
@@ -32,6 +34,10 @@ struct RuleSpec {
   uint16_t hard_timeout = 0;
   uint8_t table = 0;
   std::optional<TierKind> pin;
+
+  bool IsClause() const {
+    return !actions.empty() && std::holds_alternative<action::Conjunction>(actions[0]);
+  }
 
   friend bool operator==(const RuleSpec&, const RuleSpec&) = default;
 };
@@ -56,15 +62,20 @@ struct RuleFilter {
 absl::Status ValidateActions(const Actions& actions, const Match& match,
                              std::optional<uint8_t> table, size_t* bad_action = nullptr);
 
+// The same for a group's bucket, which any packet may reach.
+absl::Status ValidateBucket(const Actions& actions, size_t* bad_action = nullptr);
+
+// The rule that a `learn` makes, given the values of the fields that it copies.
+absl::StatusOr<RuleSpec> LearnedRule(const action::Learn& learn,
+                                     absl::FunctionRef<FieldValue(Slice)> read);
+
 // Calls `visit` with each port number in the rule's match and actions.
 template <typename Visit>
 void ForEachPortNamed(const RuleSpec& rule, Visit visit) {
   if (rule.match.mask.in_port != 0) {
     visit(PortNumber{static_cast<uint16_t>(Describe(Field::kInPort).Get(rule.match.value))});
   }
-  for (const Action& step : rule.actions) {
-    if (const auto* output = std::get_if<action::Output>(&step)) visit(output->port);
-  }
+  ForEachAction<action::Output>(rule.actions, [&](action::Output output) { visit(output.port); });
 }
 
 // Counts that any thread may add to or read.
@@ -89,17 +100,21 @@ struct Rule {
   std::string owner;
   absl::Time created;
   mutable SharedCounts counts;
-  mutable std::atomic<bool> counted = false;  // Since the ledger last said so.
+  mutable std::atomic<bool> counted = false;    // Since the ledger last said so.
+  mutable std::atomic<bool> relearned = false;  // Since its hard timeout last began again.
+  bool learned = false;
   mutable uint64_t id = 0;  // The controller's, for as long as the rule is stored. Never reused.
 };
 
 using RulePtr = std::shared_ptr<const Rule>;
 
-inline RulePtr MakeRule(RuleSpec spec, std::string owner = "", absl::Time created = {}) {
+inline RulePtr MakeRule(RuleSpec spec, std::string owner = "", absl::Time created = {},
+                        bool learned = false) {
   auto rule = std::make_shared<Rule>();
   rule->spec = std::move(spec);
   rule->owner = std::move(owner);
   rule->created = created;
+  rule->learned = learned;
   return rule;
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "datapath/state/state.h"
 #include "datapath/text/rule_text.h"
 
 namespace flowtier {
@@ -46,8 +47,9 @@ std::shared_ptr<Pipeline> MakePipeline(const std::vector<std::string>& rules) {
 }
 
 std::shared_ptr<Pipeline> PipelineOf(const Tables& tables) {
-  auto pipeline = std::make_shared<Pipeline>();
-  pipeline->AddBridge("default", tables);
+  static State* const kState = State::Open({}, {})->release();
+  auto pipeline = std::make_shared<Pipeline>(0, kState);
+  pipeline->AddBridge({"default", tables});
   for (uint16_t number = 1; number <= kTestPorts; ++number) {
     pipeline->AddPort("default", TestPortId(number),
                       {.number = PortNumber{number}, .up = true, .max_frame = 1514});

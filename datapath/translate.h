@@ -1,27 +1,50 @@
 // Translation: runs a packet's key through a bridge's tables, and flattens the actions of the rules
-// that match into a verdict. It changes nothing, and any thread may do it.
+// that match into a verdict. Any thread may do it. It changes the State only for a
+// packet that has really arrived.
 
 #ifndef FLOWTIER_DATAPATH_TRANSLATE_H_
 #define FLOWTIER_DATAPATH_TRANSLATE_H_
 
 #include "datapath/flow.h"
 #include "datapath/pipeline.h"
+#include "datapath/state/fragments.h"
 
 namespace flowtier {
+
+// A packet to translate. Its key is enough for any verdict that is not transient.
+struct Sighting {
+  FlowKey key;
+  SideKey side;                         // As it starts.
+  absl::Span<const uint8_t> transport;  // From that header on.
+  std::optional<FirstFragment> first;   // For a later fragment, if that is known.
+  std::optional<absl::Time> now;        // Unset for a dry run.
+
+  static absl::Span<const uint8_t> TransportOf(const Packet& packet) {
+    return {packet.data + packet.l4, packet.l4_length};
+  }
+};
 
 struct Translation {
   Verdict verdict;
   FlowKey mask;  // The least that the flow should match on.
+  bool tracked =
+      false;  // It has met `ct`. A later fragment without its first then has no verdict yet.
 };
 
 struct TableVisit {
+  std::string bridge;
   uint8_t table;
-  RulePtr rule;  // Null if none matched.
+  RulePtr rule;                    // Null if none matched.
+  std::vector<std::string> notes;  // What actions have decided between this search and the next.
 };
 
 // The key's in_port is a PortId. Any `trace` gets the searches, in order.
-Translation Translate(const Pipeline& pipeline, const FlowKey& key,
+Translation Translate(const Pipeline& pipeline, const Sighting& packet,
                       std::vector<TableVisit>* trace = nullptr);
+
+inline Translation Translate(const Pipeline& pipeline, const FlowKey& key) {
+  return Translate(pipeline, Sighting{key});
+}
 
 // For all the packets that agree with `key` on the bits of `region`. Unset unless the tables are
 // sure to treat them alike. The verdict consults no other bits, but those that its actions need.
@@ -29,10 +52,11 @@ std::optional<Verdict> TranslateRegion(const Pipeline& pipeline, const FlowKey& 
                                        const FlowKey& region, Classifier::Overlaps& overlaps);
 
 // For a packet-out, which starts with `actions` rather than with table 0.
-Verdict TranslateActions(const Pipeline::Bridge& bridge, PortNumber in_port, const FlowKey& key,
-                         const Actions& actions);
+Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
+                         PortNumber in_port, const Sighting& packet, const Actions& actions);
 
-// The verdict's steps as rule actions, for people to read.
+// The verdict's steps as rule actions, for people to read. A port has the number that it has in
+// its own bridge.
 Actions FlatActions(const Pipeline& pipeline, const Flow& flow);
 
 }  // namespace flowtier

@@ -3,9 +3,11 @@
 #ifndef FLOWTIER_DATAPATH_TYPES_H_
 #define FLOWTIER_DATAPATH_TYPES_H_
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 
@@ -22,6 +24,20 @@ enum class PortId : uint16_t {};
 
 constexpr uint16_t Raw(PortNumber number) { return static_cast<uint16_t>(number); }
 constexpr uint16_t Raw(PortId id) { return static_cast<uint16_t>(id); }
+
+// A port's part in VLANs, for `normal`.
+struct PortVlans {
+  std::optional<uint16_t> tag;  // The VLAN that is untagged there.
+  std::vector<uint16_t>
+      trunks;  // In order. With a tag and none, it is an access port; with neither, it has all.
+
+  bool IsAccess() const { return tag && trunks.empty(); }
+  bool Carries(uint16_t vlan) const {
+    return tag == vlan || (trunks.empty() ? !tag : std::ranges::binary_search(trunks, vlan));
+  }
+
+  friend bool operator==(const PortVlans&, const PortVlans&) = default;
+};
 
 // The places that run flows, fastest first. The values are the API's.
 enum class TierKind : uint8_t { kHw = 1, kXdp, kTcBpf, kTc, kUser };

@@ -19,9 +19,12 @@ using MacAddress = std::array<uint8_t, 6>;
 // The values are the API's.
 enum class Hook : uint8_t { kAuto, kXdp, kTc };
 
+enum class PortKind : uint8_t { kDevice, kInternal, kPatch };
+
 struct PortOptions {
   Hook hook = Hook::kAuto;
   bool fail_to_host = false;
+  PortKind kind = PortKind::kDevice;
 
   friend bool operator==(PortOptions, PortOptions) = default;
 };

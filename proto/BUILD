@@ -15,7 +15,10 @@ cc_library(
     name = "codec",
     srcs = [
         "codec_decode.cc",
+        "codec_decode_actions.cc",
         "codec_encode.cc",
+        "codec_parts.h",
+        "codec_resources.cc",
         "codec_unknown.cc",
     ],
     hdrs = ["codec.h"],

@@ -12,8 +12,10 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "datapath/resource.h"
 #include "datapath/rule.h"
 #include "flowtier/v1/rule.pb.h"
+#include "flowtier/v1/write.pb.h"
 
 namespace flowtier {
 
@@ -33,12 +35,30 @@ absl::StatusOr<Actions> DecodeActions(const ActionMessages& actions, PortResolve
 // The same as DecodeMatch for a flow's match, which may have any mask on any field.
 absl::StatusOr<Match> DecodeFlowMatch(const v1::Match& match);
 
+// The last `bytes` bytes, the most significant first, and back.
+std::string EncodeAddress(FieldValue value, int bytes);
+FieldValue DecodeAddress(absl::string_view bytes);
+
 v1::Match EncodeMatch(const Match& match);
 ActionMessages EncodeActions(const Actions& actions);
 v1::Rule EncodeRule(const RuleSpec& rule);
 // Into an empty message, which is much faster if that is on an arena.
 void EncodeRule(const RuleSpec& rule, v1::Rule& message);
 v1::RuleSelector EncodeSelector(const RuleFilter& filter);
+
+// Unset if the entity is no group, meter or zone. The bridge is as written, and empty for a zone.
+struct ResourceRef {
+  ResourceKind kind;
+  std::string bridge;
+  uint32_t id;
+};
+std::optional<ResourceRef> RefOf(const v1::Entity& entity);
+absl::StatusOr<ResourceSpec> DecodeResource(const v1::Entity& entity, PortResolver resolve);
+v1::Entity EncodeResource(const ResourceSpec& spec, const std::string& bridge);
+
+inline v1::EntityKind EncodeKind(ResourceKind kind) {
+  return static_cast<v1::EntityKind>(v1::ENTITY_KIND_GROUP + static_cast<int>(kind));
+}
 
 // Fails, naming the place, if `message` or anything in it has a field or an enum value that this
 // build does not know.

@@ -3,24 +3,31 @@
 #include <string>
 #include <variant>
 
-#include "proto/codec.h"
+#include "proto/codec_parts.h"
 
 namespace flowtier {
 namespace {
 
 void EncodeValue(const FieldInfo& field, FieldValue value, v1::Value& message) {
   if (field.bits <= 64) return message.set_number(static_cast<uint64_t>(value));
-  std::string& bytes = *message.mutable_bytes();
-  for (int shift = field.bits - 8; shift >= 0; shift -= 8) {
-    bytes.push_back(static_cast<char>(value >> shift));
-  }
+  message.set_bytes(EncodeAddress(value, field.bits / 8));
 }
 
-void EncodeBits(const FieldBits& bits, v1::FieldBits& message) {
-  const FieldInfo& field = Describe(bits.field);
-  message.mutable_field()->set_field(static_cast<v1::Field>(field.id));
-  EncodeValue(field, bits.value, *message.mutable_value());
-  if (bits.mask != field.AllOnes()) EncodeValue(field, bits.mask, *message.mutable_mask());
+void EncodeSlice(Slice slice, v1::FieldRef& message) {
+  message.set_field(static_cast<v1::Field>(slice.field));
+  message.set_offset(slice.offset);
+  if (slice != Slice::Whole(slice.field)) message.set_width(slice.width);
+}
+
+void EncodeNat(const action::Nat& nat, v1::Action::Nat& message) {
+  message.set_side(static_cast<v1::Action::Nat::Side>(nat.side));
+  if (nat.first_address != 0) {
+    message.set_first_address(EncodeAddress(nat.first_address, nat.ipv6 ? 16 : 4));
+    message.set_last_address(EncodeAddress(nat.last_address, nat.ipv6 ? 16 : 4));
+  }
+  message.set_first_port(nat.first_port);
+  message.set_last_port(nat.last_port);
+  message.set_random(nat.random);
 }
 
 struct ActionEncoder {
@@ -52,6 +59,64 @@ struct ActionEncoder {
     EncodeBits(set.bits, *message.mutable_set_field()->mutable_bits());
     message.mutable_set_field()->set_if_present(set.if_present);
   }
+
+  void operator()(action::Normal /*action*/) const { message.mutable_normal(); }
+  void operator()(action::CtClear /*action*/) const { message.mutable_ct_clear(); }
+  void operator()(action::Group group) const { message.mutable_group()->set_id(group.id); }
+  void operator()(action::Meter meter) const { message.mutable_meter()->set_id(meter.id); }
+  void operator()(action::OutputField output) const {
+    EncodeSlice(output.from, *message.mutable_output_field()->mutable_from());
+  }
+  void operator()(const action::Clone& clone) const {
+    *message.mutable_clone()->mutable_actions() = EncodeActions(clone.actions);
+  }
+
+  void operator()(action::Resubmit resubmit) const {
+    v1::Action::Resubmit& out = *message.mutable_resubmit();
+    if (resubmit.in_port) out.mutable_in_port()->set_number(Raw(*resubmit.in_port));
+    if (resubmit.table) out.set_table(*resubmit.table);
+  }
+
+  void operator()(action::Move move) const {
+    EncodeSlice(move.from, *message.mutable_move()->mutable_from());
+    EncodeSlice(move.to, *message.mutable_move()->mutable_to());
+  }
+
+  void operator()(action::Conjunction conjunction) const {
+    v1::Action::Conjunction& out = *message.mutable_conjunction();
+    out.set_id(conjunction.id);
+    out.set_clause(conjunction.clause);
+    out.set_clauses(conjunction.clauses);
+  }
+
+  void operator()(const action::Ct& ct) const {
+    v1::Action::Ct& out = *message.mutable_ct();
+    out.set_commit(ct.commit);
+    out.set_force(ct.force);
+    if (ct.table) out.set_table(*ct.table);
+    ct.zone_field ? EncodeSlice(*ct.zone_field, *out.mutable_zone_field()) : out.set_zone(ct.zone);
+    if (ct.nat) EncodeNat(*ct.nat, *out.mutable_nat());
+    *out.mutable_exec() = EncodeActions(ct.exec);
+  }
+
+  void operator()(const action::Learn& learn) const {
+    v1::Action::Learn& out = *message.mutable_learn();
+    out.set_table(learn.table);
+    out.set_priority(learn.priority);
+    out.set_cookie(learn.cookie);
+    out.set_idle_timeout(learn.idle_timeout);
+    out.set_hard_timeout(learn.hard_timeout);
+    out.set_limit(learn.limit);
+    out.set_delete_learned(learn.delete_learned);
+    if (learn.result) EncodeSlice(*learn.result, *out.mutable_result());
+    for (const auto& [kind, to, from, value] : learn.parts) {
+      v1::Action::Learn::Part& part = *out.add_parts();
+      part.set_kind(static_cast<v1::Action::Learn::Part::Kind>(kind));
+      if (kind != action::Learn::Part::Kind::kOutput) EncodeSlice(to, *part.mutable_to());
+      from ? EncodeSlice(*from, *part.mutable_from())
+           : EncodeValue(Describe(to.field), value, *part.mutable_value());
+    }
+  }
 };
 
 void AddMatch(const Match& match, v1::Match& message) {
@@ -63,6 +128,20 @@ void AddActions(const Actions& actions, ActionMessages& messages) {
 }
 
 }  // namespace
+
+std::string EncodeAddress(FieldValue value, int bytes) {
+  std::string encoded;
+  for (int shift = 8 * (bytes - 1); shift >= 0; shift -= 8)
+    encoded.push_back(static_cast<char>(value >> shift));
+  return encoded;
+}
+
+void EncodeBits(const FieldBits& bits, v1::FieldBits& message) {
+  const FieldInfo& field = Describe(bits.field);
+  message.mutable_field()->set_field(static_cast<v1::Field>(field.id));
+  EncodeValue(field, bits.value, *message.mutable_value());
+  if (bits.mask != field.AllOnes()) EncodeValue(field, bits.mask, *message.mutable_mask());
+}
 
 v1::Match EncodeMatch(const Match& match) {
   v1::Match message;

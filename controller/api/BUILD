@@ -20,7 +20,7 @@ cc_library(
     srcs = ["quota.cc"],
     hdrs = ["quota.h"],
     deps = [
-        "//controller:clock",
+        "//datapath:clock",
         "@system//:absl",
     ],
 )
@@ -56,6 +56,7 @@ cc_library(
         "//controller:entity_codec",
         "//controller:switch",
         "//datapath:status_macros",
+        "//datapath/state",
         "//proto:api",
         "//proto:codec",
         "//proto:scratch",

@@ -29,6 +29,10 @@ absl::StatusOr<Transaction::Scope> DecodeScope(const v1::Reconcile& reconcile) {
   Transaction::Scope scope = {has(v1::ENTITY_KIND_BRIDGE), has(v1::ENTITY_KIND_PORT),
                               has(v1::ENTITY_KIND_RULE)};
   scope.every_owner = reconcile.every_owner();
+  for (const int each : reconcile.kinds()) {
+    if (const auto kind = DecodeResourceKind(static_cast<v1::EntityKind>(each)); kind.ok())
+      scope.resources.insert(*kind);
+  }
   for (const std::string& bridge : reconcile.bridges()) scope.within.insert(BridgeName(bridge));
   return scope;
 }
@@ -100,6 +104,12 @@ class Stager {
       ASSIGN_OR_RETURN(PortSpec port, DecodePortSpec(entity.port()));
       return transaction_.PutPort(std::move(port), put, index_);
     }
+    if (const std::optional<ResourceRef> ref = RefOf(entity)) {
+      const std::string bridge = BridgeName(ref->bridge);
+      ASSIGN_OR_RETURN(ResourceSpec spec,
+                       DecodeResource(entity, PortsOf(transaction_.Staged(), bridge)));
+      return transaction_.PutResource(bridge, std::move(spec), put);
+    }
     if (!entity.has_rule()) return InvalidError("the entity is empty");
     const std::string bridge = BridgeName(entity.rule().bridge());
     if (!rule) {
@@ -111,6 +121,10 @@ class Stager {
   absl::Status DeleteEntity(const v1::Entity& entity) {
     if (entity.has_bridge()) return transaction_.DeleteBridge(entity.bridge().name());
     if (entity.has_port()) return transaction_.DeletePort(entity.port().name());
+    if (const std::optional<ResourceRef> ref = RefOf(entity)) {
+      return transaction_.DeleteResource(
+          {ref->kind, entity.has_zone() ? "" : BridgeName(ref->bridge), ref->id});
+    }
     if (!entity.has_rule()) return InvalidError("the entity is empty");
     v1::Rule key = entity.rule();
     key.clear_actions();  // They may name a port that is gone.
@@ -121,6 +135,10 @@ class Stager {
 
   absl::Status DeleteSelected(const v1::Selector& selector) {
     if (selector.has_ports()) return transaction_.DeletePorts(DecodePortSelector(selector.ports()));
+    if (selector.has_resources()) {
+      ASSIGN_OR_RETURN(const ResourceKind kind, DecodeResourceKind(selector.resources().kind()));
+      return transaction_.DeleteResources(kind, BridgeName(selector.resources().bridge()));
+    }
     if (!selector.has_rules()) return InvalidError("the selector is empty");
     const std::string bridge = BridgeName(selector.rules().bridge());
     ASSIGN_OR_RETURN(const RuleFilter filter,
@@ -167,6 +185,12 @@ v1::WriteRequest OptionsOf(v1::WriteRequest request) {
 }
 
 }  // namespace
+
+absl::StatusOr<ResourceKind> DecodeResourceKind(v1::EntityKind kind) {
+  if (kind < v1::ENTITY_KIND_GROUP || kind > v1::ENTITY_KIND_ZONE)
+    return InvalidError("the kind must be group, meter or zone");
+  return static_cast<ResourceKind>(kind - v1::ENTITY_KIND_GROUP);
+}
 
 PortFilter DecodePortSelector(const v1::PortSelector& selector) {
   return {BridgeName(selector.bridge()), {selector.labels().begin(), selector.labels().end()}};

@@ -17,6 +17,7 @@ inline auto PortsOf(const Config& config, const std::string& bridge) {
   return [&](absl::string_view name) { return config.NumberOf(bridge, name); };
 }
 
+absl::StatusOr<ResourceKind> DecodeResourceKind(v1::EntityKind kind);
 PortFilter DecodePortSelector(const v1::PortSelector& selector);
 
 absl::StatusOr<WriteOptions> DecodeWriteOptions(const v1::WriteRequest& first);

@@ -1,8 +1,8 @@
 #include "controller/api/encode.h"
 
-#include "controller/clock.h"
 #include "controller/entity_codec.h"
 #include "controller/event_log.h"
+#include "datapath/clock.h"
 #include "proto/codec.h"
 
 namespace flowtier {
@@ -13,6 +13,25 @@ v1::Counters Encode(Counts counts) {
   message.set_packets(counts.packets);
   message.set_bytes(counts.bytes);
   return message;
+}
+
+v1::Endpoints Encode(const Tuple& tuple) {
+  v1::Endpoints message;
+  message.set_source(EncodeAddress(tuple.source.Value(), tuple.ipv6 ? 16 : 4));
+  message.set_destination(EncodeAddress(tuple.destination.Value(), tuple.ipv6 ? 16 : 4));
+  message.set_source_port(tuple.source_port);
+  message.set_destination_port(tuple.destination_port);
+  return message;
+}
+
+// The fields that are not zero.
+v1::Match Encode(const SideKey& side) {
+  Match match;
+  for (const FieldInfo& field : SideKeyFields()) {
+    if (field.id < Field::kXreg0 && field.Get(side) != 0)
+      match.Add({field.id, field.Get(side), field.AllOnes()});
+  }
+  return EncodeMatch(match);
 }
 
 void AddMemberNames(const google::protobuf::Descriptor& message,
@@ -42,8 +61,10 @@ v1::PortState Encode(const PortView& port) {
   status.set_up(state.up);
   status.set_ifindex(state.ifindex);
   status.set_mtu(state.mtu);
-  status.set_hook(static_cast<v1::Hook>(state.HookInForce()));
-  status.set_mode(PortModeName(state.mode));
+  if (port.config.spec.options.kind != PortKind::kPatch) {
+    status.set_hook(static_cast<v1::Hook>(state.HookInForce()));
+    status.set_mode(PortModeName(state.mode));
+  }
   status.set_queues(state.queues);
   status.set_no_xdp_egress_reason(state.no_xdp_egress);
   for (const std::string& warning : state.warnings) status.add_warnings(warning);
@@ -57,8 +78,44 @@ v1::RuleState Encode(const RuleView& view) {
   EncodeRule(view.rule->spec, *message.mutable_rule());
   message.mutable_rule()->set_bridge(view.bridge);
   message.set_owner(view.rule->owner);
+  message.set_learned(view.rule->learned);
   *message.mutable_counters() = Encode(view.rule->counts.Read());
   message.set_age_seconds(absl::ToDoubleSeconds(MonotonicNow() - view.rule->created));
+  return message;
+}
+
+v1::ResourceState Encode(const ResourceView& view) {
+  v1::ResourceState message;
+  *message.mutable_entity() = EncodeResource(view.resource->spec, view.resource->key.bridge);
+  message.set_owner(view.resource->owner);
+  for (const Counts counts : view.buckets) *message.add_buckets() = Encode(counts);
+  message.set_passed(view.passed);
+  message.set_dropped(view.dropped);
+  message.set_connections(view.connections);
+  return message;
+}
+
+v1::Connection Encode(const ConnectionView& view) {
+  const Connection& connection = view.connection;
+  v1::Connection message;
+  message.set_zone(connection.tuples[0].zone);
+  message.set_protocol(connection.tuples[0].protocol);
+  *message.mutable_original() = Encode(connection.tuples[0]);
+  *message.mutable_reply() = Encode(connection.tuples[1]);
+  message.set_phase(static_cast<v1::Phase>(static_cast<int>(connection.GetPhase()) + 1));
+  message.set_mark(connection.mark);
+  message.set_label(EncodeAddress(connection.label.Value(), 16));
+  message.set_seconds_left(absl::ToDoubleSeconds(view.left));
+  return message;
+}
+
+v1::Station Encode(const StationView& station) {
+  v1::Station message;
+  message.set_bridge(station.bridge);
+  message.set_mac(EncodeAddress(station.mac, 6));
+  message.set_vlan(station.vlan);
+  message.set_port(station.port);
+  message.set_idle_seconds(absl::ToDoubleSeconds(station.idle));
   return message;
 }
 
@@ -84,10 +141,12 @@ v1::Flow Encode(const FlowView& flow) {
 
 v1::ExplainResponse Encode(const Explanation& explanation) {
   v1::ExplainResponse message;
-  for (const auto& [table, rule] : explanation.tables) {
+  for (const auto& [bridge, table, rule, notes] : explanation.tables) {
     v1::TableVisit& visit = *message.add_tables();
     visit.set_table(table);
-    if (rule != nullptr) *visit.mutable_rule() = Encode(RuleView{explanation.flow.bridge, rule});
+    if (rule != nullptr) *visit.mutable_rule() = Encode(RuleView{bridge, rule});
+    visit.set_bridge(bridge);
+    for (const std::string& note : notes) visit.add_notes(note);
   }
   *message.mutable_flow() = Encode(explanation.flow);
   message.set_cached(explanation.cached);
@@ -107,6 +166,9 @@ v1::Event Encode(const Event& event) {
     void operator()(const std::shared_ptr<const FlowView>& flow) {
       *message.mutable_flow() = Encode(*flow);
     }
+    void operator()(const std::shared_ptr<const ResourceView>& resource) {
+      *message.mutable_resource() = Encode(*resource);
+    }
   };
   v1::Event message;
   message.set_type(static_cast<v1::Event::Type>(event.type));
@@ -123,6 +185,7 @@ v1::PacketIn Encode(const PacketIn& packet) {
   message.set_in_port(context.in_port == kNoPort ? 0 : Raw(context.in_port));
   message.set_reason(static_cast<v1::PacketInReason>(context.action.reason));
   message.set_userdata(context.action.userdata);
+  if (context.side.Any()) *message.mutable_fields() = Encode(context.side);
   message.set_table(context.table);
   message.set_cookie(context.cookie);
   message.set_overflowed(packet.overflowed);
@@ -172,6 +235,8 @@ v1::GetStatusResponse Encode(const StatusView& status) {
     entry.set_kernel_frames(worker.kernel_frames);
   }
   message.set_misses_to_host(status.misses_to_host);
+  message.set_connections(status.connections);
+  message.set_max_connections(status.max_connections);
   message.set_placement_rounds(status.placement_rounds);
   message.set_placement_round_seconds(absl::ToDoubleSeconds(status.placement_round));
   return message;
@@ -193,10 +258,13 @@ v1::GetCapabilitiesResponse Capabilities() {
   AddMemberNames(*v1::Port::descriptor(), *message.mutable_port_kinds());
   message.mutable_limits()->insert({
       {"actions_per_rule", kMaxActions},
+      {"buckets_per_group", kMaxBuckets},
+      {"meters", kMaxMeters},
       {"mtu", FT_MAX_MTU},
       {"packet_in_queue", PacketHub::kQueuePackets},
       {"ports", FT_MAX_PORTS - 1},
       {"request_ids", WriteHistory::kRequests},
+      {"resources", kMaxResources},
       {"rules", kMaxRules},
       {"tables", kMaxTable + 1},
       {"userdata_bytes", kMaxUserdata},

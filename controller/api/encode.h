@@ -6,6 +6,7 @@
 #include "controller/packet_hub.h"
 #include "controller/views.h"
 #include "controller/write_history.h"
+#include "datapath/state/connection_table.h"
 #include "flowtier/v1/switch.pb.h"
 
 namespace flowtier {
@@ -13,6 +14,9 @@ namespace flowtier {
 v1::BridgeState Encode(const BridgeView& bridge);
 v1::PortState Encode(const PortView& port);
 v1::RuleState Encode(const RuleView& rule);
+v1::ResourceState Encode(const ResourceView& view);
+v1::Connection Encode(const ConnectionView& view);
+v1::Station Encode(const StationView& station);
 v1::Flow Encode(const FlowView& flow);
 v1::ExplainResponse Encode(const Explanation& explanation);
 v1::Event Encode(const Event& event);

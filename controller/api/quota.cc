@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "controller/clock.h"
+#include "datapath/clock.h"
 
 namespace flowtier {
 

@@ -184,6 +184,18 @@ class GrpcService final : public v1::Switch::Service {
     return Finish(context, service_.SendPacket(*request), reply);
   }
 
+  grpc::Status FlushConnections(ServerContext* context, const v1::FlushConnectionsRequest* request,
+                                v1::FlushResponse* reply) override {
+    if (!MayWrite(*context)) return Finish(context, ReadOnly());
+    return Finish(context, service_.Flush(*request), reply);
+  }
+
+  grpc::Status FlushStations(ServerContext* context, const v1::FlushStationsRequest* request,
+                             v1::FlushResponse* reply) override {
+    if (!MayWrite(*context)) return Finish(context, ReadOnly());
+    return Finish(context, service_.Flush(*request), reply);
+  }
+
   grpc::Status Explain(ServerContext* context, const v1::ExplainRequest* request,
                        v1::ExplainResponse* reply) override {
     return Finish(context, service_.Explain(*request), reply);
@@ -203,6 +215,9 @@ class GrpcService final : public v1::Switch::Service {
   STREAMING_CALL(ListBridges, ListBridgesResponse)
   STREAMING_CALL(ListPorts, ListPortsResponse)
   STREAMING_CALL(ListRules, ListRulesResponse)
+  STREAMING_CALL(ListResources, ListResourcesResponse)
+  STREAMING_CALL(ListConnections, ListConnectionsResponse)
+  STREAMING_CALL(ListStations, ListStationsResponse)
   STREAMING_CALL(ListFlows, ListFlowsResponse)
   STREAMING_CALL(Watch, WatchResponse)
 #undef STREAMING_CALL

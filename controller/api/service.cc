@@ -87,6 +87,9 @@ bool Wanted(const Event& event, const v1::WatchRequest& request) {
     bool operator()(const std::shared_ptr<const PortView>& view) const {
       return Owns(view->config.owner);
     }
+    bool operator()(const std::shared_ptr<const ResourceView>& view) const {
+      return Owns(view->resource->owner);
+    }
     bool operator()(const std::shared_ptr<const FlowView>& /*view*/) const {
       return request.placement();
     }
@@ -102,10 +105,30 @@ std::vector<Event> AsEvents(const Switch::Snapshot& snapshot, const std::string&
   }
   for (const PortView& port : snapshot.ports)
     events.push_back({Event::Type::kPut, std::make_shared<PortView>(port)});
+  for (const ResourceView& resource : snapshot.resources)
+    events.push_back({Event::Type::kPut, std::make_shared<ResourceView>(resource)});
   for (RuleView& rule : ViewRules(snapshot.config, std::nullopt, {}, owner)) {
     events.push_back({Event::Type::kPut, std::move(rule)});
   }
   return events;
+}
+
+std::optional<PortNumber> NoNames(absl::string_view /*name*/) { return std::nullopt; }
+
+absl::StatusOr<ConnectionFilter> DecodeFilter(const v1::ConnectionSelector& selector) {
+  ConnectionFilter filter;
+  if (selector.zone() > UINT16_MAX) return InvalidError("the last zone is ", UINT16_MAX);
+  if (selector.has_zone()) filter.zone = selector.zone();
+  ASSIGN_OR_RETURN(filter.match, DecodeMatch(selector.match(), NoNames));
+  RETURN_IF_ERROR(ConnectionFilter::Check(filter.match));
+  return filter;
+}
+
+absl::StatusOr<v1::FlushResponse> Flushed(const absl::StatusOr<uint64_t>& removed) {
+  RETURN_IF_ERROR(removed.status());
+  v1::FlushResponse response;
+  response.set_removed(*removed);
+  return response;
 }
 
 absl::Status FellBehind() {
@@ -151,21 +174,34 @@ absl::StatusOr<v1::TeardownResponse> Service::Teardown() {
 
 absl::StatusOr<v1::SendPacketResponse> Service::SendPacket(const v1::SendPacketRequest& request) {
   RETURN_IF_ERROR(WithReason(RefuseUnknownFields(request), "UNKNOWN_FIELD"));
-  if (!request.fields().fields().empty()) {
-    return InvalidError("fields: every field but the ingress port comes from the frame");
-  }
   const Config config = switch_.GetConfig();
-  const std::string bridge = BridgeName(request.bridge());
-  PortNumber in_port = kNoPort;
-  if (request.has_in_port()) {
-    ASSIGN_OR_RETURN(in_port, DecodePort(request.in_port(), PortsOf(config, bridge)));
+  Injection how = {BridgeName(request.bridge())};
+  ASSIGN_OR_RETURN(const Match fields, DecodeMatch(request.fields(), PortsOf(config, how.bridge)));
+  how.side = fields.side.OrDefault().value;
+  if (fields.mask.Any() || how.side.conj_id != 0) {
+    return InvalidError(
+        "fields: it takes registers, metadata and ct_*; the rest comes from the frame");
   }
-  ASSIGN_OR_RETURN(const Actions actions,
-                   DecodeActions(request.actions(), PortsOf(config, bridge)));
+  if (request.has_in_port()) {
+    ASSIGN_OR_RETURN(how.in_port, DecodePort(request.in_port(), PortsOf(config, how.bridge)));
+  }
+  ASSIGN_OR_RETURN(how.actions, DecodeActions(request.actions(), PortsOf(config, how.bridge)));
   const std::string& frame = request.frame();
-  RETURN_IF_ERROR(switch_.SendPacket({reinterpret_cast<const uint8_t*>(frame.data()), frame.size()},
-                                     bridge, in_port, actions));
+  RETURN_IF_ERROR(
+      switch_.SendPacket({reinterpret_cast<const uint8_t*>(frame.data()), frame.size()}, how));
   return v1::SendPacketResponse();
+}
+
+absl::StatusOr<v1::FlushResponse> Service::Flush(const v1::FlushConnectionsRequest& request) {
+  RETURN_IF_ERROR(WithReason(RefuseUnknownFields(request), "UNKNOWN_FIELD"));
+  ASSIGN_OR_RETURN(const ConnectionFilter filter, DecodeFilter(request.selector()));
+  return Flushed(switch_.FlushConnections(filter));
+}
+
+absl::StatusOr<v1::FlushResponse> Service::Flush(const v1::FlushStationsRequest& request) {
+  RETURN_IF_ERROR(WithReason(RefuseUnknownFields(request), "UNKNOWN_FIELD"));
+  RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), request.bridge()));
+  return Flushed(switch_.FlushStations(request.bridge()));
 }
 
 absl::StatusOr<v1::ExplainResponse> Service::Explain(const v1::ExplainRequest& request) {
@@ -225,6 +261,45 @@ absl::Status Service::Stream(const v1::ListRulesRequest& request,
     return std::ssize(rules) * kRuleBytes;
   }));
   return SendList(rules, out, &v1::ListRulesResponse::mutable_rules);
+}
+
+absl::Status Service::Stream(const v1::ListResourcesRequest& request,
+                             ReplyStream<v1::ListResourcesResponse>& out) {
+  const std::string bridge = BridgeName(request.selector().bridge());
+  RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), bridge));
+  std::optional<ResourceKind> kind;
+  if (request.has_selector()) {
+    ASSIGN_OR_RETURN(kind, DecodeResourceKind(request.selector().kind()));
+  }
+  std::vector<ResourceView> resources = switch_.GetSnapshot().resources;
+  std::erase_if(resources, [&](const ResourceView& view) {
+    const ResourceKey& key = view.resource->key;
+    return (!request.owner().empty() && view.resource->owner != request.owner()) ||
+           (kind && (key.kind != kind || (kind != ResourceKind::kZone && key.bridge != bridge)));
+  });
+  return SendList(resources, out, &v1::ListResourcesResponse::mutable_resources);
+}
+
+absl::Status Service::Stream(const v1::ListConnectionsRequest& request,
+                             ReplyStream<v1::ListConnectionsResponse>& out) {
+  ASSIGN_OR_RETURN(const ConnectionFilter filter, DecodeFilter(request.selector()));
+  std::vector<ConnectionView> connections;
+  RETURN_IF_ERROR(out.Gather([&] {
+    return std::ssize(connections = switch_.GetConnections(filter)) *
+           int64_t{sizeof(ConnectionView)};
+  }));
+  return SendList(connections, out, &v1::ListConnectionsResponse::mutable_connections);
+}
+
+absl::Status Service::Stream(const v1::ListStationsRequest& request,
+                             ReplyStream<v1::ListStationsResponse>& out) {
+  RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), request.bridge()));
+  std::vector<StationView> stations;
+  RETURN_IF_ERROR(out.Gather([&] {
+    return std::ssize(stations = switch_.GetStations(request.bridge())) *
+           int64_t{sizeof(StationView)};
+  }));
+  return SendList(stations, out, &v1::ListStationsResponse::mutable_stations);
 }
 
 absl::Status Service::Stream(const v1::ListFlowsRequest& request,

@@ -47,12 +47,20 @@ class Service {
                                           const std::vector<std::string>& more = {});
   absl::StatusOr<v1::TeardownResponse> Teardown();
   absl::StatusOr<v1::SendPacketResponse> SendPacket(const v1::SendPacketRequest& request);
+  absl::StatusOr<v1::FlushResponse> Flush(const v1::FlushConnectionsRequest& request);
+  absl::StatusOr<v1::FlushResponse> Flush(const v1::FlushStationsRequest& request);
   absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request);
 
   absl::Status Stream(const v1::ListBridgesRequest& request,
                       ReplyStream<v1::ListBridgesResponse>& out);
   absl::Status Stream(const v1::ListPortsRequest& request, ReplyStream<v1::ListPortsResponse>& out);
   absl::Status Stream(const v1::ListRulesRequest& request, ReplyStream<v1::ListRulesResponse>& out);
+  absl::Status Stream(const v1::ListResourcesRequest& request,
+                      ReplyStream<v1::ListResourcesResponse>& out);
+  absl::Status Stream(const v1::ListConnectionsRequest& request,
+                      ReplyStream<v1::ListConnectionsResponse>& out);
+  absl::Status Stream(const v1::ListStationsRequest& request,
+                      ReplyStream<v1::ListStationsResponse>& out);
   absl::Status Stream(const v1::ListFlowsRequest& request, ReplyStream<v1::ListFlowsResponse>& out);
   absl::Status Stream(const v1::WatchRequest& request, ReplyStream<v1::WatchResponse>& out);
   absl::Status Stream(const v1::ReceivePacketsRequest& request, ReplyStream<v1::PacketIn>& out);

@@ -29,6 +29,23 @@ Values UsualValues(Field field, const FlowKey& key) {
 
 }  // namespace
 
+namespace {
+
+// Whether a flow would be for some made-up station or connection, rather than for the usual
+// packets.
+bool IsArbitrary(const Verdict& verdict, const FlowKey& region) {
+  using enum Field;
+  if (verdict.ties && (!verdict.ties->state.empty() || !verdict.ties->learned.empty())) return true;
+  const FlowKey beyond = verdict.basis->consulted & ~region;
+  constexpr std::array kIdentifying = {kEthSrc,  kEthDst,  kIpv4Src, kIpv4Dst,
+                                       kIpv6Src, kIpv6Dst, kTpSrc,   kTpDst};
+  return beyond.Any() && std::ranges::any_of(kIdentifying, [&](Field field) {
+           return Describe(field).Get(beyond) != 0;
+         });
+}
+
+}  // namespace
+
 // It reads only the pipeline, so any thread may run it.
 class AheadFlows::Drafter {
  public:
@@ -50,7 +67,7 @@ class AheadFlows::Drafter {
 
   void Add(const FlowKey& key, const FlowKey& region) {
     std::optional<Verdict> verdict = TranslateRegion(pipeline_, key, region, overlaps_);
-    if (!verdict) return;
+    if (!verdict || IsArbitrary(*verdict, region)) return;
     // A rule for any port also matches the one that it sends to, but nobody means that.
     const bool wanted =
         std::ranges::count(verdict->rules, source_.rule) != 0 &&
@@ -110,7 +127,8 @@ void AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit) {
   std::vector<Task> tasks;
   absl::flat_hash_set<PortId> ports;
   for (const RuleAtPort& source : sources) {
-    if (pipeline_.FindPort(source.port) == nullptr || !AnyRoom(source.port)) continue;
+    const Pipeline::Port* port = pipeline_.FindPort(source.port);
+    if (port == nullptr || port->patch || !AnyRoom(source.port)) continue;
     tasks.push_back({&source, Offloads(source.port)});
     ports.insert(source.port);
   }

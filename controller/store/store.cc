@@ -8,9 +8,9 @@
 #include "absl/time/clock.h"
 #include "controller/entity_codec.h"
 #include "controller/two_stages.h"
+#include "datapath/mapped_file.h"
 #include "datapath/prefetch.h"
 #include "datapath/status_macros.h"
-#include "offload/journal/mapped_file.h"
 #include "proto/codec.h"
 #include "proto/scratch.h"
 
@@ -26,7 +26,9 @@ constexpr std::array kMigrations = {R"(
   INSERT INTO switch VALUES (lower(hex(randomblob(16))), 0, 0, 0, 0);
   CREATE TABLE bridges (name BLOB PRIMARY KEY, owner BLOB, message BLOB, checksum INT);
   CREATE TABLE ports (name BLOB PRIMARY KEY, owner BLOB, message BLOB, checksum INT, number INT, id INT);
-  CREATE TABLE rules (id INTEGER PRIMARY KEY, owner BLOB, message BLOB, checksum INT, created_ms INT);
+  CREATE TABLE rules (id INTEGER PRIMARY KEY, owner BLOB, message BLOB, checksum INT, created_ms INT,
+                      learned INT);
+  CREATE TABLE resources (key BLOB PRIMARY KEY, owner BLOB, message BLOB, checksum INT);
   CREATE TABLE owners (name BLOB PRIMARY KEY, revision INT);
   CREATE TABLE requests (serial INTEGER PRIMARY KEY, owner BLOB, id BLOB, revision INT,
                          added INT, changed INT, removed INT, unchanged INT, ports BLOB);
@@ -102,6 +104,7 @@ absl::StatusOr<StateStore> StateStore::Open(const std::filesystem::path& directo
 absl::StatusOr<StateStore::Contents> StateStore::Load(absl::Time now) {
   Contents contents;
   RETURN_IF_ERROR(LoadEntities(contents.config));
+  RETURN_IF_ERROR(LoadResources(contents.config));
   RETURN_IF_ERROR(LoadRules(contents, now));
   RETURN_IF_ERROR(LoadHistory(contents.history));
   RETURN_IF_ERROR(
@@ -137,14 +140,31 @@ absl::Status StateStore::LoadEntities(Config& config) {
       });
 }
 
+absl::Status StateStore::LoadResources(Config& config) {
+  return database_.Run("SELECT owner, message, checksum FROM resources", {}, [&](const Row& row) {
+    v1::Entity message;
+    RETURN_IF_ERROR(Parse(database_, row, 0, message));
+    absl::StatusOr<ResourceSpec> spec = DecodeResource(message, NoNames);
+    if (!spec.ok()) return database_.Damaged(spec.status().message());
+    const ResourceKey key = ResourceKey::Of(RefOf(message)->bridge, *spec);
+    if (!key.bridge.empty() && config.FindBridge(key.bridge) == nullptr)
+      return database_.Damaged(key.Name() + " has no bridge");
+    config.resources.Mutable()[key] =
+        std::make_shared<const Resource>(Resource{key, *std::move(spec), row.Text(0)});
+    return absl::OkStatus();
+  });
+}
+
 absl::Status StateStore::LoadRules(Contents& contents, absl::Time now) {
   const absl::Time wall = absl::Now();
   Scratch<v1::Rule> scratch;
   std::vector<LoadedRule> loaded;
   RETURN_IF_ERROR(database_.Run(
-      "SELECT owner, message, checksum, id, created_ms FROM rules", {}, [&](const Row& row) {
+      "SELECT owner, message, checksum, id, created_ms, learned FROM rules", {},
+      [&](const Row& row) {
         v1::Rule& message = scratch.Next();
-        RETURN_IF_ERROR(Parse(database_, row, row.Number(3) + row.Number(4), message));
+        RETURN_IF_ERROR(
+            Parse(database_, row, row.Number(3) + row.Number(4) + row.Number(5), message));
         absl::StatusOr<RuleSpec> spec = DecodeRule(message, NoNames);
         if (!spec.ok()) return database_.Damaged(spec.status().message());
         const auto bridge = contents.config.bridges.find(message.bridge());
@@ -152,8 +172,8 @@ absl::Status StateStore::LoadRules(Contents& contents, absl::Time now) {
           return database_.Damaged("a rule has no bridge");
         const absl::Duration age =
             std::max(wall - absl::FromUnixMillis(row.Number(4)), absl::ZeroDuration());
-        const RulePtr& rule =
-            contents.rules.emplace_back(MakeRule(*std::move(spec), row.Text(0), now - age));
+        const RulePtr& rule = contents.rules.emplace_back(
+            MakeRule(*std::move(spec), row.Text(0), now - age, row.Number(5) != 0));
         rule->id = row.Number(3);
         loaded.push_back({OrderOf(rule->spec.match.value), rule, &bridge->second.Mutable()});
         return absl::OkStatus();
@@ -185,6 +205,7 @@ absl::Status StateStore::Commit(const Change& change, absl::Time now) {
   const Config& after = change.transaction.Staged();
   return database_.Atomically([&] {
     RETURN_IF_ERROR(WriteEntities(change.before, after));
+    RETURN_IF_ERROR(WriteResources(change.before, after));
     RETURN_IF_ERROR(WriteRules(change.transaction.Rules(), now));
     RETURN_IF_ERROR(WriteHistoryOf(change));
     return database_.Run(
@@ -223,6 +244,25 @@ absl::Status StateStore::WriteEntities(const Config& before, const Config& after
   return absl::OkStatus();
 }
 
+absl::Status StateStore::WriteResources(const Config& before, const Config& after) {
+  absl::Status status;
+  const auto key_of = [](const Resource& resource) {
+    return absl::StrCat(ResourceName(resource.key.kind), "/", resource.key.bridge, "/",
+                        resource.key.id);
+  };
+  after.ForEachNewResource(before, [&](const ResourcePtr& old) {
+    if (status.ok()) status = database_.Run("DELETE FROM resources WHERE key = ?", {key_of(*old)});
+  });
+  before.ForEachNewResource(after, [&](const ResourcePtr& fresh) {
+    if (!status.ok()) return;
+    const std::string message = EncodeResource(fresh->spec, fresh->key.bridge).SerializeAsString();
+    status =
+        database_.Run("INSERT INTO resources VALUES (?, ?, ?, ?)",
+                      {key_of(*fresh), fresh->owner, message, Checksum(fresh->owner, message)});
+  });
+  return status;
+}
+
 absl::Status StateStore::WriteRules(const RuleChangesMap& changes, absl::Time now) {
   for (const auto& [bridge, rules] : changes) {
     for (const RulePtr& rule : rules.removed) {
@@ -244,9 +284,10 @@ absl::Status StateStore::AddRules(const std::string& bridge, absl::Span<const Ru
       const Rule& rule = *some[i];
       const int64_t id = rule.id = ++last_rule_id_;
       const int64_t created = absl::ToUnixMillis(wall - (now - rule.created));
-      status = database_.Run(
-          "INSERT INTO rules VALUES (?, ?, ?, ?, ?)",
-          {id, rule.owner, messages[i], Checksum(rule.owner, messages[i], id + created), created});
+      status = database_.Run("INSERT INTO rules VALUES (?, ?, ?, ?, ?, ?)",
+                             {id, rule.owner, messages[i],
+                              Checksum(rule.owner, messages[i], id + created + rule.learned),
+                              created, int64_t{rule.learned}});
     }
     return status.ok();
   });

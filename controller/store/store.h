@@ -1,6 +1,6 @@
 // StateStore: all that has been written to the switch, on disk. For one thread at a time.
 //
-// Bridges, ports and rules are stored as the API's messages, whose meaning never changes.
+// Entities are stored as the API's messages, whose meaning never changes.
 
 #ifndef FLOWTIER_CONTROLLER_STORE_STORE_H_
 #define FLOWTIER_CONTROLLER_STORE_STORE_H_
@@ -50,9 +50,11 @@ class StateStore {
   explicit StateStore(Database database) : database_(std::move(database)) {}
 
   absl::Status LoadEntities(Config& config);
+  absl::Status LoadResources(Config& config);
   absl::Status LoadRules(Contents& contents, absl::Time now);
   absl::Status LoadHistory(WriteHistory& history);
   absl::Status WriteEntities(const Config& before, const Config& after);
+  absl::Status WriteResources(const Config& before, const Config& after);
   absl::Status WriteRules(const RuleChangesMap& changes, absl::Time now);
   absl::Status AddRules(const std::string& bridge, absl::Span<const RulePtr> rules, absl::Time now);
   absl::Status WriteHistoryOf(const Change& change);

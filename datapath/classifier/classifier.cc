@@ -1,5 +1,7 @@
 #include "datapath/classifier/classifier.h"
 
+#include <netinet/in.h>
+
 #include <algorithm>
 #include <cstring>
 #include <optional>
@@ -41,25 +43,69 @@ std::array<FlowKey, 4> StageMasks() {
 
 }  // namespace
 
+namespace {
+
+// A total order of masks, which puts those with more bits first.
+bool IsNarrower(const FlowKey& a, const SideKey& a_side, const FlowKey& b, const SideKey& b_side) {
+  const int more = a.CountBits() + a_side.CountBits() - b.CountBits() - b_side.CountBits();
+  if (more != 0) return more > 0;
+  const int order = std::memcmp(a.words, b.words, sizeof(a.words));
+  return (order != 0 ? order : std::memcmp(a_side.words, b_side.words, sizeof(a_side.words))) > 0;
+}
+
+}  // namespace
+
 // The state of one lookup.
 class Classifier::Search {
  public:
-  Search(const Classifier& table, const FlowKey& key, FlowKey& consulted)
-      : table_(table), key_(key), consulted_(consulted) {}
+  Search(const Classifier& table, const FlowKey& key, const SideKey& side, FlowKey& consulted,
+         bool& read_discovery)
+      : table_(table),
+        key_(key),
+        side_(side),
+        consulted_(consulted),
+        read_discovery_(read_discovery) {}
 
-  const RulePtr* In(const Subtable& subtable) {
-    if (AlreadyRuledOut(subtable)) return nullptr;
-    for (const Stage& stage : subtable.stages) {
-      if (stage.rules.Find(HashOf(key_, stage.mask)) == nullptr) return Miss(subtable, stage.mask);
-    }
-    if (const auto* rules = subtable.rules.Find(HashOf(key_, subtable.mask))) {
-      for (const RulePtr& rule : *rules) {
-        if (!rule->spec.match.Matches(key_)) continue;
-        consulted_ |= subtable.mask;
-        return &rule;
+  const RulePtr* BestRule() {
+    const RulePtr* best = nullptr;
+    const Subtable* best_subtable = nullptr;
+    const auto beats_best = [&](uint16_t priority, const Subtable& subtable) {
+      return best == nullptr || Beats(priority, subtable, (*best)->spec.priority, *best_subtable);
+    };
+    for (const Cow<Subtable>& subtable : table_.subtables_) {
+      if (subtable->clauses) continue;
+      if (!beats_best(subtable->max_priority, *subtable)) break;
+      const absl::Span<const RulePtr> rules = In(*subtable);
+      if (!rules.empty() && beats_best(rules[0]->spec.priority, *subtable)) {
+        best = rules.data();
+        best_subtable = subtable.Get();
       }
     }
-    return Miss(subtable, subtable.mask);
+    return best;
+  }
+
+  // The ids of the conjunctions that the key completes at the highest priority, if that is above
+  // `floor`.
+  std::vector<uint32_t> Conjunctions(int floor) {
+    absl::btree_map<std::tuple<int, uint32_t, int>, uint64_t, std::greater<>> matched;
+    for (const Cow<Subtable>& subtable : table_.subtables_) {
+      if (subtable->max_priority <= floor) break;
+      if (!subtable->clauses) continue;
+      for (const RulePtr& rule : In(*subtable)) {
+        if (rule->spec.priority <= floor || !Matches(*rule)) continue;
+        ForEachAction<action::Conjunction>(rule->spec.actions, [&](action::Conjunction part) {
+          matched[{rule->spec.priority, part.id, part.clauses}] |= uint64_t{1} << (part.clause - 1);
+        });
+      }
+    }
+    std::vector<uint32_t> ids;
+    for (const auto& [conjunction, clauses] : matched) {
+      const auto [priority, id, needed] = conjunction;
+      if (priority < floor || std::popcount(clauses) != needed) continue;
+      floor = priority;
+      ids.push_back(id);
+    }
+    return ids;
   }
 
  private:
@@ -69,6 +115,33 @@ class Classifier::Search {
     // How many leading bits show that no prefix of this length matches; zero if one does.
     int Proof(int length) const { return lengths[length] ? 0 : std::min(length, decided_by); }
   };
+
+  bool Matches(const Rule& rule) const {
+    const Match& match = rule.spec.match;
+    return match.Matches(key_) && (!match.side || match.side->Matches(side_));
+  }
+
+  // The best rule that matches, and then those with the same hash.
+  absl::Span<const RulePtr> In(const Subtable& subtable) {
+    if (AlreadyRuledOut(subtable)) return {};
+    uint64_t seed = subtable.StageSeed(side_);
+    for (const Stage& stage : subtable.stages) {
+      if (stage.rules.Find(key_.Hash(stage.mask, seed)) == nullptr)
+        return Miss(subtable, stage.mask);
+    }
+    if (subtable.discovery) {
+      read_discovery_ = true;
+      seed = subtable.RuleSeed(side_);
+    }
+    if (const auto* rules = subtable.rules.Find(key_.Hash(subtable.mask, seed))) {
+      for (size_t i = 0; i < rules->size(); ++i) {
+        if (!Matches(*(*rules)[i])) continue;
+        consulted_ |= subtable.mask;
+        return absl::MakeConstSpan(*rules).subspan(i);
+      }
+    }
+    return Miss(subtable, subtable.mask);
+  }
 
   // Whether bits that earlier subtables needed rule this one out too.
   bool AlreadyRuledOut(const Subtable& subtable) const {
@@ -81,8 +154,8 @@ class Classifier::Search {
   }
 
   // The bits of `searched` rule the subtable out. Consults them, or a prefix that does as well.
-  const RulePtr* Miss(const Subtable& subtable, const FlowKey& searched) {
-    if (consulted_.Covers(searched)) return nullptr;
+  absl::Span<const RulePtr> Miss(const Subtable& subtable, const FlowKey& searched) {
+    if (consulted_.Covers(searched)) return {};
     for (size_t trie = 0; trie < kTries; ++trie) {
       const int length = subtable.prefix_lengths[trie];
       if (length == 0 || TrieBits(trie, searched) == 0) continue;
@@ -92,33 +165,31 @@ class Classifier::Search {
       if (const int proof = prefixes->Proof(length); proof != 0) {
         consulted_ |= PrefixMask(trie, proof);
         prefixes->consulted = std::max(prefixes->consulted, proof);
-        return nullptr;
+        return {};
       }
     }
     consulted_ |= searched;
-    return nullptr;
+    return {};
   }
 
   const Classifier& table_;
   const FlowKey& key_;
+  const SideKey& side_;
   FlowKey& consulted_;
+  bool& read_discovery_;
   std::array<std::optional<Prefixes>, kTries> prefixes_;
 };
 
-const RulePtr* Classifier::Lookup(const FlowKey& key, FlowKey& consulted) const {
-  Search search(*this, key, consulted);
-  const RulePtr* best = nullptr;
-  const Subtable* best_subtable = nullptr;
-  const auto beats_best = [&](uint16_t priority, const Subtable& subtable) {
-    return best == nullptr || Beats(priority, subtable, (*best)->spec.priority, *best_subtable);
-  };
-  for (const Cow<Subtable>& subtable : subtables_) {
-    if (!beats_best(subtable->max_priority, *subtable)) break;
-    const RulePtr* rule = search.In(*subtable);
-    if (rule != nullptr && beats_best((*rule)->spec.priority, *subtable)) {
-      best = rule;
-      best_subtable = subtable.Get();
-    }
+const RulePtr* Classifier::Lookup(const FlowKey& key, const SideKey& side, FlowKey& consulted,
+                                  bool& read_discovery) const {
+  Search search(*this, key, side, consulted, read_discovery);
+  const RulePtr* best = search.BestRule();
+  if (clauses_ == 0) return best;
+  for (const uint32_t id : search.Conjunctions(best != nullptr ? (*best)->spec.priority : -1)) {
+    SideKey completed = side;
+    completed.conj_id = htonl(id);
+    const RulePtr* rule = Search(*this, key, completed, consulted, read_discovery).BestRule();
+    if (rule != nullptr && (best == nullptr || Beats((*rule)->spec, (*best)->spec))) best = rule;
   }
   return best;
 }
@@ -126,8 +197,8 @@ const RulePtr* Classifier::Lookup(const FlowKey& key, FlowKey& consulted) const 
 bool Classifier::WinsThroughout(const Rule& rule, const FlowKey& key, const FlowKey& region,
                                 Overlaps& overlaps) const {
   constexpr size_t kMostToSearch = 1 << 14;
-  if (!region.Covers(rule.spec.match.mask)) return false;
-  const Subtable& own = *subtables_[IndexOf(rule.spec.match.mask)];
+  if (!region.Covers(rule.spec.match.mask) || clauses_ + with_side_ > 0) return false;
+  const Subtable& own = *subtables_[IndexOf(rule.spec.match, false)];
   for (const Cow<Subtable>& rival : subtables_) {
     if (!Beats(rival->max_priority, *rival, rule.spec.priority, own)) break;
     const auto rules_out = [&](const Stage& stage) {
@@ -155,11 +226,14 @@ bool Classifier::WinsThroughout(const Rule& rule, const FlowKey& key, const Flow
 }
 
 RulePtr Classifier::Find(const Match& match, uint16_t priority) const {
-  const size_t index = IndexOf(match.mask);
-  if (index == subtables_.size()) return nullptr;
-  if (const auto* rules = subtables_[index]->rules.Find(HashOf(match.value, match.mask))) {
-    for (const RulePtr& rule : *rules) {
-      if (rule->spec.priority == priority && rule->spec.match == match) return rule;
+  for (const bool clauses : {false, true}) {
+    if (clauses && clauses_ == 0) break;
+    const size_t index = IndexOf(match, clauses);
+    if (index == subtables_.size()) continue;
+    if (const auto* rules = subtables_[index]->rules.Find(subtables_[index]->RuleHash(match))) {
+      for (const RulePtr& rule : *rules) {
+        if (rule->spec.priority == priority && rule->spec.match == match) return rule;
+      }
     }
   }
   return nullptr;
@@ -168,16 +242,20 @@ RulePtr Classifier::Find(const Match& match, uint16_t priority) const {
 void Classifier::Insert(RulePtr rule) {
   const Match& match = rule->spec.match;
   const uint16_t priority = rule->spec.priority;
-  const size_t index = IndexOf(match.mask);
-  if (index == subtables_.size()) subtables_.emplace_back().Mutable() = NewSubtable(match.mask);
+  const bool clause = rule->spec.IsClause();
+  const size_t index = IndexOf(match, clause);
+  if (index == subtables_.size()) subtables_.emplace_back().Mutable() = NewSubtable(match, clause);
+  clauses_ += clause;
+  with_side_ += static_cast<bool>(match.side);
   Subtable& subtable = subtables_[index].Mutable();
 
-  for (Stage& stage : subtable.stages) ++stage.rules[HashOf(match.value, stage.mask)];
+  const uint64_t seed = subtable.StageSeed(match.side.OrDefault().value);
+  for (Stage& stage : subtable.stages) ++stage.rules[match.value.Hash(stage.mask, seed)];
   for (size_t trie = 0; trie < kTries; ++trie) {
     const int length = subtable.prefix_lengths[trie];
     if (length != 0) tries_[trie].Insert(TrieBits(trie, match.value), length);
   }
-  auto& rules = subtable.rules[HashOf(match.value, match.mask)];
+  auto& rules = subtable.rules[subtable.RuleHash(match)];
   const auto lower = std::ranges::find_if(
       rules, [&](const RulePtr& other) { return other->spec.priority < priority; });
   rules.insert(lower, std::move(rule));
@@ -188,11 +266,14 @@ void Classifier::Insert(RulePtr rule) {
 
 void Classifier::Erase(const Rule& rule) {
   const Match match = rule.spec.match;  // The rule may die below.
-  const size_t index = IndexOf(match.mask);
+  const size_t index = IndexOf(match, rule.spec.IsClause());
+  clauses_ -= rule.spec.IsClause();
+  with_side_ -= static_cast<bool>(match.side);
   Subtable& subtable = subtables_[index].Mutable();
 
   for (Stage& stage : subtable.stages) {
-    const uint64_t hash = HashOf(match.value, stage.mask);
+    const uint64_t hash =
+        match.value.Hash(stage.mask, subtable.StageSeed(match.side.OrDefault().value));
     if (--stage.rules[hash] == 0) stage.rules.Erase(hash);
   }
   for (size_t trie = 0; trie < kTries; ++trie) {
@@ -201,7 +282,7 @@ void Classifier::Erase(const Rule& rule) {
   }
   auto& priorities = subtable.priorities.Mutable();
   if (--priorities[rule.spec.priority] == 0) priorities.erase(rule.spec.priority);
-  const uint64_t hash = HashOf(match.value, match.mask);
+  const uint64_t hash = subtable.RuleHash(match);
   auto& rules = subtable.rules[hash];
   rules.erase(std::ranges::find(rules, &rule, &RulePtr::get));
   if (rules.empty()) subtable.rules.Erase(hash);
@@ -217,13 +298,12 @@ void Classifier::Erase(const Rule& rule) {
 void Classifier::ForEach(const Match& match, absl::FunctionRef<void(const RulePtr&)> visit) const {
   const auto visit_all = [&](uint64_t /*hash*/, const auto& rules) {
     for (const RulePtr& rule : rules) {
-      if (match.Matches(rule->spec.match.value)) visit(rule);
+      if (match.Contains(rule->spec.match)) visit(rule);
     }
   };
   for (const Cow<Subtable>& subtable : subtables_) {
-    if (subtable->mask == match.mask) {
-      if (const auto* rules = subtable->rules.Find(HashOf(match.value, match.mask)))
-        visit_all(0, *rules);
+    if (subtable->Holds(match)) {
+      if (const auto* rules = subtable->rules.Find(subtable->RuleHash(match))) visit_all(0, *rules);
     } else if (subtable->mask.Covers(match.mask)) {
       subtable->rules.ForEach(visit_all);
     }
@@ -234,18 +314,41 @@ bool Classifier::Beats(uint16_t a_priority, const Subtable& a, uint16_t b_priori
                        const Subtable& b) {
   if (a_priority != b_priority) return a_priority > b_priority;
   if (a.mask_bits != b.mask_bits) return a.mask_bits > b.mask_bits;
-  return std::memcmp(a.mask.words, b.mask.words, sizeof(a.mask.words)) > 0;
+  return IsNarrower(a.mask, a.side.OrDefault().all, b.mask, b.side.OrDefault().all);
 }
 
-Classifier::Subtable Classifier::NewSubtable(const FlowKey& mask) {
+bool Classifier::Beats(const RuleSpec& a, const RuleSpec& b) {
+  if (a.priority != b.priority) return a.priority > b.priority;
+  return IsNarrower(a.match.mask, a.match.side.OrDefault().mask, b.match.mask,
+                    b.match.side.OrDefault().mask);
+}
+
+bool Classifier::Subtable::Holds(const Match& match) const {
+  if (mask != match.mask) return false;
+  return side && match.side ? side->all == match.side->mask : !side && !match.side;
+}
+
+Classifier::Subtable Classifier::NewSubtable(const Match& match, bool clauses) {
   static const std::array kStageMasks = StageMasks();
-  Subtable subtable{.mask = mask, .mask_bits = mask.CountBits()};
+  const FlowKey& mask = match.mask;
+  Subtable subtable{.mask = mask, .clauses = clauses, .mask_bits = mask.CountBits()};
+  if (match.side) {
+    SideMasks side = {match.side->mask, match.side->mask};
+    for (const FieldInfo& field : SideKeyFields()) {
+      if (field.IsDiscovery()) field.Set(side.early, 0);
+    }
+    subtable.side = Boxed(side);
+    subtable.discovery = side.early != side.all;
+    subtable.mask_bits += side.all.CountBits();
+    if (side.early.Any() && mask.Any()) subtable.stages.emplace_back();
+  }
   FlowKey previous;
   for (const FlowKey& stage : kStageMasks) {
     const FlowKey bits = mask & stage;
     if (bits != previous && bits != mask) subtable.stages.push_back({.mask = bits});
     previous = bits;
   }
+  if (subtable.discovery) subtable.stages.push_back({.mask = mask});
   for (size_t trie = 0; trie < kTries; ++trie) {
     const FlowKey bits = mask & Describe(kTrieFields[trie]).Mask();
     const int length = bits.CountBits();
@@ -254,9 +357,9 @@ Classifier::Subtable Classifier::NewSubtable(const FlowKey& mask) {
   return subtable;
 }
 
-size_t Classifier::IndexOf(const FlowKey& mask) const {
-  return std::ranges::find_if(subtables_, [&](const auto& it) { return it->mask == mask; }) -
-         subtables_.begin();
+size_t Classifier::IndexOf(const Match& match, bool clauses) const {
+  const auto fits = [&](const auto& it) { return it->Holds(match) && it->clauses == clauses; };
+  return std::ranges::find_if(subtables_, fits) - subtables_.begin();
 }
 
 void Classifier::Reposition(size_t index) {

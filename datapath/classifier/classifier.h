@@ -15,6 +15,9 @@
 // of masks. The winner thus never depends on when rules were written or what else is there, which
 // flows that were cached at different times rely on.
 //
+// Registers and the like cost a flow no bits, so they are hashed in before the first stage.
+// Neighbour discovery's fields cost it its place in every cache, so they come after the last.
+//
 // A Classifier is a copy-on-write value (cow.h): to change one that workers read, change a copy.
 
 #ifndef FLOWTIER_DATAPATH_CLASSIFIER_CLASSIFIER_H_
@@ -36,8 +39,18 @@ namespace flowtier {
 
 class Classifier {
  public:
-  // Null if no rule matches. Adds the deciding bits to `consulted`.
-  const RulePtr* Lookup(const FlowKey& key, FlowKey& consulted) const;
+  // Null if no rule matches. Adds the deciding bits to `consulted`, and sets `read_discovery` if
+  // an nd_* field was among them. It never returns a clause of a conjunction.
+  const RulePtr* Lookup(const FlowKey& key, const SideKey& side, FlowKey& consulted,
+                        bool& read_discovery) const;
+
+  const RulePtr* Lookup(const FlowKey& key, FlowKey& consulted) const {
+    bool read_discovery = false;
+    return Lookup(key, SideKey(), consulted, read_discovery);
+  }
+
+  // Which of two overlapping rules wins.
+  static bool Beats(const RuleSpec& a, const RuleSpec& b);
 
   // What WinsThroughout has worked out. Good for as long as the tables that it was used with.
   class Overlaps {
@@ -72,8 +85,25 @@ class Classifier {
     CowHashMap<uint32_t> rules;  // How many have each value.
   };
 
+  struct SideMasks {
+    SideKey all;
+    SideKey early;  // Without neighbour discovery.
+  };
+
   struct Subtable {
+    bool Holds(const Match& match) const;  // Whether it has this mask.
+
+    // The seeds for hashing its stages, and its rules.
+    uint64_t StageSeed(const SideKey& key) const { return side ? key.Hash(side->early, 1) : 1; }
+    uint64_t RuleSeed(const SideKey& key) const { return side ? key.Hash(side->all, 1) : 1; }
+    uint64_t RuleHash(const Match& match) const {
+      return match.value.Hash(mask, side ? RuleSeed(match.side->value) : 1);
+    }
+
     FlowKey mask;
+    Boxed<SideMasks> side;
+    bool discovery = false;
+    bool clauses = false;  // They are kept apart from other rules.
     int mask_bits = 0;
     uint16_t max_priority = 0;
     std::array<uint8_t, kTries> prefix_lengths{};       // Zero where the mask is no prefix.
@@ -86,15 +116,17 @@ class Classifier {
 
   // Whether a rule of this priority in `a` wins over one of that priority in `b`.
   static bool Beats(uint16_t a_priority, const Subtable& a, uint16_t b_priority, const Subtable& b);
-  static Subtable NewSubtable(const FlowKey& mask);
+  static Subtable NewSubtable(const Match& match, bool clauses);
 
   // The index of the subtable with this mask, or the number of subtables.
-  size_t IndexOf(const FlowKey& mask) const;
+  size_t IndexOf(const Match& match, bool clauses) const;
   void Reposition(size_t index);
 
   std::vector<Cow<Subtable>> subtables_;  // By the best rule that each could hold.
   std::array<PrefixTrie, kTries> tries_;
   size_t size_ = 0;
+  size_t clauses_ = 0;
+  size_t with_side_ = 0;  // Rules.
 };
 
 }  // namespace flowtier

@@ -11,6 +11,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "datapath/status_macros.h"
+#include "datapath/text/slices.h"
+#include "datapath/text/stateful.h"
 #include "datapath/text/values.h"
 #include "datapath/text/vocabulary.h"
 #include "datapath/text/words.h"
@@ -26,32 +28,27 @@ Parsed ParseBare(absl::string_view argument, const PortNames& /*ports*/) {
   return Bare{};
 }
 
-// Ports that stand for actions. Old rule files have OpenFlow 1.0's numbers for them.
+// Ports that stand for actions.
 struct ReservedPort {
   absl::string_view name;
-  absl::string_view number;
-  Action (*make)();
-};
-template <typename Kind>
-Action Make() {
-  return Kind{};
-}
-constexpr ReservedPort kReservedPorts[] = {
-    {"in_port", "65528", Make<action::InPort>},
-    {"flood", "65531", Make<action::Flood>},
-    {"all", "65532", Make<action::All>},
-    {"controller", "65533", Make<action::Controller>},
+  uint16_t number;
 };
 
+constexpr ReservedPort kReservedPorts[] = {{"in_port", 0xfff8},
+                                           {"normal", 0xfffa},
+                                           {"flood", 0xfffb},
+                                           {"all", 0xfffc},
+                                           {"controller", 0xfffd}};
+
 Parsed ParseOutput(absl::string_view port, const PortNames& ports) {
-  for (const ReservedPort& reserved : kReservedPorts) {
-    if (Is(port, reserved.name) || port == reserved.number) return reserved.make();
-  }
+  if (const ReservedPort* reserved = Find(kReservedPorts, port))
+    return OutputTo(PortNumber{reserved->number});
   const absl::StatusOr<PortNumber> number = ParsePort(port, ports);
-  if (number.ok()) return action::Output{*number};
+  if (number.ok()) return OutputTo(*number);
   if (absl::StrContains(port, '=')) return Invalid("output(port=,max_len=) is not supported");
-  if (absl::StrContains(port, '[')) return Invalid("output to a field's value is not supported");
-  return number.status();
+  if (!NamesSlice(port)) return number.status();
+  ASSIGN_OR_RETURN(const Slice from, ParseSlice(port));
+  return action::OutputField{from};
 }
 
 // Pairs of hexadecimal digits, which dots may separate.
@@ -80,11 +77,9 @@ absl::Status SetOption(const Item& option, action::Controller& controller) {
                      " is not supported; write action, no_match or invalid_ttl");
     }
     controller.reason = reason->reason;
-  } else if (Is(option.key, "pause") || Is(option.key, "meter_id")) {
-    return Invalid("the Open vSwitch option ", Quoted(option.key), " is not supported");
   } else {
-    return Invalid("unknown option ", Quoted(option.key),
-                   Suggestion(option.key, {"id", "max_len", "reason", "userdata"}));
+    return UnknownOption(option.key, {"id", "max_len", "reason", "userdata"},
+                         {"pause", "meter_id"});
   }
   return absl::OkStatus();
 }
@@ -131,31 +126,6 @@ Parsed ParseModifier(const Modifier& modifier, absl::string_view argument) {
   return action::SetField{bits, /*if_present=*/true};
 }
 
-// "VALUE->TARGET".
-struct Assignment {
-  absl::string_view value;
-  absl::string_view target;
-};
-
-absl::StatusOr<Assignment> SplitAssignment(absl::string_view text) {
-  const size_t arrow = text.rfind("->");
-  if (arrow != absl::string_view::npos) {
-    return Assignment{text.substr(0, arrow), text.substr(arrow + 2)};
-  }
-  // An unquoted "->" makes the shell redirect, and leaves the '-'.
-  return Invalid("expected VALUE->FIELD",
-                 absl::EndsWith(text, "-") ? "; in a shell, put the rule in quotes" : "");
-}
-
-absl::StatusOr<const FieldInfo*> FindTarget(absl::string_view name) {
-  if (const FieldInfo* field = FindField(name)) return field;
-  if (IsTos(name)) return &Describe(Field::kIpDscp);
-  if (Is(name, "dl_vlan") || Is(name, "dl_vlan_pcp")) {
-    return Invalid(name, " is only for matching; use mod_vlan_vid or mod_vlan_pcp");
-  }
-  return NoSuchField(name);
-}
-
 template <bool kIfPresent>
 Parsed ParseSetField(absl::string_view argument, const PortNames& ports) {
   ASSIGN_OR_RETURN(const Assignment set, SplitAssignment(argument));
@@ -165,38 +135,62 @@ Parsed ParseSetField(absl::string_view argument, const PortNames& ports) {
   return action::SetField{bits, kIfPresent};
 }
 
-struct BitRange {
-  int first;
-  int last;
-};
-
-// "", "[]", "[3]" or "[3..7]", of a field of `width` bits.
-absl::StatusOr<BitRange> ParseBitRange(absl::string_view text, int width) {
-  if (text.empty() || text == "[]") return BitRange{0, width - 1};
-  if (!absl::ConsumePrefix(&text, "[") || !absl::ConsumeSuffix(&text, "]")) {
-    return Invalid("expected FIELD[], FIELD[BIT] or FIELD[FIRST..LAST]");
-  }
-  const size_t dots = text.find("..");
-  ASSIGN_OR_RETURN(const int first, ParseInteger(text.substr(0, dots), width - 1));
-  if (dots == absl::string_view::npos) return BitRange{first, first};
-  ASSIGN_OR_RETURN(const int last, ParseInteger(text.substr(dots + 2), width - 1));
-  if (last < first) return Invalid("the lower bit comes first");
-  return BitRange{first, last};
-}
-
-// OpenFlow 1.0 has no set_field, so its dumps spell one as a load.
 Parsed ParseLoad(absl::string_view argument, const PortNames& /*ports*/) {
   ASSIGN_OR_RETURN(const Assignment load, SplitAssignment(argument));
-  const absl::string_view name = load.target.substr(0, load.target.find('['));
-  ASSIGN_OR_RETURN(const FieldInfo* field, FindTarget(name));
+  ASSIGN_OR_RETURN(const FieldBits bits, ParseLoadedBits(load));
+  return action::SetField{bits};
+}
 
-  // A load counts the ECN bits below nw_tos, but not the "present" bit above vlan_vid.
-  const int below = IsTos(name) ? kTosShift : 0;
-  const int width = field->bits + below - (field->id == Field::kVlanVid ? 1 : 0);
-  ASSIGN_OR_RETURN(const BitRange range, ParseBitRange(load.target.substr(name.size()), width));
-  const FieldValue ones = absl::Uint128Max() >> (127 - (range.last - range.first));
-  ASSIGN_OR_RETURN(const FieldValue value, ParseNumber(load.value, ones));
-  return action::SetField{{field->id, value << range.first >> below, ones << range.first >> below}};
+Parsed ParseMove(absl::string_view argument, const PortNames& /*ports*/) {
+  ASSIGN_OR_RETURN(const Assignment move, SplitAssignment(argument));
+  ASSIGN_OR_RETURN(const Slice from, ParseSlice(move.value));
+  ASSIGN_OR_RETURN(const Slice to, ParseSlice(move.target));
+  return action::Move{from, to};
+}
+
+Parsed ParseWriteMetadata(absl::string_view argument, const PortNames& ports) {
+  ASSIGN_OR_RETURN(const FieldBits bits, ParseBits(Describe(Field::kMetadata), argument, ports));
+  return action::SetField{bits};
+}
+
+// "PORT", "PORT,TABLE" or ",TABLE".
+Parsed ParseResubmit(absl::string_view argument, const PortNames& ports) {
+  const size_t comma =
+      absl::EndsWith(argument, "\"") ? absl::string_view::npos : argument.rfind(',');
+  const absl::string_view port = absl::StripAsciiWhitespace(argument.substr(0, comma));
+  const absl::string_view table = comma == absl::string_view::npos
+                                      ? ""
+                                      : absl::StripAsciiWhitespace(argument.substr(comma + 1));
+  if (Is(table, "ct")) return Invalid("the Open vSwitch option 'ct' is not supported");
+  action::Resubmit resubmit;
+  if (!port.empty() && !Is(port, "in_port")) {
+    ASSIGN_OR_RETURN(resubmit.in_port, ParsePort(port, ports));
+  }
+  if (!table.empty()) {
+    ASSIGN_OR_RETURN(resubmit.table, ParseInteger<uint8_t>(table, kMaxTable));
+  }
+  return resubmit;
+}
+
+Parsed ParseClone(absl::string_view argument, const PortNames& ports) {
+  ASSIGN_OR_RETURN(Actions actions, ParseActionList(argument, ports));
+  return action::Clone{std::move(actions)};
+}
+
+Parsed ParseConjunction(absl::string_view argument, const PortNames& /*ports*/) {
+  const std::vector<absl::string_view> parts =
+      absl::StrSplit(argument, absl::ByAnyChar(",/ "), absl::SkipEmpty());
+  if (parts.size() != 3) return Invalid("expected conjunction(ID,CLAUSE/CLAUSES)");
+  ASSIGN_OR_RETURN(const uint32_t id, ParseInteger<uint32_t>(parts[0]));
+  ASSIGN_OR_RETURN(const uint8_t clause, ParseInteger<uint8_t>(parts[1]));
+  ASSIGN_OR_RETURN(const uint8_t clauses, ParseInteger<uint8_t>(parts[2]));
+  return action::Conjunction{id, clause, clauses};
+}
+
+template <typename Numbered>
+Parsed ParseNumbered(absl::string_view argument, const PortNames& /*ports*/) {
+  ASSIGN_OR_RETURN(const uint32_t id, ParseInteger<uint32_t>(argument));
+  return Numbered{id};
 }
 
 struct Syntax {
@@ -221,9 +215,30 @@ constexpr Syntax kSyntaxes[] = {
     {"set_vlan_pcp", ParseModVlan<kVlanPriority>},
     {"dec_ttl", ParseBare<action::DecTtl>},
     {"push_vlan", ParsePushVlan},
+    {"move", ParseMove},
+    {"write_metadata", ParseWriteMetadata},
+    {"resubmit", ParseResubmit},
+    {"clone", ParseClone},
+    {"conjunction", ParseConjunction},
+    {"normal", ParseBare<action::Normal>},
+    {"group", ParseNumbered<action::Group>},
+    {"meter", ParseNumbered<action::Meter>},
+    {"ct", ParseCt},
+    {"ct_clear", ParseBare<action::CtClear>},
+    {"learn", ParseLearn},
     {"pop_vlan", ParseBare<action::PopVlan>},
     {"strip_vlan", ParseBare<action::PopVlan>},
 };
+
+// Checked first, since each level of parsing takes stack and another pass over the text. The
+// innermost action may have two levels of its own.
+bool IsTooDeep(absl::string_view text) {
+  int depth = 0;
+  return std::ranges::any_of(text, [&](char c) {
+    depth = std::max(depth + (c == '(') - (c == ')'), 0);
+    return depth > kMaxNesting + 2;
+  });
+}
 
 Parsed ParseAction(const Item& item, const PortNames& ports) {
   if (const Syntax* syntax = Find(kSyntaxes, item.key)) return syntax->parse(item.value, ports);
@@ -255,10 +270,10 @@ Parsed ParseAction(const Item& item, const PortNames& ports) {
 
 }  // namespace
 
-absl::StatusOr<Actions> ParseActions(absl::string_view text, const Match& match, uint8_t table,
-                                     const PortNames& ports) {
+absl::StatusOr<Actions> ParseActionList(absl::string_view text, const PortNames& ports,
+                                        Sources* sources) {
+  if (IsTooDeep(text)) return Invalid("actions are nested more than ", kMaxNesting, " deep");
   Actions actions;
-  absl::InlinedVector<absl::string_view, 8> sources;
   // One action too many is enough for ValidateActions to refuse the list.
   for (ItemReader items(text); !items.done() && actions.size() <= kMaxActions;) {
     ASSIGN_OR_RETURN(const Item item, items.Next());
@@ -269,8 +284,15 @@ absl::StatusOr<Actions> ParseActions(absl::string_view text, const Match& match,
     Parsed parsed = ParseAction(item, ports);
     if (!parsed.ok()) return Blame(item.text, parsed.status());
     actions.push_back(*std::move(parsed));
-    sources.push_back(item.text);
+    if (sources != nullptr) sources->push_back(item.text);
   }
+  return actions;
+}
+
+absl::StatusOr<Actions> ParseActions(absl::string_view text, const Match& match, uint8_t table,
+                                     const PortNames& ports) {
+  Sources sources;
+  ASSIGN_OR_RETURN(Actions actions, ParseActionList(text, ports, &sources));
   size_t bad_action = 0;
   const absl::Status status = ValidateActions(actions, match, table, &bad_action);
   if (!status.ok()) return Blame(sources[bad_action], status);

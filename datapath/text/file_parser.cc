@@ -31,9 +31,9 @@ absl::string_view TakeLine(absl::string_view& rest) {
 
 // A long dump has one for each reply: "OFPST_FLOW reply (OF1.3) (xid=0x2): flags=[more]".
 bool IsDumpHeader(absl::string_view line) {
-  return (absl::StartsWithIgnoreCase(line, "NXST_FLOW reply") ||
-          absl::StartsWithIgnoreCase(line, "OFPST_FLOW reply")) &&
-         !absl::StrContains(line, "actions");
+  return (absl::StartsWithIgnoreCase(line, "NXST_") ||
+          absl::StartsWithIgnoreCase(line, "OFPST_")) &&
+         absl::StrContains(line, " reply") && !absl::StrContains(line, "actions");
 }
 
 // The text of the rule on this line, which is empty if there is none.
@@ -74,6 +74,31 @@ absl::StatusOr<std::vector<RuleLine>> ParseLines(absl::string_view text, int lin
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<ResourceLine>> ParseResourceFile(ResourceKind kind,
+                                                            absl::string_view contents,
+                                                            absl::string_view file_name,
+                                                            const PortNames& ports) {
+  std::vector<std::pair<int, std::string>> texts;
+  for (int line = 1; !contents.empty(); ++line) {
+    const absl::StatusOr<absl::string_view> found = FindRule(TakeLine(contents));
+    RETURN_IF_ERROR(WithContext(found.status(), absl::StrCat(file_name, ":", line)));
+    // A dump gives each of a meter's bands a line of its own.
+    if (kind == ResourceKind::kMeter && !texts.empty() &&
+        absl::StartsWithIgnoreCase(*found, "type=")) {
+      absl::StrAppend(&texts.back().second, " ", *found);
+    } else if (!found->empty()) {
+      texts.emplace_back(line, *found);
+    }
+  }
+  std::vector<ResourceLine> resources;
+  for (const auto& [line, text] : texts) {
+    absl::StatusOr<ResourceSpec> spec = ParseResource(kind, text, ports);
+    RETURN_IF_ERROR(WithContext(spec.status(), absl::StrCat(file_name, ":", line)));
+    resources.push_back({line, *std::move(spec)});
+  }
+  return resources;
+}
 
 // A long file's second half gets a thread of its own.
 absl::StatusOr<std::vector<RuleLine>> ParseRuleFile(absl::string_view contents,

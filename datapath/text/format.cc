@@ -9,6 +9,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "datapath/text/rule_text.h"
+#include "datapath/text/slices.h"
+#include "datapath/text/stateful.h"
 #include "datapath/text/values.h"
 #include "datapath/text/vocabulary.h"
 
@@ -89,6 +91,32 @@ struct ActionFormatter {
   }
   std::string operator()(action::GotoTable go) const {
     return absl::StrCat("goto_table:", go.table);
+  }
+
+  std::string operator()(action::Normal /*action*/) const { return "NORMAL"; }
+  std::string operator()(action::CtClear /*action*/) const { return "ct_clear"; }
+  std::string operator()(action::Group group) const { return absl::StrCat("group:", group.id); }
+  std::string operator()(action::Meter meter) const { return absl::StrCat("meter:", meter.id); }
+  std::string operator()(const action::Ct& ct) const { return text::FormatCt(ct); }
+  std::string operator()(const action::Learn& learn) const { return text::FormatLearn(learn); }
+  std::string operator()(action::OutputField output) const {
+    return "output:" + text::FormatSlice(output.from);
+  }
+  std::string operator()(const action::Clone& clone) const {
+    return absl::StrCat("clone(", FormatActions(clone.actions), ")");
+  }
+  std::string operator()(action::Move move) const {
+    return absl::StrCat("move:", text::FormatSlice(move.from), "->", text::FormatSlice(move.to));
+  }
+  std::string operator()(action::Conjunction part) const {
+    return absl::StrCat("conjunction(", part.id, ",", part.clause, "/", part.clauses, ")");
+  }
+
+  std::string operator()(action::Resubmit resubmit) const {
+    const std::string port =
+        resubmit.in_port ? text::FormatValue(Describe(kInPort), Raw(*resubmit.in_port)) : "";
+    return resubmit.table ? absl::StrCat("resubmit(", port, ",", *resubmit.table, ")")
+                          : "resubmit:" + port;
   }
 
   std::string operator()(const action::Controller& controller) const {

@@ -70,7 +70,71 @@ class Generator {
     return *Match::FromTerms(terms);
   }
 
+  Slice AnySlice(uint8_t width = 0) {
+    const FieldInfo& field = AllFields()[Below(AllFields().size())];
+    if (width == 0) width = Below(2) == 0 ? field.bits : 1 + Below(field.bits);
+    return {field.id, static_cast<uint8_t>(Below(std::max(field.bits - width, 0) + 1)), width};
+  }
+
+  template <typename T>
+  std::optional<T> Maybe(T value) {
+    return Below(2) == 0 ? std::optional(value) : std::nullopt;
+  }
+
+  action::Ct AnyCt() {
+    action::Ct ct = {.commit = Below(2) == 0,
+                     .force = Below(8) == 0,
+                     .table = Maybe(Number<uint8_t>()),
+                     .zone_field = Maybe(AnySlice(16))};
+    if (!ct.zone_field) ct.zone = Number<uint16_t>();
+    if (Below(3) == 0)
+      ct.exec = {action::SetField{{Field::kCtMark, 1, 3}},
+                 action::Move{AnySlice(8), {Field::kCtLabel, 100, 8}}};
+    if (Below(2) == 0) return ct;
+    action::Nat nat = {.side = static_cast<action::Nat::Side>(Below(3))};
+    if (nat.side != action::Nat::Side::kNone) {
+      const bool ipv6 = Below(2) == 0;
+      nat.random = Below(2) == 0;
+      nat.first_address = ipv6 ? Wide() : Number<uint32_t>();
+      nat.last_address = nat.first_address | Below(4);
+      nat.ipv6 = ipv6 && nat.last_address != 0;
+      nat.first_port = Number<uint16_t>();
+      nat.last_port = nat.first_port | Below(4);
+    }
+    ct.nat = Boxed(nat);
+    return ct;
+  }
+
+  action::Learn AnyLearn() {
+    using Part = action::Learn::Part;
+    action::Learn learn = {Number<uint8_t>(),  Number<uint16_t>(), Number<uint16_t>(),
+                           Number<uint16_t>(), Number<uint64_t>(), Number<uint32_t>(),
+                           Below(2) == 0,      Maybe(AnySlice(1))};
+    while (Below(3) != 0) {
+      const auto kind = static_cast<Part::Kind>(1 + Below(3));
+      Part part = {kind, kind == Part::Kind::kOutput ? Slice() : AnySlice()};
+      part.from = kind == Part::Kind::kOutput
+                      ? AnySlice()
+                      : Maybe(Below(2) == 0 ? part.to : AnySlice(part.to.width));
+      if (!part.from) part.value = Wide() & part.to.Largest();
+      learn.parts.push_back(part);
+    }
+    return learn;
+  }
+
+  Action AnyService() {
+    const Slice from = AnySlice();
+    if (Below(8) == 0) return action::Clone{{AnyAction(), AnyAction()}};
+    return OneOf<Action>(
+        {action::Resubmit{Maybe(PortNumber{Number<uint8_t>()}), Maybe(Number<uint8_t>())},
+         action::Move{from, AnySlice(from.width)}, action::OutputField{from},
+         action::Conjunction{Number<uint32_t>(), 1, Number<uint8_t>()}, action::Normal{},
+         action::Group{Number<uint32_t>()}, action::Meter{Number<uint32_t>()}, action::CtClear{},
+         AnyCt(), AnyLearn()});
+  }
+
   Action AnyAction() {
+    if (Below(4) == 0) return AnyService();
     if (Below(2) == 0) return action::SetField{AnyBits(), Below(2) == 0};
     action::Controller controller = {
         .id = Number<uint16_t>(),

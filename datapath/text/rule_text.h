@@ -12,6 +12,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "datapath/resource.h"
 #include "datapath/rule.h"
 
 namespace flowtier {
@@ -42,6 +43,23 @@ absl::StatusOr<std::vector<RuleLine>> ParseRuleFile(absl::string_view contents,
 std::string FormatRule(const RuleSpec& rule, absl::string_view statistics = "");
 std::string FormatMatch(const Match& match);
 std::string FormatActions(const Actions& actions);
+
+// "group_id=1,type=all,bucket=output:1", "meter=1,pktps,band=type=drop,rate=100" or
+// "zone=1,limit=10". The result is valid, and FormatResource is the inverse.
+absl::StatusOr<ResourceSpec> ParseResource(ResourceKind kind, absl::string_view text,
+                                           const PortNames& ports = {});
+std::string FormatResource(const ResourceSpec& spec);
+
+struct ResourceLine {
+  int line;
+  ResourceSpec spec;
+};
+
+// As ParseRuleFile. It takes the output of `ovs-ofctl dump-groups` and `dump-meters`.
+absl::StatusOr<std::vector<ResourceLine>> ParseResourceFile(ResourceKind kind,
+                                                            absl::string_view contents,
+                                                            absl::string_view file_name,
+                                                            const PortNames& ports = {});
 
 }  // namespace flowtier
 

@@ -175,8 +175,13 @@ TEST(RuleText, NamesTheFaultInAMatch) {
            {"out_port=1", "out_port only selects rules"},
            {"n_packets= tcp", "expected a number"},
            {"\x1b[2J", "'\\x1b[2J'"},
-           {"reg0=1", "field 'reg0' is not supported"},
-           {"ip,ct_state=+trk", "field 'ct_state' is not supported"},
+           {"reg16=1", "unknown field 'reg16'"},
+           {"reg0=0x100000000", "out of range"},
+           {"ct_state=+trk+estt", "did you mean 'est'?"},
+           {"ip,ct_nw_proto=6", "field 'ct_nw_proto' is not supported"},
+           {"icmp6,nd_target=::1", "needs icmp6 with icmp_type=135 or 136"},
+           {"icmp6,icmp_type=135,nd_tll=02:00:00:00:00:01", "needs icmp6 with icmp_type=136"},
+           {"reg0=1,xreg0=0", "contradicts"},
            {"NXM_NX_TUN_ID=1", "field 'NXM_NX_TUN_ID' is not supported"},
            {"importance=3", "importance is not supported"},
        }) {
@@ -210,12 +215,18 @@ TEST(RuleText, NamesTheFaultInActions) {
            {"controller(userdata=123)", "not hexadecimal bytes"},
            {"controller(id=1", "is never closed"},
            {"controller(pause)", "option 'pause' is not supported"},
-           {"NORMAL", "action 'NORMAL' is not supported"},
-           {"output:normal", "port 'normal' is not supported"},
-           {"resubmit(,1)", "action 'resubmit' is not supported"},
-           {"ct(commit,exec(load:1->ct_mark))", "action 'ct' is not supported"},
-           {"load:1->NXM_NX_REG0[]", "field 'NXM_NX_REG0' is not supported"},
-           {"output:NXM_NX_REG0[]", "output to a field's value is not supported"},
+           {"exit", "action 'exit' is not supported"},
+           {"resubmit(,)", "needs a port or a table"},
+           {"resubmit(,1,ct)", "option 'ct' is not supported"},
+           {"move:reg0[0..3]->reg1[]", "the source has 4 bits, and the destination 32"},
+           {"move:udp_dst[]->reg1[0..15]", "reading udp_dst needs udp"},
+           {"load:1->ct_mark[]", "only in ct(commit,exec(...))"},
+           {"conjunction(1,3/2)", "the clause must be 1 to 2"},
+           {"conjunction(1,1/2),output:1", "no other kind of action"},
+           {"clone(goto_table:5)", "use resubmit"},
+           {"learn(udp_dst=53)", "the rule that it would learn: udp_dst needs udp"},
+           {"learn(fin_idle_timeout=1)", "option 'fin_idle_timeout' is not supported"},
+           {"learn(result_dst=reg0[])", "must be one bit"},
            {"output(port=1,max_len=100)", "max_len=) is not supported"},
            {"dec_ttl(1,2)", "'dec_ttl(1,2)': an argument to this action is not supported"},
        }) {
@@ -224,6 +235,87 @@ TEST(RuleText, NamesTheFaultInActions) {
   std::string many;
   for (size_t i = 0; i <= kMaxActions; ++i) many += "1,";
   EXPECT_THAT(ActionsOf(many), HasSubstr("more than 8192 actions"));
+}
+
+std::string Reprinted(const std::string& rule) {
+  const absl::StatusOr<RuleSpec> parsed = ParseRule(rule);
+  return parsed.ok() ? FormatActions(parsed->actions) : std::string(parsed.status().message());
+}
+
+TEST(RuleText, ServicesAreReadAsOpenVswitchDumpsThem) {
+  for (const auto& [text, printed] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"actions=load:0x284->NXM_NX_REG6[],resubmit(,71),NORMAL",
+            "set_field:0x284->reg6,resubmit(,71),NORMAL"},
+           {"actions=output:NXM_NX_REG5[0..15],resubmit:3,write_metadata:0x1/0xff",
+            "output:reg5[0..15],resubmit:3,set_field:0x1/0xff->metadata"},
+           {"ip actions=ct(commit,zone=NXM_NX_REG6[0..15],exec(load:0x1->NXM_NX_CT_MARK[]))",
+            "ct(commit,zone=reg6[0..15],exec(set_field:0x1->ct_mark))"},
+           {"ip actions=ct(commit,nat(src=10.0.0.1-10.0.0.9:5-6,random,persistent))",
+            "ct(commit,nat(src=10.0.0.1-10.0.0.9:5-6,random))"},
+           {"ipv6 actions=ct(commit,nat(dst=[fd00::1]-[fd00::2]:80))",
+            "ct(commit,nat(dst=[fd00::1]-[fd00::2]:80))"},
+           {"ipv6 actions=ct(commit,nat(dst=fd00::1))", "ct(commit,nat(dst=fd00::1))"},
+           {"actions=learn(table=20,hard_timeout=300,priority=1,NXM_OF_VLAN_TCI[0..11],NXM_OF_ETH_"
+            "DST[]=NXM_OF_ETH_SRC[],load:0->NXM_OF_VLAN_TCI[],output:OXM_OF_IN_PORT[])",
+            "learn(table=20,hard_timeout=300,priority=1,vlan_tci[0..11],dl_dst[]=dl_src[],load:0->"
+            "vlan_tci[],output:in_port[])"},
+           {"actions=ct(table=1)", "'ct(table=1)': ct needs ip or ipv6 in the match"},
+           {"ip actions=ct(exec(load:1->ct_mark))",
+            "'ct(exec(load:1->ct_mark))': exec needs commit"},
+           {"ip actions=ct(commit,alg=ftp)",
+            "'ct(commit,alg=ftp)': the Open vSwitch option 'alg' is not supported"},
+           {"ip actions=ct(nat(src=fd00::1))",
+            "'ct(nat(src=fd00::1))': nat to an IPv6 address needs ipv6 in the match"},
+       }) {
+    EXPECT_EQ(Reprinted(text), printed);
+  }
+  std::string deep = "actions=";
+  for (int i = 0; i < 100'000; ++i) deep += "clone(";
+  EXPECT_THAT(Reprinted(deep + std::string(100'000, ')')), HasSubstr("nested more than 16 deep"));
+}
+
+TEST(RuleText, GroupsMetersAndZonesSurvivePrinting) {
+  using enum ResourceKind;
+  for (const auto& [kind, text, printed] :
+       std::initializer_list<std::tuple<ResourceKind, const char*, const char*>>{
+           {kGroup,
+            "OFPST_GROUP_DESC reply (OF1.5) (xid=0x2):\n "
+            "group_id=1,type=select,selection_method=hash,fields(ip_src=255.0.0.0,tcp_dst),"
+            "bucket=bucket_id:7,weight:5,actions=mod_nw_dst:10.0.0.2,output:2,bucket=ct(commit,"
+            "table=1)",
+            "group_id=1,type=select,selection_method=hash,fields(nw_src=255.0.0.0,tcp_dst),"
+            "bucket=bucket_id:7,weight:5,actions=mod_nw_dst:10.0.0.2,output:2,bucket=actions=ct("
+            "commit,table=1)"},
+           {kGroup,
+            "group_id=2 type=ff bucket=watch_port:1,output:1 bucket=watch_group:1,actions=drop",
+            "group_id=2,type=ff,bucket=watch_port:1,actions=output:1,bucket=watch_group:1,actions="
+            "drop"},
+           {kMeter,
+            "OFPST_METER_CONFIG reply (OF1.3) (xid=0x2):\nmeter=1 kbps burst stats "
+            "bands=\ntype=drop rate=100 burst_size=10\n",
+            "meter=1,kbps,burst,band=type=drop,rate=100,burst_size=10"},
+           {kZone, "zone=5 udp_replied=9 limit=3  # connections=0", "zone=5,limit=3,udp_replied=9"},
+       }) {
+    for (const char* input : {text, printed}) {
+      const auto lines = ParseResourceFile(kind, input, "file");
+      ASSERT_TRUE(lines.ok()) << lines.status();
+      ASSERT_EQ(lines->size(), 1);
+      EXPECT_EQ(FormatResource(lines->front().spec), printed);
+    }
+  }
+  for (const auto& [kind, text, error] :
+       std::initializer_list<std::tuple<ResourceKind, const char*, const char*>>{
+           {kGroup, "type=all,bucket=1", "needs group_id="},
+           {kGroup, "group_id=1,type=ff,bucket=1", "bucket 1: fast failover needs a watch_port"},
+           {kGroup, "group_id=1,type=all,bucket=weight:2,1", "only a select group has weights"},
+           {kGroup, "group_id=1,type=all,bucket=outptu:1", "did you mean 'output'?"},
+           {kMeter, "meter=1,band=type=drop,rate=5", "one of kbps and pktps"},
+           {kMeter, "meter=1,kbps,band=type=dscp_remark,rate=5", "only one band is supported"},
+           {kMeter, "meter=1,kbps", "a rate above zero"},
+           {kZone, "zone=1,udp_reply=5", "unknown option 'udp_reply'"},
+       }) {
+    EXPECT_THAT(std::string(ParseResource(kind, text).status().message()), HasSubstr(error));
+  }
 }
 
 TEST(RuleText, EveryRuleSurvivesPrinting) {

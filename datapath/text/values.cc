@@ -40,6 +40,18 @@ constexpr NamedBits kTcpFlags[] = {
     {"ns", 0x100},  {"[200]", 0x200}, {"[400]", 0x400}, {"[800]", 0x800},
 };
 
+constexpr NamedBits kCtStates[] = {
+    {"new", kCtNew},        {"est", kCtEstablished},     {"rel", kCtRelated},
+    {"rpl", kCtReply},      {"inv", kCtInvalid},         {"trk", kCtTracked},
+    {"snat", kCtSourceNat}, {"dnat", kCtDestinationNat},
+};
+
+// Empty unless the field is a set of flags.
+absl::Span<const NamedBits> FlagsOf(const FieldInfo& field) {
+  if (field.format == Format::kTcpFlags) return kTcpFlags;
+  return field.format == Format::kCtState ? kCtStates : absl::Span<const NamedBits>();
+}
+
 bool IsDecimal(absl::string_view text) {
   return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
 }
@@ -131,12 +143,15 @@ absl::StatusOr<NamedBits> ParseName(const Table& table, const char* what, absl::
 }
 
 // "+syn-ack" leaves the other flags open; "syn|ack" wants them clear.
-absl::StatusOr<FieldBits> ParseTcpFlags(const FieldInfo& field, absl::string_view text) {
+absl::StatusOr<FieldBits> ParseFlags(const FieldInfo& field, absl::string_view text) {
   const bool signs = text.front() == '+' || text.front() == '-';
   FieldBits bits = {field.id, 0, 0};
   for (const absl::string_view name :
        absl::StrSplit(text.substr(signs ? 1 : 0), absl::ByAnyChar(signs ? "+-" : "|"))) {
-    ASSIGN_OR_RETURN(const NamedBits flag, ParseName(kTcpFlags, "TCP flag", name));
+    ASSIGN_OR_RETURN(
+        const NamedBits flag,
+        ParseName(FlagsOf(field),
+                  field.format == Format::kCtState ? "connection state" : "TCP flag", name));
     if ((bits.mask & flag.mask) != 0) return Invalid(Quoted(name), " is given twice");
     bits.mask |= flag.mask;
     if (!signs || name.data()[-1] == '+') bits.value |= flag.value;
@@ -145,40 +160,14 @@ absl::StatusOr<FieldBits> ParseTcpFlags(const FieldInfo& field, absl::string_vie
   return bits;
 }
 
-std::string FormatTcpFlags(const FieldBits& bits, bool exact) {
+std::string FormatFlags(const FieldBits& bits, bool exact) {
   std::string text;
-  for (const NamedBits& flag : kTcpFlags) {
+  for (const NamedBits& flag : FlagsOf(Describe(bits.field))) {
     const bool set = (bits.value & flag.value) != 0;
     if (exact && set) absl::StrAppend(&text, text.empty() ? "" : "|", flag.name);
     if (!exact && (bits.mask & flag.mask) != 0) absl::StrAppend(&text, set ? "+" : "-", flag.name);
   }
   return text.empty() ? "0" : text;
-}
-
-std::string FormatValue(const FieldInfo& field, FieldValue value) {
-  const auto byte = [&](int i) {
-    return static_cast<uint8_t>(value >> (field.bits - 8 * (i + 1)));
-  };
-  switch (field.format) {
-    case Format::kMac:
-      return absl::StrFormat("%02x:%02x:%02x:%02x:%02x:%02x", byte(0), byte(1), byte(2), byte(3),
-                             byte(4), byte(5));
-    case Format::kIpv4:
-      return absl::StrCat(byte(0), ".", byte(1), ".", byte(2), ".", byte(3));
-    case Format::kIpv6: {
-      uint8_t bytes[16];
-      for (int i = 0; i < 16; ++i) bytes[i] = byte(i);
-      char text[INET6_ADDRSTRLEN];
-      return inet_ntop(AF_INET6, bytes, text, sizeof(text));
-    }
-    case Format::kHex:
-      return absl::StrFormat("0x%04x", value);
-    case Format::kPort:
-      if (value == Raw(kLocalPort)) return "LOCAL";
-      [[fallthrough]];
-    default:
-      return absl::StrCat(static_cast<uint64_t>(value));
-  }
 }
 
 }  // namespace
@@ -228,7 +217,7 @@ absl::StatusOr<FieldBits> ParseBits(const FieldInfo& field, absl::string_view te
     ASSIGN_OR_RETURN(const NamedBits kind, ParseName(kFragments, "kind of fragment", text));
     return FieldBits{field.id, kind.value, kind.mask};
   }
-  if (field.format == Format::kTcpFlags && !numeric) return ParseTcpFlags(field, text);
+  if (!FlagsOf(field).empty() && !numeric) return ParseFlags(field, text);
 
   ASSIGN_OR_RETURN(const FieldValue value, ParseValue(field, text.substr(0, slash)));
   if (!masked) return FieldBits{field.id, value, field.AllOnes()};
@@ -244,10 +233,37 @@ absl::StatusOr<FieldBits> ParseTos(absl::string_view text) {
   return FieldBits{Field::kIpDscp, tos >> kTosShift, Describe(Field::kIpDscp).AllOnes()};
 }
 
+std::string FormatValue(const FieldInfo& field, FieldValue value) {
+  const auto byte = [&](int i) {
+    return static_cast<uint8_t>(value >> (field.bits - 8 * (i + 1)));
+  };
+  switch (field.format) {
+    case Format::kMac:
+      return absl::StrFormat("%02x:%02x:%02x:%02x:%02x:%02x", byte(0), byte(1), byte(2), byte(3),
+                             byte(4), byte(5));
+    case Format::kIpv4:
+      return absl::StrCat(byte(0), ".", byte(1), ".", byte(2), ".", byte(3));
+    case Format::kIpv6: {
+      uint8_t bytes[16];
+      for (int i = 0; i < 16; ++i) bytes[i] = byte(i);
+      char text[INET6_ADDRSTRLEN];
+      return inet_ntop(AF_INET6, bytes, text, sizeof(text));
+    }
+    case Format::kHex:
+      return field.IsSide() ? absl::StrFormat("%#x", value) : absl::StrFormat("0x%04x", value);
+    case Format::kPort:
+      if (value == Raw(kLocalPort)) return "LOCAL";
+      [[fallthrough]];
+    default:
+      return absl::StrCat(static_cast<uint64_t>(value));
+  }
+}
+
 std::string FormatBits(const FieldBits& bits) {
   const FieldInfo& field = Describe(bits.field);
   const bool exact = bits.mask == field.AllOnes();
-  if (field.format == Format::kTcpFlags) return FormatTcpFlags(bits, exact);
+  const size_t flags = FlagsOf(field).size();
+  if (flags != 0 && (exact ? bits.value : bits.mask) >> flags == 0) return FormatFlags(bits, exact);
   if (field.format == Format::kFrag) {
     for (const NamedBits& kind : kFragments) {
       if (bits.value == kind.value && bits.mask == kind.mask) return std::string(kind.name);

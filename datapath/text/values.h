@@ -33,6 +33,8 @@ absl::StatusOr<FieldBits> ParseBits(const FieldInfo& field, absl::string_view te
 // A value of nw_tos, as bits of ip_dscp.
 absl::StatusOr<FieldBits> ParseTos(absl::string_view text);
 
+std::string FormatValue(const FieldInfo& field, FieldValue value);
+
 // The inverse of ParseBits.
 std::string FormatBits(const FieldBits& bits);
 

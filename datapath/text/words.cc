@@ -68,6 +68,8 @@ size_t EditDistance(absl::string_view a, absl::string_view b) {
 
 }  // namespace
 
+bool Item::IsFlag(absl::string_view name) const { return Is(text, name); }
+
 absl::StatusOr<Item> ItemReader::Next() {
   const auto left_open = [&] { return Invalid(Quoted(rest_), ": a '\"' or '(' is never closed"); };
   size_t end = Scan(rest_, 0, EndsKey);
@@ -121,6 +123,14 @@ std::string Suggestion(absl::string_view word, const std::vector<absl::string_vi
     best = std::min(best, {EditDistance(word, candidate), candidate});
   }
   return best.first > limit ? "" : absl::StrCat("; did you mean ", Quoted(best.second), "?");
+}
+
+absl::Status UnknownOption(absl::string_view option, const std::vector<absl::string_view>& known,
+                           const std::vector<absl::string_view>& unsupported) {
+  if (std::ranges::any_of(unsupported, [&](absl::string_view name) { return Is(option, name); })) {
+    return Invalid("the Open vSwitch option ", Quoted(option), " is not supported");
+  }
+  return Invalid("unknown option ", Quoted(option), Suggestion(option, known));
 }
 
 absl::Status Blame(absl::string_view words, absl::Status status) {

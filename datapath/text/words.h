@@ -20,6 +20,8 @@ struct Item {
   absl::string_view text;  // All of it.
   absl::string_view key;
   absl::string_view value;
+
+  bool IsFlag(absl::string_view name) const;  // It is that word alone.
 };
 
 // Reads items that commas or blanks separate, except within quotes or parentheses.
@@ -70,6 +72,10 @@ template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
+
+// For an option that is none of those `known`. It may be one of those that only Open vSwitch has.
+absl::Status UnknownOption(absl::string_view option, const std::vector<absl::string_view>& known,
+                           const std::vector<absl::string_view>& unsupported = {});
 
 // Puts the offending words before an error's message, unless it quotes them already.
 absl::Status Blame(absl::string_view words, absl::Status status);

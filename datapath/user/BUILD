@@ -15,9 +15,11 @@ cc_library(
         "forwarder.h",
     ],
     deps = [
+        "//datapath:clock",
         "//datapath:flow",
         "//datapath:posix",
         "//datapath:prefetch",
+        "//datapath/state",
         "@system//:absl",
     ],
 )

@@ -1,6 +1,7 @@
 #include "datapath/user/forwarder.h"
 
-#include "datapath/translate.h"
+#include "datapath/clock.h"
+#include "datapath/state/state.h"
 
 namespace flowtier {
 
@@ -38,13 +39,61 @@ void Forwarder::Forward(Arrival& arrival) {
     return context_.ledger.Drop(DropReason::kUnknownIngress);
   }
   CachedFlow* flow = cache_.Lookup(key);
-  if (flow == nullptr) return Miss(packet, key, in_port);
+  if (flow == nullptr) return Miss(arrival, true);
   flow->Count(packet.length);
   RunSteps(flow->GetSteps(), packet);
 }
 
-void Forwarder::Miss(Packet& packet, const FlowKey& key, PortId in_port) {
-  Translation translation = Translate(*pipeline_, key);
+void Forwarder::Miss(Arrival& arrival, bool lent) {
+  auto& [packet, key, in_port, whole] = arrival;
+  Sighting sighting = {
+      .key = key, .transport = Sighting::TransportOf(packet), .now = MonotonicNow()};
+  std::optional<Translation> translation = (key.ip_frag & FT_FRAG_LATER) == 0
+                                               ? Translate(*pipeline_, sighting)
+                                               : TranslateFragment(arrival, sighting);
+  if (!translation) return;
+  if (translation->verdict.Transient() == nullptr)
+    return RunAsFlow(arrival, *std::move(translation), lent);
+
+  std::vector<Fragments::Frame> waiting;
+  if (translation->tracked && key.ip_frag == FT_FRAG_ANY) {
+    waiting = pipeline_->GetState().fragments.Remember(packet, key, *sighting.now);
+  }
+  context_.ledger.Credit(in_port, translation->verdict, {1, packet.length});
+  RunSteps(translation->verdict.steps, packet, lent);
+  for (Fragments::Frame& frame : waiting) {
+    Arrival later(
+        {frame.data() + kPacketHeadroom, static_cast<uint32_t>(frame.size() - kPacketHeadroom)},
+        in_port);
+    if (CachedFlow* flow = cache_.Lookup(later.key)) {
+      flow->Count(later.packet.length);
+      RunSteps(flow->GetSteps(), later.packet, false);
+    } else {
+      Miss(later, false);
+    }
+  }
+}
+
+// For a later fragment. Unset if it is dropped, or waits for its first.
+std::optional<Translation> Forwarder::TranslateFragment(const Arrival& arrival,
+                                                        Sighting& sighting) {
+  Fragments& fragments = pipeline_->GetState().fragments;
+  while (true) {
+    sighting.first = fragments.FirstOf(arrival.packet, arrival.key);
+    Translation translation = Translate(*pipeline_, sighting);
+    if (!translation.tracked) return translation;
+    if (!sighting.first) {
+      if (fragments.Hold(arrival.packet, arrival.key, *sighting.now)) return std::nullopt;
+      continue;
+    }
+    if (!Fragments::Overlaps(arrival.packet, *sighting.first)) return translation;
+    context_.ledger.Drop(DropReason::kFragment);
+    return std::nullopt;
+  }
+}
+
+void Forwarder::RunAsFlow(Arrival& arrival, Translation translation, bool lent) {
+  auto& [packet, key, in_port, whole] = arrival;
   const auto flow = std::make_shared<const Flow>(
       Flow{key, context_.masks.Fit(in_port, translation.mask), std::move(translation.verdict)});
   auto owned = std::make_unique<CachedFlow>(flow, pipeline_->Generation(), index_);
@@ -55,30 +104,46 @@ void Forwarder::Miss(Packet& packet, const FlowKey& key, PortId in_port) {
   } else {
     context_.ledger.Credit(in_port, flow->verdict, {1, packet.length});
   }
-  RunSteps(flow->verdict.steps, packet);
+  RunSteps(flow->verdict.steps, packet, lent);
 }
 
-void Forwarder::Inject(Packet packet, const std::string& bridge_name, PortNumber in_port,
-                       const Actions& actions) {
+void Forwarder::Inject(Packet packet, const Injection& how) {
   CountPacket();
   FlowKey key;
   if (!packet.Parse(key)) return context_.ledger.Drop(DropReason::kTruncated);
-  const Pipeline::Bridge* bridge = pipeline_->FindBridge(bridge_name);
+  const Pipeline::Bridge* bridge = pipeline_->FindBridge(how.bridge);
   if (bridge == nullptr) return context_.ledger.Drop(DropReason::kUnknownIngress);
-  const Verdict verdict = TranslateActions(*bridge, in_port, key, actions);
+  const Sighting sighting = {.key = key,
+                             .side = how.side,
+                             .transport = Sighting::TransportOf(packet),
+                             .now = MonotonicNow()};
+  const Verdict verdict = TranslateActions(*pipeline_, *bridge, how.in_port, sighting, how.actions);
   context_.ledger.Credit(PortId{}, verdict, {1, packet.length});
   RunSteps(verdict.steps, packet);
 }
 
-void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet) {
+void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent) {
+  const uint32_t arrived = packet.length;
+  size_t metered_out = 0;
   for (const Step& step : steps) {
-    if (step.edit) step.edit->Apply(packet);
+    if (step.edit)
+      step.edit->Apply(packet);  // Even if it sends nothing, since later steps build on it.
+    if (metered_out > 0) {
+      --metered_out;
+      continue;
+    }
     std::optional<DropReason> dropped;
-    if (step.target == Step::Target::kController) {
+    if (step.target == Step::Target::kMeter) {
+      if (ft_meter_admits(&pipeline_->Meter(step.meter), absl::ToUnixNanos(MonotonicNow()), 1,
+                          arrived))
+        continue;
+      metered_out = step.metered;
+      dropped = DropReason::kMeter;
+    } else if (step.target == Step::Target::kController) {
       dropped = context_.packet_in(*step.packet_in, {packet.data, packet.length});
     } else {
       dropped = Undeliverable(step, packet);
-      if (!dropped) output_.Send(step, packet, &step == &steps.back());
+      if (!dropped) output_.Send(step, packet, lent && &step == &steps.back());
     }
     if (dropped) context_.ledger.Drop(*dropped);
   }

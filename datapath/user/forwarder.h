@@ -16,6 +16,7 @@
 #include "datapath/packet.h"
 #include "datapath/pipeline.h"
 #include "datapath/posix.h"
+#include "datapath/translate.h"
 #include "datapath/user/flow_cache.h"
 
 namespace flowtier {
@@ -62,6 +63,14 @@ struct Arrival {
   bool whole;  // It has its Ethernet header.
 };
 
+// What a packet-out does with its frame.
+struct Injection {
+  std::string bridge;
+  PortNumber in_port = kNoPort;
+  SideKey side;
+  Actions actions;
+};
+
 class Forwarder {
  public:
   class Output {
@@ -85,7 +94,7 @@ class Forwarder {
   void Forward(Arrival& arrival);
 
   // The packet needs kPacketHeadroom in front.
-  void Inject(Packet packet, const std::string& bridge, PortNumber in_port, const Actions& actions);
+  void Inject(Packet packet, const Injection& how);
 
   // Those whose fate it has decided. Any thread may ask.
   uint64_t Packets() const { return packets_; }
@@ -94,8 +103,11 @@ class Forwarder {
   void CountPacket() {
     packets_.store(packets_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
-  void Miss(Packet& packet, const FlowKey& key, PortId in_port);
-  void RunSteps(absl::Span<const Step> steps, Packet& packet);
+  // Without `lent`, the packet's buffer is not the output's to keep.
+  void Miss(Arrival& arrival, bool lent);
+  std::optional<Translation> TranslateFragment(const Arrival& arrival, Sighting& sighting);
+  void RunAsFlow(Arrival& arrival, Translation translation, bool lent);
+  void RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent = true);
   std::optional<DropReason> Undeliverable(const Step& step, const Packet& packet) const;
 
   const int index_;

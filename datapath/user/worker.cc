@@ -219,12 +219,11 @@ std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
 
 void Worker::SetLargeFrameSocket(Descriptor socket) { large_frame_socket_ = std::move(socket); }
 
-void Worker::Inject(absl::Span<const uint8_t> frame, const std::string& bridge, PortNumber in_port,
-                    const Actions& actions) {
+void Worker::Inject(absl::Span<const uint8_t> frame, const Injection& how) {
   const Packet packet = {.data = large_frame_.data() + kPacketHeadroom,
                          .length = static_cast<uint32_t>(frame.size())};
   std::ranges::copy(frame, packet.data);
-  forwarder_.Inject(packet, bridge, in_port, actions);
+  forwarder_.Inject(packet, how);
   Flush();
 }
 

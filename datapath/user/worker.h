@@ -65,8 +65,7 @@ class Worker final : private Forwarder::Output {
   // A packet socket on the punt device, for the frames that do not fit AF_XDP.
   void SetLargeFrameSocket(Descriptor socket);
 
-  void Inject(absl::Span<const uint8_t> frame, const std::string& bridge, PortNumber in_port,
-              const Actions& actions);
+  void Inject(absl::Span<const uint8_t> frame, const Injection& how);
 
   // Also brings the ledger up to date with what the sockets have dropped.
   WorkerStats Stats();

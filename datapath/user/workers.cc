@@ -104,10 +104,9 @@ void Workers::RemoveQueues(PortId port) {
   }
 }
 
-void Workers::Inject(absl::Span<const uint8_t> frame, const std::string& bridge, PortNumber in_port,
-                     const Actions& actions) {
+void Workers::Inject(absl::Span<const uint8_t> frame, const Injection& how) {
   Worker& worker = *workers_.front();
-  worker.Call([&] { worker.Inject(frame, bridge, in_port, actions); });
+  worker.Call([&] { worker.Inject(frame, how); });
 }
 
 void Workers::Ping() {

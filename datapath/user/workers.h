@@ -52,8 +52,7 @@ class Workers {
   void RemoveQueues(PortId port);
 
   // Runs actions on a frame of at most Worker::kMaxFrame bytes.
-  void Inject(absl::Span<const uint8_t> frame, const std::string& bridge, PortNumber in_port,
-              const Actions& actions);
+  void Inject(absl::Span<const uint8_t> frame, const Injection& how);
 
   // Brings the ledger up to date with what their sockets have dropped.
   void CountDrops() { Stats(); }

@@ -134,6 +134,7 @@ absl::Status BpfPrograms::MapArrays() {
   ports = skeleton_->bss->ports;
   RETURN_IF_ERROR(Map(maps.flows, flows));
   RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));
+  RETURN_IF_ERROR(Map(maps.meters, meters));
   RETURN_IF_ERROR(Map(maps.punt_queues, punt_queues));
   return Map(maps.steps, steps);
 }

@@ -55,6 +55,7 @@ class BpfPrograms {
   std::span<ft_flow> flows;
   std::span<ft_flow_wide> wide_keys;
   std::span<ft_step> steps;
+  std::span<ft_meter> meters;
   std::span<ft_punt_queue> punt_queues;
 
  private:

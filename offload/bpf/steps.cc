@@ -67,6 +67,9 @@ absl::Status CanEncodeSteps(const Flow& flow) {
     if (step.target == Step::Target::kController) {
       return absl::UnimplementedError("only the daemon can send to a controller");
     }
+    if (step.target == Step::Target::kMeter && &step + step.metered != &steps.back()) {
+      return absl::UnimplementedError("a meter applies to only some of its outputs");
+    }
     if (step.edit == nullptr) continue;
     if (absl::Status status = CanEncode(*step.edit, flow.key); !status.ok()) return status;
   }
@@ -82,6 +85,10 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
     ft_step& out = encoded.emplace_back();
     out.port = Raw(step.port);
     out.target = step.target == Step::Target::kHost ? FT_TARGET_HOST : FT_TARGET_PORT;
+    if (step.target == Step::Target::kMeter) {
+      out.target = FT_TARGET_METER;
+      out.port = step.meter;
+    }
     if (step.edit) EncodeEdit(*step.edit, flow.key, out);
     edited |= out.edits != 0;
     if ((out.edits & (FT_EDIT_ADDRESSES | FT_EDIT_PORTS)) != 0)
@@ -92,8 +99,8 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
   if (encoded.back().target == FT_TARGET_HOST && !edited) encoded.back().flags |= FT_FALL_THROUGH;
 
   encoded.front().flags |= hooks;
-  if ((ntohs(flow.mask->tcp_flags) & FT_SEGMENT_FLAGS) != 0)
-    encoded.front().flags |= FT_PER_SEGMENT;
+  encoded.front().segment_flags = flow.mask->tcp_flags & htons(FT_SEGMENT_FLAGS);
+  if (encoded.front().segment_flags != 0) encoded.front().flags |= FT_PER_SEGMENT;
   return encoded;
 }
 

@@ -58,7 +58,11 @@ class XdpTier final : public BpfTier {
     if (ingress.HookInForce() != Hook::kXdp)
       return Refuse("port ", ingress.name, " has the tc hook");
     RETURN_IF_ERROR(AcceptsAtTc(flow));
-    const Steps& steps = flow.verdict.steps;
+    absl::Span<const Step> steps = flow.verdict.steps;
+    const size_t meters = std::ranges::count(steps, Step::Target::kMeter, &Step::target);
+    if (meters > FT_XDP_METERS)
+      return Refuse("it has ", meters, " meters, and XDP runs ", int{FT_XDP_METERS});
+    steps.remove_prefix(meters);
     if (steps.size() > 1)
       return Refuse("it has ", steps.size(), " outputs, and XDP cannot copy a frame");
     if (steps.empty() || steps[0].target != Step::Target::kPort) return absl::OkStatus();

@@ -55,6 +55,8 @@ absl::Status FitsFlower(const Flow& flow, const PortStates& ports, MaskRefiner r
   for (const Step& step : flow.verdict.steps) {
     if (step.target == Step::Target::kController)
       return Refuse("only the daemon can send to a controller");
+    if (step.target == Step::Target::kMeter)
+      return Refuse("flower cannot share a meter with the other tiers");
     const PortState& port = ports.at(step.port);
     // Neither tier could count the drops.
     if (step.target == Step::Target::kPort && !port.up)

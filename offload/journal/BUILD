@@ -2,12 +2,10 @@ cc_library(
     name = "journal",
     srcs = [
         "flow_journal.cc",
-        "mapped_file.cc",
         "tally.cc",
     ],
     hdrs = [
         "flow_journal.h",
-        "mapped_file.h",
         "tally.h",
     ],
     visibility = [
@@ -17,6 +15,7 @@ cc_library(
     ],
     deps = [
         "//datapath:flow",
+        "//datapath:mapped_file",
         "//datapath:posix",
         "//datapath:status_macros",
         "@system//:absl",

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "datapath/mapped_file.h"
 #include "datapath/types.h"
-#include "offload/journal/mapped_file.h"
 
 namespace flowtier {
 

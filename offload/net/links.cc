@@ -142,19 +142,23 @@ absl::Status Links::AddVeth(const std::string& name, const std::string& peer, ui
       });
     });
   });
-  RETURN_IF_ERROR(
-      route_.Request(add, "create a veth pair (it takes CAP_NET_ADMIN and CONFIG_VETH)"));
+  return route_.Request(add, "create a veth pair (it takes CAP_NET_ADMIN and CONFIG_VETH)");
+}
 
-  for (const std::string& end : {name, peer}) {
-    NetlinkMessage quiet(RTM_SETLINK, 0, ifinfomsg{});
-    quiet.Put(IFLA_IFNAME, end);
-    quiet.Nest(IFLA_AF_SPEC, [&] {
-      quiet.Nest(AF_INET6,
-                 [&] { quiet.Put<uint8_t>(IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE); });
-    });
-    route_.Request(quiet, "turn IPv6 addresses off").IgnoreError();  // There may be no IPv6.
-  }
-  return absl::OkStatus();
+void Links::Quieten(const std::string& name) {
+  NetlinkMessage quiet(RTM_SETLINK, 0, ifinfomsg{});
+  quiet.Put(IFLA_IFNAME, name);
+  quiet.Nest(IFLA_AF_SPEC, [&] {
+    quiet.Nest(AF_INET6,
+               [&] { quiet.Put<uint8_t>(IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE); });
+  });
+  route_.Request(quiet, "turn IPv6 addresses off").IgnoreError();  // There may be no IPv6.
+}
+
+absl::Status Links::SetMtu(int ifindex, uint32_t mtu) {
+  NetlinkMessage request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = ifindex});
+  request.Put(IFLA_MTU, mtu);
+  return route_.Request(request, "change the device's MTU");
 }
 
 absl::Status Links::Delete(int ifindex) {

@@ -59,7 +59,12 @@ class Links {
 
   absl::Status SetFlags(int ifindex, uint32_t flags, bool on);
 
-  // The devices are down, and will not give themselves IPv6 addresses.
+  absl::Status SetMtu(int ifindex, uint32_t mtu);
+
+  // Keeps a device that is down from giving itself an IPv6 address.
+  void Quieten(const std::string& name);
+
+  // The devices are down.
   absl::Status AddVeth(const std::string& name, const std::string& peer, uint32_t queues,
                        uint32_t mtu);
   absl::Status Delete(int ifindex);

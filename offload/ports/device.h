@@ -42,6 +42,8 @@ class Device {
   absl::Status Inherit(const Link& link, DeviceChanges changes);
   absl::Status TakeOver();
 
+  bool IsInternal() const { return options_.kind == PortKind::kInternal; }
+
   // Leaves misses to the fail mode, once the workers have dealt with those that they have.
   void CloseQueues();
 

@@ -18,7 +18,8 @@ Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal jo
       table_(programs),
       inspector_(links_, ethtool_),
       context_{links_, ethtool_, journal_, programs, table_, workers, inspector_, gates},
-      punt_(context_, instance) {}
+      punt_(context_, instance),
+      internal_(links_, instance) {}
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& state_directory,
                                                    BpfPrograms& programs, Workers& workers,
@@ -35,8 +36,8 @@ absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& 
 
 absl::Status Ports::Recover(absl::Span<const Stored> stored) {
   for (const auto& [id, device, options] : stored) {
-    devices_.try_emplace(id, context_, id, options, states_[id] = {.name = device})
-        .first->second.Release();
+    Enlist(id, device, options);
+    if (devices_.contains(id)) devices_.at(id).Release();
   }
   if (stored.empty()) {
     punt_.Remove();
@@ -52,8 +53,10 @@ absl::Status Ports::Recover(absl::Span<const Stored> stored) {
       links, [](const auto& link) { return link.ok() && IsSwitchProgram(link->xdp_program); }));
   for (size_t i = 0; i < held.size(); ++i) {
     const auto port = std::ranges::find(stored, held[i].port, &Stored::device);
-    if (!links[i].ok() || port == stored.end() || states_.at(port->id).ifindex != 0) {
+    if (!links[i].ok() || port == stored.end() || !devices_.contains(port->id) ||
+        states_.at(port->id).ifindex != 0) {
       RestoreDevice(context_, held[i]);
+      if (port == stored.end()) internal_.Remove(held[i].port);
     } else if (const absl::Status status = devices_.at(port->id).Inherit(*links[i], held[i]);
                !status.ok()) {
       spdlog::warn("device {}: {}", links[i]->name, std::string(status.message()));
@@ -101,6 +104,8 @@ absl::StatusOr<Link> Ports::FindDevice(const std::string& name) {
   if (!link.ok()) return link;
   if (!link->ethernet) return absl::InvalidArgumentError("it is not an Ethernet device");
   if (punt_.IsEnd(name)) return absl::InvalidArgumentError("it is the daemon's own punt device");
+  if (InternalDevices::IsSwitchEnd(name))
+    return absl::InvalidArgumentError("it is the switch's end of an internal port");
   if (link->mtu > FT_MAX_MTU) {
     return absl::FailedPreconditionError(
         absl::StrCat("its MTU is ", link->mtu, ", and the largest is ", FT_MAX_MTU,
@@ -109,14 +114,26 @@ absl::StatusOr<Link> Ports::FindDevice(const std::string& name) {
   return link;
 }
 
-absl::StatusOr<std::vector<std::string>> Ports::Check(const std::string& device) {
+absl::StatusOr<std::vector<std::string>> Ports::Check(const std::string& device, PortKind kind) {
+  if (kind == PortKind::kInternal) RETURN_IF_ERROR(internal_.Check(device));
+  if (kind != PortKind::kDevice) return std::vector<std::string>();
   ASSIGN_OR_RETURN(const Link link, FindDevice(device));
   return links_.Addresses(link.ifindex);
 }
 
+void Ports::Enlist(PortId id, const std::string& name, PortOptions options) {
+  PortState& state = states_[id] = {.name = name};
+  if (options.kind == PortKind::kPatch) {
+    state.no_xdp_egress = state.no_tc = "it is a patch port";
+  } else {
+    devices_.try_emplace(id, context_, id, options, state);
+  }
+}
+
 absl::Status Ports::Add(PortId id, const std::string& device, PortOptions options, bool force) {
   RETURN_IF_ERROR(punt_.Create());
-  devices_.try_emplace(id, context_, id, options, states_[id] = {.name = device});
+  Enlist(id, device, options);
+  if (options.kind == PortKind::kPatch) return absl::OkStatus();
   absl::Status status = Take(id, force);
   if (!status.ok()) Remove(id);
   WatchSendsIfNeeded();
@@ -130,8 +147,10 @@ absl::Status Ports::Change(PortId id, PortOptions options) {
 }
 
 void Ports::Remove(PortId id) {
-  devices_.at(id).Release();
-  devices_.erase(id);
+  if (auto device = devices_.extract(id)) {
+    device.mapped().Release();
+    if (device.mapped().IsInternal()) internal_.Remove(states_.at(id).name);
+  }
   states_.erase(id);
   WatchSendsIfNeeded();
 }
@@ -151,7 +170,9 @@ void Ports::WatchSendsIfNeeded() {
 }
 
 absl::Status Ports::Take(PortId id, bool force) {
-  ASSIGN_OR_RETURN(const Link link, FindDevice(states_.at(id).name));
+  const std::string& name = states_.at(id).name;
+  ASSIGN_OR_RETURN(const Link link,
+                   devices_.at(id).IsInternal() ? internal_.Ensure(name) : FindDevice(name));
   for (const auto& [other, state] : states_) {
     if (state.ifindex != link.ifindex) continue;
     return absl::AlreadyExistsError(
@@ -192,6 +213,7 @@ std::vector<PortId> Ports::Refresh(absl::FunctionRef<bool(PortId, const Device&)
     PortState& state = states_.at(id);
     const PortState before = state;
     if (state.ifindex != 0) {
+      if (device.IsInternal()) internal_.FollowMtu(state.name);
       device.Refresh();
     } else if (const absl::Status status = Take(id, false); !status.ok()) {
       state.warnings = {std::string(status.message())};

@@ -12,6 +12,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "offload/ports/device.h"
+#include "offload/ports/internal_devices.h"
 #include "offload/ports/punt_device.h"
 
 namespace flowtier {
@@ -41,7 +42,7 @@ class Ports {
   void StopServing();
 
   // Whether a device could be a port. If so, returns the host's addresses on it.
-  absl::StatusOr<std::vector<std::string>> Check(const std::string& device);
+  absl::StatusOr<std::vector<std::string>> Check(const std::string& device, PortKind kind);
 
   // On failure, nothing has changed. With `force`, it displaces another daemon's programs.
   absl::Status Add(PortId id, const std::string& device, PortOptions options, bool force);
@@ -68,6 +69,7 @@ class Ports {
         const std::string& instance, BpfPrograms& programs, Workers& workers, FlowerGates& gates);
 
   absl::StatusOr<Link> FindDevice(const std::string& name);
+  void Enlist(PortId id, const std::string& name, PortOptions options);
   absl::Status Take(PortId id, bool force);
   bool AnyXdpHook() const;
   void WatchSendsIfNeeded();
@@ -81,8 +83,9 @@ class Ports {
   Inspector inspector_;
   const DeviceContext context_;
   PuntDevice punt_;
+  InternalDevices internal_;
   PortStates states_;
-  std::map<PortId, Device> devices_;
+  std::map<PortId, Device> devices_;  // A patch port has none.
   PortId patrolled_{};
 };
 

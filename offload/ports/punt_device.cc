@@ -6,9 +6,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "datapath/mapped_file.h"
 #include "datapath/status_macros.h"
 #include "offload/bpf/hooks.h"
-#include "offload/journal/mapped_file.h"
 #include "spdlog/spdlog.h"
 
 namespace flowtier {
@@ -35,6 +35,7 @@ absl::Status PuntDevice::Create() {
 absl::Status PuntDevice::SetUp() {
   const auto& [links, ethtool, journal, programs, table, workers, inspector, gates] = context_;
   RETURN_IF_ERROR(links.AddVeth(kernel_end_, workers_end_, workers.Count(), kMtu));
+  for (const std::string& end : {kernel_end_, workers_end_}) links.Quieten(end);
   ASSIGN_OR_RETURN(const Link kernel_end, links.Get(kernel_end_));
   ifindex_ = kernel_end.ifindex;
   peer_ = kernel_end.peer;

@@ -68,7 +68,8 @@ void FuzzPacketOut(const Config& base, const v1::SendPacketRequest& request) {
   if (!actions.ok()) return;
   const Match exact = {KeyOf(frame), ~FlowKey()};
   if (!ValidateActions(*actions, exact, std::nullopt).ok()) return;
-  RunSteps(TranslateActions(*kPipeline->FindBridge("default"), kNoPort, exact.value, *actions),
+  RunSteps(TranslateActions(*kPipeline, *kPipeline->FindBridge("default"), kNoPort, {exact.value},
+                            *actions),
            frame);
 }
 

@@ -31,15 +31,19 @@ cc_library(
     name = "reference",
     testonly = True,
     srcs = [
+        "conversations.cc",
         "open_vswitch.cc",
         "random_rule.cc",
         "random_rule.h",
         "scenario.cc",
     ],
     hdrs = [
+        "conversations.h",
         "open_vswitch.h",
         "scenario.h",
     ],
+    copts = TEST_COPTS,
+    data = ["//examples:security-groups/rules.txt"],
     deps = [
         ":traffic",
         "//datapath:rule",
@@ -96,6 +100,18 @@ cc_library(
     deps = [
         ":fixture",
         ":reference",
+        "@system//:absl",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "connections_suite",
+    testonly = True,
+    srcs = ["connections_test.cc"],
+    copts = TEST_COPTS,
+    deps = [
+        ":fixture",
         "@system//:absl",
     ],
     alwayslink = True,
@@ -266,6 +282,22 @@ kernel_test(
 )
 
 kernel_test(
+    name = "services_test",
+    srcs = ["services_test.cc"],
+    copts = TEST_COPTS,
+    data = ["//examples:security-groups/rules.txt"],
+    tags = ["host_only"],
+    deps = [
+        ":bpf_placements",
+        ":connections_suite",
+        ":fixture",
+        "//tools/lab",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
     name = "api_test",
     srcs = [
         "packets_test.cc",
@@ -350,6 +382,7 @@ kernel_test(
     name = "flower_restart_test",
     tags = ["flower"],
     deps = [
+        ":connections_suite",
         ":flower_placements",
         ":restart_suite",
         "@system//:gtest_main",

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "tests/system/conversations.h"
 #include "tests/system/fixture.h"
 #include "tests/system/open_vswitch.h"
 #include "tests/system/scenario.h"
@@ -47,13 +48,15 @@ class ComparisonTest : public PlacementTest {
   static void TearDownTestSuite() { shared_reference.reset(); }
 
   // Returns how many packets each tier carried once the flows had been placed.
-  lab::TierPackets Compare(uint32_t seed) {
-    const Scenario scenario = RandomScenario(seed);
-    SCOPED_TRACE(absl::StrCat("seed ", seed, ", with the rules\n", scenario.rules));
-    const Outcome& expected = Expected(seed, scenario);
+  lab::TierPackets Compare(const std::string& name, const Scenario& scenario) {
+    SCOPED_TRACE(
+        absl::StrCat(name, ", with the rules\n", scenario.rules, "\n", scenario.second_rules));
+    const Outcome& expected = Expected(name, scenario);
+    Pipelines pipelines = {scenario.rules, scenario.groups};
+    if (!scenario.second_rules.empty())
+      pipelines.other_bridges[kSecondBridge] = scenario.second_rules;
     SetRules("");  // So that no rule brings counters from the last seed.
-    SetRules(scenario.rules);
-
+    Write(ReplaceAll(pipelines));
     RunPass(1, scenario, expected);  // Makes the flows.
     if (HasFailure()) return {};
     const lab::TierPackets listed_before = PacketsOfPlacedFlows();
@@ -71,17 +74,57 @@ class ComparisonTest : public PlacementTest {
     return carried;
   }
 
+  // Of every seed that is asked for.
+  lab::TierPackets CompareSeeds(const char* kind, Scenario (*make)(uint32_t), int usual_seeds) {
+    const int first = FromEnvironment("FLOWTIER_TEST_FIRST_SEED", 1);
+    const int seeds = FromEnvironment("FLOWTIER_TEST_SEEDS", usual_seeds);
+    lab::TierPackets carried;
+    for (int seed = first; seed < first + seeds && !HasFailure(); ++seed) {
+      carried += Compare(absl::StrCat(kind, " of seed ", seed), make(seed));
+    }
+    std::cout << carried.Total() << " packets of placed flows: " << carried.FormatShares() << "\n";
+    return carried;
+  }
+
+  // It loads what Open vSwitch has dumped. Each frame waits until the flows before it are placed.
+  lab::TierPackets Converse(const std::string& name, const Scenario& scenario) {
+    SCOPED_TRACE(name);
+    const Outcome& expected = Expected(name, scenario);
+    for (int port = 1; port <= kScenarioPorts; ++port)
+      SetVlans(port, scenario.vlans.contains(port) ? scenario.vlans.at(port) : "");
+    Write(Batch({DeleteRules("")}));
+    Write(ReplaceAll({expected.dumped_rules, expected.dumped_groups, expected.dumped_meters}));
+    Must(api().FlushConnections());
+    Must(api().FlushStations());
+
+    const lab::TierPackets before = Packets();
+    std::vector<PortFrame> outputs;
+    for (const PortFrame& frame : scenario.frames) {
+      const size_t due = WithNumber(expected.outputs, NumberOf(frame.frame)).size();
+      std::ranges::move(Exchange({frame}, due), std::back_inserter(outputs));
+      AwaitPlacement();
+    }
+    std::ranges::sort(outputs);
+    EXPECT_TRUE(SameOutputs(scenario, outputs, expected.outputs));
+    // So that agreeing is not just dropping everything, or nothing.
+    size_t dropped = 0;
+    for (size_t i = 0; i < scenario.frames.size(); ++i) dropped += WithNumber(outputs, i).empty();
+    EXPECT_GT(dropped, 0);
+    EXPECT_LT(dropped, scenario.frames.size() / 2);
+    return Packets() - before;
+  }
+
  private:
   struct Reference {
     OpenVswitch ovs;
-    std::map<uint32_t, Outcome> by_seed;
+    std::map<std::string, Outcome> by_name;
   };
 
-  static const Outcome& Expected(uint32_t seed, const Scenario& scenario) {
+  static const Outcome& Expected(const std::string& name, const Scenario& scenario) {
     if (shared_reference == nullptr) shared_reference = std::make_unique<Reference>();
-    if (!shared_reference->by_seed.contains(seed))
-      shared_reference->by_seed[seed] = shared_reference->ovs.Run(scenario);
-    return shared_reference->by_seed[seed];
+    auto& [ovs, by_name] = *shared_reference;
+    if (!by_name.contains(name)) by_name[name] = ovs.Run(scenario);
+    return by_name[name];
   }
 
   lab::TierPackets RunPass(uint64_t pass, const Scenario& scenario, const Outcome& expected) const {
@@ -118,15 +161,8 @@ class ComparisonTest : public PlacementTest {
 
 TEST_P(ComparisonTest, RandomPipelinesGiveTheFramesAndCountersOfOpenVswitch) {
   AddHosts(kScenarioPorts);
-  const int first = FromEnvironment("FLOWTIER_TEST_FIRST_SEED", 1);
-  const int seeds = FromEnvironment("FLOWTIER_TEST_SEEDS", Scaled(40, 4));
-  lab::TierPackets carried;
-  for (int seed = first; seed < first + seeds; ++seed) {
-    carried += Compare(seed);
-    if (HasFailure()) return;
-  }
-
-  std::cout << carried.Total() << " packets of placed flows: " << carried.FormatShares() << "\n";
+  const lab::TierPackets carried = CompareSeeds("the pipeline", RandomScenario, Scaled(40, 4));
+  if (HasFailure()) return;
   const std::vector<std::string>& tiers = GetParam().tiers;
   if (GetParam().needs_flower && tiers.size() > 1) {
     for (const std::string& tier : tiers) EXPECT_GT(carried.In(tier), 0) << tier;
@@ -135,6 +171,31 @@ TEST_P(ComparisonTest, RandomPipelinesGiveTheFramesAndCountersOfOpenVswitch) {
   }
   for (const std::string& tier : tiers) {
     EXPECT_GT(carried.Percent(tier), (tier == "hw" ? 33.0 : 50.0) / tiers.size()) << tier;
+  }
+}
+
+TEST_P(ComparisonTest, RandomServicesGiveTheFramesAndCountersOfOpenVswitch) {
+  AddHosts(kScenarioPorts);
+  Write(Batch({Insert(BridgeOf(kSecondBridge)), Insert(PatchOf("near1", "far1", "", 5)),
+               Insert(PatchOf("near2", "far2", "", 6)),
+               Insert(PatchOf("far1", "near1", kSecondBridge, 1)),
+               Insert(PatchOf("far2", "near2", kSecondBridge, 2))}));
+  const lab::TierPackets carried = CompareSeeds("the services", RandomServices, Scaled(20, 2));
+  for (const std::string& tier : GetParam().tiers) {
+    if (GetParam().tiers.size() == 1) {
+      EXPECT_GT(carried.Percent(tier), 10) << tier;
+    }
+  }
+}
+
+TEST_P(ComparisonTest, ConversationsFareAsUnderOpenVswitch) {
+  AddHosts(kScenarioPorts);
+  for (const auto& [name, scenario] : Conversations()) {
+    const lab::TierPackets carried = Converse(name, scenario);
+    const bool refused =
+        !scenario.meters.empty() && GetParam().needs_flower && GetParam().tiers.size() == 1;
+    EXPECT_EQ(carried.In("user") < carried.Total(), tier() != "user" && !refused)
+        << name << ": " << carried.FormatShares();
   }
 }
 

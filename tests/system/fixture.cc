@@ -115,6 +115,17 @@ v1::PortStatus SwitchTest::AddPort(const std::string& device, const PortOptions&
   return Write(Batch({Insert(PortOf(device, options))})).ports().at(0).status();
 }
 
+void SwitchTest::SetVlans(int number, const std::string& setting) const {
+  v1::Entity entity = PortOf(host(number).port(),
+                             {.number = static_cast<uint32_t>(number), .hook = HookOf(number)});
+  const std::vector<std::string> words = absl::StrSplit(setting, absl::ByAnyChar("=,"));
+  for (size_t i = 1; i < words.size(); ++i) {
+    words[0] == "tag" ? entity.mutable_port()->set_tag(std::stoi(words[i]))
+                      : entity.mutable_port()->add_trunks(std::stoi(words[i]));
+  }
+  Write(Batch({Upsert(entity)}));
+}
+
 void SwitchTest::Ip(const lab::Namespace& ns, const std::vector<std::string>& commands) {
   devices_changed_ = true;
   Must(ns.Ip(commands));

@@ -98,6 +98,7 @@ class SwitchTest : public testing::Test {
   const Host& host(int number) const { return *hosts_.at(number - 1); }
   v1::Hook HookOf(int number) const;
   v1::PortStatus AddPort(const std::string& device, const PortOptions& options);
+  void SetVlans(int number, const std::string& setting) const;  // "tag=1", "trunks=1,2" or "".
 
   // Change devices, which also keeps this test's hosts from being passed on.
   void Ip(const lab::Namespace& ns, const std::vector<std::string>& commands);

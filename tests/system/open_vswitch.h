@@ -25,12 +25,17 @@ class OpenVswitch {
   Outcome Run(const Scenario& scenario);
 
  private:
+  void Prepare(const Scenario& scenario);
+  std::string Control(const std::string& version, const std::string& command,
+                      const std::string& bridge = "br0") const;
   void Collect(std::vector<PortFrame>& outputs) const;
   std::map<uint64_t, Counts> ReadCounts() const;
 
   lab::Namespace ns_;
   std::deque<Host> hosts_;
   std::optional<lab::OpenVswitch> ovs_;
+  bool patched_ = false;
+  std::map<int, std::string> vlans_;
 };
 
 }  // namespace flowtier

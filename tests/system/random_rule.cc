@@ -27,6 +27,7 @@ constexpr std::array kIpv6Parts = {"2001::/16", "fd00::8000:0:0:0/65", "fd00::2/
 constexpr std::array kPortParts = {"0/0xff00", "80/0xfffe", "0x8001/0x8011"};
 
 constexpr int kTagged = 0x1000;
+constexpr int kUnknownTags = -1;
 
 // Open vSwitch refuses an action unless the rule itself guarantees the header that it acts on. So
 // this keeps track of what the match, and the actions so far, have made certain.
@@ -65,6 +66,40 @@ class RuleWriter {
     }
   }
 
+  void MatchRegisters() {
+    MaybeMatch(25, dice_.Pick({"reg0", "reg1", "metadata"}),
+               dice_.Pick({"0", "1", "2", "0/1", "2/2"}));
+    MaybeMatch(5, "xreg1", "0/0x100000001");
+  }
+
+  void Serve(const std::vector<int>& later, bool first_bridge, bool nested = false) {
+    for (int left = dice_.Between(1, 4); left > 0; --left) {
+      const int roll = dice_.Between(1, 100);
+      if (roll <= 18) {
+        Edits();
+      } else if (roll <= 38) {
+        SetRegister();
+      } else if (roll <= 50 && !nested) {
+        RuleWriter inner = *this;
+        inner.actions_.clear();
+        inner.Edits();
+        inner.Serve(later, first_bridge, true);
+        Add("clone(", absl::StrJoin(inner.actions_, ","), ")");
+      } else if (roll <= 75 && !later.empty()) {
+        const char* port = dice_.Pick({"", "", "", "2"});
+        Add("resubmit(", port, ",", dice_.Pick(later), ")");
+        tags_ = kUnknownTags;
+      } else if (!first_bridge) {
+        Add(dice_.Pick({"output:1", "output:2", "in_port"}));
+      } else if (roll <= 85) {
+        Add(dice_.Pick({"group:1", "group:2", "group:3", "output:reg0[]", "output:reg1[0..1]"}));
+      } else {
+        Output();
+      }
+    }
+  }
+
+  std::string MatchText() const { return absl::StrJoin(match_, ","); }
   size_t terms() const { return match_.size(); }
 
   std::string Text() const {
@@ -200,12 +235,29 @@ class RuleWriter {
     }
   }
 
+  void SetRegister() {
+    if (dice_.Percent(50)) {
+      const int value = dice_.Between(0, 3);
+      return Add("load:", value, "->",
+                 dice_.Pick({"reg0[]", "reg1[]", "metadata[]", "reg2[0..1]", "xxreg0[95..96]"}));
+    }
+    std::vector<const char*> moves = {"in_port[]->reg0[0..15]", "eth_src[0..1]->reg1[0..1]",
+                                      "eth_src[]->eth_dst[]", "reg0[0..7]->eth_src[8..15]",
+                                      "reg1[]->metadata[0..31]"};
+    if (network_ == Network::kIpv4)
+      moves.insert(moves.end(), {"ip_src[]->ip_dst[]", "ip_dst[0..1]->reg0[0..1]"});
+    if (network_ == Network::kIpv6) moves.push_back("ipv6_src[0..63]->ipv6_dst[64..127]");
+    if (network_ == Network::kArp) moves.push_back("arp_sha[]->arp_tha[]");
+    Add("move:", dice_.Pick(moves));
+  }
+
   void EditEthernet() {
     if (dice_.Percent(50)) return Modify(dice_.Pick(pool::kMacs), {"dl_src", "dl_dst"});
     Set(WholeOrPart(pool::kMacs, kMacParts), {"eth_src", "eth_dst"});
   }
 
   void EditVlan() {
+    if (tags_ == kUnknownTags) return;
     if (tags_ == 0 || (tags_ == 1 && dice_.Percent(20))) {
       Add("push_vlan:", dice_.Pick(pool::kVlanTypes));
       ++tags_;
@@ -286,6 +338,23 @@ class RuleWriter {
 };
 
 }  // namespace
+
+std::string RandomServiceRule(Dice& dice, const Arrival* target, const std::vector<int>& later,
+                              bool first_bridge) {
+  RuleWriter writer(dice);
+  if (target != nullptr) {
+    writer.Match(*target);
+    writer.MatchRegisters();
+  }
+  writer.Serve(later, first_bridge);
+  return writer.Text();
+}
+
+std::string RandomMatch(Dice& dice, const Arrival& target) {
+  RuleWriter writer(dice);
+  while (writer.terms() == 0) writer.Match(target);
+  return writer.MatchText();
+}
 
 std::string RandomRule(Dice& dice, const Arrival* target, std::optional<int> next_table) {
   while (true) {

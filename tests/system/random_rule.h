@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "tests/system/dice.h"
 #include "tools/frames/frames.h"
@@ -20,6 +21,14 @@ struct Arrival {
 // "MATCH actions=ACTIONS", where the match takes in `target`, or every frame if there is none.
 // The actions end by going to `next_table`, if that is set.
 std::string RandomRule(Dice& dice, const Arrival* target, std::optional<int> next_table);
+
+// The same with services, which may lead to the `later` tables and, if `first_bridge`, to groups 1
+// to 3.
+std::string RandomServiceRule(Dice& dice, const Arrival* target, const std::vector<int>& later,
+                              bool first_bridge);
+
+// A match alone.
+std::string RandomMatch(Dice& dice, const Arrival& target);
 
 }  // namespace flowtier
 

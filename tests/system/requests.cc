@@ -32,6 +32,22 @@ v1::Entity BridgeOf(const std::string& name) {
   return entity;
 }
 
+v1::Entity PatchOf(const std::string& name, const std::string& peer, const std::string& bridge,
+                   uint32_t number) {
+  v1::Entity entity = PortOf(name, {.number = number, .bridge = bridge});
+  entity.mutable_port()->mutable_patch()->set_peer(peer);
+  return entity;
+}
+
+v1::Entity ResourceOf(const std::string& text) {
+  using enum ResourceKind;
+  return EncodeResource(Must(ParseResource(text[0] == 'g'   ? kGroup
+                                           : text[0] == 'm' ? kMeter
+                                                            : kZone,
+                                           text)),
+                        "");
+}
+
 v1::Update Insert(const v1::Entity& entity) {
   v1::Update update;
   *update.mutable_insert() = entity;
@@ -69,6 +85,25 @@ v1::WriteRequest ReplaceRules(const std::string& text, const std::string& owner)
   request.mutable_reconcile()->add_kinds(v1::ENTITY_KIND_RULE);
   for (const RuleLine& line : Must(ParseRuleFile(text, "rules"))) {
     *request.add_updates()->mutable_upsert()->mutable_rule() = EncodeRule(line.rule);
+  }
+  return request;
+}
+
+v1::WriteRequest ReplaceAll(const Pipelines& pipelines) {
+  v1::WriteRequest request;
+  for (const auto& [kind, text] : {std::pair(ResourceKind::kGroup, pipelines.groups),
+                                   std::pair(ResourceKind::kMeter, pipelines.meters)}) {
+    request.mutable_reconcile()->add_kinds(EncodeKind(kind));
+    for (const ResourceLine& line : Must(ParseResourceFile(kind, text, ResourceName(kind)))) {
+      *request.add_updates() = Upsert(EncodeResource(line.spec, ""));
+    }
+  }
+  request.MergeFrom(ReplaceRules(pipelines.rules));
+  for (const auto& [bridge, rules] : pipelines.other_bridges) {
+    v1::WriteRequest more = ReplaceRules(rules);
+    for (v1::Update& update : *more.mutable_updates())
+      update.mutable_upsert()->mutable_rule()->set_bridge(bridge);
+    request.MergeFrom(more);
   }
   return request;
 }

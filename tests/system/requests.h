@@ -6,6 +6,7 @@
 #define FLOWTIER_TESTS_SYSTEM_REQUESTS_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,11 @@ struct PortOptions {
 v1::Entity RuleOf(const std::string& text, const std::string& bridge = "");
 v1::Entity PortOf(const std::string& device, const PortOptions& options = {});
 v1::Entity BridgeOf(const std::string& name);
+v1::Entity PatchOf(const std::string& name, const std::string& peer, const std::string& bridge,
+                   uint32_t number);
+
+// A group, meter or zone, as its text begins.
+v1::Entity ResourceOf(const std::string& text);
 
 v1::Update Insert(const v1::Entity& entity);
 v1::Update Upsert(const v1::Entity& entity);
@@ -33,6 +39,15 @@ v1::WriteRequest Batch(const std::vector<v1::Update>& updates, const std::string
 
 // Makes the rules in `text`, one a line, the only ones that `owner` has.
 v1::WriteRequest ReplaceRules(const std::string& text, const std::string& owner = "");
+
+// The same for all bridges' rules, and all groups and meters.
+struct Pipelines {
+  std::string rules;
+  std::string groups;
+  std::string meters;
+  std::map<std::string, std::string> other_bridges;  // Their rules.
+};
+v1::WriteRequest ReplaceAll(const Pipelines& pipelines);
 
 v1::ExplainRequest ExplainFrame(uint32_t in_port, const std::vector<uint8_t>& frame);
 

@@ -133,23 +133,86 @@ std::string RandomRules(Dice& dice, const std::vector<Arrival>& targets) {
   return rules;
 }
 
-}  // namespace
+// A stage may have a conjunction, whose clauses have a priority to themselves.
+std::string RandomServiceRules(Dice& dice, const std::vector<Arrival>& targets,
+                               const std::vector<int>& tables, bool first_bridge, int& cookie) {
+  std::string rules;
+  for (auto table = tables.begin(); table != tables.end(); ++table) {
+    const auto add = [&](int priority, const std::string& rest) {
+      absl::StrAppend(&rules, "cookie=", ++cookie, ",table=", *table, ",priority=", priority, ",",
+                      rest, "\n");
+    };
+    const auto rule = [&](const Arrival* target) {
+      return RandomServiceRule(dice, target, {table + 1, tables.end()}, first_bridge);
+    };
+    for (int priority = dice.Between(3, 9); priority > 0; --priority)
+      add(priority * 3000, rule(&targets[dice.Between(0, kTargets - 1)]));
+    add(0, rule(nullptr));
 
-Scenario RandomScenario(uint32_t seed) {
-  Dice dice(seed);
+    const int priority = dice.Between(1, 9) * 3000 + 1;
+    for (int pair = 0; pair < 3; ++pair) {
+      const Arrival& target = targets[dice.Between(0, kTargets - 1)];
+      for (const int clause : {1, 2}) {
+        // The spare register keeps two clauses from having one key.
+        const std::string match = RandomMatch(dice, target);
+        add(priority, absl::StrCat("reg7=0/", 2 * pair + clause, ",", match,
+                                   " actions=conjunction(9,", clause, "/2)"));
+      }
+    }
+    add(priority, "conj_id=9" + rule(nullptr));
+  }
+  return rules;
+}
+
+std::vector<Arrival> RandomTargets(Dice& dice) {
   std::vector<Arrival> targets(kTargets);
   for (Arrival& target : targets) target = RandomArrival(dice);
+  return targets;
+}
 
-  Scenario scenario = {.rules = RandomRules(dice, targets)};
+void AddFrames(Dice& dice, const std::vector<Arrival>& targets, Scenario& scenario) {
   // Each target, and then near misses: those are what a flow with too wide a mask gets wrong.
   for (const Arrival& target : targets) {
     for (int i = 0; i < kFramesPerTarget; ++i) {
       Arrival arrival = target;
       if (i > 0) dice.Pick(kRolls)(dice, arrival);
-      scenario.frames.push_back({arrival.port, Numbered(SafeForOvs(arrival.spec, scenario.rules),
-                                                        scenario.frames.size())});
+      scenario.frames.push_back(
+          {arrival.port, Numbered(SafeForOvs(arrival.spec, scenario.rules + scenario.second_rules),
+                                  scenario.frames.size())});
     }
   }
+}
+
+}  // namespace
+
+Scenario RandomScenario(uint32_t seed) {
+  Dice dice(seed);
+  const std::vector<Arrival> targets = RandomTargets(dice);
+  Scenario scenario = {.rules = RandomRules(dice, targets)};
+  AddFrames(dice, targets, scenario);
+  return scenario;
+}
+
+Scenario RandomServices(uint32_t seed) {
+  Dice dice(seed);
+  const std::vector<Arrival> targets = RandomTargets(dice);
+  int cookie = 0;
+  Scenario scenario;
+  scenario.rules = RandomServiceRules(dice, targets, {0, 1, 7}, true, cookie);
+  scenario.second_rules = RandomServiceRules(dice, targets, {0, 3}, false, cookie);
+
+  // What comes back from the second bridge does not go there again.
+  for (const int patch : {5, 6}) {
+    absl::StrAppend(&scenario.rules, "cookie=", ++cookie, ",priority=60000,in_port=", patch,
+                    " actions=output:", patch - 2, "\n");
+  }
+  scenario.groups =
+      "group_id=1,type=all,bucket=mod_dl_dst:02:00:00:00:09:09,output:2,bucket=output:3,mod_dl_src:"
+      "02:00:00:00:08:08,bucket=output:4\n"
+      "group_id=2,type=indirect,bucket=load:1->reg0[],output:5\n"
+      "group_id=3,type=ff,bucket=watch_port:9,output:9,bucket=watch_port:2,output:2,bucket=watch_"
+      "port:3,output:3\n";
+  AddFrames(dice, targets, scenario);
   return scenario;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -49,6 +50,12 @@ uint32_t NumberOf(const Frame& frame) {
   uint32_t number = 0;
   std::memcpy(&number, &frame[frame.size() - sizeof(number)], sizeof(number));
   return number;
+}
+
+std::string ReadSource(const std::string& path) {
+  std::ifstream file(path);
+  if (!file) Must(absl::NotFoundError("cannot read " + path));
+  return {std::istreambuf_iterator<char>(file), {}};
 }
 
 Frame Sized(FrameSpec spec, size_t bytes) {

@@ -28,6 +28,9 @@ int FromEnvironment(const char* name, int otherwise);
 Frame Numbered(FrameSpec spec, uint32_t number);
 uint32_t NumberOf(const Frame& frame);
 
+// The text of a file in the source tree, which the test must have as data.
+std::string ReadSource(const std::string& path);
+
 // `spec` with a payload that makes the frame `bytes` long.
 Frame Sized(FrameSpec spec, size_t bytes);
 

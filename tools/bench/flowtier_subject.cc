@@ -60,6 +60,8 @@ std::vector<std::string> FlagsFor(const Rig& rig, const std::string& tier) {
   if (!tier.empty()) flags.insert(flags.end(), {"--tiers", tier});
   const size_t flows = rig.scenario.flows * rig.Hops().size();
   if (flows > 131'072) flags.push_back(absl::StrCat("--bpf-flows=", flows));
+  if (rig.scenario.action == Action::kNat && flows > 131'072)
+    flags.push_back(absl::StrCat("--max-connections=", flows));
   if (rig.scenario.measure == Measure::kNewFlows) {
     flags.emplace_back("--ahead-flows=0");
   } else if (flows > 131'072) {

@@ -11,6 +11,7 @@
 #include "datapath/status_macros.h"
 #include "tools/bench/usage.h"
 #include "tools/lab/device_state.h"
+#include "tools/lab/frame_socket.h"
 #include "tools/lab/interrupt.h"
 #include "tools/lab/tcp.h"
 
@@ -93,9 +94,29 @@ class Sampler {
           rig_.wire->Offer({Spare(), rate, absl::Seconds(rig_.workload.trace.size() / rate)})
               .status());
     } else {
+      if (rig_.options.edits && !rig_.workload.replies.empty()) RETURN_IF_ERROR(Establish());
       for (const int cpu : Cpus()) RETURN_IF_ERROR(GoThroughTheTrace(cpu));
     }
     return lab::Sleep(absl::Milliseconds(20));
+  }
+
+  // Opens and answers every connection. An answer gets through only if it was tracked and
+  // translated.
+  absl::Status Establish() {
+    constexpr size_t kBurst = 64;
+    for (int pass = 0; pass < 2; ++pass) RETURN_IF_ERROR(GoThroughTheTrace(Cpus()[0]));
+    ASSIGN_OR_RETURN(const lab::FrameSocket server, lab::FrameSocket::Open(rig_.far_ns, Wire::kRx));
+    ASSIGN_OR_RETURN(const lab::FrameSocket client, lab::FrameSocket::Open(rig_.far_ns, Wire::kTx));
+    for (absl::Span<const Frame> left = rig_.workload.replies; !left.empty();) {
+      const absl::Span<const Frame> burst = left.subspan(0, kBurst);
+      for (const Frame& reply : burst) RETURN_IF_ERROR(server.Send(reply));
+      for (size_t i = 0; i < burst.size(); ++i) {
+        if (!client.Receive(absl::Seconds(2)).ok())
+          return absl::DataLossError("it does not let replies back");
+      }
+      left.remove_prefix(burst.size());
+    }
+    return GoThroughTheTrace(Cpus()[0]);  // A flow takes a few packets to make.
   }
 
   // So that every cache holds what it can. A loop that has lost its frames is filled again.

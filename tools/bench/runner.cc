@@ -119,6 +119,8 @@ absl::Status CheckRunnable(const Scenario& scenario, const RunOptions& options) 
                                                    " takes --devices IN,OUT",
                                                    scenario.HasGuest() ? ",GUEST" : ""));
   }
+  if (scenario.action == Action::kNat)
+    return absl::InvalidArgumentError("--action nat needs the runner's own generator");
   if (!scenario.classbench.empty() || scenario.traffic != Traffic::kUniform) {
     return absl::InvalidArgumentError(
         "with --devices the traffic is your generator's, so --classbench and --traffic cannot "

@@ -23,6 +23,10 @@ absl::Status Scenario::Check() const {
   if (measure == Measure::kNewFlows && traffic != Traffic::kUniform) {
     return refuse("new-flows takes uniform traffic");
   }
+  if (action == Action::kNat &&
+      (topology != Topology::kPort || !classbench.empty() || measure == Measure::kLoad)) {
+    return refuse("nat is measured from port to port, with its own few rules");
+  }
   for (const Width width : widths) {
     if (width.cores > 1 && !IsClosedLoop()) {
       return refuse(topology == Topology::kDrop ? "drop" : NameOf(measure),

@@ -16,7 +16,7 @@ namespace flowtier::bench {
 enum class Topology : uint8_t { kPort, kPvp, kContainer, kDrop };
 enum class Layer : uint8_t { kL2, kL3, kL4 };
 enum class Traffic : uint8_t { kUniform, kZipf, kChurn };
-enum class Action : uint8_t { kForward, kMac, kVlan };
+enum class Action : uint8_t { kForward, kMac, kVlan, kNat };
 enum class Measure : uint8_t {
   kRate,
   kZeroLoss,
@@ -34,7 +34,7 @@ enum class Measure : uint8_t {
 constexpr auto NamesOf(Topology) { return std::array{"port", "pvp", "container", "drop"}; }
 constexpr auto NamesOf(Layer) { return std::array{"l2", "l3", "l4"}; }
 constexpr auto NamesOf(Traffic) { return std::array{"uniform", "zipf", "churn"}; }
-constexpr auto NamesOf(Action) { return std::array{"forward", "mac", "vlan"}; }
+constexpr auto NamesOf(Action) { return std::array{"forward", "mac", "vlan", "nat"}; }
 constexpr auto NamesOf(Measure) {
   return std::array{"rate",   "zero-loss", "latency", "cpu",    "tcp",
                     "tcp-rr", "new-flows", "load",    "change", "memory"};

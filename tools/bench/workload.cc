@@ -15,6 +15,9 @@
 namespace flowtier::bench {
 namespace {
 
+constexpr const char* kServer = "10.0.1.2";
+constexpr uint16_t kServerPort = 8080;
+
 ft_wire_packet PacketOf(uint32_t flow, Layer layer) {
   return {.source = htonl(kFirstSource + flow),
           .destination = htonl(0x0a000002),
@@ -75,6 +78,17 @@ void AddRules(const Scenario& scenario, const std::string& match, std::string& r
   absl::StrAppend(&rules, "in_port=", kGuest, ",", match, " actions=", last_hop, "\n");
 }
 
+// A firewall that lets connections in to one service, and translates them to its server.
+std::string FirewallRules() {
+  return absl::StrFormat(
+      "ip actions=ct(table=1,zone=1,nat)\n"
+      "table=1,in_port=%1$d,ct_state=+trk+new,udp,nw_dst=10.0.0.2,tp_dst=2000 "
+      "actions=ct(commit,zone=1,nat(dst=%2$s:%3$d)),%4$s\n"
+      "table=1,in_port=%1$d,ct_state=+trk+est actions=%4$s\n"
+      "table=1,in_port=%5$d,ct_state=+trk+est+rpl+snat actions=output:%1$d\n",
+      int{kIn}, kServer, kServerPort, ActionsFor(Action::kNat), int{kOut});
+}
+
 // Adds the rules, and returns a packet for each flow.
 absl::StatusOr<std::vector<ft_wire_packet>> FromClassBench(const Scenario& scenario,
                                                            std::mt19937& random,
@@ -94,7 +108,8 @@ absl::StatusOr<std::vector<ft_wire_packet>> FromClassBench(const Scenario& scena
 }  // namespace
 
 std::string ActionsFor(Action action) {
-  constexpr std::array kEdits = {"", "mod_dl_dst:02:00:00:00:00:04,", "mod_vlan_vid:5,"};
+  constexpr std::array kEdits = {"", "mod_dl_dst:02:00:00:00:00:04,", "mod_vlan_vid:5,",
+                                 "mod_dl_dst:02:00:00:00:00:04,"};
   static_assert(FT_MAC_REWRITTEN == 4);
   return absl::StrCat(kEdits[static_cast<int>(action)], "output:", kOut);
 }
@@ -115,8 +130,16 @@ absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario) {
   }
   while (packets.size() < scenario.flows) {
     packets.push_back(PacketOf(packets.size(), scenario.layer));
-    AddRules(scenario, MatchOf(packets.back(), scenario.layer), workload.rules);
+    if (scenario.action != Action::kNat) {
+      AddRules(scenario, MatchOf(packets.back(), scenario.layer), workload.rules);
+      continue;
+    }
+    workload.replies.push_back(BuildFrame({.src = kServer,
+                                           .dst = Dotted(ntohl(packets.back().source)),
+                                           .src_port = kServerPort,
+                                           .dst_port = ntohs(packets.back().source_port)}));
   }
+  if (scenario.action == Action::kNat) workload.rules = FirewallRules();
   Frame frame = FrameFrom(0, scenario.frame_bytes);
   for (ft_wire_packet& packet : packets) SetChecksum(packet, frame);
   for (const uint32_t flow : Order(scenario.flows, scenario.traffic, random)) {

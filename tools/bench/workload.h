@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "tools/bench/scenario.h"
 #include "tools/bench/wire_layout.h"
+#include "tools/frames/frames.h"
 
 namespace flowtier::bench {
 
@@ -20,6 +21,7 @@ struct Workload {
   std::string rules;                  // One a line, for flowtier and Open vSwitch alike.
   std::vector<ft_wire_packet> trace;  // Its length is a power of two.
   std::string first_match;            // Of the rule that takes the first packet to kOut.
+  std::vector<Frame> replies;         // For nat: one for each connection, which establishes it.
 };
 
 absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario);

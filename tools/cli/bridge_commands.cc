@@ -19,8 +19,8 @@ void PrintBridges(const v1::ListBridgesResponse& reply) {
 
 }  // namespace
 
-absl::Status AddBridge(const Context& context, const std::string& name,
-                       const std::vector<std::string>& labels, bool may_exist) {
+absl::Status AddBridge(const Context& context, const std::string& name, const BridgeFlags& flags,
+                       bool may_exist) {
   v1::WriteRequest request = context.NewWrite();
   v1::Update& update = *request.add_updates();
   v1::Bridge& bridge =
@@ -32,7 +32,9 @@ absl::Status AddBridge(const Context& context, const std::string& name,
       if (state.bridge().name() == name) bridge = state.bridge();
     }
   }
-  RETURN_IF_ERROR(SetLabels(labels, *bridge.mutable_labels()));
+  if (flags.mac_ageing) bridge.set_mac_ageing_seconds(*flags.mac_ageing);
+  if (flags.mac_table_size) bridge.set_mac_table_size(*flags.mac_table_size);
+  RETURN_IF_ERROR(SetLabels(flags.labels, *bridge.mutable_labels()));
   return context.Show(context.client.Write(request), PrintNothing);
 }
 

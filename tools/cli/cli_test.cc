@@ -40,10 +40,11 @@ lab::CommandResult RunCli(lab::Argv argv, const lab::CommandOptions& options = {
 
 TEST(CliAlone, EveryCommandHasAnExample) {
   for (const char* command :
-       {"status",    "bridge add", "bridge del", "bridge list",  "port add",
-        "port set",  "port del",   "port list",  "rule add",     "rule del",
-        "rule list", "rule load",  "flow list",  "teardown",     "demo",
-        "explain",   "top",        "watch",      "state export", "state import"}) {
+       {"status",       "bridge add",   "bridge del", "bridge list", "port add",   "port set",
+        "port del",     "port list",    "rule add",   "rule del",    "rule list",  "rule load",
+        "flow list",    "teardown",     "demo",       "explain",     "top",        "watch",
+        "state export", "state import", "group add",  "group del",   "group list", "group load",
+        "meter add",    "zone add",     "conn list",  "conn flush",  "fdb list"}) {
     const lab::CommandResult help = RunCli(Words(absl::StrCat(command, " --help")));
     EXPECT_EQ(help.exit_status, 0) << command;
     EXPECT_THAT(help.out, HasSubstr(absl::StrCat("Example:\n  flowtier ", command)));
@@ -60,7 +61,7 @@ TEST(CliAlone, AWrongCommandLineIsNamed) {
            {"rule load --replce -", "did you mean '--replace'?"},
            {"port add", "DEVICE is required (see 'flowtier port add --help')"},
            {"port add p1 --hook fast", "fast"},
-           {"port add p1 --tag 5", "--tag"},
+           {"port add p1 --type bond", "bond"},
            {"port add p\xff", "not UTF-8"},
            {"rule del --all tcp", "excludes"},
            {"flow list --tier slow", "slow"},
@@ -235,8 +236,8 @@ TEST_F(CliTest, BadRulesChangeNothing) {
   EXPECT_THAT(Refused("rule del"), HasSubstr("--all"));
   EXPECT_THAT(Refused("rule del ,"), HasSubstr("--all"));
   EXPECT_THAT(Refused("rule del apr"), HasSubstr("did you mean 'arp'"));
-  EXPECT_THAT(Refused("rule load --replace -", "ip actions=1\n\nip actions=normal\n"),
-              HasSubstr("<stdin>:3: the Open vSwitch action 'normal'"));
+  EXPECT_THAT(Refused("rule load --replace -", "ip actions=1\n\nip actions=exit\n"),
+              HasSubstr("<stdin>:3: the Open vSwitch action 'exit'"));
   EXPECT_THAT(Refused("rule load --replace missing.txt"), HasSubstr("missing.txt: No such file"));
   EXPECT_THAT(Refused("rule load --replace ."), HasSubstr("Is a directory"));
   EXPECT_THAT(Refused("rule load --replace /dev/zero"), HasSubstr("not text"));
@@ -403,6 +404,38 @@ TEST_F(CliTest, ExportedStateComesBackWholeWithItsOwners) {
 TEST_F(CliTest, ALineThatIsTooLongIsRefused) {
   EXPECT_THAT(Refused("rule load -", std::string(2 << 20, 'a')),
               HasSubstr(":1: the line is longer"));
+}
+
+TEST_F(CliTest, ServicesAreListedExportedAndImported) {
+  Ok("bridge add b --mac-ageing 60");
+  Ok("port add p1 --tag 5");
+  Ok("port add p2 --trunks 5,7-9");
+  Ok("port add to-b --type patch --peer from-a");
+  Ok("--bridge b port add from-a --type patch --peer to-b");
+  Ok("--bridge b port add b --type internal --number local");
+  Ok("group add group_id=1,type=all,bucket=output:p2");
+  Ok("meter load -", "meter=1 pktps bands=\ntype=drop rate=100\n");
+  Ok("zone add zone=5,limit=9");
+  Ok("rule add in_port=p1 actions=meter:1,normal,learn(dl_dst=dl_src)");
+  Ok("rule add in_port=p2 actions=group:1");
+  EXPECT_THAT(Ok("port list"),
+              AllOf(HasSubstr("trunks=5,7-9"), HasSubstr("patch:from-a"), HasSubstr("internal")));
+  EXPECT_THAT(Refused("rule add actions=group:2"), HasSubstr("has no group 2"));
+  EXPECT_THAT(Refused("group del 1"), HasSubstr("still used by 1 rule"));
+  EXPECT_THAT(Refused("port add p3 --peer p4"),
+              HasSubstr("--peer is not for a port of type device"));
+  EXPECT_THAT(Refused("port set p1 --trunks 4096"), HasSubstr("not a VLAN"));
+  EXPECT_THAT(Refused("conn flush tcp,nw_ttl=1"), HasSubstr("a connection has no nw_ttl"));
+  EXPECT_THAT(Ok("explain in_port=p1"), HasSubstr("normal: VLAN 5, flooded"));
+  EXPECT_EQ(Ok("group list"), "group_id=1,type=all,bucket=actions=output:2  # n_packets=0\n");
+  EXPECT_EQ(Ok("zone load -", Ok("zone list")), "0 added, 0 changed, 0 removed, 1 unchanged\n");
+
+  const std::string saved = Ok("state export");
+  Ok("teardown");
+  EXPECT_EQ(Ok("meter list"), "");
+  Ok("state import -", saved);
+  ASSERT_TRUE(daemon_->Stop().ok() && daemon_->Restart().ok());
+  EXPECT_EQ(Ok("state export"), saved);
 }
 
 }  // namespace

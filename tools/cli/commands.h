@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "datapath/resource.h"
 #include "tools/cli/context.h"
 
 namespace flowtier::cli {
@@ -16,9 +17,15 @@ namespace flowtier::cli {
 absl::Status ShowStatus(const Context& context);
 absl::Status Teardown(const Context& context);
 
-// Labels are "KEY=VALUE".
-absl::Status AddBridge(const Context& context, const std::string& name,
-                       const std::vector<std::string>& labels, bool may_exist);
+// What is not given stays as it is.
+struct BridgeFlags {
+  std::vector<std::string> labels;  // "KEY=VALUE".
+  std::optional<uint32_t> mac_ageing;
+  std::optional<uint32_t> mac_table_size;
+};
+
+absl::Status AddBridge(const Context& context, const std::string& name, const BridgeFlags& flags,
+                       bool may_exist);
 absl::Status DeleteBridge(const Context& context, const std::string& name);
 absl::Status ListBridges(const Context& context);
 
@@ -27,6 +34,10 @@ struct PortFlags {
   std::optional<std::string> number;  // Or "local".
   std::optional<std::string> hook;    // "auto", "xdp" or "tc".
   std::optional<std::string> fail;    // "drop" or "host".
+  std::optional<std::string> type;    // "device", "internal" or "patch".
+  std::optional<std::string> peer;
+  std::optional<std::string> tag;     // Or "none".
+  std::optional<std::string> trunks;  // "10,20-29", or "all".
   std::vector<std::string> labels;
   std::vector<std::string> removed_labels;
 };
@@ -48,6 +59,22 @@ absl::Status AddRule(const Context& context, const std::string& text);
 absl::Status DeleteRules(const Context& context, const std::string& match, DeleteFlags flags);
 absl::Status ListRules(const Context& context, const std::string& match);
 absl::Status LoadRules(const Context& context, const std::string& path, LoadFlags flags);
+
+absl::Status AddResource(const Context& context, ResourceKind kind, const std::string& text);
+absl::Status ListResources(const Context& context, ResourceKind kind);
+absl::Status LoadResources(const Context& context, ResourceKind kind, const std::string& path,
+                           LoadFlags flags);
+
+// `id` is a number, or as the text begins: "group_id=1". With `all` it is empty.
+absl::Status DeleteResources(const Context& context, ResourceKind kind, const std::string& id,
+                             bool all);
+
+absl::Status ListConnections(const Context& context, std::optional<uint16_t> zone,
+                             const std::string& match);
+absl::Status FlushConnections(const Context& context, std::optional<uint16_t> zone,
+                              const std::string& match);
+absl::Status ListStations(const Context& context);
+absl::Status FlushStations(const Context& context);
 
 // An empty `tier` means all of them, and so does a `limit` of zero.
 absl::Status ListFlows(const Context& context, const std::string& tier, uint32_t limit);

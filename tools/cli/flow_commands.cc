@@ -82,12 +82,15 @@ std::string Whereabouts(const v1::ExplainResponse& reply) {
 }
 
 absl::Status PrintExplanation(const v1::ExplainResponse& reply) {
+  std::string bridge = reply.flow().bridge();
   for (const v1::TableVisit& visit : reply.tables()) {
+    if (std::exchange(bridge, visit.bridge()) != visit.bridge()) PrintLine("bridge " + bridge);
     std::string rule = "no rule matches";
     if (visit.has_rule()) {
       ASSIGN_OR_RETURN(rule, RuleText(visit.rule()));
     }
     PrintLine(absl::StrFormat("%-10s %s", absl::StrCat("table ", visit.table(), ":"), rule));
+    for (const std::string& note : visit.notes()) PrintLine(absl::StrFormat("%10s %s", "", note));
   }
   const v1::Flow& flow = reply.flow();
   ASSIGN_OR_RETURN(const std::string match, MatchText(flow));

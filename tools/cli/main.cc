@@ -70,6 +70,13 @@ class CommandLine {
     DeclareBridge();
     DeclarePort();
     DeclareRule();
+    DeclareResource(ResourceKind::kGroup, "groups",
+                    "group add group_id=1,type=select,bucket=output:1,bucket=output:2");
+    DeclareResource(ResourceKind::kMeter, "meters",
+                    "meter add meter=1,kbps,band=type=drop,rate=10000");
+    DeclareResource(ResourceKind::kZone, "the limits and timeouts of connection-tracking zones",
+                    "zone add zone=5,limit=10000,udp_replied=60");
+    DeclareLearned();
     DeclareFlow();
     DeclareObservers();
     DeclareState();
@@ -115,12 +122,17 @@ class CommandLine {
   void DeclareBridge() {
     CLI::App& group = Describe(app_, "bridge", "Add, delete and list bridges", "bridge add br-int");
 
-    CLI::App& add = Writer(group, "add", "Add a bridge", "bridge add br-int --label zone=a",
-                           [this](const Context& context) {
-                             return AddBridge(context, name_, port_.labels, may_exist_);
-                           });
+    CLI::App& add = Writer(
+        group, "add", "Add a bridge", "bridge add br-int --label zone=a",
+        [this](const Context& context) { return AddBridge(context, name_, bridge_, may_exist_); });
     AddName(add, "NAME", name_, "The bridge")->required();
-    AddLabels(add);
+    AddLabels(add, bridge_.labels);
+    add.add_option("--mac-ageing", bridge_.mac_ageing,
+                   "How long `normal` keeps an idle address (default: 300)")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(1U, UINT32_MAX));
+    add.add_option("--mac-table-size", bridge_.mac_table_size, "How many it keeps (default: 8192)")
+        ->check(CLI::Range(1U, 1U << 20));
     AddMayExist(add);
 
     CLI::App& del =
@@ -135,9 +147,13 @@ class CommandLine {
     CLI::App& group = Describe(app_, "port", "Add, change, delete and list ports", "port add eth1");
 
     CLI::App& add = Writer(
-        group, "add", "Make a network device a port", "port add eth1 --number 1 --hook xdp",
+        group, "add", "Make a network device a port, or add an internal or patch port",
+        "port add eth1 --number 1 --hook xdp",
         [this](const Context& context) { return AddPort(context, name_, port_, may_exist_); });
     AddName(add, "DEVICE", name_, "The device, whose name the port takes")->required();
+    add.add_option("--type", port_.type,
+                   "The daemon makes an internal port's device (default: device)")
+        ->check(CLI::IsMember({"device", "internal", "patch"}));
     AddPortFlags(add);
     AddMayExist(add);
 
@@ -190,6 +206,58 @@ class CommandLine {
     load.add_flag("--replace", load_.replace, "Also delete the owner's other rules in the bridge");
     load.add_flag("--dry-run", load_.dry_run,
                   "Check the file and count the changes, but make none");
+  }
+
+  void DeclareResource(ResourceKind kind, const std::string& what, const std::string& example) {
+    const std::string name = ResourceName(kind);
+    CLI::App& group = Describe(app_, name, "Add, delete, list and load " + what, example);
+    Writer(group, "add", "Add one, or replace the one with its number", example,
+           [this, kind](const Context& context) { return AddResource(context, kind, Text()); })
+        .add_option("TEXT", words_, "As in the example")
+        ->required();
+
+    CLI::App& del =
+        Writer(group, "del", "Delete one", name + " del 1", [this, kind](const Context& context) {
+          return DeleteResources(context, kind, name_, delete_.all);
+        });
+    CLI::Option* number = del.add_option("NUMBER", name_, "Which");
+    del.add_flag("--all", delete_.all, "All of the owner's")->excludes(number);
+
+    Command(group, "list", "List them, in a form that loads", name + " list",
+            [kind](const Context& context) { return ListResources(context, kind); });
+
+    CLI::App& load =
+        Writer(group, "load", "Write a file of them: all, or none",
+               name + " load --replace " + name + "s.txt", [this, kind](const Context& context) {
+                 return LoadResources(context, kind, name_, load_);
+               });
+    load.add_option("FILE", name_, "One a line; - is standard input")->required();
+    load.add_flag("--replace", load_.replace, "Also delete the owner's others");
+    load.add_flag("--dry-run", load_.dry_run,
+                  "Check the file and count the changes, but make none");
+  }
+
+  void DeclareLearned() {
+    CLI::App& conn =
+        Describe(app_, "conn", "List and flush tracked connections", "conn list --zone 5");
+    for (CLI::App* command :
+         {&Command(
+              conn, "list", "List connections, oldest first", "conn list tcp,tp_dst=80",
+              [this](const Context& context) { return ListConnections(context, zone_, Text()); }),
+          &Command(conn, "flush", "Forget connections, in every tier at once",
+                   "conn flush --zone 5 ip,nw_src=10.0.0.1", [this](const Context& context) {
+                     return FlushConnections(context, zone_, Text());
+                   })}) {
+      command->add_option("MATCH", words_,
+                          "The first packet's addresses, protocol and ports; ct_mark, ct_label");
+      command->add_option("--zone", zone_, "Only this zone's");
+    }
+
+    CLI::App& fdb = Describe(
+        app_, "fdb", "List and flush the MAC addresses that `normal` has learned", "fdb list");
+    Command(fdb, "list", "List those of every bridge, or of --bridge", "fdb list", ListStations);
+    Command(fdb, "flush", "Forget those of every bridge, or of --bridge",
+            "--bridge br-int fdb flush", FlushStations);
   }
 
   void DeclareFlow() {
@@ -299,16 +367,16 @@ class CommandLine {
         ->type_name("DIRECTORY");
   }
 
-  static CLI::App& Describe(CLI::App& parent, const char* name, const char* summary,
-                            const char* example) {
+  static CLI::App& Describe(CLI::App& parent, const std::string& name, const std::string& summary,
+                            const std::string& example) {
     return *parent.add_subcommand(name, summary)
                 ->footer(absl::StrCat("Example:\n  flowtier ", example,
                                       "\n\nSee 'flowtier --help' for the global flags."));
   }
 
   // A command that talks to the daemon.
-  CLI::App& Command(CLI::App& parent, const char* name, const char* summary, const char* example,
-                    Handler handler) {
+  CLI::App& Command(CLI::App& parent, const std::string& name, const std::string& summary,
+                    const std::string& example, Handler handler) {
     const auto run = [this, handler = std::move(handler)]() -> absl::Status {
       ASSIGN_OR_RETURN(
           Client client,
@@ -319,8 +387,8 @@ class CommandLine {
   }
 
   // One that also writes.
-  CLI::App& Writer(CLI::App& parent, const char* name, const char* summary, const char* example,
-                   Handler handler) {
+  CLI::App& Writer(CLI::App& parent, const std::string& name, const std::string& summary,
+                   const std::string& example, Handler handler) {
     CLI::App& command = Command(parent, name, summary, example, std::move(handler));
     command.add_flag("--force", flags_.force,
                      "Override other owners, and take a device that has the host's addresses");
@@ -331,8 +399,8 @@ class CommandLine {
     return command.add_option(flag, target, help)->type_name("NAME")->check(Name());
   }
 
-  void AddLabels(CLI::App& command) {
-    AddName(command, "--label", port_.labels, "Set a label; may be repeated")
+  static void AddLabels(CLI::App& command, std::vector<std::string>& labels) {
+    AddName(command, "--label", labels, "Set a label; may be repeated")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
   }
@@ -348,7 +416,13 @@ class CommandLine {
         ->check(CLI::IsMember({"auto", "xdp", "tc"}));
     command.add_option("--fail", port_.fail, "What a miss gets with no daemon (default: drop)")
         ->check(CLI::IsMember({"drop", "host"}));
-    AddLabels(command);
+    AddName(command, "--peer", port_.peer, "A patch port's other end");
+    command.add_option("--tag", port_.tag, "For `normal`: the VLAN that is untagged here")
+        ->type_name("VLAN|none");
+    command
+        .add_option("--trunks", port_.trunks, "For `normal`: those that are tagged, as in 10,20-29")
+        ->type_name("LIST|all");
+    AddLabels(command, port_.labels);
   }
 
   // Rule text that was not quoted arrives as several arguments.
@@ -391,7 +465,9 @@ class CommandLine {
   std::string name_;
   std::vector<std::string> words_;
   bool may_exist_ = false;
+  BridgeFlags bridge_;
   PortFlags port_;
+  std::optional<uint16_t> zone_;
   DeleteFlags delete_;
   LoadFlags load_;
   std::string tier_;

@@ -3,6 +3,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "datapath/status_macros.h"
 #include "datapath/types.h"
 #include "tools/cli/commands.h"
@@ -30,17 +32,79 @@ const char* HookName(v1::Hook hook) {
 
 const char* FailName(v1::FailMode mode) { return mode == v1::FAIL_MODE_HOST ? "host" : "drop"; }
 
+const char* TypeName(const v1::Port& port) {
+  return port.has_patch() ? "patch" : port.has_internal() ? "internal" : "device";
+}
+
+absl::StatusOr<uint32_t> ParseVlan(const char* flag, absl::string_view text) {
+  uint32_t vlan = 0;
+  if (absl::SimpleAtoi(text, &vlan) && vlan <= 4095) return vlan;
+  return absl::InvalidArgumentError(absl::StrCat(flag, ": '", text, "' is not a VLAN, 0 to 4095"));
+}
+
+absl::Status ApplyVlans(const PortFlags& flags, v1::Port& port) {
+  if (flags.tag) port.clear_tag();
+  if (flags.tag && flags.tag != "none") {
+    ASSIGN_OR_RETURN(const uint32_t tag, ParseVlan("--tag", *flags.tag));
+    port.set_tag(tag);
+  }
+  if (flags.trunks) port.clear_trunks();
+  if (!flags.trunks || flags.trunks == "all") return absl::OkStatus();
+  for (const absl::string_view range : absl::StrSplit(*flags.trunks, ',')) {
+    const std::vector<absl::string_view> ends = absl::StrSplit(range, absl::MaxSplits('-', 1));
+    ASSIGN_OR_RETURN(const uint32_t first, ParseVlan("--trunks", ends.front()));
+    ASSIGN_OR_RETURN(const uint32_t last, ParseVlan("--trunks", ends.back()));
+    if (first > last)
+      return absl::InvalidArgumentError(absl::StrCat("--trunks: '", range, "' runs backwards"));
+    for (uint32_t vlan = first; vlan <= last; ++vlan) port.add_trunks(vlan);
+  }
+  return absl::OkStatus();
+}
+
+std::string FormatVlans(const v1::Port& port) {
+  std::vector<std::string> ranges;
+  for (int first = 0, last = 0; first < port.trunks_size(); first = ++last) {
+    while (last + 1 < port.trunks_size() && port.trunks(last + 1) == port.trunks(last) + 1) ++last;
+    ranges.push_back(
+        absl::StrCat(port.trunks(first), last > first ? absl::StrCat("-", port.trunks(last)) : ""));
+  }
+  const std::string trunks = ranges.empty() ? "" : "trunks=" + absl::StrJoin(ranges, ",");
+  return port.has_tag() ? absl::StrCat("tag=", port.tag(), trunks.empty() ? "" : ",", trunks)
+                        : trunks;
+}
+
+absl::Status ApplyType(const PortFlags& flags, v1::Port& port) {
+  if (flags.type == "device") port.mutable_device();
+  if (flags.type == "internal") port.mutable_internal();
+  if (flags.type == "patch") port.mutable_patch();
+  const auto misplaced = [&](const char* flag) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(flag, " is not for a port of type ", TypeName(port)));
+  };
+  if (flags.peer && !port.has_patch()) return misplaced("--peer");
+  if (flags.hook && (port.has_patch() || port.has_internal())) return misplaced("--hook");
+  if (flags.fail && port.has_patch()) return misplaced("--fail");
+  if (flags.peer) port.mutable_patch()->set_peer(*flags.peer);
+  if (port.has_patch() && port.patch().peer().empty())
+    return absl::InvalidArgumentError("a patch port needs --peer");
+  for (const v1::Hook hook : {v1::HOOK_AUTO, v1::HOOK_XDP, v1::HOOK_TC}) {
+    if (flags.hook == HookName(hook)) port.mutable_device()->set_hook(hook);
+  }
+  for (const v1::FailMode mode : {v1::FAIL_MODE_DROP, v1::FAIL_MODE_HOST}) {
+    if (flags.fail != FailName(mode)) continue;
+    port.has_internal() ? port.mutable_internal()->set_fail_mode(mode)
+                        : port.mutable_device()->set_fail_mode(mode);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Apply(const PortFlags& flags, v1::Port& port) {
   if (flags.number) {
     ASSIGN_OR_RETURN(const uint32_t number, ParsePortNumber(*flags.number));
     port.set_number(number);
   }
-  for (const v1::Hook hook : {v1::HOOK_AUTO, v1::HOOK_XDP, v1::HOOK_TC}) {
-    if (flags.hook == HookName(hook)) port.mutable_device()->set_hook(hook);
-  }
-  for (const v1::FailMode mode : {v1::FAIL_MODE_DROP, v1::FAIL_MODE_HOST}) {
-    if (flags.fail == FailName(mode)) port.mutable_device()->set_fail_mode(mode);
-  }
+  RETURN_IF_ERROR(ApplyType(flags, port));
+  RETURN_IF_ERROR(ApplyVlans(flags, port));
   for (const std::string& key : flags.removed_labels) port.mutable_labels()->erase(key);
   return SetLabels(flags.labels, *port.mutable_labels());
 }
@@ -74,24 +138,31 @@ absl::Status WritePort(const Context& context, v1::Port port, const PortFlags& f
   for (const v1::PortState& state : reply.ports()) PrintWarnings(state);
   if (context.flags.json) return PrintJson(reply);
   for (const v1::PortState& state : reply.ports()) {
-    PrintLine(absl::StrCat(state.port().name(), " is port ",
-                           FormatPortNumber(state.status().number()), ", on the ",
-                           HookName(state.status().hook()), " hook"));
+    PrintLine(
+        absl::StrCat(state.port().name(), " is port ", FormatPortNumber(state.status().number()),
+                     state.port().has_patch()
+                         ? ", a patch to " + state.port().patch().peer()
+                         : absl::StrCat(", on the ", HookName(state.status().hook()), " hook")));
   }
   return absl::OkStatus();
 }
 
 void PrintPorts(const v1::ListPortsResponse& reply) {
   Table table({"BRIDGE", "NUMBER", "NAME", "STATE", "HOOK", "MISSES", "FAIL", "MTU", "RECEIVED",
-               "SENT", "OWNER", "LABELS"});
+               "SENT", "OWNER", "TYPE", "VLANS", "LABELS"});
   for (const v1::PortState& state : reply.ports()) {
     const v1::Port& port = state.port();
     const v1::PortStatus& status = state.status();
-    const char* link = status.ifindex() == 0 ? "missing" : status.up() ? "up" : "down";
+    const bool patch = port.has_patch();
+    const char* link = status.ifindex() == 0 && !patch ? "missing" : status.up() ? "up" : "down";
+    const v1::FailMode fail =
+        port.has_internal() ? port.internal().fail_mode() : port.device().fail_mode();
     table.Add({port.bridge(), FormatPortNumber(status.number()), port.name(), link,
-               HookName(status.hook()), status.mode(), FailName(port.device().fail_mode()),
-               absl::StrCat(status.mtu()), absl::StrCat(status.received().packets()),
-               absl::StrCat(status.sent_packets()), state.owner(), FormatLabels(port.labels())});
+               patch ? "" : HookName(status.hook()), status.mode(), patch ? "" : FailName(fail),
+               patch ? "" : absl::StrCat(status.mtu()), absl::StrCat(status.received().packets()),
+               absl::StrCat(status.sent_packets()), state.owner(),
+               patch ? "patch:" + port.patch().peer() : TypeName(port), FormatVlans(port),
+               FormatLabels(port.labels())});
   }
   table.Print();
   for (const v1::PortState& state : reply.ports()) PrintWarnings(state);

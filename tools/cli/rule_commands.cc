@@ -30,7 +30,7 @@ void Upsert(const Context& context, const RuleSpec& spec, v1::Update& update) {
 
 absl::Status PrintRule(const v1::RuleState& state) {
   ASSIGN_OR_RETURN(const std::string text, RuleText(state));
-  PrintLine(text);
+  PrintLine(state.learned() ? text + "  # learned" : text);
   return absl::OkStatus();
 }
 
@@ -92,10 +92,8 @@ absl::Status LoadRules(const Context& context, const std::string& path, LoadFlag
   if (const auto index = ErrorIndex(reply.status()); index && *index < rules.size()) {
     return WithContext(reply.status(), absl::StrCat(file_name, ":", rules[*index].line));
   }
-  return context.Show(reply, [&](const v1::WriteResponse& changes) {
-    PrintChanges(changes);
-    if (flags.dry_run) PrintLine("(dry run: nothing was written)");
-  });
+  return context.Show(
+      reply, [&](const v1::WriteResponse& changes) { PrintLoaded(changes, flags.dry_run); });
 }
 
 }  // namespace flowtier::cli

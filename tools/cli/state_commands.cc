@@ -42,7 +42,8 @@ absl::Status PrintUpdate(const char* word, const v1::Update& update) {
 class Exporter {
  public:
   absl::Status Print(const v1::Event& event) {
-    if (event.has_rule()) return PrintRule(event.rule());
+    if (event.has_rule())
+      return event.rule().learned() ? absl::OkStatus() : PrintRule(event.rule());
     v1::Update update;
     if (event.has_bridge()) {
       update.set_owner(event.bridge().owner());
@@ -51,6 +52,9 @@ class Exporter {
       update.set_owner(event.port().owner());
       v1::Port& port = *update.mutable_upsert()->mutable_port() = event.port().port();
       port.set_number(event.port().status().number());  // Rules name it by that.
+    } else if (event.has_resource()) {
+      update.set_owner(event.resource().owner());
+      *update.mutable_upsert() = event.resource().entity();
     } else {
       return absl::UnimplementedError("flowtierd has something that this CLI cannot export");
     }
@@ -165,7 +169,8 @@ absl::Status ImportState(const Context& context, const std::string& path, bool d
   v1::WriteRequest request = context.NewWrite();
   request.set_validate_only(dry_run);
   request.mutable_reconcile()->set_every_owner(true);
-  for (const auto kind : {v1::ENTITY_KIND_BRIDGE, v1::ENTITY_KIND_PORT, v1::ENTITY_KIND_RULE}) {
+  for (const auto kind : {v1::ENTITY_KIND_BRIDGE, v1::ENTITY_KIND_PORT, v1::ENTITY_KIND_RULE,
+                          v1::ENTITY_KIND_GROUP, v1::ENTITY_KIND_METER, v1::ENTITY_KIND_ZONE}) {
     request.mutable_reconcile()->add_kinds(kind);
   }
   // The ports go first, since the file may give their numbers to others. Those that it has come

@@ -18,6 +18,10 @@ void PrintStatus(const v1::GetStatusResponse& status) {
   PrintLine(absl::StrFormat("bridges: %d, ports: %d, rules: %d, workers: %d", status.bridges(),
                             status.ports(), status.rules(), status.workers_size()));
 
+  if (status.connections() > 0)
+    PrintLine(
+        absl::StrCat("connections: ", status.connections(), " of ", status.max_connections()));
+
   double total = 0;
   for (const v1::TierStatus& tier : status.tiers()) total += static_cast<double>(tier.packets());
   Table tiers({"TIER", "FLOWS", "PACKETS", "SHARE", "STATE"});

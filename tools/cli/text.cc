@@ -49,6 +49,11 @@ void PrintChanges(const v1::WriteResponse& reply) {
                             reply.changed(), reply.removed(), reply.unchanged()));
 }
 
+void PrintLoaded(const v1::WriteResponse& reply, bool dry_run) {
+  PrintChanges(reply);
+  if (dry_run) PrintLine("(dry run: nothing was written)");
+}
+
 const char* NameOf(v1::Tier tier) {
   const bool known = tier != v1::TIER_UNSPECIFIED && v1::Tier_IsValid(tier);
   return known ? TierName(static_cast<TierKind>(tier)) : "unknown";
@@ -60,6 +65,11 @@ absl::StatusOr<std::string> RuleText(const v1::RuleState& state) {
     return WithContext(rule.status(), "flowtierd has a rule that this CLI cannot show");
   return FormatRule(*rule, absl::StrCat("n_packets=", state.counters().packets(),
                                         ", n_bytes=", state.counters().bytes()));
+}
+
+absl::StatusOr<std::string> ResourceText(const v1::ResourceState& state) {
+  ASSIGN_OR_RETURN(const ResourceSpec spec, DecodeResource(state.entity(), NoNames));
+  return FormatResource(spec);
 }
 
 absl::StatusOr<std::string> MatchText(const v1::Flow& flow) {

@@ -17,12 +17,14 @@ absl::StatusOr<PortNames> FetchPortNames(const Context& context);
 absl::StatusOr<std::string> ReadText(const std::string& path);
 
 void PrintChanges(const v1::WriteResponse& reply);
+void PrintLoaded(const v1::WriteResponse& reply, bool dry_run);
 
 const char* NameOf(v1::Tier tier);
 
 // These fail if the daemon is newer, and has a field or action that this program does not know.
 // A rule has its counters, and loads.
 absl::StatusOr<std::string> RuleText(const v1::RuleState& state);
+absl::StatusOr<std::string> ResourceText(const v1::ResourceState& state);
 absl::StatusOr<std::string> MatchText(const v1::Flow& flow);
 absl::StatusOr<std::string> ActionsText(const v1::Flow& flow);
 // "MATCH actions=ACTIONS".

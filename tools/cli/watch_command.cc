@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "datapath/status_macros.h"
+#include "proto/codec.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/text.h"
 
@@ -47,6 +48,10 @@ absl::StatusOr<Line> Describe(const v1::Event& event) {
   if (event.has_rule()) {
     ASSIGN_OR_RETURN(const std::string text, RuleText(event.rule()));
     return Line{event.rule().rule().bridge(), absl::StrCat("rule ", Verb(event), ": ", text)};
+  }
+  if (const std::optional<ResourceRef> ref = RefOf(event.resource().entity())) {
+    ASSIGN_OR_RETURN(const std::string text, ResourceText(event.resource()));
+    return Line{ref->bridge, absl::StrCat(ResourceName(ref->kind), " ", Verb(event), ": ", text)};
   }
   if (!event.has_flow()) return Line{};
   ASSIGN_OR_RETURN(const std::string text, FlowText(event.flow()));

@@ -217,6 +217,16 @@ absl::StatusOr<v1::TeardownResponse> Client::Teardown() const {
   return Call(Stub(*this), &SwitchStub::Teardown, {});
 }
 
+absl::StatusOr<v1::FlushResponse> Client::FlushConnections(
+    const v1::FlushConnectionsRequest& request) const {
+  return Call(Stub(*this), &SwitchStub::FlushConnections, request);
+}
+
+absl::StatusOr<v1::FlushResponse> Client::FlushStations(
+    const v1::FlushStationsRequest& request) const {
+  return Call(Stub(*this), &SwitchStub::FlushStations, request);
+}
+
 absl::Status Client::SendPacket(const v1::SendPacketRequest& request) const {
   return Call(Stub(*this), &SwitchStub::SendPacket, request).status();
 }
@@ -241,6 +251,21 @@ absl::StatusOr<v1::ListPortsResponse> Client::ListPorts(const v1::ListPortsReque
 
 absl::StatusOr<v1::ListRulesResponse> Client::ListRules(const v1::ListRulesRequest& request) const {
   return List(Stub(*this), &SwitchStub::ListRules, request);
+}
+
+absl::StatusOr<v1::ListResourcesResponse> Client::ListResources(
+    const v1::ListResourcesRequest& request) const {
+  return List(Stub(*this), &SwitchStub::ListResources, request);
+}
+
+absl::StatusOr<v1::ListConnectionsResponse> Client::ListConnections(
+    const v1::ListConnectionsRequest& request) const {
+  return List(Stub(*this), &SwitchStub::ListConnections, request);
+}
+
+absl::StatusOr<v1::ListStationsResponse> Client::ListStations(
+    const v1::ListStationsRequest& request) const {
+  return List(Stub(*this), &SwitchStub::ListStations, request);
 }
 
 absl::StatusOr<v1::ListFlowsResponse> Client::ListFlows(const v1::ListFlowsRequest& request) const {

@@ -57,6 +57,10 @@ class Client {
                                           UpdateMaker make) const;
 
   absl::StatusOr<v1::TeardownResponse> Teardown() const;
+  absl::StatusOr<v1::FlushResponse> FlushConnections(
+      const v1::FlushConnectionsRequest& request = {}) const;
+  absl::StatusOr<v1::FlushResponse> FlushStations(
+      const v1::FlushStationsRequest& request = {}) const;
   absl::Status SendPacket(const v1::SendPacketRequest& request) const;
   absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) const;
 
@@ -65,6 +69,12 @@ class Client {
       const v1::ListBridgesRequest& request = {}) const;
   absl::StatusOr<v1::ListPortsResponse> ListPorts(const v1::ListPortsRequest& request = {}) const;
   absl::StatusOr<v1::ListRulesResponse> ListRules(const v1::ListRulesRequest& request = {}) const;
+  absl::StatusOr<v1::ListResourcesResponse> ListResources(
+      const v1::ListResourcesRequest& request = {}) const;
+  absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
+      const v1::ListConnectionsRequest& request = {}) const;
+  absl::StatusOr<v1::ListStationsResponse> ListStations(
+      const v1::ListStationsRequest& request = {}) const;
   absl::StatusOr<v1::ListFlowsResponse> ListFlows(const v1::ListFlowsRequest& request = {}) const;
 
   // Visits rules as they arrive instead. An error from `visit` ends the call and is returned.

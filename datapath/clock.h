@@ -1,7 +1,7 @@
-// The controller's time. Only the Switch reads it; everything else is told the time.
+// The switch's time. The Switch and the workers read it; everything else is told the time.
 
-#ifndef FLOWTIER_CONTROLLER_CLOCK_H_
-#define FLOWTIER_CONTROLLER_CLOCK_H_
+#ifndef FLOWTIER_DATAPATH_CLOCK_H_
+#define FLOWTIER_DATAPATH_CLOCK_H_
 
 #include <chrono>
 
@@ -16,4 +16,4 @@ inline absl::Time MonotonicNow() {
 
 }  // namespace flowtier
 
-#endif  // FLOWTIER_CONTROLLER_CLOCK_H_
+#endif  // FLOWTIER_DATAPATH_CLOCK_H_

@@ -3,8 +3,8 @@
 //
 // Records keep their addresses as it grows. For one thread at a time.
 
-#ifndef FLOWTIER_OFFLOAD_JOURNAL_MAPPED_FILE_H_
-#define FLOWTIER_OFFLOAD_JOURNAL_MAPPED_FILE_H_
+#ifndef FLOWTIER_DATAPATH_MAPPED_FILE_H_
+#define FLOWTIER_DATAPATH_MAPPED_FILE_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -32,13 +32,18 @@ class MappedFile {
     uint64_t words[5];  // The owner's.
   };
 
-  // Empties a file of any other format. A record whose first word is zero is free.
+  // With an empty path it is only in memory. Empties a file of any other format. A record whose
+  // first word is zero is free.
   static absl::StatusOr<MappedFile> Open(const std::filesystem::path& path, Format format);
 
   Header& GetHeader() const { return *mapping_.At<Header>(); }
 
   // Those that were in use when it was opened.
   std::vector<void*> TakeInherited() { return std::move(inherited_); }
+
+  // All of them, free or not.
+  size_t Records() const { return records_; }
+  void* At(size_t index) const { return mapping_.At<char>(sizeof(Header) + index * record_bytes_); }
 
   // A free record, whose first word the caller sets last. Null if the disk is full.
   void* Allocate();
@@ -68,4 +73,4 @@ uint64_t StableHash(absl::string_view bytes);
 
 }  // namespace flowtier
 
-#endif  // FLOWTIER_OFFLOAD_JOURNAL_MAPPED_FILE_H_
+#endif  // FLOWTIER_DATAPATH_MAPPED_FILE_H_

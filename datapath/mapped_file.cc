@@ -1,4 +1,4 @@
-#include "offload/journal/mapped_file.h"
+#include "datapath/mapped_file.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -24,7 +24,8 @@ absl::StatusOr<MappedFile> MappedFile::Open(const std::filesystem::path& path, F
   MappedFile self;
   self.path_ = path;
   self.record_bytes_ = format.record_bytes;
-  self.file_ = Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  self.file_ = Descriptor(path.empty() ? memfd_create("flowtier", MFD_CLOEXEC)
+                                       : open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   struct stat file;
   if (!self.file_ || fstat(self.file_.Get(), &file) != 0)
     return SystemError("open " + path.string());
@@ -62,7 +63,7 @@ void* MappedFile::Allocate() {
   if (free_.empty()) {
     const absl::Status grown = Resize(records_ + std::max<size_t>(records_ / 4, 256));
     if (!grown.ok() && !complained_) {
-      spdlog::error("a restart would lose some counts and flows: {}", std::string(grown.message()));
+      spdlog::error("new entries cannot be stored: {}", std::string(grown.message()));
     }
     complained_ = !grown.ok();
     if (!grown.ok()) return nullptr;

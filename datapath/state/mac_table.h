@@ -1,0 +1,94 @@
+// MacTable: where `normal` has seen each MAC address, in a mapped file that outlives the daemon.
+// Thread-safe.
+
+#ifndef FLOWTIER_DATAPATH_STATE_MAC_TABLE_H_
+#define FLOWTIER_DATAPATH_STATE_MAC_TABLE_H_
+
+#include <list>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/time/time.h"
+#include "datapath/mapped_file.h"
+#include "datapath/state/changes.h"
+#include "datapath/types.h"
+
+namespace flowtier {
+
+struct Station {
+  uint64_t bridge;  // The hash of its name.
+  uint64_t mac : 48;
+  uint64_t vlan : 16;
+
+  friend bool operator==(Station, Station) = default;
+
+  template <typename H>
+  friend H AbslHashValue(H state, Station station) {
+    return H::combine(std::move(state), station.bridge, uint64_t{station.mac},
+                      uint64_t{station.vlan});
+  }
+};
+
+// The stored form. Changing it takes a new version of the file.
+struct MacEntry {
+  uint64_t topic;  // Never zero.
+  Station station;
+  int64_t used_ms;
+  PortId port;
+};
+
+class MacTable {
+ public:
+  static constexpr uint32_t kVersion = 1;
+
+  // Those in the file start to age afresh, since flows may have carried them meanwhile.
+  MacTable(MappedFile file, Changes& changes, absl::Time now);
+
+  // A bridge that has `capacity` entries gives up the oldest of its fullest port, so that one port
+  // cannot push out the others' by making addresses up. Without `now` it changes nothing, and
+  // returns nothing if there was something to learn.
+  std::optional<Tie> Learn(Station station, PortId port, size_t capacity,
+                           std::optional<absl::Time> now);
+
+  // Zero if it is unknown.
+  std::pair<PortId, Tie> Find(Station station);
+
+  void Renew(const Tie& tie, absl::Time now);
+
+  // Returns how many it has removed.
+  size_t RemoveIf(absl::FunctionRef<bool(const MacEntry&)> unwanted);
+
+  // Removes those that have been idle for their bridge's ageing time.
+  void Expire(absl::Time now, absl::FunctionRef<absl::Duration(uint64_t bridge)> ageing);
+
+  std::vector<MacEntry> List();
+
+ private:
+  using Entries = std::list<MacEntry*>;  // The least lately used first.
+
+  struct Bridge {
+    std::map<PortId, Entries> ports;
+    size_t size = 0;
+  };
+
+  Entries& EntriesOf(const MacEntry& entry) {
+    return bridges_[entry.station.bridge].ports[entry.port];
+  }
+  void Index(MacEntry& entry);
+  void Remove(MacEntry& entry);
+  void Touch(Entries::iterator place, absl::Time now);
+
+  Changes& changes_;
+  std::mutex mutex_;
+  MappedFile file_;
+  std::map<uint64_t, Bridge> bridges_;
+  absl::flat_hash_map<Station, Entries::iterator> index_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_STATE_MAC_TABLE_H_

@@ -1,0 +1,46 @@
+// State: all that packets change, which the workers and the controller share. Thread-safe.
+
+#ifndef FLOWTIER_DATAPATH_STATE_STATE_H_
+#define FLOWTIER_DATAPATH_STATE_STATE_H_
+
+#include <filesystem>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "datapath/state/changes.h"
+#include "datapath/state/connection_table.h"
+#include "datapath/state/fragments.h"
+#include "datapath/state/lessons.h"
+#include "datapath/state/mac_table.h"
+
+namespace flowtier {
+
+struct State {
+  struct Options {
+    std::filesystem::path directory;  // If empty, it is only in memory.
+    uint64_t tag = 0;                 // What is stored there is good only for the same one.
+    size_t max_connections = 1 << 18;
+  };
+
+  static absl::StatusOr<std::unique_ptr<State>> Open(const Options& options, absl::Time now);
+
+  // Notes that a flow with this tie has carried packets.
+  void Renew(const Tie& tie, absl::Time now) {
+    if (tie.kind == Tie::Kind::kConnection) connections.Renew(tie, now);
+    if (tie.kind == Tie::Kind::kSourceMac) macs.Renew(tie, now);
+  }
+
+  State(MappedFile connection_file, MappedFile mac_file, size_t max_connections, absl::Time now)
+      : connections(std::move(connection_file), max_connections, changes, now),
+        macs(std::move(mac_file), changes, now) {}
+
+  Changes changes;
+  ConnectionTable connections;
+  MacTable macs;
+  Lessons lessons;
+  Fragments fragments;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_STATE_STATE_H_

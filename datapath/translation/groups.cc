@@ -1,0 +1,85 @@
+// `group`: which buckets a packet takes.
+
+#include <algorithm>
+
+#include "datapath/translation/translator.h"
+
+namespace flowtier {
+
+void Translator::Do(action::Group action) {
+  using enum GroupSpec::Type;
+  basis_.uses_resources = true;
+  const std::shared_ptr<const Group> group = FindGroup(action.id);
+  if (group == nullptr) return;
+  const GroupSpec& spec = group->Spec();
+
+  std::optional<uint64_t> hash;
+  const auto run = [&](size_t index) {
+    const Group::Member& member = group->Members()[index];
+    Note([&] {
+      return absl::StrCat("group ", spec.id, ": bucket ", index + 1, " of ", spec.buckets.size());
+    });
+    ties_.buckets.emplace_back(group, &member.counts);
+    Fork([&] {
+      if (hash) draft_.Side().dp_hash = *hash >> 32;
+      RunList(member.actions);
+    });
+  };
+  const auto live = [&](const Bucket& bucket) { return IsLive(bucket); };
+
+  std::optional<size_t> chosen;
+  if (spec.type == kSelect) {
+    chosen = group->Select(hash.emplace(HashFor(spec)), live);
+  } else if (spec.type == kFastFailover) {
+    const auto first = std::ranges::find_if(spec.buckets, live);
+    if (first != spec.buckets.end()) chosen = first - spec.buckets.begin();
+  } else if (!spec.buckets.empty()) {
+    for (size_t i = 0; i < spec.buckets.size() && !gave_up_; ++i) run(i);
+    return;
+  }
+  if (chosen) return run(*chosen);
+  Note([&] { return absl::StrCat("group ", spec.id, ": no bucket is live"); });
+  verdict_.drop_reason = DropReason::kNoBucket;
+}
+
+std::shared_ptr<const Group> Translator::FindGroup(uint32_t id) const {
+  const auto& groups = place_.bridge->resources.OrDefault().groups;
+  const auto found = groups.find(id);
+  return found != groups.end() ? found->second : nullptr;
+}
+
+// A group is live while one of its buckets is.
+bool Translator::IsLive(const Bucket& bucket, int depth) {
+  if (!bucket.watch_port && !bucket.watch_group) return true;
+  basis_.depends_on_port_set = true;
+  const auto& ports = place_.bridge->ports;
+  const auto port = ports.find(bucket.watch_port.value_or(kNoPort));
+  if (port != ports.end() && pipeline_.FindPort(port->second)->up) return true;
+
+  const std::shared_ptr<const Group> group =
+      bucket.watch_group ? FindGroup(*bucket.watch_group) : nullptr;
+  if (group == nullptr || gave_up_) return false;
+  if (depth == kMostTurnsBack || ++searches_ > kMostSearches) GiveUp();
+  return std::ranges::any_of(group->Spec().buckets,
+                             [&](const Bucket& inner) { return IsLive(inner, depth + 1); });
+}
+
+// It has no secret seed, so that flows stay where they are across restarts, and hosts agree.
+uint64_t Translator::HashFor(const GroupSpec& group) {
+  using enum Field;
+  uint64_t hash = ft_mix(group.hash_basis, 1);
+  const auto mix = [&](FieldValue value) {
+    hash = ft_mix(ft_mix(hash, absl::Uint128High64(value)), absl::Uint128Low64(value));
+  };
+  for (const FieldBits& bits : group.hash_fields) mix(draft_.Read(bits.field, bits.mask));
+  if (!group.hash_fields.empty()) return hash;
+  if (draft_.Has(Prerequisite::kIp)) {
+    for (const Field field : {kIpv4Src, kIpv4Dst, kIpv6Src, kIpv6Dst, kIpProto, kTpSrc, kTpDst})
+      mix(draft_.Read(field));
+  } else {
+    for (const Field field : {kEthSrc, kEthDst}) mix(draft_.Read(field));
+  }
+  return hash;
+}
+
+}  // namespace flowtier

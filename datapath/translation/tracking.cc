@@ -1,0 +1,150 @@
+// `ct`: from a packet to its connection, and from the connection's NAT to edits.
+
+#include "absl/strings/str_format.h"
+#include "datapath/translation/icmp.h"
+#include "datapath/translation/translator.h"
+
+namespace flowtier {
+namespace {
+
+Field SourceOf(const Tuple& tuple) { return tuple.ipv6 ? Field::kIpv6Src : Field::kIpv4Src; }
+Field DestinationOf(const Tuple& tuple) { return tuple.ipv6 ? Field::kIpv6Dst : Field::kIpv4Dst; }
+
+void SetMarks(const Actions& exec, Draft& draft, TrackRequest& request) {
+  for (const Action& step : exec) {
+    const auto* move = std::get_if<action::Move>(&step);
+    const FieldBits bits =
+        move != nullptr
+            ? FieldBits{move->to.field, draft.Read(move->from) << move->to.offset, move->to.Mask()}
+            : std::get<action::SetField>(step).bits;
+    const auto assign = [&]<typename T>(T& value, T& mask) {
+      value = static_cast<T>((value & ~bits.mask) | bits.value);
+      mask |= static_cast<T>(bits.mask);
+    };
+    bits.field == Field::kCtMark ? assign(request.marks.mark, request.marks_mask.mark)
+                                 : assign(request.marks.label, request.marks_mask.label);
+  }
+}
+
+void SetFields(SideKey& side, uint32_t state, uint16_t zone, const Marks& marks) {
+  side.ct_state = htonl(state);
+  side.ct_zone = htons(zone);
+  side.ct_mark = htonl(marks.mark);
+  Describe(Field::kCtLabel).Set(side, marks.label);
+}
+
+std::string Summary(uint16_t zone, const action::Ct& ct, const TrackResult& result) {
+  constexpr std::array kNames = {"+new", "+est", "+rel", "+rpl", "+inv", "+trk", "+snat", "+dnat"};
+  std::string words = absl::StrCat("ct: zone ", zone, ", ");
+  for (size_t bit = 0; bit < kNames.size(); ++bit)
+    words += (result.state >> bit & 1) != 0 ? kNames[bit] : "";
+  if (result.marks.mark != 0) absl::StrAppendFormat(&words, ", mark %#x", result.marks.mark);
+  if (result.marks.label != 0) absl::StrAppendFormat(&words, ", label %#x", result.marks.label);
+  if (result.refused) return absl::StrCat(words, ", refused: ", DropReasonName(*result.refused));
+  return words + (ct.commit && (result.state & kCtInvalid) == 0 ? ", committed" : "");
+}
+
+}  // namespace
+
+void Translator::Do(const action::Ct& ct) {
+  const uint16_t zone =
+      ct.zone_field ? static_cast<uint16_t>(draft_.Read(*ct.zone_field)) : ct.zone;
+  tracked_ = true;
+  if ((packet_.key.ip_frag & FT_FRAG_LATER) != 0 && !packet_.first) {
+    MakeTransient("a later fragment follows its first, which only the daemon remembers");
+    return Refuse(DropReason::kFragment);
+  }
+
+  TrackResult result = {.state = kCtTracked | kCtInvalid,
+                        .transient = "connection tracking finds it invalid"};
+  std::optional<TrackRequest> request = RequestFor(zone);
+  if (request) {
+    request->commit = ct.commit;
+    request->force = ct.force;
+    if (ct.nat) request->nat = &*ct.nat;
+    SetMarks(ct.exec, draft_, *request);
+    result = pipeline_.GetState().connections.Track(*request);
+  }
+  Note([&] { return Summary(zone, ct, result); });
+  result.tie ? ties_.state.push_back(*result.tie) : MakeTransient(result.transient);
+  if (result.refused) return Refuse(*result.refused);
+  if (result.becomes) ApplyNat(*request, *result.becomes);
+
+  if (ct.table) {
+    Fork([&] {
+      draft_.Reparse();
+      SetFields(draft_.Side(), result.state, zone, result.marks);
+      Search(*ct.table);
+    });
+  }
+  Do(action::CtClear{});
+}
+
+void Translator::Do(action::CtClear /*clear*/) { SetFields(draft_.Side(), 0, 0, {}); }
+
+// Unset if the packet can belong to no connection. A flow gets the whole tuple, and the flags that
+// keep the packets that open and close connections out of it.
+std::optional<TrackRequest> Translator::RequestFor(uint16_t zone) {
+  if (!draft_.Has(Prerequisite::kIp)) return std::nullopt;
+  if (draft_.IsFragment()) MakeTransient("a fragment's ports are known only to the daemon");
+  const Draft::Headers& now = draft_.Now();
+  const auto take = [&](Field field) {
+    draft_.Consult(Describe(field).Mask());
+    return Describe(field).Get(now.actual);
+  };
+
+  TrackRequest request = {.translated = now.translated_in == zone, .now = packet_.now};
+  Tuple& tuple = request.tuple = {.zone = zone,
+                                  .protocol = static_cast<uint8_t>(take(Field::kIpProto)),
+                                  .ipv6 = Meets(now.actual, Prerequisite::kIpv6)};
+  tuple.source = take(SourceOf(tuple));
+  tuple.destination = take(DestinationOf(tuple));
+  if (tuple.protocol == 0) return std::nullopt;  // As a malformed header reads.
+
+  if (tuple.HasPorts()) {
+    tuple.source_port = static_cast<uint16_t>(take(Field::kTpSrc));
+    tuple.destination_port = static_cast<uint16_t>(take(Field::kTpDst));
+    if (tuple.source_port == 0 || tuple.destination_port == 0) return std::nullopt;
+  }
+  if (tuple.protocol == IPPROTO_TCP) {
+    constexpr uint16_t kFlags = kTcpFin | kTcpSyn | kTcpRst | kTcpAck;
+    draft_.consulted.tcp_flags |= htons(kFlags);
+    request.tcp_flags = ntohs(now.actual.tcp_flags) & kFlags;
+    request.may_begin = request.tcp_flags != (kTcpSyn | kTcpAck);
+    if (!Progress::IsSane(request.tcp_flags)) return std::nullopt;
+  }
+  if (!tuple.IsIcmp()) return request;
+
+  const auto type = static_cast<uint8_t>(take(Field::kIcmpType));
+  const IcmpRole role = RoleOf(type, tuple.ipv6);
+  if (role == IcmpRole::kError) {
+    // An error goes to whoever sent the packet that it quotes.
+    const std::optional<Tuple> quoted = ReadQuote(now.icmp_body, tuple.ipv6);
+    if (!quoted || quoted->source != tuple.destination) return std::nullopt;
+    tuple = quoted->Reversed();
+    tuple.zone = zone;
+    request.related = true;
+    return request;
+  }
+  if (role == IcmpRole::kOther || take(Field::kIcmpCode) != 0) return std::nullopt;
+  SetQuery(type, now.icmp_body, tuple);
+  request.may_begin = role == IcmpRole::kRequest;
+  return request;
+}
+
+void Translator::ApplyNat(const TrackRequest& request, const Tuple& after) {
+  // An error from a router on the way keeps its source, unless the connection's is hidden too.
+  if (after.source != request.tuple.source)
+    draft_.Translate(SourceOf(after), after.source.Value(), after.zone);
+  draft_.Translate(DestinationOf(after), after.destination.Value(), after.zone);
+  if (request.related) {
+    WriteQuote(after.Reversed(), draft_.IcmpBody());
+  } else if (after.IsIcmp()) {
+    WriteQuery(ntohs(draft_.Now().actual.tp_src), after, draft_.IcmpBody());
+  } else if (after.HasPorts()) {
+    draft_.Translate(Field::kTpSrc, after.source_port, after.zone);
+    draft_.Translate(Field::kTpDst, after.destination_port, after.zone);
+  }
+}
+
+}  // namespace flowtier

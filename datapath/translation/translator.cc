@@ -1,0 +1,259 @@
+#include "datapath/translation/translator.h"
+
+namespace flowtier {
+
+Translator::Translator(const Pipeline& pipeline, const Pipeline::Bridge& bridge, PortNumber in_port,
+                       const Sighting& packet)
+    : pipeline_(pipeline), packet_(packet), draft_(packet, in_port), place_{&bridge} {
+  if (const auto port = bridge.ports.find(in_port); port != bridge.ports.end())
+    ingress_ = port->second;
+}
+
+void Translator::Span(const FlowKey& region, Classifier::Overlaps& overlaps) {
+  region_ = &region;
+  overlaps_ = &overlaps;
+  draft_.consulted.eth_type = region.eth_type;
+}
+
+Verdict Translator::Run(const Actions& actions) {
+  RunList(actions);
+  CloseMeters(0);
+  if (gave_up_) {
+    draft_.steps.clear();
+    ties_.patches.clear();
+    ties_.lost_copies = {DropReason::kLoop};
+  }
+  // With nothing sent, the drop is counted once.
+  if (draft_.steps.empty() && !ties_.lost_copies.empty())
+    verdict_.drop_reason = std::exchange(ties_.lost_copies, {}).front();
+
+  // A flow names the protocol whose fields it matches, as a rule must.
+  FlowKey& consulted = basis_.consulted = draft_.consulted;
+  if ((consulted.tp_src | consulted.tp_dst | consulted.tcp_flags) != 0) consulted.ip_proto = 0xff;
+  verdict_.basis = Share(basis_);
+  verdict_.steps = std::move(draft_.steps);
+  ties_.transient = draft_.transient;
+  if (ties_.Any()) verdict_.ties = Boxed(std::move(ties_));
+  return std::move(verdict_);
+}
+
+void Translator::RunList(const Actions& actions) {
+  if (++nesting_ > kMostNesting) GiveUp();
+  for (const Action& next : actions) {
+    if (++actions_ > kMostActions) GiveUp();
+    if (stopped_ || gave_up_ || list_ended_) break;
+    std::visit([&](const auto& step) { Do(step); }, next);
+  }
+  list_ended_ = false;
+  --nesting_;
+}
+
+void Translator::Search(uint8_t table, std::optional<PortNumber> in_port) {
+  const Place outer = place_;
+  const int turns_back = outer.turns_back + (table <= outer.table);
+  if (turns_back > kMostTurnsBack || ++searches_ > kMostSearches) return GiveUp();
+
+  FlowKey key = draft_.Now().seen;
+  if (in_port) {
+    key.in_port = htons(Raw(*in_port));
+    basis_.rewritten.in_port = 0xffff;
+  }
+  RulePtr rule = Lookup(table, key);
+  if (trace_ != nullptr) trace_->push_back({outer.bridge->name, table, rule});
+  if (rule == nullptr) {
+    verdict_.drop_reason = DropReason::kNoMatch;
+    return;
+  }
+  if (verdict_.drop_reason == DropReason::kNoMatch) verdict_.drop_reason = DropReason::kRule;
+  const Actions& actions = rule->spec.actions;
+  place_ = {outer.bridge, table, static_cast<int>(verdict_.rules.size()), turns_back};
+  verdict_.rules.push_back(std::move(rule));
+  RunList(actions);
+  place_ = outer;
+}
+
+RulePtr Translator::Lookup(uint8_t table, const FlowKey& key) {
+  const Pipeline::Bridge& bridge = *place_.bridge;
+  const Draft::Headers& now = draft_.Now();
+  basis_.tables |= Basis::TableBit(table);
+  basis_.rewritten |= now.written;
+
+  FlowKey deciding = draft_.consulted | now.written;  // These cost nothing more.
+  bool read_discovery = false;
+  const RulePtr* stored = nullptr;
+  if (const auto found = bridge.tables.find(table); found != bridge.tables.end()) {
+    stored = found->second->Lookup(key, now.side, deciding, read_discovery);
+    if (region_ != nullptr) deciding = DecideForRegion(*found->second, stored, key, deciding);
+  }
+  RulePtr rule = stored != nullptr ? *stored : nullptr;
+
+  // Flows are kept only on the stored rules, and are checked again as each lesson joins them.
+  if (Lessons& lessons = pipeline_.GetState().lessons; packet_.now && lessons.Any()) {
+    RulePtr lesson = lessons.Lookup(bridge.name, table, key, now.side, deciding, read_discovery);
+    if (lesson != nullptr && (rule == nullptr || !Classifier::Beats(rule->spec, lesson->spec))) {
+      MakeTransient("its rule has only just been learned");
+      rule = std::move(lesson);
+    }
+  }
+  draft_.Consult(deciding);
+  if (read_discovery) MakeTransient(kReadsDiscovery);
+  return rule;
+}
+
+// A lookup rules other rules out by the first bits that will do, which may not be the region's.
+FlowKey Translator::DecideForRegion(const Classifier& table, const RulePtr* rule,
+                                    const FlowKey& key, const FlowKey& deciding) {
+  const FlowKey known = *region_ | draft_.consulted | draft_.Now().written;
+  if (known.Covers(deciding)) return deciding;
+  split_ |= rule == nullptr || !table.WinsThroughout(**rule, key, known, *overlaps_);
+  return known;
+}
+
+// Runs on a copy of the packet.
+void Translator::Fork(absl::FunctionRef<void()> run) {
+  if (gave_up_) return;
+  Draft::Headers saved = draft_.Now();
+  const Place place = place_;
+  const size_t first_step = draft_.steps.size();
+  run();
+  CloseMeters(first_step);
+  draft_.Restore(std::move(saved));
+  place_ = place;
+  stopped_ = false;
+}
+
+// A meter reaches to the end of its copy of the packet. With nothing after it, it is left out.
+void Translator::CloseMeters(size_t first_step) {
+  Steps& steps = draft_.steps;
+  const auto is_open = [](const Step& step) {
+    return step.target == Step::Target::kMeter && step.metered == 0;
+  };
+  while (steps.size() > first_step && is_open(steps.back())) steps.pop_back();
+  for (size_t i = first_step; i < steps.size(); ++i) {
+    if (is_open(steps[i])) steps[i].metered = steps.size() - 1 - i;
+  }
+}
+
+void Translator::Refuse(DropReason reason) {
+  stopped_ = true;
+  ties_.lost_copies.push_back(reason);
+}
+
+void Translator::GiveUp() {
+  if (std::exchange(gave_up_, true)) return;
+  Note([] {
+    return absl::StrCat("a loop: the limits are ", kMostTurnsBack,
+                        " resubmits to an earlier table or patch ports within each other, ",
+                        kMostSearches, " searches and ", kMostActions, " actions");
+  });
+}
+
+void Translator::Send(PortNumber number) {
+  const auto& ports = place_.bridge->ports;
+  if (const auto port = ports.find(number); port != ports.end()) return Send(port->second);
+  basis_.depends_on_port_set = true;
+  verdict_.drop_reason = DropReason::kNoSuchPort;
+}
+
+// Beyond a patch port the packet starts afresh, with only its headers.
+void Translator::Send(PortId id) {
+  if (++actions_ > kMostActions) return GiveUp();
+  const Pipeline::Port& port = *pipeline_.FindPort(id);
+  if (!port.patch) return draft_.AddStep({.target = Step::Target::kPort, .port = id});
+  basis_.depends_on_port_set = true;
+  const Pipeline::Port* peer = pipeline_.FindPort(port.peer);
+  if (peer == nullptr) {
+    verdict_.drop_reason = DropReason::kNoSuchPort;
+    return;
+  }
+  basis_.crosses_bridges = true;
+  ties_.patches.emplace_back(id, port.peer);
+  Fork([&] {
+    SideKey fresh;
+    for (const Field field : {Field::kNdTarget, Field::kNdSll, Field::kNdTll}) {
+      Describe(field).Set(fresh, Describe(field).Get(draft_.Side()));
+    }
+    draft_.Side() = fresh;
+    draft_.Reparse();
+    draft_.SetInPort(peer->number);
+    place_.bridge = peer->bridge;
+    place_.table = 0;
+    Search(0);
+  });
+}
+
+void Translator::Do(action::Output output) {
+  if (output.port != draft_.InPort()) return Send(output.port);
+  verdict_.drop_reason = DropReason::kIngressPort;
+}
+
+void Translator::Do(action::InPort /*hairpin*/) { Send(draft_.InPort()); }
+
+void Translator::Do(action::Flood /*flood*/) { Do(action::All{}); }
+
+void Translator::Do(action::All /*all*/) {
+  basis_.depends_on_port_set = true;
+  verdict_.drop_reason = DropReason::kNoSuchPort;
+  for (const auto& [number, id] : place_.bridge->ports) {
+    if (number != draft_.InPort()) Send(id);
+  }
+}
+
+void Translator::Do(action::Host /*host*/) {
+  const Pipeline::Port* port = pipeline_.FindPort(ingress_);
+  if (port != nullptr && !port->patch)
+    return draft_.AddStep({.target = Step::Target::kHost, .port = ingress_});
+  verdict_.drop_reason = DropReason::kNoSuchPort;
+}
+
+void Translator::Do(const action::Controller& controller) {
+  PacketInContext context{.action = controller,
+                          .bridge = place_.bridge->name,
+                          .in_port = draft_.InPort(),
+                          .side = draft_.Side()};
+  for (const Field field : {Field::kNdTarget, Field::kNdSll, Field::kNdTll})
+    Describe(field).Set(context.side, 0);
+  if (const Rule* rule = CurrentRule()) {
+    context.table = rule->spec.table;
+    context.cookie = rule->spec.cookie;
+  }
+  draft_.AddStep({.target = Step::Target::kController,
+                  .packet_in = std::make_shared<PacketInContext>(std::move(context))});
+}
+
+void Translator::Do(action::Resubmit resubmit) {
+  Search(resubmit.table.value_or(std::max(place_.table, 0)), resubmit.in_port);
+}
+
+void Translator::Do(action::Move move) {
+  if (!draft_.Has(Describe(move.from.field).prerequisite)) return;
+  draft_.Write({move.to.field, draft_.Read(move.from) << move.to.offset, move.to.Mask()});
+}
+
+void Translator::Do(action::OutputField output) {
+  const FieldValue number = draft_.Read(output.from);
+  if (number <= UINT16_MAX) return RunList({OutputTo(PortNumber{static_cast<uint16_t>(number)})});
+  verdict_.drop_reason = DropReason::kNoSuchPort;
+}
+
+void Translator::Do(action::DecTtl /*decrement*/) {
+  if (!draft_.Has(Prerequisite::kIp)) return;
+  const FieldValue ttl = draft_.Read(Field::kIpTtl);
+  if (ttl > 1) return draft_.Write({Field::kIpTtl, ttl - 1, 0xff});
+  verdict_.drop_reason = DropReason::kTtlExpired;
+  list_ended_ = true;
+}
+
+void Translator::Do(const action::Clone& clone) {
+  Fork([&] { RunList(clone.actions); });
+}
+
+void Translator::Do(action::Meter meter) {
+  basis_.uses_resources = true;
+  const auto& slots = place_.bridge->resources.OrDefault().meter_slots;
+  if (const auto slot = slots.find(meter.id); slot != slots.end()) {
+    draft_.steps.push_back({.target = Step::Target::kMeter, .meter = slot->second});
+  }
+}
+
+}  // namespace flowtier

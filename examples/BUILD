@@ -1,0 +1,24 @@
+load("//bazel:kernel_test.bzl", "kernel_test")
+
+exports_files(
+    glob(["*/*.txt"]),
+    visibility = ["//tests/system:__pkg__"],
+)
+
+kernel_test(
+    name = "examples_test",
+    srcs = ["examples_test.cc"],
+    data = glob([
+        "*/*.sh",
+        "*/*.txt",
+    ]) + [
+        "lib.sh",
+        "//controller:flowtierd",
+        "//tools/cli:flowtier",
+    ],
+    tags = ["host_only"],
+    deps = [
+        "//tools/lab",
+        "@system//:gtest_main",
+    ],
+)

@@ -1,0 +1,131 @@
+// Groups, meters and zones, to the API's messages and back.
+
+#include "proto/codec_parts.h"
+
+namespace flowtier {
+namespace {
+
+absl::StatusOr<Bucket> DecodeBucket(const v1::Group::Bucket& message, PortResolver resolve) {
+  Bucket bucket;
+  if (message.has_id()) bucket.id = message.id();
+  if (message.has_watch_group()) bucket.watch_group = message.watch_group();
+  if (message.has_weight()) {
+    ASSIGN_OR_RETURN(bucket.weight, Narrow<uint16_t>("weight", message.weight()));
+  }
+  if (message.has_watch_port()) {
+    ASSIGN_OR_RETURN(bucket.watch_port,
+                     At("watch_port", DecodePort(message.watch_port(), resolve)));
+  }
+  ASSIGN_OR_RETURN(bucket.actions, DecodeActions(message.actions(), resolve));
+  return bucket;
+}
+
+absl::StatusOr<ResourceSpec> DecodeGroup(const v1::Group& message, PortResolver resolve) {
+  if (message.type() == v1::Group::TYPE_UNSPECIFIED || !v1::Group::Type_IsValid(message.type())) {
+    return Invalid("the group's type is not set, or unknown");
+  }
+  GroupSpec group = {.id = message.id(),
+                     .type = static_cast<GroupSpec::Type>(message.type()),
+                     .hash_basis = message.hash_basis()};
+  for (const v1::Group::Bucket& each : message.buckets()) {
+    absl::StatusOr<Bucket> bucket = DecodeBucket(each, resolve);
+    if (!bucket.ok()) return AtIndex("buckets", group.buckets.size(), bucket.status());
+    group.buckets.push_back(*std::move(bucket));
+  }
+  for (v1::FieldBits each : message.hash_fields()) {
+    if (!each.has_value()) each.mutable_value()->set_number(0);
+    ASSIGN_OR_RETURN(const FieldBits bits, At("hash_fields", DecodeBits(each, resolve)));
+    if (bits.value != 0) return Invalid("hash_fields: a value must be 0");
+    group.hash_fields.push_back(bits);
+  }
+  RETURN_IF_ERROR(Validate(group));
+  return group;
+}
+
+absl::StatusOr<ResourceSpec> DecodeMeter(const v1::Meter& message) {
+  const MeterSpec meter = {message.id(), message.unit() == v1::Meter::UNIT_PACKETS, message.rate(),
+                           message.burst()};
+  RETURN_IF_ERROR(Validate(meter));
+  return meter;
+}
+
+absl::StatusOr<ResourceSpec> DecodeZone(const v1::Zone& message) {
+  ZoneSpec zone = {.limit = message.limit()};
+  ASSIGN_OR_RETURN(zone.id, Narrow<uint16_t>("zone", message.id()));
+  for (const v1::Zone::Timeout& timeout : message.timeouts()) {
+    const size_t phase = timeout.phase() - 1;
+    if (phase >= kPhases.size()) return Invalid("a timeout's phase is not set, or unknown");
+    if (std::exchange(zone.timeouts[phase], timeout.seconds()) != 0)
+      return Invalid(kPhases[phase].name, " has two timeouts");
+  }
+  return zone;
+}
+
+struct ResourceEncoder {
+  const std::string& bridge;
+  v1::Entity& entity;
+
+  void operator()(const GroupSpec& group) const {
+    v1::Group& message = *entity.mutable_group();
+    message.set_bridge(bridge);
+    message.set_id(group.id);
+    message.set_type(static_cast<v1::Group::Type>(group.type));
+    message.set_hash_basis(group.hash_basis);
+    for (const FieldBits& bits : group.hash_fields) EncodeBits(bits, *message.add_hash_fields());
+    for (const Bucket& bucket : group.buckets) {
+      v1::Group::Bucket& out = *message.add_buckets();
+      if (bucket.id) out.set_id(*bucket.id);
+      if (bucket.weight != 1) out.set_weight(bucket.weight);
+      if (bucket.watch_port) out.mutable_watch_port()->set_number(Raw(*bucket.watch_port));
+      if (bucket.watch_group) out.set_watch_group(*bucket.watch_group);
+      *out.mutable_actions() = EncodeActions(bucket.actions);
+    }
+  }
+
+  void operator()(MeterSpec meter) const {
+    v1::Meter& message = *entity.mutable_meter();
+    message.set_bridge(bridge);
+    message.set_id(meter.id);
+    message.set_unit(meter.packets ? v1::Meter::UNIT_PACKETS : v1::Meter::UNIT_KILOBITS);
+    message.set_rate(meter.rate);
+    message.set_burst(meter.burst);
+  }
+
+  void operator()(const ZoneSpec& zone) const {
+    v1::Zone& message = *entity.mutable_zone();
+    message.set_id(zone.id);
+    message.set_limit(zone.limit);
+    for (size_t phase = 0; phase < kPhases.size(); ++phase) {
+      if (zone.timeouts[phase] == 0) continue;
+      v1::Zone::Timeout& timeout = *message.add_timeouts();
+      timeout.set_phase(static_cast<v1::Phase>(phase + 1));
+      timeout.set_seconds(zone.timeouts[phase]);
+    }
+  }
+};
+
+}  // namespace
+
+std::optional<ResourceRef> RefOf(const v1::Entity& entity) {
+  if (entity.has_group())
+    return ResourceRef{ResourceKind::kGroup, entity.group().bridge(), entity.group().id()};
+  if (entity.has_meter())
+    return ResourceRef{ResourceKind::kMeter, entity.meter().bridge(), entity.meter().id()};
+  if (entity.has_zone()) return ResourceRef{ResourceKind::kZone, "", entity.zone().id()};
+  return std::nullopt;
+}
+
+absl::StatusOr<ResourceSpec> DecodeResource(const v1::Entity& entity, PortResolver resolve) {
+  if (entity.has_group()) return DecodeGroup(entity.group(), resolve);
+  if (entity.has_meter()) return DecodeMeter(entity.meter());
+  if (entity.has_zone()) return DecodeZone(entity.zone());
+  return Invalid("it is no group, meter or zone");
+}
+
+v1::Entity EncodeResource(const ResourceSpec& spec, const std::string& bridge) {
+  v1::Entity entity;
+  std::visit(ResourceEncoder{bridge, entity}, spec);
+  return entity;
+}
+
+}  // namespace flowtier

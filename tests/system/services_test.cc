@@ -1,0 +1,307 @@
+// Bridges, learning, NAT, groups and meters, where Open vSwitch cannot be the reference.
+
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+
+#include "absl/strings/str_format.h"
+#include "tests/system/fixture.h"
+#include "tools/lab/ping.h"
+#include "tools/lab/socket_address.h"
+#include "tools/lab/tcp.h"
+
+namespace flowtier {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Pair;
+using Frames = std::vector<PortFrame>;
+
+class ServicesTest : public StartedTest<kDefaults> {
+ protected:
+  std::string Refusal(const v1::WriteRequest& request) const {
+    return ErrorReason(api().Write(request).status());
+  }
+
+  std::vector<std::string> Stations() const {
+    std::vector<std::string> ports;
+    for (const auto list = Must(api().ListStations()); const v1::Station& station : list.stations())
+      ports.push_back(station.port());
+    return ports;
+  }
+
+  std::vector<v1::RuleState> Learned() const {
+    const v1::ListRulesResponse list = Must(api().ListRules());
+    std::vector<v1::RuleState> learned;
+    std::ranges::copy_if(list.rules(), std::back_inserter(learned), &v1::RuleState::learned);
+    return learned;
+  }
+
+  void Restart() {
+    SpoilDaemon();
+    Must(testbed().daemon().Stop(SIGKILL));
+    testbed().Restart();
+  }
+
+  // Hides host 1 behind 10.0.0.9.
+  void Masquerade() {
+    AddHosts(2, {.ip = true});
+    Ip(host(2).ns(), {"neighbour add 10.0.0.9 dev eth0 lladdr " + HostMac(1),
+                      "neighbour add fd00::9 dev eth0 lladdr " + HostMac(1)});
+    SetRules(
+        "priority=9,arp actions=normal\n"
+        "priority=9,icmp6,icmp_type=135 actions=normal\n"
+        "priority=9,icmp6,icmp_type=136 actions=normal\n"
+        "priority=1,ip,in_port=1 actions=ct(commit,nat(src=10.0.0.9:5000-5999)),output:2\n"
+        "priority=1,ipv6,in_port=1 actions=ct(commit,nat(src=[fd00::9]:5000-5999)),output:2\n"
+        "priority=1,ip,in_port=2 actions=ct(table=1,nat)\n"
+        "priority=1,ipv6,in_port=2 actions=ct(table=1,nat)\n"
+        "table=1,ct_state=+rpl+dnat actions=output:1\n");
+  }
+
+  void ExpectTcpInTheKernel(int from, int to, const std::string& address, uint16_t port) {
+    const lab::TierPackets before = Packets();
+    Must(lab::TransferTcp(host(from).ns(), host(to).ns(), address, 200 << 20, {.port = port}));
+    const lab::TierPackets carried = Packets() - before;
+    EXPECT_LT(carried.Percent("user"), 5) << carried.FormatShares();
+  }
+};
+
+TEST_F(ServicesTest, RealTcpPassesThroughNatInTheKernel) {
+  Masquerade();
+  for (const char* address : {"10.0.0.2", "fd00::2"}) ExpectTcpInTheKernel(1, 2, address, 80);
+  for (const auto list = Must(api().ListConnections());
+       const v1::Connection& connection : list.connections()) {
+    EXPECT_EQ(connection.reply().destination().back(), 9);
+    EXPECT_EQ(connection.phase(), v1::PHASE_TCP_CLOSED);
+  }
+}
+
+TEST_F(ServicesTest, RealTcpPassesThroughTheSecurityGroupsInTheKernel) {
+  AddHosts(4, {.ip = true});
+  for (const int port : {1, 2, 4}) SetVlans(port, "tag=1");
+  SetRules(ReadSource("examples/security-groups/rules.txt"));
+  ExpectTcpInTheKernel(4, 1, "10.0.0.1", 80);
+  ExpectTcpInTheKernel(4, 1, "fd00::1", 80);
+  ExpectTcpInTheKernel(1, 2, "10.0.0.2", 5432);
+}
+
+TEST_F(ServicesTest, FragmentedPingsAndErrorsFindTheirWayBackThroughNat) {
+  Masquerade();
+  for (const char* address : {"10.0.0.2", "fd00::2"}) {
+    Must(lab::Ping(host(1).ns(), address, {.count = 3, .payload_bytes = 5000}));
+
+    // The kernel reports the closed port only if all of the quoted packet is as it was sent.
+    const lab::SocketAddress closed = Must(lab::SocketAddress::Parse(address, 9));
+    const lab::Fd socket = Must(host(1).ns().Socket(closed.family(), SOCK_DGRAM));
+    ASSERT_EQ(connect(socket.get(), closed.get(), closed.size()), 0);
+    std::string datagram(4000, 'x');
+    ASSERT_EQ(send(socket.get(), datagram.data(), datagram.size(), 0), 4000);
+    Eventually("the error comes back", [&] {
+      return recv(socket.get(), datagram.data(), 1, MSG_DONTWAIT) < 0 && errno == ECONNREFUSED;
+    });
+  }
+}
+
+TEST_F(ServicesTest, ALaterFragmentWaitsForItsFirstOrIsCounted) {
+  AddHosts(2);
+  SetRules("ip actions=ct(commit,nat(src=10.0.0.9:5000)),output:2");
+  const auto piece = [](Fragment which, const char* source, uint16_t port) {
+    return BuildFrame({.src = source, .fragment = which, .src_port = port});
+  };
+  EXPECT_EQ(Exchange({{1, piece(Fragment::kLater, "10.0.0.1", 1)},
+                      {1, piece(Fragment::kLater, "10.0.0.7", 1)}},
+                     0),
+            Frames());
+  EXPECT_THAT(Exchange({{1, piece(Fragment::kFirst, "10.0.0.1", 1000)}}, 2),
+              testing::UnorderedElementsAre(PortFrame{2, piece(Fragment::kFirst, "10.0.0.9", 5000)},
+                                            PortFrame{2, piece(Fragment::kLater, "10.0.0.9", 1)}));
+  Eventually("the orphan is dropped", [&] { return Drops()["fragment"] == 1; });
+  EXPECT_EQ(CountsByCookie()[0].packets, 2);
+}
+
+TEST_F(ServicesTest, ASynFloodFillsNeitherTheTableNorATier) {
+  Start(kDefaults, {"--max-connections=100"});
+  AddHosts(2);
+  SetRules("ip actions=ct(commit),output:2");
+  Frames flood;
+  for (uint16_t i = 0; i < 2000; ++i)
+    flood.push_back({1, BuildFrame({.proto = IPPROTO_TCP,
+                                    .src_port = static_cast<uint16_t>(1 + i / 2),
+                                    .tcp_flags = 2})});
+  Exchange(flood, 200);
+  EXPECT_EQ(Must(api().GetStatus()).connections(), 100);
+  EXPECT_GT(Drops()["conn_table_full"], 0);
+  EXPECT_THAT(Flows(), IsEmpty());
+  Eventually("a newcomer gets in", [&] { return !Exchange({{1, BuildFrame({})}}, 0).empty(); });
+}
+
+TEST_F(ServicesTest, ThirtyTablesAcrossTwoBridgesAreOneFlow) {
+  AddHosts(1);
+  Write(Batch({Insert(BridgeOf("b"))}));
+  AddPort(PlugHost().port(), {.number = 2, .bridge = "b"});
+  Write(Batch({Insert(PatchOf("to-b", "to-default", "", 7))}));
+  EXPECT_FALSE(StatusOf("to-b").up());
+  Write(Batch({Insert(PatchOf("to-default", "to-b", "b", 8))}));
+  std::string tables;
+  for (int table = 0; table < 14; ++table) {
+    absl::StrAppendFormat(&tables,
+                          "table=%1$d,reg0=%1$d actions=load:%2$d->reg0[],resubmit(,%2$d)\n", table,
+                          table + 1);
+  }
+  Write(ReplaceAll({.rules = tables + "table=14 actions=output:7",
+                    .other_bridges = {{"b", tables + "table=14,in_port=8 actions=output:2"}}}));
+
+  const Frame frame = BuildFrame({});
+  const uint64_t sent = ExpectCarried("tc-bpf", {1, frame}, {{2, frame}});
+  EXPECT_EQ(Flows().size(), 1);
+  EXPECT_EQ(CountsByCookie()[0].packets, 30 * sent);
+  EXPECT_EQ(StatusOf("to-default").received().packets(), sent);
+  const v1::ExplainResponse why = Explain("in_port=1,udp");
+  ASSERT_EQ(why.tables_size(), 30);
+  EXPECT_EQ(why.tables(15).bridge(), "b");
+
+  // A change in the far bridge reaches the near one's flow, and so does a loop between them.
+  Write(Batch({Insert(RuleOf("table=3,priority=40000,in_port=8 actions=in_port", "b"))}));
+  Write(Batch({Insert(RuleOf("priority=40000,in_port=7 actions=in_port"))}));
+  EXPECT_EQ(Exchange({{1, frame}}, 0), Frames());
+  EXPECT_THAT(Drops(), ElementsAre(Pair("loop", 1)));
+  EXPECT_THAT(Explain("in_port=1").tables().rbegin()->notes(), ElementsAre(HasSubstr("a loop")));
+}
+
+TEST_F(ServicesTest, AnInternalPortWorksInAnotherNamespaceAndAfterARestart) {
+  AddHosts(1, {.ip = true});
+  v1::Entity internal = PortOf("inner", {.number = 2});
+  internal.mutable_port()->mutable_internal();
+  Write(Batch({Insert(internal)}));
+  SetRules("actions=normal");
+  const lab::Namespace away = Must(lab::Namespace::Create());
+  Must(switch_ns().Ip({absl::StrCat("link set inner netns ", away.tid())}));
+  Must(away.Ip({"link set inner mtu 9000 up", "address add 10.0.0.7/24 dev inner"}));
+  Eventually("it follows the MTU",
+             [&] { return StatusOf("inner").mtu() == 9000 && StatusOf("inner").up(); });
+  Must(lab::TransferTcp(host(1).ns(), away, "10.0.0.7", 1 << 20));
+  Restart();
+  Must(lab::TransferTcp(away, host(1).ns(), "10.0.0.1", 1 << 20));
+
+  EXPECT_EQ(Refusal(Batch({Upsert(PortOf("inner"))})), "OTHER_KIND");
+  Write(Batch({Delete(internal)}));
+  EXPECT_FALSE(away.Ifindex("inner").ok());
+  internal.mutable_port()->set_name("lo");
+  EXPECT_EQ(Refusal(Batch({Insert(internal)})), "BAD_DEVICE");
+}
+
+TEST_F(ServicesTest, NormalFollowsAMoveRemembersAcrossARestartAndForgets) {
+  AddHosts(3);
+  SetRules("actions=normal");
+  const Frame there = BuildFrame({});
+  const Frame back = BuildFrame({.eth_dst = HostMac(1), .eth_src = HostMac(2)});
+  ExpectCarried("tc-bpf", {1, there}, {{2, there}, {3, there}});
+  for (const int port : {2, 3}) {
+    Exchange({{port, back}}, 1);
+    ExpectCarried("tc-bpf", {1, there}, {{port, there}});
+  }
+  Restart();
+  EXPECT_THAT(Stations(), ElementsAre(host(1).port(), host(3).port()));
+
+  v1::Entity bridge = BridgeOf("default");
+  bridge.mutable_bridge()->set_mac_ageing_seconds(2);
+  Write(Batch({Upsert(bridge)}));
+  Eventually("the silent one is forgotten", [&] { return Exchange({{1, there}}, 1).size() == 2; });
+  EXPECT_THAT(Stations(), ElementsAre(host(1).port()));
+}
+
+TEST_F(ServicesTest, LearnedRulesAreTheirTeachersAndLastWhileTheyAreTaught) {
+  AddHosts(2);
+  const std::string rules =
+      "in_port=1 "
+      "actions=learn(table=1,cookie=5,hard_timeout=2,delete_learned,dl_dst=dl_src,output:in_port[])"
+      ",output:2\n"
+      "in_port=2 actions=resubmit(,1)\n";
+  const uint64_t revision = Write(ReplaceRules(rules, "agent")).revision();
+  const Frame there = BuildFrame({});
+  const Frame back = BuildFrame({.eth_dst = HostMac(1), .eth_src = HostMac(2)});
+  ExpectCarried("tc-bpf", {1, there}, {{2, there}});
+  EXPECT_EQ(Write(ReplaceRules(rules, "agent")).revision(), revision);
+  Restart();
+  Eventually("it outlives its timeout", [&] {
+    Exchange({{1, there}}, 1);
+    return Learned().at(0).age_seconds() > 4;
+  });
+  EXPECT_EQ(Learned().at(0).owner(), "agent");
+  ExpectCarried("tc-bpf", {2, back}, {{1, back}});
+
+  Eventually("it expires", [&] { return Learned().empty(); });
+  Exchange({{1, there}}, 1);
+  EXPECT_EQ(Learned().size(), 1);
+  Write(ReplaceRules("", "agent"));
+  EXPECT_THAT(Learned(), IsEmpty());
+}
+
+TEST_F(ServicesTest, ASelectGroupMovesOnlyARemovedBucketsFlowsAndFailoverFollowsItsPort) {
+  AddHosts(4);
+  const auto ports_with = [&](const std::string& buckets) {
+    Write(ReplaceAll({"udp actions=group:1", "group_id=1," + buckets}));
+    Frames inputs;
+    for (uint16_t i = 0; i < 120; ++i) inputs.push_back({1, Numbered({.src_port = i}, i)});
+    std::vector<int> ports(inputs.size());
+    for (const auto& [port, frame] : Exchange(inputs, inputs.size()))
+      ports.at(NumberOf(frame)) = port;
+    return ports;
+  };
+  const std::vector<int> three =
+      ports_with("type=select,bucket=output:2,bucket=output:3,bucket=output:4");
+  for (const int port : {2, 3, 4}) EXPECT_NEAR(std::ranges::count(three, port), 40, 15);
+  Restart();
+  const std::vector<int> two = ports_with("type=select,bucket=output:2,bucket=output:4");
+  for (size_t i = 0; i < three.size(); ++i) EXPECT_EQ(two[i] != three[i], three[i] == 3) << i;
+  EXPECT_NEAR(
+      std::ranges::count(ports_with("type=select,bucket=weight:9,output:2,bucket=output:4"), 2),
+      108, 10);
+
+  const std::string failover = "type=ff,bucket=watch_port:2,output:2,bucket=watch_port:3,output:3";
+  EXPECT_THAT(ports_with(failover), testing::Each(2));
+  Ip(switch_ns(), {"link set " + host(2).port() + " down"});
+  Eventually("the port is down", [&] { return !StatusOf(host(2).port()).up(); });
+  EXPECT_THAT(ports_with(failover), testing::Each(3));
+}
+
+TEST_F(ServicesTest, AGroupOrMeterMustExistWhileItIsNamed) {
+  EXPECT_EQ(Refusal(ReplaceRules("actions=group:1")), "NO_SUCH_GROUP");
+  EXPECT_EQ(Refusal(ReplaceRules("actions=clone(meter:1)")), "NO_SUCH_METER");
+  EXPECT_EQ(Refusal(ReplaceAll({.groups = "group_id=1,type=all,bucket=group:2"})), "NO_SUCH_GROUP");
+  Write(ReplaceAll({"actions=group:1", "group_id=1,type=all,bucket=group:2\ngroup_id=2,type=all"}));
+  for (const char* group : {"group_id=1,type=all", "group_id=2,type=all"}) {
+    EXPECT_EQ(Refusal(Batch({Delete(ResourceOf(group))})), "IN_USE");
+    EXPECT_EQ(Refusal(Batch({Upsert(ResourceOf(group))}, "other")), "OTHER_OWNER");
+  }
+  EXPECT_EQ(Write(ReplaceAll({})).removed(), 3);
+}
+
+TEST_F(ServicesTest, AllTiersDrawOnOneBucket) {
+  Start(kMixedHooks);
+  AddHosts(3);
+  Write(ReplaceAll({.rules = "in_port=1,udp,tp_dst=1 actions=meter:1,output:3\n"
+                             "in_port=2 actions=meter:1,output:3\n"
+                             "in_port=1,udp,tp_dst=2 actions=clone(meter:1,output:3),output:2\n",
+                    .meters = "meter=1,pktps,burst,band=type=drop,rate=1,burst_size=30"}));
+  const absl::Time start = absl::Now();
+  std::map<int, int> arrived;
+  for (int turn = 0; turn < 40; ++turn) {
+    const Frames round = {
+        {1, BuildFrame({.dst_port = 1})}, {2, BuildFrame({})}, {1, BuildFrame({.dst_port = 2})}};
+    for (const PortFrame& output : Exchange(round, 1)) ++arrived[output.port];
+  }
+  const double refilled = absl::ToDoubleSeconds(absl::Now() - start);
+  for (const char* tier : {"xdp", "tc-bpf", "user"}) EXPECT_GE(Packets().In(tier), 35) << tier;
+  const v1::ResourceState meter = Must(api().ListResources()).resources().at(0);
+  EXPECT_THAT(meter.passed(), testing::AllOf(testing::Ge(30), testing::Le(30 + refilled)));
+  EXPECT_EQ(arrived[3] + host(3).Drain().size(), meter.passed());
+  EXPECT_EQ(arrived[2], 40);
+  EXPECT_THAT(Drops(), ElementsAre(Pair("meter", 120 - meter.passed())));
+}
+
+}  // namespace
+
+}  // namespace flowtier

@@ -198,7 +198,14 @@ void FieldInfo::SetIn(__u64* words, FieldValue value) const {
   words[offset / 8 + 1] ^= htobe64(absl::Uint128Low64(change));
 }
 
+// Whole masks are kept ready, since reading a key that has just been put together stalls too.
 FlowKey FieldInfo::Place(FieldValue value) const {
+  static const auto kMasks = [] {
+    std::array<FlowKey, kHeaderFields> masks;
+    for (size_t i = 0; i < masks.size(); ++i) kFields[i].Set(masks[i], kFields[i].AllOnes());
+    return masks;
+  }();
+  if (value == AllOnes() && !IsSide()) return kMasks[static_cast<size_t>(id) - 1];
   FlowKey key;
   Set(key, value);
   return key;
@@ -255,12 +262,18 @@ bool Meets(const FlowKey& key, Prerequisite prerequisite) {
 }
 
 FlowKey DecidingBits(Prerequisite prerequisite) {
-  FlowKey bits;
-  if (prerequisite == P::kVlan) bits.vlan_tci[0] = htons(FT_VLAN_PRESENT);
-  if (prerequisite >= P::kArp) bits.eth_type = 0xffff;
-  if (prerequisite >= P::kTcp) bits.ip_proto = 0xff;
-  if (prerequisite >= P::kNd) bits.tp_src = htons(0xff);
-  return bits;
+  static const auto kBits = [] {
+    std::array<FlowKey, static_cast<size_t>(P::kNdAdvert) + 1> all;
+    for (size_t i = 0; i < all.size(); ++i) {
+      const auto each = static_cast<Prerequisite>(i);
+      if (each == P::kVlan) all[i].vlan_tci[0] = htons(FT_VLAN_PRESENT);
+      if (each >= P::kArp) all[i].eth_type = 0xffff;
+      if (each >= P::kTcp) all[i].ip_proto = 0xff;
+      if (each >= P::kNd) all[i].tp_src = htons(0xff);
+    }
+    return all;
+  }();
+  return kBits[static_cast<size_t>(prerequisite)];
 }
 
 const char* PrerequisiteText(Prerequisite prerequisite) {

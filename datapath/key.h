@@ -19,9 +19,7 @@ struct Key : Layout {
   Key() : Layout{} {}
 
   bool Any() const {
-    uint64_t any = 0;
-    for (uint64_t word : words) any |= word;
-    return any != 0;
+    return AnyWord([&](int i) { return words[i]; });
   }
 
   int CountBits() const {
@@ -31,10 +29,14 @@ struct Key : Layout {
   }
 
   // As masks: whether every bit of `other` is also set here.
-  bool Covers(const Key& other) const { return !(other & ~*this).Any(); }
+  bool Covers(const Key& other) const {
+    return !AnyWord([&](int i) { return other.words[i] & ~words[i]; });
+  }
 
   // Whether this key and `other` agree on the bits of `mask`.
-  bool Agrees(const Key& other, const Key& mask) const { return !((*this ^ other) & mask).Any(); }
+  bool Agrees(const Key& other, const Key& mask) const {
+    return !AnyWord([&](int i) { return (words[i] ^ other.words[i]) & mask.words[i]; });
+  }
 
   // Takes the bits of `mask` from `value`.
   void Assign(const Key& value, const Key& mask) { *this = (*this & ~mask) | (value & mask); }
@@ -50,27 +52,42 @@ struct Key : Layout {
   Key& operator|=(const Key& other) { return *this = *this | other; }
   Key& operator&=(const Key& other) { return *this = *this & other; }
 
-  friend Key operator&(Key a, const Key& b) {
-    for (int i = 0; i < kWords; ++i) a.words[i] &= b.words[i];
-    return a;
+  friend Key operator&(const Key& a, const Key& b) {
+    return Of([&](int i) { return a.words[i] & b.words[i]; });
   }
-  friend Key operator|(Key a, const Key& b) {
-    for (int i = 0; i < kWords; ++i) a.words[i] |= b.words[i];
-    return a;
+  friend Key operator|(const Key& a, const Key& b) {
+    return Of([&](int i) { return a.words[i] | b.words[i]; });
   }
-  friend Key operator^(Key a, const Key& b) {
-    for (int i = 0; i < kWords; ++i) a.words[i] ^= b.words[i];
-    return a;
+  friend Key operator^(const Key& a, const Key& b) {
+    return Of([&](int i) { return a.words[i] ^ b.words[i]; });
   }
-  friend Key operator~(Key a) {
-    for (auto& word : a.words) word = ~word;
-    return a;
+  friend Key operator~(const Key& a) {
+    return Of([&](int i) { return ~a.words[i]; });
   }
-  friend bool operator==(const Key& a, const Key& b) { return !(a ^ b).Any(); }
+  friend bool operator==(const Key& a, const Key& b) {
+    return !AnyWord([&](int i) { return a.words[i] ^ b.words[i]; });
+  }
 
   template <typename H>
   friend H AbslHashValue(H state, const Key& key) {
     return H::combine_contiguous(std::move(state), key.words, kWords);
+  }
+
+ private:
+  // Unrolled, so that an expression's temporaries stay in registers. As loops they go through
+  // memory, where each copy stalls on the stores before it.
+  static Key Of(auto word) {
+    Key key;
+#pragma GCC unroll 32
+    for (int i = 0; i < kWords; ++i) key.words[i] = word(i);
+    return key;
+  }
+
+  static bool AnyWord(auto word) {
+    uint64_t any = 0;
+#pragma GCC unroll 32
+    for (int i = 0; i < kWords; ++i) any |= word(i);
+    return any != 0;
   }
 };
 

@@ -54,8 +54,10 @@ struct Tuple {
 
   template <typename H>
   friend H AbslHashValue(H state, const Tuple& tuple) {
-    return H::combine_contiguous(std::move(state), reinterpret_cast<const char*>(&tuple),
-                                 sizeof(tuple));
+    return H::combine(std::move(state), tuple.source.high, tuple.source.low, tuple.destination.high,
+                      tuple.destination.low,
+                      uint64_t{tuple.source_port} << 48 | uint64_t{tuple.destination_port} << 32 |
+                          uint64_t{tuple.zone} << 16 | tuple.protocol);
   }
 };
 

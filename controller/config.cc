@@ -26,6 +26,8 @@ void BridgeConfig::AddRule(const RulePtr& rule) {
   tables[rule->spec.table].Mutable().Insert(rule);
   ForEachPortNamed(rule->spec, [&](PortNumber port) { ++mentions.Mutable()[port]; });
   ForEachResourceNamed(rule->spec.actions, [&](ResourceId id) { ++uses.Mutable()[id]; });
+  ForEachAction<action::Learn>(
+      rule->spec.actions, [&](const action::Learn& learn) { ++taught.Mutable()[learn.table]; });
   if (rule->learned) ++learned.Mutable()[{rule->spec.table, rule->spec.cookie}];
 }
 
@@ -35,6 +37,8 @@ void BridgeConfig::RemoveRule(const Rule& rule) {
   if (table.Size() == 0) tables.erase(rule.spec.table);
   ForEachPortNamed(rule.spec, [&](PortNumber port) { CountDown(mentions, port); });
   ForEachResourceNamed(rule.spec.actions, [&](ResourceId id) { CountDown(uses, id); });
+  ForEachAction<action::Learn>(rule.spec.actions,
+                               [&](const action::Learn& learn) { CountDown(taught, learn.table); });
   if (rule.learned) CountDown(learned, {rule.spec.table, rule.spec.cookie});
 }
 

@@ -49,6 +49,7 @@ struct BridgeConfig {
   Tables tables;
   Cow<absl::flat_hash_map<PortNumber, size_t>> mentions;  // How often rules name each number.
   Cow<absl::flat_hash_map<ResourceId, size_t>> uses;      // And each group or meter.
+  Cow<absl::flat_hash_map<uint8_t, size_t>> taught;       // And each table to learn into.
   Cow<LearnedCounts> learned;
 
   // There must be none with its key.

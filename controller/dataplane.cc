@@ -245,6 +245,8 @@ std::shared_ptr<const Pipeline> Dataplane::MakePipeline() const {
   for (const auto& [name, bridge] : config_.bridges) {
     next->AddBridge({name, bridge->tables, bridge->learned, services_->ResourcesOf(name),
                      bridge->spec.MacCapacity()});
+    if (!bridge->taught) continue;
+    for (const auto& [table, teachers] : *bridge->taught) next->AddTaughtTable(table);
   }
   for (const auto& [name, port] : *config_.ports) {
     const PortState& state = ports_->States().at(port.id);

@@ -53,7 +53,7 @@ class EventLog {
 };
 
 struct EventLogs {
-  EventLog entities;  // Bridges, ports and rules.
+  EventLog entities;  // Bridges, ports, rules and resources.
 
   // Flows come and go so fast that they would crowd the rest out, and are logged only if watched.
   EventLog flows;

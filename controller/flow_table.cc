@@ -54,8 +54,7 @@ void FlowTable::PlaceAhead(const Pipeline& pipeline, const Impact& impact, absl:
 }
 
 void FlowTable::Adopt(absl::Time now) {
-  FollowState(now);
-  for (auto& cached : TakeNewFlows()) Place(Add(std::move(cached), now));
+  for (auto& cached : TakeNewFlows(now)) Place(Add(std::move(cached), now));
 }
 
 void FlowTable::Enforce(absl::Time now) {
@@ -70,11 +69,13 @@ bool FlowTable::IsCurrent(const Flow& flow) const {
 }
 
 // One that a change has overtaken on its way here is thrown away. Its next packet makes another.
-std::vector<std::unique_ptr<CachedFlow>> FlowTable::TakeNewFlows() {
+std::vector<std::unique_ptr<CachedFlow>> FlowTable::TakeNewFlows(absl::Time now) {
+  std::vector<std::unique_ptr<CachedFlow>> taken = workers_.Inbox().Take();
+  FollowState(now);  // After that, so that none of them joins a record that is older.
   std::vector<std::unique_ptr<CachedFlow>> flows;
   std::vector<std::unique_ptr<CachedFlow>> overtaken;
   std::vector<CachedFlow*> to_evict;
-  for (auto& cached : workers_.Inbox().Take()) {
+  for (auto& cached : taken) {
     const bool current = IsCurrent(*cached->GetFlow());
     if (!current) to_evict.push_back(cached.get());
     (current ? flows : overtaken).push_back(std::move(cached));
@@ -157,7 +158,7 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
                         absl::Time now) {
   workers_.Publish(pipeline_ = pipeline);
   // Flows from the old pipeline join the table, to be checked with the rest before any is placed.
-  std::vector<std::unique_ptr<CachedFlow>> fresh = TakeNewFlows();
+  std::vector<std::unique_ptr<CachedFlow>> fresh = TakeNewFlows(now);
   std::vector<Record*> suspects;
   for (auto& cached : fresh) {
     if (cached->Generation() == pipeline->Generation()) continue;

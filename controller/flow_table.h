@@ -119,7 +119,7 @@ class FlowTable {
 
   Record& Add(const FlowPtr& flow, absl::Time now);
   Record& Add(std::unique_ptr<CachedFlow> cached, absl::Time now);
-  std::vector<std::unique_ptr<CachedFlow>> TakeNewFlows();
+  std::vector<std::unique_ptr<CachedFlow>> TakeNewFlows(absl::Time now);
   bool IsCurrent(const Flow& flow) const;
   void SetFlow(Record& record, FlowPtr flow);
   void FollowState(absl::Time now);

@@ -78,7 +78,8 @@ void AddStatus(const StatusView& status, Scrape& scrape) {
   scrape.Add("rules", "Rules.", status.rules);
   scrape.Add("connections", "Tracked connections.", status.connections);
   scrape.Add("max_connections", "How many can be tracked.", status.max_connections);
-  scrape.Add("changes_total", "Changes to bridges, ports or rules.", status.revision);
+  scrape.Add("changes_total", "Writes that changed something, and rounds of learning or expiry.",
+             status.revision);
   scrape.Add("placement_round_seconds", "How long the last placement round took.",
              absl::ToDoubleSeconds(status.placement_round));
   for (const TierView& tier : status.tiers) AddTier(tier, scrape);

@@ -48,8 +48,7 @@ class Services {
   std::unique_ptr<State> state_;
   std::span<ft_meter> meters_;
   std::vector<bool> slot_taken_ = std::vector<bool>(FT_MAX_METERS);
-  uint16_t last_slot_ =
-      0;  // Slots go round, so that a packet in flight never meets another's meter.
+  uint16_t last_slot_ = 0;  // Slots go round, so a packet in flight never meets another's meter.
   std::map<std::string, Boxed<BridgeResources>> bridges_;
 };
 

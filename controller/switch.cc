@@ -95,8 +95,12 @@ void Switch::Run() {
                                 {changes, POLLIN},
                                 {lessons, POLLIN}}};
   absl::Time next_maintenance = MonotonicNow();
+  absl::Time next_lessons = next_maintenance;
   while (true) {
-    const int64_t wait = absl::ToInt64Milliseconds(next_maintenance - MonotonicNow()) + 1;
+    const bool resting = MonotonicNow() < next_lessons;
+    fds[5].fd = resting ? -1 : lessons;
+    const absl::Time wake = resting ? std::min(next_lessons, next_maintenance) : next_maintenance;
+    const int64_t wait = absl::ToInt64Milliseconds(wake - MonotonicNow()) + 1;
     poll(fds.data(), fds.size(), std::max<int64_t>(wait, 0));
     if (fds[0].revents != 0) return;
 
@@ -105,7 +109,12 @@ void Switch::Run() {
     if (fds[1].revents != 0 || fds[4].revents != 0) dataplane_->AdoptFlows(now);
     if (fds[2].revents != 0) dataplane_->FollowDevices(now);
     if (fds[3].revents != 0) dataplane_->FollowTiers(now);
-    if (fds[5].revents != 0) StoreLessons();
+    if (fds[5].revents != 0) {
+      // Traffic may teach without end, and must leave the lock and the disk to writers too.
+      const absl::Time start = MonotonicNow();
+      StoreLessons();
+      next_lessons = start + 4 * (MonotonicNow() - start);
+    }
     if (now < next_maintenance) continue;
     dataplane_->Maintain(now);
     ExpireRules(now);
@@ -415,7 +424,7 @@ absl::StatusOr<Explanation> Switch::Explain(ExplainQuery query) {
   if (has_frame)
     return viewer.Explain({.key = key, .transport = Sighting::TransportOf(packet)}, &packet);
   Sighting sighting = {key, query.match.side.OrDefault().value};
-  if (Translate(viewer.pipeline, sighting).tracked) MakeTrackable(query.match.mask, sighting.key);
+  if (Translate(viewer.pipeline, sighting).met_ct) MakeTrackable(query.match.mask, sighting.key);
   return viewer.Explain(sighting, nullptr);
 }
 

@@ -186,8 +186,7 @@ absl::StatusOr<PortNumber> Transaction::ChooseNumber(const PortSpec& spec,
     if (key.kind != ResourceKind::kGroup || key.bridge != spec.bridge) continue;
     for (const Bucket& bucket : std::get<GroupSpec>(resource->spec).buckets) {
       if (bucket.watch_port) taken.insert(*bucket.watch_port);
-      ForEachAction<action::Output>(bucket.actions,
-                                    [&](action::Output to) { taken.insert(to.port); });
+      ForEachPortNamed(bucket.actions, [&](PortNumber port) { taken.insert(port); });
     }
   }
   for (uint16_t raw = 1; raw <= Raw(kMaxPortNumber); ++raw) {
@@ -283,10 +282,10 @@ void Transaction::Learn(const std::string& bridge_name, const RulePtr& rule) {
 }
 
 void Transaction::DeleteOrphans(const std::string& bridge) {
-  std::set<std::pair<uint8_t, uint64_t>> orphaned;  // Tables and cookies.
+  std::set<std::tuple<std::string, uint8_t, uint64_t>> orphaned;  // Owners, tables and cookies.
   const auto for_each_taught = [](const RulePtr& rule, auto visit) {
     ForEachAction<action::Learn>(rule->spec.actions, [&](const action::Learn& learn) {
-      if (learn.delete_learned) visit(std::pair(learn.table, learn.cookie));
+      if (learn.delete_learned) visit(std::tuple(rule->owner, learn.table, learn.cookie));
     });
   };
   for (const RulePtr& rule : rules_[bridge].removed)
@@ -295,7 +294,7 @@ void Transaction::DeleteOrphans(const std::string& bridge) {
   const std::vector<RulePtr> rules = config_.FindBridge(bridge)->SelectRules({});
   for (const RulePtr& rule : rules) for_each_taught(rule, [&](auto kind) { orphaned.erase(kind); });
   for (const RulePtr& rule : rules) {
-    if (rule->learned && orphaned.contains({rule->spec.table, rule->spec.cookie}))
+    if (rule->learned && orphaned.contains({rule->owner, rule->spec.table, rule->spec.cookie}))
       RemoveRule(bridge, rule);
   }
 }

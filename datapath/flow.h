@@ -39,10 +39,16 @@ struct PacketInContext {
 struct Step {
   enum class Target : uint8_t { kPort, kHost, kController, kMeter };
 
+  enum class Ruling : uint8_t { kNone, kAdmitted, kRefused };
+
+  // One whose reach translation has yet to find.
+  bool IsOpenMeter() const { return target == Target::kMeter && metered == 0; }
+
   Target target;
-  PortId port{};         // For kHost, the ingress port.
-  uint16_t meter = 0;    // Its slot.
-  uint16_t metered = 0;  // How many of the next steps send nothing if it drops the packet.
+  Ruling ruling = Ruling::kNone;  // Of a meter that has run already, in a transient verdict.
+  PortId port{};                  // For kHost, the ingress port.
+  uint16_t meter = 0;             // Its slot.
+  uint16_t metered = 0;           // How many of the next steps send nothing if it drops the packet.
   std::shared_ptr<const Edit> edit;                  // Null if there is none.
   std::shared_ptr<const PacketInContext> packet_in;  // For kController.
 

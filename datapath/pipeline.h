@@ -85,6 +85,10 @@ class Pipeline {
     ports_[Raw(id)] = std::move(port);
   }
 
+  // A table, of any bridge, that some rule learns into.
+  void AddTaughtTable(uint8_t table) { taught_tables_ |= Basis::TableBit(table); }
+  bool MayBeTaught(const Basis& basis) const { return (basis.tables & taught_tables_) != 0; }
+
   // Both are null if there is none.
   const Bridge* FindBridge(const std::string& name) const {
     const auto found = bridges_.find(name);
@@ -108,6 +112,7 @@ class Pipeline {
   std::span<ft_meter> meters_;
   std::map<std::string, Bridge> bridges_;
   std::vector<Port> ports_;
+  uint64_t taught_tables_ = 0;
 };
 
 }  // namespace flowtier

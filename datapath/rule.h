@@ -69,13 +69,24 @@ absl::Status ValidateBucket(const Actions& actions, size_t* bad_action = nullptr
 absl::StatusOr<RuleSpec> LearnedRule(const action::Learn& learn,
                                      absl::FunctionRef<FieldValue(Slice)> read);
 
-// Calls `visit` with each port number in the rule's match and actions.
+// Both call `visit` with each port number that is written there.
+template <typename Visit>
+void ForEachPortNamed(const Actions& actions, Visit visit) {
+  ForEachAction<action::Output>(actions, [&](action::Output output) { visit(output.port); });
+  ForEachAction<action::Resubmit>(actions, [&](action::Resubmit resubmit) {
+    if (resubmit.in_port) visit(*resubmit.in_port);
+  });
+  ForEachAction<action::SetField>(actions, [&](const action::SetField& set) {
+    if (set.bits.field == Field::kInPort) visit(PortNumber{static_cast<uint16_t>(set.bits.value)});
+  });
+}
+
 template <typename Visit>
 void ForEachPortNamed(const RuleSpec& rule, Visit visit) {
   if (rule.match.mask.in_port != 0) {
     visit(PortNumber{static_cast<uint16_t>(Describe(Field::kInPort).Get(rule.match.value))});
   }
-  ForEachAction<action::Output>(rule.actions, [&](action::Output output) { visit(output.port); });
+  ForEachPortNamed(rule.actions, visit);
 }
 
 // Counts that any thread may add to or read.

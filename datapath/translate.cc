@@ -45,7 +45,7 @@ Translation Translate(const Pipeline& pipeline, const Sighting& packet,
   Verdict verdict = translator.Run(FromTheFirstTable());
   const FlowKey mask =
       port->refine != nullptr ? port->refine(key, verdict) : verdict.basis->consulted;
-  return {std::move(verdict), mask, translator.Tracked()};
+  return {std::move(verdict), mask, translator.MetCt(), translator.TakeTracked()};
 }
 
 std::optional<Verdict> TranslateRegion(const Pipeline& pipeline, const FlowKey& key,

@@ -18,6 +18,7 @@ struct Sighting {
   absl::Span<const uint8_t> transport;  // From that header on.
   std::optional<FirstFragment> first;   // For a later fragment, if that is known.
   std::optional<absl::Time> now;        // Unset for a dry run.
+  uint32_t length = 0;                  // Of the frame, for meters.
 
   static absl::Span<const uint8_t> TransportOf(const Packet& packet) {
     return {packet.data + packet.l4, packet.l4_length};
@@ -26,9 +27,9 @@ struct Sighting {
 
 struct Translation {
   Verdict verdict;
-  FlowKey mask;  // The least that the flow should match on.
-  bool tracked =
-      false;  // It has met `ct`. A later fragment without its first then has no verdict yet.
+  FlowKey mask;                    // The least that the flow should match on.
+  bool met_ct = false;             // A later fragment without its first then has no verdict yet.
+  FirstFragment::Tracked tracked;  // Only for a fragment.
 };
 
 struct TableVisit {

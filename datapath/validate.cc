@@ -145,6 +145,8 @@ class Validator {
   absl::Status operator()(const action::Learn& learn) {
     using Kind = action::Learn::Part::Kind;
     if (learn.table > kMaxTable) return Invalid("the last table is ", kMaxTable);
+    if (learn.delete_learned && !table_)
+      return Invalid("delete_learned is only for a rule's actions");
     if (learn.result) {
       if (learn.result->width != 1) return Invalid("result_dst must be one bit");
       RETURN_IF_ERROR(CheckWrite(*learn.result));

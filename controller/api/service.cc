@@ -271,12 +271,23 @@ absl::Status Service::Stream(const v1::ListResourcesRequest& request,
   if (request.has_selector()) {
     ASSIGN_OR_RETURN(kind, DecodeResourceKind(request.selector().kind()));
   }
-  std::vector<ResourceView> resources = switch_.GetSnapshot().resources;
-  std::erase_if(resources, [&](const ResourceView& view) {
+  const auto wanted = [&](const ResourceView& view) {
     const ResourceKey& key = view.resource->key;
-    return (!request.owner().empty() && view.resource->owner != request.owner()) ||
-           (kind && (key.kind != kind || (kind != ResourceKind::kZone && key.bridge != bridge)));
-  });
+    return (request.owner().empty() || view.resource->owner == request.owner()) &&
+           (!kind || (key.kind == kind && (kind == ResourceKind::kZone || key.bridge == bridge)));
+  };
+  std::vector<ResourceView> resources;
+  RETURN_IF_ERROR(out.Gather([&] {
+    resources.clear();
+    int64_t bytes = 0;
+    for (Switch::Snapshot snapshot = switch_.GetSnapshot();
+         ResourceView & view : snapshot.resources) {
+      if (!wanted(view)) continue;
+      bytes += sizeof(view) + view.buckets.size() * sizeof(Counts);
+      resources.push_back(std::move(view));
+    }
+    return bytes;
+  }));
   return SendList(resources, out, &v1::ListResourcesResponse::mutable_resources);
 }
 

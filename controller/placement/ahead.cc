@@ -27,10 +27,6 @@ Values UsualValues(Field field, const FlowKey& key) {
           Meets(key, Prerequisite::kIpv4) ? int{IPPROTO_ICMP} : IPPROTO_ICMPV6};
 }
 
-}  // namespace
-
-namespace {
-
 // Whether a flow would be for some made-up station or connection, rather than for the usual
 // packets.
 bool IsArbitrary(const Verdict& verdict, const FlowKey& region) {
@@ -67,7 +63,9 @@ class AheadFlows::Drafter {
 
   void Add(const FlowKey& key, const FlowKey& region) {
     std::optional<Verdict> verdict = TranslateRegion(pipeline_, key, region, overlaps_);
-    if (!verdict || IsArbitrary(*verdict, region)) return;
+    // In a table that rules are learned into, the flow would hide a fresh one from its first
+    // packet.
+    if (!verdict || IsArbitrary(*verdict, region) || pipeline_.MayBeTaught(*verdict->basis)) return;
     // A rule for any port also matches the one that it sends to, but nobody means that.
     const bool wanted =
         std::ranges::count(verdict->rules, source_.rule) != 0 &&

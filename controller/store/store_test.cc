@@ -32,6 +32,9 @@ std::multiset<std::string> Describe(const Config& config) {
       lines.insert(absl::StrCat(name, rule->owner, rule->id, FormatRule(rule->spec)));
     }
   }
+  for (const auto& [key, resource] : *config.resources) {
+    lines.insert(absl::StrCat(key.bridge, resource->owner, FormatResource(resource->spec)));
+  }
   return lines;
 }
 
@@ -56,8 +59,16 @@ class StoreTest : public testing::Test {
       EXPECT_TRUE(change.PutBridge({bridge, {{absl::StrCat(i), "x"}}}, kUpsert).ok());
       EXPECT_TRUE(
           change.PutPort({.name = absl::StrCat("p", i), .bridge = bridge}, kUpsert, 0).ok());
-      for (int n = 0; n < 20; ++n)
-        EXPECT_TRUE(change.PutRule(bridge, RandomRule(random), kUpsert).ok());
+      for (int n = 0; n < 20; ++n) {
+        const RuleSpec rule = RandomRule(random);
+        ForEachResourceNamed(rule.actions, [&](ResourceId id) {
+          const ResourceSpec spec = id.first == ResourceKind::kGroup
+                                        ? ResourceSpec(GroupSpec{id.second})
+                                        : MeterSpec{.id = id.second, .rate = 1};
+          EXPECT_EQ(change.PutResource(bridge, spec, kUpsert), absl::OkStatus());
+        });
+        EXPECT_EQ(change.PutRule(bridge, rule, kUpsert), absl::OkStatus());
+      }
       EXPECT_TRUE(change.DeleteRules(bridge, {.cookie = 1, .cookie_mask = 1}).ok());
       EXPECT_TRUE(i % 7 != 4 || bridge == kDefaultBridge || change.DeleteBridge(bridge).ok());
       const uint64_t revision = i;

@@ -84,9 +84,8 @@ class Classifier::Search {
     return best;
   }
 
-  // The ids of the conjunctions that the key completes at the highest priority, if that is above
-  // `floor`.
-  std::vector<uint32_t> Conjunctions(int floor) {
+  // The priorities and ids of the conjunctions above `floor` that the key completes, highest first.
+  std::vector<std::pair<int, uint32_t>> Conjunctions(int floor) {
     absl::btree_map<std::tuple<int, uint32_t, int>, uint64_t, std::greater<>> matched;
     for (const Cow<Subtable>& subtable : table_.subtables_) {
       if (subtable->max_priority <= floor) break;
@@ -98,14 +97,12 @@ class Classifier::Search {
         });
       }
     }
-    std::vector<uint32_t> ids;
+    std::vector<std::pair<int, uint32_t>> complete;
     for (const auto& [conjunction, clauses] : matched) {
       const auto [priority, id, needed] = conjunction;
-      if (priority < floor || std::popcount(clauses) != needed) continue;
-      floor = priority;
-      ids.push_back(id);
+      if (std::popcount(clauses) == needed) complete.emplace_back(priority, id);
     }
-    return ids;
+    return complete;
   }
 
  private:
@@ -185,11 +182,15 @@ const RulePtr* Classifier::Lookup(const FlowKey& key, const SideKey& side, FlowK
   Search search(*this, key, side, consulted, read_discovery);
   const RulePtr* best = search.BestRule();
   if (clauses_ == 0) return best;
-  for (const uint32_t id : search.Conjunctions(best != nullptr ? (*best)->spec.priority : -1)) {
+  int floor = best != nullptr ? (*best)->spec.priority : -1;
+  for (const auto& [priority, id] : search.Conjunctions(floor)) {
+    if (priority < floor) break;
     SideKey completed = side;
     completed.conj_id = htonl(id);
     const RulePtr* rule = Search(*this, key, completed, consulted, read_discovery).BestRule();
-    if (rule != nullptr && (best == nullptr || Beats((*rule)->spec, (*best)->spec))) best = rule;
+    if (rule == nullptr) continue;
+    floor = priority;
+    if (best == nullptr || Beats((*rule)->spec, (*best)->spec)) best = rule;
   }
   return best;
 }

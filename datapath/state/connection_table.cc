@@ -9,6 +9,9 @@
 namespace flowtier {
 namespace {
 
+constexpr TrackResult kStray = {.state = kCtTracked | kCtInvalid,
+                                .transient = "it belongs to no connection, and cannot begin one"};
+
 Marks MarksOf(const Connection& connection) { return {connection.mark, connection.label.Value()}; }
 
 void SetMarks(const TrackRequest& request, Connection& connection) {
@@ -101,10 +104,12 @@ TrackResult ConnectionTable::Track(const TrackRequest& request) {
   const std::lock_guard lock(mutex_);
   const Entry entry = Find(request);
   if (entry.connection == nullptr) return Begin(request, nullptr);
+  // An identifier that equals the type gives a request the tuple of a reply.
+  if (request.tuple.IsIcmp() && !request.related && entry.reply == request.may_begin) return kStray;
   const bool reopens = IsSyn(request) && entry.connection->progress.Closed();
   if (request.related || !(reopens || (request.force && entry.reply)))
     return Continue(request, entry);
-  if (!request.now) return Begin(request, entry.connection);
+  if (!request.now || !request.commit) return Begin(request, entry.connection);
   Remove(*entry.connection);
   return Begin(request, nullptr);
 }
@@ -119,12 +124,9 @@ ConnectionTable::Entry ConnectionTable::Find(const TrackRequest& request) const 
   return found != index_.end() ? *found : Entry();
 }
 
-// `replaced` is one that only a dry run has left standing.
+// `replaced` is one that still stands, since nothing is being committed in its place.
 TrackResult ConnectionTable::Begin(const TrackRequest& request, const Connection* replaced) {
-  if (request.related || !request.may_begin) {
-    return {.state = kCtTracked | kCtInvalid,
-            .transient = "it belongs to no connection, and cannot begin one"};
-  }
+  if (request.related || !request.may_begin) return kStray;
   TrackResult result = {.state = kCtTracked | kCtNew,
                         .transient = "it has no established connection"};
   if (!request.commit) return result;
@@ -209,7 +211,10 @@ std::optional<DropReason> ConnectionTable::MakeRoom(const TrackRequest& request)
 }
 
 void ConnectionTable::Index(Connection& connection) {
-  for (const bool reply : {false, true}) index_.insert(Entry{&connection, reply});
+  for (const bool reply : {false, true}) {
+    index_.insert(
+        Entry{&connection, reply, static_cast<uint32_t>(ByTuple()(connection.tuples[reply]))});
+  }
   ++size_;
   ++zone_sizes_[connection.tuples[0].zone];
   next_deadline_ = std::min(next_deadline_, DeadlineOf(connection));

@@ -51,8 +51,7 @@ struct TrackResult {
 // Selects the connections that pass every test that is set.
 struct ConnectionFilter {
   std::optional<uint16_t> zone;
-  Match
-      match;  // Of addresses, protocol, ports, ct_mark and ct_label, as the first packet had them.
+  Match match;  // Of the first packet's addresses, protocol and ports, and of the marks.
 
   static absl::Status Check(const Match& match);
   bool Selects(const Connection& connection) const;
@@ -88,13 +87,17 @@ class ConnectionTable {
   struct Entry {
     Connection* connection = nullptr;
     bool reply = false;
+    uint32_t hash = 0;  // So that the index can grow without reading every connection.
   };
 
   struct ByTuple {
     using is_transparent = void;
     static const Tuple& Of(const Tuple& tuple) { return tuple; }
     static const Tuple& Of(Entry entry) { return entry.connection->tuples[entry.reply]; }
-    size_t operator()(const auto& a) const { return absl::HashOf(Of(a)); }
+    size_t operator()(const Tuple& tuple) const {
+      return static_cast<uint32_t>(absl::HashOf(tuple));
+    }
+    size_t operator()(Entry entry) const { return entry.hash; }
     bool operator()(const auto& a, const auto& b) const { return Of(a) == Of(b); }
   };
 

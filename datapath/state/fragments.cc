@@ -1,6 +1,5 @@
 #include "datapath/state/fragments.h"
 
-#include <netinet/in.h>
 #include <linux/if_ether.h>
 
 #include <algorithm>
@@ -39,13 +38,13 @@ std::optional<FirstFragment> Fragments::FirstOf(const Packet& later, const FlowK
 }
 
 std::vector<Fragments::Frame> Fragments::Remember(const Packet& first, const FlowKey& key,
-                                                  absl::Time now) {
-  FirstFragment known = {key.ip_proto, {}};
+                                                  FirstFragment::Tracked tracked, absl::Time now) {
+  FirstFragment known = {key.ip_proto, {}, std::move(tracked)};
   std::copy_n(first.data + first.l4, std::min<size_t>(first.l4_length, known.header.size()),
               known.header.begin());
   const std::lock_guard lock(mutex_);
   Datagram& datagram = Open(IdOf(first, key), now);
-  datagram.first = known;
+  datagram.first = std::move(known);
   return Release(datagram);
 }
 

@@ -13,12 +13,17 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "datapath/packet.h"
+#include "datapath/state/connection_table.h"
 
 namespace flowtier {
 
 struct FirstFragment {
+  using Tracked = std::vector<std::pair<Tuple, TrackResult>>;
+  static constexpr size_t kMostTracked = 8;
+
   uint8_t protocol;
   std::array<uint8_t, 16> header;  // The start of its transport header.
+  Tracked tracked;                 // What each `ct` made of it.
 };
 
 class Fragments {
@@ -29,7 +34,8 @@ class Fragments {
   std::optional<FirstFragment> FirstOf(const Packet& later, const FlowKey& key);
 
   // Returns the frames that have been waiting for it.
-  std::vector<Frame> Remember(const Packet& first, const FlowKey& key, absl::Time now);
+  std::vector<Frame> Remember(const Packet& first, const FlowKey& key,
+                              FirstFragment::Tracked tracked, absl::Time now);
 
   // False if the first has come meanwhile. One that it has no room for is lost.
   bool Hold(const Packet& later, const FlowKey& key, absl::Time now);

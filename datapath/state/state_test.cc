@@ -122,6 +122,29 @@ TEST_F(StateTest, WorkersAndTheControllerShareIt) {
   EXPECT_EQ(flushed + state_->connections.Size(), 900);
 }
 
-}  // namespace
+TEST_F(StateTest, AfterAResetOnlyACommittedSynReplacesTheConnection) {
+  Tuple tuple = Udp(1, 1);
+  tuple.protocol = IPPROTO_TCP;
+  const auto track = [&](const Tuple& way, uint16_t flags, bool commit) {
+    return state_->connections
+        .Track({.tuple = way, .tcp_flags = flags, .commit = commit, .now = kStart})
+        .state;
+  };
+  track(tuple, kTcpSyn, true);
+  track(tuple.Reversed(), kTcpRst, false);
+  EXPECT_EQ(track(tuple.Reversed(), kTcpSyn, false), kCtTracked | kCtNew);
+  EXPECT_EQ(track(tuple, kTcpAck, false), kCtTracked | kCtEstablished);
+  track(tuple, kTcpSyn, true);
+  EXPECT_EQ(track(tuple, kTcpAck, false), kCtTracked | kCtNew);
+}
 
+TEST_F(StateTest, AnEchoRequestIsNeverAReply) {
+  Tuple ping = Udp(1, 8);
+  ping.destination_port = 8;
+  ping.protocol = IPPROTO_ICMP;
+  Commit(ping);
+  EXPECT_EQ(Commit(ping.Reversed()).state, kCtTracked | kCtInvalid);
+}
+
+}  // namespace
 }  // namespace flowtier

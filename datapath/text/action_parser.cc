@@ -281,6 +281,7 @@ absl::StatusOr<Actions> ParseActionList(absl::string_view text, const PortNames&
       if (actions.empty() && items.done() && item.value.empty()) break;
       return Invalid("'drop' must be the only action, with nothing after it");
     }
+    if (Is(item.key, "set_queue") && item.value == "0") continue;  // The queue that it has anyway.
     Parsed parsed = ParseAction(item, ports);
     if (!parsed.ok()) return Blame(item.text, parsed.status());
     actions.push_back(*std::move(parsed));

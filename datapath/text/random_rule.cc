@@ -129,8 +129,8 @@ class Generator {
         {action::Resubmit{Maybe(PortNumber{Number<uint8_t>()}), Maybe(Number<uint8_t>())},
          action::Move{from, AnySlice(from.width)}, action::OutputField{from},
          action::Conjunction{Number<uint32_t>(), 1, Number<uint8_t>()}, action::Normal{},
-         action::Group{Number<uint32_t>()}, action::Meter{Number<uint32_t>()}, action::CtClear{},
-         AnyCt(), AnyLearn()});
+         action::Group{Number<uint32_t>() / 2}, action::Meter{Number<uint32_t>() / 2 + 1},
+         action::CtClear{}, AnyCt(), AnyLearn()});
   }
 
   Action AnyAction() {

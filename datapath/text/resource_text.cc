@@ -52,7 +52,8 @@ absl::Status AddToBucket(const Item& item, const PortNames& ports, Bucket& bucke
     ASSIGN_OR_RETURN(bucket.watch_group, ParseInteger(item.value, kMaxGroupId));
   } else if (!Is(item.key, "actions")) {
     ASSIGN_OR_RETURN(const Actions more, text::ParseActionList(item.text, ports));
-    if (more.empty() && !bucket.actions.empty()) return Invalid("'drop' must be the only action");
+    if (Is(item.key, "drop") && !bucket.actions.empty())
+      return Invalid("'drop' must be the only action");
     bucket.actions.insert(bucket.actions.end(), more.begin(), more.end());
   }
   return absl::OkStatus();

@@ -49,6 +49,7 @@ class Draft {
   // For NAT: the first changes the packet alone, and the second lets tables see that.
   void Translate(Field field, FieldValue value, uint16_t zone);
   void Reparse();
+  void ForgetTranslation() { now_.translated_in.reset(); }
 
   void PushVlan(uint16_t tpid);
   void PopVlan();

@@ -34,10 +34,14 @@ bool Translator::Learn(RuleSpec spec, size_t limit) {
   const RulePtr stored =
       table != bridge.tables.end() ? table->second->Find(spec.match, spec.priority) : nullptr;
   const RulePtr waiting = lessons.Find(bridge.name, spec);
-  if (stored != nullptr && waiting == nullptr && (stored->spec == spec || stored->owner != owner)) {
+  if (stored != nullptr && stored->owner != owner) {
+    MakeTransient("another owner has the rule that it would learn");
+    return stored->spec == spec;
+  }
+  if (stored != nullptr && waiting == nullptr && stored->spec == spec) {
     ties_.learned.push_back(stored);
     if (packet_.now) stored->relearned = true;
-    return stored->spec == spec;
+    return true;
   }
   MakeTransient("it has a rule to learn");
   if (waiting != nullptr && waiting->spec == spec) return true;

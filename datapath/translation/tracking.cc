@@ -49,7 +49,7 @@ std::string Summary(uint16_t zone, const action::Ct& ct, const TrackResult& resu
 void Translator::Do(const action::Ct& ct) {
   const uint16_t zone =
       ct.zone_field ? static_cast<uint16_t>(draft_.Read(*ct.zone_field)) : ct.zone;
-  tracked_ = true;
+  met_ct_ = true;
   if ((packet_.key.ip_frag & FT_FRAG_LATER) != 0 && !packet_.first) {
     MakeTransient("a later fragment follows its first, which only the daemon remembers");
     return Refuse(DropReason::kFragment);
@@ -63,7 +63,10 @@ void Translator::Do(const action::Ct& ct) {
     request->force = ct.force;
     if (ct.nat) request->nat = &*ct.nat;
     SetMarks(ct.exec, draft_, *request);
-    result = pipeline_.GetState().connections.Track(*request);
+    const std::optional<TrackResult> tracked = Track(*request);
+    stopped_ = !tracked;
+    if (stopped_) return;
+    result = *tracked;
   }
   Note([&] { return Summary(zone, ct, result); });
   result.tie ? ties_.state.push_back(*result.tie) : MakeTransient(result.transient);
@@ -77,10 +80,36 @@ void Translator::Do(const action::Ct& ct) {
       Search(*ct.table);
     });
   }
-  Do(action::CtClear{});
+  SetFields(draft_.Side(), 0, 0, {});
 }
 
-void Translator::Do(action::CtClear /*clear*/) { SetFields(draft_.Side(), 0, 0, {}); }
+void Translator::Do(action::CtClear /*clear*/) {
+  SetFields(draft_.Side(), 0, 0, {});
+  draft_.ForgetTranslation();
+}
+
+// Unset if a meter has dropped the packet first.
+std::optional<TrackResult> Translator::Track(const TrackRequest& request) {
+  // By now the first fragment may have changed the connection, but the whole datagram must agree.
+  const size_t turn = tracked_.size();
+  if (packet_.first && turn < packet_.first->tracked.size() &&
+      packet_.first->tracked[turn].first == request.tuple) {
+    return tracked_.emplace_back(packet_.first->tracked[turn]).second;
+  }
+  ConnectionTable& connections = pipeline_.GetState().connections;
+  if (request.now && std::ranges::any_of(draft_.steps, &Step::IsOpenMeter)) {
+    TrackRequest dry_run = request;
+    dry_run.now.reset();
+    if (const char* transient = connections.Track(dry_run).transient) {
+      MakeTransient(transient);
+      if (!RunMeters()) return std::nullopt;
+    }
+  }
+  TrackResult result = connections.Track(request);
+  if (packet_.key.ip_frag != 0 && turn < FirstFragment::kMostTracked)
+    tracked_.emplace_back(request.tuple, result);
+  return result;
+}
 
 // Unset if the packet can belong to no connection. A flow gets the whole tuple, and the flags that
 // keep the packets that open and close connections out of it.

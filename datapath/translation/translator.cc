@@ -122,15 +122,29 @@ void Translator::Fork(absl::FunctionRef<void()> run) {
   stopped_ = false;
 }
 
+// Ahead of their steps, so that a packet that they drop changes no connection.
+bool Translator::RunMeters() {
+  for (Step& step : draft_.steps) {
+    if (!step.IsOpenMeter()) continue;
+    if (step.ruling == Step::Ruling::kNone) {
+      const bool admitted = ft_meter_admits(&pipeline_.Meter(step.meter),
+                                            absl::ToUnixNanos(*packet_.now), 1, packet_.length);
+      step.ruling = admitted ? Step::Ruling::kAdmitted : Step::Ruling::kRefused;
+    }
+    if (step.ruling == Step::Ruling::kRefused) return false;
+  }
+  return true;
+}
+
 // A meter reaches to the end of its copy of the packet. With nothing after it, it is left out.
 void Translator::CloseMeters(size_t first_step) {
   Steps& steps = draft_.steps;
-  const auto is_open = [](const Step& step) {
-    return step.target == Step::Target::kMeter && step.metered == 0;
-  };
-  while (steps.size() > first_step && is_open(steps.back())) steps.pop_back();
+  for (; steps.size() > first_step && steps.back().IsOpenMeter(); steps.pop_back()) {
+    if (steps.back().ruling == Step::Ruling::kRefused)
+      ties_.lost_copies.push_back(DropReason::kMeter);
+  }
   for (size_t i = first_step; i < steps.size(); ++i) {
-    if (is_open(steps[i])) steps[i].metered = steps.size() - 1 - i;
+    if (steps[i].IsOpenMeter()) steps[i].metered = steps.size() - 1 - i;
   }
 }
 
@@ -175,6 +189,7 @@ void Translator::Send(PortId id) {
     }
     draft_.Side() = fresh;
     draft_.Reparse();
+    draft_.ForgetTranslation();
     draft_.SetInPort(peer->number);
     place_.bridge = peer->bridge;
     place_.table = 0;

@@ -29,7 +29,8 @@ class Translator {
 
   // Whether some table may have told the region's packets apart.
   bool Split() const { return split_; }
-  bool Tracked() const { return tracked_; }
+  bool MetCt() const { return met_ct_; }
+  FirstFragment::Tracked TakeTracked() { return std::move(tracked_); }
 
  private:
   // As Open vSwitch's.
@@ -55,6 +56,7 @@ class Translator {
   FlowKey DecideForRegion(const Classifier& table, const RulePtr* rule, const FlowKey& key,
                           const FlowKey& deciding);
   void Fork(absl::FunctionRef<void()> run);
+  bool RunMeters();
   void CloseMeters(size_t first_step);
   void Refuse(DropReason reason);
   void GiveUp();
@@ -101,6 +103,7 @@ class Translator {
   void Do(const action::Ct& ct);
   void Do(action::CtClear clear);
   std::optional<TrackRequest> RequestFor(uint16_t zone);
+  std::optional<TrackResult> Track(const TrackRequest& request);
   void ApplyNat(const TrackRequest& request, const Tuple& after);
 
   // learning.cc
@@ -122,7 +125,8 @@ class Translator {
   bool list_ended_ = false;  // The innermost.
   bool stopped_ = false;     // This copy of the packet is dropped.
   bool gave_up_ = false;     // All are.
-  bool tracked_ = false;
+  bool met_ct_ = false;
+  FirstFragment::Tracked tracked_;
 
   std::vector<TableVisit>* trace_ = nullptr;
   const FlowKey* region_ = nullptr;

@@ -46,8 +46,10 @@ void Forwarder::Forward(Arrival& arrival) {
 
 void Forwarder::Miss(Arrival& arrival, bool lent) {
   auto& [packet, key, in_port, whole] = arrival;
-  Sighting sighting = {
-      .key = key, .transport = Sighting::TransportOf(packet), .now = MonotonicNow()};
+  Sighting sighting = {.key = key,
+                       .transport = Sighting::TransportOf(packet),
+                       .now = MonotonicNow(),
+                       .length = packet.length};
   std::optional<Translation> translation = (key.ip_frag & FT_FRAG_LATER) == 0
                                                ? Translate(*pipeline_, sighting)
                                                : TranslateFragment(arrival, sighting);
@@ -56,8 +58,9 @@ void Forwarder::Miss(Arrival& arrival, bool lent) {
     return RunAsFlow(arrival, *std::move(translation), lent);
 
   std::vector<Fragments::Frame> waiting;
-  if (translation->tracked && key.ip_frag == FT_FRAG_ANY) {
-    waiting = pipeline_->GetState().fragments.Remember(packet, key, *sighting.now);
+  if (translation->met_ct && key.ip_frag == FT_FRAG_ANY) {
+    waiting = pipeline_->GetState().fragments.Remember(packet, key, std::move(translation->tracked),
+                                                       *sighting.now);
   }
   context_.ledger.Credit(in_port, translation->verdict, {1, packet.length});
   RunSteps(translation->verdict.steps, packet, lent);
@@ -81,7 +84,7 @@ std::optional<Translation> Forwarder::TranslateFragment(const Arrival& arrival,
   while (true) {
     sighting.first = fragments.FirstOf(arrival.packet, arrival.key);
     Translation translation = Translate(*pipeline_, sighting);
-    if (!translation.tracked) return translation;
+    if (!translation.met_ct) return translation;
     if (!sighting.first) {
       if (fragments.Hold(arrival.packet, arrival.key, *sighting.now)) return std::nullopt;
       continue;
@@ -116,7 +119,8 @@ void Forwarder::Inject(Packet packet, const Injection& how) {
   const Sighting sighting = {.key = key,
                              .side = how.side,
                              .transport = Sighting::TransportOf(packet),
-                             .now = MonotonicNow()};
+                             .now = MonotonicNow(),
+                             .length = packet.length};
   const Verdict verdict = TranslateActions(*pipeline_, *bridge, how.in_port, sighting, how.actions);
   context_.ledger.Credit(PortId{}, verdict, {1, packet.length});
   RunSteps(verdict.steps, packet);
@@ -134,9 +138,7 @@ void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent
     }
     std::optional<DropReason> dropped;
     if (step.target == Step::Target::kMeter) {
-      if (ft_meter_admits(&pipeline_->Meter(step.meter), absl::ToUnixNanos(MonotonicNow()), 1,
-                          arrived))
-        continue;
+      if (Admits(step, arrived)) continue;
       metered_out = step.metered;
       dropped = DropReason::kMeter;
     } else if (step.target == Step::Target::kController) {
@@ -147,6 +149,12 @@ void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent
     }
     if (dropped) context_.ledger.Drop(*dropped);
   }
+}
+
+bool Forwarder::Admits(const Step& meter, uint32_t bytes) const {
+  if (meter.ruling != Step::Ruling::kNone) return meter.ruling == Step::Ruling::kAdmitted;
+  return ft_meter_admits(&pipeline_->Meter(meter.meter), absl::ToUnixNanos(MonotonicNow()), 1,
+                         bytes);
 }
 
 // The same test as ft_refuse_output in bpf/ports.h.

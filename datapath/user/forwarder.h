@@ -108,6 +108,7 @@ class Forwarder {
   std::optional<Translation> TranslateFragment(const Arrival& arrival, Sighting& sighting);
   void RunAsFlow(Arrival& arrival, Translation translation, bool lent);
   void RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent = true);
+  bool Admits(const Step& meter, uint32_t bytes) const;
   std::optional<DropReason> Undeliverable(const Step& step, const Packet& packet) const;
 
   const int index_;

@@ -42,9 +42,7 @@ absl::StatusOr<Link> InternalDevices::Ensure(const std::string& port) {
   RETURN_IF_ERROR(Check(port));
   RETURN_IF_ERROR(links_.AddVeth(end, port, 1, 1500));
   links_.Quieten(end);
-  ASSIGN_OR_RETURN(const Link link, links_.Get(end));
-  RETURN_IF_ERROR(links_.SetFlags(link.peer, IFF_UP, true));
-  return link;
+  return links_.Get(end);  // The user's end stays down, or it would open the host to the bridge.
 }
 
 void InternalDevices::Remove(const std::string& port) {

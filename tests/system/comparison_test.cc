@@ -64,11 +64,12 @@ class ComparisonTest : public PlacementTest {
     const lab::TierPackets listed = PacketsOfPlacedFlows() - listed_before;
     for (const TierKind kind : kAllTiers) {
       const char* tier = TierName(kind);
-      if (!GetParam().needs_flower) {
-        EXPECT_EQ(carried.In(tier), listed.In(tier)) << tier << " did not carry its flows' packets";
-      } else if (kind != TierKind::kUser) {
+      if (kind == TierKind::kUser) continue;  // It has the rest, and some of those have no flow.
+      if (GetParam().needs_flower) {
         // The flower tiers leave some of their flows' packets to `user`, such as fragments.
         EXPECT_LE(carried.In(tier), listed.In(tier)) << tier;
+      } else {
+        EXPECT_EQ(carried.In(tier), listed.In(tier)) << tier << " did not carry its flows' packets";
       }
     }
     return carried;

@@ -220,7 +220,8 @@ Scenario Nat() {
       });
       script.Say(outside.Back(2));
       script.Connect(inside, outside.Back(2));
-      script.Say(ErrorAbout(outside, 2));
+      // Open vSwitch 3.1 damages ICMPv6 errors here, so services_test has the kernel judge those.
+      if (!ipv6) script.Say(ErrorAbout(outside, 2));
       script.Say(inside.Back(2));
     }
   }

@@ -71,6 +71,7 @@ void OpenVswitch::Prepare(const Scenario& scenario) {
                    text));
   };
   if (patched || scenario.dump_as != nullptr) {
+    Control("OpenFlow15", "del-flows");  // It may crash if a group goes while a rule names it.
     Control("OpenFlow15", "del-groups");
     Control("OpenFlow15", "del-meters");
     if (!scenario.groups.empty()) load("add-groups", "br0", scenario.groups);

@@ -93,7 +93,7 @@ TEST_F(ServicesTest, FragmentedPingsAndErrorsFindTheirWayBackThroughNat) {
     Must(lab::Ping(host(1).ns(), address, {.count = 3, .payload_bytes = 5000}));
 
     // The kernel reports the closed port only if all of the quoted packet is as it was sent.
-    const lab::SocketAddress closed = Must(lab::SocketAddress::Parse(address, 9));
+    lab::SocketAddress closed = Must(lab::SocketAddress::Parse(address, 9));
     const lab::Fd socket = Must(host(1).ns().Socket(closed.family(), SOCK_DGRAM));
     ASSERT_EQ(connect(socket.get(), closed.get(), closed.size()), 0);
     std::string datagram(4000, 'x');
@@ -155,7 +155,9 @@ TEST_F(ServicesTest, ThirtyTablesAcrossTwoBridgesAreOneFlow) {
 
   const Frame frame = BuildFrame({});
   const uint64_t sent = ExpectCarried("tc-bpf", {1, frame}, {{2, frame}});
-  EXPECT_EQ(Flows().size(), 1);
+  EXPECT_EQ(std::ranges::count_if(
+                Flows(), [](const v1::Flow& flow) { return flow.counters().packets() > 0; }),
+            1);
   EXPECT_EQ(CountsByCookie()[0].packets, 30 * sent);
   EXPECT_EQ(StatusOf("to-default").received().packets(), sent);
   const v1::ExplainResponse why = Explain("in_port=1,udp");
@@ -176,6 +178,7 @@ TEST_F(ServicesTest, AnInternalPortWorksInAnotherNamespaceAndAfterARestart) {
   internal.mutable_port()->mutable_internal();
   Write(Batch({Insert(internal)}));
   SetRules("actions=normal");
+  EXPECT_FALSE(StatusOf("inner").up());
   const lab::Namespace away = Must(lab::Namespace::Create());
   Must(switch_ns().Ip({absl::StrCat("link set inner netns ", away.tid())}));
   Must(away.Ip({"link set inner mtu 9000 up", "address add 10.0.0.7/24 dev inner"}));
@@ -302,6 +305,48 @@ TEST_F(ServicesTest, AllTiersDrawOnOneBucket) {
   EXPECT_THAT(Drops(), ElementsAre(Pair("meter", 120 - meter.passed())));
 }
 
-}  // namespace
+TEST_F(ServicesTest, AMeterKeepsWhatItDropsOutOfTheConnectionTable) {
+  AddHosts(2);
+  Write(ReplaceAll({.rules = "ip actions=meter:1,ct(commit),output:2",
+                    .meters = "meter=1,pktps,burst,band=type=drop,rate=1,burst_size=5"}));
+  Frames flood;
+  for (uint16_t port = 1; port <= 100; ++port) flood.push_back({1, BuildFrame({.src_port = port})});
+  Exchange(flood, 5);
+  const uint64_t passed = Must(api().ListResources()).resources().at(0).passed();
+  EXPECT_LT(passed, 100);
+  EXPECT_EQ(Must(api().GetStatus()).connections(), passed);
+  EXPECT_THAT(Drops(), ElementsAre(Pair("meter", 100 - passed)));
+}
 
+TEST_F(ServicesTest, AllOfAFirstDatagramIsNewAndCtClearAllowsASecondNat) {
+  AddHosts(2);
+  SetRules(
+      "ip actions=ct(table=1,nat)\n"
+      "table=1,ct_state=+new,ip,nw_dst=10.0.0.2 "
+      "actions=ct(commit,nat(dst=10.0.0.7)),ct_clear,ct(commit,nat(src=10.0.0.9)),output:2\n");
+  for (const Fragment which : {Fragment::kFirst, Fragment::kLater}) {
+    EXPECT_EQ(Exchange({{1, BuildFrame({.fragment = which})}}, 1),
+              (Frames{{2, BuildFrame({.src = "10.0.0.9", .dst = "10.0.0.7", .fragment = which})}}));
+  }
+}
+
+TEST_F(ServicesTest, NoFlowIsPlacedAheadInATableThatIsLearnedInto) {
+  AddHosts(2);
+  SetRules(
+      "in_port=1 actions=learn(table=1,dl_dst=dl_src,output:in_port[])\nin_port=2 "
+      "actions=resubmit(,1)\n");
+  EXPECT_THAT(Flows(), IsEmpty());
+}
+
+TEST_F(ServicesTest, AConjunctionWithoutARuleGivesWayToALowerOne) {
+  AddHosts(2);
+  SetRules(
+      "priority=9,ip actions=conjunction(1,1/2)\npriority=9,in_port=1 actions=conjunction(1,2/2)\n"
+      "priority=5,ip actions=conjunction(2,1/2)\npriority=5,in_port=1 actions=conjunction(2,2/2)\n"
+      "conj_id=1,tcp actions=drop\nconj_id=2 actions=set_queue:0,output:2\n");
+  ExpectCarried("tc-bpf", {1, BuildFrame({})}, {{2, BuildFrame({})}});
+  EXPECT_EQ(Exchange({{1, BuildFrame({.proto = IPPROTO_TCP})}}, 0), Frames());
+}
+
+}  // namespace
 }  // namespace flowtier

@@ -84,7 +84,7 @@ std::string FirewallRules() {
       "ip actions=ct(table=1,zone=1,nat)\n"
       "table=1,in_port=%1$d,ct_state=+trk+new,udp,nw_dst=10.0.0.2,tp_dst=2000 "
       "actions=ct(commit,zone=1,nat(dst=%2$s:%3$d)),%4$s\n"
-      "table=1,in_port=%1$d,ct_state=+trk+est actions=%4$s\n"
+      "table=1,in_port=%1$d,ct_state=+trk+dnat,udp,nw_dst=%2$s actions=%4$s\n"
       "table=1,in_port=%5$d,ct_state=+trk+est+rpl+snat actions=output:%1$d\n",
       int{kIn}, kServer, kServerPort, ActionsFor(Action::kNat), int{kOut});
 }

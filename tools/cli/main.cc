@@ -81,7 +81,7 @@ class CommandLine {
     DeclareObservers();
     DeclareState();
     DeclareBench();
-    Command(app_, "teardown", "Remove every bridge, port and rule, and all that is in the kernel",
+    Command(app_, "teardown", "Remove all that has been written, and all that is in the kernel",
             "teardown", Teardown);
     Describe(app_, "demo", "Run a switch and real traffic in private namespaces (needs root)",
              "demo")
@@ -136,7 +136,7 @@ class CommandLine {
     AddMayExist(add);
 
     CLI::App& del =
-        Writer(group, "del", "Delete a bridge, with its ports and rules", "bridge del br-int",
+        Writer(group, "del", "Delete a bridge, with all that is in it", "bridge del br-int",
                [this](const Context& context) { return DeleteBridge(context, name_); });
     AddName(del, "NAME", name_, "The bridge")->required();
 
@@ -248,9 +248,11 @@ class CommandLine {
                    "conn flush --zone 5 ip,nw_src=10.0.0.1", [this](const Context& context) {
                      return FlushConnections(context, zone_, Text());
                    })}) {
-      command->add_option("MATCH", words_,
-                          "The first packet's addresses, protocol and ports; ct_mark, ct_label");
-      command->add_option("--zone", zone_, "Only this zone's");
+      command
+          ->add_option("MATCH", words_,
+                       "The first packet's addresses, protocol and ports; ct_mark, ct_label")
+          ->check(Name());
+      command->add_option("--zone", zone_, "Only this zone's")->check(Name());
     }
 
     CLI::App& fdb = Describe(
@@ -275,8 +277,8 @@ class CommandLine {
   void DeclareState() {
     CLI::App& group =
         Describe(app_, "state", "Export and import everything, as text", "state export");
-    Command(group, "export", "Print every owner's bridges, ports and rules",
-            "state export > backup.txt", ExportState);
+    Command(group, "export", "Print all that every owner has written", "state export > backup.txt",
+            ExportState);
     CLI::App& import = Writer(
         group, "import", "Replace everything with what a file has, atomically",
         "state import backup.txt",
@@ -308,7 +310,7 @@ class CommandLine {
     CLI::App& watch = Command(app_, "watch", "Print each change to ports, rules and placement",
                               "watch --no-flows",
                               [this](const Context& context) { return Watch(context, watch_); });
-    watch.add_flag("--snapshot", watch_.snapshot, "First print the bridges, ports and rules");
+    watch.add_flag("--snapshot", watch_.snapshot, "First print all that there is now");
     watch.add_flag("!--no-flows", watch_.flows, "Leave out flows' moves");
   }
 

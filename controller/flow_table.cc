@@ -203,8 +203,8 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
 // A rule that fixes every bit of a mask overlaps only one flow with that mask, which can be looked
 // up. That is so with one rule for each flow, where the flows are many. Returns false otherwise.
 bool FlowTable::FindOverlapping(const Impact& impact, std::vector<Record*>& found) const {
-  if (rewritten_.in_port != 0 || learns_)
-    return false;  // A rule may then matter to any port's flows.
+  // A rule may then matter to any port's flows.
+  if (rewritten_.in_port != 0 || learns_) return false;
   return impact.ForEachChangedPairing([&](const RuleAtPort& pairing) {
     Flow probe = {.key = pairing.rule->spec.match.value};
     probe.key.in_port = htons(Raw(pairing.port));

@@ -304,8 +304,8 @@ void Switch::LogEntities(const Config& from, const Config& to, Event::Type type)
 
 void Switch::LogResources(const Config& from, const Config& to, Event::Type type) {
   from.ForEachNewResource(to, [&](const ResourcePtr& resource) {
-    if (type == Event::Type::kDeleted && from.FindResource(resource->key) != nullptr)
-      return;  // Replaced.
+    const bool replaced = from.FindResource(resource->key) != nullptr;
+    if (type == Event::Type::kDeleted && replaced) return;
     events_.entities.Append({type, std::make_shared<const ResourceView>(ResourceView{resource})});
   });
 }

@@ -130,8 +130,8 @@ void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent
   const uint32_t arrived = packet.length;
   size_t metered_out = 0;
   for (const Step& step : steps) {
-    if (step.edit)
-      step.edit->Apply(packet);  // Even if it sends nothing, since later steps build on it.
+    // Even if it sends nothing, since later steps build on it.
+    if (step.edit) step.edit->Apply(packet);
     if (metered_out > 0) {
       --metered_out;
       continue;

@@ -20,6 +20,9 @@ constexpr char kFurniture[] = R"(
   updates { upsert { port { name: "q" labels { key: "k" value: "v" } } } }
   updates { upsert { rule { bridge: "b" actions { output { port { name: "p" } } } } } }
   updates { upsert { rule { table: 1 cookie: 1 } } }
+  updates { upsert { group { id: 1 type: TYPE_ALL buckets { actions { flood {} } } } } }
+  updates { upsert { meter { id: 1 rate: 1 } } }
+  updates { upsert { zone { id: 1 limit: 1 } } }
 )";
 
 v1::WriteRequest RequestOf(const std::string& text) {

@@ -33,6 +33,42 @@ std::vector<std::string> Rules(const std::string& first_actions) {
   return rules;
 }
 
+FrameSpec Datagram(bool ipv6, bool translated) {
+  if (ipv6) return {.src = translated ? "fd00::9" : "fd00::1", .dst = "fd00::2"};
+  return {.src = translated ? "10.0.0.9" : "10.0.0.1", .dst = "10.0.0.2"};
+}
+
+// These reach into ICMP messages. It knows the datagrams' connections, for errors to be about.
+std::shared_ptr<Pipeline> Stateful() {
+  auto pipeline =
+      MakePipeline({"ip actions=ct(commit,nat(src=10.0.0.9)),output:2",
+                    "ipv6 actions=ct(commit,nat(src=fd00::9)),output:2",
+                    "priority=40000,icmp6,icmp_type=135 "
+                    "actions=set_field:fd00::7->nd_target,move:dl_dst[]->nd_sll[],output:2",
+                    "priority=40000,icmp6,icmp_type=136 actions=move:dl_dst[]->nd_tll[],output:2"});
+  for (const bool ipv6 : {false, true}) {
+    Translate(*pipeline,
+              {.key = KeyOf(BuildFrame(Datagram(ipv6, false))), .now = absl::UnixEpoch()});
+  }
+  return pipeline;
+}
+
+FrameSpec ErrorOrDiscovery(std::mt19937& random) {
+  const bool ipv6 = random() % 2 == 0;
+  FrameSpec spec = Datagram(ipv6, true);
+  const Frame quoted = BuildFrame(spec);
+  std::swap(spec.src, spec.dst);
+  spec.proto = ipv6 ? int{IPPROTO_ICMPV6} : IPPROTO_ICMP;
+  spec.src_port = 3;
+  spec.dst_port = 0;
+  spec.payload.assign(quoted.begin() + 14, quoted.end());
+  if (ipv6 && random() % 2 == 0) {
+    spec.src_port = 135;
+    spec.payload = std::string(16, 'a') + "\1\1source";
+  }
+  return spec;
+}
+
 }  // namespace
 
 void Fuzz(absl::string_view input) {
@@ -46,6 +82,10 @@ void Fuzz(absl::string_view input) {
   Require(packet.l3 <= packet.length && packet.l4 + packet.l4_length <= packet.length,
           "the headers lie within the frame");
 
+  static const auto kStateful = Stateful();
+  RunSteps(Translate(*kStateful, {.key = KeyOf(frame), .transport = Sighting::TransportOf(packet)})
+               .verdict,
+           frame);
   RunSteps(Translate(*kRetagging, KeyOf(frame)).verdict, frame);
   for (Frame& sent : RunSteps(Translate(*kInPlace, KeyOf(frame)).verdict, frame)) {
     Packet edited = {sent.data(), static_cast<uint32_t>(sent.size())};
@@ -58,7 +98,8 @@ void Fuzz(absl::string_view input) {
 
 std::string MakeSeed(std::mt19937_64& random) {
   std::mt19937 narrow(random());
-  const Frame frame = BuildFrame(RandomFrameSpec(narrow));
+  const Frame frame =
+      BuildFrame(random() % 4 == 0 ? ErrorOrDiscovery(narrow) : RandomFrameSpec(narrow));
   return {frame.begin(), frame.end()};
 }
 

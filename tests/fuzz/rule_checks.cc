@@ -25,8 +25,9 @@ void CheckAcceptedRule(const RuleSpec& rule) {
   const auto pipeline = PipelineOf(tables);
   FlowKey key = first.match.value;
   key.in_port = htons(Raw(TestPortId(1)));
-  const Flow flow = MakeFlow(*pipeline, key);
-  Require(flow.verdict.rules.size() == 1, "it matches its own values", text);
+  const Flow flow = {key, nullptr,
+                     Translate(*pipeline, {key, first.match.side.OrDefault().value}).verdict};
+  Require(flow.verdict.rules.empty() == rule.IsClause(), "it matches its own values", text);
   FormatActions(FlatActions(*pipeline, flow));
 }
 

@@ -1,4 +1,4 @@
-// Any bytes as a rule file, and as what `rule del` takes.
+// Any bytes as a file of rules, groups, meters or zones, and as what `rule del` takes.
 
 #include <algorithm>
 
@@ -25,6 +25,17 @@ void CheckError(const absl::Status& status) {
 void Fuzz(absl::string_view input) {
   static const PortNames kPorts = {{"vm1", PortNumber{1}}, {"a b", PortNumber{2}}};
   CheckError(ParseRuleFilter(input, kPorts).status());
+  for (const ResourceKind kind :
+       {ResourceKind::kGroup, ResourceKind::kMeter, ResourceKind::kZone}) {
+    const absl::StatusOr<std::vector<ResourceLine>> resources =
+        ParseResourceFile(kind, input, "file", kPorts);
+    CheckError(resources.status());
+    for (const ResourceLine& line : resources.value_or(std::vector<ResourceLine>())) {
+      const std::string text = FormatResource(line.spec);
+      Require(ParseResource(kind, text, {}) == absl::StatusOr<ResourceSpec>(line.spec),
+              "its text reads back", text);
+    }
+  }
   const absl::StatusOr<std::vector<RuleLine>> lines = ParseRuleFile(input, "file", kPorts);
   if (!lines.ok()) return CheckError(lines.status());
   for (const RuleLine& line : *lines) CheckAcceptedRule(line.rule);
@@ -35,6 +46,13 @@ std::string MakeSeed(std::mt19937_64& random) {
     return "\xef\xbb\xbfNXST_FLOW reply (xid=0x4):\r\n cookie=0x0, duration=1.5s, table=0, "
            "n_packets=3, n_bytes=9, idle_age=1, reset_counts in_port=\"a b\",tcp,"
            "tcp_flags=+syn-ack actions=output:vm1,CONTROLLER:64 # note\n";
+  }
+  if (random() % 8 == 0) {
+    const std::array<std::string, 3> resources = {
+        "group_id=1,type=select,fields(ip_src=255.0.0.0),bucket=weight:2,watch_port:vm1," +
+            FormatActions(RandomRule(random).actions),
+        "meter=1 kbps burst bands=\ntype=drop rate=10 burst_size=5\n", "zone=1,limit=2,icmp=3"};
+    return resources[random() % resources.size()];
   }
   std::mt19937 narrow(random());
   return random() % 2 == 0 ? FormatRule(RandomRule(random)) : RandomRuleText(narrow, 0, 2);

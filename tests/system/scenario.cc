@@ -207,11 +207,11 @@ Scenario RandomServices(uint32_t seed) {
                     " actions=output:", patch - 2, "\n");
   }
   scenario.groups =
-      "group_id=1,type=all,bucket=mod_dl_dst:02:00:00:00:09:09,output:2,bucket=output:3,mod_dl_src:"
-      "02:00:00:00:08:08,bucket=output:4\n"
+      "group_id=1,type=all,bucket=mod_dl_dst:02:00:00:00:09:09,output:2,"
+      "bucket=output:3,mod_dl_src:02:00:00:00:08:08,bucket=output:4\n"
       "group_id=2,type=indirect,bucket=load:1->reg0[],output:5\n"
-      "group_id=3,type=ff,bucket=watch_port:9,output:9,bucket=watch_port:2,output:2,bucket=watch_"
-      "port:3,output:3\n";
+      "group_id=3,type=ff,bucket=watch_port:9,output:9,"
+      "bucket=watch_port:2,output:2,bucket=watch_port:3,output:3\n";
   AddFrames(dice, targets, scenario);
   return scenario;
 }

@@ -87,6 +87,12 @@ TEST_F(BenchTest, FramesComeBackEditedThroughEveryGuest) {
   EXPECT_EQ(tiers[5], "tc-bpf 100.00%");
 }
 
+TEST_F(BenchTest, NatIsMeasuredOnEstablishedConnections) {
+  const std::vector<Fields> rows = Rows("--subjects flowtier,ovs-afxdp --action nat --flows 9");
+  ASSERT_EQ(rows.size(), 2);
+  EXPECT_EQ(rows[0].at("tiers").string_value(), "xdp 100.00%");
+}
+
 TEST_F(BenchTest, EveryMeasureGivesItsFigures) {
   std::vector<std::string> figures;
   for (const Fields& row : Rows("--subjects flowtier --flows 9 --offered 2000 --measure "

@@ -426,6 +426,8 @@ TEST_F(CliTest, ServicesAreListedExportedAndImported) {
               HasSubstr("--peer is not for a port of type device"));
   EXPECT_THAT(Refused("port set p1 --trunks 4096"), HasSubstr("not a VLAN"));
   EXPECT_THAT(Refused("conn flush tcp,nw_ttl=1"), HasSubstr("a connection has no nw_ttl"));
+  EXPECT_THAT(Run({"conn", "flush", "--zone", ""}).err, HasSubstr("it is empty"));
+  EXPECT_THAT(Run({"conn", "flush", ""}).err, HasSubstr("it is empty"));
   EXPECT_THAT(Ok("explain in_port=p1"), HasSubstr("normal: VLAN 5, flooded"));
   EXPECT_EQ(Ok("group list"), "group_id=1,type=all,bucket=actions=output:2  # n_packets=0\n");
   EXPECT_EQ(Ok("zone load -", Ok("zone list")), "0 added, 0 changed, 0 removed, 1 unchanged\n");

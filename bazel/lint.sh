@@ -10,12 +10,16 @@ if ((${#files[@]} == 0)); then
   mapfile -d '' files < <(find . \( -name .git -o -name .cache \) -prune -o -type f -print0)
 fi
 
-sources=() starlark=() scripts=()
+sources=() starlark=() scripts=() python=() typed=()
 for file in "${files[@]}"; do
   [[ -f $file ]] || { echo "dev: '$file' is not a file" >&2 && exit 2; }
   case ${file##*/} in
     *.c | *.cc | *.h | *.proto) sources+=("$file") ;;
     BUILD | WORKSPACE | *.bzl) starlark+=("$file") ;;
+    *.py)
+      python+=("$file")
+      [[ $file == ./tests/* ]] || typed+=("$file")
+      ;;
     *.sh) scripts+=("$file") ;;
     *) if [[ -x $file ]] && head -n 1 "$file" | grep -q '^#!.*sh$'; then scripts+=("$file"); fi ;;
   esac
@@ -37,6 +41,8 @@ warnings+=,return-value,uninitialized,unreachable,unused-variable
 failed=()
 clang-format-19 --dry-run --Werror "${sources[@]}" || failed+=("clang-format (run ./dev fmt)")
 shellcheck --external-sources "${scripts[@]}" || failed+=(shellcheck)
+flake8 --max-line-length 100 "${python[@]}" || failed+=(flake8)
+mypy --strict --cache-dir /dev/null "${typed[@]}" || failed+=(mypy)
 if ((${#starlark[@]} > 0)); then
   buildifier -mode=check -lint=warn -warnings="$warnings" "${starlark[@]}" || failed+=(buildifier)
 fi

@@ -9,18 +9,19 @@ import concurrent.futures
 import hashlib
 import json
 import os
-import pathlib
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.parse
+from collections.abc import Iterator
+from pathlib import Path
 from xml.etree import ElementTree
 
 GUESTS_AT_ONCE = 2
 SKIP_IS_FAILURE = os.environ.get("CI") == "true"
-CACHE = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache", "flowtier")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "flowtier")
 PASSES = CACHE / "vm-passes"
 
 # One run of a test in a guest. `options` are for tests/vm/run.
@@ -30,18 +31,18 @@ VmRun = collections.namedtuple("VmRun", "label kernel options arguments environm
 class Tally:
     """Counts test cases, and remembers those that did not pass."""
 
-    def __init__(self):
-        self.counts = collections.Counter()
-        self.lines = []
+    def __init__(self) -> None:
+        self.counts: collections.Counter[str] = collections.Counter()
+        self.lines: list[str] = []
 
-    def add(self, outcome, description):
+    def add(self, outcome: str, description: str) -> None:
         if outcome == "skipped" and SKIP_IS_FAILURE:
             outcome, description = "failed", f"{description} (under CI a skip is a failure)"
         self.counts[outcome] += 1
         if outcome != "passed":
             self.lines.append(f"{outcome.upper()} {description}")
 
-    def add_program(self, name, report, succeeded):
+    def add_program(self, name: str, report: Path, succeeded: bool) -> None:
         """Counts the cases in an XML report. A program that died outside any case counts as one."""
         try:
             cases = list(ElementTree.parse(report).iter("testcase"))
@@ -63,13 +64,13 @@ class Tally:
         if not succeeded and not explained:
             self.add("failed", f"{name}: did not exit cleanly")
 
-    def show(self):
+    def show(self) -> None:
         for line in self.lines:
             print(line)
         print(", ".join(f"{self.counts[kind]} {kind}" for kind in ("passed", "failed", "skipped")))
 
 
-def run_on_host(targets, scratch, tally, sanitizer=None):
+def run_on_host(targets: list[str], scratch: Path, tally: Tally, sanitizer: str = "") -> set[str]:
     """Runs `bazel test`, and returns the labels of the targets that it could build."""
     events = scratch / f"events-{sanitizer}.json"
     command = ["bazel", "test"]
@@ -90,14 +91,14 @@ def run_on_host(targets, scratch, tally, sanitizer=None):
         outputs = {file["name"]: file["uri"] for file in result.get("testActionOutput", [])}
         report = urllib.parse.unquote(urllib.parse.urlparse(outputs.get("test.xml", "")).path)
         name = f"{label} ({sanitizer})" if sanitizer else label
-        tally.add_program(name, report, result.get("status") == "PASSED")
+        tally.add_program(name, Path(report), result.get("status") == "PASSED")
     tests_failed, no_tests = 3, 4  # Bazel's statuses when everything built.
     if status not in (0, no_tests) and not (status == tests_failed and tally.counts["failed"]):
         tally.add("failed", f"bazel test exited with status {status}; see its errors above")
     return labels
 
 
-def run_under_sanitizers(targets, scratch, tally):
+def run_under_sanitizers(targets: list[str], scratch: Path, tally: Tally) -> None:
     """Runs the unit tests and fuzzers under ASan and UBSan, and those of threads under TSan too."""
     wanted = f"tests(set({' '.join(targets)}))"
     threads = f"attr(tags, threads, {wanted})"
@@ -111,14 +112,14 @@ def run_under_sanitizers(targets, scratch, tally):
             run_on_host(found.stdout.split(), scratch, tally, sanitizer)
 
 
-def vm_runs(labels):
+def vm_runs(labels: set[str]) -> Iterator[VmRun]:
     """Yields a VmRun for each kernel that each of these targets is to be tested on."""
     if not labels:
         return
     query = ["bazel", "query", "--output=xml", "--noshow_progress", " + ".join(sorted(labels))]
     for rule in ElementTree.fromstring(subprocess.check_output(query)).iter("rule"):
-        def values(path, rule=rule):
-            return [string.get("value") for string in rule.findall(path)]
+        def values(path: str, rule: ElementTree.Element = rule) -> list[str]:
+            return [string.attrib["value"] for string in rule.findall(path)]
 
         tags = values("list[@name='tags']/string")
         if "flower" in tags:
@@ -135,31 +136,31 @@ def vm_runs(labels):
             yield VmRun(rule.get("name"), kernel, options, arguments, environment)
 
 
-def fingerprint(run, runfiles):
+def fingerprint(run: VmRun, runfiles: Path) -> str:
     """Names all that a run depends on: the test's files, the guest's, and the system's packages."""
     digest = hashlib.sha256(repr(run).encode())
     digest.update(repr(sorted(item for item in os.environ.items()
                               if item[0].startswith(("FLOWTIER", "GTEST_")))).encode())
-    files = [pathlib.Path("/var/lib/dpkg/status"), *CACHE.glob("*/boot/config-*")]
-    for tree in (runfiles / "flowtier", "tests/vm", "tests/nic"):
-        files += pathlib.Path(tree).rglob("*")
-    for file in sorted(filter(pathlib.Path.is_file, files)):
+    files = [Path("/var/lib/dpkg/status"), *CACHE.glob("*/boot/config-*")]
+    for tree in (runfiles / "flowtier", Path("tests/vm"), Path("tests/nic")):
+        files += tree.rglob("*")
+    for file in sorted(filter(Path.is_file, files)):
         digest.update(file.name.encode() + file.read_bytes())
     return digest.hexdigest()
 
 
-def run_in_vm(run, scratch):
+def run_in_vm(run: VmRun, scratch: Path) -> tuple[subprocess.CompletedProcess[str], Path, str]:
     """Runs a test in a guest of its own, set up as Bazel would set it up.
 
     Returns the finished process, the path of its report and how long it took. As Bazel does, it
     takes the report of an earlier pass if nothing has changed since.
     """
     path = run.label.lstrip("/").replace(":", "/")
-    runfiles = pathlib.Path("bazel-bin").resolve() / f"{path}.runfiles"
+    runfiles = Path("bazel-bin").resolve() / f"{path}.runfiles"
     earlier = PASSES / fingerprint(run, runfiles)
     if earlier.exists():
         return subprocess.CompletedProcess([], 0), earlier, "(cached)"
-    share = pathlib.Path(tempfile.mkdtemp(dir=scratch))
+    share = Path(tempfile.mkdtemp(dir=scratch))
     environment = {
         "FLOWTIER_TEST_EMULATED": "1",
         "TEST_SRCDIR": runfiles,
@@ -168,7 +169,7 @@ def run_in_vm(run, scratch):
         "XML_OUTPUT_FILE": "/run/share/test.xml",
         **run.environment,
     }
-    command = [os.path.abspath("tests/vm/run"), "--kernel", run.kernel, "--share", share]
+    command = [os.path.abspath("tests/vm/run"), "--kernel", run.kernel, "--share", str(share)]
     command += run.options + ["--", "env"]
     command += [f"{key}={value}" for key, value in environment.items()]
     command += [f"./{path}"] + run.arguments
@@ -182,7 +183,7 @@ def run_in_vm(run, scratch):
     return result, report, f"in {time.monotonic() - start:.1f}s"
 
 
-def run_in_vms(runs, scratch, tally):
+def run_in_vms(runs: Iterator[VmRun], scratch: Path, tally: Tally) -> None:
     """Runs a few guests at a time, and reports each as it ends."""
     pool = concurrent.futures.ThreadPoolExecutor(GUESTS_AT_ONCE)
     try:
@@ -199,10 +200,10 @@ def run_in_vms(runs, scratch, tally):
         pool.shutdown(cancel_futures=True)  # An interrupt must not start the guests still waiting.
 
 
-def main(targets):
+def main(targets: list[str]) -> int:
     tally = Tally()
     with tempfile.TemporaryDirectory(prefix="flowtier-test.") as directory:
-        scratch = pathlib.Path(directory)
+        scratch = Path(directory)
         built = run_on_host(targets, scratch, tally)
         run_under_sanitizers(targets, scratch, tally)
         run_in_vms(vm_runs(built), scratch, tally)

@@ -58,7 +58,7 @@ _LIBRARIES = {
 _TOOLS = {
     "bpftool": ("/usr/sbin/bpftool", "bpftool"),
     "clang": ("/usr/bin/clang-19", "clang-19"),
-    "clang_tidy": ("/usr/bin/clang-tidy-19", "clang-tidy-19"),
+    "clang_tidy": ("/usr/bin/clang-tidy-22", "clang-tidy-22"),
     "grpc_cpp_plugin": ("/usr/bin/grpc_cpp_plugin", "protobuf-compiler-grpc"),
     "protoc": ("/usr/bin/protoc", "protobuf-compiler"),
 }

@@ -29,6 +29,12 @@ static __always_inline __u64 ft_patch_byte(__u32* at, int shift, __u8 keep, __u8
   return ft_patch(at, (struct ft_patch){~bpf_htonl(change), bpf_htonl((__u32)set << shift)});
 }
 
+static __always_inline __u64 ft_patch_ttl(__u32* at, int shift, const struct ft_step* step) {
+  const __u8 ttl = bpf_ntohl(*at) >> shift;
+  const int change = !!(step->edits & FT_EDIT_TTL_UP) - !!(step->edits & FT_EDIT_TTL_DOWN);
+  return ft_patch_byte(at, shift, 0, ((ttl & step->ttl_keep) | step->ttl_set) + change);
+}
+
 static __always_inline __u16 ft_fold(__u64 sum) {
   sum = (sum & 0xffffffff) + (sum >> 32);
   for (int i = 0; i < 3; i++) sum = (sum & 0xffff) + (sum >> 16);
@@ -51,7 +57,7 @@ static __always_inline bool ft_edit_ipv4(const struct ft_frame* frame, const str
   }
   if (step->edits & FT_EDIT_TOS_TTL) {
     delta += ft_patch_byte(ip, 16, step->tos_keep, step->tos_set);
-    delta += ft_patch_byte(ip + 2, 24, step->ttl_keep, step->ttl_set);
+    delta += ft_patch_ttl(ip + 2, 24, step);
   }
   ft_update_checksum((__u16*)ip + 5, delta);
   return true;
@@ -76,7 +82,7 @@ static __always_inline bool ft_edit_ipv6(const struct ft_frame* frame, const str
   }
   if (step->edits & FT_EDIT_TOS_TTL) {
     deltas->ipv6_header += ft_patch_byte(ip, 20, step->tos_keep, step->tos_set);
-    deltas->ipv6_header += ft_patch_byte(ip + 1, 0, step->ttl_keep, step->ttl_set);
+    deltas->ipv6_header += ft_patch_ttl(ip + 1, 0, step);
   }
   return true;
 }

@@ -15,7 +15,7 @@
 // ---- The key -----------------------------------------------------------------------------------
 
 enum {
-  FT_KEY_WORDS = 9,
+  FT_KEY_WORDS = 10,
   FT_NARROW_WORDS = 5,  // All that an IPv4 packet fills.
   FT_WIDE_WORDS = FT_KEY_WORDS - FT_NARROW_WORDS,
 
@@ -56,6 +56,9 @@ struct ft_key {
 
       __u8 ipv6_src[16];  // Also ARP's sender MAC.
       __u8 ipv6_dst[16];  // Also ARP's target MAC.
+
+      __be32 tun_id;   // Of the tunnel that it came in by. Rules see these through the SideKey.
+      __be32 tun_src;  // Zero over IPv6.
     };
   };
 };
@@ -107,6 +110,7 @@ enum ft_port_flag {
   FT_PORT_PEER = 1 << 4,         // Frames for peer_mac may go straight into the peer's namespace.
   FT_PORT_HOOK_CHANGING = 1 << 5,  // It may or may not have an XDP program, so tc does everything.
   FT_PORT_COUNTS_DROPS = 1 << 6,   // The daemon reads what it fails to send from its statistics.
+  FT_PORT_TUNNEL = 1 << 7,         // It shares its device with others.
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.
@@ -114,13 +118,23 @@ union ft_device {
   __u64 word;
   struct {
     __u32 ifindex;
-    __u32 port;
+    __u32 port;  // Or a tunnel device's kind.
   };
 };
 
 struct ft_mask {
   __u64 words[FT_KEY_WORDS];
   __u64 wide;  // Nonzero if any word past the narrow ones is.
+};
+
+// A port's whole table, as of one generation. Zero if it has none.
+union ft_whole {
+  __u64 word;
+  struct {
+    __u32 generation;
+    __be16 port_number;  // What the rules call the port.
+    __u16 table;
+  };
 };
 
 struct ft_port {
@@ -133,8 +147,53 @@ struct ft_port {
   __u32 sockets;
   __u32 flower_limit;  // The longest frame that its `tc` flows may get. Zero if it has none.
   __u32 likely_step;   // The first step of most of its packets. Only a guess.
-  __u32 unused[5];
+  __u32 unused;
+  __u64 mac;  // Its own, likewise.
+  union ft_whole whole;
   struct ft_mask masks[FT_MAX_MASKS + 1];
+};
+
+// ---- Tunnels -----------------------------------------------------------------------------------
+
+// The kind of a tunnel device is one of these, plus its UDP port or, for GRE, its IP version.
+enum {
+  FT_VXLAN = 1 << 16,
+  FT_GENEVE = 2 << 16,
+  FT_GRE = 3 << 16,
+
+  FT_TUNNEL_TTL = 64,
+  FT_VXLAN_HAS_KEY = 0x08000000,
+  FT_VXLAN_OVER_IPV4 = 14 + 20 + 8 + 8,
+  FT_VXLAN_OVER_IPV6 = 14 + 40 + 8 + 8,
+};
+
+// What a packet's outer headers say, or are to. IPv4 addresses are mapped into IPv6.
+struct ft_tunnel {
+  __be32 remote[4];
+  __be32 local[4];
+  __u32 key;
+  __u32 checksum;  // Whether to send one.
+};
+
+// A packet belongs to the first port that it finds, with none of these, then each, then both.
+enum ft_tunnel_scope {
+  FT_ANY_KEY = 1,
+  FT_ANY_REMOTE = 2,
+  FT_TUNNEL_SCOPES = 4,
+  FT_DEVICE_EXISTS = FT_TUNNEL_SCOPES,  // No port. It says that there is a device of this kind.
+  FT_HOST_HAS_ADDRESS,                  // No port either.
+};
+
+struct ft_tunnel_match {
+  __be32 address[4];
+  __u32 key;
+  __u32 kind : 24;
+  __u32 scope : 8;
+};
+
+struct ft_tunnel_port {
+  __be32 local[4];  // Zero for any.
+  __u32 port;
 };
 
 // ---- Flows -------------------------------------------------------------------------------------
@@ -170,15 +229,18 @@ enum ft_target {
   FT_TARGET_PORT,
   FT_TARGET_HOST,
   FT_TARGET_METER,  // It has no edits, and drops the packet for all later steps.
+  FT_TARGET_TUNNEL,
+  FT_TARGET_NONE,  // No step, but an ft_encap.
 };
 
-// All but the last are for the whole flow, and are read from its first step.
+// All but FT_FALL_THROUGH are for the whole flow, and are read from its first step.
 enum ft_step_flag {
   FT_RUN_AT_XDP = 1 << 0,
   FT_RUN_AT_TC = 1 << 1,
   FT_PER_SEGMENT = 1 << 2,       // Matches some of FT_SEGMENT_FLAGS.
   FT_CHANGES_CHECKSUM = 1 << 3,  // Rewrites addresses or ports.
   FT_FALL_THROUGH = 1 << 4,      // The last step, to the host, with no edit in it or before it.
+  FT_ENCAPSULATES = 1 << 5,
 };
 
 enum ft_edit {
@@ -187,6 +249,8 @@ enum ft_edit {
   FT_EDIT_TOS_TTL = 1 << 2,
   FT_EDIT_PORTS = 1 << 3,
   FT_EDIT_VLAN = 1 << 4,
+  FT_EDIT_TTL_DOWN = 1 << 5,  // By one. Both come with FT_EDIT_TOS_TTL.
+  FT_EDIT_TTL_UP = 1 << 6,
 };
 
 // An edit of 32 bits as they lie in the frame: new = (old & keep) | set.
@@ -217,8 +281,79 @@ struct ft_step {
   struct ft_patch ports;
   struct ft_patch addresses[8];  // Source then destination: two for IPv4, eight for IPv6.
   __be16 segment_flags;          // With FT_PER_SEGMENT, which they are.
-  __u16 padding[3];
+  __u16 longest;                 // With FT_ENCAPSULATES, of the frames that all its tunnels take.
+  __u32 encap;                   // Where a tunnel's is, among the steps.
 };
+
+struct ft_encap {
+  __u32 unused;
+  __u16 underlay;  // The port that XDP sends to.
+  __u8 target;
+  __u8 ipv6;
+  struct ft_tunnel tunnel;
+  __u64 headers[10];  // For XDP: VXLAN's, with no lengths or source port, and IPv4's checksum so.
+};
+
+// ---- Whole tables ------------------------------------------------------------------------------
+
+// A whole table is searched twice. The first search finds the packet's rule, and so its class of
+// actions. The second finds the outcome of that class for such a packet, and so its steps.
+enum {
+  FT_WHOLE_TABLES = 16,
+  FT_WHOLE_WORDS = 4,    // Of the key, that one level may match on.
+  FT_WHOLE_LEVELS = 64,  // For each search. The first stands for none, and heads their list.
+  FT_WHOLE_RULES = 0,
+  FT_WHOLE_OUTCOMES = FT_WHOLE_LEVELS,
+  FT_WHOLE_CHAIN = 32,
+
+  FT_WHOLE_CLASS_WORD = FT_KEY_WORDS,  // In the second search: the class, and this bit.
+  FT_WHOLE_TTL_EXPIRES = 1 << 30,
+
+  FT_LINE_SIEVE = 8,
+  FT_LINE_BUCKETS = 16,
+  FT_SIEVE_LINES = (1 << 16) / FT_LINE_SIEVE,
+};
+
+// The entries that have one mask and, if they are rules, one priority.
+struct ft_whole_level {
+  __u64 mask[FT_WHOLE_WORDS];
+  __u8 words[FT_WHOLE_WORDS];  // Which of the key's. The first is always its first.
+};
+
+struct ft_whole_table {
+  __u8 next[2 * FT_WHOLE_LEVELS];  // Two lists of levels, in which the first match wins.
+  __u32 buckets;
+  __u32 sieve_at;  // The key's 16 bits at this index say which levels of rules might match.
+  __u64 unsieved;  // These always might.
+  struct ft_whole_level levels[2 * FT_WHOLE_LEVELS];
+};
+
+// It exists for the generations from `born` until `died`, so that one store to a port can bring any
+// number of changes into force.
+struct ft_whole_entry {
+  __u64 key[FT_WHOLE_WORDS];
+  __u32 next;  // A line, or zero.
+  __u32 born;
+  __u32 died;
+  __u32 level : 7;
+  __u32 value : 25;  // A rule's class, or an outcome's first step.
+  __u64 packets;
+  __u64 bytes;
+};
+
+// A table's own array has its sieve, then its buckets, then its entries.
+union ft_whole_line {
+  __u64 sieve[FT_LINE_SIEVE];
+  __u32 buckets[FT_LINE_BUCKETS];
+  struct ft_whole_entry entry;
+};
+
+static inline __attribute__((always_inline)) __u32 ft_whole_hash(const volatile __u64* seeds,
+                                                                 const __u64* key, __u32 level) {
+  return ft_finish(ft_mix(seeds[0], key[0]) + ft_mix(seeds[1], key[1]) + ft_mix(seeds[2], key[2]) +
+                       ft_mix(seeds[3], key[3]),
+                   level);
+}
 
 // ---- Meters ------------------------------------------------------------------------------------
 
@@ -296,6 +431,8 @@ enum ft_counter {
   FT_DROP_PUNT_FAILED,
   FT_DROP_QUEUE_FULL,
   FT_DROP_METER,
+  FT_DROP_UNKNOWN_TUNNEL,
+  FT_DROP_BAD_TUNNEL,
   FT_COUNTERS,
 };
 
@@ -317,7 +454,7 @@ struct ft_punt_prefix {
   __u16 serial;       // its number among all the frames admitted there,
   __u16 port_serial;  // and among its port's.
   __be16 eth_type;
-  __u16 padding;
+  __u16 tunnel;  // Whether an ft_tunnel follows.
 };
 
 enum {
@@ -333,7 +470,8 @@ struct ft_punt_queue {
   __u16 taken[FT_MAX_PORTS];
 };
 
-// Follows a frame on its way back. tc can trim any frame's tail, but only an IP packet's head.
+// Follows a frame on its way back. tc can trim any frame's tail, but only an IP packet's head. For
+// a tunnel, an ft_tunnel comes between them.
 struct ft_punt_trailer {
   __u32 cookie;
   __u16 port;

@@ -26,12 +26,37 @@
 // These have a fixed size, so they can be variables, which take fewer instructions to index.
 union ft_device devices[FT_DEVICE_SLOTS];
 struct ft_port ports[FT_MAX_PORTS];
+struct ft_whole_table whole_tables[FT_WHOLE_TABLES];
+volatile __u32 vxlan_in_use;
 
 MAPPED_ARRAY(flows, struct ft_flow, 1);
 MAPPED_ARRAY(wide_keys, struct ft_flow_wide, 1);
 MAPPED_ARRAY(steps, struct ft_step, 1);
 MAPPED_ARRAY(meters, struct ft_meter, FT_MAX_METERS);
 MAPPED_ARRAY(punt_queues, struct ft_punt_queue, 1);
+
+// Each whole table has an array of its own size, so a switch without one pays nothing.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, FT_WHOLE_TABLES);
+  __type(key, __u32);
+  __array(
+      values, struct {
+        __uint(type, BPF_MAP_TYPE_ARRAY);
+        __uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+        __uint(max_entries, 1);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(union ft_whole_line));
+      });
+} whole_lines SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __uint(max_entries, 4 * FT_MAX_PORTS);
+  __type(key, struct ft_tunnel_match);
+  __type(value, struct ft_tunnel_port);
+} tunnels SEC(".maps");
 
 // By port id: the devices that take XDP frames.
 struct {

@@ -30,7 +30,7 @@ struct ft_frame {
 struct ft_headers {
   __u32 l3;
   __u32 l4;
-  __u32 payload;  // TCP and UDP only.
+  __u32 payload;  // TCP's or UDP's, or where GRE's header starts.
   __u32 ip_end;   // As the IP header has it. The caller checks that the frame is so long.
   __u8 ipv6;
   __u8 proto;
@@ -78,6 +78,7 @@ static __always_inline bool ft_parse_transport(const struct ft_frame* frame, __u
     if (length < (proto == IPPROTO_SCTP ? 12 : 8) || !(l4 = ft_at(frame, offset, 8))) return false;
     if (proto == IPPROTO_UDP) headers->payload = offset + 8;
   } else {
+    if (proto == IPPROTO_GRE) headers->payload = offset;
     return true;
   }
 

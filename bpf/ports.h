@@ -11,7 +11,7 @@ static __always_inline union ft_device ft_device_at(__u32 slot) {
   return (union ft_device){.word = READ_ONCE(devices[slot % FT_DEVICE_SLOTS].word)};
 }
 
-// Zero if the device is not a port.
+// Zero if the device is not a port. For a tunnel device it is the kind, which is above every port.
 static __always_inline __u32 ft_port_id(__u32 ifindex) {
   union ft_device device = ft_device_at(ifindex);
 #pragma nounroll
@@ -27,6 +27,11 @@ static __always_inline __u32 ft_port_id(__u32 ifindex) {
 static __always_inline enum ft_counter ft_refuse_output(const struct ft_port* port, __u32 length) {
   if (!(port->flags & FT_PORT_UP)) return FT_DROP_PORT_DOWN;
   return length > port->max_frame ? FT_DROP_TOO_BIG : 0;
+}
+
+// In the first six bytes of each.
+static __always_inline bool ft_same_mac(__u64 a, __u64 b) {
+  return bpf_be64_to_cpu(a ^ b) >> 16 == 0;
 }
 
 // Labels a packet whose fate is to enter the host's stack on this port, so that the port's tc

@@ -10,7 +10,13 @@
 #include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
 
-#include "bpf/ports.h"
+#include "bpf/tunnels.h"
+
+__noinline int ft_prepend_tunnel(struct __sk_buff* skb) {
+  struct ft_tunnel tunnel = {};
+  return ft_get_tunnel(skb, &tunnel) && !bpf_skb_change_head(skb, sizeof(tunnel), 0) &&
+         !bpf_skb_store_bytes(skb, 0, &tunnel, sizeof(tunnel), 0);
+}
 
 static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const struct ft_port* port,
                                    __u32 packets) {
@@ -28,7 +34,8 @@ static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const s
     prefix.vlan_tpid = skb->vlan_proto;
     prefix.vlan_tci = bpf_htons(skb->vlan_tci);
   }
-  if (bpf_skb_change_head(skb, sizeof(prefix), 0) ||
+  prefix.tunnel = !!(port->flags & FT_PORT_TUNNEL);
+  if ((prefix.tunnel && !ft_prepend_tunnel(skb)) || bpf_skb_change_head(skb, sizeof(prefix), 0) ||
       bpf_skb_store_bytes(skb, 0, &prefix, sizeof(prefix), 0)) {
     ft_count(FT_DROP_PUNT_FAILED, packets);
     return TC_ACT_SHOT;
@@ -79,6 +86,13 @@ static __always_inline bool ft_strip_trailer(struct __sk_buff* skb) {
   return !bpf_skb_change_tail(skb, skb->len - sizeof(struct ft_punt_trailer), 0);
 }
 
+static __always_inline bool ft_take_tunnel(struct __sk_buff* skb) {
+  struct ft_tunnel tunnel;
+  const __u32 length = skb->len - sizeof(tunnel);
+  return !bpf_skb_load_bytes(skb, length, &tunnel, sizeof(tunnel)) &&
+         !bpf_skb_change_tail(skb, length, 0) && ft_set_tunnel(skb, &tunnel);
+}
+
 // On the kernel's end.
 SEC("tc")
 int ft_punt_return(struct __sk_buff* skb) {
@@ -91,7 +105,8 @@ int ft_punt_return(struct __sk_buff* skb) {
 
   const bool to_host = trailer.target == FT_TARGET_HOST;
   const bool keep_trailer = to_host && port->flags & FT_PORT_XDP_GENERIC;
-  if (!keep_trailer && !ft_strip_trailer(skb)) {
+  if ((!keep_trailer && !ft_strip_trailer(skb)) ||
+      (trailer.target == FT_TARGET_TUNNEL && !ft_take_tunnel(skb))) {
     ft_count(FT_DROP_SEND_FAILED, 1);
     return TC_ACT_SHOT;
   }

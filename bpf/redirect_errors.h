@@ -8,28 +8,11 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
+#include "bpf/kernel_types.h"
 #include "bpf/ports.h"
 
-// The members that are needed of the kernel's types. libbpf finds where they really are.
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct ns_common {
-  unsigned int inum;
-};
-struct net {
-  struct ns_common ns;
-};
-typedef struct {
-  struct net* net;
-} possible_net_t;
-struct net_device {
-  int ifindex;
-  possible_net_t nd_net;
-};
-#pragma clang attribute pop
-
-// Tracepoints fire for every namespace of the machine.
 static __always_inline bool ft_is_port(const struct net_device* device) {
-  return device->nd_net.net->ns.inum == config.netns && ft_port_id(device->ifindex);
+  return ft_is_here(device) && ft_port_id(device->ifindex);
 }
 
 // The kernel refused the frame.

@@ -22,12 +22,19 @@ static __always_inline bool ft_is_tunnel(const struct ft_key* key) {
                                           key->tp_dst == bpf_htons(FT_GENEVE_PORT));
 }
 
-// Where the inner TCP payload starts, given the tunnel header's offset. Zero if it is not plain
-// TCP.
-__noinline int ft_inner_payload(struct __sk_buff* skb, __u32 offset, int geneve) {
+// Where the inner TCP payload starts, given the tunnel header's offset and its kind: FT_VXLAN,
+// FT_GENEVE or FT_GRE. Zero if it is not plain TCP in Ethernet.
+__noinline int ft_inner_payload(struct __sk_buff* skb, __u32 offset, int kind) {
+  enum { GRE_CHECKSUM = 0x80, GRE_KEY = 0x20 };
   __u8 bytes[14];
-  if (bpf_skb_load_bytes(skb, offset, bytes, 1)) return 0;
-  offset += 8 + (geneve ? 4 * (bytes[0] & 0x3f) : 0) + ETH_HLEN;
+  if (bpf_skb_load_bytes(skb, offset, bytes, 4)) return 0;
+  if (kind == FT_GRE) {
+    if (bytes[0] & ~(GRE_CHECKSUM | GRE_KEY) || (bytes[2] << 8 | bytes[3]) != ETH_P_TEB) return 0;
+    offset += 4 + (bytes[0] & GRE_CHECKSUM ? 4 : 0) + (bytes[0] & GRE_KEY ? 4 : 0);
+  } else {
+    offset += 8 + (kind == FT_GENEVE ? 4 * (bytes[0] & 0x3f) : 0);
+  }
+  offset += ETH_HLEN;
   if (bpf_skb_load_bytes(skb, offset - 2, bytes, 12))
     return 0;  // The type, and the IP header's start.
   const __u16 type = bytes[0] << 8 | bytes[1];
@@ -52,8 +59,12 @@ static __always_inline bool ft_measure(struct __sk_buff* skb, const struct ft_ke
   if (!segment) return true;
 
   __u32 header = headers->payload;
-  if (ft_is_tunnel(key))
-    header = ft_inner_payload(skb, header, key->tp_dst == bpf_htons(FT_GENEVE_PORT));
+  if (ft_is_tunnel(key)) {
+    const bool geneve = key->tp_dst == bpf_htons(FT_GENEVE_PORT);
+    header = ft_inner_payload(skb, header, geneve ? FT_GENEVE : FT_VXLAN);
+  } else if (key->ip_proto == IPPROTO_GRE) {
+    header = ft_inner_payload(skb, header, FT_GRE);
+  }
   if (!header) return false;
   header += tag_beside;
   if (length <= header + segment) return true;

@@ -2,6 +2,7 @@
 
 #include "bpf/redirect_errors.h"
 #include "bpf/tc_hook.h"
+#include "bpf/tunnel_errors.h"
 #include "bpf/xdp_hook.h"
 
 // The kernel lets only programs with a GPL-compatible licence read its structures.

@@ -17,6 +17,7 @@
 #include "bpf/ports.h"
 #include "bpf/punt.h"
 #include "bpf/segments.h"
+#include "bpf/whole.h"
 
 enum { FT_HEADER_BYTES = 256 };  // What is pulled in if the headers are not all addressable.
 
@@ -26,7 +27,7 @@ static __always_inline struct ft_frame ft_tc_frame(struct __sk_buff* skb) {
 
 __noinline int ft_tc_parse(struct __sk_buff* skb, struct ft_key* key, struct ft_headers* headers) {
   if (!key || !headers) return false;
-  *key = (struct ft_key){.in_port = key->in_port};
+  *key = (struct ft_key){.in_port = key->in_port, .tun_id = key->tun_id, .tun_src = key->tun_src};
   *headers = (struct ft_headers){};
   if (skb->vlan_present) {
     ft_key_vlan(key, 0, skb->vlan_proto, bpf_htons(skb->vlan_tci));
@@ -86,7 +87,7 @@ static __always_inline bool ft_tc_is_for_peer(struct __sk_buff* skb, const struc
   const struct ft_frame frame = ft_tc_frame(skb);
   const __u64* start = ft_at(&frame, 0, sizeof(*start));
   if (!(port->flags & FT_PORT_PEER) || skb->vlan_present || !start) return false;
-  return bpf_be64_to_cpu(*start ^ READ_ONCE(port->peer_mac)) >> 16 == 0;
+  return ft_same_mac(*start, READ_ONCE(port->peer_mac));
 }
 
 // Runs one step, and returns the verdict on the buffer if that was the last.
@@ -108,7 +109,11 @@ __noinline int ft_tc_output(struct __sk_buff* skb, const struct ft_step* step,
     return TC_ACT_SHOT;
   }
 
-  const enum ft_counter refused = ft_refuse_output(port, wire->longest + step->growth);
+  enum ft_counter refused = ft_refuse_output(port, wire->longest + step->growth);
+  if (step->target == FT_TARGET_TUNNEL) {
+    const struct ft_encap* encap = ft_element(&steps, step->encap);
+    if (!encap || !ft_set_tunnel(skb, &encap->tunnel)) refused = FT_DROP_EDIT_FAILED;
+  }
   if (refused) {
     ft_count(refused, wire->packets);
   } else if (step->next) {
@@ -154,36 +159,50 @@ static __always_inline bool ft_tc_is_for_host(struct __sk_buff* skb, const struc
 }
 
 // Whether running the flow on the buffer is the same as running it on each finished packet.
-static __always_inline bool ft_tc_can_run(const struct ft_flow* flow, const struct ft_step* first,
+static __always_inline bool ft_tc_can_run(__u32 index, const struct ft_step* first,
                                           const struct ft_key* key, const struct ft_wire* wire) {
   if (!(first->flags & FT_RUN_AT_TC)) return false;
+  if (first->flags & FT_ENCAPSULATES && wire->longest > first->longest) return false;
   // The kernel's helper would take the inner packet's unfinished checksum for the outer one.
   if (wire->packets == 1) return !(first->flags & FT_CHANGES_CHECKSUM && ft_is_tunnel(key));
   if (first->flags & FT_PER_SEGMENT && key->tcp_flags & first->segment_flags) return false;
-  return ft_segments_fit(flow->first_step, wire->longest);
+  return ft_segments_fit(index, wire->longest);
 }
 
 // TC_ACT_UNSPEC leads to the filters, and past those to the host's stack.
 SEC("tc")
 int ft_tc(struct __sk_buff* skb) {
-  const __u32 port_id = ft_port_id(skb->ifindex);
+  struct ft_key key = {};
+  __u32 port_id = ft_port_id(skb->ifindex);
+  if (!port_id) return TC_ACT_UNSPEC;
+  if (port_id >= FT_MAX_PORTS &&
+      !(port_id = ft_tc_tunnel_port_id(skb, port_id, &key.words[FT_KEY_WORDS - 1]))) {
+    ft_count(FT_DROP_UNKNOWN_TUNNEL, skb->gso_segs ?: 1);
+    return TC_ACT_SHOT;
+  }
   const struct ft_port* port = ft_port_at(port_id);
-  if (!port_id || ft_tc_is_for_host(skb, port)) return TC_ACT_UNSPEC;
+  if (ft_tc_is_for_host(skb, port)) return TC_ACT_UNSPEC;
 
-  struct ft_key key = {.in_port = bpf_htons(port_id)};
+  key.in_port = bpf_htons(port_id);
   struct ft_headers headers = {};
   struct ft_wire wire = {.packets = 1};
   const bool parsed =
       ft_tc_pull_and_parse(skb, &key, &headers) && ft_measure(skb, &key, &headers, &wire);
   struct ft_flow* flow = parsed ? ft_lookup(&key, false, port_id, port) : 0;
   const struct ft_step* step = ft_first_step(flow, port);
-  if (!step || !ft_tc_can_run(flow, step, &key, &wire)) {
+  struct ft_whole_hit hit = {};
+  __u32 first = flow ? flow->first_step : 0;
+  if (parsed && !flow && (first = ft_whole_lookup(&key, false, port, &hit))) {
+    step = ft_element(&steps, first);
+  }
+  if (!step || !ft_tc_can_run(first, step, &key, &wire)) {
     const bool to_flower = parsed && wire.longest <= port->flower_limit &&
                            ft_offer_to_flower(skb, &key, &headers, wire.packets);
     return to_flower ? TC_ACT_UNSPEC : ft_punt(skb, port_id, port, wire.packets);
   }
 
-  ft_credit(flow, wire.packets, wire.bytes);
+  flow ? ft_credit(flow, wire.packets, wire.bytes)
+       : ft_whole_credit(&hit, wire.packets, wire.bytes);
   ft_count(FT_COUNT_TC, wire.packets);
   return ft_tc_run(skb, step, &headers, &wire);
 }

@@ -9,10 +9,14 @@
 #include "bpf/meters.h"
 #include "bpf/parse_plain.h"
 #include "bpf/ports.h"
+#include "bpf/vxlan.h"
+#include "bpf/whole.h"
 
-static __always_inline struct ft_frame ft_xdp_frame(struct xdp_md* xdp) {
-  return (struct ft_frame){(void*)(long)xdp->data, (void*)(long)xdp->data_end};
-}
+// In place of a verdict.
+enum {
+  FT_FOR_THE_HOST = -1,  // Unless it is for a tunnel.
+  FT_NOT_HERE = -2,      // The frame from within a tunnel is as it was.
+};
 
 // Where returns are guarded against speculation, a call costs as much as a lookup. So a short first
 // buffer that holds a whole IP packet is taken to be the whole frame: no receive buffer is that
@@ -84,11 +88,6 @@ static __always_inline int ft_xdp_miss(struct xdp_md* xdp, const struct ft_port*
   return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
 }
 
-static __always_inline int ft_xdp_drop(enum ft_counter reason) {
-  ft_count(reason, 1);
-  return XDP_DROP;
-}
-
 // Runs the meters that a flow begins with. Returns the step after them, or -1 if one drops the
 // frame.
 __noinline int ft_xdp_meters(const struct ft_step* step, __u32 length) {
@@ -103,24 +102,29 @@ __noinline int ft_xdp_meters(const struct ft_step* step, __u32 length) {
 
 static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* step,
                                       const struct ft_key* key, struct ft_headers* headers,
-                                      bool plain, __u32 length) {
+                                      bool plain, __u32 length, __u32 untagged_length) {
   if (step->target != FT_TARGET_PORT) {
     if (step->target == FT_TARGET_METER) step = ft_element(&steps, ft_xdp_meters(step, length));
     if (!step || step->target == FT_TARGET_DROP) return XDP_DROP;
   }
-  __u32 untagged_length = length - (!plain && headers->tags ? FT_VLAN_BYTES : 0);
   if (step->edits) {
     if (plain) *headers = ft_plain_headers(key);
     if (!ft_xdp_edit(xdp, step, headers)) return ft_xdp_drop(FT_DROP_EDIT_FAILED);
     untagged_length += step->growth;
   }
-  if (step->target == FT_TARGET_HOST) return ft_hand_over(xdp, FT_HANDOVER_HOST);
+  if (step->target == FT_TARGET_PORT) return ft_xdp_send(step->port, untagged_length);
+  return step->target == FT_TARGET_HOST ? FT_FOR_THE_HOST : ft_xdp_encapsulate(xdp, step->encap);
+}
 
-  const enum ft_counter refused = ft_refuse_output(ft_port_at(step->port), untagged_length);
-  if (refused) return ft_xdp_drop(refused);
-  // A hairpin goes this way too, rather than by XDP_TX, so that its failures are counted alike.
-  const int verdict = bpf_redirect_map(&egress, step->port, XDP_DROP);
-  return verdict == XDP_REDIRECT ? verdict : ft_xdp_drop(FT_DROP_PORT_DOWN);
+// Few devices can send an XDP frame that is in several buffers. One that is too long for a tunnel
+// gets an answer from the workers.
+static __always_inline bool ft_xdp_can_run(const struct ft_step* first, __u32 untagged_length,
+                                           bool one_buffer) {
+  if (one_buffer && (first->flags & (FT_RUN_AT_XDP | FT_ENCAPSULATES)) == FT_RUN_AT_XDP)
+    return true;
+  if (!(first->flags & FT_RUN_AT_XDP)) return false;
+  if (one_buffer) return untagged_length <= first->longest;
+  return first->target == FT_TARGET_HOST || first->target == FT_TARGET_DROP;
 }
 
 // For a well-formed frame. `plain` is a constant, and says that `headers` is not filled in.
@@ -130,22 +134,60 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
                                          bool one_buffer) {
   struct ft_flow* flow = ft_lookup(key, plain, port_id, port);
   const struct ft_step* step = ft_first_step(flow, port);
-  if (!step) {
-    return port->flower_limit ? ft_hand_over(xdp, FT_HANDOVER_SWITCH)
-                              : ft_xdp_miss(xdp, port, length);
+  struct ft_whole_hit hit;
+  if (__builtin_expect(!flow, 0)) {
+    const __u32 first = ft_whole_lookup(key, plain, port, &hit);
+    if (first) step = ft_element(&steps, first);
   }
-
-  // Few devices can send an XDP frame that is in several buffers.
-  if (!(step->flags & FT_RUN_AT_XDP) ||
-      (!one_buffer && (step->target == FT_TARGET_PORT || step->target == FT_TARGET_METER))) {
-    return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
+  const __u32 untagged_length = length - (!plain && headers->tags ? FT_VLAN_BYTES : 0);
+  if (!step || !ft_xdp_can_run(step, untagged_length, one_buffer)) {
+    if (!plain && port->flags & FT_PORT_TUNNEL) return FT_NOT_HERE;
+    return step || port->flower_limit ? ft_hand_over(xdp, FT_HANDOVER_SWITCH)
+                                      : ft_xdp_miss(xdp, port, length);
   }
 
   // Counting comes last, because the atomic additions would hold up the loads behind them.
-  const int verdict = ft_xdp_run(xdp, step, key, headers, plain, length);
+  const int verdict = ft_xdp_run(xdp, step, key, headers, plain, length, untagged_length);
   ft_count(FT_COUNT_XDP, 1);
-  ft_credit(flow, 1, length);
+  flow ? ft_credit(flow, 1, length) : ft_whole_credit(&hit, 1, length);
   return verdict;
+}
+
+__noinline int ft_xdp_parse(struct xdp_md* xdp, struct ft_key* key, struct ft_headers* headers) {
+  const struct ft_frame frame = ft_xdp_frame(xdp);
+  return key && headers && ft_parse(&frame, key, headers);
+}
+
+// For any frame. `tunnel` is the key's last word.
+static __always_inline int ft_xdp_parse_and_switch(struct xdp_md* xdp, __u32 port_id,
+                                                   __u64 tunnel) {
+  const struct ft_port* port = ft_port_at(port_id);
+  const struct ft_frame frame = ft_xdp_frame(xdp);
+  const __u32 first_buffer = frame.end - frame.data;
+  struct ft_key key = {};
+  key.in_port = bpf_htons(port_id);
+  key.words[FT_KEY_WORDS - 1] = tunnel;
+  struct ft_headers headers = {};
+  const bool parsed = ft_xdp_parse(xdp, &key, &headers);
+  const __u32 length =
+      ft_xdp_length(xdp, first_buffer, headers.ip_end && headers.ip_end <= first_buffer);
+  if (!parsed || headers.ip_end > length || length < FT_MIN_HANDOVER) {
+    return port->flags & FT_PORT_TUNNEL ? FT_NOT_HERE : ft_xdp_miss(xdp, port, length);
+  }
+  return ft_xdp_switch(xdp, port_id, port, &key, &headers, false, length, length == first_buffer);
+}
+
+// The host would give a tunnel's packet back to the switch, so it need not go there.
+static __always_inline int ft_xdp_to_host(struct xdp_md* xdp, __u32 port_id) {
+  __u64 tunnel = 0;
+  const __u32 found = vxlan_in_use ? ft_xdp_read_vxlan(xdp, port_id, &tunnel) : 0;
+  const int outer = found & 0xffff;
+  if (found && !bpf_xdp_adjust_head(xdp, outer)) {
+    const int verdict = ft_xdp_parse_and_switch(xdp, found >> 16, tunnel);
+    if (verdict >= 0) return verdict;
+    if (bpf_xdp_adjust_head(xdp, -outer)) return ft_xdp_drop(FT_DROP_EDIT_FAILED);
+  }
+  return ft_hand_over(xdp, FT_HANDOVER_HOST);
 }
 
 SEC("xdp.frags")
@@ -159,25 +201,18 @@ int ft_xdp(struct xdp_md* xdp) {
   }
 
   const struct ft_frame frame = ft_xdp_frame(xdp);
-  const __u32 first_buffer = frame.end - frame.data;
-  struct ft_key plain;
-  struct ft_headers headers;
-  if (ft_parse_plain(&frame, bpf_htons(port_id), &plain)) {
+  struct ft_key key;
+  int verdict;
+  if (ft_parse_plain(&frame, bpf_htons(port_id), &key)) {
+    const __u32 first_buffer = frame.end - frame.data;
     const __u32 length = ft_xdp_length(xdp, first_buffer, true);
-    return ft_xdp_switch(xdp, port_id, port, &plain, &headers, true, length,
-                         length == first_buffer);
+    struct ft_headers headers;
+    verdict =
+        ft_xdp_switch(xdp, port_id, port, &key, &headers, true, length, length == first_buffer);
+  } else {
+    verdict = ft_xdp_parse_and_switch(xdp, port_id, 0);
   }
-
-  struct ft_key key = {};
-  key.in_port = bpf_htons(port_id);
-  headers = (struct ft_headers){};
-  const bool parsed = ft_parse(&frame, &key, &headers);
-  const __u32 length =
-      ft_xdp_length(xdp, first_buffer, headers.ip_end && headers.ip_end <= first_buffer);
-  if (!parsed || headers.ip_end > length || length < FT_MIN_HANDOVER) {
-    return ft_xdp_miss(xdp, port, length);
-  }
-  return ft_xdp_switch(xdp, port_id, port, &key, &headers, false, length, length == first_buffer);
+  return verdict == FT_FOR_THE_HOST ? ft_xdp_to_host(xdp, port_id) : verdict;
 }
 
 #endif  // FLOWTIER_BPF_XDP_HOOK_H_

@@ -14,14 +14,19 @@ constexpr int kCounterBits = 8;
 Tally::Key CounterKey(uint32_t map, int counter) {
   return {kBpfCounter, uint64_t{map} << kCounterBits | counter};
 }
-Tally::Key DropKey(size_t reason) { return {kDrop, StableHash(kDropReasonNames[reason])}; }
 Tally::Key TierKey(TierKind tier) { return {kTier, static_cast<uint64_t>(tier)}; }
 
 constexpr std::pair<ft_counter, DropReason> kProgramDrops[] = {
-    {FT_DROP_NO_DAEMON, DropReason::kNoDaemon},     {FT_DROP_PORT_DOWN, DropReason::kPortDown},
-    {FT_DROP_TOO_BIG, DropReason::kTooBig},         {FT_DROP_SEND_FAILED, DropReason::kSendFailed},
-    {FT_DROP_EDIT_FAILED, DropReason::kEditFailed}, {FT_DROP_PUNT_FAILED, DropReason::kPuntFailed},
-    {FT_DROP_QUEUE_FULL, DropReason::kQueueFull},   {FT_DROP_METER, DropReason::kMeter}};
+    {FT_DROP_NO_DAEMON, DropReason::kNoDaemon},
+    {FT_DROP_PORT_DOWN, DropReason::kPortDown},
+    {FT_DROP_TOO_BIG, DropReason::kTooBig},
+    {FT_DROP_SEND_FAILED, DropReason::kSendFailed},
+    {FT_DROP_EDIT_FAILED, DropReason::kEditFailed},
+    {FT_DROP_PUNT_FAILED, DropReason::kPuntFailed},
+    {FT_DROP_QUEUE_FULL, DropReason::kQueueFull},
+    {FT_DROP_METER, DropReason::kMeter},
+    {FT_DROP_UNKNOWN_TUNNEL, DropReason::kUnknownTunnel},
+    {FT_DROP_BAD_TUNNEL, DropReason::kBadTunnelHeader}};
 
 }  // namespace
 
@@ -56,7 +61,8 @@ void Accounts::Restore(const Config& config, const std::vector<RulePtr>& rules) 
                               tally_.Get({kPortSent, Raw(port.id)}).packets});
   }
   for (size_t i = 0; i < kDropReasons; ++i) {
-    ledger_.Drop(static_cast<DropReason>(i), tally_.Get(DropKey(i)).packets);
+    const auto reason = static_cast<DropReason>(i);
+    ledger_.Drop(reason, tally_.Get(Tally::DropKey(reason)).packets);
   }
   for (const TierKind tier : kAllTiers) ledger_.Decided(tier, tally_.Get(TierKey(tier)).packets);
   saved_.misses_to_host = tally_.Get({kMissesToHost}).packets;
@@ -90,7 +96,8 @@ void Accounts::Save(const Config& config, bool old_programs_done) {
   }
   saved_.drops = ledger_.Drops();
   for (size_t i = 0; i < kDropReasons; ++i) {
-    tally_.Set(DropKey(i), {saved_.drops[static_cast<DropReason>(i)]});
+    const auto reason = static_cast<DropReason>(i);
+    tally_.Set(Tally::DropKey(reason), {saved_.drops[reason]});
   }
   for (const TierKind tier : kAllTiers) {
     tally_.Set(TierKey(tier), {saved_.decided[static_cast<size_t>(tier)] = ledger_.Decided(tier)});

@@ -31,6 +31,8 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   ASSIGN_OR_RETURN(self->tally_, Tally::Open(options.state_directory / "counts", store));
   ASSIGN_OR_RETURN(self->journal_,
                    FlowJournal::Open(options.state_directory / "flows", *self->tally_));
+  ASSIGN_OR_RETURN(self->count_journal_,
+                   CountJournal::Open(options.state_directory / "tables", *self->tally_));
   ASSIGN_OR_RETURN(self->programs_, BpfPrograms::Load(options.bpf_flows, self->journal_->Cookie(),
                                                       options.worker_cpus.size()));
   if (const absl::Status& status = self->programs_->RedirectErrorsCounted(); !status.ok()) {
@@ -46,6 +48,11 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   ASSIGN_OR_RETURN(auto state,
                    State::Open({options.state_directory, boot ^ store, options.max_connections},
                                MonotonicNow()));
+  ASSIGN_OR_RETURN(self->routes_, Routes::Open());
+  ASSIGN_OR_RETURN(self->route_monitor_, RouteMonitor::Open());
+  state->paths.SetResolver([&routes = *self->routes_](const PathCache::Question& asked) {
+    return routes.Find(asked.remote, asked.local, asked.was, asked.in_use);
+  });
   self->services_ = std::make_unique<Services>(std::move(state), self->programs_->meters);
   ASSIGN_OR_RETURN(self->workers_,
                    Workers::Start({options.worker_cpus,
@@ -69,7 +76,11 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   // device may be the last that do.
   self->accounts_ = std::make_unique<Accounts>(*self->tally_, *self->workers_, *self->programs_);
   self->inherited_ = self->journal_->TakeInherited();
-  self->old_tables_->Hold(self->inherited_, self->programs_->TcFd());
+  const int heir = self->programs_->TcFd();
+  for (const FlowNote& note : self->inherited_) self->old_tables_->Hold(note->map.id, heir);
+  Ledger& ledger = self->workers_->GetLedger();
+  self->inherited_counts_ =
+      std::make_unique<InheritedCounts>(*self->count_journal_, *self->old_tables_, heir, ledger);
   RETURN_IF_ERROR(self->ports_->RenewPuntDevice());
 
   std::vector<TierSlot> slots;
@@ -84,16 +95,21 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
     }
   }
   self->tier_list_ = std::make_unique<TierList>(std::move(slots));
-  self->flows_ = std::make_unique<FlowTable>(*self->workers_, self->services_->GetState(),
-                                             *self->tier_list_, options.ahead_flows,
-                                             std::bind_front(&Dataplane::LogFlow, self.get()),
-                                             std::bind_front(&Dataplane::SaveCounts, self.get()));
+  self->whole_tables_ = std::make_unique<WholeTables>(
+      WholeTableParts{*self->programs_, self->table_->Steps(), *self->grace_, *self->count_journal_,
+                      ledger, *self->tier_list_},
+      options.whole_rules);
+  self->flows_ = std::make_unique<FlowTable>(
+      *self->workers_, self->services_->GetState(), *self->tier_list_, *self->whole_tables_,
+      options.ahead_flows, std::bind_front(&Dataplane::LogFlow, self.get()),
+      std::bind_front(&Dataplane::SaveCounts, self.get()));
   return self;
 }
 
 absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules, absl::Time now) {
   config_ = std::move(config);
   accounts_->Restore(config_, rules);
+  inherited_counts_->SetRules(rules);
   services_->Apply(Config(), config_);
   services_->ForgetMoved(config_, config_);
   std::vector<Ports::Stored> stored;
@@ -103,8 +119,12 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
     all.insert(port.id);
   }
   RETURN_IF_ERROR(ports_->Recover(stored));
+  ListenForRoutes();
 
   pipeline_ = MakePipeline();
+  RuleChangesMap every_bridge;
+  for (const auto& [name, bridge] : config_.bridges) every_bridge[name];
+  whole_tables_->Update(*pipeline_, every_bridge, /*surroundings=*/true);
   const Heirs heirs = {*pipeline_, rules, workers_->Masks(), *tier_list_, *old_tables_};
   flows_->Inherit(pipeline_, Examine(std::move(inherited_), heirs, now), now);
   SaveCounts();  // So that the next daemon knows of these programs' counters.
@@ -124,7 +144,17 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
 void Dataplane::Stop(absl::Time now) {
   ports_->StopServing();
   workers_->CountDrops();
+  Harvest(now);
+}
+
+void Dataplane::Harvest(absl::Time now) {
+  HarvestWholeTables();
   flows_->Harvest(now);
+}
+
+void Dataplane::HarvestWholeTables() {
+  inherited_counts_->Harvest();
+  whole_tables_->Harvest();
 }
 
 void Dataplane::SaveCounts() { accounts_->Save(config_, old_tables_->Settled()); }
@@ -209,8 +239,10 @@ absl::Status Dataplane::Commit(const Transaction& transaction, bool force,
   if (status.ok()) status = store();
   if (!status.ok()) {
     for (const auto& step : undo) step();
+    ports_->SettleTunnels();
     return status;
   }
+  const bool tunnel_changed = ports_->CloseTunnels();
   const Config before = std::exchange(config_, transaction.Staged());
   absl::flat_hash_set<PortId> changed;
   std::vector<PortId> removed;
@@ -225,15 +257,19 @@ absl::Status Dataplane::Commit(const Transaction& transaction, bool force,
     changed.insert(removed.begin(), removed.end());
   }
   const bool any_port = !changed.empty();
+  ListenForRoutes();
   Publish(transaction.Rules(), std::move(changed), now, services_->Apply(before, config_));
   if (any_port) {
     services_->ForgetMoved(before, config_);
     flows_->Enforce(now);
   }
-  // A filter that is being added must not arrive after its device has been swept of them.
-  if (!removed.empty()) AwaitWithdrawals().IgnoreError();
+  // A filter that is being added must not arrive after its device has been swept of them, and
+  // a tunnel's old flow must not meet another key's packets.
+  if (!removed.empty() || tunnel_changed) AwaitWithdrawals().IgnoreError();
   for (const PortId id : removed) ports_->Remove(id);
+  if (any_port) ports_->SettleTunnels();
   if (any_port) FollowDevices(now);
+  ListenForRoutes();
   accounts_->Forget(transaction.Rules(), removed);
   SaveCounts();
   return absl::OkStatus();
@@ -258,7 +294,9 @@ std::shared_ptr<const Pipeline> Dataplane::MakePipeline() const {
                    .refine = RefinerFor(state),
                    .patch = port.spec.options.kind == PortKind::kPatch,
                    .peer = peer != nullptr ? peer->id : PortId{},
-                   .vlans = port.spec.vlans});
+                   .vlans = port.spec.vlans,
+                   .ifindex = state.ifindex,
+                   .tunnel = state.tunnel});
   }
   return next;
 }
@@ -268,6 +306,7 @@ void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId>
   const std::shared_ptr<const Pipeline> next = MakePipeline();
   // The old one is kept until the workers have let go, so that none of them has to free it.
   const std::shared_ptr<const Pipeline> old = std::exchange(pipeline_, next);
+  whole_tables_->Update(*next, rules, resources || !ports.empty());
   flows_->Publish(next, Impact(rules, std::move(ports), *old, *next, resources), now);
 }
 
@@ -280,6 +319,21 @@ void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now
   }
 }
 
+void Dataplane::ListenForRoutes() {
+  if (std::exchange(hears_routes_, ports_->AnyTunnel()) == ports_->AnyTunnel()) return;
+  route_monitor_->Listen(hears_routes_);
+  if (hears_routes_)
+    services_->GetState().paths.Refresh([](const Path& /*unheard*/) { return true; });
+}
+
+void Dataplane::FollowRoutes(absl::Time now) {
+  const RouteMonitor::Changes changes = route_monitor_->Read();
+  services_->GetState().paths.Refresh([&](const Path& path) {
+    return changes.routes || changes.neighbours.contains(path.next_hop);
+  });
+  if (changes.routes) FollowDevices(now);  // The host's addresses may have changed.
+}
+
 std::optional<uint64_t> Dataplane::Activity() {
   if (flows_->NeedsRounds()) return std::nullopt;
   SaveCounts();
@@ -288,6 +342,7 @@ std::optional<uint64_t> Dataplane::Activity() {
 }
 
 void Dataplane::Maintain(absl::Time now) {
+  HarvestWholeTables();
   if (pacer_.Wants(Activity(), now)) {
     flows_->Maintain(now);
     ++rounds_;
@@ -297,7 +352,9 @@ void Dataplane::Maintain(absl::Time now) {
     flows_->SkipRound(now);
   }
   workers_->GetLedger().Drop(DropReason::kFragment, services_->Expire(config_, now));
-  if (!tier_list_->InDriver()) PublishStates(ports_->Patrol(), now);
+  if (tier_list_->InDriver()) return;
+  services_->GetState().paths.Maintain(now);
+  PublishStates(ports_->Patrol(), now);
 }
 
 absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const Injection& how) {
@@ -352,6 +409,7 @@ uint64_t Dataplane::CapacityOf(const Tier& tier) const {
 void Dataplane::ViewStatus(StatusView& status) {
   status.connections = services_->GetState().connections.Size();
   status.max_connections = services_->GetState().connections.Capacity();
+  status.large_tables = whole_tables_->View();
   status.placement_rounds = rounds_;
   status.placement_round = last_round_;
   status.workers = workers_->Stats();

@@ -19,7 +19,9 @@
 #include "controller/services.h"
 #include "controller/transaction.h"
 #include "controller/views.h"
+#include "controller/whole/count_notes.h"
 #include "offload/bpf/table.h"
+#include "offload/net/routes.h"
 #include "offload/ports/ports.h"
 
 namespace flowtier {
@@ -30,6 +32,7 @@ struct DataplaneOptions {
   uint32_t bpf_flows = 131072;
   int bpf_masks = FT_MAX_MASKS;
   uint32_t ahead_flows = 131072;
+  uint32_t whole_rules = 1 << 22;
   uint32_t max_connections = State::Options().max_connections;
   std::vector<std::optional<int>> worker_cpus;
 };
@@ -73,19 +76,20 @@ class Dataplane {
   // Unlike the rest, any thread may call it at any time.
   absl::Status AwaitWithdrawals() const;
 
-  // Each of the next three is due when its descriptor is readable, and so is storing the lessons.
+  // Each of the next four is due when its descriptor is readable, and so is storing the lessons.
   struct Descriptors {
     int new_flows;
     int state_changes;  // Also for AdoptFlows.
     int devices;
     int tiers;
     int lessons;
+    int routes;
   };
 
   Descriptors Fds() const {
     const State& state = services_->GetState();
-    return {workers_->Inbox().Fd(), state.changes.Fd(), ports_->EventFd(), tier_news_.Fd(),
-            state.lessons.Fd()};
+    return {workers_->Inbox().Fd(), state.changes.Fd(), ports_->EventFd(),
+            tier_news_.Fd(),        state.lessons.Fd(), route_monitor_->Fd()};
   }
 
   void AdoptFlows(absl::Time now) { flows_->Adopt(now); }
@@ -95,11 +99,13 @@ class Dataplane {
     flows_->Poll(now);
   }
 
+  void FollowRoutes(absl::Time now);
+
   // Due every kRoundSeconds.
   void Maintain(absl::Time now);
 
   // Brings all counts up to date.
-  void Harvest(absl::Time now) { flows_->Harvest(now); }
+  void Harvest(absl::Time now);
 
   absl::Status Inject(absl::Span<const uint8_t> frame, const Injection& how);
 
@@ -109,7 +115,9 @@ class Dataplane {
   void Enforce(absl::Time now) { flows_->Enforce(now); }
 
   PortView ViewPort(const PortConfig& port) const;
-  FlowViewer Flows(absl::Time now) const { return {*flows_, *pipeline_, ports_->States(), now}; }
+  FlowViewer Flows(absl::Time now) const {
+    return {*flows_, *whole_tables_, *pipeline_, ports_->States(), now};
+  }
   // Fills in the tiers, rounds, drops and workers.
   void ViewStatus(StatusView& status);
 
@@ -121,6 +129,8 @@ class Dataplane {
   absl::Status TakeDevices(const Transaction& transaction, bool force,
                            std::vector<std::function<void()>>& undo);
   std::shared_ptr<const Pipeline> MakePipeline() const;
+  void HarvestWholeTables();
+  void ListenForRoutes();
   void SaveCounts();
   std::optional<uint64_t> Activity();
   void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now,
@@ -134,13 +144,17 @@ class Dataplane {
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
   std::set<TierKind> tiers_;  // Those that are allowed, and that the kernel has.
   RoundPacer pacer_;
+  bool hears_routes_ = false;
   uint64_t rounds_ = 0;
   absl::Duration last_round_;
 
   // Each may use those above it.
   Doorbell tier_news_;
+  std::optional<Routes> routes_;  // Only for the State's paths.
+  std::optional<RouteMonitor> route_monitor_;
   std::optional<Tally> tally_;
   std::unique_ptr<FlowJournal> journal_;
+  std::optional<CountJournal> count_journal_;
   std::vector<FlowNote> inherited_;  // Until Recover.
   std::unique_ptr<BpfPrograms> programs_;
   std::unique_ptr<GracePeriods> grace_;
@@ -149,9 +163,11 @@ class Dataplane {
   std::unique_ptr<Services> services_;
   std::unique_ptr<Workers> workers_;
   std::unique_ptr<Accounts> accounts_;
+  std::unique_ptr<InheritedCounts> inherited_counts_;
   std::unique_ptr<FlowerGates> gates_;
   std::unique_ptr<Ports> ports_;
   std::unique_ptr<TierList> tier_list_;
+  std::unique_ptr<WholeTables> whole_tables_;
   std::unique_ptr<FlowTable> flows_;
 };
 

@@ -3,9 +3,45 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/escaping.h"
 #include "controller/errors.h"
+#include "datapath/status_macros.h"
 
 namespace flowtier {
+namespace {
+
+void EncodeTunnel(const TunnelSpec& spec, v1::Port::Tunnel& tunnel) {
+  tunnel.set_type(static_cast<v1::Port::Tunnel::Type>(spec.type));
+  if (spec.remote) tunnel.set_remote(spec.remote->Text());
+  if (spec.key) tunnel.set_key(*spec.key);
+  if (spec.local) tunnel.set_local(spec.local->Text());
+  tunnel.set_dst_port(spec.dst_port);
+}
+
+absl::StatusOr<std::optional<IpAddress>> DecodeAddress(const char* which, const std::string& text) {
+  const std::optional<IpAddress> address = IpAddress::Parse(text);
+  if (address || text.empty()) return address;
+  return InvalidError("the ", which, " address '", absl::CHexEscape(text.substr(0, 64)),
+                      "' is neither IPv4 nor IPv6");
+}
+
+absl::StatusOr<TunnelSpec> DecodeTunnel(const v1::Port::Tunnel& tunnel) {
+  if (tunnel.type() == v1::Port::Tunnel::TYPE_UNSPECIFIED ||
+      !v1::Port::Tunnel::Type_IsValid(tunnel.type())) {
+    return InvalidError("a tunnel needs a type");
+  }
+  if (tunnel.dst_port() > UINT16_MAX) {
+    return InvalidError("UDP port ", tunnel.dst_port(), " is out of range");
+  }
+  TunnelSpec spec = {.type = static_cast<TunnelType>(tunnel.type()),
+                     .dst_port = static_cast<uint16_t>(tunnel.dst_port())};
+  if (tunnel.has_key()) spec.key = tunnel.key();
+  ASSIGN_OR_RETURN(spec.remote, DecodeAddress("remote", tunnel.remote()));
+  ASSIGN_OR_RETURN(spec.local, DecodeAddress("local", tunnel.local()));
+  return spec;
+}
+
+}  // namespace
 
 v1::Bridge EncodeBridgeSpec(const BridgeSpec& spec) {
   v1::Bridge bridge;
@@ -35,6 +71,8 @@ v1::Port EncodePortSpec(const PortSpec& spec) {
       spec.options.fail_to_host ? v1::FAIL_MODE_HOST : v1::FAIL_MODE_DROP;
   if (spec.options.kind == PortKind::kPatch) {
     port.mutable_patch()->set_peer(spec.peer);
+  } else if (spec.options.kind == PortKind::kTunnel) {
+    EncodeTunnel(spec.options.tunnel, *port.mutable_tunnel());
   } else if (spec.options.kind == PortKind::kInternal) {
     port.mutable_internal()->set_fail_mode(fail_mode);
   } else {
@@ -53,6 +91,9 @@ absl::StatusOr<PortSpec> DecodePortSpec(const v1::Port& port) {
   if (port.has_internal()) {
     spec.options = {.fail_to_host = port.internal().fail_mode() == v1::FAIL_MODE_HOST,
                     .kind = PortKind::kInternal};
+  } else if (port.has_tunnel()) {
+    spec.options.kind = PortKind::kTunnel;
+    ASSIGN_OR_RETURN(spec.options.tunnel, DecodeTunnel(port.tunnel()));
   } else if (port.has_patch()) {
     spec.options.kind = PortKind::kPatch;
     spec.peer = port.patch().peer();

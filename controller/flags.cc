@@ -185,6 +185,10 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_option("--ahead-flows", flags.dataplane.ahead_flows, "Flows to place ahead of traffic")
       ->check(CLI::Range(0U, BpfPrograms::kMaxFlows))
       ->capture_default_str();
+  app.add_option("--whole-rules", flags.dataplane.whole_rules,
+                 "Rules in a table that is held whole")
+      ->check(CLI::Range(0U, static_cast<uint32_t>(kMaxRules)))
+      ->capture_default_str();
   app.add_option("--max-connections", flags.dataplane.max_connections, "Connections to track")
       ->check(CLI::Range(1U, 1U << 26))
       ->capture_default_str();

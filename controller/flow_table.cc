@@ -7,11 +7,13 @@
 
 namespace flowtier {
 
-FlowTable::FlowTable(Workers& workers, State& state, const TierList& tiers, size_t most_ahead,
-                     Observer observer, std::function<void()> commit_counts)
+FlowTable::FlowTable(Workers& workers, State& state, const TierList& tiers,
+                     const WholeTables& whole_tables, size_t most_ahead, Observer observer,
+                     std::function<void()> commit_counts)
     : workers_(workers),
       state_(state),
       tiers_(tiers),
+      whole_tables_(whole_tables),
       most_ahead_(most_ahead),
       observer_(std::move(observer)),
       commit_counts_(std::move(commit_counts)),
@@ -225,7 +227,7 @@ void FlowTable::PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact
                            absl::Time now) {
   if (ahead_ >= most_ahead_) return;
   impact.ForEachNewPairing([&](const RuleAtPort& source) {
-    if (!source.rule->learned) sources.push_back(source);
+    if (!source.rule->learned && !whole_tables_.Serves(source)) sources.push_back(source);
     return sources.size() < 2 * most_ahead_;
   });
   // Growing by steps would visit every flow each time.
@@ -350,7 +352,10 @@ void FlowTable::Maintain(absl::Time now) {
   std::vector<Record*> promoted;  // Whose packets have all stopped coming to the workers.
   placer_.BeginRound(now);
   Collect(now, [&](Record& record) {
-    if (record.entry == nullptr && record.pending.empty()) SetOrigin(record, nullptr);
+    if ((record.entry == nullptr && record.pending.empty()) ||
+        (record.ahead_of != nullptr && whole_tables_.Serves({record.ahead_of, record.port}))) {
+      SetOrigin(record, nullptr);
+    }
     if (record.ahead_of == nullptr && now - record.last_used >= kIdleTimeout) {
       return idle.push_back(&record);
     }

@@ -24,6 +24,7 @@
 #include "controller/placement/ahead.h"
 #include "controller/placement/placer.h"
 #include "controller/slab.h"
+#include "controller/whole/whole_tables.h"
 #include "datapath/state/state.h"
 #include "datapath/user/workers.h"
 
@@ -41,8 +42,8 @@ class FlowTable {
   // Told of each flow that has changed tier or, with `gone`, has been removed.
   using Observer = std::function<void(const FlowStatus&, bool gone)>;
 
-  FlowTable(Workers& workers, State& state, const TierList& tiers, size_t most_ahead,
-            Observer observer, std::function<void()> commit_counts);
+  FlowTable(Workers& workers, State& state, const TierList& tiers, const WholeTables& whole_tables,
+            size_t most_ahead, Observer observer, std::function<void()> commit_counts);
   // Leaves the kernel tiers as they are.
   ~FlowTable();
 
@@ -85,6 +86,7 @@ class FlowTable {
 
   const TierTraffic& Traffic(TierKind tier) const { return mover_.Traffic(tier); }
   const Placer& GetPlacer() const { return placer_; }
+  const TierList& Tiers() const { return tiers_; }
   MaskPool& Masks() const { return workers_.Masks(); }
   void ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const;
   // Of the flows that match a packet, the one in the fastest tier. Null if there is none.
@@ -139,6 +141,7 @@ class FlowTable {
   State& state_;
   std::shared_ptr<const Pipeline> pipeline_;
   const TierList& tiers_;
+  const WholeTables& whole_tables_;
   const size_t most_ahead_;
   const Observer observer_;
   const std::function<void()> commit_counts_;

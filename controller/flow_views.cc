@@ -8,6 +8,21 @@
 #include "offload/passed_down.h"
 
 namespace flowtier {
+namespace {
+
+// Gives the view the outcome's tier.
+void ViewOutcome(const Outcome& outcome, const TierList& tiers, FlowView& view) {
+  view.tier = (outcome.hooks & FT_RUN_AT_XDP) != 0 ? TierKind::kXdp : TierKind::kTcBpf;
+  view.refusals.clear();
+  for (const auto& [kind, tier, unavailable] : tiers.Slots()) {
+    if (kind >= view.tier) break;
+    std::string why = unavailable;
+    if (tier != nullptr) why = std::string(tier->Accepts(outcome.flow).message());
+    view.refusals.push_back({kind, why.empty() ? "a whole table's packets stay in BPF" : why});
+  }
+}
+
+}  // namespace
 
 FlowView FlowViewer::ViewGone(const FlowStatus& status) const {
   const Flow& flow = *status.flow;
@@ -22,6 +37,11 @@ FlowView FlowViewer::ViewGone(const FlowStatus& status) const {
   const Pipeline::Port* port = pipeline.FindPort(flow.InPort());
   if (port != nullptr) view.bridge = port->bridge->name;
   view.match.value.in_port = htons(Raw(port != nullptr ? port->number : kNoPort));
+  if (port != nullptr && port->tunnel) {
+    view.match.Add(
+        {Field::kTunId, ntohl(flow.key.tun_id), flow.mask->tun_id != 0 ? UINT64_MAX : 0});
+    view.match.Add({Field::kTunSrc, ntohl(flow.key.tun_src), ntohl(flow.mask->tun_src)});
+  }
   if (flow.verdict.steps.empty()) view.drop_reason = flow.verdict.drop_reason;
   return view;
 }
@@ -59,9 +79,13 @@ Explanation FlowViewer::Explain(const Sighting& sighting, const Packet* packet) 
   const FlowKey& key = sighting.key;
   Explanation explanation;
   Translation translation = Translate(pipeline, sighting, &explanation.tables);
+  const Outcome* outcome = whole_tables.Explain(key, explanation.tables);
   // Registers that are set from the start make it no real packet.
   const FlowStatus* status = sighting.side.Any() ? nullptr : flows.Find(key);
-  explanation.cached = status != nullptr;
+  // The programs search their own flows first, and leave flower's for last.
+  explanation.whole_table = outcome != nullptr && !sighting.side.Any() &&
+                            (status == nullptr || status->tier > TierKind::kTcBpf);
+  explanation.cached = status != nullptr || explanation.whole_table;
   FlowStatus imagined;
   if (status == nullptr) {
     imagined.flow = std::make_shared<const Flow>(
@@ -73,6 +97,7 @@ Explanation FlowViewer::Explain(const Sighting& sighting, const Packet* packet) 
   }
 
   FlowView& view = explanation.flow = View(*status);
+  if (explanation.whole_table) ViewOutcome(*outcome, flows.Tiers(), view);
   const std::optional<std::string> why =
       packet == nullptr ? std::nullopt
                         : WhyPassedDown(*packet, key, *status->flow, view.tier, ports);

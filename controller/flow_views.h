@@ -25,6 +25,7 @@ struct FlowViewer {
   static constexpr size_t kMostListed = 1 << 21;
 
   const FlowTable& flows;
+  const WholeTables& whole_tables;
   const Pipeline& pipeline;
   const PortStates& ports;
   absl::Time now;

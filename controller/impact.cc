@@ -59,8 +59,10 @@ Impact::Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
 bool Impact::TouchesPorts(const Flow& flow) const {
   if (ports_.empty()) return false;
   return ports_.contains(flow.InPort()) ||
-         std::ranges::any_of(flow.verdict.steps,
-                             [&](const Step& step) { return ports_.contains(step.port); });
+         std::ranges::any_of(flow.verdict.steps, [&](const Step& step) {
+           return ports_.contains(step.port) ||
+                  (step.encap && ports_.contains(step.encap->underlay));
+         });
 }
 
 bool Impact::MayAffect(const Flow& flow) const {

@@ -32,6 +32,18 @@ void MakeTrackable(const FlowKey& given, FlowKey& key) {
   if (Meets(key, Prerequisite::kIcmpv6)) key.tp_src = htons(ICMP6_ECHO_REQUEST);
 }
 
+// Moves what the question says of the outer headers to where a real packet has it.
+void MakeTunnelled(const TunnelSpec& tunnel, Sighting& packet) {
+  const auto take = [&](Field field) {
+    const auto value = static_cast<uint32_t>(Describe(field).Get(packet.side));
+    Describe(field).Set(packet.side, 0);
+    return value;
+  };
+  packet.key.tun_id = htonl(tunnel.key.value_or(take(Field::kTunId)));
+  const IpAddress remote = tunnel.remote.value_or(IpAddress::Ipv4(take(Field::kTunSrc)));
+  packet.key.tun_src = remote.IsIpv4() ? htonl(static_cast<uint32_t>(remote.Value())) : 0;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Switch>> Switch::Start(const DataplaneOptions& options) {
@@ -87,13 +99,14 @@ void Switch::CheckAlive() {
 }
 
 void Switch::Run() {
-  const auto [flows, changes, devices, tiers, lessons] = dataplane_->Fds();
-  std::array<pollfd, 6> fds = {{{stop_.Fd(), POLLIN},
+  const auto [flows, changes, devices, tiers, lessons, routes] = dataplane_->Fds();
+  std::array<pollfd, 7> fds = {{{stop_.Fd(), POLLIN},
                                 {flows, POLLIN},
                                 {devices, POLLIN},
                                 {tiers, POLLIN},
                                 {changes, POLLIN},
-                                {lessons, POLLIN}}};
+                                {lessons, POLLIN},
+                                {routes, POLLIN}}};
   absl::Time next_maintenance = MonotonicNow();
   absl::Time next_lessons = next_maintenance;
   while (true) {
@@ -109,6 +122,7 @@ void Switch::Run() {
     if (fds[1].revents != 0 || fds[4].revents != 0) dataplane_->AdoptFlows(now);
     if (fds[2].revents != 0) dataplane_->FollowDevices(now);
     if (fds[3].revents != 0) dataplane_->FollowTiers(now);
+    if (fds[6].revents != 0) dataplane_->FollowRoutes(now);
     if (fds[5].revents != 0) {
       // Traffic may teach without end, and must leave the lock and the disk to writers too.
       const absl::Time start = MonotonicNow();
@@ -421,9 +435,14 @@ absl::StatusOr<Explanation> Switch::Explain(ExplainQuery query) {
                  "' has no port ", ntohs(key.in_port));
   }
   key.in_port = htons(Raw(port->second));
-  if (has_frame)
-    return viewer.Explain({.key = key, .transport = Sighting::TransportOf(packet)}, &packet);
   Sighting sighting = {key, query.match.side.OrDefault().value};
+  if (const auto& tunnel = viewer.pipeline.FindPort(port->second)->tunnel) {
+    MakeTunnelled(*tunnel, sighting);
+  }
+  if (has_frame) {
+    sighting.transport = Sighting::TransportOf(packet);
+    return viewer.Explain(sighting, &packet);
+  }
   if (Translate(viewer.pipeline, sighting).met_ct) MakeTrackable(query.match.mask, sighting.key);
   return viewer.Explain(sighting, nullptr);
 }

@@ -48,12 +48,48 @@ absl::Status Validate(const BridgeSpec& bridge) {
   return ValidateLabels(bridge.labels);
 }
 
+absl::Status Validate(const TunnelSpec& tunnel) {
+  const char* const type = TunnelTypeName(tunnel.type);
+  if (tunnel.key > tunnel.LargestKey()) {
+    return InvalidError("key ", *tunnel.key, " is out of range: ", type, "'s largest is ",
+                        tunnel.LargestKey());
+  }
+  if (tunnel.type == TunnelType::kGre && tunnel.dst_port != 0)
+    return InvalidError("gre has no UDP port");
+  if (tunnel.remote && !tunnel.remote->IsUnicast()) {
+    return InvalidError("the remote address ", tunnel.remote->Text(), " is not unicast");
+  }
+  if (tunnel.local && !tunnel.local->IsUnspecified() && !tunnel.local->IsUnicast()) {
+    return InvalidError("the local address ", tunnel.local->Text(), " is not unicast");
+  }
+  if (tunnel.remote && tunnel.local && tunnel.remote->IsIpv4() != tunnel.local->IsIpv4()) {
+    return InvalidError("one of ", tunnel.local->Text(), " and ", tunnel.remote->Text(),
+                        " is IPv4, and the other IPv6");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckTunnels(const Config& config) {
+  absl::flat_hash_map<TunnelSpec::Identity, const std::string*> taken;
+  for (const auto& [name, port] : *config.ports) {
+    if (port.spec.options.kind != PortKind::kTunnel) continue;
+    const auto [other, fresh] = taken.emplace(port.spec.options.tunnel.Identify(), &name);
+    if (fresh) continue;
+    return Error(Code::kAlreadyExists, "TUNNEL_TAKEN", "ports ", *other->second, " and ", name,
+                 " have the same type, remote address, key and UDP port");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Validate(const PortSpec& port) {
   if (port.options.kind == PortKind::kPatch) {
     RETURN_IF_ERROR(ValidateText("a patch port's name", port.name, 128));
     RETURN_IF_ERROR(ValidateText("a patch port's peer", port.peer, 128));
     if (port.peer == port.name)
       return InvalidError("patch port ", port.name, " cannot be its own peer");
+  } else if (port.options.kind == PortKind::kTunnel) {
+    RETURN_IF_ERROR(ValidateText("a tunnel port's name", port.name, 128));
+    RETURN_IF_ERROR(Validate(port.options.tunnel));
   } else {
     RETURN_IF_ERROR(ValidateText("a device's name", port.name, 15));
   }
@@ -357,6 +393,7 @@ absl::Status Transaction::Finish() {
   for (const auto& [name, bridge] : config_.bridges) {
     if (rules_.contains(name) && bridge->learned && !bridge->learned->empty()) DeleteOrphans(name);
   }
+  if (!ports_put_.empty()) RETURN_IF_ERROR(CheckTunnels(config_));
   return config_.CountRules() > kMaxRules ? TooManyRules() : CheckResources();
 }
 

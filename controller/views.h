@@ -13,6 +13,7 @@
 #include "controller/config.h"
 #include "controller/placement/placer.h"
 #include "controller/transaction.h"
+#include "controller/whole/whole_tables.h"
 #include "datapath/ledger.h"
 #include "datapath/translate.h"
 #include "datapath/user/worker.h"
@@ -77,6 +78,7 @@ struct Explanation {
   std::vector<TableVisit> tables;
   FlowView flow;
   bool cached = false;
+  bool whole_table = false;
 };
 
 struct TierView {
@@ -102,6 +104,7 @@ struct StatusView {
   absl::Duration placement_round;  // The last one.
   size_t connections = 0;
   size_t max_connections = 0;
+  std::vector<LargeTableView> large_tables;
 };
 
 struct Event {

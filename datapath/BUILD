@@ -20,6 +20,7 @@ cc_library(
         "match.cc",
         "resource.cc",
         "rule.cc",
+        "tunnel.cc",
         "validate.cc",
     ],
     hdrs = [
@@ -31,6 +32,7 @@ cc_library(
         "match.h",
         "resource.h",
         "rule.h",
+        "tunnel.h",
         "types.h",
     ],
     deps = [
@@ -74,10 +76,12 @@ cc_library(
     srcs = [
         "edit.cc",
         "packet.cc",
+        "too_big.cc",
     ],
     hdrs = [
         "edit.h",
         "packet.h",
+        "too_big.h",
     ],
     deps = [
         ":rule",
@@ -102,6 +106,7 @@ cc_library(
         "translation/tracking.cc",
         "translation/translator.cc",
         "translation/translator.h",
+        "translation/tunnels.cc",
     ],
     hdrs = [
         "flow.h",

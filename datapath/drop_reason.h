@@ -23,6 +23,7 @@ enum class DropReason : uint8_t {
   kConnTableFull,
   kZoneLimit,
   kNatExhausted,
+  kUnreachable,
   // Befalls a packet before it has a flow.
   kTruncated,
   kUnknownIngress,
@@ -30,6 +31,8 @@ enum class DropReason : uint8_t {
   kPuntFailed,
   kNoDaemon,
   kFragment,
+  kUnknownTunnel,
+  kBadTunnelHeader,
   // Befalls one output of a flow.
   kMeter,
   kPortDown,
@@ -41,11 +44,34 @@ enum class DropReason : uint8_t {
 };
 
 inline constexpr std::array kDropReasonNames = {
-    "rule",        "no_match",      "ttl_expired",  "no_such_port",    "ingress_port",
-    "loop",        "vlan",          "reserved_mac", "no_bucket",       "conn_table_full",
-    "zone_limit",  "nat_exhausted", "truncated",    "unknown_ingress", "queue_full",
-    "punt_failed", "no_daemon",     "fragment",     "meter",           "port_down",
-    "too_big",     "edit_failed",   "send_failed",  "no_controller",   "controller_overflow",
+    "rule",
+    "no_match",
+    "ttl_expired",
+    "no_such_port",
+    "ingress_port",
+    "loop",
+    "vlan",
+    "reserved_mac",
+    "no_bucket",
+    "conn_table_full",
+    "zone_limit",
+    "nat_exhausted",
+    "unreachable",
+    "truncated",
+    "unknown_ingress",
+    "queue_full",
+    "punt_failed",
+    "no_daemon",
+    "fragment",
+    "unknown_tunnel",
+    "bad_tunnel_header",
+    "meter",
+    "port_down",
+    "too_big",
+    "edit_failed",
+    "send_failed",
+    "no_controller",
+    "controller_overflow",
 };
 inline constexpr size_t kDropReasons = kDropReasonNames.size();
 static_assert(kDropReasons == static_cast<size_t>(DropReason::kControllerOverflow) + 1);

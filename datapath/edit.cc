@@ -134,6 +134,12 @@ void UpdateChecksum(uint8_t* at, Delta delta) {
   Store<uint16_t>(at, ~(sum + (sum >> 16)));
 }
 
+uint16_t InternetChecksum(const uint8_t* bytes, size_t size, uint32_t sum) {
+  for (size_t i = 0; i < size; ++i) sum += i % 2 == 0 ? bytes[i] << 8 : bytes[i];
+  while (sum >> 16 != 0) sum = (sum >> 16) + (sum & 0xffff);
+  return htons(~sum);
+}
+
 void Edit::Apply(Packet& packet) const {
   if (mask.Any() || !icmp_body.empty()) EditHeaders(*this, packet);
   for (int i = 0; i < vlan_pops; ++i) packet.PopVlan();

@@ -33,8 +33,13 @@ struct Edit {
   // Overwrites an ICMP message from kIcmpBodyAt on. No flow has one, and its length is even.
   std::string icmp_body;
 
+  // Added to the TTL. Only a whole table's outcomes have one, so Apply leaves it out.
+  int8_t ttl_change = 0;
+
   bool ChangesVlans() const { return vlan_pops != 0 || !vlan_pushes.empty(); }
-  bool Empty() const { return !mask.Any() && !ChangesVlans() && icmp_body.empty(); }
+  bool Empty() const {
+    return !mask.Any() && !ChangesVlans() && icmp_body.empty() && ttl_change == 0;
+  }
 
   // Updates checksums by difference, so that a wrong one stays wrong. The packet must be parsed,
   // match the edit's flow, and have kPacketHeadroom free in front.
@@ -46,6 +51,9 @@ struct Edit {
 // Overwrites some 16-bit words, and returns what that adds to a ones' complement sum (RFC 1624).
 uint32_t Overwrite(uint8_t* at, const void* value, size_t bytes);
 void UpdateChecksum(uint8_t* at, uint32_t delta);
+
+// In network order, of the bytes and whatever else adds up to `sum`.
+uint16_t InternetChecksum(const uint8_t* bytes, size_t size, uint32_t sum = 0);
 
 }  // namespace flowtier
 

@@ -143,6 +143,17 @@ constexpr auto kFields = std::to_array<FieldInfo>({
   REG(8), REG(9), REG(10), REG(11), REG(12), REG(13), REG(14), REG(15),
   XREG(0), XREG(1), XREG(2), XREG(3), XREG(4), XREG(5), XREG(6), XREG(7),
   XXREG(0), XXREG(1), XXREG(2), XXREG(3),
+
+  {kTunId, "tun_id", "tunnel_id NXM_NX_TUN_ID OXM_OF_TUNNEL_ID",
+   F::kHex, P::kNone, kMasked, kWritable, SIDE(tun_id, 0, 8)},
+  {kTunSrc, "tun_src", "NXM_NX_TUN_IPV4_SRC",
+   F::kIpv4, P::kNone, kMasked, kWritable, SIDE(tun_src, 0, 4)},
+  {kTunDst, "tun_dst", "NXM_NX_TUN_IPV4_DST",
+   F::kIpv4, P::kNone, kMasked, kWritable, SIDE(tun_dst, 0, 4)},
+  {kTunIpv6Src, "tun_ipv6_src", "NXM_NX_TUN_IPV6_SRC",
+   F::kIpv6, P::kNone, kMasked, kWritable, SIDE(tun_ipv6_src, 0, 16)},
+  {kTunIpv6Dst, "tun_ipv6_dst", "NXM_NX_TUN_IPV6_DST",
+   F::kIpv6, P::kNone, kMasked, kWritable, SIDE(tun_ipv6_dst, 0, 16)},
 });
 // clang-format on
 

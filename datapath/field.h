@@ -64,7 +64,12 @@ enum class Field : uint8_t {
   kReg0,
   kXreg0 = kReg0 + 16,
   kXxreg0 = kXreg0 + 8,
-  kLast = kXxreg0 + 3,
+  kTunId = kXxreg0 + 4,
+  kTunSrc,
+  kTunDst,
+  kTunIpv6Src,
+  kTunIpv6Dst,
+  kLast = kTunIpv6Dst,
 };
 
 // The bits of kCtState.
@@ -128,6 +133,8 @@ struct FieldInfo {
 
   FieldValue AllOnes() const { return absl::Uint128Max() >> (128 - bits); }
   bool IsSide() const { return id >= Field::kNdTarget; }
+  bool IsRunOfRegisters() const { return id >= Field::kXreg0 && id < Field::kTunId; }
+  bool IsTunnel() const { return id >= Field::kTunId; }
   bool IsDiscovery() const { return prerequisite >= Prerequisite::kNd; }
 
   // For the kind of key that the field is in.

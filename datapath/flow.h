@@ -9,6 +9,7 @@
 
 #include <netinet/in.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -20,6 +21,7 @@
 #include "datapath/edit.h"
 #include "datapath/rule.h"
 #include "datapath/state/changes.h"
+#include "datapath/tunnel.h"
 
 namespace flowtier {
 
@@ -51,11 +53,13 @@ struct Step {
   uint16_t metered = 0;           // How many of the next steps send nothing if it drops the packet.
   std::shared_ptr<const Edit> edit;                  // Null if there is none.
   std::shared_ptr<const PacketInContext> packet_in;  // For kController.
+  Boxed<Encap> encap;                                // For a tunnel port.
 
   friend bool operator==(const Step& a, const Step& b) {
     const auto same = [](const auto& x, const auto& y) { return x && y ? *x == *y : x == y; };
     return a.target == b.target && a.port == b.port && a.meter == b.meter &&
-           a.metered == b.metered && same(a.edit, b.edit) && same(a.packet_in, b.packet_in);
+           a.metered == b.metered && same(a.edit, b.edit) && same(a.packet_in, b.packet_in) &&
+           a.encap == b.encap;
   }
 };
 
@@ -139,15 +143,26 @@ inline int CountVlans(const FlowKey& key) {
 
 // How much longer the frame is at each step than it arrived, not counting an outer tag, which MTUs
 // allow for. A flow that changes tags matches on them, so its key says how many it starts with.
-inline std::vector<int> GrowthByStep(const Flow& flow) {
+inline absl::InlinedVector<int, 8> GrowthByStep(const FlowKey& key, absl::Span<const Step> steps) {
   const auto inner_bytes = [](int tags) { return tags > 1 ? int{kVlanTagBytes} : 0; };
-  int tags = CountVlans(flow.key);
-  std::vector<int> growth;
-  for (const Step& step : flow.verdict.steps) {
+  int tags = CountVlans(key);
+  absl::InlinedVector<int, 8> growth;
+  for (const Step& step : steps) {
     if (step.edit) tags += step.edit->vlan_pushes.size() - step.edit->vlan_pops;
-    growth.push_back(inner_bytes(tags) - inner_bytes(CountVlans(flow.key)));
+    growth.push_back(inner_bytes(tags) - inner_bytes(CountVlans(key)));
   }
   return growth;
+}
+
+// The longest frame that all the tunnels among these steps take, as it arrives and not counting an
+// outer tag.
+inline uint32_t LongestForTunnels(const FlowKey& key, absl::Span<const Step> steps) {
+  uint32_t longest = UINT16_MAX;
+  const auto growth = GrowthByStep(key, steps);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (steps[i].encap) longest = std::min(longest, steps[i].encap->max_frame - growth[i]);
+  }
+  return longest;
 }
 
 }  // namespace flowtier

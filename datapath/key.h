@@ -97,7 +97,7 @@ using FlowKey = Key<ft_key>;
 // Big-endian, like ft_key, so that an xreg or xxreg is just a run of registers.
 struct SideFields {
   union {
-    __u64 words[18];
+    __u64 words[23];
     struct {
       __be32 registers[16];
       __be64 metadata;
@@ -110,12 +110,18 @@ struct SideFields {
       __u8 nd_sll[6];
       __be16 ct_zone;
       __u8 nd_tll[6];
+      __be32 tun_src;
+      __be32 tun_dst;
+      __be64 tun_id;
+      __u8 tun_ipv6_src[16];
+      __u8 tun_ipv6_dst[16];
     };
   };
 };
 
 // The fields that only translation knows, and that no flow matches on. Most are set by actions, and
-// so follow from the headers. Neighbour discovery's are read from the packet.
+// so follow from the headers. Neighbour discovery's are read from the packet, and a tunnel's come
+// with it.
 using SideKey = Key<SideFields>;
 
 static_assert(sizeof(FlowKey) == FT_KEY_WORDS * sizeof(uint64_t));

@@ -24,26 +24,29 @@ struct PortCounts {
 class Ledger {
  public:
   void Credit(PortId in_port, const Verdict& verdict, Counts counts) {
-    ports_[Raw(in_port)].received.Add(counts);
-    for (const RulePtr& rule : verdict.rules) {
-      rule->counts.Add(counts);
-      if (rule->counted.exchange(true)) continue;
-      const std::lock_guard lock(mutex_);
-      counted_.push_back(rule);
-    }
+    Received(in_port, counts);
+    for (const RulePtr& rule : verdict.rules) Credit(rule, counts);
     for (const Step& step : verdict.steps) {
-      if (step.target == Step::Target::kPort) ports_[Raw(step.port)].sent += counts.packets;
+      if (step.target == Step::Target::kPort) Sent(step.port, counts.packets);
     }
     if (verdict.steps.empty()) Drop(verdict.drop_reason, counts.packets);
     if (!verdict.ties) return;
     for (const auto& [from, to] : verdict.ties->patches) {
-      ports_[Raw(from)].sent += counts.packets;
-      ports_[Raw(to)].received.Add(counts);
+      Sent(from, counts.packets);
+      Received(to, counts);
     }
     for (const auto& bucket : verdict.ties->buckets) bucket->Add(counts);
     for (const DropReason reason : verdict.ties->lost_copies) Drop(reason, counts.packets);
   }
 
+  void Credit(const RulePtr& rule, Counts counts) {
+    rule->counts.Add(counts);
+    if (rule->counted.exchange(true)) return;
+    const std::lock_guard lock(mutex_);
+    counted_.push_back(rule);
+  }
+  void Received(PortId port, Counts counts) { ports_[Raw(port)].received.Add(counts); }
+  void Sent(PortId port, uint64_t packets) { ports_[Raw(port)].sent += packets; }
   void Drop(DropReason reason, uint64_t packets = 1) {
     drops_[static_cast<size_t>(reason)] += packets;
   }

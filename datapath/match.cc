@@ -75,7 +75,7 @@ std::vector<FieldBits> SideMatch::Terms() const {
   std::vector<FieldBits> terms;
   for (const FieldInfo& field : SideKeyFields()) {
     const FieldValue bits = field.Get(mask);
-    if (bits != 0 && field.id < Field::kXreg0) terms.push_back({field.id, field.Get(value), bits});
+    if (bits != 0 && !field.IsRunOfRegisters()) terms.push_back({field.id, field.Get(value), bits});
   }
   return terms;
 }

@@ -12,6 +12,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "datapath/classifier/classifier.h"
 #include "datapath/flow.h"
 #include "datapath/group.h"
@@ -62,6 +63,8 @@ class Pipeline {
     bool patch = false;
     PortId peer{};  // A patch port's, while it has one.
     PortVlans vlans;
+    int ifindex = 0;
+    std::optional<TunnelSpec> tunnel;
   };
 
   // Only one without bridges can do without a state.
@@ -81,6 +84,11 @@ class Pipeline {
     Bridge& bridge = bridges_.at(bridge_name);
     bridge.ports[port.number] = id;
     port.bridge = &bridge;
+    if (port.tunnel) {
+      tunnels_.insert(port.tunnel->Identify());
+    } else if (port.ifindex != 0) {
+      by_ifindex_[port.ifindex] = id;
+    }
     if (ports_.size() <= Raw(id)) ports_.resize(Raw(id) + 1);
     ports_[Raw(id)] = std::move(port);
   }
@@ -99,6 +107,13 @@ class Pipeline {
     return exists ? &ports_[Raw(id)] : nullptr;
   }
 
+  // Zero if the device is no port's.
+  PortId PortOf(int ifindex) const {
+    const auto found = by_ifindex_.find(ifindex);
+    return found == by_ifindex_.end() ? PortId{} : found->second;
+  }
+  bool HasTunnel(const TunnelSpec::Identity& identity) const { return tunnels_.contains(identity); }
+
   // What packets change is the same in every pipeline.
   State& GetState() const { return *state_; }
   ft_meter& Meter(uint16_t slot) const { return meters_[slot]; }
@@ -112,6 +127,8 @@ class Pipeline {
   std::span<ft_meter> meters_;
   std::map<std::string, Bridge> bridges_;
   std::vector<Port> ports_;
+  absl::flat_hash_map<int, PortId> by_ifindex_;
+  absl::flat_hash_set<TunnelSpec::Identity> tunnels_;
   uint64_t taught_tables_ = 0;
 };
 

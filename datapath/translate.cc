@@ -2,6 +2,8 @@
 
 #include <netinet/in.h>
 
+#include <algorithm>
+
 #include "datapath/translation/translator.h"
 
 namespace flowtier {
@@ -26,6 +28,14 @@ void AppendEdit(const Edit& edit, const FlowKey& key, Actions& actions) {
     actions.emplace_back(
         action::SetField{{Field::kVlanTci, ntohs(tag.tci) | FT_VLAN_PRESENT, 0xffff}});
   }
+}
+
+void AppendEncap(const Encap& encap, Actions& actions) {
+  const auto set = [&](Field field, FieldValue value) {
+    actions.emplace_back(action::SetField{{field, value, Describe(field).AllOnes()}});
+  };
+  set(Field::kTunId, encap.key);
+  set(encap.remote.IsIpv4() ? Field::kTunDst : Field::kTunIpv6Dst, encap.remote.Value());
 }
 
 }  // namespace
@@ -60,6 +70,24 @@ std::optional<Verdict> TranslateRegion(const Pipeline& pipeline, const FlowKey& 
   return verdict;
 }
 
+Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const FlowKey& region,
+                        Pivot& pivot) {
+  const Pipeline::Port& port = *pipeline.FindPort(PortId{ntohs(key.in_port)});
+  const Sighting packet = {key};
+  Translator translator(pipeline, *port.bridge, port.number, packet);
+  translator.TurnOn(pivot, region);
+  Verdict verdict = translator.Run(FromTheFirstTable());
+  if (const auto own = std::ranges::find(verdict.rules, pivot.rule); own != verdict.rules.end()) {
+    verdict.rules.erase(own);
+  }
+  const auto sets_ttl = [](const Step& step) { return step.edit && step.edit->mask.ip_ttl != 0; };
+  if (pivot.met_dec_ttl &&
+      (verdict.basis->consulted.ip_ttl != 0 || std::ranges::any_of(verdict.steps, sets_ttl))) {
+    pivot.failure = "besides one dec_ttl, something else reads or sets the TTL";
+  }
+  return verdict;
+}
+
 Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
                          PortNumber in_port, const Sighting& packet, const Actions& actions) {
   return Translator(pipeline, bridge, in_port, packet).Run(actions);
@@ -69,6 +97,7 @@ Actions FlatActions(const Pipeline& pipeline, const Flow& flow) {
   Actions actions;
   for (const Step& step : flow.verdict.steps) {
     if (step.edit) AppendEdit(*step.edit, flow.key, actions);
+    if (step.encap) AppendEncap(*step.encap, actions);
     if (step.target == Step::Target::kController) {
       actions.emplace_back(step.packet_in->action);
     } else if (step.target == Step::Target::kMeter) {

@@ -20,6 +20,9 @@ struct Sighting {
   std::optional<absl::Time> now;        // Unset for a dry run.
   uint32_t length = 0;                  // Of the frame, for meters.
 
+  // Gives `side` what the packet came with.
+  void SetTunnel(const ft_tunnel& tunnel);
+
   static absl::Span<const uint8_t> TransportOf(const Packet& packet) {
     return {packet.data + packet.l4, packet.l4_length};
   }
@@ -51,6 +54,24 @@ inline Translation Translate(const Pipeline& pipeline, const FlowKey& key) {
 // sure to treat them alike. The verdict consults no other bits, but those that its actions need.
 std::optional<Verdict> TranslateRegion(const Pipeline& pipeline, const FlowKey& key,
                                        const FlowKey& region, Classifier::Overlaps& overlaps);
+
+// Stands for all the rules of a table that have the same actions.
+struct Pivot {
+  uint8_t table = 0;
+  RulePtr rule;              // Null stands for a miss.
+  FlowKey matched;           // The bits that any rule of the table matches on.
+  bool ttl_expires = false;  // Whether the packets' TTL is under 2.
+
+  // What came of it.
+  bool reached = false;
+  bool met_dec_ttl = false;
+  const char* failure = nullptr;  // Why the verdict cannot be used.
+};
+
+// For the packets that agree with `key` on the bits of `region` and on those that the verdict
+// consults, and that would match such a rule as they arrive. The verdict does not list the rule.
+Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const FlowKey& region,
+                        Pivot& pivot);
 
 // For a packet-out, which starts with `actions` rather than with table 0.
 Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,

@@ -25,6 +25,8 @@ enum class PortId : uint16_t {};
 constexpr uint16_t Raw(PortNumber number) { return static_cast<uint16_t>(number); }
 constexpr uint16_t Raw(PortId id) { return static_cast<uint16_t>(id); }
 
+using MacAddress = std::array<uint8_t, 6>;
+
 // A port's part in VLANs, for `normal`.
 struct PortVlans {
   std::optional<uint16_t> tag;  // The VLAN that is untagged there.

@@ -9,10 +9,13 @@ kernel_test(
     name = "examples_test",
     srcs = ["examples_test.cc"],
     data = glob([
+        "*/*.json",
+        "*/*.py",
         "*/*.sh",
         "*/*.txt",
     ]) + [
         "lib.sh",
+        "probe.py",
         "//controller:flowtierd",
         "//tools/cli:flowtier",
     ],

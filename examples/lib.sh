@@ -30,9 +30,24 @@ await() {
   exit 1
 }
 
+# start_switch [NAMESPACE]: one in a namespace is for `at`.
+# shellcheck disable=SC2120
 start_switch() {
-  "$flowtierd" --listen "$FLOWTIER_SERVER" --state-dir /run/state 2>/run/flowtierd.log &
-  await flowtierd "$flowtier" status
+  local name=${1-api}
+  ${1:+on "$1"} "$flowtierd" --listen "unix:/run/$name.sock" --state-dir "/run/$name" \
+    2>"/run/$name.log" &
+  await flowtierd at "$name" "$flowtier" status
+}
+
+# at NAMESPACE COMMAND...: the command talks to that namespace's switch.
+at() { FLOWTIER_SERVER=unix:/run/$1.sock "${@:2}"; }
+
+# Whether over 95% of the switch's packets so far have stayed in the kernel.
+mostly_in_kernel() {
+  "$flowtier" status --json | python3 -c '
+import json, sys
+packets = {tier["name"]: int(tier["packets"]) for tier in json.load(sys.stdin)["tiers"]}
+sys.exit(20 * packets["user"] >= sum(packets.values()))'
 }
 
 # add_host NAME N [PORT FLAGS]: a namespace with 10.0.0.N and fd00::N, on port N.

@@ -46,6 +46,10 @@ std::optional<std::string> WhyPassedDown(const Packet& packet, const FlowKey& ke
   if (IsMalformed(packet, key)) return "a malformed frame";
   if (IsSnap(packet, key)) return "a SNAP frame";
   if (packet.extensions > kMostExtensions) return "IPv6 with over four extension headers";
+  if (packet.length - (packet.Tagged() ? kVlanTagBytes : 0) >
+      LongestForTunnels(key, flow.verdict.steps)) {
+    return "a frame that is too long for a tunnel";
+  }
   return tier == TierKind::kTc ? WhyNotFlower(packet, key, flow, ports) : std::nullopt;
 }
 

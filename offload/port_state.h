@@ -10,23 +10,23 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
+#include "datapath/tunnel.h"
 #include "datapath/types.h"
 
 namespace flowtier {
 
-using MacAddress = std::array<uint8_t, 6>;
-
 // The values are the API's.
 enum class Hook : uint8_t { kAuto, kXdp, kTc };
 
-enum class PortKind : uint8_t { kDevice, kInternal, kPatch };
+enum class PortKind : uint8_t { kDevice, kInternal, kPatch, kTunnel };
 
 struct PortOptions {
   Hook hook = Hook::kAuto;
   bool fail_to_host = false;
   PortKind kind = PortKind::kDevice;
+  TunnelSpec tunnel;  // For that kind.
 
-  friend bool operator==(PortOptions, PortOptions) = default;
+  friend bool operator==(const PortOptions&, const PortOptions&) = default;
 };
 
 // How a port's misses reach the workers. All but kPunt are AF_XDP, and mean the XDP hook.
@@ -53,6 +53,7 @@ struct PortState {
   int ifindex = 0;  // Zero while the device is gone.
   bool up = false;
   uint32_t mtu = 0;
+  MacAddress mac{};
   uint32_t queues = 0;
   PortMode mode = PortMode::kPunt;
   std::string no_xdp_egress;  // Why XDP cannot send to it; empty if it can.
@@ -61,6 +62,8 @@ struct PortState {
   std::optional<MacAddress> peer;
   std::string no_tc;  // Why its flows cannot be in the `tc` tier; empty if they can.
   NicState nic;
+  std::optional<TunnelSpec> tunnel;
+  std::string no_xdp_ingress;  // Why XDP cannot take a tunnel's packets out of it; empty if it can.
   std::vector<std::string> warnings;
 
   Hook HookInForce() const { return mode == PortMode::kPunt ? Hook::kTc : Hook::kXdp; }

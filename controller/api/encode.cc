@@ -28,7 +28,7 @@ v1::Endpoints Encode(const Tuple& tuple) {
 v1::Match Encode(const SideKey& side) {
   Match match;
   for (const FieldInfo& field : SideKeyFields()) {
-    if (field.id < Field::kXreg0 && field.Get(side) != 0)
+    if (!field.IsRunOfRegisters() && field.Get(side) != 0)
       match.Add({field.id, field.Get(side), field.AllOnes()});
   }
   return EncodeMatch(match);
@@ -60,7 +60,7 @@ v1::PortState Encode(const PortView& port) {
   status.set_number(Raw(port.config.number));
   status.set_up(state.up);
   status.set_ifindex(state.ifindex);
-  status.set_mtu(state.mtu);
+  status.set_mtu(state.tunnel ? 0 : state.mtu);
   if (port.config.spec.options.kind != PortKind::kPatch) {
     status.set_hook(static_cast<v1::Hook>(state.HookInForce()));
     status.set_mode(PortModeName(state.mode));
@@ -150,6 +150,7 @@ v1::ExplainResponse Encode(const Explanation& explanation) {
   }
   *message.mutable_flow() = Encode(explanation.flow);
   message.set_cached(explanation.cached);
+  message.set_whole_table(explanation.whole_table);
   return message;
 }
 
@@ -233,6 +234,14 @@ v1::GetStatusResponse Encode(const StatusView& status) {
     entry.set_frames(worker.frames);
     entry.set_free_frames(worker.free_frames);
     entry.set_kernel_frames(worker.kernel_frames);
+  }
+  for (const auto& [bridge, table, rules, why_not] : status.large_tables) {
+    v1::LargeTable& entry = *message.add_large_tables();
+    entry.set_bridge(bridge);
+    entry.set_table(table);
+    entry.set_rules(rules);
+    entry.set_held_whole(why_not.empty());
+    entry.set_reason(why_not);
   }
   message.set_misses_to_host(status.misses_to_host);
   message.set_connections(status.connections);

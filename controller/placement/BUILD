@@ -28,6 +28,7 @@ cc_library(
         "placed_flow.h",
         "placer.h",
         "tier_list.h",
+        "usual_packets.h",
     ],
     deps = [
         ":policy",

@@ -1,11 +1,10 @@
 #include "controller/placement/ahead.h"
 
-#include <linux/if_ether.h>
-
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
 #include "controller/placement/policy.h"
+#include "controller/placement/usual_packets.h"
 #include "controller/two_stages.h"
 #include "datapath/translate.h"
 
@@ -13,32 +12,6 @@ namespace flowtier {
 namespace {
 
 constexpr size_t kBatch = 1024;
-
-using Values = absl::InlinedVector<int, 3>;
-
-// Of the fields that a flow may need beyond its rule's. In all others, the usual value is zero.
-constexpr std::array kOpenFields = {Field::kEthType, Field::kIpProto, Field::kIpTtl};
-
-Values UsualValues(Field field, const FlowKey& key) {
-  if (field == Field::kEthType) return {ETH_P_IP, ETH_P_IPV6, ETH_P_ARP};
-  if (field == Field::kIpTtl) return {64};
-  if (!Meets(key, Prerequisite::kIp)) return {};
-  return {IPPROTO_TCP, IPPROTO_UDP,
-          Meets(key, Prerequisite::kIpv4) ? int{IPPROTO_ICMP} : IPPROTO_ICMPV6};
-}
-
-// Whether a flow would be for some made-up station or connection, rather than for the usual
-// packets.
-bool IsArbitrary(const Verdict& verdict, const FlowKey& region) {
-  using enum Field;
-  if (verdict.ties && (!verdict.ties->state.empty() || !verdict.ties->learned.empty())) return true;
-  const FlowKey beyond = verdict.basis->consulted & ~region;
-  constexpr std::array kIdentifying = {kEthSrc,  kEthDst,  kIpv4Src, kIpv4Dst,
-                                       kIpv6Src, kIpv6Dst, kTpSrc,   kTpDst};
-  return beyond.Any() && std::ranges::any_of(kIdentifying, [&](Field field) {
-           return Describe(field).Get(beyond) != 0;
-         });
-}
 
 }  // namespace
 

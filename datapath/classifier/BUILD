@@ -12,6 +12,7 @@ cc_library(
     visibility = [
         "//controller:__subpackages__",
         "//datapath:__subpackages__",
+        "//offload/bpf:__pkg__",
     ],
     deps = [
         "//datapath:rule",

@@ -296,6 +296,12 @@ void Classifier::Erase(const Rule& rule) {
   }
 }
 
+bool Classifier::MatchesOn(const SideKey& bits) const {
+  return with_side_ != 0 && std::ranges::any_of(subtables_, [&](const Cow<Subtable>& subtable) {
+           return subtable->side && (subtable->side->all & bits).Any();
+         });
+}
+
 void Classifier::ForEach(const Match& match, absl::FunctionRef<void(const RulePtr&)> visit) const {
   const auto visit_all = [&](uint64_t /*hash*/, const auto& rules) {
     for (const RulePtr& rule : rules) {

@@ -73,6 +73,9 @@ class Classifier {
   // The rule must be present.
   void Erase(const Rule& rule);
 
+  // Whether any rule matches on any of these bits.
+  bool MatchesOn(const SideKey& bits) const;
+
   size_t Size() const { return size_; }
   // Visits the rules that are as narrow as `match` or narrower.
   void ForEach(const Match& match, absl::FunctionRef<void(const RulePtr&)> visit) const;

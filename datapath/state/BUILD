@@ -8,6 +8,7 @@ cc_library(
         "mac_table.cc",
         "nat.cc",
         "nat.h",
+        "path_cache.cc",
         "state.cc",
     ],
     hdrs = [
@@ -17,6 +18,7 @@ cc_library(
         "fragments.h",
         "lessons.h",
         "mac_table.h",
+        "path_cache.h",
         "state.h",
     ],
     visibility = [

@@ -1,4 +1,5 @@
-// Changes: how flows learn that a connection or a MAC address is no longer as they found it.
+// Changes: how flows learn that a connection, a MAC address or a path is no longer as they
+// found it.
 //
 // A verdict has a Tie to each topic that it read. Whoever changes one announces it, and the
 // controller checks the flows that are tied to it. A flow that was still on its way to the
@@ -21,8 +22,8 @@ namespace flowtier {
 using Topic = uint64_t;
 
 struct Tie {
-  // The flow's packets keep the first two alive.
-  enum class Kind : uint8_t { kConnection, kSourceMac, kDestinationMac };
+  // The flow's packets keep all but a destination alive.
+  enum class Kind : uint8_t { kConnection, kSourceMac, kDestinationMac, kPath };
 
   Topic topic;
   void* record;  // Its table's. It may have been reused since.

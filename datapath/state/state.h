@@ -12,6 +12,7 @@
 #include "datapath/state/fragments.h"
 #include "datapath/state/lessons.h"
 #include "datapath/state/mac_table.h"
+#include "datapath/state/path_cache.h"
 
 namespace flowtier {
 
@@ -28,6 +29,7 @@ struct State {
   void Renew(const Tie& tie, absl::Time now) {
     if (tie.kind == Tie::Kind::kConnection) connections.Renew(tie, now);
     if (tie.kind == Tie::Kind::kSourceMac) macs.Renew(tie, now);
+    if (tie.kind == Tie::Kind::kPath) paths.Renew(tie);
   }
 
   State(MappedFile connection_file, MappedFile mac_file, size_t max_connections, absl::Time now)
@@ -37,6 +39,7 @@ struct State {
   Changes changes;
   ConnectionTable connections;
   MacTable macs;
+  PathCache paths{changes};
   Lessons lessons;
   Fragments fragments;
 };

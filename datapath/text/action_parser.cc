@@ -148,8 +148,9 @@ Parsed ParseMove(absl::string_view argument, const PortNames& /*ports*/) {
   return action::Move{from, to};
 }
 
-Parsed ParseWriteMetadata(absl::string_view argument, const PortNames& ports) {
-  ASSIGN_OR_RETURN(const FieldBits bits, ParseBits(Describe(Field::kMetadata), argument, ports));
+template <Field kField>
+Parsed ParseWrite(absl::string_view argument, const PortNames& ports) {
+  ASSIGN_OR_RETURN(const FieldBits bits, ParseBits(Describe(kField), argument, ports));
   return action::SetField{bits};
 }
 
@@ -216,7 +217,9 @@ constexpr Syntax kSyntaxes[] = {
     {"dec_ttl", ParseBare<action::DecTtl>},
     {"push_vlan", ParsePushVlan},
     {"move", ParseMove},
-    {"write_metadata", ParseWriteMetadata},
+    {"write_metadata", ParseWrite<Field::kMetadata>},
+    {"set_tunnel", ParseWrite<Field::kTunId>},
+    {"set_tunnel64", ParseWrite<Field::kTunId>},
     {"resubmit", ParseResubmit},
     {"clone", ParseClone},
     {"conjunction", ParseConjunction},

@@ -182,7 +182,7 @@ TEST(RuleText, NamesTheFaultInAMatch) {
            {"icmp6,nd_target=::1", "needs icmp6 with icmp_type=135 or 136"},
            {"icmp6,icmp_type=135,nd_tll=02:00:00:00:00:01", "needs icmp6 with icmp_type=136"},
            {"reg0=1,xreg0=0", "contradicts"},
-           {"NXM_NX_TUN_ID=1", "field 'NXM_NX_TUN_ID' is not supported"},
+           {"NXM_NX_TUN_GBP_ID=1", "field 'NXM_NX_TUN_GBP_ID' is not supported"},
            {"importance=3", "importance is not supported"},
        }) {
     EXPECT_THAT(MatchOf(text), HasSubstr(error)) << text;

@@ -12,17 +12,17 @@ namespace {
 constexpr absl::string_view kUnsupportedFields =
     "actset_output ct_nw_* ct_ipv6_* ct_tp_* ipv6_label mpls mplsm mpls_* nd_reserved "
     "nd_options_type "
-    "nsh_* nsi nsp nshc* out_group packet_type pkt_mark recirc_id skb_priority tun_* tunnel_id "
+    "nsh_* nsi nsp nshc* out_group packet_type pkt_mark recirc_id skb_priority tun_* "
     "ERICOXM_* NXOXM_* ONFOXM_ET_ACTSET_OUTPUT NXM_NX_CT_* NXM_NX_IPV6_LABEL NXM_NX_MPLS_TTL "
     "NXM_NX_PKT_MARK NXM_NX_RECIRC_ID NXM_NX_TUN_* OXM_OF_ACTSET_OUTPUT OXM_OF_IPV6_FLABEL "
-    "OXM_OF_MPLS_* OXM_OF_PACKET_TYPE OXM_OF_TUNNEL_ID";
+    "OXM_OF_MPLS_* OXM_OF_PACKET_TYPE";
 
 constexpr absl::string_view kUnsupportedActions =
     "apply_actions bundle bundle_load check_pkt_larger clear_actions debug_recirc debug_slow "
     "dec_mpls_ttl dec_nsh_ttl decap delete_field encap enqueue exit fin_timeout multipath nat note "
     "output_reg pop pop_mpls pop_queue push push_mpls sample set_mpls_label set_mpls_tc "
     "set_mpls_ttl "
-    "set_queue set_tunnel set_tunnel64 table write_actions";
+    "set_queue table write_actions";
 
 bool IsListed(absl::string_view name, absl::string_view list) {
   for (absl::string_view entry : absl::StrSplit(list, ' ')) {

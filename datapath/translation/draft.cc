@@ -75,6 +75,9 @@ FieldValue Draft::Read(Field id, FieldValue mask) {
   const FieldInfo& field = Describe(id);
   if (!Has(field.prerequisite)) return 0;
   if (field.IsDiscovery()) transient = kReadsDiscovery;
+  if (now_.hidden && field.IsTunnel() && (field.Get(*now_.hidden) & mask) != 0) {
+    transient = kReadsOuterAddress;
+  }
   if (field.IsSide()) return field.Get(now_.side) & mask;
   Consult(field.Place(mask));
   return field.Get(now_.seen) & mask;
@@ -86,6 +89,7 @@ void Draft::Write(const FieldBits& bits) {
   const auto merged = [&](const auto& key) { return (field.Get(key) & ~bits.mask) | bits.value; };
   if (field.IsSide()) {
     field.Set(now_.side, merged(now_.side));
+    if (field.IsTunnel()) NoteTunnelField(field, bits.mask);
     if (!field.IsDiscovery()) return;
     transient = kReadsDiscovery;
     return WriteDiscovery(field.id, now_.side, now_.icmp_body);
@@ -94,6 +98,14 @@ void Draft::Write(const FieldBits& bits) {
   if (mask.vlan_tci[0] != 0) TakeOverVlans();
   Change(field, merged(now_.actual), bits.mask);
   if ((mask.tp_src | mask.tp_dst) == 0 || !IsFragment()) field.Set(now_.seen, merged(now_.seen));
+}
+
+void Draft::NoteTunnelField(const FieldInfo& field, FieldValue written) {
+  if (field.id == Field::kTunDst || field.id == Field::kTunIpv6Dst) now_.tunnel_remote = field.id;
+  if (!now_.hidden || field.Get(*now_.hidden) == 0) return;
+  SideKey hidden = *now_.hidden;
+  field.Set(hidden, field.Get(hidden) & ~written);
+  now_.hidden = Boxed(hidden);
 }
 
 void Draft::Translate(Field id, FieldValue value, uint16_t zone) {
@@ -161,6 +173,7 @@ void Draft::AddStep(Step step) {
   edit.vlan_pops = sent_tags_.end() - old_tags;
   edit.vlan_pushes.assign(new_tags, tags.end());
   if (now_.icmp_body != sent_body_) edit.icmp_body = sent_body_ = now_.icmp_body;
+  edit.ttl_change = std::exchange(sent_lowered_, now_.ttl_lowered) - now_.ttl_lowered;
 
   applied_ = wanted;
   dirty_ = {};

@@ -23,6 +23,10 @@ class Draft {
     SideKey side;
     std::string icmp_body;                  // Its start, from kIcmpBodyAt on.
     std::optional<uint16_t> translated_in;  // The zone whose NAT it has been through.
+    bool ttl_lowered = false;               // By one, which the keys do not show.
+
+    Boxed<SideKey> hidden;               // The outer addresses that no flow could match on.
+    std::optional<Field> tunnel_remote;  // Whichever destination was set last.
   };
 
   Draft(const Sighting& packet, PortNumber in_port);
@@ -51,6 +55,12 @@ class Draft {
   void Reparse();
   void ForgetTranslation() { now_.translated_in.reset(); }
 
+  void SetTunnel(const Boxed<SideKey>& hidden, std::optional<Field> remote = std::nullopt) {
+    now_.hidden = hidden;
+    now_.tunnel_remote = remote;
+  }
+
+  void LowerTtl() { now_.ttl_lowered = true; }
   void PushVlan(uint16_t tpid);
   void PopVlan();
 
@@ -66,6 +76,7 @@ class Draft {
 
   static Tags TagsOf(const FlowKey& key);
   void TakeOverVlans();
+  void NoteTunnelField(const FieldInfo& field, FieldValue written);
   void Change(const FieldInfo& field, FieldValue value, FieldValue mask);
 
   Headers now_;
@@ -75,8 +86,11 @@ class Draft {
   FlowKey applied_;  // The bits that differ from the original, or may.
   Tags sent_tags_;
   std::string sent_body_;
+  bool sent_lowered_ = false;
 };
 
+inline constexpr char kReadsOuterAddress[] =
+    "it depends on an outer address that its tunnel port leaves open, which only the daemon reads";
 inline constexpr char kReadsDiscovery[] =
     "it depends on a neighbour discovery field, which only the daemon reads";
 

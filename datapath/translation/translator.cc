@@ -15,8 +15,15 @@ void Translator::Span(const FlowKey& region, Classifier::Overlaps& overlaps) {
   draft_.consulted.eth_type = region.eth_type;
 }
 
+void Translator::TurnOn(Pivot& pivot, const FlowKey& region) {
+  pivot_ = &pivot;
+  draft_.consulted = region;
+}
+
 Verdict Translator::Run(const Actions& actions) {
-  RunList(actions);
+  // A packet-out has no port in its key, and its fields are as it gives them.
+  const Pipeline::Port* port = pipeline_.FindPort(PortId{ntohs(packet_.key.in_port)});
+  if (port == nullptr || !port->tunnel || EnterByTunnel(*port->tunnel)) RunList(actions);
   CloseMeters(0);
   if (gave_up_) {
     draft_.steps.clear();
@@ -77,12 +84,17 @@ RulePtr Translator::Lookup(uint8_t table, const FlowKey& key) {
   const Draft::Headers& now = draft_.Now();
   basis_.tables |= Basis::TableBit(table);
   basis_.rewritten |= now.written;
+  if (pivot_ != nullptr && table == pivot_->table &&
+      &bridge == pipeline_.FindPort(ingress_)->bridge) {
+    return ReachPivot(key);
+  }
 
   FlowKey deciding = draft_.consulted | now.written;  // These cost nothing more.
   bool read_discovery = false;
   const RulePtr* stored = nullptr;
   if (const auto found = bridge.tables.find(table); found != bridge.tables.end()) {
     stored = found->second->Lookup(key, now.side, deciding, read_discovery);
+    if (now.hidden && found->second->MatchesOn(*now.hidden)) MakeTransient(kReadsOuterAddress);
     if (region_ != nullptr) deciding = DecideForRegion(*found->second, stored, key, deciding);
   }
   RulePtr rule = stored != nullptr ? *stored : nullptr;
@@ -98,6 +110,17 @@ RulePtr Translator::Lookup(uint8_t table, const FlowKey& key) {
   draft_.Consult(deciding);
   if (read_discovery) MakeTransient(kReadsDiscovery);
   return rule;
+}
+
+RulePtr Translator::ReachPivot(const FlowKey& key) {
+  FlowKey changed = draft_.Now().written;
+  if (key.in_port != draft_.Now().seen.in_port) changed.in_port = 0xffff;
+  if ((changed & pivot_->matched).Any()) {
+    pivot_->failure = "a field that the table matches on is changed before the search";
+  }
+  if (!std::exchange(pivot_->reached, true)) return pivot_->rule;
+  pivot_->failure = "the table is searched twice";
+  return nullptr;
 }
 
 // A lookup rules other rules out by the first bits that will do, which may not be the region's.
@@ -173,6 +196,7 @@ void Translator::Send(PortNumber number) {
 void Translator::Send(PortId id) {
   if (++actions_ > kMostActions) return GiveUp();
   const Pipeline::Port& port = *pipeline_.FindPort(id);
+  if (port.tunnel) return SendByTunnel(id, *port.tunnel);
   if (!port.patch) return draft_.AddStep({.target = Step::Target::kPort, .port = id});
   basis_.depends_on_port_set = true;
   const Pipeline::Port* peer = pipeline_.FindPort(port.peer);
@@ -188,6 +212,7 @@ void Translator::Send(PortId id) {
       Describe(field).Set(fresh, Describe(field).Get(draft_.Side()));
     }
     draft_.Side() = fresh;
+    draft_.SetTunnel({});
     draft_.Reparse();
     draft_.ForgetTranslation();
     draft_.SetInPort(peer->number);
@@ -216,7 +241,7 @@ void Translator::Do(action::All /*all*/) {
 
 void Translator::Do(action::Host /*host*/) {
   const Pipeline::Port* port = pipeline_.FindPort(ingress_);
-  if (port != nullptr && !port->patch)
+  if (port != nullptr && !port->patch && !port->tunnel)
     return draft_.AddStep({.target = Step::Target::kHost, .port = ingress_});
   verdict_.drop_reason = DropReason::kNoSuchPort;
 }
@@ -228,6 +253,7 @@ void Translator::Do(const action::Controller& controller) {
                           .side = draft_.Side()};
   for (const Field field : {Field::kNdTarget, Field::kNdSll, Field::kNdTll})
     Describe(field).Set(context.side, 0);
+  if (draft_.Now().hidden) MakeTransient(kReadsOuterAddress);
   if (const Rule* rule = CurrentRule()) {
     context.table = rule->spec.table;
     context.cookie = rule->spec.cookie;
@@ -253,8 +279,12 @@ void Translator::Do(action::OutputField output) {
 
 void Translator::Do(action::DecTtl /*decrement*/) {
   if (!draft_.Has(Prerequisite::kIp)) return;
-  const FieldValue ttl = draft_.Read(Field::kIpTtl);
-  if (ttl > 1) return draft_.Write({Field::kIpTtl, ttl - 1, 0xff});
+  if (pivot_ != nullptr && !draft_.Now().ttl_lowered && draft_.Now().written.ip_ttl == 0) {
+    pivot_->met_dec_ttl = true;
+    if (!pivot_->ttl_expires) return draft_.LowerTtl();
+  } else if (const FieldValue ttl = draft_.Read(Field::kIpTtl); ttl > 1) {
+    return draft_.Write({Field::kIpTtl, ttl - 1, 0xff});
+  }
   verdict_.drop_reason = DropReason::kTtlExpired;
   list_ended_ = true;
 }

@@ -20,6 +20,7 @@ class Translator {
 
   void Trace(std::vector<TableVisit>* trace) { trace_ = trace; }
   void Span(const FlowKey& region, Classifier::Overlaps& overlaps);
+  void TurnOn(Pivot& pivot, const FlowKey& region);
   void MakeTransient(const char* why) {
     if (draft_.transient == nullptr) draft_.transient = why;
   }
@@ -53,6 +54,7 @@ class Translator {
   void RunList(const Actions& actions);
   void Search(uint8_t table, std::optional<PortNumber> in_port = std::nullopt);
   RulePtr Lookup(uint8_t table, const FlowKey& key);
+  RulePtr ReachPivot(const FlowKey& key);
   FlowKey DecideForRegion(const Classifier& table, const RulePtr* rule, const FlowKey& key,
                           const FlowKey& deciding);
   void Fork(absl::FunctionRef<void()> run);
@@ -106,6 +108,11 @@ class Translator {
   std::optional<TrackResult> Track(const TrackRequest& request);
   void ApplyNat(const TrackRequest& request, const Tuple& after);
 
+  // tunnels.cc
+  bool EnterByTunnel(const TunnelSpec& tunnel);
+  std::optional<IpAddress> RemoteFor(const TunnelSpec& tunnel);
+  void SendByTunnel(PortId id, const TunnelSpec& tunnel);
+
   // learning.cc
   void Do(const action::Learn& learn);
   bool Learn(RuleSpec spec, size_t limit);
@@ -132,6 +139,7 @@ class Translator {
   const FlowKey* region_ = nullptr;
   Classifier::Overlaps* overlaps_ = nullptr;
   bool split_ = false;
+  Pivot* pivot_ = nullptr;
 };
 
 }  // namespace flowtier

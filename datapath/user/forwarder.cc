@@ -1,7 +1,10 @@
 #include "datapath/user/forwarder.h"
 
+#include <algorithm>
+
 #include "datapath/clock.h"
 #include "datapath/state/state.h"
+#include "datapath/too_big.h"
 
 namespace flowtier {
 
@@ -32,7 +35,7 @@ void Forwarder::Expect(absl::Span<const Arrival> batch) {
 }
 
 void Forwarder::Forward(Arrival& arrival) {
-  auto& [packet, key, in_port, whole] = arrival;
+  auto& [packet, key, in_port, whole, tunnel] = arrival;
   CountPacket();
   if (!whole) return context_.ledger.Drop(DropReason::kTruncated);
   if (pipeline_->FindPort(in_port) == nullptr) {
@@ -41,15 +44,16 @@ void Forwarder::Forward(Arrival& arrival) {
   CachedFlow* flow = cache_.Lookup(key);
   if (flow == nullptr) return Miss(arrival, true);
   flow->Count(packet.length);
-  RunSteps(flow->GetSteps(), packet);
+  Run(flow->GetSteps(), arrival, true);
 }
 
 void Forwarder::Miss(Arrival& arrival, bool lent) {
-  auto& [packet, key, in_port, whole] = arrival;
+  auto& [packet, key, in_port, whole, tunnel] = arrival;
   Sighting sighting = {.key = key,
                        .transport = Sighting::TransportOf(packet),
                        .now = MonotonicNow(),
                        .length = packet.length};
+  if (tunnel) sighting.SetTunnel(*tunnel);
   std::optional<Translation> translation = (key.ip_frag & FT_FRAG_LATER) == 0
                                                ? Translate(*pipeline_, sighting)
                                                : TranslateFragment(arrival, sighting);
@@ -63,14 +67,15 @@ void Forwarder::Miss(Arrival& arrival, bool lent) {
                                                        *sighting.now);
   }
   context_.ledger.Credit(in_port, translation->verdict, {1, packet.length});
-  RunSteps(translation->verdict.steps, packet, lent);
+  Run(translation->verdict.steps, arrival, lent);
   for (Fragments::Frame& frame : waiting) {
     Arrival later(
         {frame.data() + kPacketHeadroom, static_cast<uint32_t>(frame.size() - kPacketHeadroom)},
         in_port);
+    if (tunnel) later.SetTunnel(*tunnel);
     if (CachedFlow* flow = cache_.Lookup(later.key)) {
       flow->Count(later.packet.length);
-      RunSteps(flow->GetSteps(), later.packet, false);
+      Run(flow->GetSteps(), later, false);
     } else {
       Miss(later, false);
     }
@@ -96,7 +101,7 @@ std::optional<Translation> Forwarder::TranslateFragment(const Arrival& arrival,
 }
 
 void Forwarder::RunAsFlow(Arrival& arrival, Translation translation, bool lent) {
-  auto& [packet, key, in_port, whole] = arrival;
+  auto& [packet, key, in_port, whole, tunnel] = arrival;
   const auto flow = std::make_shared<const Flow>(
       Flow{key, context_.masks.Fit(in_port, translation.mask), std::move(translation.verdict)});
   auto owned = std::make_unique<CachedFlow>(flow, pipeline_->Generation(), index_);
@@ -107,11 +112,15 @@ void Forwarder::RunAsFlow(Arrival& arrival, Translation translation, bool lent) 
   } else {
     context_.ledger.Credit(in_port, flow->verdict, {1, packet.length});
   }
-  RunSteps(flow->verdict.steps, packet, lent);
+  Run(flow->verdict.steps, arrival, lent);
 }
 
 void Forwarder::Inject(Packet packet, const Injection& how) {
   CountPacket();
+  RunActions(packet, how, true);
+}
+
+void Forwarder::RunActions(Packet packet, const Injection& how, bool lent) {
   FlowKey key;
   if (!packet.Parse(key)) return context_.ledger.Drop(DropReason::kTruncated);
   const Pipeline::Bridge* bridge = pipeline_->FindBridge(how.bridge);
@@ -123,7 +132,36 @@ void Forwarder::Inject(Packet packet, const Injection& how) {
                              .length = packet.length};
   const Verdict verdict = TranslateActions(*pipeline_, *bridge, how.in_port, sighting, how.actions);
   context_.ledger.Credit(PortId{}, verdict, {1, packet.length});
-  RunSteps(verdict.steps, packet);
+  RunSteps(verdict.steps, packet, lent);
+}
+
+void Forwarder::Run(absl::Span<const Step> steps, Arrival& arrival, bool lent) {
+  constexpr uint32_t kFitsEveryTunnel = kLeastUnderlayMtu - FT_VXLAN_OVER_IPV6;
+  if (arrival.packet.length > kFitsEveryTunnel &&
+      std::ranges::any_of(steps, [](const Step& step) { return bool{step.encap}; })) {
+    AnswerIfTooBig(steps, arrival);
+  }
+  RunSteps(steps, arrival.packet, lent);
+}
+
+// The answer quotes the packet as it came, and goes back the same way, past the rules.
+void Forwarder::AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arrival) {
+  const Packet& packet = arrival.packet;
+  const uint32_t longest =
+      LongestForTunnels(arrival.key, steps) + (packet.Tagged() ? kVlanTagBytes : 0);
+  if (packet.length <= longest) return;
+  std::vector<uint8_t> reply = TooBigReply(packet, arrival.key, longest - packet.l3);
+  if (reply.empty()) return;
+  Sighting back;
+  if (arrival.tunnel) {
+    ft_tunnel outer = *arrival.tunnel;
+    std::swap(outer.remote, outer.local);
+    back.SetTunnel(outer);
+  }
+  const Pipeline::Port& port = *pipeline_->FindPort(arrival.in_port);
+  RunActions(
+      {reply.data() + kPacketHeadroom, static_cast<uint32_t>(reply.size() - kPacketHeadroom)},
+      {port.bridge->name, port.number, back.side, {action::InPort{}}}, false);
 }
 
 void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent) {
@@ -162,8 +200,9 @@ std::optional<DropReason> Forwarder::Undeliverable(const Step& step, const Packe
   if (step.target == Step::Target::kHost) return std::nullopt;
   const Pipeline::Port* port = pipeline_->FindPort(step.port);
   if (port == nullptr || !port->up) return DropReason::kPortDown;
-  if (packet.length > port->max_frame &&
-      packet.length > port->max_frame + (packet.Tagged() ? kVlanTagBytes : 0)) {
+  const uint32_t max_frame = step.encap ? step.encap->max_frame : port->max_frame;
+  if (packet.length > max_frame &&
+      packet.length > max_frame + (packet.Tagged() ? kVlanTagBytes : 0)) {
     return DropReason::kTooBig;
   }
   return std::nullopt;

@@ -57,10 +57,17 @@ struct Arrival {
     key.in_port = htons(Raw(port));
   }
 
+  void SetTunnel(const ft_tunnel& outer) {
+    tunnel = outer;
+    key.tun_id = htonl(outer.key);
+    key.tun_src = IpAddress::FromWords(outer.remote).IsIpv4() ? outer.remote[3] : 0;
+  }
+
   Packet packet;
   FlowKey key;
   PortId in_port;
   bool whole;  // It has its Ethernet header.
+  std::optional<ft_tunnel> tunnel;
 };
 
 // What a packet-out does with its frame.
@@ -107,7 +114,10 @@ class Forwarder {
   void Miss(Arrival& arrival, bool lent);
   std::optional<Translation> TranslateFragment(const Arrival& arrival, Sighting& sighting);
   void RunAsFlow(Arrival& arrival, Translation translation, bool lent);
-  void RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent = true);
+  void Run(absl::Span<const Step> steps, Arrival& arrival, bool lent);
+  void AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arrival);
+  void RunActions(Packet packet, const Injection& how, bool lent);
+  void RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent);
   bool Admits(const Step& meter, uint32_t bytes) const;
   std::optional<DropReason> Undeliverable(const Step& step, const Packet& packet) const;
 

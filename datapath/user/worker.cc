@@ -25,7 +25,7 @@ Worker::Worker(int index, PuntProtocol punt, ForwarderContext& context)
       ledger_(context.ledger),
       forwarder_(index, context, *this),
       egress_(FT_MAX_PORTS),
-      large_frame_(kPacketHeadroom + sizeof(ft_punt_prefix) + kMaxFrame) {
+      large_frame_(kPacketHeadroom + sizeof(ft_punt_prefix) + sizeof(ft_tunnel) + kMaxFrame) {
   arrivals_.reserve(Xsk::kBatch);
 }
 
@@ -129,16 +129,23 @@ void Worker::ServeLargeFrames() {
 }
 
 Arrival Worker::Receive(Packet packet, PortId port) const {
-  if (port == kPuntPort) {
-    // The punt device's XDP program lets nothing through that lacks a prefix.
-    const auto prefix = Load<ft_punt_prefix>(packet.data);
-    NoteTaken(prefix);
-    packet.data += sizeof(prefix);
-    packet.length -= sizeof(prefix);
-    if (prefix.vlan_tpid != 0) packet.PushVlan(prefix.vlan_tpid, prefix.vlan_tci);
-    port = PortId{prefix.port};
-  }
-  return {packet, port};
+  if (port != kPuntPort) return {packet, port};
+  const auto take = [&]<typename Header>(Header& header) {
+    header = Load<Header>(packet.data);
+    packet.data += sizeof(header);
+    packet.length -= sizeof(header);
+  };
+  // The punt device's XDP program lets nothing through that lacks a prefix.
+  ft_punt_prefix prefix;
+  take(prefix);
+  NoteTaken(prefix);
+  ft_tunnel tunnel;
+  const bool tunnelled = prefix.tunnel != 0 && packet.length >= sizeof(tunnel) + kEthHeaderBytes;
+  if (tunnelled) take(tunnel);
+  if (prefix.vlan_tpid != 0) packet.PushVlan(prefix.vlan_tpid, prefix.vlan_tci);
+  Arrival arrival(packet, PortId{prefix.port});
+  if (tunnelled) arrival.SetTunnel(tunnel);
+  return arrival;
 }
 
 // Makes room for ft_admit to let more in.
@@ -151,12 +158,16 @@ void Worker::NoteTaken(const ft_punt_prefix& prefix) const {
 
 void Worker::Send(const Step& step, const Packet& packet, bool last) {
   const bool to_host = step.target == Step::Target::kHost;
-  ft_punt_trailer trailer = {
-      .cookie = punt_.cookie,
-      .port = Raw(step.port),
-      .target = static_cast<uint16_t>(to_host ? FT_TARGET_HOST : FT_TARGET_PORT)};
-  if (packet.length > FT_MAX_SOCKET_FRAME) {
-    std::array<iovec, 2> parts = {{{packet.data, packet.length}, {&trailer, sizeof(trailer)}}};
+  const ft_target target = to_host      ? FT_TARGET_HOST
+                           : step.encap ? FT_TARGET_TUNNEL
+                                        : FT_TARGET_PORT;
+  ft_punt_trailer trailer = {punt_.cookie, Raw(step.port), static_cast<uint16_t>(target)};
+  ft_tunnel tunnel;
+  if (step.encap) tunnel = step.encap->Shared();
+  const size_t extra = step.encap ? sizeof(tunnel) : 0;
+  if (packet.length + extra > FT_MAX_SOCKET_FRAME) {
+    std::array<iovec, 3> parts = {
+        {{packet.data, packet.length}, {&tunnel, extra}, {&trailer, sizeof(trailer)}}};
     const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};
     Flush();  // So that it does not overtake smaller frames.
     if (sendmsg(large_frame_socket_.Get(), &message, MSG_DONTWAIT) < 0) {
@@ -171,14 +182,15 @@ void Worker::Send(const Step& step, const Packet& packet, bool last) {
   if (socket == nullptr || !socket->CanSend()) return ledger_.Drop(DropReason::kSendFailed);
 
   uint8_t* data = packet.data;
-  if (FramePool& pool = socket->Pool(); last && frame_pool_ == &pool) {
+  if (FramePool& pool = socket->Pool(); last && !step.encap && frame_pool_ == &pool) {
     frame_pool_ = nullptr;
   } else {
     data = pool.At(pool.Take());
     std::memcpy(data, packet.data, packet.length);
   }
-  if (!direct) Store(data + packet.length, trailer);
-  socket->Send(data, packet.length + (direct ? 0 : sizeof(trailer)));
+  if (step.encap) Store(data + packet.length, tunnel);
+  if (!direct) Store(data + packet.length + extra, trailer);
+  socket->Send(data, packet.length + (direct ? 0 : extra + sizeof(trailer)));
   if (std::ranges::find(unflushed_, socket) == unflushed_.end()) unflushed_.push_back(socket);
 }
 

@@ -13,13 +13,7 @@ class OldTables::Entry final : public Tier::Entry {
   Entry(const OldTables& owner, std::shared_ptr<Table> table, FlowNote note)
       : owner_(owner), table_(std::move(table)), note_(std::move(note)) {}
 
-  Counts Harvest() override {
-    const uint64_t offset = note_->map.offset;
-    if (offset % sizeof(uint64_t) != 0 || offset / 2 + sizeof(uint64_t) > table_->bytes / 2)
-      return {};
-    auto* words = table_->memory.At<uint64_t>(offset);
-    return note_.Advance({std::atomic_ref(words[0]).load(), std::atomic_ref(words[1]).load()});
-  }
+  Counts Harvest() override { return note_.Advance(table_->Read(note_->map.offset)); }
 
   // It stops when its programs are replaced.
   void Withdraw() override {}
@@ -33,18 +27,23 @@ class OldTables::Entry final : public Tier::Entry {
   FlowNote note_;
 };
 
-void OldTables::Hold(absl::Span<const FlowNote> notes, int program) {
-  for (const FlowNote& note : notes) {
-    std::shared_ptr<Table>& table = tables_[note->map.id];
-    if (table != nullptr) continue;
-    table = std::make_shared<Table>();
-    const Descriptor map(bpf_map_get_fd_by_id(note->map.id));
-    const bpf_map_info info = MapInfo(map.Get());
-    const size_t bytes = size_t{info.max_entries} * info.value_size;
-    if (auto memory = Mapping::Create(bytes, map.Get()); memory.ok()) {
-      *table = {*std::move(memory), bytes, Keepsake(map.Get(), program)};
-    }
+Counts OldTables::Table::Read(uint64_t offset) const {
+  if (offset % sizeof(uint64_t) != 0 || offset / 2 + sizeof(uint64_t) > bytes / 2) return {};
+  auto* words = memory.At<uint64_t>(offset);
+  return {std::atomic_ref(words[0]).load(), std::atomic_ref(words[1]).load()};
+}
+
+std::shared_ptr<const OldTables::Table> OldTables::Hold(uint32_t map_id, int program) {
+  std::shared_ptr<Table>& table = tables_[map_id];
+  if (table != nullptr) return table;
+  table = std::make_shared<Table>();
+  const Descriptor map(bpf_map_get_fd_by_id(map_id));
+  const bpf_map_info info = MapInfo(map.Get());
+  const size_t bytes = size_t{info.max_entries} * info.value_size;
+  if (auto memory = Mapping::Create(bytes, map.Get()); memory.ok()) {
+    *table = {*std::move(memory), bytes, Keepsake(map.Get(), program)};
   }
+  return table;
 }
 
 std::unique_ptr<Tier::Entry> OldTables::Open(FlowNote note) {

@@ -16,15 +16,24 @@ namespace flowtier {
 
 class OldTables {
  public:
+  struct Table {
+    // The packets and bytes that lie side by side there. Zero if the table is gone.
+    Counts Read(uint64_t offset) const;
+
+    Mapping memory;
+    size_t bytes = 0;
+    Keepsake keepsake;
+  };
+
   // It must outlive its entries.
   explicit OldTables(GracePeriods& grace) : grace_(grace) {}
 
-  // Keeps the tables of these notes from being freed with their programs, by tying them to
-  // `program`, which is to replace those.
-  void Hold(absl::Span<const FlowNote> notes, int program);
+  // Keeps a table from being freed with its programs, by tying it to `program`, which is to replace
+  // those.
+  std::shared_ptr<const Table> Hold(uint32_t map_id, int program);
 
-  // For a note that is held, an entry that only drains. One whose table is gone has nothing to
-  // count.
+  // For a note whose table is held, an entry that only drains. One whose table is gone has nothing
+  // to count.
   std::unique_ptr<Tier::Entry> Open(FlowNote note);
 
   // Call it once no device has the old programs. Their tables are freed as the entries go.
@@ -35,11 +44,6 @@ class OldTables {
   bool Settled() const { return replaced_ != 0 && grace_.Passed(replaced_); }
 
  private:
-  struct Table {
-    Mapping memory;
-    size_t bytes = 0;
-    Keepsake keepsake;
-  };
   class Entry;
 
   GracePeriods& grace_;

@@ -17,6 +17,12 @@ uint32_t Flags(const PortState& state, bool fail_to_host) {
          (state.peer ? FT_PORT_PEER : 0) | (state.counts_drops ? FT_PORT_COUNTS_DROPS : 0);
 }
 
+uint64_t WordOf(const MacAddress& mac) {
+  uint64_t word = 0;
+  std::memcpy(&word, mac.data(), mac.size());
+  return word;
+}
+
 }  // namespace
 
 absl::Status BpfPortTable::Set(PortId id, const PortState& state, bool fail_to_host) {
@@ -32,9 +38,8 @@ absl::Status BpfPortTable::Set(PortId id, const PortState& state, bool fail_to_h
   }
 
   ft_port& port = programs_.ports[index];
-  uint64_t peer_mac = 0;
-  if (state.peer) std::memcpy(&peer_mac, state.peer->data(), state.peer->size());
-  std::atomic_ref(port.peer_mac) = peer_mac;
+  std::atomic_ref(port.peer_mac) = WordOf(state.peer.value_or(MacAddress{}));
+  std::atomic_ref(port.mac) = WordOf(state.mac);
   std::atomic_ref(port.ifindex) = ifindex;
   std::atomic_ref(port.max_frame) = state.MaxFrame();
   const std::atomic_ref flags(port.flags);
@@ -42,11 +47,33 @@ absl::Status BpfPortTable::Set(PortId id, const PortState& state, bool fail_to_h
   while (!flags.compare_exchange_weak(old,
                                       (old & FT_PORT_HOOK_CHANGING) | Flags(state, fail_to_host))) {
   }
+  Fill(*slot, ifindex, index);
+  return absl::OkStatus();
+}
+
+void BpfPortTable::Fill(ft_device& slot, uint32_t ifindex, uint32_t port) {
   ft_device device;
   device.ifindex = ifindex;
-  device.port = index;
-  std::atomic_ref(slot->word) = device.word;
+  device.port = port;
+  std::atomic_ref(slot.word) = device.word;
+}
+
+void BpfPortTable::SetTunnel(PortId id, const PortState& state) const {
+  ft_port& port = programs_.ports[Raw(id)];
+  std::atomic_ref(port.ifindex) = state.ifindex;
+  std::atomic_ref(port.max_frame) = UINT16_MAX;  // Each flow has its path's.
+  std::atomic_ref(port.flags) = FT_PORT_TUNNEL | (state.up ? FT_PORT_UP : 0);
+}
+
+absl::Status BpfPortTable::AddTunnelDevice(int ifindex, uint32_t kind) const {
+  ft_device* slot = FindSlot(ifindex, 0);
+  if (slot == nullptr) return absl::ResourceExhaustedError("the table of devices is too full");
+  Fill(*slot, ifindex, kind);
   return absl::OkStatus();
+}
+
+void BpfPortTable::RemoveTunnelDevice(int ifindex) const {
+  if (ft_device* slot = FindSlot(ifindex, ifindex)) Fill(*slot, 0, 0);
 }
 
 void BpfPortTable::Remove(PortId id) {

@@ -20,6 +20,11 @@ class BpfPortTable {
   absl::Status Set(PortId id, const PortState& state, bool fail_to_host);
   void Remove(PortId id);
 
+  // A tunnel port is none of its device's, which is entered apart.
+  void SetTunnel(PortId id, const PortState& state) const;
+  absl::Status AddTunnelDevice(int ifindex, uint32_t kind) const;
+  void RemoveTunnelDevice(int ifindex) const;
+
   // For the flags that Set leaves alone. Thread-safe.
   void SetFlag(PortId id, ft_port_flag flag, bool on) const;
   // See ft_port.
@@ -36,6 +41,7 @@ class BpfPortTable {
  private:
   // The slot that holds this interface index, or with zero a free one, where `near` would be.
   ft_device* FindSlot(uint32_t near, uint32_t ifindex) const;
+  static void Fill(ft_device& slot, uint32_t ifindex, uint32_t port);
   absl::Status FillSocketMap(uint32_t first, absl::Span<const int> sockets) const;
 
   BpfPrograms& programs_;

@@ -15,7 +15,7 @@
 namespace flowtier {
 namespace {
 
-static_assert(sizeof(ft_flow) == 64 && sizeof(ft_step) == 128);
+static_assert(sizeof(ft_flow) == 64 && sizeof(ft_step) == 128 && sizeof(ft_whole_line) == 64);
 
 thread_local std::string* libbpf_text = nullptr;
 
@@ -85,7 +85,8 @@ absl::Status BpfPrograms::OpenAndLoad(uint32_t workers, bool with_tracepoints) {
   bpf_map__set_max_entries(maps.wide_keys, config.buckets + kSpillSlots);
   bpf_map__set_max_entries(maps.steps, 1 + max_records);
   bpf_map__set_max_entries(maps.punt_queues, 2 * workers);
-  for (bpf_program* program : {skeleton_->progs.ft_refused, skeleton_->progs.ft_not_sent}) {
+  for (bpf_program* program : {skeleton_->progs.ft_refused, skeleton_->progs.ft_not_sent,
+                               skeleton_->progs.ft_bad_tunnel}) {
     bpf_program__set_autoload(program, with_tracepoints);
   }
 
@@ -102,6 +103,7 @@ absl::Status BpfPrograms::OpenAndLoad(uint32_t workers, bool with_tracepoints) {
         error);
   }
   bpf_program__set_autoattach(skeleton_->progs.ft_not_sent, false);
+  bpf_program__set_autoattach(skeleton_->progs.ft_bad_tunnel, false);
   if (const int failure = -ft_switch__attach(skeleton_); failure != 0) {
     return messages.Error("attach to the XDP tracepoints", failure);
   }
@@ -109,12 +111,21 @@ absl::Status BpfPrograms::OpenAndLoad(uint32_t workers, bool with_tracepoints) {
 }
 
 absl::Status BpfPrograms::WatchSends(bool watch) {
-  bpf_link*& link = skeleton_->links.ft_not_sent;
+  return Watch(skeleton_->progs.ft_not_sent, skeleton_->links.ft_not_sent, watch);
+}
+
+absl::Status BpfPrograms::WatchTunnels(bool watch) {
+  return Watch(skeleton_->progs.ft_bad_tunnel, skeleton_->links.ft_bad_tunnel, watch);
+}
+
+void BpfPrograms::SetVxlanInUse(bool in_use) { skeleton_->bss->vxlan_in_use = in_use; }
+
+absl::Status BpfPrograms::Watch(bpf_program* program, bpf_link*& link, bool watch) {
   if (!redirect_errors_.ok() || watch == (link != nullptr)) return absl::OkStatus();
   const LibbpfMessages messages;
   bpf_link__destroy(link);
-  link = watch ? bpf_program__attach(skeleton_->progs.ft_not_sent) : nullptr;
-  if (watch && link == nullptr) return messages.Error("attach to the XDP tracepoints", errno);
+  link = watch ? bpf_program__attach(program) : nullptr;
+  if (watch && link == nullptr) return messages.Error("attach to a tracepoint", errno);
   return absl::OkStatus();
 }
 
@@ -132,6 +143,7 @@ absl::Status BpfPrograms::MapArrays() {
   flows_map_id = MapInfo(bpf_map__fd(maps.flows)).id;
   devices = skeleton_->bss->devices;
   ports = skeleton_->bss->ports;
+  whole_tables = skeleton_->bss->whole_tables;
   RETURN_IF_ERROR(Map(maps.flows, flows));
   RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));
   RETURN_IF_ERROR(Map(maps.meters, meters));
@@ -148,6 +160,8 @@ int BpfPrograms::FlowerMissFd() const { return bpf_program__fd(skeleton_->progs.
 int BpfPrograms::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
 int BpfPrograms::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
 int BpfPrograms::CountersMapFd() const { return bpf_map__fd(skeleton_->maps.counters); }
+int BpfPrograms::WholeLinesMapFd() const { return bpf_map__fd(skeleton_->maps.whole_lines); }
+int BpfPrograms::TunnelsMapFd() const { return bpf_map__fd(skeleton_->maps.tunnels); }
 
 bpf_map_info MapInfo(int map) {
   bpf_map_info info{};

@@ -16,7 +16,9 @@
 #include "bpf/layout.h"
 #include "datapath/posix.h"
 
+struct bpf_link;
 struct bpf_map;
+struct bpf_program;
 struct ft_switch;
 
 namespace flowtier {
@@ -40,11 +42,16 @@ class BpfPrograms {
   int EgressMapFd() const;
   int SocketMapFd() const;
   int CountersMapFd() const;
+  int WholeLinesMapFd() const;
+  int TunnelsMapFd() const;
 
   // Why redirects that fail after the verdict go uncounted; OK if they are counted.
   const absl::Status& RedirectErrorsCounted() const { return redirect_errors_; }
   // Whether to count the frames that drivers do not take, which slows every redirect a little.
   absl::Status WatchSends(bool watch);
+  // Whether to count what tunnel devices refuse, which slows every drop of the machine a little.
+  absl::Status WatchTunnels(bool watch);
+  void SetVxlanInUse(bool in_use);
 
   uint32_t max_flows;
   uint32_t max_records;  // With those of withdrawn flows, which keep them for a grace period.
@@ -55,6 +62,7 @@ class BpfPrograms {
   std::span<ft_flow> flows;
   std::span<ft_flow_wide> wide_keys;
   std::span<ft_step> steps;
+  std::span<ft_whole_table> whole_tables;
   std::span<ft_meter> meters;
   std::span<ft_punt_queue> punt_queues;
 
@@ -62,6 +70,7 @@ class BpfPrograms {
   BpfPrograms() = default;
 
   absl::Status OpenAndLoad(uint32_t workers, bool with_tracepoints);
+  absl::Status Watch(bpf_program* program, bpf_link*& link, bool watch);
   absl::Status MapArrays();
   template <typename T>
   absl::Status Map(const bpf_map* map, std::span<T>& view);

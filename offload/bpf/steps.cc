@@ -1,6 +1,11 @@
 #include "offload/bpf/steps.h"
 
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <linux/if_ether.h>
+
 #include <algorithm>
+#include <bit>
 #include <span>
 
 #include "absl/strings/str_cat.h"
@@ -42,17 +47,52 @@ void EncodeEdit(const Edit& edit, const FlowKey& key, ft_step& step) {
           : EncodePatches(edit, offsetof(ft_key, ipv4_src), {step.addresses, 2})) {
     step.edits |= FT_EDIT_ADDRESSES;
   }
-  if ((edit.mask.ip_tos | edit.mask.ip_ttl) != 0) {
+  if ((edit.mask.ip_tos | edit.mask.ip_ttl) != 0 || edit.ttl_change != 0) {
     step.edits |= FT_EDIT_TOS_TTL;
     step.tos_keep = ~edit.mask.ip_tos;
     step.tos_set = edit.value.ip_tos;
     step.ttl_keep = ~edit.mask.ip_ttl;
     step.ttl_set = edit.value.ip_ttl;
+    if (edit.ttl_change != 0) step.edits |= edit.ttl_change < 0 ? FT_EDIT_TTL_DOWN : FT_EDIT_TTL_UP;
   }
   if (edit.ChangesVlans()) step.edits |= FT_EDIT_VLAN;
   step.vlan_pops = edit.vlan_pops;
   for (const Edit::Tag& tag : edit.vlan_pushes)
     step.vlans[step.vlan_pushes++] = {tag.tpid, tag.tci};
+}
+
+ft_encap EncodeEncap(const Encap& encap) {
+  const bool ipv4 = encap.remote.IsIpv4();
+  ft_encap encoded = {.underlay = Raw(encap.underlay),
+                      .target = FT_TARGET_NONE,
+                      .ipv6 = !ipv4,
+                      .tunnel = encap.Shared()};
+  if (encap.type != TunnelType::kVxlan || !encap.macs) return encoded;
+
+  auto* at = reinterpret_cast<uint8_t*>(encoded.headers);
+  const auto append = [&](const auto& header) {
+    Store(std::exchange(at, at + sizeof(header)), header);
+  };
+  append(*encap.macs);
+  append(htons(ipv4 ? ETH_P_IP : ETH_P_IPV6));
+  if (ipv4) {
+    const iphdr ip = {.ihl = 5,
+                      .version = 4,
+                      .ttl = FT_TUNNEL_TTL,
+                      .protocol = IPPROTO_UDP,
+                      .saddr = encoded.tunnel.local[3],
+                      .daddr = encoded.tunnel.remote[3]};
+    Store(at, ip);
+    Store(at + offsetof(iphdr, check), InternetChecksum(at, sizeof(ip)));
+    at += sizeof(ip);
+  } else {
+    append(ip6_hdr{{{htonl(6 << 28), 0, IPPROTO_UDP, FT_TUNNEL_TTL}},
+                   std::bit_cast<in6_addr>(encoded.tunnel.local),
+                   std::bit_cast<in6_addr>(encoded.tunnel.remote)});
+  }
+  append(std::array<uint16_t, 4>{0, htons(encap.udp_port)});
+  append(std::array{htonl(FT_VXLAN_HAS_KEY), htonl(encap.key << 8)});
+  return encoded;
 }
 
 }  // namespace
@@ -77,7 +117,7 @@ absl::Status CanEncodeSteps(const Flow& flow) {
 }
 
 std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
-  const std::vector<int> growth = GrowthByStep(flow);
+  const auto growth = GrowthByStep(flow.key, flow.verdict.steps);
   bool edited = false;
 
   std::vector<ft_step> encoded;
@@ -89,6 +129,7 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
       out.target = FT_TARGET_METER;
       out.port = step.meter;
     }
+    if (step.encap) out.target = FT_TARGET_TUNNEL;
     if (step.edit) EncodeEdit(*step.edit, flow.key, out);
     edited |= out.edits != 0;
     if ((out.edits & (FT_EDIT_ADDRESSES | FT_EDIT_PORTS)) != 0)
@@ -101,6 +142,12 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
   encoded.front().flags |= hooks;
   encoded.front().segment_flags = flow.mask->tcp_flags & htons(FT_SEGMENT_FLAGS);
   if (encoded.front().segment_flags != 0) encoded.front().flags |= FT_PER_SEGMENT;
+  for (const Step& step : flow.verdict.steps) {
+    if (!step.encap) continue;
+    encoded.push_back(std::bit_cast<ft_step>(EncodeEncap(*step.encap)));
+    encoded.front().flags |= FT_ENCAPSULATES;
+    encoded.front().longest = LongestForTunnels(flow.key, flow.verdict.steps);
+  }
   return encoded;
 }
 

@@ -11,12 +11,6 @@ namespace {
 
 constexpr char kFullOfActions[] = "the BPF table is full of actions (--bpf-flows)";
 
-// Makes a word, and everything written before it, visible to the programs.
-template <typename T>
-void Publish(T& word, std::type_identity_t<T> value) {
-  std::atomic_ref(word).store(value, std::memory_order_release);
-}
-
 bool IsWide(const FlowKey& mask) {
   return std::any_of(mask.words + FT_NARROW_WORDS, mask.words + FT_KEY_WORDS, std::identity());
 }
@@ -25,7 +19,7 @@ bool IsWide(const FlowKey& mask) {
 
 class BpfTable::Entry final : public Tier::Entry {
  public:
-  Entry(BpfTable& table, PortId port, MaskSlot& mask, StepLists::value_type& steps, uint32_t bucket,
+  Entry(BpfTable& table, PortId port, MaskSlot& mask, StepStore::List& steps, uint32_t bucket,
         ft_link link, FlowNote note)
       : record_(table.Follow(bucket, link)),
         table_(table),
@@ -40,7 +34,7 @@ class BpfTable::Entry final : public Tier::Entry {
     if (!Settled()) return;
     table_.taken_[bucket_ + link_ - 1] = false;
     --table_.records_;
-    table_.ReleaseSteps(steps_);
+    table_.steps_.Release(steps_);
     if (--mask_.holders == 0) mask_ = {};
   }
 
@@ -81,7 +75,7 @@ class BpfTable::Entry final : public Tier::Entry {
   const ft_link link_;
   const PortId port_;
   MaskSlot& mask_;
-  StepLists::value_type& steps_;
+  StepStore::List& steps_;
   GracePeriods::Ticket withdrawn_ = 0;
   FlowNote note_;
 };
@@ -99,13 +93,6 @@ void BpfTable::MaskSlot::Count(uint32_t first_step, uint64_t packets) {
   }
 }
 
-uint32_t BpfTable::Indices::Take() {
-  if (freed_.empty()) return next_++;
-  const uint32_t index = freed_.back();
-  freed_.pop_back();
-  return index;
-}
-
 BpfTable::BpfTable(BpfPrograms& programs, GracePeriods& grace, FlowJournal& journal,
                    int masks_per_port)
     : programs_(programs),
@@ -113,14 +100,14 @@ BpfTable::BpfTable(BpfPrograms& programs, GracePeriods& grace, FlowJournal& jour
       journal_(journal),
       masks_per_port_(masks_per_port),
       taken_(programs.flows.size()),
-      step_indices_(programs.steps.size()),
+      steps_(programs.steps),
       full_(absl::ResourceExhaustedError(absl::StrCat(
           "the BPF table is full, with ", programs.max_flows, " flows (--bpf-flows)"))) {}
 
 // As many steps as records are kept for swaps, whose departures take time to drain.
 Room BpfTable::GetRoom() const {
   const size_t spare = programs_.max_records - programs_.max_flows;
-  const bool short_of_steps = step_indices_.Available() < spare;
+  const bool short_of_steps = steps_.Available() < spare;
   return {.place = this,
           .capacity = short_of_steps ? running_ : programs_.max_flows,
           .used = running_,
@@ -153,7 +140,7 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
   ft_link* const end = EndOfChain(bucket);
   const ft_link link = NearestFreeSlot(bucket);
   if (end == nullptr || link == 0) return absl::UnavailableError("its hash bucket is full");
-  StepLists::value_type* list = HoldSteps(steps);
+  StepStore::List* list = steps_.Hold(steps);
   if (list == nullptr) return absl::UnavailableError(kFullOfActions);
 
   // Programs may be reading the slot's `first`, which is its bucket's.
@@ -253,32 +240,6 @@ void BpfTable::SortMasks() {
       slot.lead = 0;
     }
   }
-}
-
-BpfTable::StepLists::value_type* BpfTable::HoldSteps(absl::Span<const ft_step> steps) {
-  const absl::string_view bytes(reinterpret_cast<const char*>(steps.data()),
-                                steps.size() * sizeof(ft_step));
-  auto list = step_lists_.find(bytes);
-  if (list == step_lists_.end()) {
-    if (step_indices_.Available() < steps.size()) return nullptr;
-    uint32_t next = 0;
-    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-      const uint32_t index = step_indices_.Take();
-      programs_.steps[index] = *step;
-      programs_.steps[index].next = std::exchange(next, index);
-    }
-    list = step_lists_.emplace(bytes, StepList{.first = next}).first;
-  }
-  ++list->second.holders;
-  return &*list;
-}
-
-void BpfTable::ReleaseSteps(StepLists::value_type& list) {
-  if (--list.second.holders > 0) return;
-  for (uint32_t index = list.second.first; index != 0; index = programs_.steps[index].next) {
-    step_indices_.Free(index);
-  }
-  step_lists_.erase(step_lists_.find(list.first));
 }
 
 }  // namespace flowtier

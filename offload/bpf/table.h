@@ -10,13 +10,13 @@
 #include <array>
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
 #include "absl/types/span.h"
 #include "offload/bpf/grace_periods.h"
 #include "offload/bpf/programs.h"
+#include "offload/bpf/step_store.h"
 #include "offload/tier.h"
 
 namespace flowtier {
@@ -35,22 +35,10 @@ class BpfTable {
   // Puts each port's busiest masks first and guesses at its next step, going by recent harvests.
   void SortMasks();
 
+  StepStore& Steps() { return steps_; }
+
  private:
   class Entry;
-
-  // Hands out an array's indices from 1, freed ones first, which keeps the used part dense.
-  class Indices {
-   public:
-    explicit Indices(size_t array_size) : end_(array_size) {}
-    size_t Available() const { return end_ - next_ + freed_.size(); }
-    uint32_t Take();
-    void Free(uint32_t index) { freed_.push_back(index); }
-
-   private:
-    uint32_t next_ = 1;
-    uint32_t end_;
-    std::vector<uint32_t> freed_;
-  };
 
   struct MaskSlot {
     std::shared_ptr<const FlowKey> mask;  // Null if the slot is free.
@@ -64,12 +52,6 @@ class BpfTable {
   };
   using PortMasks = std::array<MaskSlot, FT_MAX_MASKS + 1>;
 
-  struct StepList {
-    uint32_t first = 0;
-    uint32_t holders = 0;
-  };
-  using StepLists = absl::node_hash_map<std::string, StepList>;  // By the steps' bytes.
-
   // There is always one, since a slot keeps its mask counted in the MaskPool.
   uint32_t MaskId(const Flow& flow);
   uint32_t Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const;
@@ -82,20 +64,16 @@ class BpfTable {
   ft_link NearestFreeSlot(uint32_t bucket) const;
   void HoldMask(const Flow& flow, uint32_t id, uint32_t first_step);
   void PublishOrder(PortId port);
-  // Null if there is no room.
-  StepLists::value_type* HoldSteps(absl::Span<const ft_step> steps);
-  void ReleaseSteps(StepLists::value_type& list);
 
   BpfPrograms& programs_;
   GracePeriods& grace_;
   FlowJournal& journal_;
   const int masks_per_port_;
   std::vector<bool> taken_;  // By slot.
-  Indices step_indices_;
+  StepStore steps_;
   uint32_t running_ = 0;
   uint32_t records_ = 0;  // Those, and the withdrawn ones.
   absl::node_hash_map<PortId, PortMasks> masks_;
-  StepLists step_lists_;
   const absl::Status full_;
 };
 

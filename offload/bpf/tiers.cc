@@ -55,7 +55,9 @@ class XdpTier final : public BpfTier {
 
   absl::Status Accepts(const Flow& flow) const override {
     const PortState& ingress = Port(flow.InPort());
-    if (ingress.HookInForce() != Hook::kXdp)
+    if (ingress.tunnel && !ingress.no_xdp_ingress.empty())
+      return Refuse("port ", ingress.name, ": ", ingress.no_xdp_ingress);
+    if (!ingress.tunnel && ingress.HookInForce() != Hook::kXdp)
       return Refuse("port ", ingress.name, " has the tc hook");
     RETURN_IF_ERROR(AcceptsAtTc(flow));
     absl::Span<const Step> steps = flow.verdict.steps;
@@ -66,7 +68,13 @@ class XdpTier final : public BpfTier {
     if (steps.size() > 1)
       return Refuse("it has ", steps.size(), " outputs, and XDP cannot copy a frame");
     if (steps.empty() || steps[0].target != Step::Target::kPort) return absl::OkStatus();
-    const PortState& egress = Port(steps[0].port);
+    const Boxed<Encap>& encap = steps[0].encap;
+    if (encap && encap->type != TunnelType::kVxlan) return Refuse("XDP has no tunnel but VXLAN");
+    if (encap && encap->underlay == PortId{})
+      return Refuse("the path to ", encap->remote.Text(), " is by a device that is no port");
+    if (encap && !encap->macs)
+      return Refuse("the kernel has yet to find the next hop's MAC address");
+    const PortState& egress = Port(encap ? encap->underlay : steps[0].port);
     if (egress.no_xdp_egress.empty()) return absl::OkStatus();
     return Refuse("port ", egress.name, " does not take XDP frames: ", egress.no_xdp_egress);
   }

@@ -12,7 +12,7 @@
 namespace flowtier {
 
 // Both put attributes within a filter's TCA_OPTIONS.
-void PutMatch(const Flow& flow, bool hardware, TcMessage& message);
+void PutMatch(const Flow& flow, const PortStates& ports, bool hardware, TcMessage& message);
 
 // `counter` is the index of an existing gact action to run first; zero for a hardware filter.
 void PutActions(const Flow& flow, const PortStates& ports, uint32_t counter, TcMessage& message);

@@ -5,6 +5,7 @@
 #include <linux/tc_act/tc_gact.h>
 #include <linux/tc_act/tc_mirred.h>
 #include <linux/tc_act/tc_pedit.h>
+#include <linux/tc_act/tc_tunnel_key.h>
 #include <linux/tc_act/tc_vlan.h>
 
 #include <array>
@@ -153,6 +154,23 @@ class ActionList {
     }
   }
 
+  // A NIC must be told to take off the outer headers, which a tunnel device has done already.
+  void Decapsulate() {
+    Add("tunnel_key", [&] { PutTunnelAction(TCA_TUNNEL_KEY_ACT_RELEASE); });
+  }
+
+  void Encapsulate(const Encap& encap) {
+    Add("tunnel_key", [&] {
+      PutTunnelAction(TCA_TUNNEL_KEY_ACT_SET);
+      message_.Put(TCA_TUNNEL_KEY_ENC_KEY_ID, htonl(encap.key));
+      message_.PutAddress(TCA_TUNNEL_KEY_ENC_IPV4_SRC, TCA_TUNNEL_KEY_ENC_IPV6_SRC, encap.local);
+      message_.PutAddress(TCA_TUNNEL_KEY_ENC_IPV4_DST, TCA_TUNNEL_KEY_ENC_IPV6_DST, encap.remote);
+      message_.Put(TCA_TUNNEL_KEY_ENC_DST_PORT, htons(encap.udp_port));
+      message_.Put<uint8_t>(TCA_TUNNEL_KEY_ENC_TTL, FT_TUNNEL_TTL);
+      message_.Put<uint8_t>(TCA_TUNNEL_KEY_NO_CSUM, encap.Shared().checksum == 0);
+    });
+  }
+
   void Send(uint32_t ifindex, bool last) {
     const tc_mirred mirred = {.action = last ? TC_ACT_STOLEN : TC_ACT_PIPE,
                               .eaction = last ? TCA_EGRESS_REDIR : TCA_EGRESS_MIRROR,
@@ -161,6 +179,10 @@ class ActionList {
   }
 
  private:
+  void PutTunnelAction(int what) {
+    message_.Put(TCA_TUNNEL_KEY_PARMS, tc_tunnel_key{.action = TC_ACT_PIPE, .t_action = what});
+  }
+
   void Add(const char* kind, absl::FunctionRef<void()> put_options) {
     PutAction(++count_, kind, message_, put_options);
   }
@@ -187,9 +209,11 @@ void PutActions(const Flow& flow, const PortStates& ports, uint32_t counter, TcM
     ActionList list(message);
     const Steps& steps = flow.verdict.steps;
     if (counter != 0) list.Generic(TC_ACT_PIPE, counter);
+    if (counter == 0 && ports.at(flow.InPort()).tunnel) list.Decapsulate();
     if (steps.empty()) list.Generic(TC_ACT_SHOT);
     for (const Step& step : steps) {
       if (step.edit) list.Apply(*step.edit, flow.key, counter == 0);
+      if (step.encap) list.Encapsulate(*step.encap);
       list.Send(ports.at(step.port).ifindex, &step == &steps.back());
     }
   });

@@ -71,11 +71,23 @@ void PutIp(const FlowKey& value, const FlowKey& mask, TcMessage& message) {
   message.Put(TCA_FLOWER_KEY_FLAGS_MASK, htonl(flags == 0 ? kAny : kFirst));
 }
 
+// The ports of a tunnel device share its filters, so this also says which port it is.
+void PutTunnel(const TunnelSpec& tunnel, const FlowKey& key, TcMessage& message) {
+  message.Put(TCA_FLOWER_KEY_ENC_KEY_ID, tunnel.key ? htonl(*tunnel.key) : key.tun_id);
+  message.PutAddress(TCA_FLOWER_KEY_ENC_IPV4_SRC, TCA_FLOWER_KEY_ENC_IPV6_SRC,
+                     tunnel.remote.value_or(IpAddress::Ipv4(ntohl(key.tun_src))));
+  if (const IpAddress local = tunnel.FixedLocal(); !local.IsUnspecified()) {
+    message.PutAddress(TCA_FLOWER_KEY_ENC_IPV4_DST, TCA_FLOWER_KEY_ENC_IPV6_DST, local);
+  }
+  if (tunnel.UdpPort() != 0) message.Put(TCA_FLOWER_KEY_ENC_UDP_DST_PORT, htons(tunnel.UdpPort()));
+}
+
 }  // namespace
 
 // A mask that flows share may have bits that mean nothing for this flow's protocols, and whose
 // values are therefore always zero. Those are left out.
-void PutMatch(const Flow& flow, bool hardware, TcMessage& message) {
+void PutMatch(const Flow& flow, const PortStates& ports, bool hardware, TcMessage& message) {
+  if (const auto& tunnel = ports.at(flow.InPort()).tunnel) PutTunnel(*tunnel, flow.key, message);
   FlowKey mask = *flow.mask;
   if (mask.ip_frag != 0) mask.ip_frag = 0xff;
   if (mask.ip_proto != 0 && Meets(flow.key, Prerequisite::kIp)) mask.ip_proto = 0xff;

@@ -49,9 +49,12 @@ absl::Status FitsFlower(const Flow& flow, const PortStates& ports, MaskRefiner r
   const uint16_t type = ntohs(flow.key.eth_type);
   if (ft_misleads_flower(type))
     return Refuse("flower cannot match Ethernet type 0x", absl::Hex(type), " exactly");
+  const std::optional<TunnelSpec>& tunnel = ports.at(flow.InPort()).tunnel;
+  if (tunnel && !tunnel->remote && flow.key.tun_src == 0)
+    return Refuse("its filter could not tell its IPv6 sender from other tunnel ports'");
   int tags = CountVlans(flow.key);
   bool had_two_tags = tags == FT_MAX_VLANS;
-  int actions = 1;
+  int actions = tunnel ? 2 : 1;
   for (const Step& step : flow.verdict.steps) {
     if (step.target == Step::Target::kController)
       return Refuse("only the daemon can send to a controller");
@@ -61,7 +64,7 @@ absl::Status FitsFlower(const Flow& flow, const PortStates& ports, MaskRefiner r
     // Neither tier could count the drops.
     if (step.target == Step::Target::kPort && !port.up)
       return Refuse("port ", port.name, " is down");
-    ++actions;
+    actions += step.encap ? 2 : 1;
     if (!step.edit) continue;
     const Edit& edit = *step.edit;
     if (had_two_tags && BeyondEthernet(edit.mask))
@@ -192,10 +195,14 @@ absl::Status FitsHw(const Flow& flow, const PortStates& ports) {
   if (!ingress.nic.unusable.empty())
     return Refuse("port ", ingress.name, ": ", ingress.nic.unusable);
   RETURN_IF_ERROR(FitsFlower(flow, ports, RefineForHw));
+  if (ingress.tunnel && ingress.tunnel->FixedLocal().IsUnspecified())
+    return Refuse("port ", ingress.name, " has no --local address, which a NIC must match on");
   for (const Step& step : flow.verdict.steps) {
     if (step.target == Step::Target::kHost)
       return Refuse("a NIC cannot count what it gives to the host");
-    const PortState& egress = ports.at(step.port);
+    if (step.encap && step.encap->underlay == PortId{})
+      return Refuse("the path to ", step.encap->remote.Text(), " is by a device that is no port");
+    const PortState& egress = ports.at(step.encap ? step.encap->underlay : step.port);
     if (ingress.nic.switch_id.empty() || egress.nic.switch_id != ingress.nic.switch_id) {
       return Refuse("ports ", ingress.name, " and ", egress.name,
                     " are not on one embedded switch");
@@ -217,11 +224,12 @@ absl::Status FitsHw(const Flow& flow, const PortStates& ports) {
 }
 
 uint32_t LongestFrame(const Flow& flow, const PortStates& ports) {
-  uint32_t longest = FT_MAX_MTU + kEthHeaderBytes;
-  const std::vector<int> growth = GrowthByStep(flow);
+  const Steps& steps = flow.verdict.steps;
+  uint32_t longest = std::min(FT_MAX_MTU + kEthHeaderBytes, LongestForTunnels(flow.key, steps));
+  const auto growth = GrowthByStep(flow.key, steps);
   for (size_t i = 0; i < growth.size(); ++i) {
-    const Step& step = flow.verdict.steps[i];
-    if (step.target == Step::Target::kPort)
+    const Step& step = steps[i];
+    if (step.target == Step::Target::kPort && !step.encap)
       longest = std::min(longest, ports.at(step.port).MaxFrame() - growth[i]);
   }
   return longest;

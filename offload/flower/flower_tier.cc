@@ -56,6 +56,17 @@ bool FlowerTier::StillRuns(const Filter& filter, const Flow& flow) const {
          noted.digest == StableHash(AddFlowRequest(flow, parts_.ports, filter.list, filter.handle));
 }
 
+void FlowerTier::AbortOutdatedTunnels() {
+  for (const auto& [filter, entry] : entries_) {
+    const Flow& flow = *entry->flow;
+    const bool tunnelled =
+        parts_.ports.at(flow.InPort()).tunnel ||
+        std::ranges::any_of(flow.verdict.steps, [](const Step& step) { return bool{step.encap}; });
+    if (tunnelled && !StillRuns(*filter, flow))
+      entry->outcome = absl::AbortedError("its tunnel has changed");
+  }
+}
+
 void FlowerTier::Inherit(absl::Span<Legacy* const> legacies, absl::Time now) {
   std::vector<FilterPtr> filters;
   for (Legacy* legacy : legacies) {
@@ -69,8 +80,10 @@ void FlowerTier::Inherit(absl::Span<Legacy* const> legacies, absl::Time now) {
         filters.size() == 1 ? noted.handle + 1 : std::max(next_handle_, noted.handle + 1);
   }
   std::vector<FilterList> lists;
+  absl::flat_hash_set<int> devices = {0};
   for (const auto& [id, port] : parts_.ports) {
-    if (port.ifindex != 0) std::ranges::copy(ListsOf(port.ifindex), std::back_inserter(lists));
+    if (!devices.insert(port.ifindex).second) continue;
+    std::ranges::copy(ListsOf(port.ifindex), std::back_inserter(lists));
   }
   const absl::flat_hash_set<const Filter*> in_place = installer_.Start(filters, lists);
 

@@ -82,6 +82,9 @@ class FlowerTier : public Tier {
 
   std::unique_ptr<FilterEntry> Add(const FlowPtr& flow);
 
+  // Ends the filters that were made for a tunnel port as it no longer is.
+  void AbortOutdatedTunnels();
+
   // Where a port's filters go, and which of those lists takes a flow.
   virtual std::vector<FilterList> ListsOf(int ifindex) const = 0;
   virtual size_t ListFor(const Flow& /*flow*/) const { return 0; }

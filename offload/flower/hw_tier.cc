@@ -95,6 +95,7 @@ class HwTier final : public FlowerTier {
 
   void PortsChanged() override {
     refusals_.clear();
+    AbortOutdatedTunnels();
     // It may be another device by now.
     absl::erase_if(nics_, [](const auto& nic) { return nic.second.flows == 0; });
   }

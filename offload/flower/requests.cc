@@ -68,7 +68,7 @@ std::string AddFlowRequest(const Flow& flow, const PortStates& ports, const Filt
       // Without skip_sw, a NIC's refusal looks like success.
       message.Put<uint32_t>(TCA_FLOWER_FLAGS,
                             hardware ? TCA_CLS_FLAGS_SKIP_SW : TCA_CLS_FLAGS_SKIP_HW);
-      PutMatch(flow, hardware, message);
+      PutMatch(flow, ports, hardware, message);
       PutActions(flow, ports, hardware ? 0 : handle, message);
     });
   });

@@ -14,6 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "datapath/tunnel.h"
 
 namespace flowtier {
 
@@ -37,6 +38,11 @@ class TcMessage {
     // libmnl 1.0.4 leaves the padding as it finds it, and equal requests must have equal bytes.
     const size_t padding = MNL_ALIGN(size) - size;
     std::memset(buffer_ + message_->nlmsg_len - padding, 0, padding);
+  }
+  // As the type that suits it.
+  void PutAddress(uint16_t ipv4, uint16_t ipv6, IpAddress address) {
+    const std::string bytes = address.Bytes();
+    PutBytes(address.IsIpv4() ? ipv4 : ipv6, bytes.data(), bytes.size());
   }
   void PutText(uint16_t type, const char* text) { PutBytes(type, text, std::strlen(text) + 1); }
 

@@ -29,6 +29,7 @@ class TcTier final : public FlowerTier {
         entry->outcome = absl::AbortedError("its port has changed");
       }
     }
+    AbortOutdatedTunnels();
     RecomputeLimits();
   }
 

@@ -5,6 +5,7 @@ cc_library(
         "tally.cc",
     ],
     hdrs = [
+        "count_journal.h",
         "flow_journal.h",
         "tally.h",
     ],

@@ -6,7 +6,7 @@ namespace flowtier {
 namespace {
 
 constexpr uint32_t kVersion = 1;
-static_assert(sizeof(FlowRecord) == 320 && std::is_trivially_copyable_v<FlowRecord>);
+static_assert(sizeof(FlowRecord) == 336 && std::is_trivially_copyable_v<FlowRecord>);
 
 }  // namespace
 

@@ -6,12 +6,6 @@ namespace flowtier {
 namespace {
 
 constexpr uint32_t kVersion = 1;
-constexpr int kIdBits = 56;
-constexpr uint64_t kIdMask = (uint64_t{1} << kIdBits) - 1;
-
-uint64_t Pack(Tally::Key key) {
-  return static_cast<uint64_t>(key.kind) << kIdBits | (key.id & kIdMask);
-}
 
 }  // namespace
 
@@ -32,16 +26,16 @@ absl::StatusOr<Tally> Tally::Open(const std::filesystem::path& path, uint64_t st
 }
 
 Counts Tally::Get(Key key) const {
-  const auto found = cells_.find(Pack(key));
+  const auto found = cells_.find(key.Packed());
   return found == cells_.end() ? Counts{} : found->second->counts.Get();
 }
 
 void Tally::Set(Key key, Counts counts) {
-  auto found = cells_.find(Pack(key));
+  auto found = cells_.find(key.Packed());
   if (found == cells_.end()) {
     auto* cell = static_cast<Cell*>(file_.Allocate());
     if (cell == nullptr) return;
-    cell->key = Pack(key);
+    cell->key = key.Packed();
     found = cells_.emplace(cell->key, cell).first;
   }
   // An idle store would still have the page written to the disk.
@@ -50,13 +44,13 @@ void Tally::Set(Key key, Counts counts) {
 }
 
 void Tally::Erase(Key key) {
-  if (auto node = cells_.extract(Pack(key))) file_.Free(node.mapped());
+  if (auto node = cells_.extract(key.Packed())) file_.Free(node.mapped());
 }
 
 std::vector<uint64_t> Tally::Ids(Kind kind) const {
   std::vector<uint64_t> ids;
-  for (const auto& [key, cell] : cells_) {
-    if (static_cast<Kind>(key >> kIdBits) == kind) ids.push_back(key & kIdMask);
+  for (const auto& [word, cell] : cells_) {
+    if (const Key key = Key::Unpack(word); key.kind == kind) ids.push_back(key.id);
   }
   return ids;
 }

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "datapath/drop_reason.h"
 #include "datapath/mapped_file.h"
 #include "datapath/types.h"
 
@@ -59,9 +60,22 @@ class Tally {
     kBpfCounter,  // How far it has been read. These go with a reboot.
   };
   struct Key {
+    static constexpr int kIdBits = 56;
+    static constexpr uint64_t kIdMask = (uint64_t{1} << kIdBits) - 1;
+
+    // Never zero.
+    uint64_t Packed() const { return static_cast<uint64_t>(kind) << kIdBits | (id & kIdMask); }
+    static Key Unpack(uint64_t word) {
+      return {static_cast<Kind>(word >> kIdBits), word & kIdMask};
+    }
+
     Kind kind;
-    uint64_t id;  // The low 56 bits count.
+    uint64_t id;  // Only the low bits count.
   };
+
+  static Key DropKey(DropReason reason) {
+    return {Kind::kDrop, StableHash(DropReasonName(reason)) & Key::kIdMask};
+  }
 
   // `store` names the rules and ports that the ids are of.
   static absl::StatusOr<Tally> Open(const std::filesystem::path& path, uint64_t store);

@@ -6,6 +6,7 @@ cc_library(
         "links.cc",
         "namespace_finder.cc",
         "netlink.cc",
+        "routes.cc",
     ],
     hdrs = [
         "ethtool.h",
@@ -13,6 +14,7 @@ cc_library(
         "links.h",
         "namespace_finder.h",
         "netlink.h",
+        "routes.h",
     ],
     visibility = [
         "//controller:__subpackages__",

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <net/if_arp.h>
 #include <linux/genetlink.h>
+#include <linux/if_tunnel.h>
 #include <linux/net_namespace.h>
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
@@ -100,19 +101,25 @@ std::optional<XdpFeatures> Links::GetXdpFeatures(int ifindex) {
   return features;
 }
 
-absl::StatusOr<std::vector<std::string>> Links::Addresses(int ifindex) {
-  std::vector<std::string> addresses;
+std::vector<std::string> Links::Names() {
+  std::vector<std::string> names;
+  const auto on_reply = [&](nlmsghdr* message) {
+    names.push_back(TextOf(NetlinkReply<ifinfomsg>(message).Find(IFLA_IFNAME)));
+  };
+  route_.Request({RTM_GETLINK, NLM_F_DUMP, ifinfomsg{}}, "list devices", on_reply).IgnoreError();
+  return names;
+}
+
+absl::StatusOr<std::vector<std::pair<int, IpAddress>>> Links::Addresses() {
+  std::vector<std::pair<int, IpAddress>> addresses;
   const NetlinkMessage request(RTM_GETADDR, NLM_F_DUMP, ifaddrmsg{});
   RETURN_IF_ERROR(route_.Request(request, "list addresses", [&](nlmsghdr* message) {
     const NetlinkReply<ifaddrmsg> reply(message);
     const ifaddrmsg header = reply.GetHeader();
-    if (static_cast<int>(header.ifa_index) != ifindex || header.ifa_scope != RT_SCOPE_UNIVERSE)
-      return;
-    const auto address =
-        ValueOr(reply.Find(IFA_LOCAL), ValueOr(reply.Find(IFA_ADDRESS), in6_addr{}));
-    char text[INET6_ADDRSTRLEN];
-    if (inet_ntop(header.ifa_family, &address, text, sizeof(text)) != nullptr)
-      addresses.emplace_back(text);
+    if (header.ifa_scope != RT_SCOPE_UNIVERSE) return;
+    const IpAddress address =
+        AddressOr(reply.Find(IFA_LOCAL), AddressOr(reply.Find(IFA_ADDRESS), IpAddress()));
+    if (!address.IsUnspecified()) addresses.emplace_back(header.ifa_index, address);
   }));
   return addresses;
 }
@@ -145,6 +152,41 @@ absl::Status Links::AddVeth(const std::string& name, const std::string& peer, ui
   return route_.Request(add, "create a veth pair (it takes CAP_NET_ADMIN and CONFIG_VETH)");
 }
 
+// Over IPv6, other switches may send no UDP checksum.
+absl::Status Links::AddTunnel(const std::string& name, uint32_t kind, uint32_t mtu) {
+  const uint16_t detail = kind & 0xffff;
+  const uint32_t type = kind - detail;
+  const std::string driver = type == FT_VXLAN    ? "vxlan"
+                             : type == FT_GENEVE ? "geneve"
+                             : detail == 4       ? "gretap"
+                                                 : "ip6gretap";
+  NetlinkMessage add(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, ifinfomsg{});
+  add.Put(IFLA_IFNAME, name);
+  add.Put(IFLA_MTU, mtu);
+  add.Nest(IFLA_LINKINFO, [&] {
+    add.Put(IFLA_INFO_KIND, driver);
+    add.Nest(IFLA_INFO_DATA, [&] {
+      if (type == FT_VXLAN) {
+        add.Put<uint8_t>(IFLA_VXLAN_COLLECT_METADATA, 1);
+        add.Put<uint8_t>(IFLA_VXLAN_LEARNING, 0);
+        add.Put<uint8_t>(IFLA_VXLAN_UDP_ZERO_CSUM6_RX, 1);
+        add.Put(IFLA_VXLAN_PORT, htons(detail));
+      } else if (type == FT_GENEVE) {
+        nla_put_flag(add.Get(), IFLA_GENEVE_COLLECT_METADATA);
+        add.Put<uint8_t>(IFLA_GENEVE_UDP_ZERO_CSUM6_RX, 1);
+        add.Put(IFLA_GENEVE_PORT, htons(detail));
+      } else {
+        nla_put_flag(add.Get(), IFLA_GRE_COLLECT_METADATA);
+        // It drops inner packets from its remote, which would be ::. This is a discard address.
+        if (detail == 6) add.Put(IFLA_GRE_REMOTE, IpAddress(absl::MakeUint128(0x100ULL << 48, 1)));
+      }
+    });
+  });
+  const absl::Status status = route_.Request(add, "create a " + driver + " device");
+  if (!absl::IsUnimplemented(status)) return status;
+  return absl::UnimplementedError("this kernel has no " + driver + " devices");
+}
+
 void Links::Quieten(const std::string& name) {
   NetlinkMessage quiet(RTM_SETLINK, 0, ifinfomsg{});
   quiet.Put(IFLA_IFNAME, name);
@@ -153,6 +195,13 @@ void Links::Quieten(const std::string& name) {
                [&] { quiet.Put<uint8_t>(IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE); });
   });
   route_.Request(quiet, "turn IPv6 addresses off").IgnoreError();  // There may be no IPv6.
+}
+
+absl::Status Links::RemoveQueue(int ifindex) {
+  NetlinkMessage request(RTM_NEWQDISC, NLM_F_CREATE | NLM_F_REPLACE,
+                         tcmsg{.tcm_ifindex = ifindex, .tcm_parent = TC_H_ROOT});
+  request.Put(TCA_KIND, std::string("noqueue"));
+  return route_.Request(request, "give the device the noqueue qdisc");
 }
 
 absl::Status Links::SetMtu(int ifindex, uint32_t mtu) {

@@ -54,8 +54,11 @@ class Links {
   // Unset before Linux 6.3, which does not tell.
   std::optional<XdpFeatures> GetXdpFeatures(int ifindex);
 
-  // Those of global scope, as text.
-  absl::StatusOr<std::vector<std::string>> Addresses(int ifindex);
+  // All devices' names.
+  std::vector<std::string> Names();
+
+  // Those of global scope, with their devices.
+  absl::StatusOr<std::vector<std::pair<int, IpAddress>>> Addresses();
 
   absl::Status SetFlags(int ifindex, uint32_t flags, bool on);
 
@@ -64,9 +67,13 @@ class Links {
   // Keeps a device that is down from giving itself an IPv6 address.
   void Quieten(const std::string& name);
 
+  absl::Status RemoveQueue(int ifindex);
+
   // The devices are down.
   absl::Status AddVeth(const std::string& name, const std::string& peer, uint32_t queues,
                        uint32_t mtu);
+  // One that takes each packet's outer headers from beside it. For `kind`, see FT_VXLAN.
+  absl::Status AddTunnel(const std::string& name, uint32_t kind, uint32_t mtu);
   absl::Status Delete(int ifindex);
 
   // Whether the device has a clsact or ingress qdisc.

@@ -14,6 +14,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "datapath/tunnel.h"
 
 namespace flowtier {
 
@@ -36,6 +37,11 @@ class NetlinkMessage {
     nla_put(Get(), type, sizeof(value), &value);
   }
   void Put(int type, const std::string& text) { nla_put_string(Get(), type, text.c_str()); }
+
+  void Put(int type, IpAddress address) {
+    const std::string bytes = address.Bytes();
+    nla_put(Get(), type, bytes.size(), bytes.data());
+  }
 
   void Nest(int type, absl::FunctionRef<void()> fill) {
     nlattr* nest = nla_nest_start(Get(), type);
@@ -78,6 +84,11 @@ template <typename Value>
 Value ValueOr(nlattr* attribute, Value value) {
   if (attribute != nullptr) nla_memcpy(&value, attribute, sizeof(value));
   return value;
+}
+
+inline IpAddress AddressOr(nlattr* attribute, IpAddress address) {
+  if (attribute == nullptr || (nla_len(attribute) != 4 && nla_len(attribute) != 16)) return address;
+  return IpAddress::FromBytes({nla_get_string(attribute), static_cast<size_t>(nla_len(attribute))});
 }
 
 inline std::string TextOf(nlattr* attribute) {

@@ -8,6 +8,7 @@ cc_library(
         "journal.cc",
         "ports.cc",
         "punt_device.cc",
+        "tunnels.cc",
     ],
     hdrs = [
         "departed.h",
@@ -17,6 +18,7 @@ cc_library(
         "journal.h",
         "ports.h",
         "punt_device.h",
+        "tunnels.h",
     ],
     visibility = [
         "//controller:__subpackages__",

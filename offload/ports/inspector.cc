@@ -28,6 +28,7 @@ void Inspector::Inspect(const Link& link, PortState& state) {
   state.ifindex = link.ifindex;
   state.up = (link.flags & IFF_UP) != 0 && (link.flags & IFF_LOWER_UP) != 0;
   state.mtu = std::min<uint32_t>(link.mtu, FT_MAX_MTU);
+  state.mac = link.mac;
   state.queues = ethtool_.ReceiveQueues(link.name).value_or(link.rx_queues);
   state.no_xdp_egress = NoXdpEgress(link, peer, state.mode);
   state.counts_drops = link.kind == "veth";

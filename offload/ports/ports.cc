@@ -19,7 +19,8 @@ Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal jo
       inspector_(links_, ethtool_),
       context_{links_, ethtool_, journal_, programs, table_, workers, inspector_, gates},
       punt_(context_, instance),
-      internal_(links_, instance) {}
+      internal_(links_, instance),
+      tunnels_(context_, instance, states_) {}
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& state_directory,
                                                    BpfPrograms& programs, Workers& workers,
@@ -62,12 +63,17 @@ absl::Status Ports::Recover(absl::Span<const Stored> stored) {
       spdlog::warn("device {}: {}", links[i]->name, std::string(status.message()));
     }
   }
+  for (const auto& [id, device, options] : stored) {
+    if (options.kind == PortKind::kTunnel) tunnels_.Recover(id, options.tunnel);
+  }
+  tunnels_.Refresh();
   WatchSendsIfNeeded();
   return absl::OkStatus();
 }
 
 std::vector<PortId> Ports::TakeOver() {
   const PortStates before = states_;
+  tunnels_.TakeOver();
   for (auto& [id, device] : devices_) {
     if (states_.at(id).ifindex == 0) continue;
     if (const absl::Status status = device.TakeOver(); !status.ok()) {
@@ -106,6 +112,7 @@ absl::StatusOr<Link> Ports::FindDevice(const std::string& name) {
   if (punt_.IsEnd(name)) return absl::InvalidArgumentError("it is the daemon's own punt device");
   if (InternalDevices::IsSwitchEnd(name))
     return absl::InvalidArgumentError("it is the switch's end of an internal port");
+  if (Tunnels::IsDevice(name)) return absl::InvalidArgumentError("it is a switch's tunnel device");
   if (link->mtu > FT_MAX_MTU) {
     return absl::FailedPreconditionError(
         absl::StrCat("its MTU is ", link->mtu, ", and the largest is ", FT_MAX_MTU,
@@ -118,14 +125,19 @@ absl::StatusOr<std::vector<std::string>> Ports::Check(const std::string& device,
   if (kind == PortKind::kInternal) RETURN_IF_ERROR(internal_.Check(device));
   if (kind != PortKind::kDevice) return std::vector<std::string>();
   ASSIGN_OR_RETURN(const Link link, FindDevice(device));
-  return links_.Addresses(link.ifindex);
+  ASSIGN_OR_RETURN(const auto all, links_.Addresses());
+  std::vector<std::string> addresses;
+  for (const auto& [ifindex, address] : all) {
+    if (ifindex == link.ifindex) addresses.push_back(address.Text());
+  }
+  return addresses;
 }
 
 void Ports::Enlist(PortId id, const std::string& name, PortOptions options) {
   PortState& state = states_[id] = {.name = name};
   if (options.kind == PortKind::kPatch) {
     state.no_xdp_egress = state.no_tc = "it is a patch port";
-  } else {
+  } else if (options.kind != PortKind::kTunnel) {
     devices_.try_emplace(id, context_, id, options, state);
   }
 }
@@ -134,19 +146,22 @@ absl::Status Ports::Add(PortId id, const std::string& device, PortOptions option
   RETURN_IF_ERROR(punt_.Create());
   Enlist(id, device, options);
   if (options.kind == PortKind::kPatch) return absl::OkStatus();
-  absl::Status status = Take(id, force);
+  absl::Status status =
+      options.kind == PortKind::kTunnel ? tunnels_.Set(id, options.tunnel) : Take(id, force);
   if (!status.ok()) Remove(id);
   WatchSendsIfNeeded();
   return status;
 }
 
 absl::Status Ports::Change(PortId id, PortOptions options) {
+  if (tunnels_.Has(id)) return tunnels_.Set(id, options.tunnel);
   absl::Status status = devices_.at(id).Change(options);
   WatchSendsIfNeeded();
   return status;
 }
 
 void Ports::Remove(PortId id) {
+  if (tunnels_.Has(id)) tunnels_.Remove(id);
   if (auto device = devices_.extract(id)) {
     device.mapped().Release();
     if (device.mapped().IsInternal()) internal_.Remove(states_.at(id).name);
@@ -162,7 +177,8 @@ bool Ports::AnyXdpHook() const {
 
 void Ports::WatchSendsIfNeeded() {
   const bool needed = AnyXdpHook() && std::ranges::any_of(states_, [](const auto& port) {
-                        return port.second.no_xdp_egress.empty() && !port.second.counts_drops;
+                        const PortState& state = port.second;
+                        return state.no_xdp_egress.empty() && !state.counts_drops && !state.tunnel;
                       });
   if (const absl::Status status = context_.programs.WatchSends(needed); !status.ok()) {
     spdlog::warn("some failed XDP sends will not be counted: {}", std::string(status.message()));
@@ -221,6 +237,7 @@ std::vector<PortId> Ports::Refresh(absl::FunctionRef<bool(PortId, const Device&)
     if (state != before) changed.push_back(id);
   }
   if (!changed.empty()) WatchSendsIfNeeded();
+  std::ranges::copy(tunnels_.Refresh(), std::back_inserter(changed));
   return changed;
 }
 

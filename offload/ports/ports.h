@@ -14,6 +14,7 @@
 #include "offload/ports/device.h"
 #include "offload/ports/internal_devices.h"
 #include "offload/ports/punt_device.h"
+#include "offload/ports/tunnels.h"
 
 namespace flowtier {
 
@@ -49,9 +50,14 @@ class Ports {
   absl::Status Change(PortId id, PortOptions options);
   void Remove(PortId id);
 
+  // After those, tunnel ports get their packets in two steps. See Tunnels.
+  bool CloseTunnels() { return tunnels_.Close(); }
+  void SettleTunnels() { tunnels_.Settle(); }
+
   // Once no port is left, removes the last of what is in the kernel.
   void RemovePuntDevice() { punt_.Remove(); }
 
+  bool AnyTunnel() const { return tunnels_.Any(); }
   const PortStates& States() const { return states_; }
   const BpfPortTable& Table() const { return table_; }
   void CountPuntDrops() { punt_.CountDrops(); }
@@ -85,7 +91,8 @@ class Ports {
   PuntDevice punt_;
   InternalDevices internal_;
   PortStates states_;
-  std::map<PortId, Device> devices_;  // A patch port has none.
+  Tunnels tunnels_;
+  std::map<PortId, Device> devices_;  // Patch and tunnel ports have none.
   PortId patrolled_{};
 };
 

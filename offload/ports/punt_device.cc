@@ -14,7 +14,7 @@
 namespace flowtier {
 namespace {
 
-constexpr uint32_t kMtu = FT_MAX_MTU + sizeof(ft_punt_prefix) + kPacketHeadroom;
+constexpr uint32_t kMtu = FT_MAX_MTU + sizeof(ft_punt_prefix) + sizeof(ft_tunnel) + kPacketHeadroom;
 
 std::string Name(absl::string_view instance, char end) {
   return absl::StrFormat("ftp-%08x-%c", static_cast<uint32_t>(StableHash(instance)), end);

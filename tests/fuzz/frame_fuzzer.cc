@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "datapath/test_pipeline.h"
+#include "datapath/too_big.h"
 #include "tests/fuzz/target.h"
 
 namespace flowtier {
@@ -81,6 +82,11 @@ void Fuzz(absl::string_view input) {
   if (FlowKey key; !packet.Parse(key)) return;
   Require(packet.l3 <= packet.length && packet.l4 + packet.l4_length <= packet.length,
           "the headers lie within the frame");
+
+  if (Frame reply = TooBigReply(packet, KeyOf(frame), 1280); !reply.empty()) {
+    const FlowKey key = KeyOf({reply.begin() + kPacketHeadroom, reply.end()});
+    Require(key.ip_proto == IPPROTO_ICMP || key.ip_proto == IPPROTO_ICMPV6, "the reply is ICMP");
+  }
 
   static const auto kStateful = Stateful();
   RunSteps(Translate(*kStateful, {.key = KeyOf(frame), .transport = Sighting::TransportOf(packet)})

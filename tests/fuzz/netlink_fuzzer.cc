@@ -7,6 +7,7 @@
 
 #include "offload/flower/requests.h"
 #include "offload/net/link_monitor.h"
+#include "offload/net/routes.h"
 #include "tests/fuzz/fake_netlink.h"
 #include "tests/fuzz/target.h"
 
@@ -83,7 +84,10 @@ void Fuzz(absl::string_view input) {
   };
   ask([] { links.Get(1).IgnoreError(); });
   ask([] { links.GetXdpFeatures(1); });
-  ask([] { links.Addresses(1).IgnoreError(); });
+  ask([] { links.Addresses().IgnoreError(); });
+  ask([] { links.Names(); });
+  static Routes& routes = *new Routes(*Routes::Open());
+  ask([] { routes.Find(IpAddress::Ipv4(1), IpAddress(), nullptr, true); });
   ask([] { links.HasIngressQdisc(1); });
   ask([] { links.IdOf(0); });
   ask([] { kMonitor.Read(); });

@@ -411,3 +411,48 @@ kernel_test(
         "@system//:gtest_main",
     ],
 )
+
+cc_library(
+    name = "tunnels_suite",
+    testonly = True,
+    srcs = [
+        "tunnel_fixture.cc",
+        "tunnels_test.cc",
+    ],
+    hdrs = ["tunnel_fixture.h"],
+    copts = TEST_COPTS,
+    deps = [
+        ":fixture",
+        "//tools/lab",
+        "@system//:absl",
+    ],
+    alwayslink = True,
+)
+
+kernel_test(
+    name = "edge_test",
+    srcs = [
+        "tunnel_ports_test.cc",
+        "whole_table_test.cc",
+    ],
+    copts = TEST_COPTS,
+    tags = ["host_only"],
+    deps = [
+        ":bpf_placements",
+        ":calls",
+        ":fixture",
+        ":tunnels_suite",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "flower_tunnels_test",
+    tags = ["flower"],
+    deps = [
+        ":flower_placements",
+        ":tunnels_suite",
+        "@system//:gtest_main",
+    ],
+)

@@ -26,4 +26,8 @@ std::vector<Placement> TieringPlacements() {
   return {Ahead({"Xdp", {"xdp", "user"}, {v1::HOOK_XDP}})};
 }
 
+std::vector<Placement> TunnelPlacements() { return {kUserAtTc, kXdp, kTcBpf}; }
+
+std::vector<std::string> TunnelTypes() { return {"vxlan"}; }
+
 }  // namespace flowtier

@@ -28,4 +28,10 @@ std::vector<Placement> TieringPlacements() {
           {"BpfOverTc", {"tc-bpf", "tc"}, {v1::HOOK_TC}, 0, true}};
 }
 
+std::vector<Placement> TunnelPlacements() {
+  return {{"Tc", {"tc"}, {v1::HOOK_TC}, 0, true}, kTcBpf, kUserAtTc};
+}
+
+std::vector<std::string> TunnelTypes() { return {"vxlan", "geneve", "gre"}; }
+
 }  // namespace flowtier

@@ -17,6 +17,9 @@ std::vector<Placement> RestartPlacements();
 // The first tier of each is given little room, and the second takes the overflow.
 Placement SoakPlacement();
 std::vector<Placement> TieringPlacements();
+std::vector<Placement> TunnelPlacements();
+// The host's kernel may have only VXLAN.
+std::vector<std::string> TunnelTypes();
 
 }  // namespace flowtier
 

@@ -33,12 +33,14 @@ cc_library(
     name = "plan",
     srcs = [
         "classbench.cc",
+        "edge_workloads.cc",
         "plan.cc",
         "scenario.cc",
         "workload.cc",
     ],
     hdrs = [
         "classbench.h",
+        "edge_workloads.h",
         "plan.h",
         "scenario.h",
         "wire_layout.h",
@@ -87,8 +89,11 @@ cc_library(
     name = "subjects",
     srcs = [
         "afxdp_subject.cc",
+        "bridge.cc",
+        "bridge.h",
         "flowtier_subject.cc",
         "kernel_subjects.cc",
+        "linux_subjects.cc",
         "ovs_subject.cc",
         "subject.cc",
     ],

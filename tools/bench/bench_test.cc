@@ -93,6 +93,20 @@ TEST_F(BenchTest, NatIsMeasuredOnEstablishedConnections) {
   EXPECT_EQ(rows[0].at("tiers").string_value(), "xdp 100.00%");
 }
 
+TEST_F(BenchTest, EdgeWorkloadsRunInTheKernelBesideLinuxsOwnWays) {
+  std::vector<std::string> carriers;
+  for (const char* arguments : {"--action vxlan,route,block --flows 2000",
+                                "--action tenant --measure tcp-rr --seconds 0.3"}) {
+    for (const Fields& row : Rows(arguments)) {
+      const std::string& tiers = row.at("tiers").string_value();
+      if (row.at("subject").string_value() == "bare-xdp") continue;
+      carriers.push_back(tiers.empty() ? row.at("subject").string_value() : tiers);
+    }
+  }
+  EXPECT_THAT(carriers, ElementsAre("xdp 100.00%", "linux-router", "xdp 100.00%", "nftables",
+                                    "xdp 100.00%", "router-namespace", HasSubstr("tc-bpf")));
+}
+
 TEST_F(BenchTest, EveryMeasureGivesItsFigures) {
   std::vector<std::string> figures;
   for (const Fields& row : Rows("--subjects flowtier --flows 9 --offered 2000 --measure "

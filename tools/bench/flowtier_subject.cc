@@ -58,7 +58,8 @@ lab::Hook HookFor(const Rig& rig, const std::string& port, const std::string& ti
 std::vector<std::string> FlagsFor(const Rig& rig, const std::string& tier) {
   std::vector<std::string> flags = {"--worker-cpus", absl::StrJoin(rig.options.seats.cpus, ",")};
   if (!tier.empty()) flags.insert(flags.end(), {"--tiers", tier});
-  const size_t flows = rig.scenario.flows * rig.Hops().size();
+  // A whole table needs no flows.
+  const size_t flows = rig.workload.prefixes.empty() ? rig.scenario.flows * rig.Hops().size() : 0;
   if (flows > 131'072) flags.push_back(absl::StrCat("--bpf-flows=", flows));
   if (rig.scenario.action == Action::kNat && flows > 131'072)
     flags.push_back(absl::StrCat("--max-connections=", flows));
@@ -78,6 +79,10 @@ absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::stri
   absl::Status status;
   for (const std::string& port : rig.ports) {
     if (status.ok()) status = sw.AddPort(port, HookFor(rig, port, only_tier));
+  }
+  if (status.ok() && rig.scenario.action == Action::kVxlan) {
+    status = rig.AddNextHops();
+    status.Update(sw.AddVxlanPort("tunnel", NextHopAddress(0)));
   }
   if (status.ok() && !only_tier.empty()) status = sw.FlowsIn(only_tier).status();
   auto subject = std::make_unique<Flowtier>(std::move(sw), rig.scenario.measure);

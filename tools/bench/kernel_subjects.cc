@@ -4,6 +4,7 @@
 #include "absl/strings/str_split.h"
 #include "datapath/status_macros.h"
 #include "tools/bench/bare_program.h"
+#include "tools/bench/bridge.h"
 #include "tools/bench/subject.h"
 
 namespace flowtier::bench {
@@ -28,20 +29,8 @@ absl::StatusOr<std::unique_ptr<Subject>> StartBareXdp(Rig& rig) {
 }
 
 absl::StatusOr<std::unique_ptr<Subject>> StartBridge(Rig& rig) {
-  if (rig.scenario.topology == Topology::kDrop) return absl::UnimplementedError("it has no drop");
-  std::vector<std::string> commands = {"link add name br0 type bridge mcast_snooping 0",
-                                       "link set br0 addrgenmode none", "link set br0 up"};
-  for (const std::string& port : rig.ports)
-    commands.push_back("link set dev " + port + " master br0");
-  if (const absl::Status made = rig.switch_ns.Ip(commands); !made.ok()) {
-    return absl::UnimplementedError(made.message());
-  }
-  // Where br_netfilter is loaded, every bridged packet would also pass the IP firewall's hooks.
-  for (const char* tables : {"iptables", "ip6tables", "arptables"}) {
-    const absl::Status status =
-        rig.switch_ns.SetSysctl(absl::StrCat("bridge/bridge-nf-call-", tables), "0");
-    if (!absl::IsNotFound(status)) RETURN_IF_ERROR(status);
-  }
+  if (rig.Hops()[0].to.empty()) return absl::UnimplementedError("it has no drop");
+  RETURN_IF_ERROR(AddBridge(rig.switch_ns, "br0", rig.ports));
   if (rig.scenario.HasHosts()) return std::make_unique<Subject>();
   // A source comes in by two ports, and the sink never sends, so there is nothing to learn.
   for (const auto& [from, to, mac] : rig.Hops()) {

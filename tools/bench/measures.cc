@@ -6,7 +6,9 @@
 #include <functional>
 #include <future>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "datapath/status_macros.h"
 #include "tools/bench/usage.h"
@@ -33,6 +35,17 @@ T Percentile(std::vector<T>& values, double percent) {
 }
 
 absl::Status NothingForwarded() { return absl::DataLossError("it forwarded nothing"); }
+
+// That the namespace's own IPv4 stack has received.
+absl::StatusOr<uint64_t> IpPacketsIn(const lab::Namespace& ns) {
+  ASSIGN_OR_RETURN(const std::string text,
+                   lab::ReadFile(absl::StrCat("/proc/self/task/", ns.tid(), "/net/snmp")));
+  const std::vector<std::string> lines = absl::StrSplit(text, '\n');
+  const std::vector<std::string> values = absl::StrSplit(lines.at(1), ' ');
+  uint64_t received = 0;
+  if (absl::SimpleAtoi(values.at(3), &received)) return received;
+  return absl::InternalError("cannot read InReceives in /proc/net/snmp");
+}
 
 class Sampler {
  public:
@@ -62,6 +75,7 @@ class Sampler {
     switch (scenario_.measure) {
       case Measure::kRate:
         if (rig_.outside != nullptr) return OutsideRate();
+        if (scenario_.action == Action::kBlock) return BlockCost();
         return scenario_.topology == Topology::kDrop ? DropCost() : Rate();
       case Measure::kZeroLoss:
         return ZeroLoss();
@@ -163,6 +177,25 @@ class Sampler {
     return Add("time for each packet", "ns",
                absl::ToDoubleNanoseconds(used - run.elapsed) / dropped +
                    absl::ToDoubleNanoseconds(run.elapsed) / run.sent);
+  }
+
+  // The time in which the kernel takes the frames from the port's ring and is rid of them, and the
+  // daemon's meanwhile. Neither has any of the generator's.
+  absl::Status BlockCost() {
+    ASSIGN_OR_RETURN(const uint64_t let_in, IpPacketsIn(rig_.switch_ns));
+    ASSIGN_OR_RETURN(const lab::TierPackets before, subject_.Packets());
+    const absl::Duration start = ProcessorTime(subject_.Processes());
+    ASSIGN_OR_RETURN(const Wire::Run run, rig_.wire->Spin(Cpus(), duration_));
+    const absl::Duration daemon = ProcessorTime(subject_.Processes()) - start;
+    ASSIGN_OR_RETURN(const lab::TierPackets after, subject_.Packets());
+    if ((after - before).In("user") > run.polled / 20) {
+      return absl::UnimplementedError("only the kernel's drops are timed");
+    }
+    ASSIGN_OR_RETURN(const uint64_t let_in_since, IpPacketsIn(rig_.switch_ns));
+    if (run.polled == 0 || let_in_since != let_in)
+      return absl::DataLossError("it does not drop the packets");
+    return Add("time for each packet", "ns",
+               absl::ToDoubleNanoseconds(run.poll_time + daemon) / run.polled);
   }
 
   // It wraps.

@@ -120,6 +120,10 @@ std::string Setup(const Rig& rig, bool afxdp) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Subject>> StartOpenVswitch(Rig& rig, bool afxdp) {
+  if (rig.scenario.action == Action::kVxlan || rig.scenario.action == Action::kBlock) {
+    return absl::UnimplementedError(
+        absl::StrCat("the runner cannot set it up for ", NameOf(rig.scenario.action)));
+  }
   absl::StatusOr<lab::OpenVswitch> ovs =
       lab::OpenVswitch::Start(rig.switch_ns, Setup(rig, afxdp), /*kernel_datapath=*/!afxdp);
   if (absl::IsNotFound(ovs.status())) return absl::UnimplementedError(ovs.status().message());

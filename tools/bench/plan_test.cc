@@ -44,6 +44,7 @@ TEST(PlanTest, SettingsThatDoNotGoTogetherAreNamed) {
   EXPECT_THAT(Refusal({.measures = {Measure::kTcp}, .topologies = {Topology::kPvp}}),
               HasSubstr("only from port to port"));
   EXPECT_THAT(Refusal({.measures = {Measure::kLatency}, .cores = {2}}), HasSubstr("one sender"));
+  EXPECT_THAT(Refusal({.actions = {Action::kTenant}}), HasSubstr("only they take tenant"));
   EXPECT_THAT(Refusal({.offered = {5}}), HasSubstr("--offered would change nothing"));
   EXPECT_THAT(Refusal({.tap_offloads = {true}}), HasSubstr("--tap-offloads would change nothing"));
   EXPECT_EQ(Plan({.queues = {1, 2}, .cores = {1, 2}}, 2)->at(0).widths.size(), 3);

@@ -44,6 +44,9 @@ struct Rig {
   static absl::StatusOr<std::unique_ptr<Rig>> Create(const Scenario& scenario,
                                                      const Workload& workload, Options options);
 
+  // Gives the switch's namespace an address on the second port, and neighbours there.
+  absl::Status AddNextHops() const;
+
   // The way that frames take through the switch.
   std::vector<Hop> Hops() const;
 

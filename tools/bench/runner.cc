@@ -68,9 +68,15 @@ class Contestant {
     if (!kind.follows_rules && (fresh || scenario_.measure == Measure::kChange)) {
       return absl::UnimplementedError("it has no rules");
     }
+    if (kind.only_for.value_or(scenario_.action) != scenario_.action) {
+      return absl::UnimplementedError(absl::StrCat("it is for --action ", NameOf(*kind.only_for)));
+    }
+    const bool edits = kind.follows_rules || kind.only_for;
+    if (scenario_.action == Action::kTenant && !edits)
+      return absl::UnimplementedError("it does not route");
     ASSIGN_OR_RETURN(rig_, Rig::Create(scenario_, workload_,
-                                       {entry_.width, SeatsFor(entry_.width), kind.for_xdp,
-                                        kind.follows_rules, options_.devices}));
+                                       {entry_.width, SeatsFor(entry_.width), kind.for_xdp, edits,
+                                        options_.devices}));
     ASSIGN_OR_RETURN(subject_, kind.start(*rig_));
     return fresh ? absl::OkStatus() : subject_->LoadRules(workload_.rules);
   }
@@ -119,8 +125,10 @@ absl::Status CheckRunnable(const Scenario& scenario, const RunOptions& options) 
                                                    " takes --devices IN,OUT",
                                                    scenario.HasGuest() ? ",GUEST" : ""));
   }
-  if (scenario.action == Action::kNat)
-    return absl::InvalidArgumentError("--action nat needs the runner's own generator");
+  if (scenario.action == Action::kNat || scenario.IsEdge()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--action ", NameOf(scenario.action), " needs the runner's own generator"));
+  }
   if (!scenario.classbench.empty() || scenario.traffic != Traffic::kUniform) {
     return absl::InvalidArgumentError(
         "with --devices the traffic is your generator's, so --classbench and --traffic cannot "

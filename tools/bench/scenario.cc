@@ -27,6 +27,16 @@ absl::Status Scenario::Check() const {
       (topology != Topology::kPort || !classbench.empty() || measure == Measure::kLoad)) {
     return refuse("nat is measured from port to port, with its own few rules");
   }
+  if (IsEdge() && (topology != Topology::kPort || !classbench.empty() || layer != Layer::kL3)) {
+    return refuse(NameOf(action), " is measured from port to port, with its own rules");
+  }
+  if (HasHosts() ? action != Action::kForward && action != Action::kTenant
+                 : action == Action::kTenant) {
+    return refuse("tcp and tcp-rr take the action forward or tenant, and only they take tenant");
+  }
+  if (action == Action::kBlock && measure != Measure::kRate) {
+    return refuse("block has no ", NameOf(measure), ", only a rate");
+  }
   for (const Width width : widths) {
     if (width.cores > 1 && !IsClosedLoop()) {
       return refuse(topology == Topology::kDrop ? "drop" : NameOf(measure),
@@ -40,7 +50,9 @@ absl::Status Scenario::Check() const {
 }
 
 std::string Scenario::Title(bool with_sizes) const {
-  if (HasHosts()) return absl::StrCat(NameOf(measure), ": between two containers");
+  if (HasHosts()) {
+    return absl::StrCat(NameOf(measure), ": between two containers", IsEdge() ? ", tenant" : "");
+  }
   std::vector<std::string> parts = {NameOf(topology)};
   if (tap_offloads) parts.emplace_back("tap offloads");
   parts.push_back(classbench.empty() ? NameOf(layer)

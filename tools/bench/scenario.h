@@ -16,7 +16,7 @@ namespace flowtier::bench {
 enum class Topology : uint8_t { kPort, kPvp, kContainer, kDrop };
 enum class Layer : uint8_t { kL2, kL3, kL4 };
 enum class Traffic : uint8_t { kUniform, kZipf, kChurn };
-enum class Action : uint8_t { kForward, kMac, kVlan, kNat };
+enum class Action : uint8_t { kForward, kMac, kVlan, kNat, kVxlan, kRoute, kBlock, kTenant };
 enum class Measure : uint8_t {
   kRate,
   kZeroLoss,
@@ -34,7 +34,9 @@ enum class Measure : uint8_t {
 constexpr auto NamesOf(Topology) { return std::array{"port", "pvp", "container", "drop"}; }
 constexpr auto NamesOf(Layer) { return std::array{"l2", "l3", "l4"}; }
 constexpr auto NamesOf(Traffic) { return std::array{"uniform", "zipf", "churn"}; }
-constexpr auto NamesOf(Action) { return std::array{"forward", "mac", "vlan", "nat"}; }
+constexpr auto NamesOf(Action) {
+  return std::array{"forward", "mac", "vlan", "nat", "vxlan", "route", "block", "tenant"};
+}
 constexpr auto NamesOf(Measure) {
   return std::array{"rate",   "zero-loss", "latency", "cpu",    "tcp",
                     "tcp-rr", "new-flows", "load",    "change", "memory"};
@@ -72,6 +74,8 @@ struct Scenario {
 
   bool HasGuest() const { return topology == Topology::kPvp || topology == Topology::kContainer; }
   bool HasHosts() const { return measure == Measure::kTcp || measure == Measure::kTcpRoundTrip; }
+  // Whether its rules and rig are the action's own, whatever the layer.
+  bool IsEdge() const { return action >= Action::kVxlan; }
   // Whether the frames circle, so that no generator needs a processor.
   bool IsClosedLoop() const {
     return topology != Topology::kDrop &&

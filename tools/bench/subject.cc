@@ -14,6 +14,9 @@ absl::Span<const SubjectKind> SubjectKinds() {
       {"bare-afxdp", StartBareAfXdp, false, true},
       {"bridge", StartBridge},
       {"mirred", StartMirred},
+      {"linux-router", StartLinuxRouter, false, false, Action::kRoute},
+      {"nftables", StartNftables, false, false, Action::kBlock},
+      {"router-namespace", StartRouterNamespace, false, false, Action::kTenant},
       {"ovs-afxdp", [](Rig& rig) { return StartOpenVswitch(rig, true); }, true, true},
       {"ovs-kernel", [](Rig& rig) { return StartOpenVswitch(rig, false); }, true},
   };

@@ -48,12 +48,14 @@ struct SubjectKind {
   const char* name;
   StartSubject* start;
   bool follows_rules = false;
-  bool for_xdp = false;  // See Rig::Options.
+  bool for_xdp = false;            // See Rig::Options.
+  std::optional<Action> only_for;  // It does that by means of its own.
 };
 
 absl::Span<const SubjectKind> SubjectKinds();
 
 StartSubject StartBareXdp, StartBareAfXdp, StartBridge, StartMirred;
+StartSubject StartLinuxRouter, StartNftables, StartRouterNamespace;
 // With no tier, as it comes.
 absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::string& only_tier);
 absl::StatusOr<std::unique_ptr<Subject>> StartOpenVswitch(Rig& rig, bool afxdp);

@@ -1,4 +1,4 @@
-// The wire's sink.
+// The wire's sink, and its stopwatch for a subject that drops frames.
 
 #include <stdbool.h>
 #include <linux/bpf.h>
@@ -9,7 +9,7 @@
 #include "tools/bench/bpf_map.h"
 #include "tools/bench/wire_layout.h"
 
-MAP(tx, BPF_MAP_TYPE_DEVMAP, __u32, 1, 0);
+MAP(tx, BPF_MAP_TYPE_DEVMAP, __u32, 2, 0);  // The second is for the echo.
 MAP(sinks, BPF_MAP_TYPE_PERCPU_ARRAY, struct ft_wire_sink, 1, 0);
 MAP(trace, BPF_MAP_TYPE_ARRAY, struct ft_wire_packet, 1, BPF_F_MMAPABLE);
 
@@ -51,6 +51,12 @@ int sink(struct xdp_md* xdp) {
     __builtin_memmove(frame + 4, frame, 2 * ETH_ALEN);
     if (bpf_xdp_adjust_head(xdp, 4) || !(frame = frame_of(xdp))) return XDP_DROP;
   }
+  if (config.want_vxlan) {
+    edited = edited && *(__be16*)(frame + 36) == bpf_htons(4789);
+    if (edited && (bpf_xdp_adjust_head(xdp, FT_WIRE_VXLAN_BYTES) || !(frame = frame_of(xdp))))
+      return XDP_DROP;
+  }
+  if (config.want_hop) edited = edited && frame[22] == FT_WIRE_TTL - 1;
   // Anything else is some device's own chatter.
   if (*(__be16*)(frame + 2 * ETH_ALEN) != bpf_htons(ETH_P_IP) || frame[0] != 2) return XDP_DROP;
   if (!edited && (config.want_edits || frame[5] != FT_MAC_SINK)) state->wrong++;
@@ -65,5 +71,35 @@ int sink(struct xdp_md* xdp) {
   const struct ft_wire_packet* next = bpf_map_lookup_elem(&trace, &index);
   if (!next) return XDP_DROP;
   ft_wire_stamp(frame, next, config.first_hop, config.vary_mac);
-  return bpf_redirect_map(&tx, 0, 0);
+  return bpf_redirect_map(&tx, 0, config.echo ? BPF_F_BROADCAST : 0);
 }
+
+static __always_inline struct ft_wire_sink* busy_sink(void) {
+  const __u32 only = 0;
+  struct ft_wire_sink* state = bpf_map_lookup_elem(&sinks, &only);
+  return closed && state && state->laps ? state : 0;
+}
+
+SEC("tp_btf/softirq_entry")
+int polls_begin(void* context) {
+  struct ft_wire_sink* state = busy_sink();
+  if (state) state->poll_began = bpf_ktime_get_ns();
+  return 0;
+}
+
+// Polls follow each other without a break. One that has made no lap is the subject's.
+SEC("tp_btf/napi_poll")
+int poll_ends(const __u64* arguments) {
+  struct ft_wire_sink* state = busy_sink();
+  if (!state) return 0;
+  const __u64 now = bpf_ktime_get_ns();
+  if (state->laps == state->laps_at_poll) {
+    state->polled += (int)arguments[1];
+    state->poll_nanos += now - state->poll_began;
+  }
+  state->laps_at_poll = state->laps;
+  state->poll_began = now;
+  return 0;
+}
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -67,7 +67,7 @@ absl::StatusOr<std::unique_ptr<Wire>> Wire::Create(const lab::Namespace& ns, ft_
   RETURN_IF_ERROR(wire->LoadPrograms(trace));
   RETURN_IF_ERROR(SetDevice(ns, wire->programs_->maps.tx, 0, kTx));
   ASSIGN_OR_RETURN(wire->sink_, AttachXdp(ns, kRx, wire->programs_->progs.sink));
-  RETURN_IF_ERROR(wire->OpenSocket());
+  RETURN_IF_ERROR(wire->OpenSocket(ns, kTx));
   return wire;
 }
 
@@ -75,6 +75,9 @@ absl::Status Wire::LoadPrograms(absl::Span<const ft_wire_packet> trace) {
   programs_.reset(ft_wire__open());
   if (programs_ == nullptr) return SystemError("open the wire's programs");
   programs_->rodata->config = config_;
+  for (bpf_program* timer : {programs_->progs.polls_begin, programs_->progs.poll_ends}) {
+    bpf_program__set_autoload(timer, config_.echo != 0);
+  }
   bpf_map__set_max_entries(programs_->maps.trace, trace.size());
   RETURN_IF_ERROR(lab::Check(ft_wire__load(programs_.get()), "cannot load the wire's programs"));
   ASSIGN_OR_RETURN(trace_, Mapping::Create(trace.size() * sizeof(ft_wire_packet),
@@ -83,9 +86,15 @@ absl::Status Wire::LoadPrograms(absl::Span<const ft_wire_packet> trace) {
   return absl::OkStatus();
 }
 
-absl::Status Wire::OpenSocket() {
-  ASSIGN_OR_RETURN(socket_, ns_.Socket(AF_PACKET, SOCK_RAW));
-  ASSIGN_OR_RETURN(const int ifindex, ns_.Ifindex(kTx));
+absl::Status Wire::EchoThrough(const lab::Namespace& ns, const std::string& device) {
+  RETURN_IF_ERROR(SetDevice(ns, programs_->maps.tx, 1, device));
+  RETURN_IF_ERROR(lab::Check(ft_wire__attach(programs_.get()), "cannot time the kernel's polls"));
+  return OpenSocket(ns, device);
+}
+
+absl::Status Wire::OpenSocket(const lab::Namespace& ns, const std::string& device) {
+  ASSIGN_OR_RETURN(socket_, ns.Socket(AF_PACKET, SOCK_RAW));
+  ASSIGN_OR_RETURN(const int ifindex, ns.Ifindex(device));
   // It chooses the queue by the processor, as the loop does.
   RETURN_IF_ERROR(lab::SetOption(socket_, SOL_PACKET, PACKET_QDISC_BYPASS, 1));
   const sockaddr_ll address = {.sll_family = AF_PACKET, .sll_ifindex = ifindex};
@@ -147,6 +156,8 @@ absl::StatusOr<Wire::Run> Wire::Spin(const std::vector<int>& cpus, absl::Duratio
   }
   std::move(open_loop).Invoke();
   place_ += run.arrived;
+  run.polled = Sum(sinks, &ft_wire_sink::polled);
+  run.poll_time = absl::Nanoseconds(Sum(sinks, &ft_wire_sink::poll_nanos));
   ASSIGN_OR_RETURN(const uint64_t collected, Drain(run.sent));
   run.lost = run.sent - std::min(run.sent, collected);
   return run;

@@ -11,6 +11,9 @@
 //
 // In the open loop a thread sends at a given rate, and the sink times the frames and keeps them. A
 // subject in the kernel then runs on that thread.
+//
+// A subject that drops every frame cannot close a loop. The sink then sends it a copy, and echoes
+// the frame to itself.
 
 #ifndef FLOWTIER_TOOLS_BENCH_WIRE_H_
 #define FLOWTIER_TOOLS_BENCH_WIRE_H_
@@ -19,6 +22,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -56,6 +60,9 @@ class Wire {
     uint64_t lost = 0;
     absl::Duration elapsed;
     std::vector<uint32_t> delays;  // In nanoseconds, of the latest frames of an offer.
+    // With an echo: the frames that the subject's port has received, and the time that took.
+    uint64_t polled = 0;
+    absl::Duration poll_time;
   };
 
   // `ns` must outlive it.
@@ -63,6 +70,9 @@ class Wire {
                                                       ft_wire_config config,
                                                       absl::Span<const ft_wire_packet> trace,
                                                       uint32_t frame_bytes);
+
+  // For a config with `echo`. `device` is the peer of kRx.
+  absl::Status EchoThrough(const lab::Namespace& ns, const std::string& device);
 
   // These two fail if a frame comes back otherwise than it should. Each goes on in the trace from
   // where the last one ended.
@@ -87,7 +97,7 @@ class Wire {
   Wire(const lab::Namespace& ns, ft_wire_config config) : ns_(ns), config_(config) {}
 
   absl::Status LoadPrograms(absl::Span<const ft_wire_packet> trace);
-  absl::Status OpenSocket();
+  absl::Status OpenSocket(const lab::Namespace& ns, const std::string& device);
   uint64_t SendBatch(uint64_t first, uint64_t step, size_t count);
   void SetSinks(const std::vector<ft_wire_sink>& sinks);
   std::vector<ft_wire_sink> ReadSinks() const;  // By processor.

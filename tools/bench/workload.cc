@@ -105,9 +105,24 @@ absl::StatusOr<std::vector<ft_wire_packet>> FromClassBench(const Scenario& scena
   return packets;
 }
 
+// Likewise. Each packet is for a prefix of its own, but may meet a longer one.
+std::vector<ft_wire_packet> FromPrefixes(const Scenario& scenario, std::mt19937& random,
+                                         Workload& workload) {
+  const bool routes = scenario.action == Action::kRoute;
+  workload.prefixes = (routes ? RandomRoutes : RandomHosts)(scenario.flows, random);
+  workload.rules = (routes ? RouterRules : BlocklistRules)(workload.prefixes);
+  std::vector<ft_wire_packet> packets;
+  for (const Prefix& prefix : workload.prefixes) {
+    ft_wire_packet& packet = packets.emplace_back(PacketOf(0, scenario.layer));
+    (routes ? packet.destination : packet.source) = htonl(prefix.RandomAddress(random));
+  }
+  return packets;
+}
+
 }  // namespace
 
 std::string ActionsFor(Action action) {
+  if (action == Action::kVxlan) return absl::StrCat("output:", kTunnel);
   constexpr std::array kEdits = {"", "mod_dl_dst:02:00:00:00:00:04,", "mod_vlan_vid:5,",
                                  "mod_dl_dst:02:00:00:00:00:04,"};
   static_assert(FT_MAC_REWRITTEN == 4);
@@ -122,11 +137,15 @@ absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario) {
     workload.rules =
         absl::StrFormat("in_port=%1$d actions=output:%2$d\nin_port=%2$d actions=output:%1$d\n",
                         int{kIn}, int{kOut});
+    if (scenario.action == Action::kTenant) workload.rules = TenantRules();
     workload.trace.resize(1);
     return workload;
   }
   if (!scenario.classbench.empty()) {
     ASSIGN_OR_RETURN(packets, FromClassBench(scenario, random, workload.rules));
+  }
+  if (scenario.action == Action::kRoute || scenario.action == Action::kBlock) {
+    packets = FromPrefixes(scenario, random, workload);
   }
   while (packets.size() < scenario.flows) {
     packets.push_back(PacketOf(packets.size(), scenario.layer));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tools/bench/edge_workloads.h"
 #include "tools/bench/scenario.h"
 #include "tools/bench/wire_layout.h"
 #include "tools/frames/frames.h"
@@ -15,13 +16,14 @@
 namespace flowtier::bench {
 
 // The switch's ports, as rules number them.
-enum PortRole : uint8_t { kIn = 1, kOut, kGuest };
+enum PortRole : uint8_t { kIn = 1, kOut, kGuest, kTunnel = kGuest };
 
 struct Workload {
   std::string rules;                  // One a line, for flowtier and Open vSwitch alike.
   std::vector<ft_wire_packet> trace;  // Its length is a power of two.
   std::string first_match;            // Of the rule that takes the first packet to kOut.
   std::vector<Frame> replies;         // For nat: one for each connection, which establishes it.
+  std::vector<Prefix> prefixes;       // For route and block: what the rules are for.
 };
 
 absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario);

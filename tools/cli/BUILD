@@ -17,6 +17,8 @@ cc_library(
         "text.cc",
         "text.h",
         "top_command.cc",
+        "tunnels.cc",
+        "tunnels.h",
         "watch_command.cc",
     ],
     hdrs = [

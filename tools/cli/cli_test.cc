@@ -440,5 +440,24 @@ TEST_F(CliTest, ServicesAreListedExportedAndImported) {
   EXPECT_EQ(Ok("state export"), saved);
 }
 
+TEST_F(CliTest, TunnelPortsKeepTheSettingsThatAreNotGiven) {
+  EXPECT_EQ(Ok("port add t --type vxlan --remote 192.0.2.2"),
+            "t is port 1, a tunnel, vxlan:remote=192.0.2.2,key=0\n");
+  EXPECT_THAT(Ok("port set t --key 0x10 --local 192.0.2.1 --dst-port 8472"),
+              HasSubstr("vxlan:remote=192.0.2.2,key=16,local=192.0.2.1,dst_port=8472"));
+  Ok("port set t --key flow --remote flow --local any");
+  const std::string saved = Ok("state export");
+  EXPECT_THAT(Refused("port add u --type vxlan"), HasSubstr("needs --remote"));
+  EXPECT_THAT(Refused("port add p1 --key 5"), HasSubstr("--key is not for a port of type device"));
+  EXPECT_THAT(Refused("port set t --hook xdp"), HasSubstr("not for a port of type vxlan"));
+  EXPECT_THAT(Refused("port set t --key red"), HasSubstr("'red' is not a 32-bit number"));
+  EXPECT_THAT(Refused("port set t --dst-port 65536"), HasSubstr("65536"));
+  EXPECT_EQ(Ok("state export"), saved);
+
+  Ok("teardown");
+  Ok("state import -", saved);
+  EXPECT_THAT(Ok("port list"), HasSubstr("vxlan:remote=flow,key=flow,dst_port=8472"));
+}
+
 }  // namespace
 }  // namespace flowtier

@@ -34,8 +34,12 @@ struct PortFlags {
   std::optional<std::string> number;  // Or "local".
   std::optional<std::string> hook;    // "auto", "xdp" or "tc".
   std::optional<std::string> fail;    // "drop" or "host".
-  std::optional<std::string> type;    // "device", "internal" or "patch".
+  std::optional<std::string> type;    // "device", "internal", "patch" or a tunnel's.
   std::optional<std::string> peer;
+  std::optional<std::string> remote;  // For these two, or "flow".
+  std::optional<std::string> key;
+  std::optional<std::string> local;  // Or "any".
+  std::optional<std::string> dst_port;
   std::optional<std::string> tag;     // Or "none".
   std::optional<std::string> trunks;  // "10,20-29", or "all".
   std::vector<std::string> labels;

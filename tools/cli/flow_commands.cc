@@ -73,6 +73,7 @@ absl::StatusOr<v1::ExplainRequest> RequestFor(const Context& context, const std:
 
 std::string Whereabouts(const v1::ExplainResponse& reply) {
   const v1::Flow& flow = reply.flow();
+  if (reply.whole_table()) return " (in a whole table; it needs no flow)";
   if (!reply.cached()) {
     return flow.tier() == v1::TIER_USER ? " (no flow yet)"
                                         : ", after a first packet in user (no flow yet)";

@@ -153,7 +153,7 @@ class CommandLine {
     AddName(add, "DEVICE", name_, "The device, whose name the port takes")->required();
     add.add_option("--type", port_.type,
                    "The daemon makes an internal port's device (default: device)")
-        ->check(CLI::IsMember({"device", "internal", "patch"}));
+        ->check(CLI::IsMember({"device", "internal", "patch", "vxlan", "geneve", "gre"}));
     AddPortFlags(add);
     AddMayExist(add);
 
@@ -419,6 +419,12 @@ class CommandLine {
     command.add_option("--fail", port_.fail, "What a miss gets with no daemon (default: drop)")
         ->check(CLI::IsMember({"drop", "host"}));
     AddName(command, "--peer", port_.peer, "A patch port's other end");
+    AddName(command, "--remote", port_.remote, "A tunnel's far end, or each flow's tun_dst")
+        ->type_name("IP|flow");
+    AddName(command, "--key", port_.key, "A tunnel's key, or each flow's tun_id (default: 0)")
+        ->type_name("N|flow");
+    AddName(command, "--local", port_.local, "A tunnel's near end")->type_name("IP|any");
+    AddName(command, "--dst-port", port_.dst_port, "A tunnel's UDP port")->type_name("N");
     command.add_option("--tag", port_.tag, "For `normal`: the VLAN that is untagged here")
         ->type_name("VLAN|none");
     command

@@ -9,6 +9,7 @@
 #include "datapath/types.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/labels.h"
+#include "tools/cli/tunnels.h"
 
 namespace flowtier::cli {
 namespace {
@@ -33,6 +34,7 @@ const char* HookName(v1::Hook hook) {
 const char* FailName(v1::FailMode mode) { return mode == v1::FAIL_MODE_HOST ? "host" : "drop"; }
 
 const char* TypeName(const v1::Port& port) {
+  if (port.has_tunnel()) return TunnelName(port.tunnel());
   return port.has_patch() ? "patch" : port.has_internal() ? "internal" : "device";
 }
 
@@ -74,16 +76,24 @@ std::string FormatVlans(const v1::Port& port) {
 }
 
 absl::Status ApplyType(const PortFlags& flags, v1::Port& port) {
+  const bool is_new = !port.has_tunnel();
   if (flags.type == "device") port.mutable_device();
   if (flags.type == "internal") port.mutable_internal();
   if (flags.type == "patch") port.mutable_patch();
+  if (flags.type) SetTunnelType(*flags.type, port);
   const auto misplaced = [&](const char* flag) {
     return absl::InvalidArgumentError(
         absl::StrCat(flag, " is not for a port of type ", TypeName(port)));
   };
   if (flags.peer && !port.has_patch()) return misplaced("--peer");
-  if (flags.hook && (port.has_patch() || port.has_internal())) return misplaced("--hook");
-  if (flags.fail && port.has_patch()) return misplaced("--fail");
+  if (flags.hook && (port.has_patch() || port.has_internal() || port.has_tunnel()))
+    return misplaced("--hook");
+  if (flags.fail && (port.has_patch() || port.has_tunnel())) return misplaced("--fail");
+  if (port.has_tunnel()) return ApplyTunnelFlags(flags, is_new, *port.mutable_tunnel());
+  if (flags.remote) return misplaced("--remote");
+  if (flags.key) return misplaced("--key");
+  if (flags.local) return misplaced("--local");
+  if (flags.dst_port) return misplaced("--dst-port");
   if (flags.peer) port.mutable_patch()->set_peer(*flags.peer);
   if (port.has_patch() && port.patch().peer().empty())
     return absl::InvalidArgumentError("a patch port needs --peer");
@@ -138,11 +148,12 @@ absl::Status WritePort(const Context& context, v1::Port port, const PortFlags& f
   for (const v1::PortState& state : reply.ports()) PrintWarnings(state);
   if (context.flags.json) return PrintJson(reply);
   for (const v1::PortState& state : reply.ports()) {
-    PrintLine(
-        absl::StrCat(state.port().name(), " is port ", FormatPortNumber(state.status().number()),
-                     state.port().has_patch()
-                         ? ", a patch to " + state.port().patch().peer()
-                         : absl::StrCat(", on the ", HookName(state.status().hook()), " hook")));
+    const v1::Port& written = state.port();
+    std::string kind = absl::StrCat("on the ", HookName(state.status().hook()), " hook");
+    if (written.has_patch()) kind = "a patch to " + written.patch().peer();
+    if (written.has_tunnel()) kind = "a tunnel, " + FormatTunnel(written.tunnel());
+    PrintLine(absl::StrCat(written.name(), " is port ", FormatPortNumber(state.status().number()),
+                           ", ", kind));
   }
   return absl::OkStatus();
 }
@@ -154,14 +165,16 @@ void PrintPorts(const v1::ListPortsResponse& reply) {
     const v1::Port& port = state.port();
     const v1::PortStatus& status = state.status();
     const bool patch = port.has_patch();
+    const bool device = !patch && !port.has_tunnel();
+    std::string type = patch ? "patch:" + port.patch().peer() : TypeName(port);
+    if (port.has_tunnel()) type = FormatTunnel(port.tunnel());
     const char* link = status.ifindex() == 0 && !patch ? "missing" : status.up() ? "up" : "down";
     const v1::FailMode fail =
         port.has_internal() ? port.internal().fail_mode() : port.device().fail_mode();
     table.Add({port.bridge(), FormatPortNumber(status.number()), port.name(), link,
-               patch ? "" : HookName(status.hook()), status.mode(), patch ? "" : FailName(fail),
-               patch ? "" : absl::StrCat(status.mtu()), absl::StrCat(status.received().packets()),
-               absl::StrCat(status.sent_packets()), state.owner(),
-               patch ? "patch:" + port.patch().peer() : TypeName(port), FormatVlans(port),
+               device ? HookName(status.hook()) : "", status.mode(), device ? FailName(fail) : "",
+               device ? absl::StrCat(status.mtu()) : "", absl::StrCat(status.received().packets()),
+               absl::StrCat(status.sent_packets()), state.owner(), type, FormatVlans(port),
                FormatLabels(port.labels())});
   }
   table.Print();

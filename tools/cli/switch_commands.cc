@@ -21,6 +21,11 @@ void PrintStatus(const v1::GetStatusResponse& status) {
   if (status.connections() > 0)
     PrintLine(
         absl::StrCat("connections: ", status.connections(), " of ", status.max_connections()));
+  for (const v1::LargeTable& table : status.large_tables()) {
+    PrintLine(absl::StrFormat(
+        "table %d of %s: %d rules, %s", table.table(), table.bridge(), table.rules(),
+        table.held_whole() ? "held whole" : "not held whole: " + table.reason()));
+  }
 
   double total = 0;
   for (const v1::TierStatus& tier : status.tiers()) total += static_cast<double>(tier.packets());

@@ -66,6 +66,16 @@ absl::Status Switch::AddPort(const std::string& device, Hook hook) {
   return absl::OkStatus();
 }
 
+absl::Status Switch::AddVxlanPort(const std::string& name, const std::string& remote) {
+  v1::WriteRequest request;
+  v1::Port& port = *request.add_updates()->mutable_insert()->mutable_port();
+  port.set_name(name);
+  port.mutable_tunnel()->set_type(v1::Port::Tunnel::TYPE_VXLAN);
+  port.mutable_tunnel()->set_remote(remote);
+  port.mutable_tunnel()->set_key(1);
+  return api_->client.Write(request).status();
+}
+
 absl::Status Switch::LoadRules(absl::string_view text) {
   ASSIGN_OR_RETURN(const std::vector<RuleLine> lines, ParseRuleFile(text, "rules", api_->ports));
   const auto make = [&](size_t index, v1::Update& update) {

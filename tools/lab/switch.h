@@ -46,6 +46,7 @@ class Switch {
   ~Switch();
 
   absl::Status AddPort(const std::string& device, Hook hook);
+  absl::Status AddVxlanPort(const std::string& name, const std::string& remote);
 
   // Adds the rules in `text`, one a line, in a single write.
   absl::Status LoadRules(absl::string_view text);

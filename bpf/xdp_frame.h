@@ -1,0 +1,26 @@
+// Reading, dropping and sending a frame at the XDP hook.
+
+#ifndef FLOWTIER_BPF_XDP_FRAME_H_
+#define FLOWTIER_BPF_XDP_FRAME_H_
+
+#include "bpf/parse.h"
+#include "bpf/ports.h"
+
+static __always_inline struct ft_frame ft_xdp_frame(struct xdp_md* xdp) {
+  return (struct ft_frame){(void*)(long)xdp->data, (void*)(long)xdp->data_end};
+}
+
+static __always_inline int ft_xdp_drop(enum ft_counter reason) {
+  ft_count(reason, 1);
+  return XDP_DROP;
+}
+
+// A hairpin goes this way too, rather than by XDP_TX, so that its failures are counted alike.
+static __always_inline int ft_xdp_send(__u32 port_id, __u32 untagged_length) {
+  const enum ft_counter refused = ft_refuse_output(ft_port_at(port_id), untagged_length);
+  if (refused) return ft_xdp_drop(refused);
+  const int verdict = bpf_redirect_map(&egress, port_id, XDP_DROP);
+  return verdict == XDP_REDIRECT ? verdict : ft_xdp_drop(FT_DROP_PORT_DOWN);
+}
+
+#endif  // FLOWTIER_BPF_XDP_FRAME_H_

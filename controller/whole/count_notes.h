@@ -1,0 +1,46 @@
+// Carries what whole tables count while no daemon runs to the totals that it belongs to.
+
+#ifndef FLOWTIER_CONTROLLER_WHOLE_COUNT_NOTES_H_
+#define FLOWTIER_CONTROLLER_WHOLE_COUNT_NOTES_H_
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "datapath/ledger.h"
+#include "offload/bpf/old_tables.h"
+#include "offload/journal/count_journal.h"
+
+namespace flowtier {
+
+// Those that Ledger::Credit adds to, and that outlive the daemon.
+std::vector<Tally::Key> TotalsOf(const Flow& flow);
+
+// The notes that earlier daemons left. For one thread at a time.
+class InheritedCounts {
+ public:
+  // Takes hold of their maps; see OldTables::Hold. All must outlive it.
+  InheritedCounts(CountJournal& journal, OldTables& old_tables, int program, Ledger& ledger);
+
+  // Before the first Harvest.
+  void SetRules(const std::vector<RulePtr>& rules);
+
+  // Lets go of everything once the old programs are gone, and their last counts are committed.
+  void Harvest();
+
+ private:
+  void Credit(Tally::Key total, Counts counts);
+
+  CountJournal& journal_;
+  const OldTables& old_tables_;
+  Ledger& ledger_;
+  std::vector<CountNote*> notes_;
+  absl::flat_hash_map<uint32_t, std::shared_ptr<const OldTables::Table>> maps_;
+  absl::flat_hash_map<uint64_t, RulePtr> rules_;
+  std::optional<uint64_t> finished_at_;  // The journal's Committed, at the last harvest.
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_WHOLE_COUNT_NOTES_H_

@@ -1,0 +1,204 @@
+#include "controller/whole/held_table.h"
+
+#include <algorithm>
+
+#include "controller/whole/count_notes.h"
+#include "datapath/status_macros.h"
+#include "offload/bpf/steps.h"
+
+namespace flowtier {
+
+absl::StatusOr<std::unique_ptr<HeldTable>> HeldTable::Create(const WholeTableParts& parts,
+                                                             uint32_t place, uint8_t number,
+                                                             const Classifier& rules) {
+  std::vector<RulePtr> all;
+  all.reserve(rules.Size());
+  rules.ForEach({}, [&](const RulePtr& rule) { all.push_back(rule); });
+  std::ranges::reverse(all);  // If classes run out, the rules for everything else have theirs.
+  const size_t capacity = all.size() + all.size() / 4 + 2 * kMostOutcomes;
+  ASSIGN_OR_RETURN(auto table, WholeTable::Create(parts.programs, place, capacity, all));
+  std::unique_ptr<HeldTable> self(new HeldTable(parts, place, number, std::move(table)));
+  self->rules_.reserve(capacity);
+  for (const RulePtr& rule : all) self->AddRule(rule);
+  return self;
+}
+
+// The new rules come first, so that a class outlasts the replacement of its only rule.
+bool HeldTable::Change(absl::Span<const RulePtr> removed, absl::Span<const RulePtr> added) {
+  if (!table_->HasRoom(added, kMostOutcomes)) return false;
+  const size_t first = removed_.size();
+  for (const RulePtr& rule : removed) {
+    const Line line = table_->FindRule(rule->spec);
+    Harvest(line, rules_[line - table_->FirstLine()]);  // For the event that tells of its going.
+    Remove(line);
+  }
+  for (const RulePtr& rule : added) AddRule(rule);
+  for (size_t i = first; i < removed_.size(); ++i) classes_.Remove(table_->ClassOf(removed_[i]));
+  return true;
+}
+
+bool HeldTable::Close(const Pipeline& pipeline, const Pipeline::Bridge& bridge, bool replan) {
+  if (classes_.TakeChanged() || matched_ != table_->Matched() || replan) Replan(pipeline, bridge);
+  table_->Advance();
+  has_sufficed_ |= !ran_out_;
+  return !ran_out_ || !has_sufficed_;
+}
+
+void HeldTable::Published() {
+  if (!removed_.empty())
+    departures_.push_back({std::exchange(removed_, {}), parts_.grace.Request()});
+}
+
+void HeldTable::Withdraw() {
+  for (size_t i = 0; i < rules_.size(); ++i) {
+    const Line line = table_->FirstLine() + i;
+    if (rules_[i].rule != nullptr && table_->IsAlive(line)) Remove(line);
+  }
+  for (const auto& [identity, line] : planned_) Remove(line);
+  Published();
+  withdrawn_ = true;
+}
+
+CountNote* HeldTable::Note(Tally::Key total, Line line) const {
+  return parts_.journal.Write(total, table_->MapId(), WholeTable::CountsOffset(line));
+}
+
+void HeldTable::AddRule(const RulePtr& rule) {
+  const Line line = table_->AddRule(rule->spec, classes_.Add(rule));
+  const size_t index = line - table_->FirstLine();
+  if (index >= rules_.size()) rules_.resize(index + 1);
+  rules_[index] = {rule, {}, Note({Tally::Kind::kRule, rule->id}, line)};
+}
+
+HeldTable::Line HeldTable::AddOutcome(Outcome outcome) {
+  StepStore::List* steps = parts_.steps.Hold(EncodeSteps(outcome.flow, outcome.hooks));
+  if (steps == nullptr) return 0;
+  const Line line =
+      table_->AddOutcome(outcome.guard, outcome.action_class, outcome.ttl, steps->second.first);
+  if (line == 0) {
+    parts_.steps.Release(*steps);
+    ran_out_ = true;
+    return 0;
+  }
+  OutcomeEntry& entry = outcomes_[line] = {std::move(outcome), steps};
+  for (const Tally::Key total : TotalsOf(entry.outcome.flow)) {
+    entry.notes.push_back(Note(total, line));
+  }
+  return line;
+}
+
+void HeldTable::Remove(Line line) {
+  table_->Remove(line);
+  removed_.push_back(line);
+}
+
+void HeldTable::Replan(const Pipeline& pipeline, const Pipeline::Bridge& bridge) {
+  matched_ = table_->Matched();
+  OutcomePlan plan = PlanOutcomes(pipeline, bridge, number_, matched_, classes_, parts_.tiers);
+  refusals_ = std::move(plan.refusals);
+  crosses_bridges_ = plan.crosses_bridges;
+  ran_out_ = false;
+  served_.clear();
+  ports_.clear();
+  auto stale = std::exchange(planned_, {});
+  for (Outcome& outcome : plan.outcomes) {
+    const Outcome::Identity identity = outcome.Identify();
+    const ClassAtPort whose = {outcome.action_class, outcome.flow.InPort()};
+    const auto old = stale.find(identity);
+    const Line line = old != stale.end() && outcomes_.at(old->second).outcome.SameAs(outcome)
+                          ? stale.extract(old).mapped()
+                          : AddOutcome(std::move(outcome));
+    if (line == 0) {
+      refusals_[whose] = "the BPF table has no room for its actions or its mask";
+      continue;
+    }
+    planned_[identity] = line;
+    served_.insert(whose);
+    ports_.insert(whose.second);
+  }
+  for (const auto& [identity, line] : stale) Remove(line);
+}
+
+uint32_t HeldTable::ClassOf(const Rule* rule) const {
+  if (rule == nullptr) return ActionClasses::kMiss;
+  const Line line = table_->FindRule(rule->spec);
+  return line != 0 ? table_->ClassOf(line) : ActionClasses::kUnclassed;
+}
+
+bool HeldTable::Serves(const Rule& rule, PortId port) const {
+  return Serves(port) && served_.contains({ClassOf(&rule), port});
+}
+
+absl::StatusOr<const Outcome*> HeldTable::OutcomeOf(const Rule* rule, const FlowKey& key) const {
+  const uint32_t action_class = ClassOf(rule);
+  if (action_class == ActionClasses::kUnclassed) {
+    return absl::NotFoundError(absl::StrCat("the table had ", ActionClasses::kMost,
+                                            " other lists of actions when its rule came"));
+  }
+  for (const auto& [identity, line] : planned_) {
+    const Outcome& outcome = outcomes_.at(line).outcome;
+    if (outcome.action_class == action_class && outcome.Covers(key)) return &outcome;
+  }
+  const auto refusal = refusals_.find({action_class, PortId{ntohs(key.in_port)}});
+  if (refusal != refusals_.end()) return absl::NotFoundError(refusal->second);
+  return absl::NotFoundError(
+      "its way to the table, or its tags, type or protocol, are none that were planned for");
+}
+
+void HeldTable::Harvest(Line line, RuleEntry& entry) {
+  const Counts read = table_->Read(line);
+  if (read == entry.read) return;
+  parts_.journal.Advance(entry.note, read);
+  parts_.ledger.Credit(entry.rule, read - std::exchange(entry.read, read));
+}
+
+void HeldTable::Harvest(Line line, OutcomeEntry& entry) {
+  const Counts read = table_->Read(line);
+  if (read == entry.read) return;
+  for (CountNote* note : entry.notes) parts_.journal.Advance(note, read);
+  const Flow& flow = entry.outcome.flow;
+  parts_.ledger.Credit(flow.InPort(), flow.verdict, read - std::exchange(entry.read, read));
+  rules_unread_ = true;
+}
+
+void HeldTable::Harvest() {
+  for (auto& [line, entry] : outcomes_) Harvest(line, entry);
+  if (!std::exchange(rules_unread_, false)) return;
+  for (size_t i = 0; i < rules_.size(); ++i) {
+    if (rules_[i].rule != nullptr) Harvest(table_->FirstLine() + i, rules_[i]);
+  }
+}
+
+void HeldTable::Free(Line line) {
+  if (auto node = outcomes_.extract(line)) {
+    for (CountNote* note : node.mapped().notes) parts_.journal.Close(note);
+    parts_.steps.Release(*node.mapped().steps);
+  } else {
+    parts_.journal.Close(std::exchange(rules_[line - table_->FirstLine()], {}).note);
+  }
+  table_->Free(line);
+}
+
+void HeldTable::Sweep() {
+  const uint64_t committed = parts_.journal.Committed();
+  for (Departure& departure : departures_) {
+    if (departure.harvested_at || !parts_.grace.Passed(departure.ticket)) continue;
+    for (const Line line : departure.lines) {
+      const auto outcome = outcomes_.find(line);
+      outcome != outcomes_.end() ? Harvest(line, outcome->second)
+                                 : Harvest(line, rules_[line - table_->FirstLine()]);
+      table_->Unlink(line);
+    }
+    departure.harvested_at = committed;
+    departure.ticket = parts_.grace.Request();
+  }
+  for (; !departures_.empty(); departures_.pop_front()) {
+    const Departure& oldest = departures_.front();
+    if (oldest.harvested_at.value_or(committed) == committed) return;
+    if (!parts_.grace.Passed(oldest.ticket)) return;
+    for (const Line line : oldest.lines) Free(line);
+  }
+  if (withdrawn_) table_->Release();
+}
+
+}  // namespace flowtier

@@ -1,0 +1,133 @@
+// HeldTable: one table of rules that the BPF tiers hold whole, with its outcomes and its counts.
+// For one thread at a time.
+
+#ifndef FLOWTIER_CONTROLLER_WHOLE_HELD_TABLE_H_
+#define FLOWTIER_CONTROLLER_WHOLE_HELD_TABLE_H_
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "controller/whole/outcomes.h"
+#include "datapath/ledger.h"
+#include "offload/bpf/grace_periods.h"
+#include "offload/bpf/step_store.h"
+#include "offload/journal/count_journal.h"
+
+namespace flowtier {
+
+// All must outlive their users.
+struct WholeTableParts {
+  BpfPrograms& programs;
+  StepStore& steps;
+  GracePeriods& grace;
+  CountJournal& journal;
+  Ledger& ledger;
+  const TierList& tiers;
+};
+
+class HeldTable {
+ public:
+  // With all the table's rules, as changes that have yet to be closed.
+  static absl::StatusOr<std::unique_ptr<HeldTable>> Create(const WholeTableParts& parts,
+                                                           uint32_t place, uint8_t number,
+                                                           const Classifier& rules);
+
+  uint32_t Place() const { return place_; }
+  uint8_t Number() const { return number_; }
+
+  // A change is: these two, then WordFor stored to each port that it serves, then Published. The
+  // first does nothing and returns false if there is no room.
+  bool Change(absl::Span<const RulePtr> removed, absl::Span<const RulePtr> added);
+  // With `replan`, something other than its own rules has changed too. False if it has worn out:
+  // a new table would have room for outcomes that this one has not.
+  bool Close(const Pipeline& pipeline, const Pipeline::Bridge& bridge, bool replan);
+  ft_whole WordFor(PortNumber number) const { return table_->For(number); }
+  void Published();
+
+  bool CrossesBridges() const { return crosses_bridges_; }
+  bool Serves(PortId port) const { return ports_.contains(port); }
+  // Whether the packets of one of its rules have any outcome there.
+  bool Serves(const Rule& rule, PortId port) const;
+  // For a packet that meets `rule` there, or with null none. An error says why it has none.
+  absl::StatusOr<const Outcome*> OutcomeOf(const Rule* rule, const FlowKey& key) const;
+
+  // Brings the ledger up to date.
+  void Harvest();
+  // Frees what no program can still be using.
+  void Sweep();
+
+  // Once no port has its word. It may then be destroyed when it is Drained.
+  void Withdraw();
+  bool Drained() const { return withdrawn_ && departures_.empty(); }
+
+ private:
+  using Line = WholeTable::Line;
+
+  struct RuleEntry {
+    RulePtr rule;  // Null if the line is free, or has an outcome.
+    Counts read;
+    CountNote* note = nullptr;
+  };
+
+  struct OutcomeEntry {
+    Outcome outcome;
+    StepStore::List* steps;
+    Counts read;
+    std::vector<CountNote*> notes;
+  };
+
+  // The entries that one generation has removed.
+  struct Departure {
+    std::vector<Line> lines;
+    GracePeriods::Ticket ticket;
+    std::optional<uint64_t> harvested_at;  // The journal's Committed, when they were unlinked.
+  };
+
+  HeldTable(const WholeTableParts& parts, uint32_t place, uint8_t number,
+            std::unique_ptr<WholeTable> table)
+      : parts_(parts), place_(place), number_(number), table_(std::move(table)) {}
+
+  void AddRule(const RulePtr& rule);
+  // Zero if there is no room.
+  Line AddOutcome(Outcome outcome);
+  void Remove(Line line);
+  void Replan(const Pipeline& pipeline, const Pipeline::Bridge& bridge);
+  uint32_t ClassOf(const Rule* rule) const;
+  CountNote* Note(Tally::Key total, Line line) const;
+  void Harvest(Line line, RuleEntry& entry);
+  void Harvest(Line line, OutcomeEntry& entry);
+  void Free(Line line);
+
+  const WholeTableParts parts_;
+  const uint32_t place_;
+  const uint8_t number_;
+  const std::unique_ptr<WholeTable> table_;
+  ActionClasses classes_;
+
+  // These two also have the entries that are departing.
+  std::vector<RuleEntry> rules_;  // From the table's first line.
+  absl::flat_hash_map<Line, OutcomeEntry> outcomes_;
+  bool rules_unread_ = false;  // Some outcome has counted packets since they were all read.
+
+  // As last planned.
+  FlowKey matched_;
+  bool crosses_bridges_ = false;
+  bool ran_out_ = false;       // Of lines or levels.
+  bool has_sufficed_ = false;  // For some plan.
+  absl::flat_hash_map<Outcome::Identity, Line> planned_;
+  absl::flat_hash_map<ClassAtPort, std::string> refusals_;
+  absl::flat_hash_set<ClassAtPort> served_;
+  absl::flat_hash_set<PortId> ports_;
+
+  std::vector<Line> removed_;  // In the open generation.
+  std::deque<Departure> departures_;
+  bool withdrawn_ = false;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_WHOLE_HELD_TABLE_H_

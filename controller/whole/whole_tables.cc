@@ -1,0 +1,206 @@
+#include "controller/whole/whole_tables.h"
+
+#include <algorithm>
+#include <bitset>
+
+namespace flowtier {
+namespace {
+
+// Each may need a second place while it is replaced.
+constexpr size_t kMostHeld = FT_WHOLE_TABLES / 2;
+
+std::vector<RulePtr> InTable(const RuleSet& rules, uint8_t table) {
+  std::vector<RulePtr> found;
+  std::ranges::copy_if(rules, std::back_inserter(found),
+                       [&](const RulePtr& rule) { return rule->spec.table == table; });
+  return found;
+}
+
+}  // namespace
+
+void WholeTables::Update(const Pipeline& pipeline, const RuleChangesMap& rules, bool surroundings) {
+  Sweep();
+  for (const auto& [name, changes] : rules) {
+    Count(pipeline, name, changes);
+    Follow(name, changes);
+  }
+  for (auto& [name, bridge] : bridges_) {
+    const bool beyond =
+        rules.size() > rules.count(name) && bridge.held != nullptr && bridge.held->CrossesBridges();
+    Close(pipeline, name,
+          std::exchange(bridge.other_tables_changed, false) || surroundings || beyond);
+  }
+  SetPorts(pipeline);
+  for (auto& [name, bridge] : bridges_) {
+    if (bridge.held != nullptr) bridge.held->Published();
+  }
+  for (auto& table : std::exchange(replaced_, {}))
+    draining_.emplace_back(std::move(table))->Withdraw();
+}
+
+void WholeTables::Count(const Pipeline& pipeline, const std::string& name,
+                        const RuleChanges& changes) {
+  std::map<uint8_t, Census>& large = bridges_[name].large;
+  const auto apply = [&](const RuleSet& rules, void (Census::*change)(const RuleSpec&)) {
+    for (const RulePtr& rule : rules) {
+      const auto census = large.find(rule->spec.table);
+      if (census != large.end()) (census->second.*change)(rule->spec);
+    }
+  };
+  apply(changes.removed, &Census::Remove);
+  apply(changes.added, &Census::Add);
+  const Pipeline::Bridge* bridge = pipeline.FindBridge(name);
+  if (bridge == nullptr) return large.clear();
+  std::erase_if(large,
+                [](const auto& entry) { return entry.second.Rules() < Census::kLeastRules; });
+  for (const auto& [number, table] : bridge->tables) {
+    if (table->Size() < Census::kLeastRules || large.contains(number)) continue;
+    table->ForEach({}, [&census = large[number]](const RulePtr& rule) { census.Add(rule->spec); });
+  }
+}
+
+// The one that is held already, or else the largest.
+std::optional<uint8_t> WholeTables::Choose(const Bridge& bridge) const {
+  std::optional<uint8_t> best;
+  for (const auto& [number, census] : bridge.large) {
+    if (!census.WhyNot(most_rules_).empty()) continue;
+    if (bridge.held != nullptr && bridge.held->Number() == number) return number;
+    if (!best || census.Rules() > bridge.large.at(*best).Rules()) best = number;
+  }
+  return best;
+}
+
+void WholeTables::Follow(const std::string& name, const RuleChanges& changes) {
+  Bridge& bridge = bridges_[name];
+  const std::optional<uint8_t> table = Choose(bridge);
+  if (bridge.held != nullptr && bridge.held->Number() == table) {
+    const std::vector<RulePtr> removed = InTable(changes.removed, *table);
+    const std::vector<RulePtr> added = InTable(changes.added, *table);
+    bridge.other_tables_changed =
+        removed.size() < changes.removed.size() || added.size() < changes.added.size();
+    if (bridge.held->Change(removed, added)) return;
+  }
+  if (bridge.held != nullptr) replaced_.push_back(std::move(bridge.held));
+  bridge.wanted = table;
+  if (bridge.large.empty()) bridges_.erase(name);
+}
+
+// A bridge that finds no place tries again with each update.
+void WholeTables::Close(const Pipeline& pipeline, const std::string& name, bool replan) {
+  Bridge& bridge = bridges_.at(name);
+  const Pipeline::Bridge& rules = *pipeline.FindBridge(name);
+  if (bridge.held != nullptr) {
+    if (bridge.held->Close(pipeline, rules, replan)) return;
+    bridge.wanted = replaced_.emplace_back(std::move(bridge.held))->Number();
+  }
+  if (!bridge.wanted) return;
+  const absl::StatusOr<uint32_t> place = FindPlace();
+  bridge.failure = place.status();
+  if (!place.ok()) return;
+  const uint8_t number = *std::exchange(bridge.wanted, std::nullopt);
+  auto created = HeldTable::Create(parts_, *place, number, *rules.tables.at(number));
+  bridge.failure = created.status();
+  if (!created.ok()) return;
+  bridge.held = *std::move(created);
+  bridge.held->Close(pipeline, rules, true);
+}
+
+absl::StatusOr<uint32_t> WholeTables::FindPlace() const {
+  if (parts_.tiers.Find(TierKind::kXdp) == nullptr &&
+      parts_.tiers.Find(TierKind::kTcBpf) == nullptr) {
+    return absl::UnavailableError("--tiers allows neither xdp nor tc-bpf");
+  }
+  std::bitset<FT_WHOLE_TABLES> taken;
+  for (const auto& [name, other] : bridges_) {
+    if (other.held != nullptr) taken.set(other.held->Place());
+  }
+  if (taken.count() == kMostHeld) {
+    return absl::ResourceExhaustedError(absl::StrCat(kMostHeld, " other bridges have one"));
+  }
+  for (const auto* leaving : {&replaced_, &draining_}) {
+    for (const auto& old : *leaving) taken.set(old->Place());
+  }
+  if (taken.all()) return absl::UnavailableError("earlier tables had yet to drain");
+  uint32_t place = 0;
+  while (taken[place]) ++place;
+  return place;
+}
+
+void WholeTables::SetPorts(const Pipeline& pipeline) {
+  const auto set = [&](PortId port, ft_whole whole) {
+    Publish(parts_.programs.ports[Raw(port)].whole.word, whole.word);
+  };
+  auto unserved = std::exchange(ports_, {});
+  for (const auto& [name, bridge] : bridges_) {
+    if (bridge.held == nullptr) continue;
+    for (const auto& [number, id] : pipeline.FindBridge(name)->ports) {
+      if (!bridge.held->Serves(id)) continue;
+      set(id, bridge.held->WordFor(number));
+      ports_[id] = bridge.held.get();
+      unserved.erase(id);
+    }
+  }
+  for (const auto& [id, table] : unserved) set(id, {});
+}
+
+bool WholeTables::Serves(const RuleAtPort& source) const {
+  const auto found = ports_.find(source.port);
+  return found != ports_.end() && found->second->Number() == source.rule->spec.table &&
+         found->second->Serves(*source.rule, source.port);
+}
+
+void WholeTables::Sweep() {
+  for (auto& [name, bridge] : bridges_) {
+    if (bridge.held != nullptr) bridge.held->Sweep();
+  }
+  for (const auto& table : draining_) table->Sweep();
+  std::erase_if(draining_, [](const auto& table) { return table->Drained(); });
+}
+
+void WholeTables::Harvest() {
+  Sweep();
+  for (auto& [name, bridge] : bridges_) {
+    if (bridge.held != nullptr) bridge.held->Harvest();
+  }
+  for (const auto& table : draining_) table->Harvest();
+}
+
+std::string WholeTables::WhyNot(const Bridge& bridge, uint8_t table) const {
+  if (std::string why = bridge.large.at(table).WhyNot(most_rules_); !why.empty()) return why;
+  if (bridge.held == nullptr) return std::string(bridge.failure.message());
+  if (bridge.held->Number() == table) return "";
+  return absl::StrCat("a bridge has one whole table, which is table ", bridge.held->Number());
+}
+
+std::vector<LargeTableView> WholeTables::View() const {
+  std::vector<LargeTableView> views;
+  for (const auto& [name, bridge] : bridges_) {
+    for (const auto& [number, census] : bridge.large) {
+      views.push_back({name, number, census.Rules(), WhyNot(bridge, number)});
+    }
+  }
+  return views;
+}
+
+const Outcome* WholeTables::Explain(const FlowKey& key, std::vector<TableVisit>& visits) const {
+  const Outcome* found = nullptr;
+  for (TableVisit& visit : visits) {
+    const auto bridge = bridges_.find(visit.bridge);
+    if (bridge == bridges_.end() || !bridge->second.large.contains(visit.table)) continue;
+    const std::string why_not = WhyNot(bridge->second, visit.table);
+    std::string note = absl::StrCat(
+        "its ", bridge->second.large.at(visit.table).Rules(),
+        why_not.empty() ? " rules are held whole" : " rules are not held whole: " + why_not);
+    if (why_not.empty()) {
+      const absl::StatusOr<const Outcome*> outcome =
+          bridge->second.held->OutcomeOf(visit.rule.get(), key);
+      if (outcome.ok()) found = *outcome;
+      if (!outcome.ok())
+        absl::StrAppend(&note, ", but not for this packet: ", outcome.status().message());
+    }
+    visit.notes.insert(visit.notes.begin(), std::move(note));
+  }
+  return found;
+}
+
+}  // namespace flowtier

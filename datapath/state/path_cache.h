@@ -1,0 +1,67 @@
+// PathCache: the kernel's paths to the tunnel endpoints that flows lead to. Thread-safe.
+
+#ifndef FLOWTIER_DATAPATH_STATE_PATH_CACHE_H_
+#define FLOWTIER_DATAPATH_STATE_PATH_CACHE_H_
+
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/time/time.h"
+#include "datapath/state/changes.h"
+#include "datapath/tunnel.h"
+
+namespace flowtier {
+
+class PathCache {
+ public:
+  struct Question {
+    IpAddress remote;
+    IpAddress local;            // Zero for any.
+    const Path* was = nullptr;  // What the last answer was.
+    bool in_use = false;        // Packets are taking it, so its next hop is worth asking after.
+  };
+  // It is called by one thread at a time.
+  using Resolver = std::function<Path(const Question&)>;
+
+  explicit PathCache(Changes& changes) : changes_(changes) {}
+
+  // Before all else. Without one, nothing is reachable.
+  void SetResolver(Resolver resolver) { resolver_ = std::move(resolver); }
+
+  // With no tie if the cache is full.
+  std::pair<Path, std::optional<Tie>> Find(IpAddress remote, IpAddress local);
+  void Renew(const Tie& tie);
+
+  // Asks again about these, and announces those that have changed.
+  void Refresh(absl::FunctionRef<bool(const Path&)> affected);
+
+  // Due about twice a second. Looks after those in use, since packets that XDP sends tell the
+  // kernel nothing, and forgets the rest.
+  void Maintain(absl::Time now);
+
+ private:
+  using Ends = std::pair<IpAddress, IpAddress>;
+
+  struct Entry {
+    Topic topic;
+    Path path;
+    bool used = true;  // Since it was checked.
+    absl::Time checked = absl::InfinitePast();
+  };
+
+  void Resolve(const Ends& ends, bool in_use);
+
+  Changes& changes_;
+  Resolver resolver_ = [](const Question&) { return Path{"there is no network"}; };
+  std::mutex mutex_;
+  absl::flat_hash_map<Ends, Entry> entries_;
+  absl::flat_hash_map<Topic, Ends> by_topic_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_STATE_PATH_CACHE_H_

@@ -1,0 +1,119 @@
+// Coming in and going out by tunnel ports.
+
+#include "datapath/translation/translator.h"
+
+namespace flowtier {
+namespace {
+
+using enum Field;
+
+void SetAddress(SideKey& side, Field ipv4, Field ipv6, IpAddress address) {
+  Describe(ipv4).Set(side, address.IsIpv4() ? address.Value() : 0);
+  Describe(ipv6).Set(side, address.IsIpv4() ? 0 : address.Value());
+}
+
+}  // namespace
+
+void Sighting::SetTunnel(const ft_tunnel& tunnel) {
+  Describe(kTunId).Set(side, tunnel.key);
+  SetAddress(side, kTunSrc, kTunIpv6Src, IpAddress::FromWords(tunnel.remote));
+  SetAddress(side, kTunDst, kTunIpv6Dst, IpAddress::FromWords(tunnel.local));
+}
+
+// The fields come from the port and the flow's key, so that the flow can be translated again. What
+// neither has is hidden. Returns false if the packet is another port's.
+bool Translator::EnterByTunnel(const TunnelSpec& tunnel) {
+  const FlowKey& key = packet_.key;
+  SideKey& side = draft_.Side();
+  SideKey hidden;
+  const auto hide = [&](Field field) { Describe(field).Set(hidden, Describe(field).AllOnes()); };
+
+  const uint32_t id = tunnel.key.value_or(ntohl(key.tun_id));
+  Describe(kTunId).Set(side, id);
+  if (!tunnel.key) draft_.consulted.tun_id = UINT32_MAX;
+
+  std::optional<IpAddress> remote = tunnel.remote;
+  if (!remote) draft_.consulted.tun_src = UINT32_MAX;
+  if (!remote && key.tun_src != 0) remote = IpAddress::Ipv4(ntohl(key.tun_src));
+  remote ? SetAddress(side, kTunSrc, kTunIpv6Src, *remote) : hide(kTunIpv6Src);
+
+  const IpAddress local = tunnel.FixedLocal();
+  local.IsUnspecified() ? hide(remote && remote->IsIpv4() ? kTunDst : kTunIpv6Dst)
+                        : SetAddress(side, kTunDst, kTunIpv6Dst, local);
+  if (hidden.Any()) draft_.SetTunnel(Boxed(hidden));
+
+  // A new port may take over a flow's packets, which a filter on their shared device would not see.
+  if (!remote || (tunnel.key && tunnel.remote)) return true;
+  basis_.depends_on_port_set = true;
+  const uint32_t kind = tunnel.DeviceKind();
+  for (const TunnelSpec::Identity& narrower : std::initializer_list<TunnelSpec::Identity>{
+           {kind, remote, id}, {kind, remote, std::nullopt}, {kind, std::nullopt, id}}) {
+    if (narrower == tunnel.Identify()) break;
+    if (!pipeline_.HasTunnel(narrower)) continue;
+    MakeTransient("another tunnel port takes such packets");
+    verdict_.drop_reason = DropReason::kUnknownTunnel;
+    return false;
+  }
+  return true;
+}
+
+// What a packet came in with is the host's own address, so it does not count.
+std::optional<IpAddress> Translator::RemoteFor(const TunnelSpec& tunnel) {
+  if (tunnel.remote) return tunnel.remote;
+  std::optional<Field> field = draft_.Now().tunnel_remote;
+  if (packet_.key.in_port == 0 && !field) field = draft_.Read(kTunDst) != 0 ? kTunDst : kTunIpv6Dst;
+  if (!field) return std::nullopt;
+  const FieldValue value = draft_.Read(*field);
+  const IpAddress remote =
+      field == kTunDst ? IpAddress::Ipv4(static_cast<uint32_t>(value)) : IpAddress(value);
+  return remote.IsUnicast() && tunnel.Reaches(remote) ? std::optional(remote) : std::nullopt;
+}
+
+void Translator::SendByTunnel(PortId id, const TunnelSpec& tunnel) {
+  const auto unreachable = [&](absl::FunctionRef<std::string()> why) {
+    ties_.lost_copies.push_back(DropReason::kUnreachable);
+    Note([&] { return absl::StrCat(TunnelTypeName(tunnel.type), ": ", why()); });
+  };
+  basis_.depends_on_port_set = true;  // Its own may change, and the path's device may become one.
+  const std::optional<IpAddress> remote = RemoteFor(tunnel);
+  if (!remote) {
+    return unreachable(
+        [] { return "no unicast tun_dst or tun_ipv6_dst that suits the port is set"; });
+  }
+  const FieldValue key = tunnel.key ? *tunnel.key : draft_.Read(kTunId);
+  if (key > tunnel.LargestKey()) return unreachable([] { return "tun_id is too large for it"; });
+
+  // The kernel's GRE over IPv6 sends from the route's address, whatever it is told.
+  const IpAddress local = tunnel.FixedLocal();
+  const bool routes_choice = tunnel.type == TunnelType::kGre && !remote->IsIpv4();
+  const auto found = pipeline_.GetState().paths.Find(*remote, routes_choice ? IpAddress() : local);
+  const Path& path = found.first;
+  found.second ? ties_.state.push_back(*found.second)
+               : MakeTransient("too many tunnel endpoints are in use");
+  if (!path.unreachable.empty()) {
+    return unreachable([&] { return remote->Text() + " is unreachable: " + path.unreachable; });
+  }
+  if (!local.IsUnspecified() && path.local != local) {
+    return unreachable([&] { return "the route must have `src " + local.Text() + "`"; });
+  }
+
+  const uint32_t tag = draft_.Has(Prerequisite::kVlan) ? kVlanTagBytes : 0;
+  const uint32_t mtu = std::clamp<uint32_t>(path.mtu, kLeastUnderlayMtu, FT_MAX_MTU);
+  Encap encap = {.type = tunnel.type,
+                 .key = static_cast<uint32_t>(key),
+                 .udp_port = tunnel.UdpPort(),
+                 .remote = *remote,
+                 .local = path.local,
+                 .max_frame = mtu - tunnel.Overhead(*remote) - tag,
+                 .underlay = pipeline_.PortOf(path.ifindex)};
+  if (encap.underlay != PortId{}) encap.macs = path.macs;
+  Note([&] {
+    return absl::StrCat(TunnelTypeName(tunnel.type), ": key ", encap.key, ", from ",
+                        path.local.Text(), " to ", remote->Text(), " by way of ",
+                        path.next_hop.Text(), ", with an inner MTU of ",
+                        encap.max_frame - kEthHeaderBytes);
+  });
+  draft_.AddStep({.target = Step::Target::kPort, .port = id, .encap = Boxed(encap)});
+}
+
+}  // namespace flowtier

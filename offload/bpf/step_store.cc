@@ -1,0 +1,41 @@
+#include "offload/bpf/step_store.h"
+
+#include <utility>
+
+namespace flowtier {
+
+StepStore::List* StepStore::Hold(absl::Span<const ft_step> steps) {
+  const absl::string_view bytes(reinterpret_cast<const char*>(steps.data()),
+                                steps.size() * sizeof(ft_step));
+  auto list = lists_.find(bytes);
+  if (list == lists_.end()) {
+    if (indices_.Available() < steps.size()) return nullptr;
+    uint32_t next = 0;
+    std::vector<uint32_t> encaps;  // From the last.
+    size_t encaps_taken = 0;
+    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+      const uint32_t index = indices_.Take();
+      ft_step& placed = array_[index] = *step;
+      if (placed.target == FT_TARGET_TUNNEL) placed.encap = encaps[encaps_taken++];
+      if (placed.target == FT_TARGET_NONE) {
+        encaps.push_back(index);
+      } else {
+        placed.next = std::exchange(next, index);
+      }
+    }
+    list = lists_.emplace(bytes, Place{.first = next}).first;
+  }
+  ++list->second.holders;
+  return &*list;
+}
+
+void StepStore::Release(List& list) {
+  if (--list.second.holders > 0) return;
+  for (uint32_t index = list.second.first; index != 0; index = array_[index].next) {
+    indices_.Free(index);
+    if (array_[index].target == FT_TARGET_TUNNEL) indices_.Free(array_[index].encap);
+  }
+  lists_.erase(lists_.find(list.first));
+}
+
+}  // namespace flowtier

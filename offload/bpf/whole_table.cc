@@ -1,0 +1,219 @@
+#include "offload/bpf/whole_table.h"
+
+#include <netinet/in.h>
+#include <bpf/bpf.h>
+
+#include <algorithm>
+#include <bit>
+#include <bitset>
+
+#include "absl/container/flat_hash_set.h"
+#include "datapath/classifier/classifier.h"
+#include "datapath/packet.h"
+#include "datapath/status_macros.h"
+
+namespace flowtier {
+namespace {
+
+constexpr uint32_t kKeyHalves = sizeof(ft_key) / sizeof(uint16_t);
+
+// Besides the first, which every level has.
+int WordsIn(const FlowKey& mask) {
+  return std::count_if(mask.words + 1, mask.words + FT_KEY_WORDS, std::identity());
+}
+
+uint16_t HalfOf(const FlowKey& key, uint32_t at) {
+  return Load<uint16_t>(reinterpret_cast<const uint8_t*>(&key) + at * sizeof(uint16_t));
+}
+
+// The 16 bits that spread the rules most widely. Those of the first word would not do, since the
+// programs put the port's number there.
+uint32_t BestSieve(absl::Span<const RulePtr> rules) {
+  constexpr size_t kSample = 1 << 14;
+  constexpr uint32_t kFirst = sizeof(uint64_t) / sizeof(uint16_t);
+  std::vector<std::bitset<1 << 16>> seen(kKeyHalves);
+  for (size_t i = 0; i < rules.size(); i += rules.size() / kSample + 1) {
+    const Match& match = rules[i]->spec.match;
+    for (uint32_t at = kFirst; at < kKeyHalves; ++at) {
+      if (HalfOf(match.mask, at) == 0xffff) seen[at].set(HalfOf(match.value, at));
+    }
+  }
+  const auto spread = [](const auto& values) { return values.count(); };
+  return std::ranges::max_element(seen.begin() + kFirst, seen.end(), {}, spread) - seen.begin();
+}
+
+ft_whole_table& Reset(ft_whole_table& header, size_t capacity) {
+  const uint32_t lines = 2 * capacity / FT_LINE_BUCKETS + 1;
+  return header = {.buckets = lines * FT_LINE_BUCKETS};
+}
+
+}  // namespace
+
+bool WholeTable::FitsRule(const FlowKey& mask) { return WordsIn(mask) < FT_WHOLE_WORDS; }
+bool WholeTable::FitsOutcome(const FlowKey& mask) { return WordsIn(mask) + 1 < FT_WHOLE_WORDS; }
+
+WholeTable::WholeTable(BpfPrograms& programs, uint32_t place, size_t capacity)
+    : programs_(programs),
+      place_(place),
+      header_(Reset(programs.whole_tables[place], capacity)),
+      lines_(FirstLine(), FirstLine() + capacity) {
+  for (std::vector<Level>& list : levels_) list.resize(1);
+}
+
+absl::StatusOr<std::unique_ptr<WholeTable>> WholeTable::Create(BpfPrograms& programs,
+                                                               uint32_t place, size_t capacity,
+                                                               absl::Span<const RulePtr> rules) {
+  std::unique_ptr<WholeTable> self(new WholeTable(programs, place, capacity));
+  self->header_.sieve_at = BestSieve(rules);
+  const size_t lines = self->FirstLine() + capacity;
+  const bpf_map_create_opts options = {.sz = sizeof(options),
+                                       .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP};
+  const Descriptor map(bpf_map_create(BPF_MAP_TYPE_ARRAY, "ft_whole", sizeof(uint32_t),
+                                      sizeof(ft_whole_line), lines, &options));
+  if (!map) return SystemError("create its BPF map");
+  const int fd = map.Get();
+  self->map_id_ = MapInfo(fd).id;
+  ASSIGN_OR_RETURN(self->memory_, Mapping::Create(lines * sizeof(ft_whole_line), fd));
+  if (bpf_map_update_elem(programs.WholeLinesMapFd(), &place, &fd, BPF_ANY) != 0) {
+    return SystemError("give its BPF map to the programs");
+  }
+  return self;
+}
+
+void WholeTable::Release() const { bpf_map_delete_elem(programs_.WholeLinesMapFd(), &place_); }
+
+bool WholeTable::HasRoom(absl::Span<const RulePtr> rules, size_t outcomes) const {
+  if (lines_.Available() < rules.size() + outcomes || next_generation_ == kAlive) return false;
+  absl::flat_hash_set<std::pair<uint16_t, FlowKey>> fresh;
+  for (const RulePtr& rule : rules) {
+    const RuleSpec& spec = rule->spec;
+    if (FindLevel(FT_WHOLE_RULES, spec.priority, spec.match.mask, 0) != 0) continue;
+    fresh.emplace(spec.priority, spec.match.mask);
+  }
+  return levels_[0].size() + fresh.size() <= FT_WHOLE_LEVELS;
+}
+
+uint32_t WholeTable::FindLevel(uint32_t list, uint16_t priority, const FlowKey& mask,
+                               uint32_t class_mask) const {
+  const std::vector<Level>& levels = levels_[list / FT_WHOLE_LEVELS];
+  for (uint32_t i = 1; i < levels.size(); ++i) {
+    const auto& [shape, its_class_mask] = levels[i];
+    if (shape.priority == priority && its_class_mask == class_mask && shape.match.mask == mask) {
+      return list + i;
+    }
+  }
+  return 0;
+}
+
+// A level may join its list at any time, since it has no entry of a generation that is in force.
+uint32_t WholeTable::AddLevel(uint32_t list, uint16_t priority, const FlowKey& mask,
+                              uint32_t class_mask) {
+  if (const uint32_t known = FindLevel(list, priority, mask, class_mask)) return known;
+  std::vector<Level>& levels = levels_[list / FT_WHOLE_LEVELS];
+  if (levels.size() == FT_WHOLE_LEVELS) return 0;
+  const uint32_t id = list + levels.size();
+  levels.push_back({{.match = {.mask = mask}, .priority = priority}, class_mask});
+
+  ft_whole_level& level = header_.levels[id];
+  int used = 0;
+  for (int word = 0; word <= FT_WHOLE_CLASS_WORD; ++word) {
+    const uint64_t bits = word == FT_WHOLE_CLASS_WORD ? class_mask : mask.words[word];
+    if (word != 0 && bits == 0) continue;
+    level.mask[used] = bits;
+    level.words[used++] = word;
+  }
+
+  uint8_t* link = &header_.next[list];
+  while (*link != 0 && Classifier::Beats(levels[*link - list].shape, levels.back().shape)) {
+    link = &header_.next[*link];
+  }
+  header_.next[id] = *link;
+  Publish(*link, id);
+  return id;
+}
+
+ft_whole_entry WholeTable::Pack(uint32_t level, const FlowKey& key, uint32_t class_word) const {
+  ft_whole_entry entry = {.level = level};
+  const auto& [mask, words] = header_.levels[level];
+  for (int i = 0; i < FT_WHOLE_WORDS; ++i) {
+    entry.key[i] = (words[i] == FT_WHOLE_CLASS_WORD ? class_word : key.words[words[i]]) & mask[i];
+  }
+  return entry;
+}
+
+uint32_t& WholeTable::BucketOf(const ft_whole_entry& entry) const {
+  const uint32_t hash = ft_whole_hash(programs_.config.seeds, entry.key, entry.level);
+  return memory_.At<uint32_t>(FT_SIEVE_LINES *
+                              sizeof(ft_whole_line))[ft_bucket(hash, header_.buckets)];
+}
+
+WholeTable::Line WholeTable::Link(ft_whole_entry entry, uint32_t value) {
+  uint32_t& head = BucketOf(entry);
+  entry.next = head;
+  entry.born = next_generation_;
+  entry.died = kAlive;
+  entry.value = value;
+  const Line line = lines_.Take();
+  At(line) = entry;
+  Publish(head, line);
+  return line;
+}
+
+// The entry keeps its own `next`, for any program that is passing through it.
+void WholeTable::Unlink(Line line) {
+  uint32_t* link = &BucketOf(At(line));
+  while (*link != line) link = &At(*link).next;
+  Publish(*link, At(line).next);
+}
+
+// The sieve may say yes wrongly, so nothing is ever taken out of it.
+void WholeTable::Sift(const Match& match, uint32_t level) {
+  constexpr int kMostOpenBits = 8;
+  const uint16_t open = ~HalfOf(match.mask, header_.sieve_at);
+  const uint16_t value = HalfOf(match.value, header_.sieve_at);
+  const auto mark = [&](__u64& levels) { Publish(levels, levels | uint64_t{1} << level); };
+  if (std::popcount(open) > kMostOpenBits) return mark(header_.unsieved);
+  for (uint16_t some = open; some != 0; some = (some - 1) & open) {
+    mark(memory_.At<__u64>()[value | some]);
+  }
+  mark(memory_.At<__u64>()[value]);
+}
+
+WholeTable::Line WholeTable::AddRule(const RuleSpec& rule, uint32_t action_class) {
+  const uint32_t level = AddLevel(FT_WHOLE_RULES, rule.priority, rule.match.mask, 0);
+  matched_ |= rule.match.mask;
+  Sift(rule.match, level);
+  return Link(Pack(level, rule.match.value, 0), action_class);
+}
+
+WholeTable::Line WholeTable::FindRule(const RuleSpec& rule) const {
+  const ft_whole_entry wanted =
+      Pack(FindLevel(FT_WHOLE_RULES, rule.priority, rule.match.mask, 0), rule.match.value, 0);
+  Line line = BucketOf(wanted);
+  for (; line != 0; line = At(line).next) {
+    const ft_whole_entry& entry = At(line);
+    if (IsAlive(line) && entry.level == wanted.level && std::ranges::equal(entry.key, wanted.key)) {
+      break;
+    }
+  }
+  return line;
+}
+
+WholeTable::Line WholeTable::AddOutcome(const Match& guard, uint32_t action_class, Ttl ttl,
+                                        uint32_t first_step) {
+  const uint32_t class_mask = ttl == Ttl::kAny ? ~uint32_t{FT_WHOLE_TTL_EXPIRES} : UINT32_MAX;
+  const uint32_t level = AddLevel(FT_WHOLE_OUTCOMES, 0, guard.mask, class_mask);
+  if (level == 0 || lines_.Available() == 0) return 0;
+  if (ttl == Ttl::kExpires) action_class |= FT_WHOLE_TTL_EXPIRES;
+  return Link(Pack(level, guard.value, action_class), first_step);
+}
+
+ft_whole WholeTable::For(PortNumber port) const {
+  ft_whole whole;
+  whole.generation = next_generation_ - 1;
+  whole.port_number = htons(Raw(port));
+  whole.table = place_;
+  return whole;
+}
+
+}  // namespace flowtier

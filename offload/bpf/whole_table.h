@@ -1,0 +1,107 @@
+// WholeTable: the writer's side of one whole table, which bpf/whole.h searches.
+//
+// Entries are added and removed in the next generation, which no program sees until a port is given
+// its number. A removed entry is unlinked a grace period after that, and freed after another. For
+// one thread at a time.
+
+#ifndef FLOWTIER_OFFLOAD_BPF_WHOLE_TABLE_H_
+#define FLOWTIER_OFFLOAD_BPF_WHOLE_TABLE_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "datapath/rule.h"
+#include "offload/bpf/programs.h"
+#include "offload/bpf/shared_memory.h"
+
+namespace flowtier {
+
+class WholeTable {
+ public:
+  using Line = uint32_t;  // An entry. Never zero.
+
+  enum class Ttl : uint8_t { kAny, kLasts, kExpires };
+
+  static constexpr size_t kMostLevels = FT_WHOLE_LEVELS - 1;
+
+  static bool FitsRule(const FlowKey& mask);
+  static bool FitsOutcome(const FlowKey& mask);
+
+  // An empty table, in one of the programs' FT_WHOLE_TABLES places, that suits rules like these.
+  // It stays there until Release, however this process ends.
+  static absl::StatusOr<std::unique_ptr<WholeTable>> Create(BpfPrograms& programs, uint32_t place,
+                                                            size_t capacity,
+                                                            absl::Span<const RulePtr> rules);
+  void Release() const;
+
+  // For these rules, and so many outcomes. A level is never given up, so a table can run out.
+  bool HasRoom(absl::Span<const RulePtr> rules, size_t outcomes) const;
+
+  Line AddRule(const RuleSpec& rule, uint32_t action_class);
+  Line FindRule(const RuleSpec& rule) const;
+  uint32_t ClassOf(Line rule) const { return At(rule).value; }
+  // The bits that any of its rules has matched on.
+  const FlowKey& Matched() const { return matched_; }
+
+  // Zero if it has no line left, or no level for the guard's mask.
+  Line AddOutcome(const Match& guard, uint32_t action_class, Ttl ttl, uint32_t first_step);
+
+  void Remove(Line line) { Publish(At(line).died, next_generation_); }
+  bool IsAlive(Line line) const { return At(line).died == kAlive; }
+  void Unlink(Line line);
+  void Free(Line line) { lines_.Free(line); }
+
+  // Closes the generation.
+  void Advance() { ++next_generation_; }
+  // What puts the last closed one in force at a port.
+  ft_whole For(PortNumber port) const;
+
+  Counts Read(Line line) const {
+    return {std::atomic_ref(At(line).packets).load(), std::atomic_ref(At(line).bytes).load()};
+  }
+  // Where the next daemon finds those counts.
+  uint32_t MapId() const { return map_id_; }
+  static uint64_t CountsOffset(Line line) {
+    return uint64_t{line} * sizeof(ft_whole_line) + offsetof(ft_whole_entry, packets);
+  }
+
+  Line FirstLine() const { return FT_SIEVE_LINES + header_.buckets / FT_LINE_BUCKETS; }
+
+ private:
+  static constexpr uint32_t kAlive = UINT32_MAX;
+
+  struct Level {
+    RuleSpec shape;  // Its priority and mask.
+    uint32_t class_mask = 0;
+  };
+
+  WholeTable(BpfPrograms& programs, uint32_t place, size_t capacity);
+
+  ft_whole_entry& At(Line line) const { return memory_.At<ft_whole_line>()[line].entry; }
+  // The level's id, or zero.
+  uint32_t FindLevel(uint32_t list, uint16_t priority, const FlowKey& mask,
+                     uint32_t class_mask) const;
+  uint32_t AddLevel(uint32_t list, uint16_t priority, const FlowKey& mask, uint32_t class_mask);
+  ft_whole_entry Pack(uint32_t level, const FlowKey& key, uint32_t class_word) const;
+  uint32_t& BucketOf(const ft_whole_entry& entry) const;
+  Line Link(ft_whole_entry entry, uint32_t value);
+  void Sift(const Match& match, uint32_t level);
+
+  BpfPrograms& programs_;
+  const uint32_t place_;
+  ft_whole_table& header_;
+  Indices lines_;
+  Mapping memory_;
+  uint32_t map_id_ = 0;
+  uint32_t next_generation_ = 1;
+  std::array<std::vector<Level>, 2> levels_;  // Of each list, by id.
+  FlowKey matched_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_BPF_WHOLE_TABLE_H_

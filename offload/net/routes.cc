@@ -1,0 +1,130 @@
+#include "offload/net/routes.h"
+
+#include <linux/if.h>
+#include <linux/neighbour.h>
+#include <linux/rtnetlink.h>
+
+#include "datapath/posix.h"
+#include "datapath/status_macros.h"
+
+namespace flowtier {
+namespace {
+
+constexpr char kSilent[] = "its next hop does not answer";
+constexpr uint16_t kHasMac =
+    NUD_PERMANENT | NUD_NOARP | NUD_REACHABLE | NUD_STALE | NUD_DELAY | NUD_PROBE;
+
+uint8_t FamilyOf(IpAddress address) { return address.IsIpv4() ? AF_INET : AF_INET6; }
+
+}  // namespace
+
+absl::StatusOr<Routes> Routes::Open() {
+  ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
+  ASSIGN_OR_RETURN(Links links, Links::Open());
+  return Routes(std::move(netlink), std::move(links));
+}
+
+Path Routes::Find(IpAddress remote, IpAddress local, const Path* was, bool probe) {
+  Path path;
+  bool adds_headers = false;
+  const absl::Status route = FindRoute(remote, local, path, adds_headers);
+  const absl::StatusOr<Link> link = route.ok() ? links_.Get(path.ifindex) : route;
+  if (!link.ok()) return {std::string(link.status().message())};
+  if ((link->flags & IFF_LOWER_UP) == 0) return {absl::StrCat(link->name, " has no carrier")};
+  if (path.mtu == 0 || path.mtu > link->mtu) path.mtu = link->mtu;
+  if (link->ethernet && (link->flags & IFF_NOARP) == 0) FindNeighbour(*link, was, probe, path);
+  if (adds_headers) path.macs.reset();  // Only the kernel can send by it.
+  return path;
+}
+
+absl::Status Routes::FindRoute(IpAddress remote, IpAddress local, Path& path, bool& adds_headers) {
+  const uint8_t bits = remote.IsIpv4() ? 32 : 128;
+  const bool bound = !local.IsUnspecified();
+  NetlinkMessage request(RTM_GETROUTE, 0,
+                         rtmsg{.rtm_family = FamilyOf(remote),
+                               .rtm_dst_len = bits,
+                               .rtm_src_len = bound ? bits : uint8_t{0}});
+  request.Put(RTA_DST, remote);
+  if (bound) request.Put(RTA_SRC, local);
+  uint8_t type = RTN_UNSPEC;
+  RETURN_IF_ERROR(netlink_.Request(request, "find a route", [&](nlmsghdr* message) {
+    const NetlinkReply<rtmsg> reply(message);
+    type = reply.GetHeader().rtm_type;
+    path.local = bound ? local : AddressOr(reply.Find(RTA_PREFSRC), IpAddress());
+    path.next_hop = AddressOr(reply.Find(RTA_GATEWAY), remote);
+    // An IPv4 route may have an IPv6 next hop.
+    if (nlattr* via = reply.Find(RTA_VIA); via != nullptr && nla_len(via) == sizeof(rtvia) + 16) {
+      path.next_hop = IpAddress::FromBytes({nla_get_string(via) + sizeof(rtvia), 16});
+    }
+    adds_headers = reply.Find(RTA_ENCAP) != nullptr;
+    path.ifindex = ValueOr(reply.Find(RTA_OIF), 0);
+    path.mtu = ValueOr<uint32_t>(FindNested(reply.Find(RTA_METRICS), RTAX_MTU), 0);
+  }));
+  if (type == RTN_LOCAL) return absl::FailedPreconditionError("it is the host's own address");
+  if (type != RTN_UNICAST) return absl::FailedPreconditionError("it has no unicast route");
+  if (!path.local.IsUnspecified()) return absl::OkStatus();
+  return absl::FailedPreconditionError("the host has no address to send from");
+}
+
+void Routes::FindNeighbour(const Link& link, const Path* was, bool probe, Path& path) {
+  ndmsg header = {.ndm_family = FamilyOf(path.next_hop), .ndm_ifindex = link.ifindex};
+  NetlinkMessage request(RTM_GETNEIGH, 0, header);
+  request.Put(NDA_DST, path.next_hop);
+  uint16_t state = NUD_NONE;
+  const auto on_reply = [&](nlmsghdr* message) {
+    const NetlinkReply<ndmsg> reply(message);
+    state = reply.GetHeader().ndm_state;
+    if ((state & kHasMac) != 0)
+      path.macs = {{ValueOr(reply.Find(NDA_LLADDR), MacAddress{}), link.mac}};
+  };
+  netlink_.Request(request, "find a neighbour", on_reply).IgnoreError();  // It may have none yet.
+
+  const bool was_silent =
+      was != nullptr && was->unreachable == kSilent && was->next_hop == path.next_hop;
+  // A failure from before any packet wanted the path may be long out of date.
+  if (!path.macs && was != nullptr && (state == NUD_FAILED || was_silent))
+    path.unreachable = kSilent;
+
+  // This would make a permanent entry an ordinary one.
+  if (!probe || (state & ~(NUD_STALE | NUD_FAILED)) != 0) return;
+  header.ndm_flags = NTF_USE;
+  NetlinkMessage use(RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_REPLACE, header);
+  use.Put(NDA_DST, path.next_hop);
+  netlink_.Request(use, "probe a neighbour").IgnoreError();
+}
+
+absl::StatusOr<RouteMonitor> RouteMonitor::Open() {
+  ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
+  return RouteMonitor(std::move(netlink));
+}
+
+void RouteMonitor::Listen(bool listen) const {
+  for (const int group :
+       {RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_NEXTHOP, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE,
+        RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE}) {
+    (listen ? nl_socket_add_membership : nl_socket_drop_membership)(netlink_.Get(), group);
+  }
+}
+
+RouteMonitor::Changes RouteMonitor::Read() const {
+  constexpr int kMostAtOnce = 4096;
+  Changes changes;
+  for (int i = 0; i < kMostAtOnce; ++i) {
+    // Each datagram is one event. Of a longer one, the start will do.
+    union {
+      nlmsghdr header;
+      char bytes[256];
+    } event;
+    const ssize_t length = recv(Fd(), &event, sizeof(event), MSG_DONTWAIT);
+    if (length < 0 && errno != ENOBUFS) break;
+    const bool neighbour = length >= NLMSG_HDRLEN && (event.header.nlmsg_type == RTM_NEWNEIGH ||
+                                                      event.header.nlmsg_type == RTM_DELNEIGH);
+    changes.routes |= !neighbour;
+    if (!neighbour) continue;
+    event.header.nlmsg_len = length;
+    changes.neighbours.insert(AddressOr(NetlinkReply<ndmsg>(&event.header).Find(NDA_DST), {}));
+  }
+  return changes;
+}
+
+}  // namespace flowtier

@@ -311,6 +311,7 @@ enum {
 
   FT_LINE_SIEVE = 8,
   FT_LINE_BUCKETS = 16,
+  FT_HOME_BUCKETS = 2,  // Share a home: the line at or just after which their entries usually lie.
   FT_SIEVE_LINES = (1 << 16) / FT_LINE_SIEVE,
 };
 
@@ -324,7 +325,7 @@ struct ft_whole_table {
   __u8 next[2 * FT_WHOLE_LEVELS];  // Two lists of levels, in which the first match wins.
   __u32 buckets;
   __u32 sieve_at;  // The key's 16 bits at this index say which levels of rules might match.
-  __u64 unsieved;  // These always might.
+  __u64 unsieved;  // These always might. If that is all, the sieve is not read.
   struct ft_whole_level levels[2 * FT_WHOLE_LEVELS];
 };
 
@@ -353,6 +354,10 @@ static inline __attribute__((always_inline)) __u32 ft_whole_hash(const volatile 
   return ft_finish(ft_mix(seeds[0], key[0]) + ft_mix(seeds[1], key[1]) + ft_mix(seeds[2], key[2]) +
                        ft_mix(seeds[3], key[3]),
                    level);
+}
+
+static inline __attribute__((always_inline)) __u32 ft_whole_home(__u32 bucket, __u32 buckets) {
+  return FT_SIEVE_LINES + buckets / FT_LINE_BUCKETS + bucket / FT_HOME_BUCKETS;
 }
 
 // ---- Meters ------------------------------------------------------------------------------------

@@ -24,6 +24,12 @@ static __always_inline __u64 ft_whole_word(const struct ft_key* key, __u64 index
   return index < FT_WHOLE_CLASS_WORD ? key->words[index] : class;
 }
 
+// BPF has no instruction for this, but nothing waits for a load whose result is not used.
+static __always_inline void ft_whole_prefetch(void* lines, __u32 line) {
+  const struct ft_whole_entry* entry = ft_element(lines, line);
+  if (entry) READ_ONCE(entry->next);
+}
+
 // A chain that is too long to follow might hold the packet's rule, so the search is lost.
 __noinline __u64 ft_whole_probe(const struct ft_key* key, __u64 word, __u64 level_id, __u32 class) {
   const union ft_whole whole = {word};
@@ -44,6 +50,10 @@ __noinline __u64 ft_whole_probe(const struct ft_key* key, __u64 word, __u64 leve
   const union ft_whole_line* heads = ft_element(lines, FT_SIEVE_LINES + bucket / FT_LINE_BUCKETS);
   if (!heads) return FT_WHOLE_LOST;
   __u32 line = READ_ONCE(heads->buckets[bucket % FT_LINE_BUCKETS]);
+  // The bucket and its entries then come from memory together, rather than one after the other.
+  for (int i = 0; level_id < FT_WHOLE_OUTCOMES && i < 3; i++) {
+    ft_whole_prefetch(lines, ft_whole_home(bucket, table->buckets) + i);
+  }
 #pragma nounroll
   for (int depth = 0; line && depth < FT_WHOLE_CHAIN; depth++) {
     const struct ft_whole_entry* entry = ft_element(lines, line);
@@ -82,10 +92,13 @@ __noinline int ft_whole_find(const struct ft_key* key, __u64 word, struct ft_who
   barrier_var(at);
   if (!key || !hit || !lines || at >= sizeof(*key) / sizeof(__u16)) return 0;
 
-  const __u16 bits = ((const __u16*)key)[at];
-  const union ft_whole_line* sieve = ft_element(lines, bits / FT_LINE_SIEVE);
-  if (!sieve) return 0;
-  const __u64 candidates = sieve->sieve[bits % FT_LINE_SIEVE] | table->unsieved;
+  __u64 candidates = READ_ONCE(table->unsieved);
+  if (~candidates) {
+    const __u16 bits = ((const __u16*)key)[at];
+    const union ft_whole_line* sieve = ft_element(lines, bits / FT_LINE_SIEVE);
+    if (!sieve) return 0;
+    candidates |= sieve->sieve[bits % FT_LINE_SIEVE];
+  }
   const __u64 rule = ft_whole_search(key, word, FT_WHOLE_RULES, candidates, 0);
   if (rule == FT_WHOLE_LOST) return 0;
 

@@ -144,6 +144,7 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
 void Dataplane::Stop(absl::Time now) {
   ports_->StopServing();
   workers_->CountDrops();
+  HarvestHeldRules();
   Harvest(now);
 }
 
@@ -343,6 +344,11 @@ std::optional<uint64_t> Dataplane::Activity() {
 
 void Dataplane::Maintain(absl::Time now) {
   HarvestWholeTables();
+  // Only a loss of power needs this: a daemon reads what the last one has left unread.
+  if (now >= held_rules_due_) {
+    HarvestHeldRules();
+    held_rules_due_ = now + absl::Minutes(1);
+  }
   if (pacer_.Wants(Activity(), now)) {
     flows_->Maintain(now);
     ++rounds_;

@@ -104,8 +104,9 @@ class Dataplane {
   // Due every kRoundSeconds.
   void Maintain(absl::Time now);
 
-  // Brings all counts up to date.
+  // These bring all counts up to date: the second those of whole tables' rules.
   void Harvest(absl::Time now);
+  void HarvestHeldRules() { whole_tables_->HarvestRules(); }
 
   absl::Status Inject(absl::Span<const uint8_t> frame, const Injection& how);
 
@@ -144,6 +145,7 @@ class Dataplane {
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
   std::set<TierKind> tiers_;  // Those that are allowed, and that the kernel has.
   RoundPacer pacer_;
+  absl::Time held_rules_due_;
   bool hears_routes_ = false;
   uint64_t rounds_ = 0;
   absl::Duration last_round_;

@@ -338,6 +338,7 @@ Config Switch::GetConfig() {
 
 Switch::Snapshot Switch::GetSnapshot() {
   const std::lock_guard lock(mutex_);
+  dataplane_->HarvestHeldRules();
   dataplane_->Harvest(MonotonicNow());
   StoreLessons();
   Snapshot snapshot = {dataplane_->GetConfig(), ViewPorts(), events_.entities.End()};
@@ -426,6 +427,7 @@ absl::StatusOr<Explanation> Switch::Explain(ExplainQuery query) {
   const std::lock_guard lock(mutex_);
   StoreLessons();
   dataplane_->AdoptFlows(MonotonicNow());
+  dataplane_->HarvestHeldRules();
   const FlowViewer viewer = dataplane_->Flows(MonotonicNow());
   const Pipeline::Bridge* bridge = viewer.pipeline.FindBridge(query.bridge);
   if (bridge == nullptr) return NoSuchBridgeError(query.bridge);

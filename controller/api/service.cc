@@ -239,7 +239,8 @@ absl::Status Service::Stream(const v1::ListPortsRequest& request,
                              ReplyStream<v1::ListPortsResponse>& out) {
   const PortFilter filter = DecodePortSelector(request.selector());
   RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), filter.bridge));
-  std::vector<PortView> ports = switch_.GetSnapshot().ports;
+  std::vector<PortView> ports;
+  switch_.GetStatus(&ports);
   std::erase_if(ports, [&](const PortView& port) {
     return (!request.owner().empty() && port.config.owner != request.owner()) ||
            (request.has_selector() && !filter.Selects(port.config.spec));

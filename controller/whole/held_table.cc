@@ -18,7 +18,7 @@ absl::StatusOr<std::unique_ptr<HeldTable>> HeldTable::Create(const WholeTablePar
   const size_t capacity = all.size() + all.size() / 4 + 2 * kMostOutcomes;
   ASSIGN_OR_RETURN(auto table, WholeTable::Create(parts.programs, place, capacity, all));
   std::unique_ptr<HeldTable> self(new HeldTable(parts, place, number, std::move(table)));
-  self->rules_.reserve(capacity);
+  self->rules_.resize(capacity);
   for (const RulePtr& rule : all) self->AddRule(rule);
   return self;
 }
@@ -29,7 +29,7 @@ bool HeldTable::Change(absl::Span<const RulePtr> removed, absl::Span<const RuleP
   const size_t first = removed_.size();
   for (const RulePtr& rule : removed) {
     const Line line = table_->FindRule(rule->spec);
-    Harvest(line, rules_[line - table_->FirstLine()]);  // For the event that tells of its going.
+    Harvest(line, RuleAt(line));  // For the event that tells of its going.
     Remove(line);
   }
   for (const RulePtr& rule : added) AddRule(rule);
@@ -65,9 +65,8 @@ CountNote* HeldTable::Note(Tally::Key total, Line line) const {
 
 void HeldTable::AddRule(const RulePtr& rule) {
   const Line line = table_->AddRule(rule->spec, classes_.Add(rule));
-  const size_t index = line - table_->FirstLine();
-  if (index >= rules_.size()) rules_.resize(index + 1);
-  rules_[index] = {rule, {}, Note({Tally::Kind::kRule, rule->id}, line)};
+  RuleAt(line) = {rule, {}, Note({Tally::Kind::kRule, rule->id}, line)};
+  if (rule->spec.idle_timeout != 0) with_idle_timeout_.insert(line);
 }
 
 HeldTable::Line HeldTable::AddOutcome(Outcome outcome) {
@@ -89,6 +88,7 @@ HeldTable::Line HeldTable::AddOutcome(Outcome outcome) {
 
 void HeldTable::Remove(Line line) {
   table_->Remove(line);
+  with_idle_timeout_.erase(line);
   removed_.push_back(line);
 }
 
@@ -163,6 +163,12 @@ void HeldTable::Harvest(Line line, OutcomeEntry& entry) {
 
 void HeldTable::Harvest() {
   for (auto& [line, entry] : outcomes_) Harvest(line, entry);
+  if (!rules_unread_) return;
+  for (const Line line : with_idle_timeout_) Harvest(line, RuleAt(line));
+}
+
+void HeldTable::HarvestRules() {
+  Harvest();
   if (!std::exchange(rules_unread_, false)) return;
   for (size_t i = 0; i < rules_.size(); ++i) {
     if (rules_[i].rule != nullptr) Harvest(table_->FirstLine() + i, rules_[i]);
@@ -174,7 +180,7 @@ void HeldTable::Free(Line line) {
     for (CountNote* note : node.mapped().notes) parts_.journal.Close(note);
     parts_.steps.Release(*node.mapped().steps);
   } else {
-    parts_.journal.Close(std::exchange(rules_[line - table_->FirstLine()], {}).note);
+    parts_.journal.Close(std::exchange(RuleAt(line), {}).note);
   }
   table_->Free(line);
 }
@@ -185,8 +191,7 @@ void HeldTable::Sweep() {
     if (departure.harvested_at || !parts_.grace.Passed(departure.ticket)) continue;
     for (const Line line : departure.lines) {
       const auto outcome = outcomes_.find(line);
-      outcome != outcomes_.end() ? Harvest(line, outcome->second)
-                                 : Harvest(line, rules_[line - table_->FirstLine()]);
+      outcome != outcomes_.end() ? Harvest(line, outcome->second) : Harvest(line, RuleAt(line));
       table_->Unlink(line);
     }
     departure.harvested_at = committed;

@@ -55,8 +55,10 @@ class HeldTable {
   // For a packet that meets `rule` there, or with null none. An error says why it has none.
   absl::StatusOr<const Outcome*> OutcomeOf(const Rule* rule, const FlowKey& key) const;
 
-  // Brings the ledger up to date.
+  // Between them, these bring the ledger up to date. The first reads only the rules that have an
+  // idle timeout. The second waits for memory for each rule, if any packet has come.
   void Harvest();
+  void HarvestRules();
   // Frees what no program can still be using.
   void Sweep();
 
@@ -91,6 +93,7 @@ class HeldTable {
             std::unique_ptr<WholeTable> table)
       : parts_(parts), place_(place), number_(number), table_(std::move(table)) {}
 
+  RuleEntry& RuleAt(Line line) { return rules_[line - table_->FirstLine()]; }
   void AddRule(const RulePtr& rule);
   // Zero if there is no room.
   Line AddOutcome(Outcome outcome);
@@ -111,6 +114,7 @@ class HeldTable {
   // These two also have the entries that are departing.
   std::vector<RuleEntry> rules_;  // From the table's first line.
   absl::flat_hash_map<Line, OutcomeEntry> outcomes_;
+  absl::flat_hash_set<Line> with_idle_timeout_;
   bool rules_unread_ = false;  // Some outcome has counted packets since they were all read.
 
   // As last planned.

@@ -80,7 +80,7 @@ void WholeTables::Follow(const std::string& name, const RuleChanges& changes) {
         removed.size() < changes.removed.size() || added.size() < changes.added.size();
     if (bridge.held->Change(removed, added)) return;
   }
-  if (bridge.held != nullptr) replaced_.push_back(std::move(bridge.held));
+  if (bridge.held != nullptr) replaced_.emplace_back(std::move(bridge.held))->HarvestRules();
   bridge.wanted = table;
   if (bridge.large.empty()) bridges_.erase(name);
 }
@@ -163,6 +163,13 @@ void WholeTables::Harvest() {
     if (bridge.held != nullptr) bridge.held->Harvest();
   }
   for (const auto& table : draining_) table->Harvest();
+}
+
+void WholeTables::HarvestRules() {
+  for (auto& [name, bridge] : bridges_) {
+    if (bridge.held != nullptr) bridge.held->HarvestRules();
+  }
+  for (const auto& table : draining_) table->HarvestRules();
 }
 
 std::string WholeTables::WhyNot(const Bridge& bridge, uint8_t table) const {

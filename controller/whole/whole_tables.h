@@ -37,8 +37,10 @@ class WholeTables {
   // Whether a rule's packets from a port need no flow.
   bool Serves(const RuleAtPort& source) const;
 
-  // Brings the ledger up to date, and frees what has drained.
+  // Brings the ledger up to date, and frees what has drained. The counts of the tables' own rules
+  // take long to read, so most are left for the second.
   void Harvest();
+  void HarvestRules();
 
   std::vector<LargeTableView> View() const;
 

@@ -28,6 +28,7 @@ cc_library(
         "grace_periods.h",
         "hooks.h",
         "keepsake.h",
+        "near_indices.h",
         "old_tables.h",
         "port_table.h",
         "programs.h",

@@ -43,7 +43,7 @@ uint32_t BestSieve(absl::Span<const RulePtr> rules) {
 }
 
 ft_whole_table& Reset(ft_whole_table& header, size_t capacity) {
-  const uint32_t lines = 2 * capacity / FT_LINE_BUCKETS + 1;
+  const uint32_t lines = FT_HOME_BUCKETS * capacity / FT_LINE_BUCKETS;
   return header = {.buckets = lines * FT_LINE_BUCKETS};
 }
 
@@ -56,7 +56,7 @@ WholeTable::WholeTable(BpfPrograms& programs, uint32_t place, size_t capacity)
     : programs_(programs),
       place_(place),
       header_(Reset(programs.whole_tables[place], capacity)),
-      lines_(FirstLine(), FirstLine() + capacity) {
+      lines_(capacity) {
   for (std::vector<Level>& list : levels_) list.resize(1);
 }
 
@@ -141,19 +141,22 @@ ft_whole_entry WholeTable::Pack(uint32_t level, const FlowKey& key, uint32_t cla
   return entry;
 }
 
-uint32_t& WholeTable::BucketOf(const ft_whole_entry& entry) const {
-  const uint32_t hash = ft_whole_hash(programs_.config.seeds, entry.key, entry.level);
-  return memory_.At<uint32_t>(FT_SIEVE_LINES *
-                              sizeof(ft_whole_line))[ft_bucket(hash, header_.buckets)];
+uint32_t WholeTable::BucketOf(const ft_whole_entry& entry) const {
+  return ft_bucket(ft_whole_hash(programs_.config.seeds, entry.key, entry.level), header_.buckets);
+}
+
+uint32_t& WholeTable::Head(uint32_t bucket) const {
+  return memory_.At<uint32_t>(FT_SIEVE_LINES * sizeof(ft_whole_line))[bucket];
 }
 
 WholeTable::Line WholeTable::Link(ft_whole_entry entry, uint32_t value) {
-  uint32_t& head = BucketOf(entry);
+  const uint32_t bucket = BucketOf(entry);
+  uint32_t& head = Head(bucket);
   entry.next = head;
   entry.born = next_generation_;
   entry.died = kAlive;
   entry.value = value;
-  const Line line = lines_.Take();
+  const Line line = FirstLine() + lines_.Take(bucket / FT_HOME_BUCKETS);
   At(line) = entry;
   Publish(head, line);
   return line;
@@ -161,7 +164,7 @@ WholeTable::Line WholeTable::Link(ft_whole_entry entry, uint32_t value) {
 
 // The entry keeps its own `next`, for any program that is passing through it.
 void WholeTable::Unlink(Line line) {
-  uint32_t* link = &BucketOf(At(line));
+  uint32_t* link = &Head(BucketOf(At(line)));
   while (*link != line) link = &At(*link).next;
   Publish(*link, At(line).next);
 }
@@ -169,10 +172,14 @@ void WholeTable::Unlink(Line line) {
 // The sieve may say yes wrongly, so nothing is ever taken out of it.
 void WholeTable::Sift(const Match& match, uint32_t level) {
   constexpr int kMostOpenBits = 8;
+  constexpr size_t kFewLevels = 3;  // Trying them all costs less than reading the sieve.
   const uint16_t open = ~HalfOf(match.mask, header_.sieve_at);
   const uint16_t value = HalfOf(match.value, header_.sieve_at);
   const auto mark = [&](__u64& levels) { Publish(levels, levels | uint64_t{1} << level); };
-  if (std::popcount(open) > kMostOpenBits) return mark(header_.unsieved);
+  const bool too_open = std::popcount(open) > kMostOpenBits;
+  if (too_open) unsieved_ |= uint64_t{1} << level;
+  Publish(header_.unsieved, levels_[0].size() - 1 <= kFewLevels ? UINT64_MAX : unsieved_);
+  if (too_open) return;
   for (uint16_t some = open; some != 0; some = (some - 1) & open) {
     mark(memory_.At<__u64>()[value | some]);
   }
@@ -189,7 +196,7 @@ WholeTable::Line WholeTable::AddRule(const RuleSpec& rule, uint32_t action_class
 WholeTable::Line WholeTable::FindRule(const RuleSpec& rule) const {
   const ft_whole_entry wanted =
       Pack(FindLevel(FT_WHOLE_RULES, rule.priority, rule.match.mask, 0), rule.match.value, 0);
-  Line line = BucketOf(wanted);
+  Line line = Head(BucketOf(wanted));
   for (; line != 0; line = At(line).next) {
     const ft_whole_entry& entry = At(line);
     if (IsAlive(line) && entry.level == wanted.level && std::ranges::equal(entry.key, wanted.key)) {

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "datapath/rule.h"
+#include "offload/bpf/near_indices.h"
 #include "offload/bpf/programs.h"
 #include "offload/bpf/shared_memory.h"
 
@@ -53,7 +54,7 @@ class WholeTable {
   void Remove(Line line) { Publish(At(line).died, next_generation_); }
   bool IsAlive(Line line) const { return At(line).died == kAlive; }
   void Unlink(Line line);
-  void Free(Line line) { lines_.Free(line); }
+  void Free(Line line) { lines_.Free(line - FirstLine()); }
 
   // Closes the generation.
   void Advance() { ++next_generation_; }
@@ -69,7 +70,7 @@ class WholeTable {
     return uint64_t{line} * sizeof(ft_whole_line) + offsetof(ft_whole_entry, packets);
   }
 
-  Line FirstLine() const { return FT_SIEVE_LINES + header_.buckets / FT_LINE_BUCKETS; }
+  Line FirstLine() const { return ft_whole_home(0, header_.buckets); }
 
  private:
   static constexpr uint32_t kAlive = UINT32_MAX;
@@ -87,19 +88,21 @@ class WholeTable {
                      uint32_t class_mask) const;
   uint32_t AddLevel(uint32_t list, uint16_t priority, const FlowKey& mask, uint32_t class_mask);
   ft_whole_entry Pack(uint32_t level, const FlowKey& key, uint32_t class_word) const;
-  uint32_t& BucketOf(const ft_whole_entry& entry) const;
+  uint32_t BucketOf(const ft_whole_entry& entry) const;
+  uint32_t& Head(uint32_t bucket) const;
   Line Link(ft_whole_entry entry, uint32_t value);
   void Sift(const Match& match, uint32_t level);
 
   BpfPrograms& programs_;
   const uint32_t place_;
   ft_whole_table& header_;
-  Indices lines_;
+  NearIndices lines_;  // From the first line.
   Mapping memory_;
   uint32_t map_id_ = 0;
   uint32_t next_generation_ = 1;
   std::array<std::vector<Level>, 2> levels_;  // Of each list, by id.
   FlowKey matched_;
+  uint64_t unsieved_ = 0;
 };
 
 }  // namespace flowtier

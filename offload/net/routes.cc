@@ -1,5 +1,7 @@
 #include "offload/net/routes.h"
 
+#include <netinet/in.h>
+#include <sys/socket.h>
 #include <linux/if.h>
 #include <linux/neighbour.h>
 #include <linux/rtnetlink.h>
@@ -15,6 +17,15 @@ constexpr uint16_t kHasMac =
     NUD_PERMANENT | NUD_NOARP | NUD_REACHABLE | NUD_STALE | NUD_DELAY | NUD_PROBE;
 
 uint8_t FamilyOf(IpAddress address) { return address.IsIpv4() ? AF_INET : AF_INET6; }
+
+// On a device with no link-local address, the kernel asks after an IPv6 neighbour only if a packet
+// is waiting for it. This one has no content, and its receiver ignores it.
+void SendEmptyPacket(IpAddress to, uint32_t ifindex) {
+  const Descriptor raw(socket(AF_INET6, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_NONE));
+  sockaddr_in6 address = {.sin6_family = AF_INET6, .sin6_scope_id = ifindex};
+  to.ToWords(address.sin6_addr.s6_addr32);
+  sendto(raw.Get(), "", 0, 0, reinterpret_cast<sockaddr*>(&address), sizeof(address));
+}
 
 }  // namespace
 
@@ -81,12 +92,14 @@ void Routes::FindNeighbour(const Link& link, const Path* was, bool probe, Path& 
 
   const bool was_silent =
       was != nullptr && was->unreachable == kSilent && was->next_hop == path.next_hop;
-  // A failure from before any packet wanted the path may be long out of date.
-  if (!path.macs && was != nullptr && (state == NUD_FAILED || was_silent))
-    path.unreachable = kSilent;
+  // A failure from before any packet wanted the path may be long out of date. One that has only
+  // just lost its MAC address gets another chance too, since the kernel then asks in another way.
+  const bool fails = state == NUD_FAILED && was != nullptr && !was->macs;
+  if (!path.macs && (fails || was_silent)) path.unreachable = kSilent;
 
   // This would make a permanent entry an ordinary one.
   if (!probe || (state & ~(NUD_STALE | NUD_FAILED)) != 0) return;
+  if (!path.macs && !path.next_hop.IsIpv4()) SendEmptyPacket(path.next_hop, link.ifindex);
   header.ndm_flags = NTF_USE;
   NetlinkMessage use(RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_REPLACE, header);
   use.Put(NDA_DST, path.next_hop);

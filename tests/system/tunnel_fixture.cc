@@ -37,6 +37,7 @@ void TunnelTest::AddUnderlay(int mtu) {
                                                   .mtu = mtu,
                                                   .offloads = lab::Offloads::kForXdpUnmerged});
   Ethtool(switch_ns(), "-K under tx off");
+  SetTunnelRules("");  // The peer's multicast reports must not count as drops.
   if (HookOf(1) == v1::HOOK_XDP) AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_XDP});
   Ip(switch_ns(),
      {"address add 192.0.2.1/24 dev under", "address add 2001:db8::1/64 dev under nodad"});

@@ -257,6 +257,20 @@ TEST_P(TunnelsTest, FlowsFollowRoutesAndNeighbours) {
   arrives_for(2);
 }
 
+// The underlay has no link-local address.
+TEST_P(TunnelsTest, SilentIpv6NextHopIsFoundWhenItAnswers) {
+  SetUpTunnel({.remote = "2001:db8::3"});
+  Must(switch_ns().SetSysctl("ipv6/neigh/under/retrans_time_ms", "100"));
+  const Frame inner = BuildFrame({});
+  AwaitDrop("unreachable", inner);
+  Must(peer().ns().Ip({"address add 2001:db8::3/64 dev eth0 nodad"}));
+  Eventually("it arrives", [&] {
+    host(1).Send(inner);
+    return std::ranges::any_of(
+        peer().Drain(), [&](const Frame& frame) { return frame.size() == inner.size() + 70; });
+  });
+}
+
 TEST_P(TunnelsTest, FlowsOutliveTheDaemon) {
   SetUpTunnel();
   SpoilDaemon();

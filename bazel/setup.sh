@@ -17,7 +17,7 @@ TEST_PACKAGES=(
   python3 socat
   libbpf1 libcap-ng0 libnuma1 libssl3 libunbound8 libxdp1
 )
-LINT_PACKAGES=(clang-format-19 clang-tidy-22 flake8 mypy shellcheck)
+LINT_PACKAGES=(clang-format-19 clang-tidy-22 libclang-rt-22-dev flake8 mypy shellcheck)
 VM_PACKAGES=(cpio iproute2 kmod qemu-system-x86 xz-utils)
 # The compiler that Debian's kernels were built with, and what their build scripts link against.
 NIC_PACKAGES=(gcc-12 libelf1 make)

@@ -325,10 +325,11 @@ void Transaction::DeleteOrphans(const std::string& bridge) {
     });
   };
   for (const RulePtr& rule : rules_[bridge].removed)
-    for_each_taught(rule, [&](auto kind) { orphaned.insert(kind); });
+    for_each_taught(rule, [&](const auto& kind) { orphaned.insert(kind); });
   if (orphaned.empty()) return;
   const std::vector<RulePtr> rules = config_.FindBridge(bridge)->SelectRules({});
-  for (const RulePtr& rule : rules) for_each_taught(rule, [&](auto kind) { orphaned.erase(kind); });
+  for (const RulePtr& rule : rules)
+    for_each_taught(rule, [&](const auto& kind) { orphaned.erase(kind); });
   for (const RulePtr& rule : rules) {
     if (rule->learned && orphaned.contains({rule->owner, rule->spec.table, rule->spec.cookie}))
       RemoveRule(bridge, rule);

@@ -200,10 +200,17 @@ absl::flat_hash_map<std::string, const FieldInfo*> IndexByName() {
 
 FieldValue FieldInfo::GetFrom(const __u64* words) const {
   const auto* pair = &words[offset / 8];
+  if (const int below = BitsBelow(*this) - 64; below >= 0)  // As most are, it is within one word.
+    return be64toh(pair[0]) >> below & UINT64_MAX >> (64 - bits);
   return absl::MakeUint128(be64toh(pair[0]), be64toh(pair[1])) >> BitsBelow(*this) & AllOnes();
 }
 
 void FieldInfo::SetIn(__u64* words, FieldValue value) const {
+  if (const int below = BitsBelow(*this) - 64; below >= 0) {
+    const uint64_t differs = absl::Uint128Low64(GetFrom(words) ^ value);
+    words[offset / 8] ^= htobe64((differs & UINT64_MAX >> (64 - bits)) << below);
+    return;
+  }
   const FieldValue change = ((GetFrom(words) ^ value) & AllOnes()) << BitsBelow(*this);
   words[offset / 8] ^= htobe64(absl::Uint128High64(change));
   words[offset / 8 + 1] ^= htobe64(absl::Uint128Low64(change));

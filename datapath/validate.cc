@@ -21,7 +21,7 @@ absl::Status Invalid(const Parts&... parts) {
 class Validator {
  public:
   // With no match, nothing is known of the packet and nothing is asked of it.
-  Validator(std::optional<Match> match, std::optional<uint8_t> table)
+  Validator(const std::optional<Match>& match, std::optional<uint8_t> table)
       : known_(match.value_or(Match())), any_packet_(!match), table_(table) {}
 
   absl::Status CheckAll(const Actions& actions, size_t* bad_action) {

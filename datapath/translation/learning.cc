@@ -12,10 +12,11 @@ constexpr size_t kMostLearned = 1 << 17;
 
 void Translator::Do(const action::Learn& learn) {
   absl::StatusOr<RuleSpec> spec = LearnedRule(learn, [&](Slice from) { return draft_.Read(from); });
+  const absl::Status status = spec.status();
   const bool learned =
       spec.ok() && Learn(*std::move(spec), learn.limit != 0 ? learn.limit : kMostLearned);
   Note([&] {
-    if (!spec.ok()) return absl::StrCat("learn: ", spec.status().message());
+    if (!status.ok()) return absl::StrCat("learn: ", status.message());
     return learned ? absl::StrCat("learn: a rule in table ", learn.table)
                    : "learn: the limit is reached, or another owner has the rule";
   });

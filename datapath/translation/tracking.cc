@@ -44,6 +44,17 @@ std::string Summary(uint16_t zone, const action::Ct& ct, const TrackResult& resu
   return words + (ct.commit && (result.state & kCtInvalid) == 0 ? ", committed" : "");
 }
 
+// Its protocol, addresses and ports, as a mask.
+const FlowKey& BitsOf(const Tuple& tuple) {
+  using enum Field;
+  static const auto kBits = [] {
+    const auto of = [](auto... fields) { return (Describe(fields).Mask() | ...); };
+    const FlowKey ipv4 = of(kIpProto, kIpv4Src, kIpv4Dst), ipv6 = of(kIpProto, kIpv6Src, kIpv6Dst);
+    return std::array{ipv4, ipv6, ipv4 | of(kTpSrc, kTpDst), ipv6 | of(kTpSrc, kTpDst)};
+  }();
+  return kBits[tuple.ipv6 + 2 * tuple.HasPorts()];
+}
+
 }  // namespace
 
 void Translator::Do(const action::Ct& ct) {
@@ -123,16 +134,17 @@ std::optional<TrackRequest> Translator::RequestFor(uint16_t zone) {
   };
 
   TrackRequest request = {.translated = now.translated_in == zone, .now = packet_.now};
-  Tuple& tuple = request.tuple = {.zone = zone,
-                                  .protocol = static_cast<uint8_t>(take(Field::kIpProto)),
-                                  .ipv6 = Meets(now.actual, Prerequisite::kIpv6)};
-  tuple.source = take(SourceOf(tuple));
-  tuple.destination = take(DestinationOf(tuple));
+  const FlowKey& key = now.actual;
+  Tuple& tuple = request.tuple = {
+      .zone = zone, .protocol = key.ip_proto, .ipv6 = Meets(key, Prerequisite::kIpv6)};
+  tuple.source = tuple.ipv6 ? Describe(Field::kIpv6Src).Get(key) : ntohl(key.ipv4_src);
+  tuple.destination = tuple.ipv6 ? Describe(Field::kIpv6Dst).Get(key) : ntohl(key.ipv4_dst);
+  draft_.Consult(BitsOf(tuple));
   if (tuple.protocol == 0) return std::nullopt;  // As a malformed header reads.
 
   if (tuple.HasPorts()) {
-    tuple.source_port = static_cast<uint16_t>(take(Field::kTpSrc));
-    tuple.destination_port = static_cast<uint16_t>(take(Field::kTpDst));
+    tuple.source_port = ntohs(key.tp_src);
+    tuple.destination_port = ntohs(key.tp_dst);
     if (tuple.source_port == 0 || tuple.destination_port == 0) return std::nullopt;
   }
   if (tuple.protocol == IPPROTO_TCP) {

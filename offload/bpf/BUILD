@@ -70,3 +70,13 @@ kernel_test(
         "@system//:libbpf",
     ],
 )
+
+cc_test(
+    name = "near_indices_test",
+    size = "small",
+    srcs = [
+        "near_indices.h",
+        "near_indices_test.cc",
+    ],
+    deps = ["@system//:gtest_main"],
+)

@@ -4,6 +4,7 @@
 #define FLOWTIER_OFFLOAD_BPF_NEAR_INDICES_H_
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 

@@ -33,12 +33,14 @@ void TunnelTest::AddUnderlay(int mtu) {
                                  lab::VethOptions{.port = kUnderlay,
                                                   .port_mac = kOwnMac,
                                                   .mac = kPeerMac,
-                                                  .addresses = {"192.0.2.2/24", "2001:db8::2/64"},
+                                                  .addresses = {"192.0.2.2/24"},
                                                   .mtu = mtu,
                                                   .offloads = lab::Offloads::kForXdpUnmerged});
   Ethtool(switch_ns(), "-K under tx off");
-  SetTunnelRules("");  // The peer's multicast reports must not count as drops.
   if (HookOf(1) == v1::HOOK_XDP) AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_XDP});
+  // An IPv6 address brings multicast reports, which must not count as drops.
+  SetTunnelRules("");
+  Must(peer().ns().Ip({"address add 2001:db8::2/64 dev eth0 nodad"}));
   Ip(switch_ns(),
      {"address add 192.0.2.1/24 dev under", "address add 2001:db8::1/64 dev under nodad"});
 }

@@ -267,6 +267,21 @@ TEST_P(WholeTableTest, DeletedRulesEventHasItsLastCounts) {
   EXPECT_EQ(reply.events(0).rule().counters().packets(), 1);
 }
 
+// It lists no rules meanwhile, since that would read their counts.
+TEST_P(WholeTableTest, TrafficKeepsARuleFromItsIdleTimeout) {
+  AddHosts(2);
+  SetRules(Blocklist(2000));
+  Upserts({"cookie=2,idle_timeout=2,ip,nw_src=12.0.0.1 actions=drop",
+           "cookie=3,idle_timeout=3,ip,nw_src=12.0.0.2 actions=drop"});
+  Eventually("a rule expires", [&] {
+    host(1).Send(BuildFrame({.src = "12.0.0.1"}));
+    return Must(api().GetStatus()).large_tables(0).rules() < 2003;
+  });
+  const std::map<uint64_t, Counts> counts = CountsByCookie();
+  EXPECT_TRUE(counts.contains(2));
+  EXPECT_FALSE(counts.contains(3));
+}
+
 // Each route has actions of its own, and so two outcomes at each port.
 TEST_P(WholeTableTest, PacketsBeyondTheRoomForOutcomesGetFlows) {
   constexpr int kHosts = 10;

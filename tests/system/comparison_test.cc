@@ -128,11 +128,26 @@ class ComparisonTest : public PlacementTest {
     return by_name[name];
   }
 
+  // A frame may have dozens of outputs, and a worker's send ring has room for 512.
+  std::vector<PortFrame> ExchangeInParts(const Scenario& scenario, const Outcome& expected) const {
+    constexpr size_t kMostOutputs = 256;
+    const absl::Span<const PortFrame> frames = scenario.frames;
+    std::vector<PortFrame> outputs;
+    for (size_t start = 0, end = 0; start < frames.size(); start = end) {
+      size_t due = 0;
+      while (end < frames.size() && due < kMostOutputs)
+        due += WithNumber(expected.outputs, end++).size();
+      std::ranges::move(Exchange(frames.subspan(start, end - start), due),
+                        std::back_inserter(outputs));
+    }
+    std::ranges::sort(outputs);
+    return outputs;
+  }
+
   lab::TierPackets RunPass(uint64_t pass, const Scenario& scenario, const Outcome& expected) const {
     SCOPED_TRACE(absl::StrCat("pass ", pass));
     const lab::TierPackets before = Packets();
-    EXPECT_TRUE(SameOutputs(scenario, Exchange(scenario.frames, expected.outputs.size()),
-                            expected.outputs));
+    EXPECT_TRUE(SameOutputs(scenario, ExchangeInParts(scenario, expected), expected.outputs));
     ExpectCounts(expected, pass);
     lab::TierPackets carried = Packets() - before;
     EXPECT_EQ(carried.Total(), scenario.frames.size());

@@ -18,9 +18,9 @@ for file in "${files[@]}"; do
     BUILD | WORKSPACE | *.bzl) starlark+=("$file") ;;
     *.py)
       python+=("$file")
-      [[ $file == ./tests/* ]] || typed+=("$file")
+      [[ $file == ./tests/* || $file == *_test.py || $file == */python/flowtier/* ]] || typed+=("$file")
       ;;
-    *.sh) scripts+=("$file") ;;
+    *.sh | *.bash) scripts+=("$file") ;;
     *) if [[ -x $file ]] && head -n 1 "$file" | grep -q '^#!.*sh$'; then scripts+=("$file"); fi ;;
   esac
 done
@@ -41,8 +41,13 @@ warnings+=,return-value,uninitialized,unreachable,unused-variable
 failed=()
 clang-format-19 --dry-run --Werror "${sources[@]}" || failed+=("clang-format (run ./dev fmt)")
 shellcheck --external-sources "${scripts[@]}" || failed+=(shellcheck)
-flake8 --max-line-length 100 "${python[@]}" || failed+=(flake8)
-mypy --strict --cache-dir /dev/null "${typed[@]}" || failed+=(mypy)
+flowtier-python -m ruff check --quiet --no-cache "${python[@]}" || failed+=(ruff)
+# The client is checked where it is installed, beside the code that is generated for it.
+site=$(mktemp --directory)
+trap 'rm -rf "$site"' EXIT
+tools/python/install.sh "$site"
+flowtier-python -m mypy --strict --cache-dir /dev/null --follow-imports silent \
+  "$site"/flowtier/*.py "${typed[@]}" || failed+=(mypy)
 if ((${#starlark[@]} > 0)); then
   buildifier -mode=check -lint=warn -warnings="$warnings" "${starlark[@]}" || failed+=(buildifier)
 fi

@@ -131,7 +131,7 @@ def vm_runs(labels: set[str]) -> Iterator[VmRun]:
             continue
         arguments = values("list[@name='args']/string")
         pairs = values("dict[@name='env']/pair/string")
-        environment = dict(zip(pairs[::2], pairs[1::2]))
+        environment = dict(zip(pairs[::2], pairs[1::2], strict=True))
         for kernel in kernels:
             yield VmRun(rule.get("name"), kernel, options, arguments, environment)
 

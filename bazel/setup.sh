@@ -5,25 +5,27 @@
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/flowtier
 
 BUILD_PACKAGES=(
-  bazel-bootstrap g++ lld-19 pkg-config clang-19 bpftool
+  bazel-bootstrap g++ lld-19 pkg-config clang-19 bpftool dpkg-dev
   libabsl-dev libbpf-dev libcli11-dev libgrpc++-dev libmnl-dev libnl-3-dev libnl-route-3-dev
   libprotobuf-dev libspdlog-dev libsqlite3-dev libsystemd-dev libxdp-dev prometheus-cpp-dev
-  protobuf-compiler protobuf-compiler-grpc
+  nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc
   ethtool iproute2 iputils-ping
 )
 # The last line is what the unpacked Open vSwitch links against.
 TEST_PACKAGES=(
-  gnuplot-nox libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev nftables openssl
-  python3 socat
+  gnuplot-nox groff-base libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev nftables openssl
+  python3 python3-venv socat
   libbpf1 libcap-ng0 libnuma1 libssl3 libunbound8 libxdp1
 )
-LINT_PACKAGES=(clang-format-19 clang-tidy-22 libclang-rt-22-dev flake8 mypy shellcheck)
-VM_PACKAGES=(cpio iproute2 kmod qemu-system-x86 xz-utils)
+LINT_PACKAGES=(clang-format-19 clang-tidy-22 libclang-rt-22-dev shellcheck)
+VM_PACKAGES=(cpio iproute2 kmod procps qemu-system-x86 systemd xz-utils)
 # The compiler that Debian's kernels were built with, and what their build scripts link against.
 NIC_PACKAGES=(gcc-12 libelf1 make)
 
-# The newest grpcurl that builds with Debian 12's Go 1.19, and a buildifier that does too.
+# The newest grpcurl that builds with Debian 12's Go 1.19, a cnitool with GC and STATUS, and a
+# buildifier that builds with it too.
 GRPCURL_MODULE=github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.2
+CNITOOL_MODULE=github.com/containernetworking/cni/cnitool@v1.2.3
 BUILDIFIER_MODULE=github.com/bazelbuild/buildtools/buildifier@v0.0.0-20231115204819-d4c9dccdfbb1
 
 note() {
@@ -143,7 +145,25 @@ go_tool() {
     GOBIN=$CACHE/bin CGO_ENABLED=0 go install "$module" >&2
 }
 
+# An environment cannot be moved, so it is made in its place. `flowtier-python` runs it.
+set_up_python() {
+  local requirements=$ROOT/tools/python/requirements.txt home=$CACHE/python
+  cmp --silent "$requirements" "$home/requirements.txt" && return
+  note "installing Python's tools into $home"
+  /usr/bin/python3 -m venv --clear "$home" >&2 || die "cannot make $home"
+  "$home/bin/pip" install --quiet --requirement "$requirements" >&2 || die "cannot fill $home"
+  # shellcheck disable=SC2016
+  printf '#!/bin/sh\nPATH="%s:$PATH" exec python3 "$@"\n' "$home/bin" >"$home/bin/flowtier-python"
+  chmod +x "$home/bin/flowtier-python"
+  link_into_path "$home/bin/flowtier-python"
+  cp "$requirements" "$home/"
+}
+
 set_up_test_tools() {
+  set_up_python
+  cached cni unpack_packages containernetworking-plugins
+  link_into_path "$CACHE/cni/usr/lib/cni/host-local"
+  go_tool cnitool "$CNITOOL_MODULE" || note "cannot get cnitool, which the CNI tests need"
   set_up_openvswitch
   cached prometheus unpack_packages prometheus
   link_into_path "$CACHE/prometheus/usr/bin/promtool"

@@ -41,6 +41,7 @@ _LIBRARIES = {
     ),
     "gtest": _library("libgmock-dev", ["gmock"]),
     "gtest_main": _library("libgmock-dev", ["gmock_main"]),
+    "json": _library("nlohmann-json3-dev", ["nlohmann_json"]),
     "libbpf": _library("libbpf-dev", ["libbpf"]),
     "libmnl": _library("libmnl-dev", ["libmnl"]),
     "libnl": _library("libnl-route-3-dev", ["libnl-3.0", "libnl-route-3.0"]),

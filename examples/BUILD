@@ -18,6 +18,7 @@ kernel_test(
         "probe.py",
         "//controller:flowtierd",
         "//tools/cli:flowtier",
+        "//tools/python:sources",
     ],
     tags = ["host_only"],
     deps = [

@@ -54,3 +54,12 @@ cc_library(
     hdrs = ["scratch.h"],
     deps = ["@system//:protobuf"],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob(["flowtier/v1/*.proto"]) + ["version.h"],
+    visibility = [
+        "//packaging:__pkg__",
+        "//tools/python:__pkg__",
+    ],
+)

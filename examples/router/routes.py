@@ -17,8 +17,8 @@ CLIENT = "10.0.0.1"
 OWN_MAC = "02:00:00:00:00:fe"
 
 # Of 100,000 routes, how many have each length. The shape is that of the Internet's table.
-LENGTHS = dict(zip(range(8, 25), [2, 2, 4, 10, 30, 60, 120, 210, 1400, 870, 1450, 2650, 4600, 5400,
-                                  11600, 10200, 61392]))
+LENGTHS = dict(enumerate([2, 2, 4, 10, 30, 60, 120, 210, 1400, 870, 1450, 2650, 4600, 5400, 11600,
+                          10200, 61392], start=8))
 
 Routes = dict[tuple[int, int], int]  # From a network and its length to a next hop.
 

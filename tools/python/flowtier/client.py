@@ -1,0 +1,142 @@
+"""A blocking client, which threads may share."""
+
+import contextlib
+import itertools
+from collections.abc import Generator, Iterable, Iterator
+from typing import Self, TypeVar
+
+import grpc
+
+from flowtier import v1
+from flowtier.v1.switch_pb2_grpc import SwitchStub
+
+DEFAULT_ADDRESS = "unix:/run/flowtier/flowtier.sock"
+
+Entity = v1.Bridge | v1.Port | v1.Rule | v1.Group | v1.Meter | v1.Zone
+_Reply = TypeVar("_Reply")
+
+_UPDATES_IN_A_MESSAGE = 1000
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
+    # By default, a daemon that has been away for long would go unnoticed for two minutes more.
+    ("grpc.max_reconnect_backoff_ms", 1000),
+]
+
+
+class Error(Exception):
+    """A failed call. `reason` is a stable name, and `index` that of a write's update at fault."""
+
+    def __init__(self, failure: grpc.RpcError) -> None:
+        super().__init__(failure.details())
+        trailers = {item.key: item.value for item in failure.trailing_metadata() or ()}
+        self.code: grpc.StatusCode = failure.code()
+        self.reason: str = str(trailers.get("flowtier-reason", ""))
+        index = trailers.get("flowtier-index")
+        self.index: int | None = None if index is None else int(index)
+
+
+@contextlib.contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as failure:
+        raise Error(failure) from None
+
+
+def _replies(call: "grpc._CallIterator[_Reply]") -> Generator[_Reply, None, None]:
+    try:
+        with _errors():
+            yield from call
+    finally:
+        call.cancel()
+
+
+def _entity(message: Entity) -> v1.Entity:
+    entity = v1.Entity()
+    getattr(entity, message.DESCRIPTOR.name.lower()).CopyFrom(message)
+    return entity
+
+
+class Switch:
+    """One daemon, as one owner sees it. `stub` has the calls that have no method here."""
+
+    def __init__(
+        self,
+        owner: str,
+        address: str = DEFAULT_ADDRESS,
+        credentials: grpc.ChannelCredentials | None = None,
+    ) -> None:
+        self.owner = owner
+        self.channel = (
+            grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+            if credentials is None
+            else grpc.secure_channel(address, credentials, _CHANNEL_OPTIONS)
+        )
+        self.stub = SwitchStub(self.channel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.channel.close()
+
+    def status(self) -> v1.GetStatusResponse:
+        with _errors():
+            return self.stub.GetStatus(v1.GetStatusRequest())
+
+    def write(
+        self, updates: Iterable[v1.Update], options: v1.WriteRequest | None = None
+    ) -> v1.WriteResponse:
+        """One atomic write of any size. `options` has its other fields, such as `request_id`."""
+        messages = [v1.WriteRequest(owner=self.owner)]
+        messages[0].MergeFrom(options or v1.WriteRequest())
+        # They are all made first, since gRPC would hide an exception that making one raised.
+        rest = iter(updates)
+        messages[0].updates.extend(itertools.islice(rest, _UPDATES_IN_A_MESSAGE))
+        while more := list(itertools.islice(rest, _UPDATES_IN_A_MESSAGE)):
+            messages.append(v1.WriteRequest(updates=more))
+        messages[-1].last = True
+        with _errors():
+            if len(messages) == 1:
+                return self.stub.Write(messages[0])
+            return self.stub.WriteStream(iter(messages))
+
+    def upsert(self, *entities: Entity) -> v1.WriteResponse:
+        return self.write(v1.Update(upsert=_entity(entity)) for entity in entities)
+
+    def delete(self, *entities: Entity) -> v1.WriteResponse:
+        return self.write(v1.Update(delete=_entity(entity)) for entity in entities)
+
+    def reconcile(
+        self, entities: Iterable[Entity], kinds: Iterable[v1.EntityKind.ValueType]
+    ) -> v1.WriteResponse:
+        """Makes these all that the owner has of those kinds. Ports go before their rules."""
+        updates = (v1.Update(upsert=_entity(entity)) for entity in entities)
+        return self.write(updates, v1.WriteRequest(reconcile=v1.Reconcile(kinds=kinds)))
+
+    def ports(self) -> Iterator[v1.PortState]:
+        """The owner's."""
+        for reply in _replies(self.stub.ListPorts(v1.ListPortsRequest(owner=self.owner))):
+            yield from reply.ports
+
+    def rules(self, selector: v1.RuleSelector | None = None) -> Iterator[v1.RuleState]:
+        """The owner's."""
+        request = v1.ListRulesRequest(owner=self.owner, selector=selector)
+        for reply in _replies(self.stub.ListRules(request)):
+            yield from reply.rules
+
+    def explain(self, packet: v1.Match, bridge: str = "") -> v1.ExplainResponse:
+        with _errors():
+            return self.stub.Explain(v1.ExplainRequest(bridge=bridge, match=packet))
+
+    def watch(
+        self, resume_token: str = "", *, snapshot: bool = True
+    ) -> Generator[v1.WatchResponse, None, None]:
+        """The owner's entities and their changes. Waits for a daemon, and fails if it stops."""
+        request = v1.WatchRequest(
+            owner=self.owner, resume_token=resume_token, skip_snapshot=not snapshot
+        )
+        return _replies(self.stub.Watch(request, wait_for_ready=True))

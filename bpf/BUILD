@@ -6,6 +6,7 @@ cc_library(
     visibility = [
         "//datapath:__subpackages__",
         "//offload:__subpackages__",
+        "//tools/hops:__pkg__",
     ],
 )
 
@@ -14,7 +15,10 @@ exports_files(
         "layout.h",
         "switch.bpf.c",
     ],
-    visibility = ["//tests/upgrade:__pkg__"],
+    visibility = [
+        "//tests/upgrade:__pkg__",
+        "//tools/hops:__pkg__",
+    ],
 )
 
 filegroup(

@@ -35,6 +35,13 @@ TEST(Examples, DdosFilter) {
   ExpectRuns("ddos-filter", "passes  the userspace path does the same");
 }
 
+TEST(Examples, Agent) {
+  if (!lab::FindProgram("flowtier-python").ok()) GTEST_SKIP() << "needs ./dev env";
+  ExpectRuns("agent", "passes  web reaches db after b has lost its state and devices");
+}
+
+TEST(Examples, Hops) { ExpectRuns("hops", "passes  all 200 pings are followed to switched-b"); }
+
 TEST(Examples, WrongDescriptionOfTenantsNamesTheEntryAndGivesNoState) {
   for (const auto& [edit, error] : std::vector<std::pair<std::string, std::string>>{
            {"s/10.0.4.1/10.0.3.1/",

@@ -27,6 +27,7 @@ cc_library(
         "//controller:__subpackages__",
         "//offload:__subpackages__",
         "//tests/fuzz:__pkg__",
+        "//tools/doctor:__pkg__",
     ],
     deps = [
         "//bpf:layout",

@@ -20,6 +20,8 @@ cc_library(
         "//controller:__subpackages__",
         "//offload:__subpackages__",
         "//tests/fuzz:__pkg__",
+        "//tools/cni:__pkg__",
+        "//tools/doctor:__pkg__",
     ],
     deps = [
         "//datapath:posix",

@@ -23,6 +23,7 @@ cc_library(
     visibility = [
         "//controller:__subpackages__",
         "//offload:__subpackages__",
+        "//tools/doctor:__pkg__",
     ],
     deps = [
         "//bpf:layout",

@@ -5,7 +5,9 @@ cc_library(
     srcs = [
         "bench_command.cc",
         "bridge_commands.cc",
+        "doctor_command.cc",
         "flow_commands.cc",
+        "hops_command.cc",
         "labels.h",
         "learned_commands.cc",
         "output.cc",
@@ -25,6 +27,8 @@ cc_library(
         "bench_command.h",
         "commands.h",
         "context.h",
+        "doctor_command.h",
+        "hops_command.h",
         "output.h",
     ],
     deps = [
@@ -35,7 +39,11 @@ cc_library(
         "//proto:codec",
         "//tools/bench",
         "//tools/client",
+        "//tools/doctor",
+        "//tools/hops",
+        "//tools/lab",
         "@system//:absl",
+        "@system//:json",
         "@system//:protobuf",
     ],
 )

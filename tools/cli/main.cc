@@ -18,6 +18,8 @@
 #include "proto/version.h"
 #include "tools/cli/bench_command.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/doctor_command.h"
+#include "tools/cli/hops_command.h"
 #include "tools/demo/demo.h"
 
 namespace flowtier::cli {
@@ -79,6 +81,7 @@ class CommandLine {
     DeclareLearned();
     DeclareFlow();
     DeclareObservers();
+    DeclareDiagnostics();
     DeclareState();
     DeclareBench();
     Command(app_, "teardown", "Remove all that has been written, and all that is in the kernel",
@@ -314,6 +317,33 @@ class CommandLine {
     watch.add_flag("!--no-flows", watch_.flows, "Leave out flows' moves");
   }
 
+  void DeclareDiagnostics() {
+    CLI::App& hops = Describe(app_, "hops", "Follow packets through the kernel, and time each hop",
+                              "hops icmp,nw_dst=10.0.0.2 --duration 10");
+    hops.callback([this] {
+      chosen_ = [this] {
+        return Hops({server_, [this] { return Connect(); }}, Text(), hops_, flags_.json);
+      };
+    });
+    hops.add_option("MATCH", words_, "IP, TCP, UDP and ICMP fields")->required();
+    hops.add_option("--duration", hops_.duration, "How long to trace (default: until Ctrl-C)")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.001, 1e6));
+    hops.add_option("--journeys", hops_.journeys, "How many to show; all count in the summary")
+        ->capture_default_str();
+
+    CLI::App& doctor =
+        Describe(app_, "doctor", "Check the kernel and devices, and say how to mend each problem",
+                 "doctor eth1 eth2 --hook xdp");
+    doctor.callback(
+        [this] { chosen_ = [this] { return Doctor(Connect(), doctor_, flags_.json); }; });
+    AddName(doctor, "DEVICE", doctor_.names, "Only these devices or ports");
+    doctor
+        .add_option("--hook", doctor_.hook, "The hook to check for, where a device is no port yet")
+        ->check(CLI::IsMember({"auto", "xdp", "tc"}))
+        ->capture_default_str();
+  }
+
   void DeclareBench() {
     CLI::App& command = Describe(
         app_, "bench", "Compare flowtier with other switches, in private namespaces (needs root)",
@@ -376,13 +406,15 @@ class CommandLine {
                                       "\n\nSee 'flowtier --help' for the global flags."));
   }
 
+  absl::StatusOr<Client> Connect() const {
+    return Client::Connect(server_, tls_.authority.empty() ? std::nullopt : std::optional(tls_));
+  }
+
   // A command that talks to the daemon.
   CLI::App& Command(CLI::App& parent, const std::string& name, const std::string& summary,
                     const std::string& example, Handler handler) {
     const auto run = [this, handler = std::move(handler)]() -> absl::Status {
-      ASSIGN_OR_RETURN(
-          Client client,
-          Client::Connect(server_, tls_.authority.empty() ? std::nullopt : std::optional(tls_)));
+      ASSIGN_OR_RETURN(Client client, Connect());
       return handler({std::move(client), flags_});
     };
     return *Describe(parent, name, summary, example).callback([this, run] { chosen_ = run; });
@@ -483,6 +515,8 @@ class CommandLine {
   std::optional<std::string> frame_;
   TopFlags top_;
   WatchFlags watch_;
+  HopsFlags hops_;
+  doctor::DeviceQuestion doctor_;
   DemoOptions demo_;
   BenchFlags bench_;
 };

@@ -46,6 +46,13 @@ cc_library(
 )
 
 cc_library(
+    name = "namespace_paths",
+    srcs = ["namespace_paths.cc"],
+    hdrs = ["namespace_paths.h"],
+    visibility = ["//tools:__subpackages__"],
+)
+
+cc_library(
     name = "switch",
     srcs = ["switch.cc"],
     hdrs = ["switch.h"],

@@ -1,0 +1,42 @@
+load("//bazel:kernel_test.bzl", "kernel_test")
+
+cc_library(
+    name = "doctor",
+    srcs = [
+        "devices.cc",
+        "kernel.cc",
+    ],
+    hdrs = [
+        "devices.h",
+        "findings.h",
+        "kernel.h",
+    ],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = [
+        "//datapath:posix",
+        "//datapath:status_macros",
+        "//offload/flower",
+        "//offload/net",
+        "//offload/ports",
+        "//proto:api",
+        "//tools/lab",
+        "//tools/lab:namespace_paths",
+        "@system//:absl",
+        "@system//:libbpf",
+    ],
+)
+
+kernel_test(
+    name = "doctor_test",
+    srcs = ["doctor_test.cc"],
+    data = [
+        "//controller:flowtierd",
+        "//tools/cli:flowtier",
+    ],
+    deps = [
+        "//tools/lab",
+        "@system//:absl",
+        "@system//:gtest_main",
+        "@system//:json",
+    ],
+)

@@ -1,0 +1,59 @@
+load("//bazel:bpf.bzl", "bpf_skeleton")
+load("//bazel:kernel_test.bzl", "kernel_test")
+
+bpf_skeleton(
+    name = "ft_hops",
+    src = "hops.bpf.c",
+    hdrs = [
+        "kernel_types.h",
+        "layout.h",
+        "sighting.h",
+        "//bpf:layout.h",
+    ],
+)
+
+cc_library(
+    name = "hops",
+    srcs = [
+        "journeys.cc",
+        "narrator.cc",
+        "switch_view.cc",
+        "tracer.cc",
+    ],
+    hdrs = [
+        "journeys.h",
+        "layout.h",
+        "narrator.h",
+        "switch_view.h",
+        "tracer.h",
+    ],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = [
+        ":ft_hops",
+        "//bpf:layout",
+        "//datapath:posix",
+        "//datapath:rule",
+        "//datapath:status_macros",
+        "//proto:codec",
+        "//tools/client",
+        "//tools/lab:namespace_paths",
+        "@system//:absl",
+        "@system//:libbpf",
+    ],
+)
+
+kernel_test(
+    name = "hops_test",
+    srcs = ["hops_test.cc"],
+    data = [
+        "//controller:flowtierd",
+        "//tools/cli:flowtier",
+    ],
+    deps = [
+        "//tools/frames",
+        "//tools/lab",
+        "@system//:absl",
+        "@system//:gtest_main",
+        "@system//:json",
+    ],
+)

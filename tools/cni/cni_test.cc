@@ -1,0 +1,273 @@
+// The plugin, with Debian's host-local, called by the CNI project's cnitool and directly.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "tools/client/client.h"
+#include "tools/lab/daemon.h"
+#include "tools/lab/frame_socket.h"
+#include "tools/lab/ping.h"
+
+namespace flowtier {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+using ::testing::HasSubstr;
+
+class CniTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (geteuid() != 0) GTEST_SKIP() << "needs root";
+    const absl::StatusOr<std::string> ipam = lab::FindProgram("host-local");
+    if (!ipam.ok() || !lab::FindProgram("cnitool").ok()) GTEST_SKIP() << "needs ./dev env";
+    path_ = fs::absolute("tools/cni").string() + ":" + fs::path(*ipam).parent_path().string();
+    host_.emplace(lab::Namespace::Create().value());
+    daemon_.emplace(lab::Daemon::Start(*host_).value());
+    config_ = Json::parse(R"({"cniVersion": "1.1.0", "name": "net", "type": "flowtier",
+      "isGateway": true, "ipam": {"type": "host-local", "routes": [{"dst": "0.0.0.0/0"}],
+      "ranges": [[{"subnet": "10.7.0.0/24"}], [{"subnet": "fd07::/64"}]]}})");
+    config_["server"] = daemon_->address();
+    config_["ipam"]["dataDir"] = dir_.path() + "/leases";
+    fs::create_directory(dir_.path() + "/lib");
+    const Json list = {{"cniVersion", "1.1.0"}, {"name", "net"}, {"plugins", {config_}}};
+    ASSERT_TRUE(lab::WriteFile(dir_.path() + "/net.conflist", list.dump()).ok());
+  }
+
+  static std::string PathOf(const lab::Namespace& ns) {
+    return absl::StrCat("/proc/", getpid(), "/task/", ns.tid(), "/ns/net");
+  }
+
+  // It keeps results in /var/lib, so it gets one of its own.
+  lab::Process StartTool(const std::string& command, const lab::Namespace& container) const {
+    return host_
+        ->Start({"unshare", "--mount", "sh", "-c", "mount --bind $0/lib /var/lib && cnitool \"$@\"",
+                 dir_.path(), command, "net", PathOf(container)},
+                {.env = {"NETCONFPATH=" + dir_.path(), "CNI_PATH=" + path_}})
+        .value();
+  }
+
+  // Its complaint, or nothing.
+  std::string Tool(const std::string& command, const lab::Namespace& container) const {
+    lab::Process tool = StartTool(command, container);
+    return tool.Wait().value() == 0 ? "" : "failed: " + tool.Stderr();
+  }
+
+  Json Call(const std::string& command, const std::string& id, const lab::Namespace& container,
+            const Json& changes = Json::object()) const {
+    Json config = config_;
+    config.merge_patch(changes);
+    const lab::CommandResult result =
+        host_
+            ->Run({"tools/cni/flowtier"},
+                  {.input = config.dump(),
+                   .env = {"CNI_COMMAND=" + command, "CNI_CONTAINERID=" + id, "CNI_IFNAME=eth0",
+                           "CNI_NETNS=" + PathOf(container), "CNI_PATH=" + path_}})
+            .value();
+    Json reply = result.out.empty() ? Json::object() : Json::parse(result.out);
+    EXPECT_EQ(result.exit_status != 0, reply.contains("code")) << reply << result.err;
+    return reply;
+  }
+
+  // As much of each as so many containers have.
+  void ExpectAttached(size_t containers) const {
+    const Client client = Client::Connect(daemon_->address()).value();
+    std::set<std::string> owners;
+    const v1::ListRulesResponse rules = client.ListRules().value();
+    for (const v1::RuleState& rule : rules.rules()) owners.insert(rule.owner());
+    owners.erase("cni:net");
+    EXPECT_EQ(owners.size(), containers);
+    const v1::ListPortsResponse ports = client.ListPorts().value();
+    EXPECT_EQ(std::ranges::count_if(ports.ports(), [](auto& p) { return p.port().has_device(); }),
+              containers);
+    EXPECT_EQ(host_->Output({"sh", "-c", "ip -oneline link | grep ': ftc' | wc -l"}).value(),
+              absl::StrCat(containers, "\n"));
+    EXPECT_EQ(host_->Output({"sh", "-c", "find $0 -name '10.*' | wc -l", dir_.path()}).value(),
+              absl::StrCat(containers, "\n"));
+  }
+
+  const lab::TempDir dir_ = lab::TempDir::Create().value();
+  std::string path_;
+  Json config_;
+  std::optional<lab::Namespace> host_;
+  std::optional<lab::Daemon> daemon_;
+};
+
+TEST_F(CniTest, ContainersReachEachOtherAndTheHostUntilTheyAreDeleted) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value();
+  EXPECT_EQ(Tool("status", a), "");
+  ASSERT_EQ(Tool("add", a), "");
+  ASSERT_EQ(Tool("add", b), "");
+  for (const char* address : {"10.7.0.3", "fd07::3", "10.7.0.1", "fd07::1"})
+    EXPECT_EQ(lab::Ping(a, address).status(), absl::OkStatus());
+  EXPECT_THAT(a.Output({"ip", "route"}).value(), HasSubstr("default via 10.7.0.1"));
+  EXPECT_EQ(Tool("check", a), "");
+  ExpectAttached(2);
+
+  ASSERT_TRUE(a.Ip({"route delete default"}).ok());
+  EXPECT_THAT(Tool("check", a), HasSubstr("eth0 has lost the route to 0.0.0.0/0"));
+  ASSERT_TRUE(a.Ip({"address delete 10.7.0.2/24 dev eth0"}).ok());
+  EXPECT_THAT(Tool("check", a), HasSubstr("eth0 has lost the address 10.7.0.2"));
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(Tool("del", a), "");
+  ExpectAttached(1);
+  EXPECT_EQ(Tool("gc", a), "");
+  ExpectAttached(0);
+}
+
+// The first ARP request must be answered, since there is no second.
+TEST_F(CniTest, TwoHundredAreAddedAtOnceAndEachForwardsWhenItsCallReturns) {
+  std::vector<lab::Namespace> containers;
+  std::vector<lab::Process> calls;
+  for (int i = 0; i < 200; ++i) containers.push_back(lab::Namespace::Create().value());
+  for (const lab::Namespace& container : containers) calls.push_back(StartTool("add", container));
+  std::set<std::string> addresses;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    ASSERT_EQ(calls[i].Wait(absl::Minutes(3)).value(), 0) << calls[i].Stderr();
+    addresses.insert(Json::parse(calls[i].Stdout())["ips"][0]["address"].get<std::string>());
+    ASSERT_TRUE(containers[i].SetSysctl("ipv4/neigh/eth0/retrans_time_ms", "100000").ok());
+    ASSERT_EQ(lab::Ping(containers[i], "10.7.0.1").status(), absl::OkStatus());
+  }
+  EXPECT_EQ(addresses.size(), 200);
+  ExpectAttached(200);
+
+  calls.clear();
+  for (const lab::Namespace& container : containers) calls.push_back(StartTool("del", container));
+  for (lab::Process& call : calls)
+    ASSERT_EQ(call.Wait(absl::Minutes(3)).value(), 0) << call.Stderr();
+  ExpectAttached(0);
+}
+
+TEST_F(CniTest, ForgedFramesGoNowhere) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value();
+  const std::string mac = Call("ADD", "a", a)["interfaces"][1]["mac"];
+  const std::string to = Call("ADD", "b", b)["interfaces"][1]["mac"];
+  const auto sender = lab::FrameSocket::Open(a, "eth0"),
+             receiver = lab::FrameSocket::Open(b, "eth0");
+  const auto frame = [&](FrameSpec spec) {
+    spec.eth_dst = to;
+    if (spec.eth_src == FrameSpec().eth_src) spec.eth_src = mac;
+    if (spec.src.find(':') != std::string::npos) spec.dst = "fd07::3";
+    return BuildFrame(spec);
+  };
+  const auto advert = [&](char host) {
+    std::string target(16, 0);
+    target.replace(0, 2, "\xfd\x07").back() = host;
+    return frame({.src = "fd07::2",
+                  .ttl = 255,
+                  .proto = IPPROTO_ICMPV6,
+                  .src_port = 136,
+                  .dst_port = 0,
+                  .payload = target});
+  };
+  const FrameSpec router = {
+      .src = "fd07::2", .proto = IPPROTO_ICMPV6, .src_port = 134, .dst_port = 0};
+  FrameSpec in_pieces = router, with_options = router;
+  in_pieces.fragment = Fragment::kFirst;
+  with_options.extensions = {IPPROTO_HOPOPTS};
+  Frame without_length = frame(with_options);
+  without_length[18] = without_length[19] = 0;
+  const std::vector<Frame> forged = {frame({.src = "10.7.0.9"}),
+                                     frame({.src = "fd07::9"}),
+                                     frame({.eth_src = "02:00:00:00:00:09", .src = "10.7.0.2"}),
+                                     frame({.arp = 2, .src = "10.7.0.1"}),
+                                     frame({.vlans = {{.tci = 5}}, .src = "10.7.0.2"}),
+                                     frame(router),
+                                     frame(in_pieces),
+                                     frame(with_options),
+                                     without_length,
+                                     advert(1)};
+  std::set<Frame> honest = {frame({.src = "10.7.0.2"}), frame({.src = "fd07::2"}),
+                            frame({.arp = 2, .src = "10.7.0.2"}), advert(2)};
+  for (const Frame& each : forged) ASSERT_TRUE(sender->Send(each).ok());
+  for (const Frame& each : honest) ASSERT_TRUE(sender->Send(each).ok());
+  while (!honest.empty()) {
+    const absl::StatusOr<Frame> got = receiver->Receive();
+    ASSERT_TRUE(got.ok()) << Hex(*honest.begin());
+    EXPECT_THAT(forged, testing::Not(testing::Contains(*got)));
+    honest.erase(*got);
+  }
+  const Client client = Client::Connect(daemon_->address()).value();
+  EXPECT_TRUE(lab::WaitFor(
+      [&] { return (*client.GetStatus()->mutable_drops())["rule"] >= forged.size(); }));
+}
+
+TEST_F(CniTest, AddIsSafeToRepeatAndMendsWhatIsMissing) {
+  const lab::Namespace a = lab::Namespace::Create().value();
+  const Json first = Call("ADD", "a", a);
+  EXPECT_EQ(first["cniVersion"], "1.1.0");
+  EXPECT_EQ(first["ips"][0], Json::parse(R"({"address": "10.7.0.2/24", "gateway": "10.7.0.1",
+                                             "interface": 1})"));
+  ASSERT_TRUE(daemon_->Stop().ok());
+  EXPECT_EQ(Call("ADD", "a", a)["code"], 11);
+  EXPECT_EQ(Call("DEL", "a", a)["code"], 11);
+  EXPECT_EQ(Call("STATUS", "", a)["code"], 50);
+  ASSERT_TRUE(daemon_->Restart().ok());
+  EXPECT_EQ(Call("ADD", "a", a), first);
+
+  v1::WriteRequest write;
+  write.set_owner("cni:net:a:eth0");
+  write.add_updates()->mutable_delete_selected()->mutable_rules()->set_bridge("net");
+  ASSERT_TRUE(Client::Connect(daemon_->address())->Write(write).ok());
+  EXPECT_THAT(Call("CHECK", "a", a).value("msg", ""), HasSubstr("have changed"));
+  EXPECT_TRUE(Call("ADD", "a", a).contains("ips"));
+  EXPECT_EQ(Call("CHECK", "a", a), Json::object());
+  ExpectAttached(1);
+}
+
+TEST_F(CniTest, GcKeepsTheValidAndFreesThoseWhoseNamespaceIsGone) {
+  const lab::Namespace a = lab::Namespace::Create().value();
+  Call("ADD", "a", a);
+  Call("ADD", "b", lab::Namespace::Create().value());
+  Call("GC", "", a,
+       Json::parse(R"({"cni.dev/valid-attachments": [{"containerID": "a", "ifname": "eth0"}]})"));
+  ExpectAttached(1);
+  EXPECT_EQ(Call("CHECK", "a", a), Json::object());
+}
+
+TEST_F(CniTest, AddsToTheResultOfEarlierPluginsInTheirVersion) {
+  const lab::Namespace a = lab::Namespace::Create().value();
+  const Json result = Call("ADD", "a", a, Json::parse(R"({"cniVersion": "0.4.0", "mtu": 1400,
+    "dns": {"nameservers": ["10.7.0.1"]}, "prevResult": {"interfaces": [{"name": "lo"}]}})"));
+  EXPECT_EQ(result["cniVersion"], "0.4.0");
+  EXPECT_EQ(result["interfaces"][0]["name"], "lo");
+  EXPECT_EQ(result["ips"][1]["interface"], 2);
+  EXPECT_EQ(result["ips"][1]["version"], "6");
+  EXPECT_EQ(result["dns"]["nameservers"][0], "10.7.0.1");
+  EXPECT_THAT(a.Output({"ip", "link", "show", "eth0"}).value(), HasSubstr("mtu 1400"));
+  EXPECT_EQ(Call("VERSION", "", a)["supportedVersions"].back(), "1.1.0");
+}
+
+TEST_F(CniTest, BadCallsNameTheCauseAndLeaveNothing) {
+  const lab::Namespace a = lab::Namespace::Create().value();
+  for (const auto& [changes, code, words] : std::vector<std::tuple<const char*, int, const char*>>{
+           {R"({"cniVersion": "9.0.0"})", 1, "'9.0.0'"},
+           {R"({"ipMasq": true})", 2, "ipMasq"},
+           {R"({"ipam": {"type": "dhcp"}})", 2, "dhcp"},
+           {R"({"runtimeConfig": {"mac": "02:00:00:00:00:01"}})", 2, "mac"},
+           {R"({"mtu": "big"})", 7, "mtu is \"big\""},
+           {R"({"mtu": 5})", 7, "mtu must be"},
+           {R"({"ipam": {"type": "../x"}})", 7, "ipam.type"},
+           {R"({"ipam": {"type": "none"}})", 7, "none is not in CNI_PATH"},
+           {R"({"prevResult": 5})", 7, "prevResult is 5"},
+           {R"({"ipam": {"ranges": []}})", 999, "host-local: "},
+           {R"({"ipam": {"routes": [{"dst": "9.0.0.0/8", "gw": "192.0.2.9"}]}})", 7, "9.0.0.0"}}) {
+    const Json reply = Call("ADD", "a", a, Json::parse(changes));
+    EXPECT_EQ(reply.value("code", 0), code) << changes;
+    EXPECT_THAT(reply.value("msg", ""), HasSubstr(words));
+  }
+  EXPECT_EQ(Call("DEL", "a", a, {{"ipMasq", true}, {"mtu", 5}}), Json::object());
+  EXPECT_THAT(Call("ADD", "a b", a).value("msg", ""), HasSubstr("CNI_CONTAINERID"));
+  EXPECT_THAT(Call("ADD", "a", *host_).value("msg", ""), HasSubstr("own namespace"));
+  ASSERT_TRUE(a.Ip({"link add eth0 type veth"}).ok());
+  EXPECT_THAT(Call("ADD", "a", a).value("msg", ""), HasSubstr("has a device eth0"));
+  EXPECT_TRUE(a.Ifindex("eth0").ok());
+  ExpectAttached(0);
+}
+
+}  // namespace
+}  // namespace flowtier

@@ -1,0 +1,54 @@
+load("//bazel:kernel_test.bzl", "kernel_test")
+
+PROGRAMS = [
+    "//controller:flowtierd",
+    "//tools/cli:flowtier",
+    "//tools/cni:flowtier",
+]
+
+genrule(
+    name = "deb",
+    srcs = PROGRAMS + [
+        "build.sh",
+        "completion.bash",
+        "flowtier.service",
+        "flowtierd.conf",
+        "manual.sh",
+        "postinst",
+        "postrm",
+        "prerm",
+        "//:manual",
+        "//proto:sources",
+    ],
+    outs = ["flowtier.deb"],
+    cmd = "packaging/build.sh $@ " + " ".join(["$(location %s)" % name for name in PROGRAMS]),
+)
+
+kernel_test(
+    name = "package_test",
+    srcs = ["package_test.cc"],
+    data = [":deb"],
+    tags = ["host_only"],
+    deps = [
+        "//tools/lab",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "service_test",
+    srcs = ["service_test.cc"],
+    data = [
+        "service_test.sh",
+        ":deb",
+    ],
+    tags = [
+        "flower",
+        "one_kernel",
+    ],
+    deps = [
+        "//tools/lab",
+        "@system//:gtest_main",
+    ],
+)

@@ -59,12 +59,13 @@ absl::Status Network::AddAddress(int ifindex, const Prefix& address) {
 }
 
 absl::Status Network::AddRoute(int ifindex, const Prefix& route) {
+  const uint8_t scope = route.gateway ? RT_SCOPE_UNIVERSE : RT_SCOPE_LINK;
   NetlinkMessage add(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_APPEND,
                      rtmsg{.rtm_family = FamilyOf(route),
                            .rtm_dst_len = route.length,
                            .rtm_table = RT_TABLE_MAIN,
                            .rtm_protocol = RTPROT_BOOT,
-                           .rtm_scope = route.gateway ? RT_SCOPE_UNIVERSE : RT_SCOPE_LINK,
+                           .rtm_scope = scope,
                            .rtm_type = RTN_UNICAST});
   add.Put(RTA_DST, route.address);
   add.Put(RTA_OIF, ifindex);

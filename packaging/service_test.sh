@@ -23,7 +23,7 @@ if [[ ${1-} != inside ]]; then
     cd /run/box; mount -t sysfs -o ro none sys; mount -t proc none proc
     mount -t tmpfs none dev; cp --archive /dev/{null,zero,full,random,urandom,tty} dev
     mkdir dev/pts; mount -t devpts none dev/pts; ln --symbolic pts/ptmx dev/ptmx
-    mount -t tmpfs none run; pivot_root . mnt; umount --lazy /mnt
+    mount -t tmpfs none run; pivot_root . mnt; umount --lazy /mnt; mount --make-rshared /
     container=test exec /lib/systemd/systemd --unit=sysinit.target' &>/dev/null &
   box=$!
   trap 'kill -KILL $box' EXIT
@@ -50,7 +50,9 @@ flowtier status --json | grep -c '"available": true' | grep -x 4 # All but hw.
 # The confined daemon can make tunnels, use XDP, and look into a peer's namespace.
 flowtier port add far --type vxlan --remote 192.0.2.2
 ip link add outer type veth peer inner netns guest2
-flowtier port add outer --hook xdp 2>&1 | grep "inner has tx checksum"
+flowtier port add outer --hook xdp 2>/run/warnings
+cat /run/warnings
+grep -q "inner has tx checksum" /run/warnings
 
 # An ARP request would be a new flow, and wait for the new daemon.
 for n in 1 2; do ip -n guest$n neighbour change 10.0.0.$((3 - n)) dev guest$n nud permanent; done

@@ -74,7 +74,9 @@ TEST_F(DoctorTest, ForetellsTheDaemonsTiers) {
   EXPECT_EQ(alone["devices"][1]["tiers"][0], "tc-bpf");
   EXPECT_EQ(Doctor("pa --hook xdp")["devices"][0]["tiers"][0], "xdp");
   StartDaemon();
-  EXPECT_EQ(Doctor()["tiers"], alone["tiers"]);
+  Json foretold = alone["tiers"], found = Doctor()["tiers"];
+  for (Json* tiers : {&foretold, &found}) tiers->erase(0);  // For hw, a daemon also wants a port.
+  EXPECT_EQ(found, foretold);
 }
 
 TEST_F(DoctorTest, ItsCommandsMakeTcpWorkThroughXdp) {

@@ -1,4 +1,7 @@
-exports_files([".clang-tidy"])
+exports_files([
+    ".clang-tidy",
+    "docs/tiers.md",
+])
 
 filegroup(
     name = "manual",

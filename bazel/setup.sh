@@ -14,7 +14,7 @@ BUILD_PACKAGES=(
 # The last line is what the unpacked Open vSwitch links against.
 TEST_PACKAGES=(
   gnuplot-nox groff-base libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev nftables openssl
-  python3 python3-venv socat
+  python3 python3-venv socat tcpdump
   libbpf1 libcap-ng0 libnuma1 libssl3 libunbound8 libxdp1
 )
 LINT_PACKAGES=(clang-format-19 clang-tidy-22 libclang-rt-22-dev shellcheck)

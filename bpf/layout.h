@@ -111,6 +111,7 @@ enum ft_port_flag {
   FT_PORT_HOOK_CHANGING = 1 << 5,  // It may or may not have an XDP program, so tc does everything.
   FT_PORT_COUNTS_DROPS = 1 << 6,   // The daemon reads what it fails to send from its statistics.
   FT_PORT_TUNNEL = 1 << 7,         // It shares its device with others.
+  FT_PORT_CAPTURED = 1 << 8,
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.
@@ -443,6 +444,36 @@ enum ft_counter {
 
 struct ft_counters {
   __u64 values[FT_COUNTERS];
+};
+
+// ---- Captures ----------------------------------------------------------------------------------
+
+enum {
+  FT_CAPTURES = 8,
+  FT_CAPTURE_HEAD = 256,     // The programs match a frame by this much of it.
+  FT_CAPTURE_BYTES = 65600,  // Of a frame: a whole IP packet, with any Ethernet header.
+};
+
+enum ft_direction { FT_IN = 1, FT_OUT = 2 };
+
+struct ft_capture {
+  struct ft_key value;
+  struct ft_key mask;
+  __u32 port;  // Zero if the slot is free.
+  __u32 directions : 8;
+  __u32 bytes : 24;  // To keep of each frame.
+  __u64 lost;        // Frames that found the ring full.
+};
+
+// In a capture's ring. The frame follows.
+struct ft_captured {
+  __u64 nanoseconds;
+  __u32 length;
+  __u32 kept;
+  __be16 vlan_tpid;  // As in ft_punt_prefix.
+  __be16 vlan_tci;
+  __u16 direction;
+  __u16 unmatched;  // The programs cannot parse it, so the daemon must see whether it matches.
 };
 
 // ---- The punt device ---------------------------------------------------------------------------

@@ -27,6 +27,7 @@
 union ft_device devices[FT_DEVICE_SLOTS];
 struct ft_port ports[FT_MAX_PORTS];
 struct ft_whole_table whole_tables[FT_WHOLE_TABLES];
+struct ft_capture captures[FT_CAPTURES];
 volatile __u32 vxlan_in_use;
 
 MAPPED_ARRAY(flows, struct ft_flow, 1);
@@ -49,6 +50,18 @@ struct {
         __uint(value_size, sizeof(union ft_whole_line));
       });
 } whole_lines SEC(".maps");
+
+// Likewise each capture's ring.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, FT_CAPTURES);
+  __type(key, __u32);
+  __array(
+      values, struct {
+        __uint(type, BPF_MAP_TYPE_RINGBUF);
+        __uint(max_entries, 1 << 16);
+      });
+} capture_rings SEC(".maps");
 
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
@@ -91,6 +104,8 @@ static __always_inline const struct ft_port* ft_port_at(__u64 id) {
   barrier_var(id);  // Or the compiler drops the modulo where it, unlike the verifier, knows better.
   return &ports[id % FT_MAX_PORTS];
 }
+
+static __always_inline bool ft_daemon_runs(void) { return ft_element(&sockets, 0); }
 
 static __always_inline void ft_count(enum ft_counter counter, __u32 packets) {
   struct ft_counters* mine = ft_element(&counters, 0);

@@ -24,6 +24,7 @@ volatile __u32 ft_opaque_zero;
 struct ft_frame {
   __u8* data;
   __u8* end;
+  __u32 copied;  // For a copy in a map, the most that it may have. A constant.
 };
 
 // Offsets from the start of the frame, zero for a header that is absent.
@@ -44,7 +45,7 @@ struct ft_headers {
 static __always_inline void* ft_at(const struct ft_frame* frame, __u64 offset, __u32 bytes) {
   if (!__builtin_constant_p(offset)) {
     barrier_var(offset);
-    if (offset > FT_MAX_OFFSET) return 0;
+    if (offset > (frame->copied ?: FT_MAX_OFFSET)) return 0;
   }
   __u8* at = frame->data + offset;
   barrier_var(at);

@@ -10,6 +10,7 @@
 #include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
 
+#include "bpf/capture.h"
 #include "bpf/tunnels.h"
 
 __noinline int ft_prepend_tunnel(struct __sk_buff* skb) {
@@ -21,8 +22,7 @@ __noinline int ft_prepend_tunnel(struct __sk_buff* skb) {
 static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const struct ft_port* port,
                                    __u32 packets) {
   const struct ft_port* punt = ft_port_at(FT_PUNT_PORT);
-  const bool daemon_runs = ft_element(&sockets, 0);
-  if (!daemon_runs) {
+  if (!ft_daemon_runs()) {
     const bool to_host = port->flags & FT_PORT_FAIL_HOST;
     ft_count(to_host ? FT_COUNT_MISS_TO_HOST : FT_DROP_NO_DAEMON, packets);
     return to_host ? TC_ACT_UNSPEC : TC_ACT_SHOT;
@@ -109,6 +109,9 @@ int ft_punt_return(struct __sk_buff* skb) {
       (trailer.target == FT_TARGET_TUNNEL && !ft_take_tunnel(skb))) {
     ft_count(FT_DROP_SEND_FAILED, 1);
     return TC_ACT_SHOT;
+  }
+  if (trailer.target == FT_TARGET_TUNNEL && ft_is_captured(port)) {
+    ft_capture_skb(skb, trailer.port, FT_OUT);
   }
   if (!to_host) return bpf_redirect(port->ifindex, 0);
   skb->mark = ft_host_mark(port);

@@ -9,6 +9,7 @@
 #include <linux/if_packet.h>
 #include <linux/pkt_cls.h>
 
+#include "bpf/capture.h"
 #include "bpf/edit.h"
 #include "bpf/flower_gates.h"
 #include "bpf/handover.h"
@@ -82,12 +83,12 @@ __noinline int ft_tc_edit(struct __sk_buff* skb, const struct ft_step* step,
 }
 
 // Going straight to a veth's peer skips the check of whom a frame is for, so it is only for frames
-// that are plainly the peer's.
+// that are plainly the peer's. It also skips a capture's socket.
 static __always_inline bool ft_tc_is_for_peer(struct __sk_buff* skb, const struct ft_port* port) {
   const struct ft_frame frame = ft_tc_frame(skb);
   const __u64* start = ft_at(&frame, 0, sizeof(*start));
-  if (!(port->flags & FT_PORT_PEER) || skb->vlan_present || !start) return false;
-  return ft_same_mac(*start, READ_ONCE(port->peer_mac));
+  if ((port->flags & (FT_PORT_PEER | FT_PORT_CAPTURED)) != FT_PORT_PEER) return false;
+  return start && !skb->vlan_present && ft_same_mac(*start, READ_ONCE(port->peer_mac));
 }
 
 // Runs one step, and returns the verdict on the buffer if that was the last.
@@ -113,6 +114,7 @@ __noinline int ft_tc_output(struct __sk_buff* skb, const struct ft_step* step,
   if (step->target == FT_TARGET_TUNNEL) {
     const struct ft_encap* encap = ft_element(&steps, step->encap);
     if (!encap || !ft_set_tunnel(skb, &encap->tunnel)) refused = FT_DROP_EDIT_FAILED;
+    if (!refused && ft_is_captured(port)) ft_capture_skb(skb, step->port, FT_OUT);
   }
   if (refused) {
     ft_count(refused, wire->packets);
@@ -175,10 +177,13 @@ int ft_tc(struct __sk_buff* skb) {
   struct ft_key key = {};
   __u32 port_id = ft_port_id(skb->ifindex);
   if (!port_id) return TC_ACT_UNSPEC;
-  if (port_id >= FT_MAX_PORTS &&
-      !(port_id = ft_tc_tunnel_port_id(skb, port_id, &key.words[FT_KEY_WORDS - 1]))) {
-    ft_count(FT_DROP_UNKNOWN_TUNNEL, skb->gso_segs ?: 1);
-    return TC_ACT_SHOT;
+  if (port_id >= FT_MAX_PORTS) {
+    port_id = ft_tc_tunnel_port_id(skb, port_id, &key.words[FT_KEY_WORDS - 1]);
+    if (!port_id) {
+      ft_count(FT_DROP_UNKNOWN_TUNNEL, skb->gso_segs ?: 1);
+      return TC_ACT_SHOT;
+    }
+    if (ft_is_captured(ft_port_at(port_id))) ft_capture_skb(skb, port_id, FT_IN);
   }
   const struct ft_port* port = ft_port_at(port_id);
   if (ft_tc_is_for_host(skb, port)) return TC_ACT_UNSPEC;

@@ -125,7 +125,7 @@ __noinline int ft_xdp_encapsulate(struct xdp_md* xdp, __u32 index) {
     udp[0] = source_port;
     udp[2] = bpf_htons(udp_length);
   }
-  return ft_xdp_send(encap->underlay, 0);
+  return ft_xdp_send(xdp, encap->underlay, 0);
 
 failed:
   return ft_xdp_drop(FT_DROP_EDIT_FAILED);

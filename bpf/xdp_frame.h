@@ -3,6 +3,7 @@
 #ifndef FLOWTIER_BPF_XDP_FRAME_H_
 #define FLOWTIER_BPF_XDP_FRAME_H_
 
+#include "bpf/capture.h"
 #include "bpf/parse.h"
 #include "bpf/ports.h"
 
@@ -16,9 +17,11 @@ static __always_inline int ft_xdp_drop(enum ft_counter reason) {
 }
 
 // A hairpin goes this way too, rather than by XDP_TX, so that its failures are counted alike.
-static __always_inline int ft_xdp_send(__u32 port_id, __u32 untagged_length) {
-  const enum ft_counter refused = ft_refuse_output(ft_port_at(port_id), untagged_length);
+static __always_inline int ft_xdp_send(struct xdp_md* xdp, __u32 port_id, __u32 untagged_length) {
+  const struct ft_port* port = ft_port_at(port_id);
+  const enum ft_counter refused = ft_refuse_output(port, untagged_length);
   if (refused) return ft_xdp_drop(refused);
+  if (ft_is_captured(port)) ft_capture_xdp(xdp, port_id, FT_OUT);
   const int verdict = bpf_redirect_map(&egress, port_id, XDP_DROP);
   return verdict == XDP_REDIRECT ? verdict : ft_xdp_drop(FT_DROP_PORT_DOWN);
 }

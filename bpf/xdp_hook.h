@@ -112,8 +112,10 @@ static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* 
     if (!ft_xdp_edit(xdp, step, headers)) return ft_xdp_drop(FT_DROP_EDIT_FAILED);
     untagged_length += step->growth;
   }
-  if (step->target == FT_TARGET_PORT) return ft_xdp_send(step->port, untagged_length);
-  return step->target == FT_TARGET_HOST ? FT_FOR_THE_HOST : ft_xdp_encapsulate(xdp, step->encap);
+  if (step->target == FT_TARGET_PORT) return ft_xdp_send(xdp, step->port, untagged_length);
+  if (step->target == FT_TARGET_HOST) return FT_FOR_THE_HOST;
+  if (ft_is_captured(ft_port_at(step->port))) ft_capture_xdp(xdp, step->port, FT_OUT);
+  return ft_xdp_encapsulate(xdp, step->encap);
 }
 
 // Few devices can send an XDP frame that is in several buffers. One that is too long for a tunnel
@@ -144,6 +146,10 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
     if (!plain && port->flags & FT_PORT_TUNNEL) return FT_NOT_HERE;
     return step || port->flower_limit ? ft_hand_over(xdp, FT_HANDOVER_SWITCH)
                                       : ft_xdp_miss(xdp, port, length);
+  }
+
+  if (!plain && ft_is_captured(port) && port->flags & FT_PORT_TUNNEL) {
+    ft_capture_xdp(xdp, port_id, FT_IN);
   }
 
   // Counting comes last, because the atomic additions would hold up the loads behind them.
@@ -195,8 +201,9 @@ int ft_xdp(struct xdp_md* xdp) {
   const __u32 port_id = ft_port_id(xdp->ingress_ifindex);
   const struct ft_port* port = ft_port_at(port_id);
   if (!port_id) return XDP_PASS;
-  if (port->flags & (FT_PORT_XDP_GENERIC | FT_PORT_HOOK_CHANGING)) {
+  if (port->flags & (FT_PORT_XDP_GENERIC | FT_PORT_HOOK_CHANGING | FT_PORT_CAPTURED)) {
     if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp)) return XDP_PASS;
+    if (ft_is_captured(port)) ft_capture_xdp(xdp, port_id, FT_IN);
     if (port->flags & FT_PORT_HOOK_CHANGING) return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
   }
 

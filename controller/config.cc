@@ -109,6 +109,17 @@ size_t Config::CountRules() const {
   return count;
 }
 
+absl::flat_hash_set<std::string> Config::Owners() const {
+  absl::flat_hash_set<std::string> owners;
+  for (const auto& [name, bridge] : bridges) {
+    owners.insert(bridge->owner);
+    for (const RulePtr& rule : bridge->SelectRules({})) owners.insert(rule->owner);
+  }
+  for (const auto& [name, port] : *ports) owners.insert(port.owner);
+  for (const auto& [key, resource] : *resources) owners.insert(resource->owner);
+  return owners;
+}
+
 const BridgeConfig* Config::FindBridge(const std::string& name) const {
   const auto found = bridges.find(name);
   return found == bridges.end() ? nullptr : found->second.Get();

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "datapath/pipeline.h"
 #include "offload/port_state.h"
 
@@ -118,6 +119,8 @@ struct Config {
   Config();
 
   size_t CountRules() const;
+  // Those that have anything. It visits every rule.
+  absl::flat_hash_set<std::string> Owners() const;
   const BridgeConfig* FindBridge(const std::string& name) const;
   const PortConfig* FindPort(const std::string& name) const;
   std::optional<PortNumber> NumberOf(const std::string& bridge, absl::string_view port) const;

@@ -378,6 +378,42 @@ absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const Injection&
   return absl::OkStatus();
 }
 
+absl::StatusOr<CaptureRing*> Dataplane::StartCapture(const std::string& name, CaptureFilter filter,
+                                                     absl::Time now) {
+  const PortConfig* port = config_.FindPort(name);
+  if (port == nullptr) {
+    return Error(absl::StatusCode::kNotFound, "NOT_FOUND", "there is no port '", name, "'");
+  }
+  if (port->spec.options.kind == PortKind::kPatch) {
+    return InvalidError(
+        "no frame crosses a patch port; capture where it enters or leaves the switch");
+  }
+  if (ports_->States().at(port->id).ifindex == 0) {
+    return Error(absl::StatusCode::kFailedPrecondition, "PORT_GONE", "port ", name,
+                 " has no device at present");
+  }
+  absl::StatusOr<CaptureRing*> ring = ports_->GetCaptures().Start(port->id, std::move(filter));
+  if (absl::IsResourceExhausted(ring.status())) return WithReason(ring.status(), "LIMIT");
+  if (ring.ok()) PublishCaptures(port->id, now);
+  return ring;
+}
+
+void Dataplane::StopCapture(const CaptureRing* ring, absl::Time now) {
+  const PortId id = ring->Port();
+  ports_->GetCaptures().Stop(ring);
+  PublishCaptures(id, now);
+}
+
+// Only flower's flows mind. Any port may be the underlay of a tunnel's.
+void Dataplane::PublishCaptures(PortId id, absl::Time now) {
+  if (!tiers_.contains(TierKind::kHw) && !tiers_.contains(TierKind::kTc)) return;
+  absl::flat_hash_set<PortId> concerned;
+  for (const auto& [other, state] : ports_->States()) {
+    if (other == id || state.tunnel) concerned.insert(other);
+  }
+  Publish({}, std::move(concerned), now);
+}
+
 PortView Dataplane::ViewPort(const PortConfig& port) const {
   const auto state = ports_->States().find(port.id);
   if (state == ports_->States().end()) return {port};

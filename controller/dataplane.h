@@ -110,6 +110,11 @@ class Dataplane {
 
   absl::Status Inject(absl::Span<const uint8_t> frame, const Injection& how);
 
+  // After the first, AwaitWithdrawals waits for the flows that would hide from the capture.
+  absl::StatusOr<CaptureRing*> StartCapture(const std::string& name, CaptureFilter filter,
+                                            absl::Time now);
+  void StopCapture(const CaptureRing* ring, absl::Time now);
+
   Services& GetServices() const { return *services_; }
 
   // After a change to the State. AwaitWithdrawals then waits for the flows that rested on it.
@@ -137,6 +142,7 @@ class Dataplane {
   void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now,
                bool resources = false);
   void PublishStates(const std::vector<PortId>& changed, absl::Time now);
+  void PublishCaptures(PortId id, absl::Time now);
   void LogFlow(const FlowStatus& flow, bool gone);
   uint64_t CapacityOf(const Tier& tier) const;
 

@@ -180,18 +180,15 @@ absl::StatusOr<WriteResult> Switch::Apply(const WriteOptions& options,
     StoreLessons();  // Those that the old rules have taught meanwhile.
   } else if (change.request) {
     change.revision = revision_;
+    change.owner_revisions.clear();
     RETURN_IF_ERROR(store_->Commit(change, MonotonicNow()));
   }
   if (change.request) history_.Remember(*std::move(change.request));
   return ResultOf(outcome, transaction.Staged());
 }
 
-StateStore::Change Switch::ChangeOf(const Config& base, const Transaction& transaction) const {
-  StateStore::Change change = {base, transaction, revision_ + 1};
-  for (const std::string& owner : transaction.OwnersAffected()) {
-    change.owner_revisions[owner] = history_.Revision(owner) + 1;
-  }
-  return change;
+StateStore::Change Switch::ChangeOf(const Config& base, const Transaction& transaction) {
+  return {base, transaction, revision_ + 1, history_.RevisionsAfter(transaction)};
 }
 
 WriteResult Switch::ResultOf(const WriteOutcome& outcome, const Config& config) const {
@@ -329,6 +326,19 @@ absl::Status Switch::SendPacket(absl::Span<const uint8_t> frame, const Injection
   if (dataplane_->GetConfig().FindBridge(how.bridge) == nullptr)
     return NoSuchBridgeError(how.bridge);
   return dataplane_->Inject(frame, how);
+}
+
+absl::Status Switch::Capture(const std::string& port, CaptureFilter filter,
+                             absl::FunctionRef<absl::Status(CaptureRing&)> read) {
+  std::unique_lock lock(mutex_);
+  ASSIGN_OR_RETURN(CaptureRing* const ring,
+                   dataplane_->StartCapture(port, std::move(filter), MonotonicNow()));
+  lock.unlock();
+  absl::Status status = dataplane_->AwaitWithdrawals();
+  if (status.ok()) status = read(*ring);
+  lock.lock();
+  dataplane_->StopCapture(ring, MonotonicNow());
+  return status;
 }
 
 Config Switch::GetConfig() {

@@ -53,6 +53,10 @@ class Switch {
 
   absl::Status SendPacket(absl::Span<const uint8_t> frame, const Injection& how);
 
+  // Calls `read` once no tier hides frames from the ring, and ends the capture when that returns.
+  absl::Status Capture(const std::string& port, CaptureFilter filter,
+                       absl::FunctionRef<absl::Status(CaptureRing&)> read);
+
   Config GetConfig();
   Snapshot GetSnapshot();
   // Any `ports` gets the ports at the same moment.
@@ -83,7 +87,7 @@ class Switch {
   absl::StatusOr<WriteResult> Apply(const WriteOptions& options,
                                     absl::FunctionRef<absl::Status(Transaction&)> stage);
   absl::Status Recover(StateStore::Contents contents);
-  StateStore::Change ChangeOf(const Config& base, const Transaction& transaction) const;
+  StateStore::Change ChangeOf(const Config& base, const Transaction& transaction);
   absl::Status Commit(const StateStore::Change& change, bool force, const Causes& causes = {});
   WriteResult ResultOf(const WriteOutcome& outcome, const Config& config) const;
   void LogEntities(const Config& before, const Config& after, Event::Type type);

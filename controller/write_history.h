@@ -25,6 +25,7 @@ struct WriteOutcome {
 class WriteHistory {
  public:
   static constexpr size_t kRequests = 1 << 16;
+  static constexpr size_t kSpareOwners = 4096;
 
   struct Request {
     std::string owner;
@@ -38,7 +39,27 @@ class WriteHistory {
     return found == revisions_.end() ? 0 : found->second;
   }
   void SetRevisions(const std::map<std::string, uint64_t>& revisions) {
-    for (const auto& [owner, revision] : revisions) revisions_[owner] = revision;
+    for (const auto& [owner, revision] : revisions) {
+      revisions_[owner] = revision;
+      if (revision == 0) revisions_.erase(owner);
+    }
+  }
+
+  // The revisions that a transaction changes. Some clients have an owner for each container, so now
+  // and then the owners that have nothing left go back to zero.
+  std::map<std::string, uint64_t> RevisionsAfter(const Transaction& transaction) {
+    std::map<std::string, uint64_t> changed;
+    if (revisions_.size() >= review_at_) {
+      const auto present = transaction.Staged().Owners();
+      for (const auto& [owner, revision] : revisions_) {
+        if (!present.contains(owner)) changed[owner] = 0;
+      }
+      review_at_ = 2 * present.size() + kSpareOwners;
+    }
+    for (const std::string& owner : transaction.OwnersAffected()) {
+      changed[owner] = Revision(owner) + 1;
+    }
+    return changed;
   }
 
   const WriteOutcome* Find(const std::string& owner, const std::string& request_id) const {
@@ -58,6 +79,7 @@ class WriteHistory {
   using Key = std::pair<std::string, std::string>;
 
   std::map<std::string, uint64_t> revisions_;
+  size_t review_at_ = kSpareOwners;
   absl::flat_hash_map<Key, WriteOutcome> results_;
   std::deque<Key> order_;
 };

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
+#include "datapath/match.h"
 #include "datapath/tunnel.h"
 #include "datapath/types.h"
 
@@ -65,6 +66,7 @@ struct PortState {
   std::optional<TunnelSpec> tunnel;
   std::string no_xdp_ingress;  // Why XDP cannot take a tunnel's packets out of it; empty if it can.
   std::vector<std::string> warnings;
+  std::vector<Match> captured;  // What each of its captures wants.
 
   Hook HookInForce() const { return mode == PortMode::kPunt ? Hook::kTc : Hook::kXdp; }
   uint32_t MaxFrame() const { return mtu + 14; }

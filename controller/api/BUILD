@@ -57,6 +57,7 @@ cc_library(
         "//controller:switch",
         "//datapath:status_macros",
         "//datapath/state",
+        "//offload/bpf",
         "//proto:api",
         "//proto:codec",
         "//proto:scratch",

@@ -193,6 +193,16 @@ v1::PacketIn Encode(const PacketIn& packet) {
   return message;
 }
 
+v1::CapturedFrame Encode(CapturedFrame frame) {
+  static_assert(int{FT_IN} == v1::DIRECTION_IN && int{FT_OUT} == v1::DIRECTION_OUT);
+  v1::CapturedFrame message;
+  message.set_frame(std::move(frame.frame));
+  message.set_length(frame.length);
+  message.set_time_ns(absl::ToUnixNanos(frame.time));
+  message.set_direction(static_cast<v1::Direction>(frame.direction));
+  return message;
+}
+
 v1::WriteResponse Encode(const WriteResult& result) {
   v1::WriteResponse message;
   message.set_revision(result.revision);
@@ -268,6 +278,8 @@ v1::GetCapabilitiesResponse Capabilities() {
   message.mutable_limits()->insert({
       {"actions_per_rule", kMaxActions},
       {"buckets_per_group", kMaxBuckets},
+      {"capture_bytes", FT_CAPTURE_BYTES},
+      {"captures", FT_CAPTURES},
       {"meters", kMaxMeters},
       {"mtu", FT_MAX_MTU},
       {"packet_in_queue", PacketHub::kQueuePackets},

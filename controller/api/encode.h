@@ -8,6 +8,7 @@
 #include "controller/write_history.h"
 #include "datapath/state/connection_table.h"
 #include "flowtier/v1/switch.pb.h"
+#include "offload/bpf/capture_ring.h"
 
 namespace flowtier {
 
@@ -21,6 +22,7 @@ v1::Flow Encode(const FlowView& flow);
 v1::ExplainResponse Encode(const Explanation& explanation);
 v1::Event Encode(const Event& event);
 v1::PacketIn Encode(const PacketIn& packet);
+v1::CapturedFrame Encode(CapturedFrame frame);
 v1::WriteResponse Encode(const WriteResult& result);
 
 // Without the version and the ids.

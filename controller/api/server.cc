@@ -206,6 +206,10 @@ class GrpcService final : public v1::Switch::Service {
                               ServerWriter<v1::PacketIn>* writer) override {
     return MayWrite(*context) ? Stream(context, *request, writer) : Finish(context, ReadOnly());
   }
+  grpc::Status Capture(ServerContext* context, const v1::CaptureRequest* request,
+                       ServerWriter<v1::CaptureResponse>* writer) override {
+    return MayWrite(*context) ? Stream(context, *request, writer) : Finish(context, ReadOnly());
+  }
 
 #define STREAMING_CALL(Name, Reply)                                           \
   grpc::Status Name(ServerContext* context, const v1::Name##Request* request, \

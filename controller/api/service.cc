@@ -124,6 +124,21 @@ absl::StatusOr<ConnectionFilter> DecodeFilter(const v1::ConnectionSelector& sele
   return filter;
 }
 
+absl::StatusOr<CaptureFilter> DecodeFilter(const v1::CaptureRequest& request) {
+  RETURN_IF_ERROR(WithReason(RefuseUnknownFields(request), "UNKNOWN_FIELD"));
+  CaptureFilter filter;
+  ASSIGN_OR_RETURN(filter.match, DecodeMatch(request.match(), NoNames));
+  if (filter.match.side || filter.match.mask.in_port != 0) {
+    return InvalidError(
+        "a capture matches on a frame's own headers: not on in_port, tun_*, nd_*, "
+        "ct_*, metadata or registers");
+  }
+  if (!v1::Direction_IsValid(request.direction())) return InvalidError("unknown direction");
+  if (request.direction() != v1::DIRECTION_UNSPECIFIED) filter.directions = request.direction();
+  if (request.max_length() != 0) filter.bytes = std::min(filter.bytes, request.max_length());
+  return filter;
+}
+
 absl::StatusOr<v1::FlushResponse> Flushed(const absl::StatusOr<uint64_t>& removed) {
   RETURN_IF_ERROR(removed.status());
   v1::FlushResponse response;
@@ -394,6 +409,26 @@ absl::Status Service::Stream(const v1::ReceivePacketsRequest& request,
     if (packet && !out.Send(Encode(*packet))) break;
   }
   return absl::OkStatus();
+}
+
+absl::Status Service::Stream(const v1::CaptureRequest& request,
+                             ReplyStream<v1::CaptureResponse>& out) {
+  ASSIGN_OR_RETURN(CaptureFilter filter, DecodeFilter(request));
+  return switch_.Capture(request.port(), std::move(filter), [&](CaptureRing& ring) {
+    for (v1::CaptureResponse reply; out.Send(reply);) {
+      const bool ended = ring.Ended();
+      reply.Clear();
+      for (CapturedFrame& frame : ring.Read(ended ? absl::ZeroDuration() : kPatience / 2)) {
+        *reply.add_frames() = Encode(std::move(frame));
+      }
+      reply.set_lost(ring.Lost());
+      if (ended && reply.frames().empty()) {
+        return Error(absl::StatusCode::kFailedPrecondition, "PORT_GONE", "port ", request.port(),
+                     " has been deleted, or has lost its device");
+      }
+    }
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace flowtier

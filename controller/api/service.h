@@ -64,6 +64,7 @@ class Service {
   absl::Status Stream(const v1::ListFlowsRequest& request, ReplyStream<v1::ListFlowsResponse>& out);
   absl::Status Stream(const v1::WatchRequest& request, ReplyStream<v1::WatchResponse>& out);
   absl::Status Stream(const v1::ReceivePacketsRequest& request, ReplyStream<v1::PacketIn>& out);
+  absl::Status Stream(const v1::CaptureRequest& request, ReplyStream<v1::CaptureResponse>& out);
 
  private:
   Switch& switch_;

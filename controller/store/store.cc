@@ -296,7 +296,9 @@ absl::Status StateStore::AddRules(const std::string& bridge, absl::Span<const Ru
 
 absl::Status StateStore::WriteHistoryOf(const Change& change) {
   for (const auto& [owner, revision] : change.owner_revisions) {
-    RETURN_IF_ERROR(database_.Run("REPLACE INTO owners VALUES (?, ?)", {owner, revision}));
+    RETURN_IF_ERROR(revision == 0
+                        ? database_.Run("DELETE FROM owners WHERE name = ?", {owner})
+                        : database_.Run("REPLACE INTO owners VALUES (?, ?)", {owner, revision}));
   }
   if (!change.request) return absl::OkStatus();
   const auto& [owner, id, outcome] = *change.request;

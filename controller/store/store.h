@@ -31,7 +31,7 @@ class StateStore {
     const Config& before;
     const Transaction& transaction;
     uint64_t revision;
-    std::map<std::string, uint64_t> owner_revisions;  // Those that advance.
+    std::map<std::string, uint64_t> owner_revisions;  // Those that change. Zero forgets one.
     std::optional<WriteHistory::Request> request;
   };
 

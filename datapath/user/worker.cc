@@ -177,7 +177,7 @@ void Worker::Send(const Step& step, const Packet& packet, bool last) {
   }
 
   Xsk* const own = to_host ? nullptr : egress_[Raw(step.port)];
-  const bool direct = own != nullptr && !own->Stranded();
+  const bool direct = own != nullptr && !own->Stranded() && !captured_[Raw(step.port)];
   Xsk* const socket = direct ? own : egress_[Raw(kPuntPort)];
   if (socket == nullptr || !socket->CanSend()) return ledger_.Drop(DropReason::kSendFailed);
 

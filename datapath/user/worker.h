@@ -10,6 +10,7 @@
 #include <poll.h>
 
 #include <atomic>
+#include <bitset>
 #include <future>
 #include <memory>
 #include <optional>
@@ -64,6 +65,7 @@ class Worker final : private Forwarder::Output {
   std::vector<std::unique_ptr<Xsk>> RemoveQueues(PortId port);
   // A packet socket on the punt device, for the frames that do not fit AF_XDP.
   void SetLargeFrameSocket(Descriptor socket);
+  void SetCaptured(PortId port, bool captured) { captured_[Raw(port)] = captured; }
 
   void Inject(absl::Span<const uint8_t> frame, const Injection& how);
 
@@ -96,6 +98,7 @@ class Worker final : private Forwarder::Output {
 
   std::vector<Queue> queues_;
   std::vector<Xsk*> egress_;  // By port id: a socket to send on, if this worker has one.
+  std::bitset<FT_MAX_PORTS> captured_;
   std::vector<Xsk*> unflushed_;
   std::vector<Arrival> arrivals_;  // Of the batch at hand.
   Descriptor large_frame_socket_;

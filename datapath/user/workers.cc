@@ -104,6 +104,10 @@ void Workers::RemoveQueues(PortId port) {
   }
 }
 
+void Workers::SetCaptured(PortId port, bool captured) {
+  for (const auto& worker : workers_) worker->Call([&] { worker->SetCaptured(port, captured); });
+}
+
 void Workers::Inject(absl::Span<const uint8_t> frame, const Injection& how) {
   Worker& worker = *workers_.front();
   worker.Call([&] { worker.Inject(frame, how); });

@@ -51,6 +51,9 @@ class Workers {
   // Closes a port's sockets, or with kPuntPort the punt device's.
   void RemoveQueues(PortId port);
 
+  // What AF_XDP sends passes no packet socket, so a captured port's frames take the punt device.
+  void SetCaptured(PortId port, bool captured);
+
   // Runs actions on a frame of at most Worker::kMaxFrame bytes.
   void Inject(absl::Span<const uint8_t> frame, const Injection& how);
 

@@ -11,6 +11,7 @@ exports_files(
 cc_library(
     name = "bpf",
     srcs = [
+        "capture_ring.cc",
         "grace_periods.cc",
         "hooks.cc",
         "keepsake.cc",
@@ -25,6 +26,7 @@ cc_library(
         "whole_table.cc",
     ],
     hdrs = [
+        "capture_ring.h",
         "grace_periods.h",
         "hooks.h",
         "keepsake.h",
@@ -48,6 +50,7 @@ cc_library(
     deps = [
         "//bpf:ft_switch",
         "//bpf:layout",
+        "//datapath:clock",
         "//datapath:flow",
         "//datapath:posix",
         "//datapath:status_macros",

@@ -14,7 +14,8 @@ uint32_t Flags(const PortState& state, bool fail_to_host) {
   return (state.up ? FT_PORT_UP : 0) | (fail_to_host ? FT_PORT_FAIL_HOST : 0) |
          (state.HookInForce() == Hook::kXdp ? FT_PORT_XDP : 0) |
          (state.mode == PortMode::kGeneric ? FT_PORT_XDP_GENERIC : 0) |
-         (state.peer ? FT_PORT_PEER : 0) | (state.counts_drops ? FT_PORT_COUNTS_DROPS : 0);
+         (state.peer ? FT_PORT_PEER : 0) | (state.counts_drops ? FT_PORT_COUNTS_DROPS : 0) |
+         (state.captured.empty() ? 0 : FT_PORT_CAPTURED);
 }
 
 uint64_t WordOf(const MacAddress& mac) {
@@ -62,7 +63,7 @@ void BpfPortTable::SetTunnel(PortId id, const PortState& state) const {
   ft_port& port = programs_.ports[Raw(id)];
   std::atomic_ref(port.ifindex) = state.ifindex;
   std::atomic_ref(port.max_frame) = UINT16_MAX;  // Each flow has its path's.
-  std::atomic_ref(port.flags) = FT_PORT_TUNNEL | (state.up ? FT_PORT_UP : 0);
+  std::atomic_ref(port.flags) = FT_PORT_TUNNEL | Flags(state, false);
 }
 
 absl::Status BpfPortTable::AddTunnelDevice(int ifindex, uint32_t kind) const {

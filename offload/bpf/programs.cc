@@ -144,6 +144,7 @@ absl::Status BpfPrograms::MapArrays() {
   devices = skeleton_->bss->devices;
   ports = skeleton_->bss->ports;
   whole_tables = skeleton_->bss->whole_tables;
+  captures = skeleton_->bss->captures;
   RETURN_IF_ERROR(Map(maps.flows, flows));
   RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));
   RETURN_IF_ERROR(Map(maps.meters, meters));
@@ -157,6 +158,8 @@ int BpfPrograms::PuntReceiveFd() const { return bpf_program__fd(skeleton_->progs
 int BpfPrograms::PuntReturnFd() const { return bpf_program__fd(skeleton_->progs.ft_punt_return); }
 int BpfPrograms::FlowerEntryFd() const { return bpf_program__fd(skeleton_->progs.ft_flower_entry); }
 int BpfPrograms::FlowerMissFd() const { return bpf_program__fd(skeleton_->progs.ft_flower_miss); }
+int BpfPrograms::CaptureFd() const { return bpf_program__fd(skeleton_->progs.ft_capture); }
+int BpfPrograms::CaptureRingsMapFd() const { return bpf_map__fd(skeleton_->maps.capture_rings); }
 int BpfPrograms::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
 int BpfPrograms::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
 int BpfPrograms::CountersMapFd() const { return bpf_map__fd(skeleton_->maps.counters); }

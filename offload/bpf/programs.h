@@ -39,6 +39,8 @@ class BpfPrograms {
   int PuntReturnFd() const;
   int FlowerEntryFd() const;
   int FlowerMissFd() const;
+  int CaptureFd() const;
+  int CaptureRingsMapFd() const;
   int EgressMapFd() const;
   int SocketMapFd() const;
   int CountersMapFd() const;
@@ -63,6 +65,7 @@ class BpfPrograms {
   std::span<ft_flow_wide> wide_keys;
   std::span<ft_step> steps;
   std::span<ft_whole_table> whole_tables;
+  std::span<ft_capture> captures;
   std::span<ft_meter> meters;
   std::span<ft_punt_queue> punt_queues;
 

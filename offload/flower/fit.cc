@@ -41,6 +41,43 @@ bool HasTcpOrUdp(const FlowKey& key) { return Meets(key, P::kTcp) || Meets(key, 
 // Whether all of the flow's packets are fragments.
 bool OnlyFragments(const Flow& flow) { return (flow.key.ip_frag & flow.mask->ip_frag) != 0; }
 
+// Whether a capture of the port may want some of the flow's packets, once `edited` bits have
+// changed.
+bool MayBeCaptured(const Flow& flow, const PortState& port, const FlowKey& edited = {}) {
+  return std::ranges::any_of(port.captured, [&](const Match& wanted) {
+    return flow.key.Agrees(wanted.value, wanted.mask & *flow.mask & ~edited);
+  });
+}
+
+// The same for an output. Pushing and popping tags may uncover anything.
+bool MayLeaveCaptured(const Flow& flow, const PortState& port) {
+  const auto retags = [](const Step& step) { return step.edit && step.edit->ChangesVlans(); };
+  if (port.captured.empty()) return false;
+  return std::ranges::any_of(flow.verdict.steps, retags) ||
+         MayBeCaptured(flow, port, AllEdits(flow.verdict));
+}
+
+absl::Status HiddenFrom(const PortState& port) {
+  return Refuse("a capture of port ", port.name, " would not see its packets");
+}
+
+// A NIC shows nothing: neither a flow's own packets, nor those of its tunnels on the underlay.
+absl::Status FitsCaptures(const Flow& flow, const PortStates& ports) {
+  const PortState& ingress = ports.at(flow.InPort());
+  if (MayBeCaptured(flow, ingress)) return HiddenFrom(ingress);
+  for (const Step& step : flow.verdict.steps) {
+    const PortState& egress = ports.at(step.port);
+    if (MayLeaveCaptured(flow, egress)) return HiddenFrom(egress);
+    const PortState* underlay = step.encap ? &ports.at(step.encap->underlay) : nullptr;
+    if (underlay != nullptr && !underlay->captured.empty()) return HiddenFrom(*underlay);
+  }
+  if (!ingress.tunnel) return absl::OkStatus();
+  for (const auto& [id, port] : ports) {
+    if (!port.tunnel && !port.captured.empty()) return HiddenFrom(port);
+  }
+  return absl::OkStatus();
+}
+
 // What both tiers need.
 absl::Status FitsFlower(const Flow& flow, const PortStates& ports, MaskRefiner refine) {
   if (flow.mask->eth_type == 0 || !flow.mask->Covers(refine(flow.key, flow.verdict))) {
@@ -176,6 +213,11 @@ absl::Status FitsTc(const Flow& flow, const PortStates& ports) {
     return Refuse("a filter's way to the host would skip other programs' filters");
   }
 
+  for (const Step& step : flow.verdict.steps) {
+    const PortState& egress = ports.at(step.port);
+    if (step.encap && MayLeaveCaptured(flow, egress)) return HiddenFrom(egress);
+  }
+
   // The port's BPF program keeps these packets from flower, so the filter would be idle.
   const FlowKey& key = flow.key;
   if (Meets(key, P::kArp) && flow.mask->ip_proto != 0 && key.ip_proto != 1 && key.ip_proto != 2) {
@@ -220,6 +262,7 @@ absl::Status FitsHw(const Flow& flow, const PortStates& ports) {
     }
   }
   RETURN_IF_ERROR(EditsFitHw(flow));
+  RETURN_IF_ERROR(FitsCaptures(flow, ports));
   return ingress.nic.driver == "ice" ? FitsIce(flow, ingress) : absl::OkStatus();
 }
 

@@ -1,6 +1,7 @@
 cc_library(
     name = "ports",
     srcs = [
+        "captures.cc",
         "departed.cc",
         "device.cc",
         "inspector.cc",
@@ -11,6 +12,7 @@ cc_library(
         "tunnels.cc",
     ],
     hdrs = [
+        "captures.h",
         "departed.h",
         "device.h",
         "inspector.h",

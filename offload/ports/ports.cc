@@ -20,7 +20,8 @@ Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal jo
       context_{links_, ethtool_, journal_, programs, table_, workers, inspector_, gates},
       punt_(context_, instance),
       internal_(links_, instance),
-      tunnels_(context_, instance, states_) {}
+      tunnels_(context_, instance, states_),
+      captures_(context_, states_) {}
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& state_directory,
                                                    BpfPrograms& programs, Workers& workers,
@@ -161,6 +162,7 @@ absl::Status Ports::Change(PortId id, PortOptions options) {
 }
 
 void Ports::Remove(PortId id) {
+  captures_.End(id);
   if (tunnels_.Has(id)) tunnels_.Remove(id);
   if (auto device = devices_.extract(id)) {
     device.mapped().Release();
@@ -231,6 +233,7 @@ std::vector<PortId> Ports::Refresh(absl::FunctionRef<bool(PortId, const Device&)
     if (state.ifindex != 0) {
       if (device.IsInternal()) internal_.FollowMtu(state.name);
       device.Refresh();
+      if (state.ifindex == 0) captures_.End(id);
     } else if (const absl::Status status = Take(id, false); !status.ok()) {
       state.warnings = {std::string(status.message())};
     }

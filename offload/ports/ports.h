@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "offload/ports/captures.h"
 #include "offload/ports/device.h"
 #include "offload/ports/internal_devices.h"
 #include "offload/ports/punt_device.h"
@@ -60,6 +61,7 @@ class Ports {
   bool AnyTunnel() const { return tunnels_.Any(); }
   const PortStates& States() const { return states_; }
   const BpfPortTable& Table() const { return table_; }
+  Captures& GetCaptures() { return captures_; }
   void CountPuntDrops() { punt_.CountDrops(); }
 
   // Readable when a device has changed.
@@ -92,6 +94,7 @@ class Ports {
   InternalDevices internal_;
   PortStates states_;
   Tunnels tunnels_;
+  Captures captures_;
   std::map<PortId, Device> devices_;  // Patch and tunnel ports have none.
   PortId patrolled_{};
 };

@@ -342,8 +342,12 @@ kernel_test(
 
 kernel_test(
     name = "flower_tiering_test",
-    srcs = ["flower_placement_test.cc"],
+    srcs = [
+        "flower_placement_test.cc",
+        "tier_table_test.cc",
+    ],
     copts = TEST_COPTS,
+    data = ["//:docs/tiers.md"],
     tags = [
         "flower",
         "one_kernel",
@@ -352,6 +356,7 @@ kernel_test(
         ":fixture",
         ":flower_placements",
         ":tiering_suite",
+        ":tunnel_fixture",
         "@system//:absl",
         "@system//:gtest_main",
     ],
@@ -413,12 +418,9 @@ kernel_test(
 )
 
 cc_library(
-    name = "tunnels_suite",
+    name = "tunnel_fixture",
     testonly = True,
-    srcs = [
-        "tunnel_fixture.cc",
-        "tunnels_test.cc",
-    ],
+    srcs = ["tunnel_fixture.cc"],
     hdrs = ["tunnel_fixture.h"],
     copts = TEST_COPTS,
     deps = [
@@ -426,7 +428,67 @@ cc_library(
         "//tools/lab",
         "@system//:absl",
     ],
+)
+
+cc_library(
+    name = "tunnels_suite",
+    testonly = True,
+    srcs = ["tunnels_test.cc"],
+    copts = TEST_COPTS,
+    deps = [
+        ":fixture",
+        ":tunnel_fixture",
+        "//tools/lab",
+        "@system//:absl",
+    ],
     alwayslink = True,
+)
+
+cc_library(
+    name = "capture_suite",
+    testonly = True,
+    srcs = [
+        "capture.cc",
+        "capture_test.cc",
+    ],
+    hdrs = ["capture.h"],
+    copts = TEST_COPTS,
+    deps = [
+        ":fixture",
+        ":tunnel_fixture",
+        "//datapath/text",
+        "//proto:codec",
+        "@system//:absl",
+    ],
+    alwayslink = True,
+)
+
+kernel_test(
+    name = "capture_test",
+    srcs = ["capture_limits_test.cc"],
+    copts = TEST_COPTS,
+    data = ["//tools/cli:flowtier"],
+    tags = ["host_only"],
+    deps = [
+        ":bpf_placements",
+        ":capture_suite",
+        "//tools/lab",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "flower_capture_test",
+    srcs = ["hw_capture_test.cc"],
+    copts = TEST_COPTS,
+    tags = ["flower"],
+    deps = [
+        ":capture_suite",
+        ":fixture",
+        ":flower_placements",
+        "@system//:gtest_main",
+    ],
 )
 
 kernel_test(
@@ -441,6 +503,7 @@ kernel_test(
         ":bpf_placements",
         ":calls",
         ":fixture",
+        ":tunnel_fixture",
         ":tunnels_suite",
         "@system//:absl",
         "@system//:gtest_main",

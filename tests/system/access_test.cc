@@ -67,6 +67,8 @@ TEST_F(AccessTest, SocketIsClosedToOthersAndTheReadOnlyOneOnlyLooks) {
   EXPECT_EQ(ErrorReason(reader.Teardown().status()), "READ_ONLY");
   EXPECT_EQ(ErrorReason(reader.SendPacket({})), "READ_ONLY");
   EXPECT_EQ(ErrorReason(ReceivePackets(address, {})().status()), "READ_ONLY");
+  EXPECT_EQ(ErrorReason(reader.Capture({}, [](const auto&) { return absl::CancelledError(); })),
+            "READ_ONLY");
   EXPECT_EQ(Must(api().GetStatus()).rules(), 1);
 }
 

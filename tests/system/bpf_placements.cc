@@ -2,6 +2,8 @@
 
 namespace flowtier {
 
+std::vector<Placement> CapturePlacements() { return kEveryTier; }
+
 std::vector<Placement> ComparedPlacements() {
   const Placement both = {
       "MixedHooks", {"xdp", "tc-bpf"}, {v1::HOOK_XDP, v1::HOOK_XDP, v1::HOOK_XDP, v1::HOOK_TC}};

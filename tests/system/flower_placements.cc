@@ -2,6 +2,8 @@
 
 namespace flowtier {
 
+std::vector<Placement> CapturePlacements() { return {kTc, kXdp}; }
+
 std::vector<Placement> ComparedPlacements() {
   const Placement all = {"AllTiers",
                          {"hw", "xdp", "tc-bpf", "tc"},

@@ -9,6 +9,7 @@
 
 namespace flowtier {
 
+std::vector<Placement> CapturePlacements();
 std::vector<Placement> ComparedPlacements();
 std::vector<Placement> RuleChangePlacements();
 std::vector<Placement> ConnectionPlacements();

@@ -206,6 +206,29 @@ TEST_F(WriteTest, LosingARuleToAnotherOwnerAdvancesTheRevision) {
   EXPECT_EQ(Refusal(next).code(), StatusCode::kAborted);
 }
 
+TEST_F(WriteTest, OwnersThatHaveNothingLeftDoNotPileUp) {
+  SpoilDaemon();
+  Write(Batch({Insert(RuleOf("arp actions=1"))}, "alice"));
+  for (const bool add : {true, false}) {
+    v1::WriteRequest request = Batch({}, "bob");
+    request.set_force(true);
+    for (int i = 0; i < 20'000; ++i) {
+      const v1::Entity rule = RuleOf(absl::StrCat("udp,tp_dst=", i, " actions=1"));
+      v1::Update& update = *request.add_updates() = add ? Insert(rule) : Delete(rule);
+      if (add) update.set_owner(absl::StrCat("container", i));
+    }
+    Write(request);
+  }
+  const auto revisions = [&] { return Must(api().GetStatus()).owner_revisions(); };
+  EXPECT_EQ(revisions().at("container7"), 2);
+  Write(Batch({Insert(RuleOf("tcp actions=1"))}, "bob"));
+  EXPECT_THAT(revisions(), testing::SizeIs(2));
+  Must(testbed().daemon().Stop());
+  testbed().Restart();
+  EXPECT_THAT(revisions(), testing::SizeIs(2));
+  EXPECT_GT(revisions().at("alice"), 0);
+}
+
 class StreamedWriteTest : public WriteTest {
  protected:
   StreamedWriteTest() { parts_.back().set_last(true); }

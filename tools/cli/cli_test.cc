@@ -45,7 +45,7 @@ TEST(CliAlone, EveryCommandHasAnExample) {
         "flow list",    "teardown",     "demo",       "explain",     "top",        "watch",
         "state export", "state import", "group add",  "group del",   "group list", "group load",
         "meter add",    "zone add",     "conn list",  "conn flush",  "fdb list",   "hops",
-        "doctor"}) {
+        "doctor",       "capture"}) {
     const lab::CommandResult help = RunCli(Words(absl::StrCat(command, " --help")));
     EXPECT_EQ(help.exit_status, 0) << command;
     EXPECT_THAT(help.out, HasSubstr(absl::StrCat("Example:\n  flowtier ", command)));

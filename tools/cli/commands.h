@@ -103,6 +103,16 @@ struct WatchFlags {
 };
 absl::Status Watch(const Context& context, WatchFlags flags);
 
+struct CaptureFlags {
+  std::string path;                // Or "-".
+  std::string direction = "both";  // Or "in" or "out".
+  uint32_t snap_length = 0;        // Zero means all.
+  uint64_t count = UINT64_MAX;
+  std::optional<double> duration;  // Seconds.
+};
+absl::Status Capture(const Context& context, const std::string& port, const std::string& match,
+                     const CaptureFlags& flags);
+
 }  // namespace flowtier::cli
 
 #endif  // FLOWTIER_TOOLS_CLI_COMMANDS_H_

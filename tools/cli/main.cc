@@ -326,11 +326,27 @@ class CommandLine {
       };
     });
     hops.add_option("MATCH", words_, "IP, TCP, UDP and ICMP fields")->required();
-    hops.add_option("--duration", hops_.duration, "How long to trace (default: until Ctrl-C)")
-        ->type_name("SECONDS")
-        ->check(CLI::Range(0.001, 1e6));
+    AddDuration(hops, hops_.duration);
     hops.add_option("--journeys", hops_.journeys, "How many to show; all count in the summary")
         ->capture_default_str();
+
+    CLI::App& capture = Command(
+        app_, "capture", "Write a port's frames to a file, from whichever tier runs them",
+        "capture eth1 tcp,tp_dst=80 -w - | tcpdump -nr -",
+        [this](const Context& context) { return Capture(context, name_, Text(), capture_); });
+    AddName(capture, "PORT", name_, "The port")->required();
+    capture.add_option("MATCH", words_, "Only frames with these headers");
+    AddName(capture, "-w,--write", capture_.path, "In pcap format; - is standard output")
+        ->type_name("FILE")
+        ->required();
+    capture.add_option("--direction", capture_.direction, "What the port receives, or sends")
+        ->check(CLI::IsMember({"in", "out", "both"}))
+        ->capture_default_str();
+    capture.add_option("-s,--snap-length", capture_.snap_length, "Keep only so much of each")
+        ->type_name("BYTES");
+    capture.add_option("-c,--count", capture_.count, "End after this many frames")
+        ->check(CLI::PositiveNumber);
+    AddDuration(capture, capture_.duration);
 
     CLI::App& doctor =
         Describe(app_, "doctor", "Check the kernel and devices, and say how to mend each problem",
@@ -439,6 +455,12 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
+  static void AddDuration(CLI::App& command, std::optional<double>& seconds) {
+    command.add_option("--duration", seconds, "How long to run (default: until Ctrl-C)")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.001, 1e6));
+  }
+
   void AddMayExist(CLI::App& command) {
     command.add_flag("--may-exist", may_exist_, "If it exists, only apply the settings given");
   }
@@ -516,6 +538,7 @@ class CommandLine {
   TopFlags top_;
   WatchFlags watch_;
   HopsFlags hops_;
+  CaptureFlags capture_;
   doctor::DeviceQuestion doctor_;
   DemoOptions demo_;
   BenchFlags bench_;

@@ -6,6 +6,7 @@
 #include "datapath/text/rule_text.h"
 #include "proto/codec.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/progress.h"
 #include "tools/cli/text.h"
 
 namespace flowtier::cli {
@@ -77,6 +78,7 @@ absl::Status LoadRules(const Context& context, const std::string& path, LoadFlag
   {
     ASSIGN_OR_RETURN(const std::string text, ReadText(path));
     ASSIGN_OR_RETURN(const PortNames ports, FetchPortNames(context));
+    const Progress progress("parsing");
     ASSIGN_OR_RETURN(rules, ParseRuleFile(text, file_name, ports));
   }
 
@@ -86,8 +88,8 @@ absl::Status LoadRules(const Context& context, const std::string& path, LoadFlag
     request.mutable_reconcile()->add_kinds(v1::ENTITY_KIND_RULE);
     request.mutable_reconcile()->add_bridges(context.bridge());
   }
-  const absl::StatusOr<v1::WriteResponse> reply = context.client.Write(
-      request, rules.size(),
+  const absl::StatusOr<v1::WriteResponse> reply = WriteWithProgress(
+      context.client, request, rules.size(),
       [&](size_t index, v1::Update& update) { Upsert(context, rules[index].rule, update); });
   if (const auto index = ErrorIndex(reply.status()); index && *index < rules.size()) {
     return WithContext(reply.status(), absl::StrCat(file_name, ":", rules[*index].line));

@@ -23,6 +23,7 @@
 #include "datapath/status_macros.h"
 #include "proto/codec.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/progress.h"
 #include "tools/cli/text.h"
 
 namespace flowtier::cli {
@@ -164,7 +165,9 @@ absl::Status ImportState(const Context& context, const std::string& path, bool d
   RETURN_IF_ERROR(CheckWholeSwitch(context));
   const std::string name = path == "-" ? "standard input" : path;
   ASSIGN_OR_RETURN(const std::string contents, ReadText(path));
+  std::optional<Progress> progress("parsing");
   ASSIGN_OR_RETURN(const StateFile file, ParseState(contents, name));
+  progress.reset();
 
   v1::WriteRequest request = context.NewWrite();
   request.set_validate_only(dry_run);
@@ -181,8 +184,8 @@ absl::Status ImportState(const Context& context, const std::string& path, bool d
         bridge.bridge().name());
   }
   const size_t first = request.updates_size();
-  const auto reply =
-      context.client.Write(request, file.items.size(), [&](size_t i, v1::Update& update) {
+  const auto reply = WriteWithProgress(
+      context.client, request, file.items.size(), [&](size_t i, v1::Update& update) {
         const Item& item = file.items[i];
         update = file.updates[item.update];
         if (item.rule) update.mutable_upsert()->mutable_rule()->MergeFrom(EncodeRule(*item.rule));

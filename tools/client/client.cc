@@ -240,6 +240,12 @@ absl::Status Client::Watch(const v1::WatchRequest& request,
   return ForEachPart(Stub(*this), &SwitchStub::Watch, request, visit);
 }
 
+absl::Status Client::Capture(
+    const v1::CaptureRequest& request,
+    absl::FunctionRef<absl::Status(const v1::CaptureResponse&)> visit) const {
+  return ForEachPart(Stub(*this), &SwitchStub::Capture, request, visit);
+}
+
 absl::StatusOr<v1::ListBridgesResponse> Client::ListBridges(
     const v1::ListBridgesRequest& request) const {
   return List(Stub(*this), &SwitchStub::ListBridges, request);

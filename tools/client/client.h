@@ -81,9 +81,11 @@ class Client {
   absl::Status ForEachRule(const v1::ListRulesRequest& request,
                            absl::FunctionRef<absl::Status(const v1::RuleState&)> visit) const;
 
-  // Visits replies until the call fails, or `visit` does.
+  // Both visit replies until the call fails, or `visit` does.
   absl::Status Watch(const v1::WatchRequest& request,
                      absl::FunctionRef<absl::Status(const v1::WatchResponse&)> visit) const;
+  absl::Status Capture(const v1::CaptureRequest& request,
+                       absl::FunctionRef<absl::Status(const v1::CaptureResponse&)> visit) const;
 
   struct Connection;  // Defined in stub.h.
   const Connection& connection() const { return *connection_; }

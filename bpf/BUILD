@@ -12,6 +12,7 @@ cc_library(
 
 exports_files(
     [
+        "kernel_types.h",
         "layout.h",
         "switch.bpf.c",
     ],

@@ -3,6 +3,7 @@
 #ifndef FLOWTIER_BPF_PORTS_H_
 #define FLOWTIER_BPF_PORTS_H_
 
+#include "bpf/kernel_types.h"
 #include "bpf/maps.h"
 
 enum { FT_VLAN_BYTES = 4 };
@@ -20,6 +21,11 @@ static __always_inline __u32 ft_port_id(__u32 ifindex) {
     device = ft_device_at(ifindex + probe);
   }
   return device.port;
+}
+
+// Tracepoints fire for every namespace of the machine.
+static __always_inline bool ft_is_here(const struct net_device* device) {
+  return device->nd_net.net->ns.inum == config.netns;
 }
 
 // The counter under which to drop a frame that the port cannot take, or zero. The length is without

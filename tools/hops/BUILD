@@ -5,9 +5,9 @@ bpf_skeleton(
     name = "ft_hops",
     src = "hops.bpf.c",
     hdrs = [
-        "kernel_types.h",
         "layout.h",
         "sighting.h",
+        "//bpf:kernel_types.h",
         "//bpf:layout.h",
     ],
 )

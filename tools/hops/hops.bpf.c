@@ -9,7 +9,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_tracing.h>
 
-#include "tools/hops/kernel_types.h"
+#include "bpf/kernel_types.h"
 
 enum { MOST_FOLLOWED = 1 << 16, NETDEV_ALIGN = 32 };
 static const __u64 LONGEST_SILENCE = 2000000000;

@@ -249,10 +249,10 @@ TEST_F(DurabilityTest, FullDiskFailsTheWriteAndChangesNothing) {
 TEST_F(DurabilityTest, TellsSystemdThatItIsReadyAliveAndStopping) {
   const lab::TempDir dir = Must(lab::TempDir::Create());
   const lab::Namespace ns = Must(lab::Namespace::Create());
-  const lab::Fd manager = Must(ns.Socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK));
+  const Descriptor manager = Must(ns.Socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK));
   sockaddr_un name = {.sun_family = AF_UNIX};
   (dir.path() + "/notify").copy(name.sun_path, sizeof(name.sun_path) - 1);
-  ASSERT_EQ(bind(manager.get(), reinterpret_cast<sockaddr*>(&name), sizeof(name)), 0);
+  ASSERT_EQ(bind(manager.Get(), reinterpret_cast<sockaddr*>(&name), sizeof(name)), 0);
   const std::string address = "unix:" + dir.path() + "/api.sock";
   lab::Process daemon = Must(
       ns.Start({Must(lab::FindDaemon()), "--listen", address, "--state-dir", dir.path()},
@@ -260,7 +260,7 @@ TEST_F(DurabilityTest, TellsSystemdThatItIsReadyAliveAndStopping) {
   const auto await = [&](const std::string& wanted) {
     Eventually(wanted, [&] {
       char text[64] = {};
-      return recv(manager.get(), text, sizeof(text) - 1, 0) > 0 && text == wanted;
+      return recv(manager.Get(), text, sizeof(text) - 1, 0) > 0 && text == wanted;
     });
   };
   await("READY=1");

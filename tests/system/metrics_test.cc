@@ -25,14 +25,14 @@ class MetricsTest : public SwitchTest {
 
   // In the daemon's own namespace.
   std::string Scrape() const {
-    const lab::Fd socket = Must(switch_ns().Socket(AF_INET, SOCK_STREAM));
+    const Descriptor socket = Must(switch_ns().Socket(AF_INET, SOCK_STREAM));
     const sockaddr_in address = {AF_INET, htons(kPort), {htonl(INADDR_LOOPBACK)}};
     const std::string request = "GET /metrics HTTP/1.0\r\n\r\n";
-    EXPECT_EQ(connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
+    EXPECT_EQ(connect(socket.Get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
               0);
-    EXPECT_EQ(send(socket.get(), request.data(), request.size(), MSG_NOSIGNAL), request.size());
+    EXPECT_EQ(send(socket.Get(), request.data(), request.size(), MSG_NOSIGNAL), request.size());
     std::string reply(1 << 20, '\0');
-    reply.resize(std::max<ssize_t>(recv(socket.get(), reply.data(), reply.size(), MSG_WAITALL), 0));
+    reply.resize(std::max<ssize_t>(recv(socket.Get(), reply.data(), reply.size(), MSG_WAITALL), 0));
     return reply.substr(reply.find("\r\n\r\n") + 4);
   }
 };

@@ -94,12 +94,12 @@ TEST_F(ServicesTest, FragmentedPingsAndErrorsFindTheirWayBackThroughNat) {
 
     // The kernel reports the closed port only if all of the quoted packet is as it was sent.
     lab::SocketAddress closed = Must(lab::SocketAddress::Parse(address, 9));
-    const lab::Fd socket = Must(host(1).ns().Socket(closed.family(), SOCK_DGRAM));
-    ASSERT_EQ(connect(socket.get(), closed.get(), closed.size()), 0);
+    const Descriptor socket = Must(host(1).ns().Socket(closed.family(), SOCK_DGRAM));
+    ASSERT_EQ(connect(socket.Get(), closed.get(), closed.size()), 0);
     std::string datagram(4000, 'x');
-    ASSERT_EQ(send(socket.get(), datagram.data(), datagram.size(), 0), 4000);
+    ASSERT_EQ(send(socket.Get(), datagram.data(), datagram.size(), 0), 4000);
     Eventually("the error comes back", [&] {
-      return recv(socket.get(), datagram.data(), 1, MSG_DONTWAIT) < 0 && errno == ECONNREFUSED;
+      return recv(socket.Get(), datagram.data(), 1, MSG_DONTWAIT) < 0 && errno == ECONNREFUSED;
     });
   }
 }

@@ -19,7 +19,7 @@ constexpr uint16_t kPort = 6700;
 StackListener::StackListener(const lab::Namespace& ns)
     : socket_(Must(ns.Socket(AF_INET, SOCK_DGRAM))) {
   lab::SocketAddress any = Must(lab::SocketAddress::Parse("0.0.0.0", kPort));
-  Must(lab::Check(bind(socket_.get(), any.get(), any.size()), "bind"));
+  Must(lab::Check(bind(socket_.Get(), any.get(), any.size()), "bind"));
 }
 
 Frame StackListener::Datagram(int port, uint32_t number, const std::vector<VlanTag>& vlans) {
@@ -37,7 +37,7 @@ uint32_t StackListener::Receive(Caller caller) const {
     Must(absl::DeadlineExceededError("nothing reached the host's stack"), caller);
   }
   uint32_t number = 0;
-  Must(lab::Check(recv(socket_.get(), &number, sizeof(number), 0), "recv"), caller);
+  Must(lab::Check(recv(socket_.Get(), &number, sizeof(number), 0), "recv"), caller);
   return number;
 }
 

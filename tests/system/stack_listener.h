@@ -25,7 +25,7 @@ class StackListener {
   uint32_t Receive(Caller caller = Caller()) const;
 
  private:
-  lab::Fd socket_;
+  Descriptor socket_;
 };
 
 }  // namespace flowtier

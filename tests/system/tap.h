@@ -23,7 +23,7 @@ class Tap {
   absl::StatusOr<Frame> Receive(absl::Duration timeout = lab::kPatience) const;
 
  private:
-  lab::Fd fd_;
+  Descriptor fd_;
 };
 
 }  // namespace flowtier

@@ -129,11 +129,11 @@ TEST_F(TcTierTest, GsoBufferWhoseSegmentsAreTooBigFaresAsInUser) {
     AddHosts(1);
     SetRules("udp actions=output:2");
     Ip(host(1).ns(), {"neighbour add 10.0.0.2 lladdr " + HostMac(2) + " dev eth0"});
-    const lab::Fd socket = Must(host(1).ns().Socket(AF_INET, SOCK_DGRAM));
+    const Descriptor socket = Must(host(1).ns().Socket(AF_INET, SOCK_DGRAM));
     const auto send = [&](int segment, size_t bytes) {
       Must(lab::SetOption(socket, IPPROTO_UDP, UDP_SEGMENT, segment));
       const sockaddr_in to = {AF_INET, htons(9), {htonl(0x0a000002)}};
-      Must(lab::Check(sendto(socket.get(), std::string(bytes, 'x').data(), bytes, 0,
+      Must(lab::Check(sendto(socket.Get(), std::string(bytes, 'x').data(), bytes, 0,
                              reinterpret_cast<const sockaddr*>(&to), sizeof(to)),
                       "send"));
     };

@@ -111,7 +111,7 @@ class BareAfXdp final : public Subject {
   xsk_umem* umem_ = nullptr;
   Port in_;
   Port out_;
-  lab::Fd program_;
+  Descriptor program_;
   std::atomic<uint64_t> handled_ = 0;
   std::jthread thread_;
 };

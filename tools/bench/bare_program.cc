@@ -22,16 +22,16 @@ absl::StatusOr<Programs> Load() {
 
 }  // namespace
 
-absl::StatusOr<lab::Fd> AttachBareRedirect(const lab::Namespace& ns, const std::string& from,
-                                           const std::string& to) {
+absl::StatusOr<Descriptor> AttachBareRedirect(const lab::Namespace& ns, const std::string& from,
+                                              const std::string& to) {
   ASSIGN_OR_RETURN(const Programs programs, Load());
   if (to.empty()) return AttachXdp(ns, from, programs->progs.to_nowhere);
   RETURN_IF_ERROR(SetDevice(ns, programs->maps.device, 0, to));
   return AttachXdp(ns, from, programs->progs.to_device);
 }
 
-absl::StatusOr<lab::Fd> AttachBareRedirect(const lab::Namespace& ns, const std::string& from,
-                                           int socket) {
+absl::StatusOr<Descriptor> AttachBareRedirect(const lab::Namespace& ns, const std::string& from,
+                                              int socket) {
   ASSIGN_OR_RETURN(const Programs programs, Load());
   const uint32_t only = 0;
   RETURN_IF_ERROR(

@@ -11,11 +11,11 @@
 namespace flowtier::bench {
 
 // With `to` empty, it drops.
-absl::StatusOr<lab::Fd> AttachBareRedirect(const lab::Namespace& ns, const std::string& from,
-                                           const std::string& to);
+absl::StatusOr<Descriptor> AttachBareRedirect(const lab::Namespace& ns, const std::string& from,
+                                              const std::string& to);
 // `socket` is an AF_XDP socket on the device's first queue.
-absl::StatusOr<lab::Fd> AttachBareRedirect(const lab::Namespace& ns, const std::string& from,
-                                           int socket);
+absl::StatusOr<Descriptor> AttachBareRedirect(const lab::Namespace& ns, const std::string& from,
+                                              int socket);
 
 }  // namespace flowtier::bench
 

@@ -155,7 +155,7 @@ TEST_F(BenchTest, WireNoticesASwitchThatLosesFramesOrSkipsTheirEdits) {
   EXPECT_EQ(run.lost, run.sent);
   EXPECT_GT(run.sent, 0);
 
-  const lab::Fd program = AttachBareRedirect(rig->switch_ns, "in", "out").value();
+  const Descriptor program = AttachBareRedirect(rig->switch_ns, "in", "out").value();
   EXPECT_TRUE(absl::IsDataLoss(rig->wire->Spin({cpu}, absl::Milliseconds(20)).status()));
 }
 
@@ -166,7 +166,7 @@ TEST_F(BenchTest, LoopStopsAtTheLapsThatWereAskedForWhereverItsFramesComeBack) {
     const Workload workload = MakeWorkload(scenario).value();
     const auto rig =
         Rig::Create(scenario, workload, {.width = {.queues = 2}, .seats = {{all.front()}}}).value();
-    std::vector<lab::Fd> programs;
+    std::vector<Descriptor> programs;
     for (const Rig::Hop& hop : rig->Hops()) {
       programs.push_back(AttachBareRedirect(rig->switch_ns, hop.from, hop.to).value());
     }

@@ -21,11 +21,11 @@ constexpr absl::Duration kPause = absl::Milliseconds(4);
 }  // namespace
 
 absl::StatusOr<FilterWatch> FilterWatch::Open(const lab::Namespace& ns) {
-  ASSIGN_OR_RETURN(lab::Fd fd, ns.Socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK, NETLINK_ROUTE));
+  ASSIGN_OR_RETURN(Descriptor fd, ns.Socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK, NETLINK_ROUTE));
   RETURN_IF_ERROR(lab::SetOption(fd, SOL_SOCKET, SO_RCVBUFFORCE, kBufferBytes));
   const sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = RTMGRP_TC};
   RETURN_IF_ERROR(
-      lab::Check(bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
+      lab::Check(bind(fd.Get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
                  "cannot listen for tc's notifications"));
   return FilterWatch(std::move(fd));
 }
@@ -34,7 +34,7 @@ absl::Status FilterWatch::Await(uint32_t count) {
   const absl::Time deadline = absl::Now() + lab::kPatience;
   while (added_ < count) {
     nlmsghdr header{};  // Each notification is a datagram, whose rest is discarded.
-    const ssize_t result = recv(fd_.get(), &header, sizeof(header), 0);
+    const ssize_t result = recv(fd_.Get(), &header, sizeof(header), 0);
     if (result >= 0 || errno != EAGAIN) {
       RETURN_IF_ERROR(lab::Check(result, "cannot read tc's notifications"));
       if (header.nlmsg_type == RTM_NEWTFILTER) ++added_;

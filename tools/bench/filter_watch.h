@@ -22,9 +22,9 @@ class FilterWatch {
   absl::Status Await(uint32_t count);
 
  private:
-  explicit FilterWatch(lab::Fd fd) : fd_(std::move(fd)) {}
+  explicit FilterWatch(Descriptor fd) : fd_(std::move(fd)) {}
 
-  lab::Fd fd_;
+  Descriptor fd_;
   uint32_t added_ = 0;
 };
 

@@ -20,16 +20,16 @@ namespace {
 
 constexpr size_t kVirtioHeaderBytes = 10;
 
-absl::StatusOr<lab::Fd> OpenTapQueue(bool several, bool offloads) {
-  ASSIGN_OR_RETURN(lab::Fd fd, lab::Own(open("/dev/net/tun", O_RDWR | O_CLOEXEC | O_NONBLOCK),
-                                        "cannot open /dev/net/tun"));
+absl::StatusOr<Descriptor> OpenTapQueue(bool several, bool offloads) {
+  ASSIGN_OR_RETURN(Descriptor fd, lab::Own(open("/dev/net/tun", O_RDWR | O_CLOEXEC | O_NONBLOCK),
+                                           "cannot open /dev/net/tun"));
   ifreq request = {};
   request.ifr_flags = static_cast<int16_t>(IFF_TAP | IFF_NO_PI | (several ? IFF_MULTI_QUEUE : 0) |
                                            (offloads ? IFF_VNET_HDR : 0));
   std::string(Guest::kPort).copy(request.ifr_name, IFNAMSIZ - 1);
-  RETURN_IF_ERROR(lab::Check(ioctl(fd.get(), TUNSETIFF, &request), "cannot make a tap"));
+  RETURN_IF_ERROR(lab::Check(ioctl(fd.Get(), TUNSETIFF, &request), "cannot make a tap"));
   const unsigned features = offloads ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0;
-  RETURN_IF_ERROR(lab::Check(ioctl(fd.get(), TUNSETOFFLOAD, features), "cannot set its offloads"));
+  RETURN_IF_ERROR(lab::Check(ioctl(fd.Get(), TUNSETOFFLOAD, features), "cannot set its offloads"));
   return fd;
 }
 
@@ -64,13 +64,13 @@ absl::StatusOr<std::unique_ptr<Guest>> Guest::BehindVeth(const lab::Namespace& s
   const sockaddr_ll address = {AF_PACKET, htons(ETH_P_IP), ifindex};
   // Each socket gets what arrives on one processor.
   for (int i = 0; i <= (cpus.size() == 1 ? 0 : std::ranges::max(cpus)); ++i) {
-    lab::Fd& socket = guest->queues_.emplace_back();
+    Descriptor& socket = guest->queues_.emplace_back();
     ASSIGN_OR_RETURN(socket, guest->ns_->Socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK));
     RETURN_IF_ERROR(lab::SetOption(socket, SOL_SOCKET, SO_RCVBUFFORCE, 4 << 20));
     RETURN_IF_ERROR(lab::SetOption(socket, SOL_SOCKET, SO_SNDBUFFORCE, 4 << 20));
     RETURN_IF_ERROR(lab::SetOption(socket, SOL_PACKET, PACKET_QDISC_BYPASS, 1));
     RETURN_IF_ERROR(
-        lab::Check(bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
+        lab::Check(bind(socket.Get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
                    "cannot bind the guest's socket"));
     RETURN_IF_ERROR(lab::SetOption(socket, SOL_PACKET, PACKET_FANOUT, PACKET_FANOUT_CPU << 16 | 1));
   }
@@ -87,7 +87,7 @@ void Guest::Start(const std::vector<int>& cpus) {
     const auto sender =
         std::ranges::find(cpus, queue, [&](int cpu) { return cpu % queues_.size(); });
     const size_t thread = sender != cpus.end() ? sender - cpus.begin() : queue % cpus.size();
-    shares[thread].push_back(queues_[queue].get());
+    shares[thread].push_back(queues_[queue].Get());
   }
   for (size_t i = 0; i < cpus.size(); ++i) {
     threads_.emplace_back([this, cpu = cpus[i], fds = shares[i]] {

@@ -36,7 +36,7 @@ class Guest {
   void Run(const std::vector<int>& fds) const;
 
   std::optional<lab::Namespace> ns_;
-  std::vector<lab::Fd> queues_;
+  std::vector<Descriptor> queues_;
   size_t header_bytes_ = 0;  // Before each frame.
   Doorbell stop_;
   std::vector<std::jthread> threads_;

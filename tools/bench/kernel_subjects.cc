@@ -15,7 +15,7 @@ absl::Status Run(const Rig& rig, const auto&... words) {
 }
 
 struct BareXdp final : Subject {
-  std::vector<lab::Fd> programs;
+  std::vector<Descriptor> programs;
 };
 
 }  // namespace

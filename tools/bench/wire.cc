@@ -99,7 +99,7 @@ absl::Status Wire::OpenSocket(const lab::Namespace& ns, const std::string& devic
   RETURN_IF_ERROR(lab::SetOption(socket_, SOL_PACKET, PACKET_QDISC_BYPASS, 1));
   const sockaddr_ll address = {.sll_family = AF_PACKET, .sll_ifindex = ifindex};
   return lab::Check(
-      bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
+      bind(socket_.Get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
       "cannot bind the wire's socket");
 }
 
@@ -213,7 +213,7 @@ uint64_t Wire::SendBatch(uint64_t first, uint64_t step, size_t count) {
     parts[i] = {frame.data(), frame.size()};
     messages[i] = {{.msg_iov = &parts[i], .msg_iovlen = 1}};
   }
-  return std::max(sendmmsg(socket_.get(), messages.data(), count, 0), 1);
+  return std::max(sendmmsg(socket_.Get(), messages.data(), count, 0), 1);
 }
 
 void Wire::SetSinks(const std::vector<ft_wire_sink>& sinks) {

@@ -107,10 +107,10 @@ class Wire {
   const ft_wire_config config_;
   std::vector<Frame> batch_;
   std::unique_ptr<ft_wire, Deleter> programs_;
-  lab::Fd sink_;
+  Descriptor sink_;
   Mapping trace_;
   uint64_t place_ = 0;  // In the trace.
-  lab::Fd socket_;      // Kept, since closing one takes the kernel some 20 ms.
+  Descriptor socket_;   // Kept, since closing one takes the kernel some 20 ms.
 };
 
 // The clock of the sink.

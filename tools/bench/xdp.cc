@@ -8,10 +8,10 @@
 namespace flowtier::bench {
 
 // The kernel looks interface indexes up in the caller's namespace.
-absl::StatusOr<lab::Fd> AttachXdp(const lab::Namespace& ns, const std::string& device,
-                                  const bpf_program* program) {
+absl::StatusOr<Descriptor> AttachXdp(const lab::Namespace& ns, const std::string& device,
+                                     const bpf_program* program) {
   ASSIGN_OR_RETURN(const int ifindex, ns.Ifindex(device));
-  absl::StatusOr<lab::Fd> link;
+  absl::StatusOr<Descriptor> link;
   RETURN_IF_ERROR(ns.Enter([&] {
     link = lab::Own(bpf_link_create(bpf_program__fd(program), ifindex, BPF_XDP, nullptr),
                     "cannot attach XDP to " + device);

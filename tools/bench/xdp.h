@@ -15,8 +15,8 @@ struct bpf_program;
 namespace flowtier::bench {
 
 // It stays for as long as the descriptor.
-absl::StatusOr<lab::Fd> AttachXdp(const lab::Namespace& ns, const std::string& device,
-                                  const bpf_program* program);
+absl::StatusOr<Descriptor> AttachXdp(const lab::Namespace& ns, const std::string& device,
+                                     const bpf_program* program);
 
 absl::Status SetDevice(const lab::Namespace& ns, const bpf_map* devices, uint32_t slot,
                        const std::string& device);

@@ -95,8 +95,8 @@ class HopsTest : public testing::Test {
 
   void SendUdp(const std::string& address, int port, int count = 1) const {
     lab::SocketAddress to = lab::SocketAddress::Parse(address, port).value();
-    const lab::Fd socket = a_->Socket(to.family(), SOCK_DGRAM).value();
-    for (int i = 0; i < count; ++i) sendto(socket.get(), "x", 1, 0, to.get(), to.size());
+    const Descriptor socket = a_->Socket(to.family(), SOCK_DGRAM).value();
+    for (int i = 0; i < count; ++i) sendto(socket.Get(), "x", 1, 0, to.get(), to.size());
   }
 
   std::string Trace(lab::Argv arguments, absl::FunctionRef<void(lab::Process&)> traffic) const {

@@ -39,6 +39,7 @@ cc_library(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        "//datapath:posix",
         "//datapath:status_macros",
         "//tools/frames",
         "@system//:absl",

@@ -22,7 +22,7 @@ int ReceiveQueues(const std::string& device) {
   ifreq request = {};
   device.copy(request.ifr_name, IFNAMSIZ - 1);
   request.ifr_data = reinterpret_cast<char*>(&channels);
-  ioctl(Fd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)).get(), SIOCETHTOOL, &request);
+  ioctl(Descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)).Get(), SIOCETHTOOL, &request);
   return std::max<int>(channels.rx_count + channels.combined_count, 1);
 }
 

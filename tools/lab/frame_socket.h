@@ -32,12 +32,12 @@ class FrameSocket {
   // DEADLINE_EXCEEDED if none comes in time; a zero timeout takes only what has arrived.
   absl::StatusOr<Frame> Receive(absl::Duration timeout = kPatience) const;
 
-  int fd() const { return fd_.get(); }
+  int fd() const { return fd_.Get(); }
 
  private:
-  explicit FrameSocket(Fd fd) : fd_(std::move(fd)) {}
+  explicit FrameSocket(Descriptor fd) : fd_(std::move(fd)) {}
 
-  Fd fd_;
+  Descriptor fd_;
 };
 
 }  // namespace flowtier::lab

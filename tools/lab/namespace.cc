@@ -18,12 +18,12 @@
 namespace flowtier::lab {
 namespace {
 
-absl::StatusOr<Fd> CurrentNamespace() {
+absl::StatusOr<Descriptor> CurrentNamespace() {
   constexpr const char* kPath = "/proc/thread-self/ns/net";
   return Own(open(kPath, O_RDONLY | O_CLOEXEC), kPath);
 }
 
-absl::StatusOr<Fd> MoveToNewNamespace() {
+absl::StatusOr<Descriptor> MoveToNewNamespace() {
   const int result = unshare(CLONE_NEWNET);
   if (result < 0 && errno == EPERM) {
     return absl::PermissionDeniedError(
@@ -31,9 +31,10 @@ absl::StatusOr<Fd> MoveToNewNamespace() {
         "--privileged");
   }
   RETURN_IF_ERROR(Check(result, "cannot make a network namespace"));
-  ASSIGN_OR_RETURN(const Fd control, Own(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
+  ASSIGN_OR_RETURN(const Descriptor control,
+                   Own(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
   ifreq loopback = {.ifr_ifrn = {"lo"}, .ifr_ifru = {.ifru_flags = IFF_UP}};
-  RETURN_IF_ERROR(Check(ioctl(control.get(), SIOCSIFFLAGS, &loopback), "cannot bring up lo"));
+  RETURN_IF_ERROR(Check(ioctl(control.Get(), SIOCSIFFLAGS, &loopback), "cannot bring up lo"));
   return CurrentNamespace();
 }
 
@@ -52,7 +53,7 @@ auto Inside(const Namespace& ns, Function function) -> decltype(function()) {
 
 absl::StatusOr<Namespace> Namespace::Create() {
   Namespace ns;
-  absl::StatusOr<Fd> fd;
+  absl::StatusOr<Descriptor> fd;
   ns.holder_ = std::make_unique<ParkedThread>([&] {
     ns.tid_ = gettid();
     fd = MoveToNewNamespace();
@@ -62,15 +63,15 @@ absl::StatusOr<Namespace> Namespace::Create() {
 }
 
 absl::Status Namespace::Enter(absl::FunctionRef<absl::Status()> function) const {
-  ASSIGN_OR_RETURN(const Fd home, CurrentNamespace());
-  RETURN_IF_ERROR(Check(setns(fd_.get(), CLONE_NEWNET), "cannot enter a network namespace"));
+  ASSIGN_OR_RETURN(const Descriptor home, CurrentNamespace());
+  RETURN_IF_ERROR(Check(setns(fd_.Get(), CLONE_NEWNET), "cannot enter a network namespace"));
   absl::Status status = function();
   // Carrying on in the wrong namespace would be worse.
-  if (setns(home.get(), CLONE_NEWNET) < 0) std::abort();
+  if (setns(home.Get(), CLONE_NEWNET) < 0) std::abort();
   return status;
 }
 
-absl::StatusOr<Fd> Namespace::Socket(int domain, int type, int protocol) const {
+absl::StatusOr<Descriptor> Namespace::Socket(int domain, int type, int protocol) const {
   return Inside(*this,
                 [&] { return Own(socket(domain, type | SOCK_CLOEXEC, protocol), "socket"); });
 }

@@ -39,7 +39,7 @@ class Namespace {
   absl::Status Enter(absl::FunctionRef<absl::Status()> function) const;
 
   // As socket(2), RunCommand and Process::Start, inside the namespace.
-  absl::StatusOr<Fd> Socket(int domain, int type, int protocol = 0) const;
+  absl::StatusOr<Descriptor> Socket(int domain, int type, int protocol = 0) const;
   absl::StatusOr<CommandResult> Run(const Argv& argv, const CommandOptions& options = {}) const;
   absl::StatusOr<Process> Start(const Argv& argv, const ProcessOptions& options = {}) const;
 
@@ -59,7 +59,7 @@ class Namespace {
 
   std::unique_ptr<ParkedThread> holder_;
   pid_t tid_ = 0;
-  Fd fd_;
+  Descriptor fd_;
 };
 
 }  // namespace flowtier::lab

@@ -45,10 +45,10 @@ Message EchoRequest(bool ipv6, uint16_t id, uint16_t sequence, size_t payload_by
   return message;
 }
 
-bool AwaitReply(const Fd& socket, bool ipv6, const Message& request, absl::Time deadline) {
+bool AwaitReply(const Descriptor& socket, bool ipv6, const Message& request, absl::Time deadline) {
   Message buffer(kMaxIpHeader + request.size());
   while (Await(socket, POLLIN, deadline)) {
-    const ssize_t length = recv(socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+    const ssize_t length = recv(socket.Get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (length < std::ssize(request)) continue;
     // Only IPv4 puts its header in front.
     const auto reply = absl::MakeConstSpan(buffer).first(length).last(request.size());
@@ -70,7 +70,7 @@ absl::StatusOr<std::vector<absl::Duration>> Ping(const Namespace& from, const st
 
   ASSIGN_OR_RETURN(SocketAddress peer, SocketAddress::Parse(address));
   const bool ipv6 = peer.family() == AF_INET6;
-  ASSIGN_OR_RETURN(const Fd socket,
+  ASSIGN_OR_RETURN(const Descriptor socket,
                    from.Socket(peer.family(), SOCK_RAW, ipv6 ? +IPPROTO_ICMPV6 : +IPPROTO_ICMP));
   std::vector<absl::Duration> times;
   for (int sequence = 1; sequence <= options.count; ++sequence) {
@@ -78,7 +78,7 @@ absl::StatusOr<std::vector<absl::Duration>> Ping(const Namespace& from, const st
     const Message request = EchoRequest(ipv6, id, sequence, options.payload_bytes);
     const absl::Time start = absl::Now();
     RETURN_IF_ERROR(Check(
-        sendto(socket.get(), request.data(), request.size(), 0, peer.get(), peer.size()), address));
+        sendto(socket.Get(), request.data(), request.size(), 0, peer.get(), peer.size()), address));
     if (!AwaitReply(socket, ipv6, request, start + options.timeout)) {
       return absl::DeadlineExceededError(
           absl::StrFormat("%s did not answer ping %d of %d within %s", address, sequence,

@@ -18,13 +18,13 @@ absl::Status Check(int64_t result, absl::string_view what) {
   return result < 0 ? absl::ErrnoToStatus(errno, what) : absl::OkStatus();
 }
 
-absl::StatusOr<Fd> Own(int64_t result, absl::string_view what) {
+absl::StatusOr<Descriptor> Own(int64_t result, absl::string_view what) {
   RETURN_IF_ERROR(Check(result, what));
-  return Fd(static_cast<int>(result));
+  return Descriptor(static_cast<int>(result));
 }
 
-bool Await(const Fd& fd, int events, absl::Time deadline) {
-  pollfd request = {.fd = fd.get(), .events = static_cast<int16_t>(events)};
+bool Await(const Descriptor& fd, int events, absl::Time deadline) {
+  pollfd request = {.fd = fd.Get(), .events = static_cast<int16_t>(events)};
   while (true) {
     const timespec left = absl::ToTimespec(std::max(deadline - absl::Now(), absl::ZeroDuration()));
     const int ready = ppoll(&request, 1, &left, nullptr);
@@ -33,11 +33,11 @@ bool Await(const Fd& fd, int events, absl::Time deadline) {
 }
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  ASSIGN_OR_RETURN(const Fd file, Own(open(path.c_str(), O_RDONLY | O_CLOEXEC), path));
+  ASSIGN_OR_RETURN(const Descriptor file, Own(open(path.c_str(), O_RDONLY | O_CLOEXEC), path));
   std::string content;
   std::array<char, 1 << 16> buffer;
   while (true) {
-    const ssize_t length = read(file.get(), buffer.data(), buffer.size());
+    const ssize_t length = read(file.Get(), buffer.data(), buffer.size());
     RETURN_IF_ERROR(Check(length, path));
     if (length == 0) return content;
     content.append(buffer.data(), length);
@@ -45,10 +45,10 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
 }
 
 absl::Status WriteFile(const std::string& path, absl::string_view content) {
-  ASSIGN_OR_RETURN(const Fd file,
+  ASSIGN_OR_RETURN(const Descriptor file,
                    Own(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644), path));
   while (!content.empty()) {
-    const ssize_t length = write(file.get(), content.data(), content.size());
+    const ssize_t length = write(file.Get(), content.data(), content.size());
     RETURN_IF_ERROR(Check(length, path));
     content.remove_prefix(length);
   }

@@ -29,10 +29,12 @@ namespace {
 constexpr int kCannotExecute = 127;  // As in a shell.
 
 // Unlike a pipe, it needs nobody at the other end.
-absl::StatusOr<Fd> MemoryFile() { return Own(memfd_create("lab", MFD_CLOEXEC), "memfd_create"); }
+absl::StatusOr<Descriptor> MemoryFile() {
+  return Own(memfd_create("lab", MFD_CLOEXEC), "memfd_create");
+}
 
 // Opening this gives an offset of one's own, which leaves the child's alone.
-std::string PathOf(const Fd& fd) { return absl::StrCat("/proc/self/fd/", fd.get()); }
+std::string PathOf(const Descriptor& fd) { return absl::StrCat("/proc/self/fd/", fd.Get()); }
 
 std::vector<std::string> Environment(const std::vector<std::string>& overrides) {
   std::vector<std::string> result = overrides;
@@ -79,9 +81,9 @@ struct Process::Child {
     for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
     const sigset_t none{};
     pthread_sigmask(SIG_SETMASK, &none, nullptr);
-    dup2(in.get(), STDIN_FILENO);
-    dup2(out.get(), STDOUT_FILENO);
-    dup2(err.get(), STDERR_FILENO);
+    dup2(in.Get(), STDIN_FILENO);
+    dup2(out.Get(), STDOUT_FILENO);
+    dup2(err.Get(), STDERR_FILENO);
     execve(program, argv, env);
     _exit(kCannotExecute);
   }
@@ -93,9 +95,9 @@ struct Process::Child {
   }
 
   std::string command;
-  Fd in, out, err;
+  Descriptor in, out, err;
   pid_t pid = 0;
-  Fd pidfd;
+  Descriptor pidfd;
   std::optional<int> exit_status;
   // PR_SET_PDEATHSIG fires when the forking *thread* ends, so that cannot be the caller's.
   std::optional<ParkedThread> parent;

@@ -50,13 +50,13 @@ struct Load {
 };
 
 struct Connection {
-  Fd sender;
-  Fd receiver;
+  Descriptor sender;
+  Descriptor receiver;
 };
 
 // Retries a non-blocking socket call until it makes progress, or has stalled.
 template <typename Call>
-absl::StatusOr<ssize_t> Progress(const Fd& socket, int events, absl::Duration stall,
+absl::StatusOr<ssize_t> Progress(const Descriptor& socket, int events, absl::Duration stall,
                                  absl::string_view what, Call call) {
   while (true) {
     const ssize_t result = call();
@@ -74,35 +74,37 @@ absl::StatusOr<Connection> Connect(const Namespace& from, const Namespace& to,
   constexpr int kType = SOCK_STREAM | SOCK_NONBLOCK;
   ASSIGN_OR_RETURN(SocketAddress peer, SocketAddress::Parse(address, options.port));
   socklen_t size = peer.size();
-  ASSIGN_OR_RETURN(const Fd listener, to.Socket(peer.family(), kType));
+  ASSIGN_OR_RETURN(const Descriptor listener, to.Socket(peer.family(), kType));
   RETURN_IF_ERROR(SetOption(listener, SOL_SOCKET, SO_REUSEADDR, 1));
-  RETURN_IF_ERROR(Check(bind(listener.get(), peer.get(), size), "bind"));
-  RETURN_IF_ERROR(Check(listen(listener.get(), 1), "listen"));
-  RETURN_IF_ERROR(Check(getsockname(listener.get(), peer.get(), &size), "getsockname"));
+  RETURN_IF_ERROR(Check(bind(listener.Get(), peer.get(), size), "bind"));
+  RETURN_IF_ERROR(Check(listen(listener.Get(), 1), "listen"));
+  RETURN_IF_ERROR(Check(getsockname(listener.Get(), peer.get(), &size), "getsockname"));
 
-  ASSIGN_OR_RETURN(Fd sender, from.Socket(peer.family(), kType));
+  ASSIGN_OR_RETURN(Descriptor sender, from.Socket(peer.family(), kType));
   // Results should not depend on the machine's default: BBR paces with timers, which then set the
   // rate. A kernel without CUBIC keeps what it has.
   SetOption(sender, IPPROTO_TCP, TCP_CONGESTION, "cubic").IgnoreError();
-  const auto dial = [&] { return connect(sender.get(), peer.get(), size); };
+  const auto dial = [&] { return connect(sender.Get(), peer.get(), size); };
   const auto answer = [&] {
-    return accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    return accept4(listener.Get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
   };
   RETURN_IF_ERROR(Progress(sender, POLLOUT, options.stall, "connect", dial).status());
   ASSIGN_OR_RETURN(const ssize_t receiver,
                    Progress(listener, POLLIN, options.stall, "accept", answer));
-  return Connection{.sender = std::move(sender), .receiver = Fd(static_cast<int>(receiver))};
+  return Connection{.sender = std::move(sender),
+                    .receiver = Descriptor(static_cast<int>(receiver))};
 }
 
 // Both ends return how many bytes they moved.
-absl::StatusOr<uint64_t> Send(const Fd& socket, const Load& load, const TcpOptions& options) {
+absl::StatusOr<uint64_t> Send(const Descriptor& socket, const Load& load,
+                              const TcpOptions& options) {
   // However this ends, the receiver must not be left waiting.
-  const absl::Cleanup finish = [&] { shutdown(socket.get(), SHUT_WR); };
+  const absl::Cleanup finish = [&] { shutdown(socket.Get(), SHUT_WR); };
   if (options.sender_cpu.has_value()) RETURN_IF_ERROR(PinToCpu(*options.sender_cpu));
   const absl::Time end = absl::Now() + load.duration;
   uint64_t sent = 0;
   const auto send_chunk = [&] {
-    return send(socket.get(), StreamAt(sent), std::min<uint64_t>(kChunkBytes, load.bytes - sent),
+    return send(socket.Get(), StreamAt(sent), std::min<uint64_t>(kChunkBytes, load.bytes - sent),
                 MSG_NOSIGNAL);
   };
   while (sent < load.bytes && absl::Now() < end && !options.stop.stop_requested()) {
@@ -116,10 +118,10 @@ absl::StatusOr<uint64_t> Send(const Fd& socket, const Load& load, const TcpOptio
 }
 
 // Takes the socket, so that giving up resets the connection and stops the sender.
-absl::StatusOr<uint64_t> Receive(Fd socket, const Load& load, const TcpOptions& options) {
+absl::StatusOr<uint64_t> Receive(Descriptor socket, const Load& load, const TcpOptions& options) {
   if (options.receiver_cpu.has_value()) RETURN_IF_ERROR(PinToCpu(*options.receiver_cpu));
   std::vector<uint8_t> buffer(kChunkBytes);
-  const auto receive_chunk = [&] { return recv(socket.get(), buffer.data(), buffer.size(), 0); };
+  const auto receive_chunk = [&] { return recv(socket.Get(), buffer.data(), buffer.size(), 0); };
   for (uint64_t received = 0;;) {
     ASSIGN_OR_RETURN(const ssize_t length,
                      Progress(socket, POLLIN, options.stall, "receive", receive_chunk));
@@ -148,7 +150,7 @@ absl::StatusOr<TcpResult> Exchange(Connection connection, const Load& load,
   tcp_info info{};
   socklen_t size = sizeof(info);
   RETURN_IF_ERROR(
-      Check(getsockopt(connection.sender.get(), IPPROTO_TCP, TCP_INFO, &info, &size), "TCP_INFO"));
+      Check(getsockopt(connection.sender.Get(), IPPROTO_TCP, TCP_INFO, &info, &size), "TCP_INFO"));
   return TcpResult{.bytes = received, .elapsed = elapsed, .retransmits = info.tcpi_total_retrans};
 }
 
@@ -181,10 +183,10 @@ absl::StatusOr<std::vector<absl::Duration>> PingTcp(const Namespace& from, const
                                                     const std::string& address,
                                                     absl::Duration duration) {
   ASSIGN_OR_RETURN(const Connection connection, Connect(from, to, address, {}));
-  const auto pass = [](const Fd& sender, const Fd& receiver) {
+  const auto pass = [](const Descriptor& sender, const Descriptor& receiver) {
     char byte = 0;
-    RETURN_IF_ERROR(Check(send(sender.get(), &byte, 1, MSG_NOSIGNAL), "send"));
-    const auto receive = [&] { return recv(receiver.get(), &byte, 1, 0); };
+    RETURN_IF_ERROR(Check(send(sender.Get(), &byte, 1, MSG_NOSIGNAL), "send"));
+    const auto receive = [&] { return recv(receiver.Get(), &byte, 1, 0); };
     return Progress(receiver, POLLIN, kPatience, "receive", receive).status();
   };
   std::vector<absl::Duration> times;

@@ -54,11 +54,11 @@ absl::Status ConfigureHost(const Namespace& host, const VethOptions& options) {
 
 // The kernel notices a carrier a moment after it appears, and drops frames until then.
 absl::Status AwaitCarrier(const Namespace& ns, const std::string& device) {
-  ASSIGN_OR_RETURN(const Fd control, ns.Socket(AF_INET, SOCK_DGRAM));
+  ASSIGN_OR_RETURN(const Descriptor control, ns.Socket(AF_INET, SOCK_DGRAM));
   ifreq request{};
   device.copy(request.ifr_name, IFNAMSIZ - 1);
   const auto running = [&] {
-    return ioctl(control.get(), SIOCGIFFLAGS, &request) == 0 &&
+    return ioctl(control.Get(), SIOCGIFFLAGS, &request) == 0 &&
            (request.ifr_flags & IFF_RUNNING) != 0;
   };
   return WaitFor(running) ? absl::OkStatus()

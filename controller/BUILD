@@ -63,6 +63,7 @@ cc_library(
     srcs = [
         "accounts.cc",
         "dataplane.cc",
+        "explain_query.cc",
         "flow_table.cc",
         "flow_views.cc",
         "inheritance.cc",
@@ -74,6 +75,7 @@ cc_library(
         "accounts.h",
         "dataplane.h",
         "event_log.h",
+        "explain_query.h",
         "flow_table.h",
         "flow_views.h",
         "inheritance.h",

@@ -1,7 +1,5 @@
 #include "controller/switch.h"
 
-#include <netinet/icmp6.h>
-#include <netinet/ip_icmp.h>
 #include <poll.h>
 #include <pthread.h>
 
@@ -19,30 +17,6 @@ namespace {
 constexpr absl::Duration kMaintenancePeriod =
     absl::Milliseconds(static_cast<int>(1000 * kRoundSeconds));
 constexpr size_t kMaxRequestId = 128;
-
-// Zeros, in what a question leaves out, would make its packet invalid to connection tracking.
-void MakeTrackable(const FlowKey& given, FlowKey& key) {
-  if (key.ip_frag != 0) return;
-  if (Meets(key, Prerequisite::kTcp) && given.tcp_flags == 0) key.tcp_flags = htons(kTcpAck);
-  const bool ports = Meets(key, Prerequisite::kPorts);
-  if (ports && given.tp_dst == 0) key.tp_dst = htons(49152);
-  if (given.tp_src != 0) return;
-  if (ports) key.tp_src = htons(49152);
-  if (Meets(key, Prerequisite::kIcmp)) key.tp_src = htons(ICMP_ECHO);
-  if (Meets(key, Prerequisite::kIcmpv6)) key.tp_src = htons(ICMP6_ECHO_REQUEST);
-}
-
-// Moves what the question says of the outer headers to where a real packet has it.
-void MakeTunnelled(const TunnelSpec& tunnel, Sighting& packet) {
-  const auto take = [&](Field field) {
-    const auto value = static_cast<uint32_t>(Describe(field).Get(packet.side));
-    Describe(field).Set(packet.side, 0);
-    return value;
-  };
-  packet.key.tun_id = htonl(tunnel.key.value_or(take(Field::kTunId)));
-  const IpAddress remote = tunnel.remote.value_or(IpAddress::Ipv4(take(Field::kTunSrc)));
-  packet.key.tun_src = remote.IsIpv4() ? htonl(static_cast<uint32_t>(remote.Value())) : 0;
-}
 
 }  // namespace
 
@@ -172,7 +146,7 @@ absl::StatusOr<WriteResult> Switch::Apply(const WriteOptions& options,
   for (const auto& [name, index] : transaction.PortsPut()) outcome.ports.push_back(name);
   if (options.validate_only) return ResultOf(outcome, transaction.Staged());
 
-  outcome.revision += outcome.counts.Any();
+  if (outcome.counts.Any()) outcome.revision = history_.NextRevision(options.owner);
   StateStore::Change change = ChangeOf(base, transaction);
   if (!options.request_id.empty()) change.request = {options.owner, options.request_id, outcome};
   if (outcome.counts.Any()) {
@@ -424,39 +398,11 @@ absl::StatusOr<uint64_t> Switch::Flush(absl::FunctionRef<size_t(Services&)> flus
 }
 
 absl::StatusOr<Explanation> Switch::Explain(ExplainQuery query) {
-  FlowKey key = query.match.value;
-  Packet packet = {reinterpret_cast<uint8_t*>(query.frame.data()),
-                   static_cast<uint32_t>(query.frame.size())};
-  const bool has_frame = !query.frame.empty();
-  if (has_frame && !packet.Parse(key)) {
-    return InvalidError("the frame is too short for its Ethernet header, and would be dropped");
-  }
-  if (!has_frame && Meets(key, Prerequisite::kIp) && query.match.mask.ip_ttl == 0) key.ip_ttl = 64;
-  if (key.eth_type == 0) key.eth_type = htons(FT_ETH_TYPE_NONE);
-
   const std::lock_guard lock(mutex_);
   StoreLessons();
   dataplane_->AdoptFlows(MonotonicNow());
   dataplane_->HarvestHeldRules();
-  const FlowViewer viewer = dataplane_->Flows(MonotonicNow());
-  const Pipeline::Bridge* bridge = viewer.pipeline.FindBridge(query.bridge);
-  if (bridge == nullptr) return NoSuchBridgeError(query.bridge);
-  const auto port = bridge->ports.find(PortNumber{ntohs(key.in_port)});
-  if (port == bridge->ports.end()) {
-    return Error(absl::StatusCode::kNotFound, "NOT_FOUND", "bridge '", query.bridge,
-                 "' has no port ", ntohs(key.in_port));
-  }
-  key.in_port = htons(Raw(port->second));
-  Sighting sighting = {key, query.match.side.OrDefault().value};
-  if (const auto& tunnel = viewer.pipeline.FindPort(port->second)->tunnel) {
-    MakeTunnelled(*tunnel, sighting);
-  }
-  if (has_frame) {
-    sighting.transport = Sighting::TransportOf(packet);
-    return viewer.Explain(sighting, &packet);
-  }
-  if (Translate(viewer.pipeline, sighting).met_ct) MakeTrackable(query.match.mask, sighting.key);
-  return viewer.Explain(sighting, nullptr);
+  return Answer(std::move(query), dataplane_->Flows(MonotonicNow()));
 }
 
 }  // namespace flowtier

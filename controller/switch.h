@@ -16,18 +16,12 @@
 #include "absl/functional/function_ref.h"
 #include "controller/dataplane.h"
 #include "controller/event_log.h"
+#include "controller/explain_query.h"
 #include "controller/packet_hub.h"
 #include "controller/rule_timeouts.h"
 #include "controller/store/store.h"
 
 namespace flowtier {
-
-// A packet to explain: a match with the ingress port, or a frame and that port.
-struct ExplainQuery {
-  std::string bridge;
-  Match match;
-  std::string frame;
-};
 
 class Switch {
  public:

@@ -4,6 +4,7 @@
 #ifndef FLOWTIER_CONTROLLER_WRITE_HISTORY_H_
 #define FLOWTIER_CONTROLLER_WRITE_HISTORY_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -40,25 +41,32 @@ class WriteHistory {
   }
   void SetRevisions(const std::map<std::string, uint64_t>& revisions) {
     for (const auto& [owner, revision] : revisions) {
-      revisions_[owner] = revision;
+      (owner == kForgotten ? highest_forgotten_ : revisions_[owner]) = revision;
       if (revision == 0) revisions_.erase(owner);
     }
   }
 
-  // The revisions that a transaction changes. Some clients have an owner for each container, so now
+  // Above all that the owner may have had before it was forgotten.
+  uint64_t NextRevision(const std::string& owner) const {
+    return (revisions_.contains(owner) ? Revision(owner) : highest_forgotten_) + 1;
+  }
+
+  // What a transaction gives to SetRevisions. Some clients have an owner for each container, so now
   // and then the owners that have nothing left go back to zero.
   std::map<std::string, uint64_t> RevisionsAfter(const Transaction& transaction) {
     std::map<std::string, uint64_t> changed;
     if (revisions_.size() >= review_at_) {
       const auto present = transaction.Staged().Owners();
+      uint64_t& highest = changed[kForgotten] = highest_forgotten_;
       for (const auto& [owner, revision] : revisions_) {
-        if (!present.contains(owner)) changed[owner] = 0;
+        if (present.contains(owner)) continue;
+        changed[owner] = 0;
+        highest = std::max(highest, revision);
       }
       review_at_ = 2 * present.size() + kSpareOwners;
     }
-    for (const std::string& owner : transaction.OwnersAffected()) {
-      changed[owner] = Revision(owner) + 1;
-    }
+    for (const std::string& owner : transaction.OwnersAffected())
+      changed[owner] = NextRevision(owner);
     return changed;
   }
 
@@ -76,9 +84,12 @@ class WriteHistory {
   }
 
  private:
+  static constexpr char kForgotten[] = "\n";  // No owner can have this name.
+
   using Key = std::pair<std::string, std::string>;
 
   std::map<std::string, uint64_t> revisions_;
+  uint64_t highest_forgotten_ = 0;
   size_t review_at_ = kSpareOwners;
   absl::flat_hash_map<Key, WriteOutcome> results_;
   std::deque<Key> order_;

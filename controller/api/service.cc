@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 #include "controller/api/decode.h"
 #include "controller/api/encode.h"
 #include "controller/errors.h"
@@ -415,9 +416,12 @@ absl::Status Service::Stream(const v1::CaptureRequest& request,
                              ReplyStream<v1::CaptureResponse>& out) {
   ASSIGN_OR_RETURN(CaptureFilter filter, DecodeFilter(request));
   return switch_.Capture(request.port(), std::move(filter), [&](CaptureRing& ring) {
-    for (v1::CaptureResponse reply; out.Send(reply);) {
+    v1::CaptureResponse reply;
+    reply.set_time_ns(absl::GetCurrentTimeNanos());
+    while (out.Send(reply)) {
       const bool ended = ring.Ended();
       reply.Clear();
+      reply.set_time_ns(absl::GetCurrentTimeNanos());
       for (CapturedFrame& frame : ring.Read(ended ? absl::ZeroDuration() : kPatience / 2)) {
         *reply.add_frames() = Encode(std::move(frame));
       }

@@ -73,7 +73,8 @@ absl::Status FitsCaptures(const Flow& flow, const PortStates& ports) {
   }
   if (!ingress.tunnel) return absl::OkStatus();
   for (const auto& [id, port] : ports) {
-    if (!port.tunnel && !port.captured.empty()) return HiddenFrom(port);
+    const bool on_same_nic = !port.tunnel && port.nic.switch_id == ingress.nic.switch_id;
+    if (on_same_nic && !port.captured.empty()) return HiddenFrom(port);
   }
   return absl::OkStatus();
 }

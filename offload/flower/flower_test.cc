@@ -54,6 +54,21 @@ TEST_F(HwFitTest, OutputsMustBeOnTheSameSwitchAndTakeEveryFrame) {
   EXPECT_THAT(Refusal({"actions=push_vlan:0x88a8,output:2"}, {.vlans = {{}}}), HasSubstr("MTU"));
 }
 
+TEST_F(HwFitTest, FlowsThatACaptureMayWantAreRefused) {
+  Port(2).captured = {Spec("udp,nw_dst=10.0.0.9 actions=drop").match};
+  EXPECT_EQ(Refusal({"udp,nw_dst=10.0.0.2 actions=output:2"}), "");
+  EXPECT_EQ(Refusal({"udp actions=output:3"}), "");
+  EXPECT_THAT(Refusal({"udp actions=output:2"}), HasSubstr("capture"));
+  EXPECT_THAT(Refusal({"udp,nw_dst=10.0.0.2 actions=mod_nw_dst:10.0.0.9,output:2"}),
+              HasSubstr("capture"));
+
+  // Port 2 may be the underlay of a tunnel on the same NIC.
+  Port(1).tunnel = {.remote = IpAddress::Ipv4(1), .local = IpAddress::Ipv4(2)};
+  EXPECT_THAT(Refusal({"udp actions=output:3"}), HasSubstr("capture"));
+  Port(2).nic.switch_id = "b";
+  EXPECT_EQ(Refusal({"udp actions=output:3"}), "");
+}
+
 TEST_F(HwFitTest, IceGetsOnlyFlowsWhoseEveryNeededBitItHonours) {
   Port(1).nic.driver = "ice";
   EXPECT_EQ(Refusal({"udp,nw_dst=10.0.0.2,tp_dst=2000 actions=output:2"}), "");

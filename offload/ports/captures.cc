@@ -27,7 +27,7 @@ absl::StatusOr<Descriptor> RunOnEveryFrame(int ifindex, int program) {
 
 absl::StatusOr<CaptureRing*> Captures::Start(PortId id, CaptureFilter filter) {
   const PortState& state = states_.at(id);
-  const auto free = std::ranges::find(rings_, nullptr);
+  const auto free = std::ranges::find_if(rings_, [](const auto& ring) { return !ring; });
   if (free == rings_.end()) {
     return absl::ResourceExhaustedError(absl::StrCat(FT_CAPTURES, " captures are running already"));
   }
@@ -57,6 +57,15 @@ void Captures::End(PortId id) {
     any = true;
   }
   if (any) Show(id);
+}
+
+void Captures::Check(PortId id) {
+  const auto socket = sockets_.find(id);
+  if (socket == sockets_.end()) return;
+  sockaddr_ll bound{};
+  socklen_t length = sizeof(bound);
+  getsockname(socket->second.Get(), reinterpret_cast<sockaddr*>(&bound), &length);
+  if (bound.sll_ifindex != states_.at(id).ifindex) End(id);
 }
 
 void Captures::Show(PortId id) {

@@ -21,8 +21,10 @@ class Captures {
   absl::StatusOr<CaptureRing*> Start(PortId id, CaptureFilter filter);
   void Stop(const CaptureRing* ring);
 
-  // For a port that is going, or has lost its device.
+  // For a port that is going.
   void End(PortId id);
+  // Ends the port's if its device is gone, or has been away meanwhile.
+  void Check(PortId id);
 
  private:
   void Show(PortId id);

@@ -233,7 +233,7 @@ std::vector<PortId> Ports::Refresh(absl::FunctionRef<bool(PortId, const Device&)
     if (state.ifindex != 0) {
       if (device.IsInternal()) internal_.FollowMtu(state.name);
       device.Refresh();
-      if (state.ifindex == 0) captures_.End(id);
+      captures_.Check(id);
     } else if (const absl::Status status = Take(id, false); !status.ok()) {
       state.warnings = {std::string(status.message())};
     }

@@ -72,6 +72,48 @@ TEST_F(CaptureLimitsTest, TcpdumpReadsWhatTheCommandWrites) {
   EXPECT_EQ(Must(StartCommand(host(1).port() + " --duration 0.1 -w " + path).Wait()), 0);
 }
 
+TEST_F(CaptureLimitsTest, TheCommandEndsWithItsReaderAndDespiteAHungDaemon) {
+  AddHosts(1);
+  SetRules("actions=drop");
+  lab::Process pipeline =
+      Must(lab::Process::Start({"bash", "-o", "pipefail", "-c",
+                                absl::StrCat("tools/cli/flowtier --server ", address(), " capture ",
+                                             host(1).port(), " -w - | head -c 100")}));
+  Eventually("the pipeline has ended", [&] {
+    host(1).Send(BuildFrame({}));
+    return !pipeline.Running();
+  });
+  EXPECT_EQ(Must(pipeline.Wait()), 0) << pipeline.Stderr();
+
+  lab::Process command = StartCommand(host(1).port() + " -w -");
+  kill(testbed().daemon().pid(), SIGSTOP);
+  command.Signal(SIGINT);
+  const absl::StatusOr<int> exit_status = command.Wait();
+  kill(testbed().daemon().pid(), SIGCONT);
+  EXPECT_EQ(Must(exit_status), 1);
+  EXPECT_THAT(command.Stderr(), HasSubstr("stuck"));
+}
+
+TEST_F(CaptureLimitsTest, GoesOnThroughChangesOfHookAndWithGenericXdp) {
+  AddHosts(1, {.hook = v1::HOOK_XDP});
+  const Host& other = PlugHost({.hook = v1::HOOK_XDP});
+  Ip(switch_ns(), {"link add link " + other.port() + " name slow type macvlan mode passthru",
+                   "link set dev slow addrgenmode none"});
+  EXPECT_EQ(AddPort("slow", {.number = 2, .hook = v1::HOOK_XDP}).mode(), "generic");
+  SetRules("actions=mod_nw_tos:4,host");
+  const Frame frame = BuildFrame({});
+  Capture generic(api(), "slow", "udp");
+  other.Send(frame);
+  EXPECT_THAT(generic.Take(), ElementsAre(In(frame)));
+
+  Capture changing(api(), host(1).port(), "udp");
+  for (const v1::Hook hook : {v1::HOOK_TC, v1::HOOK_XDP}) {
+    Write(Batch({Upsert(PortOf(host(1).port(), {.number = 1, .hook = hook}))}));
+    Exchange({{1, frame}}, 0);
+    EXPECT_THAT(changing.Take(), ElementsAre(In(frame)));
+  }
+}
+
 TEST_F(CaptureLimitsTest, HasTheHostsOwnFramesAndWholeGsoBuffers) {
   AddHosts(2, {.hook = v1::HOOK_TC, .ip = true});
   SetRules("in_port=1 actions=2\nin_port=2 actions=1");

@@ -114,6 +114,12 @@ TEST_P(TunnelCaptureTest, HasTheInnerFramesOfItsOwnPortOnly) {
   }
   EXPECT_EQ(tunnel.Take(), std::vector(sent, Out(inner)));
   EXPECT_THAT(other.Take(), IsEmpty());
+  if (HookOf(1) != v1::HOOK_XDP) return;
+
+  Capture underlay(api(), kUnderlay, "udp");
+  host(1).Send(inner);
+  const Frame outer = ReceiveAtPeer();
+  EXPECT_THAT(underlay.Take(), ElementsAre(Out(outer)));
 }
 
 INSTANTIATE_PLACEMENTS(TunnelCaptureTest, testing::ValuesIn(TunnelPlacements()));

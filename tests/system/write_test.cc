@@ -227,6 +227,7 @@ TEST_F(WriteTest, OwnersThatHaveNothingLeftDoNotPileUp) {
   testbed().Restart();
   EXPECT_THAT(revisions(), testing::SizeIs(2));
   EXPECT_GT(revisions().at("alice"), 0);
+  EXPECT_GT(Write(Batch({Insert(RuleOf("udp actions=1"))}, "container7")).revision(), 2);
 }
 
 class StreamedWriteTest : public WriteTest {

@@ -2,7 +2,12 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+#include <functional>
+#include <future>
+
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/notification.h"
 #include "datapath/clock.h"
 #include "datapath/status_macros.h"
 #include "datapath/text/rule_text.h"
@@ -15,8 +20,8 @@
 namespace flowtier::cli {
 namespace {
 
-// At the end, for the frames that are still on their way from the daemon.
-constexpr absl::Duration kLongestDrain = absl::Seconds(1);
+// After Ctrl-C, for a daemon that hangs or a pipe that nobody reads.
+constexpr absl::Duration kLongestEnding = absl::Seconds(5);
 
 absl::StatusOr<v1::CaptureRequest> RequestFor(const std::string& port, const std::string& match,
                                               const CaptureFlags& flags) {
@@ -34,28 +39,37 @@ absl::StatusOr<v1::CaptureRequest> RequestFor(const std::string& port, const std
   return request;
 }
 
+// Frames come late, so it goes by the daemon's clock: it has all from before its end, and no more.
 class Recording {
  public:
   explicit Recording(const CaptureFlags& flags) : flags_(flags) {}
 
+  // CANCELLED once it is complete.
   absl::Status Add(const v1::CaptureResponse& reply) {
-    if (!file_) RETURN_IF_ERROR(Begin());
+    const absl::Time sent = absl::FromUnixNanos(reply.time_ns());
+    if (!file_) RETURN_IF_ERROR(Begin(sent));
+    daemon_ahead_ = std::max(daemon_ahead_, sent - MonotonicNow());
+    if (interrupt_.HasBeenNotified()) end_ = std::min(end_, interrupted_ + daemon_ahead_);
+
+    complete_ = reply.frames().empty() && sent >= end_;
     for (const v1::CapturedFrame& frame : reply.frames()) {
-      if (frames_ == flags_.count) break;
+      complete_ = absl::FromUnixNanos(frame.time_ns()) > end_;
+      if (complete_) break;
       file_->Add(frame);
-      ++frames_;
+      complete_ = ++frames_ == flags_.count;
+      if (complete_) break;
     }
     lost_ = reply.lost();
-    RETURN_IF_ERROR(file_->Flush());
     if (progress_) progress_->Say(Counts());
+    const absl::Status written = file_->Flush();
+    if (!written.ok()) complete_ = absl::IsCancelled(written);
+    return complete_ ? absl::CancelledError() : written;
+  }
 
-    const absl::Time now = MonotonicNow();
-    // An empty reply may have been on its way since before the end, but not the next.
-    const bool drained = ending_ && (reply.frames().empty() || now > end_ + kLongestDrain);
-    if (!lab::CheckInterrupt().ok()) end_ = std::min(end_, now);
-    ending_ = now >= end_;
-    complete_ = drained || frames_ == flags_.count;
-    return complete_ ? absl::CancelledError() : absl::OkStatus();
+  // Once, from any thread. The margin is for the error in what it knows of the daemon's clock.
+  void Interrupt() {
+    interrupted_ = MonotonicNow() + absl::Milliseconds(20);
+    interrupt_.Notify();
   }
 
   bool Complete() const { return complete_; }
@@ -68,9 +82,9 @@ class Recording {
 
  private:
   // Not earlier, so that a mistyped command leaves an old file as it is.
-  absl::Status Begin() {
+  absl::Status Begin(absl::Time start) {
     ASSIGN_OR_RETURN(file_, PcapFile::Create(flags_.path));
-    if (flags_.duration) end_ = MonotonicNow() + absl::Seconds(*flags_.duration);
+    if (flags_.duration) end_ = start + absl::Seconds(*flags_.duration);
     PrintDiagnostic("capturing; Ctrl-C ends it");
     if (flags_.path != "-") progress_.emplace();  // A pipe's reader may print to the terminal.
     return absl::OkStatus();
@@ -83,8 +97,10 @@ class Recording {
   std::optional<Progress> progress_;
   uint64_t frames_ = 0;
   uint64_t lost_ = 0;
+  absl::Notification interrupt_;
+  absl::Time interrupted_;
+  absl::Duration daemon_ahead_ = -absl::InfiniteDuration();
   absl::Time end_ = absl::InfiniteFuture();
-  bool ending_ = false;
   bool complete_ = false;
 };
 
@@ -100,8 +116,19 @@ absl::Status Capture(const Context& context, const std::string& port, const std:
   Recording recording(flags);
   absl::Status status;
   lab::RunInterruptibly([&] {
-    return status = context.client.Capture(
-               request, [&](const v1::CaptureResponse& reply) { return recording.Add(reply); });
+    auto call = std::async(std::launch::async, [&] {
+      return context.client.Capture(request, std::bind_front(&Recording::Add, &recording));
+    });
+    const auto ends_within = [&](absl::Duration time) {
+      return call.wait_for(absl::ToChronoMilliseconds(time)) == std::future_status::ready;
+    };
+    while (!ends_within(absl::Milliseconds(20)) && lab::CheckInterrupt().ok()) continue;
+    recording.Interrupt();
+    if (!ends_within(kLongestEnding)) {
+      PrintDiagnostic("the daemon or the output is stuck, so the last frames are missing");
+      std::_Exit(EXIT_FAILURE);
+    }
+    return status = call.get();
   }).IgnoreError();
   recording.Report();
   if (recording.Complete()) return absl::OkStatus();

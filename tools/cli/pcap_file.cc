@@ -53,7 +53,8 @@ void PcapFile::Add(const v1::CapturedFrame& frame) {
 
 absl::Status PcapFile::Flush() {
   const bool written = std::fflush(file_.get()) == 0 && std::ferror(file_.get()) == 0;
-  return written ? absl::OkStatus() : SystemError("write " + name_);
+  if (written) return absl::OkStatus();
+  return errno == EPIPE ? absl::CancelledError() : SystemError("write " + name_);
 }
 
 }  // namespace flowtier::cli

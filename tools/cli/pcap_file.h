@@ -18,7 +18,7 @@ class PcapFile {
   static absl::StatusOr<PcapFile> Create(const std::string& path);
 
   void Add(const v1::CapturedFrame& frame);
-  // Fails if anything so far could not be written.
+  // Fails if anything so far could not be written: as CANCELLED if a pipe's reader has gone.
   absl::Status Flush();
 
  private:

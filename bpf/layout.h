@@ -310,6 +310,9 @@ enum {
   FT_WHOLE_CLASS_WORD = FT_KEY_WORDS,  // In the second search: the class, and this bit.
   FT_WHOLE_TTL_EXPIRES = 1 << 30,
 
+  FT_WHOLE_PARTS = 256,  // Of one table's lines, at most.
+  FT_PART_LINES = 1 << 16,
+
   FT_LINE_SIEVE = 8,
   FT_LINE_BUCKETS = 16,
   FT_HOME_BUCKETS = 2,  // Share a home: the line at or just after which their entries usually lie.
@@ -343,7 +346,7 @@ struct ft_whole_entry {
   __u64 bytes;
 };
 
-// A table's own array has its sieve, then its buckets, then its entries.
+// A table's lines are its sieve, then its buckets, then its entries.
 union ft_whole_line {
   __u64 sieve[FT_LINE_SIEVE];
   __u32 buckets[FT_LINE_BUCKETS];

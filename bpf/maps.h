@@ -36,22 +36,23 @@ MAPPED_ARRAY(steps, struct ft_step, 1);
 MAPPED_ARRAY(meters, struct ft_meter, FT_MAX_METERS);
 MAPPED_ARRAY(punt_queues, struct ft_punt_queue, 1);
 
-// Each whole table has an array of its own size, so a switch without one pays nothing.
+// A whole table's lines are in parts that it brings along, so a switch without one pays nothing.
+// The parts have one size, since the kernel inlines no lookup in an array whose size may vary.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-  __uint(max_entries, FT_WHOLE_TABLES);
+  __uint(max_entries, (FT_WHOLE_TABLES * FT_WHOLE_PARTS));
   __type(key, __u32);
   __array(
       values, struct {
         __uint(type, BPF_MAP_TYPE_ARRAY);
-        __uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
-        __uint(max_entries, 1);
+        __uint(map_flags, BPF_F_MMAPABLE);
+        __uint(max_entries, FT_PART_LINES);
         __uint(key_size, sizeof(__u32));
         __uint(value_size, sizeof(union ft_whole_line));
       });
-} whole_lines SEC(".maps");
+} whole_parts SEC(".maps");
 
-// Likewise each capture's ring.
+// Each capture brings its own ring.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
   __uint(max_entries, FT_CAPTURES);

@@ -19,14 +19,19 @@ static __always_inline const struct ft_whole_table* ft_whole_table_at(__u64 inde
   return &whole_tables[index % FT_WHOLE_TABLES];
 }
 
+static __always_inline void* ft_whole_line(__u32 table, __u32 line) {
+  void* part = ft_element(&whole_parts, table * FT_WHOLE_PARTS + line / FT_PART_LINES);
+  return part ? ft_element(part, line % FT_PART_LINES) : 0;
+}
+
 static __always_inline __u64 ft_whole_word(const struct ft_key* key, __u64 index, __u32 class) {
   barrier_var(index);
   return index < FT_WHOLE_CLASS_WORD ? key->words[index] : class;
 }
 
 // BPF has no instruction for this, but nothing waits for a load whose result is not used.
-static __always_inline void ft_whole_prefetch(void* lines, __u32 line) {
-  const struct ft_whole_entry* entry = ft_element(lines, line);
+static __always_inline void ft_whole_prefetch(__u32 table, __u32 line) {
+  const struct ft_whole_entry* entry = ft_whole_line(table, line);
   if (entry) READ_ONCE(entry->next);
 }
 
@@ -35,8 +40,7 @@ __noinline __u64 ft_whole_probe(const struct ft_key* key, __u64 word, __u64 leve
   const union ft_whole whole = {word};
   const struct ft_whole_table* table = ft_whole_table_at(whole.table);
   const struct ft_whole_level* level = &table->levels[level_id % (2 * FT_WHOLE_LEVELS)];
-  void* lines = ft_element(&whole_lines, whole.table);
-  if (!key || !lines) return FT_WHOLE_LOST;
+  if (!key) return FT_WHOLE_LOST;
 
   __u64 masked[FT_WHOLE_WORDS] = {key->words[0]};
   __builtin_memcpy(masked, &whole.port_number, sizeof(whole.port_number));
@@ -47,16 +51,17 @@ __noinline __u64 ft_whole_probe(const struct ft_key* key, __u64 word, __u64 leve
   }
 
   const __u32 bucket = ft_bucket(ft_whole_hash(config.seeds, masked, level_id), table->buckets);
-  const union ft_whole_line* heads = ft_element(lines, FT_SIEVE_LINES + bucket / FT_LINE_BUCKETS);
+  const union ft_whole_line* heads =
+      ft_whole_line(whole.table, FT_SIEVE_LINES + bucket / FT_LINE_BUCKETS);
   if (!heads) return FT_WHOLE_LOST;
   __u32 line = READ_ONCE(heads->buckets[bucket % FT_LINE_BUCKETS]);
   // The bucket and its entries then come from memory together, rather than one after the other.
   for (int i = 0; level_id < FT_WHOLE_OUTCOMES && i < 3; i++) {
-    ft_whole_prefetch(lines, ft_whole_home(bucket, table->buckets) + i);
+    ft_whole_prefetch(whole.table, ft_whole_home(bucket, table->buckets) + i);
   }
 #pragma nounroll
   for (int depth = 0; line && depth < FT_WHOLE_CHAIN; depth++) {
-    const struct ft_whole_entry* entry = ft_element(lines, line);
+    const struct ft_whole_entry* entry = ft_whole_line(whole.table, line);
     if (!entry) break;
     if (entry->level == level_id && ft_words_equal(entry->key, masked, FT_WHOLE_WORDS) &&
         entry->born <= whole.generation && whole.generation < READ_ONCE(entry->died)) {
@@ -68,8 +73,8 @@ __noinline __u64 ft_whole_probe(const struct ft_key* key, __u64 word, __u64 leve
 }
 
 // Tries those levels of a list that are among the `candidates`.
-__noinline __u64 ft_whole_search(const struct ft_key* key, __u64 word, __u64 level,
-                                 __u64 candidates, __u32 class) {
+static __always_inline __u64 ft_whole_search(const struct ft_key* key, __u64 word, __u64 level,
+                                             __u64 candidates, __u32 class) {
   const struct ft_whole_table* table = ft_whole_table_at(((union ft_whole){word}).table);
 #pragma nounroll
   for (int i = 0; i < FT_WHOLE_LEVELS; i++) {
@@ -87,15 +92,14 @@ __noinline __u64 ft_whole_search(const struct ft_key* key, __u64 word, __u64 lev
 __noinline int ft_whole_find(const struct ft_key* key, __u64 word, struct ft_whole_hit* hit) {
   const union ft_whole whole = {word};
   const struct ft_whole_table* table = ft_whole_table_at(whole.table);
-  void* lines = ft_element(&whole_lines, whole.table);
   __u64 at = table->sieve_at;
   barrier_var(at);
-  if (!key || !hit || !lines || at >= sizeof(*key) / sizeof(__u16)) return 0;
+  if (!key || !hit || at >= sizeof(*key) / sizeof(__u16)) return 0;
 
   __u64 candidates = READ_ONCE(table->unsieved);
   if (~candidates) {
     const __u16 bits = ((const __u16*)key)[at];
-    const union ft_whole_line* sieve = ft_element(lines, bits / FT_LINE_SIEVE);
+    const union ft_whole_line* sieve = ft_whole_line(whole.table, bits / FT_LINE_SIEVE);
     if (!sieve) return 0;
     candidates |= sieve->sieve[bits % FT_LINE_SIEVE];
   }
@@ -120,8 +124,8 @@ static __always_inline __u32 ft_whole_lookup(const struct ft_key* key, bool copy
   return ft_whole_find(copy ? &in_memory : key, whole, hit);
 }
 
-static __always_inline void ft_whole_add(void* lines, __u32 line, __u64 packets, __u64 bytes) {
-  struct ft_whole_entry* entry = ft_element(lines, line);
+static __always_inline void ft_whole_add(__u32 table, __u32 line, __u64 packets, __u64 bytes) {
+  struct ft_whole_entry* entry = ft_whole_line(table, line);
   if (!entry) return;
   __sync_fetch_and_add(&entry->bytes, bytes);
   __sync_fetch_and_add(&entry->packets, packets);
@@ -130,10 +134,8 @@ static __always_inline void ft_whole_add(void* lines, __u32 line, __u64 packets,
 // The outcome comes last, so the daemon need not read any rule's counts until an outcome's change.
 static __always_inline void ft_whole_credit(const struct ft_whole_hit* hit, __u64 packets,
                                             __u64 bytes) {
-  void* lines = ft_element(&whole_lines, hit->table);
-  if (!lines) return;
-  if (hit->rule) ft_whole_add(lines, hit->rule, packets, bytes);
-  ft_whole_add(lines, hit->outcome, packets, bytes);
+  if (hit->rule) ft_whole_add(hit->table, hit->rule, packets, bytes);
+  ft_whole_add(hit->table, hit->outcome, packets, bytes);
 }
 
 #endif  // FLOWTIER_BPF_WHOLE_H_

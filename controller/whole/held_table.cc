@@ -60,7 +60,7 @@ void HeldTable::Withdraw() {
 }
 
 CountNote* HeldTable::Note(Tally::Key total, Line line) const {
-  return parts_.journal.Write(total, table_->MapId(), WholeTable::CountsOffset(line));
+  return parts_.journal.Write(total, table_->MapId(line), WholeTable::CountsOffset(line));
 }
 
 void HeldTable::AddRule(const RulePtr& rule) {

@@ -163,7 +163,7 @@ int BpfPrograms::CaptureRingsMapFd() const { return bpf_map__fd(skeleton_->maps.
 int BpfPrograms::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
 int BpfPrograms::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
 int BpfPrograms::CountersMapFd() const { return bpf_map__fd(skeleton_->maps.counters); }
-int BpfPrograms::WholeLinesMapFd() const { return bpf_map__fd(skeleton_->maps.whole_lines); }
+int BpfPrograms::WholePartsMapFd() const { return bpf_map__fd(skeleton_->maps.whole_parts); }
 int BpfPrograms::TunnelsMapFd() const { return bpf_map__fd(skeleton_->maps.tunnels); }
 
 bpf_map_info MapInfo(int map) {

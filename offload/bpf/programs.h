@@ -44,7 +44,7 @@ class BpfPrograms {
   int EgressMapFd() const;
   int SocketMapFd() const;
   int CountersMapFd() const;
-  int WholeLinesMapFd() const;
+  int WholePartsMapFd() const;
   int TunnelsMapFd() const;
 
   // Why redirects that fail after the verdict go uncounted; OK if they are counted.

@@ -65,22 +65,37 @@ absl::StatusOr<std::unique_ptr<WholeTable>> WholeTable::Create(BpfPrograms& prog
                                                                absl::Span<const RulePtr> rules) {
   std::unique_ptr<WholeTable> self(new WholeTable(programs, place, capacity));
   self->header_.sieve_at = BestSieve(rules);
-  const size_t lines = self->FirstLine() + capacity;
-  const bpf_map_create_opts options = {.sz = sizeof(options),
-                                       .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP};
-  const Descriptor map(bpf_map_create(BPF_MAP_TYPE_ARRAY, "ft_whole", sizeof(uint32_t),
-                                      sizeof(ft_whole_line), lines, &options));
-  if (!map) return SystemError("create its BPF map");
-  const int fd = map.Get();
-  self->map_id_ = MapInfo(fd).id;
-  ASSIGN_OR_RETURN(self->memory_, Mapping::Create(lines * sizeof(ft_whole_line), fd));
-  if (bpf_map_update_elem(programs.WholeLinesMapFd(), &place, &fd, BPF_ANY) != 0) {
-    return SystemError("give its BPF map to the programs");
+  while (self->parts_.size() * FT_PART_LINES < self->FirstLine() + capacity) {
+    if (absl::Status added = self->AddPart(); !added.ok()) {
+      self->Release();
+      return added;
+    }
   }
   return self;
 }
 
-void WholeTable::Release() const { bpf_map_delete_elem(programs_.WholeLinesMapFd(), &place_); }
+absl::Status WholeTable::AddPart() {
+  if (parts_.size() == FT_WHOLE_PARTS) return absl::ResourceExhaustedError("it is too large");
+  const bpf_map_create_opts options = {.sz = sizeof(options), .map_flags = BPF_F_MMAPABLE};
+  const Descriptor map(bpf_map_create(BPF_MAP_TYPE_ARRAY, "ft_whole", sizeof(uint32_t),
+                                      sizeof(ft_whole_line), FT_PART_LINES, &options));
+  if (!map) return SystemError("create its BPF map");
+  const int fd = map.Get();
+  ASSIGN_OR_RETURN(Mapping memory, Mapping::Create(FT_PART_LINES * sizeof(ft_whole_line), fd));
+  const uint32_t index = place_ * FT_WHOLE_PARTS + parts_.size();
+  if (bpf_map_update_elem(programs_.WholePartsMapFd(), &index, &fd, BPF_ANY) != 0) {
+    return SystemError("give its BPF map to the programs");
+  }
+  parts_.push_back({std::move(memory), MapInfo(fd).id});
+  return absl::OkStatus();
+}
+
+void WholeTable::Release() const {
+  for (uint32_t part = 0; part < parts_.size(); ++part) {
+    const uint32_t index = place_ * FT_WHOLE_PARTS + part;
+    bpf_map_delete_elem(programs_.WholePartsMapFd(), &index);
+  }
+}
 
 bool WholeTable::HasRoom(absl::Span<const RulePtr> rules, size_t outcomes) const {
   if (lines_.Available() < rules.size() + outcomes || next_generation_ == kAlive) return false;
@@ -146,7 +161,7 @@ uint32_t WholeTable::BucketOf(const ft_whole_entry& entry) const {
 }
 
 uint32_t& WholeTable::Head(uint32_t bucket) const {
-  return memory_.At<uint32_t>(FT_SIEVE_LINES * sizeof(ft_whole_line))[bucket];
+  return LineAt(FT_SIEVE_LINES + bucket / FT_LINE_BUCKETS).buckets[bucket % FT_LINE_BUCKETS];
 }
 
 WholeTable::Line WholeTable::Link(ft_whole_entry entry, uint32_t value) {
@@ -175,15 +190,16 @@ void WholeTable::Sift(const Match& match, uint32_t level) {
   constexpr size_t kFewLevels = 3;  // Trying them all costs less than reading the sieve.
   const uint16_t open = ~HalfOf(match.mask, header_.sieve_at);
   const uint16_t value = HalfOf(match.value, header_.sieve_at);
-  const auto mark = [&](__u64& levels) { Publish(levels, levels | uint64_t{1} << level); };
+  const auto mark = [&](uint16_t bits) {
+    __u64& levels = LineAt(bits / FT_LINE_SIEVE).sieve[bits % FT_LINE_SIEVE];
+    Publish(levels, levels | uint64_t{1} << level);
+  };
   const bool too_open = std::popcount(open) > kMostOpenBits;
   if (too_open) unsieved_ |= uint64_t{1} << level;
   Publish(header_.unsieved, levels_[0].size() - 1 <= kFewLevels ? UINT64_MAX : unsieved_);
   if (too_open) return;
-  for (uint16_t some = open; some != 0; some = (some - 1) & open) {
-    mark(memory_.At<__u64>()[value | some]);
-  }
-  mark(memory_.At<__u64>()[value]);
+  for (uint16_t some = open; some != 0; some = (some - 1) & open) mark(value | some);
+  mark(value);
 }
 
 WholeTable::Line WholeTable::AddRule(const RuleSpec& rule, uint32_t action_class) {

@@ -65,9 +65,9 @@ class WholeTable {
     return {std::atomic_ref(At(line).packets).load(), std::atomic_ref(At(line).bytes).load()};
   }
   // Where the next daemon finds those counts.
-  uint32_t MapId() const { return map_id_; }
+  uint32_t MapId(Line line) const { return parts_[line / FT_PART_LINES].map_id; }
   static uint64_t CountsOffset(Line line) {
-    return uint64_t{line} * sizeof(ft_whole_line) + offsetof(ft_whole_entry, packets);
+    return line % FT_PART_LINES * sizeof(ft_whole_line) + offsetof(ft_whole_entry, packets);
   }
 
   Line FirstLine() const { return ft_whole_home(0, header_.buckets); }
@@ -80,9 +80,18 @@ class WholeTable {
     uint32_t class_mask = 0;
   };
 
+  struct Part {
+    Mapping memory;
+    uint32_t map_id;
+  };
+
   WholeTable(BpfPrograms& programs, uint32_t place, size_t capacity);
 
-  ft_whole_entry& At(Line line) const { return memory_.At<ft_whole_line>()[line].entry; }
+  absl::Status AddPart();
+  ft_whole_line& LineAt(uint32_t line) const {
+    return parts_[line / FT_PART_LINES].memory.At<ft_whole_line>()[line % FT_PART_LINES];
+  }
+  ft_whole_entry& At(Line line) const { return LineAt(line).entry; }
   // The level's id, or zero.
   uint32_t FindLevel(uint32_t list, uint16_t priority, const FlowKey& mask,
                      uint32_t class_mask) const;
@@ -97,8 +106,7 @@ class WholeTable {
   const uint32_t place_;
   ft_whole_table& header_;
   NearIndices lines_;  // From the first line.
-  Mapping memory_;
-  uint32_t map_id_ = 0;
+  std::vector<Part> parts_;
   uint32_t next_generation_ = 1;
   std::array<std::vector<Level>, 2> levels_;  // Of each list, by id.
   FlowKey matched_;

@@ -177,15 +177,15 @@ TEST_P(WholeTableTest, WritesApplyWholeAndInPlaceWhileNoPacketMisses) {
   }
   EXPECT_EQ(Maps(), maps);
 
-  // This many do not fit, so the table is made anew.
+  // This many do not fit, so the table is made anew, in two parts instead of one.
   std::vector<std::string> more;
   for (int i = 0; i < Scaled(30'000, 0); ++i)
     more.push_back("ip,nw_src=" + Blocked(1 << 16 | i) + " actions=drop");
   if (!more.empty()) {
     Upserts(more);
-    EXPECT_NE(Maps(), maps);
     Eventually("the old table is freed",
-               [&] { return api().GetStatus().ok() && Maps().size() == maps.size(); });
+               [&] { return api().GetStatus().ok() && !std::ranges::includes(Maps(), maps); });
+    EXPECT_EQ(Maps().size(), maps.size() + 1);
   }
   const std::vector<Frame> arrived = stream.Stop();
   EXPECT_EQ(arrived.size(), stream.next());
@@ -214,6 +214,24 @@ TEST_P(WholeTableTest, NewAddressesPassAndAreCountedWhileNoDaemonRuns) {
   EXPECT_THAT(Drops(), ElementsAre(Pair("rule", 30)));
   EXPECT_EQ(StatusOf(host(1).port()).received().packets(), 60);
   EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), 30);
+}
+
+TEST_P(WholeTableTest, EachPartOfALargeTableDropsAndIsCountedByTheNextDaemon) {
+  constexpr int kRules = 25'000;
+  AddHosts(2);
+  SpoilDaemon();
+  const size_t maps_before = Maps().size();
+  SetRules(Blocklist(kRules));
+  ASSERT_EQ(Maps().size(), maps_before + 2);
+  Must(testbed().daemon().Stop(SIGKILL));
+  for (int i = 0; i < kRules; i += 250) host(1).Send(BuildFrame({.src = Blocked(i)}));
+  const Frame allowed = BuildFrame({.src = Blocked(kRules)});
+  host(1).Send(allowed);
+  EXPECT_EQ(host(2).Receive(), allowed);
+
+  testbed().Restart();
+  std::map<uint64_t, Counts> counts = CountsByCookie();
+  for (int i = 0; i < kRules; ++i) ASSERT_EQ(counts[i + 10].packets, i % 250 == 0 ? 1 : 0) << i;
 }
 
 TEST_P(WholeTableTest, ExplainSaysWhetherATableIsHeldAndWhyNot) {

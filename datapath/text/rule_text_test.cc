@@ -274,6 +274,19 @@ TEST(RuleText, ServicesAreReadAsOpenVswitchDumpsThem) {
   EXPECT_THAT(Reprinted(deep + std::string(100'000, ')')), HasSubstr("nested more than 16 deep"));
 }
 
+TEST(RuleText, ErrorsStayShortHoweverDeepOrUnprintableTheMistake) {
+  for (const std::string& mistake : {std::string("x"), std::string(200, '\x02')}) {
+    std::string actions = absl::StrCat("learn(limit=", mistake, ")");
+    for (int depth = 1; depth < 16; ++depth) {
+      actions = absl::StrCat("clone(output:", depth, ",", actions, ")");
+    }
+    const std::string error = Reprinted("actions=" + actions);
+    EXPECT_LT(error.size(), 600) << error;
+    EXPECT_THAT(error, HasSubstr("'limit="));
+    EXPECT_THAT(error, HasSubstr("is not a number"));
+  }
+}
+
 TEST(RuleText, GroupsMetersAndZonesSurvivePrinting) {
   using enum ResourceKind;
   for (const auto& [kind, text, printed] :

@@ -104,14 +104,15 @@ absl::string_view StripComment(absl::string_view line) {
 std::string Quoted(absl::string_view word) {
   constexpr size_t kLongest = 100;
   std::string quoted = "'";
-  for (const char c : word.substr(0, kLongest)) {
+  for (const char c : word) {
+    if (quoted.size() > kLongest) return quoted + "...'";
     if (absl::ascii_isprint(c)) {
       quoted += c;
     } else {
       quoted += absl::CHexEscape({&c, 1});
     }
   }
-  return quoted + (word.size() > kLongest ? "...'" : "'");
+  return quoted + "'";
 }
 
 std::string Suggestion(absl::string_view word, const std::vector<absl::string_view>& candidates) {
@@ -134,7 +135,9 @@ absl::Status UnknownOption(absl::string_view option, const std::vector<absl::str
 }
 
 absl::Status Blame(absl::string_view words, absl::Status status) {
-  if (status.ok()) return status;
+  // Each level of nesting blames its own words, of which the innermost tell the most.
+  constexpr size_t kEnough = 400;
+  if (status.ok() || status.message().size() > kEnough) return status;
   const std::string quoted = Quoted(words);
   return absl::StrContains(status.message(), quoted) ? status : WithContext(status, quoted);
 }

@@ -121,9 +121,8 @@ TEST_F(TierTableTest, SaysWhatTheTiersRun) {
   Check("host", {{"udp", "host"}});
   Check("Rewriting Ethernet", {{"udp", "mod_dl_dst:02:00:00:00:00:09,mod_vlan_vid:5,$OUT"},
                                {"tcp", "mod_nw_dst:10.0.0.9,mod_tp_dst:9,$OUT"}});
-  Check("Rewriting ARP", {{"arp,arp_op=1", "set_field:10.0.0.9->arp_spa,$OUT"},
-                          {"icmp", "set_field:9->icmp_type,$OUT"},
-                          {"sctp", "mod_tp_dst:9,$OUT"}});
+  Check("Rewriting ARP", {{"arp,arp_op=1", "set_field:10.0.0.9->arp_spa,$OUT"}});
+  Check("Rewriting ICMP", {{"icmp", "set_field:9->icmp_type,$OUT"}, {"sctp", "mod_tp_dst:9,$OUT"}});
   CheckLimit("Meters", "meter:$N", "$OUT");
   Write(Batch({Insert(
       ResourceOf("group_id=1,type=all,bucket=actions=meter:1,output:4,bucket=actions=output:2"))}));

@@ -138,6 +138,16 @@ union ft_whole {
   };
 };
 
+// The outcome of all of a port's untagged IPv4 packets that match a rule of its table's roster. It
+// holds only while the port has that table, in a generation that has the entry. Zero for none.
+union ft_shortcut {
+  __u32 word;
+  struct {
+    __u32 line : 24;
+    __u32 table : 8;
+  };
+};
+
 struct ft_port {
   __u64 mask_order;  // The ids of the masks to try, lowest nibble first, up to a zero.
   __u64 peer_mac;    // In its first six bytes.
@@ -148,7 +158,7 @@ struct ft_port {
   __u32 sockets;
   __u32 flower_limit;  // The longest frame that its `tc` flows may get. Zero if it has none.
   __u32 likely_step;   // The first step of most of its packets. Only a guess.
-  __u32 unused;
+  union ft_shortcut shortcut;
   __u64 mac;  // Its own, likewise.
   union ft_whole whole;
   struct ft_mask masks[FT_MAX_MASKS + 1];
@@ -317,6 +327,10 @@ enum {
   FT_LINE_BUCKETS = 16,
   FT_HOME_BUCKETS = 2,  // Share a home: the line at or just after which their entries usually lie.
   FT_SIEVE_LINES = (1 << 16) / FT_LINE_SIEVE,
+
+  FT_LINE_SEATS = 8,
+  FT_LINE_OWNERS = 16,
+  FT_SLATE_BYTE_BITS = 22,  // The bits above these count packets.
 };
 
 // The entries that have one mask and, if they are rules, one priority.
@@ -325,11 +339,33 @@ struct ft_whole_level {
   __u8 words[FT_WHOLE_WORDS];  // Which of the key's. The first is always its first.
 };
 
+// A dense index of the rules of one level and class that differ only in an IPv4 address, such as a
+// blocklist's. At eight bytes a rule it stays in the processor's caches, as their entries cannot. A
+// rule has a seat there only while it exists in every generation that a program may be using, and
+// if there is room. Seat N is in line N / FT_LINE_SEATS.
+struct ft_roster {
+  __u64 first_mask;  // Of the key's first word.
+  __u64 first_word;
+  __be32 source_mask;  // One of the two is zero. Both are if the table has no roster.
+  __be32 destination_mask;
+  __u64 rivals;  // The levels that beat its own.
+  __u32 action_class;
+  __u32 first_line;
+  __u32 lines;  // Of seats. Their owners follow.
+  __u32 level;
+};
+
+struct ft_seats {
+  __be32 addresses[FT_LINE_SEATS];  // Zero where there is none.
+  __u32 slates[FT_LINE_SEATS];      // Small counts, which move to the rule's entry when full.
+};
+
 struct ft_whole_table {
   __u8 next[2 * FT_WHOLE_LEVELS];  // Two lists of levels, in which the first match wins.
   __u32 buckets;
   __u32 sieve_at;  // The key's 16 bits at this index say which levels of rules might match.
   __u64 unsieved;  // These always might. If that is all, the sieve is not read.
+  struct ft_roster roster;
   struct ft_whole_level levels[2 * FT_WHOLE_LEVELS];
 };
 
@@ -346,11 +382,13 @@ struct ft_whole_entry {
   __u64 bytes;
 };
 
-// A table's lines are its sieve, then its buckets, then its entries.
+// A table has lines of each of these kinds, in this order.
 union ft_whole_line {
   __u64 sieve[FT_LINE_SIEVE];
   __u32 buckets[FT_LINE_BUCKETS];
   struct ft_whole_entry entry;
+  struct ft_seats seats;
+  __u32 owners[FT_LINE_OWNERS];  // For each seat, the line of its rule's entry.
 };
 
 static inline __attribute__((always_inline)) __u32 ft_whole_hash(const volatile __u64* seeds,
@@ -362,6 +400,18 @@ static inline __attribute__((always_inline)) __u32 ft_whole_hash(const volatile 
 
 static inline __attribute__((always_inline)) __u32 ft_whole_home(__u32 bucket, __u32 buckets) {
   return FT_SIEVE_LINES + buckets / FT_LINE_BUCKETS + bucket / FT_HOME_BUCKETS;
+}
+
+static inline __attribute__((always_inline)) __u32 ft_roster_line(const struct ft_roster* roster,
+                                                                  __u64 seed, __be32 address) {
+  return roster->first_line + ft_bucket(ft_finish(ft_mix(seed, address), 0), roster->lines);
+}
+
+// Where a seat's owner is, counting FT_LINE_OWNERS for each line of the table.
+static inline __attribute__((always_inline)) __u32 ft_roster_owner(const struct ft_roster* roster,
+                                                                   __u32 seat) {
+  return (roster->first_line + roster->lines) * FT_LINE_OWNERS + seat -
+         roster->first_line * FT_LINE_SEATS;
 }
 
 // ---- Meters ------------------------------------------------------------------------------------

@@ -13,6 +13,14 @@
 // For a word that userspace may store to at any time.
 #define READ_ONCE(x) (*(const volatile typeof(x)*)&(x))
 
+// The `whole` that is in memory as two halves, one after the other.
+#define FT_JOIN(whole, half, first, second) \
+  ((union {                                 \
+    half halves[2];                         \
+    whole joined;                           \
+  }){.halves = {first, second}})            \
+      .joined
+
 // An array that the daemon maps into its own memory.
 #define MAPPED_ARRAY(name, element, entries) \
   struct {                                   \

@@ -5,6 +5,7 @@
 #ifndef FLOWTIER_BPF_PARSE_PLAIN_H_
 #define FLOWTIER_BPF_PARSE_PLAIN_H_
 
+#include "bpf/maps.h"
 #include "bpf/parse.h"
 
 enum {
@@ -12,14 +13,6 @@ enum {
   FT_PLAIN_BYTES = FT_PLAIN_L4 + 14,  // Up to and with TCP's flags.
   FT_PLAIN_VERSION_AND_LENGTH = 0x45,
 };
-
-// The `whole` that is in memory as two halves, one after the other.
-#define FT_JOIN(whole, half, first, second) \
-  ((union {                                 \
-    half halves[2];                         \
-    whole joined;                           \
-  }){.halves = {first, second}})            \
-      .joined
 
 // If the frame is plain and its IP packet is all there, gives the key that ft_parse would.
 static __always_inline bool ft_parse_plain(const struct ft_frame* frame, __be16 in_port,

@@ -3,25 +3,27 @@
 #ifndef FLOWTIER_BPF_WHOLE_H_
 #define FLOWTIER_BPF_WHOLE_H_
 
+#include <linux/if_ether.h>
+
 #include "bpf/lookup.h"
+#include "bpf/roster.h"
+#include "bpf/whole_lines.h"
 
 // A search gives an entry's value in the high half, and its line in the low. Or one of these.
 enum { FT_WHOLE_NONE, FT_WHOLE_LOST };
 
 struct ft_whole_hit {
   __u32 table;
-  __u32 rule;  // Lines. Zero if no rule matched.
+  struct ft_seat seat;  // The rule's in the roster, or else
+  __u32 rule;           // its line. Both are zero if no rule matched.
   __u32 outcome;
 };
 
-static __always_inline const struct ft_whole_table* ft_whole_table_at(__u64 index) {
-  barrier_var(index);
-  return &whole_tables[index % FT_WHOLE_TABLES];
-}
-
-static __always_inline void* ft_whole_line(__u32 table, __u32 line) {
-  void* part = ft_element(&whole_parts, table * FT_WHOLE_PARTS + line / FT_PART_LINES);
-  return part ? ft_element(part, line % FT_PART_LINES) : 0;
+// As rules see it, with the port's number in place of its id.
+static __always_inline __u64 ft_whole_first_word(const struct ft_key* key, union ft_whole whole) {
+  const __u64 port = FT_JOIN(__u64, __u32, FT_JOIN(__u32, __u16, 0xffff, 0), 0);
+  const __u64 number = FT_JOIN(__u64, __u32, FT_JOIN(__u32, __u16, whole.port_number, 0), 0);
+  return (key->words[0] & ~port) | number;
 }
 
 static __always_inline __u64 ft_whole_word(const struct ft_key* key, __u64 index, __u32 class) {
@@ -29,10 +31,9 @@ static __always_inline __u64 ft_whole_word(const struct ft_key* key, __u64 index
   return index < FT_WHOLE_CLASS_WORD ? key->words[index] : class;
 }
 
-// BPF has no instruction for this, but nothing waits for a load whose result is not used.
-static __always_inline void ft_whole_prefetch(__u32 table, __u32 line) {
-  const struct ft_whole_entry* entry = ft_whole_line(table, line);
-  if (entry) READ_ONCE(entry->next);
+static __always_inline bool ft_whole_exists(const struct ft_whole_entry* entry,
+                                            union ft_whole whole) {
+  return entry->born <= whole.generation && whole.generation < READ_ONCE(entry->died);
 }
 
 // A chain that is too long to follow might hold the packet's rule, so the search is lost.
@@ -42,9 +43,7 @@ __noinline __u64 ft_whole_probe(const struct ft_key* key, __u64 word, __u64 leve
   const struct ft_whole_level* level = &table->levels[level_id % (2 * FT_WHOLE_LEVELS)];
   if (!key) return FT_WHOLE_LOST;
 
-  __u64 masked[FT_WHOLE_WORDS] = {key->words[0]};
-  __builtin_memcpy(masked, &whole.port_number, sizeof(whole.port_number));
-  masked[0] &= level->mask[0];
+  __u64 masked[FT_WHOLE_WORDS] = {ft_whole_first_word(key, whole) & level->mask[0]};
 #pragma unroll
   for (int i = 1; i < FT_WHOLE_WORDS; i++) {
     masked[i] = ft_whole_word(key, level->words[i], class) & level->mask[i];
@@ -57,14 +56,14 @@ __noinline __u64 ft_whole_probe(const struct ft_key* key, __u64 word, __u64 leve
   __u32 line = READ_ONCE(heads->buckets[bucket % FT_LINE_BUCKETS]);
   // The bucket and its entries then come from memory together, rather than one after the other.
   for (int i = 0; level_id < FT_WHOLE_OUTCOMES && i < 3; i++) {
-    ft_whole_prefetch(whole.table, ft_whole_home(bucket, table->buckets) + i);
+    ft_prefetch(ft_whole_line(whole.table, ft_whole_home(bucket, table->buckets) + i));
   }
 #pragma nounroll
   for (int depth = 0; line && depth < FT_WHOLE_CHAIN; depth++) {
     const struct ft_whole_entry* entry = ft_whole_line(whole.table, line);
     if (!entry) break;
     if (entry->level == level_id && ft_words_equal(entry->key, masked, FT_WHOLE_WORDS) &&
-        entry->born <= whole.generation && whole.generation < READ_ONCE(entry->died)) {
+        ft_whole_exists(entry, whole)) {
       return (__u64)entry->value << 32 | line;
     }
     line = READ_ONCE(entry->next);
@@ -88,54 +87,78 @@ static __always_inline __u64 ft_whole_search(const struct ft_key* key, __u64 wor
   return FT_WHOLE_NONE;
 }
 
-// Returns the packet's first step, or zero.
-__noinline int ft_whole_find(const struct ft_key* key, __u64 word, struct ft_whole_hit* hit) {
+// Only those of the `candidates` that the sieve lets through are tried.
+static __always_inline __u64 ft_whole_rule(const struct ft_key* key, __u64 word, __u64 candidates) {
   const union ft_whole whole = {word};
   const struct ft_whole_table* table = ft_whole_table_at(whole.table);
-  __u64 at = table->sieve_at;
-  barrier_var(at);
-  if (!key || !hit || at >= sizeof(*key) / sizeof(__u16)) return 0;
-
-  __u64 candidates = READ_ONCE(table->unsieved);
-  if (~candidates) {
+  const __u64 unsieved = READ_ONCE(table->unsieved);
+  if (candidates & ~unsieved) {
+    __u64 at = table->sieve_at;
+    barrier_var(at);
+    if (at >= sizeof(*key) / sizeof(__u16)) return FT_WHOLE_LOST;
     const __u16 bits = ((const __u16*)key)[at];
     const union ft_whole_line* sieve = ft_whole_line(whole.table, bits / FT_LINE_SIEVE);
-    if (!sieve) return 0;
-    candidates |= sieve->sieve[bits % FT_LINE_SIEVE];
+    if (!sieve) return FT_WHOLE_LOST;
+    candidates &= unsieved | sieve->sieve[bits % FT_LINE_SIEVE];
   }
-  const __u64 rule = ft_whole_search(key, word, FT_WHOLE_RULES, candidates, 0);
-  if (rule == FT_WHOLE_LOST) return 0;
+  return ft_whole_search(key, word, FT_WHOLE_RULES, candidates, 0);
+}
 
-  const __u32 class = rule >> 32 | (key->ip_ttl <= 1 ? FT_WHOLE_TTL_EXPIRES : 0);
-  const __u64 outcome = ft_whole_search(key, word, FT_WHOLE_OUTCOMES, -1, class);
-  *hit = (struct ft_whole_hit){whole.table, rule, outcome};
+// Returns the packet's first step, or zero. The hit comes with the table, and any seat.
+__noinline int ft_whole_find(const struct ft_key* key, __u64 word, struct ft_whole_hit* hit) {
+  if (!key || !hit) return 0;
+  const struct ft_roster* roster = &ft_whole_table_at(hit->table)->roster;
+  const __u64 candidates = hit->seat.place ? READ_ONCE(roster->rivals) : -1;
+  const __u64 rule = candidates ? ft_whole_rule(key, word, candidates) : FT_WHOLE_NONE;
+  if (rule == FT_WHOLE_LOST) return 0;
+  if (rule != FT_WHOLE_NONE) hit->seat.place = 0;
+
+  const __u32 class = hit->seat.place ? roster->action_class : rule >> 32;
+  const __u32 expiry = key->ip_ttl <= 1 ? FT_WHOLE_TTL_EXPIRES : 0;
+  const __u64 outcome = ft_whole_search(key, word, FT_WHOLE_OUTCOMES, -1, class | expiry);
+  hit->rule = rule;
+  hit->outcome = outcome;
   return outcome >> 32;
+}
+
+// For a packet that has a seat. Returns its first step if that takes neither search, or else zero.
+static __always_inline __u32 ft_whole_shortcut(const struct ft_key* key, const struct ft_port* port,
+                                               union ft_whole whole, struct ft_whole_hit* hit) {
+  const union ft_shortcut shortcut = {READ_ONCE(port->shortcut.word)};
+  if (key->eth_type != bpf_htons(ETH_P_IP) || key->vlan_tci[0]) return 0;
+  if (!shortcut.line || shortcut.table != whole.table) return 0;
+  if (READ_ONCE(ft_whole_table_at(whole.table)->roster.rivals)) return 0;
+  const struct ft_whole_entry* outcome = ft_whole_line(whole.table, shortcut.line);
+  if (!outcome || !ft_whole_exists(outcome, whole)) return 0;
+  hit->outcome = shortcut.line;
+  return outcome->value;
 }
 
 // Zero if the port has no whole table, or that has no steps for the packet. For `copy`, see
 // ft_lookup.
 static __always_inline __u32 ft_whole_lookup(const struct ft_key* key, bool copy,
                                              const struct ft_port* port, struct ft_whole_hit* hit) {
-  const __u64 whole = READ_ONCE(port->whole.word);
-  *hit = (struct ft_whole_hit){};
-  if (!whole) return 0;
+  const union ft_whole whole = {READ_ONCE(port->whole.word)};
+  *hit = (struct ft_whole_hit){whole.table};
+  if (!whole.word) return 0;
+  hit->seat = ft_roster_find(whole.table, key, ft_whole_first_word(key, whole));
+  const __u32 first = hit->seat.place ? ft_whole_shortcut(key, port, whole, hit) : 0;
+  if (first) return first;
+
   struct ft_key in_memory;
   if (copy) in_memory = *key;
-  return ft_whole_find(copy ? &in_memory : key, whole, hit);
-}
-
-static __always_inline void ft_whole_add(__u32 table, __u32 line, __u64 packets, __u64 bytes) {
-  struct ft_whole_entry* entry = ft_whole_line(table, line);
-  if (!entry) return;
-  __sync_fetch_and_add(&entry->bytes, bytes);
-  __sync_fetch_and_add(&entry->packets, packets);
+  return ft_whole_find(copy ? &in_memory : key, whole.word, hit);
 }
 
 // The outcome comes last, so the daemon need not read any rule's counts until an outcome's change.
 static __always_inline void ft_whole_credit(const struct ft_whole_hit* hit, __u64 packets,
                                             __u64 bytes) {
-  if (hit->rule) ft_whole_add(hit->table, hit->rule, packets, bytes);
-  ft_whole_add(hit->table, hit->outcome, packets, bytes);
+  struct ft_whole_entry* outcome = ft_whole_line(hit->table, hit->outcome);
+  if (hit->seat.place)
+    ft_roster_credit(hit->table, hit->seat, packets, bytes);
+  else if (hit->rule)
+    ft_whole_add(ft_whole_line(hit->table, hit->rule), packets, bytes);
+  ft_whole_add(outcome, packets, bytes);
 }
 
 #endif  // FLOWTIER_BPF_WHOLE_H_

@@ -68,6 +68,11 @@ struct Counts {
   }
   friend Counts operator-(Counts a, Counts b) { return {a.packets - b.packets, a.bytes - b.bytes}; }
   friend bool operator==(Counts, Counts) = default;
+
+  // Whether it has more than an earlier reading, and less of nothing.
+  bool Exceeds(Counts other) const {
+    return *this != other && packets >= other.packets && bytes >= other.bytes;
+  }
 };
 
 }  // namespace flowtier

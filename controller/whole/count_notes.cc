@@ -24,8 +24,9 @@ InheritedCounts::InheritedCounts(CountJournal& journal, OldTables& old_tables, i
                                  Ledger& ledger)
     : journal_(journal), old_tables_(old_tables), ledger_(ledger), notes_(journal.TakeInherited()) {
   for (const CountNote* note : notes_) {
-    auto& map = maps_[note->map_id];
-    if (map == nullptr) map = old_tables.Hold(note->map_id, program);
+    for (const uint32_t id : {note->counts.map_id, note->slate.map_id}) {
+      if (id != 0 && !maps_.contains(id)) maps_[id] = old_tables.Hold(id, program);
+    }
   }
 }
 
@@ -45,11 +46,17 @@ void InheritedCounts::Harvest() {
   if (old_tables_.Settled()) finished_at_ = journal_.Committed();
   for (CountNote* note : notes_) {
     const Counts known = note->harvested.Get();
-    const Counts read = maps_.at(note->map_id)->Read(note->Offset());
-    if (read == known || read.packets < known.packets || read.bytes < known.bytes) continue;
+    const Counts read = Read(*note);
+    if (!read.Exceeds(known)) continue;
     journal_.Advance(note, read);
     Credit(Tally::Key::Unpack(note->total), read - known);
   }
+}
+
+Counts InheritedCounts::Read(const CountNote& note) const {
+  Counts read = maps_.at(note.counts.map_id)->Read(note.counts.Offset());
+  if (note.slate.map_id == 0) return read;
+  return read += CountNote::OnSlate(maps_.at(note.slate.map_id)->ReadWord(note.slate.Offset()));
 }
 
 void InheritedCounts::Credit(Tally::Key total, Counts counts) {

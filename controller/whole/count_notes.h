@@ -30,6 +30,7 @@ class InheritedCounts {
   void Harvest();
 
  private:
+  Counts Read(const CountNote& note) const;
   void Credit(Tally::Key total, Counts counts);
 
   CountJournal& journal_;

@@ -19,21 +19,27 @@ absl::StatusOr<std::unique_ptr<HeldTable>> HeldTable::Create(const WholeTablePar
   ASSIGN_OR_RETURN(auto table, WholeTable::Create(parts.programs, place, capacity, all));
   std::unique_ptr<HeldTable> self(new HeldTable(parts, place, number, std::move(table)));
   self->rules_.resize(capacity);
-  for (const RulePtr& rule : all) self->AddRule(rule);
+  std::vector<Line> lines;
+  lines.reserve(all.size());
+  for (const RulePtr& rule : all) lines.push_back(self->AddRule(rule));
+  self->table_->MakeRoster(lines);
+  for (const Line line : lines) self->Seat(line);
   return self;
 }
 
 // The new rules come first, so that a class outlasts the replacement of its only rule.
 bool HeldTable::Change(absl::Span<const RulePtr> removed, absl::Span<const RulePtr> added) {
   if (!table_->HasRoom(added, kMostOutcomes)) return false;
-  const size_t first = removed_.size();
+  const size_t first = open_.removed.size();
   for (const RulePtr& rule : removed) {
     const Line line = table_->FindRule(rule->spec);
     Harvest(line, RuleAt(line));  // For the event that tells of its going.
     Remove(line);
   }
-  for (const RulePtr& rule : added) AddRule(rule);
-  for (size_t i = first; i < removed_.size(); ++i) classes_.Remove(table_->ClassOf(removed_[i]));
+  for (const RulePtr& rule : added) open_.added.push_back(AddRule(rule));
+  for (const Line line : absl::MakeSpan(open_.removed).subspan(first)) {
+    classes_.Remove(table_->ClassOf(line));
+  }
   return true;
 }
 
@@ -45,8 +51,8 @@ bool HeldTable::Close(const Pipeline& pipeline, const Pipeline::Bridge& bridge, 
 }
 
 void HeldTable::Published() {
-  if (!removed_.empty())
-    departures_.push_back({std::exchange(removed_, {}), parts_.grace.Request()});
+  if (open_.removed.empty() && open_.added.empty()) return;
+  turnovers_.emplace_back(std::exchange(open_, {})).ticket = parts_.grace.Request();
 }
 
 void HeldTable::Withdraw() {
@@ -60,13 +66,18 @@ void HeldTable::Withdraw() {
 }
 
 CountNote* HeldTable::Note(Tally::Key total, Line line) const {
-  return parts_.journal.Write(total, table_->MapId(line), WholeTable::CountsOffset(line));
+  return parts_.journal.Write(total, table_->LocateCounts(line));
 }
 
-void HeldTable::AddRule(const RulePtr& rule) {
+HeldTable::Line HeldTable::AddRule(const RulePtr& rule) {
   const Line line = table_->AddRule(rule->spec, classes_.Add(rule));
   RuleAt(line) = {rule, {}, Note({Tally::Kind::kRule, rule->id}, line)};
   if (rule->spec.idle_timeout != 0) with_idle_timeout_.insert(line);
+  return line;
+}
+
+void HeldTable::Seat(Line rule) {
+  table_->Seat(rule, [&](MapWord slate) { CountJournal::AddSlate(RuleAt(rule).note, slate); });
 }
 
 HeldTable::Line HeldTable::AddOutcome(Outcome outcome) {
@@ -89,7 +100,7 @@ HeldTable::Line HeldTable::AddOutcome(Outcome outcome) {
 void HeldTable::Remove(Line line) {
   table_->Remove(line);
   with_idle_timeout_.erase(line);
-  removed_.push_back(line);
+  open_.removed.push_back(line);
 }
 
 void HeldTable::Replan(const Pipeline& pipeline, const Pipeline::Bridge& bridge) {
@@ -114,7 +125,8 @@ void HeldTable::Replan(const Pipeline& pipeline, const Pipeline::Bridge& bridge)
     }
     planned_[identity] = line;
     served_.insert(whose);
-    ports_.insert(whose.second);
+    ft_shortcut& shortcut = ports_[whose.second];
+    if (shortcut.word == 0) shortcut = table_->Shortcut(line);
   }
   for (const auto& [identity, line] : stale) Remove(line);
 }
@@ -147,7 +159,7 @@ absl::StatusOr<const Outcome*> HeldTable::OutcomeOf(const Rule* rule, const Flow
 
 void HeldTable::Harvest(Line line, RuleEntry& entry) {
   const Counts read = table_->Read(line);
-  if (read == entry.read) return;
+  if (!read.Exceeds(entry.read)) return;
   parts_.journal.Advance(entry.note, read);
   parts_.ledger.Credit(entry.rule, read - std::exchange(entry.read, read));
 }
@@ -187,21 +199,23 @@ void HeldTable::Free(Line line) {
 
 void HeldTable::Sweep() {
   const uint64_t committed = parts_.journal.Committed();
-  for (Departure& departure : departures_) {
-    if (departure.harvested_at || !parts_.grace.Passed(departure.ticket)) continue;
-    for (const Line line : departure.lines) {
+  for (Turnover& turnover : turnovers_) {
+    if (turnover.harvested_at || !parts_.grace.Passed(turnover.ticket)) continue;
+    for (const Line line : turnover.removed) {
       const auto outcome = outcomes_.find(line);
       outcome != outcomes_.end() ? Harvest(line, outcome->second) : Harvest(line, RuleAt(line));
       table_->Unlink(line);
     }
-    departure.harvested_at = committed;
-    departure.ticket = parts_.grace.Request();
+    turnover.harvested_at = committed;
+    turnover.ticket = parts_.grace.Request();
   }
-  for (; !departures_.empty(); departures_.pop_front()) {
-    const Departure& oldest = departures_.front();
+  for (; !turnovers_.empty(); turnovers_.pop_front()) {
+    const Turnover& oldest = turnovers_.front();
     if (oldest.harvested_at.value_or(committed) == committed) return;
     if (!parts_.grace.Passed(oldest.ticket)) return;
-    for (const Line line : oldest.lines) Free(line);
+    for (const Line line : oldest.removed) Free(line);
+    // Only now, so that a rule can have the seat of one that it replaced.
+    for (const Line line : oldest.added) Seat(line);
   }
   if (withdrawn_) table_->Release();
 }

@@ -39,13 +39,14 @@ class HeldTable {
   uint32_t Place() const { return place_; }
   uint8_t Number() const { return number_; }
 
-  // A change is: these two, then WordFor stored to each port that it serves, then Published. The
-  // first does nothing and returns false if there is no room.
+  // A change is: these two, then WordFor and ShortcutFor stored to each port that it serves, then
+  // Published. The first does nothing and returns false if there is no room.
   bool Change(absl::Span<const RulePtr> removed, absl::Span<const RulePtr> added);
   // With `replan`, something other than its own rules has changed too. False if it has worn out:
   // a new table would have room for outcomes that this one has not.
   bool Close(const Pipeline& pipeline, const Pipeline::Bridge& bridge, bool replan);
   ft_whole WordFor(PortNumber number) const { return table_->For(number); }
+  ft_shortcut ShortcutFor(PortId port) const { return ports_.at(port); }
   void Published();
 
   bool CrossesBridges() const { return crosses_bridges_; }
@@ -59,12 +60,12 @@ class HeldTable {
   // idle timeout. The second waits for memory for each rule, if any packet has come.
   void Harvest();
   void HarvestRules();
-  // Frees what no program can still be using.
+  // Frees what no program can still be using, and seats the rules that all of them know by now.
   void Sweep();
 
   // Once no port has its word. It may then be destroyed when it is Drained.
   void Withdraw();
-  bool Drained() const { return withdrawn_ && departures_.empty(); }
+  bool Drained() const { return withdrawn_ && turnovers_.empty(); }
 
  private:
   using Line = WholeTable::Line;
@@ -82,10 +83,11 @@ class HeldTable {
     std::vector<CountNote*> notes;
   };
 
-  // The entries that one generation has removed.
-  struct Departure {
-    std::vector<Line> lines;
-    GracePeriods::Ticket ticket;
+  // The entries that one generation has removed, and the rules that it has added.
+  struct Turnover {
+    std::vector<Line> removed;
+    std::vector<Line> added;
+    GracePeriods::Ticket ticket = 0;
     std::optional<uint64_t> harvested_at;  // The journal's Committed, when they were unlinked.
   };
 
@@ -94,7 +96,8 @@ class HeldTable {
       : parts_(parts), place_(place), number_(number), table_(std::move(table)) {}
 
   RuleEntry& RuleAt(Line line) { return rules_[line - table_->FirstLine()]; }
-  void AddRule(const RulePtr& rule);
+  Line AddRule(const RulePtr& rule);
+  void Seat(Line rule);
   // Zero if there is no room.
   Line AddOutcome(Outcome outcome);
   void Remove(Line line);
@@ -125,10 +128,10 @@ class HeldTable {
   absl::flat_hash_map<Outcome::Identity, Line> planned_;
   absl::flat_hash_map<ClassAtPort, std::string> refusals_;
   absl::flat_hash_set<ClassAtPort> served_;
-  absl::flat_hash_set<PortId> ports_;
+  absl::flat_hash_map<PortId, ft_shortcut> ports_;
 
-  std::vector<Line> removed_;  // In the open generation.
-  std::deque<Departure> departures_;
+  Turnover open_;
+  std::deque<Turnover> turnovers_;
   bool withdrawn_ = false;
 };
 

@@ -127,7 +127,8 @@ absl::StatusOr<uint32_t> WholeTables::FindPlace() const {
 }
 
 void WholeTables::SetPorts(const Pipeline& pipeline) {
-  const auto set = [&](PortId port, ft_whole whole) {
+  const auto set = [&](PortId port, ft_whole whole, ft_shortcut shortcut) {
+    Publish(parts_.programs.ports[Raw(port)].shortcut.word, shortcut.word);
     Publish(parts_.programs.ports[Raw(port)].whole.word, whole.word);
   };
   auto unserved = std::exchange(ports_, {});
@@ -135,12 +136,12 @@ void WholeTables::SetPorts(const Pipeline& pipeline) {
     if (bridge.held == nullptr) continue;
     for (const auto& [number, id] : pipeline.FindBridge(name)->ports) {
       if (!bridge.held->Serves(id)) continue;
-      set(id, bridge.held->WordFor(number));
+      set(id, bridge.held->WordFor(number), bridge.held->ShortcutFor(id));
       ports_[id] = bridge.held.get();
       unserved.erase(id);
     }
   }
-  for (const auto& [id, table] : unserved) set(id, {});
+  for (const auto& [id, table] : unserved) set(id, {}, {});
 }
 
 bool WholeTables::Serves(const RuleAtPort& source) const {

@@ -33,6 +33,11 @@ Counts OldTables::Table::Read(uint64_t offset) const {
   return {std::atomic_ref(words[0]).load(), std::atomic_ref(words[1]).load()};
 }
 
+uint32_t OldTables::Table::ReadWord(uint64_t offset) const {
+  if (offset % sizeof(uint32_t) != 0 || offset >= bytes) return 0;
+  return std::atomic_ref(*memory.At<uint32_t>(offset)).load();
+}
+
 std::shared_ptr<const OldTables::Table> OldTables::Hold(uint32_t map_id, int program) {
   std::shared_ptr<Table>& table = tables_[map_id];
   if (table != nullptr) return table;

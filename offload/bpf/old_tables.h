@@ -19,6 +19,7 @@ class OldTables {
   struct Table {
     // The packets and bytes that lie side by side there. Zero if the table is gone.
     Counts Read(uint64_t offset) const;
+    uint32_t ReadWord(uint64_t offset) const;
 
     Mapping memory;
     size_t bytes = 0;

@@ -1,12 +1,13 @@
 #include "offload/bpf/whole_table.h"
 
 #include <netinet/in.h>
-#include <bpf/bpf.h>
+#include <linux/if_ether.h>
 
 #include <algorithm>
 #include <bit>
 #include <bitset>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "datapath/classifier/classifier.h"
 #include "datapath/packet.h"
@@ -56,7 +57,9 @@ WholeTable::WholeTable(BpfPrograms& programs, uint32_t place, size_t capacity)
     : programs_(programs),
       place_(place),
       header_(Reset(programs.whole_tables[place], capacity)),
-      lines_(capacity) {
+      lines_(programs, place),
+      entries_(capacity),
+      roster_(header_.roster, lines_, programs.config.seeds[0]) {
   for (std::vector<Level>& list : levels_) list.resize(1);
 }
 
@@ -65,40 +68,38 @@ absl::StatusOr<std::unique_ptr<WholeTable>> WholeTable::Create(BpfPrograms& prog
                                                                absl::Span<const RulePtr> rules) {
   std::unique_ptr<WholeTable> self(new WholeTable(programs, place, capacity));
   self->header_.sieve_at = BestSieve(rules);
-  while (self->parts_.size() * FT_PART_LINES < self->FirstLine() + capacity) {
-    if (absl::Status added = self->AddPart(); !added.ok()) {
-      self->Release();
-      return added;
-    }
+  if (const auto added = self->lines_.Append(self->FirstLine() + capacity); !added.ok()) {
+    self->Release();
+    return added.status();
   }
   return self;
 }
 
-absl::Status WholeTable::AddPart() {
-  if (parts_.size() == FT_WHOLE_PARTS) return absl::ResourceExhaustedError("it is too large");
-  const bpf_map_create_opts options = {.sz = sizeof(options), .map_flags = BPF_F_MMAPABLE};
-  const Descriptor map(bpf_map_create(BPF_MAP_TYPE_ARRAY, "ft_whole", sizeof(uint32_t),
-                                      sizeof(ft_whole_line), FT_PART_LINES, &options));
-  if (!map) return SystemError("create its BPF map");
-  const int fd = map.Get();
-  ASSIGN_OR_RETURN(Mapping memory, Mapping::Create(FT_PART_LINES * sizeof(ft_whole_line), fd));
-  const uint32_t index = place_ * FT_WHOLE_PARTS + parts_.size();
-  if (bpf_map_update_elem(programs_.WholePartsMapFd(), &index, &fd, BPF_ANY) != 0) {
-    return SystemError("give its BPF map to the programs");
+void WholeTable::MakeRoster(absl::Span<const Line> rules) {
+  absl::flat_hash_map<Roster::Kind, size_t> kinds;
+  for (const Line rule : rules) ++kinds[Roster::KindOf(At(rule))];
+  for (const auto& [kind, members] : kinds) {
+    const FlowKey& mask = levels_[0][kind.level].shape.match.mask;
+    if (2 * members <= rules.size() || !Roster::Suits(mask)) continue;
+    const absl::StatusOr<uint32_t> first = lines_.Append(Roster::LinesFor(members));
+    if (first.ok()) roster_.Start(kind, mask, members, *first);
   }
-  parts_.push_back({std::move(memory), MapInfo(fd).id});
-  return absl::OkStatus();
+  for (const Line rule : rules) NoteIfRival(At(rule));
 }
 
-void WholeTable::Release() const {
-  for (uint32_t part = 0; part < parts_.size(); ++part) {
-    const uint32_t index = place_ * FT_WHOLE_PARTS + part;
-    bpf_map_delete_elem(programs_.WholePartsMapFd(), &index);
+// As with the sieve, a level stays a rival once it has been one.
+void WholeTable::NoteIfRival(const ft_whole_entry& rule) {
+  ft_roster& roster = header_.roster;
+  if (!roster_.Exists() || rule.level == roster.level) return;
+  const uint64_t both_match_on = header_.levels[rule.level].mask[0] & roster.first_mask;
+  if (((rule.key[0] ^ roster.first_word) & both_match_on) == 0 &&
+      Classifier::Beats(levels_[0][rule.level].shape, levels_[0][roster.level].shape)) {
+    Publish(roster.rivals, roster.rivals | uint64_t{1} << rule.level);
   }
 }
 
 bool WholeTable::HasRoom(absl::Span<const RulePtr> rules, size_t outcomes) const {
-  if (lines_.Available() < rules.size() + outcomes || next_generation_ == kAlive) return false;
+  if (entries_.Available() < rules.size() + outcomes || next_generation_ == kAlive) return false;
   absl::flat_hash_set<std::pair<uint16_t, FlowKey>> fresh;
   for (const RulePtr& rule : rules) {
     const RuleSpec& spec = rule->spec;
@@ -161,7 +162,7 @@ uint32_t WholeTable::BucketOf(const ft_whole_entry& entry) const {
 }
 
 uint32_t& WholeTable::Head(uint32_t bucket) const {
-  return LineAt(FT_SIEVE_LINES + bucket / FT_LINE_BUCKETS).buckets[bucket % FT_LINE_BUCKETS];
+  return lines_[FT_SIEVE_LINES + bucket / FT_LINE_BUCKETS].buckets[bucket % FT_LINE_BUCKETS];
 }
 
 WholeTable::Line WholeTable::Link(ft_whole_entry entry, uint32_t value) {
@@ -171,10 +172,32 @@ WholeTable::Line WholeTable::Link(ft_whole_entry entry, uint32_t value) {
   entry.born = next_generation_;
   entry.died = kAlive;
   entry.value = value;
-  const Line line = FirstLine() + lines_.Take(bucket / FT_HOME_BUCKETS);
+  const Line line = FirstLine() + entries_.Take(bucket / FT_HOME_BUCKETS);
   At(line) = entry;
   Publish(head, line);
   return line;
+}
+
+void WholeTable::Remove(Line line) {
+  roster_.Close(line);
+  Publish(At(line).died, next_generation_);
+}
+
+void WholeTable::Free(Line line) {
+  roster_.Free(line);
+  entries_.Free(line - FirstLine());
+}
+
+// The entry must be read before the slate; see ft_roster_credit. If the slate is moved between the
+// two, a second look at the entry finds its counts.
+Counts WholeTable::Read(Line line) const {
+  const auto in_entry = [&entry = At(line)] {
+    return Counts{std::atomic_ref(entry.packets).load(), std::atomic_ref(entry.bytes).load()};
+  };
+  Counts sum = in_entry();
+  sum += roster_.Read(line);
+  const Counts later = in_entry();
+  return later.Exceeds(sum) ? later : sum;
 }
 
 // The entry keeps its own `next`, for any program that is passing through it.
@@ -191,7 +214,7 @@ void WholeTable::Sift(const Match& match, uint32_t level) {
   const uint16_t open = ~HalfOf(match.mask, header_.sieve_at);
   const uint16_t value = HalfOf(match.value, header_.sieve_at);
   const auto mark = [&](uint16_t bits) {
-    __u64& levels = LineAt(bits / FT_LINE_SIEVE).sieve[bits % FT_LINE_SIEVE];
+    __u64& levels = lines_[bits / FT_LINE_SIEVE].sieve[bits % FT_LINE_SIEVE];
     Publish(levels, levels | uint64_t{1} << level);
   };
   const bool too_open = std::popcount(open) > kMostOpenBits;
@@ -206,7 +229,9 @@ WholeTable::Line WholeTable::AddRule(const RuleSpec& rule, uint32_t action_class
   const uint32_t level = AddLevel(FT_WHOLE_RULES, rule.priority, rule.match.mask, 0);
   matched_ |= rule.match.mask;
   Sift(rule.match, level);
-  return Link(Pack(level, rule.match.value, 0), action_class);
+  const ft_whole_entry entry = Pack(level, rule.match.value, 0);
+  NoteIfRival(entry);
+  return Link(entry, action_class);
 }
 
 WholeTable::Line WholeTable::FindRule(const RuleSpec& rule) const {
@@ -226,7 +251,7 @@ WholeTable::Line WholeTable::AddOutcome(const Match& guard, uint32_t action_clas
                                         uint32_t first_step) {
   const uint32_t class_mask = ttl == Ttl::kAny ? ~uint32_t{FT_WHOLE_TTL_EXPIRES} : UINT32_MAX;
   const uint32_t level = AddLevel(FT_WHOLE_OUTCOMES, 0, guard.mask, class_mask);
-  if (level == 0 || lines_.Available() == 0) return 0;
+  if (level == 0 || entries_.Available() == 0) return 0;
   if (ttl == Ttl::kExpires) action_class |= FT_WHOLE_TTL_EXPIRES;
   return Link(Pack(level, guard.value, action_class), first_step);
 }
@@ -237,6 +262,24 @@ ft_whole WholeTable::For(PortNumber port) const {
   whole.port_number = htons(Raw(port));
   whole.table = place_;
   return whole;
+}
+
+ft_shortcut WholeTable::Shortcut(Line outcome) const {
+  const ft_whole_entry& entry = At(outcome);
+  const ft_whole_level& level = header_.levels[entry.level];
+  const bool by_first_word_and_class =
+      level.words[1] == FT_WHOLE_CLASS_WORD && (level.mask[1] & FT_WHOLE_TTL_EXPIRES) == 0;
+  FlowKey untagged;
+  untagged.words[0] = entry.key[0];
+  untagged.eth_type = htons(ETH_P_IP);
+  std::ranges::fill(untagged.vlan_tci, 0);
+  ft_shortcut shortcut = {};
+  if (roster_.Exists() && by_first_word_and_class && entry.key[1] == header_.roster.action_class &&
+      (untagged.words[0] & level.mask[0]) == entry.key[0]) {
+    shortcut.line = outcome;
+    shortcut.table = place_;
+  }
+  return shortcut;
 }
 
 }  // namespace flowtier

@@ -17,7 +17,9 @@
 #include "datapath/rule.h"
 #include "offload/bpf/near_indices.h"
 #include "offload/bpf/programs.h"
+#include "offload/bpf/roster.h"
 #include "offload/bpf/shared_memory.h"
+#include "offload/bpf/whole_lines.h"
 
 namespace flowtier {
 
@@ -37,7 +39,7 @@ class WholeTable {
   static absl::StatusOr<std::unique_ptr<WholeTable>> Create(BpfPrograms& programs, uint32_t place,
                                                             size_t capacity,
                                                             absl::Span<const RulePtr> rules);
-  void Release() const;
+  void Release() const { lines_.Release(); }
 
   // For these rules, and so many outcomes. A level is never given up, so a table can run out.
   bool HasRoom(absl::Span<const RulePtr> rules, size_t outcomes) const;
@@ -48,26 +50,35 @@ class WholeTable {
   // The bits that any of its rules has matched on.
   const FlowKey& Matched() const { return matched_; }
 
+  // Gives it a roster, with nobody seated yet, if most of its rules suit one and there is memory.
+  // At most once, with all its rules, and before any port has it.
+  void MakeRoster(absl::Span<const Line> rules);
+  // For a rule that no generation in use is too old to have. If it gets a seat, `note` is told
+  // where its slate is before that starts counting.
+  void Seat(Line rule, absl::FunctionRef<void(MapWord)> note) {
+    if (IsAlive(rule)) roster_.Seat(rule, note);
+  }
+
   // Zero if it has no line left, or no level for the guard's mask.
   Line AddOutcome(const Match& guard, uint32_t action_class, Ttl ttl, uint32_t first_step);
 
-  void Remove(Line line) { Publish(At(line).died, next_generation_); }
+  void Remove(Line line);
   bool IsAlive(Line line) const { return At(line).died == kAlive; }
   void Unlink(Line line);
-  void Free(Line line) { lines_.Free(line - FirstLine()); }
+  void Free(Line line);
 
   // Closes the generation.
   void Advance() { ++next_generation_; }
   // What puts the last closed one in force at a port.
   ft_whole For(PortNumber port) const;
 
-  Counts Read(Line line) const {
-    return {std::atomic_ref(At(line).packets).load(), std::atomic_ref(At(line).bytes).load()};
-  }
-  // Where the next daemon finds those counts.
-  uint32_t MapId(Line line) const { return parts_[line / FT_PART_LINES].map_id; }
-  static uint64_t CountsOffset(Line line) {
-    return line % FT_PART_LINES * sizeof(ft_whole_line) + offsetof(ft_whole_entry, packets);
+  // A port's shortcut to one of its outcomes, or zero if that is not fit to be one.
+  ft_shortcut Shortcut(Line outcome) const;
+
+  // A seated rule's may fall short for a moment, even of an earlier reading.
+  Counts Read(Line line) const;
+  MapWord LocateCounts(Line line) const {
+    return lines_.Locate(line, offsetof(ft_whole_entry, packets));
   }
 
   Line FirstLine() const { return ft_whole_home(0, header_.buckets); }
@@ -80,18 +91,9 @@ class WholeTable {
     uint32_t class_mask = 0;
   };
 
-  struct Part {
-    Mapping memory;
-    uint32_t map_id;
-  };
-
   WholeTable(BpfPrograms& programs, uint32_t place, size_t capacity);
 
-  absl::Status AddPart();
-  ft_whole_line& LineAt(uint32_t line) const {
-    return parts_[line / FT_PART_LINES].memory.At<ft_whole_line>()[line % FT_PART_LINES];
-  }
-  ft_whole_entry& At(Line line) const { return LineAt(line).entry; }
+  ft_whole_entry& At(Line line) const { return lines_[line].entry; }
   // The level's id, or zero.
   uint32_t FindLevel(uint32_t list, uint16_t priority, const FlowKey& mask,
                      uint32_t class_mask) const;
@@ -101,12 +103,14 @@ class WholeTable {
   uint32_t& Head(uint32_t bucket) const;
   Line Link(ft_whole_entry entry, uint32_t value);
   void Sift(const Match& match, uint32_t level);
+  void NoteIfRival(const ft_whole_entry& rule);
 
   BpfPrograms& programs_;
   const uint32_t place_;
   ft_whole_table& header_;
-  NearIndices lines_;  // From the first line.
-  std::vector<Part> parts_;
+  WholeLines lines_;
+  NearIndices entries_;  // From the first line.
+  Roster roster_;
   uint32_t next_generation_ = 1;
   std::array<std::vector<Level>, 2> levels_;  // Of each list, by id.
   FlowKey matched_;

@@ -1,5 +1,5 @@
 // CountJournal: notes that some counter in a BPF map counts for one of the Tally's totals, and how
-// far it has been read. They are to whole tables what a FlowJournal's are to flows, at a sixth of
+// far it has been read. They are to whole tables what a FlowJournal's are to flows, at a fifth of
 // the size. For one thread at a time.
 
 #ifndef FLOWTIER_OFFLOAD_JOURNAL_COUNT_JOURNAL_H_
@@ -14,14 +14,28 @@
 
 namespace flowtier {
 
+// A place in a BPF map.
+struct MapWord {
+  static MapWord At(uint32_t map_id, uint64_t offset) {
+    return {map_id, static_cast<uint32_t>(offset / sizeof(uint32_t))};
+  }
+  uint64_t Offset() const { return uint64_t{word} * sizeof(uint32_t); }
+
+  uint32_t map_id;  // Zero for nowhere.
+  uint32_t word;
+};
+
 // The stored form. Changing it takes a new version of the file.
 struct CountNote {
-  uint64_t total;  // A packed Tally::Key.
-  uint32_t map_id;
-  uint32_t word;  // That of the packets, which that of the bytes follows.
-  DurableCounts harvested;
+  static constexpr int kSlateByteBits = 22;
+  static Counts OnSlate(uint32_t slate) {
+    return {slate >> kSlateByteBits, slate % (1U << kSlateByteBits)};
+  }
 
-  uint64_t Offset() const { return uint64_t{word} * sizeof(uint64_t); }
+  uint64_t total;  // A packed Tally::Key.
+  MapWord counts;  // 64 bits of packets, then of bytes.
+  MapWord slate;   // 32 bits of further counts. They move to the others, so read those first.
+  DurableCounts harvested;
 };
 
 class CountJournal {
@@ -29,7 +43,7 @@ class CountJournal {
   // The tally must outlive it.
   static absl::StatusOr<CountJournal> Open(const std::filesystem::path& path, const Tally& tally) {
     constexpr uint32_t kVersion = 1;
-    static_assert(sizeof(CountNote) == 56);
+    static_assert(sizeof(CountNote) == 64);
     ASSIGN_OR_RETURN(MappedFile file,
                      MappedFile::Open(path, {kVersion, sizeof(CountNote), tally.Lineage()}));
     return CountJournal(std::move(file), tally);
@@ -44,15 +58,22 @@ class CountJournal {
     return notes;
   }
 
-  // Before the counter starts. While the disk is full it gives null, which the next two accept.
-  CountNote* Write(Tally::Key total, uint32_t map_id, uint64_t offset) {
+  // Before the counter starts. While the disk is full it gives null, which the next three accept.
+  CountNote* Write(Tally::Key total, MapWord counts) {
     auto* note = static_cast<CountNote*>(file_.Allocate());
     if (note == nullptr) return nullptr;
-    note->map_id = map_id;
-    note->word = offset / sizeof(uint64_t);
+    note->counts = counts;
     OrderStores();
     note->total = total.Packed();
     return note;
+  }
+
+  // Before the slate starts.
+  static void AddSlate(CountNote* note, MapWord slate) {
+    if (note == nullptr) return;
+    note->slate.word = slate.word;
+    OrderStores();
+    note->slate.map_id = slate.map_id;
   }
 
   void Advance(CountNote* note, Counts read) const {

@@ -494,8 +494,10 @@ kernel_test(
 kernel_test(
     name = "edge_test",
     srcs = [
+        "roster_test.cc",
         "tunnel_ports_test.cc",
         "whole_table_test.cc",
+        "whole_tables.h",
     ],
     copts = TEST_COPTS,
     tags = ["host_only"],
@@ -505,6 +507,7 @@ kernel_test(
         ":fixture",
         ":tunnel_fixture",
         ":tunnels_suite",
+        "//offload/journal",
         "@system//:absl",
         "@system//:gtest_main",
     ],

@@ -13,6 +13,7 @@
 #include "tests/system/dice.h"
 #include "tests/system/fixture.h"
 #include "tests/system/stream.h"
+#include "tests/system/whole_tables.h"
 
 namespace flowtier {
 namespace {
@@ -20,19 +21,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Pair;
-
-std::string Blocked(int i) {
-  return absl::StrCat("11.", i >> 16, ".", i >> 8 & 0xff, ".", i & 0xff);
-}
-
-// Rule N has cookie N + 10, and the one for everything else has 1.
-std::string Blocklist(int size, const std::string& table = "") {
-  std::string rules = table + "cookie=1,priority=0,in_port=1 actions=output:2\n";
-  for (int i = 0; i < size; ++i) {
-    absl::StrAppend(&rules, table, "cookie=", i + 10, ",ip,nw_src=", Blocked(i), " actions=drop\n");
-  }
-  return rules;
-}
 
 std::string RandomAddress(Dice& dice, bool ipv6) {
   if (ipv6) return absl::StrFormat("2001:%x:%x::1", dice.Between(0, 3), dice.Between(0, 0xffff));
@@ -339,9 +327,6 @@ TEST_P(WholeTableTest, NinthBridgeTakesThePlaceThatAnotherGivesUp) {
   Write(ReplaceAll(pipelines));
   EXPECT_EQ(held(), 8);
 }
-
-// XDP leaves the routes that have two outputs to the tc hook.
-const Placement kXdpFirst = {"XdpFirst", {"xdp", "tc-bpf"}, {v1::HOOK_XDP}};
 
 INSTANTIATE_PLACEMENTS(WholeTableTest, testing::Values(Ahead(kXdpFirst), kTcBpf));
 

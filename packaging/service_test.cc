@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "tools/lab/process.h"
 
@@ -10,8 +12,15 @@ namespace {
 
 TEST(Service, InstallsRunsConfinedUpgradesWithoutLossAndPurges) {
   if (std::getenv("FLOWTIER_TEST_EMULATED") == nullptr) GTEST_SKIP() << "needs the test VM";
+  // The first socket to want timestamps, as ping's does, makes the kernel patch its receive path.
+  // Under emulation that can crash the guest if a packet is there, so have it done beforehand.
+  const int stamped = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  const int on = 1;
+  ASSERT_EQ(setsockopt(stamped, SOL_SOCKET, SO_TIMESTAMP, &on, sizeof(on)), 0);
+
   const lab::CommandResult result =
       lab::RunCommand({"packaging/service_test.sh"}, {.timeout = absl::Minutes(15)}).value();
+  close(stamped);
   EXPECT_EQ(result.exit_status, 0) << result.out << result.err;
   EXPECT_THAT(result.out, testing::HasSubstr("all passed"));
 }

@@ -24,7 +24,7 @@ using ::testing::Gt;
 using ::testing::Le;
 using ::testing::Pair;
 
-class RosterTest : public PlacementTest {
+class RosterTest : public WholeTableFixture {
  protected:
   // How many rules have seats. No call tells, but the notes for the next daemon do.
   int Seated() const {
@@ -142,7 +142,7 @@ TEST_P(RosterTest, WritesApplyWhole) {
 }
 
 // Host 1 has the rule with cookie 1, among others that lead to table 1.
-std::string Allowlist(int size) {
+std::string Allowlist(int size, const std::string& last_rule = "cookie=2 actions=output:2") {
   std::string rules =
       "cookie=1,ip,nw_src=10.0.0.1 actions=goto_table:1\n"
       "priority=40000,arp actions=flood\n"
@@ -150,7 +150,7 @@ std::string Allowlist(int size) {
   for (int i = 0; i < size; ++i) {
     absl::StrAppend(&rules, "ip,nw_src=", Blocked(i), " actions=goto_table:1\n");
   }
-  return rules + "table=1,cookie=2 actions=output:2\n";
+  return rules + "table=1," + last_rule;
 }
 
 TEST_P(RosterTest, ShortcutFollowsALaterTableAndARebuiltOne) {
@@ -163,8 +163,7 @@ TEST_P(RosterTest, ShortcutFollowsALaterTableAndARebuiltOne) {
     Write(Batch({Upsert(RuleOf(absl::StrCat("table=1 actions=mod_nw_ttl:", 100 + ttl, ",2")))}));
     in_force_from.push_back(stream.next());
     if (ttl != 30) continue;
-    const std::string more = Allowlist(30'000);
-    SetRules(more.substr(0, more.rfind("table=1")) + "table=1 actions=mod_nw_ttl:130,2");
+    SetRules(Allowlist(30'000, "cookie=0 actions=mod_nw_ttl:130,2"));
     AwaitSeated(Gt(25'000));
   }
   const std::vector<Frame> arrived = stream.Stop();
@@ -246,11 +245,6 @@ TEST_P(RosterTest, ListsOfEveryShapeAgreeWithTheWorkers) {
   const auto run = [&](bool whole) {
     AddHosts(3);
     Dice dice(1);
-    const auto sent = [&] {
-      uint64_t packets = 0;
-      for (int port = 1; port <= 3; ++port) packets += StatusOf(host(port).port()).sent_packets();
-      return packets;
-    };
     std::vector<std::pair<std::vector<PortFrame>, std::map<uint64_t, Counts>>> results;
     for (const ListShape& shape : shapes) {
       SetRules("");
@@ -261,10 +255,7 @@ TEST_P(RosterTest, ListsOfEveryShapeAgreeWithTheWorkers) {
         EXPECT_TRUE(!whole || Seated() > 800) << shape.match;
         std::vector<PortFrame> inputs(Scaled(200, 40));
         std::ranges::generate(inputs, [&] { return RandomPacket(dice); });
-        const uint64_t before = sent();
-        std::vector<PortFrame> out = Exchange(inputs, 0);
-        std::ranges::copy(Exchange({}, sent() - before - out.size()), std::back_inserter(out));
-        std::ranges::sort(out);
+        std::vector<PortFrame> out = ExchangeAll(inputs);
         results.emplace_back(std::move(out), CountsByCookie());
       }
     }

@@ -45,7 +45,7 @@ std::string RandomRoute(Dice& dice, int cookie) {
                       length, " actions=", actions);
 }
 
-class WholeTableTest : public PlacementTest {
+class WholeTableTest : public WholeTableFixture {
  protected:
   void Upserts(const std::vector<std::string>& rules) const {
     std::vector<v1::Update> updates;
@@ -123,15 +123,7 @@ TEST_P(WholeTableTest, RouterAgreesWithTheWorkersAsItsRoutesChange) {
                          .ttl = static_cast<uint8_t>(dice.Pick(pool::kTtls)),
                          .proto = dice.Pick<uint8_t>({IPPROTO_TCP, IPPROTO_UDP, 99})})});
       }
-      const auto sent = [&] {
-        uint64_t packets = 0;
-        for (int port = 1; port <= 3; ++port) packets += StatusOf(host(port).port()).sent_packets();
-        return packets;
-      };
-      const uint64_t before = sent();
-      std::vector<PortFrame>& out = outputs.emplace_back(Exchange(inputs, 0));
-      std::ranges::copy(Exchange({}, sent() - before - out.size()), std::back_inserter(out));
-      std::ranges::sort(out);
+      const std::vector<PortFrame>& out = outputs.emplace_back(ExchangeAll(inputs));
       EXPECT_GT(out.size(), inputs.size() / 4);
     }
     return std::tuple(outputs, CountsByCookie(), Drops());

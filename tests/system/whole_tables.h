@@ -3,7 +3,10 @@
 #ifndef FLOWTIER_TESTS_SYSTEM_WHOLE_TABLES_H_
 #define FLOWTIER_TESTS_SYSTEM_WHOLE_TABLES_H_
 
+#include <algorithm>
+#include <iterator>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "tests/system/fixture.h"
@@ -25,6 +28,24 @@ inline std::string Blocklist(int size, const std::string& table = "") {
   }
   return rules;
 }
+
+class WholeTableFixture : public PlacementTest {
+ protected:
+  // Exchange among three hosts, for when only the ports' counters can say how many frames to
+  // expect.
+  std::vector<PortFrame> ExchangeAll(absl::Span<const PortFrame> inputs) const {
+    const auto sent = [&] {
+      uint64_t packets = 0;
+      for (int port = 1; port <= 3; ++port) packets += StatusOf(host(port).port()).sent_packets();
+      return packets;
+    };
+    const uint64_t before = sent();
+    std::vector<PortFrame> out = Exchange(inputs, 0);
+    std::ranges::copy(Exchange({}, sent() - before - out.size()), std::back_inserter(out));
+    std::ranges::sort(out);
+    return out;
+  }
+};
 
 }  // namespace flowtier
 

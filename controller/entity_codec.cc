@@ -78,6 +78,7 @@ v1::Port EncodePortSpec(const PortSpec& spec) {
   } else {
     port.mutable_device()->set_hook(static_cast<v1::Hook>(spec.options.hook));
     port.mutable_device()->set_fail_mode(fail_mode);
+    port.mutable_device()->set_zero_copy(spec.options.zero_copy);
   }
   return port;
 }
@@ -87,7 +88,8 @@ absl::StatusOr<PortSpec> DecodePortSpec(const v1::Port& port) {
                    .bridge = BridgeName(port.bridge()),
                    .labels = {port.labels().begin(), port.labels().end()},
                    .options = {.hook = static_cast<Hook>(port.device().hook()),
-                               .fail_to_host = port.device().fail_mode() == v1::FAIL_MODE_HOST}};
+                               .fail_to_host = port.device().fail_mode() == v1::FAIL_MODE_HOST,
+                               .zero_copy = port.device().zero_copy()}};
   if (port.has_internal()) {
     spec.options = {.fail_to_host = port.internal().fail_mode() == v1::FAIL_MODE_HOST,
                     .kind = PortKind::kInternal};

@@ -24,6 +24,7 @@ enum class PortKind : uint8_t { kDevice, kInternal, kPatch, kTunnel };
 struct PortOptions {
   Hook hook = Hook::kAuto;
   bool fail_to_host = false;
+  bool zero_copy = false;
   PortKind kind = PortKind::kDevice;
   TunnelSpec tunnel;  // For that kind.
 
@@ -66,7 +67,8 @@ struct PortState {
   std::optional<TunnelSpec> tunnel;
   std::string no_xdp_ingress;  // Why XDP cannot take a tunnel's packets out of it; empty if it can.
   std::vector<std::string> warnings;
-  std::vector<Match> captured;  // What each of its captures wants.
+  std::vector<std::string> notices;  // Unlike warnings, these are about nothing that breaks.
+  std::vector<Match> captured;       // What each of its captures wants.
 
   Hook HookInForce() const { return mode == PortMode::kPunt ? Hook::kTc : Hook::kXdp; }
   uint32_t MaxFrame() const { return mtu + 14; }

@@ -68,6 +68,7 @@ v1::PortState Encode(const PortView& port) {
   status.set_queues(state.queues);
   status.set_no_xdp_egress_reason(state.no_xdp_egress);
   for (const std::string& warning : state.warnings) status.add_warnings(warning);
+  for (const std::string& notice : state.notices) status.add_notices(notice);
   *status.mutable_received() = Encode(port.counts.received);
   status.set_sent_packets(port.counts.sent_packets);
   return message;

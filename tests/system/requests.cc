@@ -23,6 +23,7 @@ v1::Entity PortOf(const std::string& device, const PortOptions& options) {
   port.set_number(options.number);
   port.mutable_device()->set_hook(options.hook);
   port.mutable_device()->set_fail_mode(options.fail_mode);
+  port.mutable_device()->set_zero_copy(options.zero_copy);
   return entity;
 }
 

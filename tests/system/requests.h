@@ -19,6 +19,7 @@ struct PortOptions {
   v1::Hook hook = v1::HOOK_AUTO;
   v1::FailMode fail_mode = v1::FAIL_MODE_DROP;
   std::string bridge;
+  bool zero_copy = false;
 };
 
 v1::Entity RuleOf(const std::string& text, const std::string& bridge = "");

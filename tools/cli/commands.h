@@ -34,7 +34,8 @@ struct PortFlags {
   std::optional<std::string> number;  // Or "local".
   std::optional<std::string> hook;    // "auto", "xdp" or "tc".
   std::optional<std::string> fail;    // "drop" or "host".
-  std::optional<std::string> type;    // "device", "internal", "patch" or a tunnel's.
+  std::optional<bool> zero_copy;
+  std::optional<std::string> type;  // "device", "internal", "patch" or a tunnel's.
   std::optional<std::string> peer;
   std::optional<std::string> remote;  // For these two, or "flow".
   std::optional<std::string> key;

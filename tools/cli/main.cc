@@ -358,6 +358,7 @@ class CommandLine {
         .add_option("--hook", doctor_.hook, "The hook to check for, where a device is no port yet")
         ->check(CLI::IsMember({"auto", "xdp", "tc"}))
         ->capture_default_str();
+    doctor.add_flag("--zero-copy", doctor_.zero_copy, "Also check such a device for zero-copy");
   }
 
   void DeclareBench() {
@@ -472,6 +473,8 @@ class CommandLine {
         ->check(CLI::IsMember({"auto", "xdp", "tc"}));
     command.add_option("--fail", port_.fail, "What a miss gets with no daemon (default: drop)")
         ->check(CLI::IsMember({"drop", "host"}));
+    command.add_flag("--zero-copy,!--no-zero-copy", port_.zero_copy,
+                     "Use zero-copy AF_XDP, which speeds up `user` and slows `xdp` (default: off)");
     AddName(command, "--peer", port_.peer, "A patch port's other end");
     AddName(command, "--remote", port_.remote, "A tunnel's far end, or each flow's tun_dst")
         ->type_name("IP|flow");

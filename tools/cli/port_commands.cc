@@ -88,6 +88,8 @@ absl::Status ApplyType(const PortFlags& flags, v1::Port& port) {
   if (flags.peer && !port.has_patch()) return misplaced("--peer");
   if (flags.hook && (port.has_patch() || port.has_internal() || port.has_tunnel()))
     return misplaced("--hook");
+  if (flags.zero_copy && (port.has_patch() || port.has_internal() || port.has_tunnel()))
+    return misplaced("--zero-copy");
   if (flags.fail && (port.has_patch() || port.has_tunnel())) return misplaced("--fail");
   if (port.has_tunnel()) return ApplyTunnelFlags(flags, is_new, *port.mutable_tunnel());
   if (flags.remote) return misplaced("--remote");
@@ -100,6 +102,7 @@ absl::Status ApplyType(const PortFlags& flags, v1::Port& port) {
   for (const v1::Hook hook : {v1::HOOK_AUTO, v1::HOOK_XDP, v1::HOOK_TC}) {
     if (flags.hook == HookName(hook)) port.mutable_device()->set_hook(hook);
   }
+  if (flags.zero_copy) port.mutable_device()->set_zero_copy(*flags.zero_copy);
   for (const v1::FailMode mode : {v1::FAIL_MODE_DROP, v1::FAIL_MODE_HOST}) {
     if (flags.fail != FailName(mode)) continue;
     port.has_internal() ? port.mutable_internal()->set_fail_mode(mode)
@@ -136,6 +139,9 @@ absl::StatusOr<v1::Port> FindPort(const Context& context, const std::string& nam
 void PrintWarnings(const v1::PortState& state) {
   for (const std::string& warning : state.status().warnings()) {
     PrintDiagnostic(absl::StrCat("warning: ", state.port().name(), ": ", warning));
+  }
+  for (const std::string& notice : state.status().notices()) {
+    PrintDiagnostic(absl::StrCat("note: ", state.port().name(), ": ", notice));
   }
 }
 

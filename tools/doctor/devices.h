@@ -14,7 +14,9 @@ namespace flowtier::doctor {
 
 struct DeviceQuestion {
   std::vector<std::string> names;  // With none, all.
-  std::string hook = "auto";       // For those that are not ports.
+  // As `port add` would be given them, for the devices that are not ports.
+  std::string hook = "auto";
+  bool zero_copy = false;
 };
 
 // After the tiers have been found.

@@ -5,6 +5,7 @@
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <netinet/ip_icmp.h>
+#include <linux/if_ether.h>
 
 #include <algorithm>
 
@@ -17,7 +18,7 @@ namespace {
 
 // RFC 1812 and RFC 4443: an error is as long as it can be within these.
 constexpr size_t kLongestIpv4 = 576;
-constexpr size_t kLongestIpv6 = 1280;
+constexpr size_t kLongestIpv6 = 1280;  // Also the least MTU that an IPv6 sender accepts.
 
 IpAddress AddressAt(const void* bytes, size_t size) {
   return IpAddress::FromBytes({static_cast<const char*>(bytes), size});
@@ -66,11 +67,28 @@ void WriteIpv6(uint8_t* at, const FlowKey& key, size_t quoted, uint32_t mtu) {
         InternetChecksum(icmp - kAddresses, kAddresses + length, length + IPPROTO_ICMPV6));
 }
 
+// RFC 791: later fragments have only the options that ask to be copied.
+void BlankUncopiedOptions(uint8_t* at, const uint8_t* end) {
+  while (at < end && *at != IPOPT_END) {
+    const ptrdiff_t length = *at == IPOPT_NOOP ? 1 : end - at > 1 ? at[1] : 0;
+    if (length == 0 || length > end - at) return;
+    if (!IPOPT_COPIED(*at)) std::fill_n(at, length, IPOPT_NOOP);
+    at += length;
+  }
+}
+
 }  // namespace
 
+bool GetsTooBigReply(const Packet& packet, const FlowKey& key) {
+  if (!GetsErrors(packet, key)) return false;
+  if (!Meets(key, Prerequisite::kIpv4)) return packet.length - packet.l3 > kLongestIpv6;
+  return (Load<iphdr>(packet.data + packet.l3).frag_off & htons(IP_DF)) != 0;
+}
+
 std::vector<uint8_t> TooBigReply(const Packet& packet, const FlowKey& key, uint32_t mtu) {
-  if (!GetsErrors(packet, key)) return {};
+  if (!GetsTooBigReply(packet, key)) return {};
   const bool ipv4 = Meets(key, Prerequisite::kIpv4);
+  if (!ipv4) mtu = std::max<uint32_t>(mtu, kLongestIpv6);
   const size_t headers = (ipv4 ? sizeof(iphdr) : sizeof(ip6_hdr)) + sizeof(icmphdr);
   const size_t quoted =
       std::min<size_t>(packet.length - packet.l3, (ipv4 ? kLongestIpv4 : kLongestIpv6) - headers);
@@ -81,6 +99,35 @@ std::vector<uint8_t> TooBigReply(const Packet& packet, const FlowKey& key, uint3
   std::copy_n(packet.data + packet.l3, quoted, frame + packet.l3 + headers);
   (ipv4 ? WriteIpv4 : WriteIpv6)(frame + packet.l3, key, quoted, mtu);
   return reply;
+}
+
+std::vector<std::vector<uint8_t>> FragmentIpv4(const Packet& packet, uint32_t longest) {
+  if (packet.l3 == 0 || packet.eth_type != ETH_P_IP) return {};
+  const uint8_t* const start = packet.data + packet.l3;
+  const auto whole = Load<iphdr>(start);
+  const uint32_t header = 4 * whole.ihl;
+  const uint32_t payload = ntohs(whole.tot_len) - header;
+  const uint16_t place = ntohs(whole.frag_off);
+  if ((place & IP_DF) != 0 || 8 * (place & IP_OFFMASK) + payload > IP_MAXPACKET) return {};
+  if (InternetChecksum(start, header) != 0) return {};  // New headers would hide the damage.
+
+  const uint32_t room = (longest - packet.l3 - header) / 8 * 8;
+  std::vector<std::vector<uint8_t>> frames;
+  for (uint32_t offset = 0; offset < payload; offset += room) {
+    const uint32_t size = std::min(room, payload - offset);
+    std::vector<uint8_t>& frame = frames.emplace_back(packet.l3 + header + size);
+    uint8_t* const at = frame.data() + packet.l3;
+    std::copy_n(packet.data, packet.l3 + header, frame.data());
+    std::copy_n(start + header + offset, size, at + header);
+    if (offset != 0) BlankUncopiedOptions(at + sizeof(iphdr), at + header);
+    iphdr ip = whole;
+    ip.tot_len = htons(header + size);
+    ip.frag_off = htons((place + offset / 8) | (offset + size < payload ? IP_MF : 0));
+    ip.check = 0;
+    Store(at, ip);
+    Store(at + offsetof(iphdr, check), InternetChecksum(at, header));
+  }
+  return frames;
 }
 
 }  // namespace flowtier

@@ -118,6 +118,7 @@ class Forwarder {
   void AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arrival);
   void RunActions(Packet packet, const Injection& how, bool lent);
   void RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent);
+  bool SendInFragments(const Step& step, Packet packet);
   bool Admits(const Step& meter, uint32_t bytes) const;
   std::optional<DropReason> Undeliverable(const Step& step, const Packet& packet) const;
 

@@ -51,7 +51,7 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   ASSIGN_OR_RETURN(self->routes_, Routes::Open());
   ASSIGN_OR_RETURN(self->route_monitor_, RouteMonitor::Open());
   state->paths.SetResolver([&routes = *self->routes_](const PathCache::Question& asked) {
-    return routes.Find(asked.remote, asked.local, asked.was, asked.in_use);
+    return routes.Find(asked.key, asked.was, asked.in_use);
   });
   self->services_ = std::make_unique<Services>(std::move(state), self->programs_->meters);
   ASSIGN_OR_RETURN(self->workers_,

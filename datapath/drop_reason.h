@@ -24,6 +24,7 @@ enum class DropReason : uint8_t {
   kZoneLimit,
   kNatExhausted,
   kUnreachable,
+  kForgedTunnel,
   // Befalls a packet before it has a flow.
   kTruncated,
   kUnknownIngress,
@@ -57,6 +58,7 @@ inline constexpr std::array kDropReasonNames = {
     "zone_limit",
     "nat_exhausted",
     "unreachable",
+    "forged_tunnel",
     "truncated",
     "unknown_ingress",
     "queue_full",

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -52,6 +53,7 @@ class Pipeline {
     // The pipeline fills these in.
     uint64_t id = 0;  // The same for its name in every run.
     absl::btree_map<PortNumber, PortId> ports;
+    bool has_tunnel = false;
   };
 
   struct Port {
@@ -65,6 +67,8 @@ class Pipeline {
     PortVlans vlans;
     int ifindex = 0;
     std::optional<TunnelSpec> tunnel;
+    UnderlayRole role;
+    bool container = false;  // It may send no tunnel's outer packets at all.
   };
 
   // Only one without bridges can do without a state.
@@ -86,6 +90,8 @@ class Pipeline {
     port.bridge = &bridge;
     if (port.tunnel) {
       tunnels_.insert(port.tunnel->Identify());
+      tunnel_kinds_.insert(port.tunnel->DeviceKind());
+      bridge.has_tunnel = true;
     } else if (port.ifindex != 0) {
       by_ifindex_[port.ifindex] = id;
     }
@@ -113,6 +119,8 @@ class Pipeline {
     return found == by_ifindex_.end() ? PortId{} : found->second;
   }
   bool HasTunnel(const TunnelSpec::Identity& identity) const { return tunnels_.contains(identity); }
+  // Each TunnelSpec::DeviceKind that is in use.
+  const std::set<uint32_t>& TunnelKinds() const { return tunnel_kinds_; }
 
   // What packets change is the same in every pipeline.
   State& GetState() const { return *state_; }
@@ -129,6 +137,7 @@ class Pipeline {
   std::vector<Port> ports_;
   absl::flat_hash_map<int, PortId> by_ifindex_;
   absl::flat_hash_set<TunnelSpec::Identity> tunnels_;
+  std::set<uint32_t> tunnel_kinds_;
   uint64_t taught_tables_ = 0;
 };
 

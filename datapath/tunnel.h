@@ -93,8 +93,37 @@ struct TunnelSpec {
   friend bool operator==(const TunnelSpec&, const TunnelSpec&) = default;
 };
 
-// The kernel fragments the outer packets for a path that is narrower than this.
+// A path that is narrower than this counts as this wide, and the kernel fragments its packets.
 inline constexpr uint32_t kLeastUnderlayMtu = 576;
+
+// What a port is to the underlay, which decides whether tunnels' outer packets may pass it.
+struct UnderlayRole {
+  // Of a port whose other end is a device with one of the host's addresses.
+  enum class Gateway : uint8_t {
+    kNo,           // It is no such port, or it is an underlay.
+    kYes,          // No tunnel runs over it.
+    kIfInOverlay,  // The tunnels leave that open. None does if its own bridge has a tunnel port.
+  };
+
+  bool is_virtual = false;   // It leads to a container, a VM or a tunnel, and not to a wire.
+  bool has_address = false;  // The host has one on its device.
+  Gateway gateway = Gateway::kNo;
+
+  friend bool operator==(const UnderlayRole&, const UnderlayRole&) = default;
+};
+
+// What the kernel routes a tunnel's outer packets by.
+struct PathKey {
+  IpAddress remote;
+  IpAddress local;        // Zero for any.
+  uint16_t udp_port = 0;  // Zero for GRE.
+
+  friend bool operator==(const PathKey&, const PathKey&) = default;
+  template <typename H>
+  friend H AbslHashValue(H state, const PathKey& key) {
+    return H::combine(std::move(state), key.remote, key.local, key.udp_port);
+  }
+};
 
 // How the kernel would reach a tunnel's far end.
 struct Path {

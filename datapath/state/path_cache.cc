@@ -12,15 +12,14 @@ constexpr absl::Duration kForgetAfter = absl::Seconds(60);
 
 }  // namespace
 
-std::pair<Path, std::optional<Tie>> PathCache::Find(IpAddress remote, IpAddress local) {
+std::pair<Path, std::optional<Tie>> PathCache::Find(const PathKey& key) {
   const std::lock_guard lock(mutex_);
-  const Ends ends = {remote, local};
-  auto found = entries_.find(ends);
+  auto found = entries_.find(key);
   if (found == entries_.end()) {
-    Path path = resolver_({remote, local});
+    Path path = resolver_({key});
     if (entries_.size() == kMostPaths) return {std::move(path), std::nullopt};
-    found = entries_.emplace(ends, Entry{absl::HashOf(ends), std::move(path)}).first;
-    by_topic_[found->second.topic] = ends;
+    found = entries_.emplace(key, Entry{absl::HashOf(key), std::move(path)}).first;
+    by_topic_[found->second.topic] = key;
   }
   found->second.used = true;
   return {found->second.path, changes_.TieTo(Tie::Kind::kPath, found->second.topic, nullptr)};
@@ -33,30 +32,30 @@ void PathCache::Renew(const Tie& tie) {
 }
 
 // It takes the lock for each, so that workers never wait for more than one answer.
-void PathCache::Resolve(const Ends& ends, bool in_use) {
+void PathCache::Resolve(const PathKey& key, bool in_use) {
   const std::lock_guard lock(mutex_);
-  const auto found = entries_.find(ends);
+  const auto found = entries_.find(key);
   if (found == entries_.end()) return;
   Entry& entry = found->second;
-  Path path = resolver_({ends.first, ends.second, &entry.path, in_use});
+  Path path = resolver_({key, &entry.path, in_use});
   if (path == entry.path) return;
   entry.path = std::move(path);
   changes_.Announce(entry.topic);
 }
 
 void PathCache::Refresh(absl::FunctionRef<bool(const Path&)> affected) {
-  std::vector<Ends> due;
+  std::vector<PathKey> due;
   {
     const std::lock_guard lock(mutex_);
-    for (const auto& [ends, entry] : entries_) {
-      if (affected(entry.path)) due.push_back(ends);
+    for (const auto& [key, entry] : entries_) {
+      if (affected(entry.path)) due.push_back(key);
     }
   }
-  for (const Ends& ends : due) Resolve(ends, false);
+  for (const PathKey& key : due) Resolve(key, false);
 }
 
 void PathCache::Maintain(absl::Time now) {
-  std::vector<Ends> due;
+  std::vector<PathKey> due;
   {
     const std::lock_guard lock(mutex_);
     for (auto next = entries_.begin(); next != entries_.end();) {
@@ -74,7 +73,7 @@ void PathCache::Maintain(absl::Time now) {
       }
     }
   }
-  for (const Ends& ends : due) Resolve(ends, true);
+  for (const PathKey& key : due) Resolve(key, true);
 }
 
 }  // namespace flowtier

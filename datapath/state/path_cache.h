@@ -19,8 +19,7 @@ namespace flowtier {
 class PathCache {
  public:
   struct Question {
-    IpAddress remote;
-    IpAddress local;            // Zero for any.
+    PathKey key;
     const Path* was = nullptr;  // What the last answer was.
     bool in_use = false;        // Packets are taking it, so its next hop is worth asking after.
   };
@@ -33,7 +32,7 @@ class PathCache {
   void SetResolver(Resolver resolver) { resolver_ = std::move(resolver); }
 
   // With no tie if the cache is full.
-  std::pair<Path, std::optional<Tie>> Find(IpAddress remote, IpAddress local);
+  std::pair<Path, std::optional<Tie>> Find(const PathKey& key);
   void Renew(const Tie& tie);
 
   // Asks again about these, and announces those that have changed.
@@ -44,8 +43,6 @@ class PathCache {
   void Maintain(absl::Time now);
 
  private:
-  using Ends = std::pair<IpAddress, IpAddress>;
-
   struct Entry {
     Topic topic;
     Path path;
@@ -53,13 +50,13 @@ class PathCache {
     absl::Time checked = absl::InfinitePast();
   };
 
-  void Resolve(const Ends& ends, bool in_use);
+  void Resolve(const PathKey& key, bool in_use);
 
   Changes& changes_;
   Resolver resolver_ = [](const Question&) { return Path{"there is no network"}; };
   std::mutex mutex_;
-  absl::flat_hash_map<Ends, Entry> entries_;
-  absl::flat_hash_map<Topic, Ends> by_topic_;
+  absl::flat_hash_map<PathKey, Entry> entries_;
+  absl::flat_hash_map<Topic, PathKey> by_topic_;
 };
 
 }  // namespace flowtier

@@ -196,6 +196,7 @@ void Translator::Send(PortNumber number) {
 void Translator::Send(PortId id) {
   if (++actions_ > kMostActions) return GiveUp();
   const Pipeline::Port& port = *pipeline_.FindPort(id);
+  if (!port.patch && RefuseForgedTunnel(&port)) return;
   if (port.tunnel) return SendByTunnel(id, *port.tunnel);
   if (!port.patch) return draft_.AddStep({.target = Step::Target::kPort, .port = id});
   basis_.depends_on_port_set = true;
@@ -241,9 +242,11 @@ void Translator::Do(action::All /*all*/) {
 
 void Translator::Do(action::Host /*host*/) {
   const Pipeline::Port* port = pipeline_.FindPort(ingress_);
-  if (port != nullptr && !port->patch && !port->tunnel)
-    return draft_.AddStep({.target = Step::Target::kHost, .port = ingress_});
-  verdict_.drop_reason = DropReason::kNoSuchPort;
+  if (port == nullptr || port->patch || port->tunnel) {
+    verdict_.drop_reason = DropReason::kNoSuchPort;
+  } else if (!RefuseForgedTunnel(nullptr)) {
+    draft_.AddStep({.target = Step::Target::kHost, .port = ingress_});
+  }
 }
 
 void Translator::Do(const action::Controller& controller) {

@@ -112,6 +112,9 @@ class Translator {
   bool EnterByTunnel(const TunnelSpec& tunnel);
   std::optional<IpAddress> RemoteFor(const TunnelSpec& tunnel);
   void SendByTunnel(PortId id, const TunnelSpec& tunnel);
+  bool RefuseForgedTunnel(const Pipeline::Port* egress);
+  bool MaySendOuterPackets(const Pipeline::Port& ingress, const Pipeline::Port* egress);
+  bool IsOuterPacket();
 
   // learning.cc
   void Do(const action::Learn& learn);

@@ -1,5 +1,11 @@
 // Coming in and going out by tunnel ports.
 
+#include <netinet/in.h>
+#include <linux/if_ether.h>
+
+#include <algorithm>
+#include <bit>
+
 #include "datapath/translation/translator.h"
 
 namespace flowtier {
@@ -86,7 +92,8 @@ void Translator::SendByTunnel(PortId id, const TunnelSpec& tunnel) {
   // The kernel's GRE over IPv6 sends from the route's address, whatever it is told.
   const IpAddress local = tunnel.FixedLocal();
   const bool routes_choice = tunnel.type == TunnelType::kGre && !remote->IsIpv4();
-  const auto found = pipeline_.GetState().paths.Find(*remote, routes_choice ? IpAddress() : local);
+  const auto found = pipeline_.GetState().paths.Find(
+      {*remote, routes_choice ? IpAddress() : local, tunnel.UdpPort()});
   const Path& path = found.first;
   found.second ? ties_.state.push_back(*found.second)
                : MakeTransient("too many tunnel endpoints are in use");
@@ -114,6 +121,54 @@ void Translator::SendByTunnel(PortId id, const TunnelSpec& tunnel) {
                         encap.max_frame - kEthHeaderBytes);
   });
   draft_.AddStep({.target = Step::Target::kPort, .port = id, .encap = Boxed(encap)});
+}
+
+// A tunnel port believes the key and the inner frame of whatever reaches the host's tunnel device,
+// so only the underlay may send there. `egress` is null for `host`.
+bool Translator::RefuseForgedTunnel(const Pipeline::Port* egress) {
+  if (pipeline_.TunnelKinds().empty()) return false;
+  const Pipeline::Port* ingress = pipeline_.FindPort(PortId{ntohs(packet_.key.in_port)});
+  if (ingress == nullptr || MaySendOuterPackets(*ingress, egress) || !IsOuterPacket()) return false;
+  // The host takes these only by a VLAN device, which then has the address in the port's place.
+  if (egress == nullptr && !ingress->container && draft_.Read(kVlanTci, 0x0fff) != 0) return false;
+
+  basis_.depends_on_port_set = true;
+  if (std::ranges::count(ties_.lost_copies, DropReason::kForgedTunnel) != 0) return true;
+  ties_.lost_copies.push_back(DropReason::kForgedTunnel);
+  Note([&] {
+    return absl::StrCat("it is a tunnel's outer packet, ",
+                        ingress->container  ? "which no container may send"
+                        : egress == nullptr ? "and the host has no address on its ingress port"
+                                            : "and no tunnel runs over that port to the host");
+  });
+  return true;
+}
+
+bool Translator::MaySendOuterPackets(const Pipeline::Port& ingress, const Pipeline::Port* egress) {
+  using Gateway = UnderlayRole::Gateway;
+  if (ingress.container) return false;
+  if (!ingress.role.is_virtual) return true;
+  if (egress == nullptr) return ingress.role.has_address;
+  if (egress->role.gateway != Gateway::kIfInOverlay) return egress->role.gateway == Gateway::kNo;
+  basis_.depends_on_port_set = true;
+  return !egress->bridge->has_tunnel;
+}
+
+// Whether one of the tunnel devices could take the packet, as it would now be sent.
+bool Translator::IsOuterPacket() {
+  const FlowKey& key = draft_.Now().actual;
+  // The parser stops at a third tag, but the host looks behind any number whose VLAN id is 0.
+  if (key.eth_type == htons(ETH_P_8021Q) || key.eth_type == htons(ETH_P_8021AD)) return true;
+  if (!draft_.Has(Prerequisite::kIp)) return false;
+  draft_.Consult(Describe(kIpProto).Mask());
+  return std::ranges::any_of(pipeline_.TunnelKinds(), [&](uint32_t kind) {
+    if (kind >= FT_GRE) return key.ip_proto == IPPROTO_GRE;
+    if (key.ip_proto != IPPROTO_UDP) return false;
+    // Only as far as the first bit that differs, so that other ports share a few flows.
+    const unsigned differing = (ntohs(key.tp_dst) ^ kind) & UINT16_MAX;
+    draft_.Consult(Describe(kTpDst).Place(UINT16_MAX & -std::bit_floor(differing | 1)));
+    return differing == 0;
+  });
 }
 
 }  // namespace flowtier

@@ -35,10 +35,10 @@ absl::StatusOr<Routes> Routes::Open() {
   return Routes(std::move(netlink), std::move(links));
 }
 
-Path Routes::Find(IpAddress remote, IpAddress local, const Path* was, bool probe) {
+Path Routes::Find(const PathKey& key, const Path* was, bool probe) {
   Path path;
   bool adds_headers = false;
-  const absl::Status route = FindRoute(remote, local, path, adds_headers);
+  const absl::Status route = FindRoute(key, path, adds_headers);
   const absl::StatusOr<Link> link = route.ok() ? links_.Get(path.ifindex) : route;
   if (!link.ok()) return {std::string(link.status().message())};
   if ((link->flags & IFF_LOWER_UP) == 0) return {absl::StrCat(link->name, " has no carrier")};
@@ -48,7 +48,9 @@ Path Routes::Find(IpAddress remote, IpAddress local, const Path* was, bool probe
   return path;
 }
 
-absl::Status Routes::FindRoute(IpAddress remote, IpAddress local, Path& path, bool& adds_headers) {
+absl::Status Routes::FindRoute(const PathKey& key, Path& path, bool& adds_headers) {
+  const IpAddress remote = key.remote;
+  const IpAddress local = key.local;
   const uint8_t bits = remote.IsIpv4() ? 32 : 128;
   const bool bound = !local.IsUnspecified();
   NetlinkMessage request(RTM_GETROUTE, 0,
@@ -57,6 +59,10 @@ absl::Status Routes::FindRoute(IpAddress remote, IpAddress local, Path& path, bo
                                .rtm_src_len = bound ? bits : uint8_t{0}});
   request.Put(RTA_DST, remote);
   if (bound) request.Put(RTA_SRC, local);
+  if (key.udp_port != 0) {  // For routing rules. The kernel cannot be asked about GRE.
+    request.Put<uint8_t>(RTA_IP_PROTO, IPPROTO_UDP);
+    request.Put(RTA_DPORT, htons(key.udp_port));
+  }
   uint8_t type = RTN_UNSPEC;
   RETURN_IF_ERROR(netlink_.Request(request, "find a route", [&](nlmsghdr* message) {
     const NetlinkReply<rtmsg> reply(message);
@@ -112,9 +118,9 @@ absl::StatusOr<RouteMonitor> RouteMonitor::Open() {
 }
 
 void RouteMonitor::Listen(bool listen) const {
-  for (const int group :
-       {RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_NEXTHOP, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE,
-        RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE}) {
+  for (const int group : {RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_NEXTHOP, RTNLGRP_IPV4_IFADDR,
+                          RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV4_RULE, RTNLGRP_IPV4_NETCONF,
+                          RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE}) {
     (listen ? nl_socket_add_membership : nl_socket_drop_membership)(netlink_.Get(), group);
   }
 }

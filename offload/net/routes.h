@@ -16,14 +16,14 @@ class Routes {
  public:
   static absl::StatusOr<Routes> Open();
 
-  // `local` is zero for any. A next hop that has failed counts as such, if `was` says so, until it
+  // A next hop that has failed counts as such, if `was` says so, until it
   // answers. With `probe`, the kernel asks after one that it is not sure of.
-  Path Find(IpAddress remote, IpAddress local, const Path* was, bool probe);
+  Path Find(const PathKey& key, const Path* was, bool probe);
 
  private:
   Routes(Netlink netlink, Links links) : netlink_(std::move(netlink)), links_(std::move(links)) {}
 
-  absl::Status FindRoute(IpAddress remote, IpAddress local, Path& path, bool& adds_headers);
+  absl::Status FindRoute(const PathKey& key, Path& path, bool& adds_headers);
   void FindNeighbour(const Link& link, const Path* was, bool probe, Path& path);
 
   Netlink netlink_;

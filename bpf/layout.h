@@ -51,8 +51,8 @@ struct ft_key {
       __u8 ip_tos;
       __u8 ip_ttl;
       __u8 ip_frag;
-      __be16 tp_src;  // Also ICMP's type. Zero in every fragment.
-      __be16 tp_dst;  // Also ICMP's code. Zero in every fragment.
+      __be16 tp_src;  // Also ICMP's type. Zero in a later fragment.
+      __be16 tp_dst;  // Also ICMP's code. Zero in a later fragment.
 
       __u8 ipv6_src[16];  // Also ARP's sender MAC.
       __u8 ipv6_dst[16];  // Also ARP's target MAC.
@@ -62,6 +62,23 @@ struct ft_key {
     };
   };
 };
+
+// Rules judge a datagram by its first fragment, so that must hold all the headers, and no later one
+// may overwrite them when the receiver reassembles it (RFC 1858 and RFC 7112).
+enum {
+  FT_TCP_HEADER_BYTES = 20,
+  FT_SCTP_HEADER_BYTES = 12,
+  FT_MAX_FRAGMENT_EXTENSIONS = 128,  // Bytes of IPv6 extension headers after the fragment header.
+};
+
+// The lowest offset, in bytes, that a later fragment may have. `extended` says that `proto` is an
+// IPv6 extension header, behind which any transport header may lie.
+static inline __attribute__((always_inline)) __u32 ft_least_fragment_offset(__u8 proto,
+                                                                            int extended) {
+  const __u8 tcp = 6, sctp = 132;
+  if (extended) return FT_MAX_FRAGMENT_EXTENSIONS + FT_TCP_HEADER_BYTES;
+  return proto == tcp ? FT_TCP_HEADER_BYTES : proto == sctp ? FT_SCTP_HEADER_BYTES : 0;
+}
 
 // One round of hashing. The fold carries a word's high bits back down, where the next
 // multiplication can spread them.
@@ -497,6 +514,12 @@ enum ft_counter {
 
 struct ft_counters {
   __u64 values[FT_COUNTERS];
+};
+
+// By port: the packets that have passed a meter on their way to it. Their flows' counts cannot say,
+// since those include what the meter has dropped.
+struct ft_metered_sends {
+  __u64 packets[FT_MAX_PORTS];
 };
 
 // ---- Captures ----------------------------------------------------------------------------------

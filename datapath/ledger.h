@@ -27,7 +27,7 @@ class Ledger {
     Received(in_port, counts);
     for (const RulePtr& rule : verdict.rules) Credit(rule, counts);
     for (const Step& step : verdict.steps) {
-      if (step.target == Step::Target::kPort) Sent(step.port, counts.packets);
+      if (step.SendsEveryPacket()) Sent(step.port, counts.packets);
     }
     if (verdict.steps.empty()) Drop(verdict.drop_reason, counts.packets);
     if (!verdict.ties) return;

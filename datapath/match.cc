@@ -45,6 +45,16 @@ absl::Status CheckPrerequisite(const FieldBits& term, const Match& match) {
 
 }  // namespace
 
+absl::Status CheckMatchable(const FieldBits& term) {
+  const bool exact_vid =
+      term.field == Field::kVlanVid && term.mask == Describe(term.field).AllOnes();
+  if (!exact_vid || term.value == 0 || term.value >= FT_VLAN_PRESENT) return absl::OkStatus();
+  const int id = static_cast<int>(term.value);
+  return absl::InvalidArgumentError(absl::StrCat(
+      "no frame has this vlan_vid, which includes 0x1000 for the tag; write dl_vlan=", id,
+      " or vlan_vid=", id | FT_VLAN_PRESENT));
+}
+
 absl::StatusOr<Match> Match::FromTerms(absl::Span<const FieldBits> terms, size_t* bad_term) {
   Match match;
   for (const bool adding : {true, false}) {

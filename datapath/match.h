@@ -35,6 +35,9 @@ struct SideMatch {
   friend bool operator==(const SideMatch&, const SideMatch&) = default;
 };
 
+// Refuses a term that is within range but surely a slip, since no frame has that value.
+absl::Status CheckMatchable(const FieldBits& term);
+
 struct Match {
   FlowKey value;  // Has no bit outside `mask`.
   FlowKey mask;

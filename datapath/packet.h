@@ -3,6 +3,8 @@
 // The parser takes any bytes. A header that is cut short or has an impossible length is treated as
 // absent, with all that follows it: its fields match as zero, and edits leave it alone. The BPF
 // parser (bpf/parse.h) hands all such frames to this one.
+//
+// A first fragment has its transport fields, like a whole packet. In a later one they are zero.
 
 #ifndef FLOWTIER_DATAPATH_PACKET_H_
 #define FLOWTIER_DATAPATH_PACKET_H_
@@ -34,6 +36,10 @@ struct Packet {
   uint16_t extensions = 0;       // IPv6 extension headers.
   uint16_t fragment_header = 0;  // IPv6's.
   bool source_routed = false;    // The IPv6 destination is not the final one.
+
+  // A fragment that could take a datagram past the rules, and that no tier forwards: a first one
+  // that lacks some of the headers, or a later one that would overwrite them.
+  bool bad_fragment = false;
 
   // Fills all of `key`, which must start as zero, but in_port. False if the frame is too short
   // for its Ethernet header, which no tier forwards.

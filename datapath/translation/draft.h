@@ -18,12 +18,13 @@ class Draft {
   // All that a clone leaves as it was.
   struct Headers {
     FlowKey actual;
-    FlowKey seen;  // By tables. A fragment's ports are zero, and NAT shows only after `ct(table=)`.
+    FlowKey seen;     // By tables. NAT and a later fragment's ports show only after `ct(table=)`.
     FlowKey written;  // The bits that actions have set.
     SideKey side;
     std::string icmp_body;                  // Its start, from kIcmpBodyAt on.
     std::optional<uint16_t> translated_in;  // The zone whose NAT it has been through.
     bool ttl_lowered = false;               // By one, which the keys do not show.
+    bool follows_first = false;  // A later fragment shows the transport fields of its first.
 
     Boxed<SideKey> hidden;               // The outer addresses that no flow could match on.
     std::optional<Field> tunnel_remote;  // Whichever destination was set last.
@@ -53,6 +54,7 @@ class Draft {
   // For NAT: the first changes the packet alone, and the second lets tables see that.
   void Translate(Field field, FieldValue value, uint16_t zone);
   void Reparse();
+  void FollowFirstFragment() { now_.follows_first = true; }
   void ForgetTranslation() { now_.translated_in.reset(); }
 
   void SetTunnel(const Boxed<SideKey>& hidden, std::optional<Field> remote = std::nullopt) {
@@ -75,6 +77,7 @@ class Draft {
   using Tags = absl::InlinedVector<Edit::Tag, FT_MAX_VLANS>;
 
   static Tags TagsOf(const FlowKey& key);
+  bool LacksPorts();  // As a later fragment.
   void TakeOverVlans();
   void NoteTunnelField(const FieldInfo& field, FieldValue written);
   void Change(const FieldInfo& field, FieldValue value, FieldValue mask);

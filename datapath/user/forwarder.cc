@@ -38,6 +38,7 @@ void Forwarder::Forward(Arrival& arrival) {
   auto& [packet, key, in_port, whole, tunnel] = arrival;
   CountPacket();
   if (!whole) return context_.ledger.Drop(DropReason::kTruncated);
+  if (packet.bad_fragment) return context_.ledger.Drop(DropReason::kFragment);
   if (pipeline_->FindPort(in_port) == nullptr) {
     return context_.ledger.Drop(DropReason::kUnknownIngress);
   }
@@ -123,6 +124,7 @@ void Forwarder::Inject(Packet packet, const Injection& how) {
 void Forwarder::RunActions(Packet packet, const Injection& how, bool lent) {
   FlowKey key;
   if (!packet.Parse(key)) return context_.ledger.Drop(DropReason::kTruncated);
+  if (packet.bad_fragment) return context_.ledger.Drop(DropReason::kFragment);
   const Pipeline::Bridge* bridge = pipeline_->FindBridge(how.bridge);
   if (bridge == nullptr) return context_.ledger.Drop(DropReason::kUnknownIngress);
   const Sighting sighting = {.key = key,
@@ -182,6 +184,7 @@ void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent
     } else if (step.target == Step::Target::kController) {
       dropped = context_.packet_in(*step.packet_in, {packet.data, packet.length});
     } else {
+      if (step.behind_meter) context_.ledger.Sent(step.port, 1);
       dropped = Undeliverable(step, packet);
       if (!dropped) output_.Send(step, packet, lent && &step == &steps.back());
     }

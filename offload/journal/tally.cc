@@ -19,7 +19,9 @@ absl::StatusOr<Tally> Tally::Open(const std::filesystem::path& path, uint64_t st
     if (!self.cells_.emplace(cell->key, cell).second) self.file_.Free(cell);  // After a power loss.
   }
   if (uint64_t& stamp = self.file_.GetHeader().words[kBoot]; stamp != boot) {
-    for (const uint64_t id : self.Ids(Kind::kBpfCounter)) self.Erase({Kind::kBpfCounter, id});
+    for (const Kind kind : {Kind::kBpfCounter, Kind::kBpfMeteredSends}) {
+      for (const uint64_t id : self.Ids(kind)) self.Erase({kind, id});
+    }
     stamp = boot;
   }
   return self;

@@ -57,7 +57,8 @@ class Tally {
     kDrop,
     kTier,
     kMissesToHost,
-    kBpfCounter,  // How far it has been read. These go with a reboot.
+    kBpfCounter,       // How far it has been read. These go with a reboot.
+    kBpfMeteredSends,  // Likewise.
   };
   struct Key {
     static constexpr int kIdBits = 56;

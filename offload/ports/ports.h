@@ -59,6 +59,7 @@ class Ports {
   void RemovePuntDevice() { punt_.Remove(); }
 
   bool AnyTunnel() const { return tunnels_.Any(); }
+  Tunnels& GetTunnels() { return tunnels_; }
   const PortStates& States() const { return states_; }
   const BpfPortTable& Table() const { return table_; }
   Captures& GetCaptures() { return captures_; }

@@ -96,6 +96,9 @@ struct TunnelSpec {
 // A path that is narrower than this counts as this wide, and the kernel fragments its packets.
 inline constexpr uint32_t kLeastUnderlayMtu = 576;
 
+// A port with this label is a container's, and may send no tunnel's outer packets anywhere.
+inline constexpr char kContainerLabel[] = "cni.container";
+
 // What a port is to the underlay, which decides whether tunnels' outer packets may pass it.
 struct UnderlayRole {
   // Of a port whose other end is a device with one of the host's addresses.

@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "datapath/types.h"
+#include "datapath/tunnel.h"
 #include "flowtier/v1/switch.pb.h"
 #include "tools/cni/ipam.h"
 
 namespace flowtier::cni {
 
-// A container's port has these.
+// A container's port has these, and kContainerLabel.
 inline constexpr char kNetworkLabel[] = "cni.network";
-inline constexpr char kContainerLabel[] = "cni.container";
 inline constexpr char kIfnameLabel[] = "cni.ifname";
 inline constexpr char kResultLabel[] = "cni.ipam";  // With 0, 1 and so on after it, for the parts.
 // The gateway's has this.

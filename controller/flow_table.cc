@@ -159,6 +159,10 @@ void FlowTable::SetOrigin(Record& record, RulePtr rule) {
 void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const Impact& impact,
                         absl::Time now) {
   workers_.Publish(pipeline_ = pipeline);
+  absl::flat_hash_set<PortId> unsettled;  // Ports whose flows a tier wants placed again.
+  tiers_.ForEach([&](Tier& tier) {
+    for (const PortId port : tier.SetPipeline(*pipeline)) unsettled.insert(port);
+  });
   // Flows from the old pipeline join the table, to be checked with the rest before any is placed.
   std::vector<std::unique_ptr<CachedFlow>> fresh = TakeNewFlows(now);
   std::vector<Record*> suspects;
@@ -177,10 +181,10 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
       if (record.ahead_of != nullptr) orphans.push_back({record.ahead_of, record.port});
       return;
     }
-    if (impact.TouchesPorts(*record.flow)) record.wants_placing = true;
+    record.wants_placing |= impact.TouchesPorts(*record.flow) || unsettled.contains(record.port);
     if (record.wants_placing) to_place.push_back(&record);
   };
-  if (FindOverlapping(impact, suspects)) {
+  if (unsettled.empty() && FindOverlapping(impact, suspects)) {
     std::ranges::sort(suspects, {}, &Record::id);
     suspects.erase(std::ranges::unique(suspects).begin(), suspects.end());
     for (Record* record : suspects) check(*record);
@@ -195,7 +199,9 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
     record->failures = {};
     Place(*record);
   }
-  mover_.Condemn([&](const Flow& flow) { return impact.MayAffect(flow); });
+  mover_.Condemn([&](const Flow& flow) {
+    return impact.MayAffect(flow) || unsettled.contains(flow.InPort());
+  });
   for (auto& cached : fresh) {
     if (cached != nullptr) Place(Add(std::move(cached), now));
   }

@@ -96,6 +96,7 @@ std::vector<Inheritance> Examine(std::vector<FlowNote> notes, const Heirs& heirs
     for (Inheritance& each : inherited) {
       if (each.tier == tier.Kind() && each.legacy.entry == nullptr) own.push_back(&each.legacy);
     }
+    tier.SetPipeline(heirs.pipeline);
     tier.Inherit(own, now);
   });
   return inherited;

@@ -11,6 +11,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "datapath/flow.h"
@@ -18,6 +19,8 @@
 #include "offload/room.h"
 
 namespace flowtier {
+
+class Pipeline;
 
 class Tier {
  public:
@@ -79,7 +82,7 @@ class Tier {
   virtual std::string Unavailable() const { return ""; }
 
   // Whether it can run the flow, given room. If not, the message is one line for people. The
-  // answer changes only when one of the flow's ports does.
+  // answer changes only when one of the flow's ports does, or as SetPipeline says.
   virtual absl::Status Accepts(const Flow& flow) const = 0;
 
   // Of the place that would hold a flow from this port.
@@ -101,6 +104,11 @@ class Tier {
 
   // Called when some port has changed, once the flows that it rules out have been withdrawn.
   virtual void PortsChanged() {}
+
+  // Called with each new pipeline, the first before Inherit. It must live until the next call.
+  // Returns the ports whose flows must be placed again, because the tier's answers about them rest
+  // on rules that are not the flows' own.
+  virtual std::vector<PortId> SetPipeline(const Pipeline& /*pipeline*/) { return {}; }
 
   // The rest is for a tier that works in the background.
 

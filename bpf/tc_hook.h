@@ -161,10 +161,18 @@ static __always_inline bool ft_tc_is_for_host(struct __sk_buff* skb, const struc
 }
 
 // Whether running the flow on the buffer is the same as running it on each finished packet.
-static __always_inline bool ft_tc_can_run(__u32 index, const struct ft_step* first,
-                                          const struct ft_key* key, const struct ft_wire* wire) {
-  if (!(first->flags & FT_RUN_AT_TC)) return false;
-  if (first->flags & FT_ENCAPSULATES && wire->longest > first->longest) return false;
+static __always_inline bool ft_tc_can_run(struct __sk_buff* skb, __u32 index,
+                                          const struct ft_step* first, const struct ft_key* key,
+                                          const struct ft_headers* headers,
+                                          const struct ft_wire* wire) {
+  // With no daemon, XDP leaves its tunnels' flows to this hook, even if `tc-bpf` is not allowed.
+  if (!(first->flags & FT_RUN_AT_TC) && (!(first->flags & FT_RUN_AT_XDP) || ft_daemon_runs())) {
+    return false;
+  }
+  if (first->flags & FT_ENCAPSULATES && wire->longest > first->longest &&
+      (key->eth_type != bpf_htons(ETH_P_IP) || !ft_kernel_fragments(skb, headers->l3, index))) {
+    return false;
+  }
   // The kernel's helper would take the inner packet's unfinished checksum for the outer one.
   if (wire->packets == 1) return !(first->flags & FT_CHANGES_CHECKSUM && ft_is_tunnel(key));
   if (first->flags & FT_PER_SEGMENT && key->tcp_flags & first->segment_flags) return false;
@@ -179,10 +187,7 @@ int ft_tc(struct __sk_buff* skb) {
   if (!port_id) return TC_ACT_UNSPEC;
   if (port_id >= FT_MAX_PORTS) {
     port_id = ft_tc_tunnel_port_id(skb, port_id, &key.words[FT_KEY_WORDS - 1]);
-    if (!port_id) {
-      ft_count(FT_DROP_UNKNOWN_TUNNEL, skb->gso_segs ?: 1);
-      return TC_ACT_SHOT;
-    }
+    if (!port_id) return TC_ACT_SHOT;
     if (ft_is_captured(ft_port_at(port_id))) ft_capture_skb(skb, port_id, FT_IN);
   }
   const struct ft_port* port = ft_port_at(port_id);
@@ -200,7 +205,7 @@ int ft_tc(struct __sk_buff* skb) {
   if (parsed && !flow && (first = ft_whole_lookup(&key, false, port, &hit))) {
     step = ft_element(&steps, first);
   }
-  if (!step || !ft_tc_can_run(first, step, &key, &wire)) {
+  if (!step || !ft_tc_can_run(skb, first, step, &key, &headers, &wire)) {
     const bool to_flower = parsed && wire.longest <= port->flower_limit &&
                            ft_offer_to_flower(skb, &key, &headers, wire.packets);
     return to_flower ? TC_ACT_UNSPEC : ft_punt(skb, port_id, port, wire.packets);

@@ -49,20 +49,26 @@ __noinline int ft_tunnel_port_id(__u32 kind, const struct ft_tunnel* tunnel) {
   return 0;
 }
 
+// Geneve's O and C bits, as the kernel reports them. RFC 8926 forbids forwarding a control message,
+// or a packet with a critical option that is not understood, and none is.
+enum { FT_GENEVE_CONTROL = 0x0200, FT_GENEVE_CRITICAL = 0x0400 };
+
+// False if the outer headers are not ones to accept.
 __noinline int ft_get_tunnel(struct __sk_buff* skb, struct ft_tunnel* tunnel) {
   struct bpf_tunnel_key key = {};
   if (!tunnel) return false;
-  if (!bpf_skb_get_tunnel_key(skb, &key, sizeof(key), 0)) {
+  if (!bpf_skb_get_tunnel_key(skb, &key, sizeof(key), BPF_F_TUNINFO_FLAGS)) {
     ft_map_ipv4(tunnel->remote, bpf_htonl(key.remote_ipv4));
     ft_map_ipv4(tunnel->local, bpf_htonl(key.local_ipv4));
-  } else if (!bpf_skb_get_tunnel_key(skb, &key, sizeof(key), BPF_F_TUNINFO_IPV6)) {
+  } else if (!bpf_skb_get_tunnel_key(skb, &key, sizeof(key),
+                                     BPF_F_TUNINFO_FLAGS | BPF_F_TUNINFO_IPV6)) {
     ft_copy_address(tunnel->remote, key.remote_ipv6);
     ft_copy_address(tunnel->local, key.local_ipv6);
   } else {
     return false;
   }
   tunnel->key = key.tunnel_id;
-  return true;
+  return !(key.tunnel_flags & bpf_htons(FT_GENEVE_CONTROL | FT_GENEVE_CRITICAL));
 }
 
 __noinline int ft_set_tunnel(struct __sk_buff* skb, const struct ft_tunnel* tunnel) {
@@ -82,12 +88,35 @@ __noinline int ft_set_tunnel(struct __sk_buff* skb, const struct ft_tunnel* tunn
   return !bpf_skb_set_tunnel_key(skb, &key, sizeof(key), flags);
 }
 
-// For a packet on a tunnel device of this kind: its port, or zero, and the key's last word.
+// For a packet on a tunnel device of this kind: its port and the key's last word. Zero if it has no
+// port, which counts as its drop.
 __noinline int ft_tc_tunnel_port_id(struct __sk_buff* skb, __u32 kind, __u64* word) {
   struct ft_tunnel tunnel = {};
-  if (!word || !ft_get_tunnel(skb, &tunnel)) return 0;
+  if (!word) return 0;
+  const bool accepted = ft_get_tunnel(skb, &tunnel);
+  const __u32 id = accepted ? ft_tunnel_port_id(kind, &tunnel) : 0;
+  if (!id) ft_count(accepted ? FT_DROP_UNKNOWN_TUNNEL : FT_DROP_BAD_TUNNEL, skb->gso_segs ?: 1);
   *word = ft_tunnel_word(&tunnel);
-  return ft_tunnel_port_id(kind, &tunnel);
+  return id;
+}
+
+// For an IPv4 packet that is too big for a tunnel of the flow that starts at this step: whether to
+// leave it to the kernel, which fragments outer packets over IPv4. The workers see to the rest.
+__noinline int ft_kernel_fragments(struct __sk_buff* skb, __u32 l3, __u32 index) {
+  enum { FLAGS_AT = 6, DONT_FRAGMENT = 0x40 };
+  __u8 flags = 0;
+  if (bpf_skb_load_bytes(skb, l3 + FLAGS_AT, &flags, 1) || flags & DONT_FRAGMENT) return false;
+#pragma nounroll
+  for (int i = 0; index && i < FT_MAX_STEPS; i++) {
+    const struct ft_step* step = ft_element(&steps, index);
+    if (!step) break;
+    if (step->target == FT_TARGET_TUNNEL) {
+      const struct ft_encap* encap = ft_element(&steps, step->encap);
+      if (!encap || encap->ipv6) return false;
+    }
+    index = step->next;
+  }
+  return true;
 }
 
 #endif  // FLOWTIER_BPF_TUNNELS_H_

@@ -187,9 +187,27 @@ void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent
       if (step.behind_meter) context_.ledger.Sent(step.port, 1);
       dropped = Undeliverable(step, packet);
       if (!dropped) output_.Send(step, packet, lent && &step == &steps.back());
+      if (dropped == DropReason::kTooBig && step.encap && SendInFragments(step, packet)) continue;
     }
     if (dropped) context_.ledger.Drop(*dropped);
   }
+}
+
+// The kernel fragments a tunnel's outer packets over IPv4, but never over IPv6. There the inner
+// packet is cut up instead, as by a router.
+bool Forwarder::SendInFragments(const Step& step, Packet packet) {
+  packet = {packet.data, packet.length};
+  FlowKey key;
+  if (!packet.Parse(key) || GetsTooBigReply(packet, key)) return false;
+  if (step.encap->remote.IsIpv4()) {
+    output_.Send(step, packet, false);
+    return true;
+  }
+  auto frames = FragmentIpv4(packet, step.encap->max_frame + (packet.Tagged() ? kVlanTagBytes : 0));
+  for (std::vector<uint8_t>& frame : frames) {
+    output_.Send(step, {frame.data(), static_cast<uint32_t>(frame.size())}, false);
+  }
+  return !frames.empty();
 }
 
 bool Forwarder::Admits(const Step& meter, uint32_t bytes) const {

@@ -1,6 +1,10 @@
 // Tunnel ports talk to Linux's own tunnel devices, and send the same frames from every tier.
 
+#include <netinet/in.h>
+#include <sys/socket.h>
+
 #include <csignal>
+#include <numeric>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
@@ -224,6 +228,70 @@ TEST_P(TunnelsTest, SenderOfAPacketThatIsTooBigIsToldSoAndTcpAdapts) {
     EXPECT_GT(Drops()["too_big"], before);
     EXPECT_THAT(Must(host(1).ns().Output({"ip", "route", "get", address})), HasSubstr("mtu 1450"));
   }
+}
+
+TEST_P(TunnelsTest, FullSizedPacketThatMayBeFragmentedCrossesEachType) {
+  SetUpTunnel({}, {.ip = true}, 1500);
+  const lab::Descriptor receiver = Must(peer().ns().Socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK));
+  const sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(FrameSpec().dst_port)};
+  ASSERT_EQ(bind(receiver.Get(), reinterpret_cast<const sockaddr*>(&any), sizeof(any)), 0);
+  std::string payload(1500 - 32, 0);
+  std::iota(payload.begin(), payload.end(), 0);
+  const Frame inner = BuildFrame({.option_words = 1, .payload = payload});
+  ASSERT_EQ(inner[20] & 0x40, 0) << "it must not say \"don't fragment\"";
+  const auto crosses = [&] {
+    host(1).Send(inner);
+    std::string got(2000, 0);
+    ssize_t length = 0;
+    Eventually("it arrives",
+               [&] { return (length = recv(receiver.Get(), got.data(), got.size(), 0)) > 0; });
+    EXPECT_EQ(got.substr(0, length), payload);
+  };
+  for (const std::string& type : TunnelTypes()) {
+    for (const bool ipv6 : {false, true}) {
+      SCOPED_TRACE(absl::StrCat(type, ipv6 ? " over IPv6" : " over IPv4"));
+      Write(Batch({Upsert(TunnelOf("t", {type, ipv6 ? "2001:db8::2" : "192.0.2.2"}))}));
+      SetPeersDevice(type, ipv6);
+      crosses();
+      AwaitPlacement();
+      tier() == "tc-bpf" && !ipv6 ? UntilCarried(crosses) : crosses();
+    }
+  }
+  EXPECT_EQ(Drops()["too_big"], 0);
+}
+
+TEST_P(TunnelsTest, FullSizedFramesWhoseSendersCannotBeToldCrossOverIpv4) {
+  SetUpTunnel({}, {}, 1500);
+  SetPeersDevice("vxlan", false);
+  const lab::FrameSocket far_end = Must(lab::FrameSocket::Open(peer().ns(), "tun"));
+  for (const FrameSpec& spec :
+       {FrameSpec{.eth_type = 0x88b6},
+        {.eth_dst = "33:33:00:00:00:07", .src = "fd00::1", .dst = "ff02::7"}}) {
+    const Frame inner = Sized(spec, 1514);
+    for (int i = 0; i < 2; ++i) {
+      host(1).Send(inner);
+      EXPECT_EQ(Must(far_end.Receive()), inner);
+      AwaitPlacement();
+    }
+  }
+}
+
+TEST_P(TunnelsTest, GenevesControlMessagesAndCriticalOptionsAreNotForwarded) {
+  if (std::ranges::count(TunnelTypes(), "geneve") == 0) GTEST_SKIP() << "needs Geneve";
+  SetUpTunnel({.type = "geneve"});
+  const Frame inner = BuildFrame({});
+  const auto with_option = [&](char flags, char option_type) {
+    FrameSpec spec = FromPeer(inner, 100);
+    spec.dst_port = 6081;
+    spec.payload.replace(0, 4, {1, flags, 0x65, 0x58});
+    spec.payload.insert(8, {1, 2, option_type, 0});
+    return spec;
+  };
+  ExpectReceived(with_option(0, 1), inner);
+  peer().Send(BuildFrame(with_option(0x40, '\x81')));
+  peer().Send(BuildFrame(with_option('\x80', 1)));
+  Eventually("both are counted", [&] { return Drops()["bad_tunnel_header"] == 2; });
+  EXPECT_THAT(host(1).Drain(), testing::IsEmpty());
 }
 
 TEST_P(TunnelsTest, FlowsFollowRoutesAndNeighbours) {

@@ -196,6 +196,42 @@ TEST_F(CniTest, ForgedFramesGoNowhere) {
       [&] { return (*client.GetStatus()->mutable_drops())["rule"] >= forged.size(); }));
 }
 
+TEST_F(CniTest, ContainerCannotSendToATunnelsUdpPortOfAnyHost) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value();
+  const std::string mac = Call("ADD", "a", a)["interfaces"][1]["mac"];
+  const std::string to = Call("ADD", "b", b)["interfaces"][1]["mac"];
+  const Client client = Client::Connect(daemon_->address()).value();
+  v1::WriteRequest write;
+  v1::Port& port = *write.add_updates()->mutable_insert()->mutable_port();
+  port.set_name("overlay");
+  port.mutable_tunnel()->set_type(v1::Port::Tunnel::TYPE_VXLAN);
+  port.mutable_tunnel()->set_dst_port(8472);
+  ASSERT_EQ(client.Write(write).status(), absl::OkStatus());
+
+  const auto sender = lab::FrameSocket::Open(a, "eth0"),
+             receiver = lab::FrameSocket::Open(b, "eth0");
+  const auto frame = [&](bool ipv6, uint16_t dst_port, Fragment fragment = Fragment::kNo) {
+    return BuildFrame({.eth_dst = to,
+                       .eth_src = mac,
+                       .src = ipv6 ? "fd07::2" : "10.7.0.2",
+                       .dst = ipv6 ? "2001:db8::2" : "192.0.2.2",
+                       .fragment = fragment,
+                       .dst_port = dst_port});
+  };
+  const std::vector<Frame> forged = {frame(false, 8472), frame(true, 8472),
+                                     frame(false, 8472, Fragment::kFirst),
+                                     frame(true, 8472, Fragment::kFirst)};
+  const Frame honest = frame(false, 8473);
+  for (const Frame& each : forged) ASSERT_TRUE(sender->Send(each).ok());
+  ASSERT_TRUE(sender->Send(honest).ok());
+  for (Frame got; got != honest;) {
+    got = receiver->Receive().value();
+    EXPECT_THAT(forged, testing::Not(testing::Contains(got)));
+  }
+  EXPECT_TRUE(lab::WaitFor(
+      [&] { return (*client.GetStatus()->mutable_drops())["forged_tunnel"] == forged.size(); }));
+}
+
 TEST_F(CniTest, AddIsSafeToRepeatAndMendsWhatIsMissing) {
   const lab::Namespace a = lab::Namespace::Create().value();
   const Json first = Call("ADD", "a", a);

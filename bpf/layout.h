@@ -114,6 +114,8 @@ enum {
 
   // Longer frames reach the workers through a packet socket on the punt device.
   FT_MAX_SOCKET_FRAME = 1784,
+  // A port with a larger MTU uses the punt device for frames of any size, to keep them in order.
+  FT_MAX_SOCKET_MTU = FT_MAX_SOCKET_FRAME - 14 - 4,
 
   // The tc helpers that add and remove the punt framing stop just short of 16 KiB.
   FT_MAX_MTU = 16000,
@@ -129,6 +131,9 @@ enum ft_port_flag {
   FT_PORT_COUNTS_DROPS = 1 << 6,   // The daemon reads what it fails to send from its statistics.
   FT_PORT_TUNNEL = 1 << 7,         // It shares its device with others.
   FT_PORT_CAPTURED = 1 << 8,
+  FT_PORT_ZERO_COPY = 1 << 9,          // Its frames may lie in the buffers of an AF_XDP socket.
+  FT_PORT_SPLITS_FRAMES = 1 << 10,     // Its driver runs XDP on each buffer of an oversized frame.
+  FT_PORT_XDP_MULTI_BUFFER = 1 << 11,  // XDP can send it a frame that is in several buffers.
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.
@@ -567,6 +572,7 @@ struct ft_punt_prefix {
   __u16 port_serial;  // and among its port's.
   __be16 eth_type;
   __u16 tunnel;  // Whether an ft_tunnel follows.
+  __u16 after;   // The serial number of the last frame before it in the queue's other stream.
 };
 
 enum {
@@ -575,12 +581,17 @@ enum {
 };
 
 // How many frames wait for a worker: the serial number of the last one admitted, less that of the
-// last one taken. By port, with the total at FT_PUNT_PORT. Each of the device's queues has two, the
-// second for large frames.
+// last one taken. By port, with the total at FT_PUNT_PORT. Each of the device's queues has two
+// streams, the second for large frames.
 struct ft_punt_queue {
   __u16 admitted[FT_MAX_PORTS];
   __u16 taken[FT_MAX_PORTS];
 };
+
+// Which of those a stream has.
+static inline __attribute__((always_inline)) __u32 ft_punt_stream(__u32 queue, int large) {
+  return 2 * queue + (large ? 1 : 0);
+}
 
 // Follows a frame on its way back. tc can trim any frame's tail, but only an IP packet's head. For
 // a tunnel, an ft_tunnel comes between them.

@@ -46,9 +46,14 @@ static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const s
 // Of three quarters of the queue, a port may have twice as much as is still free. The last quarter
 // is for ports that have only a few frames waiting. Frames that are lost after admission seem to
 // wait until a later one is taken, so now and then one is let in regardless.
-static __always_inline bool ft_admit(struct ft_punt_prefix* prefix, __u32 index, int capacity) {
+static __always_inline bool ft_admit(struct ft_punt_prefix* prefix, __u32 receive_queue,
+                                     bool large) {
+  const __u32 index = ft_punt_stream(receive_queue, large);
   struct ft_punt_queue* queue = ft_element(&punt_queues, index);
-  if (!queue) return false;
+  const struct ft_punt_queue* other =
+      ft_element(&punt_queues, ft_punt_stream(receive_queue, !large));
+  if (!queue || !other) return false;
+  const int capacity = large ? FT_LARGE_FRAMES : FT_SOCKET_RING;
   __u64 port = prefix->port;
   barrier_var(port);
   port %= FT_MAX_PORTS;
@@ -60,6 +65,7 @@ static __always_inline bool ft_admit(struct ft_punt_prefix* prefix, __u32 index,
   prefix->queue = index;
   prefix->serial = ++queue->admitted[FT_PUNT_PORT];
   prefix->port_serial = ++queue->admitted[port];
+  prefix->after = other->admitted[FT_PUNT_PORT];
   return true;
 }
 
@@ -72,7 +78,7 @@ int ft_punt_receive(struct xdp_md* xdp) {
   if ((void*)(prefix + 1) + ETH_HLEN > (void*)(long)xdp->data_end) return XDP_DROP;
   if (prefix->eth_type != bpf_htons(FT_PUNT_ETH_TYPE)) return XDP_DROP;  // The host's own chatter.
   const __u32 queue = xdp->rx_queue_index;
-  if (!ft_admit(prefix, 2 * queue + large, large ? FT_LARGE_FRAMES : FT_SOCKET_RING)) {
+  if (!ft_admit(prefix, queue, large)) {
     ft_count(FT_DROP_QUEUE_FULL, 1);
     return XDP_DROP;
   }
@@ -113,6 +119,8 @@ int ft_punt_return(struct __sk_buff* skb) {
   if (trailer.target == FT_TARGET_TUNNEL && ft_is_captured(port)) {
     ft_capture_skb(skb, trailer.port, FT_OUT);
   }
+  // The egress device would choose its queue by this, which differs between a worker's two sockets.
+  skb->queue_mapping = 0;
   if (!to_host) return bpf_redirect(port->ifindex, 0);
   skb->mark = ft_host_mark(port);
   return bpf_redirect(port->ifindex, BPF_F_INGRESS);

@@ -3,6 +3,7 @@
 #ifndef FLOWTIER_BPF_XDP_HOOK_H_
 #define FLOWTIER_BPF_XDP_HOOK_H_
 
+#include "bpf/drivers.h"
 #include "bpf/edit.h"
 #include "bpf/handover.h"
 #include "bpf/lookup.h"
@@ -77,11 +78,13 @@ static __always_inline bool ft_xdp_has_trailer(struct xdp_md* xdp) {
          trailer.cookie == config.cookie;
 }
 
-// The tc program takes over if the frame is too large, the queue is new or there is no daemon.
+// The tc program takes over if the queue is new, there is no daemon, or the frame is too large. So
+// that no frame overtakes a large one, it takes all that it can from a port that may have those.
 static __always_inline int ft_xdp_miss(struct xdp_md* xdp, const struct ft_port* port,
                                        __u32 length) {
   const __u32 queue = xdp->rx_queue_index;
-  if (length <= FT_MAX_SOCKET_FRAME && queue < port->sockets &&
+  const bool jumbo = port->max_frame > FT_MAX_SOCKET_MTU + ETH_HLEN;
+  if (length <= (jumbo ? FT_MIN_HANDOVER - 1 : FT_MAX_SOCKET_FRAME) && queue < port->sockets &&
       bpf_redirect_map(&sockets, port->first_socket + queue, XDP_PASS) == XDP_REDIRECT) {
     return XDP_REDIRECT;
   }
@@ -118,14 +121,17 @@ static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* 
   return ft_xdp_encapsulate(xdp, step->encap);
 }
 
-// Few devices can send an XDP frame that is in several buffers. One that is too long for a tunnel
-// gets an answer from the workers.
+// Not every device can send an XDP frame that is in several buffers. One that is too long for a
+// tunnel gets an answer from the workers.
 static __always_inline bool ft_xdp_can_run(const struct ft_step* first, __u32 untagged_length,
                                            bool one_buffer) {
   if (one_buffer && (first->flags & (FT_RUN_AT_XDP | FT_ENCAPSULATES)) == FT_RUN_AT_XDP)
     return true;
   if (!(first->flags & FT_RUN_AT_XDP)) return false;
   if (one_buffer) return untagged_length <= first->longest;
+  if (first->target == FT_TARGET_PORT) {
+    return ft_port_at(first->port)->flags & FT_PORT_XDP_MULTI_BUFFER;
+  }
   return first->target == FT_TARGET_HOST || first->target == FT_TARGET_DROP;
 }
 
@@ -201,10 +207,13 @@ int ft_xdp(struct xdp_md* xdp) {
   const __u32 port_id = ft_port_id(xdp->ingress_ifindex);
   const struct ft_port* port = ft_port_at(port_id);
   if (!port_id) return XDP_PASS;
-  if (port->flags & (FT_PORT_XDP_GENERIC | FT_PORT_HOOK_CHANGING | FT_PORT_CAPTURED)) {
+  if (port->flags & (FT_PORT_XDP_GENERIC | FT_PORT_HOOK_CHANGING | FT_PORT_CAPTURED |
+                     FT_PORT_ZERO_COPY | FT_PORT_SPLITS_FRAMES)) {
+    if (port->flags & FT_PORT_SPLITS_FRAMES && ft_is_part_of_frame(xdp, port_id)) return XDP_DROP;
     if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp)) return XDP_PASS;
     if (ft_is_captured(port)) ft_capture_xdp(xdp, port_id, FT_IN);
     if (port->flags & FT_PORT_HOOK_CHANGING) return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
+    if (port->flags & FT_PORT_ZERO_COPY) ft_reserve_headroom(xdp);
   }
 
   const struct ft_frame frame = ft_xdp_frame(xdp);

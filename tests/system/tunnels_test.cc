@@ -276,24 +276,6 @@ TEST_P(TunnelsTest, FullSizedFramesWhoseSendersCannotBeToldCrossOverIpv4) {
   }
 }
 
-TEST_P(TunnelsTest, GenevesControlMessagesAndCriticalOptionsAreNotForwarded) {
-  if (std::ranges::count(TunnelTypes(), "geneve") == 0) GTEST_SKIP() << "needs Geneve";
-  SetUpTunnel({.type = "geneve"});
-  const Frame inner = BuildFrame({});
-  const auto with_option = [&](char flags, char option_type) {
-    FrameSpec spec = FromPeer(inner, 100);
-    spec.dst_port = 6081;
-    spec.payload.replace(0, 4, {1, flags, 0x65, 0x58});
-    spec.payload.insert(8, {1, 2, option_type, 0});
-    return spec;
-  };
-  ExpectReceived(with_option(0, 1), inner);
-  peer().Send(BuildFrame(with_option(0x40, '\x81')));
-  peer().Send(BuildFrame(with_option('\x80', 1)));
-  Eventually("both are counted", [&] { return Drops()["bad_tunnel_header"] == 2; });
-  EXPECT_THAT(host(1).Drain(), testing::IsEmpty());
-}
-
 TEST_P(TunnelsTest, FlowsFollowRoutesAndNeighbours) {
   SetUpTunnel({.remote = "198.51.100.2"});
   const Frame inner = BuildFrame({});

@@ -50,11 +50,11 @@ struct Step {
   bool SendsEveryPacket() const { return target == Target::kPort && !behind_meter; }
 
   Target target;
-  Ruling ruling : 2 = Ruling::kNone;  // Of a meter that has run already, in a transient verdict.
-  bool behind_meter : 1 = false;      // For kPort: whoever runs it counts the packets it sends.
-  PortId port{};                      // For kHost, the ingress port.
-  uint16_t meter = 0;                 // Its slot.
-  uint16_t metered = 0;  // How many of the next steps send nothing if it drops the packet.
+  Ruling ruling = Ruling::kNone;  // Of a meter that has run already, in a transient verdict.
+  PortId port{};                  // For kHost, the ingress port.
+  uint16_t meter : 15 = 0;        // Its slot.
+  bool behind_meter : 1 = false;  // For kPort: whoever runs it counts the packets it sends.
+  uint16_t metered = 0;           // How many of the next steps send nothing if it drops the packet.
   std::shared_ptr<const Edit> edit;                  // Null if there is none.
   std::shared_ptr<const PacketInContext> packet_in;  // For kController.
   Boxed<Encap> encap;                                // For a tunnel port.

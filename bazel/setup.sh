@@ -18,7 +18,13 @@ TEST_PACKAGES=(
   libbpf1 libcap-ng0 libnuma1 libssl3 libunbound8 libxdp1
 )
 LINT_PACKAGES=(clang-format-19 clang-tidy-22 libclang-rt-22-dev shellcheck)
-VM_PACKAGES=(cpio iproute2 kmod procps qemu-system-x86 systemd xz-utils)
+# From the second line on, what the unpacked QEMU links against.
+VM_PACKAGES=(
+  cpio debian-archive-keyring iproute2 kmod procps systemd xz-utils
+  libaio1 libbpf1 libcapstone4 libfdt1 libfuse3-3 libglib2.0-0 libgnutls30 libibverbs1
+  libjpeg62-turbo libnuma1 libpixman-1-0 libpmem1 libpng16-16 librdmacm1 libsasl2-2 libseccomp2
+  libslirp0 libudev1 liburing2 libvdeplug2 libzstd1
+)
 # The compiler that Debian's kernels were built with, and what their build scripts link against.
 NIC_PACKAGES=(gcc-12 libelf1 make)
 
@@ -112,6 +118,32 @@ unpack_packages() {
     rm "$archive"
   done
 }
+
+# from_suite SUITE COMMAND...: runs COMMAND with an apt that knows only that suite of the machine's
+# own Debian mirror, and keeps its lists apart. The machine's apt learns nothing of it.
+from_suite() (
+  local suite=$1 home mirror
+  # shellcheck disable=SC2016
+  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' |
+    head -n 1)
+  [[ $mirror ]] || die "apt has no source for Debian 12, so there is no mirror to take $suite from"
+  home=$(mktemp -d)
+  trap 'rm -rf "$home"' EXIT
+  mkdir -p "$home/lists/partial"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" \
+    >"$home/sources.list"
+  cat >"$home/apt.conf" <<END
+Dir::Etc::SourceList "$home/sources.list";
+Dir::Etc::SourceParts "-";
+Dir::State::Lists "$home/lists";
+Dir::State::Status "/dev/null";
+Dir::Cache "$home";
+APT::Sandbox::User "$(id -un)";
+END
+  export APT_CONFIG=$home/apt.conf
+  apt-get update -qq >&2 || die "cannot read $suite from Debian's mirror"
+  "${@:2}"
+)
 
 link_into_path() {
   mkdir -p "$CACHE/bin"

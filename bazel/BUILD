@@ -1,1 +1,3 @@
 # Build rules, and the parts of ./dev.
+
+exports_files(["setup.sh"])

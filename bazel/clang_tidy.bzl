@@ -1,18 +1,15 @@
-"""clang-tidy as an aspect, so that Bazel caches each file's result: `bazel build --config=lint`."""
+"""clang-tidy as an aspect, so that Bazel caches each target's result: `bazel build --config=lint`."""
+
+load(":cc.bzl", "UnitInfo")
 
 # The output is shown only on failure; otherwise it is just a count of suppressed warnings.
 _COMMAND = 'log=$1; shift; "$@" > "$log" 2>&1 || { cat "$log" >&2; exit 1; }'
 
 def _files_to_check(rule):
-    """Returns the rule's sources, and those of its headers that no source of that name covers."""
-    files = [
-        file
-        for file in getattr(rule.files, "srcs", []) + getattr(rule.files, "hdrs", [])
-        if file.is_source
-    ]
-    sources = [file for file in files if file.extension == "cc"]
-    covered = [file.path[:-len("cc")] + "h" for file in sources]
-    return sources + [file for file in files if file.extension == "h" and file.path not in covered]
+    files = list(getattr(rule.files, "hdrs", []))
+    for src in rule.attr.srcs:
+        files += src[UnitInfo].sources if UnitInfo in src else src.files.to_list()
+    return [file for file in files if file.is_source]
 
 def _compiler_flags(rule, context):
     # No -W flags: warnings are the real compiler's business.
@@ -27,24 +24,27 @@ def _compiler_flags(rule, context):
 def _clang_tidy_impl(target, ctx):
     if ctx.rule.kind not in ("cc_binary", "cc_library", "cc_test"):
         return []
+    files = _files_to_check(ctx.rule)
+    if not files:
+        return []
+
+    # Included rather than concatenated, since clang-tidy's messages ignore #line.
+    unit = ctx.actions.declare_file(target.label.name + ".tidy.cc")
+    ctx.actions.write(unit, "".join(['#include "%s"\n' % file.path for file in files]))
+    log = ctx.actions.declare_file(target.label.name + ".tidy.log")
     context = target[CcInfo].compilation_context
-    flags = _compiler_flags(ctx.rule, context)
     tool = ctx.file._clang_tidy
-    logs = []
-    for file in _files_to_check(ctx.rule):
-        log = ctx.actions.declare_file("{}.tidy/{}.log".format(target.label.name, file.short_path))
-        options = ["--quiet", "--config-file=" + ctx.file._config.path]
-        ctx.actions.run_shell(
-            inputs = depset([file, tool, ctx.file._config], transitive = [context.headers]),
-            outputs = [log],
-            command = _COMMAND,
-            arguments = [log.path, tool.path] + options + [file.path, "--"] + flags,
-            mnemonic = "ClangTidy",
-            progress_message = "Linting " + file.short_path,
-            use_default_shell_env = True,
-        )
-        logs.append(log)
-    return [OutputGroupInfo(clang_tidy = depset(logs))]
+    options = ["--quiet", "--config-file=" + ctx.file._config.path, unit.path, "--"]
+    ctx.actions.run_shell(
+        inputs = depset(files + [unit, tool, ctx.file._config], transitive = [context.headers]),
+        outputs = [log],
+        command = _COMMAND,
+        arguments = [log.path, tool.path] + options + _compiler_flags(ctx.rule, context),
+        mnemonic = "ClangTidy",
+        progress_message = "Linting %s" % target.label,
+        use_default_shell_env = True,
+    )
+    return [OutputGroupInfo(clang_tidy = depset([log]))]
 
 clang_tidy = aspect(
     implementation = _clang_tidy_impl,

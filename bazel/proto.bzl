@@ -1,6 +1,6 @@
 """C++ messages and gRPC stubs from .proto files."""
 
-def cc_grpc_proto(name, srcs, visibility = None):
+def cc_grpc_proto(name, srcs, services, visibility = None):
     """Makes one cc_library of the messages and services in `srcs`.
 
     The calling package is the import root: "a/b.proto" is imported by that name, and C++ includes
@@ -9,9 +9,11 @@ def cc_grpc_proto(name, srcs, visibility = None):
     Args:
       name: The library's name.
       srcs: Paths of .proto files, relative to the calling package.
+      services: Those of them that define a service.
       visibility: The library's visibility.
     """
-    stems = [src[:-len(".proto")] + kind for src in srcs for kind in (".pb", ".grpc.pb")]
+    stems = [src[:-len(".proto")] + ".pb" for src in srcs]
+    stems += [src[:-len(".proto")] + ".grpc.pb" for src in services]
     headers = [stem + ".h" for stem in stems]
     sources = [stem + ".cc" for stem in stems]
     native.genrule(

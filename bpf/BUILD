@@ -1,4 +1,5 @@
 load("//bazel:bpf.bzl", "bpf_skeleton")
+load("//bazel:cc.bzl", "cc_library")
 
 cc_library(
     name = "layout",

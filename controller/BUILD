@@ -1,3 +1,4 @@
+load("//bazel:cc.bzl", "cc_binary", "cc_library", "cc_test")
 load("//bazel:kernel_test.bzl", "kernel_test")
 
 package(default_visibility = ["//controller:__subpackages__"])
@@ -223,10 +224,7 @@ cc_test(
 kernel_test(
     name = "dataplane_test",
     srcs = ["dataplane_test.cc"],
-    tags = [
-        "host_only",
-        "threads",
-    ],
+    tags = ["threads"],
     deps = [
         ":dataplane",
         "//datapath:clock",

@@ -1,3 +1,5 @@
+load("//bazel:cc.bzl", "cc_binary", "cc_library", "cc_test")
+
 package(default_visibility = [
     "//controller:__subpackages__",
     "//datapath:__subpackages__",

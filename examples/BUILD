@@ -20,7 +20,6 @@ kernel_test(
         "//tools/cli:flowtier",
         "//tools/python:sources",
     ],
-    tags = ["host_only"],
     deps = [
         "//tools/lab",
         "@system//:gtest_main",

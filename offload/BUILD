@@ -1,3 +1,5 @@
+load("//bazel:cc.bzl", "cc_library")
+
 package(default_visibility = [
     "//controller:__subpackages__",
     "//offload:__subpackages__",

@@ -1,4 +1,4 @@
-load("//bazel:kernel_test.bzl", "kernel_test")
+load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 
 PROGRAMS = [
     "//controller:flowtierd",
@@ -28,7 +28,6 @@ kernel_test(
     name = "package_test",
     srcs = ["package_test.cc"],
     data = [":deb"],
-    tags = ["host_only"],
     deps = [
         "//tools/lab",
         "@system//:absl",
@@ -43,10 +42,11 @@ kernel_test(
         "service_test.sh",
         ":deb",
     ],
-    tags = [
-        "flower",
-        "one_kernel",
-    ],
+    guests = [guest(
+        "6.12",
+        nic = True,
+    )],
+    host = False,
     deps = [
         "//tools/lab",
         "@system//:gtest_main",

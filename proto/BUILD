@@ -1,3 +1,4 @@
+load("//bazel:cc.bzl", "cc_library", "cc_test")
 load("//bazel:proto.bzl", "cc_grpc_proto")
 
 package(default_visibility = [
@@ -9,6 +10,7 @@ package(default_visibility = [
 cc_grpc_proto(
     name = "api",
     srcs = glob(["flowtier/v1/*.proto"]),
+    services = ["flowtier/v1/switch.proto"],
 )
 
 cc_library(

@@ -1,3 +1,5 @@
+load("//bazel:cc.bzl", "cc_library", "cc_test")
+
 package(default_visibility = ["//controller:__subpackages__"])
 
 # Decides. It knows no kernel, clock or flow.

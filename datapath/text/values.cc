@@ -34,7 +34,7 @@ constexpr NamedBits kFragments[] = {
     {"not_later", 0, FT_FRAG_LATER},
 };
 
-constexpr NamedBits kTcpFlags[] = {
+constexpr NamedBits kTcpFlagNames[] = {
     {"fin", 0x001}, {"syn", 0x002},   {"rst", 0x004},   {"psh", 0x008},
     {"ack", 0x010}, {"urg", 0x020},   {"ece", 0x040},   {"cwr", 0x080},
     {"ns", 0x100},  {"[200]", 0x200}, {"[400]", 0x400}, {"[800]", 0x800},
@@ -48,7 +48,7 @@ constexpr NamedBits kCtStates[] = {
 
 // Empty unless the field is a set of flags.
 absl::Span<const NamedBits> FlagsOf(const FieldInfo& field) {
-  if (field.format == Format::kTcpFlags) return kTcpFlags;
+  if (field.format == Format::kTcpFlags) return kTcpFlagNames;
   return field.format == Format::kCtState ? kCtStates : absl::Span<const NamedBits>();
 }
 

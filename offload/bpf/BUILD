@@ -1,12 +1,5 @@
-load("//bazel:kernel_test.bzl", "kernel_test")
-
-exports_files(
-    [
-        "programs.cc",
-        "table.cc",
-    ],
-    visibility = ["//tests/upgrade:__pkg__"],
-)
+load("//bazel:cc.bzl", "cc_library", "cc_test")
+load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 
 cc_library(
     name = "bpf",
@@ -69,6 +62,7 @@ cc_library(
 kernel_test(
     name = "programs_test",
     srcs = ["programs_test.cc"],
+    guests = [guest("6.1")],
     deps = [
         ":bpf",
         "//datapath:test_pipeline",

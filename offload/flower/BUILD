@@ -1,3 +1,5 @@
+load("//bazel:cc.bzl", "cc_library", "cc_test")
+
 cc_library(
     name = "flower",
     srcs = [

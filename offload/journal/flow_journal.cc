@@ -5,7 +5,7 @@
 namespace flowtier {
 namespace {
 
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kJournalVersion = 1;
 static_assert(sizeof(FlowRecord) == 336 && std::is_trivially_copyable_v<FlowRecord>);
 
 }  // namespace
@@ -34,7 +34,7 @@ absl::StatusOr<std::unique_ptr<FlowJournal>> FlowJournal::Open(const std::filesy
                                                                const Tally& tally) {
   auto self = std::make_unique<FlowJournal>();
   ASSIGN_OR_RETURN(self->file_,
-                   MappedFile::Open(path, {kVersion, sizeof(FlowRecord), tally.Lineage()}));
+                   MappedFile::Open(path, {kJournalVersion, sizeof(FlowRecord), tally.Lineage()}));
   self->tally_ = &tally;
   return self;
 }

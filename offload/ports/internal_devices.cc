@@ -1,6 +1,6 @@
 #include "offload/ports/internal_devices.h"
 
-#include <net/if.h>
+#include <linux/if.h>
 
 #include <algorithm>
 
@@ -13,17 +13,18 @@
 namespace flowtier {
 namespace {
 
-constexpr absl::string_view kPrefix = "fti-";
+constexpr absl::string_view kSwitchEndPrefix = "fti-";
 constexpr size_t kLongestName = IFNAMSIZ - 1;
 
 }  // namespace
 
 std::string InternalDevices::SwitchEnd(const std::string& port) const {
-  return absl::StrFormat("%s%011x", kPrefix, ft_mix(StableHash(instance_), StableHash(port)) >> 20);
+  return absl::StrFormat("%s%011x", kSwitchEndPrefix,
+                         ft_mix(StableHash(instance_), StableHash(port)) >> 20);
 }
 
 bool InternalDevices::IsSwitchEnd(const std::string& device) {
-  return absl::StartsWith(device, kPrefix) && device.size() == kLongestName;
+  return absl::StartsWith(device, kSwitchEndPrefix) && device.size() == kLongestName;
 }
 
 absl::Status InternalDevices::Check(const std::string& port) {

@@ -1,3 +1,4 @@
+load("//bazel:cc.bzl", "cc_library", "cc_test")
 load("//bazel:fuzz_test.bzl", "fuzz_test")
 
 cc_library(

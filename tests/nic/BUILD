@@ -1,5 +1,6 @@
 # The module is built by `./dev vm --nic`, against the guest's kernel.
 
+load("//bazel:kernel_test.bzl", "guest", "vm_tests")
 load(":script_test.bzl", "script_test")
 
 script_test(
@@ -10,8 +11,33 @@ script_test(
         "frames.py",
     ],
     tags = [
-        "flower",
-        "kernel",
-        "local",
+        "manual",
     ],
+)
+
+vm_tests(
+    name = "nic_test",
+    guests = [
+        guest(
+            "6.12",
+            nic = True,
+        ),
+        guest(
+            "6.1",
+            long = True,
+            nic = True,
+        ),
+    ],
+)
+
+filegroup(
+    name = "module_sources",
+    srcs = glob([
+        "*.c",
+        "*.h",
+    ]) + [
+        "Kbuild",
+        "build.sh",
+    ],
+    visibility = ["//visibility:public"],
 )

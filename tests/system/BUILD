@@ -1,4 +1,7 @@
-load("//bazel:kernel_test.bzl", "kernel_test")
+load("//bazel:cc.bzl", "cc_library")
+load("//bazel:kernel_test.bzl", "guest", "kernel_test")
+
+package(default_visibility = ["//tests:__subpackages__"])
 
 # These tests spend their time waiting for the daemon, and compile in half the time unoptimised.
 TEST_COPTS = [
@@ -18,7 +21,10 @@ cc_library(
         "must.h",
         "traffic.h",
     ],
-    visibility = ["//controller:__pkg__"],
+    visibility = [
+        "//controller:__pkg__",
+        "//tests:__subpackages__",
+    ],
     deps = [
         "//tools/frames",
         "//tools/lab",
@@ -63,6 +69,7 @@ cc_library(
         "stack_listener.cc",
         "stream.cc",
         "testbed.cc",
+        "wires.cc",
     ],
     hdrs = [
         "fixture.h",
@@ -74,6 +81,7 @@ cc_library(
         "stream.h",
         "suite_placements.h",
         "testbed.h",
+        "wires.h",
     ],
     copts = TEST_COPTS,
     data = ["//controller:flowtierd"],
@@ -220,6 +228,7 @@ cc_library(
 
 kernel_test(
     name = "comparison_test",
+    guests = [guest("6.1")],
     deps = [
         ":bpf_placements",
         ":comparison_suite",
@@ -237,7 +246,18 @@ kernel_test(
         "tc_tier_test.cc",
     ],
     copts = TEST_COPTS,
-    tags = ["flower"],
+    guests = [
+        guest(
+            "6.12",
+            nic = True,
+        ),
+        guest(
+            "6.1",
+            long = True,
+            nic = True,
+        ),
+    ],
+    host = False,
     deps = [
         ":comparison_suite",
         ":fixture",
@@ -267,6 +287,7 @@ kernel_test(
         "workers_test.cc",
     ],
     copts = TEST_COPTS,
+    guests = [guest("6.1")],
     deps = [
         ":bpf_placements",
         ":fixture",
@@ -286,7 +307,6 @@ kernel_test(
     srcs = ["services_test.cc"],
     copts = TEST_COPTS,
     data = ["//examples:security-groups/rules.txt"],
-    tags = ["host_only"],
     deps = [
         ":bpf_placements",
         ":connections_suite",
@@ -308,6 +328,7 @@ kernel_test(
         "write_test.cc",
     ],
     copts = TEST_COPTS,
+    guests = [guest("6.1")],
     deps = [
         ":calls",
         ":fixture",
@@ -329,7 +350,6 @@ kernel_test(
         "metrics_test.cc",
     ],
     copts = TEST_COPTS,
-    tags = ["host_only"],
     deps = [
         ":bpf_placements",
         ":fixture",
@@ -348,10 +368,11 @@ kernel_test(
     ],
     copts = TEST_COPTS,
     data = ["//:docs/tiers.md"],
-    tags = [
-        "flower",
-        "one_kernel",
-    ],
+    guests = [guest(
+        "6.12",
+        nic = True,
+    )],
+    host = False,
     deps = [
         ":fixture",
         ":flower_placements",
@@ -370,7 +391,6 @@ kernel_test(
     ],
     copts = TEST_COPTS,
     data = ["//tools/cli:flowtier"],
-    tags = ["host_only"],
     deps = [
         ":bpf_placements",
         ":calls",
@@ -385,7 +405,18 @@ kernel_test(
 # Linux 6.1 replaces tc programs as filters, and 6.12 by tcx.
 kernel_test(
     name = "flower_restart_test",
-    tags = ["flower"],
+    guests = [
+        guest(
+            "6.12",
+            nic = True,
+        ),
+        guest(
+            "6.1",
+            long = True,
+            nic = True,
+        ),
+    ],
+    host = False,
     deps = [
         ":connections_suite",
         ":flower_placements",
@@ -396,7 +427,6 @@ kernel_test(
 
 kernel_test(
     name = "soak_test",
-    tags = ["host_only"],
     deps = [
         ":bpf_placements",
         ":soak_suite",
@@ -406,10 +436,11 @@ kernel_test(
 
 kernel_test(
     name = "flower_soak_test",
-    tags = [
-        "flower",
-        "one_kernel",
-    ],
+    guests = [guest(
+        "6.12",
+        nic = True,
+    )],
+    host = False,
     deps = [
         ":flower_placements",
         ":soak_suite",
@@ -468,7 +499,6 @@ kernel_test(
     srcs = ["capture_limits_test.cc"],
     copts = TEST_COPTS,
     data = ["//tools/cli:flowtier"],
-    tags = ["host_only"],
     deps = [
         ":bpf_placements",
         ":capture_suite",
@@ -482,7 +512,18 @@ kernel_test(
     name = "flower_capture_test",
     srcs = ["hw_capture_test.cc"],
     copts = TEST_COPTS,
-    tags = ["flower"],
+    guests = [
+        guest(
+            "6.12",
+            nic = True,
+        ),
+        guest(
+            "6.1",
+            long = True,
+            nic = True,
+        ),
+    ],
+    host = False,
     deps = [
         ":capture_suite",
         ":fixture",
@@ -500,7 +541,6 @@ kernel_test(
         "whole_tables.h",
     ],
     copts = TEST_COPTS,
-    tags = ["host_only"],
     deps = [
         ":bpf_placements",
         ":calls",
@@ -515,7 +555,18 @@ kernel_test(
 
 kernel_test(
     name = "flower_tunnels_test",
-    tags = ["flower"],
+    guests = [
+        guest(
+            "6.12",
+            nic = True,
+        ),
+        guest(
+            "6.1",
+            long = True,
+            nic = True,
+        ),
+    ],
+    host = False,
     deps = [
         ":flower_placements",
         ":tunnels_suite",

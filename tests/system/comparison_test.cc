@@ -16,6 +16,7 @@
 #include "tests/system/open_vswitch.h"
 #include "tests/system/scenario.h"
 #include "tests/system/suite_placements.h"
+#include "tests/system/wires.h"
 
 namespace flowtier {
 namespace {
@@ -41,6 +42,13 @@ testing::AssertionResult SameOutputs(const Scenario& scenario, const std::vector
          << FormatFrames({scenario.frames[number]}) << "flowtier sent:\n"
          << FormatFrames(WithNumber(ours, number)) << "Open vSwitch sent:\n"
          << FormatFrames(WithNumber(theirs, number));
+}
+
+// On a real NIC, short frames arrive padded. So both switches get them that way.
+Scenario ForTheWires(Scenario scenario) {
+  if (WireKinds().empty()) return scenario;
+  for (PortFrame& input : scenario.frames) input.frame = PaddedForWire(std::move(input.frame));
+  return scenario;
 }
 
 class ComparisonTest : public PlacementTest {
@@ -81,7 +89,7 @@ class ComparisonTest : public PlacementTest {
     const int seeds = FromEnvironment("FLOWTIER_TEST_SEEDS", usual_seeds);
     lab::TierPackets carried;
     for (int seed = first; seed < first + seeds && !HasFailure(); ++seed) {
-      carried += Compare(absl::StrCat(kind, " of seed ", seed), make(seed));
+      carried += Compare(absl::StrCat(kind, " of seed ", seed), ForTheWires(make(seed)));
     }
     std::cout << carried.Total() << " packets of placed flows: " << carried.FormatShares() << "\n";
     return carried;
@@ -207,7 +215,7 @@ TEST_P(ComparisonTest, RandomServicesGiveTheFramesAndCountersOfOpenVswitch) {
 TEST_P(ComparisonTest, ConversationsFareAsUnderOpenVswitch) {
   AddHosts(kScenarioPorts);
   for (const auto& [name, scenario] : Conversations()) {
-    const lab::TierPackets carried = Converse(name, scenario);
+    const lab::TierPackets carried = Converse(name, ForTheWires(scenario));
     const bool refused =
         !scenario.meters.empty() && GetParam().needs_flower && GetParam().tiers.size() == 1;
     EXPECT_EQ(carried.In("user") < carried.Total(), tier() != "user" && !refused)

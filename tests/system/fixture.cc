@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "tests/system/simulated_nic.h"
+#include "tests/system/wires.h"
 #include "tools/lab/wait.h"
 
 namespace flowtier {
@@ -18,6 +19,8 @@ namespace {
 
 // Few enough that no ring on the way overflows.
 constexpr size_t kBurst = 64;
+
+bool IsOnWire(int number) { return number <= std::ssize(WireKinds()); }
 
 std::string NameOf(v1::Tier tier) { return TierName(static_cast<TierKind>(tier)); }
 
@@ -64,6 +67,7 @@ void SwitchTest::Start(const Placement& placement, const Flags& more_flags) {
 void SwitchTest::Release() {
   std::unique_ptr<Testbed> testbed = std::move(testbed_);
   const std::vector<const Host*> hosts = std::exchange(hosts_, {});
+  const std::list<Host> nic_hosts = std::exchange(nic_hosts_, {});
   if (testbed == nullptr) return;
   if (HasFailure()) {
     std::cout << "The daemon's log:\n" << testbed->daemon().Log();
@@ -72,11 +76,10 @@ void SwitchTest::Release() {
   if (std::exchange(daemon_spoilt_, false)) return;
   if (std::exchange(devices_changed_, false)) {
     for (const Host* changed : hosts) {
-      if (!absl::StartsWith(changed->port(), "nic")) testbed->Discard(*changed);
+      if (absl::StartsWith(changed->port(), "p")) testbed->Discard(*changed);
     }
   }
   Testbed::GiveBack(std::move(testbed));
-  nic_hosts_.clear();
 }
 
 v1::Hook SwitchTest::HookOf(int number) const {
@@ -89,6 +92,10 @@ const Host& SwitchTest::PlugHost(const HostOptions& options) {
     if (number == 1) ResetNic(switch_ns());
     const std::string port = absl::StrCat("nic", number);
     return *hosts_.emplace_back(&nic_hosts_.emplace_back(switch_ns(), port, port + "far"));
+  }
+  if (IsOnWire(number)) {
+    return *hosts_.emplace_back(&nic_hosts_.emplace_back(
+        PlugWire(switch_ns(), {.number = number, .ip = options.ip, .mtu = options.mtu})));
   }
   lab::Offloads suitable = lab::Offloads::kDefault;
   if (options.hook.value_or(HookOf(number)) == v1::HOOK_XDP) {
@@ -107,8 +114,10 @@ void SwitchTest::AddHosts(int count, const HostOptions& options) {
     const int number = static_cast<int>(hosts_.size());
     AddPort(device, {.number = static_cast<uint32_t>(number),
                      .hook = options.hook.value_or(HookOf(number)),
-                     .fail_mode = options.fail_mode});
+                     .fail_mode = options.fail_mode,
+                     .zero_copy = placement_.zero_copy});
   }
+  if (IsOnWire(1)) AwaitLinks();
 }
 
 v1::PortStatus SwitchTest::AddPort(const std::string& device, const PortOptions& options) {
@@ -138,6 +147,13 @@ void SwitchTest::Ethtool(const lab::Namespace& ns, const std::string& arguments)
 
 std::string SwitchTest::Tc(const std::string& arguments) const {
   return Must(switch_ns().Output(absl::StrSplit("tc " + arguments, ' ')));
+}
+
+void SwitchTest::AwaitLinks() const {
+  for (const Host* each : hosts_) {
+    AwaitCarrier(switch_ns(), each->port());
+    Eventually(each->port() + " is up", [&] { return StatusOf(each->port()).up(); });
+  }
 }
 
 void SwitchTest::AwaitPlacement() const {

@@ -40,6 +40,7 @@ struct Placement {
   int nic_ports = 0;               // So many hosts are on the simulated NIC, and the rest on veths.
   bool needs_flower = false;
   bool ahead = false;  // Without it, each flow starts with a packet in `user`.
+  bool zero_copy = false;
 };
 
 inline Placement Ahead(Placement placement) {
@@ -92,7 +93,8 @@ class SwitchTest : public testing::Test {
   std::string address() const { return testbed_->daemon().address(); }
   const Client& api() const { return testbed_->api(); }
 
-  // Hosts are numbered from 1, as are their ports. PlugHost makes the veth but not the port.
+  // Hosts are numbered from 1, as are their ports. PlugHost makes the veth but not the port. In a
+  // guest with `--wires`, the first hosts are on those instead.
   const Host& PlugHost(const HostOptions& options = {});
   void AddHosts(int count, const HostOptions& options = {});
   const Host& host(int number) const { return *hosts_.at(number - 1); }
@@ -120,6 +122,8 @@ class SwitchTest : public testing::Test {
   v1::TierStatus TierStatus(const std::string& tier) const;
   // For a packet in rule text.
   v1::ExplainResponse Explain(const std::string& packet) const;
+  // Waits until each host's port is up, as after a driver has reset its link.
+  void AwaitLinks() const;
   // Waits until no flow is on its way to a tier.
   void AwaitPlacement() const;
   v1::PortStatus StatusOf(const std::string& port) const;

@@ -21,7 +21,6 @@
 namespace flowtier {
 namespace {
 
-constexpr char kOtherRelease[] = "tests/upgrade/other_flowtierd";
 constexpr uint16_t kFlows = 24;
 
 class RestartTest : public PlacementTest {

@@ -21,6 +21,9 @@ namespace flowtier {
 
 using Flags = std::vector<std::string>;
 
+// A daemon with another BPF layout, for a test that has it as data.
+inline constexpr char kOtherRelease[] = "tests/upgrade/other_flowtierd";
+
 // Host N has this address, and the switch's end of its veth has PortMac(N).
 std::string HostMac(int number);
 std::string PortMac(int number);

@@ -1,7 +1,8 @@
 load("//bazel:bpf.bzl", "bpf_skeleton")
+load("//bazel:cc.bzl", "cc_binary")
 
 # Another release of the daemon, to upgrade to and from. Its BPF table has the counters at the start
-# of a record, and a different hash. The linker takes its two objects in place of the library's.
+# of a record, and a different hash. The linker takes its object in place of the library's.
 
 genrule(
     name = "other_layout",
@@ -20,13 +21,11 @@ genrule(
     name = "other_sources",
     srcs = [
         "//bpf:switch.bpf.c",
-        "//offload/bpf:programs.cc",
-        "//offload/bpf:table.cc",
+        "//offload/bpf:bpf_unit",
     ],
     outs = [
         "switch.bpf.c",
-        "programs.cc",
-        "table.cc",
+        "bpf_unit.cc",
     ],
     cmd = """
 for source in $(SRCS); do
@@ -49,9 +48,8 @@ cc_binary(
     name = "other_flowtierd",
     testonly = True,
     srcs = [
+        "bpf_unit.cc",
         "layout.h",
-        "programs.cc",
-        "table.cc",
     ],
     visibility = ["//tests:__subpackages__"],
     deps = [

@@ -1,4 +1,5 @@
 load("//bazel:bpf.bzl", "bpf_skeleton")
+load("//bazel:cc.bzl", "cc_binary", "cc_library", "cc_test")
 load("//bazel:kernel_test.bzl", "kernel_test")
 
 bpf_skeleton(
@@ -216,7 +217,6 @@ kernel_test(
         "//controller:flowtierd",
         "//tools/cli:flowtier",
     ],
-    tags = ["host_only"],
     deps = [
         ":basics",
         ":bench",

@@ -1,3 +1,4 @@
+load("//bazel:cc.bzl", "cc_binary", "cc_library")
 load("//bazel:kernel_test.bzl", "kernel_test")
 
 cc_library(
@@ -79,7 +80,6 @@ kernel_test(
         "//controller:flowtierd",
     ],
     # Nothing here depends on the kernel's version, and each command takes a second in the VM.
-    tags = ["host_only"],
     deps = [
         "//proto:api",
         "//tools/lab",

@@ -38,7 +38,7 @@ std::optional<Character> FirstCharacter(absl::string_view text) {
 
 bool IsControl(char32_t code) { return code < 0x20 || (code >= 0x7f && code < 0xa0); }
 
-absl::Status PrintJson(const google::protobuf::Message& reply, bool indent) {
+absl::Status PrintAsJson(const google::protobuf::Message& reply, bool indent) {
   google::protobuf::util::JsonPrintOptions options;
   options.add_whitespace = indent;
   options.always_print_primitive_fields = true;
@@ -84,10 +84,10 @@ void PrintDiagnostic(absl::string_view line) {
   std::fprintf(stderr, "flowtier: %s\n", Printable(line).c_str());
 }
 
-absl::Status PrintJson(const google::protobuf::Message& reply) { return PrintJson(reply, true); }
+absl::Status PrintJson(const google::protobuf::Message& reply) { return PrintAsJson(reply, true); }
 
 absl::Status PrintJsonLine(const google::protobuf::Message& reply) {
-  return PrintJson(reply, false);
+  return PrintAsJson(reply, false);
 }
 
 absl::Status FlushOutput() {

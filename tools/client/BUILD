@@ -1,3 +1,5 @@
+load("//bazel:cc.bzl", "cc_library")
+
 package(default_visibility = [
     "//controller:__subpackages__",
     "//tests:__subpackages__",

@@ -1,3 +1,4 @@
+load("//bazel:cc.bzl", "cc_binary")
 load("//bazel:kernel_test.bzl", "kernel_test")
 
 cc_binary(
@@ -39,7 +40,6 @@ kernel_test(
         ":flowtier",
         "//controller:flowtierd",
     ],
-    tags = ["host_only"],
     deps = [
         "//tools/client",
         "//tools/frames",

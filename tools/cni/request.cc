@@ -1,6 +1,6 @@
 #include "tools/cni/request.h"
 
-#include <net/if.h>
+#include <linux/if.h>
 
 #include <algorithm>
 #include <cstdlib>

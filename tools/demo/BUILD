@@ -1,4 +1,5 @@
-load("//bazel:kernel_test.bzl", "kernel_test")
+load("//bazel:cc.bzl", "cc_library")
+load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 
 cc_library(
     name = "demo",
@@ -26,7 +27,6 @@ kernel_test(
         "//controller:flowtierd",
         "//tools/cli:flowtier",
     ],
-    tags = ["host_only"],
     deps = [
         "//tools/lab",
         "@system//:absl",
@@ -41,7 +41,18 @@ kernel_test(
         "//controller:flowtierd",
         "//tools/cli:flowtier",
     ],
-    tags = ["flower"],
+    guests = [
+        guest(
+            "6.12",
+            nic = True,
+        ),
+        guest(
+            "6.1",
+            long = True,
+            nic = True,
+        ),
+    ],
+    host = False,
     deps = [
         "//tools/lab",
         "@system//:absl",

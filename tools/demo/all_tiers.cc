@@ -36,7 +36,7 @@ absl::Status CheckBorrowable(const std::string& device) {
 
 constexpr int kPings = 20;
 constexpr uint64_t kPacketsPerPair = uint64_t{2} * kPings;
-constexpr absl::Duration kTimeout = absl::Seconds(10);
+constexpr absl::Duration kGuestTimeout = absl::Seconds(10);
 
 // Two hosts that ping, and the tier in which their flows should end up.
 struct Pair {
@@ -142,7 +142,8 @@ class AllTiers {
   static absl::Status Ping(const Pair& pair, int count) {
     RETURN_IF_ERROR(lab::CheckInterrupt());
     return WithContext(
-        lab::Ping(*pair.client, pair.addresses[1], {.count = count, .timeout = kTimeout}).status(),
+        lab::Ping(*pair.client, pair.addresses[1], {.count = count, .timeout = kGuestTimeout})
+            .status(),
         "ping from " + pair.ports[0]);
   }
 
@@ -163,7 +164,7 @@ class AllTiers {
   // Returns what each tier carried meanwhile.
   absl::StatusOr<lab::TierPackets> PingInTier(const Pair& pair) {
     RETURN_IF_ERROR(Ping(pair, 1));
-    RETURN_IF_ERROR(lab::WaitUntilOk([&] { return CheckPlaced(pair); }, kTimeout / 2));
+    RETURN_IF_ERROR(lab::WaitUntilOk([&] { return CheckPlaced(pair); }, kGuestTimeout / 2));
     ASSIGN_OR_RETURN(const lab::TierPackets before, switch_.Packets());
     RETURN_IF_ERROR(Ping(pair, kPings));
     lab::TierPackets carried;
@@ -176,7 +177,7 @@ class AllTiers {
                                                  carried.In(pair.tier), kPacketsPerPair,
                                                  carried.FormatShares()));
     };
-    RETURN_IF_ERROR(lab::WaitUntilOk(counted, kTimeout));
+    RETURN_IF_ERROR(lab::WaitUntilOk(counted, kGuestTimeout));
     return carried;
   }
 

@@ -1,4 +1,5 @@
-load("//bazel:kernel_test.bzl", "kernel_test")
+load("//bazel:cc.bzl", "cc_library")
+load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 
 cc_library(
     name = "doctor",
@@ -33,6 +34,7 @@ kernel_test(
         "//controller:flowtierd",
         "//tools/cli:flowtier",
     ],
+    guests = [guest("6.1")],
     deps = [
         "//tools/lab",
         "@system//:absl",

@@ -1,5 +1,6 @@
 load("//bazel:bpf.bzl", "bpf_skeleton")
-load("//bazel:kernel_test.bzl", "kernel_test")
+load("//bazel:cc.bzl", "cc_library")
+load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 
 bpf_skeleton(
     name = "ft_hops",
@@ -49,6 +50,7 @@ kernel_test(
         "//controller:flowtierd",
         "//tools/cli:flowtier",
     ],
+    guests = [guest("6.1")],
     deps = [
         "//tools/frames",
         "//tools/lab",

@@ -1,4 +1,5 @@
-load("//bazel:kernel_test.bzl", "kernel_test")
+load("//bazel:cc.bzl", "cc_library")
+load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 
 cc_library(
     name = "lab",
@@ -71,6 +72,7 @@ cc_library(
 kernel_test(
     name = "lab_test",
     srcs = ["lab_test.cc"],
+    guests = [guest("6.1")],
     deps = [
         ":lab",
         "//tools/frames",

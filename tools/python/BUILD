@@ -20,7 +20,6 @@ kernel_test(
         ":sources",
         "//controller:flowtierd",
     ],
-    tags = ["host_only"],
     deps = [
         "//tools/lab",
         "@system//:gtest_main",

@@ -1,3 +1,5 @@
+load("//bazel:cc.bzl", "cc_binary", "cc_library")
+
 cc_library(
     name = "simulation",
     testonly = True,

@@ -1,8 +1,6 @@
 #include "datapath/user/worker.h"
 
 #include <pthread.h>
-#include <sys/socket.h>
-#include <linux/if_packet.h>
 
 #include <algorithm>
 #include <array>
@@ -25,7 +23,7 @@ Worker::Worker(int index, PuntProtocol punt, ForwarderContext& context)
       ledger_(context.ledger),
       forwarder_(index, context, *this),
       egress_(FT_MAX_PORTS),
-      large_frame_(kPacketHeadroom + sizeof(ft_punt_prefix) + sizeof(ft_tunnel) + kMaxFrame) {
+      injected_(kPacketHeadroom + kMaxFrame) {
   arrivals_.reserve(Xsk::kBatch);
 }
 
@@ -73,7 +71,7 @@ void Worker::Run() {
     }
     Flush();
     if (!busy) {
-      Sleep(unflushed_.empty() ? -1 : 1);
+      Sleep(unflushed_.empty() && !large_frames_.Holding() ? -1 : 1);
     } else if (round >= kRoundsBetweenPolls) {
       ServeLargeFrames();
       round = 0;
@@ -84,7 +82,8 @@ void Worker::Run() {
 // With epoll the sockets would be watched while the worker is busy too, and the kernel would make a
 // call for each frame that they receive or send: a tenth of the time.
 void Worker::Sleep(int timeout_ms) {
-  awaited_ = {{doorbell_.Fd(), POLLIN}, {large_frame_socket_.Get(), POLLIN}};
+  const bool holding = large_frames_.Holding();
+  awaited_ = {{doorbell_.Fd(), POLLIN}, {holding ? -1 : large_frames_.Fd(), POLLIN}};
   for (const Queue& queue : queues_) {
     // Polling also sends what is queued, and would not tell of a drop.
     if (std::ranges::count(unflushed_, queue.socket.get()) > 0) continue;
@@ -92,19 +91,26 @@ void Worker::Sleep(int timeout_ms) {
   }
   poll(awaited_.data(), awaited_.size(), timeout_ms);
   if (awaited_[0].revents != 0) doorbell_.Clear();
-  if (awaited_[1].revents != 0) ServeLargeFrames();
+  if (holding || awaited_[1].revents != 0) ServeLargeFrames();
 }
 
 bool Worker::Serve(const Queue& queue) {
   const absl::Span<const xdp_desc> batch = queue.socket->Receive();
   if (batch.empty()) return false;
   FramePool& pool = queue.socket->Pool();
+  const bool punted = queue.port == kPuntPort;
   arrivals_.clear();
   for (const xdp_desc& frame : batch) {
+    if (punted) places_[arrivals_.size()] = LargeFrames::PlaceOf(pool.At(frame.addr));
     arrivals_.push_back(Receive({.data = pool.At(frame.addr), .length = frame.len}, queue.port));
   }
   forwarder_.Expect(arrivals_);
   for (size_t i = 0; i < batch.size(); ++i) {
+    while (punted) {
+      const std::optional<Packet> large = large_frames_.NextBefore(places_[i]);
+      if (!large) break;
+      ForwardLarge(*large);
+    }
     frame_pool_ = &pool;
     forwarder_.Forward(arrivals_[i]);
     if (std::exchange(frame_pool_, nullptr) != nullptr) pool.Free(batch[i].addr);
@@ -114,18 +120,17 @@ bool Worker::Serve(const Queue& queue) {
 }
 
 void Worker::ServeLargeFrames() {
-  uint8_t* const data = large_frame_.data() + kPacketHeadroom;
-  const size_t room = large_frame_.size() - kPacketHeadroom;
   for (uint32_t i = 0; i < Xsk::kBatch; ++i) {
-    const ssize_t length = recv(large_frame_socket_.Get(), data, room, MSG_DONTWAIT | MSG_TRUNC);
-    if (length < 0) return;
-    if (static_cast<size_t>(length) > room) {
-      ledger_.Drop(DropReason::kTooBig);
-    } else {
-      Arrival arrival = Receive({.data = data, .length = static_cast<uint32_t>(length)}, kPuntPort);
-      forwarder_.Forward(arrival);
-    }
+    const std::optional<Packet> large = large_frames_.Next();
+    if (!large) return;
+    ForwardLarge(*large);
   }
+}
+
+void Worker::ForwardLarge(Packet packet) {
+  if (packet.length > LargeFrames::kLongest) return ledger_.Drop(DropReason::kTooBig);
+  Arrival arrival = Receive(packet, kPuntPort);
+  forwarder_.Forward(arrival);
 }
 
 Arrival Worker::Receive(Packet packet, PortId port) const {
@@ -168,11 +173,8 @@ void Worker::Send(const Step& step, const Packet& packet, bool last) {
   if (packet.length + extra > FT_MAX_SOCKET_FRAME) {
     std::array<iovec, 3> parts = {
         {{packet.data, packet.length}, {&tunnel, extra}, {&trailer, sizeof(trailer)}}};
-    const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};
     Flush();  // So that it does not overtake smaller frames.
-    if (sendmsg(large_frame_socket_.Get(), &message, MSG_DONTWAIT) < 0) {
-      ledger_.Drop(DropReason::kSendFailed);
-    }
+    if (!large_frames_.Send(parts)) ledger_.Drop(DropReason::kSendFailed);
     return;
   }
 
@@ -208,18 +210,23 @@ std::shared_ptr<FramePool> Worker::PoolWithRoom(bool zero_copy) const {
 
 void Worker::AddQueue(PortId port, std::unique_ptr<Xsk> socket) {
   socket->Start();
-  if (egress_[Raw(port)] == nullptr) egress_[Raw(port)] = socket.get();
+  if (egress_[Raw(port)] == nullptr && socket->Sends()) egress_[Raw(port)] = socket.get();
   queues_.push_back({port, std::move(socket)});
 }
 
 std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
   std::vector<std::unique_ptr<Xsk>> removed;
-  for (uint32_t i = 0; port == kPuntPort && i < FT_LARGE_FRAMES / Xsk::kBatch; ++i)
-    ServeLargeFrames();
-  egress_[Raw(port)] = nullptr;
   for (Queue& queue : queues_) {
     if (queue.port != port) continue;
     for (int batch = 0; batch < kLastBatches && Serve(queue);) ++batch;
+    for (uint32_t i = 0; port == kPuntPort && i < FT_LARGE_FRAMES / Xsk::kBatch; ++i) {
+      ServeLargeFrames();
+    }
+  }
+  Flush();
+  egress_[Raw(port)] = nullptr;
+  for (Queue& queue : queues_) {
+    if (queue.port != port) continue;
     ReportDrops(queue);
     std::erase(unflushed_, queue.socket.get());
     queue.socket->Stop();
@@ -229,10 +236,8 @@ std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
   return removed;
 }
 
-void Worker::SetLargeFrameSocket(Descriptor socket) { large_frame_socket_ = std::move(socket); }
-
 void Worker::Inject(absl::Span<const uint8_t> frame, const Injection& how) {
-  const Packet packet = {.data = large_frame_.data() + kPacketHeadroom,
+  const Packet packet = {.data = injected_.data() + kPacketHeadroom,
                          .length = static_cast<uint32_t>(frame.size())};
   std::ranges::copy(frame, packet.data);
   forwarder_.Inject(packet, how);
@@ -259,10 +264,7 @@ WorkerStats Worker::Stats() {
       stats.free_frames += pool.FreeFrames();
     }
   }
-  tpacket_stats large{};  // Reading resets it.
-  socklen_t length = sizeof(large);
-  getsockopt(large_frame_socket_.Get(), SOL_PACKET, PACKET_STATISTICS, &large, &length);
-  ledger_.Drop(DropReason::kQueueFull, large.tp_drops);
+  ledger_.Drop(DropReason::kQueueFull, large_frames_.TakeDrops());
   return stats;
 }
 

@@ -9,6 +9,7 @@
 
 #include <poll.h>
 
+#include <array>
 #include <atomic>
 #include <bitset>
 #include <future>
@@ -20,6 +21,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "datapath/user/forwarder.h"
+#include "datapath/user/large_frames.h"
 #include "datapath/user/xsk.h"
 
 namespace flowtier {
@@ -63,8 +65,7 @@ class Worker final : private Forwarder::Output {
   void AddQueue(PortId port, std::unique_ptr<Xsk> socket);
   // The caller closes the sockets, which takes the kernel a while.
   std::vector<std::unique_ptr<Xsk>> RemoveQueues(PortId port);
-  // A packet socket on the punt device, for the frames that do not fit AF_XDP.
-  void SetLargeFrameSocket(Descriptor socket);
+  void SetLargeFrames(LargeFrames large_frames) { large_frames_ = std::move(large_frames); }
   void SetCaptured(PortId port, bool captured) { captured_[Raw(port)] = captured; }
 
   void Inject(absl::Span<const uint8_t> frame, const Injection& how);
@@ -86,6 +87,7 @@ class Worker final : private Forwarder::Output {
   void Sleep(int timeout_ms);
   bool Serve(const Queue& queue);
   void ServeLargeFrames();
+  void ForwardLarge(Packet packet);
   Arrival Receive(Packet packet, PortId port) const;
   void NoteTaken(const ft_punt_prefix& prefix) const;
   void Send(const Step& step, const Packet& packet, bool last) override;
@@ -100,9 +102,10 @@ class Worker final : private Forwarder::Output {
   std::vector<Xsk*> egress_;  // By port id: a socket to send on, if this worker has one.
   std::bitset<FT_MAX_PORTS> captured_;
   std::vector<Xsk*> unflushed_;
-  std::vector<Arrival> arrivals_;  // Of the batch at hand.
-  Descriptor large_frame_socket_;
-  std::vector<uint8_t> large_frame_;
+  std::vector<Arrival> arrivals_;                       // Of the batch at hand.
+  std::array<LargeFrames::Place, Xsk::kBatch> places_;  // Likewise, if it is the punt device's.
+  LargeFrames large_frames_;
+  std::vector<uint8_t> injected_;
 
   // The pool of the frame being forwarded, until an output takes the frame over.
   FramePool* frame_pool_ = nullptr;

@@ -21,12 +21,6 @@ class Workers {
     PacketInSink packet_in;
   };
 
-  // A socket that a worker serves. Packets reach it once it is in the XDP program's socket map.
-  struct Socket {
-    int fd;
-    bool zero_copy;
-  };
-
   static absl::StatusOr<std::unique_ptr<Workers>> Start(Options options);
 
   // Ends the threads and closes their sockets.
@@ -43,8 +37,9 @@ class Workers {
   // On return, no worker uses these flows and their counts are final.
   void Evict(absl::Span<CachedFlow* const> flows);
 
-  // Serves one receive queue of a port's device. Zero-copy is tried first if asked for.
-  absl::StatusOr<Socket> AddQueue(PortId port, DeviceQueue queue, bool try_zero_copy);
+  // Serves one receive queue of a port's device. Returns the socket, which packets reach once it is
+  // in the XDP program's socket map.
+  absl::StatusOr<int> AddQueue(PortId port, DeviceQueue queue);
   // Serves the workers' end of the punt device, which has a queue for each of them. Returns the
   // sockets.
   absl::StatusOr<std::vector<int>> AddPuntDevice(int ifindex);
@@ -69,8 +64,7 @@ class Workers {
  private:
   Workers() = default;
 
-  static absl::StatusOr<Socket> Open(Worker& worker, PortId port, DeviceQueue queue,
-                                     bool zero_copy);
+  static absl::StatusOr<int> Open(Worker& worker, PortId port, DeviceQueue queue);
 
   ForwarderContext context_;
   std::vector<std::unique_ptr<Worker>> workers_;

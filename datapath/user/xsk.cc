@@ -16,8 +16,12 @@ constexpr uint32_t kSendRing = 512;
 constexpr int kSocketsPerPool = 4;
 constexpr uint32_t kPoolFrames = kSocketsPerPool * (kReceiveRing + kSendRing) + 2 * Xsk::kBatch;
 
+// Frames have 2,048 bytes, or 4,096 for zero-copy: there the NIC writes into them, and igb rounds
+// what is left after the headroom down to whole kilobytes (igb_setup_srrctl).
+constexpr uint32_t kFrameShift = 11;
+constexpr uint32_t kZeroCopyFrameShift = 12;
 static_assert(XDP_PACKET_HEADROOM + FT_MAX_SOCKET_FRAME + sizeof(ft_punt_trailer) <=
-              FramePool::kFrameBytes);
+              1 << kFrameShift);
 
 // XDP_MAX_TX_SKB_BUDGET, from Linux 6.17. Before that, a kick in copy mode sends 32 frames at most.
 constexpr int kSendBudgetOption = 9;
@@ -34,11 +38,12 @@ bool SetOption(int fd, int level, int name, const T& value) {
 
 absl::StatusOr<std::shared_ptr<FramePool>> FramePool::Create(bool zero_copy) {
   auto pool = std::make_shared<FramePool>();
-  ASSIGN_OR_RETURN(pool->memory_, Mapping::Create(size_t{kPoolFrames} * kFrameBytes));
   pool->zero_copy_ = zero_copy;
+  pool->frame_shift_ = zero_copy ? kZeroCopyFrameShift : kFrameShift;
+  ASSIGN_OR_RETURN(pool->memory_, Mapping::Create(size_t{kPoolFrames} * pool->FrameBytes()));
   pool->places_left_ = kSocketsPerPool;
   pool->free_.resize(kPoolFrames);
-  for (uint32_t frame = 0; frame < kPoolFrames; ++frame) pool->Free(uint64_t{frame} * kFrameBytes);
+  for (uint64_t frame = 0; frame < kPoolFrames; ++frame) pool->Free(frame * pool->FrameBytes());
   return pool;
 }
 
@@ -46,6 +51,7 @@ absl::StatusOr<std::unique_ptr<Xsk>> Xsk::Open(std::shared_ptr<FramePool> pool, 
   std::unique_ptr<Xsk> xsk(new Xsk);
   xsk->pool_ = std::move(pool);
   xsk->queue_ = queue;
+  xsk->sending_ = FramesInFlight(kPoolFrames);
   const absl::Time deadline = absl::Now() + kBusyQueueWait;
   // Each try needs a new socket, because a failed bind may have consumed the rings.
   for (;; absl::SleepFor(absl::Milliseconds(5))) {
@@ -67,17 +73,32 @@ absl::StatusOr<std::unique_ptr<Xsk>> Xsk::Open(std::shared_ptr<FramePool> pool, 
 
 Xsk::~Xsk() { std::erase(pool_->members_, Fd()); }
 
+// Nothing else tells whether a queue is free, so this binds a socket in copy mode, which the driver
+// never hears of.
+absl::Status Xsk::AwaitRelease(int ifindex, uint32_t queues) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<FramePool> pool, FramePool::Create(false));
+  std::vector<std::unique_ptr<Xsk>> sockets;  // Kept, so that they share the locked memory.
+  for (uint32_t queue = 0; queue < queues; ++queue) {
+    absl::StatusOr<std::unique_ptr<Xsk>> socket = Open(pool, {.ifindex = ifindex, .index = queue});
+    if (absl::IsInvalidArgument(socket.status())) break;  // The device has no such queue.
+    RETURN_IF_ERROR(socket.status());
+    sockets.push_back(*std::move(socket));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Xsk::MapRings() {
   if (pool_->members_.empty()) {
     const xdp_umem_reg umem = {.addr = reinterpret_cast<uintptr_t>(pool_->At(0)),
-                               .len = uint64_t{kPoolFrames} * FramePool::kFrameBytes,
-                               .chunk_size = FramePool::kFrameBytes};
+                               .len = uint64_t{kPoolFrames} * pool_->FrameBytes(),
+                               .chunk_size = pool_->FrameBytes()};
     if (!SetOption(Fd(), SOL_XDP, XDP_UMEM_REG, umem)) {
       return SystemError("lock packet buffers in memory (it takes CAP_IPC_LOCK)");
     }
   }
   // So that the ring, rather than the default buffer size, limits what is in flight.
-  SetOption(Fd(), SOL_SOCKET, SO_SNDBUFFORCE, int{2 * kSendRing * FramePool::kFrameBytes});
+  SetOption(Fd(), SOL_SOCKET, SO_SNDBUFFORCE,
+            static_cast<int>(2 * kSendRing * pool_->FrameBytes()));
 
   xdp_mmap_offsets offsets;
   socklen_t length = sizeof(offsets);
@@ -151,16 +172,17 @@ absl::Span<const xdp_desc> Xsk::Receive() {
 
 bool Xsk::CanSend() {
   if (stranded_) return false;
-  if (sending_ == kSendRing) Flush();
-  return sending_ < kSendRing && xsk_prod_nb_free(&tx_, 1) > 0;
+  if (sending_.Count() == kSendRing) Flush();
+  return sending_.Count() < kSendRing && xsk_prod_nb_free(&tx_, 1) > 0;
 }
 
 void Xsk::Send(const uint8_t* data, uint32_t length) {
   uint32_t index;
   xsk_ring_prod__reserve(&tx_, 1, &index);
-  *xsk_ring_prod__tx_desc(&tx_, index) = {.addr = pool_->AddressOf(data), .len = length};
+  const uint64_t address = pool_->AddressOf(data);
+  *xsk_ring_prod__tx_desc(&tx_, index) = {.addr = address, .len = length};
   ++queued_;
-  ++sending_;
+  sending_.Add(pool_->NumberOf(address));
 }
 
 bool Xsk::Flush() {
@@ -192,17 +214,18 @@ void Xsk::Strand(uint32_t unsent) {
   send_drops_ += unsent;
   for (uint32_t i = 1; i <= unsent; ++i) {
     xsk_ring_prod__tx_desc(&tx_, tx_.cached_prod - i)->addr =
-        uint64_t{kPoolFrames} * FramePool::kFrameBytes;
+        uint64_t{kPoolFrames} * pool_->FrameBytes();
   }
 }
 
 void Xsk::ReapSent() {
   uint32_t index;
   const uint32_t count = xsk_ring_cons__peek(&completion_, kSendRing, &index);
-  for (uint32_t i = 0; i < count; ++i)
-    pool_->Free(*xsk_ring_cons__comp_addr(&completion_, index + i));
+  for (uint32_t i = 0; i < count; ++i) {
+    const uint64_t address = *xsk_ring_cons__comp_addr(&completion_, index + i);
+    if (sending_.Complete(pool_->NumberOf(address))) pool_->Free(address);
+  }
   xsk_ring_cons__release(&completion_, count);
-  sending_ -= count;
 }
 
 uint64_t Xsk::ReceiveDrops() const {

@@ -10,6 +10,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -27,11 +28,12 @@ class Xsk;
 // may go on using its frames for some time.
 class FramePool : public std::enable_shared_from_this<FramePool> {
  public:
-  static constexpr uint32_t kFrameBytes = 2048;
-
   static absl::StatusOr<std::shared_ptr<FramePool>> Create(bool zero_copy);
 
   bool ZeroCopy() const { return zero_copy_; }
+  uint32_t FrameBytes() const { return 1U << frame_shift_; }
+  // Of the frame that an address is in.
+  uint64_t NumberOf(uint64_t address) const { return address >> frame_shift_; }
   bool HasRoom() const { return places_left_ > 0; }
 
   uint8_t* At(uint64_t address) const { return memory_.At<uint8_t>(address); }
@@ -40,7 +42,7 @@ class FramePool : public std::enable_shared_from_this<FramePool> {
   // The most recently freed frame, which is the likeliest to be in the processor's cache.
   uint64_t Take() { return free_[--free_count_]; }
   // By any address within the frame.
-  void Free(uint64_t address) { free_[free_count_++] = address & ~uint64_t{kFrameBytes - 1}; }
+  void Free(uint64_t address) { free_[free_count_++] = NumberOf(address) << frame_shift_; }
 
   uint32_t Frames() const { return free_.size() - written_off_; }
   uint32_t FreeFrames() const { return free_count_; }
@@ -50,6 +52,7 @@ class FramePool : public std::enable_shared_from_this<FramePool> {
 
   Mapping memory_;
   bool zero_copy_;
+  uint32_t frame_shift_;
   std::vector<uint32_t> free_;
   uint32_t free_count_;
   uint32_t written_off_ = 0;  // Held by sockets when they closed.
@@ -60,7 +63,32 @@ class FramePool : public std::enable_shared_from_this<FramePool> {
 struct DeviceQueue {
   int ifindex;
   uint32_t index;
+  bool zero_copy = false;
+  bool sends = true;          // Whether the port's frames may leave by this queue's socket.
   bool counts_drops = false;  // What the device drops is counted elsewhere.
+};
+
+// The frames that a socket has given to the kernel to send. Some drivers report the completion of
+// others. Freeing such a frame would put it in the pool twice, and later mix up two packets.
+class FramesInFlight {
+ public:
+  explicit FramesInFlight(uint32_t frames = 0) : in_flight_(frames) {}
+
+  uint32_t Count() const { return count_; }
+  void Add(uint64_t frame) {
+    in_flight_[frame] = 1;
+    ++count_;
+  }
+  // False if it was not in flight.
+  bool Complete(uint64_t frame) {
+    if (frame >= in_flight_.size() || std::exchange(in_flight_[frame], 0) == 0) return false;
+    --count_;
+    return true;
+  }
+
+ private:
+  std::vector<uint8_t> in_flight_;
+  uint32_t count_ = 0;
 };
 
 // A socket on one receive queue of a device.
@@ -73,10 +101,14 @@ class Xsk {
                                                    DeviceQueue queue);
   ~Xsk();
 
+  // Waits until the kernel has released the sockets that were bound to a device's first `queues`.
+  static absl::Status AwaitRelease(int ifindex, uint32_t queues);
+
   void Start() { Refill(); }
   void Stop() { pool_->written_off_ += FramesInKernel(); }
 
   int Fd() const { return fd_.Get(); }
+  bool Sends() const { return queue_.sends; }
   FramePool& Pool() const { return *pool_; }
 
   // Takes up to kBatch frames, each of which the caller must send or free, and refills the ring.
@@ -96,7 +128,7 @@ class Xsk {
   // Packets that the kernel had no room to deliver to this socket, and that it could not send.
   uint64_t ReceiveDrops() const;
   uint64_t SendDrops() const { return send_drops_; }
-  uint32_t FramesInKernel() const { return receiving_ + sending_; }
+  uint32_t FramesInKernel() const { return receiving_ + sending_.Count(); }
 
  private:
   Xsk() = default;
@@ -116,7 +148,7 @@ class Xsk {
   xsk_ring_prod tx_{};
   xsk_ring_cons completion_{};
   uint32_t receiving_ = 0;  // Frames in the fill and receive rings.
-  uint32_t sending_ = 0;    // Frames in the transmit and completion rings.
+  FramesInFlight sending_;  // Frames in the transmit and completion rings.
   uint32_t queued_ = 0;     // Of those, the ones that the kernel has not been told about.
   uint64_t send_drops_ = 0;
   bool stranded_ = false;

@@ -62,10 +62,6 @@ absl::Status AttachXdp(int ifindex, int program, bool generic) {
   const LibbpfMessages messages;
   const uint32_t mode = generic ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
   const int error = -bpf_xdp_attach(ifindex, program, mode | XDP_FLAGS_UPDATE_IF_NOEXIST, nullptr);
-  if (error == EBUSY || error == EEXIST) {
-    return absl::FailedPreconditionError(
-        "it already has an XDP program; remove that, or use --hook tc");
-  }
   return error == 0 ? absl::OkStatus() : messages.Error("attach the XDP program", error);
 }
 
@@ -135,8 +131,7 @@ void DetachXdp(int ifindex) {
   }
 }
 
-void DetachSwitchPrograms(int ifindex) {
-  DetachXdp(ifindex);
+void DetachTc(int ifindex) {
   if (const Descriptor program = FindInTcx(ifindex)) {
     bpf_prog_detach2(program.Get(), ifindex, kTcxIngress);
   }

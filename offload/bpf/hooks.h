@@ -37,8 +37,8 @@ bool HasTcxEgress(int ifindex);
 // Removes the XDP program, if it is one of flowtier's.
 void DetachXdp(int ifindex);
 
-// Removes every flowtier program from the device, and leaves other programs and the qdisc.
-void DetachSwitchPrograms(int ifindex);
+// Removes the tc program likewise, and leaves the qdisc.
+void DetachTc(int ifindex);
 
 }  // namespace flowtier
 

@@ -15,6 +15,8 @@ uint32_t Flags(const PortState& state, bool fail_to_host) {
          (state.HookInForce() == Hook::kXdp ? FT_PORT_XDP : 0) |
          (state.mode == PortMode::kGeneric ? FT_PORT_XDP_GENERIC : 0) |
          (state.peer ? FT_PORT_PEER : 0) | (state.counts_drops ? FT_PORT_COUNTS_DROPS : 0) |
+         (state.xdp_multi_buffer ? FT_PORT_XDP_MULTI_BUFFER : 0) |
+         (state.splits_frames ? FT_PORT_SPLITS_FRAMES : 0) |
          (state.captured.empty() ? 0 : FT_PORT_CAPTURED);
 }
 
@@ -45,8 +47,8 @@ absl::Status BpfPortTable::Set(PortId id, const PortState& state, bool fail_to_h
   std::atomic_ref(port.max_frame) = state.MaxFrame();
   const std::atomic_ref flags(port.flags);
   uint32_t old = flags;
-  while (!flags.compare_exchange_weak(old,
-                                      (old & FT_PORT_HOOK_CHANGING) | Flags(state, fail_to_host))) {
+  constexpr uint32_t kKept = FT_PORT_HOOK_CHANGING | FT_PORT_ZERO_COPY;
+  while (!flags.compare_exchange_weak(old, (old & kKept) | Flags(state, fail_to_host))) {
   }
   Fill(*slot, ifindex, index);
   return absl::OkStatus();

@@ -6,6 +6,10 @@
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 
+#include <algorithm>
+#include <cstring>
+#include <span>
+
 #include "datapath/status_macros.h"
 #include "offload/net/namespace_finder.h"
 
@@ -34,6 +38,10 @@ Flexible<Request> FeatureRequest(uint32_t command, size_t features) {
   Flexible<Request> request(command, blocks * sizeof(std::declval<Request>().features[0]));
   request->size = blocks;
   return request;
+}
+
+std::string TextIn(std::span<const char> field) {
+  return {field.data(), strnlen(field.data(), field.size())};
 }
 
 }  // namespace
@@ -86,9 +94,12 @@ absl::StatusOr<Features> Ethtool::ChangeableFeatures(const std::string& device) 
 
 std::string Ethtool::Driver(const std::string& device) const {
   ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
-  return Call(device, &info).ok()
-             ? std::string(info.driver, strnlen(info.driver, sizeof(info.driver)))
-             : "";
+  return Call(device, &info).ok() ? TextIn(info.driver) : "";
+}
+
+std::string Ethtool::BusAddress(const std::string& device) const {
+  ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+  return Call(device, &info).ok() ? TextIn(info.bus_info) : "";
 }
 
 absl::StatusOr<Features> Ethtool::GetFeatures(const std::string& device, bool active) const {
@@ -118,10 +129,13 @@ absl::Status Ethtool::SetFeatures(const std::string& device, const Features& fea
   return Call(device, request.Get());
 }
 
-std::optional<uint32_t> Ethtool::ReceiveQueues(const std::string& device) const {
+std::optional<Channels> Ethtool::GetChannels(const std::string& device) const {
   ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
   if (!Call(device, &channels).ok()) return std::nullopt;
-  return std::max(channels.rx_count + channels.combined_count, 1U);
+  return Channels{.receive = std::max(channels.rx_count + channels.combined_count, 1U),
+                  .send = std::max(channels.tx_count + channels.combined_count, 1U),
+                  .most = std::max({channels.max_rx, channels.max_combined, 1U}),
+                  .combined = channels.combined_count != 0};
 }
 
 }  // namespace flowtier

@@ -17,6 +17,16 @@ namespace flowtier {
 // By the kernel's names for them, such as "rx-gro".
 using Features = std::set<std::string, std::less<>>;
 
+// A device's queues.
+struct Channels {
+  uint32_t receive = 1;
+  uint32_t send = 1;
+  uint32_t most = 1;      // That it can receive on.
+  bool combined = false;  // Each channel is a queue of either kind.
+
+  friend bool operator==(const Channels&, const Channels&) = default;
+};
+
 class Ethtool {
  public:
   // In the calling thread's namespace, or in the one that an open namespace file refers to.
@@ -26,14 +36,15 @@ class Ethtool {
   absl::StatusOr<Features> ActiveFeatures(const std::string& device) const;
   absl::StatusOr<Features> ChangeableFeatures(const std::string& device) const;
 
-  // Empty if it does not tell.
+  // Each is empty if the driver does not tell.
   std::string Driver(const std::string& device) const;
+  std::string BusAddress(const std::string& device) const;
 
   // The device keeps those that it cannot change; ActiveFeatures tells.
   absl::Status SetFeatures(const std::string& device, const Features& features, bool on) const;
 
-  // The receive queues in use. Unset if the driver does not tell.
-  std::optional<uint32_t> ReceiveQueues(const std::string& device) const;
+  // Unset if the driver does not tell.
+  std::optional<Channels> GetChannels(const std::string& device) const;
 
  private:
   explicit Ethtool(Descriptor socket) : socket_(std::move(socket)) {}

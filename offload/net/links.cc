@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <net/if_arp.h>
+#include <linux/devlink.h>
 #include <linux/genetlink.h>
 #include <linux/if_tunnel.h>
 #include <linux/net_namespace.h>
@@ -22,6 +23,8 @@ constexpr int kNetdevXdpFeatures = 3;
 constexpr uint64_t kXdpRedirect = 2;
 constexpr uint64_t kXdpTransmit = 4;
 constexpr uint64_t kXdpZeroCopy = 8;
+constexpr uint64_t kXdpReceiveFragments = 32;
+constexpr uint64_t kXdpTransmitFragments = 64;
 
 Link ParseLink(const NetlinkReply<ifinfomsg>& reply) {
   const auto xdp = ValueOr<uint8_t>(FindNested(reply.Find(IFLA_XDP), IFLA_XDP_ATTACHED), 0);
@@ -32,6 +35,7 @@ Link ParseLink(const NetlinkReply<ifinfomsg>& reply) {
       .ethernet = reply.GetHeader().ifi_type == ARPHRD_ETHER,
       .flags = reply.GetHeader().ifi_flags,
       .mtu = ValueOr<uint32_t>(reply.Find(IFLA_MTU), 0),
+      .max_mtu = ValueOr<uint32_t>(reply.Find(IFLA_MAX_MTU), 0),
       .rx_queues = ValueOr<uint32_t>(reply.Find(IFLA_NUM_RX_QUEUES), 1),
       .mac = ValueOr(reply.Find(IFLA_ADDRESS), MacAddress{}),
       .qdisc = TextOf(reply.Find(IFLA_QDISC)),
@@ -39,6 +43,7 @@ Link ParseLink(const NetlinkReply<ifinfomsg>& reply) {
       .has_native_xdp = xdp == XDP_ATTACHED_DRV,
       .tx_dropped = ValueOr(reply.Find(IFLA_STATS64), rtnl_link_stats64{}).tx_dropped,
       .port_name = TextOf(reply.Find(IFLA_PHYS_PORT_NAME)),
+      .master = ValueOr(reply.Find(IFLA_MASTER), 0),
   };
   if (nlattr* id = reply.Find(IFLA_PHYS_SWITCH_ID))
     link.switch_id.assign(nla_get_string(id), nla_len(id));
@@ -46,6 +51,8 @@ Link ParseLink(const NetlinkReply<ifinfomsg>& reply) {
     link.peer = ValueOr(reply.Find(IFLA_LINK), link.ifindex);
     if (nlattr* id = reply.Find(IFLA_LINK_NETNSID))
       link.peer_namespace = ValueOr(id, NamespaceId{});
+  } else if (link.kind != "netkit" && reply.Find(IFLA_LINK_NETNSID) == nullptr) {
+    link.lower = ValueOr(reply.Find(IFLA_LINK), 0);
   }
   return link;
 }
@@ -56,14 +63,19 @@ absl::StatusOr<Links> Links::Open() {
   ASSIGN_OR_RETURN(Netlink route, Netlink::Open(NETLINK_ROUTE));
   ASSIGN_OR_RETURN(Netlink generic, Netlink::Open(NETLINK_GENERIC));
   Links links(std::move(route), std::move(generic));
-  NetlinkMessage request(GENL_ID_CTRL, 0, genlmsghdr{.cmd = CTRL_CMD_GETFAMILY, .version = 1});
-  request.Put(CTRL_ATTR_FAMILY_NAME, std::string("netdev"));
-  const auto on_reply = [&](nlmsghdr* message) {
-    links.netdev_family_ =
-        ValueOr<uint16_t>(NetlinkReply<genlmsghdr>(message).Find(CTRL_ATTR_FAMILY_ID), 0);
-  };
-  links.generic_.Request(request, "find the netdev family", on_reply).IgnoreError();
+  links.netdev_family_ = links.GenericFamily("netdev");
   return links;
+}
+
+uint16_t Links::GenericFamily(const std::string& name) {
+  NetlinkMessage request(GENL_ID_CTRL, 0, genlmsghdr{.cmd = CTRL_CMD_GETFAMILY, .version = 1});
+  request.Put(CTRL_ATTR_FAMILY_NAME, name);
+  uint16_t family = 0;
+  const auto on_reply = [&](nlmsghdr* message) {
+    family = ValueOr(NetlinkReply<genlmsghdr>(message).Find(CTRL_ATTR_FAMILY_ID), family);
+  };
+  generic_.Request(request, "find a netlink family", on_reply).IgnoreError();
+  return family;
 }
 
 absl::StatusOr<Link> Links::Get(const std::string& name) {
@@ -95,10 +107,39 @@ std::optional<XdpFeatures> Links::GetXdpFeatures(int ifindex) {
   const auto on_reply = [&](nlmsghdr* message) {
     const auto bits =
         ValueOr<uint64_t>(NetlinkReply<genlmsghdr>(message).Find(kNetdevXdpFeatures), 0);
-    features = {(bits & kXdpRedirect) != 0, (bits & kXdpTransmit) != 0, (bits & kXdpZeroCopy) != 0};
+    features = {.redirect = (bits & kXdpRedirect) != 0,
+                .egress = (bits & kXdpTransmit) != 0,
+                .zero_copy = (bits & kXdpZeroCopy) != 0,
+                .multi_buffer = (bits & kXdpReceiveFragments) != 0,
+                .multi_buffer_egress = (bits & kXdpTransmitFragments) != 0};
   };
   generic_.Request(request, "read XDP features", on_reply).IgnoreError();
   return features;
+}
+
+bool Links::InSwitchdevMode(const std::string& bus_address) {
+  const uint16_t family = GenericFamily(DEVLINK_GENL_NAME);
+  if (family == 0) return false;
+  NetlinkMessage request(family, 0, genlmsghdr{.cmd = DEVLINK_CMD_ESWITCH_GET, .version = 1});
+  request.Put(DEVLINK_ATTR_BUS_NAME, std::string("pci"));
+  request.Put(DEVLINK_ATTR_DEV_NAME, bus_address);
+  uint16_t mode = DEVLINK_ESWITCH_MODE_LEGACY;
+  const auto on_reply = [&](nlmsghdr* message) {
+    mode = ValueOr(NetlinkReply<genlmsghdr>(message).Find(DEVLINK_ATTR_ESWITCH_MODE), mode);
+  };
+  generic_.Request(request, "read the embedded switch's mode", on_reply).IgnoreError();
+  return mode == DEVLINK_ESWITCH_MODE_SWITCHDEV;
+}
+
+std::vector<int> Links::Members(int ifindex) {
+  std::vector<int> members;
+  NetlinkMessage request(RTM_GETLINK, NLM_F_DUMP, ifinfomsg{});
+  request.Put(IFLA_MASTER, ifindex);
+  const auto on_reply = [&](nlmsghdr* message) {
+    members.push_back(NetlinkReply<ifinfomsg>(message).GetHeader().ifi_index);
+  };
+  route_.Request(request, "list a device's members", on_reply).IgnoreError();
+  return members;
 }
 
 std::vector<std::string> Links::Names() {

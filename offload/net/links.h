@@ -24,6 +24,7 @@ struct Link {
   bool ethernet = false;
   uint32_t flags = 0;  // IFF_*.
   uint32_t mtu = 0;
+  uint32_t max_mtu = 0;    // Zero if there is no limit.
   uint32_t rx_queues = 1;  // The most that it can have.
   MacAddress mac{};
   std::string qdisc;
@@ -32,15 +33,20 @@ struct Link {
   uint64_t tx_dropped = 0;
   std::string switch_id;
   std::string port_name;
-  int peer = 0;                               // A veth's.
+  int master = 0;  // The bridge, bond or VRF that it is a member of.
+  int lower =
+      0;         // The device that a VLAN, macvlan or the like is on, if that is in this namespace.
+  int peer = 0;  // A veth's.
   std::optional<NamespaceId> peer_namespace;  // Unset if it is in this one.
 };
 
 // What a driver can do with XDP at present.
 struct XdpFeatures {
-  bool redirect;
-  bool egress;
-  bool zero_copy;
+  bool redirect = false;
+  bool egress = false;
+  bool zero_copy = false;
+  bool multi_buffer = false;  // It receives frames that take several buffers.
+  bool multi_buffer_egress = false;
 };
 
 class Links {
@@ -53,6 +59,12 @@ class Links {
 
   // Unset before Linux 6.3, which does not tell.
   std::optional<XdpFeatures> GetXdpFeatures(int ifindex);
+
+  // Whether the embedded switch of the PCI device at this address is in switchdev mode.
+  bool InSwitchdevMode(const std::string& bus_address);
+
+  // The devices that have this one as their master.
+  std::vector<int> Members(int ifindex);
 
   // All devices' names.
   std::vector<std::string> Names();
@@ -90,6 +102,8 @@ class Links {
   Links(Netlink route, Netlink generic) : route_(std::move(route)), generic_(std::move(generic)) {}
 
   absl::StatusOr<Link> Get(const NetlinkMessage& request);
+  // Zero if the kernel lacks it.
+  uint16_t GenericFamily(const std::string& name);
 
   Netlink route_;
   Netlink generic_;

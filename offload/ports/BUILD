@@ -6,6 +6,8 @@ cc_library(
         "captures.cc",
         "departed.cc",
         "device.cc",
+        "device_plan.cc",
+        "drivers.cc",
         "inspector.cc",
         "internal_devices.cc",
         "journal.cc",
@@ -17,6 +19,8 @@ cc_library(
         "captures.h",
         "departed.h",
         "device.h",
+        "device_plan.h",
+        "drivers.h",
         "inspector.h",
         "internal_devices.h",
         "journal.h",
@@ -40,5 +44,15 @@ cc_library(
         "//offload/net",
         "@system//:absl",
         "@system//:spdlog",
+    ],
+)
+
+cc_test(
+    name = "device_plan_test",
+    size = "small",
+    srcs = ["device_plan_test.cc"],
+    deps = [
+        ":ports",
+        "@system//:gtest_main",
     ],
 )

@@ -2,6 +2,8 @@
 
 #include <linux/if.h>
 
+#include <functional>
+
 #include "absl/cleanup/cleanup.h"
 #include "datapath/status_macros.h"
 #include "offload/bpf/hooks.h"
@@ -10,18 +12,18 @@
 namespace flowtier {
 namespace {
 
-// These keep frames from a switch, or merge them beyond repair.
-bool HarmsSwitching(const std::string& feature) {
-  return feature == "rx-vlan-filter" || feature == "rx-vlan-stag-filter" || feature == "rx-lro";
-}
-
-// These hide tags from XDP.
-bool StripsVlans(const std::string& feature) {
-  return feature == "rx-vlan-hw-parse" || feature == "rx-vlan-stag-hw-parse";
-}
-
 void LogIfError(const std::string& device, const absl::Status& status) {
   if (!status.ok()) spdlog::warn("device {}: {}", device, std::string(status.message()));
+}
+
+// The kernel releases a closed socket's queue in the background. A driver must not lose its XDP
+// program before then, if the socket was a zero-copy one.
+absl::Status AwaitZeroCopyRelease(const DeviceContext& context, const Link& link) {
+  if (!link.has_native_xdp || !IsSwitchProgram(link.xdp_program)) return absl::OkStatus();
+  const DeviceFacts facts = context.inspector.Facts(link, {});
+  if (!link.kind.empty() || (facts.xdp && !facts.xdp->zero_copy)) return absl::OkStatus();
+  return WithContext(Xsk::AwaitRelease(link.ifindex, facts.channels.receive),
+                     "its XDP program stays, because a zero-copy socket may still be bound");
 }
 
 }  // namespace
@@ -35,15 +37,20 @@ absl::Status Device::Take(const Link& link, bool force) {
         "takes it over");
   }
   if (present != 0) context_.gates.Remove(link.ifindex);
-  DetachSwitchPrograms(link.ifindex);
+  DetachTc(link.ifindex);
   absl::Status status = Attach(link);
   if (!status.ok()) Release();
   return status;
 }
 
+absl::Status Device::Refusal() const {
+  return refusal_.empty() ? absl::OkStatus() : absl::FailedPreconditionError(refusal_);
+}
+
 // The programs ignore the device until Update puts it in their table.
 absl::Status Device::Attach(const Link& link) {
   departed_.reset();
+  maybe_zero_copy_ = true;
   tx_dropped_ = link.tx_dropped;
   changes_ = {.ifindex = link.ifindex,
               .port = state_.name,
@@ -90,14 +97,34 @@ absl::Status Device::Change(PortOptions options) {
   const PortOptions before = std::exchange(options_, options);
   const absl::StatusOr<Link> link = context_.links.Get(changes_.ifindex);
   if (!link.ok()) return absl::OkStatus();  // They apply when the device is back.
-  const bool same_hook = options.hook == before.hook || options.hook == state_.HookInForce();
-  absl::Status status = same_hook ? Update(*link) : SetHook(*link);
-  if (same_hook) status.Update(NoteHook(true));
+  if (!AsksAnew(before, options)) return Update(*link);
+  xdp_error_ = zero_copy_error_ = "";
+  absl::Status status = Apply(*link);
+  status.Update(Refusal());
   if (!status.ok()) {
     options_ = before;
-    LogIfError(state_.name, SetHook(*link));
+    const absl::StatusOr<Link> now = context_.links.Get(changes_.ifindex);
+    LogIfError(state_.name, now.ok() ? Apply(*now) : now.status());
   }
   return status;
+}
+
+DeviceFacts Device::Facts(const Link& link) const {
+  DeviceFacts facts = context_.inspector.Facts(link, options_);
+  facts.xdp_error = xdp_error_;
+  facts.zero_copy_error = zero_copy_error_;
+  return facts;
+}
+
+// A hook that is already right stays, because changing it resets many devices.
+absl::Status Device::Apply(const Link& link) {
+  const DevicePlan plan = PlanDevice(Facts(link), options_);
+  if (plan.hook != state_.HookInForce() ||
+      (state_.mode == PortMode::kGeneric && !plan.generic_allowed)) {
+    return SetHook(link);
+  }
+  RETURN_IF_ERROR(Update(link));
+  return NoteHook(true);
 }
 
 // Meanwhile the tc program switches every frame, so none slips past the rules.
@@ -106,45 +133,46 @@ absl::Status Device::SetHook(const Link& link) {
   absl::Status status = NoteHook(false);
   context_.table.SetFlag(id_, FT_PORT_HOOK_CHANGING, true);
   const absl::Cleanup done = [&] { context_.table.SetFlag(id_, FT_PORT_HOOK_CHANGING, false); };
-  DetachXdp(link.ifindex);
-  CloseQueues();
-  state_.mode = PortMode::kPunt;
-  status.Update(AttachXdpIfWanted(link));
-  status.Update(ClearFeatures(link));
+  RETURN_IF_ERROR(RemoveXdp(link));
+  xdp_error_ = zero_copy_error_ = "";
+
+  ASSIGN_OR_RETURN(const Link bare, context_.links.Get(link.ifindex));
+  if (const DevicePlan plan = PlanDevice(Facts(bare), options_); plan.hook == Hook::kXdp) {
+    status.Update(SetFeatures(bare, Hook::kXdp));
+    TryXdp(bare, plan);
+  }
+  if (state_.HookInForce() == Hook::kTc) status.Update(SetFeatures(bare, Hook::kTc));
   ASSIGN_OR_RETURN(const Link now, context_.links.Get(link.ifindex));
   status.Update(Update(now));
   return status.ok() ? NoteHook(true) : status;
 }
 
-absl::Status Device::AttachXdpIfWanted(const Link& link) {
-  const int program = context_.programs.XdpFd();
-  if (options_.hook == Hook::kXdp) {
-    absl::Status attached = AttachXdp(link.ifindex, program, false);
-    const bool generic = absl::IsUnimplemented(attached);
-    if (generic) attached = AttachXdp(link.ifindex, program, true);
-    if (attached.ok()) state_.mode = generic ? PortMode::kGeneric : PortMode::kDriver;
-    return attached;
-  }
-  if (options_.hook == Hook::kAuto && link.kind.empty()) {
-    const std::optional<XdpFeatures> xdp = context_.links.GetXdpFeatures(link.ifindex);
-    if ((!xdp || xdp->redirect) && AttachXdp(link.ifindex, program, false).ok()) {
-      state_.mode = PortMode::kDriver;
-    }
-  }
+absl::Status Device::RemoveXdp(const Link& link) {
+  CloseQueues();
+  if (maybe_zero_copy_) RETURN_IF_ERROR(AwaitZeroCopyRelease(context_, link));
+  DetachXdp(link.ifindex);
+  state_.mode = PortMode::kPunt;
   return absl::OkStatus();
 }
 
-absl::Status Device::ClearFeatures(const Link& link) {
-  if (state_.HookInForce() == Hook::kTc) {
-    Features for_xdp = changes_.features_cleared;
-    std::erase_if(for_xdp, HarmsSwitching);
-    RETURN_IF_ERROR(context_.ethtool.SetFeatures(link.name, for_xdp, true));
-  }
+void Device::TryXdp(const Link& link, const DevicePlan& plan) {
+  const int program = context_.programs.XdpFd();
+  absl::Status attached = AttachXdp(link.ifindex, program, false);
+  const bool generic = absl::IsUnimplemented(attached) && plan.generic_allowed;
+  if (generic) attached = AttachXdp(link.ifindex, program, true);
+  if (attached.ok()) state_.mode = generic ? PortMode::kGeneric : PortMode::kDriver;
+  xdp_error_ = std::string(attached.message());
+}
+
+// Only while the device has no XDP program, since drivers then refuse some of these changes.
+absl::Status Device::SetFeatures(const Link& link, Hook hook) {
+  const auto must_be_off = [&](const std::string& feature) { return MustBeOff(feature, hook); };
+  Features harmless = changes_.features_cleared;
+  std::erase_if(harmless, must_be_off);
+  RETURN_IF_ERROR(context_.ethtool.SetFeatures(link.name, harmless, true));
+
   ASSIGN_OR_RETURN(Features features, context_.ethtool.ActiveFeatures(link.name));
-  std::erase_if(features, [&](const std::string& feature) {
-    return !HarmsSwitching(feature) &&
-           !(state_.HookInForce() == Hook::kXdp && StripsVlans(feature));
-  });
+  std::erase_if(features, std::not_fn(must_be_off));
   changes_.features_cleared.insert(features.begin(), features.end());
   RETURN_IF_ERROR(context_.journal.Write(changes_));
   return context_.ethtool.SetFeatures(link.name, features, false);
@@ -187,18 +215,39 @@ absl::Status Device::Repair(const Link& link) {
     spdlog::warn("device {} lost its XDP program; attaching it again", state_.name);
     return SetHook(link);
   }
-  return Update(link);
+
+  DeviceFacts facts = Facts(link);
+  const bool reconfigured = link.mtu != mtu_ || facts.channels != channels_;
+  if (reconfigured) facts.xdp_error = facts.zero_copy_error = zero_copy_error_ = "";
+  // `auto` gives XDP up at once if it has become unsafe. It takes XDP up, which may reset the link,
+  // only when somebody has just reconfigured the device.
+  const Hook hook = PlanDevice(facts, options_).hook;
+  if (hook != state_.HookInForce() &&
+      (hook == Hook::kTc || reconfigured || options_.hook == Hook::kXdp)) {
+    spdlog::info("device {} has changed; choosing its hook again", state_.name);
+    return SetHook(link);
+  }
+  return Update(link, std::move(facts));
 }
 
-absl::Status Device::Update(const Link& link) {
+absl::Status Device::Update(const Link& link, DeviceFacts facts) {
   mac_ = link.mac;
   peer_ = {link.peer_namespace, link.peer};
+  mtu_ = link.mtu;
+  channels_ = facts.channels;
   const bool had_gates = state_.ifindex != 0 && state_.no_tc.empty();
-  context_.inspector.Inspect(link, state_);
+
+  DevicePlan plan = PlanDevice(facts, options_);
+  absl::Status status = ServeQueues(link, plan.sockets);
+  if (!status.ok() && plan.sockets.zero_copy != 0) {
+    facts.zero_copy_error = zero_copy_error_ = std::string(status.message());
+    plan = PlanDevice(facts, options_);
+    status = ServeQueues(link, plan.sockets);
+  }
+  refusal_ = plan.refusal;
+  context_.inspector.Inspect(link, facts, plan, state_);
   CountDrops(link);
   EnsureGates(had_gates);
-  absl::Status status;
-  if (state_.HookInForce() == Hook::kXdp && state_.queues != queues_served_) status = ServeQueues();
   status.Update(context_.table.Set(id_, state_, options_.fail_to_host));
   return status;
 }
@@ -219,28 +268,39 @@ void Device::EnsureGates(bool had_them) {
 }
 
 // Until a queue has a socket, its misses reach the workers by way of tc and the punt device.
-absl::Status Device::ServeQueues() {
+absl::Status Device::ServeQueues(const Link& link, const SocketPlan& plan) {
+  if (state_.HookInForce() != Hook::kXdp || plan == sockets_) return absl::OkStatus();
   CloseQueues();
-  queues_served_ = state_.queues;
-  const bool generic = state_.mode == PortMode::kGeneric;
-  const std::optional<XdpFeatures> xdp = context_.links.GetXdpFeatures(state_.ifindex);
-  bool zero_copy = !generic && (!xdp || xdp->zero_copy);
-  std::vector<int> sockets;
-  for (uint32_t queue = 0; queue < state_.queues; ++queue) {
-    const auto socket =
-        context_.workers.AddQueue(id_, {state_.ifindex, queue, state_.counts_drops}, zero_copy);
-    // A device that does not say how many queues it uses may have fewer than its maximum.
-    if (queue > 0 && absl::IsInvalidArgument(socket.status())) break;
-    RETURN_IF_ERROR(socket.status());
-    sockets.push_back(socket->fd);
-    zero_copy = socket->zero_copy;
+  sockets_ = plan;
+  const bool zero_copy = plan.zero_copy != 0;
+  if (zero_copy) {
+    maybe_zero_copy_ = true;
+    context_.table.SetFlag(id_, FT_PORT_ZERO_COPY, true);
   }
-  if (!generic) state_.mode = zero_copy ? PortMode::kZeroCopy : PortMode::kDriver;
+  std::vector<int> sockets;
+  for (uint32_t queue = 0; queue < plan.receiving; ++queue) {
+    const absl::StatusOr<int> socket =
+        context_.workers.AddQueue(id_, {.ifindex = link.ifindex,
+                                        .index = queue,
+                                        .zero_copy = queue < plan.zero_copy,
+                                        .sends = queue < plan.sending,
+                                        .counts_drops = CountsDrops(link)});
+    // A device that does not say how many queues it uses may have fewer than its maximum.
+    if (queue > 0 && queue >= plan.zero_copy && absl::IsInvalidArgument(socket.status())) break;
+    RETURN_IF_ERROR(socket.status());
+    sockets.push_back(*socket);
+  }
+  // A queue has one socket at a time, so those that it had before are now released.
+  if (!sockets.empty()) maybe_zero_copy_ = zero_copy;
+  context_.table.SetFlag(id_, FT_PORT_ZERO_COPY, zero_copy);
+  if (state_.mode != PortMode::kGeneric) {
+    state_.mode = zero_copy ? PortMode::kZeroCopy : PortMode::kDriver;
+  }
   return context_.table.SetSockets(id_, sockets);
 }
 
 void Device::CloseQueues() {
-  if (std::exchange(queues_served_, 0) == 0) return;
+  if (std::exchange(sockets_, {}).receiving == 0) return;
   context_.table.SetSockets(id_, {}).IgnoreError();
   context_.workers.RemoveQueues(id_);
 }
@@ -248,14 +308,21 @@ void Device::CloseQueues() {
 void Device::Release() {
   context_.table.Remove(id_);
   CloseQueues();
-  if (changes_.ifindex != 0) RestoreDevice(context_, std::exchange(changes_, {}));
+  if (changes_.ifindex != 0) {
+    RestoreDevice(context_, std::exchange(changes_, {}), maybe_zero_copy_);
+  }
   state_ = {
       .name = state_.name, .no_xdp_egress = "its device is gone", .no_tc = "its device is gone"};
 }
 
-void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes) {
+void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes,
+                   bool maybe_zero_copy) {
   if (const absl::StatusOr<Link> link = context.links.Get(changes.ifindex); link.ok()) {
-    DetachSwitchPrograms(link->ifindex);
+    const absl::Status released =
+        maybe_zero_copy ? AwaitZeroCopyRelease(context, *link) : absl::OkStatus();
+    LogIfError(link->name, released);
+    if (released.ok()) DetachXdp(link->ifindex);
+    DetachTc(link->ifindex);
     context.gates.Remove(link->ifindex);
     if (changes.qdisc_added)
       LogIfError(link->name, context.links.RemoveUnusedIngressQdisc(link->ifindex));

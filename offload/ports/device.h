@@ -34,14 +34,18 @@ class Device {
   Device(const DeviceContext& context, PortId id, PortOptions options, PortState& state)
       : context_(context), id_(id), options_(options), state_(state) {}
 
-  // With `force`, it displaces another daemon's programs. Both change nothing if they fail.
+  // With `force`, it displaces another daemon's programs. It changes nothing if it fails. If the
+  // device cannot meet the options, the port gets the next best, and Refusal says why.
   absl::Status Take(const Link& link, bool force);
+  absl::Status Refusal() const;
+  // Fails, and changes nothing, if the device cannot meet a new hook or zero-copy option.
   absl::Status Change(PortOptions options);
 
   // Takes a device from an earlier daemon, whose programs go on forwarding until TakeOver.
   absl::Status Inherit(const Link& link, DeviceChanges changes);
   absl::Status TakeOver();
 
+  const PortOptions& Options() const { return options_; }
   bool IsInternal() const { return options_.kind == PortKind::kInternal; }
 
   // Leaves misses to the fail mode, once the workers have dealt with those that they have.
@@ -64,15 +68,19 @@ class Device {
 
  private:
   absl::Status Attach(const Link& link);
+  DeviceFacts Facts(const Link& link) const;
+  absl::Status Apply(const Link& link);
   absl::Status SetHook(const Link& link);
-  absl::Status AttachXdpIfWanted(const Link& link);
+  absl::Status RemoveXdp(const Link& link);
+  void TryXdp(const Link& link, const DevicePlan& plan);
   absl::Status NoteHook(bool done);
-  absl::Status ClearFeatures(const Link& link);
+  absl::Status SetFeatures(const Link& link, Hook hook);
   absl::Status Repair(const Link& link);
-  absl::Status Update(const Link& link);
+  absl::Status Update(const Link& link) { return Update(link, Facts(link)); }
+  absl::Status Update(const Link& link, DeviceFacts facts);
   void CountDrops(const Link& link);
   void EnsureGates(bool had_them);
-  absl::Status ServeQueues();
+  absl::Status ServeQueues(const Link& link, const SocketPlan& plan);
 
   const DeviceContext& context_;
   const PortId id_;
@@ -82,12 +90,23 @@ class Device {
   MacAddress mac_{};
   std::optional<DepartedDevice> departed_;
   LinkMonitor::DeviceId peer_;
-  uint32_t queues_served_ = 0;
+  SocketPlan sockets_;  // Those that are open.
+  // False once it is certain that no zero-copy socket is bound, not even an earlier daemon's.
+  bool maybe_zero_copy_ = true;
+  std::string refusal_;
+
+  // What has failed is tried again only when the options or these settings of the device change.
+  uint32_t mtu_ = 0;
+  Channels channels_;
+  std::string xdp_error_;
+  std::string zero_copy_error_;
+
   uint64_t tx_dropped_ = 0;  // As far as the ledger knows.
 };
 
 // Undoes the changes, as far as the device still exists, and erases them from the journal.
-void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes);
+void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes,
+                   bool maybe_zero_copy);
 
 }  // namespace flowtier
 

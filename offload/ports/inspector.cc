@@ -1,13 +1,20 @@
 #include "offload/ports/inspector.h"
 
+#include <sys/utsname.h>
 #include <linux/if.h>
 #include <linux/pkt_sched.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "bpf/layout.h"
+#include "datapath/status_macros.h"
 #include "offload/bpf/hooks.h"
+#include "offload/ports/drivers.h"
 
 namespace flowtier {
 namespace {
@@ -17,9 +24,83 @@ bool HasAny(const Features& features, absl::string_view prefix) {
                              [&](const auto& name) { return absl::StartsWith(name, prefix); });
 }
 
+KernelVersion RunningKernel() {
+  utsname system;
+  uname(&system);
+  const std::vector<std::string> parts = absl::StrSplit(system.release, absl::ByAnyChar(".-+"));
+  KernelVersion version{};
+  for (size_t i = 0; i < std::min(parts.size(), version.size()); ++i) {
+    if (!absl::SimpleAtoi(parts[i], &version[i])) break;
+  }
+  return version;
+}
+
+// One more than the last number in a list of CPUs such as "0-3,8-11".
+uint32_t CpuLimit(const std::string& list_name) {
+  std::string list;
+  std::ifstream("/sys/devices/system/cpu/" + list_name) >> list;
+  uint32_t last = 0;
+  return absl::SimpleAtoi(list.substr(list.find_last_of(",-") + 1), &last) ? last + 1 : 1;
+}
+
+// Containers and VMs may number thousands, so their devices are asked only what matters.
+bool IsVethOrTap(const Link& link) { return link.kind == "veth" || link.kind == "tun"; }
+
+NicState InspectNic(const Link& link, const DeviceFacts& facts) {
+  NicState nic = {.driver = facts.driver, .switch_id = link.switch_id, .port_name = link.port_name};
+  if (facts.active.contains("hw-tc-offload")) {
+    nic.unusable.clear();
+  } else if (facts.changeable.contains("hw-tc-offload")) {
+    nic.could_offload = true;
+    nic.unusable =
+        absl::StrCat("hw-tc-offload is off; run `ethtool -K ", link.name, " hw-tc-offload on`");
+  }
+  return nic;
+}
+
 }  // namespace
 
-void Inspector::Inspect(const Link& link, PortState& state) {
+std::string HostUseRefusal(const std::string& use) {
+  return use +
+         ", and would be cut off; first add a rule that sends its traffic to `host`, or use "
+         "--force";
+}
+
+Inspector::Inspector(Links& links, const Ethtool& ethtool)
+    : links_(links),
+      ethtool_(ethtool),
+      namespaces_(links),
+      kernel_(RunningKernel()),
+      possible_cpus_(CpuLimit("possible")) {}
+
+DeviceFacts Inspector::Facts(const Link& link, const PortOptions& options) {
+  const Channels untold = {link.rx_queues, link.rx_queues, link.rx_queues};
+  DeviceFacts facts = {.name = link.name,
+                       .kind = link.kind,
+                       .driver = IsVethOrTap(link) ? link.kind : ethtool_.Driver(link.name),
+                       .running = (link.flags & IFF_UP) != 0,
+                       .mtu = link.mtu,
+                       .channels = ethtool_.GetChannels(link.name).value_or(untold),
+                       .kernel = kernel_,
+                       .possible_cpus = possible_cpus_,
+                       .zero_copy_in_use = zero_copy_in_use_};
+  if (link.xdp_program != 0) {
+    facts.xdp_owner = IsSwitchProgram(link.xdp_program) ? XdpOwner::kSwitch : XdpOwner::kOther;
+  }
+  if (IsVethOrTap(link) && options.hook != Hook::kXdp && !options.zero_copy) return facts;
+  facts.active = ethtool_.ActiveFeatures(link.name).value_or(Features());
+  facts.changeable = ethtool_.ChangeableFeatures(link.name).value_or(Features());
+  facts.xdp = links_.GetXdpFeatures(link.ifindex);
+  if (const Driver* driver = FindDriver(facts.driver)) {
+    facts.online_cpus = CpuLimit("online");
+    facts.switchdev =
+        driver->uplink_sees_vfs && links_.InSwitchdevMode(ethtool_.BusAddress(link.name));
+  }
+  return facts;
+}
+
+void Inspector::Inspect(const Link& link, const DeviceFacts& facts, const DevicePlan& plan,
+                        PortState& state) {
   std::optional<Link> peer;
   if (link.peer != 0) {
     if (auto found = links_.Get(link.peer, link.peer_namespace); found.ok())
@@ -29,9 +110,20 @@ void Inspector::Inspect(const Link& link, PortState& state) {
   state.up = (link.flags & IFF_UP) != 0 && (link.flags & IFF_LOWER_UP) != 0;
   state.mtu = std::min<uint32_t>(link.mtu, FT_MAX_MTU);
   state.mac = link.mac;
-  state.queues = ethtool_.ReceiveQueues(link.name).value_or(link.rx_queues);
-  state.no_xdp_egress = NoXdpEgress(link, peer, state.mode);
-  state.counts_drops = link.kind == "veth";
+  state.queues = facts.channels.receive;
+  if (link.kind == "tun") {
+    state.no_xdp_egress.clear();
+  } else if (peer) {
+    state.no_xdp_egress = NoVethEgress(link, *peer, state.mode);
+  } else if (state.mode < PortMode::kDriver) {
+    state.no_xdp_egress =
+        state.mode == PortMode::kPunt ? "it has the tc hook" : "its driver cannot send them";
+  } else {
+    state.no_xdp_egress = plan.no_xdp_egress;
+  }
+  state.xdp_multi_buffer = plan.xdp_multi_buffer;
+  state.splits_frames = plan.splits_frames;
+  state.counts_drops = CountsDrops(link);
 
   // The short cut skips the device's qdisc and egress filters, and the peer's XDP program and MTU.
   const bool short_cut = peer && link.peer_namespace && link.qdisc == "noqueue" &&
@@ -40,32 +132,58 @@ void Inspector::Inspect(const Link& link, PortState& state) {
                          !HasTcxEgress(link.ifindex);
   state.peer = short_cut ? std::optional(peer->mac) : std::nullopt;
 
-  state.nic = InspectNic(link);
+  state.nic = InspectNic(link, facts);
 
-  state.warnings.clear();
-  if (state.HookInForce() == Hook::kXdp) state.warnings = XdpWarnings(link, peer);
+  state.notices = plan.notices;
+  if (plan.hook == Hook::kXdp && state.HookInForce() == Hook::kTc) {
+    state.notices.push_back(absl::StrCat("it could now have the xdp hook; run `flowtier port set ",
+                                         link.name, " --hook xdp`"));
+  }
+  state.warnings = plan.warnings;
+  if (!plan.refusal.empty()) state.warnings.push_back(plan.refusal);
+  if (state.HookInForce() == Hook::kXdp && peer) WarnOfPeer(link, *peer, state.warnings);
+  if (state.HookInForce() == Hook::kXdp && link.kind == "tun" &&
+      HasAny(facts.active, "tx-checksum-")) {
+    state.warnings.emplace_back(
+        "the tap's guest uses checksum offload, which breaks TCP and UDP through XDP; run "
+        "`ethtool -K DEVICE tx off` in the guest, or use --hook tc");
+  }
   if (link.mtu > FT_MAX_MTU) {
     state.warnings.push_back(absl::StrCat("the largest MTU is ", FT_MAX_MTU, "; run `ip link set ",
                                           link.name, " mtu ", FT_MAX_MTU, "`"));
   }
 }
 
-NicState Inspector::InspectNic(const Link& link) const {
-  if (link.kind == "veth" || link.kind == "tun") return {};
-  NicState nic = {.driver = ethtool_.Driver(link.name),
-                  .switch_id = link.switch_id,
-                  .port_name = link.port_name};
-  const auto has_offload = [](const absl::StatusOr<Features>& features) {
-    return features.ok() && features->contains("hw-tc-offload");
-  };
-  if (has_offload(ethtool_.ActiveFeatures(link.name))) {
-    nic.unusable.clear();
-  } else if (has_offload(ethtool_.ChangeableFeatures(link.name))) {
-    nic.could_offload = true;
-    nic.unusable =
-        absl::StrCat("hw-tc-offload is off; run `ethtool -K ", link.name, " hw-tc-offload on`");
+absl::StatusOr<std::string> Inspector::HostsUse(const Link& link) {
+  ASSIGN_OR_RETURN(const auto addresses, links_.Addresses());
+  int examined = 0;  // A device's addresses of one family come together.
+  for (const auto& [ifindex, address] : addresses) {
+    if (std::exchange(examined, ifindex) == ifindex) continue;
+    const absl::StatusOr<Link> holder = links_.Get(ifindex);
+    if (!holder.ok() || !Carries(link, *holder, 0)) continue;
+    return absl::StrCat("the host has the address ", address.Text(), " on ",
+                        ifindex == link.ifindex ? "it" : holder->name + ", which runs over it");
   }
-  return nic;
+  if (link.master == 0) return "";
+  ASSIGN_OR_RETURN(const Link master, links_.Get(link.master));
+  if (master.kind == "vrf") return "";
+  return absl::StrCat("the host has it as a member of ", master.name);
+}
+
+// Whether `upper` is `link`, or gets its frames through it.
+bool Inspector::Carries(const Link& link, const Link& upper, int depth) {
+  constexpr int kDeepest = 8;  // The kernel's MAX_NEST_DEV.
+  if (upper.ifindex == link.ifindex) return true;
+  if (depth == kDeepest) return false;
+  std::vector<int> below;
+  if (upper.lower != 0) below = {upper.lower};
+  if (upper.kind == "bridge" || upper.kind == "bond" || upper.kind == "team") {
+    below = links_.Members(upper.ifindex);
+  }
+  return std::ranges::any_of(below, [&](int ifindex) {
+    const absl::StatusOr<Link> lower = links_.Get(ifindex);
+    return lower.ok() && Carries(link, *lower, depth + 1);
+  });
 }
 
 std::optional<Features> Inspector::PeerFeatures(const Link& link, const Link& peer) {
@@ -77,54 +195,31 @@ std::optional<Features> Inspector::PeerFeatures(const Link& link, const Link& pe
   return features.ok() ? std::optional(*std::move(features)) : std::nullopt;
 }
 
-std::string Inspector::NoXdpEgress(const Link& link, const std::optional<Link>& peer,
-                                   PortMode mode) {
-  if (link.kind == "tun") return "";
+std::string Inspector::NoVethEgress(const Link& link, const Link& peer, PortMode mode) {
   const std::optional<XdpFeatures> xdp = links_.GetXdpFeatures(link.ifindex);
-  if (!peer) {
-    // Many drivers set up their XDP send queues only while they have a program.
-    const bool native = mode >= PortMode::kDriver;
-    if (native && (!xdp || xdp->egress)) return "";
-    return mode == PortMode::kPunt ? "it has the tc hook" : "its driver cannot send them";
-  }
-
-  if (peer->has_native_xdp || (xdp && xdp->egress)) return "";
+  if (peer.has_native_xdp || (xdp && xdp->egress)) return "";
   if (!xdp) {
     if (!xdp_in_use_ && mode == PortMode::kPunt) return "no port has the xdp hook";
-    const std::optional<Features> features = PeerFeatures(link, *peer);
+    const std::optional<Features> features = PeerFeatures(link, peer);
     if (!features) return "its veth peer's namespace cannot be found, to see whether GRO is on";
     if (features->contains("rx-gro")) return "";
   }
   return absl::StrCat("its veth peer has neither GRO nor an XDP program; run `ethtool -K ",
-                      peer->name, " gro on` in the peer's namespace");
+                      peer.name, " gro on` in the peer's namespace");
 }
 
-std::vector<std::string> Inspector::XdpWarnings(const Link& link, const std::optional<Link>& peer) {
-  std::vector<std::string> warnings;
-  const Features own = ethtool_.ActiveFeatures(link.name).value_or(Features());
-  if (own.contains("rx-vlan-hw-parse")) {
-    warnings.emplace_back(
-        "the device cannot stop stripping VLAN tags, which XDP then misses; use --hook tc");
-  }
-  if (link.kind == "tun" && HasAny(own, "tx-checksum-")) {
-    warnings.emplace_back(
-        "the tap's guest uses checksum offload, which breaks TCP and UDP through XDP; run "
-        "`ethtool -K DEVICE tx off` in the guest, or use --hook tc");
-  }
-  if (!peer) return warnings;
-
-  const std::optional<Features> features = PeerFeatures(link, *peer);
+void Inspector::WarnOfPeer(const Link& link, const Link& peer, std::vector<std::string>& warnings) {
+  const std::optional<Features> features = PeerFeatures(link, peer);
   const auto check = [&](absl::string_view feature, absl::string_view offload,
                          absl::string_view harm, absl::string_view flags) {
     if (features && !HasAny(*features, feature)) return;
-    warnings.push_back(absl::StrCat("veth peer ", peer->name, features ? " has " : " may have ",
-                                    offload, " on, which ", harm, "; run `ethtool -K ", peer->name,
+    warnings.push_back(absl::StrCat("veth peer ", peer.name, features ? " has " : " may have ",
+                                    offload, " on, which ", harm, "; run `ethtool -K ", peer.name,
                                     " ", flags, "` in its namespace, or use --hook tc"));
   };
   check("tx-checksum-", "tx checksum offload", "breaks TCP and UDP through XDP", "tx off");
   check("tx-vlan-hw-insert", "tx VLAN offload", "hides its VLAN devices' tags from XDP",
         "txvlan off tx-vlan-stag-hw-insert off");
-  return warnings;
 }
 
 }  // namespace flowtier

@@ -53,11 +53,12 @@ absl::Status Ports::Recover(absl::Span<const Stored> stored) {
   // Which ports can take XDP frames must be known before flows are placed.
   inspector_.SetXdpInUse(std::ranges::any_of(
       links, [](const auto& link) { return link.ok() && IsSwitchProgram(link->xdp_program); }));
+  inspector_.SetZeroCopyInUse(AnyZeroCopy());
   for (size_t i = 0; i < held.size(); ++i) {
     const auto port = std::ranges::find(stored, held[i].port, &Stored::device);
     if (!links[i].ok() || port == stored.end() || !devices_.contains(port->id) ||
         states_.at(port->id).ifindex != 0) {
-      RestoreDevice(context_, held[i]);
+      RestoreDevice(context_, held[i], /*maybe_zero_copy=*/true);
       if (port == stored.end()) internal_.Remove(held[i].port);
     } else if (const absl::Status status = devices_.at(port->id).Inherit(*links[i], held[i]);
                !status.ok()) {
@@ -122,16 +123,26 @@ absl::StatusOr<Link> Ports::FindDevice(const std::string& name) {
   return link;
 }
 
-absl::StatusOr<std::vector<std::string>> Ports::Check(const std::string& device, PortKind kind) {
+absl::StatusOr<std::string> Ports::Check(const std::string& device, PortKind kind) {
   if (kind == PortKind::kInternal) RETURN_IF_ERROR(internal_.Check(device));
-  if (kind != PortKind::kDevice) return std::vector<std::string>();
+  if (kind != PortKind::kDevice) return "";
   ASSIGN_OR_RETURN(const Link link, FindDevice(device));
-  ASSIGN_OR_RETURN(const auto all, links_.Addresses());
-  std::vector<std::string> addresses;
-  for (const auto& [ifindex, address] : all) {
-    if (ifindex == link.ifindex) addresses.push_back(address.Text());
+  return inspector_.HostsUse(link);
+}
+
+absl::StatusOr<std::vector<std::string>> Ports::Forecast(PortId id, const std::string& device,
+                                                         const PortOptions& options) {
+  const auto port = devices_.find(id);
+  const bool exists = port != devices_.end();
+  if (options.kind != PortKind::kDevice || (exists && !AsksAnew(port->second.Options(), options))) {
+    return std::vector<std::string>();
   }
-  return addresses;
+  const absl::StatusOr<Link> link =
+      exists ? links_.Get(states_.at(id).ifindex) : links_.Get(device);
+  if (!link.ok()) return std::vector<std::string>();  // The options apply when it is back.
+  DevicePlan plan = PlanDevice(inspector_.Facts(*link, options), options);
+  if (!plan.refusal.empty()) return absl::FailedPreconditionError(plan.refusal);
+  return std::move(plan.forecasts);
 }
 
 void Ports::Enlist(PortId id, const std::string& name, PortOptions options) {
@@ -149,6 +160,7 @@ absl::Status Ports::Add(PortId id, const std::string& device, PortOptions option
   if (options.kind == PortKind::kPatch) return absl::OkStatus();
   absl::Status status =
       options.kind == PortKind::kTunnel ? tunnels_.Set(id, options.tunnel) : Take(id, force);
+  if (status.ok() && devices_.contains(id)) status = devices_.at(id).Refusal();
   if (!status.ok()) Remove(id);
   WatchSendsIfNeeded();
   return status;
@@ -177,6 +189,11 @@ bool Ports::AnyXdpHook() const {
       states_, [](const auto& port) { return port.second.HookInForce() == Hook::kXdp; });
 }
 
+bool Ports::AnyZeroCopy() const {
+  return std::ranges::any_of(devices_,
+                             [](const auto& port) { return port.second.Options().zero_copy; });
+}
+
 void Ports::WatchSendsIfNeeded() {
   const bool needed = AnyXdpHook() && std::ranges::any_of(states_, [](const auto& port) {
                         const PortState& state = port.second;
@@ -203,7 +220,10 @@ std::vector<PortId> Ports::FollowEvents() {
   const LinkMonitor::Changes events = monitor_.Read();
   if (events.some_lost || punt_.Concerns(events)) punt_.Repair();
   // The first port with the XDP hook makes it matter which of the others can take its frames.
-  const bool all = inspector_.SetXdpInUse(AnyXdpHook()) || events.some_lost;
+  // So does the first with zero-copy.
+  bool all = events.some_lost;
+  all |= inspector_.SetXdpInUse(AnyXdpHook());
+  all |= inspector_.SetZeroCopyInUse(AnyZeroCopy());
   // Only a patrol tries a missing device again, because a failed attempt itself causes events.
   std::vector<PortId> changed = Refresh([&](PortId id, const Device& device) {
     return states_.at(id).ifindex != 0 && (all || device.Concerns(events));

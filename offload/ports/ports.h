@@ -43,8 +43,13 @@ class Ports {
   // From now on misses fare as with no daemon. None that a worker has been given is lost.
   void StopServing();
 
-  // Whether a device could be a port. If so, returns the host's addresses on it.
-  absl::StatusOr<std::vector<std::string>> Check(const std::string& device, PortKind kind);
+  // Whether a device could become a port. If so, returns the use that the host would lose, as
+  // Inspector::HostsUse does.
+  absl::StatusOr<std::string> Check(const std::string& device, PortKind kind);
+  // What giving these options to a port, new or not, would do to its device. It fails if they
+  // would be refused.
+  absl::StatusOr<std::vector<std::string>> Forecast(PortId id, const std::string& device,
+                                                    const PortOptions& options);
 
   // On failure, nothing has changed. With `force`, it displaces another daemon's programs.
   absl::Status Add(PortId id, const std::string& device, PortOptions options, bool force);
@@ -81,6 +86,7 @@ class Ports {
   void Enlist(PortId id, const std::string& name, PortOptions options);
   absl::Status Take(PortId id, bool force);
   bool AnyXdpHook() const;
+  bool AnyZeroCopy() const;
   void WatchSendsIfNeeded();
   std::vector<PortId> Refresh(absl::FunctionRef<bool(PortId, const Device&)> wanted);
 

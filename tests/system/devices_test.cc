@@ -135,6 +135,58 @@ TEST_F(DeviceTest, MtuBeyondTheLargestIsRefusedByNumber) {
   EXPECT_THAT(api().Write(Batch({Insert(PortOf(device))})).status().message(), HasSubstr("16000"));
 }
 
+TEST_F(DeviceTest, ZeroCopyIsRefusedOnADriverWithoutItAndChangesNothing) {
+  AddHosts(1);
+  const std::string& device = host(1).port();
+  const std::string before = LinkOf(switch_ns(), device);
+  v1::WriteRequest request =
+      Batch({Upsert(PortOf(device, {.hook = v1::HOOK_XDP, .zero_copy = true}))});
+  for (const bool validate_only : {true, false}) {
+    request.set_validate_only(validate_only);
+    const absl::Status status = api().Write(request).status();
+    EXPECT_EQ(status.code(), absl::StatusCode::kFailedPrecondition);
+    EXPECT_THAT(status.message(), HasSubstr("cannot have zero-copy"));
+  }
+  EXPECT_EQ(StatusOf(device).mode(), "driver");
+  EXPECT_EQ(LinkOf(switch_ns(), device), before);
+}
+
+TEST_F(DeviceTest, BondIsRefusedTheXdpHookAndWorksWithTheDefault) {
+  AddHosts(1);
+  const std::string& member = PlugHost().port();
+  if (Must(switch_ns().Run({"ip", "link", "add", "bond0", "type", "bond", "mode", "802.3ad"}))
+          .exit_status != 0) {
+    GTEST_SKIP() << "the kernel has no bonds";
+  }
+  Ip(switch_ns(), {"link set dev bond0 addrgenmode none", "link set " + member + " down",
+                   "link set " + member + " master bond0", "link set bond0 up"});
+  const auto refusal = [&](const std::string& device, v1::Hook hook) {
+    return api().Write(Batch({Insert(PortOf(device, {.hook = hook}))})).status();
+  };
+  EXPECT_THAT(refusal("bond0", v1::HOOK_XDP).message(), HasSubstr("use --hook tc"));
+  EXPECT_THAT(refusal(member, v1::HOOK_AUTO).message(), HasSubstr("member of bond0"));
+
+  EXPECT_EQ(AddPort("bond0", {.number = 2}).hook(), v1::HOOK_TC);
+  SetRules("in_port=2,udp actions=output:1");
+  Eventually("a frame has crossed the bond", [&] {
+    host(2).Send(BuildFrame({}));
+    return !host(1).Drain().empty();
+  });
+  Write(Batch({Delete(PortOf("bond0"))}));
+  Ip(switch_ns(), {"link delete bond0"});
+}
+
+TEST_F(DeviceTest, DeviceUnderAVlanWithTheHostsAddressIsRefused) {
+  const std::string& device = PlugHost().port();
+  if (Must(switch_ns().Run({"ip", "link", "add", "v5", "link", device, "type", "vlan", "id", "5"}))
+          .exit_status != 0) {
+    GTEST_SKIP() << "the kernel has no VLAN devices";
+  }
+  Ip(switch_ns(), {"address add 10.0.5.1/24 dev v5"});
+  EXPECT_THAT(api().Write(Batch({Insert(PortOf(device))})).status().message(),
+              HasSubstr("10.0.5.1 on v5"));
+}
+
 TEST_F(DeviceTest, JumboFramesStayInTheKernelBehindTheXdpHook) {
   AddHosts(2, {.mtu = 9000});
   SetRules(kOneToTwo);

@@ -1,6 +1,7 @@
 // Bridges and ports, as the API presents them.
 
 #include <string>
+#include <vector>
 
 #include "tests/system/fixture.h"
 
@@ -8,6 +9,7 @@ namespace flowtier {
 namespace {
 
 using ::absl::StatusCode;
+using ::testing::AllOf;
 using ::testing::HasSubstr;
 
 using PortsTest = StartedTest<kDefaults>;
@@ -84,6 +86,34 @@ TEST_F(PortsTest, DeviceWithTheHostsAddressIsTakenOnlyByForce) {
   EXPECT_THAT(status.message(), HasSubstr("force"));
   request.set_force(true);
   EXPECT_EQ(Write(request).added(), 1);
+}
+
+TEST_F(PortsTest, DeviceThatCarriesTheHostsTrafficIsTakenOnlyByForce) {
+  struct Case {
+    std::vector<std::string> commands;
+    std::string reason;
+  };
+  const std::string& device = PlugHost().port();
+  const std::string macvlan = "link add upper link " + device + " type macvlan";
+  for (const auto& [commands, reason] : std::vector<Case>{
+           {{macvlan, "address add 10.0.0.100/24 dev upper"}, "10.0.0.100 on upper"},
+           {{"link add upper type bridge", "link set " + device + " master upper"},
+            "member of upper"},
+           {{macvlan, "link add top type bridge", "link set upper master top",
+             "address add fd00::100/64 dev top"},
+            "fd00::100 on top"}}) {
+    Ip(switch_ns(), commands);
+    v1::WriteRequest request = Batch({Insert(PortOf(device))});
+    const absl::Status status = api().Write(request).status();
+    EXPECT_EQ(status.code(), StatusCode::kFailedPrecondition);
+    EXPECT_THAT(status.message(), AllOf(HasSubstr(reason), HasSubstr("force")));
+    request.set_force(true);
+    EXPECT_EQ(Write(request).added(), 1);
+    Write(Batch({Delete(PortOf(device))}));
+    Ip(switch_ns(), {"link delete upper"});
+  }
+  Ip(switch_ns(), {"link delete top", macvlan});
+  EXPECT_EQ(Write(Batch({Insert(PortOf(device))})).added(), 1);
 }
 
 }  // namespace

@@ -66,6 +66,33 @@ TEST_P(WorkersTest, BurstFollowedBySilenceIsSentWholeAndInOrder) {
   }
 }
 
+TEST_P(WorkersTest, LargeAndSmallFramesStayInOrder) {
+  constexpr uint32_t kFrames = 400;
+  Start(GetParam(), {"--worker-cpus=0,1"});
+  AddHosts(2, {.mtu = 9000});
+  SetRules("in_port=1 actions=output:2");
+  // Runs of either size come too.
+  const auto frame = [](uint32_t number) {
+    const bool large = number % 2 == 0 || number % 40 > 35;
+    return Numbered({.padding = large && number % 50 < 44 ? 3000U : 50U}, number);
+  };
+  // From each processor in turn, since that may choose the worker.
+  for (const int cpu : {0, 1}) {
+    const auto send = [&] {
+      std::async(std::launch::async, [&] {
+        Must(lab::PinToCpu(cpu));
+        for (uint32_t number = 0; number < kFrames; ++number) host(1).Send(frame(number));
+      }).get();
+    };
+    for (const bool paused : {true, false}) {
+      paused ? WhileTheDaemonIsPaused(send) : send();
+      for (uint32_t number = 0; number < kFrames; ++number) {
+        ASSERT_EQ(NumberOf(host(2).Receive()), number) << "CPU " << cpu << ", paused " << paused;
+      }
+    }
+  }
+}
+
 TEST_P(WorkersTest, OverloadIsCountedAndLeaksNoFrames) {
   constexpr uint32_t kFlood = 6000;
   AddHosts(2);

@@ -45,6 +45,11 @@ void PrintText(const doctor::Findings& findings, const std::string& daemon) {
     devices.Print();
   }
   PrintLine("");
+  for (const doctor::DeviceReport& device : findings.devices) {
+    for (const std::string& note : device.notes) {
+      PrintLine(absl::StrCat("note: ", device.name, ": ", note));
+    }
+  }
   for (const auto& [breaks, subject, text, remedy] : findings.all) {
     PrintLine(absl::StrCat(breaks ? "problem: " : "advice: ", subject, ": ", text));
     if (!remedy.empty()) PrintLine("  $ " + remedy);
@@ -65,7 +70,8 @@ void PrintAsJson(const doctor::Findings& findings, const std::string& daemon) {
                                  {"queues", device.queues},
                                  {"port", device.is_port},
                                  {"hook", device.hook},
-                                 {"tiers", device.tiers}});
+                                 {"tiers", device.tiers},
+                                 {"notes", device.notes}});
   }
   for (const auto& [breaks, subject, text, remedy] : findings.all) {
     report["findings"].push_back(

@@ -136,26 +136,41 @@ absl::StatusOr<v1::Port> FindPort(const Context& context, const std::string& nam
       absl::StrCat("there is no port named '", name, "'; see 'flowtier port list'"));
 }
 
-void PrintWarnings(const v1::PortState& state) {
-  for (const std::string& warning : state.status().warnings()) {
-    PrintDiagnostic(absl::StrCat("warning: ", state.port().name(), ": ", warning));
-  }
+void PrintNotices(const v1::PortState& state) {
   for (const std::string& notice : state.status().notices()) {
     PrintDiagnostic(absl::StrCat("note: ", state.port().name(), ": ", notice));
   }
 }
 
+void PrintWarnings(const v1::PortState& state) {
+  for (const std::string& warning : state.status().warnings()) {
+    PrintDiagnostic(absl::StrCat("warning: ", state.port().name(), ": ", warning));
+  }
+  PrintNotices(state);
+}
+
+// Says beforehand if the write will reset a link, since the user may be logged in over it.
+absl::Status AnnounceEffects(const Context& context, v1::WriteRequest request) {
+  request.set_validate_only(true);
+  ASSIGN_OR_RETURN(const v1::WriteResponse reply, context.client.Write(request));
+  for (const v1::PortState& state : reply.ports()) PrintNotices(state);
+  return absl::OkStatus();
+}
+
 absl::Status WritePort(const Context& context, v1::Port port, const PortFlags& flags, bool upsert) {
   RETURN_IF_ERROR(Apply(flags, port));
+  const bool device = !port.has_patch() && !port.has_internal() && !port.has_tunnel();
   v1::WriteRequest request = context.NewWrite();
   v1::Update& update = *request.add_updates();
   *(upsert ? update.mutable_upsert() : update.mutable_insert())->mutable_port() = std::move(port);
+  if (device) RETURN_IF_ERROR(AnnounceEffects(context, request));
   ASSIGN_OR_RETURN(const v1::WriteResponse reply, context.client.Write(request));
   for (const v1::PortState& state : reply.ports()) PrintWarnings(state);
   if (context.flags.json) return PrintJson(reply);
   for (const v1::PortState& state : reply.ports()) {
     const v1::Port& written = state.port();
     std::string kind = absl::StrCat("on the ", HookName(state.status().hook()), " hook");
+    if (written.device().zero_copy()) kind += ", with zero-copy";
     if (written.has_patch()) kind = "a patch to " + written.patch().peer();
     if (written.has_tunnel()) kind = "a tunnel, " + FormatTunnel(written.tunnel());
     PrintLine(absl::StrCat(written.name(), " is port ", FormatPortNumber(state.status().number()),

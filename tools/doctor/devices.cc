@@ -4,6 +4,7 @@
 #include <linux/if.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <thread>
 
@@ -13,6 +14,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "datapath/status_macros.h"
+#include "offload/ports/device_plan.h"
 #include "offload/ports/inspector.h"
 #include "tools/lab/namespace_paths.h"
 
@@ -31,41 +33,93 @@ std::string Quoted(const std::string& word) {
   return absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
 }
 
+// The command that changes a port, whoever owns it.
+std::string PortCommand(const v1::PortState& port, absl::string_view verb) {
+  return absl::StrCat("flowtier port ", verb, " ", Quoted(port.port().name()),
+                      port.owner() == "cli" ? "" : " --owner " + Quoted(port.owner()));
+}
+
+PortOptions OptionsOf(const v1::PortState* port, const DeviceQuestion& question) {
+  if (port != nullptr) {
+    const v1::Port::Device& device = port->port().device();
+    return {.hook = static_cast<Hook>(device.hook()), .zero_copy = device.zero_copy()};
+  }
+  const Hook hook = question.hook == "xdp"  ? Hook::kXdp
+                    : question.hook == "tc" ? Hook::kTc
+                                            : Hook::kAuto;
+  return {.hook = hook, .zero_copy = question.zero_copy};
+}
+
+// A device, with what the daemon has made or would make of it.
+struct Subject {
+  Link link;
+  const v1::PortState* port;  // Null for a device that is none.
+  PortOptions options;
+  DeviceFacts facts;
+  DevicePlan plan;
+
+  Hook GetHook() const {
+    return port != nullptr ? static_cast<Hook>(port->status().hook()) : plan.hook;
+  }
+};
+
+// Wraps a command that gives the device the MTU or channels in `changed`. Many drivers refuse those
+// while they have an XDP program, so it comes off meanwhile. The port then gets back the options
+// that it can still have.
+std::string WithoutXdp(const Subject& subject, DeviceFacts changed, const std::string& command) {
+  if (subject.port == nullptr || subject.GetHook() != Hook::kXdp || !subject.link.kind.empty()) {
+    return command;
+  }
+  changed.xdp_owner = XdpOwner::kNone;
+  const auto possible = [&](Hook hook, bool zero_copy) {
+    return PlanDevice(changed, {.hook = hook, .zero_copy = zero_copy}).refusal.empty();
+  };
+  const bool xdp = subject.options.hook == Hook::kXdp && possible(Hook::kXdp, false);
+  const bool zero_copy = subject.options.zero_copy;
+  const std::string set = PortCommand(*subject.port, "set");
+  return absl::StrCat(set, " --hook tc", zero_copy ? " --no-zero-copy" : "", " && ", command,
+                      " && ", set, " --hook ", xdp ? "xdp" : "auto",
+                      zero_copy && possible(subject.options.hook, true) ? " --zero-copy" : "");
+}
+
+// Empty if the device cannot have that MTU.
+std::string RaiseMtuCommand(const Subject& subject, uint32_t mtu) {
+  if (subject.link.max_mtu != 0 && mtu > subject.link.max_mtu) return "";
+  DeviceFacts changed = subject.facts;
+  changed.mtu = mtu;
+  changed.channels.receive = ConfiguredChannels(subject.facts);
+  return WithoutXdp(subject, changed,
+                    absl::StrCat("ip link set ", Quoted(subject.link.name), " mtu ", mtu));
+}
+
 class Examiner {
  public:
   Examiner(Links& links, const Ethtool& ethtool, Findings& findings)
-      : links_(links),
-        ethtool_(ethtool),
-        inspector_(links, ethtool),
-        namespaces_(links),
-        findings_(findings) {}
+      : links_(links), inspector_(links, ethtool), namespaces_(links), findings_(findings) {}
 
-  // `port` is null for a device that is none.
-  void Examine(const Link& link, const v1::PortState* port, const std::string& hook, bool any_xdp) {
-    const std::optional<XdpFeatures> features = links_.GetXdpFeatures(link.ifindex);
-    const bool native = link.kind.empty() && (!features || features->redirect);
-    const bool xdp = port != nullptr ? port->status().hook() == v1::HOOK_XDP
-                                     : hook == "xdp" || (hook == "auto" && native);
+  void SetInUse(bool xdp, bool zero_copy) {
+    any_xdp_ = xdp;
+    inspector_.SetXdpInUse(xdp);
+    inspector_.SetZeroCopyInUse(zero_copy);
+  }
+
+  Subject Examine(const Link& link, const v1::PortState* port, const PortOptions& options) {
+    Subject subject = {link, port, options, inspector_.Facts(link, options)};
+    subject.plan = PlanDevice(subject.facts, options);
+    const bool xdp = subject.GetHook() == Hook::kXdp;
     PortState state = {.mode = xdp ? PortMode::kDriver : PortMode::kPunt};
-    inspector_.SetXdpInUse(any_xdp);
-    inspector_.Inspect(link, state);
-    Describe(link, state, port != nullptr);
+    inspector_.Inspect(link, subject.facts, subject.plan, state);
+    Describe(subject, state);
 
     const absl::StatusOr<Link> peer =
         link.kind == "veth" ? links_.Get(link.peer, link.peer_namespace) : absl::UnknownError("");
-    const bool daemon_mends_stripping =
-        port == nullptr &&
-        ethtool_.ChangeableFeatures(link.name).value_or(Features()).contains("rx-vlan-hw-parse");
-    for (const std::string& warning : state.warnings) {
-      if (!daemon_mends_stripping || !absl::StrContains(warning, "stripping"))
-        Relay(true, link, peer, warning);
-    }
-    if (any_xdp && absl::StrContains(state.no_xdp_egress, "run `"))
+    for (const std::string& warning : Warnings(subject, state)) Relay(true, link, peer, warning);
+    if (any_xdp_ && peer.ok() && absl::StrContains(state.no_xdp_egress, "run `"))
       Relay(false, link, peer, "XDP cannot send to it: " + state.no_xdp_egress);
     if (state.nic.could_offload && Has("hw")) Relay(false, link, peer, state.nic.unusable);
     if (peer.ok()) CheckPeer(link, *peer, port != nullptr);
-    if (xdp) CheckQueues(link, state.queues);
-    if (port == nullptr) return;
+    if (xdp) CheckQueues(subject);
+    if (port == nullptr) return subject;
     if ((link.flags & IFF_UP) == 0) {
       Add(true, link, "it is down", absl::StrCat("ip link set ", Quoted(link.name), " up"));
     } else if (!state.up && !peer.ok()) {
@@ -73,8 +127,9 @@ class Examiner {
     }
     if (port->status().mode() == "generic") {
       Add(false, link, "its driver has no XDP, and the generic kind is slower than tc",
-          absl::StrCat("flowtier port set ", Quoted(link.name), " --hook tc"));
+          PortCommand(*port, "set") + " --hook tc");
     }
+    return subject;
   }
 
  private:
@@ -88,13 +143,44 @@ class Examiner {
     findings_.all.push_back({breaks, link.name, std::move(text), std::move(remedy)});
   }
 
-  void Describe(const Link& link, const PortState& state, bool is_port) {
+  // Only the daemon knows what the kernel answered when it tried what seemed possible.
+  static std::vector<std::string> Warnings(const Subject& subject, const PortState& state) {
+    if (subject.port == nullptr || !subject.plan.refusal.empty()) return state.warnings;
+    const v1::PortStatus& status = subject.port->status();
+    const bool failed = (subject.options.hook == Hook::kXdp && subject.GetHook() != Hook::kXdp) ||
+                        (subject.options.zero_copy && status.mode() != "zero-copy");
+    if (!failed) return state.warnings;
+    return {status.warnings().begin(), status.warnings().end()};
+  }
+
+  std::vector<std::string> Notes(const Subject& subject) {
+    if (subject.port != nullptr) {
+      const auto& notices = subject.port->status().notices();
+      return {notices.begin(), notices.end()};
+    }
+    std::vector<std::string> notes = subject.plan.notices;
+    std::ranges::copy(subject.plan.forecasts, std::back_inserter(notes));
+    if (const std::string use = inspector_.HostsUse(subject.link).value_or(""); !use.empty()) {
+      notes.push_back("`port add` refuses it: " + HostUseRefusal(use));
+    }
+    return notes;
+  }
+
+  void Describe(const Subject& subject, const PortState& state) {
     const bool xdp = state.HookInForce() == Hook::kXdp;
-    DeviceReport report = {link.name, ethtool_.Driver(link.name), link.mtu, state.queues,
-                           is_port,   xdp ? "xdp" : "tc"};
+    const bool refused = subject.port == nullptr && !subject.plan.refusal.empty();
+    DeviceReport report = {.name = subject.link.name,
+                           .driver = subject.facts.driver,
+                           .mtu = subject.link.mtu,
+                           .queues = state.queues,
+                           .is_port = subject.port != nullptr,
+                           .hook = refused ? "refused"
+                                   : xdp   ? "xdp"
+                                           : "tc",
+                           .notes = Notes(subject)};
     for (const TierReport& tier : findings_.tiers) {
       const bool suits = tier.name == "hw" ? state.nic.unusable.empty() : tier.name != "xdp" || xdp;
-      if (suits && tier.why_not.empty()) report.tiers.push_back(tier.name);
+      if (suits && tier.why_not.empty() && !refused) report.tiers.push_back(tier.name);
     }
     findings_.devices.push_back(std::move(report));
   }
@@ -136,26 +222,32 @@ class Examiner {
         set(peer.mtu < link.mtu ? peer : link, absl::StrCat("mtu ", std::max(link.mtu, peer.mtu))));
   }
 
-  void CheckQueues(const Link& link, uint32_t queues) {
-    const uint32_t useful = std::min(link.rx_queues, std::thread::hardware_concurrency());
-    if (queues >= useful) return;
-    Add(false, link,
+  // Advises as many as there are processors, short of what would cost the device its XDP hook.
+  void CheckQueues(const Subject& subject) {
+    const uint32_t queues = ConfiguredChannels(subject.facts);
+    DeviceFacts changed = subject.facts;
+    changed.name = Quoted(changed.name);
+    changed.xdp_owner = XdpOwner::kNone;
+    uint32_t& useful = changed.channels.receive;
+    useful = std::min(changed.channels.most, std::thread::hardware_concurrency());
+    while (useful > queues && PlanDevice(changed, subject.options).hook != Hook::kXdp) --useful;
+    if (useful <= queues) return;
+    Add(false, subject.link,
         absl::StrCat("it receives on ", queues, " of ", useful,
                      " possible queues, and each has one processor"),
-        absl::StrCat("ethtool -L ", Quoted(link.name), link.kind == "veth" ? " rx " : " combined ",
-                     useful));
+        WithoutXdp(subject, changed, SetChannelsCommand(changed, useful)));
   }
 
   Links& links_;
-  const Ethtool& ethtool_;
   Inspector inspector_;
   NamespaceFinder namespaces_;
   std::map<uint64_t, std::string> paths_;
   Findings& findings_;
+  bool any_xdp_ = false;
 };
 
-// What needs no look at a device, or has none to look at here.
-void CheckPort(const v1::PortState& state, bool examined, uint32_t largest_mtu,
+// What needs no look at a device, or has none to look at here, in which case `examined` is null.
+void CheckPort(const v1::PortState& state, const Subject* examined, uint32_t largest_mtu,
                Findings& findings) {
   const v1::Port& port = state.port();
   const auto add = [&](bool breaks, const std::string& text, const std::string& remedy = "") {
@@ -170,9 +262,9 @@ void CheckPort(const v1::PortState& state, bool examined, uint32_t largest_mtu,
     add(false,
         absl::StrCat("its MTU is ", mtu, ", so it drops large frames from ports of bridge ",
                      port.bridge(), " that have ", largest_mtu),
-        examined ? absl::StrCat("ip link set ", Quoted(port.name()), " mtu ", largest_mtu) : "");
+        examined != nullptr ? RaiseMtuCommand(*examined, largest_mtu) : "");
   }
-  if (examined) return;
+  if (examined != nullptr) return;
   for (const std::string& warning : state.status().warnings()) add(true, warning);
   if (!state.status().up() && state.status().warnings().empty()) add(true, "the port is down");
 }
@@ -186,16 +278,19 @@ absl::Status CheckDevices(const DeviceQuestion& question, const v1::ListPortsRes
   std::map<std::string, const v1::PortState*> by_name;
   std::map<std::string, uint32_t> largest_mtu;  // By bridge.
   bool any_xdp = question.hook == "xdp";
+  bool any_zero_copy = question.zero_copy;
   for (const v1::PortState& state : ports.ports()) {
     by_name[state.port().name()] = &state;
     uint32_t& largest = largest_mtu[state.port().bridge()];
     largest = std::max(largest, state.status().mtu());
     any_xdp |= state.status().hook() == v1::HOOK_XDP;
+    any_zero_copy |= state.port().device().zero_copy();
   }
 
   const bool all = question.names.empty();
   Examiner examiner(links, ethtool, findings);
-  std::set<std::string> examined;
+  examiner.SetInUse(any_xdp, any_zero_copy);
+  std::map<std::string, Subject> examined;
   for (const std::string& name : all ? links.Names() : question.names) {
     const absl::StatusOr<Link> link = links.Get(name);
     const v1::PortState* port = by_name.contains(name) ? by_name[name] : nullptr;
@@ -204,12 +299,12 @@ absl::Status CheckDevices(const DeviceQuestion& question, const v1::ListPortsRes
     if (all && (!link.ok() || !link->ethernet || IsTheSwitchsOwn(name))) continue;
     RETURN_IF_ERROR(WithContext(link.status(), name));
     if (!link->ethernet) return absl::InvalidArgumentError(name + " is not an Ethernet device");
-    examiner.Examine(*link, port, question.hook, any_xdp);
-    examined.insert(name);
+    examined.emplace(name, examiner.Examine(*link, port, OptionsOf(port, question)));
   }
   for (const auto& [name, state] : by_name) {
     if (!all && std::ranges::count(question.names, name) == 0) continue;
-    CheckPort(*state, examined.contains(name), largest_mtu[state->port().bridge()], findings);
+    CheckPort(*state, examined.contains(name) ? &examined.at(name) : nullptr,
+              largest_mtu[state->port().bridge()], findings);
   }
   return absl::OkStatus();
 }

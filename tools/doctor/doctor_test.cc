@@ -110,6 +110,22 @@ TEST_F(DoctorTest, MendsPortsThatAreDownGoneOrOfAnotherMtu) {
                                     HasSubstr("gone: the port's device is gone")}));
 }
 
+TEST_F(DoctorTest, ForetellsWhatPortAddRefuses) {
+  StartDaemon();
+  ASSERT_EQ(Sh("ip link add upper link pa type macvlan; ip address add 10.1.0.1/24 dev upper").err,
+            "");
+  const std::string note = Doctor("pa")["devices"][0]["notes"][0];
+  EXPECT_THAT(note, HasSubstr("10.1.0.1 on upper"));
+  EXPECT_THAT(Sh("flowtier port add pa").err, HasSubstr(note.substr(note.find(": ") + 2)));
+
+  const Json report = Doctor("pb --zero-copy");
+  EXPECT_EQ(report["devices"][0]["hook"], "refused");
+  EXPECT_EQ(report["findings"][0]["problem"], true);
+  EXPECT_THAT(Sh("flowtier port add pb --zero-copy").err,
+              HasSubstr(report["findings"][0]["text"].get<std::string>()));
+  EXPECT_EQ(Sh("flowtier port add pb --no-zero-copy").exit_status, 0);
+}
+
 TEST_F(DoctorTest, NamesMissingPrivilegesAndDevices) {
   EXPECT_THAT(Sh("setpriv --bounding-set=-bpf,-net_raw flowtier doctor").out,
               AllOf(HasSubstr("need CAP_BPF, CAP_NET_RAW\n"), HasSubstr("$ sudo flowtier doctor")));

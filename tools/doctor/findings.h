@@ -27,8 +27,9 @@ struct DeviceReport {
   uint32_t mtu = 0;
   uint32_t queues = 0;
   bool is_port = false;
-  std::string hook;                // That it has, or would get.
+  std::string hook;                // That it has or would get, or "refused".
   std::vector<std::string> tiers;  // That can run its packets' flows.
+  std::vector<std::string> notes;  // What `port add` would do or has done, and why.
 };
 
 struct Findings {

@@ -194,21 +194,26 @@ absl::Status Dataplane::Check(const Transaction& transaction, bool force) {
   const Config& next = transaction.Staged();
   for (const auto& [name, index] : transaction.PortsPut()) {
     const PortConfig* port = next.FindPort(name);
-    if (port == nullptr || config_.FindPort(name) != nullptr) continue;
-    const absl::StatusOr<std::vector<std::string>> addresses =
-        ports_->Check(name, port->spec.options.kind);
-    if (!addresses.ok()) return DeviceError(addresses.status(), name, index);
-    if (addresses->empty() || force ||
-        next.FindBridge(port->spec.bridge)->SendsToHost(port->number)) {
-      continue;
+    if (port == nullptr) continue;
+    if (config_.FindPort(name) == nullptr) {
+      const absl::StatusOr<std::string> use = ports_->Check(name, port->spec.options.kind);
+      if (!use.ok()) return DeviceError(use.status(), name, index);
+      if (!use->empty() && !force &&
+          !next.FindBridge(port->spec.bridge)->SendsToHost(port->number)) {
+        return DeviceError(
+            Error(absl::StatusCode::kFailedPrecondition, "HOST_ADDRESS", HostUseRefusal(*use)),
+            name, index);
+      }
     }
-    return DeviceError(Error(absl::StatusCode::kFailedPrecondition, "HOST_ADDRESS",
-                             "the host has the address ", addresses->front(),
-                             " on it, and would be cut off; first add a rule that sends its "
-                             "traffic to `host`, or use --force"),
-                       name, index);
+    if (const absl::Status status = Forecast(*port).status(); !status.ok()) {
+      return DeviceError(status, name, index);
+    }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> Dataplane::Forecast(const PortConfig& port) {
+  return ports_->Forecast(port.id, port.spec.name, port.spec.options);
 }
 
 absl::Status Dataplane::TakeDevices(const Transaction& transaction, bool force,

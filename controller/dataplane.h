@@ -63,6 +63,8 @@ class Dataplane {
 
   // Whether the transaction's new ports have devices that can be taken.
   absl::Status Check(const Transaction& transaction, bool force);
+  // What putting a staged port into effect would do to its device, or why that is refused.
+  absl::StatusOr<std::vector<std::string>> Forecast(const PortConfig& port);
 
   // Puts a checked transaction in force, or changes nothing. No packet follows it before `store`,
   // which may fail, has returned.

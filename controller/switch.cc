@@ -144,7 +144,13 @@ absl::StatusOr<WriteResult> Switch::Apply(const WriteOptions& options,
   RETURN_IF_ERROR(dataplane_->Check(transaction, options.force));
   WriteOutcome outcome = {.revision = revision, .counts = transaction.Count()};
   for (const auto& [name, index] : transaction.PortsPut()) outcome.ports.push_back(name);
-  if (options.validate_only) return ResultOf(outcome, transaction.Staged());
+  if (options.validate_only) {
+    WriteResult result = ResultOf(outcome, transaction.Staged());
+    for (PortView& view : result.ports) {
+      ASSIGN_OR_RETURN(view.state.notices, dataplane_->Forecast(view.config));
+    }
+    return result;
+  }
 
   if (outcome.counts.Any()) outcome.revision = history_.NextRevision(options.owner);
   StateStore::Change change = ChangeOf(base, transaction);

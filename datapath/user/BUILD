@@ -29,11 +29,13 @@ cc_library(
 cc_library(
     name = "workers",
     srcs = [
+        "large_frames.cc",
         "worker.cc",
         "workers.cc",
         "xsk.cc",
     ],
     hdrs = [
+        "large_frames.h",
         "worker.h",
         "workers.h",
         "xsk.h",
@@ -55,6 +57,16 @@ cc_test(
     deps = [
         ":forwarder",
         "//datapath:test_pipeline",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "xsk_test",
+    size = "small",
+    srcs = ["xsk_test.cc"],
+    deps = [
+        ":workers",
         "@system//:gtest_main",
     ],
 )

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "absl/strings/match.h"
 #include "controller/api/quota.h"
 #include "controller/api/stalls.h"
 #include "controller/errors.h"
@@ -34,6 +35,9 @@ constexpr size_t kMaxBufferedBytes = 1 << 30;
 // How much larger a write is once it has been parsed.
 constexpr int64_t kParsedGrowth = 10;
 constexpr absl::Duration kStalledAfter = absl::Seconds(2);
+// A client that has been silent for so long is pinged, and dropped unless it answers in time.
+constexpr int kPingAfterMs = 10'000;
+constexpr int kPingTimeoutMs = 20'000;
 
 std::string DefaultReason(const absl::Status& status) {
   return absl::IsInvalidArgument(status) ? "INVALID" : absl::StatusCodeToString(status.code());
@@ -264,6 +268,15 @@ class GrpcServer final : public Server {
         interceptors;
     interceptors.push_back(LimitUnseenWaits(kMaxUnseenWaits));
     builder.experimental().SetInterceptorCreators(std::move(interceptors));
+    // Clients may ping as often as they like. A ping costs less than any call.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+    // The kernel closes a Unix socket whose process has died, but nobody speaks for a dead host.
+    if (!absl::StartsWith(listener.address, "unix:")) {
+      builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingAfterMs)
+          .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs)
+          .AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1)
+          .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    }
     server_ =
         builder.AddListeningPort(listener.address, Credentials(listener.tls))
             .AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, Service::kMaxCallsPerConnection)

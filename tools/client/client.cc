@@ -29,7 +29,11 @@ constexpr char kIndexKey[] = "flowtier-index";
 constexpr size_t kChunkBytes = 128 << 10;
 constexpr std::chrono::seconds kConnectTimeout{10};
 
-grpc::ChannelArguments ChannelOptions() {
+// During a call, a daemon that has been silent for so long is pinged, and must answer in time.
+constexpr int kPingAfterMs = 10'000;
+constexpr int kPingTimeoutMs = 20'000;
+
+grpc::ChannelArguments ChannelOptions(absl::string_view target) {
   grpc::ChannelArguments options;
   // An $http_proxy is meant for the web, and cannot reach a local socket.
   options.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -38,6 +42,12 @@ grpc::ChannelArguments ChannelOptions() {
   options.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   options.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   options.SetMaxReceiveMessageSize(-1);
+  // The kernel closes a Unix socket whose process has died, but nobody speaks for a dead host.
+  if (!absl::StartsWith(target, "unix:")) {
+    options.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingAfterMs);
+    options.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
+    options.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  }
   return options;
 }
 
@@ -152,7 +162,7 @@ absl::StatusOr<Client> Client::Connect(const std::string& address,
   ASSIGN_OR_RETURN(const auto credentials,
                    Credentials(absl::StartsWith(target, "unix:") ? std::nullopt : tls));
   auto connection = std::make_shared<Connection>();
-  connection->channel = grpc::CreateCustomChannel(target, credentials, ChannelOptions());
+  connection->channel = grpc::CreateCustomChannel(target, credentials, ChannelOptions(target));
   if (!Connects(*connection->channel)) {
     return absl::UnavailableError(absl::StrCat(
         "no daemon answers at ", address, "; check that flowtierd runs and listens there",

@@ -19,6 +19,7 @@ kernel_test(
         "client_test.py",
         ":sources",
         "//controller:flowtierd",
+        "//tools/cli:flowtier",
     ],
     deps = [
         "//tools/lab",

@@ -21,6 +21,13 @@ _CHANNEL_OPTIONS = [
     # By default, a daemon that has been away for long would go unnoticed for two minutes more.
     ("grpc.max_reconnect_backoff_ms", 1000),
 ]
+# Over TCP, nobody says that the daemon's host has died. So a call that hears nothing pings it.
+_KEEPALIVE_OPTIONS = [
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
 
 
 class Error(Exception):
@@ -67,10 +74,11 @@ class Switch:
         credentials: grpc.ChannelCredentials | None = None,
     ) -> None:
         self.owner = owner
+        options = _CHANNEL_OPTIONS + ([] if address.startswith("unix:") else _KEEPALIVE_OPTIONS)
         self.channel = (
-            grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+            grpc.insecure_channel(address, options)
             if credentials is None
-            else grpc.secure_channel(address, credentials, _CHANNEL_OPTIONS)
+            else grpc.secure_channel(address, credentials, options)
         )
         self.stub = SwitchStub(self.channel)
 

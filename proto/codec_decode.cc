@@ -107,6 +107,10 @@ absl::StatusOr<PortNumber> DecodePort(const v1::PortRef& port, PortResolver reso
 
 absl::StatusOr<Match> DecodeMatch(const v1::Match& match, PortResolver resolve) {
   ASSIGN_OR_RETURN(const Terms terms, DecodeTerms(match, resolve));
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (const absl::Status status = CheckMatchable(terms[i]); !status.ok())
+      return AtIndex("match.fields", i, status);
+  }
   size_t bad_term = 0;
   absl::StatusOr<Match> result = Match::FromTerms(terms, &bad_term);
   if (!result.ok()) return AtIndex("match.fields", bad_term, result.status());

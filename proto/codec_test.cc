@@ -139,6 +139,7 @@ TEST(Codec, RefusesABadTerm) {
            {"field { field: FIELD_IN_PORT } value { number: 0 } mask { port_name: 'vm1' }",
             "mask: "},
            {"field { field: FIELD_TCP_DST } value { number: 80 }", "tcp_dst needs tcp"},
+           {"field { field: FIELD_VLAN_VID } value { number: 5 }", "vlan_vid=4101"},
            {"field { field: FIELD_ETH_TYPE } value { number: 0x800 }", "contradicts"},
        }) {
     EXPECT_THAT(DecodedTerm(term), StartsWith("INVALID_ARGUMENT: match.fields[1]: ")) << term;

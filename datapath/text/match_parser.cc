@@ -56,12 +56,7 @@ absl::StatusOr<FieldBits> ParseTerm(const FieldInfo& field, absl::string_view te
   // Text need not ask for the tag separately, as the API must.
   if (field.id == kVlanPcp) return ParseVlanPriority(text);
   ASSIGN_OR_RETURN(const FieldBits bits, ParseBits(field, text, ports));
-  if (field.id == kVlanVid && bits.mask == field.AllOnes() && bits.value != 0 &&
-      bits.value <= kVlanId.max) {
-    const int id = static_cast<int>(bits.value);
-    return Invalid("no frame has this vlan_vid, which includes 0x1000 for the tag; write dl_vlan=",
-                   id, " or vlan_vid=", id | FT_VLAN_PRESENT);
-  }
+  RETURN_IF_ERROR(CheckMatchable(bits));
   return bits;
 }
 

@@ -8,13 +8,39 @@ from flowtier import v1
 # A number, a port's name, an address or a prefix; or a value and its mask.
 FieldValue = int | str | tuple[int | str, int | str]
 
+_MAC = "a MAC address"
+_IPV4 = "an IPv4 address"
+_IPV6 = "an IPv6 address"
 
-def _number(value: int | str) -> int:
+# The text that each field takes besides numbers. The daemon sees only bits, so it cannot check.
+_ADDRESS_FIELDS = {
+    _MAC: "eth_src eth_dst arp_sha arp_tha nd_sll nd_tll".split(),
+    _IPV4: "ipv4_src ipv4_dst arp_spa arp_tpa tun_src tun_dst".split(),
+    _IPV6: "ipv6_src ipv6_dst nd_target tun_ipv6_src tun_ipv6_dst".split(),
+}
+# These hold whatever a pipeline puts there, so they take any address.
+_STORAGE_FIELDS = ("reg", "xreg", "xxreg", "metadata", "ct_mark", "ct_label", "tun_id")
+
+
+def _address(text: str) -> tuple[str, int] | None:
+    """Its kind and its value."""
+    if re.fullmatch(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}", text, re.IGNORECASE):
+        return _MAC, int(text.replace(":", ""), 16)
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return None
+    return _IPV4 if address.version == 4 else _IPV6, int(address)
+
+
+def _number(name: str, value: int | str) -> int:
     if isinstance(value, int):
         return value
-    if re.fullmatch(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}", value, re.IGNORECASE):
-        return int(value.replace(":", ""), 16)
-    return int(ipaddress.ip_address(value))
+    wanted = next((kind for kind, names in _ADDRESS_FIELDS.items() if name in names), "a number")
+    address = _address(value)
+    if address is None or (address[0] != wanted and not name.startswith(_STORAGE_FIELDS)):
+        raise ValueError(f"{name} cannot be {value!r}: it takes {wanted}")
+    return address[1]
 
 
 def _value(number: int) -> v1.Value:
@@ -22,18 +48,19 @@ def _value(number: int) -> v1.Value:
 
 
 def _bits(name: str, value: FieldValue) -> v1.FieldBits:
+    name = name.lower()
     field = v1.FieldRef(field=v1.Field.Value(f"FIELD_{name.upper()}"))
     if isinstance(value, str):
         if field.field == v1.FIELD_IN_PORT:
             return v1.FieldBits(field=field, value=v1.Value(port_name=value))
-        if ("ipv6" in name) != (":" in value) and name.startswith("ipv"):
-            raise ValueError(f"{name} cannot be {value}")
-        if "/" in value:
-            prefix = ipaddress.ip_network(value)
-            value = int(prefix.network_address), int(prefix.netmask)
+        start, slash, mask_text = value.partition("/")
+        if slash:
+            number = _number(name, start)
+            is_mac = name in _ADDRESS_FIELDS[_MAC]
+            value = number, mask_text if is_mac else int(ipaddress.ip_network(value).netmask)
     if not isinstance(value, tuple):
-        return v1.FieldBits(field=field, value=_value(_number(value)))
-    bits, mask = (_value(_number(part)) for part in value)
+        return v1.FieldBits(field=field, value=_value(_number(name, value)))
+    bits, mask = (_value(_number(name, part)) for part in value)
     return v1.FieldBits(field=field, value=bits, mask=mask)
 
 

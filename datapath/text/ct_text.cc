@@ -67,6 +67,7 @@ absl::Status SetOption(const Item& option, const PortNames& ports, action::Ct& c
   } else if (option.IsFlag("force")) {
     ct.force = true;
   } else if (Is(option.key, "table")) {
+    if (ct.table) return Invalid("the table is given twice");
     ASSIGN_OR_RETURN(ct.table, ParseInteger<uint8_t>(option.value, kMaxTable));
   } else if (Is(option.key, "zone")) {
     if (ct.zone != 0 || ct.zone_field) return Invalid("the zone is given twice");

@@ -1,12 +1,10 @@
 // Finds the rules in a file, whichever editor or tool wrote it.
 
-#include <algorithm>
 #include <future>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "datapath/status_macros.h"
 #include "datapath/text/rule_text.h"
 #include "datapath/text/words.h"
@@ -17,18 +15,6 @@ namespace {
 using text::Invalid;
 using text::Is;
 
-constexpr absl::string_view kByteOrderMark = "\xef\xbb\xbf";
-
-// Takes a line that ends in LF, CRLF or CR. Overlooking a CR would let a comment hide rules.
-absl::string_view TakeLine(absl::string_view& rest) {
-  const auto* end = std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; });
-  const absl::string_view line = rest.substr(0, end - rest.begin());
-  rest.remove_prefix(line.size());
-  absl::ConsumePrefix(&rest, "\r");
-  absl::ConsumePrefix(&rest, "\n");
-  return line;
-}
-
 // A long dump has one for each reply: "OFPST_FLOW reply (OF1.3) (xid=0x2): flags=[more]".
 bool IsDumpHeader(absl::string_view line) {
   return (absl::StartsWithIgnoreCase(line, "NXST_") ||
@@ -36,15 +22,11 @@ bool IsDumpHeader(absl::string_view line) {
          absl::StrContains(line, " reply") && !absl::StrContains(line, "actions");
 }
 
-// The text of the rule on this line, which is empty if there is none.
-absl::StatusOr<absl::string_view> FindRule(absl::string_view line) {
+// Takes a line, and returns the text of its rule, which is empty if there is none.
+absl::StatusOr<absl::string_view> TakeRule(absl::string_view& rest) {
+  ASSIGN_OR_RETURN(absl::string_view line, text::TakeLine(rest));
   if (line.size() > kMaxLineBytes)
     return Invalid("the line is longer than ", kMaxLineBytes, " bytes");
-  if (absl::StrContains(line, '\0') || absl::StartsWith(line, "\xff\xfe") ||
-      absl::StartsWith(line, "\xfe\xff")) {
-    return Invalid("the file is UTF-16 or not text; save it as UTF-8");
-  }
-  absl::ConsumePrefix(&line, kByteOrderMark);  // On any line, since files get concatenated.
   line = absl::StripAsciiWhitespace(text::StripComment(line));
   if (IsDumpHeader(line)) return absl::string_view();
 
@@ -64,7 +46,7 @@ absl::StatusOr<std::vector<RuleLine>> ParseLines(absl::string_view text, int lin
                                                  const PortNames& ports) {
   std::vector<RuleLine> rules;
   for (; !text.empty(); ++line) {
-    const absl::StatusOr<absl::string_view> found = FindRule(TakeLine(text));
+    const absl::StatusOr<absl::string_view> found = TakeRule(text);
     if (found.ok() && found->empty()) continue;
     absl::StatusOr<RuleSpec> rule = found.ok() ? ParseRule(*found, ports) : found.status();
     if (!rule.ok()) return WithContext(rule.status(), absl::StrCat(file_name, ":", line));
@@ -81,7 +63,7 @@ absl::StatusOr<std::vector<ResourceLine>> ParseResourceFile(ResourceKind kind,
                                                             const PortNames& ports) {
   std::vector<std::pair<int, std::string>> texts;
   for (int line = 1; !contents.empty(); ++line) {
-    const absl::StatusOr<absl::string_view> found = FindRule(TakeLine(contents));
+    const absl::StatusOr<absl::string_view> found = TakeRule(contents);
     RETURN_IF_ERROR(WithContext(found.status(), absl::StrCat(file_name, ":", line)));
     // A dump gives each of a meter's bands a line of its own.
     if (kind == ResourceKind::kMeter && !texts.empty() &&
@@ -108,7 +90,7 @@ absl::StatusOr<std::vector<RuleLine>> ParseRuleFile(absl::string_view contents,
   if (contents.size() < kLong) return ParseLines(contents, 1, file_name, ports);
   absl::string_view rest = contents;
   int line = 1;
-  for (; rest.size() > contents.size() / 2; ++line) TakeLine(rest);
+  for (; rest.size() > contents.size() / 2; ++line) text::TakeLine(rest).IgnoreError();
   contents.remove_suffix(rest.size());
 
   auto second = std::async([&] { return ParseLines(rest, line, file_name, ports); });

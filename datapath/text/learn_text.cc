@@ -45,7 +45,8 @@ absl::StatusOr<Part> ParsePart(const Item& item, const PortNames& ports) {
   return ParsePart(Part::Kind::kLoad, load.target, load.value, ports);
 }
 
-absl::Status Add(const Item& item, const PortNames& ports, action::Learn& learn) {
+absl::Status Add(const Item& item, const PortNames& ports, Settings& settings,
+                 action::Learn& learn) {
   if (Is(item.key, "table")) {
     ASSIGN_OR_RETURN(learn.table, ParseInteger<uint8_t>(item.value, kMaxTable));
   } else if (Is(item.key, "priority")) {
@@ -66,8 +67,9 @@ absl::Status Add(const Item& item, const PortNames& ports, action::Learn& learn)
     return UnknownOption(item.key, {}, {item.key});
   } else if (!item.IsFlag("send_flow_rem")) {  // Watch reports every rule's end.
     ASSIGN_OR_RETURN(learn.parts.emplace_back(), ParsePart(item, ports));
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
+  return settings.Note(item);
 }
 
 std::string FormatPart(const Part& part) {
@@ -88,9 +90,10 @@ std::string FormatPart(const Part& part) {
 
 absl::StatusOr<Action> ParseLearn(absl::string_view argument, const PortNames& ports) {
   action::Learn learn;
+  Settings settings;
   for (ItemReader items(argument); !items.done();) {
     ASSIGN_OR_RETURN(const Item item, items.Next());
-    RETURN_IF_ERROR(Blame(item.text, Add(item, ports, learn)));
+    RETURN_IF_ERROR(Blame(item.text, Add(item, ports, settings, learn)));
   }
   return learn;
 }

@@ -1,5 +1,8 @@
 // Groups, meters and zones as text, in and out.
 
+#include <utility>
+#include <vector>
+
 #include "absl/strings/str_join.h"
 #include "datapath/text/action_parser.h"
 #include "datapath/text/slices.h"
@@ -39,25 +42,49 @@ absl::Status ForEachItem(absl::string_view text, const std::vector<absl::string_
   return absl::OkStatus();
 }
 
-absl::Status AddToBucket(const Item& item, const PortNames& ports, Bucket& bucket) {
-  if (Is(item.key, "bucket_id")) {
-    ASSIGN_OR_RETURN(bucket.id, ParseInteger<uint32_t>(item.value));
-  } else if (Is(item.key, "weight")) {
-    ASSIGN_OR_RETURN(bucket.weight, ParseInteger<uint16_t>(item.value));
-  } else if (Is(item.key, "watch_port")) {
-    ASSIGN_OR_RETURN(bucket.watch_port, text::ParsePort(item.value, ports));
-    if (bucket.watch_port == kNoPort) bucket.watch_port.reset();
-  } else if (Is(item.key, "watch_group")) {
-    if (Is(item.value, "any")) return absl::OkStatus();
-    ASSIGN_OR_RETURN(bucket.watch_group, ParseInteger(item.value, kMaxGroupId));
-  } else if (!Is(item.key, "actions")) {
-    ASSIGN_OR_RETURN(const Actions more, text::ParseActionList(item.text, ports));
-    if (Is(item.key, "drop") && !bucket.actions.empty())
-      return Invalid("'drop' must be the only action");
-    bucket.actions.insert(bucket.actions.end(), more.begin(), more.end());
+// The items from one `bucket=` to the next.
+class BucketParser {
+ public:
+  absl::Status Add(const Item& item, const PortNames& ports) {
+    if (Is(item.key, "bucket_id")) {
+      ASSIGN_OR_RETURN(bucket_.id, ParseInteger<uint32_t>(item.value));
+    } else if (Is(item.key, "weight")) {
+      ASSIGN_OR_RETURN(bucket_.weight, ParseInteger<uint16_t>(item.value));
+    } else if (Is(item.key, "watch_port")) {
+      ASSIGN_OR_RETURN(bucket_.watch_port, text::ParsePort(item.value, ports));
+      if (bucket_.watch_port == kNoPort) bucket_.watch_port.reset();
+    } else if (Is(item.key, "watch_group")) {
+      if (!Is(item.value, "any")) {
+        ASSIGN_OR_RETURN(bucket_.watch_group, ParseInteger(item.value, kMaxGroupId));
+      }
+    } else {
+      return AddAction(item, ports);
+    }
+    return settings_.Note(item);
   }
-  return absl::OkStatus();
-}
+
+  // A bucket that says nothing is more likely a slip than a wish to drop its share of the packets.
+  absl::StatusOr<Bucket> Finish() && {
+    if (has_actions_) return std::move(bucket_);
+    return Invalid("it has no actions; is 'bucket=' there twice? To drop, write actions=drop");
+  }
+
+ private:
+  absl::Status AddAction(const Item& item, const PortNames& ports) {
+    has_actions_ = true;
+    if (Is(item.key, "actions")) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const Actions more, text::ParseActionList(item.text, ports));
+    bucket_.actions.insert(bucket_.actions.end(), more.begin(), more.end());
+    drops_ |= Is(item.key, "drop");
+    if (drops_ && !bucket_.actions.empty()) return Invalid("'drop' must be the only action");
+    return absl::OkStatus();
+  }
+
+  Bucket bucket_;
+  text::Settings settings_;
+  bool has_actions_ = false;
+  bool drops_ = false;
+};
 
 absl::Status AddHashField(const Item& item, GroupSpec& group) {
   ASSIGN_OR_RETURN(const FieldInfo* field, text::FindTarget(item.key));
@@ -73,12 +100,15 @@ absl::StatusOr<ResourceSpec> ParseGroup(absl::string_view text, const PortNames&
   GroupSpec group;
   bool has_id = false;
   bool has_type = false;
+  text::Settings settings;
+  std::vector<BucketParser> buckets;
   RETURN_IF_ERROR(ForEachItem(text, {"bucket", "actions"}, [&](const Item& item) -> absl::Status {
     if (Is(item.key, "bucket")) {
-      group.buckets.emplace_back();
-    } else if (!group.buckets.empty()) {
-      return AddToBucket(item, ports, group.buckets.back());
-    } else if (Is(item.key, "group_id")) {
+      buckets.emplace_back();
+      return absl::OkStatus();
+    }
+    if (!buckets.empty()) return buckets.back().Add(item, ports);
+    if (Is(item.key, "group_id")) {
       ASSIGN_OR_RETURN(group.id, ParseInteger(item.value, kMaxGroupId));
       has_id = true;
     } else if (Is(item.key, "type")) {
@@ -100,9 +130,15 @@ absl::StatusOr<ResourceSpec> ParseGroup(absl::string_view text, const PortNames&
           {"group_id", "type", "selection_method", "selection_method_param", "fields", "bucket"},
           {"command_bucket_id"});
     }
-    return absl::OkStatus();
+    return settings.Note(item);
   }));
   if (!has_id || !has_type) return Invalid("a group needs group_id= and type=, before its buckets");
+  for (BucketParser& parser : buckets) {
+    absl::StatusOr<Bucket> bucket = std::move(parser).Finish();
+    RETURN_IF_ERROR(
+        WithContext(bucket.status(), absl::StrCat("bucket ", group.buckets.size() + 1)));
+    group.buckets.push_back(*std::move(bucket));
+  }
   RETURN_IF_ERROR(Validate(group));
   return group;
 }
@@ -111,6 +147,7 @@ absl::StatusOr<ResourceSpec> ParseMeter(absl::string_view text) {
   MeterSpec meter;
   int units = 0;
   int bands = 0;
+  text::Settings settings;
   RETURN_IF_ERROR(ForEachItem(text, {"band", "bands"}, [&](const Item& item) -> absl::Status {
     if (Is(item.key, "meter")) {
       ASSIGN_OR_RETURN(meter.id, ParseInteger(item.value, kMaxMeterId));
@@ -124,13 +161,14 @@ absl::StatusOr<ResourceSpec> ParseMeter(absl::string_view text) {
       ASSIGN_OR_RETURN(meter.rate, ParseInteger<uint32_t>(item.value));
     } else if (Is(item.key, "burst_size")) {
       ASSIGN_OR_RETURN(meter.burst, ParseInteger<uint32_t>(item.value));
-    } else if (!Is(item.key, "band") && !Is(item.key, "bands") && !item.IsFlag("burst") &&
-               !item.IsFlag("stats")) {
+    } else if (Is(item.key, "band") || Is(item.key, "bands")) {
+      return absl::OkStatus();
+    } else if (!item.IsFlag("burst") && !item.IsFlag("stats")) {
       return text::UnknownOption(item.key,
                                  {"meter", "kbps", "pktps", "band", "type", "rate", "burst_size"},
                                  {"prec_level"});
     }
-    return absl::OkStatus();
+    return settings.Note(item);
   }));
   if (units != 1) return Invalid("a meter needs one of kbps and pktps");
   RETURN_IF_ERROR(Validate(meter));
@@ -139,6 +177,7 @@ absl::StatusOr<ResourceSpec> ParseMeter(absl::string_view text) {
 
 absl::StatusOr<ResourceSpec> ParseZone(absl::string_view text) {
   ZoneSpec zone;
+  text::Settings settings;
   bool has_id = false;
   RETURN_IF_ERROR(ForEachItem(text, {}, [&](const Item& item) -> absl::Status {
     if (Is(item.key, "zone")) {
@@ -153,7 +192,7 @@ absl::StatusOr<ResourceSpec> ParseZone(absl::string_view text) {
       text::AppendNames(kPhases, known);
       return text::UnknownOption(item.key, known);
     }
-    return absl::OkStatus();
+    return settings.Note(item);
   }));
   if (!has_id) return Invalid("say which zone, as in zone=1");
   return zone;

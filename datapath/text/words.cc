@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/strip.h"
 #include "datapath/status_macros.h"
 
 namespace flowtier::text {
@@ -94,6 +95,30 @@ absl::StatusOr<Item> ItemReader::Next() {
 
 void ItemReader::SkipSeparators() {
   while (!rest_.empty() && IsSeparator(rest_.front())) rest_.remove_prefix(1);
+}
+
+absl::StatusOr<absl::string_view> TakeLine(absl::string_view& rest) {
+  const auto* end = std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; });
+  absl::string_view line = rest.substr(0, end - rest.begin());
+  rest.remove_prefix(line.size());
+  absl::ConsumePrefix(&rest, "\r");
+  absl::ConsumePrefix(&rest, "\n");
+  if (absl::StrContains(line, '\0') || absl::StartsWith(line, "\xff\xfe") ||
+      absl::StartsWith(line, "\xfe\xff")) {
+    return Invalid("the file is UTF-16 or not text; save it as UTF-8");
+  }
+  absl::ConsumePrefix(&line, "\xef\xbb\xbf");  // On any line, since files get concatenated.
+  return line;
+}
+
+absl::Status Settings::Note(const Item& item) {
+  for (const Item& earlier : given_) {
+    if (!Is(earlier.key, item.key)) continue;
+    if (Is(earlier.value, item.value)) return absl::OkStatus();
+    return Invalid("it contradicts ", Quoted(earlier.text));
+  }
+  given_.push_back(item);
+  return absl::OkStatus();
 }
 
 absl::string_view StripComment(absl::string_view line) {

@@ -40,6 +40,20 @@ class ItemReader {
   absl::string_view rest_;
 };
 
+// Takes a line of a file, whichever editor wrote it: the line may end in LF, CRLF or CR, and begin
+// with a byte-order mark. Overlooking a CR would let a comment hide the lines after it. Fails if it
+// is not UTF-8 text.
+absl::StatusOr<absl::string_view> TakeLine(absl::string_view& rest);
+
+// Refuses a setting that is given twice with different values, since one of them is a slip.
+class Settings {
+ public:
+  absl::Status Note(const Item& item);
+
+ private:
+  std::vector<Item> given_;
+};
+
 // The line up to its first '#' outside quotes.
 absl::string_view StripComment(absl::string_view line);
 

@@ -402,6 +402,24 @@ TEST_F(CliTest, ExportedStateComesBackWholeWithItsOwners) {
   Forward();
 }
 
+TEST_F(CliTest, ImportingPortsWithoutNumbersAgainChangesNothing) {
+  const std::string file =
+      "flowtier-state 1\r"
+      "# It has the line ends of an old Mac.\r"
+      R"(put {"upsert": {"port": {"name": "p1"}}})"
+      "\r"
+      R"(put {"upsert": {"port": {"name": "p2"}}})"
+      "\r"
+      R"(rules {"upsert": {"rule": {}}})"
+      "\r"
+      "in_port=1 actions=output:2\r"
+      "end\r";
+  Ok("rule add in_port=2,actions=output:1");
+  EXPECT_THAT(Ok("state import -", file), StartsWith("3 added, 0 changed, 1 removed"));
+  EXPECT_THAT(Ok("state import -", file), StartsWith("0 added, 0 changed, 0 removed"));
+  Forward();
+}
+
 TEST_F(CliTest, ALineThatIsTooLongIsRefused) {
   EXPECT_THAT(Refused("rule load -", std::string(2 << 20, 'a')),
               HasSubstr(":1: the line is longer"));

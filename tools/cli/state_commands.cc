@@ -12,15 +12,18 @@
 #include <google/protobuf/util/json_util.h>
 
 #include <cstdio>
+#include <map>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "datapath/status_macros.h"
+#include "datapath/text/words.h"
 #include "proto/codec.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress.h"
@@ -112,14 +115,15 @@ struct StateFile {
 };
 
 absl::StatusOr<StateFile> ParseState(absl::string_view contents, const std::string& name) {
-  absl::ConsumePrefix(&contents, "\xef\xbb\xbf");
   StateFile file;
   int line = 0;
   bool begun = false;
   bool ended = false;
-  for (absl::string_view text : absl::StrSplit(contents, '\n')) {
+  while (!contents.empty()) {
     const std::string place = absl::StrCat(name, ":", ++line);
-    text = absl::StripAsciiWhitespace(text);
+    const absl::StatusOr<absl::string_view> taken = text::TakeLine(contents);
+    RETURN_IF_ERROR(WithContext(taken.status(), place));
+    const absl::string_view text = absl::StripAsciiWhitespace(*taken);
     if (text.empty() || absl::StartsWith(text, "#")) continue;
     if (ended) return absl::InvalidArgumentError(place + ": something follows `end`");
     if (!std::exchange(begun, true)) {
@@ -133,6 +137,35 @@ absl::StatusOr<StateFile> ParseState(absl::string_view contents, const std::stri
   if (!ended)
     return absl::InvalidArgumentError(name + " has no last line `end`; was it cut short?");
   return file;
+}
+
+// Numbers the file's ports that have no number, so that importing it again changes nothing. One
+// that exists keeps its number if the file leaves that free, and any other gets the lowest that is.
+// Left to the daemon, they would all avoid the numbers that the rules being replaced name.
+void NumberPorts(StateFile& file, const v1::ListPortsResponse& existing) {
+  const auto bridge_of = [](const v1::Port& port) {
+    return port.bridge().empty() ? "default" : port.bridge();
+  };
+  std::vector<v1::Port*> ports;
+  std::map<std::string, std::set<uint32_t>> taken;  // By bridge.
+  for (v1::Update& update : file.updates) {
+    if (!update.insert().has_port() && !update.upsert().has_port()) continue;
+    v1::Entity* entity = update.has_insert() ? update.mutable_insert() : update.mutable_upsert();
+    const v1::Port& port = *ports.emplace_back(entity->mutable_port());
+    taken[bridge_of(port)].insert(port.number());
+  }
+  std::map<std::pair<std::string, std::string>, uint32_t> numbers;  // By bridge and name.
+  for (const v1::PortState& state : existing.ports())
+    numbers[{bridge_of(state.port()), state.port().name()}] = state.status().number();
+
+  const auto offer = [&](v1::Port& port, uint32_t number) {
+    if (port.number() == 0 && taken[bridge_of(port)].insert(number).second) port.set_number(number);
+  };
+  for (v1::Port* port : ports) offer(*port, numbers[{bridge_of(*port), port->name()}]);
+  std::map<std::string, uint32_t> last_offered;
+  for (v1::Port* port : ports) {
+    while (port->number() == 0) offer(*port, ++last_offered[bridge_of(*port)]);
+  }
 }
 
 absl::Status CheckWholeSwitch(const Context& context) {
@@ -166,8 +199,10 @@ absl::Status ImportState(const Context& context, const std::string& path, bool d
   const std::string name = path == "-" ? "standard input" : path;
   ASSIGN_OR_RETURN(const std::string contents, ReadText(path));
   std::optional<Progress> progress("parsing");
-  ASSIGN_OR_RETURN(const StateFile file, ParseState(contents, name));
+  ASSIGN_OR_RETURN(StateFile file, ParseState(contents, name));
   progress.reset();
+  ASSIGN_OR_RETURN(const v1::ListPortsResponse ports, context.client.ListPorts());
+  NumberPorts(file, ports);
 
   v1::WriteRequest request = context.NewWrite();
   request.set_validate_only(dry_run);

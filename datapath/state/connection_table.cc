@@ -136,8 +136,8 @@ TrackResult ConnectionTable::Begin(const TrackRequest& request, const Connection
     const auto found = index_.find(tuple);
     return found != index_.end() && found->connection != replaced;
   };
-  const std::optional<Tuple> reply = Bind(
-      request.tuple, request.nat != nullptr ? *request.nat : action::Nat(), last_serial, taken);
+  const std::optional<Tuple> reply =
+      Bind(request.tuple, request.nat != nullptr ? *request.nat : action::Nat(), taken);
   if (!reply) result.refused = DropReason::kNatExhausted;
   if (reply && replaced == nullptr) result.refused = MakeRoom(request);
   if (result.refused) return result;

@@ -1,6 +1,7 @@
 #include "datapath/state/nat.h"
 
 #include <algorithm>
+#include <random>
 
 namespace flowtier {
 namespace {
@@ -9,6 +10,12 @@ using Side = action::Nat::Side;
 
 // A range that is all but used up must not cost each packet a search of it.
 constexpr uint32_t kMostTries = 2048;
+
+// Each comes from the system, so earlier ones give nothing away.
+uint32_t Random() {
+  thread_local std::random_device device;
+  return device();
+}
 
 struct Ports {
   uint32_t first;
@@ -29,7 +36,7 @@ std::optional<Ports> PortsOf(const action::Nat& nat, const Tuple& tuple) {
 
 }  // namespace
 
-std::optional<Tuple> Bind(const Tuple& original, const action::Nat& nat, uint64_t salt,
+std::optional<Tuple> Bind(const Tuple& original, const action::Nat& nat,
                           absl::FunctionRef<bool(const Tuple&)> taken) {
   Tuple reply = original.Reversed();
   if (nat.side == Side::kNone) return taken(reply) ? std::nullopt : std::optional(reply);
@@ -41,13 +48,13 @@ std::optional<Tuple> Bind(const Tuple& original, const action::Nat& nat, uint64_
     return nat.first_address + (absl::uint128(host) + n) % addresses;
   };
   const std::optional<Ports> given = PortsOf(nat, original);
-  salt = ft_mix(host, salt);
 
   // A destination is settled at once. If two connections then look alike, the source port gives
   // way.
   const bool source = nat.side == Side::kSource;
   if (!source && has_addresses) reply.source = address(0);
-  if (!source && given && !given->Has(reply.source_port)) reply.source_port = given->Nth(salt, 0);
+  if (!source && given && !given->Has(reply.source_port))
+    reply.source_port = given->Nth(Random(), 0);
 
   const bool confined = source && given;
   const Ports ports = confined ? *given : Ports{1024, 65536 - 1024};
@@ -62,8 +69,9 @@ std::optional<Tuple> Bind(const Tuple& original, const action::Nat& nat, uint64_
     if (source && has_addresses) reply.destination = address(a);
     reply.destination_port = original.source_port;
     if (own_first && !taken(reply)) return reply;
+    const uint32_t start = Random();
     for (uint32_t n = 0; n < port_tries; ++n) {
-      reply.destination_port = ports.Nth(salt, n);
+      reply.destination_port = ports.Nth(start, n);
       if (!taken(reply)) return reply;
     }
   }

@@ -13,8 +13,9 @@ namespace flowtier {
 
 // The tuple that replies to `original` will have: one that is not `taken`. Unset if none is found.
 // Without a `nat` side there is only one to try. A host always gets the same address of a range
-// while that has ports left, and `salt` picks the port.
-std::optional<Tuple> Bind(const Tuple& original, const action::Nat& nat, uint64_t salt,
+// while that has ports left. A port that has to be chosen is chosen at random, so that nobody off
+// the path can guess it.
+std::optional<Tuple> Bind(const Tuple& original, const action::Nat& nat,
                           absl::FunctionRef<bool(const Tuple&)> taken);
 
 }  // namespace flowtier

@@ -5,6 +5,7 @@
 
 #include <set>
 #include <thread>
+#include <vector>
 
 namespace flowtier {
 namespace {
@@ -46,6 +47,19 @@ TEST_F(StateTest, SourceNatUsesAllOfItsRangesAndNoBindingTwice) {
   }
   EXPECT_EQ(bindings.size(), 600);
   EXPECT_EQ(Commit(Udp(1, 601), &nat).refused, DropReason::kNatExhausted);
+}
+
+TEST_F(StateTest, TheSameConnectionsDoNotGetTheSameRandomPortsAgain) {
+  const Nat nat = {
+      .side = Nat::Side::kSource, .first_address = 9, .last_address = 9, .random = true};
+  const auto ports = [&] {
+    state_ = *State::Open({}, kStart);
+    std::vector<uint16_t> chosen;
+    for (uint16_t port = 1; port <= 8; ++port)
+      chosen.push_back(Commit(Udp(1, port), &nat).becomes.value().source_port);
+    return chosen;
+  };
+  EXPECT_NE(ports(), ports());
 }
 
 TEST_F(StateTest, TwoConnectionsThatDestinationNatWouldMergeStayApart) {

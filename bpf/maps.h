@@ -103,6 +103,13 @@ struct {
   __type(value, struct ft_counters);
 } counters SEC(".maps");
 
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct ft_metered_sends);
+} metered_sends SEC(".maps");
+
 const volatile struct ft_config config;
 
 static __always_inline void* ft_element(void* map, __u32 index) {

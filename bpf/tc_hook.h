@@ -140,7 +140,7 @@ static __always_inline int ft_tc_run(struct __sk_buff* skb, const struct ft_step
       break;
     }
     if (step->target == FT_TARGET_METER) {
-      if (!ft_run_meter(step->port, wire->packets, wire->bytes)) break;
+      if (!ft_run_meter(step, wire->packets, wire->bytes)) break;
     } else {
       const int verdict = ft_tc_output(skb, step, wire);
       if (!step->next) return verdict;

@@ -95,7 +95,7 @@ static __always_inline int ft_xdp_miss(struct xdp_md* xdp, const struct ft_port*
 // frame.
 __noinline int ft_xdp_meters(const struct ft_step* step, __u32 length) {
 #pragma nounroll
-  for (int i = 0; step && i < FT_XDP_METERS && ft_run_meter(step->port, 1, length); i++) {
+  for (int i = 0; step && i < FT_XDP_METERS && ft_run_meter(step, 1, length); i++) {
     const __u32 next = step->next;
     step = ft_element(&steps, next);
     if (step && step->target != FT_TARGET_METER) return next;

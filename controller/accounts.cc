@@ -1,7 +1,5 @@
 #include "controller/accounts.h"
 
-#include <bpf/bpf.h>
-
 #include "absl/container/flat_hash_set.h"
 
 namespace flowtier {
@@ -9,11 +7,10 @@ namespace {
 
 using enum Tally::Kind;
 
+// Of an index, in the tally's keys.
 constexpr int kCounterBits = 8;
+constexpr int kPortBits = 16;
 
-Tally::Key CounterKey(uint32_t map, int counter) {
-  return {kBpfCounter, uint64_t{map} << kCounterBits | counter};
-}
 Tally::Key TierKey(TierKind tier) { return {kTier, static_cast<uint64_t>(tier)}; }
 
 constexpr std::pair<ft_counter, DropReason> kProgramDrops[] = {
@@ -34,20 +31,9 @@ Accounts::Accounts(Tally& tally, Workers& workers, const BpfPrograms& programs)
     : tally_(tally),
       workers_(workers),
       ledger_(workers.GetLedger()),
-      own_programs_(MapInfo(programs.CountersMapFd()).id) {
-  std::vector<uint64_t> keys = tally.Ids(kBpfCounter);
-  keys.push_back(CounterKey(own_programs_, 0).id);
-  for (const uint64_t key : keys) {
-    const uint32_t id = key >> kCounterBits;
-    if (programs_.contains(id)) continue;
-    Counters& counters = programs_[id] = {Descriptor(bpf_map_get_fd_by_id(id))};
-    if (counters.map && id != own_programs_) {
-      counters.keepsake = Keepsake(counters.map.Get(), programs.TcFd());
-    }
-    for (int i = 0; i < FT_COUNTERS; ++i)
-      counters.read.values[i] = tally.Get(CounterKey(id, i)).packets;
-  }
-}
+      counters_(tally, kBpfCounter, kCounterBits, programs.CountersMapFd(), programs.TcFd()),
+      metered_sends_(tally, kBpfMeteredSends, kPortBits, programs.MeteredSendsMapFd(),
+                     programs.TcFd()) {}
 
 void Accounts::Restore(const Config& config, const std::vector<RulePtr>& rules) {
   const std::vector<uint64_t> counted = tally_.Ids(kRule);
@@ -68,21 +54,22 @@ void Accounts::Restore(const Config& config, const std::vector<RulePtr>& rules) 
   saved_.misses_to_host = tally_.Get({kMissesToHost}).packets;
 }
 
-void Accounts::ReadProgramCounters(uint32_t id, Counters& counters) {
-  if (!counters.map) return;
-  const ft_counters before = std::exchange(counters.read, ReadCounters(counters.map.Get()));
-  const auto fresh = [&](ft_counter counter) {
-    return counters.read.values[counter] - before.values[counter];
-  };
-  ledger_.Decided(TierKind::kXdp, fresh(FT_COUNT_XDP));
-  ledger_.Decided(TierKind::kTcBpf, fresh(FT_COUNT_TC));
-  saved_.misses_to_host += fresh(FT_COUNT_MISS_TO_HOST);
-  for (const auto& [counter, reason] : kProgramDrops) ledger_.Drop(reason, fresh(counter));
-  for (int i = 0; i < FT_COUNTERS; ++i) tally_.Set(CounterKey(id, i), {counters.read.values[i]});
+void Accounts::ReadProgramCounters() {
+  counters_.Harvest([&](size_t index, uint64_t packets) {
+    if (index == FT_COUNT_XDP) ledger_.Decided(TierKind::kXdp, packets);
+    if (index == FT_COUNT_TC) ledger_.Decided(TierKind::kTcBpf, packets);
+    if (index == FT_COUNT_MISS_TO_HOST) saved_.misses_to_host += packets;
+    for (const auto& [counter, reason] : kProgramDrops) {
+      if (index == counter) ledger_.Drop(reason, packets);
+    }
+  });
+  metered_sends_.Harvest([&](size_t port, uint64_t packets) {
+    ledger_.Sent(static_cast<PortId>(port % FT_MAX_PORTS), packets);
+  });
 }
 
 void Accounts::Save(const Config& config, bool old_programs_done) {
-  for (auto& [id, counters] : programs_) ReadProgramCounters(id, counters);
+  ReadProgramCounters();
   const uint64_t before = std::exchange(workers_packets_, workers_.Packets());
   ledger_.Decided(TierKind::kUser, workers_packets_ - before);
 
@@ -105,11 +92,9 @@ void Accounts::Save(const Config& config, bool old_programs_done) {
   tally_.Set({kMissesToHost}, {saved_.misses_to_host});
   tally_.Commit();
 
-  if (!old_programs_done || programs_.size() == 1) return;
-  std::erase_if(programs_, [&](const auto& entry) { return entry.first != own_programs_; });
-  for (const uint64_t key : tally_.Ids(kBpfCounter)) {
-    if (key >> kCounterBits != own_programs_) tally_.Erase({kBpfCounter, key});
-  }
+  if (!old_programs_done) return;
+  counters_.ReleaseOldMaps();
+  metered_sends_.ReleaseOldMaps();
 }
 
 void Accounts::Forget(const RuleChangesMap& rules, const std::vector<PortId>& ports) {

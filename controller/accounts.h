@@ -7,12 +7,11 @@
 
 #include <array>
 #include <cstdint>
-#include <map>
 #include <vector>
 
+#include "controller/map_counters.h"
 #include "controller/transaction.h"
 #include "datapath/user/workers.h"
-#include "offload/bpf/keepsake.h"
 #include "offload/bpf/programs.h"
 #include "offload/journal/tally.h"
 
@@ -41,19 +40,13 @@ class Accounts {
   void Forget(const RuleChangesMap& rules, const std::vector<PortId>& ports);
 
  private:
-  struct Counters {
-    Descriptor map;
-    ft_counters read;
-    Keepsake keepsake;
-  };
-
-  void ReadProgramCounters(uint32_t id, Counters& counters);
+  void ReadProgramCounters();
 
   Tally& tally_;
   Workers& workers_;
   Ledger& ledger_;
-  std::map<uint32_t, Counters> programs_;  // By map id.
-  uint32_t own_programs_;
+  MapCounters counters_;
+  MapCounters metered_sends_;
   uint64_t workers_packets_ = 0;
   Totals saved_;
 };

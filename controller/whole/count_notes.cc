@@ -9,7 +9,7 @@ std::vector<Tally::Key> TotalsOf(const Flow& flow) {
   std::vector<Tally::Key> totals = {{kPortReceived, Raw(flow.InPort())}};
   for (const RulePtr& rule : verdict.rules) totals.push_back({kRule, rule->id});
   for (const Step& step : verdict.steps) {
-    if (step.target == Step::Target::kPort) totals.push_back({kPortSent, Raw(step.port)});
+    if (step.SendsEveryPacket()) totals.push_back({kPortSent, Raw(step.port)});
   }
   if (verdict.steps.empty()) totals.push_back(Tally::DropKey(verdict.drop_reason));
   const Ties& ties = verdict.ties.OrDefault();

@@ -163,6 +163,7 @@ int BpfPrograms::CaptureRingsMapFd() const { return bpf_map__fd(skeleton_->maps.
 int BpfPrograms::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
 int BpfPrograms::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
 int BpfPrograms::CountersMapFd() const { return bpf_map__fd(skeleton_->maps.counters); }
+int BpfPrograms::MeteredSendsMapFd() const { return bpf_map__fd(skeleton_->maps.metered_sends); }
 int BpfPrograms::WholePartsMapFd() const { return bpf_map__fd(skeleton_->maps.whole_parts); }
 int BpfPrograms::TunnelsMapFd() const { return bpf_map__fd(skeleton_->maps.tunnels); }
 
@@ -173,20 +174,17 @@ bpf_map_info MapInfo(int map) {
   return info;
 }
 
-ft_counters ReadCounters(int map) {
+std::vector<uint64_t> ReadCounters(int map) {
   const bpf_map_info info = MapInfo(map);
+  const bool per_cpu = info.type == BPF_MAP_TYPE_PERCPU_ARRAY;
+  if (!per_cpu && info.type != BPF_MAP_TYPE_ARRAY) return {};
   const size_t each = (info.value_size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
-  std::vector<uint64_t> values(each * libbpf_num_possible_cpus());
+  std::vector<uint64_t> values(each * (per_cpu ? libbpf_num_possible_cpus() : 1));
   const uint32_t index = 0;
-  ft_counters sum{};
-  if (info.type != BPF_MAP_TYPE_PERCPU_ARRAY ||
-      bpf_map_lookup_elem(map, &index, values.data()) != 0) {
-    return sum;
-  }
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (i % each < FT_COUNTERS) sum.values[i % each] += values[i];
-  }
-  return sum;
+  if (bpf_map_lookup_elem(map, &index, values.data()) != 0) return {};
+  for (size_t i = each; i < values.size(); ++i) values[i % each] += values[i];
+  values.resize(each);
+  return values;
 }
 
 }  // namespace flowtier

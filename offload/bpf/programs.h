@@ -44,6 +44,7 @@ class BpfPrograms {
   int EgressMapFd() const;
   int SocketMapFd() const;
   int CountersMapFd() const;
+  int MeteredSendsMapFd() const;
   int WholePartsMapFd() const;
   int TunnelsMapFd() const;
 
@@ -86,8 +87,9 @@ class BpfPrograms {
 // All zero if `map` is not open.
 bpf_map_info MapInfo(int map);
 
-// Of this or any earlier release's programs, summed over all CPUs. New counters come last.
-ft_counters ReadCounters(int map);
+// The words of a map whose one element is an array of counters, summed over all CPUs. It may be an
+// earlier release's, and so shorter. Empty if it is no such map.
+std::vector<uint64_t> ReadCounters(int map);
 
 // Collects what libbpf says on this thread while it exists, such as the kernel's own words on a
 // refused request, or the verifier's.

@@ -73,7 +73,7 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
   }
 
   uint64_t Decided() const {
-    return ReadCounters(programs_->CountersMapFd()).values[AtXdp() ? FT_COUNT_XDP : FT_COUNT_TC];
+    return ReadCounters(programs_->CountersMapFd()).at(AtXdp() ? FT_COUNT_XDP : FT_COUNT_TC);
   }
 
   Outcome Run(const Frame& frame) {

@@ -68,6 +68,7 @@ cc_library(
         "flow_table.cc",
         "flow_views.cc",
         "inheritance.cc",
+        "map_counters.cc",
         "packet_hub.cc",
         "services.cc",
         "views.cc",
@@ -80,6 +81,7 @@ cc_library(
         "flow_table.h",
         "flow_views.h",
         "inheritance.h",
+        "map_counters.h",
         "packet_hub.h",
         "services.h",
         "views.h",
@@ -144,6 +146,8 @@ cc_library(
 cc_library(
     name = "main",
     srcs = [
+        "config_file.cc",
+        "config_file.h",
         "flags.cc",
         "flags.h",
         "main.cc",
@@ -154,6 +158,7 @@ cc_library(
         ":switch",
         "//controller/api",
         "//datapath:status_macros",
+        "//datapath/text",
         "//proto:version",
         "@system//:absl",
         "@system//:cli11",

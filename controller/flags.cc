@@ -6,10 +6,12 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <fstream>
+#include <memory>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "controller/config_file.h"
 #include "proto/version.h"
 
 namespace flowtier {
@@ -169,7 +171,11 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       "Example:\n  flowtierd --listen unix:/run/lab.sock --state-dir /run/lab --worker-cpus 2-3");
   app.set_version_flag("--version", absl::StrCat("flowtierd ", kVersion));
   app.set_config("--config", "", "A file of `name = value` lines for these options");
-  app.allow_config_extras(CLI::config_extras_mode::error);
+  const auto config = std::make_shared<ConfigFile>(app);
+  app.config_formatter(config);
+  app.failure_message([&](const CLI::App* failed, const CLI::Error& error) {
+    return config->PlaceOf(error.what()) + CLI::FailureMessage::simple(failed, error);
+  });
   access.Define(app);
   app.add_option("--state-dir", state_directory, "This daemon's own directory")
       ->capture_default_str();

@@ -1,5 +1,6 @@
 // A daemon that cannot start says why.
 
+#include <fstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -40,6 +41,27 @@ TEST_F(StartupTest, BadFlagIsNamed) {
   EXPECT_THAT(Complaint({"--tiers", "xdp,warp"}), AllOf(HasSubstr("warp"), HasSubstr("tc-bpf")));
   EXPECT_THAT(Complaint({"--bpf-flows", "many"}), HasSubstr("--bpf-flows"));
   EXPECT_THAT(Complaint({"--worker-cpus", "0,9999"}), HasSubstr("9999"));
+}
+
+TEST_F(StartupTest, BadConfigIsNamedByFileAndLine) {
+  const lab::TempDir dir = Must(lab::TempDir::Create());
+  const std::string path = dir.path() + "/conf";
+  for (const auto& [text, error] : std::vector<std::pair<std::string, std::string>>{
+           {"# A comment.\rbpf-flows = 1000\rbpf-masks = 99\r", ":3: --bpf-masks"},
+           {"\xef\xbb\xbf"
+            "bpf-flows = 1000\r\n\r\nbpf-mask = 3\r\n",
+            ":3: unknown option 'bpf-mask'; did you mean 'bpf-masks'?"},
+           {"tiers = [\n\"xdp\", # Fast.\n\"warp\"]\n", ":1: --tiers: there is no tier 'warp'"},
+           {"\ninsecure = perhaps\n", ":2: "},
+           {"\ntls-key = key.pem\n", ":2: --tls-key requires"},
+           {"bpf-masks = 3\nmetrics\n", ":2: metrics needs a value"},
+           {"bpf-masks = 3\n\nbpf-masks = 4\n", ":3: bpf-masks is already set on line 1"},
+           {"[flowtierd]\nbpf-masks = 3\n", ":1: '[flowtierd]' is not `name = value`"},
+           {"tiers = [\"xdp\"\n", ":1: a '[' is never closed"},
+       }) {
+    std::ofstream(path) << text;
+    EXPECT_THAT(Complaint({"--config", path}), HasSubstr(path + error));
+  }
 }
 
 TEST_F(StartupTest, MissingPrivilegeIsNamedWithTheRemedy) {

@@ -57,6 +57,11 @@ void Translator::Do(action::Normal /*normal*/) {
     tie ? ties_.state.push_back(*tie) : MakeTransient("its source address has yet to be learned");
   }
 
+  // Between ports without VLAN settings a frame stays as it is, even one with only a priority tag.
+  const auto send = [&](PortId id) {
+    if (vlans == PortVlans() && pipeline_.FindPort(id)->vlans == PortVlans()) return Send(id);
+    SendInVlan(id, vlan, vlans.IsAccess());
+  };
   const Pipeline::Port* known = nullptr;
   PortId out{};
   if ((destination & kMulticast) == 0) {
@@ -68,13 +73,12 @@ void Translator::Do(action::Normal /*normal*/) {
     Note([&] {
       return absl::StrCat("normal: VLAN ", vlan, ", learned on port ", Raw(known->number));
     });
-    return SendInVlan(out, vlan, vlans.IsAccess());
+    return send(out);
   }
   Note([&] { return absl::StrCat("normal: VLAN ", vlan, ", flooded"); });
   verdict_.drop_reason = DropReason::kNoSuchPort;
   for (const auto& [number, id] : bridge.ports) {
-    if (id != in && pipeline_.FindPort(id)->vlans.Carries(vlan))
-      SendInVlan(id, vlan, vlans.IsAccess());
+    if (id != in && pipeline_.FindPort(id)->vlans.Carries(vlan)) send(id);
   }
 }
 

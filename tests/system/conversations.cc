@@ -127,6 +127,16 @@ Scenario LearningSwitch() {
   return script.scenario();
 }
 
+Scenario PriorityTags() {
+  Script script("actions=normal\n", "OpenFlow10");
+  const Line there = Between(1, 2, IPPROTO_UDP, 1000, 53).With([](FrameSpec& it) {
+    it.vlans = {{.tci = 5 << 13}};
+  });
+  script.Talk(there, there.Back(2));
+  script.Say(there.With([](FrameSpec& it) { it.eth_dst = "01:80:c2:00:00:0e"; }));
+  return script.scenario();
+}
+
 // Port 1 may begin, and whoever it has spoken to may answer from the same port.
 Scenario LearnedRules() {
   Script script(
@@ -291,6 +301,7 @@ Scenario Metered() {
 
 std::map<std::string, Scenario> Conversations() {
   return {{"a learning switch", LearningSwitch()},
+          {"priority tags", PriorityTags()},
           {"learned rules", LearnedRules()},
           {"a firewall", Firewall()},
           {"NAT", Nat()},

@@ -1,10 +1,21 @@
 // `group`: which buckets a packet takes.
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "datapath/translation/translator.h"
 
 namespace flowtier {
+namespace {
+
+// The protocol does because a later IPv6 fragment's reads as 44.
+bool VariesByFragment(Field field) {
+  return field == Field::kIpProto || field == Field::kIpFrag ||
+         Describe(field).prerequisite >= Prerequisite::kTcp;
+}
+
+}  // namespace
 
 void Translator::Do(action::Group action) {
   using enum GroupSpec::Type;
@@ -71,13 +82,28 @@ uint64_t Translator::HashFor(const GroupSpec& group) {
   const auto mix = [&](FieldValue value) {
     hash = ft_mix(ft_mix(hash, absl::Uint128High64(value)), absl::Uint128Low64(value));
   };
-  for (const FieldBits& bits : group.hash_fields) mix(draft_.Read(bits.field, bits.mask));
+  // All the fragments of a datagram must take one bucket.
+  const auto read = [&](Field field, FieldValue mask = absl::Uint128Max()) -> FieldValue {
+    if (VariesByFragment(field) && draft_.Has(Prerequisite::kIp) && draft_.IsFragment()) return 0;
+    return draft_.Read(field, mask & Describe(field).AllOnes());
+  };
+  for (const FieldBits& bits : group.hash_fields) mix(read(bits.field, bits.mask));
   if (!group.hash_fields.empty()) return hash;
+
+  // The two ends go in sorted, so that both directions of a connection take one bucket.
+  using End = std::pair<FieldValue, FieldValue>;
+  std::array<End, 2> ends;
   if (draft_.Has(Prerequisite::kIp)) {
-    for (const Field field : {kIpv4Src, kIpv4Dst, kIpv6Src, kIpv6Dst, kIpProto, kTpSrc, kTpDst})
-      mix(draft_.Read(field));
+    mix(read(kIpProto));
+    ends = {End(read(kIpv4Src) | read(kIpv6Src), read(kTpSrc)),
+            End(read(kIpv4Dst) | read(kIpv6Dst), read(kTpDst))};
   } else {
-    for (const Field field : {kEthSrc, kEthDst}) mix(draft_.Read(field));
+    ends = {End(read(kEthSrc), 0), End(read(kEthDst), 0)};
+  }
+  std::ranges::sort(ends);
+  for (const auto& [address, port] : ends) {
+    mix(address);
+    mix(port);
   }
   return hash;
 }

@@ -84,7 +84,6 @@ static __always_inline bool ft_parse_transport(const struct ft_frame* frame, __u
   }
 
   headers->l4 = offset;
-  if (key->ip_frag) return true;
   key->tp_src = icmp ? bpf_htons(l4[0]) : *(const __be16*)l4;
   key->tp_dst = icmp ? bpf_htons(l4[1]) : *(const __be16*)(l4 + 2);
   return true;
@@ -106,7 +105,9 @@ static __always_inline bool ft_parse_ipv4(const struct ft_frame* frame, __u32 of
   key->ip_tos = ip->tos;
   key->ip_ttl = ip->ttl;
   if (ip->frag_off & bpf_htons(0x3fff)) {
-    key->ip_frag = ip->frag_off & bpf_htons(0x1fff) ? FT_FRAG_ANY | FT_FRAG_LATER : FT_FRAG_ANY;
+    const __u32 start = 8 * (bpf_ntohs(ip->frag_off) & 0x1fff);
+    if (start && start < ft_least_fragment_offset(ip->protocol, false)) return false;
+    key->ip_frag = start ? FT_FRAG_ANY | FT_FRAG_LATER : FT_FRAG_ANY;
   }
   return ft_parse_transport(frame, offset + header_length, total_length - header_length, key,
                             headers);
@@ -134,6 +135,7 @@ static __always_inline bool ft_parse_ipv6(const struct ft_frame* frame, __u32 of
   __u8 proto = ip->nexthdr;
   headers->extended = ft_is_extension(proto);
   offset += sizeof(*ip);
+  __u32 fragment_data = 0;  // Where it starts.
   // As a loop, clang may lay it out so that it is entered midway, which Linux 6.1 refuses.
 #pragma unroll
   for (int i = 0; i < FT_MAX_EXTENSIONS; i++) {
@@ -143,13 +145,16 @@ static __always_inline bool ft_parse_ipv6(const struct ft_frame* frame, __u32 of
     __u32 length = 8 * (extension[1] + 1);
     if (proto == IPPROTO_FRAGMENT) {
       const __be16 fragment = *(const __be16*)(extension + 2);
-      if (fragment & bpf_htons(0xfff8)) {
+      const __u32 start = bpf_ntohs(fragment) & 0xfff8;
+      if (start) {
+        const __u8 next = extension[0];
         key->ip_frag = FT_FRAG_ANY | FT_FRAG_LATER;
         key->ip_proto = IPPROTO_FRAGMENT;
-        return offset + 8 <= end;
+        return offset + 8 <= end && start >= ft_least_fragment_offset(next, ft_is_extension(next));
       }
       if (fragment) key->ip_frag = FT_FRAG_ANY;
       length = 8;
+      fragment_data = (offset + length) | ft_opaque_zero;
     } else if (proto == IPPROTO_AH) {
       length = 4 * (extension[1] + 2);
     } else if (proto == IPPROTO_ROUTING && extension[3]) {
@@ -159,6 +164,7 @@ static __always_inline bool ft_parse_ipv6(const struct ft_frame* frame, __u32 of
     if (offset > end) return false;
     proto = extension[0];
   }
+  if (key->ip_frag && offset - fragment_data > FT_MAX_FRAGMENT_EXTENSIONS) return false;
   key->ip_proto = proto;
   return !ft_is_extension(proto) && ft_parse_transport(frame, offset, end - offset, key, headers);
 }

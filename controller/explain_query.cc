@@ -11,7 +11,7 @@ namespace {
 
 // Zeros, in what a question leaves out, would make its packet invalid to connection tracking.
 void MakeTrackable(const FlowKey& given, FlowKey& key) {
-  if (key.ip_frag != 0) return;
+  if ((key.ip_frag & FT_FRAG_LATER) != 0) return;
   if (Meets(key, Prerequisite::kTcp) && given.tcp_flags == 0) key.tcp_flags = htons(kTcpAck);
   const bool ports = Meets(key, Prerequisite::kPorts);
   if (ports && given.tp_dst == 0) key.tp_dst = htons(49152);
@@ -42,6 +42,11 @@ absl::StatusOr<Explanation> Answer(ExplainQuery query, const FlowViewer& viewer)
   const bool has_frame = !query.frame.empty();
   if (has_frame && !packet.Parse(key)) {
     return InvalidError("the frame is too short for its Ethernet header, and would be dropped");
+  }
+  if (packet.bad_fragment) {
+    return InvalidError(
+        "the frame is a first fragment without all of its headers, or a later one that overlaps "
+        "them, and would be dropped");
   }
   if (!has_frame && Meets(key, Prerequisite::kIp) && query.match.mask.ip_ttl == 0) key.ip_ttl = 64;
   if (key.eth_type == 0) key.eth_type = htons(FT_ETH_TYPE_NONE);

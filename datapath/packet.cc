@@ -10,32 +10,34 @@ uint16_t Load16(const uint8_t* at) { return ntohs(Load<uint16_t>(at)); }
 
 bool IsVlan(uint16_t type) { return type == ETH_P_8021Q || type == ETH_P_8021AD; }
 
-void ParseTransport(Packet& packet, uint32_t offset, uint32_t end, FlowKey& key) {
+// False if the protocol has a header that rules match on, and that is not all there.
+bool ParseTransport(Packet& packet, uint32_t offset, uint32_t end, FlowKey& key) {
   packet.ip_proto = key.ip_proto;
-  if ((key.ip_frag & FT_FRAG_LATER) != 0) return;
+  if ((key.ip_frag & FT_FRAG_LATER) != 0) return true;
   const uint8_t* header = packet.data + offset;
   const uint32_t length = end - offset;
   bool icmp = false;
   switch (key.ip_proto) {
     case IPPROTO_TCP:
-      if (length < 20 || header[12] >> 4 < 5 || length < 4U * (header[12] >> 4)) return;
+      if (length < 20 || header[12] >> 4 < 5 || length < 4U * (header[12] >> 4)) return false;
       key.tcp_flags = Load<uint16_t>(header + 12) & htons(0x0fff);
       break;
     case IPPROTO_UDP:
-      if (length < 8) return;
+      if (length < 8) return false;
       break;
     case IPPROTO_SCTP:
-      if (length < 12) return;
+      if (length < 12) return false;
       break;
     default:
       icmp = key.ip_proto == (packet.eth_type == ETH_P_IP ? int{IPPROTO_ICMP} : IPPROTO_ICMPV6);
-      if (!icmp || length < 8) return;
+      if (!icmp) return true;
+      if (length < 8) return false;
   }
   packet.l4 = offset;
   packet.l4_length = length;
-  if (key.ip_frag != 0) return;  // So that all fragments of a datagram match alike.
   key.tp_src = icmp ? htons(header[0]) : Load<uint16_t>(header);
   key.tp_dst = icmp ? htons(header[1]) : Load<uint16_t>(header + 2);
+  return true;
 }
 
 void ParseIpv4(Packet& packet, uint32_t offset, FlowKey& key) {
@@ -54,13 +56,45 @@ void ParseIpv4(Packet& packet, uint32_t offset, FlowKey& key) {
   key.ip_proto = ip[9];
   const uint16_t fragment = Load16(ip + 6);
   if ((fragment & 0x3fff) != 0) key.ip_frag = FT_FRAG_ANY;
-  if ((fragment & 0x1fff) != 0) key.ip_frag |= FT_FRAG_LATER;
-  ParseTransport(packet, offset + header_length, offset + total_length, key);
+  if (const uint32_t start = 8 * (fragment & 0x1fff); start != 0) {
+    key.ip_frag |= FT_FRAG_LATER;
+    packet.bad_fragment = start < ft_least_fragment_offset(key.ip_proto, false);
+  }
+  if (!ParseTransport(packet, offset + header_length, offset + total_length, key))
+    packet.bad_fragment = key.ip_frag != 0;
 }
 
 bool IsExtension(uint8_t proto) {
   return proto == IPPROTO_HOPOPTS || proto == IPPROTO_ROUTING || proto == IPPROTO_DSTOPTS ||
          proto == IPPROTO_AH || proto == IPPROTO_FRAGMENT;
+}
+
+// Moves `proto` and `next` past IPv6's extension headers. False if those are cut short.
+bool SkipExtensions(Packet& packet, uint32_t end, uint8_t& proto, uint32_t& next, uint8_t& frag) {
+  while (IsExtension(proto)) {
+    const uint8_t* header = packet.data + next;
+    if (end - next < 8) return false;
+    ++packet.extensions;
+    if (proto == IPPROTO_FRAGMENT) {
+      const uint16_t fragment = Load16(header + 2);
+      if (fragment != 0) frag = FT_FRAG_ANY;
+      packet.fragment_header = next;
+      if (const uint32_t start = fragment & 0xfff8; start != 0) {
+        frag |= FT_FRAG_LATER;  // Its protocol stays 44: the next header may be in another piece.
+        packet.bad_fragment = start < ft_least_fragment_offset(header[0], IsExtension(header[0]));
+        return true;
+      }
+      next += 8;
+    } else {
+      packet.source_routed |= proto == IPPROTO_ROUTING && header[3] != 0;
+      next += proto == IPPROTO_AH ? 4 * (header[1] + 2) : 8 * (header[1] + 1);
+      if (next > end) return false;
+    }
+    proto = header[0];
+  }
+  packet.bad_fragment =
+      frag != 0 && next - (packet.fragment_header + 8) > FT_MAX_FRAGMENT_EXTENSIONS;
+  return true;
 }
 
 void ParseIpv6(Packet& packet, uint32_t offset, FlowKey& key) {
@@ -74,25 +108,9 @@ void ParseIpv6(Packet& packet, uint32_t offset, FlowKey& key) {
   uint8_t proto = ip[6];
   uint8_t frag = 0;
   uint32_t next = offset + 40;
-  while (IsExtension(proto)) {
-    const uint8_t* header = packet.data + next;
-    if (end - next < 8) return;
-    ++packet.extensions;
-    if (proto == IPPROTO_FRAGMENT) {
-      const uint16_t fragment = Load16(header + 2);
-      if (fragment != 0) frag = FT_FRAG_ANY;
-      packet.fragment_header = next;
-      if ((fragment & 0xfff8) != 0) {
-        frag |= FT_FRAG_LATER;  // Its protocol stays 44: the next header may be in another piece.
-        break;
-      }
-      next += 8;
-    } else {
-      packet.source_routed |= proto == IPPROTO_ROUTING && header[3] != 0;
-      next += proto == IPPROTO_AH ? 4 * (header[1] + 2) : 8 * (header[1] + 1);
-      if (next > end) return;
-    }
-    proto = header[0];
+  if (!SkipExtensions(packet, end, proto, next, frag)) {
+    packet.bad_fragment = frag != 0;
+    return;
   }
 
   packet.l3 = offset;
@@ -100,7 +118,7 @@ void ParseIpv6(Packet& packet, uint32_t offset, FlowKey& key) {
   key.ip_ttl = ip[7];
   key.ip_proto = proto;
   key.ip_frag = frag;
-  ParseTransport(packet, next, end, key);
+  if (!ParseTransport(packet, next, end, key)) packet.bad_fragment = frag != 0;
 }
 
 void ParseArp(Packet& packet, uint32_t offset, FlowKey& key) {

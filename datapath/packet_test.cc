@@ -55,16 +55,18 @@ TEST(ParserTest, AThirdTagHidesWhatFollows) {
                       "dl_vlan=1,dl_type=0x8100"));
 }
 
-TEST(ParserTest, FragmentsHaveNoPortsButTheFirstHasFlags) {
+TEST(ParserTest, OnlyTheFirstFragmentHasPortsAndFlags) {
   EXPECT_TRUE(
       Matches(BuildFrame({.fragment = Fragment::kFirst, .proto = IPPROTO_TCP, .tcp_flags = 2}),
-              "tcp,ip_frag=first,tp_src=0,tp_dst=0,tcp_flags=syn"));
+              "tcp,ip_frag=first,tp_src=1000,tp_dst=2000,tcp_flags=syn"));
   const Frame later = BuildFrame({.fragment = Fragment::kLater});
   EXPECT_TRUE(Matches(later, "udp,ip_frag=later"));
   EXPECT_TRUE(Matches(later, "udp,tp_dst=0"));
   FrameSpec ipv6 = kIpv6;
   ipv6.fragment = Fragment::kLater;
   EXPECT_TRUE(Matches(BuildFrame(ipv6), "ipv6,nw_proto=44,ip_frag=later"));
+  ipv6.fragment = Fragment::kFirst;
+  EXPECT_TRUE(Matches(BuildFrame(ipv6), "udp6,ip_frag=first,tp_src=1000,tp_dst=2000"));
 }
 
 TEST(ParserTest, AnLlcFrameHasATypeOnlyThroughSnap) {

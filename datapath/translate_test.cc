@@ -47,12 +47,18 @@ TEST(TranslateTest, ALaterTableSeesEditsWithoutNarrowingTheFlow) {
             "ip => set_field:10.9.9.9->nw_dst,output:2");
 }
 
-TEST(TranslateTest, AFragmentsPortsStillMatchAsZeroOnceRewritten) {
+TEST(TranslateTest, ALaterFragmentsPortsStillMatchAsZeroOnceRewritten) {
   const std::vector<std::string> rules = {"udp actions=mod_tp_dst:7,goto_table:1",
                                           "table=1,udp,tp_dst=7 actions=output:2",
                                           "table=1,udp,tp_dst=0 actions=output:3"};
   EXPECT_TRUE(FlowText(rules).ends_with("7->udp_dst,output:2"));
-  EXPECT_TRUE(FlowText(rules, {.fragment = Fragment::kFirst}).ends_with("7->udp_dst,output:3"));
+  EXPECT_TRUE(FlowText(rules, {.fragment = Fragment::kFirst}).ends_with("7->udp_dst,output:2"));
+  EXPECT_TRUE(FlowText(rules, {.fragment = Fragment::kLater}).ends_with("7->udp_dst,output:3"));
+}
+
+TEST(TranslateTest, NormalKeepsAPriorityTagBetweenPortsWithoutVlanSettings) {
+  const std::string flow = FlowText({"actions=normal"}, {.vlans = {{.tci = 5 << 13}}});
+  EXPECT_TRUE(flow.ends_with("=> output:2,output:3,output:4")) << flow;
 }
 
 TEST(TranslateTest, EveryPacketOfAFlowGetsTheSameVerdict) {

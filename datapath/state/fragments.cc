@@ -19,6 +19,7 @@ bool IsIpv6(const Packet& packet) { return packet.eth_type == ETH_P_IPV6; }
 Fragments::Id Fragments::IdOf(const Packet& packet, const FlowKey& key) {
   FlowKey common = key;
   common.ip_tos = common.ip_ttl = common.ip_frag = common.tcp_flags = 0;
+  common.tp_src = common.tp_dst = 0;
   if (!IsIpv6(packet)) return {common, Load<uint16_t>(packet.data + packet.l3 + 4)};
   common.ip_proto = 0;
   return {common, Load<uint32_t>(packet.data + packet.fragment_header + 4)};

@@ -37,7 +37,7 @@ Draft::Draft(const Sighting& packet, PortNumber in_port)
   const absl::Span<const uint8_t> header = packet.first ? packet.first->header : packet.transport;
   if (packet.first) key.ip_proto = packet.first->protocol;
   const bool icmp = Meets(key, Prerequisite::kIcmp) || Meets(key, Prerequisite::kIcmpv6);
-  if (key.ip_frag != 0 && !header.empty()) {
+  if (packet.first) {
     key.tp_src = icmp ? htons(header[0]) : Load<uint16_t>(header.data());
     key.tp_dst = icmp ? htons(header[1]) : Load<uint16_t>(header.data() + 2);
     if (key.ip_proto == IPPROTO_TCP)
@@ -71,6 +71,12 @@ bool Draft::IsFragment() {
   return now_.seen.ip_frag != 0;
 }
 
+bool Draft::LacksPorts() {
+  if (!IsFragment()) return false;
+  consulted.ip_frag |= FT_FRAG_LATER;
+  return (now_.seen.ip_frag & FT_FRAG_LATER) != 0 && !now_.follows_first;
+}
+
 FieldValue Draft::Read(Field id, FieldValue mask) {
   const FieldInfo& field = Describe(id);
   if (!Has(field.prerequisite)) return 0;
@@ -97,7 +103,7 @@ void Draft::Write(const FieldBits& bits) {
   const FlowKey mask = field.Mask();
   if (mask.vlan_tci[0] != 0) TakeOverVlans();
   Change(field, merged(now_.actual), bits.mask);
-  if ((mask.tp_src | mask.tp_dst) == 0 || !IsFragment()) field.Set(now_.seen, merged(now_.seen));
+  if ((mask.tp_src | mask.tp_dst) == 0 || !LacksPorts()) field.Set(now_.seen, merged(now_.seen));
 }
 
 void Draft::NoteTunnelField(const FieldInfo& field, FieldValue written) {
@@ -116,7 +122,7 @@ void Draft::Translate(Field id, FieldValue value, uint16_t zone) {
 
 void Draft::Reparse() {
   const FlowKey before = std::exchange(now_.seen, now_.actual);
-  if (before.ip_frag == 0) return;
+  if ((before.ip_frag & FT_FRAG_LATER) == 0 || now_.follows_first) return;
   now_.seen.ip_proto = before.ip_proto;
   now_.seen.tcp_flags = before.tcp_flags;
   now_.seen.tp_src = now_.seen.tp_dst = 0;
@@ -162,8 +168,8 @@ void Draft::AddStep(Step step) {
   const FlowKey wanted = now_.written & InPlaceBits();
   const FlowKey stale = applied_ & ~wanted;
   consulted |= stale;
-  if ((stale.tp_src | stale.tp_dst) != 0 && IsFragment())
-    transient = "it restores a fragment's ports";
+  if ((stale.tp_src | stale.tp_dst) != 0 && LacksPorts())
+    transient = "it restores a later fragment's ports";
 
   Edit edit;
   edit.mask = (wanted & (dirty_ | ~applied_)) | stale;
@@ -179,6 +185,8 @@ void Draft::AddStep(Step step) {
   dirty_ = {};
   sent_tags_ = tags;
   if (!edit.Empty()) step.edit = std::make_shared<Edit>(std::move(edit));
+  step.behind_meter =
+      step.target == Step::Target::kPort && std::ranges::any_of(steps, &Step::IsOpenMeter);
   steps.push_back(std::move(step));
 }
 

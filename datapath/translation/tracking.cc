@@ -86,6 +86,7 @@ void Translator::Do(const action::Ct& ct) {
 
   if (ct.table) {
     Fork([&] {
+      draft_.FollowFirstFragment();
       draft_.Reparse();
       SetFields(draft_.Side(), result.state, zone, result.marks);
       Search(*ct.table);
@@ -126,7 +127,7 @@ std::optional<TrackResult> Translator::Track(const TrackRequest& request) {
 // keep the packets that open and close connections out of it.
 std::optional<TrackRequest> Translator::RequestFor(uint16_t zone) {
   if (!draft_.Has(Prerequisite::kIp)) return std::nullopt;
-  if (draft_.IsFragment()) MakeTransient("a fragment's ports are known only to the daemon");
+  if (draft_.IsFragment()) MakeTransient("only the daemon tracks fragments");
   const Draft::Headers& now = draft_.Now();
   const auto take = [&](Field field) {
     draft_.Consult(Describe(field).Mask());

@@ -49,6 +49,17 @@ TEST_P(CaptureTest, HasWhatIsDroppedOrForTheHostOrMadeForTheVethsPeer) {
   }
 }
 
+TEST_P(CaptureTest, FiltersAFirstFragmentByItsPorts) {
+  AddHosts(2);
+  SetRules("actions=output:2");
+  Capture capture(api(), host(1).port(), "udp,tp_dst=53");
+  const auto to = [](uint16_t port) {
+    return BuildFrame({.fragment = Fragment::kFirst, .dst_port = port});
+  };
+  Exchange({{1, to(53)}, {1, to(54)}}, 2);
+  EXPECT_THAT(capture.Take(), ElementsAre(In(to(53))));
+}
+
 TEST_P(CaptureTest, FiltersByMatchAndDirectionAndCuts) {
   AddHosts(1);
   SetRules("actions=in_port");

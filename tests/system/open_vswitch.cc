@@ -22,6 +22,12 @@ constexpr uint16_t kMarkerType = 0x88b6;
 constexpr const char* kMarkerRule = "priority=65535,dl_type=0x88b6 actions=all,in_port\n";
 constexpr const char* kMarkerEnd = "priority=65535,dl_type=0x88b6 actions=drop\n";
 
+// Unless asked, its `normal` strips priority tags even where no port has VLAN settings.
+std::string PriorityTagsSetting(int port, bool keep) {
+  return absl::StrCat(" -- set Port p", port,
+                      " other_config:priority-tags=", keep ? "if-nonzero" : "never");
+}
+
 }  // namespace
 
 OpenVswitch::OpenVswitch() : ns_(Must(lab::Namespace::Create())) {
@@ -33,9 +39,12 @@ OpenVswitch::OpenVswitch() : ns_(Must(lab::Namespace::Create())) {
     hosts_.emplace_back(ns_, lab::VethOptions{.port = absl::StrCat("p", number)});
     absl::StrAppendFormat(
         &setup, " -- add-port br0 p%1$d -- set Interface p%1$d ofport_request=%1$d", number);
+    absl::StrAppend(&setup, PriorityTagsSetting(number, true));
   }
   setup += " -- add-br br1 -- set Bridge br1 datapath_type=netdev fail_mode=secure";
   ovs_ = Must(lab::OpenVswitch::Start(ns_, setup));
+  for (const char* bridge : {"br0", "br1"})
+    Must(ovs_->Run({"ovs-ofctl", "set-frags", bridge, "nx-match"}));
 }
 
 std::string OpenVswitch::Control(const std::string& version, const std::string& command,
@@ -48,7 +57,8 @@ void OpenVswitch::Prepare(const Scenario& scenario) {
   if (patched != patched_ || scenario.vlans != vlans_) {
     std::string change = "ovs-vsctl";
     for (int port = 1; port <= kScenarioPorts; ++port) {
-      absl::StrAppend(&change, " -- clear Port p", port, " tag trunks");
+      absl::StrAppend(&change, " -- clear Port p", port, " tag trunks",
+                      PriorityTagsSetting(port, scenario.vlans.empty()));
       if (scenario.vlans.contains(port))
         absl::StrAppend(&change, " -- set Port p", port, " ", scenario.vlans.at(port));
     }

@@ -87,6 +87,45 @@ TEST_F(ServicesTest, RealTcpPassesThroughTheSecurityGroupsInTheKernel) {
   ExpectTcpInTheKernel(1, 2, "10.0.0.2", 5432);
 }
 
+TEST_F(ServicesTest, TheSecurityGroupsDropForgedDiscoveryAndDhcp) {
+  AddHosts(4);
+  for (const int port : {1, 2, 4}) SetVlans(port, "tag=1");
+  SetVlans(3, "tag=2");
+  SetRules(ReadSource("examples/security-groups/rules.txt"));
+  // From web, to db and the router.
+  const auto to_all = [](FrameSpec spec) {
+    spec.eth_dst = "ff:ff:ff:ff:ff:ff";
+    return BuildFrame(spec);
+  };
+  const auto solicit = [&](const char* source, char target) {
+    return to_all({.src = source,
+                   .dst = "ff02::1",
+                   .proto = IPPROTO_ICMPV6,
+                   .src_port = 135,
+                   .dst_port = 0,
+                   .payload = "\xfd" + std::string(14, 0) + target});
+  };
+  const auto dhcp = [&](const char* source, uint16_t from, uint16_t to,
+                        Fragment which = Fragment::kNo) {
+    return to_all({.src = source,
+                   .dst = "255.255.255.255",
+                   .fragment = which,
+                   .src_port = from,
+                   .dst_port = to});
+  };
+  for (const Frame& honest :
+       {solicit("fd00::1", 4), solicit("fe80::ff:fe00:1", 4), solicit("::", 1),
+        dhcp("0.0.0.0", 68, 67), dhcp("10.0.0.1", 68, 67)}) {
+    EXPECT_EQ(Exchange({{1, honest}}, 2), (Frames{{2, honest}, {4, honest}}));
+  }
+  for (const Frame& forged :
+       {solicit("fd00::2", 4), solicit("::", 2), dhcp("10.0.0.2", 68, 67),
+        dhcp("10.0.0.1", 67, 68, Fragment::kFirst), dhcp("10.0.0.1", 67, 68, Fragment::kLater)}) {
+    EXPECT_EQ(Exchange({{1, forged}}, 0), Frames());
+  }
+  EXPECT_EQ(Drops()["rule"], 4);
+}
+
 TEST_F(ServicesTest, FragmentedPingsAndErrorsFindTheirWayBackThroughNat) {
   Masquerade();
   for (const char* address : {"10.0.0.2", "fd00::2"}) {
@@ -119,6 +158,19 @@ TEST_F(ServicesTest, ALaterFragmentWaitsForItsFirstOrIsCounted) {
                                             PortFrame{2, piece(Fragment::kLater, "10.0.0.9", 1)}));
   Eventually("the orphan is dropped", [&] { return Drops()["fragment"] == 1; });
   EXPECT_EQ(CountsByCookie()[0].packets, 2);
+}
+
+TEST_F(ServicesTest, AfterCtEveryFragmentHasItsDatagramsPorts) {
+  AddHosts(3);
+  SetRules(
+      "ip actions=ct(table=1)\nipv6 actions=ct(table=1)\ntable=1,priority=0 actions=output:3\n"
+      "table=1,udp,tp_dst=2000 actions=output:2\ntable=1,udp6,tp_dst=2000 actions=output:2\n");
+  for (FrameSpec spec : {FrameSpec{}, {.src = "fd00::1", .dst = "fd00::2"}}) {
+    for (const Fragment which : {Fragment::kFirst, Fragment::kLater}) {
+      spec.fragment = which;
+      EXPECT_EQ(Exchange({{1, BuildFrame(spec)}}, 1), (Frames{{2, BuildFrame(spec)}}));
+    }
+  }
 }
 
 TEST_F(ServicesTest, ASynFloodFillsNeitherTheTableNorATier) {
@@ -270,6 +322,44 @@ TEST_F(ServicesTest, ASelectGroupMovesOnlyARemovedBucketsFlowsAndFailoverFollows
   EXPECT_THAT(ports_with(failover), testing::Each(3));
 }
 
+TEST_F(ServicesTest, BothDirectionsAndAllFragmentsTakeOneBucket) {
+  AddHosts(3);
+  // Each pair of frames must come out by one port, and the pairs must use both.
+  const auto expect_together = [&](const std::string& options, auto make_pair) {
+    Write(
+        ReplaceAll({"actions=group:1", "group_id=1,type=select," + options + "bucket=2,bucket=3"}));
+    Frames inputs;
+    for (int pair = 0; pair < 24; ++pair) {
+      FrameSpec one = {.eth_src = absl::StrFormat("02:00:00:00:01:%02x", pair),
+                       .src = absl::StrCat(pair % 2 == 0 ? "10.0.1." : "fd00::1:", pair),
+                       .dst = pair % 2 == 0 ? "10.0.0.2" : "fd00::2"};
+      FrameSpec other = one;
+      make_pair(one, other);
+      for (const FrameSpec& spec : {one, other})
+        inputs.push_back({1, Numbered(spec, inputs.size())});
+    }
+    std::vector<int> ports(inputs.size());
+    for (const auto& [port, frame] : Exchange(inputs, inputs.size()))
+      ports.at(NumberOf(frame)) = port;
+    for (size_t i = 0; i < ports.size(); i += 2) EXPECT_EQ(ports[i], ports[i + 1]) << i;
+    EXPECT_THAT(ports, testing::IsSupersetOf({2, 3}));
+  };
+  expect_together("", [](FrameSpec& /*there*/, FrameSpec& back) {
+    std::swap(back.src, back.dst);
+    std::swap(back.src_port, back.dst_port);
+  });
+  expect_together("", [](FrameSpec& there, FrameSpec& back) {
+    there.eth_type = back.eth_type = 0x9000;
+    std::swap(back.eth_src, back.eth_dst);
+  });
+  for (const char* options : {"", "fields(eth_src,nw_proto,udp_dst),"}) {
+    expect_together(options, [](FrameSpec& first, FrameSpec& later) {
+      first.fragment = Fragment::kFirst;
+      later.fragment = Fragment::kLater;
+    });
+  }
+}
+
 TEST_F(ServicesTest, AGroupOrMeterMustExistWhileItIsNamed) {
   EXPECT_EQ(Refusal(ReplaceRules("actions=group:1")), "NO_SUCH_GROUP");
   EXPECT_EQ(Refusal(ReplaceRules("actions=clone(meter:1)")), "NO_SUCH_METER");
@@ -303,6 +393,11 @@ TEST_F(ServicesTest, AllTiersDrawOnOneBucket) {
   EXPECT_EQ(arrived[3] + host(3).Drain().size(), meter.passed());
   EXPECT_EQ(arrived[2], 40);
   EXPECT_THAT(Drops(), ElementsAre(Pair("meter", 120 - meter.passed())));
+  for (int daemon = 0; daemon < 2; ++daemon) {
+    if (daemon == 1) Restart();
+    EXPECT_EQ(StatusOf(host(3).port()).sent_packets(), meter.passed());
+    EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), 40);
+  }
 }
 
 TEST_F(ServicesTest, AMeterKeepsWhatItDropsOutOfTheConnectionTable) {
@@ -316,6 +411,7 @@ TEST_F(ServicesTest, AMeterKeepsWhatItDropsOutOfTheConnectionTable) {
   EXPECT_LT(passed, 100);
   EXPECT_EQ(Must(api().GetStatus()).connections(), passed);
   EXPECT_THAT(Drops(), ElementsAre(Pair("meter", 100 - passed)));
+  EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), passed);
 }
 
 TEST_F(ServicesTest, AllOfAFirstDatagramIsNewAndCtClearAllowsASecondNat) {

@@ -94,6 +94,23 @@ TEST_P(WholeTableTest, BlocklistNeverMissesAndCountsEachRule) {
   EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), 103);
 }
 
+TEST_P(WholeTableTest, AFirstFragmentMatchesItsPortsAndAMeterCountsWhatItLetsPass) {
+  AddHosts(2);
+  Write(ReplaceAll({.rules = Blocklist(2000) + "priority=9,udp,tp_dst=22 actions=drop\n"
+                                               "priority=8,udp actions=meter:1,output:2\n",
+                    .meters = "meter=1,kbps,burst,band=type=drop,rate=1,burst_size=4"}));
+  const Frame allowed = BuildFrame({.fragment = Fragment::kFirst});
+  const std::vector<PortFrame> inputs = {
+      {1, BuildFrame({.fragment = Fragment::kFirst, .dst_port = 22})},
+      {1, Sized({}, 1000)},  // More than the meter's bucket holds.
+      {1, allowed}};
+  EXPECT_THAT(Exchange(inputs, 1), ElementsAre(PortFrame{2, allowed}));
+  EXPECT_EQ(Packets().In(tier()), inputs.size());
+  EXPECT_THAT(Flows(), testing::IsEmpty());
+  EXPECT_THAT(Drops(), ElementsAre(Pair("meter", 1), Pair("rule", 1)));
+  EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), 1);
+}
+
 TEST_P(WholeTableTest, RouterAgreesWithTheWorkersAsItsRoutesChange) {
   const auto run = [&] {
     AddHosts(3);

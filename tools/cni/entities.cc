@@ -46,7 +46,7 @@ std::vector<std::string> Guards(const MacAddress& mac, const Addressing& address
       allow(40, "icmp6,icmp_type=136,ipv6_src=", source, ",nd_target=", target);
     allow(20, "icmp6,icmp_type=135,ipv6_src=::,nd_target=", source);
   }
-  // Fragments read as type 0, and impossible lengths as protocol 0, but a host may still take them.
+  // What is cut short reads as type 0 or protocol 0, but a host may still take it.
   rules.emplace_back("priority=30,ipv6,nw_proto=0 actions=drop");
   for (const int type : {0, 134, 136, 137})
     rules.push_back(absl::StrCat("priority=30,icmp6,icmp_type=", type, " actions=drop"));

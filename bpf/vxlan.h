@@ -15,6 +15,10 @@ enum {
   FT_CONGESTED = 3,
 };
 
+// Only a daemon can withdraw a flow when the host gets a firewall or an IPsec policy. So while none
+// runs, tunnels' packets go through the host's stack.
+static __always_inline bool ft_may_skip_stack(void) { return ft_daemon_runs(); }
+
 // The ones' complement sum of part of the frame. With no such bytes, zero.
 __noinline int ft_xdp_sum(struct xdp_md* xdp, __u32 offset, __u32 bytes) {
   const struct ft_frame frame = ft_xdp_frame(xdp);
@@ -179,7 +183,7 @@ __noinline int ft_xdp_read_vxlan(struct xdp_md* xdp, __u32 port_id, __u64* word)
   if (udp_length != frame.end - frame.data - outer + FT_UDP_AND_VXLAN) return 0;
   tunnel.key = bpf_ntohl(vxlan[1]) >> 8;
 
-  struct ft_tunnel_match own = {.scope = FT_HOST_HAS_ADDRESS};
+  struct ft_tunnel_match own = {.key = port_id, .scope = FT_HOST_HAS_ADDRESS};
   ft_copy_address(own.address, tunnel.local);
   if (!bpf_map_lookup_elem(&tunnels, &own)) return 0;
   const __u32 id = ft_tunnel_port_id(FT_VXLAN + bpf_ntohs(udp[1]), &tunnel);

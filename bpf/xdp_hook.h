@@ -122,13 +122,13 @@ static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* 
 }
 
 // Not every device can send an XDP frame that is in several buffers. One that is too long for a
-// tunnel gets an answer from the workers.
+// tunnel is for the tc hook or the workers.
 static __always_inline bool ft_xdp_can_run(const struct ft_step* first, __u32 untagged_length,
                                            bool one_buffer) {
   if (one_buffer && (first->flags & (FT_RUN_AT_XDP | FT_ENCAPSULATES)) == FT_RUN_AT_XDP)
     return true;
   if (!(first->flags & FT_RUN_AT_XDP)) return false;
-  if (one_buffer) return untagged_length <= first->longest;
+  if (one_buffer) return untagged_length <= first->longest && ft_may_skip_stack();
   if (first->target == FT_TARGET_PORT) {
     return ft_port_at(first->port)->flags & FT_PORT_XDP_MULTI_BUFFER;
   }
@@ -192,7 +192,8 @@ static __always_inline int ft_xdp_parse_and_switch(struct xdp_md* xdp, __u32 por
 // The host would give a tunnel's packet back to the switch, so it need not go there.
 static __always_inline int ft_xdp_to_host(struct xdp_md* xdp, __u32 port_id) {
   __u64 tunnel = 0;
-  const __u32 found = vxlan_in_use ? ft_xdp_read_vxlan(xdp, port_id, &tunnel) : 0;
+  const __u32 found =
+      vxlan_in_use && ft_may_skip_stack() ? ft_xdp_read_vxlan(xdp, port_id, &tunnel) : 0;
   const int outer = found & 0xffff;
   if (found && !bpf_xdp_adjust_head(xdp, outer)) {
     const int verdict = ft_xdp_parse_and_switch(xdp, found >> 16, tunnel);

@@ -71,6 +71,7 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
                                                allowed(TierKind::kTc), allowed(TierKind::kHw));
   ASSIGN_OR_RETURN(self->ports_, Ports::Open(options.state_directory, *self->programs_,
                                              *self->workers_, *self->gates_));
+  if (options.bypass_host_firewall) self->GetUnderlay().BypassHostFirewall();
 
   // Earlier daemons' maps last only as long as somebody holds them, and the programs on the punt
   // device may be the last that do.
@@ -302,14 +303,32 @@ std::shared_ptr<const Pipeline> Dataplane::MakePipeline() const {
                    .peer = peer != nullptr ? peer->id : PortId{},
                    .vlans = port.spec.vlans,
                    .ifindex = state.ifindex,
-                   .tunnel = state.tunnel});
+                   .tunnel = state.tunnel,
+                   .role = GetUnderlay().RoleOf(state),
+                   .container = port.spec.labels.contains(kContainerLabel)});
   }
   return next;
+}
+
+// Those whose part in the underlay is no longer what the pipeline says.
+std::vector<PortId> Dataplane::PortsWithNewRoles() const {
+  std::vector<PortId> ports;
+  if (pipeline_->TunnelKinds().empty()) return ports;
+  for (const auto& [id, state] : ports_->States()) {
+    const Pipeline::Port* port = pipeline_->FindPort(id);
+    if (port != nullptr && port->role != GetUnderlay().RoleOf(state)) ports.push_back(id);
+  }
+  return ports;
 }
 
 void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
                         absl::Time now, bool resources) {
   const std::shared_ptr<const Pipeline> next = MakePipeline();
+  for (const PortId id : PortsWithNewRoles()) ports.insert(id);
+  // With a new kind of tunnel, what any port's flows have let through may be its outer packets.
+  if (!std::ranges::includes(pipeline_->TunnelKinds(), next->TunnelKinds())) {
+    for (const auto& [name, port] : *config_.ports) ports.insert(port.id);
+  }
   // The old one is kept until the workers have let go, so that none of them has to free it.
   const std::shared_ptr<const Pipeline> old = std::exchange(pipeline_, next);
   whole_tables_->Update(*next, rules, resources || !ports.empty());
@@ -317,7 +336,7 @@ void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId>
 }
 
 void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now) {
-  if (changed.empty()) return;
+  if (changed.empty() && PortsWithNewRoles().empty()) return;
   Publish({}, {changed.begin(), changed.end()}, now);
   for (const PortId id : changed) {
     const PortConfig& port = *config_.FindPort(ports_->States().at(id).name);
@@ -328,8 +347,9 @@ void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now
 void Dataplane::ListenForRoutes() {
   if (std::exchange(hears_routes_, ports_->AnyTunnel()) == ports_->AnyTunnel()) return;
   route_monitor_->Listen(hears_routes_);
-  if (hears_routes_)
-    services_->GetState().paths.Refresh([](const Path& /*unheard*/) { return true; });
+  if (!hears_routes_) return;
+  services_->GetState().paths.Refresh([](const Path& /*unheard*/) { return true; });
+  GetUnderlay().RoutesChanged();
 }
 
 void Dataplane::FollowRoutes(absl::Time now) {
@@ -337,7 +357,9 @@ void Dataplane::FollowRoutes(absl::Time now) {
   services_->GetState().paths.Refresh([&](const Path& path) {
     return changes.routes || changes.neighbours.contains(path.next_hop);
   });
-  if (changes.routes) FollowDevices(now);  // The host's addresses may have changed.
+  if (!changes.routes) return;
+  GetUnderlay().RoutesChanged();
+  FollowDevices(now);
 }
 
 std::optional<uint64_t> Dataplane::Activity() {

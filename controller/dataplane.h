@@ -35,6 +35,7 @@ struct DataplaneOptions {
   uint32_t whole_rules = 1 << 22;
   uint32_t max_connections = State::Options().max_connections;
   std::vector<std::optional<int>> worker_cpus;
+  bool bypass_host_firewall = false;
 };
 
 class Dataplane {
@@ -86,12 +87,13 @@ class Dataplane {
     int tiers;
     int lessons;
     int routes;
+    int host_policy;  // Also for FollowDevices.
   };
 
   Descriptors Fds() const {
     const State& state = services_->GetState();
-    return {workers_->Inbox().Fd(), state.changes.Fd(), ports_->EventFd(),
-            tier_news_.Fd(),        state.lessons.Fd(), route_monitor_->Fd()};
+    return {workers_->Inbox().Fd(), state.changes.Fd(),   ports_->EventFd(),       tier_news_.Fd(),
+            state.lessons.Fd(),     route_monitor_->Fd(), GetUnderlay().PolicyFd()};
   }
 
   void AdoptFlows(absl::Time now) { flows_->Adopt(now); }
@@ -137,6 +139,8 @@ class Dataplane {
   absl::Status TakeDevices(const Transaction& transaction, bool force,
                            std::vector<std::function<void()>>& undo);
   std::shared_ptr<const Pipeline> MakePipeline() const;
+  Underlay& GetUnderlay() const { return ports_->GetTunnels().GetUnderlay(); }
+  std::vector<PortId> PortsWithNewRoles() const;
   void HarvestWholeTables();
   void ListenForRoutes();
   void SaveCounts();

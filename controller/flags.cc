@@ -198,6 +198,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_option("--max-connections", flags.dataplane.max_connections, "Connections to track")
       ->check(CLI::Range(1U, 1U << 26))
       ->capture_default_str();
+  app.add_flag("--bypass-host-firewall", flags.dataplane.bypass_host_firewall,
+               "Let tunnels skip the host's netfilter hooks, though never IPsec");
   const CLI::Option* metrics =
       app.add_option("--metrics", flags.metrics, "Serve Prometheus metrics at HOST:PORT");
   app.add_option("--worker-cpus", cpus, "Run a worker on each of these CPUs, as in 2,4-6")

@@ -73,14 +73,15 @@ void Switch::CheckAlive() {
 }
 
 void Switch::Run() {
-  const auto [flows, changes, devices, tiers, lessons, routes] = dataplane_->Fds();
-  std::array<pollfd, 7> fds = {{{stop_.Fd(), POLLIN},
+  const auto [flows, changes, devices, tiers, lessons, routes, host_policy] = dataplane_->Fds();
+  std::array<pollfd, 8> fds = {{{stop_.Fd(), POLLIN},
                                 {flows, POLLIN},
                                 {devices, POLLIN},
                                 {tiers, POLLIN},
                                 {changes, POLLIN},
                                 {lessons, POLLIN},
-                                {routes, POLLIN}}};
+                                {routes, POLLIN},
+                                {host_policy, POLLIN}}};
   absl::Time next_maintenance = MonotonicNow();
   absl::Time next_lessons = next_maintenance;
   while (true) {
@@ -94,7 +95,7 @@ void Switch::Run() {
     const std::lock_guard lock(mutex_);
     const absl::Time now = MonotonicNow();
     if (fds[1].revents != 0 || fds[4].revents != 0) dataplane_->AdoptFlows(now);
-    if (fds[2].revents != 0) dataplane_->FollowDevices(now);
+    if (fds[2].revents != 0 || fds[7].revents != 0) dataplane_->FollowDevices(now);
     if (fds[3].revents != 0) dataplane_->FollowTiers(now);
     if (fds[6].revents != 0) dataplane_->FollowRoutes(now);
     if (fds[5].revents != 0) {

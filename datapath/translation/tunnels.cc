@@ -129,8 +129,8 @@ bool Translator::RefuseForgedTunnel(const Pipeline::Port* egress) {
   if (pipeline_.TunnelKinds().empty()) return false;
   const Pipeline::Port* ingress = pipeline_.FindPort(PortId{ntohs(packet_.key.in_port)});
   if (ingress == nullptr || MaySendOuterPackets(*ingress, egress) || !IsOuterPacket()) return false;
-  // The host takes these only by a VLAN device, which then has the address in the port's place.
-  if (egress == nullptr && !ingress->container && draft_.Read(kVlanTci, 0x0fff) != 0) return false;
+  // The host takes these only by a VLAN device, which somebody has made for them.
+  if (!ingress->container && draft_.Read(kVlanTci, 0x0fff) != 0) return false;
 
   basis_.depends_on_port_set = true;
   if (std::ranges::count(ties_.lost_copies, DropReason::kForgedTunnel) != 0) return true;

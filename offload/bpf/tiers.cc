@@ -69,7 +69,8 @@ class XdpTier final : public BpfTier {
       return Refuse("it has ", steps.size(), " outputs, and XDP cannot copy a frame");
     if (steps.empty() || steps[0].target != Step::Target::kPort) return absl::OkStatus();
     const Boxed<Encap>& encap = steps[0].encap;
-    if (encap && encap->type != TunnelType::kVxlan) return Refuse("XDP has no tunnel but VXLAN");
+    if (const PortState& tunnel = Port(steps[0].port); encap && !tunnel.no_xdp_egress.empty())
+      return Refuse("port ", tunnel.name, ": ", tunnel.no_xdp_egress);
     if (encap && encap->underlay == PortId{})
       return Refuse("the path to ", encap->remote.Text(), " is by a device that is no port");
     if (encap && !encap->macs)

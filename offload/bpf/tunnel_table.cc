@@ -2,10 +2,12 @@
 
 #include <bpf/bpf.h>
 
+#include <algorithm>
+
 namespace flowtier {
 namespace {
 
-constexpr size_t kMostAddresses = FT_MAX_PORTS;
+constexpr size_t kMostEndpoints = FT_MAX_PORTS;
 
 ft_tunnel_match MatchOf(const TunnelSpec& tunnel) {
   ft_tunnel_match match = {.key = tunnel.key.value_or(0),
@@ -32,21 +34,24 @@ void BpfTunnelTable::SetDevice(uint32_t kind, bool exists) const {
   Mark({.kind = kind, .scope = FT_DEVICE_EXISTS}, exists);
 }
 
-void BpfTunnelTable::SetHostAddresses(absl::flat_hash_set<IpAddress> addresses) {
-  const auto mark = [&](IpAddress address, bool on) {
-    ft_tunnel_match match = {.scope = FT_HOST_HAS_ADDRESS};
+void BpfTunnelTable::SetEndpoints(absl::Span<const PortId> ports,
+                                  const absl::flat_hash_set<IpAddress>& addresses) {
+  const auto mark = [&](PortId port, IpAddress address, bool on) {
+    ft_tunnel_match match = {.key = Raw(port), .scope = FT_HOST_HAS_ADDRESS};
     address.ToWords(match.address);
     Mark(match, on);
   };
-  absl::erase_if(addresses_, [&](IpAddress address) {
-    if (addresses.erase(address) != 0) return false;
-    mark(address, false);
+  absl::erase_if(endpoints_, [&](const auto& endpoint) {
+    const auto& [port, address] = endpoint;
+    if (std::ranges::count(ports, port) != 0 && addresses.contains(address)) return false;
+    mark(port, address, false);
     return true;
   });
-  for (const IpAddress address : addresses) {
-    if (addresses_.size() == kMostAddresses) return;
-    addresses_.insert(address);
-    mark(address, true);
+  for (const PortId port : ports) {
+    for (const IpAddress address : addresses) {
+      if (endpoints_.size() == kMostEndpoints) return;
+      if (endpoints_.emplace(port, address).second) mark(port, address, true);
+    }
   }
 }
 

@@ -4,9 +4,10 @@
 #ifndef FLOWTIER_OFFLOAD_BPF_TUNNEL_TABLE_H_
 #define FLOWTIER_OFFLOAD_BPF_TUNNEL_TABLE_H_
 
-#include <vector>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/types/span.h"
 #include "datapath/tunnel.h"
 #include "offload/bpf/programs.h"
 
@@ -22,14 +23,16 @@ class BpfTunnelTable {
 
   void SetDevice(uint32_t kind, bool exists) const;
 
-  // XDP takes only the packets for these out of their tunnels. Any that do not fit are left out.
-  void SetHostAddresses(absl::flat_hash_set<IpAddress> addresses);
+  // XDP takes packets out of their tunnels only at these ports, and if they are for these
+  // addresses. Pairs that do not fit are left to the kernel.
+  void SetEndpoints(absl::Span<const PortId> ports,
+                    const absl::flat_hash_set<IpAddress>& addresses);
 
  private:
   void Mark(const ft_tunnel_match& match, bool on) const;
 
   const int map_;
-  absl::flat_hash_set<IpAddress> addresses_;
+  absl::flat_hash_set<std::pair<PortId, IpAddress>> endpoints_;
 };
 
 }  // namespace flowtier

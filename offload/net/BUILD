@@ -4,6 +4,10 @@ cc_library(
     name = "net",
     srcs = [
         "ethtool.cc",
+        "firewall.cc",
+        "host_policy.cc",
+        "host_rule.cc",
+        "ipsec.cc",
         "link_monitor.cc",
         "links.cc",
         "namespace_finder.cc",
@@ -12,6 +16,10 @@ cc_library(
     ],
     hdrs = [
         "ethtool.h",
+        "firewall.h",
+        "host_policy.h",
+        "host_rule.h",
+        "ipsec.h",
         "link_monitor.h",
         "links.h",
         "namespace_finder.h",
@@ -30,6 +38,7 @@ cc_library(
         "//datapath:status_macros",
         "//offload:tier",
         "@system//:absl",
+        "@system//:libbpf",
         "@system//:libnl",
     ],
 )

@@ -2,9 +2,13 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <linux/fib_rules.h>
 #include <linux/if.h>
 #include <linux/neighbour.h>
+#include <linux/netconf.h>
 #include <linux/rtnetlink.h>
+
+#include <algorithm>
 
 #include "datapath/posix.h"
 #include "datapath/status_macros.h"
@@ -110,6 +114,45 @@ void Routes::FindNeighbour(const Link& link, const Path* was, bool probe, Path& 
   NetlinkMessage use(RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_REPLACE, header);
   use.Put(NDA_DST, path.next_hop);
   netlink_.Request(use, "probe a neighbour").IgnoreError();
+}
+
+absl::StatusOr<HostRules> Routes::RulesOnPorts() {
+  HostRules rules;
+  const auto on_reply = [&](nlmsghdr* message) {
+    const NetlinkReply<fib_rule_hdr> reply(message);
+    const fib_rule_hdr header = reply.GetHeader();
+    const auto protocol = ValueOr<uint8_t>(reply.Find(FRA_IP_PROTO), 0);
+    const bool ports =
+        reply.Find(FRA_SPORT_RANGE) != nullptr || reply.Find(FRA_DPORT_RANGE) != nullptr;
+    if ((header.family != AF_INET && header.family != AF_INET6) || (protocol == 0 && !ports))
+      return;
+    rules.push_back({.reason = absl::StrCat("the host's routing rule ",
+                                            ValueOr<uint32_t>(reply.Find(FRA_PRIORITY), 0),
+                                            " matches on protocol or port"),
+                     .family = header.family,
+                     .protocol = (header.flags & FIB_RULE_INVERT) != 0 ? uint8_t{0} : protocol});
+  };
+  RETURN_IF_ERROR(
+      netlink_.Request({RTM_GETRULE, NLM_F_DUMP, fib_rule_hdr{}}, "list routing rules", on_reply));
+  return rules;
+}
+
+// A device goes by the larger of its own rp_filter and that of "all".
+absl::StatusOr<Routes::ReversePathFilters> Routes::ReadReversePathFilters() {
+  absl::flat_hash_map<int, int> settings;
+  const auto on_reply = [&](nlmsghdr* message) {
+    const NetlinkReply<netconfmsg> reply(message);
+    settings[ValueOr(reply.Find(NETCONFA_IFINDEX), 0)] = ValueOr(reply.Find(NETCONFA_RP_FILTER), 0);
+  };
+  RETURN_IF_ERROR(netlink_.Request({RTM_GETNETCONF, NLM_F_DUMP, netconfmsg{AF_INET}},
+                                   "read the reverse-path filters", on_reply));
+  const int all = settings[NETCONFA_IFINDEX_ALL];
+  ReversePathFilters filters;
+  for (const auto& [ifindex, own] : settings) {
+    const int mode = std::max(all, own);
+    if (mode != 0) filters[ifindex] = mode == 1 ? ReversePath::kStrict : ReversePath::kLoose;
+  }
+  return filters;
 }
 
 absl::StatusOr<RouteMonitor> RouteMonitor::Open() {

@@ -6,8 +6,10 @@
 
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "datapath/tunnel.h"
+#include "offload/net/host_rule.h"
 #include "offload/net/links.h"
 
 namespace flowtier {
@@ -19,6 +21,14 @@ class Routes {
   // A next hop that has failed counts as such, if `was` says so, until it
   // answers. With `probe`, the kernel asks after one that it is not sure of.
   Path Find(const PathKey& key, const Path* was, bool probe);
+
+  // The routing rules that match on protocol or port. Only the kernel knows a packet's source port.
+  absl::StatusOr<HostRules> RulesOnPorts();
+
+  // By index, for the devices that have one.
+  enum class ReversePath : uint8_t { kStrict, kLoose };
+  using ReversePathFilters = absl::flat_hash_map<int, ReversePath>;
+  absl::StatusOr<ReversePathFilters> ReadReversePathFilters();
 
  private:
   Routes(Netlink netlink, Links links) : netlink_(std::move(netlink)), links_(std::move(links)) {}

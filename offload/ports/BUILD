@@ -14,6 +14,7 @@ cc_library(
         "ports.cc",
         "punt_device.cc",
         "tunnels.cc",
+        "underlay.cc",
     ],
     hdrs = [
         "captures.h",
@@ -27,6 +28,7 @@ cc_library(
         "ports.h",
         "punt_device.h",
         "tunnels.h",
+        "underlay.h",
     ],
     visibility = [
         "//controller:__subpackages__",

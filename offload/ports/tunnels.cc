@@ -2,7 +2,7 @@
 
 #include <linux/if.h>
 
-#include <algorithm>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
@@ -22,7 +22,8 @@ Tunnels::Tunnels(const DeviceContext& context, const std::string& instance, Port
     : context_(context),
       prefix_(absl::StrFormat("%s%06x", kPrefix, StableHash(instance) >> 40)),
       states_(states),
-      table_(context.programs) {}
+      table_(context.programs),
+      underlay_(context.links, states) {}
 
 std::string Tunnels::NameOf(uint32_t kind) const {
   return absl::StrFormat("%s%05x", prefix_, kind);
@@ -92,7 +93,6 @@ void Tunnels::Recover(PortId id, const TunnelSpec& tunnel) {
   states_.at(id).tunnel = tunnel;
   ports_.insert(id);
   Open(id);
-  Describe(id);
 }
 
 void Tunnels::TakeOver() {
@@ -154,22 +154,18 @@ absl::Status Tunnels::SetUp(uint32_t kind, Shared& device) {
 
 void Tunnels::SurveyUnderlay() {
   const bool vxlan = devices_.lower_bound(FT_GENEVE) != devices_.begin();
-  absl::flat_hash_set<IpAddress> addresses;
-  absl::flat_hash_set<int> addressed;
-  if (const auto all = context_.links.Addresses(); Any() && all.ok()) {
-    for (const auto& [ifindex, address] : *all) {
-      addressed.insert(ifindex);
-      addresses.insert(address);
-    }
-  }
-  xdp_underlay_ = false;
+  std::vector<TunnelSpec> tunnels;
+  for (const PortId id : ports_) tunnels.push_back(*states_.at(id).tunnel);
+  underlay_.Survey(tunnels);
+  std::vector<PortId> xdp_ports;
   hw_underlay_ = {};
-  for (const auto& [id, state] : states_) {
-    if (!addressed.contains(state.ifindex) || state.tunnel) continue;
-    xdp_underlay_ |= state.HookInForce() == Hook::kXdp;
-    if (state.nic.unusable.empty()) hw_underlay_ = std::max(hw_underlay_, id);
+  for (const PortId id : underlay_.Addressed()) {
+    const PortState& state = states_.at(id);
+    if (state.HookInForce() == Hook::kXdp) xdp_ports.push_back(id);
+    if (state.nic.unusable.empty()) hw_underlay_ = id;
   }
-  table_.SetHostAddresses(std::move(addresses));
+  xdp_underlay_ = !xdp_ports.empty();
+  table_.SetEndpoints(xdp_ports, underlay_.Addresses());
   context_.programs.SetVxlanInUse(vxlan);
   if (const absl::Status status = context_.programs.WatchTunnels(Any()); !status.ok()) {
     spdlog::warn("bad tunnel headers will not be counted: {}", std::string(status.message()));
@@ -184,16 +180,23 @@ void Tunnels::Describe(PortId id) {
   state.up = device.failure.empty();
   state.no_tc = state.up ? device.no_tc : device.failure;
   state.warnings.assign(state.up ? 0 : 1, device.failure);
-  const bool vxlan = tunnel.type == TunnelType::kVxlan;
-  state.no_xdp_egress = vxlan ? "" : "XDP has no tunnel but VXLAN";
-  state.no_xdp_ingress =
-      !vxlan || xdp_underlay_ ? state.no_xdp_egress : "no port with the xdp hook has an IP address";
+  const std::string to_send = underlay_.WhyNeedsStack(tunnel, NameOf(tunnel.DeviceKind()));
+  const std::string to_receive =
+      to_send.empty() ? underlay_.WhyNeedsStackToReceive(tunnel) : to_send;
+  if (tunnel.type == TunnelType::kVxlan) {
+    state.no_xdp_egress = to_send;
+    state.no_xdp_ingress =
+        xdp_underlay_ ? to_receive : "no port with the xdp hook has an IP address";
+  } else {
+    state.no_xdp_egress = state.no_xdp_ingress = "XDP has no tunnel but VXLAN";
+  }
   const auto underlay = states_.find(hw_underlay_);
   if (underlay == states_.end()) {
     state.nic = {.unusable = "no port with hw-tc-offload has an IP address"};
     state.mtu = FT_MAX_MTU;
   } else {
     state.nic = underlay->second.nic;
+    if (!to_receive.empty()) state.nic.unusable = to_receive;
     state.mtu = underlay->second.mtu - kEthHeaderBytes -
                 tunnel.Overhead(tunnel.remote.value_or(IpAddress::Ipv4(0)));
   }

@@ -11,6 +11,7 @@
 
 #include "offload/bpf/tunnel_table.h"
 #include "offload/ports/device.h"
+#include "offload/ports/underlay.h"
 
 namespace flowtier {
 
@@ -22,6 +23,7 @@ class Tunnels {
 
   bool Any() const { return !ports_.empty(); }
   bool Has(PortId id) const { return states_.at(id).tunnel.has_value(); }
+  Underlay& GetUnderlay() { return underlay_; }
   static bool IsDevice(const std::string& name);
 
   // Adds or changes a port that has a state. It takes the packets that it did until Close or
@@ -34,8 +36,9 @@ class Tunnels {
   // Once the ports' old flows are gone: gives each its packets, and removes idle devices.
   void Settle();
 
-  // In place of Set at the start. An earlier daemon's devices keep its programs until TakeOver,
-  // which also removes those that no port needs. A port whose device cannot be had waits for it.
+  // In place of Set at the start, with Refresh after the last. An earlier daemon's devices keep its
+  // programs until TakeOver, which also removes those that no port needs. A port whose device
+  // cannot be had waits for it.
   void Recover(PortId id, const TunnelSpec& tunnel);
   void TakeOver();
 
@@ -63,6 +66,7 @@ class Tunnels {
   const std::string prefix_;
   PortStates& states_;
   BpfTunnelTable table_;
+  Underlay underlay_;
   std::set<PortId> ports_;
   std::map<PortId, TunnelSpec> open_;   // What the programs have.
   std::map<uint32_t, Shared> devices_;  // By kind.

@@ -537,6 +537,7 @@ kernel_test(
     srcs = [
         "roster_test.cc",
         "tunnel_ports_test.cc",
+        "underlay_test.cc",
         "whole_table_test.cc",
         "whole_tables.h",
     ],
@@ -555,6 +556,8 @@ kernel_test(
 
 kernel_test(
     name = "flower_tunnels_test",
+    srcs = ["geneve_test.cc"],
+    copts = TEST_COPTS,
     guests = [
         guest(
             "6.12",
@@ -569,6 +572,7 @@ kernel_test(
     host = False,
     deps = [
         ":flower_placements",
+        ":tunnel_fixture",
         ":tunnels_suite",
         "@system//:gtest_main",
     ],

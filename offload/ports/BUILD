@@ -1,4 +1,4 @@
-load("//bazel:cc.bzl", "cc_library")
+load("//bazel:cc.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "ports",

@@ -4,6 +4,7 @@ load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 kernel_test(
     name = "drivers_test",
     srcs = [
+        "advice_test.cc",
         "changes_test.cc",
         "fixture.cc",
         "fixture.h",
@@ -13,7 +14,10 @@ kernel_test(
         "-O0",
         "-U_FORTIFY_SOURCE",
     ],
-    data = ["//tests/upgrade:other_flowtierd"],
+    data = [
+        "//tests/upgrade:other_flowtierd",
+        "//tools/cli:flowtier",
+    ],
     guests = [
         guest(
             "latest",
@@ -43,5 +47,6 @@ kernel_test(
         "//tools/lab",
         "@system//:absl",
         "@system//:gtest_main",
+        "@system//:json",
     ],
 )

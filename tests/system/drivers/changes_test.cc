@@ -1,11 +1,15 @@
 // Ports on real drivers outlast their daemons, and any change to their settings.
 
+#include <sys/sysinfo.h>
+
 #include <csignal>
+#include <filesystem>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "tests/system/drivers/fixture.h"
 #include "tests/system/stream.h"
+#include "tests/system/wires.h"
 
 namespace flowtier {
 namespace {
@@ -29,14 +33,24 @@ class DriverChangeTest : public DriverTest {
       SCOPED_TRACE(absl::StrCat("round ", round));
       for (const int number : {1, 2}) {
         const std::string& nic = host(number).port();
-        // The kernel lets no queue go that has a socket, nor virtio-net any change under XDP.
+        const uint32_t channels = 1 + round % 2;
+        const uint32_t mtu = round % 2 == 0 ? 1600 : 1500;
+        // Under XDP virtio-net refuses to change its channels, and igb to raise its MTU. No channel
+        // can go until the kernel has released its socket.
         Write(PortWithHook(number, v1::HOOK_TC));
-        Ethtool(switch_ns(), absl::StrCat("-L ", nic, " combined ", 1 + round % 2));
+        Eventually("the channels have changed", [&] {
+          const lab::Argv command = {"ethtool", "-L", nic, "combined", absl::StrCat(channels)};
+          return Must(switch_ns().Run(command)).exit_status == 0;
+        });
+        Ip(switch_ns(), {absl::StrCat("link set ", nic, " mtu 1700")});
         Write(PortWithHook(number, v1::HOOK_XDP));
-        Ip(switch_ns(), {absl::StrCat("link set ", nic, " mtu ", round % 2 == 0 ? 1600 : 1500)});
+        Ip(switch_ns(), {absl::StrCat("link set ", nic, " mtu ", mtu)});
         Write(Batch({Delete(PortOf(nic))}));
         Write(PortWithHook(number, v1::HOOK_AUTO));
-        EXPECT_EQ(StatusOf(nic).queues(), 1 + round % 2);
+        // virtio-net adds one for each processor.
+        const uint32_t added = WireKinds()[number - 1] == "virtio" ? get_nprocs() : 0;
+        EXPECT_EQ(StatusOf(nic).queues(), channels + added);
+        EXPECT_EQ(StatusOf(nic).mtu(), mtu);
       }
       AwaitPing();
       ExpectXdpHooks();
@@ -76,6 +90,18 @@ TEST_P(ZeroCopyRestartTest, PortsComeBackWithZeroCopy) {
   RestartThrice([] {});
   AwaitPing();
   ExpectXdpHooks();
+
+  // Nor does the kernel mind if somebody else takes the program off under the sockets.
+  for (const int number : {1, 2}) Ip(switch_ns(), {"link set " + host(number).port() + " xdp off"});
+  AwaitPing();
+
+  // A daemon that has lost its database gives the devices back, moments after the sockets closed.
+  Must(testbed().daemon().Stop(SIGKILL));
+  for (const char* file : {"/state.db", "/state.db-wal"}) {
+    std::filesystem::remove(testbed().daemon().state_dir() + file);
+  }
+  testbed().Restart();
+  EXPECT_THAT(Must(switch_ns().Output({"ip", "link"})), testing::Not(testing::HasSubstr("xdp")));
 }
 
 INSTANTIATE_PLACEMENTS(ZeroCopyRestartTest, testing::Values(kZeroCopy));

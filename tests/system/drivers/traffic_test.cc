@@ -150,9 +150,32 @@ TEST_P(JumboFrameTest, FramesOfEverySizePassOnceTheMtuIsRaised) {
     Eventually("the port has the MTU", [&] { return StatusOf(nic).mtu() == 9000; });
   }
   AwaitPing();
+  const lab::TierPackets before = Packets();
   PingSizes(9000, 61);
+  // Where XDP receives frames of several buffers it sends them too, so none is overtaken.
+  if (StatusOf("eth1").hook() == v1::HOOK_XDP && StatusOf("eth2").hook() == v1::HOOK_XDP) {
+    EXPECT_GT((Packets() - before).Percent("xdp"), 95);
+  }
   Transfer(host(1).ns(), host(2).ns(), "10.0.0.2", true);
   Transfer(host(2).ns(), host(1).ns(), "10.0.0.1", true);
+}
+
+// igb gives XDP such a frame in pieces. The second piece here would pass for a frame itself.
+TEST_P(JumboFrameTest, PayloadOfAnOversizedFrameIsNeverSwitched) {
+  if (WireKinds()[0] != "igb") GTEST_SKIP() << "is about igb";
+  AddPort(PlugHost({.mtu = 1600}).port(), {.number = 1});
+  AddHosts(1);
+  SetRules(kCrossed);
+  Ip(host(1).ns(), {"link set far1 mtu 9000"});
+  const Frame inner = Sized({}, 100);
+  ExpectCarried("xdp", {1, inner}, {{2, inner}});
+
+  Frame oversized = Sized({}, 3072);
+  oversized.insert(oversized.end(), inner.begin(), inner.end());
+  host(1).Send(oversized);
+  host(1).Send(Sized({}, 200));
+  EXPECT_EQ(host(2).Receive(), Sized({}, 200));
+  EXPECT_EQ(Drops()["too_big"], 1);
 }
 
 INSTANTIATE_PLACEMENTS(JumboFrameTest, testing::Values(kDefaults));

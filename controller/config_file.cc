@@ -47,7 +47,7 @@ std::vector<CLI::ConfigItem> ConfigFile::from_config(std::istream& input) const 
 
 CLI::ConfigItem ConfigFile::ParseSetting(const std::string& setting, int line) const {
   std::istringstream stream(setting);
-  const std::vector<CLI::ConfigItem> items = ConfigTOML::from_config(stream);
+  const std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(stream);
   if (items.size() != 1) Refuse(line, text::Quoted(setting) + " is not `name = value`");
   const CLI::ConfigItem& item = items.front();
 

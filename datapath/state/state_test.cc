@@ -50,8 +50,7 @@ TEST_F(StateTest, SourceNatUsesAllOfItsRangesAndNoBindingTwice) {
 }
 
 TEST_F(StateTest, TheSameConnectionsDoNotGetTheSameRandomPortsAgain) {
-  const Nat nat = {
-      .side = Nat::Side::kSource, .first_address = 9, .last_address = 9, .random = true};
+  const Nat nat = {.side = Nat::Side::kSource, .random = true};
   const auto ports = [&] {
     state_ = *State::Open({}, kStart);
     std::vector<uint16_t> chosen;

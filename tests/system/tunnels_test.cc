@@ -232,7 +232,7 @@ TEST_P(TunnelsTest, SenderOfAPacketThatIsTooBigIsToldSoAndTcpAdapts) {
 
 TEST_P(TunnelsTest, FullSizedPacketThatMayBeFragmentedCrossesEachType) {
   SetUpTunnel({}, {.ip = true}, 1500);
-  const lab::Descriptor receiver = Must(peer().ns().Socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK));
+  const Descriptor receiver = Must(peer().ns().Socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK));
   const sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(FrameSpec().dst_port)};
   ASSERT_EQ(bind(receiver.Get(), reinterpret_cast<const sockaddr*>(&any), sizeof(any)), 0);
   std::string payload(1500 - 32, 0);

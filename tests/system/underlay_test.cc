@@ -128,7 +128,7 @@ class HostPolicyTest : public TunnelTest {
 
   // As `iptables-legacy -P INPUT`, for a table with no rules.
   void SetLegacyInputPolicy(int verdict) const {
-    const lab::Descriptor fd = Must(switch_ns().Socket(AF_INET, SOCK_DGRAM));
+    const Descriptor fd = Must(switch_ns().Socket(AF_INET, SOCK_DGRAM));
     ipt_getinfo info = {.name = "filter"};
     socklen_t size = sizeof(info);
     ASSERT_EQ(getsockopt(fd.Get(), IPPROTO_IP, IPT_SO_GET_INFO, &info, &size), 0);

@@ -7,14 +7,16 @@
 
 enum { FT_RESERVED_HEADROOM = 32 };
 
+// Set before loading. The verifier skips what this rules out, unless that is a global function.
+const volatile __u32 has_xdp_metadata;
+
 // For FT_PORT_ZERO_COPY. A redirect copies the frame out of the socket's buffer, and leaves it no
 // headroom but its metadata. virtio-net needs some for its own header.
-__noinline int ft_reserve_headroom(struct xdp_md* xdp) {
-  if (bpf_xdp_adjust_meta(xdp, -FT_RESERVED_HEADROOM)) return false;
+static __always_inline void ft_reserve_headroom(struct xdp_md* xdp) {
+  if (!has_xdp_metadata || bpf_xdp_adjust_meta(xdp, -FT_RESERVED_HEADROOM)) return;
   __u32* metadata = (void*)(long)xdp->data_meta;
-  if ((void*)metadata + FT_RESERVED_HEADROOM > (void*)(long)xdp->data) return false;
+  if ((void*)metadata + FT_RESERVED_HEADROOM > (void*)(long)xdp->data) return;
   __builtin_memset(metadata, 0, FT_RESERVED_HEADROOM);  // A veth's peer could read it.
-  return true;
 }
 
 // igb's. A timestamp may take the first 16 bytes of a buffer.

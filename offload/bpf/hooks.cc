@@ -117,6 +117,20 @@ Descriptor FindSwitchProgram(int ifindex) {
 
 uint32_t ProgramId(int program) { return InfoOf(program).id; }
 
+// libbpf_probe_bpf_helper would do, but it knows only older kernels' words for a refusal.
+bool KernelHasXdpMetadata() {
+  static const bool kHas = [] {
+    const auto code = std::to_array<bpf_insn>({
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2},
+        {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_xdp_adjust_meta},
+        {.code = BPF_JMP | BPF_EXIT},
+    });
+    return static_cast<bool>(Descriptor(bpf_prog_load(BPF_PROG_TYPE_XDP, nullptr, "Dual BSD/GPL",
+                                                      code.data(), code.size(), nullptr)));
+  }();
+  return kHas;
+}
+
 bool HasTcxEgress(int ifindex) {
   uint32_t count = 0;
   return bpf_prog_query(ifindex, kTcxEgress, 0, nullptr, nullptr, &count) == 0 && count > 0;

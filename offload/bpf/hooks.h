@@ -31,6 +31,9 @@ Descriptor FindSwitchProgram(int ifindex);
 // Zero if `program` is not open.
 uint32_t ProgramId(int program);
 
+// Whether the kernel lets an XDP program give a frame metadata. Not all do.
+bool KernelHasXdpMetadata();
+
 // Whether anybody has a tcx program at the device's egress.
 bool HasTcxEgress(int ifindex);
 

@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "bpf/ft_switch.skel.h"
 #include "datapath/status_macros.h"
+#include "offload/bpf/hooks.h"
 
 namespace flowtier {
 namespace {
@@ -80,6 +81,7 @@ absl::Status BpfPrograms::OpenAndLoad(uint32_t workers, bool with_tracepoints) {
   skeleton_ = ft_switch__open();
   if (skeleton_ == nullptr) return messages.Error("open the BPF programs", errno);
   skeleton_->rodata->config = config;
+  skeleton_->rodata->has_xdp_metadata = KernelHasXdpMetadata();
   const auto& maps = skeleton_->maps;
   bpf_map__set_max_entries(maps.flows, config.buckets + kSpillSlots);
   bpf_map__set_max_entries(maps.wide_keys, config.buckets + kSpillSlots);

@@ -192,9 +192,10 @@ class Planner {
       return WithRemedy(text, SetChannelsCommand(facts_, cpus));
     }
     if (driver_.needs_headroom && facts_.zero_copy_in_use &&
-        facts_.kernel < kHeadroomFromMetadata) {
-      return absl::StrCat(driver_.name, " needs headroom, which frames from a zero-copy port may ",
-                          "lack before Linux ", absl::StrJoin(kHeadroomFromMetadata, "."));
+        (facts_.kernel < kHeadroomFromMetadata || !facts_.xdp_metadata)) {
+      return absl::StrCat(driver_.name, " needs headroom, which for frames from a zero-copy port ",
+                          "takes XDP metadata and Linux ",
+                          absl::StrJoin(kHeadroomFromMetadata, "."));
     }
     return "";
   }

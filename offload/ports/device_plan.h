@@ -39,6 +39,7 @@ struct DeviceFacts {
   std::string zero_copy_error;
 
   KernelVersion kernel{};
+  bool xdp_metadata = true;  // Whether the kernel allows it.
   uint32_t online_cpus = 1;  // Both are one more than the highest such CPU's number.
   uint32_t possible_cpus = 1;
   bool zero_copy_in_use = false;  // By any port.

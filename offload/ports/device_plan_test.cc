@@ -182,6 +182,9 @@ TEST(DevicePlanTest, VirtioTakesNoXdpFramesThatMayLackHeadroom) {
   DeviceFacts facts = Attached(Nic("virtio_net"));
   facts.zero_copy_in_use = true;
   EXPECT_THAT(PlanDevice(facts, kAuto).no_xdp_egress, IsEmpty());
+  facts.xdp_metadata = false;
+  EXPECT_THAT(PlanDevice(facts, kAuto).no_xdp_egress, HasSubstr("headroom"));
+  facts.xdp_metadata = true;
   facts.kernel = {6, 16, 0};
   EXPECT_THAT(PlanDevice(facts, kAuto).no_xdp_egress, HasSubstr("headroom"));
 }

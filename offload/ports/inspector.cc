@@ -92,6 +92,7 @@ DeviceFacts Inspector::Facts(const Link& link, const PortOptions& options) {
   facts.changeable = ethtool_.ChangeableFeatures(link.name).value_or(Features());
   facts.xdp = links_.GetXdpFeatures(link.ifindex);
   if (const Driver* driver = FindDriver(facts.driver)) {
+    facts.xdp_metadata = KernelHasXdpMetadata();
     facts.online_cpus = CpuLimit("online");
     facts.switchdev =
         driver->uplink_sees_vfs && links_.InSwitchdevMode(ethtool_.BusAddress(link.name));

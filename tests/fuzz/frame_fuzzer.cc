@@ -88,6 +88,11 @@ void Fuzz(absl::string_view input) {
     Require(key.ip_proto == IPPROTO_ICMP || key.ip_proto == IPPROTO_ICMPV6, "the reply is ICMP");
   }
 
+  constexpr uint32_t kLongestFragment = 128;
+  for (const Frame& fragment : FragmentIpv4(packet, kLongestFragment)) {
+    Require(fragment.size() <= kLongestFragment, "each fragment fits");
+  }
+
   static const auto kStateful = Stateful();
   RunSteps(Translate(*kStateful, {.key = KeyOf(frame), .transport = Sighting::TransportOf(packet)})
                .verdict,

@@ -275,7 +275,8 @@ class ForgedTunnelTest : public TunnelTest {
     port.mutable_port()->set_number(7);
     port.mutable_port()->mutable_internal();
     Write(Batch({Insert(port)}));
-    Ip(switch_ns(), {absl::StrCat("link set ", name, " address ", mac),
+    Ip(switch_ns(), {absl::StrCat("link set ", name, " address ", mac, " addrgenmode none"),
+                     absl::StrCat("link set ", name, " up"),
                      absl::StrCat("address add ", address, " dev ", name)});
   }
 

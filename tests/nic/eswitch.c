@@ -1,10 +1,12 @@
 #include "eswitch.h"
 
+#include <linux/etherdevice.h>
 #include <linux/hashtable.h>
 #include <linux/jiffies.h>
 #include <linux/slab.h>
 #include <linux/spinlock.h>
 
+#include "decap.h"
 #include "knobs.h"
 #include "link.h"
 
@@ -20,10 +22,15 @@ static struct rule* find_by_cookie(const struct port* port, unsigned long cookie
   return NULL;
 }
 
-static struct rule* find_by_key(const struct port* port, const struct frame_key* key) {
+static bool decapsulates(const struct rule* rule) { return rule->match.value.tunnel.type; }
+
+// `inner` is null unless the frame has another within it.
+static struct rule* find_by_key(const struct port* port, const struct frame_key* outer,
+                                const struct frame_key* inner) {
   struct rule* rule;
   list_for_each_entry(rule, &port->rules, by_priority) {
-    if (match_covers(&rule->match, key)) return rule;
+    const struct frame_key* key = decapsulates(rule) ? inner : outer;
+    if (key && match_covers(&rule->match, key)) return rule;
   }
   return NULL;
 }
@@ -113,18 +120,33 @@ int eswitch_take_counters(const struct port* port, unsigned long cookie,
   return rule ? 0 : -ENOENT;
 }
 
+static bool run_rule(struct rule* rule, struct frame* frame, const struct frame_key* key) {
+  if (!actions_prepare(rule->actions, rule->action_count)) return false;
+  count_frame(rule, frame->end - frame->start);
+  if (decapsulates(rule)) decap_copy_ecn(frame, key);
+  actions_run(rule->actions, rule->action_count, frame, key);
+  return true;
+}
+
+static bool handle(const struct port* port, struct frame* frame) {
+  struct frame inner = {};
+  struct frame_key key = {}, inner_key = {};
+  if (!frame_parse(frame, &key)) return false;
+  const bool tunnelled = port == port_uplink() &&
+                         ether_addr_equal_unaligned(key.eth_dst, port->host->dev_addr) &&
+                         decap_parse(frame, &key, &inner, &inner_key);
+  struct rule* rule = find_by_key(port, &key, tunnelled ? &inner_key : NULL);
+  if (!rule) return false;
+  return decapsulates(rule) ? run_rule(rule, &inner, &inner_key) : run_rule(rule, frame, &key);
+}
+
 bool eswitch_handle(const struct port* port, const u8* bytes, size_t length) {
   struct frame frame = {.start = buffer + ACTIONS_HEADROOM};
-  struct frame_key key = {};
   frame.end = frame.start + length;
 
   spin_lock_bh(&lock);
   memcpy(frame.start, bytes, length);
-  struct rule* rule = frame_parse(&frame, &key) ? find_by_key(port, &key) : NULL;
-  if (rule) {
-    count_frame(rule, length);
-    actions_run(rule->actions, rule->action_count, &frame);
-  }
+  const bool handled = handle(port, &frame);
   spin_unlock_bh(&lock);
-  return rule;
+  return handled;
 }

@@ -7,18 +7,20 @@
 #include "eswitch.h"
 #include "knobs.h"
 #include "refuse.h"
+#include "tunnel_device.h"
 
 static LIST_HEAD(bound_blocks);
+static LIST_HEAD(tunnel_blocks);
 
 static void wait_for_firmware(unsigned int milliseconds) {
   if (milliseconds) fsleep(milliseconds * USEC_PER_MSEC);
 }
 
-static int translate(struct rule* rule, const struct flow_rule* flower,
-                     struct netlink_ext_ack* extack) {
+static int translate(struct rule* rule, const struct net_device* tunnel,
+                     const struct flow_rule* flower, struct netlink_ext_ack* extack) {
   const bool basic = READ_ONCE(knobs.basic);
-  const int error = match_from_flower(&rule->match, flower, basic, extack);
-  return error ?: actions_from_flower(rule->actions, &flower->action, basic, extack);
+  const int error = match_from_flower(&rule->match, flower, tunnel, basic, extack);
+  return error ?: actions_from_flower(rule->actions, &flower->action, tunnel, basic, extack);
 }
 
 static int install(struct rule* rule, struct netlink_ext_ack* extack) {
@@ -28,7 +30,8 @@ static int install(struct rule* rule, struct netlink_ext_ack* extack) {
   return error;
 }
 
-static int add_rule(struct port* port, const struct flow_cls_offload* request) {
+static int add_rule(struct port* port, const struct net_device* tunnel,
+                    const struct flow_cls_offload* request) {
   struct netlink_ext_ack* extack = request->common.extack;
   const size_t action_count = request->rule->action.num_entries;
 
@@ -43,7 +46,7 @@ static int add_rule(struct port* port, const struct flow_cls_offload* request) {
   rule->priority = request->common.prio;
   rule->action_count = action_count;
 
-  const int error = translate(rule, request->rule, extack) ?: install(rule, extack);
+  const int error = translate(rule, tunnel, request->rule, extack) ?: install(rule, extack);
   if (error) kfree(rule);
   return error;
 }
@@ -66,12 +69,14 @@ static int report_counters(struct port* port, struct flow_cls_offload* request) 
   return 0;
 }
 
-static int on_classifier(enum tc_setup_type type, void* data, void* port) {
+// `tunnel` is the device that the filter is on, or null if that is the port's own.
+static int on_classifier(enum tc_setup_type type, void* data, struct port* port,
+                         const struct net_device* tunnel) {
   struct flow_cls_offload* request = data;
   if (type != TC_SETUP_CLSFLOWER) return -EOPNOTSUPP;
   switch (request->command) {
     case FLOW_CLS_REPLACE:
-      return add_rule(port, request);
+      return add_rule(port, tunnel, request);
     case FLOW_CLS_DESTROY:
       return delete_rule(port, request);
     case FLOW_CLS_STATS:
@@ -81,16 +86,61 @@ static int on_classifier(enum tc_setup_type type, void* data, void* port) {
   }
 }
 
+static int on_port_classifier(enum tc_setup_type type, void* data, void* port) {
+  return on_classifier(type, data, port, NULL);
+}
+
+static int on_tunnel_classifier(enum tc_setup_type type, void* data, void* tunnel) {
+  return on_classifier(type, data, port_uplink(), tunnel);
+}
+
 int flower_setup_tc(struct net_device* device, enum tc_setup_type type, void* request) {
   struct port* port = port_of(device);
   struct flow_block_offload* block = request;
   if (type != TC_SETUP_BLOCK) return -EOPNOTSUPP;
 
-  const int error = flow_block_cb_setup_simple(block, &bound_blocks, on_classifier, port, port,
+  const int error = flow_block_cb_setup_simple(block, &bound_blocks, on_port_classifier, port, port,
                                                /*ingress_only=*/true);
   if (error) return error;
   // The kernel counts a block's locked users, so it must hear the same on unbinding as on binding.
   if (block->command == FLOW_BLOCK_BIND) port->unlocked = READ_ONCE(knobs.unlocked);
   block->unlocked_driver_cb = port->unlocked;
   return 0;
+}
+
+// A block holds nothing, but the kernel finds a driver's blocks by this function.
+static void release_tunnel_block(void* tunnel) {}
+
+// The kernel calls this for each block of any device that has no ndo_setup_tc, in any namespace.
+static int on_indirect_block(struct net_device* device, struct Qdisc* qdisc, void* driver,
+                             enum tc_setup_type type, void* request, void* data,
+                             void (*clean_up)(struct flow_block_cb*)) {
+  struct flow_block_offload* block = request;
+  if (type != TC_SETUP_BLOCK || tunnel_device_type(device) == TUNNEL_TYPE_NONE ||
+      block->binder_type != FLOW_BLOCK_BINDER_TYPE_CLSACT_INGRESS) {
+    return -EOPNOTSUPP;
+  }
+  block->unlocked_driver_cb = true;
+  block->driver_block_list = &tunnel_blocks;
+
+  struct flow_block_cb* callback;
+  if (block->command == FLOW_BLOCK_BIND) {
+    callback = flow_indr_block_cb_alloc(on_tunnel_classifier, device, device, release_tunnel_block,
+                                        block, device, qdisc, data, driver, clean_up);
+    if (IS_ERR(callback)) return PTR_ERR(callback);
+    flow_block_cb_add(callback, block);
+    list_add_tail(&callback->driver_list, &tunnel_blocks);
+    return 0;
+  }
+  callback = flow_block_cb_lookup(block->block, on_tunnel_classifier, device);
+  if (!callback) return -ENOENT;
+  flow_indr_block_cb_remove(callback, block);
+  list_del(&callback->driver_list);
+  return 0;
+}
+
+int flower_watch_tunnels(void) { return flow_indr_dev_register(on_indirect_block, NULL); }
+
+void flower_unwatch_tunnels(void) {
+  flow_indr_dev_unregister(on_indirect_block, NULL, release_tunnel_block);
 }

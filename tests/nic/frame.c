@@ -3,6 +3,7 @@
 #include <net/dsfield.h>
 #include <net/flow_dissector.h>
 #include <net/ip.h>
+#include <net/ip6_checksum.h>
 #include <net/ipv6.h>
 #include <linux/icmp.h>
 #include <linux/if_vlan.h>
@@ -137,4 +138,13 @@ bool frame_parse(struct frame* frame, struct frame_key* key) {
     default:
       return true;
   }
+}
+
+__sum16 frame_udp_checksum(const struct frame* frame) {
+  const size_t length = ntohs(frame->udp->len);
+  const __wsum sum = csum_partial(frame->udp, length, 0);
+  if (frame->ipv4) {
+    return csum_tcpudp_magic(frame->ipv4->saddr, frame->ipv4->daddr, length, IPPROTO_UDP, sum);
+  }
+  return csum_ipv6_magic(&frame->ipv6->saddr, &frame->ipv6->daddr, length, IPPROTO_UDP, sum);
 }

@@ -7,12 +7,29 @@
 #include <linux/in6.h>
 #include <linux/types.h>
 
-enum { KEY_MAX_TAGS = 2 };
+enum { KEY_MAX_TAGS = 2, TUNNEL_HEADER_BYTES = 8 };
+
+enum tunnel_type { TUNNEL_TYPE_NONE, TUNNEL_TYPE_VXLAN, TUNNEL_TYPE_GENEVE };
 
 struct tag_key {
   __be16 tpid;
   __be16 tci;
   __be16 next_type;
+};
+
+// A tunnel's outer headers.
+struct tunnel_key {
+  u8 type;
+  u8 ip_version;
+  u8 tos;
+  u8 ttl;
+  __be16 src_port;
+  __be16 dst_port;
+  __be32 id;
+  __be32 ipv4_src;
+  __be32 ipv4_dst;
+  struct in6_addr ipv6_src;
+  struct in6_addr ipv6_dst;
 };
 
 // What rules match on. Fields that a frame lacks are zero.
@@ -35,6 +52,7 @@ struct frame_key {
   __be16 src_port;
   __be16 dst_port;
   __be16 tcp_flags;
+  struct tunnel_key tunnel;  // That the frame came in.
 };
 
 // Tags come and go by moving `start`, so the other pointers stay valid through every edit.
@@ -52,5 +70,8 @@ struct frame {
 // Finds the headers between `start` and `end`; everything else in both arguments starts as zero.
 // Returns false for a frame that the NIC leaves to the host.
 bool frame_parse(struct frame* frame, struct frame_key* key);
+
+// Of a whole UDP datagram, with its checksum field as it is. Zero if that is right.
+__sum16 frame_udp_checksum(const struct frame* frame);
 
 #endif  // FLOWTIER_TESTS_NIC_FRAME_H_

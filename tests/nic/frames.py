@@ -16,8 +16,8 @@ def with_checksum(data, offset, value):
     return data[:offset] + struct.pack("!H", value) + data[offset + 2:]
 
 
-def transport(proto, addresses, sport=1000, dport=80, flags=ACK, icmp_type=8, check=None):
-    payload = b"some payload"
+def transport(proto, addresses, sport=1000, dport=80, flags=ACK, icmp_type=8, check=None,
+              payload=b"some payload"):
     if proto == TCP:
         header, offset = struct.pack("!HH8xBB6x", sport, dport, 5 << 4, flags), 16
     elif proto == UDP:
@@ -48,6 +48,12 @@ def ip(proto=UDP, src="10.0.0.1", dst="10.0.0.2", tos=0, ttl=64, fragment=0, bod
         return ethernet(0x86DD, header + body, mac, tags)
     header = struct.pack("!BBH2xHBB2x", 0x45, tos, 20 + len(body), fragment, ttl, proto) + addresses
     return ethernet(0x0800, with_checksum(header, 10, checksum(header)) + body, mac, tags)
+
+
+def tunnelled(inner, kind="vxlan", key=7, **fields):
+    """`inner` in VXLAN or Geneve, with `fields` for the outer frame."""
+    first_word, port = {"vxlan": (0x08000000, 4789), "geneve": (0x6558, 6081)}[kind]
+    return ip(UDP, dport=port, payload=struct.pack("!II", first_word, key << 8) + inner, **fields)
 
 
 def ip6(proto=UDP, src="fd00::1", dst="fd00::2", **fields):

@@ -25,12 +25,14 @@ static const struct kernel_param_ops gauge_ops = {.get = gauge_get, .set = gauge
 
 KNOB(ports, uint, 0444, "Number of ports");
 KNOB(rules, uint, 0644, "Size of the table that the ports share");
+KNOB(match_words, uint, 0644, "Most 16-bit words that a rule may match on, or 0 for any number");
+KNOB(rewrites, uint, 0644, "Most 32-bit words that a rule may rewrite, or 0 for any number");
 KNOB(insert_delay_ms, uint, 0644, "Time taken to insert a rule, or to find the table full");
 KNOB(delete_delay_ms, uint, 0644, "Time taken to delete a rule, which works until then");
 KNOB(counter_lag_ms, uint, 0644, "Time between updates of a rule's visible counters");
 KNOB(unlocked, bool, 0644, "Run callbacks without the rtnl lock, on qdiscs added from now on");
 KNOB(basic, bool, 0644, "Only drop and redirect, no TCP flags or counters, zero IPv4 is any");
-KNOB(ice, uint, 0644, "Name the driver ice, with: 1 uplinks, 2 VFs, 3 no embedded switch");
+KNOB(ice, uint, 0644, "Be ice, without fragment flags: 1 uplinks, 2 VFs, 3 no embedded switch");
 
 GAUGE(rules_held, "Rules in the table");
 GAUGE(insert_attempts, "Rules offered, whether taken or not");

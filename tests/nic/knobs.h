@@ -13,6 +13,8 @@ enum { ICE_NO, ICE_UPLINK, ICE_VF, ICE_LEGACY };
 struct knobs {
   unsigned int ports;
   unsigned int rules;
+  unsigned int match_words;
+  unsigned int rewrites;
   unsigned int insert_delay_ms;
   unsigned int delete_delay_ms;
   unsigned int counter_lag_ms;

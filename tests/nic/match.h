@@ -12,9 +12,10 @@ struct match {
   struct frame_key mask;
 };
 
-// Fills a zeroed `match`, or refuses. `basic` selects the basic profile.
-int match_from_flower(struct match* match, const struct flow_rule* rule, bool basic,
-                      struct netlink_ext_ack* extack);
+// Fills a zeroed `match`, or refuses. `tunnel` is null unless the rule is a tunnel device's.
+// `basic` selects the basic profile.
+int match_from_flower(struct match* match, const struct flow_rule* rule,
+                      const struct net_device* tunnel, bool basic, struct netlink_ext_ack* extack);
 
 bool match_covers(const struct match* match, const struct frame_key* key);
 

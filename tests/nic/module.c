@@ -6,6 +6,7 @@
 #include <linux/rtnetlink.h>
 #include <linux/sched.h>
 
+#include "flower.h"
 #include "knobs.h"
 #include "port.h"
 
@@ -37,20 +38,26 @@ static void remove_ports(void) {
   for (unsigned int i = 0; i < port_count; i++) port_free(&ports[i]);
 }
 
-static int __init add_ports(void) {
+static int __init plug(void) {
   int error = 0;
   if (knobs.ports < 1 || knobs.ports > MAX_PORTS) {
     pr_err(KBUILD_MODNAME ": ports must be from 1 to %d\n", MAX_PORTS);
     return -EINVAL;
   }
   while (!error && port_count < knobs.ports) error = add_port(current->nsproxy->net_ns);
+  if (!error) error = flower_watch_tunnels();
   if (error) remove_ports();
   // A device's name is taken. modprobe would read EEXIST as "already loaded", and succeed.
   return error == -EEXIST ? -EBUSY : error;
 }
 
-module_init(add_ports);
-module_exit(remove_ports);
+static void __exit unplug(void) {
+  flower_unwatch_tunnels();
+  remove_ports();
+}
+
+module_init(plug);
+module_exit(unplug);
 MODULE_DESCRIPTION("A simulated NIC that offloads flower rules");
 // The kernel keeps part of its networking interface for GPL-compatible modules.
 MODULE_LICENSE("Dual BSD/GPL");

@@ -8,7 +8,8 @@ import time
 
 import bench
 from bench import Refused, knob, run, set_knob, wait_until
-from frames import (FIRST_FRAGMENT, ICMP, ICMPV6, LATER_FRAGMENT, SYN, TCP, UDP, ethernet, ip, ip6)
+from frames import (FIRST_FRAGMENT, ICMP, ICMPV6, LATER_FRAGMENT, SYN, TCP, UDP, ethernet, ip, ip6,
+                    tunnelled)
 
 REDIRECT = "action mirred egress redirect dev nic2"
 Q, AD = 0x8100, 0x88A8
@@ -131,6 +132,16 @@ class Driver(bench.NicTest):
         self.assert_refused("Only drop", f"action vlan pop {REDIRECT}")
         self.assertEqual((knob("insert_attempts"), knob("rules_held")), (10, 0))
 
+    def test_limits_of_one_rule_are_refused_as_real_drivers_do(self):
+        set_knob("match_words", 8)
+        self.assert_refused("too wide", "dst_ip fd00::1 action drop", protocol="ipv6")
+        set_knob("rewrites", 1)
+        ttl = "action pedit ex munge ip ttl set 1"
+        self.assert_refused("many rewrites", f"{ttl} munge ip src set 10.1.1.1 pipe {REDIRECT}")
+        self.add(f"dst_ip 10.0.0.1 {ttl} pipe {REDIRECT}")
+        set_knob("ice", 1)
+        self.assert_refused("Fragment flags", "ip_flags nofrag action drop")
+
     def test_the_table_fills_and_empties(self):
         set_knob("rules", 1)
         self.add("ip_proto tcp action drop")
@@ -164,6 +175,76 @@ class Driver(bench.NicTest):
             start = time.monotonic()
             call()
             self.assertGreater(time.monotonic() - start, 0.7)
+
+
+class Tunnels(bench.NicTest):
+    """The uplink, nic4, has the first address of each pair, and its neighbour the second."""
+
+    ENDS = ("192.0.2.1", "192.0.2.2"), ("2001:db8::1", "2001:db8::2")
+    PORTS = ("vxlan", 4789), ("geneve", 6081)
+    OWN_MAC = "02:00:00:00:00:01"
+
+    def setUp(self):
+        super().setUp()
+        pathlib.Path("/proc/sys/net/ipv6/conf/nic4/addr_gen_mode").write_text("1")
+        pathlib.Path("/proc/sys/net/ipv6/conf/nic4/disable_ipv6").write_text("0")
+        run("ip -batch -", f"""link set nic4 address {self.OWN_MAC}
+            address add 192.0.2.1/24 dev nic4
+            address add 2001:db8::1/64 dev nic4 nodad
+            neighbour add 192.0.2.2 lladdr 02:00:00:00:00:02 dev nic4
+            neighbour add 2001:db8::2 lladdr 02:00:00:00:00:02 dev nic4
+            link add vxlan up type vxlan external dstport 4789
+            link add geneve up type geneve external
+            """.strip())
+        self.addCleanup(run, "ip -batch -", "link delete vxlan\nlink delete geneve\n")
+        run("tc -batch -", "qdisc add dev vxlan clsact\nqdisc add dev geneve clsact\n")
+
+    def send(self, frame, device="nic1far"):
+        """Leaves out the uplink's multicast reports."""
+        return [each for each in super().send(frame, device) if each[1][:2] != b"\x33\x33"]
+
+    def add_to(self, device, rule):
+        """Returns whether the rule is in the NIC."""
+        run(f"tc filter add dev {device} ingress pref 1 protocol ip flower {rule}")
+        filters = json.loads(run(f"tc -j filter show dev {device} ingress"))
+        return filters[-1]["options"].get("in_hw", False)
+
+    def test_frames_are_encapsulated_for_the_next_hop(self):
+        for (kind, port), (own, peer) in zip(self.PORTS, self.ENDS):
+            self.add(f"action tunnel_key set id 7 src_ip {own} dst_ip {peer} dst_port {port} ttl 9 "
+                     f"tos 2 action mirred egress mirror dev {kind} {REDIRECT}")
+            for mac in "02:00:00:00:00:02", "02:00:00:00:00:03":
+                run(f"ip neighbour replace {peer} lladdr {mac} dev nic4")
+                arrivals = self.send(ip())
+                sport = int.from_bytes(arrivals[0][1][-len(ip()) - 16:][:2], "big")
+                outer = tunnelled(ip(), kind, src=own, dst=peer, mac=mac, ttl=9, tos=2, sport=sport)
+                self.assertEqual(arrivals, [("nic4far", outer), ("nic2far", ip())])
+            run(f"ip neighbour delete {peer} dev nic4")
+            self.assertEqual(self.send(ip()), [("nic1", ip())])
+            self.clear()
+        with self.assertRaisesRegex(Refused, "not by the uplink"):
+            self.add("action tunnel_key set id 7 src_ip 127.0.0.1 dst_ip 127.0.0.2 dst_port 4789 "
+                     "action mirred egress redirect dev vxlan")
+
+    def test_frames_are_decapsulated_by_a_tunnel_devices_rules(self):
+        for (kind, port), (own, peer) in zip(self.PORTS, reversed(self.ENDS)):
+            match = f"enc_key_id 7 enc_src_ip {peer} enc_dst_ip {own}"
+            unset = f"action tunnel_key unset {REDIRECT}"
+            with self.assertRaises(Refused):
+                self.add_to(kind, f"skip_sw {match} enc_dst_port {port} {unset}")
+            for refused in match, f"{match} enc_dst_port {port} ip_tos 1/3":
+                self.assertFalse(self.add_to(kind, f"{refused} {unset}"))
+                run(f"tc filter del dev {kind} ingress")
+            self.assertTrue(self.add_to(kind, f"{match} enc_dst_port {port} {unset}"))
+            ends = {"kind": kind, "src": peer, "dst": own, "mac": self.OWN_MAC}
+            for inner, outer_tos, after in (ip(), 0, ip()), (ip(tos=2), 3, ip(tos=3)):
+                self.assertEqual(self.send(tunnelled(inner, tos=outer_tos, **ends), "nic4far"),
+                                 [("nic2far", after)])
+            for missed in tunnelled(ip(), key=8, **ends), tunnelled(ip(), check=1, **ends):
+                self.assertIn(("nic4", missed), self.send(missed, "nic4far"))
+        self.assertEqual((knob("frames_handled"), knob("rules_held")), (4, 2))
+        run("tc qdisc del dev vxlan clsact")
+        self.assertEqual(knob("rules_held"), 1)
 
 
 class Devices(bench.NicTest):

@@ -13,6 +13,8 @@ struct end {
   struct port* port;
 };
 
+static struct port* uplink;
+
 static struct port* owner(const struct net_device* device) {
   const struct end* end = netdev_priv(device);
   return end->port;
@@ -57,7 +59,9 @@ static netdev_tx_t transmit(struct sk_buff* skb, struct net_device* device) {
 }
 
 static int get_port_name(struct net_device* device, char* name, size_t size) {
-  const char* kind = READ_ONCE(knobs.ice) == ICE_UPLINK ? "p" : "pf0vf";
+  const unsigned int ice = READ_ONCE(knobs.ice);
+  if (ice == ICE_NO && owner(device) == uplink) return strscpy(name, "p0", size) < 0 ? -EINVAL : 0;
+  const char* kind = ice == ICE_UPLINK ? "p" : "pf0vf";
   return snprintf(name, size, "%s%u", kind, owner(device)->number - 1) < size ? 0 : -EINVAL;
 }
 
@@ -127,6 +131,7 @@ static struct net_device* make_device(struct port* port, const char* suffix,
 
 int port_init(struct port* port, unsigned int number, struct net* net) {
   port->number = number;
+  if (number == knobs.ports) uplink = port;
   INIT_LIST_HEAD(&port->rules);
   port->host = make_device(port, "", &kHostOps, net);
   port->far = make_device(port, "far", &kFarOps, net);
@@ -140,6 +145,8 @@ void port_free(struct port* port) {
   if (port->host) free_netdev(port->host);
   if (port->far) free_netdev(port->far);
 }
+
+struct port* port_uplink(void) { return uplink; }
 
 struct port* port_of(const struct net_device* device) {
   return device && device->netdev_ops == &kHostOps ? owner(device) : NULL;

@@ -23,6 +23,9 @@ struct port {
 int port_init(struct port* port, unsigned int number, struct net* net);
 void port_free(struct port* port);
 
+// The last port, which is the only one that tunnels use.
+struct port* port_uplink(void);
+
 // Null unless `device` is one of this NIC's representors.
 struct port* port_of(const struct net_device* device);
 

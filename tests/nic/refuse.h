@@ -6,11 +6,12 @@
 #include <linux/errno.h>
 #include <linux/netlink.h>
 
-// Gives the error to return. A macro, because the message must be a literal.
-#define REFUSE(extack, message)          \
-  ({                                     \
-    NL_SET_ERR_MSG_MOD(extack, message); \
-    -EOPNOTSUPP;                         \
+// Both give the error to return. Macros, because the message must be a literal.
+#define REFUSE_AS(error, extack, message) \
+  ({                                      \
+    NL_SET_ERR_MSG_MOD(extack, message);  \
+    (error);                              \
   })
+#define REFUSE(extack, message) REFUSE_AS(-EOPNOTSUPP, extack, message)
 
 #endif  // FLOWTIER_TESTS_NIC_REFUSE_H_

@@ -2,16 +2,18 @@
 //
 // flower and its actions get some packets wrong, and a filter cannot tell which. So the tc program
 // decides, for each packet, how many classes of filters (ft_flower_class) it may meet. A gate after
-// each class lets it on to the next, or punts it.
+// each class lets it on to the next, or punts it. The gates also verify the checksums that the next
+// class would work out afresh, so that a corrupt packet stays corrupt.
 
 #ifndef FLOWTIER_BPF_FLOWER_GATES_H_
 #define FLOWTIER_BPF_FLOWER_GATES_H_
 
+#include "bpf/checksums.h"
 #include "bpf/punt.h"
 #include "bpf/segments.h"
 
 // What the tc program leaves in skb->cb for the gates.
-enum { FT_CB_TICKET, FT_CB_CLASSES, FT_CB_PACKETS };
+enum { FT_CB_TICKET, FT_CB_CLASSES, FT_CB_PACKETS, FT_CB_CLASS };
 
 static __always_inline bool ft_flower_reads_it(const struct __sk_buff* skb,
                                                const struct ft_key* key,
@@ -20,8 +22,8 @@ static __always_inline bool ft_flower_reads_it(const struct __sk_buff* skb,
   if (ft_misleads_flower(type)) return false;
   if (type == ETH_P_ARP || type == ETH_P_RARP) return key->ip_proto == 1 || key->ip_proto == 2;
   if (headers->extended) return false;
-  if (key->ip_frag == FT_FRAG_ANY && key->ip_proto == IPPROTO_TCP) return false;  // It has flags.
-  return !skb->gso_size || skb->gso_segs;  // Or it would count as no packet.
+  if (key->ip_frag && headers->l4) return false;  // flower reads no fragment's transport header.
+  return !skb->gso_size || skb->gso_segs;         // Or it would count as no packet.
 }
 
 // csum works a checksum out afresh, over what it takes to be one whole packet.
@@ -46,6 +48,7 @@ __noinline int ft_offer_to_flower(struct __sk_buff* skb, const struct ft_key* ke
   skb->cb[FT_CB_TICKET] = config.cookie;
   skb->cb[FT_CB_CLASSES] = last + 1;
   skb->cb[FT_CB_PACKETS] = packets;
+  skb->cb[FT_CB_CLASS] = FT_FLOWER_LINK;
   return true;
 }
 
@@ -59,7 +62,12 @@ int ft_flower_entry(struct __sk_buff* skb) {
 
 SEC("tc")
 int ft_flower_miss(struct __sk_buff* skb) {
-  if (--skb->cb[FT_CB_CLASSES]) return TC_ACT_UNSPEC;
+  if (--skb->cb[FT_CB_CLASSES]) {
+    const bool network = ++skb->cb[FT_CB_CLASS] == FT_FLOWER_NETWORK;
+    if (network ? ft_ipv4_checksum_is_right(skb) : ft_transport_checksum_is_right(skb)) {
+      return TC_ACT_UNSPEC;
+    }
+  }
   __u32 port_id = ft_port_id(skb->ifindex);
   __u64 unused = 0;
   if (port_id >= FT_MAX_PORTS) port_id = ft_tc_tunnel_port_id(skb, port_id, &unused);

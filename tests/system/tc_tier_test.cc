@@ -73,6 +73,73 @@ TEST_F(TcTierTest, PacketsThatFlowerOrCsumWouldGetWrongGoToUser) {
   ExpectCarried("user", {1, impossible}, {});
 }
 
+TEST_F(TcTierTest, CorruptPacketStaysCorruptWhenItIsRewritten) {
+  AddHosts(2);
+  for (const FrameSpec& kind : std::vector<FrameSpec>{
+           {.option_words = 1, .proto = IPPROTO_TCP, .payload = std::string(1401, 'x')},
+           {.vlans = {{.tci = 5}}},
+           {.src = "fd00::1", .dst = "fd00::2"},
+           {.src = "fd00::1", .dst = "fd00::2", .proto = IPPROTO_ICMPV6, .dst_port = 0},
+           {.proto = IPPROTO_ICMP, .dst_port = 0},
+           {.proto = IPPROTO_SCTP, .payload = std::string(300, 'x')}}) {
+    const bool icmp = kind.dst_port == 0;
+    const std::string match =
+        absl::StrCat(kind.src == "fd00::1" ? "ipv6" : "ip", ",nw_proto=", int{kind.proto});
+    SetRules(absl::StrCat(match, " actions=set_field:7->",
+                          !icmp                   ? "tp_dst"
+                          : kind.src == "fd00::1" ? "icmpv6_code"
+                                                  : "icmp_code",
+                          ",in_port"));
+    FrameSpec rewritten = kind;
+    rewritten.dst_port = 7;
+    Frame in = BuildFrame(kind), out = BuildFrame(rewritten);
+    const int port = kind.vlans.empty() ? 1 : 2;
+    ExpectCarried("tc", {port, in}, {{port, out}});
+    ++in.back();
+    ++out.back();
+    ExpectCarried("user", {port, in}, {{port, out}});
+  }
+
+  SetRules("ip actions=dec_ttl,output:2");
+  Frame in = BuildFrame({}), out = BuildFrame({.ttl = 63});
+  ExpectCarried("tc", {1, in}, {{2, out}});
+  ++in[19];  // The IP header's id.
+  ++out[19];
+  ExpectCarried("user", {1, in}, {{2, out}});
+  EXPECT_THAT(RefusalOf(Must(api().Explain(ExplainFrame(1, in))).flow(), "tc"),
+              HasSubstr("wrong checksum"));
+}
+
+TEST_F(TcTierTest, ChecksumThatItsSenderLeftUnfinishedIsNotTakenForAWrongOne) {
+  AddHosts(1, {.ip = true});
+  AddHosts(1);
+  SetRules("udp,tp_dst=9 actions=mod_tp_dst:7,output:2");
+  Ip(host(1).ns(), {"neighbour add 10.0.0.2 lladdr " + HostMac(2) + " dev eth0"});
+  const Descriptor socket = Must(host(1).ns().Socket(AF_INET, SOCK_DGRAM));
+  const sockaddr_in to = {AF_INET, htons(9), {htonl(0x0a000002)}};
+  Eventually("tc carries it", [&] {
+    const uint64_t dropped = Drops()["no_match"];
+    const uint64_t before = Packets().In("tc");
+    Must(lab::Check(
+        sendto(socket.Get(), "text", 4, 0, reinterpret_cast<const sockaddr*>(&to), sizeof(to)),
+        "send"));
+    const Frame got = host(2).Receive();
+    const Frame sound = BuildFrame({.src_port = static_cast<uint16_t>(got[34] << 8 | got[35]),
+                                    .dst_port = 7,
+                                    .payload = "text"});
+    EXPECT_EQ(Frame(got.begin() + 34, got.end()), Frame(sound.begin() + 34, sound.end()));
+    return Packets().In("tc") == before + 1 && Drops()["no_match"] == dropped;
+  });
+}
+
+TEST_F(TcTierTest, FirstFragmentIsNotTakenForPortZero) {
+  AddHosts(2);
+  SetRules("priority=2,udp,tp_dst=22 actions=drop\npriority=1 actions=output:2");
+  const Frame port_zero = BuildFrame({.dst_port = 0});
+  ExpectCarried("tc", {1, port_zero}, {{2, port_zero}});
+  ExpectCarried("user", {1, BuildFrame({.fragment = Fragment::kFirst, .dst_port = 22})}, {});
+}
+
 TEST_F(TcTierTest, RewritesWhatTheBpfTiersCannot) {
   AddHosts(2);
   SetRules(R"(arp actions=set_field:2->arp_op,set_field:10.9.9.9->arp_tpa,output:2
@@ -284,7 +351,7 @@ TEST_F(TcTierTest, ExplainNamesTheFramesThatItPassesDown) {
   SetRules("priority=2,udp actions=mod_nw_src:10.9.9.9,output:2\npriority=1 actions=output:2");
   const std::vector<std::pair<FrameSpec, std::string>> cases = {
       {{.src = "fd00::1", .dst = "fd00::2", .extensions = {IPPROTO_HOPOPTS}}, "extension headers"},
-      {{.fragment = Fragment::kFirst, .proto = IPPROTO_TCP}, "first TCP fragment"},
+      {{.fragment = Fragment::kFirst, .proto = IPPROTO_TCP}, "a first fragment"},
       {{.arp = 3}, "ARP other than"},
       {{.fragment = Fragment::kLater}, "fragment whose checksum"},
       {{.proto = IPPROTO_ICMP, .payload = std::string(1200, 'x')}, "too long"},

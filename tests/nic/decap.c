@@ -21,7 +21,8 @@ static size_t read_vxlan(const struct vxlanhdr* vxlan, struct tunnel_key* key) {
 }
 
 static size_t read_geneve(const struct genevehdr* geneve, struct tunnel_key* key) {
-  if (geneve->ver || geneve->oam || geneve->proto_type != htons(ETH_P_TEB)) return 0;
+  if (geneve->ver || geneve->oam || geneve->critical || geneve->proto_type != htons(ETH_P_TEB))
+    return 0;
   key->type = TUNNEL_TYPE_GENEVE;
   key->id = htonl(geneve->vni[0] << 16 | geneve->vni[1] << 8 | geneve->vni[2]);
   return sizeof(*geneve) + 4 * geneve->opt_len;

@@ -11,6 +11,7 @@
 #include <array>
 
 #include "offload/flower/encode.h"
+#include "offload/flower/fit.h"
 
 namespace flowtier {
 namespace {
@@ -159,7 +160,8 @@ class ActionList {
     Add("tunnel_key", [&] { PutTunnelAction(TCA_TUNNEL_KEY_ACT_RELEASE); });
   }
 
-  void Encapsulate(const Encap& encap) {
+  // A tunnel device takes `ecn` from each packet, and only a NIC must be told.
+  void Encapsulate(const Encap& encap, uint8_t ecn) {
     Add("tunnel_key", [&] {
       PutTunnelAction(TCA_TUNNEL_KEY_ACT_SET);
       message_.Put(TCA_TUNNEL_KEY_ENC_KEY_ID, htonl(encap.key));
@@ -167,6 +169,7 @@ class ActionList {
       message_.PutAddress(TCA_TUNNEL_KEY_ENC_IPV4_DST, TCA_TUNNEL_KEY_ENC_IPV6_DST, encap.remote);
       message_.Put(TCA_TUNNEL_KEY_ENC_DST_PORT, htons(encap.udp_port));
       message_.Put<uint8_t>(TCA_TUNNEL_KEY_ENC_TTL, FT_TUNNEL_TTL);
+      if (ecn != 0) message_.Put(TCA_TUNNEL_KEY_ENC_TOS, ecn);
       message_.Put<uint8_t>(TCA_TUNNEL_KEY_NO_CSUM, encap.Shared().checksum == 0);
     });
   }
@@ -208,12 +211,17 @@ void PutActions(const Flow& flow, const PortStates& ports, uint32_t counter, TcM
   message.Nest(TCA_FLOWER_ACT, [&] {
     ActionList list(message);
     const Steps& steps = flow.verdict.steps;
-    if (counter != 0) list.Generic(TC_ACT_PIPE, counter);
-    if (counter == 0 && ports.at(flow.InPort()).tunnel) list.Decapsulate();
+    const bool hardware = counter == 0;
+    if (!hardware) list.Generic(TC_ACT_PIPE, counter);
+    if (hardware && ports.at(flow.InPort()).tunnel) list.Decapsulate();
     if (steps.empty()) list.Generic(TC_ACT_SHOT);
+    FlowKey edited = flow.key;
     for (const Step& step : steps) {
-      if (step.edit) list.Apply(*step.edit, flow.key, counter == 0);
-      if (step.encap) list.Encapsulate(*step.encap);
+      if (step.edit) {
+        list.Apply(*step.edit, flow.key, hardware);
+        edited.Assign(step.edit->value, step.edit->mask);
+      }
+      if (step.encap) list.Encapsulate(*step.encap, hardware ? OuterEcn(edited.ip_tos) : 0);
       list.Send(ports.at(step.port).ifindex, &step == &steps.back());
     }
   });

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "offload/flower/encode.h"
+#include "offload/flower/fit.h"
 
 namespace flowtier {
 namespace {
@@ -75,11 +76,18 @@ void PutIp(const FlowKey& value, const FlowKey& mask, TcMessage& message) {
 void PutTunnel(const TunnelSpec& tunnel, const FlowKey& key, TcMessage& message) {
   message.Put(TCA_FLOWER_KEY_ENC_KEY_ID, tunnel.key ? htonl(*tunnel.key) : key.tun_id);
   message.PutAddress(TCA_FLOWER_KEY_ENC_IPV4_SRC, TCA_FLOWER_KEY_ENC_IPV6_SRC,
-                     tunnel.remote.value_or(IpAddress::Ipv4(ntohl(key.tun_src))));
+                     SenderOf(tunnel, key));
   if (const IpAddress local = tunnel.FixedLocal(); !local.IsUnspecified()) {
     message.PutAddress(TCA_FLOWER_KEY_ENC_IPV4_DST, TCA_FLOWER_KEY_ENC_IPV6_DST, local);
   }
   if (tunnel.UdpPort() != 0) message.Put(TCA_FLOWER_KEY_ENC_UDP_DST_PORT, htons(tunnel.UdpPort()));
+}
+
+// A NIC matches the inner ECN bits before a mark on the outer header has changed them, so it must
+// match the outer bits too (mlx5e_tc_verify_tunnel_ecn). Marked packets then go to software.
+void PutOuterEcn(const FlowKey& key, TcMessage& message) {
+  message.Put(TCA_FLOWER_KEY_ENC_IP_TOS, OuterEcn(key.ip_tos));
+  message.Put(TCA_FLOWER_KEY_ENC_IP_TOS_MASK, kEcnBits);
 }
 
 }  // namespace
@@ -87,9 +95,16 @@ void PutTunnel(const TunnelSpec& tunnel, const FlowKey& key, TcMessage& message)
 // A mask that flows share may have bits that mean nothing for this flow's protocols, and whose
 // values are therefore always zero. Those are left out.
 void PutMatch(const Flow& flow, const PortStates& ports, bool hardware, TcMessage& message) {
-  if (const auto& tunnel = ports.at(flow.InPort()).tunnel) PutTunnel(*tunnel, flow.key, message);
+  const PortState& ingress = ports.at(flow.InPort());
+  if (ingress.tunnel) PutTunnel(*ingress.tunnel, flow.key, message);
   FlowKey mask = *flow.mask;
+  if (hardware && ingress.tunnel && Meets(flow.key, Prerequisite::kIp) &&
+      (mask.ip_tos & kEcnBits) != 0) {
+    mask.ip_tos |= kEcnBits;
+    PutOuterEcn(flow.key, message);
+  }
   if (mask.ip_frag != 0) mask.ip_frag = 0xff;
+  if (hardware && !TakesFragmentFlags(ingress.nic)) mask.ip_frag = 0;
   if (mask.ip_proto != 0 && Meets(flow.key, Prerequisite::kIp)) mask.ip_proto = 0xff;
   const Match match = {flow.key & mask, mask};
   PutVlans(flow.key, mask, hardware, message);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "datapath/status_macros.h"
@@ -136,6 +137,39 @@ absl::Status EditsFitHw(const Flow& flow) {
   return changes_id ? absl::OkStatus() : Refuse("a NIC can replace only an outer 802.1Q tag");
 }
 
+// `port` is a tunnel port, at either end of a flow.
+absl::Status TunnelFitsHw(const PortState& port) {
+  if (!port.nic.unusable.empty()) return Refuse("port ", port.name, ": ", port.nic.unusable);
+  if (port.tunnel->type == TunnelType::kGre) return Refuse("only VXLAN and Geneve are offloaded");
+  if (port.nic.driver == "ice") return Refuse("the ice driver adds and removes no outer headers");
+  return absl::OkStatus();
+}
+
+absl::Status DecapsulationFitsHw(const PortState& ingress) {
+  RETURN_IF_ERROR(TunnelFitsHw(ingress));
+  if (ingress.tunnel->FixedLocal().IsUnspecified())
+    return Refuse("port ", ingress.name, " has no --local address, which a NIC must match on");
+  // Physical ports are p0, p1 and so on, and representors pf0vf1 or the like.
+  const std::string& name = ingress.nic.port_name;
+  const bool uplink = name.size() > 1 && name[0] == 'p' && absl::ascii_isdigit(name[1]);
+  return uplink ? absl::OkStatus() : Refuse("a NIC decapsulates only what comes in by its uplink");
+}
+
+absl::Status EncapsulationFitsHw(const Step& step, const PortStates& ports) {
+  const Encap& encap = *step.encap;
+  RETURN_IF_ERROR(TunnelFitsHw(ports.at(step.port)));
+  if (encap.underlay == PortId{})
+    return Refuse("the path to ", encap.remote.Text(), " is by a device that is no port");
+  if (!encap.macs) {
+    return Refuse("the path to ", encap.remote.Text(),
+                  " has no known next hop, or adds headers of its own");
+  }
+  // mlx5e_tc_tun_create_header_ipv6 leaves it zero, whatever the filter asks for.
+  if (encap.Shared().checksum && absl::StartsWith(ports.at(encap.underlay).nic.driver, "mlx5"))
+    return Refuse("mlx5 would leave out the UDP checksum, which receivers need over IPv6");
+  return absl::OkStatus();
+}
+
 // Intel's ice driver accepts all of these, and silently leaves them out of the rule.
 absl::Status FitsIce(const Flow& flow, const PortState& ingress) {
   const auto ignores = [](absl::string_view what) {
@@ -156,6 +190,10 @@ absl::Status FitsIce(const Flow& flow, const PortState& ingress) {
       return ignores(absl::StrCat("a ", Describe(field).name, " whose matched bits are all zero"));
     }
   }
+  // Its parser finds no ports in a fragment, so only a match on a port keeps fragments out.
+  const bool has_port = HasTcpOrUdp(flow.key) && (value.tp_src | value.tp_dst) != 0;
+  if (Meets(flow.key, P::kIp) && !has_port && !flow.verdict.steps.empty())
+    return Refuse("ice cannot keep malformed fragments out of an IP flow that matches no port");
   return absl::OkStatus();
 }
 
@@ -179,12 +217,13 @@ FlowKey RefineForTc(const FlowKey& key, const Verdict& verdict) {
 
 FlowKey RefineForHw(const FlowKey& key, const Verdict& verdict) {
   FlowKey mask = RefineForTc(key, verdict);
+  // Fragments stay in software: a NIC may read no ports from the first, and would forward those
+  // that the parsers drop. Other frames get the same bits, so that they can share a mask with IP.
+  mask.ip_frag = FT_FRAG_ANY | FT_FRAG_LATER;
   if (!Meets(key, P::kIp)) return mask;
-  // There is no telling what a NIC makes of a fragment's transport header.
-  const FlowKey edits = AllEdits(verdict);
-  if (HasAny(mask, {Field::kTpSrc, Field::kTpDst, Field::kTcpFlags}) || BeyondEthernet(edits)) {
-    mask.ip_frag = FT_FRAG_ANY | FT_FRAG_LATER;
-  }
+  // A NIC adds the same outer header to all of a filter's packets.
+  if (std::ranges::any_of(verdict.steps, [](const Step& step) { return bool{step.encap}; }))
+    mask.ip_tos |= kEcnBits;
   // Some drivers ignore an address whose matched bits are all zero, so go on to its first one.
   for (const auto member : {&FlowKey::ipv4_src, &FlowKey::ipv4_dst}) {
     if (mask.*member != 0 && (key.*member & mask.*member) == 0) {
@@ -229,6 +268,9 @@ absl::Status FitsTc(const Flow& flow, const PortStates& ports) {
   }
   if (!OnlyFragments(flow)) return absl::OkStatus();
   if (Meets(key, P::kIpv6)) return Refuse("tc does not look past IPv6 extension headers");
+  const bool only_first = (flow.mask->ip_frag & ~key.ip_frag & FT_FRAG_LATER) != 0;
+  if (only_first && flow.mask->ip_proto != 0 && (Meets(key, P::kPorts) || Meets(key, P::kIcmp)))
+    return Refuse("flower does not read the transport header of a first fragment");
   return ClassOf(flow) == FT_FLOWER_TRANSPORT ? Refuse("csum cannot mend a fragment's checksum")
                                               : absl::OkStatus();
 }
@@ -238,13 +280,11 @@ absl::Status FitsHw(const Flow& flow, const PortStates& ports) {
   if (!ingress.nic.unusable.empty())
     return Refuse("port ", ingress.name, ": ", ingress.nic.unusable);
   RETURN_IF_ERROR(FitsFlower(flow, ports, RefineForHw));
-  if (ingress.tunnel && ingress.tunnel->FixedLocal().IsUnspecified())
-    return Refuse("port ", ingress.name, " has no --local address, which a NIC must match on");
+  if (ingress.tunnel) RETURN_IF_ERROR(DecapsulationFitsHw(ingress));
   for (const Step& step : flow.verdict.steps) {
     if (step.target == Step::Target::kHost)
       return Refuse("a NIC cannot count what it gives to the host");
-    if (step.encap && step.encap->underlay == PortId{})
-      return Refuse("the path to ", step.encap->remote.Text(), " is by a device that is no port");
+    if (step.encap) RETURN_IF_ERROR(EncapsulationFitsHw(step, ports));
     const PortState& egress = ports.at(step.encap ? step.encap->underlay : step.port);
     if (ingress.nic.switch_id.empty() || egress.nic.switch_id != ingress.nic.switch_id) {
       return Refuse("ports ", ingress.name, " and ", egress.name,
@@ -265,6 +305,10 @@ absl::Status FitsHw(const Flow& flow, const PortStates& ports) {
   RETURN_IF_ERROR(EditsFitHw(flow));
   RETURN_IF_ERROR(FitsCaptures(flow, ports));
   return ingress.nic.driver == "ice" ? FitsIce(flow, ingress) : absl::OkStatus();
+}
+
+IpAddress SenderOf(const TunnelSpec& tunnel, const FlowKey& key) {
+  return tunnel.remote.value_or(IpAddress::Ipv4(ntohl(key.tun_src)));
 }
 
 uint32_t LongestFrame(const Flow& flow, const PortStates& ports) {

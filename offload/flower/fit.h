@@ -21,6 +21,20 @@ ft_flower_class ClassOf(const Flow& flow);
 absl::Status FitsTc(const Flow& flow, const PortStates& ports);
 absl::Status FitsHw(const Flow& flow, const PortStates& ports);
 
+// Who sends the packets of a flow from this tunnel.
+IpAddress SenderOf(const TunnelSpec& tunnel, const FlowKey& key);
+
+inline constexpr uint8_t kEcnBits = 3;
+
+// The ECN bits that a tunnel's sender gives the outer header (RFC 6040, as Linux has it).
+constexpr uint8_t OuterEcn(uint8_t inner_tos) {
+  constexpr uint8_t kEct0 = 2;
+  return (inner_tos & kEcnBits) == kEcnBits ? kEct0 : inner_tos & kEcnBits;
+}
+
+// Intel's ice cannot match on them: Linux 6.12's refuses them, and 6.1's ignores them.
+inline bool TakesFragmentFlags(const NicState& nic) { return nic.driver != "ice"; }
+
 // The longest frame, without its outer VLAN tag, that all of the flow's outputs can take.
 uint32_t LongestFrame(const Flow& flow, const PortStates& ports);
 

@@ -8,6 +8,7 @@
 
 #include "datapath/test_pipeline.h"
 #include "offload/flower/fit.h"
+#include "offload/flower/nic_table.h"
 #include "offload/flower/requests.h"
 
 namespace flowtier {
@@ -78,8 +79,60 @@ TEST_F(HwFitTest, IceGetsOnlyFlowsWhoseEveryNeededBitItHonours) {
   EXPECT_THAT(Refusal({"dl_vlan=0xffff actions=output:2"}), HasSubstr("VLAN"));
   EXPECT_THAT(Refusal({"ip,ip_frag=no actions=output:2"}), HasSubstr("fragment"));
   EXPECT_THAT(Refusal({"actions=output:2,output:3"}), HasSubstr("all outputs but the last"));
+  EXPECT_THAT(Refusal({"actions=output:2"}), HasSubstr("malformed fragments"));
+  EXPECT_EQ(Refusal({"actions=output:2"}, {.arp = 1}), "");
+  EXPECT_EQ(Refusal({"actions=drop"}), "");
   Port(1).nic.port_name = "pf0vf1";
   EXPECT_THAT(Refusal({"actions=drop"}), HasSubstr("VF"));
+}
+
+TEST_F(HwFitTest, TunnelsAreKeptFromDriversThatWouldGetThemWrong) {
+  Flow flow = MakeFlow(*MakePipeline({"actions=output:2"}), KeyOf(BuildFrame({})));
+  Port(2).tunnel = TunnelSpec{};
+  const auto sending = [&](const char* remote, bool has_next_hop = true) {
+    Encap encap = {.type = TunnelType::kVxlan,
+                   .remote = *IpAddress::Parse(remote),
+                   .max_frame = 1514,
+                   .underlay = TestPortId(3)};
+    if (has_next_hop) encap.macs.emplace();
+    flow.verdict.steps[0].encap = Boxed(encap);
+    flow.mask = std::make_shared<FlowKey>(RefineForHw(flow.key, flow.verdict));
+    return std::string(FitsHw(flow, ports_).message());
+  };
+  EXPECT_EQ(sending("2001:db8::2"), "");
+  EXPECT_THAT(sending("192.0.2.2", false), HasSubstr("no known next hop"));
+  Port(3).nic.driver = "mlx5_core";
+  EXPECT_EQ(sending("192.0.2.2"), "");
+  EXPECT_THAT(sending("2001:db8::2"), HasSubstr("UDP checksum"));
+  Port(2).nic.driver = "ice";
+  EXPECT_THAT(sending("192.0.2.2"), HasSubstr("ice"));
+
+  Port(1).tunnel = {.remote = IpAddress::Ipv4(1), .local = IpAddress::Ipv4(2)};
+  Port(1).nic.port_name = "pf0vf1";
+  EXPECT_THAT(Refusal({"actions=output:4"}), HasSubstr("uplink"));
+}
+
+TEST(NicTableTest, NoRoomIsBlamedOnTheTableOnlyForAShapeThatHasFitted) {
+  const absl::Time now = absl::UnixEpoch();
+  NicTable table;
+  for (int i = 0; i < 2; ++i) {
+    table.Offered();
+    table.Added("narrow");
+  }
+  EXPECT_TRUE(absl::IsUnavailable(table.FoundNoRoom("wide", 2, "", now)));
+  EXPECT_TRUE(table.HasRoom().ok());
+  EXPECT_FALSE(table.WorthOffering("wide").ok());
+  table.Age(now + absl::Seconds(30));
+  EXPECT_TRUE(table.WorthOffering("wide").ok());
+  EXPECT_TRUE(absl::IsUnimplemented(table.FoundNoRoom("wide", 1, "", now))) << "there was room";
+
+  // A shape that merely met a full table gets its chance when there is room.
+  EXPECT_TRUE(absl::IsUnavailable(table.FoundNoRoom("other", 2, "", now)));
+  EXPECT_TRUE(absl::IsResourceExhausted(table.FoundNoRoom("narrow", 2, "", now)));
+  EXPECT_EQ(table.Capacity(), 2);
+  table.Withdrawn(true);
+  EXPECT_TRUE(table.HasRoom().ok());
+  EXPECT_TRUE(table.WorthOffering("other").ok());
 }
 
 TEST(RefineTest, AnAddressOfZeroBitsIsMatchedAsFarAsItsFirstOne) {

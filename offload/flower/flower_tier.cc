@@ -11,7 +11,13 @@ namespace flowtier {
 Counts FlowerTier::FilterEntry::Harvest() {
   Counts fresh = filter_->note.Advance(filter_->counts.Read());
   fresh.bytes += fresh.packets * Noted().uncounted_bytes;
-  if (fresh.packets != 0) tier_.parts_.ledger.Decided(tier_.Kind(), fresh.packets);
+  if (fresh.packets == 0) return fresh;
+  Ledger& ledger = tier_.parts_.ledger;
+  ledger.Decided(tier_.Kind(), fresh.packets);
+  if (outer != nullptr) {
+    ledger.Credit(outer->underlay, outer->verdict,
+                  {fresh.packets, fresh.bytes + fresh.packets * outer->header_bytes});
+  }
   return fresh;
 }
 

@@ -11,6 +11,7 @@
 #include "datapath/ledger.h"
 #include "offload/bpf/port_table.h"
 #include "offload/flower/installer.h"
+#include "offload/flower/outer_flows.h"
 #include "offload/tier.h"
 
 namespace flowtier {
@@ -53,6 +54,7 @@ class FlowerTier : public Tier {
     FlowRecord::InFilter& Noted() const { return filter_->note->filter; }
 
     const FlowPtr flow;  // Null for one that was inherited only to be withdrawn.
+    std::shared_ptr<const OuterFlow> outer;  // If a NIC decapsulates its packets.
     std::optional<absl::Status> outcome;
     bool added = false;  // Whatever has happened since.
     absl::Time since;
@@ -91,7 +93,7 @@ class FlowerTier : public Tier {
   virtual uint32_t UncountedBytes(const Flow& /*flow*/) const { return 0; }
 
   // For a new or an inherited entry, before it gets a packet from this daemon's programs.
-  virtual void OnEnrolled(const FilterEntry& entry) = 0;
+  virtual void OnEnrolled(FilterEntry& entry) = 0;
 
   // Each sets the entry's outcome.
   virtual void OnAdded(FilterEntry& entry, bool has_counters) = 0;

@@ -8,29 +8,41 @@
 #include "datapath/status_macros.h"
 #include "offload/flower/fit.h"
 #include "offload/flower/flower_tier.h"
+#include "offload/flower/nic_table.h"
+#include "offload/flower/outer_flows.h"
 
 namespace flowtier {
 namespace {
 
 constexpr size_t kMostRefusals = 4096;
 
-// Others may have freed some of a NIC's table.
-constexpr absl::Duration kTrustCapacityFor = absl::Seconds(30);
 // Only software can tell whether a flow without counters is still in use.
 constexpr absl::Duration kTrustUncountedFor = absl::Seconds(60);
 
+template <typename... Parts>
+void AppendBytes(std::string& to, const Parts&... parts) {
+  (to.append(reinterpret_cast<const char*>(&parts), sizeof(parts)), ...);
+}
+
+// What decides whether a flow fits an entry of a NIC's table: the bits that it matches and changes.
+std::string SizeOf(const Flow& flow) {
+  std::string shape;
+  AppendBytes(shape, *flow.mask, flow.key.eth_type, CountVlans(flow.key), flow.key.vlan_8021ad,
+              flow.key.ip_proto & flow.mask->ip_proto);
+  for (const Step& step : flow.verdict.steps) {
+    AppendBytes(shape, step.edit != nullptr, step.encap ? step.encap->remote.Bytes().size() : 0);
+    if (step.edit)
+      AppendBytes(shape, step.edit->mask, step.edit->vlan_pops, step.edit->vlan_pushes.size());
+  }
+  return shape;
+}
+
 // All about a flow that a driver is likely to care for, which is everything but its addresses.
 std::string ShapeOf(const Flow& flow) {
-  std::string shape;
-  const auto add = [&](const auto&... parts) {
-    (shape.append(reinterpret_cast<const char*>(&parts), sizeof(parts)), ...);
-  };
-  add(*flow.mask, flow.key.in_port, flow.key.eth_type, CountVlans(flow.key), flow.key.vlan_8021ad,
-      flow.key.ip_proto & flow.mask->ip_proto);
-  for (const Step& step : flow.verdict.steps) {
-    add(step.port, step.edit != nullptr);
-    if (step.edit) add(step.edit->mask, step.edit->vlan_pops, step.edit->vlan_pushes.size());
-  }
+  std::string shape = SizeOf(flow);
+  AppendBytes(shape, flow.key.in_port, flow.key.ip_tos & flow.mask->ip_tos & kEcnBits);
+  for (const Step& step : flow.verdict.steps)
+    AppendBytes(shape, step.port, step.encap ? step.encap->underlay : PortId{});
   return shape;
 }
 
@@ -69,6 +81,7 @@ class HwTier final : public FlowerTier {
 
   absl::Status Accepts(const Flow& flow) const override {
     RETURN_IF_ERROR(FitsHw(flow, parts_.ports));
+    if (Decapsulates(flow)) RETURN_IF_ERROR(outer_flows_.Find(flow).status());
     if (!nics_[NicOf(flow.InPort())].has_counters && NeedsCounters(flow))
       return NoCountersForTimeout();
     const auto refusal = refusals_.empty() ? refusals_.end() : refusals_.find(ShapeOf(flow));
@@ -78,34 +91,42 @@ class HwTier final : public FlowerTier {
   Room RoomFor(PortId ingress) const override {
     if (!parts_.ports.at(ingress).nic.unusable.empty()) return {};
     const Nic& nic = nics_[NicOf(ingress)];
-    Room room = RoomIn(&nic, nic.flows);
-    room.capacity = nic.capacity.value_or(room.capacity);
+    Room room = RoomIn(&nic, nic.table.Flows());
+    room.capacity = nic.table.Capacity().value_or(room.capacity);
     return room;
   }
 
   absl::Status HasRoom(const Flow& flow) const override {
-    const Nic& nic = nics_[NicOf(flow.InPort())];
-    return nic.HasRoom() ? absl::OkStatus() : nic.full;
+    return nics_[NicOf(flow.InPort())].table.HasRoom();
   }
 
   absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) override {
     RETURN_IF_ERROR(HasRoom(*flow));
+    RETURN_IF_ERROR(nics_[NicOf(flow->InPort())].table.WorthOffering(TableShapeOf(*flow)));
     return Add(flow);
+  }
+
+  std::vector<PortId> SetPipeline(const Pipeline& pipeline) override {
+    std::vector<PortId> changed = outer_flows_.SetPipeline(pipeline);
+    if (changed.empty()) return changed;
+    const absl::flat_hash_set<PortId> ports(changed.begin(), changed.end());
+    for (const auto& [filter, entry] : entries_) {
+      if (!ports.contains(entry->flow->InPort())) continue;
+      if (outer_flows_.Find(*entry->flow).value_or(nullptr) != entry->outer)
+        entry->outcome = absl::AbortedError("its underlay's rules have changed");
+    }
+    return changed;
   }
 
   void PortsChanged() override {
     refusals_.clear();
     AbortOutdatedTunnels();
     // It may be another device by now.
-    absl::erase_if(nics_, [](const auto& nic) { return nic.second.flows == 0; });
+    absl::erase_if(nics_, [](const auto& nic) { return nic.second.table.Flows() == 0; });
   }
 
   void Maintain(absl::Time now) override {
-    for (auto& [name, nic] : nics_) {
-      if (!nic.capacity || nic.probing || now - nic.found_full < kTrustCapacityFor) continue;
-      nic.probing = true;
-      ++*nic.capacity;
-    }
+    for (auto& [name, nic] : nics_) nic.table.Age(now);
     for (const auto& [filter, entry] : entries_) {
       if (entry->HasCounters() || now - entry->since < kTrustUncountedFor) continue;
       entry->outcome = absl::AbortedError(
@@ -116,16 +137,24 @@ class HwTier final : public FlowerTier {
  private:
   // An embedded switch, or a device that has none.
   struct Nic {
-    size_t flows = 0;  // With those that are waiting.
-    size_t added = 0;
-    std::optional<size_t> capacity;
-    bool probing = false;  // The capacity is one more than it was found to be.
-    absl::Time found_full;
-    absl::Status full;
+    NicTable table;
     bool has_counters = true;
-
-    bool HasRoom() const { return !capacity || flows < *capacity; }
   };
+
+  struct Offer {
+    Nic* nic;
+    size_t ahead;  // The flows that were in the NIC, or on their way there, before this one.
+  };
+
+  bool Decapsulates(const Flow& flow) const {
+    return parts_.ports.at(flow.InPort()).tunnel.has_value();
+  }
+
+  // Any refusal of a filter on a tunnel device looks like a lack of room, so there only the very
+  // same shape shows that the driver has no other objection.
+  std::string TableShapeOf(const Flow& flow) const {
+    return Decapsulates(flow) ? ShapeOf(flow) : SizeOf(flow);
+  }
 
   const std::string& NicOf(PortId ingress) const {
     const PortState& port = parts_.ports.at(ingress);
@@ -136,15 +165,16 @@ class HwTier final : public FlowerTier {
     return {{ifindex, 0, kHwPriority}};
   }
 
-  void OnEnrolled(const FilterEntry& entry) override {
+  void OnEnrolled(FilterEntry& entry) override {
     Nic& nic = nics_[NicOf(entry.flow->InPort())];
-    ++nic.flows;
-    nic_of_[&entry] = &nic;
+    offers_[&entry] = {&nic, nic.table.Flows()};
+    nic.table.Offered();
+    if (Decapsulates(*entry.flow)) entry.outer = outer_flows_.Find(*entry.flow).value_or(nullptr);
   }
 
   void OnAdded(FilterEntry& entry, bool has_counters) override {
-    Nic& nic = *nic_of_.at(&entry);
-    if (++nic.added == nic.capacity && std::exchange(nic.probing, false)) nic.capacity.reset();
+    Nic& nic = *offers_.at(&entry).nic;
+    nic.table.Added(TableShapeOf(*entry.flow));
     nic.has_counters = entry.Noted().has_counters = has_counters;
     entry.outcome =
         !has_counters && NeedsCounters(*entry.flow) ? NoCountersForTimeout() : absl::OkStatus();
@@ -152,30 +182,26 @@ class HwTier final : public FlowerTier {
 
   void OnRefused(FilterEntry& entry, const TcResult& refusal, absl::Time now) override {
     const std::string words = refusal.words.empty() ? strerror(refusal.error) : refusal.words;
-    if (refusal.error == ENOSPC) {
-      Nic& nic = *nic_of_.at(&entry);
-      nic.capacity = nic.added;
-      nic.probing = false;
-      nic.found_full = now;
-      entry.outcome = nic.full = absl::ResourceExhaustedError(
-          absl::StrCat("the NIC's table is full, with ", nic.added, " flows (", words, ")"));
+    if (refusal.error == ENOSPC || refusal.error == kNotInHardware) {
+      const auto [nic, ahead] = offers_.at(&entry);
+      entry.outcome = nic->table.FoundNoRoom(TableShapeOf(*entry.flow), ahead, words, now);
     } else if (IsDriversVerdict(refusal)) {
-      if (refusals_.size() == kMostRefusals) refusals_.clear();
-      entry.outcome = refusals_[ShapeOf(*entry.flow)] =
-          absl::UnimplementedError(absl::StrCat("the driver refuses it: ", words));
+      entry.outcome = absl::UnimplementedError(absl::StrCat("the driver refuses it: ", words));
     } else {
       entry.outcome = Setback(refusal);
     }
+    if (!absl::IsUnimplemented(*entry.outcome)) return;
+    if (refusals_.size() == kMostRefusals) refusals_.clear();
+    refusals_[ShapeOf(*entry.flow)] = *entry.outcome;
   }
 
   void OnWithdrawn(const FilterEntry& entry) override {
-    Nic& nic = *nic_of_.extract(&entry).mapped();
-    --nic.flows;
-    nic.added -= entry.added;
+    offers_.extract(&entry).mapped().nic->table.Withdrawn(entry.added);
   }
 
   mutable absl::node_hash_map<std::string, Nic> nics_;  // Each is noted when first asked about.
-  absl::flat_hash_map<const FilterEntry*, Nic*> nic_of_;
+  mutable OuterFlows outer_flows_{parts_.ports};
+  absl::flat_hash_map<const FilterEntry*, Offer> offers_;
   absl::flat_hash_map<std::string, absl::Status> refusals_;  // By shape.
 };
 

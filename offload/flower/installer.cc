@@ -203,7 +203,8 @@ void Installer::AddAll(std::vector<FilterPtr>& filters) {
     if (result.error == 0 || result.error == ENOBUFS)
       installed_[filters[i]->list][filters[i]->handle] = filters[i];
     if (result.error == 0 && hardware_ && !replies[i].in_hardware) {
-      result = replies[i].handle == 0 ? TcResult{ENOBUFS} : TcResult{EOPNOTSUPP, "it is not in_hw"};
+      result.error = replies[i].handle == 0 ? ENOBUFS : kNotInHardware;
+      if (result.words.empty()) result.words = "it is not in_hw";
     }
     using enum Report::Event;
     const bool counted = !hardware_ || replies[i].hardware_counts;

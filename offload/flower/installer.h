@@ -36,6 +36,9 @@ struct Filter {
 
 using FilterPtr = std::shared_ptr<Filter>;
 
+// In place of the errno of a driver that refused a filter without skip_sw, which the kernel hides.
+inline constexpr int kNotInHardware = ENOMSG;
+
 class Installer {
  public:
   struct Report {

@@ -27,6 +27,14 @@ std::string CounterRequest(uint16_t type, uint16_t flags, uint32_t index) {
   return message.Bytes();
 }
 
+// A tunnel device has no offload of its own: NICs hear of its filters through an indirect block,
+// and the kernel rejects skip_sw there. No packet meets the filter's copy in software, because the
+// device's BPF program takes each one or sends it to the `tc` chain.
+uint32_t SkipFlags(const PortState& ingress, bool hardware) {
+  if (!hardware) return TCA_CLS_FLAGS_SKIP_HW;
+  return ingress.tunnel ? 0 : TCA_CLS_FLAGS_SKIP_SW;
+}
+
 // Lists of actions count from 0 or 1, depending on who asked.
 Attributes FirstOf(Attributes actions) { return actions[0] ? actions[0] : actions[1]; }
 
@@ -65,9 +73,7 @@ std::string AddFlowRequest(const Flow& flow, const PortStates& ports, const Filt
   const uint16_t flags = NLM_F_CREATE | NLM_F_EXCL | (hardware ? NLM_F_ECHO : 0);
   return FilterRequest(RTM_NEWTFILTER, flags, list, handle, "flower", [&](TcMessage& message) {
     message.Nest(TCA_OPTIONS, [&] {
-      // Without skip_sw, a NIC's refusal looks like success.
-      message.Put<uint32_t>(TCA_FLOWER_FLAGS,
-                            hardware ? TCA_CLS_FLAGS_SKIP_SW : TCA_CLS_FLAGS_SKIP_HW);
+      message.Put(TCA_FLOWER_FLAGS, SkipFlags(ports.at(flow.InPort()), hardware));
       PutMatch(flow, ports, hardware, message);
       PutActions(flow, ports, hardware ? 0 : handle, message);
     });

@@ -18,7 +18,7 @@ bool IsWhole(const nlmsghdr* message, int bytes_left) {
 TcResult ResultOf(const nlmsghdr* message) {
   TcResult result = {
       NetlinkError(mnl_nlmsg_get_payload(message), mnl_nlmsg_get_payload_len(message))};
-  if (result.error != 0 && message->nlmsg_type == NLMSG_ERROR) {
+  if (message->nlmsg_type == NLMSG_ERROR) {
     const absl::string_view text = Attributes(message, sizeof(nlmsgerr))[NLMSGERR_ATTR_MSG].Bytes();
     result.words = std::string(text.substr(0, text.find('\0')));
   }

@@ -86,7 +86,7 @@ class Attributes {
 
 struct TcResult {
   int error = 0;      // An errno.
-  std::string words;  // The kernel's or the driver's own, if any.
+  std::string words;  // The kernel's or the driver's own, if any. A success may have some too.
 
   // OK, or "cannot `doing`: ...".
   absl::Status AsStatus(absl::string_view doing) const;

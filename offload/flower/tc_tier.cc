@@ -74,7 +74,7 @@ class TcTier final : public FlowerTier {
   }
   size_t ListFor(const Flow& flow) const override { return ClassOf(flow); }
 
-  void OnEnrolled(const FilterEntry& entry) override {
+  void OnEnrolled(FilterEntry& entry) override {
     const PortId id = entry.flow->InPort();
     Ingress& ingress = ingresses_[id];
     ++ingress.flows;

@@ -556,7 +556,10 @@ kernel_test(
 
 kernel_test(
     name = "flower_tunnels_test",
-    srcs = ["geneve_test.cc"],
+    srcs = [
+        "geneve_test.cc",
+        "hw_tunnels_test.cc",
+    ],
     copts = TEST_COPTS,
     guests = [
         guest(
@@ -571,9 +574,12 @@ kernel_test(
     ],
     host = False,
     deps = [
+        ":fixture",
         ":flower_placements",
         ":tunnel_fixture",
         ":tunnels_suite",
+        "//tools/lab",
+        "@system//:absl",
         "@system//:gtest_main",
     ],
 )

@@ -70,6 +70,62 @@ TEST_F(HwTierTest, FullTableIsLearntAndItsOverflowRunsInSoftware) {
   });
 }
 
+TEST_F(HwTierTest, NoSpaceForAWideMatchOrManyEditsIsNotAFullTable) {
+  AddHosts(2);
+  SetNic("match_words", "12");
+  SetNic("rewrites", "1");
+  SetRules(R"(ipv6,ipv6_src=fd00::1,ipv6_dst=fd00::2 actions=output:2
+              udp,tp_dst=9 actions=mod_dl_src:02:00:00:00:00:01,mod_nw_ttl:64,output:2
+              udp,tp_dst=1 actions=output:2
+              udp,tp_dst=2 actions=output:2)");
+  const std::pair<Frame, std::string> too_large[] = {
+      {BuildFrame({.src = "fd00::1", .dst = "fd00::2"}), "too wide"}, {ToPort(9), "many rewrites"}};
+  uint16_t port = 0;
+  for (const auto& [frame, words] : too_large) {
+    Offer(frame);
+    ExpectCarried("tc-bpf", {1, frame}, {{2, frame}});
+    EXPECT_THAT(RefusalOf(Must(api().Explain(ExplainFrame(1, frame))).flow(), "hw"),
+                AllOf(HasSubstr("the driver refuses it"), HasSubstr(words)));
+    Offer(ToPort(++port));
+    EXPECT_EQ(GetNic("rules_held"), port);
+  }
+  EXPECT_EQ(GetNic("insert_attempts"), 4);
+}
+
+TEST_F(HwTierTest, FragmentsFareAsInSoftwareAlsoWithADriverThatCannotMatchOnThem) {
+  // The second one's offset is 8 bytes, which is within the TCP header.
+  const Frame first = BuildFrame({.fragment = Fragment::kFirst, .dst_port = 22});
+  Frame overlapping = BuildFrame({.fragment = Fragment::kLater, .proto = IPPROTO_TCP});
+  overlapping[20] = 0;
+  overlapping[21] = 1;
+  const auto expect_dropped = [&](const Frame& frame, const std::string& reason) {
+    const uint64_t before = Drops()[reason];
+    host(1).Send(frame);
+    Eventually("it is dropped as " + reason, [&] { return Drops()[reason] == before + 1; });
+    EXPECT_THAT(host(2).Drain(), IsEmpty());
+  };
+
+  AddHosts(2);
+  SetRules("actions=output:2");
+  ExpectCarried("hw", {1, ToPort(0)}, {{2, ToPort(0)}});
+  expect_dropped(overlapping, "fragment");
+  Write(Batch({Insert(RuleOf("priority=40000,udp,tp_dst=22 actions=drop"))}));
+  ExpectCarried("hw", {1, ToPort(0)}, {{2, ToPort(0)}});
+  expect_dropped(first, "rule");
+
+  SetNic("ice", "1");
+  SetRules("udp,tp_dst=22 actions=output:2\npriority=1,ip actions=output:2");
+  Eventually("the driver is noticed", [&] {
+    return absl::StrContains(RefusalOf(Explain("in_port=1,tcp").flow(), "hw"), "ice");
+  });
+  ExpectCarried("hw", {1, ToPort(22)}, {{2, ToPort(22)}});
+  ExpectCarried("tc-bpf", {1, first}, {{2, first}});
+  SetRules("actions=output:2");
+  ExpectCarried("tc-bpf", {1, ToPort(0)}, {{2, ToPort(0)}});
+  EXPECT_THAT(RefusalOf(Explain("in_port=1,udp").flow(), "hw"), HasSubstr("malformed fragments"));
+  expect_dropped(overlapping, "fragment");
+}
+
 TEST_F(HwTierTest, FlowMovesBetweenTcAndHwWithoutLosingOrDoublingAPacket) {
   Start({"HwAndTc", {"hw", "tc"}, {v1::HOOK_TC}, 4, true});
   AddHosts(2);

@@ -75,7 +75,6 @@ class TierTableTest : public StartedTest<kFiveTiers> {
     ASSERT_TRUE(row != table_.end() && absl::StartsWith(row->first, heading)) << heading;
     ASSERT_EQ(row->second.size(), 5);
     for (const auto& [tier, cell] : row->second) {
-      if (absl::StrContains(cell, "untested")) continue;
       EXPECT_EQ(runs(tier, cell), !cell.empty()) << heading << " in " << tier;
     }
     table_.erase(row);
@@ -151,11 +150,22 @@ TEST_F(TierTableTest, SaysWhatTheTiersRun) {
     return first_packets.In(tier) > 0;
   });
 
-  Ip(switch_ns(), {"address add 192.0.2.1/24 dev " + host(4).port(),
-                   "neighbour add 192.0.2.2 lladdr 02:00:00:00:00:04 dev " + host(4).port()});
-  Write(Batch({Insert(TunnelOf("v", {})), Insert(TunnelOf("g", {.type = "gre", .number = 10}))}));
+  // The NIC's underlay is its uplink, and the other tiers' a veth.
+  Ip(switch_ns(),
+     {"link set nic4 mtu 1600 up", "link set nic4far up", "address add 198.51.100.1/24 dev nic4",
+      "neighbour add 198.51.100.2 lladdr 02:00:00:00:00:05 dev nic4",
+      "address add 192.0.2.1/24 dev " + host(4).port(),
+      "neighbour add 192.0.2.2 lladdr 02:00:00:00:00:04 dev " + host(4).port()});
+  AddPort("nic4", {.number = 5});
   Check("[Tunnels]", [&](const std::string& tier, const std::string& cell) {
-    return Runs(tier, "udp", "output:9") && Runs(tier, "udp", "output:10") == (cell != "VXLAN");
+    const std::map<std::string, std::string> types = {
+        {"VXLAN", "vxlan"}, {"Geneve", "geneve"}, {"GRE", "gre"}};
+    return std::ranges::all_of(types, [&](const auto& type) {
+      Write(Batch(
+          {Upsert(TunnelOf("t", {type.second, tier == "hw" ? "198.51.100.2" : "192.0.2.2"}))}));
+      return Runs(tier, "udp", "output:9") ==
+             (cell == "yes" || absl::StrContains(cell, type.first));
+    });
   });
   EXPECT_THAT(table_, testing::IsEmpty()) << "these rows are not checked";
 }

@@ -7,6 +7,7 @@
 #include <linux/rtnetlink.h>
 #include <linux/tc_act/tc_gact.h>
 
+#include "absl/strings/match.h"
 #include "offload/flower/encode.h"
 
 namespace flowtier {
@@ -28,15 +29,25 @@ std::string CounterRequest(uint16_t type, uint16_t flags, uint32_t index) {
 }
 
 // A tunnel device has no offload of its own: NICs hear of its filters through an indirect block,
-// and the kernel rejects skip_sw there. No packet meets the filter's copy in software, because the
-// device's BPF program takes each one or sends it to the `tc` chain.
-uint32_t SkipFlags(const PortState& ingress, bool hardware) {
+// and the kernel rejects skip_sw there. Without that, it passes on a driver's words only if asked.
+// No packet meets the filter's copy in software, because the device's BPF program takes each one or
+// sends it to the `tc` chain.
+uint32_t FlagsFor(const PortState& ingress, bool hardware) {
   if (!hardware) return TCA_CLS_FLAGS_SKIP_HW;
-  return ingress.tunnel ? 0 : TCA_CLS_FLAGS_SKIP_SW;
+  return ingress.tunnel ? TCA_CLS_FLAGS_VERBOSE : TCA_CLS_FLAGS_SKIP_SW;
 }
 
 // Lists of actions count from 0 or 1, depending on who asked.
 Attributes FirstOf(Attributes actions) { return actions[0] ? actions[0] : actions[1]; }
+
+// The first that can hold a NIC's counts, which tunnel_key cannot.
+Attributes CountingAction(Attributes actions) {
+  Attributes found;
+  actions.ForEach([&](uint16_t, Attributes action) {
+    if (!found && !absl::StartsWith(action[TCA_ACT_KIND].Bytes(), "tunnel_key")) found = action;
+  });
+  return found;
+}
 
 Counts CountsOf(Attributes action) {
   Counts counts;
@@ -73,7 +84,7 @@ std::string AddFlowRequest(const Flow& flow, const PortStates& ports, const Filt
   const uint16_t flags = NLM_F_CREATE | NLM_F_EXCL | (hardware ? NLM_F_ECHO : 0);
   return FilterRequest(RTM_NEWTFILTER, flags, list, handle, "flower", [&](TcMessage& message) {
     message.Nest(TCA_OPTIONS, [&] {
-      message.Put(TCA_FLOWER_FLAGS, SkipFlags(ports.at(flow.InPort()), hardware));
+      message.Put(TCA_FLOWER_FLAGS, FlagsFor(ports.at(flow.InPort()), hardware));
       PutMatch(flow, ports, hardware, message);
       PutActions(flow, ports, hardware ? 0 : handle, message);
     });
@@ -130,7 +141,7 @@ FilterReply ParseFilter(const nlmsghdr* reply) {
   const Attributes attributes(reply, sizeof(tcmsg));
   if (!attributes) return {};
   const Attributes options = attributes[TCA_OPTIONS];
-  const Attributes action = FirstOf(options[TCA_FLOWER_ACT]);
+  const Attributes action = CountingAction(options[TCA_FLOWER_ACT]);
   return {.handle = static_cast<const tcmsg*>(mnl_nlmsg_get_payload(reply))->tcm_handle,
           .in_hardware = (options[TCA_FLOWER_FLAGS].As<uint32_t>() & TCA_CLS_FLAGS_IN_HW) != 0,
           .hardware_counts = static_cast<bool>(action[TCA_ACT_USED_HW_STATS]),

@@ -559,6 +559,7 @@ kernel_test(
     srcs = [
         "geneve_test.cc",
         "hw_tunnels_test.cc",
+        "netfilter_link_test.cc",
     ],
     copts = TEST_COPTS,
     guests = [
@@ -568,6 +569,7 @@ kernel_test(
         ),
         guest(
             "6.1",
+            cases = "-NetfilterLinkTest.*",
             long = True,
             nic = True,
         ),

@@ -46,6 +46,8 @@ std::vector<CLI::ConfigItem> ConfigFile::from_config(std::istream& input) const 
 }
 
 CLI::ConfigItem ConfigFile::ParseSetting(const std::string& setting, int line) const {
+  if (absl::StrContains(setting, "\u00a0"))
+    Refuse(line, "it has a no-break space; type a plain one");
   std::istringstream stream(setting);
   const std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(stream);
   if (items.size() != 1) Refuse(line, text::Quoted(setting) + " is not `name = value`");

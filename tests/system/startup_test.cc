@@ -54,6 +54,7 @@ TEST_F(StartupTest, BadConfigIsNamedByFileAndLine) {
            {"tiers = [\n\"xdp\", # Fast.\n\"warp\"]\n", ":1: --tiers: there is no tier 'warp'"},
            {"\ninsecure = perhaps\n", ":2: "},
            {"\ntls-key = key.pem\n", ":2: --tls-key requires"},
+           {"bpf-masks =\u00a03\n", ":1: it has a no-break space"},
            {"bpf-masks = 3\nmetrics\n", ":2: metrics needs a value"},
            {"bpf-masks = 3\n\nbpf-masks = 4\n", ":3: bpf-masks is already set on line 1"},
            {"[flowtierd]\nbpf-masks = 3\n", ":1: '[flowtierd]' is not `name = value`"},

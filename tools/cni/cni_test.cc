@@ -255,6 +255,17 @@ TEST_F(CniTest, AddIsSafeToRepeatAndMendsWhatIsMissing) {
   ExpectAttached(1);
 }
 
+TEST_F(CniTest, ASyntaxErrorIsNamedByLine) {
+  const lab::CommandResult result =
+      host_
+          ->Run({"tools/cni/flowtier"},
+                {.input = "{\n\"name\": \"net\",\n}", .env = {"CNI_COMMAND=STATUS"}})
+          .value();
+  const Json reply = Json::parse(result.out);
+  EXPECT_EQ(reply["code"], 6);
+  EXPECT_THAT(reply.value("msg", ""), HasSubstr("line 3"));
+}
+
 TEST_F(CniTest, GcKeepsTheValidAndFreesThoseWhoseNamespaceIsGone) {
   const lab::Namespace a = lab::Namespace::Create().value();
   Call("ADD", "a", a);

@@ -10,11 +10,13 @@
 namespace flowtier::cni {
 namespace {
 
-absl::StatusOr<Json> Answer(absl::string_view command, const Json& config) try {
+// Reads standard input into `config`.
+absl::StatusOr<Json> Answer(absl::string_view command, Json& config) try {
+  config = Json::parse(std::cin, nullptr, /*allow_exceptions=*/command != "VERSION");
   if (command == "VERSION") return Json{{"supportedVersions", kVersions}};
   ASSIGN_OR_RETURN(const Request request, Request::Parse(config));
   return Serve(request);
-} catch (const Json::exception& error) {  // Something that is passed through has the wrong shape.
+} catch (const Json::exception& error) {  // Bad syntax, or a part that has the wrong shape.
   return Error(Code::kUndecodable, error.what());
 }
 
@@ -24,7 +26,7 @@ int Main() {
     std::cerr << "flowtier's CNI plugin " << kVersion << ", for a container runtime to call\n";
     return 2;
   }
-  const Json config = Json::parse(std::cin, nullptr, /*allow_exceptions=*/false);
+  Json config;
   const absl::StatusOr<Json> answer = Answer(command, config);
   Json reply = answer.ok() ? *answer
                            : Json{{"code", CodeOf(answer.status())},

@@ -473,8 +473,9 @@ class CommandLine {
         ->check(CLI::IsMember({"auto", "xdp", "tc"}));
     command.add_option("--fail", port_.fail, "What a miss gets with no daemon (default: drop)")
         ->check(CLI::IsMember({"drop", "host"}));
-    command.add_flag("--zero-copy,!--no-zero-copy", port_.zero_copy,
-                     "Use zero-copy AF_XDP, which speeds up `user` and slows `xdp` (default: off)");
+    command.add_flag_function(
+        "--zero-copy,!--no-zero-copy", [this](int64_t votes) { port_.zero_copy = votes > 0; },
+        "Use zero-copy AF_XDP, which speeds up `user` and slows `xdp` (default: off)");
     AddName(command, "--peer", port_.peer, "A patch port's other end");
     AddName(command, "--remote", port_.remote, "A tunnel's far end, or each flow's tun_dst")
         ->type_name("IP|flow");

@@ -36,9 +36,12 @@ absl::StatusOr<std::string> FindDaemon() {
   std::error_code ignored;
   const std::filesystem::path here =
       std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
-  // Bazel puts every program that uses the lab two packages deep, as in bazel-bin/tools/cli.
-  for (const std::string candidate :
-       {here / "flowtierd", here / "../../controller/flowtierd", {"flowtierd"}}) {
+  // Bazel puts every program that uses the lab two or three packages deep, as in
+  // bazel-bin/tools/cli.
+  for (const std::string candidate : {here / "flowtierd",
+                                      here / "../../controller/flowtierd",
+                                      here / "../../../controller/flowtierd",
+                                      {"flowtierd"}}) {
     if (absl::StatusOr<std::string> path = FindProgram(candidate); path.ok()) return path;
   }
   return absl::NotFoundError(

@@ -24,10 +24,10 @@ __noinline __u32 ft_sum_chunk(struct __sk_buff* skb, __u32 offset, __u32 bytes, 
   return bpf_csum_diff(0, 0, chunk, sizeof(chunk), sum);
 }
 
-__noinline __u32 ft_crc_word(__u32 crc, __u32 word) {
-  crc ^= bpf_ntohl(__builtin_bswap32(word));  // It takes the lowest bit of the first byte first.
+__noinline __u32 ft_crc32c_byte(__u32 crc, __u8 byte) {
+  crc ^= byte;
 #pragma unroll
-  for (int bit = 0; bit < 32; bit++) {
+  for (int bit = 0; bit < 8; bit++) {
     __u32 low = -(crc & 1);
     barrier_var(low);  // Or it becomes a branch.
     crc = crc >> 1 ^ (low & 0x82f63b78);
@@ -35,12 +35,12 @@ __noinline __u32 ft_crc_word(__u32 crc, __u32 word) {
   return crc;
 }
 
-// The same for a CRC-32C.
+// Adds the first chunk of `bytes` to a CRC-32C.
 __noinline __u32 ft_crc_chunk(struct __sk_buff* skb, __u32 offset, __u32 bytes, __u32 crc) {
-  __u32 chunk[FT_CHUNK_BYTES / 4] = {};
-  const __u32 words = ft_load_chunk(skb, offset, bytes, chunk) / 4;
+  __u8 chunk[FT_CHUNK_BYTES] __attribute__((aligned(8))) = {};
+  const __u32 size = ft_load_chunk(skb, offset, bytes, chunk);
 #pragma nounroll
-  for (__u32 i = 0; i < FT_CHUNK_BYTES / 4 && i < words; i++) crc = ft_crc_word(crc, chunk[i]);
+  for (__u32 i = 0; i < FT_CHUNK_BYTES && i < size; i++) crc = ft_crc32c_byte(crc, chunk[i]);
   return crc;
 }
 
@@ -58,13 +58,14 @@ __noinline int ft_sum_is_right(struct __sk_buff* skb, __u32 offset, __u32 end, _
   return ft_fold(ft_for_chunks(skb, offset, end, seed, false)) == 0xffff;
 }
 
-// SCTP's CRC is taken with zero in its own place, over a whole number of words.
+// SCTP's CRC follows 8 bytes of header. It is little-endian, and is taken with zero in its place.
 __noinline int ft_sctp_crc_is_right(struct __sk_buff* skb, __u32 offset, __u32 end) {
-  __u32 header[3];
-  if ((end - offset) % 4 || bpf_skb_load_bytes(skb, offset, header, sizeof(header))) return false;
-  const __u32 start = ft_crc_word(ft_crc_word(ft_crc_word(~0U, header[0]), header[1]), 0);
-  const __u32 crc = ~ft_for_chunks(skb, offset + sizeof(header), end, start, true);
-  return crc == bpf_ntohl(__builtin_bswap32(header[2]));
+  __u32 stored;
+  if (bpf_skb_load_bytes(skb, offset + 8, &stored, sizeof(stored))) return false;
+  __u32 crc = ft_crc_chunk(skb, offset, 8, ~0U);
+  for (int i = 0; i < 4; i++) crc = ft_crc32c_byte(crc, 0);
+  crc = ft_for_chunks(skb, offset + FT_SCTP_HEADER_BYTES, end, crc, true);
+  return ~crc == bpf_ntohl(__builtin_bswap32(stored));
 }
 
 // Whether the sender has left a checksum for a device to finish (CHECKSUM_PARTIAL). A program

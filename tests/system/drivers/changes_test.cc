@@ -16,6 +16,12 @@ namespace {
 
 class DriverChangeTest : public DriverTest {
  protected:
+  // A daemon that is not passed on would leave its programs on the wires.
+  void TearDown() override {
+    if (!IsSkipped() && !HasFailure()) Must(api().Teardown());
+    DriverTest::TearDown();
+  }
+
   // A kill, a stop, and a kill with an upgrade.
   void RestartThrice(absl::FunctionRef<void()> while_none_runs) {
     SpoilDaemon();

@@ -2,25 +2,27 @@
 
 load(":cc.bzl", "cc_test")
 
-def guest(kernel, nic = False, wires = None, cases = None, long = False):
-    """A guest to run a test in.
+def guest(kernel, nic = False, wires = None, quick = [], long = ["*"], without = []):
+    """A guest to run a test in. Cases are named by googletest's patterns.
 
     Args:
       kernel: As `./dev vm --kernel`.
       nic: Whether it has the simulated NIC.
       wires: As `./dev vm --wires`.
-      cases: A googletest filter, if it is to run only some.
-      long: Whether it is left to `./dev test --all`.
+      quick: The cases that `./dev test` runs there.
+      long: The cases that `./dev test --all` runs there in a second boot, if they are not quick.
+      without: The cases that cannot run there.
 
     Returns:
       An element of `guests`.
     """
     options = ["--kernel", kernel] + (["--nic", "4:64"] if nic else [])
     return struct(
-        suffix = "_".join([kernel] + ([wires.replace(",", "_")] if wires else []) + (["long"] if long and cases else [])),
+        suffix = kernel + ("_" + wires.replace(",", "_") if wires else ""),
         options = options + (["--wires", wires] if wires else []),
-        cases = cases or "*",
+        quick = quick,
         long = long,
+        without = without,
     )
 
 def _vm_test_impl(ctx):
@@ -48,22 +50,26 @@ _vm_test = rule(
 )
 
 def vm_tests(name, guests):
-    """Declares a test NAME_KERNEL or NAME_KERNEL_WIRES for each guest, which runs test NAME there.
+    """Declares the tests NAME_KERNEL[_WIRES] and NAME_KERNEL[_WIRES]_long, as each guest has them.
 
     Args:
-      name: The test to run.
+      name: The test that they run.
       guests: Results of `guest`.
     """
     for each in guests:
-        _vm_test(
-            name = name + "_" + each.suffix,
-            size = "enormous",  # Bazel starts these first.
-            cases = each.cases,
-            data = ["//tests/nic:module_sources"] if "--nic" in each.options else [],
-            options = each.options,
-            tags = ["kernel", "local", "vm"] + (["long"] if each.long else []),
-            test = name,
-        )
+        boots = [("", each.quick, each.without)] if each.quick else []
+        if each.long and each.quick != ["*"]:
+            boots.append(("_long", each.long, each.quick + each.without))
+        for ending, wanted, unwanted in boots:
+            _vm_test(
+                name = name + "_" + each.suffix + ending,
+                size = "enormous",
+                cases = ":".join(wanted) + "-" + ":".join(unwanted),
+                data = ["//tests/nic:module_sources"] if "--nic" in each.options else [],
+                options = each.options,
+                tags = ["cpu:2", "kernel", "local", "vm"] + (["long"] if ending else []),
+                test = name,
+            )
 
 def kernel_test(name, host = True, guests = [], tags = [], **kwargs):
     """A cc_test that runs outside the sandbox, where BPF programs cannot be loaded.
@@ -75,8 +81,7 @@ def kernel_test(name, host = True, guests = [], tags = [], **kwargs):
       name: The test's name.
       host: Whether it runs on the host.
       guests: The guests that it runs in; see `guest`.
-      tags: With `long`, it is left to `./dev test --all` on the host. With `threads`, it also runs
-        under ASan and TSan, and so must not use gRPC.
+      tags: With `threads`, it also runs under ASan and TSan, and so must not use gRPC.
       **kwargs: Passed to cc_test.
     """
     tags = tags + ["kernel", "local"] + ([] if host else ["manual"])

@@ -62,7 +62,10 @@ cc_library(
 kernel_test(
     name = "programs_test",
     srcs = ["programs_test.cc"],
-    guests = [guest("6.1")],
+    guests = [guest(
+        "6.1",
+        quick = ["*"],
+    )],
     deps = [
         ":bpf",
         "//datapath:test_pipeline",

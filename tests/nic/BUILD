@@ -24,7 +24,6 @@ vm_tests(
         ),
         guest(
             "6.1",
-            long = True,
             nic = True,
         ),
     ],

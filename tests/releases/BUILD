@@ -9,7 +9,10 @@ kernel_test(
         "-U_FORTIFY_SOURCE",
     ],
     data = glob(["*/*"]) + ["//tools/cli:flowtier"],
-    guests = [guest("6.12")],
+    guests = [guest(
+        "6.12",
+        quick = ["*.StateDirectory*"],
+    )],
     host = False,
     deps = [
         "//tests/system:fixture",

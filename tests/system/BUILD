@@ -228,7 +228,17 @@ cc_library(
 
 kernel_test(
     name = "comparison_test",
-    guests = [guest("6.1")],
+    guests = [
+        guest("6.1"),
+        guest(
+            "latest",
+            long = [
+                "*/Xdp",
+                "*Random*/MixedHooks",
+            ],
+            wires = "igb,virtio,igb,virtio",
+        ),
+    ],
     deps = [
         ":bpf_placements",
         ":comparison_suite",
@@ -250,10 +260,16 @@ kernel_test(
         guest(
             "6.12",
             nic = True,
+            quick = [
+                "ComparisonTest.RandomPipelines*/AllTiers*",
+                "HwTierTest.NoSpace*",
+                "HwTierTest.FlowMoves*",
+                "TcTierTest.Co*",
+                "TcTierTest.Rewrites*",
+            ],
         ),
         guest(
             "6.1",
-            long = True,
             nic = True,
         ),
     ],
@@ -287,7 +303,21 @@ kernel_test(
         "workers_test.cc",
     ],
     copts = TEST_COPTS,
-    guests = [guest("6.1")],
+    guests = [
+        guest("6.1"),
+        guest(
+            "latest",
+            long = [
+                "EditTest.*/Xdp",
+                "HostActionTest.*/Xdp",
+                "RuleChangeTest.*/Xdp",
+                "IpTrafficTest.XdpCarries*",
+                "IpTrafficTest.UserAlone*",
+                "IpTrafficTest.PortsWithDifferent*",
+            ],
+            wires = "igb,virtio",
+        ),
+    ],
     deps = [
         ":bpf_placements",
         ":fixture",
@@ -391,6 +421,11 @@ kernel_test(
     ],
     copts = TEST_COPTS,
     data = ["//tools/cli:flowtier"],
+    guests = [guest(
+        "latest",
+        long = ["RestartTest.*/Bpf"],
+        wires = "igb,virtio",
+    )],
     deps = [
         ":bpf_placements",
         ":calls",
@@ -412,7 +447,6 @@ kernel_test(
         ),
         guest(
             "6.1",
-            long = True,
             nic = True,
         ),
     ],
@@ -519,7 +553,6 @@ kernel_test(
         ),
         guest(
             "6.1",
-            long = True,
             nic = True,
         ),
     ],
@@ -566,12 +599,15 @@ kernel_test(
         guest(
             "6.12",
             nic = True,
+            quick = [
+                "HwTunnelsTest.FramesAndCounts*",
+                "GeneveTest.*/TcBpf",
+            ],
         ),
         guest(
             "6.1",
-            cases = "-NetfilterLinkTest.*",
-            long = True,
             nic = True,
+            without = ["NetfilterLinkTest.*"],
         ),
     ],
     host = False,

@@ -111,6 +111,7 @@ class ComparisonTest : public PlacementTest {
     for (const PortFrame& frame : scenario.frames) {
       const size_t due = WithNumber(expected.outputs, NumberOf(frame.frame)).size();
       std::ranges::move(Exchange({frame}, due), std::back_inserter(outputs));
+      Explain("in_port=1");  // Which first brings the rules that have been learned into force.
       AwaitPlacement();
     }
     std::ranges::sort(outputs);

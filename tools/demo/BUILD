@@ -48,8 +48,8 @@ kernel_test(
         ),
         guest(
             "6.1",
-            long = True,
             nic = True,
+            quick = ["*"],
         ),
     ],
     host = False,

@@ -43,6 +43,7 @@ cc_library(
     ],
 )
 
+# It traces every namespace of the machine, and so would see other tests' packets.
 kernel_test(
     name = "hops_test",
     srcs = ["hops_test.cc"],
@@ -50,7 +51,11 @@ kernel_test(
         "//controller:flowtierd",
         "//tools/cli:flowtier",
     ],
-    guests = [guest("6.1")],
+    guests = [guest(
+        "6.1",
+        quick = ["HopsTest.DelayShows*"],
+    )],
+    tags = ["exclusive"],
     deps = [
         "//tools/frames",
         "//tools/lab",

@@ -20,24 +20,38 @@ kernel_test(
     ],
     guests = [
         guest(
+            "6.1",
+            long = [],
+            quick = ["DriverTrafficTest.*"],
+            wires = "igb,virtio",
+            without = ["*ZeroCopy*"],
+        ),
+        guest(
             "latest",
-            cases = "-*Fifty*",
+            long = [],
+            quick = [
+                "DriverTrafficTest.*/Defaults",
+                "DriverRestartTest.*",
+                "*ARound*/ZeroCopy",
+            ],
             wires = "igb,virtio",
         ),
     ] + [
         guest(
             kernel,
-            cases = cases,
-            long = True,
             wires = wires,
+            without = ["*ARound*"] + more,
         )
         for wires in [
             "igb,igb",
             "virtio,virtio",
         ]
-        for kernel, cases in [
-            ("latest", "-*ARound*"),
-            ("6.1", "-*ARound*:*ZeroCopy*"),
+        for kernel, more in [
+            ("latest", []),
+            (
+                "6.1",
+                ["*ZeroCopy*"],
+            ),
         ]
     ],
     host = False,

@@ -5,6 +5,9 @@ exports_files([
 
 filegroup(
     name = "manual",
-    srcs = ["README.md"] + glob(["docs/*"]),
+    srcs = [
+        "CHANGELOG.md",
+        "README.md",
+    ] + glob(["docs/*"]),
     visibility = ["//packaging:__pkg__"],
 )

@@ -136,13 +136,16 @@ bool HasTcxEgress(int ifindex) {
   return bpf_prog_query(ifindex, kTcxEgress, 0, nullptr, nullptr, &count) == 0 && count > 0;
 }
 
-void DetachXdp(int ifindex) {
+absl::Status DetachXdp(int ifindex) {
   for (const uint32_t mode : {XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE}) {
+    const LibbpfMessages messages;
     uint32_t id = 0;
-    if (bpf_xdp_query_id(ifindex, mode, &id) == 0 && OpenIfOurs(id)) {
-      bpf_xdp_detach(ifindex, mode, nullptr);
+    if (bpf_xdp_query_id(ifindex, mode, &id) != 0 || !OpenIfOurs(id)) continue;
+    if (const int error = -bpf_xdp_detach(ifindex, mode, nullptr); error != 0) {
+      return messages.Error("detach the XDP program", error);
     }
   }
+  return absl::OkStatus();
 }
 
 void DetachTc(int ifindex) {

@@ -38,7 +38,7 @@ bool KernelHasXdpMetadata();
 bool HasTcxEgress(int ifindex);
 
 // Removes the XDP program, if it is one of flowtier's.
-void DetachXdp(int ifindex);
+absl::Status DetachXdp(int ifindex);
 
 // Removes the tc program likewise, and leaves the qdisc.
 void DetachTc(int ifindex);

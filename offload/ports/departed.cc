@@ -21,8 +21,8 @@ absl::Status RestoreAbroad(const DepartedDevice& device, int namespace_fd, int i
                 : link->xdp_program == ProgramId(programs.XdpFd()) || link->mac == device.mac;
     if (!ours) return absl::OkStatus();
 
-    DetachXdp(ifindex);
     DetachTc(ifindex);
+    RETURN_IF_ERROR(DetachXdp(ifindex));
     RETURN_IF_ERROR(links.SetFlags(ifindex, device.changes.flags_set & ~IFF_UP, false));
     ASSIGN_OR_RETURN(const Ethtool ethtool, Ethtool::Open());
     return ethtool.SetFeatures(link->name, device.changes.features_cleared, true);

@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "datapath/status_macros.h"
 #include "offload/bpf/hooks.h"
+#include "offload/ports/drivers.h"
 #include "spdlog/spdlog.h"
 
 namespace flowtier {
@@ -24,6 +25,19 @@ absl::Status AwaitZeroCopyRelease(const DeviceContext& context, const Link& link
   if (!link.kind.empty() || (facts.xdp && !facts.xdp->zero_copy)) return absl::OkStatus();
   return WithContext(Xsk::AwaitRelease(link.ifindex, facts.channels.receive),
                      "its XDP program stays, because a zero-copy socket may still be bound");
+}
+
+// Linux 6.1's virtio-net lets its MTU grow under XDP, and then refuses even to detach the program
+// (virtnet_xdp_set). So the MTU goes back for a moment.
+absl::Status DetachXdpAtAnyMtu(const DeviceContext& context, const Link& link) {
+  absl::Status status = DetachXdp(link.ifindex);
+  if (status.ok()) return status;
+  const Driver* driver = FindDriver(context.ethtool.Driver(link.name));
+  if (driver == nullptr || driver->xdp_mtu == 0 || link.mtu <= driver->xdp_mtu) return status;
+  RETURN_IF_ERROR(context.links.SetMtu(link.ifindex, driver->xdp_mtu));
+  status = DetachXdp(link.ifindex);
+  status.Update(context.links.SetMtu(link.ifindex, link.mtu));
+  return status;
 }
 
 }  // namespace
@@ -150,7 +164,7 @@ absl::Status Device::SetHook(const Link& link) {
 absl::Status Device::RemoveXdp(const Link& link) {
   CloseQueues();
   if (maybe_zero_copy_) RETURN_IF_ERROR(AwaitZeroCopyRelease(context_, link));
-  DetachXdp(link.ifindex);
+  RETURN_IF_ERROR(DetachXdpAtAnyMtu(context_, link));
   state_.mode = PortMode::kPunt;
   return absl::OkStatus();
 }
@@ -320,8 +334,7 @@ void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes,
   if (const absl::StatusOr<Link> link = context.links.Get(changes.ifindex); link.ok()) {
     const absl::Status released =
         maybe_zero_copy ? AwaitZeroCopyRelease(context, *link) : absl::OkStatus();
-    LogIfError(link->name, released);
-    if (released.ok()) DetachXdp(link->ifindex);
+    LogIfError(link->name, released.ok() ? DetachXdpAtAnyMtu(context, *link) : released);
     DetachTc(link->ifindex);
     context.gates.Remove(link->ifindex);
     if (changes.qdisc_added)

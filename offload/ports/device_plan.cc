@@ -14,6 +14,9 @@ namespace {
 // buffer: xdp_convert_zc_to_xdp_frame counts the frame's metadata as such.
 constexpr KernelVersion kHeadroomFromMetadata = {7, 3, 8};
 
+// Up to Linux 6.12, igb_clean_rx_irq applies the verdict on a frame's first buffer to the rest.
+constexpr KernelVersion kXdpOnEachBuffer = {6, 13, 0};
+
 bool MergesFrames(const std::string& feature) {
   return feature == "rx-lro" || feature == "rx-gro-hw";
 }
@@ -75,7 +78,9 @@ class Planner {
     if (obstacle.empty()) {
       plan_.hook = Hook::kXdp;
       plan_.generic_allowed = asked && !(known_ && MayHaveNativeXdp());
-      plan_.splits_frames = driver_.splits_above_mtu != 0 && facts_.mtu > driver_.splits_above_mtu;
+      plan_.splits_frames = driver_.splits_above_mtu != 0 &&
+                            facts_.mtu > driver_.splits_above_mtu &&
+                            facts_.kernel >= kXdpOnEachBuffer;
       if (IsStuckOn(StripsVlans)) plan_.warnings.push_back(strips + "; use --hook tc");
     } else if (asked) {
       plan_.refusal = "it cannot have the xdp hook: " + obstacle;

@@ -159,6 +159,8 @@ TEST(DevicePlanTest, IgbSplitsFramesOnceItAcceptsJumboOnes) {
   EXPECT_FALSE(PlanDevice(facts, kAuto).splits_frames);
   facts.mtu = 1600;
   EXPECT_TRUE(PlanDevice(facts, kAuto).splits_frames);
+  facts.kernel = {6, 12, 100};
+  EXPECT_FALSE(PlanDevice(facts, kAuto).splits_frames);
 }
 
 TEST(DevicePlanTest, VirtioQueuesThatAreAddedForXdpOnlyReceiveAndInCopyMode) {

@@ -43,7 +43,7 @@ constexpr Driver kDrivers[] = {
         .name = "igb",
         .resets_link = true,       // igb_xdp_setup
         .xdp_mtu = 3046,           // igb_xdp_setup
-        .splits_above_mtu = 1508,  // igb_set_rx_mode, igb_clean_rx_irq
+        .splits_above_mtu = 1508,  // igb_set_rx_mode, igb_clean_rx_irq of Linux 7.3
     },
     {
         .name = "mlx5_core",

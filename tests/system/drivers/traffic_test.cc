@@ -160,7 +160,8 @@ TEST_P(JumboFrameTest, FramesOfEverySizePassOnceTheMtuIsRaised) {
   Transfer(host(2).ns(), host(1).ns(), "10.0.0.1", true);
 }
 
-// igb gives XDP such a frame in pieces. The second piece here would pass for a frame itself.
+// After Linux 6.12, igb gives XDP such a frame in pieces. The second piece here would pass for a
+// frame itself.
 TEST_P(JumboFrameTest, PayloadOfAnOversizedFrameIsNeverSwitched) {
   if (WireKinds()[0] != "igb") GTEST_SKIP() << "is about igb";
   AddPort(PlugHost({.mtu = 1600}).port(), {.number = 1});
@@ -175,6 +176,7 @@ TEST_P(JumboFrameTest, PayloadOfAnOversizedFrameIsNeverSwitched) {
   host(1).Send(oversized);
   host(1).Send(Sized({}, 200));
   EXPECT_EQ(host(2).Receive(), Sized({}, 200));
+  Eventually("the drop is counted", [&] { return Drops()["too_big"] > 0; });
   EXPECT_EQ(Drops()["too_big"], 1);
 }
 

@@ -28,9 +28,10 @@ __noinline __u32 ft_crc32c_byte(__u32 crc, __u8 byte) {
   crc ^= byte;
 #pragma unroll
   for (int bit = 0; bit < 8; bit++) {
-    __u32 low = -(crc & 1);
-    barrier_var(low);  // Or it becomes a branch.
-    crc = crc >> 1 ^ (low & 0x82f63b78);
+    // Recent verifiers follow two paths from a mask that is 0 or -1, as they do from a branch.
+    __u32 low = crc & 1;
+    barrier_var(low);
+    crc = crc >> 1 ^ low * 0x82f63b78;
   }
   return crc;
 }

@@ -268,11 +268,11 @@ absl::Status FitsTc(const Flow& flow, const PortStates& ports) {
   }
   if (!OnlyFragments(flow)) return absl::OkStatus();
   if (Meets(key, P::kIpv6)) return Refuse("tc does not look past IPv6 extension headers");
+  if (ClassOf(flow) == FT_FLOWER_TRANSPORT) return Refuse("csum cannot mend a fragment's checksum");
   const bool only_first = (flow.mask->ip_frag & ~key.ip_frag & FT_FRAG_LATER) != 0;
   if (only_first && flow.mask->ip_proto != 0 && (Meets(key, P::kPorts) || Meets(key, P::kIcmp)))
     return Refuse("flower does not read the transport header of a first fragment");
-  return ClassOf(flow) == FT_FLOWER_TRANSPORT ? Refuse("csum cannot mend a fragment's checksum")
-                                              : absl::OkStatus();
+  return absl::OkStatus();
 }
 
 absl::Status FitsHw(const Flow& flow, const PortStates& ports) {

@@ -151,12 +151,12 @@ TEST_F(TierTableTest, SaysWhatTheTiersRun) {
   });
 
   // The NIC's underlay is its uplink, and the other tiers' a veth.
+  AddPort("nic4", {.number = 5});
   Ip(switch_ns(),
      {"link set nic4 mtu 1600 up", "link set nic4far up", "address add 198.51.100.1/24 dev nic4",
       "neighbour add 198.51.100.2 lladdr 02:00:00:00:00:05 dev nic4",
       "address add 192.0.2.1/24 dev " + host(4).port(),
       "neighbour add 192.0.2.2 lladdr 02:00:00:00:00:04 dev " + host(4).port()});
-  AddPort("nic4", {.number = 5});
   Check("[Tunnels]", [&](const std::string& tier, const std::string& cell) {
     const std::map<std::string, std::string> types = {
         {"VXLAN", "vxlan"}, {"Geneve", "geneve"}, {"GRE", "gre"}};

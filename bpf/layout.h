@@ -69,14 +69,14 @@ enum {
   FT_TCP_HEADER_BYTES = 20,
   FT_SCTP_HEADER_BYTES = 12,
   FT_MAX_FRAGMENT_EXTENSIONS = 128,  // Bytes of IPv6 extension headers after the fragment header.
+
+  // The lowest offset of a later IPv6 fragment. Its own next header says nothing, since the
+  // receiver heeds only the first fragment's (RFC 8200).
+  FT_LEAST_IPV6_OFFSET = FT_MAX_FRAGMENT_EXTENSIONS + FT_TCP_HEADER_BYTES,
 };
 
-// The lowest offset, in bytes, that a later fragment may have. `extended` says that `proto` is an
-// IPv6 extension header, behind which any transport header may lie.
-static inline __attribute__((always_inline)) __u32 ft_least_fragment_offset(__u8 proto,
-                                                                            int extended) {
+static inline __attribute__((always_inline)) __u32 ft_least_ipv4_offset(__u8 proto) {
   const __u8 tcp = 6, sctp = 132;
-  if (extended) return FT_MAX_FRAGMENT_EXTENSIONS + FT_TCP_HEADER_BYTES;
   return proto == tcp ? FT_TCP_HEADER_BYTES : proto == sctp ? FT_SCTP_HEADER_BYTES : 0;
 }
 

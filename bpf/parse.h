@@ -106,7 +106,7 @@ static __always_inline bool ft_parse_ipv4(const struct ft_frame* frame, __u32 of
   key->ip_ttl = ip->ttl;
   if (ip->frag_off & bpf_htons(0x3fff)) {
     const __u32 start = 8 * (bpf_ntohs(ip->frag_off) & 0x1fff);
-    if (start && start < ft_least_fragment_offset(ip->protocol, false)) return false;
+    if (start && start < ft_least_ipv4_offset(ip->protocol)) return false;
     key->ip_frag = start ? FT_FRAG_ANY | FT_FRAG_LATER : FT_FRAG_ANY;
   }
   return ft_parse_transport(frame, offset + header_length, total_length - header_length, key,
@@ -147,10 +147,9 @@ static __always_inline bool ft_parse_ipv6(const struct ft_frame* frame, __u32 of
       const __be16 fragment = *(const __be16*)(extension + 2);
       const __u32 start = bpf_ntohs(fragment) & 0xfff8;
       if (start) {
-        const __u8 next = extension[0];
         key->ip_frag = FT_FRAG_ANY | FT_FRAG_LATER;
         key->ip_proto = IPPROTO_FRAGMENT;
-        return offset + 8 <= end && start >= ft_least_fragment_offset(next, ft_is_extension(next));
+        return offset + 8 <= end && start >= FT_LEAST_IPV6_OFFSET;
       }
       if (fragment) key->ip_frag = FT_FRAG_ANY;
       length = 8;

@@ -58,7 +58,7 @@ void ParseIpv4(Packet& packet, uint32_t offset, FlowKey& key) {
   if ((fragment & 0x3fff) != 0) key.ip_frag = FT_FRAG_ANY;
   if (const uint32_t start = 8 * (fragment & 0x1fff); start != 0) {
     key.ip_frag |= FT_FRAG_LATER;
-    packet.bad_fragment = start < ft_least_fragment_offset(key.ip_proto, false);
+    packet.bad_fragment = start < ft_least_ipv4_offset(key.ip_proto);
   }
   if (!ParseTransport(packet, offset + header_length, offset + total_length, key))
     packet.bad_fragment = key.ip_frag != 0;
@@ -81,7 +81,7 @@ bool SkipExtensions(Packet& packet, uint32_t end, uint8_t& proto, uint32_t& next
       packet.fragment_header = next;
       if (const uint32_t start = fragment & 0xfff8; start != 0) {
         frag |= FT_FRAG_LATER;  // Its protocol stays 44: the next header may be in another piece.
-        packet.bad_fragment = start < ft_least_fragment_offset(header[0], IsExtension(header[0]));
+        packet.bad_fragment = start < FT_LEAST_IPV6_OFFSET;
         return true;
       }
       next += 8;

@@ -147,7 +147,7 @@ class FragmentTest : public PlacementTest {
 
 TEST_P(FragmentTest, TheFirstMatchesItsPortsAndTheRestPass) {
   for (const bool ipv6 : {false, true}) {
-    for (const Frame& allowed : {Piece(ipv6, 0, 24), Piece(ipv6, 24, 24, 22)})
+    for (const Frame& allowed : {Piece(ipv6, 0, 24), Piece(ipv6, ipv6 ? 152 : 24, 24, 22)})
       ExpectCarried(tier(), {1, allowed}, {{2, allowed}});
     ExpectCarried(tier(), {1, Piece(ipv6, 0, 24, 22)}, {});
   }
@@ -165,6 +165,8 @@ TEST_P(FragmentTest, OneThatHidesOrOverwritesTheHeadersIsACountedDrop) {
                                 {1, Piece(true, 0, 16, 80, 2)},
                                 {1, Piece(true, 0, 160, 80, 17)},
                                 {1, Piece(true, 144, 24, 80, 1)}};
+  bad.push_back({1, Piece(true, 8, 24)});
+  bad.back().frame[14 + 40] = IPPROTO_UDP;  // The receiver would still take it for TCP's.
   for (const bool ipv6 : {false, true}) {
     for (const uint16_t bytes : {0, 8, 16}) bad.push_back({1, Piece(ipv6, 0, bytes)});
     for (const uint16_t offset : {8, 16}) bad.push_back({1, Piece(ipv6, offset, 24)});

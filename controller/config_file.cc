@@ -36,9 +36,15 @@ std::vector<CLI::ConfigItem> ConfigFile::from_config(std::istream& input) const 
     absl::StrAppend(&setting, words);
     if (HasOpenList(setting)) continue;
 
-    const std::string& name = items.emplace_back(ParseSetting(setting, first_line)).name;
-    if (const auto [earlier, fresh] = first_lines.emplace(name, first_line); !fresh)
-      Refuse(first_line, absl::StrCat(name, " is already set on line ", earlier->second));
+    CLI::ConfigItem item = ParseSetting(setting, first_line);
+    if (const auto [first, fresh] = first_lines.emplace(item.name, first_line); fresh) {
+      items.push_back(std::move(item));
+    } else if (app_.get_option("--" + item.name)->get_items_expected_max() > 1) {
+      auto& list = std::ranges::find(items, item.name, &CLI::ConfigItem::name)->inputs;
+      list.insert(list.end(), item.inputs.begin(), item.inputs.end());
+    } else {
+      Refuse(first_line, absl::StrCat(item.name, " is already set on line ", first->second));
+    }
     setting.clear();
   }
   if (!setting.empty()) Refuse(first_line, "a '[' is never closed");

@@ -57,6 +57,7 @@ TEST_F(StartupTest, BadConfigIsNamedByFileAndLine) {
            {"bpf-masks =\u00a03\n", ":1: it has a no-break space"},
            {"bpf-masks = 3\nmetrics\n", ":2: metrics needs a value"},
            {"bpf-masks = 3\n\nbpf-masks = 4\n", ":3: bpf-masks is already set on line 1"},
+           {"worker-cpus = 0\nworker-cpus = 0\n", ":2: --worker-cpus: CPU 0 is listed twice"},
            {"[flowtierd]\nbpf-masks = 3\n", ":1: '[flowtierd]' is not `name = value`"},
            {"tiers = [\"xdp\"\n", ":1: a '[' is never closed"},
        }) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <iostream>
 #include <utility>
 
@@ -69,11 +70,15 @@ void SwitchTest::Release() {
   const std::vector<const Host*> hosts = std::exchange(hosts_, {});
   const std::list<Host> nic_hosts = std::exchange(nic_hosts_, {});
   if (testbed == nullptr) return;
-  if (HasFailure()) {
-    std::cout << "The daemon's log:\n" << testbed->daemon().Log();
+  if (HasFailure()) std::cout << "The daemon's log:\n" << testbed->daemon().Log();
+  if (std::exchange(daemon_spoilt_, false) || HasFailure()) {
+    testbed->daemon().Stop(SIGKILL).IgnoreError();
+    // Linux hangs on unbinding a virtio-net that has queues for XDP.
+    for (int number = 1; number <= std::ssize(hosts) && IsOnWire(number); ++number) {
+      testbed->ns().Ip({"link set " + hosts[number - 1]->port() + " xdp off"}).IgnoreError();
+    }
     return;
   }
-  if (std::exchange(daemon_spoilt_, false)) return;
   if (std::exchange(devices_changed_, false)) {
     for (const Host* changed : hosts) {
       if (absl::StartsWith(changed->port(), "p")) testbed->Discard(*changed);

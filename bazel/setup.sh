@@ -122,17 +122,16 @@ unpack_packages() {
 # from_suite SUITE COMMAND...: runs COMMAND with an apt that knows only that suite of the machine's
 # own Debian mirror, and keeps its lists apart. The machine's apt learns nothing of it.
 from_suite() (
-  local suite=$1 home mirror
+  local suite=$1 home mirrors mirror
   # shellcheck disable=SC2016
-  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' |
-    head -n 1)
-  [[ $mirror ]] || die "apt has no source for Debian 12, so there is no mirror to take $suite from"
+  mirrors=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' \
+    'Component: main' | uniq)
   home=$(mktemp -d)
   trap 'rm -rf "$home"' EXIT
   mkdir -p "$home/lists/partial"
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" \
-    >"$home/sources.list"
-  cat >"$home/apt.conf" <<END
+  {
+    [[ ! -v APT_CONFIG ]] || cat "$APT_CONFIG"
+    cat <<END
 Dir::Etc::SourceList "$home/sources.list";
 Dir::Etc::SourceParts "-";
 Dir::State::Lists "$home/lists";
@@ -140,9 +139,17 @@ Dir::State::Status "/dev/null";
 Dir::Cache "$home";
 APT::Sandbox::User "$(id -un)";
 END
+  } >"$home/apt.conf"
   export APT_CONFIG=$home/apt.conf
-  apt-get update -qq >&2 || die "cannot read $suite from Debian's mirror"
-  "${@:2}"
+  # Others than Debian also call their suites bookworm.
+  for mirror in $mirrors; do
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" \
+      >"$home/sources.list"
+    apt-get update -qq --error-on=any >&2 || continue
+    "${@:2}"
+    exit
+  done
+  die "none of apt's sources for Debian 12 is a mirror that has $suite"
 )
 
 link_into_path() {

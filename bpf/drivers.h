@@ -26,16 +26,16 @@ enum { FT_SPLITTING_QUEUES = 8, FT_FULL_BUFFER = 3072 - 16 };
 __u8 frame_continues[FT_MAX_PORTS * FT_SPLITTING_QUEUES];
 
 // For FT_PORT_SPLITS_FRAMES. Whether this is one of several buffers of a frame, which is then over
-// the MTU. All must be dropped, or the sender's payload would be switched as a frame.
+// the MTU. All must be dropped, or it would leave cut short, and its payload as another frame.
 __noinline int ft_is_part_of_frame(struct xdp_md* xdp, __u32 port_id) {
   __u64 index = port_id * FT_SPLITTING_QUEUES + xdp->rx_queue_index % FT_SPLITTING_QUEUES;
   barrier_var(index);
   __u8* continues = &frame_continues[index % sizeof(frame_continues)];
   const __u32 length = bpf_xdp_get_buff_len(xdp);
   const bool later = *continues;
-  const bool full =
-      length >= FT_FULL_BUFFER && length > ft_port_at(port_id)->max_frame + 2 * FT_VLAN_BYTES;
-  *continues = full;
+  const struct ft_port* port = ft_port_at(port_id);
+  const bool full = length >= FT_FULL_BUFFER && length > port->max_frame + 2 * FT_VLAN_BYTES;
+  *continues = full && port->flags & FT_PORT_XDP_ON_EACH_BUFFER;
   if (full && !later) ft_count(FT_DROP_TOO_BIG, 1);
   return full || later;
 }

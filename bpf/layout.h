@@ -131,9 +131,10 @@ enum ft_port_flag {
   FT_PORT_COUNTS_DROPS = 1 << 6,   // The daemon reads what it fails to send from its statistics.
   FT_PORT_TUNNEL = 1 << 7,         // It shares its device with others.
   FT_PORT_CAPTURED = 1 << 8,
-  FT_PORT_ZERO_COPY = 1 << 9,          // Its frames may lie in the buffers of an AF_XDP socket.
-  FT_PORT_SPLITS_FRAMES = 1 << 10,     // Its driver runs XDP on each buffer of an oversized frame.
-  FT_PORT_XDP_MULTI_BUFFER = 1 << 11,  // XDP can send it a frame that is in several buffers.
+  FT_PORT_ZERO_COPY = 1 << 9,       // Its frames may lie in the buffers of an AF_XDP socket.
+  FT_PORT_SPLITS_FRAMES = 1 << 10,  // Its driver shows XDP only one buffer of an oversized frame.
+  FT_PORT_XDP_ON_EACH_BUFFER = 1 << 11,  // ... and then each of the others, as if it were a frame.
+  FT_PORT_XDP_MULTI_BUFFER = 1 << 12,    // XDP can send it a frame that is in several buffers.
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.

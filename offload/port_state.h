@@ -58,10 +58,11 @@ struct PortState {
   MacAddress mac{};
   uint32_t queues = 0;
   PortMode mode = PortMode::kPunt;
-  std::string no_xdp_egress;      // Why XDP cannot send to it; empty if it can.
-  bool xdp_multi_buffer = false;  // XDP can also send it a frame that is in several buffers.
-  bool splits_frames = false;  // Its driver gives XDP each buffer of an oversized frame as a frame.
-  bool counts_drops = false;   // Its statistics have every frame that it fails to send, XDP's too.
+  std::string no_xdp_egress;        // Why XDP cannot send to it; empty if it can.
+  bool xdp_multi_buffer = false;    // XDP can also send it a frame that is in several buffers.
+  bool splits_frames = false;       // Its driver shows XDP only one buffer of an oversized frame,
+  bool xdp_on_each_buffer = false;  // and then each of the others as if it were a frame.
+  bool counts_drops = false;  // Its statistics have every frame that it fails to send, XDP's too.
   // Set if frames for this address may go straight into the namespace of the device's veth peer.
   std::optional<MacAddress> peer;
   std::string no_tc;  // Why its flows cannot be in the `tc` tier; empty if they can.

@@ -17,6 +17,7 @@ uint32_t Flags(const PortState& state, bool fail_to_host) {
          (state.peer ? FT_PORT_PEER : 0) | (state.counts_drops ? FT_PORT_COUNTS_DROPS : 0) |
          (state.xdp_multi_buffer ? FT_PORT_XDP_MULTI_BUFFER : 0) |
          (state.splits_frames ? FT_PORT_SPLITS_FRAMES : 0) |
+         (state.xdp_on_each_buffer ? FT_PORT_XDP_ON_EACH_BUFFER : 0) |
          (state.captured.empty() ? 0 : FT_PORT_CAPTURED);
 }
 

@@ -78,9 +78,8 @@ class Planner {
     if (obstacle.empty()) {
       plan_.hook = Hook::kXdp;
       plan_.generic_allowed = asked && !(known_ && MayHaveNativeXdp());
-      plan_.splits_frames = driver_.splits_above_mtu != 0 &&
-                            facts_.mtu > driver_.splits_above_mtu &&
-                            facts_.kernel >= kXdpOnEachBuffer;
+      plan_.splits_frames = driver_.splits_above_mtu != 0 && facts_.mtu > driver_.splits_above_mtu;
+      plan_.xdp_on_each_buffer = plan_.splits_frames && facts_.kernel >= kXdpOnEachBuffer;
       if (IsStuckOn(StripsVlans)) plan_.warnings.push_back(strips + "; use --hook tc");
     } else if (asked) {
       plan_.refusal = "it cannot have the xdp hook: " + obstacle;

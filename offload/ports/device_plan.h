@@ -64,6 +64,7 @@ struct DevicePlan {
   std::string no_xdp_egress;
   bool xdp_multi_buffer = false;
   bool splits_frames = false;
+  bool xdp_on_each_buffer = false;
 
   // Why the options cannot be met; empty if they can. A write that asks for them is refused. A port
   // that already has them goes on by the rest of the plan.

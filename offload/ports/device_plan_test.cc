@@ -159,8 +159,10 @@ TEST(DevicePlanTest, IgbSplitsFramesOnceItAcceptsJumboOnes) {
   EXPECT_FALSE(PlanDevice(facts, kAuto).splits_frames);
   facts.mtu = 1600;
   EXPECT_TRUE(PlanDevice(facts, kAuto).splits_frames);
+  EXPECT_TRUE(PlanDevice(facts, kAuto).xdp_on_each_buffer);
   facts.kernel = {6, 12, 100};
-  EXPECT_FALSE(PlanDevice(facts, kAuto).splits_frames);
+  EXPECT_TRUE(PlanDevice(facts, kAuto).splits_frames);
+  EXPECT_FALSE(PlanDevice(facts, kAuto).xdp_on_each_buffer);
 }
 
 TEST(DevicePlanTest, VirtioQueuesThatAreAddedForXdpOnlyReceiveAndInCopyMode) {

@@ -26,8 +26,8 @@ struct Driver {
   bool resets_link = false;
   // The largest MTU with XDP, unless the device reports multi-buffer XDP. Zero for no limit.
   uint32_t xdp_mtu = 0;
-  // Above this MTU the NIC accepts frames longer than a receive buffer, and the driver runs XDP on
-  // each buffer as if it were a frame, in kernels after 6.12. Zero if it never does.
+  // Above this MTU the NIC accepts frames longer than a receive buffer, and XDP sees only one
+  // buffer at a time. Zero if it never does.
   uint32_t splits_above_mtu = 0;
   // It reports no XDP features while LRO or hardware GRO is on.
   bool merging_hides_xdp = false;

@@ -124,6 +124,7 @@ void Inspector::Inspect(const Link& link, const DeviceFacts& facts, const Device
   }
   state.xdp_multi_buffer = plan.xdp_multi_buffer;
   state.splits_frames = plan.splits_frames;
+  state.xdp_on_each_buffer = plan.xdp_on_each_buffer;
   state.counts_drops = CountsDrops(link);
 
   // The short cut skips the device's qdisc and egress filters, and the peer's XDP program and MTU.

@@ -40,17 +40,20 @@ kernel_test(
         guest(
             kernel,
             wires = wires,
-            without = ["*ARound*"] + more,
+            without = ["*ARound*"] + not_of_kernel + not_of_driver,
         )
-        for wires in [
-            "igb,igb",
-            "virtio,virtio",
-        ]
-        for kernel, more in [
+        for kernel, not_of_kernel in [
             ("latest", []),
             (
                 "6.1",
                 ["*ZeroCopy*"],
+            ),
+        ]
+        for wires, not_of_driver in [
+            ("igb,igb", []),
+            (
+                "virtio,virtio",
+                ["*Oversized*"],
             ),
         ]
     ],

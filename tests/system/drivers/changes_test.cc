@@ -16,13 +16,6 @@ namespace {
 
 class DriverChangeTest : public DriverTest {
  protected:
-  // A daemon that is not passed on would leave its programs on the wires, and Linux never finishes
-  // unbinding a multi-queue virtio-net that has one.
-  void TearDown() override {
-    if (!IsSkipped() && !HasFailure()) Must(api().Teardown());
-    DriverTest::TearDown();
-  }
-
   // A kill, a stop, and a kill with an upgrade.
   void RestartThrice(absl::FunctionRef<void()> while_none_runs) {
     SpoilDaemon();

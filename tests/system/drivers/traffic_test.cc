@@ -178,6 +178,13 @@ TEST_P(JumboFrameTest, PayloadOfAnOversizedFrameIsNeverSwitched) {
   EXPECT_EQ(host(2).Receive(), Sized({}, 200));
   Eventually("the drop is counted", [&] { return Drops()["too_big"] > 0; });
   EXPECT_EQ(Drops()["too_big"], 1);
+
+  // With no IP length to give it away, its first piece would follow a cached flow.
+  const Frame plain = Sized({.eth_type = 0x88b5}, 100);
+  SetRules("in_port=1 actions=drop");
+  ExpectCarried("xdp", {1, plain}, {});
+  host(1).Send(Sized({.eth_type = 0x88b5}, 4000));
+  Eventually("it is too big for its own port", [&] { return Drops()["too_big"] == 2; });
 }
 
 INSTANTIATE_PLACEMENTS(JumboFrameTest, testing::Values(kDefaults));

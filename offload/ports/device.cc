@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
 #include "datapath/status_macros.h"
 #include "offload/bpf/hooks.h"
 #include "offload/ports/drivers.h"
@@ -81,6 +82,12 @@ absl::Status Device::Inherit(const Link& link, DeviceChanges changes) {
   tx_dropped_ = link.tx_dropped;
   if (IsSwitchProgram(link.xdp_program)) {
     state_.mode = link.has_native_xdp ? PortMode::kDriver : PortMode::kGeneric;
+  } else if (options_.hook == Hook::kAuto) {
+    // Trying again unasked could reset the link.
+    const std::string set = absl::StrCat("flowtier port set ", state_.name, " --hook ");
+    xdp_error_ =
+        absl::StrCat("an earlier daemon could not attach XDP, and trying again will say why; run `",
+                     set, "tc && ", set, "auto`");
   }
   return Update(link);
 }

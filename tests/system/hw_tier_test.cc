@@ -50,6 +50,17 @@ TEST_F(HwTierTest, StatusSaysWhyItIsMissingAndARepresentorIsAPort) {
   EXPECT_THAT(Tc("filter show dev nic1 ingress"), IsEmpty());
 }
 
+// Before Linux 6.3, only trying shows that a driver has no XDP.
+TEST_F(HwTierTest, PortThatCouldNotHaveXdpIsNotAdvisedToAfterARestart) {
+  const std::string device = PlugHost().port();
+  AddPort(device, {.number = 1});
+  Must(testbed().daemon().Stop());
+  testbed().Restart();
+  EXPECT_THAT(StatusOf(device).notices(),
+              testing::ElementsAre(
+                  AllOf(HasSubstr("it gets the tc hook"), testing::Not(HasSubstr("--hook xdp")))));
+}
+
 TEST_F(HwTierTest, FullTableIsLearntAndItsOverflowRunsInSoftware) {
   AddHosts(2);
   SetNic("rules", "3");

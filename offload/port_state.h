@@ -52,7 +52,8 @@ struct NicState {
 
 struct PortState {
   std::string name;
-  int ifindex = 0;  // Zero while the device is gone.
+  std::string device_name;  // Which differs once the device has been renamed.
+  int ifindex = 0;          // Zero while the device is gone.
   bool up = false;
   uint32_t mtu = 0;
   MacAddress mac{};

@@ -161,6 +161,9 @@ bool Translator::IsOuterPacket() {
   if (key.eth_type == htons(ETH_P_8021Q) || key.eth_type == htons(ETH_P_8021AD)) return true;
   if (!draft_.Has(Prerequisite::kIp)) return false;
   draft_.Consult(Describe(kIpProto).Mask());
+  // It also stops at IPv6 headers that overrun the payload length, but the host goes on if that is
+  // zero, as in a jumbogram.
+  if (key.eth_type == htons(ETH_P_IPV6) && key.ip_proto == IPPROTO_HOPOPTS) return true;
   return std::ranges::any_of(pipeline_.TunnelKinds(), [&](uint32_t kind) {
     if (kind >= FT_GRE) return key.ip_proto == IPPROTO_GRE;
     if (key.ip_proto != IPPROTO_UDP) return false;

@@ -107,6 +107,7 @@ void Inspector::Inspect(const Link& link, const DeviceFacts& facts, const Device
     if (auto found = links_.Get(link.peer, link.peer_namespace); found.ok())
       peer = *std::move(found);
   }
+  state.device_name = link.name;
   state.ifindex = link.ifindex;
   state.up = (link.flags & IFF_UP) != 0 && (link.flags & IFF_LOWER_UP) != 0;
   state.mtu = std::min<uint32_t>(link.mtu, FT_MAX_MTU);

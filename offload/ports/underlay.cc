@@ -15,6 +15,10 @@ bool IsVirtual(const PortState& port) {
          nic.driver == "tun";
 }
 
+bool CanSkipStack(const PortState& port) {
+  return port.HookInForce() == Hook::kXdp || port.nic.unusable.empty();
+}
+
 }  // namespace
 
 void Underlay::Survey(const std::vector<TunnelSpec>& tunnels) {
@@ -32,7 +36,10 @@ void Underlay::Survey(const std::vector<TunnelSpec>& tunnels) {
     if (port.tunnel) continue;
     const bool addressed = host_devices_.contains(port.ifindex);
     if (addressed) addressed_.push_back(id);
-    if (addressed || !IsVirtual(port)) underlay_names_.push_back(port.name);
+    // A route may lead out of a port that has no address.
+    if (addressed || !IsVirtual(port) || CanSkipStack(port)) {
+      underlay_names_.push_back(port.device_name);
+    }
   }
   std::ranges::sort(addressed_);
   for (const auto& [ifindex, device] : host_devices_) {
@@ -109,8 +116,7 @@ std::string Underlay::WhyNeedsStackToReceive(const TunnelSpec& tunnel) {
   for (const PortId id : addressed_) {
     const PortState& port = states_.at(id);
     const auto filter = rp_filters_->find(port.ifindex);
-    const bool could_skip = port.HookInForce() == Hook::kXdp || port.nic.unusable.empty();
-    if (!could_skip || filter == rp_filters_->end()) continue;
+    if (!CanSkipStack(port) || filter == rp_filters_->end()) continue;
     const int back = tunnel.remote ? DeviceTowards(tunnel) : 0;
     const bool loose = filter->second == Routes::ReversePath::kLoose;
     if (back == port.ifindex || (back != 0 && loose)) continue;

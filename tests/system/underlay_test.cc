@@ -196,6 +196,16 @@ TEST_P(HostPolicyTest, NftablesApplyToCachedFlows) {
   ExpectApplies(Chain("ip6", "output", kDrop));
 }
 
+TEST_P(HostPolicyTest, ChainOnAnyPortThatXdpCouldSendByCountsUnderTheDevicesNewName) {
+  SetUpTunnel();
+  SpoilDaemon();
+  const std::string& port = host(1).port();
+  Shell(absl::StrCat("ip link set ", port, " down && ip link set ", port, " name renamed up && ",
+                     "nft 'add table netdev t; add chain netdev t c { type filter hook egress ",
+                     "device renamed priority 0; }; add rule netdev t c udp dport 4789 drop'"));
+  AwaitRefusal(1, "nftables chain c");
+}
+
 TEST_P(HostPolicyTest, LegacyIptablesApplyToCachedFlows) {
   SetUpTunnel();
   SetLegacyInputPolicy(NF_DROP);
@@ -290,10 +300,11 @@ class ForgedTunnelTest : public TunnelTest {
   }
 
   // Also once it is cached.
-  void ExpectRefused(const FrameSpec& spec) const {
+  void ExpectRefused(const FrameSpec& spec) const { ExpectRefused(BuildFrame(spec)); }
+  void ExpectRefused(const Frame& frame) const {
     for (int i = 0; i < 2; ++i) {
       const uint64_t before = Drops()["forged_tunnel"];
-      host(1).Send(BuildFrame(spec));
+      host(1).Send(frame);
       Eventually("it is counted", [&] { return Drops()["forged_tunnel"] == before + 1; });
       AwaitPlacement();
     }
@@ -322,6 +333,11 @@ TEST_P(ForgedTunnelTest, HostTakesOuterPacketsOnlyFromPortsWhereItHasAnAddress) 
   ExpectRefused(forged);
   forged.vlans.resize(3);
   ExpectRefused(forged);
+  FrameSpec over_ipv6 = FromPeer(inner_, 100, /*ipv6=*/true);
+  over_ipv6.extensions = {IPPROTO_HOPOPTS};
+  Frame jumbogram = BuildFrame(over_ipv6);
+  jumbogram[18] = jumbogram[19] = 0;  // Its payload length.
+  ExpectRefused(jumbogram);
   ExpectUnderlayWorks();
   EXPECT_THAT(Explain("in_port=1,udp,tp_dst=4789").tables(0).notes(0), HasSubstr("outer packet"));
   EXPECT_THAT(Explain("in_port=1,udp,tp_dst=4788").tables(0).notes(), IsEmpty());

@@ -53,8 +53,8 @@ bool IsDriversVerdict(const TcResult& refusal) {
           !absl::StrContains(absl::AsciiStrToLower(refusal.words), "qdisc"));
 }
 
-bool NeedsCounters(const Flow& flow) {
-  return std::ranges::any_of(flow.verdict.rules,
+bool HasIdleTimeout(const Verdict& verdict) {
+  return std::ranges::any_of(verdict.rules,
                              [](const RulePtr& rule) { return rule->spec.idle_timeout != 0; });
 }
 
@@ -148,6 +148,12 @@ class HwTier final : public FlowerTier {
 
   bool Decapsulates(const Flow& flow) const {
     return parts_.ports.at(flow.InPort()).tunnel.has_value();
+  }
+
+  bool NeedsCounters(const Flow& flow) const {
+    if (HasIdleTimeout(flow.verdict)) return true;
+    const auto outer = Decapsulates(flow) ? outer_flows_.Find(flow).value_or(nullptr) : nullptr;
+    return outer != nullptr && HasIdleTimeout(outer->verdict);
   }
 
   // Any refusal of a filter on a tunnel device looks like a lack of room, so there only the very

@@ -96,6 +96,11 @@ OuterFlows::Answer OuterFlows::Translate(const Source& source) const {
         absl::StrCat("a NIC would skip the rules of port ", underlay->second.name,
                      ", which do not just give the host every outer packet from ", remote.Text()));
   }
+  if (verdict.Pin().value_or(TierKind::kHw) != TierKind::kHw) {
+    return absl::UnimplementedError(absl::StrCat("a rule of port ", underlay->second.name,
+                                                 " pins its outer packets to ",
+                                                 TierName(*verdict.Pin())));
+  }
   return std::make_shared<const OuterFlow>(OuterFlow{
       underlay->first, std::move(verdict), kEthHeaderBytes + port.tunnel->Overhead(remote)});
 }

@@ -252,6 +252,10 @@ TEST_F(HwTunnelsTest, UnderlaysRulesAndTheHostsFirewallAndIpsecPolicyStillApply)
   EXPECT_THAT(WhyNot(9), HasSubstr("skip the rules of port nic4"));
   Write(Batch({DeleteRules("in_port=4,udp,nw_src=192.0.2.2")}));
   AwaitInNic(2);
+  Write(Batch({Insert(RuleOf("priority=3,pin=user,in_port=4,udp,nw_src=192.0.2.2 actions=host"))}));
+  EXPECT_THAT(WhyNot(9), HasSubstr("pins its outer packets to user"));
+  Write(Batch({DeleteRules("in_port=4,udp,nw_src=192.0.2.2")}));
+  AwaitInNic(2);
 
   const Frame secret = BuildFrame({.payload = "not for the wire"});
   const auto expect_kept_out = [&](const lab::Argv& add, const lab::Argv& remove,

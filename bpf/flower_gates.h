@@ -43,7 +43,9 @@ __noinline int ft_offer_to_flower(struct __sk_buff* skb, const struct ft_key* ke
   if (!key || !headers || !ft_flower_reads_it(skb, key, headers)) return false;
   __u32 last = FT_FLOWER_LINK;
   if (headers->tags < FT_MAX_VLANS) {
-    last = ft_csum_mends_it(skb, key, headers) ? FT_FLOWER_TRANSPORT : FT_FLOWER_NETWORK;
+    // The way to the last class costs a pass over the whole packet.
+    const bool wanted = ft_port_at(bpf_ntohs(key->in_port))->flags & FT_PORT_FLOWER_TRANSPORT;
+    last = wanted && ft_csum_mends_it(skb, key, headers) ? FT_FLOWER_TRANSPORT : FT_FLOWER_NETWORK;
   }
   skb->cb[FT_CB_TICKET] = config.cookie;
   skb->cb[FT_CB_CLASSES] = last + 1;

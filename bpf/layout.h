@@ -135,6 +135,7 @@ enum ft_port_flag {
   FT_PORT_SPLITS_FRAMES = 1 << 10,  // Its driver shows XDP only one buffer of an oversized frame.
   FT_PORT_XDP_ON_EACH_BUFFER = 1 << 11,  // ... and then each of the others, as if it were a frame.
   FT_PORT_XDP_MULTI_BUFFER = 1 << 12,    // XDP can send it a frame that is in several buffers.
+  FT_PORT_FLOWER_TRANSPORT = 1 << 13,    // It has `tc` flows of that ft_flower_class.
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.

@@ -21,6 +21,14 @@ uint32_t Flags(const PortState& state, bool fail_to_host) {
          (state.captured.empty() ? 0 : FT_PORT_CAPTURED);
 }
 
+void SetFlags(ft_port& port, uint32_t fresh) {
+  constexpr uint32_t kKept = FT_PORT_HOOK_CHANGING | FT_PORT_ZERO_COPY | FT_PORT_FLOWER_TRANSPORT;
+  const std::atomic_ref flags(port.flags);
+  uint32_t old = flags;
+  while (!flags.compare_exchange_weak(old, (old & kKept) | fresh)) {
+  }
+}
+
 uint64_t WordOf(const MacAddress& mac) {
   uint64_t word = 0;
   std::memcpy(&word, mac.data(), mac.size());
@@ -46,11 +54,7 @@ absl::Status BpfPortTable::Set(PortId id, const PortState& state, bool fail_to_h
   std::atomic_ref(port.mac) = WordOf(state.mac);
   std::atomic_ref(port.ifindex) = ifindex;
   std::atomic_ref(port.max_frame) = state.MaxFrame();
-  const std::atomic_ref flags(port.flags);
-  uint32_t old = flags;
-  constexpr uint32_t kKept = FT_PORT_HOOK_CHANGING | FT_PORT_ZERO_COPY;
-  while (!flags.compare_exchange_weak(old, (old & kKept) | Flags(state, fail_to_host))) {
-  }
+  SetFlags(port, Flags(state, fail_to_host));
   Fill(*slot, ifindex, index);
   return absl::OkStatus();
 }
@@ -66,7 +70,7 @@ void BpfPortTable::SetTunnel(PortId id, const PortState& state) const {
   ft_port& port = programs_.ports[Raw(id)];
   std::atomic_ref(port.ifindex) = state.ifindex;
   std::atomic_ref(port.max_frame) = UINT16_MAX;  // Each flow has its path's.
-  std::atomic_ref(port.flags) = FT_PORT_TUNNEL | Flags(state, false);
+  SetFlags(port, FT_PORT_TUNNEL | Flags(state, false));
 }
 
 absl::Status BpfPortTable::AddTunnelDevice(int ifindex, uint32_t kind) const {

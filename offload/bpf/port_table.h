@@ -25,7 +25,7 @@ class BpfPortTable {
   absl::Status AddTunnelDevice(int ifindex, uint32_t kind) const;
   void RemoveTunnelDevice(int ifindex) const;
 
-  // Thread-safe. Set leaves FT_PORT_HOOK_CHANGING and FT_PORT_ZERO_COPY alone.
+  // Thread-safe. For the flags that no PortState has, which Set and SetTunnel leave alone.
   void SetFlag(PortId id, ft_port_flag flag, bool on) const;
   // See ft_port.
   void SetFlowerLimit(PortId id, uint32_t longest) const;

@@ -40,6 +40,7 @@ class TcTier final : public FlowerTier {
  private:
   struct Ingress {
     size_t flows = 0;
+    size_t transport_flows = 0;
     uint32_t longest = UINT32_MAX;
   };
 
@@ -47,6 +48,12 @@ class TcTier final : public FlowerTier {
   void Limit(PortId id, uint32_t longest) {
     ingresses_.at(id).longest = longest;
     parts_.port_table.SetFlowerLimit(id, longest);
+  }
+
+  void CountByClass(const Flow& flow, int change) {
+    if (ClassOf(flow) != FT_FLOWER_TRANSPORT) return;
+    const size_t flows = ingresses_.at(flow.InPort()).transport_flows += change;
+    parts_.port_table.SetFlag(flow.InPort(), FT_PORT_FLOWER_TRANSPORT, flows != 0);
   }
 
   void RecomputeLimits() {
@@ -78,6 +85,7 @@ class TcTier final : public FlowerTier {
     const PortId id = entry.flow->InPort();
     Ingress& ingress = ingresses_[id];
     ++ingress.flows;
+    CountByClass(*entry.flow, 1);
     Limit(id, std::min(ingress.longest, LongestFrame(*entry.flow, parts_.ports)));
   }
 
@@ -92,6 +100,7 @@ class TcTier final : public FlowerTier {
   void OnWithdrawn(const FilterEntry& entry) override {
     const PortId id = entry.flow->InPort();
     limits_may_rise_ = true;
+    CountByClass(*entry.flow, -1);
     if (--ingresses_.at(id).flows > 0) return;
     Limit(id, 0);
     ingresses_.erase(id);

@@ -25,6 +25,9 @@ def guest(kernel, nic = False, wires = None, quick = [], long = ["*"], without =
         without = without,
     )
 
+# For a test of `tc` or `hw` that has no quick cases.
+WITH_SIMULATED_NIC = [guest("6.12", nic = True), guest("6.1", nic = True)]
+
 def _vm_test_impl(ctx):
     script = ctx.actions.declare_file(ctx.label.name)
     words = [ctx.file._launcher.short_path, ctx.executable.test.short_path, ctx.attr.cases]
@@ -49,11 +52,12 @@ _vm_test = rule(
     test = True,
 )
 
-def vm_tests(name, guests):
-    """Declares the tests NAME_KERNEL[_WIRES] and NAME_KERNEL[_WIRES]_long, as each guest has them.
+# buildifier: disable=unnamed-macro
+def vm_tests(test, guests):
+    """Declares the tests TEST_KERNEL[_WIRES] and TEST_KERNEL[_WIRES]_long, as each guest has them.
 
     Args:
-      name: The test that they run.
+      test: The test that they run.
       guests: Results of `guest`.
     """
     for each in guests:
@@ -62,13 +66,13 @@ def vm_tests(name, guests):
             boots.append(("_long", each.long, each.quick + each.without))
         for ending, wanted, unwanted in boots:
             _vm_test(
-                name = name + "_" + each.suffix + ending,
+                name = test + "_" + each.suffix + ending,
                 size = "enormous",
                 cases = ":".join(wanted) + "-" + ":".join(unwanted),
                 data = ["//tests/nic:module_sources"] if "--nic" in each.options else [],
                 options = each.options,
                 tags = ["cpu:2", "kernel", "local", "vm"] + (["long"] if ending else []),
-                test = name,
+                test = test,
             )
 
 def kernel_test(name, host = True, guests = [], tags = [], **kwargs):

@@ -1,6 +1,6 @@
 # The module is built by `./dev vm --nic`, against the guest's kernel.
 
-load("//bazel:kernel_test.bzl", "guest", "vm_tests")
+load("//bazel:kernel_test.bzl", "WITH_SIMULATED_NIC", "vm_tests")
 load(":script_test.bzl", "script_test")
 
 script_test(
@@ -16,17 +16,8 @@ script_test(
 )
 
 vm_tests(
-    name = "nic_test",
-    guests = [
-        guest(
-            "6.12",
-            nic = True,
-        ),
-        guest(
-            "6.1",
-            nic = True,
-        ),
-    ],
+    guests = WITH_SIMULATED_NIC,
+    test = "nic_test",
 )
 
 filegroup(

@@ -210,7 +210,7 @@ class Tunnels(bench.NicTest):
         return filters[-1]["options"].get("in_hw", False)
 
     def test_frames_are_encapsulated_for_the_next_hop(self):
-        for (kind, port), (own, peer) in zip(self.PORTS, self.ENDS):
+        for (kind, port), (own, peer) in zip(self.PORTS, self.ENDS, strict=True):
             self.add(f"action tunnel_key set id 7 src_ip {own} dst_ip {peer} dst_port {port} ttl 9 "
                      f"tos 2 action mirred egress mirror dev {kind} {REDIRECT}")
             for mac in "02:00:00:00:00:02", "02:00:00:00:00:03":
@@ -227,7 +227,7 @@ class Tunnels(bench.NicTest):
                      "action mirred egress redirect dev vxlan")
 
     def test_frames_are_decapsulated_by_a_tunnel_devices_rules(self):
-        for (kind, port), (own, peer) in zip(self.PORTS, reversed(self.ENDS)):
+        for (kind, port), (own, peer) in zip(self.PORTS, reversed(self.ENDS), strict=True):
             match = f"enc_key_id 7 enc_src_ip {peer} enc_dst_ip {own}"
             unset = f"action tunnel_key unset {REDIRECT}"
             with self.assertRaises(Refused):

@@ -6,11 +6,19 @@ set -euo pipefail
 
 export FLOWTIER_SERVER=unix:/tmp/api.sock
 ft() { "$FLOWTIER" "$@"; }
+has_learned() { ft rule list | grep '# learned'; }
+await() {
+  for _ in {1..60}; do
+    "$@" &>/dev/null && return
+    sleep 1
+  done
+  return 1
+}
 call() { grpcurl -plaintext -d "$2" unix:///tmp/api.sock "flowtier.v1.Switch/$1"; }
 
 "$FLOWTIERD" --listen "$FLOWTIER_SERVER" --state-dir /tmp/state --max-connections 1024 &
 daemon=$!
-for _ in {1..60}; do ft status &>/dev/null && break || sleep 1; done
+await ft status
 
 for n in 1 2 3 4; do
   ip netns add "h$n"
@@ -69,7 +77,7 @@ call Write '{"owner": "agent", "request_id": "first", "updates": [{"insert": {"b
 ip netns exec h1 ping -c 3 -i 0.2 -w 30 10.0.0.2
 ip netns exec h3 ping -c 3 -i 0.2 -w 30 10.0.0.4
 ip -all netns exec ip link set eth0 down
-for _ in {1..60}; do ft rule list | grep table=9 && break || sleep 1; done
+await has_learned
 sleep 2
 
 ft state export >/run/share/export.txt

@@ -1,5 +1,5 @@
 load("//bazel:cc.bzl", "cc_library")
-load("//bazel:kernel_test.bzl", "guest", "kernel_test")
+load("//bazel:kernel_test.bzl", "WITH_SIMULATED_NIC", "guest", "kernel_test")
 
 package(default_visibility = ["//tests:__subpackages__"])
 
@@ -440,16 +440,7 @@ kernel_test(
 # Linux 6.1 replaces tc programs as filters, and 6.12 by tcx.
 kernel_test(
     name = "flower_restart_test",
-    guests = [
-        guest(
-            "6.12",
-            nic = True,
-        ),
-        guest(
-            "6.1",
-            nic = True,
-        ),
-    ],
+    guests = WITH_SIMULATED_NIC,
     host = False,
     deps = [
         ":connections_suite",
@@ -546,16 +537,7 @@ kernel_test(
     name = "flower_capture_test",
     srcs = ["hw_capture_test.cc"],
     copts = TEST_COPTS,
-    guests = [
-        guest(
-            "6.12",
-            nic = True,
-        ),
-        guest(
-            "6.1",
-            nic = True,
-        ),
-    ],
+    guests = WITH_SIMULATED_NIC,
     host = False,
     deps = [
         ":capture_suite",

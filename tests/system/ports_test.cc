@@ -95,13 +95,13 @@ TEST_F(PortsTest, DeviceThatCarriesTheHostsTrafficIsTakenOnlyByForce) {
   };
   const std::string& device = PlugHost().port();
   const std::string macvlan = "link add upper link " + device + " type macvlan";
-  for (const auto& [commands, reason] : std::vector<Case>{
-           {{macvlan, "address add 10.0.0.100/24 dev upper"}, "10.0.0.100 on upper"},
-           {{"link add upper type bridge", "link set " + device + " master upper"},
-            "member of upper"},
-           {{macvlan, "link add top type bridge", "link set upper master top",
-             "address add fd00::100/64 dev top"},
-            "fd00::100 on top"}}) {
+  for (const auto& [commands, reason] :
+       std::vector<Case>{{{macvlan, "address add 10.0.0.100/24 dev upper"}, "10.0.0.100 on upper"},
+                         {{"link add upper type bridge", "link set " + device + " master upper"},
+                          "member of upper"},
+                         {{macvlan, "link add top type bridge", "link set upper master top",
+                           "address add fd00::100/64 dev top"},
+                          "fd00::100 on top"}}) {
     Ip(switch_ns(), commands);
     v1::WriteRequest request = Batch({Insert(PortOf(device))});
     const absl::Status status = api().Write(request).status();

@@ -8,7 +8,7 @@ WIRE_MTU=9700
 declare -A WIRE_DEVICES=(
   [igb]=igb
   # Zero-copy takes the last two.
-  [virtio]=virtio-net-pci,mq=on,vectors=10,disable-legacy=on,iommu_platform=on,queue_reset=on
+  [virtio]='virtio-net-pci,mq=on,vectors=10,disable-legacy=on,iommu_platform=on,queue_reset=on'
 )
 declare -A WIRE_QUEUES=([igb]=1 [virtio]=4)
 FAR_DEVICE=virtio-net-pci,ctrl_vlan=off,rx_queue_size=1024

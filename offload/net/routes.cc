@@ -22,13 +22,36 @@ constexpr uint16_t kHasMac =
 
 uint8_t FamilyOf(IpAddress address) { return address.IsIpv4() ? AF_INET : AF_INET6; }
 
+sockaddr_in6 SocketAddress(IpAddress ip, uint32_t ifindex, uint16_t port = 0) {
+  sockaddr_in6 address = {
+      .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_scope_id = ifindex};
+  ip.ToWords(address.sin6_addr.s6_addr32);
+  return address;
+}
+
 // On a device with no link-local address, the kernel asks after an IPv6 neighbour only if a packet
 // is waiting for it. This one has no content, and its receiver ignores it.
 void SendEmptyPacket(IpAddress to, uint32_t ifindex) {
   const Descriptor raw(socket(AF_INET6, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_NONE));
-  sockaddr_in6 address = {.sin6_family = AF_INET6, .sin6_scope_id = ifindex};
-  to.ToWords(address.sin6_addr.s6_addr32);
-  sendto(raw.Get(), "", 0, 0, reinterpret_cast<sockaddr*>(&address), sizeof(address));
+  const sockaddr_in6 address = SocketAddress(to, ifindex);
+  sendto(raw.Get(), "", 0, 0, reinterpret_cast<const sockaddr*>(&address), sizeof(address));
+}
+
+// What IPsec's headers leave of an IPv6 path's MTU, which no route shows. Over IPv4 the kernel
+// fragments what does not fit. Connecting sends nothing.
+uint32_t MtuInsideIpsec(const PathKey& key, const Path& path) {
+  const Descriptor probe(key.udp_port != 0
+                             ? socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0)
+                             : socket(AF_INET6, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_GRE));
+  const sockaddr_in6 from = SocketAddress(path.local, path.ifindex);
+  const sockaddr_in6 to = SocketAddress(key.remote, path.ifindex, key.udp_port);
+  uint32_t mtu = 0;
+  socklen_t size = sizeof(mtu);
+  const bool known =
+      bind(probe.Get(), reinterpret_cast<const sockaddr*>(&from), sizeof(from)) == 0 &&
+      connect(probe.Get(), reinterpret_cast<const sockaddr*>(&to), sizeof(to)) == 0 &&
+      getsockopt(probe.Get(), IPPROTO_IPV6, IPV6_MTU, &mtu, &size) == 0;
+  return known ? std::min(mtu, path.mtu) : path.mtu;
 }
 
 }  // namespace
@@ -47,6 +70,7 @@ Path Routes::Find(const PathKey& key, const Path* was, bool probe) {
   if (!link.ok()) return {std::string(link.status().message())};
   if ((link->flags & IFF_LOWER_UP) == 0) return {absl::StrCat(link->name, " has no carrier")};
   if (path.mtu == 0 || path.mtu > link->mtu) path.mtu = link->mtu;
+  if (!key.remote.IsIpv4()) path.mtu = MtuInsideIpsec(key, path);
   if (link->ethernet && (link->flags & IFF_NOARP) == 0) FindNeighbour(*link, was, probe, path);
   if (adds_headers) path.macs.reset();  // Only the kernel can send by it.
   return path;

@@ -574,6 +574,7 @@ kernel_test(
     srcs = [
         "geneve_test.cc",
         "hw_tunnels_test.cc",
+        "ipsec_test.cc",
         "netfilter_link_test.cc",
     ],
     copts = TEST_COPTS,

@@ -2,6 +2,9 @@
 
 load(":cc.bzl", "cc_test")
 
+# These tests spend their time waiting for the daemon, and compile in half the time unoptimised.
+TEST_COPTS = ["-O0", "-U_FORTIFY_SOURCE"]
+
 def guest(kernel, nic = False, wires = None, quick = [], long = ["*"], without = []):
     """A guest to run a test in. Cases are named by googletest's patterns.
 

@@ -1,4 +1,4 @@
-// Header edits, in place, for both hooks. They give the same bytes as datapath/edit.cc.
+// Header edits, in place, for both hooks. They give the same bytes as datapath/packet/edit.cc.
 //
 // The transport checksum is left to the caller, because at the tc hook the kernel may not have
 // filled it in yet.

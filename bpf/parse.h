@@ -1,5 +1,5 @@
-// The parser. For a frame that it accepts, it gives the same key as datapath/packet.cc. It refuses
-// malformed and exotic frames, which thereby all go to userspace and have one meaning.
+// The parser. For a frame that it accepts, it gives the same key as datapath/packet/packet.cc. It
+// refuses malformed and exotic frames, which thereby all go to userspace and have one meaning.
 
 #ifndef FLOWTIER_BPF_PARSE_H_
 #define FLOWTIER_BPF_PARSE_H_

@@ -2,7 +2,7 @@ load("//bazel:kernel_test.bzl", "kernel_test")
 
 exports_files(
     glob(["*/*.txt"]),
-    visibility = ["//tests/system:__pkg__"],
+    visibility = ["//tests/system:__subpackages__"],
 )
 
 kernel_test(
@@ -21,7 +21,7 @@ kernel_test(
         "//tools/python:sources",
     ],
     deps = [
-        "//tools/lab",
+        "//tests/lab",
         "@system//:gtest_main",
     ],
 )

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "tools/lab/process.h"
+#include "tests/lab/process.h"
 
 namespace flowtier {
 namespace {

@@ -2,8 +2,10 @@ load("//bazel:cc.bzl", "cc_library")
 
 package(default_visibility = [
     "//controller:__subpackages__",
-    "//offload:__subpackages__",
-    "//tests/upgrade:__pkg__",
+    "//offload/bpf:__pkg__",
+    "//offload/flower:__pkg__",
+    "//offload/netlink:__pkg__",
+    "//offload/ports:__pkg__",
 ])
 
 cc_library(
@@ -20,19 +22,9 @@ cc_library(
     ],
     deps = [
         ":room",
-        "//datapath:flow",
-        "//offload/journal",
+        "//datapath/model",
+        "//datapath/translate",
+        "//offload/restart",
         "@system//:absl",
-    ],
-)
-
-cc_library(
-    name = "passed_down",
-    srcs = ["passed_down.cc"],
-    hdrs = ["passed_down.h"],
-    deps = [
-        ":tier",
-        "//datapath:flow",
-        "//offload/flower",
     ],
 )

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
-#include "datapath/match.h"
-#include "datapath/tunnel.h"
-#include "datapath/types.h"
+#include "datapath/model/match.h"
+#include "datapath/model/tunnel.h"
+#include "datapath/model/types.h"
 
 namespace flowtier {
 

@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "datapath/flow.h"
-#include "offload/journal/flow_journal.h"
+#include "datapath/translate/flow.h"
+#include "offload/restart/flow_journal.h"
 #include "offload/room.h"
 
 namespace flowtier {
@@ -50,7 +50,7 @@ class Tier {
 
     // For a withdrawn entry that the rules now contradict. After this and AwaitWithdrawals, it gets
     // no newly arriving packet. Some may still be on their way through.
-    virtual void Condemn() {}
+    virtual void Invalidate() {}
 
     // Whether those are through too, so that the next Harvest is the last.
     virtual bool Settled() const = 0;
@@ -66,7 +66,7 @@ class Tier {
   };
 
   // An entry that an earlier daemon left.
-  struct Legacy {
+  struct RecoveredEntry {
     FlowNote note;
     FlowPtr flow;  // What its packets get now. Null if they differ, or it has been withdrawn.
 
@@ -97,7 +97,7 @@ class Tier {
 
   // Called once, before any Install, with all that earlier daemons left here. It fills in their
   // entries, and removes from the ports whatever else of its kind it finds.
-  virtual void Inherit(absl::Span<Legacy* const> /*legacies*/, absl::Time /*now*/) {}
+  virtual void Inherit(absl::Span<RecoveredEntry* const> /*recovered*/, absl::Time /*now*/) {}
 
   // Called a few times a second, after the entries have been harvested.
   virtual void Maintain(absl::Time /*now*/) {}
@@ -121,7 +121,7 @@ class Tier {
   // Whether it may be in a driver, holding the lock that all requests about devices need.
   virtual bool Busy() const { return false; }
 
-  // Any thread may call these two, at any time. The first waits for the condemned entries,
+  // Any thread may call these two, at any time. The first waits for the invalidated entries,
   // and fails if one could not be removed.
   virtual absl::Status AwaitWithdrawals() { return absl::OkStatus(); }
   virtual void AwaitSettling() {}

@@ -29,7 +29,7 @@ kernel_test(
     srcs = ["package_test.cc"],
     data = [":deb"],
     deps = [
-        "//tools/lab",
+        "//tests/lab",
         "@system//:absl",
         "@system//:gtest_main",
     ],
@@ -48,7 +48,7 @@ kernel_test(
     )],
     host = False,
     deps = [
-        "//tools/lab",
+        "//tests/lab",
         "@system//:gtest_main",
     ],
 )

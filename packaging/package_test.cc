@@ -4,8 +4,8 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_cat.h"
-#include "tools/lab/namespace.h"
-#include "tools/lab/temp_dir.h"
+#include "tests/lab/namespace.h"
+#include "tests/lab/temp_dir.h"
 
 namespace flowtier {
 namespace {

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "tools/lab/process.h"
+#include "tests/lab/process.h"
 
 namespace flowtier {
 namespace {

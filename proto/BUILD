@@ -26,8 +26,8 @@ cc_library(
     hdrs = ["codec.h"],
     deps = [
         ":api",
-        "//datapath:rule",
-        "//datapath:status_macros",
+        "//datapath/base:status_macros",
+        "//datapath/model",
         "@system//:absl",
         "@system//:protobuf",
     ],

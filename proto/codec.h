@@ -12,8 +12,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "datapath/resource.h"
-#include "datapath/rule.h"
+#include "datapath/model/resource.h"
+#include "datapath/model/rule.h"
 #include "flowtier/v1/rule.pb.h"
 #include "flowtier/v1/write.pb.h"
 

@@ -1,6 +1,11 @@
 load("//bazel:cc.bzl", "cc_library", "cc_test")
 
-package(default_visibility = ["//controller:__subpackages__"])
+package(default_visibility = [
+    "//controller/flows:__pkg__",
+    "//controller/placement/simulation:__pkg__",
+    "//controller/switch:__pkg__",
+    "//controller/whole:__pkg__",
+])
 
 # Decides. It knows no kernel, clock or flow.
 cc_library(
@@ -11,7 +16,7 @@ cc_library(
         "rate_meter.h",
     ],
     deps = [
-        "//datapath:rule",
+        "//datapath/model",
         "//offload:room",
         "@system//:absl",
     ],
@@ -34,9 +39,9 @@ cc_library(
     ],
     deps = [
         ":policy",
-        "//controller:two_stages",
-        "//datapath:flow",
+        "//datapath/base:two_stages",
         "//datapath/text:rate_text",
+        "//datapath/translate",
         "//offload:tier",
         "@system//:absl",
     ],

@@ -5,8 +5,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "controller/placement/policy.h"
 #include "controller/placement/usual_packets.h"
-#include "controller/two_stages.h"
-#include "datapath/translate.h"
+#include "datapath/base/two_stages.h"
+#include "datapath/translate/translate.h"
 
 namespace flowtier {
 namespace {
@@ -16,19 +16,19 @@ constexpr size_t kBatch = 1024;
 }  // namespace
 
 // It reads only the pipeline, so any thread may run it.
-class AheadFlows::Drafter {
+class AheadFlows::Planner {
  public:
   // With `refine`, the flows are fit for flower.
-  Drafter(const Pipeline& pipeline, const RuleAtPort& source, bool refine,
+  Planner(const Pipeline& pipeline, const RuleAtPort& source, bool refine,
           Classifier::Overlaps& overlaps)
       : pipeline_(pipeline), source_(source), refine_(refine), overlaps_(overlaps) {}
 
-  Drafts Run() && {
+  Candidates Run() && {
     Match match = source_.rule->spec.match;
     match.value.in_port = htons(Raw(source_.port));
     match.mask.in_port = 0xffff;
     if (!refine_ || Refiner() != nullptr) Add(match.value, match.mask);
-    return std::move(drafts_);
+    return std::move(candidates_);
   }
 
  private:
@@ -56,7 +56,7 @@ class AheadFlows::Drafter {
     }
 
     if (!wanted || (!refine_ && verdict->Pin() == TierKind::kTc)) return;
-    drafts_.push_back(
+    candidates_.push_back(
         {std::make_shared<Flow>(Flow{key, nullptr, *std::move(verdict), /*ahead=*/true}), mask});
   }
 
@@ -64,7 +64,7 @@ class AheadFlows::Drafter {
   const RuleAtPort& source_;
   const bool refine_;
   Classifier::Overlaps& overlaps_;
-  Drafts drafts_;
+  Candidates candidates_;
 };
 
 bool AheadFlows::AnyRoom(PortId port) const {
@@ -84,9 +84,9 @@ bool AheadFlows::HasPlace(const Flow& flow) const {
   });
 }
 
-bool AheadFlows::Complete(Draft& draft) {
-  Flow& flow = *draft.flow;
-  flow.mask = masks_.Spare(flow.InPort(), draft.mask);
+bool AheadFlows::Complete(Candidate& candidate) {
+  Flow& flow = *candidate.flow;
+  flow.mask = masks_.Spare(flow.InPort(), candidate.mask);
   return flow.mask != nullptr && HasPlace(flow);
 }
 
@@ -105,34 +105,34 @@ void AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit) {
   }
 
   Classifier::Overlaps first_stage_overlaps;
-  const auto draft = [&](absl::Span<const Task> some) {
-    std::vector<Drafts> drafts;
-    drafts.reserve(some.size());
+  const auto candidate = [&](absl::Span<const Task> some) {
+    std::vector<Candidates> candidates;
+    candidates.reserve(some.size());
     for (const auto [source, refine] : some) {
-      drafts.push_back(Drafter(pipeline_, *source, refine, first_stage_overlaps).Run());
+      candidates.push_back(Planner(pipeline_, *source, refine, first_stage_overlaps).Run());
     }
-    return drafts;
+    return candidates;
   };
   bool going = true;
   // Returns whether any was fit to be visited.
-  const auto offer = [&](const RuleAtPort& source, Drafts drafts) {
+  const auto offer = [&](const RuleAtPort& source, Candidates candidates) {
     bool any = false;
-    for (Draft& each : drafts) {
+    for (Candidate& each : candidates) {
       if (!going || !Complete(each)) continue;
       going = visit(source, std::move(each.flow));
       any = true;
     }
     return any;
   };
-  const auto place = [&](absl::Span<const Task> some, std::vector<Drafts>& drafts) {
+  const auto place = [&](absl::Span<const Task> some, std::vector<Candidates>& candidates) {
     for (size_t i = 0; i < some.size() && going; ++i) {
       const auto [source, refine] = some[i];
-      if (offer(*source, std::move(drafts[i])) || refine || !AnyRoom(source->port)) continue;
-      offer(*source, Drafter(pipeline_, *source, /*refine=*/true, overlaps_).Run());
+      if (offer(*source, std::move(candidates[i])) || refine || !AnyRoom(source->port)) continue;
+      offer(*source, Planner(pipeline_, *source, /*refine=*/true, overlaps_).Run());
     }
     return going && std::ranges::any_of(ports, [&](PortId port) { return AnyRoom(port); });
   };
-  InTwoStages(absl::MakeConstSpan(tasks), kBatch, draft, place);
+  InTwoStages(absl::MakeConstSpan(tasks), kBatch, candidate, place);
 }
 
 std::optional<Verdict> AheadFlows::Retranslate(const Flow& flow) {

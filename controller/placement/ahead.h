@@ -15,8 +15,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "controller/placement/tier_list.h"
-#include "datapath/mask_pool.h"
-#include "datapath/pipeline.h"
+#include "datapath/translate/mask_pool.h"
+#include "datapath/translate/pipeline.h"
 
 namespace flowtier {
 
@@ -36,14 +36,14 @@ class AheadFlows {
 
  private:
   // A flow as the tables have it, which has yet to get its mask and a place.
-  struct Draft {
+  struct Candidate {
     std::shared_ptr<Flow> flow;
     FlowKey mask;
   };
-  using Drafts = absl::InlinedVector<Draft, 1>;
-  class Drafter;
+  using Candidates = absl::InlinedVector<Candidate, 1>;
+  class Planner;
 
-  bool Complete(Draft& draft);
+  bool Complete(Candidate& candidate);
   bool AnyRoom(PortId port) const;
   bool Offloads(PortId port) const;
   bool HasPlace(const Flow& flow) const;

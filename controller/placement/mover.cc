@@ -198,13 +198,13 @@ void Mover::Dismiss(FlowPtr flow, std::unique_ptr<Tier::Entry> entry) {
 void Mover::WithdrawDismissed() {
   for (Tier::Entry* entry : std::exchange(dismissed_, {})) {
     entry->Withdraw();
-    entry->Condemn();
+    entry->Invalidate();
   }
 }
 
-void Mover::Condemn(absl::FunctionRef<bool(const Flow&)> stale) {
+void Mover::Invalidate(absl::FunctionRef<bool(const Flow&)> stale) {
   for (const auto& [flow, entry, tally] : draining_) {
-    if (!entry->Settled() && stale(*flow)) entry->Condemn();
+    if (!entry->Settled() && stale(*flow)) entry->Invalidate();
   }
 }
 

@@ -16,7 +16,7 @@
 #include "absl/functional/function_ref.h"
 #include "controller/placement/placed_flow.h"
 #include "controller/placement/tier_list.h"
-#include "datapath/ledger.h"
+#include "datapath/translate/ledger.h"
 
 namespace flowtier {
 
@@ -66,7 +66,7 @@ class Mover {
   void WithdrawDismissed();
 
   // Has AwaitWithdrawals wait for the draining entries whose flows are `stale`.
-  void Condemn(absl::FunctionRef<bool(const Flow&)> stale);
+  void Invalidate(absl::FunctionRef<bool(const Flow&)> stale);
 
   // Whether no entry is draining and no move is waiting.
   bool Still() const { return draining_.empty() && waiting_.empty() && with_pending_.empty(); }

@@ -110,7 +110,7 @@ std::vector<Refusal> Placer::Explain(const PlacedFlow& flow) const {
 }
 
 std::string Placer::WhyNot(const PlacedFlow& flow, const Tier& tier) const {
-  if (const char* why = flow.flow->verdict.Transient()) return why;
+  if (const char* why = flow.flow->verdict.Uncacheable()) return why;
   if (const absl::Status refusal = tier.Accepts(*flow.flow); !refusal.ok()) {
     return std::string(refusal.message());
   }

@@ -16,7 +16,7 @@
 
 #include "absl/types/span.h"
 #include "controller/placement/rate_meter.h"
-#include "datapath/types.h"
+#include "datapath/model/types.h"
 #include "offload/room.h"
 
 namespace flowtier {

@@ -46,7 +46,7 @@ class TierList {
   absl::InlinedVector<Tier*, 4> Candidates(const Flow& flow) const {
     absl::InlinedVector<Tier*, 4> candidates;
     const std::optional<TierKind> pin = flow.Pin();
-    if (pin == TierKind::kUser || flow.verdict.Transient() != nullptr) return candidates;
+    if (pin == TierKind::kUser || flow.verdict.Uncacheable() != nullptr) return candidates;
     ForEach([&](Tier& tier) {
       if (!tier.Accepts(flow).ok()) return;
       candidates.insert(tier.Kind() == pin ? candidates.begin() : candidates.end(), &tier);

@@ -9,7 +9,7 @@
 #include <array>
 
 #include "absl/container/inlined_vector.h"
-#include "datapath/flow.h"
+#include "datapath/translate/flow.h"
 
 namespace flowtier {
 
@@ -28,7 +28,9 @@ inline absl::InlinedVector<int, 3> UsualValues(Field field, const FlowKey& key) 
 // packets.
 inline bool IsArbitrary(const Verdict& verdict, const FlowKey& region) {
   using enum Field;
-  if (verdict.ties && (!verdict.ties->state.empty() || !verdict.ties->learned.empty())) return true;
+  if (verdict.dependencies &&
+      (!verdict.dependencies->state.empty() || !verdict.dependencies->learned.empty()))
+    return true;
   const FlowKey beyond = verdict.basis->consulted & ~region;
   if ((beyond.tun_id | beyond.tun_src) != 0) return true;
   constexpr std::array kIdentifying = {kEthSrc,  kEthDst,  kIpv4Src, kIpv4Dst,

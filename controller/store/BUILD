@@ -1,6 +1,6 @@
 load("//bazel:cc.bzl", "cc_library", "cc_test")
 
-package(default_visibility = ["//controller:__subpackages__"])
+package(default_visibility = ["//controller/switch:__pkg__"])
 
 cc_library(
     name = "store",
@@ -13,13 +13,13 @@ cc_library(
         "store.h",
     ],
     deps = [
-        "//controller:config",
-        "//controller:entity_codec",
-        "//controller:two_stages",
-        "//datapath:posix",
-        "//datapath:prefetch",
-        "//datapath:status_macros",
-        "//offload/journal",
+        "//controller/config",
+        "//controller/config:entity_codec",
+        "//datapath/base:mapped_file",
+        "//datapath/base:posix",
+        "//datapath/base:prefetch",
+        "//datapath/base:status_macros",
+        "//datapath/base:two_stages",
         "//proto:codec",
         "//proto:scratch",
         "@system//:absl",

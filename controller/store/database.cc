@@ -4,9 +4,9 @@
 #include <sqlite3.h>
 
 #include "absl/cleanup/cleanup.h"
-#include "controller/errors.h"
-#include "datapath/posix.h"
-#include "datapath/status_macros.h"
+#include "controller/config/errors.h"
+#include "datapath/base/posix.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier {
 namespace {

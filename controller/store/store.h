@@ -12,9 +12,9 @@
 #include <string>
 #include <vector>
 
+#include "controller/config/transaction.h"
+#include "controller/config/write_history.h"
 #include "controller/store/database.h"
-#include "controller/transaction.h"
-#include "controller/write_history.h"
 
 namespace flowtier {
 

@@ -1,5 +1,10 @@
 load("//bazel:cc.bzl", "cc_library")
 
+package(default_visibility = [
+    "//controller/flows:__pkg__",
+    "//controller/switch:__pkg__",
+])
+
 cc_library(
     name = "whole",
     srcs = [
@@ -18,14 +23,14 @@ cc_library(
         "outcomes.h",
         "whole_tables.h",
     ],
-    visibility = ["//controller:__subpackages__"],
     deps = [
-        "//controller:config",
+        "//controller/config",
         "//controller/placement",
-        "//datapath:flow",
-        "//datapath:status_macros",
+        "//datapath/base:status_macros",
+        "//datapath/model",
+        "//datapath/translate",
         "//offload/bpf",
-        "//offload/journal",
+        "//offload/restart",
         "@system//:absl",
     ],
 )

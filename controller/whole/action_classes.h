@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "datapath/rule.h"
+#include "datapath/model/rule.h"
 
 namespace flowtier {
 

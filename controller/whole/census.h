@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
-#include "datapath/rule.h"
+#include "datapath/model/rule.h"
 
 namespace flowtier {
 

@@ -12,11 +12,11 @@ std::vector<Tally::Key> TotalsOf(const Flow& flow) {
     if (step.SendsEveryPacket()) totals.push_back({kPortSent, Raw(step.port)});
   }
   if (verdict.steps.empty()) totals.push_back(Tally::DropKey(verdict.drop_reason));
-  const Ties& ties = verdict.ties.OrDefault();
-  for (const auto& [from, to] : ties.patches) {
+  const Dependencies& dependencies = verdict.dependencies.OrDefault();
+  for (const auto& [from, to] : dependencies.patches) {
     totals.insert(totals.end(), {{kPortSent, Raw(from)}, {kPortReceived, Raw(to)}});
   }
-  for (const DropReason reason : ties.lost_copies) totals.push_back(Tally::DropKey(reason));
+  for (const DropReason reason : dependencies.lost_copies) totals.push_back(Tally::DropKey(reason));
   return totals;
 }
 

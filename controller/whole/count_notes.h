@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "datapath/ledger.h"
+#include "datapath/translate/ledger.h"
 #include "offload/bpf/old_tables.h"
-#include "offload/journal/count_journal.h"
+#include "offload/restart/count_journal.h"
 
 namespace flowtier {
 

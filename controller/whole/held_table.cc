@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "controller/whole/count_notes.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/bpf/steps.h"
 
 namespace flowtier {

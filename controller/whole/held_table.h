@@ -12,10 +12,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "controller/whole/outcomes.h"
-#include "datapath/ledger.h"
+#include "datapath/translate/ledger.h"
 #include "offload/bpf/grace_periods.h"
 #include "offload/bpf/step_store.h"
-#include "offload/journal/count_journal.h"
+#include "offload/restart/count_journal.h"
 
 namespace flowtier {
 

@@ -5,7 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "controller/placement/usual_packets.h"
 #include "controller/whole/census.h"
-#include "datapath/translate.h"
+#include "datapath/translate/translate.h"
 
 namespace flowtier {
 namespace {
@@ -120,7 +120,7 @@ class Planner {
 
   const char* WhyNot(const Pivot& pivot, const Verdict& verdict, const Match& region) const {
     if (pivot.failure != nullptr) return pivot.failure;
-    if (verdict.Transient() != nullptr) return verdict.Transient();
+    if (verdict.Uncacheable() != nullptr) return verdict.Uncacheable();
     if (verdict.Pin() || (pivot.rule != nullptr && pivot.rule->spec.pin)) return "a rule has a pin";
     if (pipeline_.MayBeTaught(*verdict.basis)) return "rules are learned into a table on its way";
     if (IsArbitrary(verdict, region.mask)) {
@@ -167,9 +167,9 @@ bool Outcome::Covers(const FlowKey& key) const {
 bool Outcome::SameAs(const Outcome& other) const {
   const auto deeds = [](const Outcome& outcome) {
     const Verdict& verdict = outcome.flow.verdict;
-    const Ties& ties = verdict.ties.OrDefault();
-    return std::tie(outcome.hooks, verdict.steps, verdict.drop_reason, verdict.rules, ties.patches,
-                    ties.buckets, ties.lost_copies);
+    const Dependencies& dependencies = verdict.dependencies.OrDefault();
+    return std::tie(outcome.hooks, verdict.steps, verdict.drop_reason, verdict.rules,
+                    dependencies.patches, dependencies.buckets, dependencies.lost_copies);
   };
   return deeds(*this) == deeds(other);
 }

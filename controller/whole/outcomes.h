@@ -15,7 +15,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "controller/placement/tier_list.h"
 #include "controller/whole/action_classes.h"
-#include "datapath/pipeline.h"
+#include "datapath/translate/pipeline.h"
 #include "offload/bpf/whole_table.h"
 
 namespace flowtier {

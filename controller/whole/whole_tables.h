@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "controller/transaction.h"
+#include "controller/config/transaction.h"
 #include "controller/whole/census.h"
 #include "controller/whole/held_table.h"
-#include "datapath/translate.h"
+#include "datapath/translate/translate.h"
 
 namespace flowtier {
 

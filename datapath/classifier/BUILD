@@ -1,5 +1,11 @@
 load("//bazel:cc.bzl", "cc_library", "cc_test")
 
+package(default_visibility = [
+    "//datapath/state:__pkg__",
+    "//datapath/translate:__pkg__",
+    "//offload:__subpackages__",
+])
+
 cc_library(
     name = "classifier",
     srcs = [
@@ -11,13 +17,8 @@ cc_library(
         "cow.h",
         "prefix_trie.h",
     ],
-    visibility = [
-        "//controller:__subpackages__",
-        "//datapath:__subpackages__",
-        "//offload/bpf:__pkg__",
-    ],
     deps = [
-        "//datapath:rule",
+        "//datapath/model",
         "@system//:absl",
     ],
 )
@@ -28,8 +29,8 @@ cc_test(
     srcs = ["classifier_test.cc"],
     deps = [
         ":classifier",
-        "//datapath:test_pipeline",
         "//datapath/text",
+        "//datapath/translate:test_pipeline",
         "@system//:gtest_main",
     ],
 )

@@ -33,7 +33,7 @@
 #include "absl/functional/function_ref.h"
 #include "datapath/classifier/cow.h"
 #include "datapath/classifier/prefix_trie.h"
-#include "datapath/rule.h"
+#include "datapath/model/rule.h"
 
 namespace flowtier {
 

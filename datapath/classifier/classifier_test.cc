@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "datapath/test_pipeline.h"
 #include "datapath/text/rule_text.h"
+#include "datapath/translate/test_pipeline.h"
 
 namespace flowtier {
 namespace {

@@ -1,39 +1,36 @@
+# What packets teach the switch: MAC addresses, learned rules and tunnel paths.
+
 load("//bazel:cc.bzl", "cc_library", "cc_test")
+
+package(default_visibility = [
+    "//controller:__subpackages__",
+    "//datapath/afxdp:__pkg__",
+    "//datapath/translate:__pkg__",
+])
 
 cc_library(
     name = "state",
     srcs = [
-        "connection.cc",
-        "connection_table.cc",
-        "fragments.cc",
-        "lessons.cc",
         "mac_table.cc",
-        "nat.cc",
-        "nat.h",
         "path_cache.cc",
+        "pending_rules.cc",
         "state.cc",
     ],
     hdrs = [
-        "changes.h",
-        "connection.h",
-        "connection_table.h",
-        "fragments.h",
-        "lessons.h",
         "mac_table.h",
         "path_cache.h",
+        "pending_rules.h",
         "state.h",
     ],
-    visibility = [
-        "//controller:__subpackages__",
-        "//datapath:__subpackages__",
-    ],
     deps = [
-        "//datapath:mapped_file",
-        "//datapath:packet",
-        "//datapath:posix",
-        "//datapath:rule",
-        "//datapath:status_macros",
+        "//bpf:layout",
+        "//datapath/base:mapped_file",
+        "//datapath/base:posix",
+        "//datapath/base:status_macros",
         "//datapath/classifier",
+        "//datapath/conntrack",
+        "//datapath/model",
+        "//datapath/model:changes",
         "@system//:absl",
     ],
 )

@@ -8,8 +8,8 @@ namespace flowtier {
 namespace {
 
 // The top bit sets it apart from a connection's.
-Topic TopicOf(Station station) {
-  return ft_mix(station.bridge, uint64_t{station.vlan} << 48 | station.mac) | uint64_t{1} << 63;
+DependencyKey DependencyKeyOf(FdbKey address) {
+  return ft_mix(address.bridge, uint64_t{address.vlan} << 48 | address.mac) | uint64_t{1} << 63;
 }
 
 }  // namespace
@@ -23,49 +23,49 @@ MacTable::MacTable(MappedFile file, Changes& changes, absl::Time now)
   }
 }
 
-std::optional<Tie> MacTable::Learn(Station station, PortId port, size_t capacity,
-                                   std::optional<absl::Time> now) {
-  const Topic topic = TopicOf(station);
+std::optional<Dependency> MacTable::Learn(FdbKey address, PortId port, size_t capacity,
+                                          std::optional<absl::Time> now) {
+  const DependencyKey dependency_key = DependencyKeyOf(address);
   const std::lock_guard lock(mutex_);
-  const auto known = index_.find(station);
+  const auto known = index_.find(address);
   if (known != index_.end() && (*known->second)->port == port) {
     if (now) Touch(known->second, *now);
-    return changes_.TieTo(Tie::Kind::kSourceMac, topic, *known->second);
+    return changes_.DependOn(Dependency::Kind::kSourceMac, dependency_key, *known->second);
   }
   if (!now) return std::nullopt;
 
   if (known != index_.end()) Remove(**known->second);
-  for (Bridge& bridge = bridges_[station.bridge]; bridge.size >= capacity;) {
+  for (Bridge& bridge = bridges_[address.bridge]; bridge.size >= capacity;) {
     const auto size = [](const auto& entries) { return entries.second.size(); };
     Remove(*std::ranges::max_element(bridge.ports, {}, size)->second.front());
   }
   auto* entry = static_cast<MacEntry*>(file_.Allocate());
   if (entry == nullptr) return std::nullopt;
-  *entry = {.station = station, .used_ms = absl::ToUnixMillis(*now), .port = port};
+  *entry = {.address = address, .used_ms = absl::ToUnixMillis(*now), .port = port};
   OrderStores();
-  entry->topic = topic;
+  entry->dependency_key = dependency_key;
   Index(*entry);
-  changes_.Announce(topic);
-  return changes_.TieTo(Tie::Kind::kSourceMac, topic, entry);
+  changes_.Announce(dependency_key);
+  return changes_.DependOn(Dependency::Kind::kSourceMac, dependency_key, entry);
 }
 
-std::pair<PortId, Tie> MacTable::Find(Station station) {
+std::pair<PortId, Dependency> MacTable::Find(FdbKey address) {
   const std::lock_guard lock(mutex_);
-  const auto known = index_.find(station);
+  const auto known = index_.find(address);
   return {known != index_.end() ? (*known->second)->port : PortId{},
-          changes_.TieTo(Tie::Kind::kDestinationMac, TopicOf(station), nullptr)};
+          changes_.DependOn(Dependency::Kind::kDestinationMac, DependencyKeyOf(address), nullptr)};
 }
 
-void MacTable::Renew(const Tie& tie, absl::Time now) {
+void MacTable::Renew(const Dependency& dependency, absl::Time now) {
   const std::lock_guard lock(mutex_);
-  const auto& entry = *static_cast<const MacEntry*>(tie.record);
-  if (entry.topic == tie.topic) Touch(index_.at(entry.station), now);
+  const auto& entry = *static_cast<const MacEntry*>(dependency.record);
+  if (entry.dependency_key == dependency.key) Touch(index_.at(entry.address), now);
 }
 
 size_t MacTable::RemoveIf(absl::FunctionRef<bool(const MacEntry&)> unwanted) {
   const std::lock_guard lock(mutex_);
   std::vector<MacEntry*> found;
-  for (const auto& [station, place] : index_) {
+  for (const auto& [address, place] : index_) {
     if (unwanted(**place)) found.push_back(*place);
   }
   for (MacEntry* entry : found) Remove(*entry);
@@ -87,20 +87,20 @@ void MacTable::Expire(absl::Time now, absl::FunctionRef<absl::Duration(uint64_t)
 std::vector<MacEntry> MacTable::List() {
   const std::lock_guard lock(mutex_);
   std::vector<MacEntry> entries;
-  for (const auto& [station, place] : index_) entries.push_back(**place);
+  for (const auto& [address, place] : index_) entries.push_back(**place);
   return entries;
 }
 
 void MacTable::Index(MacEntry& entry) {
   Entries& entries = EntriesOf(entry);
-  index_[entry.station] = entries.insert(entries.end(), &entry);
-  ++bridges_[entry.station.bridge].size;
+  index_[entry.address] = entries.insert(entries.end(), &entry);
+  ++bridges_[entry.address.bridge].size;
 }
 
 void MacTable::Remove(MacEntry& entry) {
-  EntriesOf(entry).erase(index_.extract(entry.station).mapped());
-  --bridges_[entry.station.bridge].size;
-  changes_.Announce(entry.topic);
+  EntriesOf(entry).erase(index_.extract(entry.address).mapped());
+  --bridges_[entry.address.bridge].size;
+  changes_.Announce(entry.dependency_key);
   file_.Free(&entry);
 }
 

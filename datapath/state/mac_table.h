@@ -13,30 +13,30 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
-#include "datapath/mapped_file.h"
-#include "datapath/state/changes.h"
-#include "datapath/types.h"
+#include "datapath/base/mapped_file.h"
+#include "datapath/model/changes.h"
+#include "datapath/model/types.h"
 
 namespace flowtier {
 
-struct Station {
+struct FdbKey {
   uint64_t bridge;  // The hash of its name.
   uint64_t mac : 48;
   uint64_t vlan : 16;
 
-  friend bool operator==(Station, Station) = default;
+  friend bool operator==(FdbKey, FdbKey) = default;
 
   template <typename H>
-  friend H AbslHashValue(H state, Station station) {
-    return H::combine(std::move(state), station.bridge, uint64_t{station.mac},
-                      uint64_t{station.vlan});
+  friend H AbslHashValue(H state, FdbKey address) {
+    return H::combine(std::move(state), address.bridge, uint64_t{address.mac},
+                      uint64_t{address.vlan});
   }
 };
 
 // The stored form. Changing it takes a new version of the file.
 struct MacEntry {
-  uint64_t topic;  // Never zero.
-  Station station;
+  uint64_t dependency_key;  // Never zero.
+  FdbKey address;
   int64_t used_ms;
   PortId port;
 };
@@ -51,13 +51,13 @@ class MacTable {
   // A bridge that has `capacity` entries gives up the oldest of its fullest port, so that one port
   // cannot push out the others' by making addresses up. Without `now` it changes nothing, and
   // returns nothing if there was something to learn.
-  std::optional<Tie> Learn(Station station, PortId port, size_t capacity,
-                           std::optional<absl::Time> now);
+  std::optional<Dependency> Learn(FdbKey address, PortId port, size_t capacity,
+                                  std::optional<absl::Time> now);
 
   // Zero if it is unknown.
-  std::pair<PortId, Tie> Find(Station station);
+  std::pair<PortId, Dependency> Find(FdbKey address);
 
-  void Renew(const Tie& tie, absl::Time now);
+  void Renew(const Dependency& dependency, absl::Time now);
 
   // Returns how many it has removed.
   size_t RemoveIf(absl::FunctionRef<bool(const MacEntry&)> unwanted);
@@ -76,7 +76,7 @@ class MacTable {
   };
 
   Entries& EntriesOf(const MacEntry& entry) {
-    return bridges_[entry.station.bridge].ports[entry.port];
+    return bridges_[entry.address.bridge].ports[entry.port];
   }
   void Index(MacEntry& entry);
   void Remove(MacEntry& entry);
@@ -86,7 +86,7 @@ class MacTable {
   std::mutex mutex_;
   MappedFile file_;
   std::map<uint64_t, Bridge> bridges_;
-  absl::flat_hash_map<Station, Entries::iterator> index_;
+  absl::flat_hash_map<FdbKey, Entries::iterator> index_;
 };
 
 }  // namespace flowtier

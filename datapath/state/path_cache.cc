@@ -12,23 +12,24 @@ constexpr absl::Duration kForgetAfter = absl::Seconds(60);
 
 }  // namespace
 
-std::pair<Path, std::optional<Tie>> PathCache::Find(const PathKey& key) {
+std::pair<Path, std::optional<Dependency>> PathCache::Find(const PathKey& key) {
   const std::lock_guard lock(mutex_);
   auto found = entries_.find(key);
   if (found == entries_.end()) {
     Path path = resolver_({key});
     if (entries_.size() == kMostPaths) return {std::move(path), std::nullopt};
     found = entries_.emplace(key, Entry{absl::HashOf(key), std::move(path)}).first;
-    by_topic_[found->second.topic] = key;
+    by_dependency_[found->second.dependency_key] = key;
   }
   found->second.used = true;
-  return {found->second.path, changes_.TieTo(Tie::Kind::kPath, found->second.topic, nullptr)};
+  return {found->second.path,
+          changes_.DependOn(Dependency::Kind::kPath, found->second.dependency_key, nullptr)};
 }
 
-void PathCache::Renew(const Tie& tie) {
+void PathCache::Renew(const Dependency& dependency) {
   const std::lock_guard lock(mutex_);
-  const auto found = by_topic_.find(tie.topic);
-  if (found != by_topic_.end()) entries_.at(found->second).used = true;
+  const auto found = by_dependency_.find(dependency.key);
+  if (found != by_dependency_.end()) entries_.at(found->second).used = true;
 }
 
 // It takes the lock for each, so that workers never wait for more than one answer.
@@ -40,7 +41,7 @@ void PathCache::Resolve(const PathKey& key, bool in_use) {
   Path path = resolver_({key, &entry.path, in_use});
   if (path == entry.path) return;
   entry.path = std::move(path);
-  changes_.Announce(entry.topic);
+  changes_.Announce(entry.dependency_key);
 }
 
 void PathCache::Refresh(absl::FunctionRef<bool(const Path&)> affected) {
@@ -67,8 +68,8 @@ void PathCache::Maintain(absl::Time now) {
         entry.used = false;
         entry.checked = now;
       } else if (!entry.used && age >= kForgetAfter) {
-        changes_.Announce(entry.topic);
-        by_topic_.erase(entry.topic);
+        changes_.Announce(entry.dependency_key);
+        by_dependency_.erase(entry.dependency_key);
         entries_.erase(at);
       }
     }

@@ -11,8 +11,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
-#include "datapath/state/changes.h"
-#include "datapath/tunnel.h"
+#include "datapath/model/changes.h"
+#include "datapath/model/tunnel.h"
 
 namespace flowtier {
 
@@ -31,9 +31,9 @@ class PathCache {
   // Before all else. Without one, nothing is reachable.
   void SetResolver(Resolver resolver) { resolver_ = std::move(resolver); }
 
-  // With no tie if the cache is full.
-  std::pair<Path, std::optional<Tie>> Find(const PathKey& key);
-  void Renew(const Tie& tie);
+  // With no dependency if the cache is full.
+  std::pair<Path, std::optional<Dependency>> Find(const PathKey& key);
+  void Renew(const Dependency& dependency);
 
   // Asks again about these, and announces those that have changed.
   void Refresh(absl::FunctionRef<bool(const Path&)> affected);
@@ -44,7 +44,7 @@ class PathCache {
 
  private:
   struct Entry {
-    Topic topic;
+    DependencyKey dependency_key;
     Path path;
     bool used = true;  // Since it was checked.
     absl::Time checked = absl::InfinitePast();
@@ -56,7 +56,7 @@ class PathCache {
   Resolver resolver_ = [](const Question&) { return Path{"there is no network"}; };
   std::mutex mutex_;
   absl::flat_hash_map<PathKey, Entry> entries_;
-  absl::flat_hash_map<Topic, PathKey> by_topic_;
+  absl::flat_hash_map<DependencyKey, PathKey> by_dependency_;
 };
 
 }  // namespace flowtier

@@ -1,6 +1,6 @@
 #include "datapath/state/state.h"
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier {
 

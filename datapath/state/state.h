@@ -7,12 +7,12 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "datapath/state/changes.h"
-#include "datapath/state/connection_table.h"
-#include "datapath/state/fragments.h"
-#include "datapath/state/lessons.h"
+#include "datapath/conntrack/connection_table.h"
+#include "datapath/conntrack/fragments.h"
+#include "datapath/model/changes.h"
 #include "datapath/state/mac_table.h"
 #include "datapath/state/path_cache.h"
+#include "datapath/state/pending_rules.h"
 
 namespace flowtier {
 
@@ -25,11 +25,11 @@ struct State {
 
   static absl::StatusOr<std::unique_ptr<State>> Open(const Options& options, absl::Time now);
 
-  // Notes that a flow with this tie has carried packets.
-  void Renew(const Tie& tie, absl::Time now) {
-    if (tie.kind == Tie::Kind::kConnection) connections.Renew(tie, now);
-    if (tie.kind == Tie::Kind::kSourceMac) macs.Renew(tie, now);
-    if (tie.kind == Tie::Kind::kPath) paths.Renew(tie);
+  // Notes that a flow with this dependency has carried packets.
+  void Renew(const Dependency& dependency, absl::Time now) {
+    if (dependency.kind == Dependency::Kind::kConnection) connections.Renew(dependency, now);
+    if (dependency.kind == Dependency::Kind::kSourceMac) macs.Renew(dependency, now);
+    if (dependency.kind == Dependency::Kind::kPath) paths.Renew(dependency);
   }
 
   State(MappedFile connection_file, MappedFile mac_file, size_t max_connections, absl::Time now)
@@ -40,7 +40,7 @@ struct State {
   ConnectionTable connections;
   MacTable macs;
   PathCache paths{changes};
-  Lessons lessons;
+  PendingRules pending_rules;
   Fragments fragments;
 };
 

@@ -79,15 +79,15 @@ TEST_F(StateTest, TwoConnectionsThatDestinationNatWouldMergeStayApart) {
 TEST_F(StateTest, ADryRunChangesNothingAndAChangeOutdatesATie) {
   state_->connections.Track({.tuple = Udp(1, 1), .commit = true});
   EXPECT_EQ(state_->connections.Size(), 0);
-  for (int packet = 0; packet < 2; ++packet) EXPECT_FALSE(Commit(Udp(1, 1)).tie);
-  const Tie tie = Commit(Udp(1, 1)).tie.value();
-  EXPECT_FALSE(state_->connections.Track({.tuple = Udp(1, 1).Reversed()}).tie);
-  EXPECT_TRUE(state_->changes.IsCurrent(tie));
+  for (int packet = 0; packet < 2; ++packet) EXPECT_FALSE(Commit(Udp(1, 1)).dependency);
+  const Dependency dependency = Commit(Udp(1, 1)).dependency.value();
+  EXPECT_FALSE(state_->connections.Track({.tuple = Udp(1, 1).Reversed()}).dependency);
+  EXPECT_TRUE(state_->changes.IsCurrent(dependency));
   Commit(Udp(1, 1).Reversed());
-  EXPECT_FALSE(state_->changes.IsCurrent(tie));
-  EXPECT_THAT(state_->changes.Take().topics, testing::ElementsAre(tie.topic));
+  EXPECT_FALSE(state_->changes.IsCurrent(dependency));
+  EXPECT_THAT(state_->changes.Take().keys, testing::ElementsAre(dependency.key));
 
-  state_->Renew(tie, kStart + absl::Seconds(100));
+  state_->Renew(dependency, kStart + absl::Seconds(100));
   EXPECT_EQ(state_->connections.Expire(kStart + absl::Seconds(219)), 0);
   EXPECT_EQ(state_->connections.Expire(kStart + absl::Seconds(220)), 1);
 }

@@ -2,8 +2,9 @@ load("//bazel:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = [
     "//controller:__subpackages__",
-    "//datapath:__subpackages__",
-    "//offload:__subpackages__",
+    "//datapath/classifier:__pkg__",
+    "//datapath/packet:__pkg__",
+    "//datapath/translate:__pkg__",
     "//proto:__pkg__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
@@ -36,8 +37,8 @@ cc_library(
         "words.h",
     ],
     deps = [
-        "//datapath:rule",
-        "//datapath:status_macros",
+        "//datapath/base:status_macros",
+        "//datapath/model",
         "@system//:absl",
     ],
 )
@@ -47,7 +48,7 @@ cc_library(
     testonly = True,
     srcs = ["random_rule.cc"],
     hdrs = ["random_rule.h"],
-    deps = ["//datapath:rule"],
+    deps = ["//datapath/model"],
 )
 
 cc_test(
@@ -65,9 +66,5 @@ cc_test(
 cc_library(
     name = "rate_text",
     hdrs = ["rate_text.h"],
-    visibility = [
-        "//controller:__subpackages__",
-        "//tools:__subpackages__",
-    ],
     deps = ["@system//:absl"],
 )

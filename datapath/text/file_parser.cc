@@ -5,7 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
 #include "datapath/text/words.h"
 

@@ -1,6 +1,6 @@
 #include "datapath/text/match_parser.h"
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "datapath/text/values.h"
 #include "datapath/text/vocabulary.h"
 

@@ -5,7 +5,7 @@
 
 #include <random>
 
-#include "datapath/rule.h"
+#include "datapath/model/rule.h"
 
 namespace flowtier {
 

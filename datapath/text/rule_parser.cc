@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "datapath/text/action_parser.h"
 #include "datapath/text/match_parser.h"
 #include "datapath/text/rule_text.h"

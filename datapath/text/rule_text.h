@@ -12,8 +12,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "datapath/resource.h"
-#include "datapath/rule.h"
+#include "datapath/model/resource.h"
+#include "datapath/model/rule.h"
 
 namespace flowtier {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "datapath/match.h"
+#include "datapath/model/match.h"
 
 namespace flowtier::text {
 

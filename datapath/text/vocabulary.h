@@ -11,8 +11,8 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-#include "datapath/action.h"
-#include "datapath/field.h"
+#include "datapath/model/action.h"
+#include "datapath/model/field.h"
 
 namespace flowtier::text {
 

@@ -1,13 +1,20 @@
 load("//bazel:cc.bzl", "cc_library", "cc_test")
 load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 
+package(default_visibility = [
+    "//controller:__subpackages__",
+    "//offload/flower:__pkg__",
+    "//offload/ports:__pkg__",
+    "//tests:__subpackages__",
+])
+
 cc_library(
     name = "bpf",
     srcs = [
         "capture_ring.cc",
         "grace_periods.cc",
         "hooks.cc",
-        "keepsake.cc",
+        "map_reference.cc",
         "old_tables.cc",
         "port_table.cc",
         "programs.cc",
@@ -24,7 +31,7 @@ cc_library(
         "capture_ring.h",
         "grace_periods.h",
         "hooks.h",
-        "keepsake.h",
+        "map_reference.h",
         "near_indices.h",
         "old_tables.h",
         "port_table.h",
@@ -39,21 +46,19 @@ cc_library(
         "whole_lines.h",
         "whole_table.h",
     ],
-    visibility = [
-        "//controller:__subpackages__",
-        "//offload:__subpackages__",
-        "//tests:__subpackages__",
-    ],
     deps = [
         "//bpf:ft_switch",
         "//bpf:layout",
-        "//datapath:clock",
-        "//datapath:flow",
-        "//datapath:posix",
-        "//datapath:status_macros",
+        "//datapath/base:clock",
+        "//datapath/base:posix",
+        "//datapath/base:status_macros",
         "//datapath/classifier",
+        "//datapath/model",
+        "//datapath/packet",
+        "//datapath/translate",
         "//offload:tier",
-        "//offload/net",
+        "//offload/netlink",
+        "//offload/restart",
         "@system//:absl",
         "@system//:libbpf",
     ],
@@ -68,8 +73,9 @@ kernel_test(
     )],
     deps = [
         ":bpf",
-        "//datapath:test_pipeline",
-        "//offload/net",
+        "//datapath/translate",
+        "//datapath/translate:test_pipeline",
+        "//offload/netlink",
         "@system//:gtest_main",
         "@system//:libbpf",
     ],

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "datapath/clock.h"
-#include "datapath/packet.h"
+#include "datapath/base/clock.h"
+#include "datapath/packet/packet.h"
 #include "offload/bpf/shared_memory.h"
 
 namespace flowtier {

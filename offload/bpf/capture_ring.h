@@ -12,8 +12,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "datapath/match.h"
-#include "datapath/types.h"
+#include "datapath/model/match.h"
+#include "datapath/model/types.h"
 #include "offload/bpf/programs.h"
 
 struct ring_buffer;

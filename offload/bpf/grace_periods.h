@@ -15,7 +15,7 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
-#include "datapath/posix.h"
+#include "datapath/base/posix.h"
 
 namespace flowtier {
 

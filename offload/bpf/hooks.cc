@@ -8,7 +8,7 @@
 
 #include "absl/strings/match.h"
 #include "offload/bpf/programs.h"
-#include "offload/net/link_monitor.h"
+#include "offload/netlink/link_monitor.h"
 
 namespace flowtier {
 namespace {

@@ -7,7 +7,7 @@
 #define FLOWTIER_OFFLOAD_BPF_HOOKS_H_
 
 #include "absl/status/status.h"
-#include "datapath/posix.h"
+#include "datapath/base/posix.h"
 
 namespace flowtier {
 

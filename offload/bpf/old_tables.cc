@@ -46,7 +46,7 @@ std::shared_ptr<const OldTables::Table> OldTables::Hold(uint32_t map_id, int pro
   const bpf_map_info info = MapInfo(map.Get());
   const size_t bytes = size_t{info.max_entries} * info.value_size;
   if (auto memory = Mapping::Create(bytes, map.Get()); memory.ok()) {
-    *table = {*std::move(memory), bytes, Keepsake(map.Get(), program)};
+    *table = {*std::move(memory), bytes, MapReference(map.Get(), program)};
   }
   return table;
 }

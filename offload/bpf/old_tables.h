@@ -9,7 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "offload/bpf/grace_periods.h"
-#include "offload/bpf/keepsake.h"
+#include "offload/bpf/map_reference.h"
 #include "offload/tier.h"
 
 namespace flowtier {
@@ -23,7 +23,7 @@ class OldTables {
 
     Mapping memory;
     size_t bytes = 0;
-    Keepsake keepsake;
+    MapReference reference;
   };
 
   // It must outlive its entries.

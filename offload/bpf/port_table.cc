@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier {
 namespace {

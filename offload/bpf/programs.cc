@@ -10,7 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "bpf/ft_switch.skel.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/bpf/hooks.h"
 
 namespace flowtier {

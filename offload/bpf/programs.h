@@ -14,7 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "bpf/layout.h"
-#include "datapath/posix.h"
+#include "datapath/base/posix.h"
 
 struct bpf_link;
 struct bpf_map;

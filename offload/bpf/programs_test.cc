@@ -9,11 +9,11 @@
 
 #include <thread>
 
-#include "datapath/mask_pool.h"
-#include "datapath/test_pipeline.h"
+#include "datapath/translate/mask_pool.h"
+#include "datapath/translate/test_pipeline.h"
 #include "offload/bpf/port_table.h"
 #include "offload/bpf/tiers.h"
-#include "offload/net/links.h"
+#include "offload/netlink/links.h"
 
 namespace flowtier {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "datapath/key.h"
+#include "datapath/model/key.h"
 #include "offload/bpf/whole_lines.h"
 
 namespace flowtier {

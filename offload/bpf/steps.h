@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "bpf/layout.h"
-#include "datapath/flow.h"
+#include "datapath/translate/flow.h"
 
 namespace flowtier {
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <limits>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier {
 namespace {

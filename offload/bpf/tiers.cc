@@ -1,6 +1,6 @@
 #include "offload/bpf/tiers.h"
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/bpf/steps.h"
 
 namespace flowtier {

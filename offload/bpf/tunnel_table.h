@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
-#include "datapath/tunnel.h"
+#include "datapath/model/tunnel.h"
 #include "offload/bpf/programs.h"
 
 namespace flowtier {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier {
 

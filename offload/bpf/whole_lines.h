@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "offload/bpf/programs.h"
-#include "offload/journal/count_journal.h"
+#include "offload/restart/count_journal.h"
 
 namespace flowtier {
 

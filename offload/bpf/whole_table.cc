@@ -9,9 +9,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "datapath/base/status_macros.h"
 #include "datapath/classifier/classifier.h"
-#include "datapath/packet.h"
-#include "datapath/status_macros.h"
+#include "datapath/packet/packet.h"
 
 namespace flowtier {
 namespace {

@@ -14,7 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "datapath/rule.h"
+#include "datapath/model/rule.h"
 #include "offload/bpf/near_indices.h"
 #include "offload/bpf/programs.h"
 #include "offload/bpf/roster.h"

@@ -1,5 +1,12 @@
 load("//bazel:cc.bzl", "cc_library", "cc_test")
 
+package(default_visibility = [
+    "//controller:__subpackages__",
+    "//offload/ports:__pkg__",
+    "//tests:__subpackages__",
+    "//tools/doctor:__pkg__",
+])
+
 cc_library(
     name = "flower",
     srcs = [
@@ -12,6 +19,7 @@ cc_library(
         "installer.cc",
         "nic_table.cc",
         "outer_flows.cc",
+        "passed_down.cc",
         "probe.cc",
         "requests.cc",
         "tc_socket.cc",
@@ -25,25 +33,21 @@ cc_library(
         "installer.h",
         "nic_table.h",
         "outer_flows.h",
+        "passed_down.h",
         "probe.h",
         "requests.h",
         "tc_socket.h",
     ],
-    visibility = [
-        "//controller:__subpackages__",
-        "//offload:__subpackages__",
-        "//tests/fuzz:__pkg__",
-        "//tools/doctor:__pkg__",
-    ],
     deps = [
-        "//bpf:layout",
-        "//datapath:flow",
-        "//datapath:posix",
-        "//datapath:status_macros",
+        "//datapath/base:posix",
+        "//datapath/base:status_macros",
+        "//datapath/model",
+        "//datapath/packet",
+        "//datapath/translate",
         "//offload:tier",
         "//offload/bpf",
-        "//offload/journal",
-        "//offload/net",
+        "//offload/netlink",
+        "//offload/restart",
         "@system//:absl",
         "@system//:libmnl",
         "@system//:spdlog",
@@ -56,7 +60,7 @@ cc_test(
     srcs = ["flower_test.cc"],
     deps = [
         ":flower",
-        "//datapath:test_pipeline",
+        "//datapath/translate:test_pipeline",
         "@system//:gtest_main",
     ],
 )

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "datapath/flow.h"
+#include "datapath/translate/flow.h"
 #include "offload/flower/tc_socket.h"
 #include "offload/port_state.h"
 

@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier {
 namespace {

@@ -4,7 +4,7 @@
 #define FLOWTIER_OFFLOAD_FLOWER_FIT_H_
 
 #include "absl/status/status.h"
-#include "datapath/flow.h"
+#include "datapath/translate/flow.h"
 #include "offload/port_state.h"
 
 namespace flowtier {

@@ -6,7 +6,7 @@
 #include <linux/pkt_cls.h>
 #include <linux/rtnetlink.h>
 
-#include "datapath/test_pipeline.h"
+#include "datapath/translate/test_pipeline.h"
 #include "offload/flower/fit.h"
 #include "offload/flower/nic_table.h"
 #include "offload/flower/requests.h"

@@ -73,15 +73,15 @@ void FlowerTier::AbortOutdatedTunnels() {
   }
 }
 
-void FlowerTier::Inherit(absl::Span<Legacy* const> legacies, absl::Time now) {
+void FlowerTier::Inherit(absl::Span<RecoveredEntry* const> recovered, absl::Time now) {
   std::vector<FilterPtr> filters;
-  for (Legacy* legacy : legacies) {
-    const FlowRecord::InFilter& noted = legacy->note->filter;
+  for (RecoveredEntry* old : recovered) {
+    const FlowRecord::InFilter& noted = old->note->filter;
     Filter& filter = *filters.emplace_back(std::make_shared<Filter>());
     filter.list = {noted.ifindex, noted.chain, static_cast<uint16_t>(noted.priority)};
     filter.handle = noted.handle;
     filter.counts.Add(noted.seen);
-    filter.note = std::move(legacy->note);
+    filter.note = std::move(old->note);
     next_handle_ =
         filters.size() == 1 ? noted.handle + 1 : std::max(next_handle_, noted.handle + 1);
   }
@@ -94,19 +94,18 @@ void FlowerTier::Inherit(absl::Span<Legacy* const> legacies, absl::Time now) {
   const absl::flat_hash_set<const Filter*> in_place = installer_.Start(filters, lists);
 
   for (size_t i = 0; i < filters.size(); ++i) {
-    Legacy& legacy = *legacies[i];
-    legacy.runs = legacy.flow != nullptr && in_place.contains(filters[i].get()) &&
-                  StillRuns(*filters[i], *legacy.flow);
-    auto entry =
-        std::make_unique<FilterEntry>(*this, legacy.runs ? legacy.flow : nullptr, filters[i]);
-    if (legacy.runs) {
+    RecoveredEntry& old = *recovered[i];
+    old.runs = old.flow != nullptr && in_place.contains(filters[i].get()) &&
+               StillRuns(*filters[i], *old.flow);
+    auto entry = std::make_unique<FilterEntry>(*this, old.runs ? old.flow : nullptr, filters[i]);
+    if (old.runs) {
       entries_[filters[i].get()] = entry.get();
       OnEnrolled(*entry);
       entry->added = true;
       entry->since = now;
       OnAdded(*entry, entry->HasCounters());
     }
-    legacy.entry = std::move(entry);
+    old.entry = std::move(entry);
   }
 }
 

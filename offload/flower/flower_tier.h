@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
-#include "datapath/ledger.h"
+#include "datapath/translate/ledger.h"
 #include "offload/bpf/port_table.h"
 #include "offload/flower/installer.h"
 #include "offload/flower/outer_flows.h"
@@ -31,7 +31,7 @@ absl::StatusOr<std::unique_ptr<Tier>> MakeHwTier(const FlowerParts& parts);
 
 class FlowerTier : public Tier {
  public:
-  void Inherit(absl::Span<Legacy* const> legacies, absl::Time now) final;
+  void Inherit(absl::Span<RecoveredEntry* const> recovered, absl::Time now) final;
   bool Busy() const final { return installer_.Busy() || installer_.Backlog() > 0; }
   void Poll(absl::Time now) final;
   void ReadCounters(bool wait) final { installer_.Read(wait); }
@@ -48,7 +48,7 @@ class FlowerTier : public Tier {
     bool HasCounters() const override { return Noted().has_counters; }
     Counts Harvest() override;
     void Withdraw() override;
-    void Condemn() override { tier_.installer_.InsistOnRemovals(); }
+    void Invalidate() override { tier_.installer_.InsistOnRemovals(); }
     bool Settled() const override { return filter_->settled; }
 
     FlowRecord::InFilter& Noted() const { return filter_->note->filter; }

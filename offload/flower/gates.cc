@@ -5,10 +5,10 @@
 #include <linux/rtnetlink.h>
 #include <linux/tc_act/tc_gact.h>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/flower/encode.h"
 #include "offload/flower/requests.h"
-#include "offload/net/link_monitor.h"
+#include "offload/netlink/link_monitor.h"
 
 namespace flowtier {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/flower/fit.h"
 #include "offload/flower/flower_tier.h"
 #include "offload/flower/nic_table.h"

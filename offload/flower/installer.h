@@ -17,9 +17,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
-#include "datapath/posix.h"
+#include "datapath/base/posix.h"
 #include "offload/flower/requests.h"
-#include "offload/journal/flow_journal.h"
+#include "offload/restart/flow_journal.h"
 
 namespace flowtier {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "datapath/translate.h"
+#include "datapath/translate/translate.h"
 #include "offload/flower/fit.h"
 
 namespace flowtier {
@@ -41,7 +41,7 @@ Match OuterMatch(PortId underlay, const MacAddress& mac, const TunnelSpec& tunne
 }
 
 bool OnlyGivesToHost(const Verdict& verdict) {
-  return !verdict.ties && verdict.steps.size() == 1 &&
+  return !verdict.dependencies && verdict.steps.size() == 1 &&
          verdict.steps[0].target == Step::Target::kHost && !verdict.steps[0].edit;
 }
 

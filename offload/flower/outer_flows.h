@@ -14,8 +14,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "datapath/flow.h"
-#include "datapath/pipeline.h"
+#include "datapath/translate/flow.h"
+#include "datapath/translate/pipeline.h"
 #include "offload/port_state.h"
 
 namespace flowtier {

@@ -7,7 +7,7 @@
 
 #include <thread>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/flower/gates.h"
 #include "offload/flower/requests.h"
 

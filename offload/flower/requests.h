@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-#include "datapath/flow.h"
+#include "datapath/translate/flow.h"
 #include "offload/flower/tc_socket.h"
 #include "offload/port_state.h"
 

@@ -4,8 +4,8 @@
 
 #include <climits>
 
-#include "datapath/posix.h"
-#include "offload/net/netlink.h"
+#include "datapath/base/posix.h"
+#include "offload/netlink/netlink.h"
 
 namespace flowtier {
 namespace {

@@ -14,7 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "datapath/tunnel.h"
+#include "datapath/model/tunnel.h"
 
 namespace flowtier {
 

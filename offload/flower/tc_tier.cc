@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/flower/fit.h"
 #include "offload/flower/flower_tier.h"
 

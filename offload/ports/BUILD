@@ -1,5 +1,10 @@
 load("//bazel:cc.bzl", "cc_library", "cc_test")
 
+package(default_visibility = [
+    "//controller:__subpackages__",
+    "//tools/doctor:__pkg__",
+])
+
 cc_library(
     name = "ports",
     srcs = [
@@ -30,20 +35,15 @@ cc_library(
         "tunnels.h",
         "underlay.h",
     ],
-    visibility = [
-        "//controller:__subpackages__",
-        "//offload:__subpackages__",
-        "//tools/doctor:__pkg__",
-    ],
     deps = [
         "//bpf:layout",
-        "//datapath:status_macros",
-        "//datapath/user:workers",
+        "//datapath/afxdp:workers",
+        "//datapath/base:mapped_file",
+        "//datapath/base:status_macros",
         "//offload:tier",
         "//offload/bpf",
         "//offload/flower",
-        "//offload/journal",
-        "//offload/net",
+        "//offload/netlink",
         "@system//:absl",
         "@system//:spdlog",
     ],

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <linux/if.h>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/bpf/hooks.h"
-#include "offload/net/namespace_finder.h"
+#include "offload/netlink/namespace_finder.h"
 
 namespace flowtier {
 

@@ -5,7 +5,7 @@
 #define FLOWTIER_OFFLOAD_PORTS_DEPARTED_H_
 
 #include "offload/bpf/programs.h"
-#include "offload/net/links.h"
+#include "offload/netlink/links.h"
 #include "offload/ports/journal.h"
 
 namespace flowtier {

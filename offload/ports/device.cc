@@ -6,7 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/bpf/hooks.h"
 #include "offload/ports/drivers.h"
 #include "spdlog/spdlog.h"

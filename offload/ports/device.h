@@ -5,10 +5,10 @@
 #ifndef FLOWTIER_OFFLOAD_PORTS_DEVICE_H_
 #define FLOWTIER_OFFLOAD_PORTS_DEVICE_H_
 
-#include "datapath/user/workers.h"
+#include "datapath/afxdp/workers.h"
 #include "offload/bpf/port_table.h"
 #include "offload/flower/gates.h"
-#include "offload/net/link_monitor.h"
+#include "offload/netlink/link_monitor.h"
 #include "offload/port_state.h"
 #include "offload/ports/departed.h"
 #include "offload/ports/inspector.h"

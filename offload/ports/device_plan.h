@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "offload/net/ethtool.h"
-#include "offload/net/links.h"
+#include "offload/netlink/ethtool.h"
+#include "offload/netlink/links.h"
 #include "offload/port_state.h"
 
 namespace flowtier {

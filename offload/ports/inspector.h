@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "offload/net/ethtool.h"
-#include "offload/net/links.h"
-#include "offload/net/namespace_finder.h"
+#include "offload/netlink/ethtool.h"
+#include "offload/netlink/links.h"
+#include "offload/netlink/namespace_finder.h"
 #include "offload/port_state.h"
 #include "offload/ports/device_plan.h"
 

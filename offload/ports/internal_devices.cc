@@ -7,8 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "bpf/layout.h"
-#include "datapath/mapped_file.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/mapped_file.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier {
 namespace {

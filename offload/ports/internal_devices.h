@@ -7,7 +7,7 @@
 
 #include <string>
 
-#include "offload/net/links.h"
+#include "offload/netlink/links.h"
 
 namespace flowtier {
 

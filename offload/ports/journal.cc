@@ -4,8 +4,8 @@
 #include <iterator>
 
 #include "absl/strings/str_join.h"
-#include "datapath/mapped_file.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/mapped_file.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier {
 

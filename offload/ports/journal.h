@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "offload/net/ethtool.h"
+#include "offload/netlink/ethtool.h"
 
 namespace flowtier {
 

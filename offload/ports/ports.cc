@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/bpf/hooks.h"
 #include "spdlog/spdlog.h"
 

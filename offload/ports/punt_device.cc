@@ -6,8 +6,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "datapath/mapped_file.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/mapped_file.h"
+#include "datapath/base/status_macros.h"
 #include "offload/bpf/hooks.h"
 #include "spdlog/spdlog.h"
 

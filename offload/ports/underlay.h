@@ -10,9 +10,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "offload/net/host_policy.h"
-#include "offload/net/links.h"
-#include "offload/net/routes.h"
+#include "offload/netlink/host_policy.h"
+#include "offload/netlink/links.h"
+#include "offload/netlink/routes.h"
 #include "offload/port_state.h"
 
 namespace flowtier {

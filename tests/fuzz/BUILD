@@ -17,8 +17,9 @@ cc_library(
     hdrs = ["rule_checks.h"],
     deps = [
         ":target",
-        "//datapath:test_pipeline",
+        "//datapath/model",
         "//datapath/text",
+        "//datapath/translate:test_pipeline",
         "//proto:codec",
     ],
 )
@@ -35,16 +36,20 @@ cc_library(
 
 fuzz_test(
     name = "frame_fuzzer",
-    deps = ["//datapath:test_pipeline"],
+    deps = [
+        "//datapath/packet",
+        "//datapath/translate:test_pipeline",
+    ],
 )
 
 fuzz_test(
     name = "rule_text_fuzzer",
     deps = [
         ":rule_checks",
-        "//datapath:test_pipeline",
         "//datapath/text",
         "//datapath/text:random_rule",
+        "//datapath/translate:test_pipeline",
+        "@system//:absl",
     ],
 )
 
@@ -52,9 +57,9 @@ fuzz_test(
     name = "api_fuzzer",
     deps = [
         ":rule_checks",
-        "//controller/api:decode",
-        "//datapath:test_pipeline",
+        "//controller/frontend/grpc:decode",
         "//datapath/text:random_rule",
+        "//datapath/translate:test_pipeline",
         "//proto:api",
         "//proto:codec",
     ],
@@ -65,7 +70,7 @@ fuzz_test(
     deps = [
         ":fake_netlink",
         "//offload/flower",
-        "//offload/net",
+        "//offload/netlink",
     ],
 )
 
@@ -75,9 +80,9 @@ cc_test(
     srcs = ["netlink_findings_test.cc"],
     deps = [
         ":fake_netlink",
-        "//datapath:posix",
+        "//datapath/base:posix",
         "//offload/flower",
-        "//offload/net",
+        "//offload/netlink",
         "@system//:gtest_main",
     ],
 )

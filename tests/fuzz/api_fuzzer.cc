@@ -1,9 +1,9 @@
 // Any bytes as each of the API's requests that has matches, actions or entities in it. A write is
 // staged on a switch that has a little of everything.
 
-#include "controller/api/decode.h"
-#include "datapath/test_pipeline.h"
+#include "controller/frontend/grpc/decode.h"
 #include "datapath/text/random_rule.h"
+#include "datapath/translate/test_pipeline.h"
 #include "flowtier/v1/switch.pb.h"
 #include "google/protobuf/text_format.h"
 #include "proto/codec.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "datapath/test_pipeline.h"
-#include "datapath/too_big.h"
+#include "datapath/packet/too_big.h"
+#include "datapath/translate/test_pipeline.h"
 #include "tests/fuzz/target.h"
 
 namespace flowtier {
@@ -94,7 +94,7 @@ void Fuzz(absl::string_view input) {
   }
 
   static const auto kStateful = Stateful();
-  RunSteps(Translate(*kStateful, {.key = KeyOf(frame), .transport = Sighting::TransportOf(packet)})
+  RunSteps(Translate(*kStateful, {.key = KeyOf(frame), .transport = Upcall::TransportOf(packet)})
                .verdict,
            frame);
   RunSteps(Translate(*kRetagging, KeyOf(frame)).verdict, frame);

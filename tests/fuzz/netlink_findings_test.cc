@@ -5,9 +5,9 @@
 
 #include <climits>
 
-#include "datapath/posix.h"
+#include "datapath/base/posix.h"
 #include "offload/flower/requests.h"
-#include "offload/net/link_monitor.h"
+#include "offload/netlink/link_monitor.h"
 #include "tests/fuzz/fake_netlink.h"
 
 namespace flowtier {

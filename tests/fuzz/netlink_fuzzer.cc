@@ -6,8 +6,8 @@
 #include <linux/rtnetlink.h>
 
 #include "offload/flower/requests.h"
-#include "offload/net/link_monitor.h"
-#include "offload/net/routes.h"
+#include "offload/netlink/link_monitor.h"
+#include "offload/netlink/routes.h"
 #include "tests/fuzz/fake_netlink.h"
 #include "tests/fuzz/target.h"
 

@@ -1,7 +1,7 @@
 #include "tests/fuzz/rule_checks.h"
 
-#include "datapath/test_pipeline.h"
 #include "datapath/text/rule_text.h"
+#include "datapath/translate/test_pipeline.h"
 #include "proto/codec.h"
 #include "tests/fuzz/target.h"
 

@@ -3,7 +3,7 @@
 #ifndef FLOWTIER_TESTS_FUZZ_RULE_CHECKS_H_
 #define FLOWTIER_TESTS_FUZZ_RULE_CHECKS_H_
 
-#include "datapath/rule.h"
+#include "datapath/model/rule.h"
 
 namespace flowtier {
 

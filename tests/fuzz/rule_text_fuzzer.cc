@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "datapath/test_pipeline.h"
 #include "datapath/text/random_rule.h"
 #include "datapath/text/rule_text.h"
+#include "datapath/translate/test_pipeline.h"
 #include "tests/fuzz/rule_checks.h"
 #include "tests/fuzz/target.h"
 

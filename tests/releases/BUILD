@@ -1,13 +1,10 @@
-load("//bazel:kernel_test.bzl", "guest", "kernel_test")
+load("//bazel:kernel_test.bzl", "TEST_COPTS", "guest", "kernel_test")
 
 # In a guest, whose kernel has every type of tunnel.
 kernel_test(
     name = "releases_test",
     srcs = ["releases_test.cc"],
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
+    copts = TEST_COPTS,
     data = glob(["*/*"]) + ["//tools/cli:flowtier"],
     guests = [guest(
         "6.12",
@@ -15,7 +12,7 @@ kernel_test(
     )],
     host = False,
     deps = [
-        "//tests/system:fixture",
+        "//tests/system/harness:fixture",
         "@system//:absl",
         "@system//:gtest_main",
     ],

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "tests/system/fixture.h"
+#include "tests/system/harness/fixture.h"
 
 namespace flowtier {
 namespace {

@@ -54,6 +54,6 @@ cc_binary(
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":ft_switch",
-        "//controller:main",
+        "//controller/daemon",
     ],
 )

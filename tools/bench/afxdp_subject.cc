@@ -7,7 +7,7 @@
 #include <atomic>
 #include <thread>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "tools/bench/bare_program.h"
 #include "tools/bench/subject.h"
 

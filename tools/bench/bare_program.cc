@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "tools/bench/ft_bare.skel.h"
 #include "tools/bench/xdp.h"
 

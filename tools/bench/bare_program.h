@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "tools/lab/namespace.h"
+#include "tests/lab/namespace.h"
 
 namespace flowtier::bench {
 

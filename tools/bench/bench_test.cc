@@ -9,14 +9,14 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "tests/lab/frame_socket.h"
+#include "tests/lab/temp_dir.h"
+#include "tests/lab/veth.h"
 #include "tools/bench/bare_program.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/formats.h"
 #include "tools/bench/rig.h"
 #include "tools/bench/usage.h"
-#include "tools/lab/frame_socket.h"
-#include "tools/lab/temp_dir.h"
-#include "tools/lab/veth.h"
 
 namespace flowtier::bench {
 namespace {

@@ -1,7 +1,7 @@
 #include "tools/bench/bridge.h"
 
 #include "absl/strings/str_cat.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier::bench {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/lab/namespace.h"
+#include "tests/lab/namespace.h"
 
 namespace flowtier::bench {
 

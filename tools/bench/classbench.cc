@@ -11,9 +11,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/posix.h"
 #include "tools/bench/flows.h"
-#include "tools/lab/posix.h"
 
 namespace flowtier::bench {
 namespace {

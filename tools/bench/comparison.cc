@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "datapath/status_macros.h"
-#include "tools/lab/interrupt.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/interrupt.h"
 
 namespace flowtier::bench::installs {
 namespace {

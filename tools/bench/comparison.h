@@ -13,8 +13,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "tests/lab/tier_packets.h"
 #include "tools/bench/spread.h"
-#include "tools/lab/tier_packets.h"
 
 namespace flowtier::bench::installs {
 

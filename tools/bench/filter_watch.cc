@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "datapath/status_macros.h"
-#include "tools/lab/interrupt.h"
-#include "tools/lab/wait.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/interrupt.h"
+#include "tests/lab/wait.h"
 
 namespace flowtier::bench::installs {
 namespace {

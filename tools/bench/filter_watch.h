@@ -9,8 +9,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "tools/lab/namespace.h"
-#include "tools/lab/posix.h"
+#include "tests/lab/namespace.h"
+#include "tests/lab/posix.h"
 
 namespace flowtier::bench::installs {
 

@@ -8,10 +8,10 @@
 #include "CLI/CLI.hpp"
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/interrupt.h"
 #include "tools/bench/comparison.h"
 #include "tools/bench/install_rate.h"
-#include "tools/lab/interrupt.h"
 
 namespace flowtier::bench::installs {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/switch.h"
 #include "tools/bench/subject.h"
-#include "tools/lab/switch.h"
 
 namespace flowtier::bench {
 namespace {

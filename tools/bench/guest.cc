@@ -11,9 +11,9 @@
 
 #include <array>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/veth.h"
 #include "tools/bench/wire_layout.h"
-#include "tools/lab/veth.h"
 
 namespace flowtier::bench {
 namespace {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "datapath/posix.h"
-#include "tools/lab/namespace.h"
+#include "datapath/base/posix.h"
+#include "tests/lab/namespace.h"
 
 namespace flowtier::bench {
 

@@ -7,9 +7,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/process.h"
 #include "tools/bench/formats.h"
-#include "tools/lab/process.h"
 
 namespace flowtier::bench {
 namespace {

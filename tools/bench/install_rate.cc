@@ -12,14 +12,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/frame_socket.h"
+#include "tests/lab/namespace.h"
+#include "tests/lab/switch.h"
+#include "tests/lab/veth.h"
+#include "tests/lab/wait.h"
 #include "tools/bench/filter_watch.h"
 #include "tools/bench/flows.h"
-#include "tools/lab/frame_socket.h"
-#include "tools/lab/namespace.h"
-#include "tools/lab/switch.h"
-#include "tools/lab/veth.h"
-#include "tools/lab/wait.h"
 
 namespace flowtier::bench::installs {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "tools/bench/bare_program.h"
 #include "tools/bench/bridge.h"
 #include "tools/bench/subject.h"

@@ -2,11 +2,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/veth.h"
 #include "tools/bench/bridge.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/subject.h"
-#include "tools/lab/veth.h"
 
 namespace flowtier::bench {
 namespace {

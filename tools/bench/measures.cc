@@ -10,12 +10,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/device_state.h"
+#include "tests/lab/frame_socket.h"
+#include "tests/lab/interrupt.h"
+#include "tests/lab/tcp.h"
 #include "tools/bench/usage.h"
-#include "tools/lab/device_state.h"
-#include "tools/lab/frame_socket.h"
-#include "tools/lab/interrupt.h"
-#include "tools/lab/tcp.h"
 
 namespace flowtier::bench {
 namespace {

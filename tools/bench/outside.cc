@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "datapath/status_macros.h"
-#include "tools/lab/device_state.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/device_state.h"
 
 namespace flowtier::bench {
 

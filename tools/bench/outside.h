@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tools/lab/device_loan.h"
+#include "tests/lab/device_loan.h"
 
 namespace flowtier::bench {
 

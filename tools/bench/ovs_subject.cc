@@ -8,9 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/open_vswitch.h"
 #include "tools/bench/subject.h"
-#include "tools/lab/open_vswitch.h"
 
 namespace flowtier::bench {
 namespace {

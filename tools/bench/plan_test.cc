@@ -8,8 +8,8 @@
 
 #include <map>
 
-#include "datapath/test_pipeline.h"
 #include "datapath/text/rule_text.h"
+#include "datapath/translate/test_pipeline.h"
 #include "tools/bench/classbench.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/workload.h"

@@ -12,13 +12,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/frame_socket.h"
+#include "tests/lab/interrupt.h"
+#include "tests/lab/switch.h"
+#include "tests/lab/veth.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/spread.h"
-#include "tools/lab/frame_socket.h"
-#include "tools/lab/interrupt.h"
-#include "tools/lab/switch.h"
-#include "tools/lab/veth.h"
 
 namespace flowtier::bench {
 namespace {

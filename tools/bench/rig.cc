@@ -1,8 +1,8 @@
 #include "tools/bench/rig.h"
 
 #include "absl/strings/str_cat.h"
-#include "datapath/status_macros.h"
-#include "tools/lab/veth.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/veth.h"
 
 namespace flowtier::bench {
 namespace {

@@ -6,10 +6,10 @@
 #include <list>
 
 #include "absl/strings/str_cat.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/interrupt.h"
 #include "tools/bench/classbench.h"
 #include "tools/bench/usage.h"
-#include "tools/lab/interrupt.h"
 
 namespace flowtier::bench {
 namespace {

@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tests/lab/tier_packets.h"
 #include "tools/bench/rig.h"
-#include "tools/lab/tier_packets.h"
 
 namespace flowtier::bench {
 

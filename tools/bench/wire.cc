@@ -11,11 +11,11 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/interrupt.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/ft_wire.skel.h"
 #include "tools/bench/xdp.h"
-#include "tools/lab/interrupt.h"
 
 namespace flowtier::bench {
 namespace {

@@ -29,10 +29,10 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
-#include "datapath/posix.h"
+#include "datapath/base/posix.h"
+#include "tests/lab/namespace.h"
 #include "tools/bench/wire_layout.h"
 #include "tools/frames/frames.h"
-#include "tools/lab/namespace.h"
 
 struct ft_wire;
 

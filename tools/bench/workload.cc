@@ -8,7 +8,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "tools/bench/classbench.h"
 #include "tools/bench/flows.h"
 

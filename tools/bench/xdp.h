@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "tools/lab/namespace.h"
+#include "tests/lab/namespace.h"
 
 struct bpf_map;
 struct bpf_program;

@@ -8,12 +8,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/interrupt.h"
 #include "tools/bench/formats.h"
 #include "tools/bench/html.h"
 #include "tools/bench/usage.h"
 #include "tools/cli/output.h"
-#include "tools/lab/interrupt.h"
 
 namespace flowtier::cli {
 namespace {

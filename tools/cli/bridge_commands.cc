@@ -1,5 +1,5 @@
 #include "absl/strings/str_cat.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/labels.h"
 

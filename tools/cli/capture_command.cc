@@ -8,14 +8,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
-#include "datapath/clock.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/clock.h"
+#include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
 #include "proto/codec.h"
+#include "tests/lab/interrupt.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/pcap_file.h"
 #include "tools/cli/progress.h"
-#include "tools/lab/interrupt.h"
 
 namespace flowtier::cli {
 namespace {

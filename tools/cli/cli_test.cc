@@ -13,9 +13,9 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "flowtier/v1/switch.pb.h"
-#include "tools/lab/daemon.h"
-#include "tools/lab/frame_socket.h"
-#include "tools/lab/veth.h"
+#include "tests/lab/daemon.h"
+#include "tests/lab/frame_socket.h"
+#include "tests/lab/veth.h"
 
 namespace flowtier {
 namespace {

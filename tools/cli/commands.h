@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "datapath/resource.h"
+#include "datapath/model/resource.h"
 #include "tools/cli/context.h"
 
 namespace flowtier::cli {

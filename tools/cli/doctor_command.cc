@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "tools/cli/output.h"
 #include "tools/doctor/kernel.h"
 

@@ -8,11 +8,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
+#include "tests/lab/interrupt.h"
 #include "tools/cli/output.h"
 #include "tools/hops/narrator.h"
-#include "tools/lab/interrupt.h"
 
 namespace flowtier::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
 #include "proto/codec.h"
 #include "tools/cli/commands.h"

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "datapath/posix.h"
+#include "datapath/base/posix.h"
 
 namespace flowtier::cli {
 namespace {

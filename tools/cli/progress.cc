@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "datapath/clock.h"
+#include "datapath/base/clock.h"
 
 namespace flowtier::cli {
 

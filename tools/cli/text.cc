@@ -8,7 +8,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "proto/codec.h"
 
 namespace flowtier::cli {

@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "datapath/text/rate_text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/text.h"

@@ -3,8 +3,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "datapath/status_macros.h"
-#include "datapath/tunnel.h"
+#include "datapath/base/status_macros.h"
+#include "datapath/model/tunnel.h"
 
 namespace flowtier::cli {
 namespace {

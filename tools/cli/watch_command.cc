@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "proto/codec.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/text.h"

@@ -18,7 +18,7 @@ cc_library(
         "stub.h",
     ],
     deps = [
-        "//datapath:status_macros",
+        "//datapath/base:status_macros",
         "//proto:api",
         "//proto:scratch",
         "@system//:absl",

@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier {
 namespace {

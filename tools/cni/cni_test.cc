@@ -8,10 +8,10 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "tests/lab/daemon.h"
+#include "tests/lab/frame_socket.h"
+#include "tests/lab/ping.h"
 #include "tools/client/client.h"
-#include "tools/lab/daemon.h"
-#include "tools/lab/frame_socket.h"
-#include "tools/lab/ping.h"
 
 namespace flowtier {
 namespace {

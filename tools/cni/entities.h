@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "datapath/tunnel.h"
-#include "datapath/types.h"
+#include "datapath/model/tunnel.h"
+#include "datapath/model/types.h"
 #include "flowtier/v1/switch.pb.h"
 #include "tools/cni/ipam.h"
 

@@ -5,8 +5,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "datapath/status_macros.h"
-#include "tools/lab/process.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/process.h"
 
 namespace flowtier::cni {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "datapath/tunnel.h"
+#include "datapath/model/tunnel.h"
 #include "tools/cni/request.h"
 
 namespace flowtier::cni {

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "proto/version.h"
 #include "tools/cni/plugin.h"
 

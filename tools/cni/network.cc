@@ -4,9 +4,9 @@
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
 
-#include "datapath/status_macros.h"
-#include "offload/net/namespace_finder.h"
-#include "tools/lab/wait.h"
+#include "datapath/base/status_macros.h"
+#include "offload/netlink/namespace_finder.h"
+#include "tests/lab/wait.h"
 
 namespace flowtier::cni {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "offload/net/links.h"
+#include "offload/netlink/links.h"
 #include "tools/cni/ipam.h"
 
 namespace flowtier::cni {

@@ -6,12 +6,12 @@
 
 #include <algorithm>
 
-#include "datapath/posix.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/posix.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/wait.h"
 #include "tools/client/client.h"
 #include "tools/cni/entities.h"
 #include "tools/cni/network.h"
-#include "tools/lab/wait.h"
 
 namespace flowtier::cni {
 namespace {

@@ -13,9 +13,9 @@ cc_library(
     hdrs = ["demo.h"],
     visibility = ["//tools/cli:__pkg__"],
     deps = [
-        "//datapath:status_macros",
-        "//tools/lab",
-        "//tools/lab:switch",
+        "//datapath/base:status_macros",
+        "//tests/lab",
+        "//tests/lab:switch",
         "@system//:absl",
     ],
 )
@@ -28,7 +28,7 @@ kernel_test(
         "//tools/cli:flowtier",
     ],
     deps = [
-        "//tools/lab",
+        "//tests/lab",
         "@system//:absl",
         "@system//:gtest_main",
     ],
@@ -54,7 +54,7 @@ kernel_test(
     ],
     host = False,
     deps = [
-        "//tools/lab",
+        "//tests/lab",
         "@system//:absl",
         "@system//:gtest_main",
     ],

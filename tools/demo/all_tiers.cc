@@ -12,15 +12,15 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/device_loan.h"
+#include "tests/lab/interrupt.h"
+#include "tests/lab/namespace.h"
+#include "tests/lab/ping.h"
+#include "tests/lab/switch.h"
+#include "tests/lab/veth.h"
+#include "tests/lab/wait.h"
 #include "tools/demo/console.h"
-#include "tools/lab/device_loan.h"
-#include "tools/lab/interrupt.h"
-#include "tools/lab/namespace.h"
-#include "tools/lab/ping.h"
-#include "tools/lab/switch.h"
-#include "tools/lab/veth.h"
-#include "tools/lab/wait.h"
 
 namespace flowtier::demo {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "tools/lab/process.h"
+#include "tests/lab/process.h"
 
 namespace flowtier {
 namespace {

@@ -13,11 +13,11 @@
 #include "absl/strings/match.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "tools/lab/namespace.h"
-#include "tools/lab/posix.h"
-#include "tools/lab/process.h"
-#include "tools/lab/temp_dir.h"
-#include "tools/lab/wait.h"
+#include "tests/lab/namespace.h"
+#include "tests/lab/posix.h"
+#include "tests/lab/process.h"
+#include "tests/lab/temp_dir.h"
+#include "tests/lab/wait.h"
 
 namespace flowtier {
 namespace {

@@ -13,10 +13,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/status_macros.h"
 #include "offload/ports/device_plan.h"
 #include "offload/ports/inspector.h"
-#include "tools/lab/namespace_paths.h"
+#include "tests/lab/namespace_paths.h"
 
 namespace flowtier::doctor {
 namespace {

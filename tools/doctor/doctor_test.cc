@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
-#include "tools/lab/daemon.h"
-#include "tools/lab/tcp.h"
-#include "tools/lab/veth.h"
+#include "tests/lab/daemon.h"
+#include "tests/lab/tcp.h"
+#include "tests/lab/veth.h"
 
 namespace flowtier {
 namespace {

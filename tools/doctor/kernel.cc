@@ -9,11 +9,11 @@
 #include <cstdio>
 
 #include "absl/strings/str_join.h"
-#include "datapath/posix.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/posix.h"
+#include "datapath/base/status_macros.h"
 #include "offload/flower/probe.h"
-#include "offload/net/links.h"
-#include "tools/lab/namespace.h"
+#include "offload/netlink/links.h"
+#include "tests/lab/namespace.h"
 
 namespace flowtier::doctor {
 namespace {

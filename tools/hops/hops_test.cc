@@ -12,12 +12,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "tools/lab/daemon.h"
-#include "tools/lab/frame_socket.h"
-#include "tools/lab/ping.h"
-#include "tools/lab/socket_address.h"
-#include "tools/lab/tcp.h"
-#include "tools/lab/veth.h"
+#include "tests/lab/daemon.h"
+#include "tests/lab/frame_socket.h"
+#include "tests/lab/ping.h"
+#include "tests/lab/socket_address.h"
+#include "tests/lab/tcp.h"
+#include "tests/lab/veth.h"
 
 namespace flowtier {
 namespace {

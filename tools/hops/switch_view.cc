@@ -7,7 +7,7 @@
 
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
-#include "datapath/posix.h"
+#include "datapath/base/posix.h"
 #include "proto/codec.h"
 
 namespace flowtier::hops {

@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
-#include "datapath/key.h"
+#include "datapath/model/key.h"
 #include "tools/client/client.h"
 #include "tools/hops/layout.h"
 

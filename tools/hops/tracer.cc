@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "absl/strings/strip.h"
-#include "datapath/posix.h"
-#include "datapath/status_macros.h"
+#include "datapath/base/posix.h"
+#include "datapath/base/status_macros.h"
 #include "tools/hops/ft_hops.skel.h"
 
 namespace flowtier::hops {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "datapath/match.h"
+#include "datapath/model/match.h"
 #include "tools/hops/layout.h"
 
 struct btf;

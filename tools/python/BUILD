@@ -22,7 +22,8 @@ kernel_test(
         "//tools/cli:flowtier",
     ],
     deps = [
-        "//tools/lab",
+        "//tests/lab",
+        "@system//:absl",
         "@system//:gtest_main",
     ],
 )

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "tools/lab/daemon.h"
+#include "tests/lab/daemon.h"
 
 namespace flowtier {
 namespace {

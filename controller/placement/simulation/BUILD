@@ -1,5 +1,7 @@
 load("//bazel:cc.bzl", "cc_binary", "cc_library")
 
+package(default_visibility = ["//controller/placement:__pkg__"])
+
 cc_library(
     name = "simulation",
     testonly = True,
@@ -13,7 +15,6 @@ cc_library(
         "model.h",
         "traffic.h",
     ],
-    visibility = ["//controller/placement:__pkg__"],
     deps = [
         "//controller/placement:policy",
         "@system//:absl",

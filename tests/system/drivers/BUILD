@@ -1,4 +1,4 @@
-load("//bazel:kernel_test.bzl", "guest", "kernel_test")
+load("//bazel:kernel_test.bzl", "TEST_COPTS", "guest", "kernel_test")
 
 # Of Debian's kernels, only the latest has zero-copy for these drivers.
 kernel_test(
@@ -10,10 +10,7 @@ kernel_test(
         "fixture.h",
         "traffic_test.cc",
     ],
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
+    copts = TEST_COPTS,
     data = [
         "//tests/upgrade:other_flowtierd",
         "//tools/cli:flowtier",
@@ -59,9 +56,9 @@ kernel_test(
     ],
     host = False,
     deps = [
-        "//tests/system:fixture",
-        "//tests/system:tunnel_fixture",
-        "//tools/lab",
+        "//tests/lab",
+        "//tests/system/harness:fixture",
+        "//tests/system/harness:tunnel_fixture",
         "@system//:absl",
         "@system//:gtest_main",
         "@system//:json",

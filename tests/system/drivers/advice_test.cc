@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/system/drivers/fixture.h"
-#include "tests/system/wires.h"
+#include "tests/system/harness/wires.h"
 
 namespace flowtier {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "tests/system/drivers/fixture.h"
-#include "tests/system/stream.h"
-#include "tests/system/wires.h"
+#include "tests/system/harness/stream.h"
+#include "tests/system/harness/wires.h"
 
 namespace flowtier {
 namespace {

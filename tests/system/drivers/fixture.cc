@@ -1,8 +1,8 @@
 #include "tests/system/drivers/fixture.h"
 
-#include "tests/system/wires.h"
-#include "tools/lab/ping.h"
-#include "tools/lab/posix.h"
+#include "tests/lab/ping.h"
+#include "tests/lab/posix.h"
+#include "tests/system/harness/wires.h"
 
 namespace flowtier {
 

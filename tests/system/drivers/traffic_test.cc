@@ -4,11 +4,11 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "tests/lab/ping.h"
+#include "tests/lab/tcp.h"
 #include "tests/system/drivers/fixture.h"
-#include "tests/system/tunnel_fixture.h"
-#include "tests/system/wires.h"
-#include "tools/lab/ping.h"
-#include "tools/lab/tcp.h"
+#include "tests/system/harness/tunnel_fixture.h"
+#include "tests/system/harness/wires.h"
 
 namespace flowtier {
 namespace {

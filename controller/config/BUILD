@@ -1,0 +1,74 @@
+# What has been written, and the rules for changing it. No kernel is involved.
+
+load("//bazel:cc.bzl", "cc_library", "cc_test")
+
+package(default_visibility = [
+    "//controller/flows:__pkg__",
+    "//controller/frontend/grpc:__pkg__",
+    "//controller/stats:__pkg__",
+    "//controller/store:__pkg__",
+    "//controller/switch:__pkg__",
+    "//controller/whole:__pkg__",
+])
+
+cc_library(
+    name = "config",
+    srcs = [
+        "config.cc",
+        "impact.cc",
+        "rule_timeouts.cc",
+        "transaction.cc",
+        "transaction_resources.cc",
+    ],
+    hdrs = [
+        "config.h",
+        "errors.h",
+        "impact.h",
+        "rule_set.h",
+        "rule_timeouts.h",
+        "transaction.h",
+        "write_history.h",
+    ],
+    deps = [
+        "//datapath/base:status_macros",
+        "//datapath/model",
+        "//datapath/text",
+        "//datapath/translate",
+        "//offload:tier",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
+    name = "entity_codec",
+    srcs = ["entity_codec.cc"],
+    hdrs = ["entity_codec.h"],
+    deps = [
+        ":config",
+        "//datapath/base:status_macros",
+        "//proto:api",
+        "@system//:absl",
+    ],
+)
+
+cc_test(
+    name = "transaction_test",
+    size = "small",
+    srcs = ["transaction_test.cc"],
+    deps = [
+        ":config",
+        "//datapath/translate:test_pipeline",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "impact_test",
+    size = "small",
+    srcs = ["impact_test.cc"],
+    deps = [
+        ":config",
+        "//datapath/translate:test_pipeline",
+        "@system//:gtest_main",
+    ],
+)

@@ -1,0 +1,164 @@
+// FlowTable: every flow in the switch, and its life. For one thread at a time.
+//
+//   a worker's miss -> in `user` <-> in a kernel tier <- a rule, ahead of traffic
+//                          |               |
+//                          v               v
+//                        gone  <------  draining    (idle, or no longer what the rules say)
+//
+// A flow counts packets in several places at once: each worker's copy, and its entries in tiers.
+// Each is harvested into the ledger by difference.
+
+#ifndef FLOWTIER_CONTROLLER_FLOWS_FLOW_TABLE_H_
+#define FLOWTIER_CONTROLLER_FLOWS_FLOW_TABLE_H_
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
+#include "absl/time/time.h"
+#include "controller/config/impact.h"
+#include "controller/flows/recovery.h"
+#include "controller/placement/ahead.h"
+#include "controller/placement/placer.h"
+#include "controller/whole/whole_tables.h"
+#include "datapath/afxdp/workers.h"
+#include "datapath/base/slab.h"
+#include "datapath/state/state.h"
+
+namespace flowtier {
+
+struct FlowStatus : PlacedFlow {
+  absl::Time last_used;
+  RulePtr ahead_of;  // The rule that it was made from, for as long as it keeps a place.
+};
+
+class FlowTable {
+ public:
+  static constexpr absl::Duration kIdleTimeout = absl::Seconds(10);
+
+  // Told of each flow that has changed tier or, with `gone`, has been removed.
+  using Observer = std::function<void(const FlowStatus&, bool gone)>;
+
+  FlowTable(Workers& workers, State& state, const TierList& tiers, const WholeTables& whole_tables,
+            size_t most_ahead, Observer observer, std::function<void()> commit_counts);
+  // Leaves the kernel tiers as they are.
+  ~FlowTable();
+
+  // Before all else. Goes on with the flows of earlier daemons that the pipeline still agrees with.
+  void Inherit(const std::shared_ptr<const Pipeline>& pipeline, std::vector<Inheritance> inherited,
+               absl::Time now);
+
+  // Once the devices have this daemon's programs, withdraws what it has not gone on with.
+  void FinishInheriting() { mover_.WithdrawDismissed(); }
+
+  // Places the flows of these ports' rules ahead of traffic.
+  void PlaceAhead(const Pipeline& pipeline, const Impact& impact, absl::Time now);
+
+  // Takes the flows that the workers have made, and places them. Withdraws those that changes to
+  // the State have proved wrong.
+  void Adopt(absl::Time now);
+
+  // The same, for changes that the caller has made and will wait for with the tiers'
+  // AwaitWithdrawals.
+  void Enforce(absl::Time now);
+
+  // Puts a new pipeline in force. On return, every flow that it contradicts has been withdrawn, and
+  // its new rules' flows have been placed.
+  void Publish(const std::shared_ptr<const Pipeline>& pipeline, const Impact& impact,
+               absl::Time now);
+
+  void Poll(absl::Time now) { mover_.Poll(now); }
+
+  // Brings the ledger up to date.
+  void Harvest(absl::Time now);
+
+  // Harvests, removes idle flows, and runs a placement round.
+  void Maintain(absl::Time now);
+  // In place of that, if no packet has come.
+  void SkipRound(absl::Time now) { placer_.SkipRound(now); }
+  // Whether a round would have anything to do but for packets that a BPF program or worker counts.
+  bool NeedsRounds() const {
+    return !mover_.Still() || Traffic(TierKind::kHw).flows + Traffic(TierKind::kTc).flows > 0;
+  }
+
+  const TierTraffic& Traffic(TierKind tier) const { return mover_.Traffic(tier); }
+  const Placer& GetPlacer() const { return placer_; }
+  const TierList& Tiers() const { return tiers_; }
+  MaskPool& Masks() const { return workers_.Masks(); }
+  void ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const;
+  // Of the flows that match a packet, the one in the fastest tier. Null if there is none.
+  const FlowStatus* Find(const FlowKey& key) const;
+
+ private:
+  struct Copy {
+    std::unique_ptr<CachedFlow> cached;
+    Counts harvested;
+  };
+
+  struct Record : FlowStatus {
+    absl::InlinedVector<Copy, 1> copies;
+    absl::Time copies_used;
+    uint32_t id = 0;  // In the slab.
+    bool wants_placing = true;
+  };
+
+  // Records are found by their flow's mask and masked key.
+  struct ByMatch {
+    using is_transparent = void;
+    static const Flow& Of(const Flow& flow) { return flow; }
+    static const Flow& Of(const Record* record) { return *record->flow; }
+
+    size_t operator()(const auto& a) const {
+      return absl::HashOf(Of(a).mask.get(), Of(a).key & *Of(a).mask);
+    }
+    bool operator()(const auto& a, const auto& b) const {
+      return Of(a).mask == Of(b).mask && Of(a).key.Agrees(Of(b).key, *Of(a).mask);
+    }
+  };
+
+  Record& Add(const FlowPtr& flow, absl::Time now);
+  Record& Add(std::unique_ptr<CachedFlow> cached, absl::Time now);
+  std::vector<std::unique_ptr<CachedFlow>> TakeNewFlows(absl::Time now);
+  bool IsCurrent(const Flow& flow) const;
+  void SetFlow(Record& record, FlowPtr flow);
+  void FollowState(absl::Time now);
+  void Place(Record& record);
+  void SetOrigin(Record& record, RulePtr rule);
+  // For these, and then the pairings that are new.
+  void PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact, AheadFlows& ahead,
+                  absl::Time now);
+  bool FindOverlapping(const Impact& impact, std::vector<Record*>& found) const;
+  bool Revalidate(Record& record, const Pipeline& pipeline, AheadFlows& ahead, absl::Time now);
+  void Harvest(Record& record, absl::Time now);
+  void Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit);
+  void EvictCopies(absl::Span<Record* const> records, absl::Time now);
+  void Remove(absl::Span<Record* const> records, absl::Time now);
+
+  Workers& workers_;
+  State& state_;
+  std::shared_ptr<const Pipeline> pipeline_;
+  const TierList& tiers_;
+  const WholeTables& whole_tables_;
+  const size_t most_ahead_;
+  const Observer observer_;
+  const std::function<void()> commit_counts_;
+  Mover mover_;
+  Placer placer_;
+  Slab<Record> records_;
+  absl::flat_hash_set<Record*, ByMatch, ByMatch> by_match_;
+  absl::btree_set<std::pair<DependencyKey, Record*>> by_dependency_;
+
+  // Of any flow's verdict, since the table was last empty.
+  FlowKey rewritten_;
+  bool learns_ = false;
+
+  size_t ahead_ = 0;
+  absl::Time last_maintained_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_FLOWS_FLOW_TABLE_H_

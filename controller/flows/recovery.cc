@@ -1,0 +1,105 @@
+#include "controller/flows/recovery.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "controller/placement/ahead.h"
+#include "controller/placement/policy.h"
+
+namespace flowtier {
+namespace {
+
+class Examiner {
+ public:
+  explicit Examiner(const NewDaemon& daemon)
+      : daemon_(daemon), regions_(daemon.pipeline, daemon.masks, daemon.tiers) {}
+
+  Inheritance Examine(FlowNote note) {
+    FlowPtr flow = Translate(note);
+    const bool same_rules = flow != nullptr && HasRulesOf(note, *flow);
+    FlowPtr counted_as = same_rules ? flow : WithRulesOf(note, flow.get());
+    const auto tier = static_cast<TierKind>(note->tier);
+    // A filter would go on counting into the same total, but for other rules.
+    if (note->withdrawn || (!same_rules && PlaceOf(tier) != TierKind::kXdp)) flow = nullptr;
+    return {tier, {std::move(note), std::move(flow)}, std::move(counted_as)};
+  }
+
+ private:
+  // Null unless all the note's packets fare alike.
+  FlowPtr Translate(const FlowNote& note) {
+    Flow flow = {.key = note->key};
+    if (daemon_.pipeline.FindPort(flow.InPort()) == nullptr) return nullptr;
+    flow.mask = daemon_.masks.Restore(flow.InPort(), note->mask);
+    if (flow.mask == nullptr) return nullptr;
+    std::optional<Verdict> verdict = regions_.Retranslate(flow);
+    if (!verdict) return nullptr;
+    flow.verdict = *std::move(verdict);
+    flow.ahead = note->ahead && !flow.verdict.rules.empty();
+    return std::make_shared<const Flow>(std::move(flow));
+  }
+
+  static bool HasRulesOf(const FlowNote& note, const Flow& flow) {
+    const auto& rules = flow.verdict.rules;
+    if (rules.size() != note->rule_count) return false;
+    const auto id = [](const RulePtr& rule) { return static_cast<uint32_t>(rule->id); };
+    return rules.size() > note->rules.size() ||
+           std::ranges::equal(rules, absl::MakeSpan(note->rules.data(), rules.size()), {}, id);
+  }
+
+  // What became of such packets is no longer known, so they count for no output and no drop.
+  FlowPtr WithRulesOf(const FlowNote& note, const Flow* now) {
+    if (by_id_.empty()) {
+      for (const RulePtr& rule : daemon_.rules) by_id_[rule->id] = &rule;
+    }
+    Flow flow = {.key = note->key, .mask = std::make_shared<FlowKey>(note->mask)};
+    if (Raw(flow.InPort()) >= FT_MAX_PORTS) flow.key.in_port = 0;
+    flow.verdict = {.steps = {{.target = Step::Target::kHost, .port = flow.InPort()}},
+                    .basis = Share({})};
+    if (note->rule_count > note->rules.size() && now != nullptr)
+      flow.verdict.rules = now->verdict.rules;
+    for (size_t i = 0; note->rule_count <= note->rules.size() && i < note->rule_count; ++i) {
+      const auto found = by_id_.find(note->rules[i]);
+      if (found != by_id_.end()) flow.verdict.rules.push_back(*found->second);
+    }
+    return std::make_shared<const Flow>(std::move(flow));
+  }
+
+  const NewDaemon& daemon_;
+  AheadFlows regions_;
+  absl::flat_hash_map<uint32_t, const RulePtr*> by_id_;
+};
+
+}  // namespace
+
+std::vector<Inheritance> Examine(std::vector<FlowNote> notes, const NewDaemon& daemon,
+                                 absl::Time now) {
+  const auto tier_of = [](const FlowNote& note) { return note->tier; };
+  if (!std::ranges::is_sorted(notes, {}, tier_of)) std::ranges::stable_sort(notes, {}, tier_of);
+  Examiner examiner(daemon);
+  std::vector<Inheritance> inherited;
+  inherited.reserve(notes.size());
+  for (FlowNote& note : notes) {
+    const auto tier = static_cast<TierKind>(note->tier);
+    const bool known = note->tier < static_cast<uint64_t>(TierKind::kUser);
+    // The filters of a tier that is no longer allowed go when their devices are taken over.
+    if (known && (PlaceOf(tier) == TierKind::kXdp || daemon.tiers.Find(tier) != nullptr)) {
+      inherited.push_back(examiner.Examine(std::move(note)));
+    } else {
+      note.Close();
+    }
+  }
+  for (auto& [tier, old, counted_as] : inherited) {
+    if (PlaceOf(tier) == TierKind::kXdp) old.entry = daemon.old_tables.Open(std::move(old.note));
+  }
+  daemon.tiers.ForEach([&](Tier& tier) {
+    std::vector<Tier::RecoveredEntry*> own;
+    for (Inheritance& each : inherited) {
+      if (each.tier == tier.Kind() && each.old.entry == nullptr) own.push_back(&each.old);
+    }
+    tier.SetPipeline(daemon.pipeline);
+    tier.Inherit(own, now);
+  });
+  return inherited;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,76 @@
+load("//bazel:cc.bzl", "cc_library", "cc_test")
+
+package(default_visibility = [
+    "//controller/daemon:__pkg__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "decode",
+    srcs = ["decode.cc"],
+    hdrs = ["decode.h"],
+    deps = [
+        "//controller/config",
+        "//controller/config:entity_codec",
+        "//datapath/base:status_macros",
+        "//datapath/base:two_stages",
+        "//proto:api",
+        "//proto:codec",
+        "//proto:scratch",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
+    name = "quota",
+    srcs = ["quota.cc"],
+    hdrs = ["quota.h"],
+    deps = [
+        "//datapath/base:clock",
+        "@system//:absl",
+    ],
+)
+
+cc_test(
+    name = "quota_test",
+    size = "small",
+    srcs = ["quota_test.cc"],
+    deps = [
+        ":quota",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "grpc",
+    srcs = [
+        "encode.cc",
+        "encode.h",
+        "server.cc",
+        "service.cc",
+        "stalls.cc",
+        "stalls.h",
+    ],
+    hdrs = [
+        "server.h",
+        "service.h",
+    ],
+    deps = [
+        ":decode",
+        ":quota",
+        "//controller/config",
+        "//controller/config:entity_codec",
+        "//controller/switch",
+        "//controller/switch:dataplane",
+        "//datapath/base:clock",
+        "//datapath/base:status_macros",
+        "//datapath/conntrack",
+        "//offload/bpf",
+        "//proto:api",
+        "//proto:codec",
+        "//proto:scratch",
+        "//proto:version",
+        "@system//:absl",
+        "@system//:grpc",
+    ],
+)

@@ -1,0 +1,102 @@
+# The interface that every front end calls, and the running switch behind it.
+
+load("//bazel:cc.bzl", "cc_library", "cc_test")
+load("//bazel:kernel_test.bzl", "kernel_test")
+
+package(default_visibility = [
+    "//controller/daemon:__pkg__",
+    "//controller/frontend/grpc:__pkg__",
+    "//controller/frontend/prometheus:__pkg__",
+])
+
+cc_library(
+    name = "round_pacer",
+    hdrs = ["round_pacer.h"],
+    deps = ["@system//:absl"],
+)
+
+cc_library(
+    name = "dataplane",
+    srcs = [
+        "dataplane.cc",
+        "explain_query.cc",
+        "flow_views.cc",
+        "packet_hub.cc",
+        "services.cc",
+        "views.cc",
+    ],
+    hdrs = [
+        "dataplane.h",
+        "event_log.h",
+        "explain_query.h",
+        "flow_views.h",
+        "packet_hub.h",
+        "services.h",
+        "views.h",
+    ],
+    deps = [
+        ":round_pacer",
+        "//controller/config",
+        "//controller/flows",
+        "//controller/placement",
+        "//controller/stats",
+        "//controller/whole",
+        "//datapath/afxdp:workers",
+        "//datapath/base:clock",
+        "//datapath/base:status_macros",
+        "//datapath/packet",
+        "//datapath/state",
+        "//datapath/text",
+        "//datapath/translate",
+        "//offload/bpf",
+        "//offload/flower",
+        "//offload/netlink",
+        "//offload/ports",
+        "@system//:absl",
+        "@system//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "switch",
+    srcs = [
+        "switch.cc",
+    ],
+    hdrs = [
+        "switch.h",
+    ],
+    deps = [
+        ":dataplane",
+        "//controller/config",
+        "//controller/store",
+        "//datapath/base:clock",
+        "//datapath/base:status_macros",
+        "@system//:absl",
+        "@system//:spdlog",
+    ],
+)
+
+cc_test(
+    name = "round_pacer_test",
+    size = "small",
+    srcs = ["round_pacer_test.cc"],
+    deps = [
+        ":round_pacer",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "dataplane_test",
+    srcs = ["dataplane_test.cc"],
+    tags = ["threads"],
+    deps = [
+        ":dataplane",
+        "//datapath/base:clock",
+        "//datapath/translate:test_pipeline",
+        "//tests/lab",
+        "//tests/system/harness:traffic",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)

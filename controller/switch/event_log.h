@@ -1,0 +1,65 @@
+// EventLog: the most recent changes, numbered, for watchers to read at their own pace. A writer
+// never waits for a reader. Thread-safe.
+
+#ifndef FLOWTIER_CONTROLLER_SWITCH_EVENT_LOG_H_
+#define FLOWTIER_CONTROLLER_SWITCH_EVENT_LOG_H_
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "controller/switch/views.h"
+
+namespace flowtier {
+
+class EventLog {
+ public:
+  static constexpr size_t kCapacity = 1 << 16;
+
+  void Append(Event event) {
+    const std::lock_guard lock(mutex_);
+    if (events_.size() == kCapacity) events_.pop_front();
+    events_.push_back(std::move(event));
+    ++end_;
+    changed_.notify_all();
+  }
+
+  // The number that the next event will have.
+  uint64_t End() const {
+    const std::lock_guard lock(mutex_);
+    return end_;
+  }
+
+  // Up to `most` events, starting with number `from`; none if `wait` passes first. Unset if the log
+  // does not reach to that number.
+  std::optional<std::vector<Event>> Read(uint64_t from, size_t most, absl::Duration wait) const {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, absl::ToChronoNanoseconds(wait), [&] { return end_ != from; });
+    if (from > end_ || end_ - from > events_.size()) return std::nullopt;
+    const auto first = events_.end() - (end_ - from);
+    return std::vector(first, first + std::min<size_t>(most, end_ - from));
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::condition_variable changed_;
+  std::deque<Event> events_;
+  uint64_t end_ = 0;
+};
+
+struct EventLogs {
+  EventLog entities;  // Bridges, ports, rules and resources.
+
+  // Flows come and go so fast that they would crowd the rest out, and are logged only if watched.
+  EventLog flows;
+  std::atomic<int> flow_watchers = 0;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_SWITCH_EVENT_LOG_H_

@@ -1,0 +1,44 @@
+// FlowViewer: describes flows, and explains what becomes of a packet. It changes nothing.
+
+#ifndef FLOWTIER_CONTROLLER_SWITCH_FLOW_VIEWS_H_
+#define FLOWTIER_CONTROLLER_SWITCH_FLOW_VIEWS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "controller/flows/flow_table.h"
+#include "controller/switch/views.h"
+#include "datapath/packet/packet.h"
+
+namespace flowtier {
+
+struct FlowQuery {
+  std::string bridge;  // Empty means all.
+  std::optional<TierKind> tier;
+  size_t limit = 0;  // Zero means all.
+  bool by_rate = false;
+};
+
+// For the length of a call.
+struct FlowViewer {
+  static constexpr size_t kMostListed = 1 << 21;
+
+  const FlowTable& flows;
+  const WholeTables& whole_tables;
+  const Pipeline& pipeline;
+  const PortStates& ports;
+  absl::Time now;
+
+  // Without the refusals, which a flow that has gone is not to be asked about.
+  FlowView ViewGone(const FlowStatus& status) const;
+  FlowView View(const FlowStatus& status) const;
+  absl::StatusOr<std::vector<FlowView>> List(const FlowQuery& query) const;
+
+  // `packet` is null if only the key is known.
+  Explanation Explain(const Upcall& upcall, const Packet* packet) const;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_SWITCH_FLOW_VIEWS_H_

@@ -1,0 +1,63 @@
+// PacketHub: takes packet-ins from the workers to their subscribers. Each subscriber has a bounded
+// queue, so a slow one loses its own packets and delays nobody. Thread-safe.
+
+#ifndef FLOWTIER_CONTROLLER_SWITCH_PACKET_HUB_H_
+#define FLOWTIER_CONTROLLER_SWITCH_PACKET_HUB_H_
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "datapath/translate/flow.h"
+
+namespace flowtier {
+
+struct PacketIn {
+  PacketInContext context;
+  std::string frame;
+  uint32_t length;      // Before it was cut.
+  uint64_t overflowed;  // How many the subscriber had lost when it took this one.
+};
+
+class PacketHub {
+ public:
+  static constexpr size_t kQueuePackets = 1024;
+
+  class Subscription {
+   public:
+    // With an empty bridge, to all.
+    Subscription(PacketHub& hub, uint16_t controller_id, std::string bridge);
+    ~Subscription();
+
+    // Unset if `wait` passes first.
+    std::optional<PacketIn> Next(absl::Duration wait);
+
+   private:
+    friend class PacketHub;
+
+    PacketHub& hub_;
+    const uint16_t controller_id_;
+    const std::string bridge_;
+    std::condition_variable ready_;
+    std::deque<PacketIn> queue_;
+    uint64_t overflowed_ = 0;
+  };
+
+  // A PacketInSink. The packet counts as dropped if no subscriber could take it.
+  std::optional<DropReason> Deliver(const PacketInContext& context,
+                                    absl::Span<const uint8_t> frame);
+
+ private:
+  std::mutex mutex_;
+  std::vector<Subscription*> subscriptions_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_SWITCH_PACKET_HUB_H_

@@ -1,0 +1,135 @@
+// Forwarder: what a worker does with a packet. It finds or makes the packet's flow and runs its
+// steps, and leaves receiving and sending to others. For one thread.
+
+#ifndef FLOWTIER_DATAPATH_AFXDP_FORWARDER_H_
+#define FLOWTIER_DATAPATH_AFXDP_FORWARDER_H_
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "datapath/afxdp/flow_cache.h"
+#include "datapath/base/posix.h"
+#include "datapath/packet/packet.h"
+#include "datapath/translate/ledger.h"
+#include "datapath/translate/mask_pool.h"
+#include "datapath/translate/pipeline.h"
+#include "datapath/translate/translate.h"
+
+namespace flowtier {
+
+// Carries new flows from the workers to the controller, which owns them from then on. Thread-safe.
+class FlowInbox {
+ public:
+  // False if the controller is too far behind to take another.
+  bool Offer(std::unique_ptr<CachedFlow> flow);
+
+  // Readable while there is something to take.
+  int Fd() const { return doorbell_.Fd(); }
+  std::vector<std::unique_ptr<CachedFlow>> Take();
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<CachedFlow>> flows_;
+  Doorbell doorbell_;
+};
+
+// Takes a packet for a controller, or says why it cannot. Called by any worker.
+using PacketInSink =
+    std::function<std::optional<DropReason>(const PacketInContext&, absl::Span<const uint8_t>)>;
+
+// What all forwarders share.
+struct ForwarderContext {
+  MaskPool masks;
+  Ledger ledger;
+  FlowInbox inbox;
+  PacketInSink packet_in;
+};
+
+// A received packet, with its key.
+struct Arrival {
+  // The packet needs kPacketHeadroom in front.
+  Arrival(Packet received, PortId port)
+      : packet(received), in_port(port), whole(packet.Parse(key)) {
+    key.in_port = htons(Raw(port));
+  }
+
+  void SetTunnel(const ft_tunnel& outer) {
+    tunnel = outer;
+    key.tun_id = htonl(outer.key);
+    key.tun_src = IpAddress::FromWords(outer.remote).IsIpv4() ? outer.remote[3] : 0;
+  }
+
+  Packet packet;
+  FlowKey key;
+  PortId in_port;
+  bool whole;  // It has its Ethernet header.
+  std::optional<ft_tunnel> tunnel;
+};
+
+// What a packet-out does with its frame.
+struct Injection {
+  std::string bridge;
+  PortNumber in_port = kNoPort;
+  SideKey side;
+  Actions actions;
+};
+
+class Forwarder {
+ public:
+  class Output {
+   public:
+    // Sends the packet to the step's port or to the host. With `last`, it may keep the buffer.
+    virtual void Send(const Step& step, const Packet& packet, bool last) = 0;
+
+   protected:
+    ~Output() = default;
+  };
+
+  Forwarder(int index, ForwarderContext& context, Output& output)
+      : index_(index), context_(context), output_(output) {}
+
+  // Applies to packets that miss the cache from now on. Cached flows stay until evicted.
+  void SetPipeline(std::shared_ptr<const Pipeline> pipeline) { pipeline_ = std::move(pipeline); }
+  void Evict(CachedFlow* flow) { cache_.Erase(flow); }
+
+  // Makes forwarding these faster, since they then wait for memory together.
+  void Expect(absl::Span<const Arrival> batch);
+  void Forward(Arrival& arrival);
+
+  // The packet needs kPacketHeadroom in front.
+  void Inject(Packet packet, const Injection& how);
+
+  // Those whose fate it has decided. Any thread may ask.
+  uint64_t Packets() const { return packets_; }
+
+ private:
+  void CountPacket() {
+    packets_.store(packets_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
+  // Without `lent`, the packet's buffer is not the output's to keep.
+  void Miss(Arrival& arrival, bool lent);
+  std::optional<Translation> TranslateFragment(const Arrival& arrival, Upcall& upcall);
+  void RunAsFlow(Arrival& arrival, Translation translation, bool lent);
+  void Run(absl::Span<const Step> steps, Arrival& arrival, bool lent);
+  void AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arrival);
+  void RunActions(Packet packet, const Injection& how, bool lent);
+  void RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent);
+  bool SendInFragments(const Step& step, Packet packet);
+  bool Admits(const Step& meter, uint32_t bytes) const;
+  std::optional<DropReason> Undeliverable(const Step& step, const Packet& packet) const;
+
+  const int index_;
+  ForwarderContext& context_;
+  Output& output_;
+  std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
+  FlowCache cache_;
+  std::atomic<uint64_t> packets_ = 0;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_AFXDP_FORWARDER_H_

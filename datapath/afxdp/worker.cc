@@ -1,0 +1,271 @@
+#include "datapath/afxdp/worker.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <array>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace flowtier {
+namespace {
+
+// Large frames need a system call to notice, so a busy worker looks only this often.
+constexpr int kRoundsBetweenPolls = 32;
+
+// Enough to empty a socket that is about to close.
+constexpr int kLastBatches = 64;
+
+}  // namespace
+
+Worker::Worker(int index, PuntProtocol punt, ForwarderContext& context)
+    : punt_(punt),
+      ledger_(context.ledger),
+      forwarder_(index, context, *this),
+      egress_(FT_MAX_PORTS),
+      injected_(kPacketHeadroom + kMaxFrame) {
+  arrivals_.reserve(Xsk::kBatch);
+}
+
+absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(int index, std::optional<int> cpu,
+                                                      PuntProtocol punt,
+                                                      ForwarderContext& context) {
+  std::unique_ptr<Worker> worker(new Worker(index, punt, context));
+  if (worker->doorbell_.Fd() < 0) return SystemError("start a worker");
+  worker->thread_ = std::thread(&Worker::Run, worker.get());
+  const pthread_t thread = worker->thread_.native_handle();
+  pthread_setname_np(thread, absl::StrCat("ft-worker-", index).c_str());
+  if (cpu) {
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(*cpu, &cpus);
+    if (const int error = pthread_setaffinity_np(thread, sizeof(cpus), &cpus); error != 0) {
+      return SystemError(absl::StrCat("run a worker on CPU ", *cpu), error);
+    }
+  }
+  return worker;
+}
+
+Worker::~Worker() {
+  if (!thread_.joinable()) return;
+  Call([&] { stopping_ = true; });
+  thread_.join();
+}
+
+void Worker::Call(absl::FunctionRef<void()> function) {
+  std::packaged_task<void()> task(function);
+  const std::future<void> done = task.get_future();
+  call_ = &task;
+  doorbell_.Ring();
+  done.wait();
+}
+
+void Worker::Run() {
+  for (int round = 1; !stopping_; ++round) {
+    bool busy = false;
+    for (const Queue& queue : queues_) busy |= Serve(queue);
+    if (call_.load(std::memory_order_acquire) != nullptr) {
+      // Moved here, because the caller's is gone the moment that it has run.
+      std::packaged_task<void()>(std::move(*call_.exchange(nullptr)))();
+      busy = true;
+    }
+    Flush();
+    if (!busy) {
+      Sleep(unflushed_.empty() && !large_frames_.Holding() ? -1 : 1);
+    } else if (round >= kRoundsBetweenPolls) {
+      ServeLargeFrames();
+      round = 0;
+    }
+  }
+}
+
+// With epoll the sockets would be watched while the worker is busy too, and the kernel would make a
+// call for each frame that they receive or send: a tenth of the time.
+void Worker::Sleep(int timeout_ms) {
+  const bool holding = large_frames_.Holding();
+  awaited_ = {{doorbell_.Fd(), POLLIN}, {holding ? -1 : large_frames_.Fd(), POLLIN}};
+  for (const Queue& queue : queues_) {
+    // Polling also sends what is queued, and would not tell of a drop.
+    if (std::ranges::count(unflushed_, queue.socket.get()) > 0) continue;
+    awaited_.push_back({queue.socket->Fd(), POLLIN});
+  }
+  poll(awaited_.data(), awaited_.size(), timeout_ms);
+  if (awaited_[0].revents != 0) doorbell_.Clear();
+  if (holding || awaited_[1].revents != 0) ServeLargeFrames();
+}
+
+bool Worker::Serve(const Queue& queue) {
+  const absl::Span<const xdp_desc> batch = queue.socket->Receive();
+  if (batch.empty()) return false;
+  FramePool& pool = queue.socket->Pool();
+  const bool punted = queue.port == kPuntPort;
+  arrivals_.clear();
+  for (const xdp_desc& frame : batch) {
+    if (punted) places_[arrivals_.size()] = LargeFrames::PlaceOf(pool.At(frame.addr));
+    arrivals_.push_back(Receive({.data = pool.At(frame.addr), .length = frame.len}, queue.port));
+  }
+  forwarder_.Expect(arrivals_);
+  for (size_t i = 0; i < batch.size(); ++i) {
+    while (punted) {
+      const std::optional<Packet> large = large_frames_.NextBefore(places_[i]);
+      if (!large) break;
+      ForwardLarge(*large);
+    }
+    frame_pool_ = &pool;
+    forwarder_.Forward(arrivals_[i]);
+    if (std::exchange(frame_pool_, nullptr) != nullptr) pool.Free(batch[i].addr);
+  }
+  Flush();
+  return true;
+}
+
+void Worker::ServeLargeFrames() {
+  for (uint32_t i = 0; i < Xsk::kBatch; ++i) {
+    const std::optional<Packet> large = large_frames_.Next();
+    if (!large) return;
+    ForwardLarge(*large);
+  }
+}
+
+void Worker::ForwardLarge(Packet packet) {
+  if (packet.length > LargeFrames::kLongest) return ledger_.Drop(DropReason::kTooBig);
+  Arrival arrival = Receive(packet, kPuntPort);
+  forwarder_.Forward(arrival);
+}
+
+Arrival Worker::Receive(Packet packet, PortId port) const {
+  if (port != kPuntPort) return {packet, port};
+  const auto take = [&]<typename Header>(Header& header) {
+    header = Load<Header>(packet.data);
+    packet.data += sizeof(header);
+    packet.length -= sizeof(header);
+  };
+  // The punt device's XDP program lets nothing through that lacks a prefix.
+  ft_punt_prefix prefix;
+  take(prefix);
+  NoteTaken(prefix);
+  ft_tunnel tunnel;
+  const bool tunnelled = prefix.tunnel != 0 && packet.length >= sizeof(tunnel) + kEthHeaderBytes;
+  if (tunnelled) take(tunnel);
+  if (prefix.vlan_tpid != 0) packet.PushVlan(prefix.vlan_tpid, prefix.vlan_tci);
+  Arrival arrival(packet, PortId{prefix.port});
+  if (tunnelled) arrival.SetTunnel(tunnel);
+  return arrival;
+}
+
+// Makes room for ft_admit to let more in.
+void Worker::NoteTaken(const ft_punt_prefix& prefix) const {
+  auto& taken = punt_.queues[prefix.queue % punt_.queues.size()].taken;
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  std::atomic_ref(taken[prefix.port % FT_MAX_PORTS]).store(prefix.port_serial, kRelaxed);
+  std::atomic_ref(taken[FT_PUNT_PORT]).store(prefix.serial, kRelaxed);
+}
+
+void Worker::Send(const Step& step, const Packet& packet, bool last) {
+  const bool to_host = step.target == Step::Target::kHost;
+  const ft_target target = to_host      ? FT_TARGET_HOST
+                           : step.encap ? FT_TARGET_TUNNEL
+                                        : FT_TARGET_PORT;
+  ft_punt_trailer trailer = {punt_.cookie, Raw(step.port), static_cast<uint16_t>(target)};
+  ft_tunnel tunnel;
+  if (step.encap) tunnel = step.encap->Shared();
+  const size_t extra = step.encap ? sizeof(tunnel) : 0;
+  if (packet.length + extra > FT_MAX_SOCKET_FRAME) {
+    std::array<iovec, 3> parts = {
+        {{packet.data, packet.length}, {&tunnel, extra}, {&trailer, sizeof(trailer)}}};
+    Flush();  // So that it does not overtake smaller frames.
+    if (!large_frames_.Send(parts)) ledger_.Drop(DropReason::kSendFailed);
+    return;
+  }
+
+  Xsk* const own = to_host ? nullptr : egress_[Raw(step.port)];
+  const bool direct = own != nullptr && !own->Stranded() && !captured_[Raw(step.port)];
+  Xsk* const socket = direct ? own : egress_[Raw(kPuntPort)];
+  if (socket == nullptr || !socket->CanSend()) return ledger_.Drop(DropReason::kSendFailed);
+
+  uint8_t* data = packet.data;
+  if (FramePool& pool = socket->Pool(); last && !step.encap && frame_pool_ == &pool) {
+    frame_pool_ = nullptr;
+  } else {
+    data = pool.At(pool.Take());
+    std::memcpy(data, packet.data, packet.length);
+  }
+  if (step.encap) Store(data + packet.length, tunnel);
+  if (!direct) Store(data + packet.length + extra, trailer);
+  socket->Send(data, packet.length + (direct ? 0 : extra + sizeof(trailer)));
+  if (std::ranges::find(unflushed_, socket) == unflushed_.end()) unflushed_.push_back(socket);
+}
+
+void Worker::Flush() {
+  std::erase_if(unflushed_, [](Xsk* socket) { return socket->Flush(); });
+}
+
+std::shared_ptr<FramePool> Worker::PoolWithRoom(bool zero_copy) const {
+  for (const Queue& queue : queues_) {
+    FramePool& pool = queue.socket->Pool();
+    if (pool.HasRoom() && pool.ZeroCopy() == zero_copy) return pool.shared_from_this();
+  }
+  return nullptr;
+}
+
+void Worker::AddQueue(PortId port, std::unique_ptr<Xsk> socket) {
+  socket->Start();
+  if (egress_[Raw(port)] == nullptr && socket->Sends()) egress_[Raw(port)] = socket.get();
+  queues_.push_back({port, std::move(socket)});
+}
+
+std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
+  std::vector<std::unique_ptr<Xsk>> removed;
+  for (Queue& queue : queues_) {
+    if (queue.port != port) continue;
+    for (int batch = 0; batch < kLastBatches && Serve(queue);) ++batch;
+    for (uint32_t i = 0; port == kPuntPort && i < FT_LARGE_FRAMES / Xsk::kBatch; ++i) {
+      ServeLargeFrames();
+    }
+  }
+  Flush();
+  egress_[Raw(port)] = nullptr;
+  for (Queue& queue : queues_) {
+    if (queue.port != port) continue;
+    ReportDrops(queue);
+    std::erase(unflushed_, queue.socket.get());
+    queue.socket->Stop();
+    removed.push_back(std::move(queue.socket));
+  }
+  std::erase_if(queues_, [&](const Queue& queue) { return queue.port == port; });
+  return removed;
+}
+
+void Worker::Inject(absl::Span<const uint8_t> frame, const Injection& how) {
+  const Packet packet = {.data = injected_.data() + kPacketHeadroom,
+                         .length = static_cast<uint32_t>(frame.size())};
+  std::ranges::copy(frame, packet.data);
+  forwarder_.Inject(packet, how);
+  Flush();
+}
+
+void Worker::ReportDrops(Queue& queue) {
+  const auto report = [&](DropReason reason, uint64_t total, uint64_t& reported) {
+    ledger_.Drop(reason, total - std::exchange(reported, total));
+  };
+  report(DropReason::kQueueFull, queue.socket->ReceiveDrops(), queue.receive_drops);
+  report(DropReason::kSendFailed, queue.socket->SendDrops(), queue.send_drops);
+}
+
+WorkerStats Worker::Stats() {
+  WorkerStats stats = {.queues = static_cast<uint32_t>(queues_.size()),
+                       .packets = forwarder_.Packets()};
+  absl::flat_hash_set<const FramePool*> pools;
+  for (Queue& queue : queues_) {
+    ReportDrops(queue);
+    stats.kernel_frames += queue.socket->FramesInKernel();
+    if (const FramePool& pool = queue.socket->Pool(); pools.insert(&pool).second) {
+      stats.frames += pool.Frames();
+      stats.free_frames += pool.FreeFrames();
+    }
+  }
+  ledger_.Drop(DropReason::kQueueFull, large_frames_.TakeDrops());
+  return stats;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,71 @@
+// Fragments: lets connection tracking treat the later fragments of a datagram as it did the first,
+// which alone has the ports. Nothing is put together, but those that come early wait. Thread-safe.
+
+#ifndef FLOWTIER_DATAPATH_CONNTRACK_FRAGMENTS_H_
+#define FLOWTIER_DATAPATH_CONNTRACK_FRAGMENTS_H_
+
+#include <array>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/time/time.h"
+#include "datapath/conntrack/connection_table.h"
+#include "datapath/packet/packet.h"
+
+namespace flowtier {
+
+struct FirstFragment {
+  using Tracked = std::vector<std::pair<Tuple, TrackResult>>;
+  static constexpr size_t kMostTracked = 8;
+
+  uint8_t protocol;
+  std::array<uint8_t, 16> header;  // The start of its transport header.
+  Tracked tracked;                 // What each `ct` made of it.
+};
+
+class Fragments {
+ public:
+  using Frame = std::vector<uint8_t>;  // After kPacketHeadroom.
+
+  // All take a parsed fragment and its key.
+  std::optional<FirstFragment> FirstOf(const Packet& later, const FlowKey& key);
+
+  // Returns the frames that have been waiting for it.
+  std::vector<Frame> Remember(const Packet& first, const FlowKey& key,
+                              FirstFragment::Tracked tracked, absl::Time now);
+
+  // False if the first has come meanwhile. One that it has no room for is lost.
+  bool Hold(const Packet& later, const FlowKey& key, absl::Time now);
+
+  // Whether it would overwrite some of the header that was checked (RFC 1858).
+  static bool Overlaps(const Packet& later, const FirstFragment& first);
+
+  // Returns how many frames have been lost since the last call.
+  size_t Expire(absl::Time now);
+
+ private:
+  using Id = std::pair<FlowKey, uint32_t>;
+
+  struct Datagram {
+    std::optional<FirstFragment> first;
+    std::vector<Frame> waiting;
+  };
+
+  static Id IdOf(const Packet& packet, const FlowKey& key);
+  Datagram& Open(const Id& id, absl::Time now);
+  std::vector<Frame> Release(Datagram& datagram);
+  void ForgetOldest();
+
+  std::mutex mutex_;
+  absl::flat_hash_map<Id, Datagram> datagrams_;
+  std::deque<std::pair<absl::Time, Id>> by_age_;
+  size_t held_bytes_ = 0;
+  size_t lost_ = 0;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_CONNTRACK_FRAGMENTS_H_

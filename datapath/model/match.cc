@@ -1,0 +1,110 @@
+#include "datapath/model/match.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "absl/strings/str_cat.h"
+
+namespace flowtier {
+namespace {
+
+absl::Status AddTerm(const FieldBits& term, Match& match) {
+  const FieldInfo& field = Describe(term.field);
+  if (term.value > field.AllOnes() || term.mask > field.AllOnes()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field.name, " is out of range: it has ", field.bits, " bits"));
+  }
+  if (!field.maskable && term.mask != 0 && term.mask != field.AllOnes()) {
+    return absl::InvalidArgumentError(absl::StrCat(field.name, " cannot be masked"));
+  }
+  const SideMatch& side = match.side.OrDefault();
+  const FieldValue value = field.IsSide() ? field.Get(side.value) : field.Get(match.value);
+  const FieldValue mask = field.IsSide() ? field.Get(side.mask) : field.Get(match.mask);
+  if (((value ^ term.value) & mask & term.mask) != 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field.name, " contradicts an earlier part of the match"));
+  }
+  match.Add(term);
+  return absl::OkStatus();
+}
+
+absl::Status CheckPrerequisite(const FieldBits& term, const Match& match) {
+  const FieldInfo& field = Describe(term.field);
+  if (term.mask == 0) return absl::OkStatus();
+  if (!match.Implies(field.prerequisite)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field.name, " needs ", PrerequisiteText(field.prerequisite), " in the match"));
+  }
+  const bool transport =
+      field.prerequisite >= Prerequisite::kTcp && field.prerequisite <= Prerequisite::kPorts;
+  if (transport && (match.value.ip_frag & FT_FRAG_LATER) != 0) {
+    return absl::InvalidArgumentError(absl::StrCat("a later fragment has no ", field.name));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckMatchable(const FieldBits& term) {
+  const bool exact_vid =
+      term.field == Field::kVlanVid && term.mask == Describe(term.field).AllOnes();
+  if (!exact_vid || term.value == 0 || term.value >= FT_VLAN_PRESENT) return absl::OkStatus();
+  const int id = static_cast<int>(term.value);
+  return absl::InvalidArgumentError(absl::StrCat(
+      "no frame has this vlan_vid, which includes 0x1000 for the tag; write dl_vlan=", id,
+      " or vlan_vid=", id | FT_VLAN_PRESENT));
+}
+
+absl::StatusOr<Match> Match::FromTerms(absl::Span<const FieldBits> terms, size_t* bad_term) {
+  Match match;
+  for (const bool adding : {true, false}) {
+    for (size_t i = 0; i < terms.size(); ++i) {
+      absl::Status status = adding ? AddTerm(terms[i], match) : CheckPrerequisite(terms[i], match);
+      if (status.ok()) continue;
+      if (bad_term != nullptr) *bad_term = i;
+      return status;
+    }
+  }
+  return match;
+}
+
+void Match::Add(const FieldBits& term) {
+  const FieldInfo& field = Describe(term.field);
+  const auto add_to = [&](auto& match) {
+    field.Set(match.value, field.Get(match.value) | (term.value & term.mask));
+    field.Set(match.mask, field.Get(match.mask) | term.mask);
+  };
+  if (!field.IsSide()) return add_to(*this);
+  if (term.mask == 0) return;
+  SideMatch more = side.OrDefault();
+  add_to(more);
+  side = Boxed(more);
+}
+
+std::vector<FieldBits> SideMatch::Terms() const {
+  std::vector<FieldBits> terms;
+  for (const FieldInfo& field : SideKeyFields()) {
+    const FieldValue bits = field.Get(mask);
+    if (bits != 0 && !field.IsRunOfRegisters()) terms.push_back({field.id, field.Get(value), bits});
+  }
+  return terms;
+}
+
+std::vector<FieldBits> Match::Terms() const {
+  std::vector<FieldBits> terms;
+  terms.reserve(8);
+  FlowKey left = mask;
+  for (const FieldInfo& field : HeaderFields()) {
+    // Most fields lie in words that the mask leaves out.
+    if ((left.words[field.offset / 8] | left.words[(field.offset + field.size - 1) / 8]) == 0)
+      continue;
+    const FieldValue bits = field.Get(left);
+    if (bits == 0 || !Implies(field.prerequisite)) continue;
+    terms.push_back({field.id, field.Get(value), bits});
+    field.Set(left, 0);
+  }
+  if (side) std::ranges::copy(side->Terms(), std::back_inserter(terms));
+  return terms;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,103 @@
+// Resources: the groups, meters and connection-tracking zones that rules refer to by number.
+
+#ifndef FLOWTIER_DATAPATH_MODEL_RESOURCE_H_
+#define FLOWTIER_DATAPATH_MODEL_RESOURCE_H_
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "datapath/model/action.h"
+
+namespace flowtier {
+
+inline constexpr uint32_t kMaxGroupId = 0xffffff00;
+inline constexpr uint32_t kMaxMeterId = 0xffff0000;
+inline constexpr size_t kMaxBuckets = 4096;
+
+struct Bucket {
+  std::optional<uint32_t> id;  // What a select group knows it by. Unset means its actions.
+  uint16_t weight = 1;
+  std::optional<PortNumber> watch_port;  // It is live while one of these is, or if it has neither.
+  std::optional<uint32_t> watch_group;
+  Actions actions;
+
+  friend bool operator==(const Bucket&, const Bucket&) = default;
+};
+
+struct GroupSpec {
+  // The values are the API's.
+  enum class Type : uint8_t { kAll = 1, kSelect, kIndirect, kFastFailover };
+
+  uint32_t id = 0;
+  Type type = Type::kAll;
+  std::vector<Bucket> buckets;
+
+  // What a select group hashes; only their masks count. With none, the addresses, protocol and
+  // ports.
+  std::vector<FieldBits> hash_fields;
+  uint64_t hash_basis = 0;
+
+  friend bool operator==(const GroupSpec&, const GroupSpec&) = default;
+};
+
+struct MeterSpec {
+  uint32_t id = 0;
+  bool packets = false;  // The unit is a packet, not a kilobit.
+  uint32_t rate = 0;     // Units a second.
+  uint32_t burst = 0;    // Units. Zero means a second's worth.
+
+  friend bool operator==(MeterSpec, MeterSpec) = default;
+};
+
+// What decides how long an idle connection is kept. The values are the API's, less one.
+enum class Phase : uint8_t {
+  kTcpOpening,
+  kTcpEstablished,
+  kTcpClosing,
+  kTcpClosed,
+  kUdpUnreplied,  // Also for every other protocol.
+  kUdpReplied,
+  kIcmp,
+};
+
+struct PhaseInfo {
+  const char* name;
+  uint32_t seconds;  // By default.
+};
+
+inline constexpr auto kPhases = std::to_array<PhaseInfo>({
+    {"tcp_opening", 30},
+    {"tcp_established", 86400},
+    {"tcp_closing", 900},
+    {"tcp_closed", 30},
+    {"udp_unreplied", 30},
+    {"udp_replied", 120},
+    {"icmp", 30},
+});
+
+struct ZoneSpec {
+  uint16_t id = 0;
+  uint32_t limit = 0;                               // On its connections. Zero is none.
+  std::array<uint32_t, kPhases.size()> timeouts{};  // Seconds. Zero means the default.
+
+  friend bool operator==(const ZoneSpec&, const ZoneSpec&) = default;
+};
+
+using ResourceSpec = std::variant<GroupSpec, MeterSpec, ZoneSpec>;
+
+enum class ResourceKind : uint8_t { kGroup, kMeter, kZone };  // In the same order.
+
+constexpr const char* ResourceName(ResourceKind kind) {
+  return std::array{"group", "meter", "zone"}[static_cast<size_t>(kind)];
+}
+
+absl::Status Validate(const GroupSpec& group);
+absl::Status Validate(const MeterSpec& meter);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_MODEL_RESOURCE_H_

@@ -1,0 +1,78 @@
+# Runs a packet through the tables, which gives a megaflow.
+
+load("//bazel:cc.bzl", "cc_library", "cc_test")
+
+package(default_visibility = [
+    "//controller:__subpackages__",
+    "//datapath/afxdp:__pkg__",
+    "//datapath/classifier:__pkg__",
+    "//datapath/packet:__pkg__",
+    "//offload:__subpackages__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+cc_library(
+    name = "translate",
+    srcs = [
+        "context.cc",
+        "context.h",
+        "flow.cc",
+        "group.cc",
+        "groups.cc",
+        "icmp.cc",
+        "icmp.h",
+        "learning.cc",
+        "mask_pool.cc",
+        "normal.cc",
+        "tracking.cc",
+        "translate.cc",
+        "translator.cc",
+        "translator.h",
+        "tunnels.cc",
+    ],
+    hdrs = [
+        "flow.h",
+        "group.h",
+        "ledger.h",
+        "mask_pool.h",
+        "pipeline.h",
+        "translate.h",
+    ],
+    deps = [
+        "//datapath/base:mapped_file",
+        "//datapath/classifier",
+        "//datapath/conntrack",
+        "//datapath/model",
+        "//datapath/model:changes",
+        "//datapath/packet",
+        "//datapath/state",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
+    name = "test_pipeline",
+    testonly = True,
+    srcs = ["test_pipeline.cc"],
+    hdrs = ["test_pipeline.h"],
+    deps = [
+        ":translate",
+        "//datapath/state",
+        "//datapath/text",
+        "//tools/frames",
+        "@system//:absl",
+    ],
+)
+
+cc_test(
+    name = "translate_test",
+    size = "small",
+    srcs = ["translate_test.cc"],
+    deps = [
+        ":test_pipeline",
+        ":translate",
+        "//datapath/text",
+        "@system//:gtest_main",
+    ],
+)

@@ -1,0 +1,193 @@
+#include "datapath/translate/context.h"
+
+#include <linux/if_ether.h>
+
+#include <algorithm>
+
+#include "datapath/translate/icmp.h"
+
+namespace flowtier {
+namespace {
+
+FlowKey VlanBits() {
+  FlowKey bits;
+  for (int i = 0; i < FT_MAX_VLANS; ++i) {
+    bits.vlan_tci[i] = 0xffff;
+    bits.vlan_8021ad[i] = 0xff;
+  }
+  return bits;
+}
+
+// Those that an Edit overwrites in place.
+FlowKey InPlaceBits() {
+  FlowKey bits = ~VlanBits();
+  bits.in_port = 0;
+  return bits;
+}
+
+}  // namespace
+
+TranslationContext::TranslationContext(const Upcall& packet, PortNumber in_port)
+    : now_{.actual = packet.key, .side = packet.side}, sent_tags_(TagsOf(packet.key)) {
+  FlowKey& key = now_.actual;
+  key.in_port = htons(Raw(in_port));
+  now_.seen = key;
+  consulted.in_port = consulted.eth_type = 0xffff;
+
+  const absl::Span<const uint8_t> header = packet.first ? packet.first->header : packet.transport;
+  if (packet.first) key.ip_proto = packet.first->protocol;
+  const bool icmp = Meets(key, Prerequisite::kIcmp) || Meets(key, Prerequisite::kIcmpv6);
+  if (packet.first) {
+    key.tp_src = icmp ? htons(header[0]) : Load<uint16_t>(header.data());
+    key.tp_dst = icmp ? htons(header[1]) : Load<uint16_t>(header.data() + 2);
+    if (key.ip_proto == IPPROTO_TCP)
+      key.tcp_flags = Load<uint16_t>(header.data() + 12) & htons(0x0fff);
+  }
+  if (!icmp || header.empty()) return;
+  sent_body_ = now_.icmp_body = IcmpBodyOf(header);
+  if (Meets(now_.seen, Prerequisite::kNd) && key.tp_dst == 0)
+    ReadDiscovery(now_.icmp_body, now_.side);
+}
+
+// Innermost first.
+TranslationContext::Tags TranslationContext::TagsOf(const FlowKey& key) {
+  const uint16_t present = htons(FT_VLAN_PRESENT);
+  Tags tags;
+  for (int i = 0; i < FT_MAX_VLANS && (key.vlan_tci[i] & present) != 0; ++i) {
+    tags.insert(tags.begin(), {.tpid = htons(key.vlan_8021ad[i] != 0 ? ETH_P_8021AD : ETH_P_8021Q),
+                               .tci = static_cast<uint16_t>(key.vlan_tci[i] & ~present)});
+  }
+  return tags;
+}
+
+bool TranslationContext::Has(Prerequisite prerequisite) {
+  if (prerequisite == Prerequisite::kNone) return true;
+  Consult(DecidingBits(prerequisite));
+  return Meets(now_.seen, prerequisite);
+}
+
+bool TranslationContext::IsFragment() {
+  consulted.ip_frag |= FT_FRAG_ANY;
+  return now_.seen.ip_frag != 0;
+}
+
+bool TranslationContext::LacksPorts() {
+  if (!IsFragment()) return false;
+  consulted.ip_frag |= FT_FRAG_LATER;
+  return (now_.seen.ip_frag & FT_FRAG_LATER) != 0 && !now_.follows_first;
+}
+
+FieldValue TranslationContext::Read(Field id, FieldValue mask) {
+  const FieldInfo& field = Describe(id);
+  if (!Has(field.prerequisite)) return 0;
+  if (field.IsDiscovery()) uncacheable = kReadsDiscovery;
+  if (now_.hidden && field.IsTunnel() && (field.Get(*now_.hidden) & mask) != 0) {
+    uncacheable = kReadsOuterAddress;
+  }
+  if (field.IsSide()) return field.Get(now_.side) & mask;
+  Consult(field.Place(mask));
+  return field.Get(now_.seen) & mask;
+}
+
+void TranslationContext::Write(const FieldBits& bits) {
+  const FieldInfo& field = Describe(bits.field);
+  if (!Has(field.prerequisite)) return;
+  const auto merged = [&](const auto& key) { return (field.Get(key) & ~bits.mask) | bits.value; };
+  if (field.IsSide()) {
+    field.Set(now_.side, merged(now_.side));
+    if (field.IsTunnel()) NoteTunnelField(field, bits.mask);
+    if (!field.IsDiscovery()) return;
+    uncacheable = kReadsDiscovery;
+    return WriteDiscovery(field.id, now_.side, now_.icmp_body);
+  }
+  const FlowKey mask = field.Mask();
+  if (mask.vlan_tci[0] != 0) TakeOverVlans();
+  Change(field, merged(now_.actual), bits.mask);
+  if ((mask.tp_src | mask.tp_dst) == 0 || !LacksPorts()) field.Set(now_.seen, merged(now_.seen));
+}
+
+void TranslationContext::NoteTunnelField(const FieldInfo& field, FieldValue written) {
+  if (field.id == Field::kTunDst || field.id == Field::kTunIpv6Dst) now_.tunnel_remote = field.id;
+  if (!now_.hidden || field.Get(*now_.hidden) == 0) return;
+  SideKey hidden = *now_.hidden;
+  field.Set(hidden, field.Get(hidden) & ~written);
+  now_.hidden = Boxed(hidden);
+}
+
+void TranslationContext::Translate(Field id, FieldValue value, uint16_t zone) {
+  const FieldInfo& field = Describe(id);
+  now_.translated_in = zone;
+  if (field.Get(now_.actual) != value) Change(field, value, field.AllOnes());
+}
+
+void TranslationContext::Reparse() {
+  const FlowKey before = std::exchange(now_.seen, now_.actual);
+  if ((before.ip_frag & FT_FRAG_LATER) == 0 || now_.follows_first) return;
+  now_.seen.ip_proto = before.ip_proto;
+  now_.seen.tcp_flags = before.tcp_flags;
+  now_.seen.tp_src = now_.seen.tp_dst = 0;
+}
+
+void TranslationContext::Change(const FieldInfo& field, FieldValue value, FieldValue mask) {
+  field.Set(now_.actual, value);
+  const FlowKey bits = field.Place(mask);
+  now_.written |= bits;
+  dirty_ |= bits;
+}
+
+void TranslationContext::PushVlan(uint16_t tpid) {
+  TakeOverVlans();
+  for (FlowKey* key : {&now_.actual, &now_.seen}) {
+    key->vlan_tci[1] = std::exchange(key->vlan_tci[0], htons(FT_VLAN_PRESENT));
+    key->vlan_8021ad[1] = std::exchange(key->vlan_8021ad[0], tpid == ETH_P_8021AD);
+  }
+}
+
+void TranslationContext::PopVlan() {
+  TakeOverVlans();
+  for (FlowKey* key : {&now_.actual, &now_.seen}) {
+    key->vlan_tci[0] = std::exchange(key->vlan_tci[1], 0);
+    key->vlan_8021ad[0] = std::exchange(key->vlan_8021ad[1], 0);
+  }
+}
+
+// Tags move between the key's two slots, so a flow that changes any is specific to both.
+void TranslationContext::TakeOverVlans() {
+  Consult(VlanBits());
+  now_.written |= VlanBits();
+}
+
+void TranslationContext::Restore(Headers saved) {
+  const FlowKey undone = now_.actual ^ saved.actual;
+  if ((undone & saved.written).Any()) dirty_ |= saved.written;
+  now_ = std::move(saved);
+}
+
+void TranslationContext::AddStep(Step step) {
+  // What a clone has overwritten and sent must be put back, so the flow must know what it was.
+  const FlowKey wanted = now_.written & InPlaceBits();
+  const FlowKey stale = applied_ & ~wanted;
+  consulted |= stale;
+  if ((stale.tp_src | stale.tp_dst) != 0 && LacksPorts())
+    uncacheable = "it restores a later fragment's ports";
+
+  Edit edit;
+  edit.mask = (wanted & (dirty_ | ~applied_)) | stale;
+  edit.value = now_.actual & edit.mask;
+  const Tags tags = TagsOf(now_.actual);
+  const auto [old_tags, new_tags] = std::ranges::mismatch(sent_tags_, tags);
+  edit.vlan_pops = sent_tags_.end() - old_tags;
+  edit.vlan_pushes.assign(new_tags, tags.end());
+  if (now_.icmp_body != sent_body_) edit.icmp_body = sent_body_ = now_.icmp_body;
+  edit.ttl_change = std::exchange(sent_lowered_, now_.ttl_lowered) - now_.ttl_lowered;
+
+  applied_ = wanted;
+  dirty_ = {};
+  sent_tags_ = tags;
+  if (!edit.Empty()) step.edit = std::make_shared<Edit>(std::move(edit));
+  step.behind_meter =
+      step.target == Step::Target::kPort && std::ranges::any_of(steps, &Step::IsOpenMeter);
+  steps.push_back(std::move(step));
+}
+
+}  // namespace flowtier

@@ -1,0 +1,117 @@
+#include "datapath/translate/translate.h"
+
+#include <netinet/in.h>
+
+#include <algorithm>
+
+#include "datapath/translate/translator.h"
+
+namespace flowtier {
+namespace {
+
+const Actions& FromTheFirstTable() {
+  static const auto* const kStart = new Actions{action::GotoTable{0}};
+  return *kStart;
+}
+
+void AppendEdit(const Edit& edit, const FlowKey& key, Actions& actions) {
+  FlowKey left = edit.mask;
+  for (const FieldInfo& field : HeaderFields()) {
+    const FieldValue mask = field.Get(left);
+    if (mask == 0 || !Meets(key, field.prerequisite)) continue;
+    actions.emplace_back(action::SetField{{field.id, field.Get(edit.value), mask}});
+    field.Set(left, 0);
+  }
+  actions.insert(actions.end(), edit.vlan_pops, action::PopVlan{});
+  for (const Edit::Tag& tag : edit.vlan_pushes) {
+    actions.emplace_back(action::PushVlan{ntohs(tag.tpid)});
+    actions.emplace_back(
+        action::SetField{{Field::kVlanTci, ntohs(tag.tci) | FT_VLAN_PRESENT, 0xffff}});
+  }
+}
+
+void AppendEncap(const Encap& encap, Actions& actions) {
+  const auto set = [&](Field field, FieldValue value) {
+    actions.emplace_back(action::SetField{{field, value, Describe(field).AllOnes()}});
+  };
+  set(Field::kTunId, encap.key);
+  set(encap.remote.IsIpv4() ? Field::kTunDst : Field::kTunIpv6Dst, encap.remote.Value());
+}
+
+}  // namespace
+
+Translation Translate(const Pipeline& pipeline, const Upcall& packet,
+                      std::vector<TableVisit>* trace) {
+  const FlowKey& key = packet.key;
+  const Pipeline::Port* port = pipeline.FindPort(PortId{ntohs(key.in_port)});
+  if (port == nullptr) {
+    return {{.drop_reason = DropReason::kUnknownIngress, .basis = Share({})},
+            Describe(Field::kInPort).Mask()};
+  }
+  Translator translator(pipeline, *port->bridge, port->number, packet);
+  translator.Trace(trace);
+  if (port->patch)
+    translator.MakeUncacheable(
+        "it comes in by a patch port, so its flow belongs to the port before");
+  Verdict verdict = translator.Run(FromTheFirstTable());
+  const FlowKey mask =
+      port->refine != nullptr ? port->refine(key, verdict) : verdict.basis->consulted;
+  return {std::move(verdict), mask, translator.MetCt(), translator.TakeTracked()};
+}
+
+std::optional<Verdict> TranslateRegion(const Pipeline& pipeline, const FlowKey& key,
+                                       const FlowKey& region, Classifier::Overlaps& overlaps) {
+  const Pipeline::Port* port = pipeline.FindPort(PortId{ntohs(key.in_port)});
+  if (port == nullptr) return std::nullopt;
+  const Upcall packet = {key};
+  Translator translator(pipeline, *port->bridge, port->number, packet);
+  translator.Span(region, overlaps);
+  Verdict verdict = translator.Run(FromTheFirstTable());
+  if (translator.Split() || verdict.Uncacheable() != nullptr) return std::nullopt;
+  return verdict;
+}
+
+Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const FlowKey& region,
+                        Pivot& pivot) {
+  const Pipeline::Port& port = *pipeline.FindPort(PortId{ntohs(key.in_port)});
+  const Upcall packet = {key};
+  Translator translator(pipeline, *port.bridge, port.number, packet);
+  translator.TurnOn(pivot, region);
+  Verdict verdict = translator.Run(FromTheFirstTable());
+  if (const auto own = std::ranges::find(verdict.rules, pivot.rule); own != verdict.rules.end()) {
+    verdict.rules.erase(own);
+  }
+  const auto sets_ttl = [](const Step& step) { return step.edit && step.edit->mask.ip_ttl != 0; };
+  if (pivot.met_dec_ttl &&
+      (verdict.basis->consulted.ip_ttl != 0 || std::ranges::any_of(verdict.steps, sets_ttl))) {
+    pivot.failure = "besides one dec_ttl, something else reads or sets the TTL";
+  }
+  return verdict;
+}
+
+Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
+                         PortNumber in_port, const Upcall& packet, const Actions& actions) {
+  return Translator(pipeline, bridge, in_port, packet).Run(actions);
+}
+
+Actions FlatActions(const Pipeline& pipeline, const Flow& flow) {
+  Actions actions;
+  for (const Step& step : flow.verdict.steps) {
+    if (step.edit) AppendEdit(*step.edit, flow.key, actions);
+    if (step.encap) AppendEncap(*step.encap, actions);
+    if (step.target == Step::Target::kController) {
+      actions.emplace_back(step.packet_in->action);
+    } else if (step.target == Step::Target::kMeter) {
+      actions.emplace_back(action::Meter{pipeline.Meter(step.meter).id});
+    } else if (step.target == Step::Target::kHost) {
+      actions.emplace_back(action::Host{});
+    } else if (step.port == flow.InPort()) {
+      actions.emplace_back(action::InPort{});
+    } else if (const Pipeline::Port* port = pipeline.FindPort(step.port)) {
+      actions.emplace_back(action::Output{port->number});
+    }
+  }
+  return actions;
+}
+
+}  // namespace flowtier

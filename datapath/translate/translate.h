@@ -1,0 +1,86 @@
+// Translation: runs a packet's key through a bridge's tables, and flattens the actions of the rules
+// that match into a verdict. Any thread may do it. It changes the State only for a
+// packet that has really arrived.
+
+#ifndef FLOWTIER_DATAPATH_TRANSLATE_TRANSLATE_H_
+#define FLOWTIER_DATAPATH_TRANSLATE_TRANSLATE_H_
+
+#include "datapath/conntrack/fragments.h"
+#include "datapath/translate/flow.h"
+#include "datapath/translate/pipeline.h"
+
+namespace flowtier {
+
+// A packet to translate. Its key is enough for any verdict that is not uncacheable.
+struct Upcall {
+  FlowKey key;
+  SideKey side;                         // As it starts.
+  absl::Span<const uint8_t> transport;  // From that header on.
+  std::optional<FirstFragment> first;   // For a later fragment, if that is known.
+  std::optional<absl::Time> now;        // Unset for a dry run.
+  uint32_t length = 0;                  // Of the frame, for meters.
+
+  // Gives `side` what the packet came with.
+  void SetTunnel(const ft_tunnel& tunnel);
+
+  static absl::Span<const uint8_t> TransportOf(const Packet& packet) {
+    return {packet.data + packet.l4, packet.l4_length};
+  }
+};
+
+struct Translation {
+  Verdict verdict;
+  FlowKey mask;                    // The least that the flow should match on.
+  bool met_ct = false;             // A later fragment without its first then has no verdict yet.
+  FirstFragment::Tracked tracked;  // Only for a fragment.
+};
+
+struct TableVisit {
+  std::string bridge;
+  uint8_t table;
+  RulePtr rule;                    // Null if none matched.
+  std::vector<std::string> notes;  // What actions have decided between this search and the next.
+};
+
+// The key's in_port is a PortId. Any `trace` gets the searches, in order.
+Translation Translate(const Pipeline& pipeline, const Upcall& packet,
+                      std::vector<TableVisit>* trace = nullptr);
+
+inline Translation Translate(const Pipeline& pipeline, const FlowKey& key) {
+  return Translate(pipeline, Upcall{key});
+}
+
+// For all the packets that agree with `key` on the bits of `region`. Unset unless the tables are
+// sure to treat them alike. The verdict consults no other bits, but those that its actions need.
+std::optional<Verdict> TranslateRegion(const Pipeline& pipeline, const FlowKey& key,
+                                       const FlowKey& region, Classifier::Overlaps& overlaps);
+
+// Stands for all the rules of a table that have the same actions.
+struct Pivot {
+  uint8_t table = 0;
+  RulePtr rule;              // Null stands for a miss.
+  FlowKey matched;           // The bits that any rule of the table matches on.
+  bool ttl_expires = false;  // Whether the packets' TTL is under 2.
+
+  // What came of it.
+  bool reached = false;
+  bool met_dec_ttl = false;
+  const char* failure = nullptr;  // Why the verdict cannot be used.
+};
+
+// For the packets that agree with `key` on the bits of `region` and on those that the verdict
+// consults, and that would match such a rule as they arrive. The verdict does not list the rule.
+Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const FlowKey& region,
+                        Pivot& pivot);
+
+// For a packet-out, which starts with `actions` rather than with table 0.
+Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
+                         PortNumber in_port, const Upcall& packet, const Actions& actions);
+
+// The verdict's steps as rule actions, for people to read. A port has the number that it has in
+// its own bridge.
+Actions FlatActions(const Pipeline& pipeline, const Flow& flow);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_TRANSLATE_TRANSLATE_H_

@@ -1,0 +1,309 @@
+#include "datapath/translate/translator.h"
+
+namespace flowtier {
+
+Translator::Translator(const Pipeline& pipeline, const Pipeline::Bridge& bridge, PortNumber in_port,
+                       const Upcall& packet)
+    : pipeline_(pipeline), packet_(packet), context_(packet, in_port), place_{&bridge} {
+  if (const auto port = bridge.ports.find(in_port); port != bridge.ports.end())
+    ingress_ = port->second;
+}
+
+void Translator::Span(const FlowKey& region, Classifier::Overlaps& overlaps) {
+  region_ = &region;
+  overlaps_ = &overlaps;
+  context_.consulted.eth_type = region.eth_type;
+}
+
+void Translator::TurnOn(Pivot& pivot, const FlowKey& region) {
+  pivot_ = &pivot;
+  context_.consulted = region;
+}
+
+Verdict Translator::Run(const Actions& actions) {
+  // A packet-out has no port in its key, and its fields are as it gives them.
+  const Pipeline::Port* port = pipeline_.FindPort(PortId{ntohs(packet_.key.in_port)});
+  if (port == nullptr || !port->tunnel || EnterByTunnel(*port->tunnel)) RunList(actions);
+  CloseMeters(0);
+  if (gave_up_) {
+    context_.steps.clear();
+    dependencies_.patches.clear();
+    dependencies_.lost_copies = {DropReason::kLoop};
+  }
+  // With nothing sent, the drop is counted once.
+  if (context_.steps.empty() && !dependencies_.lost_copies.empty())
+    verdict_.drop_reason = std::exchange(dependencies_.lost_copies, {}).front();
+
+  // A flow names the protocol whose fields it matches, as a rule must.
+  FlowKey& consulted = basis_.consulted = context_.consulted;
+  if ((consulted.tp_src | consulted.tp_dst | consulted.tcp_flags) != 0) consulted.ip_proto = 0xff;
+  verdict_.basis = Share(basis_);
+  verdict_.steps = std::move(context_.steps);
+  dependencies_.uncacheable = context_.uncacheable;
+  if (dependencies_.Any()) verdict_.dependencies = Boxed(std::move(dependencies_));
+  return std::move(verdict_);
+}
+
+void Translator::RunList(const Actions& actions) {
+  if (++nesting_ > kMostNesting) GiveUp();
+  for (const Action& next : actions) {
+    if (++actions_ > kMostActions) GiveUp();
+    if (stopped_ || gave_up_ || list_ended_) break;
+    std::visit([&](const auto& step) { Do(step); }, next);
+  }
+  list_ended_ = false;
+  --nesting_;
+}
+
+void Translator::Search(uint8_t table, std::optional<PortNumber> in_port) {
+  const Place outer = place_;
+  const int turns_back = outer.turns_back + (table <= outer.table);
+  if (turns_back > kMostTurnsBack || ++searches_ > kMostSearches) return GiveUp();
+
+  FlowKey key = context_.Now().seen;
+  if (in_port) {
+    key.in_port = htons(Raw(*in_port));
+    basis_.rewritten.in_port = 0xffff;
+  }
+  RulePtr rule = Lookup(table, key);
+  if (trace_ != nullptr) trace_->push_back({outer.bridge->name, table, rule});
+  if (rule == nullptr) {
+    verdict_.drop_reason = DropReason::kNoMatch;
+    return;
+  }
+  if (verdict_.drop_reason == DropReason::kNoMatch) verdict_.drop_reason = DropReason::kRule;
+  const Actions& actions = rule->spec.actions;
+  place_ = {outer.bridge, table, static_cast<int>(verdict_.rules.size()), turns_back};
+  verdict_.rules.push_back(std::move(rule));
+  RunList(actions);
+  place_ = outer;
+}
+
+RulePtr Translator::Lookup(uint8_t table, const FlowKey& key) {
+  const Pipeline::Bridge& bridge = *place_.bridge;
+  const TranslationContext::Headers& now = context_.Now();
+  basis_.tables |= Basis::TableBit(table);
+  basis_.rewritten |= now.written;
+  if (pivot_ != nullptr && table == pivot_->table &&
+      &bridge == pipeline_.FindPort(ingress_)->bridge) {
+    return ReachPivot(key);
+  }
+
+  FlowKey deciding = context_.consulted | now.written;  // These cost nothing more.
+  bool read_discovery = false;
+  const RulePtr* stored = nullptr;
+  if (const auto found = bridge.tables.find(table); found != bridge.tables.end()) {
+    stored = found->second->Lookup(key, now.side, deciding, read_discovery);
+    if (now.hidden && found->second->MatchesOn(*now.hidden)) MakeUncacheable(kReadsOuterAddress);
+    if (region_ != nullptr) deciding = DecideForRegion(*found->second, stored, key, deciding);
+  }
+  RulePtr rule = stored != nullptr ? *stored : nullptr;
+
+  // Flows are kept only on the stored rules, and are checked again as each pending rule joins them.
+  if (PendingRules& pending_rules = pipeline_.GetState().pending_rules;
+      packet_.now && pending_rules.Any()) {
+    RulePtr pending =
+        pending_rules.Lookup(bridge.name, table, key, now.side, deciding, read_discovery);
+    if (pending != nullptr && (rule == nullptr || !Classifier::Beats(rule->spec, pending->spec))) {
+      MakeUncacheable("its rule has only just been learned");
+      rule = std::move(pending);
+    }
+  }
+  context_.Consult(deciding);
+  if (read_discovery) MakeUncacheable(kReadsDiscovery);
+  return rule;
+}
+
+RulePtr Translator::ReachPivot(const FlowKey& key) {
+  FlowKey changed = context_.Now().written;
+  if (key.in_port != context_.Now().seen.in_port) changed.in_port = 0xffff;
+  if ((changed & pivot_->matched).Any()) {
+    pivot_->failure = "a field that the table matches on is changed before the search";
+  }
+  if (!std::exchange(pivot_->reached, true)) return pivot_->rule;
+  pivot_->failure = "the table is searched twice";
+  return nullptr;
+}
+
+// A lookup rules other rules out by the first bits that will do, which may not be the region's.
+FlowKey Translator::DecideForRegion(const Classifier& table, const RulePtr* rule,
+                                    const FlowKey& key, const FlowKey& deciding) {
+  const FlowKey known = *region_ | context_.consulted | context_.Now().written;
+  if (known.Covers(deciding)) return deciding;
+  split_ |= rule == nullptr || !table.WinsThroughout(**rule, key, known, *overlaps_);
+  return known;
+}
+
+// Runs on a copy of the packet.
+void Translator::Fork(absl::FunctionRef<void()> run) {
+  if (gave_up_) return;
+  TranslationContext::Headers saved = context_.Now();
+  const Place place = place_;
+  const size_t first_step = context_.steps.size();
+  run();
+  CloseMeters(first_step);
+  context_.Restore(std::move(saved));
+  place_ = place;
+  stopped_ = false;
+}
+
+// Ahead of their steps, so that a packet that they drop changes no connection.
+bool Translator::RunMeters() {
+  for (Step& step : context_.steps) {
+    if (!step.IsOpenMeter()) continue;
+    if (step.ruling == Step::Ruling::kNone) {
+      const bool admitted = ft_meter_admits(&pipeline_.Meter(step.meter),
+                                            absl::ToUnixNanos(*packet_.now), 1, packet_.length);
+      step.ruling = admitted ? Step::Ruling::kAdmitted : Step::Ruling::kRefused;
+    }
+    if (step.ruling == Step::Ruling::kRefused) return false;
+  }
+  return true;
+}
+
+// A meter reaches to the end of its copy of the packet. With nothing after it, it is left out.
+void Translator::CloseMeters(size_t first_step) {
+  Steps& steps = context_.steps;
+  for (; steps.size() > first_step && steps.back().IsOpenMeter(); steps.pop_back()) {
+    if (steps.back().ruling == Step::Ruling::kRefused)
+      dependencies_.lost_copies.push_back(DropReason::kMeter);
+  }
+  for (size_t i = first_step; i < steps.size(); ++i) {
+    if (steps[i].IsOpenMeter()) steps[i].metered = steps.size() - 1 - i;
+  }
+}
+
+void Translator::Refuse(DropReason reason) {
+  stopped_ = true;
+  dependencies_.lost_copies.push_back(reason);
+}
+
+void Translator::GiveUp() {
+  if (std::exchange(gave_up_, true)) return;
+  Note([] {
+    return absl::StrCat("a loop: the limits are ", kMostTurnsBack,
+                        " resubmits to an earlier table or patch ports within each other, ",
+                        kMostSearches, " searches and ", kMostActions, " actions");
+  });
+}
+
+void Translator::Send(PortNumber number) {
+  const auto& ports = place_.bridge->ports;
+  if (const auto port = ports.find(number); port != ports.end()) return Send(port->second);
+  basis_.depends_on_port_set = true;
+  verdict_.drop_reason = DropReason::kNoSuchPort;
+}
+
+// Beyond a patch port the packet starts afresh, with only its headers.
+void Translator::Send(PortId id) {
+  if (++actions_ > kMostActions) return GiveUp();
+  const Pipeline::Port& port = *pipeline_.FindPort(id);
+  if (!port.patch && RefuseForgedTunnel(&port)) return;
+  if (port.tunnel) return SendByTunnel(id, *port.tunnel);
+  if (!port.patch) return context_.AddStep({.target = Step::Target::kPort, .port = id});
+  basis_.depends_on_port_set = true;
+  const Pipeline::Port* peer = pipeline_.FindPort(port.peer);
+  if (peer == nullptr) {
+    verdict_.drop_reason = DropReason::kNoSuchPort;
+    return;
+  }
+  basis_.crosses_bridges = true;
+  dependencies_.patches.emplace_back(id, port.peer);
+  Fork([&] {
+    SideKey fresh;
+    for (const Field field : {Field::kNdTarget, Field::kNdSll, Field::kNdTll}) {
+      Describe(field).Set(fresh, Describe(field).Get(context_.Side()));
+    }
+    context_.Side() = fresh;
+    context_.SetTunnel({});
+    context_.Reparse();
+    context_.ForgetTranslation();
+    context_.SetInPort(peer->number);
+    place_.bridge = peer->bridge;
+    place_.table = 0;
+    Search(0);
+  });
+}
+
+void Translator::Do(action::Output output) {
+  if (output.port != context_.InPort()) return Send(output.port);
+  verdict_.drop_reason = DropReason::kIngressPort;
+}
+
+void Translator::Do(action::InPort /*hairpin*/) { Send(context_.InPort()); }
+
+void Translator::Do(action::Flood /*flood*/) { Do(action::All{}); }
+
+void Translator::Do(action::All /*all*/) {
+  basis_.depends_on_port_set = true;
+  verdict_.drop_reason = DropReason::kNoSuchPort;
+  for (const auto& [number, id] : place_.bridge->ports) {
+    if (number != context_.InPort()) Send(id);
+  }
+}
+
+void Translator::Do(action::Host /*host*/) {
+  const Pipeline::Port* port = pipeline_.FindPort(ingress_);
+  if (port == nullptr || port->patch || port->tunnel) {
+    verdict_.drop_reason = DropReason::kNoSuchPort;
+  } else if (!RefuseForgedTunnel(nullptr)) {
+    context_.AddStep({.target = Step::Target::kHost, .port = ingress_});
+  }
+}
+
+void Translator::Do(const action::Controller& controller) {
+  PacketInContext packet_in{.action = controller,
+                            .bridge = place_.bridge->name,
+                            .in_port = context_.InPort(),
+                            .side = context_.Side()};
+  for (const Field field : {Field::kNdTarget, Field::kNdSll, Field::kNdTll})
+    Describe(field).Set(packet_in.side, 0);
+  if (context_.Now().hidden) MakeUncacheable(kReadsOuterAddress);
+  if (const Rule* rule = CurrentRule()) {
+    packet_in.table = rule->spec.table;
+    packet_in.cookie = rule->spec.cookie;
+  }
+  context_.AddStep({.target = Step::Target::kController,
+                    .packet_in = std::make_shared<PacketInContext>(std::move(packet_in))});
+}
+
+void Translator::Do(action::Resubmit resubmit) {
+  Search(resubmit.table.value_or(std::max(place_.table, 0)), resubmit.in_port);
+}
+
+void Translator::Do(action::Move move) {
+  if (!context_.Has(Describe(move.from.field).prerequisite)) return;
+  context_.Write({move.to.field, context_.Read(move.from) << move.to.offset, move.to.Mask()});
+}
+
+void Translator::Do(action::OutputField output) {
+  const FieldValue number = context_.Read(output.from);
+  if (number <= UINT16_MAX) return RunList({OutputTo(PortNumber{static_cast<uint16_t>(number)})});
+  verdict_.drop_reason = DropReason::kNoSuchPort;
+}
+
+void Translator::Do(action::DecTtl /*decrement*/) {
+  if (!context_.Has(Prerequisite::kIp)) return;
+  if (pivot_ != nullptr && !context_.Now().ttl_lowered && context_.Now().written.ip_ttl == 0) {
+    pivot_->met_dec_ttl = true;
+    if (!pivot_->ttl_expires) return context_.LowerTtl();
+  } else if (const FieldValue ttl = context_.Read(Field::kIpTtl); ttl > 1) {
+    return context_.Write({Field::kIpTtl, ttl - 1, 0xff});
+  }
+  verdict_.drop_reason = DropReason::kTtlExpired;
+  list_ended_ = true;
+}
+
+void Translator::Do(const action::Clone& clone) {
+  Fork([&] { RunList(clone.actions); });
+}
+
+void Translator::Do(action::Meter meter) {
+  basis_.uses_resources = true;
+  const auto& slots = place_.bridge->resources.OrDefault().meter_slots;
+  if (const auto slot = slots.find(meter.id); slot != slots.end()) {
+    context_.steps.push_back({.target = Step::Target::kMeter, .meter = slot->second});
+  }
+}
+
+}  // namespace flowtier

@@ -1,0 +1,150 @@
+// Translator: one run of a packet through the tables. Each file here has the actions of one topic.
+
+#ifndef FLOWTIER_DATAPATH_TRANSLATE_TRANSLATOR_H_
+#define FLOWTIER_DATAPATH_TRANSLATE_TRANSLATOR_H_
+
+#include <optional>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "datapath/state/state.h"
+#include "datapath/translate/context.h"
+
+namespace flowtier {
+
+class Translator {
+ public:
+  // All must outlive it.
+  Translator(const Pipeline& pipeline, const Pipeline::Bridge& bridge, PortNumber in_port,
+             const Upcall& packet);
+
+  void Trace(std::vector<TableVisit>* trace) { trace_ = trace; }
+  void Span(const FlowKey& region, Classifier::Overlaps& overlaps);
+  void TurnOn(Pivot& pivot, const FlowKey& region);
+  void MakeUncacheable(const char* why) {
+    if (context_.uncacheable == nullptr) context_.uncacheable = why;
+  }
+
+  // Runs `actions`, and the tables that they lead to.
+  Verdict Run(const Actions& actions);
+
+  // Whether some table may have told the region's packets apart.
+  bool Split() const { return split_; }
+  bool MetCt() const { return met_ct_; }
+  FirstFragment::Tracked TakeTracked() { return std::move(tracked_); }
+
+ private:
+  // As Open vSwitch's.
+  static constexpr int kMostTurnsBack = 64;  // Within each other.
+  static constexpr int kMostSearches = 4096;
+
+  // These bound the stack, and the time.
+  static constexpr int kMostNesting = 512;
+  static constexpr int kMostActions = 1 << 15;
+
+  // Where the running action list comes from.
+  struct Place {
+    const Pipeline::Bridge* bridge;
+    int table = -1;
+    int rule = -1;  // Among the verdict's.
+    int turns_back = 0;
+  };
+
+  // translator.cc
+  void RunList(const Actions& actions);
+  void Search(uint8_t table, std::optional<PortNumber> in_port = std::nullopt);
+  RulePtr Lookup(uint8_t table, const FlowKey& key);
+  RulePtr ReachPivot(const FlowKey& key);
+  FlowKey DecideForRegion(const Classifier& table, const RulePtr* rule, const FlowKey& key,
+                          const FlowKey& deciding);
+  void Fork(absl::FunctionRef<void()> run);
+  bool RunMeters();
+  void CloseMeters(size_t first_step);
+  void Refuse(DropReason reason);
+  void GiveUp();
+  void Send(PortNumber number);
+  void Send(PortId id);
+  const Rule* CurrentRule() const {
+    return place_.rule < 0 ? nullptr : verdict_.rules[place_.rule].get();
+  }
+
+  // For `explain`. It costs nothing otherwise.
+  void Note(absl::FunctionRef<std::string()> words) {
+    if (trace_ != nullptr && !trace_->empty()) trace_->back().notes.push_back(words());
+  }
+
+  void Do(action::Output output);
+  void Do(action::InPort hairpin);
+  void Do(action::Flood flood);
+  void Do(action::All all);
+  void Do(action::Host host);
+  void Do(const action::Controller& controller);
+  void Do(action::GotoTable go) { Search(go.table); }
+  void Do(action::Resubmit resubmit);
+  void Do(const action::SetField& set) { context_.Write(set.bits); }
+  void Do(action::Move move);
+  void Do(action::OutputField output);
+  void Do(action::DecTtl decrement);
+  void Do(action::PushVlan push) { context_.PushVlan(push.tpid); }
+  void Do(action::PopVlan /*pop*/) { context_.PopVlan(); }
+  void Do(const action::Clone& clone);
+  void Do(action::Conjunction /*never_run*/) {}
+  void Do(action::Meter meter);
+
+  // normal.cc
+  void Do(action::Normal normal);
+  void SendInVlan(PortId id, uint16_t vlan, bool from_access);
+
+  // groups.cc
+  void Do(action::Group group);
+  std::shared_ptr<const Group> FindGroup(uint32_t id) const;
+  bool IsLive(const Bucket& bucket, int depth = 0);
+  uint64_t HashFor(const GroupSpec& group);
+
+  // tracking.cc
+  void Do(const action::Ct& ct);
+  void Do(action::CtClear clear);
+  std::optional<TrackRequest> RequestFor(uint16_t zone);
+  std::optional<TrackResult> Track(const TrackRequest& request);
+  void ApplyNat(const TrackRequest& request, const Tuple& after);
+
+  // tunnels.cc
+  bool EnterByTunnel(const TunnelSpec& tunnel);
+  std::optional<IpAddress> RemoteFor(const TunnelSpec& tunnel);
+  void SendByTunnel(PortId id, const TunnelSpec& tunnel);
+  bool RefuseForgedTunnel(const Pipeline::Port* egress);
+  bool MaySendOuterPackets(const Pipeline::Port& ingress, const Pipeline::Port* egress);
+  bool IsOuterPacket();
+
+  // learning.cc
+  void Do(const action::Learn& learn);
+  bool Learn(RuleSpec spec, size_t limit);
+
+  const Pipeline& pipeline_;
+  const Upcall& packet_;
+  PortId ingress_{};  // Zero for a packet-out that has none.
+  TranslationContext context_;
+  Place place_;
+  Verdict verdict_;
+  Basis basis_;
+  Dependencies dependencies_;
+
+  int nesting_ = 0;
+  int searches_ = 0;
+  int actions_ = 0;
+  bool list_ended_ = false;  // The innermost.
+  bool stopped_ = false;     // This copy of the packet is dropped.
+  bool gave_up_ = false;     // All are.
+  bool met_ct_ = false;
+  FirstFragment::Tracked tracked_;
+
+  std::vector<TableVisit>* trace_ = nullptr;
+  const FlowKey* region_ = nullptr;
+  Classifier::Overlaps* overlaps_ = nullptr;
+  bool split_ = false;
+  Pivot* pivot_ = nullptr;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_DATAPATH_TRANSLATE_TRANSLATOR_H_

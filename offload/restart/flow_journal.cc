@@ -1,0 +1,68 @@
+#include "offload/restart/flow_journal.h"
+
+#include "datapath/base/status_macros.h"
+
+namespace flowtier {
+namespace {
+
+constexpr uint32_t kJournalVersion = 1;
+static_assert(sizeof(FlowRecord) == 336 && std::is_trivially_copyable_v<FlowRecord>);
+
+}  // namespace
+
+Counts FlowNote::Advance(Counts total) const {
+  const Counts known = record_->harvested.Get();
+  if (total == known || total.packets < known.packets || total.bytes < known.bytes) return {};
+  record_->harvested.Set(total,
+                         journal_->tally_ != nullptr ? journal_->tally_->Committed() + 1 : 0);
+  return total - known;
+}
+
+void FlowNote::SetRules(const Flow& flow) const {
+  const auto& rules = flow.verdict.rules;
+  record_->rule_count = rules.size();
+  if (rules.size() > record_->rules.size()) return;
+  for (size_t i = 0; i < rules.size(); ++i) record_->rules[i] = rules[i]->id;
+}
+
+void FlowNote::Close() {
+  if (in_memory_ == nullptr) journal_->file_->Free(record_);
+  *this = {};
+}
+
+absl::StatusOr<std::unique_ptr<FlowJournal>> FlowJournal::Open(const std::filesystem::path& path,
+                                                               const Tally& tally) {
+  auto self = std::make_unique<FlowJournal>();
+  ASSIGN_OR_RETURN(self->file_,
+                   MappedFile::Open(path, {kJournalVersion, sizeof(FlowRecord), tally.Lineage()}));
+  self->tally_ = &tally;
+  return self;
+}
+
+std::vector<FlowNote> FlowJournal::TakeInherited() {
+  std::vector<FlowNote> notes;
+  for (void* record : file_->TakeInherited()) {
+    FlowNote& note = notes.emplace_back();
+    note.journal_ = this;
+    note.record_ = static_cast<FlowRecord*>(record);
+    note->harvested.UndoAfter(tally_->Committed());
+  }
+  return notes;
+}
+
+FlowNote FlowJournal::Begin(const Flow& flow) {
+  FlowNote note;
+  note.journal_ = this;
+  note.record_ = file_ ? static_cast<FlowRecord*>(file_->Allocate()) : nullptr;
+  if (note.record_ == nullptr) {
+    note.in_memory_ = std::make_unique<FlowRecord>();
+    note.record_ = note.in_memory_.get();
+  }
+  note->key = flow.key;
+  note->mask = *flow.mask;
+  note->ahead = flow.ahead;
+  note.SetRules(flow);
+  return note;
+}
+
+}  // namespace flowtier

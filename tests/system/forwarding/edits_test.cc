@@ -1,0 +1,55 @@
+// The edits for which Open vSwitch is no reference. The frame builder says what is right.
+
+#include <string>
+
+#include "tests/system/harness/fixture.h"
+
+namespace flowtier {
+namespace {
+
+class EditTest : public PlacementTest {
+ protected:
+  void ExpectEdit(const std::string& rule, const FrameSpec& before, const FrameSpec& after) {
+    SetRules(rule + ",output:2");
+    ExpectCarried(tier(), {1, BuildFrame(before)}, {{2, BuildFrame(after)}});
+  }
+};
+
+TEST_P(EditTest, LaterFragmentKeepsItsPayload) {
+  AddHosts(2);
+  ExpectEdit("udp actions=mod_nw_src:10.7.7.7,mod_tp_dst:1", {.fragment = Fragment::kLater},
+             {.src = "10.7.7.7", .fragment = Fragment::kLater});
+  ExpectEdit("ipv6 actions=set_field:fd00::7->ipv6_src",
+             {.src = "fd00::1", .dst = "fd00::2", .fragment = Fragment::kLater},
+             {.src = "fd00::7", .dst = "fd00::2", .fragment = Fragment::kLater});
+}
+
+TEST_P(EditTest, ChecksumBehindARoutingHeaderFollowsTheSourceButNotTheNextHop) {
+  AddHosts(2);
+  ExpectEdit("ipv6 actions=set_field:fd00::7->ipv6_src,set_field:fd00::9->ipv6_dst",
+             {.src = "fd00::1", .dst = "fd00::2", .extensions = {IPPROTO_ROUTING}},
+             {.src = "fd00::7", .dst = "fd00::9", .extensions = {IPPROTO_ROUTING}});
+}
+
+TEST_P(EditTest, ProtocolZeroIsEditedLikeAnyOther) {
+  AddHosts(2);
+  ExpectEdit("ip actions=mod_nw_dst:10.7.7.7,dec_ttl", {.proto = 0},
+             {.dst = "10.7.7.7", .ttl = 63, .proto = 0});
+}
+
+TEST_P(EditTest, PortRewriteLeavesIcmpAlone) {
+  AddHosts(2);
+  const FrameSpec echo = {.proto = IPPROTO_ICMP, .src_port = 8, .dst_port = 0};
+  ExpectEdit("ip actions=mod_tp_src:3,mod_tp_dst:1", echo, echo);
+}
+
+TEST_P(EditTest, ModVlanVidTagsOnlyAnUntaggedFrame) {
+  AddHosts(2);
+  ExpectEdit("actions=mod_vlan_vid:7", {}, {.vlans = {{.tci = 7}}});
+  ExpectEdit("actions=mod_vlan_vid:7", {.vlans = {{.tci = 0x6005}}}, {.vlans = {{.tci = 0x6007}}});
+}
+
+INSTANTIATE_PLACEMENTS(EditTest, testing::ValuesIn(kEveryTier));
+
+}  // namespace
+}  // namespace flowtier

@@ -162,8 +162,9 @@ union ft_whole {
   };
 };
 
-// The outcome of all of a port's untagged IPv4 packets that match a rule of its table's roster. It
-// holds only while the port has that table, in a generation that has the entry. Zero for none.
+// The outcome of all of a port's untagged IPv4 packets that match a rule of its table's address
+// index. It holds only while the port has that table, in a generation that has the entry. Zero for
+// none.
 union ft_shortcut {
   __u32 word;
   struct {
@@ -335,10 +336,10 @@ struct ft_encap {
 // actions. The second finds the outcome of that class for such a packet, and so its steps.
 enum {
   FT_WHOLE_TABLES = 16,
-  FT_WHOLE_WORDS = 4,    // Of the key, that one level may match on.
-  FT_WHOLE_LEVELS = 64,  // For each search. The first stands for none, and heads their list.
+  FT_WHOLE_WORDS = 4,       // Of the key, that one subtable may match on.
+  FT_WHOLE_SUBTABLES = 64,  // For each search. The first stands for none, and heads their list.
   FT_WHOLE_RULES = 0,
-  FT_WHOLE_OUTCOMES = FT_WHOLE_LEVELS,
+  FT_WHOLE_OUTCOMES = FT_WHOLE_SUBTABLES,
   FT_WHOLE_CHAIN = 32,
 
   FT_WHOLE_CLASS_WORD = FT_KEY_WORDS,  // In the second search: the class, and this bit.
@@ -347,50 +348,50 @@ enum {
   FT_WHOLE_PARTS = 256,  // Of one table's lines, at most.
   FT_PART_LINES = 1 << 16,
 
-  FT_LINE_SIEVE = 8,
+  FT_LINE_PREFILTER = 8,
   FT_LINE_BUCKETS = 16,
   FT_HOME_BUCKETS = 2,  // Share a home: the line at or just after which their entries usually lie.
-  FT_SIEVE_LINES = (1 << 16) / FT_LINE_SIEVE,
+  FT_PREFILTER_LINES = (1 << 16) / FT_LINE_PREFILTER,
 
-  FT_LINE_SEATS = 8,
+  FT_LINE_SLOTS = 8,
   FT_LINE_OWNERS = 16,
-  FT_SLATE_BYTE_BITS = 22,  // The bits above these count packets.
+  FT_PACKED_BYTE_BITS = 22,  // The bits above these count packets.
 };
 
 // The entries that have one mask and, if they are rules, one priority.
-struct ft_whole_level {
+struct ft_whole_subtable {
   __u64 mask[FT_WHOLE_WORDS];
   __u8 words[FT_WHOLE_WORDS];  // Which of the key's. The first is always its first.
 };
 
-// A dense index of the rules of one level and class that differ only in an IPv4 address, such as a
-// blocklist's. At eight bytes a rule it stays in the processor's caches, as their entries cannot. A
-// rule has a seat there only while it exists in every generation that a program may be using, and
-// if there is room. Seat N is in line N / FT_LINE_SEATS.
-struct ft_roster {
+// A dense index of the rules of one subtable and class that differ only in an IPv4 address, such as
+// a blocklist's. At eight bytes a rule it stays in the processor's caches, as their entries cannot.
+// A rule has a slot there only while it exists in every generation that a program may be using, and
+// if there is room. Slot N is in line N / FT_LINE_SLOTS.
+struct ft_address_index {
   __u64 first_mask;  // Of the key's first word.
   __u64 first_word;
-  __be32 source_mask;  // One of the two is zero. Both are if the table has no roster.
+  __be32 source_mask;  // One of the two is zero. Both are if the table has no address index.
   __be32 destination_mask;
-  __u64 rivals;  // The levels that beat its own.
+  __u64 higher_subtables;  // The subtables that beat its own.
   __u32 action_class;
   __u32 first_line;
-  __u32 lines;  // Of seats. Their owners follow.
-  __u32 level;
+  __u32 lines;  // Of slots. Their owners follow.
+  __u32 subtable;
 };
 
-struct ft_seats {
-  __be32 addresses[FT_LINE_SEATS];  // Zero where there is none.
-  __u32 slates[FT_LINE_SEATS];      // Small counts, which move to the rule's entry when full.
+struct ft_index_slots {
+  __be32 addresses[FT_LINE_SLOTS];  // Zero where there is none.
+  __u32 counters[FT_LINE_SLOTS];    // Small counts, which move to the rule's entry when full.
 };
 
 struct ft_whole_table {
-  __u8 next[2 * FT_WHOLE_LEVELS];  // Two lists of levels, in which the first match wins.
+  __u8 next[2 * FT_WHOLE_SUBTABLES];  // Two lists of subtables, in which the first match wins.
   __u32 buckets;
-  __u32 sieve_at;  // The key's 16 bits at this index say which levels of rules might match.
-  __u64 unsieved;  // These always might. If that is all, the sieve is not read.
-  struct ft_roster roster;
-  struct ft_whole_level levels[2 * FT_WHOLE_LEVELS];
+  __u32 prefilter_at;  // The key's 16 bits at this index say which subtables of rules might match.
+  __u64 unfiltered;    // These always might. If that is all, the prefilter is not read.
+  struct ft_address_index address_index;
+  struct ft_whole_subtable subtables[2 * FT_WHOLE_SUBTABLES];
 };
 
 // It exists for the generations from `born` until `died`, so that one store to a port can bring any
@@ -400,7 +401,7 @@ struct ft_whole_entry {
   __u32 next;  // A line, or zero.
   __u32 born;
   __u32 died;
-  __u32 level : 7;
+  __u32 subtable : 7;
   __u32 value : 25;  // A rule's class, or an outcome's first step.
   __u64 packets;
   __u64 bytes;
@@ -408,34 +409,35 @@ struct ft_whole_entry {
 
 // A table has lines of each of these kinds, in this order.
 union ft_whole_line {
-  __u64 sieve[FT_LINE_SIEVE];
+  __u64 prefilter[FT_LINE_PREFILTER];
   __u32 buckets[FT_LINE_BUCKETS];
   struct ft_whole_entry entry;
-  struct ft_seats seats;
-  __u32 owners[FT_LINE_OWNERS];  // For each seat, the line of its rule's entry.
+  struct ft_index_slots slots;
+  __u32 owners[FT_LINE_OWNERS];  // For each slot, the line of its rule's entry.
 };
 
 static inline __attribute__((always_inline)) __u32 ft_whole_hash(const volatile __u64* seeds,
-                                                                 const __u64* key, __u32 level) {
+                                                                 const __u64* key, __u32 subtable) {
   return ft_finish(ft_mix(seeds[0], key[0]) + ft_mix(seeds[1], key[1]) + ft_mix(seeds[2], key[2]) +
                        ft_mix(seeds[3], key[3]),
-                   level);
+                   subtable);
 }
 
 static inline __attribute__((always_inline)) __u32 ft_whole_home(__u32 bucket, __u32 buckets) {
-  return FT_SIEVE_LINES + buckets / FT_LINE_BUCKETS + bucket / FT_HOME_BUCKETS;
+  return FT_PREFILTER_LINES + buckets / FT_LINE_BUCKETS + bucket / FT_HOME_BUCKETS;
 }
 
-static inline __attribute__((always_inline)) __u32 ft_roster_line(const struct ft_roster* roster,
-                                                                  __u64 seed, __be32 address) {
-  return roster->first_line + ft_bucket(ft_finish(ft_mix(seed, address), 0), roster->lines);
+static inline __attribute__((always_inline)) __u32
+ft_index_line(const struct ft_address_index* address_index, __u64 seed, __be32 address) {
+  return address_index->first_line +
+         ft_bucket(ft_finish(ft_mix(seed, address), 0), address_index->lines);
 }
 
-// Where a seat's owner is, counting FT_LINE_OWNERS for each line of the table.
-static inline __attribute__((always_inline)) __u32 ft_roster_owner(const struct ft_roster* roster,
-                                                                   __u32 seat) {
-  return (roster->first_line + roster->lines) * FT_LINE_OWNERS + seat -
-         roster->first_line * FT_LINE_SEATS;
+// Where a slot's owner is, counting FT_LINE_OWNERS for each line of the table.
+static inline __attribute__((always_inline)) __u32
+ft_index_owner(const struct ft_address_index* address_index, __u32 slot) {
+  return (address_index->first_line + address_index->lines) * FT_LINE_OWNERS + slot -
+         address_index->first_line * FT_LINE_SLOTS;
 }
 
 // ---- Meters ------------------------------------------------------------------------------------

@@ -9,18 +9,18 @@ cc_library(
     name = "whole",
     srcs = [
         "action_classes.cc",
-        "census.cc",
         "count_notes.cc",
         "held_table.cc",
         "outcomes.cc",
+        "table_profile.cc",
         "whole_tables.cc",
     ],
     hdrs = [
         "action_classes.h",
-        "census.h",
         "count_notes.h",
         "held_table.h",
         "outcomes.h",
+        "table_profile.h",
         "whole_tables.h",
     ],
     deps = [

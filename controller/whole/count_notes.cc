@@ -24,7 +24,7 @@ InheritedCounts::InheritedCounts(CountJournal& journal, OldTables& old_tables, i
                                  Ledger& ledger)
     : journal_(journal), old_tables_(old_tables), ledger_(ledger), notes_(journal.TakeInherited()) {
   for (const CountNote* note : notes_) {
-    for (const uint32_t id : {note->counts.map_id, note->slate.map_id}) {
+    for (const uint32_t id : {note->counts.map_id, note->packed.map_id}) {
       if (id != 0 && !maps_.contains(id)) maps_[id] = old_tables.Hold(id, program);
     }
   }
@@ -55,8 +55,9 @@ void InheritedCounts::Harvest() {
 
 Counts InheritedCounts::Read(const CountNote& note) const {
   Counts read = maps_.at(note.counts.map_id)->Read(note.counts.Offset());
-  if (note.slate.map_id == 0) return read;
-  return read += CountNote::OnSlate(maps_.at(note.slate.map_id)->ReadWord(note.slate.Offset()));
+  if (note.packed.map_id == 0) return read;
+  return read +=
+         CountNote::InPackedCounter(maps_.at(note.packed.map_id)->ReadWord(note.packed.Offset()));
 }
 
 void InheritedCounts::Credit(Tally::Key total, Counts counts) {

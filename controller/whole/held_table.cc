@@ -22,8 +22,8 @@ absl::StatusOr<std::unique_ptr<HeldTable>> HeldTable::Create(const WholeTablePar
   std::vector<Line> lines;
   lines.reserve(all.size());
   for (const RulePtr& rule : all) lines.push_back(self->AddRule(rule));
-  self->table_->MakeRoster(lines);
-  for (const Line line : lines) self->Seat(line);
+  self->table_->MakeAddressIndex(lines);
+  for (const Line line : lines) self->Slot(line);
   return self;
 }
 
@@ -76,8 +76,9 @@ HeldTable::Line HeldTable::AddRule(const RulePtr& rule) {
   return line;
 }
 
-void HeldTable::Seat(Line rule) {
-  table_->Seat(rule, [&](MapWord slate) { CountJournal::AddSlate(RuleAt(rule).note, slate); });
+void HeldTable::Slot(Line rule) {
+  table_->Slot(rule,
+               [&](MapWord packed) { CountJournal::AddPackedCounter(RuleAt(rule).note, packed); });
 }
 
 HeldTable::Line HeldTable::AddOutcome(Outcome outcome) {
@@ -214,8 +215,8 @@ void HeldTable::Sweep() {
     if (oldest.harvested_at.value_or(committed) == committed) return;
     if (!parts_.grace.Passed(oldest.ticket)) return;
     for (const Line line : oldest.removed) Free(line);
-    // Only now, so that a rule can have the seat of one that it replaced.
-    for (const Line line : oldest.added) Seat(line);
+    // Only now, so that a rule can have the slot of one that it replaced.
+    for (const Line line : oldest.added) Slot(line);
   }
   if (withdrawn_) table_->Release();
 }

@@ -60,7 +60,7 @@ class HeldTable {
   // idle timeout. The second waits for memory for each rule, if any packet has come.
   void Harvest();
   void HarvestRules();
-  // Frees what no program can still be using, and seats the rules that all of them know by now.
+  // Frees what no program can still be using, and slots the rules that all of them know by now.
   void Sweep();
 
   // Once no port has its word. It may then be destroyed when it is Drained.
@@ -97,7 +97,7 @@ class HeldTable {
 
   RuleEntry& RuleAt(Line line) { return rules_[line - table_->FirstLine()]; }
   Line AddRule(const RulePtr& rule);
-  void Seat(Line rule);
+  void Slot(Line rule);
   // Zero if there is no room.
   Line AddOutcome(Outcome outcome);
   void Remove(Line line);
@@ -123,7 +123,7 @@ class HeldTable {
   // As last planned.
   FlowKey matched_;
   bool crosses_bridges_ = false;
-  bool ran_out_ = false;       // Of lines or levels.
+  bool ran_out_ = false;       // Of lines or subtables.
   bool has_sufficed_ = false;  // For some plan.
   absl::flat_hash_map<Outcome::Identity, Line> planned_;
   absl::flat_hash_map<ClassAtPort, std::string> refusals_;

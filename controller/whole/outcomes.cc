@@ -4,7 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "controller/placement/usual_packets.h"
-#include "controller/whole/census.h"
+#include "controller/whole/table_profile.h"
 #include "datapath/translate/translate.h"
 
 namespace flowtier {
@@ -35,7 +35,7 @@ class Planner {
           const TierList& tiers)
       : pipeline_(pipeline), pivot_(pivot), tiers_(tiers) {
     for (const auto& [number, table] : bridge.tables) {
-      if (pivot.table == 0 || table->Size() >= Census::kLeastRules) continue;
+      if (pivot.table == 0 || table->Size() >= TableProfile::kLeastRules) continue;
       std::vector<Match>& leads = leads_.emplace_back();
       table->ForEach({}, [&](const RulePtr& rule) {
         if (LeadsOn(rule->spec.actions)) leads.push_back(rule->spec.match);

@@ -40,32 +40,33 @@ void WholeTables::Update(const Pipeline& pipeline, const RuleChangesMap& rules, 
 
 void WholeTables::Count(const Pipeline& pipeline, const std::string& name,
                         const RuleChanges& changes) {
-  std::map<uint8_t, Census>& large = bridges_[name].large;
-  const auto apply = [&](const RuleSet& rules, void (Census::*change)(const RuleSpec&)) {
+  std::map<uint8_t, TableProfile>& large = bridges_[name].large;
+  const auto apply = [&](const RuleSet& rules, void (TableProfile::*change)(const RuleSpec&)) {
     for (const RulePtr& rule : rules) {
-      const auto census = large.find(rule->spec.table);
-      if (census != large.end()) (census->second.*change)(rule->spec);
+      const auto profile = large.find(rule->spec.table);
+      if (profile != large.end()) (profile->second.*change)(rule->spec);
     }
   };
-  apply(changes.removed, &Census::Remove);
-  apply(changes.added, &Census::Add);
+  apply(changes.removed, &TableProfile::Remove);
+  apply(changes.added, &TableProfile::Add);
   const Pipeline::Bridge* bridge = pipeline.FindBridge(name);
   if (bridge == nullptr) return large.clear();
   std::erase_if(large,
-                [](const auto& entry) { return entry.second.Rules() < Census::kLeastRules; });
+                [](const auto& entry) { return entry.second.Rules() < TableProfile::kLeastRules; });
   for (const auto& [number, table] : bridge->tables) {
-    if (table->Size() < Census::kLeastRules || large.contains(number)) continue;
-    table->ForEach({}, [&census = large[number]](const RulePtr& rule) { census.Add(rule->spec); });
+    if (table->Size() < TableProfile::kLeastRules || large.contains(number)) continue;
+    table->ForEach({},
+                   [&profile = large[number]](const RulePtr& rule) { profile.Add(rule->spec); });
   }
 }
 
 // The one that is held already, or else the largest.
 std::optional<uint8_t> WholeTables::Choose(const Bridge& bridge) const {
   std::optional<uint8_t> best;
-  for (const auto& [number, census] : bridge.large) {
-    if (!census.WhyNot(most_rules_).empty()) continue;
+  for (const auto& [number, profile] : bridge.large) {
+    if (!profile.WhyNot(most_rules_).empty()) continue;
     if (bridge.held != nullptr && bridge.held->Number() == number) return number;
-    if (!best || census.Rules() > bridge.large.at(*best).Rules()) best = number;
+    if (!best || profile.Rules() > bridge.large.at(*best).Rules()) best = number;
   }
   return best;
 }
@@ -183,8 +184,8 @@ std::string WholeTables::WhyNot(const Bridge& bridge, uint8_t table) const {
 std::vector<LargeTableView> WholeTables::View() const {
   std::vector<LargeTableView> views;
   for (const auto& [name, bridge] : bridges_) {
-    for (const auto& [number, census] : bridge.large) {
-      views.push_back({name, number, census.Rules(), WhyNot(bridge, number)});
+    for (const auto& [number, profile] : bridge.large) {
+      views.push_back({name, number, profile.Rules(), WhyNot(bridge, number)});
     }
   }
   return views;

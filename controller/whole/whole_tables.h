@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "controller/config/transaction.h"
-#include "controller/whole/census.h"
 #include "controller/whole/held_table.h"
+#include "controller/whole/table_profile.h"
 #include "datapath/translate/translate.h"
 
 namespace flowtier {
@@ -49,7 +49,7 @@ class WholeTables {
 
  private:
   struct Bridge {
-    std::map<uint8_t, Census> large;
+    std::map<uint8_t, TableProfile> large;
     std::unique_ptr<HeldTable> held;
     std::optional<uint8_t> wanted;  // The table that it should hold, and does not yet.
     bool other_tables_changed = false;

@@ -200,18 +200,18 @@ bool Classifier::WinsThroughout(const Rule& rule, const FlowKey& key, const Flow
   constexpr size_t kMostToSearch = 1 << 14;
   if (!region.Covers(rule.spec.match.mask) || clauses_ + with_side_ > 0) return false;
   const Subtable& own = *subtables_[IndexOf(rule.spec.match, false)];
-  for (const Cow<Subtable>& rival : subtables_) {
-    if (!Beats(rival->max_priority, *rival, rule.spec.priority, own)) break;
+  for (const Cow<Subtable>& higher : subtables_) {
+    if (!Beats(higher->max_priority, *higher, rule.spec.priority, own)) break;
     const auto rules_out = [&](const Stage& stage) {
       return region.Covers(stage.mask) && stage.rules.Find(HashOf(key, stage.mask)) == nullptr;
     };
-    if (region.Covers(rival->mask) || std::ranges::any_of(rival->stages, rules_out)) continue;
-    const FlowKey common = rival->mask & region;
-    if (!common.Any() || rival->rules.Size() > kMostToSearch) return false;
+    if (region.Covers(higher->mask) || std::ranges::any_of(higher->stages, rules_out)) continue;
+    const FlowKey common = higher->mask & region;
+    if (!common.Any() || higher->rules.Size() > kMostToSearch) return false;
 
-    auto& priorities = overlaps.priorities_[{rival.Get(), common}];
+    auto& priorities = overlaps.priorities_[{higher.Get(), common}];
     if (priorities.empty()) {
-      rival->rules.ForEach([&](uint64_t /*hash*/, const auto& rules) {
+      higher->rules.ForEach([&](uint64_t /*hash*/, const auto& rules) {
         for (const RulePtr& other : rules) {
           uint16_t& highest = priorities[HashOf(other->spec.match.value, common)];
           highest = std::max(highest, other->spec.priority);
@@ -219,7 +219,7 @@ bool Classifier::WinsThroughout(const Rule& rule, const FlowKey& key, const Flow
       });
     }
     const auto found = priorities.find(HashOf(key, common));
-    if (found != priorities.end() && Beats(found->second, *rival, rule.spec.priority, own)) {
+    if (found != priorities.end() && Beats(found->second, *higher, rule.spec.priority, own)) {
       return false;
     }
   }

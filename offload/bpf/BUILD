@@ -11,6 +11,7 @@ package(default_visibility = [
 cc_library(
     name = "bpf",
     srcs = [
+        "address_index.cc",
         "capture_ring.cc",
         "grace_periods.cc",
         "hooks.cc",
@@ -18,7 +19,6 @@ cc_library(
         "old_tables.cc",
         "port_table.cc",
         "programs.cc",
-        "roster.cc",
         "step_store.cc",
         "steps.cc",
         "table.cc",
@@ -28,6 +28,7 @@ cc_library(
         "whole_table.cc",
     ],
     hdrs = [
+        "address_index.h",
         "capture_ring.h",
         "grace_periods.h",
         "hooks.h",
@@ -36,7 +37,6 @@ cc_library(
         "old_tables.h",
         "port_table.h",
         "programs.h",
-        "roster.h",
         "shared_memory.h",
         "step_store.h",
         "steps.h",

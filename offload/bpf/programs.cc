@@ -20,9 +20,10 @@ static_assert(sizeof(ft_flow) == 64 && sizeof(ft_step) == 128 && sizeof(ft_whole
 
 thread_local std::string* libbpf_text = nullptr;
 
-int CollectLibbpfMessage(libbpf_print_level level, const char* format, va_list arguments) {
+int CollectLibbpfMessage(libbpf_print_level subtable, const char* format, va_list arguments) {
   char* text = nullptr;
-  if (level == LIBBPF_WARN && libbpf_text != nullptr && vasprintf(&text, format, arguments) >= 0) {
+  if (subtable == LIBBPF_WARN && libbpf_text != nullptr &&
+      vasprintf(&text, format, arguments) >= 0) {
     libbpf_text->append(text);
     free(text);
   }

@@ -15,9 +15,9 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "datapath/model/rule.h"
+#include "offload/bpf/address_index.h"
 #include "offload/bpf/near_indices.h"
 #include "offload/bpf/programs.h"
-#include "offload/bpf/roster.h"
 #include "offload/bpf/shared_memory.h"
 #include "offload/bpf/whole_lines.h"
 
@@ -29,7 +29,7 @@ class WholeTable {
 
   enum class Ttl : uint8_t { kAny, kLasts, kExpires };
 
-  static constexpr size_t kMostLevels = FT_WHOLE_LEVELS - 1;
+  static constexpr size_t kMostSubtables = FT_WHOLE_SUBTABLES - 1;
 
   static bool FitsRule(const FlowKey& mask);
   static bool FitsOutcome(const FlowKey& mask);
@@ -41,7 +41,7 @@ class WholeTable {
                                                             absl::Span<const RulePtr> rules);
   void Release() const { lines_.Release(); }
 
-  // For these rules, and so many outcomes. A level is never given up, so a table can run out.
+  // For these rules, and so many outcomes. A subtable is never given up, so a table can run out.
   bool HasRoom(absl::Span<const RulePtr> rules, size_t outcomes) const;
 
   Line AddRule(const RuleSpec& rule, uint32_t action_class);
@@ -50,16 +50,16 @@ class WholeTable {
   // The bits that any of its rules has matched on.
   const FlowKey& Matched() const { return matched_; }
 
-  // Gives it a roster, with nobody seated yet, if most of its rules suit one and there is memory.
-  // At most once, with all its rules, and before any port has it.
-  void MakeRoster(absl::Span<const Line> rules);
-  // For a rule that no generation in use is too old to have. If it gets a seat, `note` is told
-  // where its slate is before that starts counting.
-  void Seat(Line rule, absl::FunctionRef<void(MapWord)> note) {
-    if (IsAlive(rule)) roster_.Seat(rule, note);
+  // Gives it an address index, with nobody indexed yet, if most of its rules suit one and there is
+  // memory. At most once, with all its rules, and before any port has it.
+  void MakeAddressIndex(absl::Span<const Line> rules);
+  // For a rule that no generation in use is too old to have. If it gets a slot, `note` is told
+  // where its packed counter is before that starts counting.
+  void Slot(Line rule, absl::FunctionRef<void(MapWord)> note) {
+    if (IsAlive(rule)) address_index_.Slot(rule, note);
   }
 
-  // Zero if it has no line left, or no level for the guard's mask.
+  // Zero if it has no line left, or no subtable for the guard's mask.
   Line AddOutcome(const Match& guard, uint32_t action_class, Ttl ttl, uint32_t first_step);
 
   void Remove(Line line);
@@ -75,7 +75,7 @@ class WholeTable {
   // A port's shortcut to one of its outcomes, or zero if that is not fit to be one.
   ft_shortcut Shortcut(Line outcome) const;
 
-  // A seated rule's may fall short for a moment, even of an earlier reading.
+  // A indexed rule's may fall short for a moment, even of an earlier reading.
   Counts Read(Line line) const;
   MapWord LocateCounts(Line line) const {
     return lines_.Locate(line, offsetof(ft_whole_entry, packets));
@@ -86,7 +86,7 @@ class WholeTable {
  private:
   static constexpr uint32_t kAlive = UINT32_MAX;
 
-  struct Level {
+  struct Subtable {
     RuleSpec shape;  // Its priority and mask.
     uint32_t class_mask = 0;
   };
@@ -94,27 +94,27 @@ class WholeTable {
   WholeTable(BpfPrograms& programs, uint32_t place, size_t capacity);
 
   ft_whole_entry& At(Line line) const { return lines_[line].entry; }
-  // The level's id, or zero.
-  uint32_t FindLevel(uint32_t list, uint16_t priority, const FlowKey& mask,
-                     uint32_t class_mask) const;
-  uint32_t AddLevel(uint32_t list, uint16_t priority, const FlowKey& mask, uint32_t class_mask);
-  ft_whole_entry Pack(uint32_t level, const FlowKey& key, uint32_t class_word) const;
+  // The subtable's id, or zero.
+  uint32_t FindSubtable(uint32_t list, uint16_t priority, const FlowKey& mask,
+                        uint32_t class_mask) const;
+  uint32_t AddSubtable(uint32_t list, uint16_t priority, const FlowKey& mask, uint32_t class_mask);
+  ft_whole_entry Pack(uint32_t subtable, const FlowKey& key, uint32_t class_word) const;
   uint32_t BucketOf(const ft_whole_entry& entry) const;
   uint32_t& Head(uint32_t bucket) const;
   Line Link(ft_whole_entry entry, uint32_t value);
-  void Sift(const Match& match, uint32_t level);
-  void NoteIfRival(const ft_whole_entry& rule);
+  void Sift(const Match& match, uint32_t subtable);
+  void NoteIfHigher(const ft_whole_entry& rule);
 
   BpfPrograms& programs_;
   const uint32_t place_;
   ft_whole_table& header_;
   WholeLines lines_;
   NearIndices entries_;  // From the first line.
-  Roster roster_;
+  AddressIndex address_index_;
   uint32_t next_generation_ = 1;
-  std::array<std::vector<Level>, 2> levels_;  // Of each list, by id.
+  std::array<std::vector<Subtable>, 2> subtables_;  // Of each list, by id.
   FlowKey matched_;
-  uint64_t unsieved_ = 0;
+  uint64_t unfiltered_ = 0;
 };
 
 }  // namespace flowtier

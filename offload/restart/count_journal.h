@@ -27,14 +27,14 @@ struct MapWord {
 
 // The stored form. Changing it takes a new version of the file.
 struct CountNote {
-  static constexpr int kSlateByteBits = 22;
-  static Counts OnSlate(uint32_t slate) {
-    return {slate >> kSlateByteBits, slate % (1U << kSlateByteBits)};
+  static constexpr int kPackedByteBits = 22;
+  static Counts InPackedCounter(uint32_t packed) {
+    return {packed >> kPackedByteBits, packed % (1U << kPackedByteBits)};
   }
 
   uint64_t total;  // A packed Tally::Key.
   MapWord counts;  // 64 bits of packets, then of bytes.
-  MapWord slate;   // 32 bits of further counts. They move to the others, so read those first.
+  MapWord packed;  // 32 bits of further counts. They move to the others, so read those first.
   DurableCounts harvested;
 };
 
@@ -68,12 +68,12 @@ class CountJournal {
     return note;
   }
 
-  // Before the slate starts.
-  static void AddSlate(CountNote* note, MapWord slate) {
+  // Before the packed counter starts.
+  static void AddPackedCounter(CountNote* note, MapWord packed) {
     if (note == nullptr) return;
-    note->slate.word = slate.word;
+    note->packed.word = packed.word;
     OrderStores();
-    note->slate.map_id = slate.map_id;
+    note->packed.map_id = packed.map_id;
   }
 
   void Advance(CountNote* note, Counts read) const {

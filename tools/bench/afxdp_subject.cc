@@ -40,7 +40,7 @@ class BareAfXdp final : public Subject {
       return hop.to.empty() ? absl::OkStatus() : Bind(hop.to, out_);
     }));
     for (uint64_t frame = 0; frame < kFrames; ++frame) Refill(frame * kFrameBytes);
-    thread_ = std::jthread([this, cpu = rig.options.seats.cpus[0]](const std::stop_token& stop) {
+    thread_ = std::jthread([this, cpu = rig.options.affinity.cpus[0]](const std::stop_token& stop) {
       lab::PinToCpu(cpu).IgnoreError();
       while (!stop.stop_requested()) Forward();
     });

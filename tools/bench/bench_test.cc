@@ -149,7 +149,8 @@ TEST_F(BenchTest, WireNoticesASwitchThatLosesFramesOrSkipsTheirEdits) {
   const Scenario scenario = {.flows = 3, .action = Action::kMac};
   const Workload workload = MakeWorkload(scenario).value();
   const int cpu = AllowedCpus()[0];
-  const auto rig = Rig::Create(scenario, workload, {.seats = {{cpu}, cpu}, .edits = true}).value();
+  const auto rig =
+      Rig::Create(scenario, workload, {.affinity = {{cpu}, cpu}, .edits = true}).value();
   const Wire::Run run = rig->wire->Spin({cpu}, absl::Milliseconds(20)).value();
   EXPECT_EQ(run.arrived, 0);
   EXPECT_EQ(run.lost, run.sent);
@@ -165,7 +166,8 @@ TEST_F(BenchTest, LoopStopsAtTheLapsThatWereAskedForWhereverItsFramesComeBack) {
     const Scenario scenario = {.topology = topology, .flows = 3000};
     const Workload workload = MakeWorkload(scenario).value();
     const auto rig =
-        Rig::Create(scenario, workload, {.width = {.queues = 2}, .seats = {{all.front()}}}).value();
+        Rig::Create(scenario, workload, {.width = {.queues = 2}, .affinity = {{all.front()}}})
+            .value();
     std::vector<Descriptor> programs;
     for (const Rig::Hop& hop : rig->Hops()) {
       programs.push_back(AttachBareRedirect(rig->switch_ns, hop.from, hop.to).value());

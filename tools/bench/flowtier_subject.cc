@@ -56,7 +56,7 @@ lab::Hook HookFor(const Rig& rig, const std::string& port, const std::string& ti
 }
 
 std::vector<std::string> FlagsFor(const Rig& rig, const std::string& tier) {
-  std::vector<std::string> flags = {"--worker-cpus", absl::StrJoin(rig.options.seats.cpus, ",")};
+  std::vector<std::string> flags = {"--worker-cpus", absl::StrJoin(rig.options.affinity.cpus, ",")};
   if (!tier.empty()) flags.insert(flags.end(), {"--tiers", tier});
   // A whole table needs no flows.
   const size_t flows = rig.workload.prefixes.empty() ? rig.scenario.flows * rig.Hops().size() : 0;

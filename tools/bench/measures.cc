@@ -244,11 +244,11 @@ class Sampler {
   }
 
   absl::Status Tcp() {
-    const Seats& seats = rig_.options.seats;
+    const Affinity& affinity = rig_.options.affinity;
     ASSIGN_OR_RETURN(
         const lab::TcpResult result,
         lab::StreamTcp(rig_.far_ns, *rig_.receiver_ns, Rig::kReceiverAddress, duration_,
-                       {.sender_cpu = seats.cpus[0], .receiver_cpu = seats.spare}));
+                       {.sender_cpu = affinity.cpus[0], .receiver_cpu = affinity.spare}));
     sample_.lost = result.retransmits;
     return Add("throughput", "Gbit/s", result.gigabits_per_second());
   }
@@ -329,8 +329,8 @@ class Sampler {
     return [&used, processes] { used = ProcessorTime(processes) - used; };
   }
 
-  const std::vector<int>& Cpus() const { return rig_.options.seats.cpus; }
-  int Spare() const { return rig_.options.seats.spare; }
+  const std::vector<int>& Cpus() const { return rig_.options.affinity.cpus; }
+  int Spare() const { return rig_.options.affinity.spare; }
 
   absl::Status Add(std::string name, std::string unit, double value) {
     sample_.figures.push_back({std::move(name), std::move(unit), value});

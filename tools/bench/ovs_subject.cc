@@ -23,16 +23,16 @@ bool HasCompany(const Rig& rig) { return rig.guest != nullptr || rig.scenario.Ha
 
 // Its threads poll without rest, and would starve whatever shared their processors.
 std::vector<int> PollingCpus(const Rig& rig) {
-  const Seats& seats = rig.options.seats;
-  return HasCompany(rig) && seats.cpus.size() == 1 ? std::vector{seats.aside} : seats.cpus;
+  const Affinity& affinity = rig.options.affinity;
+  return HasCompany(rig) && affinity.cpus.size() == 1 ? std::vector{affinity.aside} : affinity.cpus;
 }
 
 // Whether something does all the same, for want of processors.
 bool IsCrowded(const Rig& rig) {
-  const Seats& seats = rig.options.seats;
+  const Affinity& affinity = rig.options.affinity;
   const std::vector<int> polling = PollingCpus(rig);
-  return (HasCompany(rig) && polling == seats.cpus) ||
-         (!rig.scenario.IsClosedLoop() && std::ranges::count(polling, seats.spare) > 0);
+  return (HasCompany(rig) && polling == affinity.cpus) ||
+         (!rig.scenario.IsClosedLoop() && std::ranges::count(polling, affinity.spare) > 0);
 }
 
 class OpenVswitch final : public Subject {

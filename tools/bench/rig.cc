@@ -32,7 +32,7 @@ absl::Status AddHosts(Rig& rig) {
 }
 
 absl::Status AddWireAndGuest(Rig& rig) {
-  const auto& [width, seats, for_xdp, edits, devices] = rig.options;
+  const auto& [width, affinity, for_xdp, edits, devices] = rig.options;
   for (const auto& [port, device] : {std::pair("in", Wire::kTx), std::pair("out", Wire::kRx)}) {
     RETURN_IF_ERROR(lab::AddVeth(rig.switch_ns, rig.far_ns,
                                  {.port = port,
@@ -52,8 +52,8 @@ absl::Status AddWireAndGuest(Rig& rig) {
   ASSIGN_OR_RETURN(
       rig.guest,
       rig.scenario.topology == Topology::kPvp
-          ? Guest::BehindTap(rig.switch_ns, width.queues, rig.scenario.tap_offloads, seats.cpus)
-          : Guest::BehindVeth(rig.switch_ns, width.queues, for_xdp, seats.cpus));
+          ? Guest::BehindTap(rig.switch_ns, width.queues, rig.scenario.tap_offloads, affinity.cpus)
+          : Guest::BehindVeth(rig.switch_ns, width.queues, for_xdp, affinity.cpus));
   return absl::OkStatus();
 }
 

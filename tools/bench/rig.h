@@ -17,7 +17,7 @@
 namespace flowtier::bench {
 
 // Processors. The last two are others than the rest, as far as the machine has enough.
-struct Seats {
+struct Affinity {
   std::vector<int> cpus;  // The subject's, the guest's and the TCP sender's.
   int spare;              // The open loop's generator's, and the TCP receiver's.
   int aside = spare;  // For a subject that polls without rest, and would starve those in `cpus`.
@@ -34,7 +34,7 @@ struct Rig {
 
   struct Options {
     Width width;
-    Seats seats;
+    Affinity affinity;
     bool for_xdp;  // The subject takes containers' frames at the XDP hook.
     bool edits;    // It follows the rules, rather than forward everything as it is.
     std::vector<std::string> devices;  // In place of the wire and guest: see Outside.

@@ -21,7 +21,7 @@ const SubjectKind* FindKind(const std::string& name) {
 }
 
 // From the last, since the first processor tends to get the machine's interrupts.
-Seats SeatsFor(Width width) {
+Affinity AffinityFor(Width width) {
   const std::vector<int> cpus = AllowedCpus();
   return {.cpus = {cpus.rbegin(), cpus.rbegin() + width.cores},
           .spare = cpus[0],
@@ -75,8 +75,8 @@ class Contestant {
     if (scenario_.action == Action::kTenant && !edits)
       return absl::UnimplementedError("it does not route");
     ASSIGN_OR_RETURN(rig_, Rig::Create(scenario_, workload_,
-                                       {entry_.width, SeatsFor(entry_.width), kind.for_xdp, edits,
-                                        options_.devices}));
+                                       {entry_.width, AffinityFor(entry_.width), kind.for_xdp,
+                                        edits, options_.devices}));
     ASSIGN_OR_RETURN(subject_, kind.start(*rig_));
     return fresh ? absl::OkStatus() : subject_->LoadRules(workload_.rules);
   }

@@ -1,4 +1,4 @@
-// A whole table's roster changes nothing but its speed.
+// A whole table's address index changes nothing but its speed.
 
 #include <atomic>
 #include <csignal>
@@ -24,25 +24,25 @@ using ::testing::Gt;
 using ::testing::Le;
 using ::testing::Pair;
 
-class RosterTest : public WholeTableFixture {
+class AddressIndexTest : public WholeTableFixture {
  protected:
-  // How many rules have seats. No call tells, but the notes for the next daemon do.
-  int Seated() const {
+  // How many rules have slots. No call tells, but the notes for the next daemon do.
+  int Indexed() const {
     const std::string file = ReadSource(testbed().daemon().state_dir() + "/tables");
-    int seated = 0;
+    int indexed = 0;
     CountNote note;
     for (size_t at = sizeof(MappedFile::Header); at + sizeof(note) <= file.size();
          at += sizeof(note)) {
       std::memcpy(&note, &file[at], sizeof(note));
-      seated += note.total != 0 && note.slate.map_id != 0 ? 1 : 0;
+      indexed += note.total != 0 && note.packed.map_id != 0 ? 1 : 0;
     }
-    return seated;
+    return indexed;
   }
 
   // Each daemon has a hash of its own, so a test cannot know how many rules find their line full.
-  void AwaitSeated(const testing::Matcher<int>& rules) const {
-    Eventually("the number of seated rules " + testing::DescribeMatcher<int>(rules),
-               [&] { return api().GetStatus().ok() && rules.Matches(Seated()); });
+  void AwaitIndexed(const testing::Matcher<int>& rules) const {
+    Eventually("the number of indexed rules " + testing::DescribeMatcher<int>(rules),
+               [&] { return api().GetStatus().ok() && rules.Matches(Indexed()); });
   }
 
   // Returns once the switch has dealt with them.
@@ -63,14 +63,15 @@ class RosterTest : public WholeTableFixture {
   std::atomic<uint64_t> repeated_ = 0;
 };
 
-TEST_P(RosterTest, CountsStayExactAsSlatesFillWithOrWithoutADaemon) {
+TEST_P(AddressIndexTest, CountsStayExactAsPackedCountersFillWithOrWithoutADaemon) {
   AddHosts(1, {.mtu = 9000});
   SpoilDaemon();
   SetRules(Rules());
   const Frame small = BuildFrame({.src = Blocked(1)});
-  const Frame large = Sized({.src = Blocked(2)}, 9000);  // Its slate runs out of bytes first.
+  const Frame large =
+      Sized({.src = Blocked(2)}, 9000);  // Its packed counter runs out of bytes first.
   for (uint64_t round = 1; round <= 3; ++round) {
-    AwaitSeated(AllOf(Gt(990), Le(1000)));
+    AwaitIndexed(AllOf(Gt(990), Le(1000)));
     Repeat(1, small, 700);
     Repeat(1, large, 300);
     EXPECT_EQ(CountsByCookie()[11].packets, 1100 * round - 400);
@@ -85,7 +86,7 @@ TEST_P(RosterTest, CountsStayExactAsSlatesFillWithOrWithoutADaemon) {
   EXPECT_THAT(Drops(), ElementsAre(Pair("rule", 3 * 1700)));
 }
 
-TEST_P(RosterTest, CountsNeverFallOrOvershootWhileTwoPortsShareASlate) {
+TEST_P(AddressIndexTest, CountsNeverFallOrOvershootWhileTwoPortsShareAPackedCounter) {
   const int each = Scaled(20'000, 2000);
   AddHosts(2);
   SetRules(Rules());
@@ -106,34 +107,34 @@ TEST_P(RosterTest, CountsNeverFallOrOvershootWhileTwoPortsShareASlate) {
   EXPECT_EQ(CountsByCookie()[11], (Counts{2UL * each, 2 * each * frame.size()}));
 }
 
-TEST_P(RosterTest, RuleThatTakesAnothersSeatCountsFromZero) {
+TEST_P(AddressIndexTest, RuleThatTakesAnothersSlotCountsFromZero) {
   AddHosts(1);
   SetRules(Rules());
-  const int seated = Seated();
+  const int indexed = Indexed();
   const std::string match = "ip,nw_src=" + Blocked(1);
   const Frame frame = BuildFrame({.src = Blocked(1)});
   Repeat(1, frame, 5);
   Write(Batch({DeleteRules(match)}));
   EXPECT_THAT(Exchange({{1, frame}}, 1), ElementsAre(PortFrame{1, frame}));
-  AwaitSeated(seated - 1);
+  AwaitIndexed(indexed - 1);
   Write(Batch({Insert(RuleOf("cookie=5," + match + " actions=drop"))}));
   Repeat(1, frame, 2);
-  AwaitSeated(seated);
+  AwaitIndexed(indexed);
   Repeat(1, frame, 1);
   EXPECT_EQ(CountsByCookie()[5].packets, 3);
 }
 
 // The stream's address is only ever listed together with an exception for it.
-TEST_P(RosterTest, WritesApplyWhole) {
+TEST_P(AddressIndexTest, WritesApplyWhole) {
   AddHosts(2);
   SetRules(Blocklist(1000));
-  const int seated = Seated();
+  const int indexed = Indexed();
   const auto listed = RuleOf("ip,nw_src=10.0.0.1 actions=drop");
   const auto excepted = RuleOf("priority=40000,ip,nw_src=10.0.0.0/24 actions=output:2");
   Stream stream(host(1), host(2), 1);
   for (int round = 0; round < Scaled(100, 5); ++round) {
     Write(Batch({Insert(listed), Insert(excepted)}));
-    if (round % 50 == 0) AwaitSeated(seated + 1);
+    if (round % 50 == 0) AwaitIndexed(indexed + 1);
     Write(Batch({Delete(listed), Delete(excepted)}));
   }
   const size_t arrived = stream.Stop().size();
@@ -153,7 +154,7 @@ std::string Allowlist(int size, const std::string& last_rule = "cookie=2 actions
   return rules + "table=1," + last_rule;
 }
 
-TEST_P(RosterTest, ShortcutFollowsALaterTableAndARebuiltOne) {
+TEST_P(AddressIndexTest, ShortcutFollowsALaterTableAndARebuiltOne) {
   constexpr size_t kTtlAt = 22;
   AddHosts(2);
   SetRules(Allowlist(1000));
@@ -164,7 +165,7 @@ TEST_P(RosterTest, ShortcutFollowsALaterTableAndARebuiltOne) {
     in_force_from.push_back(stream.next());
     if (ttl != 30) continue;
     SetRules(Allowlist(30'000, "cookie=0 actions=mod_nw_ttl:130,2"));
-    AwaitSeated(Gt(25'000));
+    AwaitIndexed(Gt(25'000));
   }
   const std::vector<Frame> arrived = stream.Stop();
   for (const Frame& frame : arrived) {
@@ -177,7 +178,7 @@ TEST_P(RosterTest, ShortcutFollowsALaterTableAndARebuiltOne) {
 }
 
 // At the tc hook, a buffer is many packets.
-TEST_P(RosterTest, SlatesCountTcpAsItsOutcomeDoes) {
+TEST_P(AddressIndexTest, PackedCountersCountTcpAsItsOutcomeDoes) {
   const uint64_t bytes = Scaled(20 << 20, 5 << 20);
   AddHosts(2, {.ip = true});
   SetRules(Allowlist(1000));
@@ -186,7 +187,7 @@ TEST_P(RosterTest, SlatesCountTcpAsItsOutcomeDoes) {
     std::map<uint64_t, Counts> counts = CountsByCookie();
     return counts[1] == counts[2] && counts[1].packets > bytes / 1500;
   });
-  EXPECT_GT(Seated(), 990);
+  EXPECT_GT(Indexed(), 990);
 }
 
 // A list of addresses, and the rules that lead to it.
@@ -230,7 +231,7 @@ PortFrame RandomPacket(Dice& dice) {
   return {dice.Between(1, 2), BuildFrame(spec)};
 }
 
-TEST_P(RosterTest, ListsOfEveryShapeAgreeWithTheWorkers) {
+TEST_P(AddressIndexTest, ListsOfEveryShapeAgreeWithTheWorkers) {
   const std::string all = "actions=goto_table:1";
   const std::vector<ListShape> shapes = {
       {all, "ip,nw_src", "", "drop"},
@@ -248,11 +249,11 @@ TEST_P(RosterTest, ListsOfEveryShapeAgreeWithTheWorkers) {
     std::vector<std::pair<std::vector<PortFrame>, std::map<uint64_t, Counts>>> results;
     for (const ListShape& shape : shapes) {
       SetRules("");
-      if (whole) AwaitSeated(0);
+      if (whole) AwaitIndexed(0);
       // The second list changes the first in place.
       for (int round = 0; round < 2; ++round) {
         SetRules(RandomList(shape, dice));
-        EXPECT_TRUE(!whole || Seated() > 800) << shape.match;
+        EXPECT_TRUE(!whole || Indexed() > 800) << shape.match;
         std::vector<PortFrame> inputs(Scaled(200, 40));
         std::ranges::generate(inputs, [&] { return RandomPacket(dice); });
         std::vector<PortFrame> out = ExchangeAll(inputs);
@@ -270,7 +271,7 @@ TEST_P(RosterTest, ListsOfEveryShapeAgreeWithTheWorkers) {
   }
 }
 
-INSTANTIATE_PLACEMENTS(RosterTest, testing::Values(Ahead(kXdpFirst), kTcBpf));
+INSTANTIATE_PLACEMENTS(AddressIndexTest, testing::Values(Ahead(kXdpFirst), kTcBpf));
 
 }  // namespace
 }  // namespace flowtier

@@ -1,7 +1,7 @@
-// Census: the shapes of one table's rules, which say whether to hold it whole.
+// TableProfile: the shapes of one table's rules, which say whether to hold it whole.
 
-#ifndef FLOWTIER_CONTROLLER_WHOLE_CENSUS_H_
-#define FLOWTIER_CONTROLLER_WHOLE_CENSUS_H_
+#ifndef FLOWTIER_CONTROLLER_WHOLE_TABLE_PROFILE_H_
+#define FLOWTIER_CONTROLLER_WHOLE_TABLE_PROFILE_H_
 
 #include <cstdint>
 #include <string>
@@ -12,7 +12,7 @@
 
 namespace flowtier {
 
-class Census {
+class TableProfile {
  public:
   // The flow cache copes with the exceptions of fewer.
   static constexpr size_t kLeastRules = 1000;
@@ -39,4 +39,4 @@ class Census {
 
 }  // namespace flowtier
 
-#endif  // FLOWTIER_CONTROLLER_WHOLE_CENSUS_H_
+#endif  // FLOWTIER_CONTROLLER_WHOLE_TABLE_PROFILE_H_

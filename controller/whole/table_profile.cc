@@ -1,4 +1,4 @@
-#include "controller/whole/census.h"
+#include "controller/whole/table_profile.h"
 
 #include <algorithm>
 #include <array>
@@ -20,25 +20,25 @@ bool IsForAnAddress(FlowKey mask) {
 
 }  // namespace
 
-void Census::Add(const RuleSpec& rule) {
+void TableProfile::Add(const RuleSpec& rule) {
   ++rules_;
   ++shapes_[ShapeOf(rule)];
 }
 
-void Census::Remove(const RuleSpec& rule) {
+void TableProfile::Remove(const RuleSpec& rule) {
   --rules_;
   const auto shape = shapes_.find(ShapeOf(rule));
   if (--shape->second == 0) shapes_.erase(shape);
 }
 
-std::string Census::WhyNot(size_t most_rules) const {
+std::string TableProfile::WhyNot(size_t most_rules) const {
   if (rules_ > most_rules) {
     return absl::StrCat("it has more than ", most_rules, " rules (--whole-rules)");
   }
-  if (shapes_.size() > WholeTable::kMostLevels) {
+  if (shapes_.size() > WholeTable::kMostSubtables) {
     return absl::StrCat("its rules have ", shapes_.size(),
                         " combinations of priority and mask, and may have ",
-                        WholeTable::kMostLevels);
+                        WholeTable::kMostSubtables);
   }
   if (shapes_.size() == 1) return "no rule is an exception to another, so each can be a flow";
   size_t for_addresses = 0;

@@ -212,7 +212,7 @@ void WholeTable::Unlink(Line line) {
 }
 
 // The prefilter may say yes wrongly, so nothing is ever taken out of it.
-void WholeTable::Sift(const Match& match, uint32_t subtable) {
+void WholeTable::AddToPrefilter(const Match& match, uint32_t subtable) {
   constexpr int kMostOpenBits = 8;
   constexpr size_t kFewSubtables = 3;  // Trying them all costs less than reading the prefilter.
   const uint16_t open = ~HalfOf(match.mask, header_.prefilter_at);
@@ -232,7 +232,7 @@ void WholeTable::Sift(const Match& match, uint32_t subtable) {
 WholeTable::Line WholeTable::AddRule(const RuleSpec& rule, uint32_t action_class) {
   const uint32_t subtable = AddSubtable(FT_WHOLE_RULES, rule.priority, rule.match.mask, 0);
   matched_ |= rule.match.mask;
-  Sift(rule.match, subtable);
+  AddToPrefilter(rule.match, subtable);
   const ft_whole_entry entry = Pack(subtable, rule.match.value, 0);
   NoteIfHigher(entry);
   return Link(entry, action_class);

@@ -102,7 +102,7 @@ class WholeTable {
   uint32_t BucketOf(const ft_whole_entry& entry) const;
   uint32_t& Head(uint32_t bucket) const;
   Line Link(ft_whole_entry entry, uint32_t value);
-  void Sift(const Match& match, uint32_t subtable);
+  void AddToPrefilter(const Match& match, uint32_t subtable);
   void NoteIfHigher(const ft_whole_entry& rule);
 
   BpfPrograms& programs_;

@@ -57,7 +57,7 @@ struct ft_key {
       __u8 ipv6_src[16];  // Also ARP's sender MAC.
       __u8 ipv6_dst[16];  // Also ARP's target MAC.
 
-      __be32 tun_id;   // Of the tunnel that it came in by. Rules see these through the SideKey.
+      __be32 tun_id;   // Of the tunnel that it came in by. Rules see these as metadata.
       __be32 tun_src;  // Zero over IPv6.
     };
   };

@@ -24,8 +24,8 @@ void MakeTrackable(const FlowKey& given, FlowKey& key) {
 // Moves what the question says of the outer headers to where a real packet has it.
 void MakeTunnelled(const TunnelSpec& tunnel, Upcall& packet) {
   const auto take = [&](Field field) {
-    const auto value = static_cast<uint32_t>(Describe(field).Get(packet.side));
-    Describe(field).Set(packet.side, 0);
+    const auto value = static_cast<uint32_t>(Describe(field).Get(packet.metadata));
+    Describe(field).Set(packet.metadata, 0);
     return value;
   };
   packet.key.tun_id = htonl(tunnel.key.value_or(take(Field::kTunId)));
@@ -59,7 +59,7 @@ absl::StatusOr<Explanation> Answer(ExplainQuery query, const FlowViewer& viewer)
                  "' has no port ", ntohs(key.in_port));
   }
   key.in_port = htons(Raw(port->second));
-  Upcall upcall = {key, query.match.side.OrDefault().value};
+  Upcall upcall = {key, query.match.metadata.OrDefault().value};
   if (const auto& tunnel = viewer.pipeline.FindPort(port->second)->tunnel) {
     MakeTunnelled(*tunnel, upcall);
   }

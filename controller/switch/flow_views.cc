@@ -81,9 +81,9 @@ Explanation FlowViewer::Explain(const Upcall& upcall, const Packet* packet) cons
   Translation translation = Translate(pipeline, upcall, &explanation.tables);
   const Outcome* outcome = whole_tables.Explain(key, explanation.tables);
   // Registers that are set from the start make it no real packet.
-  const FlowStatus* status = upcall.side.Any() ? nullptr : flows.Find(key);
+  const FlowStatus* status = upcall.metadata.Any() ? nullptr : flows.Find(key);
   // The programs search their own flows first, and leave flower's for last.
-  explanation.whole_table = outcome != nullptr && !upcall.side.Any() &&
+  explanation.whole_table = outcome != nullptr && !upcall.metadata.Any() &&
                             (status == nullptr || status->tier > TierKind::kTcBpf);
   explanation.cached = status != nullptr || explanation.whole_table;
   FlowStatus imagined;

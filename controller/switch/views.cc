@@ -15,7 +15,7 @@ bool ListsBefore(const RulePtr& a, const RulePtr& b) {
   for (const auto key : {&Match::value, &Match::mask}) {
     if (const int order = std::memcmp(&(x.*key), &(y.*key), sizeof(FlowKey))) return order < 0;
   }
-  return std::memcmp(&x.side.OrDefault(), &y.side.OrDefault(), sizeof(SideMatch)) < 0;
+  return std::memcmp(&x.metadata.OrDefault(), &y.metadata.OrDefault(), sizeof(MetadataMatch)) < 0;
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ class TableProfile {
   using Shape = std::tuple<uint16_t, FlowKey, bool>;
 
   static Shape ShapeOf(const RuleSpec& rule) {
-    return {rule.priority, rule.match.mask, rule.match.side || rule.IsClause()};
+    return {rule.priority, rule.match.mask, rule.match.metadata || rule.IsClause()};
   }
 
   absl::flat_hash_map<Shape, size_t> shapes_;

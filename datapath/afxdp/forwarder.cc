@@ -127,7 +127,7 @@ void Forwarder::RunActions(Packet packet, const Injection& how, bool lent) {
   const Pipeline::Bridge* bridge = pipeline_->FindBridge(how.bridge);
   if (bridge == nullptr) return context_.ledger.Drop(DropReason::kUnknownIngress);
   const Upcall upcall = {.key = key,
-                         .side = how.side,
+                         .metadata = how.metadata,
                          .transport = Upcall::TransportOf(packet),
                          .now = MonotonicNow(),
                          .length = packet.length};
@@ -162,7 +162,7 @@ void Forwarder::AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arri
   const Pipeline::Port& port = *pipeline_->FindPort(arrival.in_port);
   RunActions(
       {reply.data() + kPacketHeadroom, static_cast<uint32_t>(reply.size() - kPacketHeadroom)},
-      {port.bridge->name, port.number, back.side, {action::InPort{}}}, false);
+      {port.bridge->name, port.number, back.metadata, {action::InPort{}}}, false);
 }
 
 void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent) {

@@ -74,7 +74,7 @@ struct Arrival {
 struct Injection {
   std::string bridge;
   PortNumber in_port = kNoPort;
-  SideKey side;
+  MetadataKey metadata;
   Actions actions;
 };
 

@@ -46,11 +46,14 @@ std::array<FlowKey, 4> StageMasks() {
 namespace {
 
 // A total order of masks, which puts those with more bits first.
-bool IsNarrower(const FlowKey& a, const SideKey& a_side, const FlowKey& b, const SideKey& b_side) {
-  const int more = a.CountBits() + a_side.CountBits() - b.CountBits() - b_side.CountBits();
+bool IsNarrower(const FlowKey& a, const MetadataKey& a_metadata, const FlowKey& b,
+                const MetadataKey& b_metadata) {
+  const int more = a.CountBits() + a_metadata.CountBits() - b.CountBits() - b_metadata.CountBits();
   if (more != 0) return more > 0;
   const int order = std::memcmp(a.words, b.words, sizeof(a.words));
-  return (order != 0 ? order : std::memcmp(a_side.words, b_side.words, sizeof(a_side.words))) > 0;
+  return (order != 0
+              ? order
+              : std::memcmp(a_metadata.words, b_metadata.words, sizeof(a_metadata.words))) > 0;
 }
 
 }  // namespace
@@ -58,11 +61,11 @@ bool IsNarrower(const FlowKey& a, const SideKey& a_side, const FlowKey& b, const
 // The state of one lookup.
 class Classifier::Search {
  public:
-  Search(const Classifier& table, const FlowKey& key, const SideKey& side, FlowKey& consulted,
-         bool& read_discovery)
+  Search(const Classifier& table, const FlowKey& key, const MetadataKey& metadata,
+         FlowKey& consulted, bool& read_discovery)
       : table_(table),
         key_(key),
-        side_(side),
+        metadata_(metadata),
         consulted_(consulted),
         read_discovery_(read_discovery) {}
 
@@ -115,20 +118,20 @@ class Classifier::Search {
 
   bool Matches(const Rule& rule) const {
     const Match& match = rule.spec.match;
-    return match.Matches(key_) && (!match.side || match.side->Matches(side_));
+    return match.Matches(key_) && (!match.metadata || match.metadata->Matches(metadata_));
   }
 
   // The best rule that matches, and then those with the same hash.
   absl::Span<const RulePtr> In(const Subtable& subtable) {
     if (AlreadyRuledOut(subtable)) return {};
-    uint64_t seed = subtable.StageSeed(side_);
+    uint64_t seed = subtable.StageSeed(metadata_);
     for (const Stage& stage : subtable.stages) {
       if (stage.rules.Find(key_.Hash(stage.mask, seed)) == nullptr)
         return Miss(subtable, stage.mask);
     }
     if (subtable.discovery) {
       read_discovery_ = true;
-      seed = subtable.RuleSeed(side_);
+      seed = subtable.RuleSeed(metadata_);
     }
     if (const auto* rules = subtable.rules.Find(key_.Hash(subtable.mask, seed))) {
       for (size_t i = 0; i < rules->size(); ++i) {
@@ -171,21 +174,21 @@ class Classifier::Search {
 
   const Classifier& table_;
   const FlowKey& key_;
-  const SideKey& side_;
+  const MetadataKey& metadata_;
   FlowKey& consulted_;
   bool& read_discovery_;
   std::array<std::optional<Prefixes>, kTries> prefixes_;
 };
 
-const RulePtr* Classifier::Lookup(const FlowKey& key, const SideKey& side, FlowKey& consulted,
-                                  bool& read_discovery) const {
-  Search search(*this, key, side, consulted, read_discovery);
+const RulePtr* Classifier::Lookup(const FlowKey& key, const MetadataKey& metadata,
+                                  FlowKey& consulted, bool& read_discovery) const {
+  Search search(*this, key, metadata, consulted, read_discovery);
   const RulePtr* best = search.BestRule();
   if (clauses_ == 0) return best;
   int floor = best != nullptr ? (*best)->spec.priority : -1;
   for (const auto& [priority, id] : search.Conjunctions(floor)) {
     if (priority < floor) break;
-    SideKey completed = side;
+    MetadataKey completed = metadata;
     completed.conj_id = htonl(id);
     const RulePtr* rule = Search(*this, key, completed, consulted, read_discovery).BestRule();
     if (rule == nullptr) continue;
@@ -198,7 +201,7 @@ const RulePtr* Classifier::Lookup(const FlowKey& key, const SideKey& side, FlowK
 bool Classifier::WinsThroughout(const Rule& rule, const FlowKey& key, const FlowKey& region,
                                 Overlaps& overlaps) const {
   constexpr size_t kMostToSearch = 1 << 14;
-  if (!region.Covers(rule.spec.match.mask) || clauses_ + with_side_ > 0) return false;
+  if (!region.Covers(rule.spec.match.mask) || clauses_ + with_metadata_ > 0) return false;
   const Subtable& own = *subtables_[IndexOf(rule.spec.match, false)];
   for (const Cow<Subtable>& higher : subtables_) {
     if (!Beats(higher->max_priority, *higher, rule.spec.priority, own)) break;
@@ -247,10 +250,10 @@ void Classifier::Insert(RulePtr rule) {
   const size_t index = IndexOf(match, clause);
   if (index == subtables_.size()) subtables_.emplace_back().Mutable() = NewSubtable(match, clause);
   clauses_ += clause;
-  with_side_ += static_cast<bool>(match.side);
+  with_metadata_ += static_cast<bool>(match.metadata);
   Subtable& subtable = subtables_[index].Mutable();
 
-  const uint64_t seed = subtable.StageSeed(match.side.OrDefault().value);
+  const uint64_t seed = subtable.StageSeed(match.metadata.OrDefault().value);
   for (Stage& stage : subtable.stages) ++stage.rules[match.value.Hash(stage.mask, seed)];
   for (size_t trie = 0; trie < kTries; ++trie) {
     const int length = subtable.prefix_lengths[trie];
@@ -269,12 +272,12 @@ void Classifier::Erase(const Rule& rule) {
   const Match match = rule.spec.match;  // The rule may die below.
   const size_t index = IndexOf(match, rule.spec.IsClause());
   clauses_ -= rule.spec.IsClause();
-  with_side_ -= static_cast<bool>(match.side);
+  with_metadata_ -= static_cast<bool>(match.metadata);
   Subtable& subtable = subtables_[index].Mutable();
 
   for (Stage& stage : subtable.stages) {
     const uint64_t hash =
-        match.value.Hash(stage.mask, subtable.StageSeed(match.side.OrDefault().value));
+        match.value.Hash(stage.mask, subtable.StageSeed(match.metadata.OrDefault().value));
     if (--stage.rules[hash] == 0) stage.rules.Erase(hash);
   }
   for (size_t trie = 0; trie < kTries; ++trie) {
@@ -296,9 +299,9 @@ void Classifier::Erase(const Rule& rule) {
   }
 }
 
-bool Classifier::MatchesOn(const SideKey& bits) const {
-  return with_side_ != 0 && std::ranges::any_of(subtables_, [&](const Cow<Subtable>& subtable) {
-           return subtable->side && (subtable->side->all & bits).Any();
+bool Classifier::MatchesOn(const MetadataKey& bits) const {
+  return with_metadata_ != 0 && std::ranges::any_of(subtables_, [&](const Cow<Subtable>& subtable) {
+           return subtable->metadata && (subtable->metadata->all & bits).Any();
          });
 }
 
@@ -321,33 +324,34 @@ bool Classifier::Beats(uint16_t a_priority, const Subtable& a, uint16_t b_priori
                        const Subtable& b) {
   if (a_priority != b_priority) return a_priority > b_priority;
   if (a.mask_bits != b.mask_bits) return a.mask_bits > b.mask_bits;
-  return IsNarrower(a.mask, a.side.OrDefault().all, b.mask, b.side.OrDefault().all);
+  return IsNarrower(a.mask, a.metadata.OrDefault().all, b.mask, b.metadata.OrDefault().all);
 }
 
 bool Classifier::Beats(const RuleSpec& a, const RuleSpec& b) {
   if (a.priority != b.priority) return a.priority > b.priority;
-  return IsNarrower(a.match.mask, a.match.side.OrDefault().mask, b.match.mask,
-                    b.match.side.OrDefault().mask);
+  return IsNarrower(a.match.mask, a.match.metadata.OrDefault().mask, b.match.mask,
+                    b.match.metadata.OrDefault().mask);
 }
 
 bool Classifier::Subtable::Holds(const Match& match) const {
   if (mask != match.mask) return false;
-  return side && match.side ? side->all == match.side->mask : !side && !match.side;
+  return metadata && match.metadata ? metadata->all == match.metadata->mask
+                                    : !metadata && !match.metadata;
 }
 
 Classifier::Subtable Classifier::NewSubtable(const Match& match, bool clauses) {
   static const std::array kStageMasks = StageMasks();
   const FlowKey& mask = match.mask;
   Subtable subtable{.mask = mask, .clauses = clauses, .mask_bits = mask.CountBits()};
-  if (match.side) {
-    SideMasks side = {match.side->mask, match.side->mask};
-    for (const FieldInfo& field : SideKeyFields()) {
-      if (field.IsDiscovery()) field.Set(side.early, 0);
+  if (match.metadata) {
+    MetadataMasks metadata = {match.metadata->mask, match.metadata->mask};
+    for (const FieldInfo& field : MetadataFields()) {
+      if (field.IsDiscovery()) field.Set(metadata.early, 0);
     }
-    subtable.side = Boxed(side);
-    subtable.discovery = side.early != side.all;
-    subtable.mask_bits += side.all.CountBits();
-    if (side.early.Any() && mask.Any()) subtable.stages.emplace_back();
+    subtable.metadata = Boxed(metadata);
+    subtable.discovery = metadata.early != metadata.all;
+    subtable.mask_bits += metadata.all.CountBits();
+    if (metadata.early.Any() && mask.Any()) subtable.stages.emplace_back();
   }
   FlowKey previous;
   for (const FlowKey& stage : kStageMasks) {

@@ -41,12 +41,12 @@ class Classifier {
  public:
   // Null if no rule matches. Adds the deciding bits to `consulted`, and sets `read_discovery` if
   // an nd_* field was among them. It never returns a clause of a conjunction.
-  const RulePtr* Lookup(const FlowKey& key, const SideKey& side, FlowKey& consulted,
+  const RulePtr* Lookup(const FlowKey& key, const MetadataKey& metadata, FlowKey& consulted,
                         bool& read_discovery) const;
 
   const RulePtr* Lookup(const FlowKey& key, FlowKey& consulted) const {
     bool read_discovery = false;
-    return Lookup(key, SideKey(), consulted, read_discovery);
+    return Lookup(key, MetadataKey(), consulted, read_discovery);
   }
 
   // Which of two overlapping rules wins.
@@ -74,7 +74,7 @@ class Classifier {
   void Erase(const Rule& rule);
 
   // Whether any rule matches on any of these bits.
-  bool MatchesOn(const SideKey& bits) const;
+  bool MatchesOn(const MetadataKey& bits) const;
 
   size_t Size() const { return size_; }
   // Visits the rules that are as narrow as `match` or narrower.
@@ -88,23 +88,27 @@ class Classifier {
     CowHashMap<uint32_t> rules;  // How many have each value.
   };
 
-  struct SideMasks {
-    SideKey all;
-    SideKey early;  // Without neighbour discovery.
+  struct MetadataMasks {
+    MetadataKey all;
+    MetadataKey early;  // Without neighbour discovery.
   };
 
   struct Subtable {
     bool Holds(const Match& match) const;  // Whether it has this mask.
 
     // The seeds for hashing its stages, and its rules.
-    uint64_t StageSeed(const SideKey& key) const { return side ? key.Hash(side->early, 1) : 1; }
-    uint64_t RuleSeed(const SideKey& key) const { return side ? key.Hash(side->all, 1) : 1; }
+    uint64_t StageSeed(const MetadataKey& key) const {
+      return metadata ? key.Hash(metadata->early, 1) : 1;
+    }
+    uint64_t RuleSeed(const MetadataKey& key) const {
+      return metadata ? key.Hash(metadata->all, 1) : 1;
+    }
     uint64_t RuleHash(const Match& match) const {
-      return match.value.Hash(mask, side ? RuleSeed(match.side->value) : 1);
+      return match.value.Hash(mask, metadata ? RuleSeed(match.metadata->value) : 1);
     }
 
     FlowKey mask;
-    Boxed<SideMasks> side;
+    Boxed<MetadataMasks> metadata;
     bool discovery = false;
     bool clauses = false;  // They are kept apart from other rules.
     int mask_bits = 0;
@@ -129,7 +133,7 @@ class Classifier {
   std::array<PrefixTrie, kTries> tries_;
   size_t size_ = 0;
   size_t clauses_ = 0;
-  size_t with_side_ = 0;  // Rules.
+  size_t with_metadata_ = 0;  // Rules.
 };
 
 }  // namespace flowtier

@@ -83,12 +83,12 @@ absl::Status ConnectionFilter::Check(const Match& match) {
 bool ConnectionFilter::Selects(const Connection& connection) const {
   const Tuple& tuple = connection.tuples[0];
   if (zone.value_or(tuple.zone) != tuple.zone || !match.Matches(KeyOf(tuple))) return false;
-  if (!match.side) return true;
-  SideKey side;
-  side.ct_zone = htons(tuple.zone);
-  side.ct_mark = htonl(connection.mark);
-  Describe(Field::kCtLabel).Set(side, connection.label.Value());
-  return match.side->Matches(side);
+  if (!match.metadata) return true;
+  MetadataKey metadata;
+  metadata.ct_zone = htons(tuple.zone);
+  metadata.ct_mark = htonl(connection.mark);
+  Describe(Field::kCtLabel).Set(metadata, connection.label.Value());
+  return match.metadata->Matches(metadata);
 }
 
 ConnectionTable::ConnectionTable(MappedFile file, size_t capacity, Changes& changes, absl::Time now)

@@ -30,7 +30,7 @@ constexpr bool kReadOnly = false;
 #define BITS(member, size, shift, bits) offsetof(ft_key, member), size, shift, bits
 #define BYTES(member, size) BITS(member, size, 0, 8 * (size))
 
-#define SIDE(member, skip, size) offsetof(SideFields, member) + (skip), size, 0, 8 * (size)
+#define METADATA(member, skip, size) offsetof(MetadataLayout, member) + (skip), size, 0, 8 * (size)
 
 // One of the registers that have `size` bytes each.
 #define REGISTER(first, name, alias, size, n)         \
@@ -41,7 +41,7 @@ constexpr bool kReadOnly = false;
    P::kNone,                                          \
    kMasked,                                           \
    kWritable,                                         \
-   SIDE(registers, (size) * (n), size)}
+   METADATA(registers, (size) * (n), size)}
 #define REG(n) REGISTER(kReg0, "reg", "NXM_NX_REG", 4, n)
 #define XREG(n) REGISTER(kXreg0, "xreg", "OXM_OF_PKT_REG", 8, n)
 #define XXREG(n) REGISTER(kXxreg0, "xxreg", "NXM_NX_XXREG", 16, n)
@@ -118,26 +118,26 @@ constexpr auto kFields = std::to_array<FieldInfo>({
    F::kDecimal, P::kIcmpv6, kExact, kWritable, BITS(tp_dst, 2, 0, 8)},
 
   {kNdTarget, "nd_target", "NXM_NX_ND_TARGET OXM_OF_IPV6_ND_TARGET",
-   F::kIpv6, P::kNd, kMasked, kWritable, SIDE(nd_target, 0, 16)},
+   F::kIpv6, P::kNd, kMasked, kWritable, METADATA(nd_target, 0, 16)},
   {kNdSll, "nd_sll", "NXM_NX_ND_SLL OXM_OF_IPV6_ND_SLL",
-   F::kMac, P::kNdSolicit, kMasked, kWritable, SIDE(nd_sll, 0, 6)},
+   F::kMac, P::kNdSolicit, kMasked, kWritable, METADATA(nd_sll, 0, 6)},
   {kNdTll, "nd_tll", "NXM_NX_ND_TLL OXM_OF_IPV6_ND_TLL",
-   F::kMac, P::kNdAdvert, kMasked, kWritable, SIDE(nd_tll, 0, 6)},
+   F::kMac, P::kNdAdvert, kMasked, kWritable, METADATA(nd_tll, 0, 6)},
 
   {Field::kCtState, "ct_state", "NXM_NX_CT_STATE",
-   F::kCtState, P::kNone, kMasked, kReadOnly, SIDE(ct_state, 0, 4)},
+   F::kCtState, P::kNone, kMasked, kReadOnly, METADATA(ct_state, 0, 4)},
   {kCtZone, "ct_zone", "NXM_NX_CT_ZONE",
-   F::kDecimal, P::kNone, kExact, kReadOnly, SIDE(ct_zone, 0, 2)},
+   F::kDecimal, P::kNone, kExact, kReadOnly, METADATA(ct_zone, 0, 2)},
   {kCtMark, "ct_mark", "NXM_NX_CT_MARK",
-   F::kHex, P::kNone, kMasked, kWritable, SIDE(ct_mark, 0, 4)},
+   F::kHex, P::kNone, kMasked, kWritable, METADATA(ct_mark, 0, 4)},
   {kCtLabel, "ct_label", "NXM_NX_CT_LABEL",
-   F::kHex, P::kNone, kMasked, kWritable, SIDE(ct_label, 0, 16)},
+   F::kHex, P::kNone, kMasked, kWritable, METADATA(ct_label, 0, 16)},
   {kConjId, "conj_id", "NXM_NX_CONJ_ID",
-   F::kDecimal, P::kNone, kExact, kReadOnly, SIDE(conj_id, 0, 4)},
+   F::kDecimal, P::kNone, kExact, kReadOnly, METADATA(conj_id, 0, 4)},
   {kDpHash, "dp_hash", "NXM_NX_DP_HASH NXOXM_ET_DP_HASH",
-   F::kHex, P::kNone, kMasked, kReadOnly, SIDE(dp_hash, 0, 4)},
+   F::kHex, P::kNone, kMasked, kReadOnly, METADATA(dp_hash, 0, 4)},
   {kMetadata, "metadata", "OXM_OF_METADATA",
-   F::kHex, P::kNone, kMasked, kWritable, SIDE(metadata, 0, 8)},
+   F::kHex, P::kNone, kMasked, kWritable, METADATA(metadata, 0, 8)},
 
   REG(0), REG(1), REG(2), REG(3), REG(4), REG(5), REG(6), REG(7),
   REG(8), REG(9), REG(10), REG(11), REG(12), REG(13), REG(14), REG(15),
@@ -145,15 +145,15 @@ constexpr auto kFields = std::to_array<FieldInfo>({
   XXREG(0), XXREG(1), XXREG(2), XXREG(3),
 
   {kTunId, "tun_id", "tunnel_id NXM_NX_TUN_ID OXM_OF_TUNNEL_ID",
-   F::kHex, P::kNone, kMasked, kWritable, SIDE(tun_id, 0, 8)},
+   F::kHex, P::kNone, kMasked, kWritable, METADATA(tun_id, 0, 8)},
   {kTunSrc, "tun_src", "NXM_NX_TUN_IPV4_SRC",
-   F::kIpv4, P::kNone, kMasked, kWritable, SIDE(tun_src, 0, 4)},
+   F::kIpv4, P::kNone, kMasked, kWritable, METADATA(tun_src, 0, 4)},
   {kTunDst, "tun_dst", "NXM_NX_TUN_IPV4_DST",
-   F::kIpv4, P::kNone, kMasked, kWritable, SIDE(tun_dst, 0, 4)},
+   F::kIpv4, P::kNone, kMasked, kWritable, METADATA(tun_dst, 0, 4)},
   {kTunIpv6Src, "tun_ipv6_src", "NXM_NX_TUN_IPV6_SRC",
-   F::kIpv6, P::kNone, kMasked, kWritable, SIDE(tun_ipv6_src, 0, 16)},
+   F::kIpv6, P::kNone, kMasked, kWritable, METADATA(tun_ipv6_src, 0, 16)},
   {kTunIpv6Dst, "tun_ipv6_dst", "NXM_NX_TUN_IPV6_DST",
-   F::kIpv6, P::kNone, kMasked, kWritable, SIDE(tun_ipv6_dst, 0, 16)},
+   F::kIpv6, P::kNone, kMasked, kWritable, METADATA(tun_ipv6_dst, 0, 16)},
 });
 // clang-format on
 
@@ -161,7 +161,7 @@ constexpr auto kFields = std::to_array<FieldInfo>({
 #undef XREG
 #undef REG
 #undef REGISTER
-#undef SIDE
+#undef METADATA
 #undef BYTES
 #undef BITS
 
@@ -181,7 +181,7 @@ constexpr int BitsBelow(const FieldInfo& field) {
   return 128 - 8 * (field.offset % 8 + field.size) + field.shift;
 }
 static_assert(std::ranges::all_of(kFields, [](const FieldInfo& field) {
-  const int words = field.id < kNdTarget ? FlowKey::kWords : SideKey::kWords;
+  const int words = field.id < kNdTarget ? FlowKey::kWords : MetadataKey::kWords;
   return field.offset % 8 + field.size <= 16 && field.offset / 8 + 1 < words;
 }));
 
@@ -223,7 +223,7 @@ FlowKey FieldInfo::Place(FieldValue value) const {
     for (size_t i = 0; i < masks.size(); ++i) kFields[i].Set(masks[i], kFields[i].AllOnes());
     return masks;
   }();
-  if (value == AllOnes() && !IsSide()) return kMasks[static_cast<size_t>(id) - 1];
+  if (value == AllOnes() && !IsMetadata()) return kMasks[static_cast<size_t>(id) - 1];
   FlowKey key;
   Set(key, value);
   return key;
@@ -231,7 +231,7 @@ FlowKey FieldInfo::Place(FieldValue value) const {
 
 absl::Span<const FieldInfo> AllFields() { return kFields; }
 absl::Span<const FieldInfo> HeaderFields() { return AllFields().first(kHeaderFields); }
-absl::Span<const FieldInfo> SideKeyFields() { return AllFields().subspan(kHeaderFields); }
+absl::Span<const FieldInfo> MetadataFields() { return AllFields().subspan(kHeaderFields); }
 
 const FieldInfo& Describe(Field field) { return kFields[static_cast<size_t>(field) - 1]; }
 

@@ -50,7 +50,7 @@ enum class Field : uint8_t {
   kIcmpv6Type,
   kIcmpv6Code,
 
-  // The rest are in the SideKey.
+  // The rest are in the MetadataKey.
   kNdTarget,
   kNdSll,
   kNdTll,
@@ -132,16 +132,16 @@ struct FieldInfo {
   uint8_t bits;
 
   FieldValue AllOnes() const { return absl::Uint128Max() >> (128 - bits); }
-  bool IsSide() const { return id >= Field::kNdTarget; }
+  bool IsMetadata() const { return id >= Field::kNdTarget; }
   bool IsRunOfRegisters() const { return id >= Field::kXreg0 && id < Field::kTunId; }
   bool IsTunnel() const { return id >= Field::kTunId; }
   bool IsDiscovery() const { return prerequisite >= Prerequisite::kNd; }
 
   // For the kind of key that the field is in.
   FieldValue Get(const FlowKey& key) const { return GetFrom(key.words); }
-  FieldValue Get(const SideKey& key) const { return GetFrom(key.words); }
+  FieldValue Get(const MetadataKey& key) const { return GetFrom(key.words); }
   void Set(FlowKey& key, FieldValue value) const { SetIn(key.words, value); }
-  void Set(SideKey& key, FieldValue value) const { SetIn(key.words, value); }
+  void Set(MetadataKey& key, FieldValue value) const { SetIn(key.words, value); }
   FieldValue GetFrom(const __u64* words) const;
   void SetIn(__u64* words, FieldValue value) const;
 
@@ -152,7 +152,7 @@ struct FieldInfo {
 
 absl::Span<const FieldInfo> AllFields();
 absl::Span<const FieldInfo> HeaderFields();  // Those in the FlowKey.
-absl::Span<const FieldInfo> SideKeyFields();
+absl::Span<const FieldInfo> MetadataFields();
 const FieldInfo& Describe(Field field);
 
 // A run of a field's bits, counted from the lowest.

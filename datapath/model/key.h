@@ -95,7 +95,7 @@ struct Key : Layout {
 using FlowKey = Key<ft_key>;
 
 // Big-endian, like ft_key, so that an xreg or xxreg is just a run of registers.
-struct SideFields {
+struct MetadataLayout {
   union {
     __u64 words[23];
     struct {
@@ -122,7 +122,7 @@ struct SideFields {
 // The fields that only translation knows, and that no flow matches on. Most are set by actions, and
 // so follow from the headers. Neighbour discovery's are read from the packet, and a tunnel's come
 // with it.
-using SideKey = Key<SideFields>;
+using MetadataKey = Key<MetadataLayout>;
 
 static_assert(sizeof(FlowKey) == FT_KEY_WORDS * sizeof(uint64_t));
 

@@ -17,9 +17,9 @@ absl::Status AddTerm(const FieldBits& term, Match& match) {
   if (!field.maskable && term.mask != 0 && term.mask != field.AllOnes()) {
     return absl::InvalidArgumentError(absl::StrCat(field.name, " cannot be masked"));
   }
-  const SideMatch& side = match.side.OrDefault();
-  const FieldValue value = field.IsSide() ? field.Get(side.value) : field.Get(match.value);
-  const FieldValue mask = field.IsSide() ? field.Get(side.mask) : field.Get(match.mask);
+  const MetadataMatch& metadata = match.metadata.OrDefault();
+  const FieldValue value = field.IsMetadata() ? field.Get(metadata.value) : field.Get(match.value);
+  const FieldValue mask = field.IsMetadata() ? field.Get(metadata.mask) : field.Get(match.mask);
   if (((value ^ term.value) & mask & term.mask) != 0) {
     return absl::InvalidArgumentError(
         absl::StrCat(field.name, " contradicts an earlier part of the match"));
@@ -74,16 +74,16 @@ void Match::Add(const FieldBits& term) {
     field.Set(match.value, field.Get(match.value) | (term.value & term.mask));
     field.Set(match.mask, field.Get(match.mask) | term.mask);
   };
-  if (!field.IsSide()) return add_to(*this);
+  if (!field.IsMetadata()) return add_to(*this);
   if (term.mask == 0) return;
-  SideMatch more = side.OrDefault();
+  MetadataMatch more = metadata.OrDefault();
   add_to(more);
-  side = Boxed(more);
+  metadata = Boxed(more);
 }
 
-std::vector<FieldBits> SideMatch::Terms() const {
+std::vector<FieldBits> MetadataMatch::Terms() const {
   std::vector<FieldBits> terms;
-  for (const FieldInfo& field : SideKeyFields()) {
+  for (const FieldInfo& field : MetadataFields()) {
     const FieldValue bits = field.Get(mask);
     if (bits != 0 && !field.IsRunOfRegisters()) terms.push_back({field.id, field.Get(value), bits});
   }
@@ -103,7 +103,7 @@ std::vector<FieldBits> Match::Terms() const {
     terms.push_back({field.id, field.Get(value), bits});
     field.Set(left, 0);
   }
-  if (side) std::ranges::copy(side->Terms(), std::back_inserter(terms));
+  if (metadata) std::ranges::copy(metadata->Terms(), std::back_inserter(terms));
   return terms;
 }
 

@@ -23,16 +23,16 @@ struct FieldBits {
   friend bool operator==(const FieldBits&, const FieldBits&) = default;
 };
 
-struct SideMatch {
-  SideKey value;
-  SideKey mask;
+struct MetadataMatch {
+  MetadataKey value;
+  MetadataKey mask;
 
-  bool Matches(const SideKey& key) const { return key.Agrees(value, mask); }
+  bool Matches(const MetadataKey& key) const { return key.Agrees(value, mask); }
 
   // A field for each of the mask's, with reg0 to reg15 for the registers.
   std::vector<FieldBits> Terms() const;
 
-  friend bool operator==(const SideMatch&, const SideMatch&) = default;
+  friend bool operator==(const MetadataMatch&, const MetadataMatch&) = default;
 };
 
 // Refuses a term that is within range but surely a slip, since no frame has that value.
@@ -41,7 +41,7 @@ absl::Status CheckMatchable(const FieldBits& term);
 struct Match {
   FlowKey value;  // Has no bit outside `mask`.
   FlowKey mask;
-  Boxed<SideMatch> side;  // Only if its mask has a bit.
+  Boxed<MetadataMatch> metadata;  // Only if its mask has a bit.
 
   // Builds a rule's match from terms in any order. Fails if a term is out of range, masks a field
   // that cannot be masked, contradicts another, or lacks its prerequisite; `bad_term` is then set
@@ -68,8 +68,8 @@ struct Match {
   // Whether every packet that `other` matches is also matched here.
   bool Contains(const Match& other) const {
     if (!other.mask.Covers(mask) || !Matches(other.value)) return false;
-    return !side ||
-           (other.side && other.side->mask.Covers(side->mask) && side->Matches(other.side->value));
+    return !metadata || (other.metadata && other.metadata->mask.Covers(metadata->mask) &&
+                         metadata->Matches(other.metadata->value));
   }
 
   friend bool operator==(const Match&, const Match&) = default;

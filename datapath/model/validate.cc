@@ -117,7 +117,7 @@ class Validator {
 
   absl::Status operator()(action::Conjunction conjunction) const {
     if (!table_ || nesting_ > 0) return Invalid("conjunction is only for a rule's own list");
-    if (known_.side.OrDefault().mask.conj_id != 0)
+    if (known_.metadata.OrDefault().mask.conj_id != 0)
       return Invalid("a clause cannot match on conj_id");
     if (conjunction.clauses < 2 || conjunction.clauses > 64) {
       return Invalid("a conjunction has 2 to 64 clauses");
@@ -163,7 +163,7 @@ class Validator {
     // What this rule's match says of a field, each of its packets will say too.
     const auto read = [&](Slice from) -> FieldValue {
       const FieldInfo& field = Describe(from.field);
-      return field.IsSide() ? 0 : field.Get(known_.value) >> from.offset & from.Largest();
+      return field.IsMetadata() ? 0 : field.Get(known_.value) >> from.offset & from.Largest();
     };
     return WithContext(LearnedRule(learn, read).status(), "the rule that it would learn");
   }

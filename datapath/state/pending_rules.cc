@@ -3,11 +3,12 @@
 namespace flowtier {
 
 RulePtr PendingRules::Lookup(const std::string& bridge, uint8_t table, const FlowKey& key,
-                             const SideKey& side, FlowKey& consulted, bool& read_discovery) {
+                             const MetadataKey& metadata, FlowKey& consulted,
+                             bool& read_discovery) {
   const std::lock_guard lock(mutex_);
   const auto found = tables_.find({bridge, table});
   if (found == tables_.end()) return nullptr;
-  const RulePtr* rule = found->second.rules.Lookup(key, side, consulted, read_discovery);
+  const RulePtr* rule = found->second.rules.Lookup(key, metadata, consulted, read_discovery);
   return rule != nullptr ? *rule : nullptr;
 }
 

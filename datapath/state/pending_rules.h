@@ -30,8 +30,8 @@ class PendingRules {
   bool Any() const { return any_.load(std::memory_order_acquire); }
 
   // As a Classifier's.
-  RulePtr Lookup(const std::string& bridge, uint8_t table, const FlowKey& key, const SideKey& side,
-                 FlowKey& consulted, bool& read_discovery);
+  RulePtr Lookup(const std::string& bridge, uint8_t table, const FlowKey& key,
+                 const MetadataKey& metadata, FlowKey& consulted, bool& read_discovery);
   RulePtr Find(const std::string& bridge, const RuleSpec& key);
 
   // Replaces any with its key. It fails if too many are waiting, or else `room` with its table and

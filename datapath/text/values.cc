@@ -250,7 +250,7 @@ std::string FormatValue(const FieldInfo& field, FieldValue value) {
       return inet_ntop(AF_INET6, bytes, text, sizeof(text));
     }
     case Format::kHex:
-      return field.IsSide() ? absl::StrFormat("%#x", value) : absl::StrFormat("0x%04x", value);
+      return field.IsMetadata() ? absl::StrFormat("%#x", value) : absl::StrFormat("0x%04x", value);
     case Format::kPort:
       if (value == Raw(kLocalPort)) return "LOCAL";
       [[fallthrough]];

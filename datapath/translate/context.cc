@@ -28,7 +28,7 @@ FlowKey InPlaceBits() {
 }  // namespace
 
 TranslationContext::TranslationContext(const Upcall& packet, PortNumber in_port)
-    : now_{.actual = packet.key, .side = packet.side}, sent_tags_(TagsOf(packet.key)) {
+    : now_{.actual = packet.key, .metadata = packet.metadata}, sent_tags_(TagsOf(packet.key)) {
   FlowKey& key = now_.actual;
   key.in_port = htons(Raw(in_port));
   now_.seen = key;
@@ -46,7 +46,7 @@ TranslationContext::TranslationContext(const Upcall& packet, PortNumber in_port)
   if (!icmp || header.empty()) return;
   sent_body_ = now_.icmp_body = IcmpBodyOf(header);
   if (Meets(now_.seen, Prerequisite::kNd) && key.tp_dst == 0)
-    ReadDiscovery(now_.icmp_body, now_.side);
+    ReadDiscovery(now_.icmp_body, now_.metadata);
 }
 
 // Innermost first.
@@ -84,7 +84,7 @@ FieldValue TranslationContext::Read(Field id, FieldValue mask) {
   if (now_.hidden && field.IsTunnel() && (field.Get(*now_.hidden) & mask) != 0) {
     uncacheable = kReadsOuterAddress;
   }
-  if (field.IsSide()) return field.Get(now_.side) & mask;
+  if (field.IsMetadata()) return field.Get(now_.metadata) & mask;
   Consult(field.Place(mask));
   return field.Get(now_.seen) & mask;
 }
@@ -93,12 +93,12 @@ void TranslationContext::Write(const FieldBits& bits) {
   const FieldInfo& field = Describe(bits.field);
   if (!Has(field.prerequisite)) return;
   const auto merged = [&](const auto& key) { return (field.Get(key) & ~bits.mask) | bits.value; };
-  if (field.IsSide()) {
-    field.Set(now_.side, merged(now_.side));
+  if (field.IsMetadata()) {
+    field.Set(now_.metadata, merged(now_.metadata));
     if (field.IsTunnel()) NoteTunnelField(field, bits.mask);
     if (!field.IsDiscovery()) return;
     uncacheable = kReadsDiscovery;
-    return WriteDiscovery(field.id, now_.side, now_.icmp_body);
+    return WriteDiscovery(field.id, now_.metadata, now_.icmp_body);
   }
   const FlowKey mask = field.Mask();
   if (mask.vlan_tci[0] != 0) TakeOverVlans();
@@ -109,7 +109,7 @@ void TranslationContext::Write(const FieldBits& bits) {
 void TranslationContext::NoteTunnelField(const FieldInfo& field, FieldValue written) {
   if (field.id == Field::kTunDst || field.id == Field::kTunIpv6Dst) now_.tunnel_remote = field.id;
   if (!now_.hidden || field.Get(*now_.hidden) == 0) return;
-  SideKey hidden = *now_.hidden;
+  MetadataKey hidden = *now_.hidden;
   field.Set(hidden, field.Get(hidden) & ~written);
   now_.hidden = Boxed(hidden);
 }

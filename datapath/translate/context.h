@@ -20,20 +20,20 @@ class TranslationContext {
     FlowKey actual;
     FlowKey seen;     // By tables. NAT and a later fragment's ports show only after `ct(table=)`.
     FlowKey written;  // The bits that actions have set.
-    SideKey side;
+    MetadataKey metadata;
     std::string icmp_body;                  // Its start, from kIcmpBodyAt on.
     std::optional<uint16_t> translated_in;  // The zone whose NAT it has been through.
     bool ttl_lowered = false;               // By one, which the keys do not show.
     bool follows_first = false;  // A later fragment shows the transport fields of its first.
 
-    Boxed<SideKey> hidden;               // The outer addresses that no flow could match on.
+    Boxed<MetadataKey> hidden;           // The outer addresses that no flow could match on.
     std::optional<Field> tunnel_remote;  // Whichever destination was set last.
   };
 
   TranslationContext(const Upcall& packet, PortNumber in_port);
 
   const Headers& Now() const { return now_; }
-  SideKey& Side() { return now_.side; }
+  MetadataKey& Metadata() { return now_.metadata; }
   std::string& IcmpBody() { return now_.icmp_body; }
   PortNumber InPort() const { return PortNumber{ntohs(now_.seen.in_port)}; }
 
@@ -57,7 +57,7 @@ class TranslationContext {
   void FollowFirstFragment() { now_.follows_first = true; }
   void ForgetTranslation() { now_.translated_in.reset(); }
 
-  void SetTunnel(const Boxed<SideKey>& hidden, std::optional<Field> remote = std::nullopt) {
+  void SetTunnel(const Boxed<MetadataKey>& hidden, std::optional<Field> remote = std::nullopt) {
     now_.hidden = hidden;
     now_.tunnel_remote = remote;
   }

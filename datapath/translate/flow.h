@@ -32,7 +32,7 @@ struct PacketInContext {
   PortNumber in_port;
   uint8_t table;
   uint64_t cookie;
-  SideKey side;
+  MetadataKey metadata;
 
   friend bool operator==(const PacketInContext&, const PacketInContext&) = default;
 };

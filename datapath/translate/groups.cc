@@ -32,7 +32,7 @@ void Translator::Do(action::Group action) {
     });
     dependencies_.buckets.emplace_back(group, &member.counts);
     Fork([&] {
-      if (hash) context_.Side().dp_hash = *hash >> 32;
+      if (hash) context_.Metadata().dp_hash = *hash >> 32;
       RunList(member.actions);
     });
   };

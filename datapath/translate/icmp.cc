@@ -114,19 +114,19 @@ std::string IcmpBodyOf(absl::Span<const uint8_t> message) {
   return {body.begin(), body.end() - body.size() % 2};
 }
 
-void ReadDiscovery(const std::string& body, SideKey& side) {
+void ReadDiscovery(const std::string& body, MetadataKey& metadata) {
   const auto places = FindLinkAddresses(body);
   if (!places) return;
-  std::copy_n(Bytes(body) + kContentAt, sizeof(side.nd_target), side.nd_target);
-  if ((*places)[0] != 0) std::copy_n(Bytes(body) + (*places)[0], kMacBytes, side.nd_sll);
-  if ((*places)[1] != 0) std::copy_n(Bytes(body) + (*places)[1], kMacBytes, side.nd_tll);
+  std::copy_n(Bytes(body) + kContentAt, sizeof(metadata.nd_target), metadata.nd_target);
+  if ((*places)[0] != 0) std::copy_n(Bytes(body) + (*places)[0], kMacBytes, metadata.nd_sll);
+  if ((*places)[1] != 0) std::copy_n(Bytes(body) + (*places)[1], kMacBytes, metadata.nd_tll);
 }
 
-void WriteDiscovery(Field field, const SideKey& side, std::string& body) {
+void WriteDiscovery(Field field, const MetadataKey& metadata, std::string& body) {
   const auto places = FindLinkAddresses(body);
   if (!places) return;
   const size_t at = field == Field::kNdTarget ? kContentAt : (*places)[field == Field::kNdTll];
-  if (at != 0) WriteNumber(Bytes(body) + at, Describe(field).Get(side), Describe(field).size);
+  if (at != 0) WriteNumber(Bytes(body) + at, Describe(field).Get(metadata), Describe(field).size);
 }
 
 IcmpRole RoleOf(uint8_t type, bool ipv6) {

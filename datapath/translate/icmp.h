@@ -17,10 +17,10 @@ namespace flowtier {
 std::string IcmpBodyOf(absl::Span<const uint8_t> message);
 
 // All stay zero if the options are malformed.
-void ReadDiscovery(const std::string& body, SideKey& side);
+void ReadDiscovery(const std::string& body, MetadataKey& metadata);
 
 // Does nothing if the message lacks the field.
-void WriteDiscovery(Field field, const SideKey& side, std::string& body);
+void WriteDiscovery(Field field, const MetadataKey& metadata, std::string& body);
 
 enum class IcmpRole : uint8_t { kOther, kRequest, kReply, kError };
 

@@ -26,11 +26,11 @@ void SetMarks(const Actions& exec, TranslationContext& context, TrackRequest& re
   }
 }
 
-void SetFields(SideKey& side, uint32_t state, uint16_t zone, const Marks& marks) {
-  side.ct_state = htonl(state);
-  side.ct_zone = htons(zone);
-  side.ct_mark = htonl(marks.mark);
-  Describe(Field::kCtLabel).Set(side, marks.label);
+void SetFields(MetadataKey& metadata, uint32_t state, uint16_t zone, const Marks& marks) {
+  metadata.ct_state = htonl(state);
+  metadata.ct_zone = htons(zone);
+  metadata.ct_mark = htonl(marks.mark);
+  Describe(Field::kCtLabel).Set(metadata, marks.label);
 }
 
 std::string Summary(uint16_t zone, const action::Ct& ct, const TrackResult& result) {
@@ -89,15 +89,15 @@ void Translator::Do(const action::Ct& ct) {
     Fork([&] {
       context_.FollowFirstFragment();
       context_.Reparse();
-      SetFields(context_.Side(), result.state, zone, result.marks);
+      SetFields(context_.Metadata(), result.state, zone, result.marks);
       Search(*ct.table);
     });
   }
-  SetFields(context_.Side(), 0, 0, {});
+  SetFields(context_.Metadata(), 0, 0, {});
 }
 
 void Translator::Do(action::CtClear /*clear*/) {
-  SetFields(context_.Side(), 0, 0, {});
+  SetFields(context_.Metadata(), 0, 0, {});
   context_.ForgetTranslation();
 }
 

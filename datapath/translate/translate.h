@@ -14,13 +14,13 @@ namespace flowtier {
 // A packet to translate. Its key is enough for any verdict that is not uncacheable.
 struct Upcall {
   FlowKey key;
-  SideKey side;                         // As it starts.
+  MetadataKey metadata;                 // As it starts.
   absl::Span<const uint8_t> transport;  // From that header on.
   std::optional<FirstFragment> first;   // For a later fragment, if that is known.
   std::optional<absl::Time> now;        // Unset for a dry run.
   uint32_t length = 0;                  // Of the frame, for meters.
 
-  // Gives `side` what the packet came with.
+  // Gives `metadata` what the packet came with.
   void SetTunnel(const ft_tunnel& tunnel);
 
   static absl::Span<const uint8_t> TransportOf(const Packet& packet) {

@@ -93,7 +93,7 @@ RulePtr Translator::Lookup(uint8_t table, const FlowKey& key) {
   bool read_discovery = false;
   const RulePtr* stored = nullptr;
   if (const auto found = bridge.tables.find(table); found != bridge.tables.end()) {
-    stored = found->second->Lookup(key, now.side, deciding, read_discovery);
+    stored = found->second->Lookup(key, now.metadata, deciding, read_discovery);
     if (now.hidden && found->second->MatchesOn(*now.hidden)) MakeUncacheable(kReadsOuterAddress);
     if (region_ != nullptr) deciding = DecideForRegion(*found->second, stored, key, deciding);
   }
@@ -103,7 +103,7 @@ RulePtr Translator::Lookup(uint8_t table, const FlowKey& key) {
   if (PendingRules& pending_rules = pipeline_.GetState().pending_rules;
       packet_.now && pending_rules.Any()) {
     RulePtr pending =
-        pending_rules.Lookup(bridge.name, table, key, now.side, deciding, read_discovery);
+        pending_rules.Lookup(bridge.name, table, key, now.metadata, deciding, read_discovery);
     if (pending != nullptr && (rule == nullptr || !Classifier::Beats(rule->spec, pending->spec))) {
       MakeUncacheable("its rule has only just been learned");
       rule = std::move(pending);
@@ -210,11 +210,11 @@ void Translator::Send(PortId id) {
   basis_.crosses_bridges = true;
   dependencies_.patches.emplace_back(id, port.peer);
   Fork([&] {
-    SideKey fresh;
+    MetadataKey fresh;
     for (const Field field : {Field::kNdTarget, Field::kNdSll, Field::kNdTll}) {
-      Describe(field).Set(fresh, Describe(field).Get(context_.Side()));
+      Describe(field).Set(fresh, Describe(field).Get(context_.Metadata()));
     }
-    context_.Side() = fresh;
+    context_.Metadata() = fresh;
     context_.SetTunnel({});
     context_.Reparse();
     context_.ForgetTranslation();
@@ -255,9 +255,9 @@ void Translator::Do(const action::Controller& controller) {
   PacketInContext packet_in{.action = controller,
                             .bridge = place_.bridge->name,
                             .in_port = context_.InPort(),
-                            .side = context_.Side()};
+                            .metadata = context_.Metadata()};
   for (const Field field : {Field::kNdTarget, Field::kNdSll, Field::kNdTll})
-    Describe(field).Set(packet_in.side, 0);
+    Describe(field).Set(packet_in.metadata, 0);
   if (context_.Now().hidden) MakeUncacheable(kReadsOuterAddress);
   if (const Rule* rule = CurrentRule()) {
     packet_in.table = rule->spec.table;

@@ -13,39 +13,39 @@ namespace {
 
 using enum Field;
 
-void SetAddress(SideKey& side, Field ipv4, Field ipv6, IpAddress address) {
-  Describe(ipv4).Set(side, address.IsIpv4() ? address.Value() : 0);
-  Describe(ipv6).Set(side, address.IsIpv4() ? 0 : address.Value());
+void SetAddress(MetadataKey& metadata, Field ipv4, Field ipv6, IpAddress address) {
+  Describe(ipv4).Set(metadata, address.IsIpv4() ? address.Value() : 0);
+  Describe(ipv6).Set(metadata, address.IsIpv4() ? 0 : address.Value());
 }
 
 }  // namespace
 
 void Upcall::SetTunnel(const ft_tunnel& tunnel) {
-  Describe(kTunId).Set(side, tunnel.key);
-  SetAddress(side, kTunSrc, kTunIpv6Src, IpAddress::FromWords(tunnel.remote));
-  SetAddress(side, kTunDst, kTunIpv6Dst, IpAddress::FromWords(tunnel.local));
+  Describe(kTunId).Set(metadata, tunnel.key);
+  SetAddress(metadata, kTunSrc, kTunIpv6Src, IpAddress::FromWords(tunnel.remote));
+  SetAddress(metadata, kTunDst, kTunIpv6Dst, IpAddress::FromWords(tunnel.local));
 }
 
 // The fields come from the port and the flow's key, so that the flow can be translated again. What
 // neither has is hidden. Returns false if the packet is another port's.
 bool Translator::EnterByTunnel(const TunnelSpec& tunnel) {
   const FlowKey& key = packet_.key;
-  SideKey& side = context_.Side();
-  SideKey hidden;
+  MetadataKey& metadata = context_.Metadata();
+  MetadataKey hidden;
   const auto hide = [&](Field field) { Describe(field).Set(hidden, Describe(field).AllOnes()); };
 
   const uint32_t id = tunnel.key.value_or(ntohl(key.tun_id));
-  Describe(kTunId).Set(side, id);
+  Describe(kTunId).Set(metadata, id);
   if (!tunnel.key) context_.consulted.tun_id = UINT32_MAX;
 
   std::optional<IpAddress> remote = tunnel.remote;
   if (!remote) context_.consulted.tun_src = UINT32_MAX;
   if (!remote && key.tun_src != 0) remote = IpAddress::Ipv4(ntohl(key.tun_src));
-  remote ? SetAddress(side, kTunSrc, kTunIpv6Src, *remote) : hide(kTunIpv6Src);
+  remote ? SetAddress(metadata, kTunSrc, kTunIpv6Src, *remote) : hide(kTunIpv6Src);
 
   const IpAddress local = tunnel.FixedLocal();
   local.IsUnspecified() ? hide(remote && remote->IsIpv4() ? kTunDst : kTunIpv6Dst)
-                        : SetAddress(side, kTunDst, kTunIpv6Dst, local);
+                        : SetAddress(metadata, kTunDst, kTunIpv6Dst, local);
   if (hidden.Any()) context_.SetTunnel(Boxed(hidden));
 
   // A new port may take over a flow's packets, which a filter on their shared device would not see.

@@ -26,7 +26,7 @@ void CheckAcceptedRule(const RuleSpec& rule) {
   FlowKey key = first.match.value;
   key.in_port = htons(Raw(TestPortId(1)));
   const Flow flow = {key, nullptr,
-                     Translate(*pipeline, {key, first.match.side.OrDefault().value}).verdict};
+                     Translate(*pipeline, {key, first.match.metadata.OrDefault().value}).verdict};
   Require(flow.verdict.rules.empty() == rule.IsClause(), "it matches its own values", text);
   FormatActions(FlatActions(*pipeline, flow));
 }

@@ -23,7 +23,7 @@ absl::Status CheckTraceable(const Match& match) {
     const FieldInfo& field = Describe(term.field);
     const bool is_ip = match.Implies(Prerequisite::kIp);
     if (term.field == Field::kEthType && !is_ip) return refuse("that Ethernet type");
-    const bool of_ip = field.prerequisite != Prerequisite::kNone && !field.IsSide() &&
+    const bool of_ip = field.prerequisite != Prerequisite::kNone && !field.IsMetadata() &&
                        term.field != Field::kVlanPcp && term.field != Field::kSctpSrc &&
                        term.field != Field::kSctpDst;
     if (term.field != Field::kEthType && !of_ip) return refuse(field.name);

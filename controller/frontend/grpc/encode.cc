@@ -25,11 +25,11 @@ v1::Endpoints Encode(const Tuple& tuple) {
 }
 
 // The fields that are not zero.
-v1::Match Encode(const SideKey& side) {
+v1::Match Encode(const MetadataKey& metadata) {
   Match match;
-  for (const FieldInfo& field : SideKeyFields()) {
-    if (!field.IsRunOfRegisters() && field.Get(side) != 0)
-      match.Add({field.id, field.Get(side), field.AllOnes()});
+  for (const FieldInfo& field : MetadataFields()) {
+    if (!field.IsRunOfRegisters() && field.Get(metadata) != 0)
+      match.Add({field.id, field.Get(metadata), field.AllOnes()});
   }
   return EncodeMatch(match);
 }
@@ -187,7 +187,7 @@ v1::PacketIn Encode(const PacketIn& packet) {
   message.set_in_port(context.in_port == kNoPort ? 0 : Raw(context.in_port));
   message.set_reason(static_cast<v1::PacketInReason>(context.action.reason));
   message.set_userdata(context.action.userdata);
-  if (context.side.Any()) *message.mutable_fields() = Encode(context.side);
+  if (context.metadata.Any()) *message.mutable_fields() = Encode(context.metadata);
   message.set_table(context.table);
   message.set_cookie(context.cookie);
   message.set_overflowed(packet.overflowed);

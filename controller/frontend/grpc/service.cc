@@ -129,7 +129,7 @@ absl::StatusOr<CaptureFilter> DecodeFilter(const v1::CaptureRequest& request) {
   RETURN_IF_ERROR(WithReason(RefuseUnknownFields(request), "UNKNOWN_FIELD"));
   CaptureFilter filter;
   ASSIGN_OR_RETURN(filter.match, DecodeMatch(request.match(), NoNames));
-  if (filter.match.side || filter.match.mask.in_port != 0) {
+  if (filter.match.metadata || filter.match.mask.in_port != 0) {
     return InvalidError(
         "a capture matches on a frame's own headers: not on in_port, tun_*, nd_*, "
         "ct_*, metadata or registers");
@@ -193,8 +193,8 @@ absl::StatusOr<v1::SendPacketResponse> Service::SendPacket(const v1::SendPacketR
   const Config config = switch_.GetConfig();
   Injection how = {BridgeName(request.bridge())};
   ASSIGN_OR_RETURN(const Match fields, DecodeMatch(request.fields(), PortsOf(config, how.bridge)));
-  how.side = fields.side.OrDefault().value;
-  if (fields.mask.Any() || how.side.conj_id != 0) {
+  how.metadata = fields.metadata.OrDefault().value;
+  if (fields.mask.Any() || how.metadata.conj_id != 0) {
     return InvalidError(
         "fields: it takes registers, metadata and ct_*; the rest comes from the frame");
   }

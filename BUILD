@@ -1,5 +1,6 @@
 exports_files([
     ".clang-tidy",
+    "docs/rules.md",
     "docs/tiers.md",
 ])
 

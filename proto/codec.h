@@ -35,6 +35,10 @@ absl::StatusOr<Actions> DecodeActions(const ActionMessages& actions, PortResolve
 // The same as DecodeMatch for a flow's match, which may have any mask on any field.
 absl::StatusOr<Match> DecodeFlowMatch(const v1::Match& match);
 
+inline v1::Field EncodeField(Field field) {
+  return static_cast<v1::Field>(Describe(field).api_number);
+}
+
 // The last `bytes` bytes, the most significant first, and back.
 std::string EncodeAddress(FieldValue value, int bytes);
 FieldValue DecodeAddress(absl::string_view bytes);

@@ -65,10 +65,9 @@ absl::StatusOr<FieldValue> DecodeValue(const v1::Value& message, const FieldInfo
 
 absl::StatusOr<Slice> DecodeSlice(const v1::FieldRef& ref) {
   if (ref.field() == v1::FIELD_UNSPECIFIED) return Invalid("the field is not set");
-  if (static_cast<size_t>(ref.field()) > AllFields().size()) {
-    return Invalid("unknown field ", ref.field());
-  }
-  const FieldInfo& field = Describe(static_cast<Field>(ref.field()));
+  const FieldInfo* found = FindFieldByApiNumber(ref.field());
+  if (found == nullptr) return Invalid("unknown field ", ref.field());
+  const FieldInfo& field = *found;
   if (ref.offset() >= field.bits || ref.width() > field.bits - ref.offset()) {
     return Invalid("offset ", ref.offset(), " and width ", ref.width(), " reach outside ",
                    field.name, ", which has ", field.bits, " bits");

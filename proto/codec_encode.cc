@@ -8,13 +8,16 @@
 namespace flowtier {
 namespace {
 
+static_assert(AllFields().size() == v1::Field_MAX,
+              "each row of the field table needs a value of Field in rule.proto");
+
 void EncodeValue(const FieldInfo& field, FieldValue value, v1::Value& message) {
   if (field.bits <= 64) return message.set_number(static_cast<uint64_t>(value));
   message.set_bytes(EncodeAddress(value, field.bits / 8));
 }
 
 void EncodeSlice(Slice slice, v1::FieldRef& message) {
-  message.set_field(static_cast<v1::Field>(slice.field));
+  message.set_field(EncodeField(slice.field));
   message.set_offset(slice.offset);
   if (slice != Slice::Whole(slice.field)) message.set_width(slice.width);
 }
@@ -138,7 +141,7 @@ std::string EncodeAddress(FieldValue value, int bytes) {
 
 void EncodeBits(const FieldBits& bits, v1::FieldBits& message) {
   const FieldInfo& field = Describe(bits.field);
-  message.mutable_field()->set_field(static_cast<v1::Field>(field.id));
+  message.mutable_field()->set_field(EncodeField(field.id));
   EncodeValue(field, bits.value, *message.mutable_value());
   if (bits.mask != field.AllOnes()) EncodeValue(field, bits.mask, *message.mutable_mask());
 }

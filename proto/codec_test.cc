@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "datapath/text/random_rule.h"
@@ -50,7 +51,7 @@ TEST(Codec, EnumsHaveTheApisNumbers) {
   EXPECT_EQ(AllFields().size(), v1::Field_MAX);
   for (const FieldInfo& field : AllFields()) {
     // The API's name is one of rule text's, but for OpenFlow's prefix.
-    const std::string name(absl::StripPrefix(v1::Field_Name(static_cast<int>(field.id)), "FIELD_"));
+    const std::string name(absl::StripPrefix(v1::Field_Name(EncodeField(field.id)), "FIELD_"));
     const FieldInfo* named = FindField(name);
     if (named == nullptr) named = FindField("OXM_OF_" + name);
     if (named == nullptr) named = FindField("NXM_NX_" + name);
@@ -76,6 +77,24 @@ TEST(Codec, EveryRuleSurvivesEncoding) {
     ASSERT_EQ(RefuseUnknownFields(message), absl::OkStatus());
     const absl::StatusOr<RuleSpec> decoded = DecodeRule(message, Resolve);
     ASSERT_TRUE(decoded.ok() && *decoded == rule) << FormatRule(rule) << ": " << decoded.status();
+  }
+}
+
+TEST(Codec, EveryFieldSurvivesEncodingAndPrintingUnderEachOfItsNames) {
+  for (const FieldInfo& field : AllFields()) {
+    const Actions move = {action::Move{{field.id, 0, 1}, {Field::kReg0, 0, 1}}};
+    EXPECT_EQ(EncodeActions(move)[0].move().from().field(), field.api_number);
+    EXPECT_EQ(*DecodeActions(EncodeActions(move), Resolve), move) << field.name;
+
+    // A bucket's actions need no prerequisites.
+    const auto parse = [](absl::string_view text) {
+      const auto group = ParseResource(
+          ResourceKind::kGroup, absl::StrCat("group_id=1,type=all,bucket=actions=", text), {});
+      return group.ok() ? std::get<GroupSpec>(*group).buckets.at(0).actions : Actions();
+    };
+    EXPECT_EQ(parse(FormatActions(move)), move) << field.name;
+    for (const absl::string_view name : field.Names())
+      EXPECT_EQ(parse(absl::StrCat("move:", name, "[0]->reg0[0]")), move) << name;
   }
 }
 

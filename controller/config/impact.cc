@@ -92,7 +92,7 @@ bool Impact::MayAffect(const Flow& flow, PortNumber in_port, const BridgeImpact&
   // A new rule is harmless if it differs from the flow in a bit that all the flow's packets share.
   FlowKey key = flow.key;
   key.in_port = htons(Raw(in_port));
-  const FlowKey known = *flow.mask & ~verdict.basis->rewritten;
+  const FlowKey known = *flow.mask & ~verdict.basis->rewritten & ~BitsWithoutFlowerKey(key);
   return std::ranges::any_of(bridge.added, [&](const RuleSpec* rule) {
     return (verdict.basis->tables & Basis::TableBit(rule->table)) != 0 &&
            key.Agrees(rule->match.value, rule->match.mask & known);

@@ -222,7 +222,7 @@ bool FlowTable::FindOverlapping(const Impact& impact, std::vector<Record*>& foun
   return impact.ForEachChangedPairing([&](const RuleAtPort& pairing) {
     Flow probe = {.key = pairing.rule->spec.match.value};
     probe.key.in_port = htons(Raw(pairing.port));
-    FlowKey fixed = pairing.rule->spec.match.mask & ~rewritten_;
+    FlowKey fixed = pairing.rule->spec.match.mask & ~rewritten_ & ~BitsWithoutFlowerKey(probe.key);
     fixed.in_port = 0xffff;
     for (auto& mask : workers_.Masks().InUse(pairing.port)) {
       if (!fixed.Covers(*mask)) return false;

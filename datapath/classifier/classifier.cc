@@ -27,17 +27,16 @@ FlowKey PrefixMask(size_t trie, int length) {
 
 // The bits known after each stage but the last, which adds the transport ports and flags.
 std::array<FlowKey, 4> StageMasks() {
-  std::array<FlowKey, 4> stages;
-  const auto add = [&](size_t from, std::initializer_list<Field> fields) {
-    for (size_t stage = from; stage < stages.size(); ++stage) {
-      for (Field field : fields) stages[stage] |= Describe(field).Mask();
+  constexpr std::array kAdded = {Category::kFraming, Category::kEthernet, Category::kProtocol,
+                                 Category::kNetwork};
+  std::array<FlowKey, kAdded.size()> stages;
+  FlowKey known;
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    for (const FieldInfo& field : HeaderFields()) {
+      if (field.category == kAdded[stage]) known |= field.Mask();
     }
-  };
-  using enum Field;
-  add(0, {kInPort, kEthType, kVlanTci});
-  add(1, {kEthSrc, kEthDst});
-  add(2, {kIpProto, kIpFrag});
-  add(3, {kIpv4Src, kIpv4Dst, kIpv6Src, kIpv6Dst, kIpDscp, kIpEcn, kIpTtl});
+    stages[stage] = known;
+  }
   return stages;
 }
 

@@ -1,6 +1,6 @@
 # Fields, matches, actions, rules and resources, and what makes them valid.
 
-load("//bazel:cc.bzl", "cc_library")
+load("//bazel:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = [
     "//controller:__subpackages__",
@@ -16,6 +16,7 @@ cc_library(
     srcs = [
         "field.cc",
         "match.cc",
+        "prerequisite.cc",
         "resource.cc",
         "rule.cc",
         "tunnel.cc",
@@ -25,8 +26,11 @@ cc_library(
         "action.h",
         "drop_reason.h",
         "field.h",
+        "field_info.h",
+        "field_table.h",
         "key.h",
         "match.h",
+        "prerequisite.h",
         "resource.h",
         "rule.h",
         "tunnel.h",
@@ -37,6 +41,18 @@ cc_library(
         "//datapath/base:boxed",
         "//datapath/base:status_macros",
         "@system//:absl",
+    ],
+)
+
+cc_test(
+    name = "field_test",
+    size = "small",
+    srcs = ["field_test.cc"],
+    data = ["//:docs/rules.md"],
+    deps = [
+        ":model",
+        "@system//:absl",
+        "@system//:gtest_main",
     ],
 )
 

@@ -78,14 +78,14 @@ struct Key : Layout {
   // memory, where each copy stalls on the stores before it.
   static Key Of(auto word) {
     Key key;
-#pragma GCC unroll 32
+#pragma GCC unroll 64
     for (int i = 0; i < kWords; ++i) key.words[i] = word(i);
     return key;
   }
 
   static bool AnyWord(auto word) {
     uint64_t any = 0;
-#pragma GCC unroll 32
+#pragma GCC unroll 64
     for (int i = 0; i < kWords; ++i) any |= word(i);
     return any != 0;
   }
@@ -93,36 +93,6 @@ struct Key : Layout {
 
 // The header fields that every tier reads.
 using FlowKey = Key<ft_key>;
-
-// Big-endian, like ft_key, so that an xreg or xxreg is just a run of registers.
-struct MetadataLayout {
-  union {
-    __u64 words[23];
-    struct {
-      __be32 registers[16];
-      __be64 metadata;
-      __u8 ct_label[16];
-      __be32 ct_mark;
-      __be32 ct_state;
-      __be32 conj_id;
-      __be32 dp_hash;
-      __u8 nd_target[16];
-      __u8 nd_sll[6];
-      __be16 ct_zone;
-      __u8 nd_tll[6];
-      __be32 tun_src;
-      __be32 tun_dst;
-      __be64 tun_id;
-      __u8 tun_ipv6_src[16];
-      __u8 tun_ipv6_dst[16];
-    };
-  };
-};
-
-// The fields that only translation knows, and that no flow matches on. Most are set by actions, and
-// so follow from the headers. Neighbour discovery's are read from the packet, and a tunnel's come
-// with it.
-using MetadataKey = Key<MetadataLayout>;
 
 static_assert(sizeof(FlowKey) == FT_KEY_WORDS * sizeof(uint64_t));
 

@@ -35,8 +35,9 @@ absl::Status CheckPrerequisite(const FieldBits& term, const Match& match) {
     return absl::InvalidArgumentError(
         absl::StrCat(field.name, " needs ", PrerequisiteText(field.prerequisite), " in the match"));
   }
-  const bool transport =
-      field.prerequisite >= Prerequisite::kTcp && field.prerequisite <= Prerequisite::kPorts;
+  const bool icmp =
+      field.prerequisite == Prerequisite::kIcmp || field.prerequisite == Prerequisite::kIcmpv6;
+  const bool transport = field.category == Category::kTransport && !icmp;
   if (transport && (match.value.ip_frag & FT_FRAG_LATER) != 0) {
     return absl::InvalidArgumentError(absl::StrCat("a later fragment has no ", field.name));
   }

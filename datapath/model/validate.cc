@@ -59,7 +59,7 @@ class Validator {
   absl::Status operator()(const action::SetField& set) {
     const FieldInfo& field = Describe(set.bits.field);
     if (!field.writable) return Invalid(field.name, " is read-only");
-    if (IsMark(field.id) != in_exec_) {
+    if ((field.category == Category::kConnection) != in_exec_) {
       return in_exec_ ? Invalid("exec can set only ct_mark and ct_label")
                       : Invalid(field.name, " can be set only in ct(commit,exec(...))");
     }
@@ -171,8 +171,6 @@ class Validator {
   absl::Status operator()(const auto& /*always_valid*/) const { return absl::OkStatus(); }
 
  private:
-  static bool IsMark(Field field) { return field == Field::kCtMark || field == Field::kCtLabel; }
-
   bool Knows(Prerequisite prerequisite) const {
     return any_packet_ || known_.Implies(prerequisite);
   }

@@ -5,8 +5,12 @@
 
 #include <array>
 
+#include "datapath/model/field.h"
+
 namespace flowtier {
 namespace {
+
+static_assert(CountFields(&FieldInfo::IsWritableHeader) == 30, "write a new header field here");
 
 // What some edits add to a ones' complement sum (RFC 1624). Byte order does not matter.
 using Delta = uint32_t;

@@ -3,8 +3,13 @@
 #include <netinet/in.h>
 #include <linux/if_ether.h>
 
+#include "datapath/model/field.h"
+
 namespace flowtier {
 namespace {
+
+static_assert(CountFields(&FieldInfo::IsHeader) == 34,
+              "parse a new header field here, in bpf/parse.h and in tools/hops/sighting.h");
 
 uint16_t Load16(const uint8_t* at) { return ntohs(Load<uint16_t>(at)); }
 

@@ -135,6 +135,51 @@ TEST(EditTest, GivesTheFrameThatWouldHaveBeenBuiltWithTheNewValues) {
   }
 }
 
+// flower's edits come from these places, and the parser and Edit are written by hand.
+TEST(EditTest, EachFieldIsReadAndWrittenWhereTheFieldTableSays) {
+  using Header = WirePlace::Header;
+  std::vector<FrameSpec> specs = {{.arp = 1}};
+  for (const int proto :
+       std::initializer_list<int>{IPPROTO_TCP, IPPROTO_UDP, IPPROTO_SCTP, IPPROTO_ICMP}) {
+    specs.push_back({.proto = static_cast<uint8_t>(proto)});
+    specs.push_back(kIpv6);
+    specs.back().proto = proto == IPPROTO_ICMP ? IPPROTO_ICMPV6 : proto;
+  }
+  for (const FieldInfo& field : HeaderFields()) {
+    if (field.wire[0].header == Header::kNone) continue;
+    SCOPED_TRACE(field.name);
+    int checked = 0;
+    for (const FrameSpec& spec : specs) {
+      Frame frame = BuildFrame(spec);
+      Packet packet = {frame.data(), static_cast<uint32_t>(frame.size())};
+      FlowKey key;
+      ASSERT_TRUE(packet.Parse(key));
+      if (!Meets(key, field.prerequisite)) continue;
+      const bool second = Meets(key, Prerequisite::kIpv6) && field.wire[1].header == Header::kIpv6;
+      const WirePlace place = field.wire[second ? 1 : 0];
+      const int start = place.header == Header::kEthernet    ? 0
+                        : place.header == Header::kTransport ? packet.l4
+                                                             : packet.l3;
+      const auto on_the_wire = [&] {
+        FieldValue value = 0;
+        for (int bit = place.first_bit; bit < place.first_bit + field.bits; ++bit)
+          value = value << 1 | (frame[start + bit / 8] >> (7 - bit % 8) & 1);
+        return value;
+      };
+      EXPECT_EQ(field.Get(key), on_the_wire());
+
+      const FieldValue flipped = ~field.Get(key) & field.AllOnes();
+      Edit{.value = field.Place(flipped), .mask = field.Mask()}.Apply(packet);
+      EXPECT_EQ(on_the_wire(), flipped);
+      FlowKey after;
+      ASSERT_TRUE((Packet{frame.data(), packet.length}.Parse(after)));
+      EXPECT_EQ(after ^ key, field.Mask());
+      ++checked;
+    }
+    EXPECT_GT(checked, 0);
+  }
+}
+
 TEST(EditTest, RewritesIcmpAndArp) {
   EXPECT_EQ(Edited(BuildFrame({.proto = IPPROTO_ICMP, .src_port = 8, .dst_port = 0}),
                    "icmp actions=set_field:3->icmp_type,set_field:1->icmp_code"),

@@ -250,7 +250,8 @@ std::string FormatValue(const FieldInfo& field, FieldValue value) {
       return inet_ntop(AF_INET6, bytes, text, sizeof(text));
     }
     case Format::kHex:
-      return field.IsMetadata() ? absl::StrFormat("%#x", value) : absl::StrFormat("0x%04x", value);
+      if (field.IsMetadata()) return absl::StrFormat("%#x", value);
+      return absl::StrFormat("0x%0*x", (field.bits + 3) / 4, value);
     case Format::kPort:
       if (value == Raw(kLocalPort)) return "LOCAL";
       [[fallthrough]];

@@ -8,8 +8,9 @@
 namespace flowtier::text {
 namespace {
 
-// A final '*' stands for any ending.
-constexpr absl::string_view kUnsupportedFields =
+// Open vSwitch's names, for telling a missing feature from a typo. These lists are read only for a
+// name that flowtier lacks, so one that it gains may stay here. A final '*' stands for any ending.
+constexpr absl::string_view kOpenVswitchFields =
     "actset_output ct_nw_* ct_ipv6_* ct_tp_* ipv6_label mpls mplsm mpls_* nd_reserved "
     "nd_options_type "
     "nsh_* nsi nsp nshc* out_group packet_type pkt_mark recirc_id skb_priority tun_* "
@@ -17,7 +18,7 @@ constexpr absl::string_view kUnsupportedFields =
     "NXM_NX_PKT_MARK NXM_NX_RECIRC_ID NXM_NX_TUN_* OXM_OF_ACTSET_OUTPUT OXM_OF_IPV6_FLABEL "
     "OXM_OF_MPLS_* OXM_OF_PACKET_TYPE";
 
-constexpr absl::string_view kUnsupportedActions =
+constexpr absl::string_view kOpenVswitchActions =
     "apply_actions bundle bundle_load check_pkt_larger clear_actions debug_recirc debug_slow "
     "dec_mpls_ttl dec_nsh_ttl decap delete_field encap enqueue exit fin_timeout multipath nat note "
     "output_reg pop pop_mpls pop_queue push push_mpls sample set_mpls_label set_mpls_tc "
@@ -36,18 +37,15 @@ bool IsListed(absl::string_view name, absl::string_view list) {
 
 bool IsTos(absl::string_view name) { return Is(name, "nw_tos") || Is(name, "NXM_OF_IP_TOS"); }
 
-bool IsUnsupportedAction(absl::string_view name) { return IsListed(name, kUnsupportedActions); }
+bool IsUnsupportedAction(absl::string_view name) { return IsListed(name, kOpenVswitchActions); }
 
 absl::Status NoSuchField(absl::string_view name, std::vector<absl::string_view> keywords) {
-  if (IsListed(name, kUnsupportedFields)) {
+  if (IsListed(name, kOpenVswitchFields)) {
     return Invalid("the Open vSwitch field ", Quoted(name), " is not supported");
   }
   keywords.push_back("nw_tos");
   for (const FieldInfo& field : AllFields()) {
-    keywords.push_back(field.name);
-    for (absl::string_view alias : absl::StrSplit(field.aliases, ' ', absl::SkipEmpty())) {
-      keywords.push_back(alias);
-    }
+    for (const absl::string_view each : field.Names()) keywords.push_back(each);
   }
   return Invalid("unknown field ", Quoted(name), Suggestion(name, keywords));
 }

@@ -83,7 +83,7 @@ inline constexpr TagPart kVlanPriority = {.shift = 13, .max = 7};
 inline constexpr int kTosShift = 2;
 bool IsTos(absl::string_view name);
 
-// Whether Open vSwitch has an action of this name that flowtier lacks.
+// For a name that is no action of flowtier's: whether it is one of Open vSwitch's.
 bool IsUnsupportedAction(absl::string_view name);
 
 // The error for a name that is not a field. It tells a field that only Open vSwitch has from a

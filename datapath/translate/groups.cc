@@ -10,9 +10,10 @@ namespace flowtier {
 namespace {
 
 // The protocol does because a later IPv6 fragment's reads as 44.
-bool VariesByFragment(Field field) {
-  return field == Field::kIpProto || field == Field::kIpFrag ||
-         Describe(field).prerequisite >= Prerequisite::kTcp;
+bool VariesByFragment(Field id) {
+  const FieldInfo& field = Describe(id);
+  return id == Field::kIpProto || id == Field::kIpFrag || field.category == Category::kTransport ||
+         field.IsDiscovery();
 }
 
 }  // namespace

@@ -194,7 +194,7 @@ void Translator::Send(PortNumber number) {
   verdict_.drop_reason = DropReason::kNoSuchPort;
 }
 
-// Beyond a patch port the packet starts afresh, with only its headers.
+// Beyond a patch port the packet starts afresh, with only its headers and what belongs to it.
 void Translator::Send(PortId id) {
   if (++actions_ > kMostActions) return GiveUp();
   const Pipeline::Port& port = *pipeline_.FindPort(id);
@@ -210,11 +210,9 @@ void Translator::Send(PortId id) {
   basis_.crosses_bridges = true;
   dependencies_.patches.emplace_back(id, port.peer);
   Fork([&] {
-    MetadataKey fresh;
-    for (const Field field : {Field::kNdTarget, Field::kNdSll, Field::kNdTll}) {
-      Describe(field).Set(fresh, Describe(field).Get(context_.Metadata()));
+    for (const FieldInfo& field : MetadataFields()) {
+      if (!field.CrossesPatchPorts()) field.Set(context_.Metadata(), 0);
     }
-    context_.Metadata() = fresh;
     context_.SetTunnel({});
     context_.Reparse();
     context_.ForgetTranslation();
@@ -256,8 +254,9 @@ void Translator::Do(const action::Controller& controller) {
                             .bridge = place_.bridge->name,
                             .in_port = context_.InPort(),
                             .metadata = context_.Metadata()};
-  for (const Field field : {Field::kNdTarget, Field::kNdSll, Field::kNdTll})
-    Describe(field).Set(packet_in.metadata, 0);
+  for (const FieldInfo& field : MetadataFields()) {
+    if (field.IsDiscovery()) field.Set(packet_in.metadata, 0);
+  }
   if (context_.Now().hidden) MakeUncacheable(kReadsOuterAddress);
   if (const Rule* rule = CurrentRule()) {
     packet_in.table = rule->spec.table;

@@ -13,6 +13,9 @@
 namespace flowtier {
 namespace {
 
+static_assert(CountFields(&FieldInfo::IsWritableHeader) == 30,
+              "encode a new header field in EncodeEdit, or refuse it in CanEncode");
+
 absl::Status CanEncode(const Edit& edit, const FlowKey& key) {
   const auto lacks = [](absl::string_view what) {
     return absl::UnimplementedError(absl::StrCat("the BPF program does not rewrite ", what));

@@ -1,3 +1,4 @@
+#include <netinet/ip6.h>
 #include <linux/if_ether.h>
 #include <linux/netlink.h>
 #include <linux/pkt_cls.h>
@@ -8,6 +9,7 @@
 #include <linux/tc_act/tc_tunnel_key.h>
 #include <linux/tc_act/tc_vlan.h>
 
+#include <algorithm>
 #include <array>
 
 #include "offload/flower/encode.h"
@@ -18,32 +20,27 @@ namespace {
 
 using P = Prerequisite;
 
+// Of a header, that an edit may reach. A transport header may be counted from IPv6's start.
+constexpr size_t kMostWords = [] {
+  size_t bits = 0;
+  for (const FieldInfo& field : AllFields()) {
+    for (const WirePlace place : field.wire)
+      bits = std::max<size_t>(bits, place.first_bit + field.bits);
+  }
+  return (8 * sizeof(ip6_hdr) + bits + 31) / 32;
+}();
+
 // An edit as pedit's keys, each of which changes one aligned word of a header.
 class PeditKeys {
  public:
   PeditKeys(const Edit& edit, const FlowKey& key) {
-    Add(TCA_PEDIT_KEY_EX_HDR_TYPE_ETH, edit, {{Field::kEthDst, 0}, {Field::kEthSrc, 48}});
+    Add(edit, key, Header::kEthernet, TCA_PEDIT_KEY_EX_HDR_TYPE_ETH);
     if (Meets(key, P::kArp)) {
-      Add(TCA_PEDIT_KEY_EX_HDR_TYPE_NETWORK, edit,
-          {{Field::kArpOp, 56},
-           {Field::kArpSha, 64},
-           {Field::kArpSpa, 112},
-           {Field::kArpTha, 144},
-           {Field::kArpTpa, 192}});
+      Add(edit, key, Header::kArp, TCA_PEDIT_KEY_EX_HDR_TYPE_NETWORK);
     } else if (Meets(key, P::kIpv4)) {
-      Add(TCA_PEDIT_KEY_EX_HDR_TYPE_IP4, edit,
-          {{Field::kIpDscp, 8},
-           {Field::kIpEcn, 14},
-           {Field::kIpTtl, 64},
-           {Field::kIpv4Src, 96},
-           {Field::kIpv4Dst, 128}});
+      Add(edit, key, Header::kIpv4, TCA_PEDIT_KEY_EX_HDR_TYPE_IP4);
     } else if (Meets(key, P::kIpv6)) {
-      Add(TCA_PEDIT_KEY_EX_HDR_TYPE_IP6, edit,
-          {{Field::kIpDscp, 4},
-           {Field::kIpEcn, 10},
-           {Field::kIpTtl, 56},
-           {Field::kIpv6Src, 64},
-           {Field::kIpv6Dst, 192}});
+      Add(edit, key, Header::kIpv6, TCA_PEDIT_KEY_EX_HDR_TYPE_IP6);
     }
 
     // pedit knows only TCP and UDP. In IPv4 either finds any transport header; in IPv6 the others
@@ -53,12 +50,7 @@ class PeditKeys {
     const pedit_header_type header = by_offset ? TCA_PEDIT_KEY_EX_HDR_TYPE_IP6
                                      : tcp     ? TCA_PEDIT_KEY_EX_HDR_TYPE_TCP
                                                : TCA_PEDIT_KEY_EX_HDR_TYPE_UDP;
-    const int start = by_offset ? 320 : 0;
-    if (Meets(key, P::kPorts)) {
-      Add(header, edit, {{Field::kTpSrc, start}, {Field::kTpDst, start + 16}});
-    } else {
-      Add(header, edit, {{Field::kIcmpType, start}, {Field::kIcmpCode, start + 8}});
-    }
+    Add(edit, key, Header::kTransport, header, by_offset ? 8 * sizeof(ip6_hdr) : 0);
   }
 
   void Put(TcMessage& message) const {
@@ -79,17 +71,20 @@ class PeditKeys {
   }
 
  private:
-  // Each field comes with the number of its first bit in the header.
-  void Add(pedit_header_type header, const Edit& edit,
-           std::initializer_list<std::pair<Field, int>> fields) {
-    std::array<uint32_t, 11> values{};
-    std::array<uint32_t, 11> masks{};
-    for (const auto& [id, first] : fields) {
-      const FieldInfo& field = Describe(id);
+  using Header = WirePlace::Header;
+
+  // The edit's changes to `header`, which begins `start` bits into what pedit calls `base`.
+  void Add(const Edit& edit, const FlowKey& key, Header header, pedit_header_type base,
+           int start = 0) {
+    std::array<uint32_t, kMostWords> values{};
+    std::array<uint32_t, kMostWords> masks{};
+    for (const FieldInfo& field : HeaderFields()) {
+      const auto* place = std::ranges::find(field.wire, header, &WirePlace::header);
+      if (place == field.wire.end() || !Meets(key, field.prerequisite)) continue;
       const FieldValue value = field.Get(edit.value);
       const FieldValue mask = field.Get(edit.mask);
       for (int bit = 0; mask != 0 && bit < field.bits; ++bit) {
-        const int at = first + field.bits - 1 - bit;
+        const int at = start + place->first_bit + field.bits - 1 - bit;
         values[at / 32] |= static_cast<uint32_t>(value >> bit & 1) << (31 - at % 32);
         masks[at / 32] |= static_cast<uint32_t>(mask >> bit & 1) << (31 - at % 32);
       }
@@ -97,7 +92,7 @@ class PeditKeys {
     for (uint32_t word = 0; word < masks.size(); ++word) {
       if (masks[word] == 0) continue;
       keys_.push_back({.mask = ~htonl(masks[word]), .val = htonl(values[word]), .off = 4 * word});
-      headers_.push_back(header);
+      headers_.push_back(base);
     }
   }
 
@@ -108,9 +103,7 @@ class PeditKeys {
 // The checksums that csum must work out again after the edit.
 uint32_t ChecksumsToMend(const Edit& edit, const FlowKey& key, bool hardware) {
   const FlowKey& bits = edit.mask;
-  const bool addresses =
-      (bits.ipv4_src | bits.ipv4_dst) != 0 ||
-      (Describe(Field::kIpv6Src).Get(bits) | Describe(Field::kIpv6Dst).Get(bits)) != 0;
+  const bool addresses = HasIpAddressBits(bits, key);
   const bool transport = (bits.tp_src | bits.tp_dst) != 0;
   uint32_t flags = 0;
   if (Meets(key, P::kIpv4) && (addresses || (bits.ip_tos | bits.ip_ttl) != 0))

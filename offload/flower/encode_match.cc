@@ -9,27 +9,10 @@
 namespace flowtier {
 namespace {
 
-struct MaskedKey {
-  Field field;
-  uint16_t value;
-  uint16_t mask;
-};
-
-#define KEY(field, name) {Field::field, TCA_FLOWER_KEY_##name, TCA_FLOWER_KEY_##name##_MASK}
-
-// The fields that flower takes as their own bytes, with a mask.
-constexpr MaskedKey kMaskedKeys[] = {
-    KEY(kEthDst, ETH_DST),         KEY(kEthSrc, ETH_SRC),         KEY(kArpOp, ARP_OP),
-    KEY(kArpSpa, ARP_SIP),         KEY(kArpTpa, ARP_TIP),         KEY(kArpSha, ARP_SHA),
-    KEY(kArpTha, ARP_THA),         KEY(kIpv4Src, IPV4_SRC),       KEY(kIpv4Dst, IPV4_DST),
-    KEY(kIpv6Src, IPV6_SRC),       KEY(kIpv6Dst, IPV6_DST),       KEY(kIpTtl, IP_TTL),
-    KEY(kTcpSrc, TCP_SRC),         KEY(kTcpDst, TCP_DST),         KEY(kTcpFlags, TCP_FLAGS),
-    KEY(kUdpSrc, UDP_SRC),         KEY(kUdpDst, UDP_DST),         KEY(kSctpSrc, SCTP_SRC),
-    KEY(kSctpDst, SCTP_DST),       KEY(kIcmpType, ICMPV4_TYPE),   KEY(kIcmpCode, ICMPV4_CODE),
-    KEY(kIcmpv6Type, ICMPV6_TYPE), KEY(kIcmpv6Code, ICMPV6_CODE),
-};
-
-#undef KEY
+static_assert(CountFields([](const FieldInfo& field) {
+                return field.flower.kind == FlowerKey::Kind::kByHand;
+              }) == 11,
+              "put a field that is marked kFlowerByHand in PutMatch");
 
 void PutField(const FieldInfo& field, const FlowKey& key, uint16_t attribute, TcMessage& message) {
   const FlowKey bits = key & field.Mask();
@@ -93,7 +76,8 @@ void PutOuterEcn(const FlowKey& key, TcMessage& message) {
 }  // namespace
 
 // A mask that flows share may have bits that mean nothing for this flow's protocols, and whose
-// values are therefore always zero. Those are left out.
+// values are therefore always zero. Those are left out, as are the bits that flower has no key
+// for, which the flow does not depend on.
 void PutMatch(const Flow& flow, const PortStates& ports, bool hardware, TcMessage& message) {
   const PortState& ingress = ports.at(flow.InPort());
   if (ingress.tunnel) PutTunnel(*ingress.tunnel, flow.key, message);
@@ -109,11 +93,16 @@ void PutMatch(const Flow& flow, const PortStates& ports, bool hardware, TcMessag
   const Match match = {flow.key & mask, mask};
   PutVlans(flow.key, mask, hardware, message);
   if (match.Implies(Prerequisite::kIp)) PutIp(match.value, mask, message);
-  for (const MaskedKey& key : kMaskedKeys) {
-    const FieldInfo& field = Describe(key.field);
-    if (!match.Implies(field.prerequisite) || field.Get(mask) == 0) continue;
-    PutField(field, match.value, key.value, message);
-    PutField(field, mask, key.mask, message);
+  const auto put = [&](const FieldInfo& field) {
+    if (field.flower.kind != FlowerKey::Kind::kAttribute) return;
+    if (!match.Implies(field.prerequisite) || field.Get(mask) == 0) return;
+    PutField(field, match.value, field.flower.value, message);
+    PutField(field, mask, field.flower.mask, message);
+  };
+  // A new daemon keeps a filter only if it would have sent the same bytes, so the order is fixed.
+  put(Describe(Field::kEthDst));
+  for (const FieldInfo& field : HeaderFields()) {
+    if (field.id != Field::kEthDst) put(field);
   }
 }
 

@@ -46,7 +46,8 @@ bool OnlyFragments(const Flow& flow) { return (flow.key.ip_frag & flow.mask->ip_
 // changed.
 bool MayBeCaptured(const Flow& flow, const PortState& port, const FlowKey& edited = {}) {
   return std::ranges::any_of(port.captured, [&](const Match& wanted) {
-    return flow.key.Agrees(wanted.value, wanted.mask & *flow.mask & ~edited);
+    const FlowKey known = *flow.mask & ~edited & ~BitsWithoutFlowerKey(flow.key);
+    return flow.key.Agrees(wanted.value, wanted.mask & known);
   });
 }
 
@@ -80,11 +81,24 @@ absl::Status FitsCaptures(const Flow& flow, const PortStates& ports) {
   return absl::OkStatus();
 }
 
+// By the bits that the flow needs, not by its mask: one that flows share may have any others.
+absl::Status HasFlowerKeys(const Flow& flow) {
+  const FlowKey lacking = flow.verdict.basis->consulted & BitsWithoutFlowerKey(flow.key);
+  if (!lacking.Any()) return absl::OkStatus();
+  const absl::Span<const FieldInfo> fields = HeaderFields();
+  const auto* field = std::ranges::find_if(fields, [&](const FieldInfo& each) {
+    return each.flower.kind == FlowerKey::Kind::kNone && each.Get(lacking) != 0 &&
+           Meets(flow.key, each.prerequisite);
+  });
+  return Refuse("flower cannot match on ", field->name);
+}
+
 // What both tiers need.
 absl::Status FitsFlower(const Flow& flow, const PortStates& ports, MaskRefiner refine) {
   if (flow.mask->eth_type == 0 || !flow.mask->Covers(refine(flow.key, flow.verdict))) {
     return Refuse("it was placed ahead of traffic, with a wider match than flower has");
   }
+  RETURN_IF_ERROR(HasFlowerKeys(flow));
   const uint16_t type = ntohs(flow.key.eth_type);
   if (ft_misleads_flower(type))
     return Refuse("flower cannot match Ethernet type 0x", absl::Hex(type), " exactly");
@@ -224,6 +238,7 @@ FlowKey RefineForHw(const FlowKey& key, const Verdict& verdict) {
   // A NIC adds the same outer header to all of a filter's packets.
   if (std::ranges::any_of(verdict.steps, [](const Step& step) { return bool{step.encap}; }))
     mask.ip_tos |= kEcnBits;
+  if (!Meets(key, P::kIpv4)) return mask;
   // Some drivers ignore an address whose matched bits are all zero, so go on to its first one.
   for (const auto member : {&FlowKey::ipv4_src, &FlowKey::ipv4_dst}) {
     if (mask.*member != 0 && (key.*member & mask.*member) == 0) {
@@ -236,8 +251,7 @@ FlowKey RefineForHw(const FlowKey& key, const Verdict& verdict) {
 ft_flower_class ClassOf(const Flow& flow) {
   const FlowKey edits = AllEdits(flow.verdict);
   const bool has_pseudo_header = HasTcpOrUdp(flow.key) || Meets(flow.key, P::kIcmpv6);
-  const bool addresses =
-      HasAny(edits, {Field::kIpv4Src, Field::kIpv4Dst, Field::kIpv6Src, Field::kIpv6Dst});
+  const bool addresses = HasIpAddressBits(edits, flow.key);
   if (HasAny(edits, {Field::kTpSrc, Field::kTpDst}) || (addresses && has_pseudo_header) ||
       (Meets(flow.key, P::kTcp) && (ntohs(flow.mask->tcp_flags) & FT_SEGMENT_FLAGS) != 0)) {
     return FT_FLOWER_TRANSPORT;
@@ -305,6 +319,11 @@ absl::Status FitsHw(const Flow& flow, const PortStates& ports) {
   RETURN_IF_ERROR(EditsFitHw(flow));
   RETURN_IF_ERROR(FitsCaptures(flow, ports));
   return ingress.nic.driver == "ice" ? FitsIce(flow, ingress) : absl::OkStatus();
+}
+
+bool HasIpAddressBits(const FlowKey& bits, const FlowKey& key) {
+  if (Meets(key, P::kIpv6)) return HasAny(bits, {Field::kIpv6Src, Field::kIpv6Dst});
+  return Meets(key, P::kIpv4) && HasAny(bits, {Field::kIpv4Src, Field::kIpv4Dst});
 }
 
 IpAddress SenderOf(const TunnelSpec& tunnel, const FlowKey& key) {

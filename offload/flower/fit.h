@@ -21,6 +21,9 @@ ft_flower_class ClassOf(const Flow& flow);
 absl::Status FitsTc(const Flow& flow, const PortStates& ports);
 absl::Status FitsHw(const Flow& flow, const PortStates& ports);
 
+// Whether `bits` has some of the IP addresses of a packet with this key.
+bool HasIpAddressBits(const FlowKey& bits, const FlowKey& key);
+
 // Who sends the packets of a flow from this tunnel.
 IpAddress SenderOf(const TunnelSpec& tunnel, const FlowKey& key);
 

@@ -32,14 +32,10 @@ uint64_t NamespaceOfServer(absl::string_view address) {
 
 // The fields that the tracer has read, and that the packet has.
 Match MatchOf(const FlowKey& key) {
-  using enum Field;
   Match match;
-  for (const Field id :
-       {kInPort,  kEthSrc,   kEthDst,   kEthType,  kVlanTci,    kIpv4Src,   kIpv4Dst,
-        kIpv6Src, kIpv6Dst,  kIpProto,  kIpDscp,   kIpEcn,      kIpTtl,     kTpSrc,
-        kTpDst,   kTcpFlags, kIcmpType, kIcmpCode, kIcmpv6Type, kIcmpv6Code}) {
-    const FieldInfo& field = Describe(id);
-    if (Meets(key, field.prerequisite)) match.Add({id, field.Get(key), field.AllOnes()});
+  for (const FieldInfo& field : HeaderFields()) {
+    if (field.id != Field::kIpFrag && Meets(key, field.prerequisite))
+      match.Add({field.id, field.Get(key), field.AllOnes()});
   }
   return match;
 }

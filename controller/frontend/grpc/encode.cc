@@ -266,7 +266,7 @@ v1::GetCapabilitiesResponse Capabilities() {
   v1::GetCapabilitiesResponse message;
   for (const FieldInfo& field : AllFields()) {
     v1::FieldCapability& entry = *message.add_fields();
-    entry.set_field(static_cast<v1::Field>(field.id));
+    entry.set_field(EncodeField(field.id));
     entry.set_name(field.name);
     entry.set_bits(field.bits);
     entry.set_maskable(field.maskable);

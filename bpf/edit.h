@@ -23,17 +23,21 @@ static __always_inline __u64 ft_patch(__u32* at, struct ft_patch patch) {
   return (__u64)~before + after;
 }
 
-// Patches a byte that lies `shift` bits from the low end of a big-endian word.
-static __always_inline __u64 ft_patch_byte(__u32* at, int shift, __u8 keep, __u8 set) {
-  const __u32 change = (__u32)(__u8)~keep << shift;
-  return ft_patch(at, (struct ft_patch){~bpf_htonl(change), bpf_htonl((__u32)set << shift)});
+// The TTL lies `shift` bits from the low end of a big-endian word.
+static __always_inline __u64 ft_patch_ttl(__u32* at, int shift, const struct ft_step* step) {
+  const __u8 before = bpf_ntohl(*at) >> shift;
+  const int change = !!(step->edits & FT_EDIT_TTL_UP) - !!(step->edits & FT_EDIT_TTL_DOWN);
+  const __u8 after = ((before & step->ttl_keep) | step->ttl_set) + change;
+  return ft_patch(at,
+                  (struct ft_patch){~bpf_htonl(0xffU << shift), bpf_htonl((__u32)after << shift)});
 }
 
-static __always_inline __u64 ft_patch_ttl(__u32* at, int shift, const struct ft_step* step) {
-  const __u8 ttl = bpf_ntohl(*at) >> shift;
-  const int change = !!(step->edits & FT_EDIT_TTL_UP) - !!(step->edits & FT_EDIT_TTL_DOWN);
-  return ft_patch_byte(at, shift, 0, ((ttl & step->ttl_keep) | step->ttl_set) + change);
+// The type and TCI of one of a step's `vlans`.
+static __always_inline __be16 ft_pushed_tpid(__be16 tag) {
+  return tag & bpf_htons(FT_PUSH_8021AD) ? bpf_htons(ETH_P_8021AD) : bpf_htons(ETH_P_8021Q);
 }
+
+static __always_inline __be16 ft_pushed_tci(__be16 tag) { return tag & ~bpf_htons(FT_PUSH_8021AD); }
 
 static __always_inline __u16 ft_fold(__u64 sum) {
   sum = (sum & 0xffffffff) + (sum >> 32);
@@ -55,8 +59,8 @@ static __always_inline bool ft_edit_ipv4(const struct ft_frame* frame, const str
     delta = ft_patch(ip + 3, step->addresses[0]) + ft_patch(ip + 4, step->addresses[1]);
     deltas->pseudo_header = delta;
   }
-  if (step->edits & FT_EDIT_TOS_TTL) {
-    delta += ft_patch_byte(ip, 16, step->tos_keep, step->tos_set);
+  if (step->edits & FT_EDIT_IP) {
+    delta += ft_patch(ip, step->ip_first_word);
     delta += ft_patch_ttl(ip + 2, 24, step);
   }
   ft_update_checksum((__u16*)ip + 5, delta);
@@ -80,8 +84,8 @@ static __always_inline bool ft_edit_ipv6(const struct ft_frame* frame, const str
     deltas->ipv6_header = source + destination;
     deltas->pseudo_header = headers->source_routed ? source : source + destination;
   }
-  if (step->edits & FT_EDIT_TOS_TTL) {
-    deltas->ipv6_header += ft_patch_byte(ip, 20, step->tos_keep, step->tos_set);
+  if (step->edits & FT_EDIT_IP) {
+    deltas->ipv6_header += ft_patch(ip, step->ip_first_word);
     deltas->ipv6_header += ft_patch_ttl(ip + 1, 0, step);
   }
   return true;
@@ -102,7 +106,7 @@ static __always_inline bool ft_edit_headers(const struct ft_frame* frame,
     if (!ports) return false;
     deltas->ports = ft_patch(ports, step->ports);
   }
-  if (!(step->edits & (FT_EDIT_ADDRESSES | FT_EDIT_TOS_TTL))) return true;
+  if (!(step->edits & (FT_EDIT_ADDRESSES | FT_EDIT_IP))) return true;
   return headers->ipv6 ? ft_edit_ipv6(frame, step, headers, deltas)
                        : ft_edit_ipv4(frame, step, headers, deltas);
 }

@@ -282,12 +282,15 @@ enum ft_step_flag {
 enum ft_edit {
   FT_EDIT_ETH = 1 << 0,
   FT_EDIT_ADDRESSES = 1 << 1,
-  FT_EDIT_TOS_TTL = 1 << 2,
+  FT_EDIT_IP = 1 << 2,  // The first word of the IP header, or the TTL.
   FT_EDIT_PORTS = 1 << 3,
   FT_EDIT_VLAN = 1 << 4,
-  FT_EDIT_TTL_DOWN = 1 << 5,  // By one. Both come with FT_EDIT_TOS_TTL.
+  FT_EDIT_TTL_DOWN = 1 << 5,  // By one. Both come with FT_EDIT_IP.
   FT_EDIT_TTL_UP = 1 << 6,
 };
+
+// Gives a pushed tag the type 0x88a8. It takes the place of the DEI bit, which is sent as zero.
+enum { FT_PUSH_8021AD = 0x1000 };
 
 // An edit of 32 bits as they lie in the frame: new = (old & keep) | set.
 struct ft_patch {
@@ -302,22 +305,18 @@ struct ft_step {
   __u8 target;
   __u8 flags;
   __u8 edits;
-  __u8 vlan_pops;
-  __u8 vlan_pushes;
+  __u8 vlan_pops : 4;
+  __u8 vlan_pushes : 4;
   __s8 growth;  // Of the frame since it arrived, not counting an outer tag, which MTUs allow for.
-  __u8 tos_keep;
-  __u8 tos_set;
+  __u8 segment_flags;  // With FT_PER_SEGMENT, which they are.
   __u8 ttl_keep;
   __u8 ttl_set;
-  struct {
-    __be16 tpid;
-    __be16 tci;
-  } vlans[FT_MAX_VLANS];  // Pushed in this order.
+  __u16 longest;  // With FT_ENCAPSULATES, of the frames that all its tunnels take.
+  struct ft_patch ip_first_word;
+  __be16 vlans[FT_MAX_VLANS];  // TCIs, perhaps with FT_PUSH_8021AD. Pushed in this order.
   struct ft_patch eth[3];
   struct ft_patch ports;
   struct ft_patch addresses[8];  // Source then destination: two for IPv4, eight for IPv6.
-  __be16 segment_flags;          // With FT_PER_SEGMENT, which they are.
-  __u16 longest;                 // With FT_ENCAPSULATES, of the frames that all its tunnels take.
   __u32 encap;                   // Where a tunnel's is, among the steps.
 };
 

@@ -74,7 +74,8 @@ __noinline int ft_tc_edit(struct __sk_buff* skb, const struct ft_step* step,
     if (bpf_skb_vlan_pop(skb)) return false;
   }
   for (int i = 0; i < FT_MAX_VLANS && i < step->vlan_pushes; i++) {
-    if (bpf_skb_vlan_push(skb, step->vlans[i].tpid, bpf_ntohs(step->vlans[i].tci))) return false;
+    const __be16 tag = step->vlans[i];
+    if (bpf_skb_vlan_push(skb, ft_pushed_tpid(tag), bpf_ntohs(ft_pushed_tci(tag)))) return false;
   }
   const __u32 moved = skb->len - length;
   if (headers->l3) headers->l3 += moved;
@@ -175,7 +176,8 @@ static __always_inline bool ft_tc_can_run(struct __sk_buff* skb, __u32 index,
   }
   // The kernel's helper would take the inner packet's unfinished checksum for the outer one.
   if (wire->packets == 1) return !(first->flags & FT_CHANGES_CHECKSUM && ft_is_tunnel(key));
-  if (first->flags & FT_PER_SEGMENT && key->tcp_flags & first->segment_flags) return false;
+  if (first->flags & FT_PER_SEGMENT && bpf_ntohs(key->tcp_flags) & first->segment_flags)
+    return false;
   return ft_segments_fit(index, wire->longest);
 }
 

@@ -41,8 +41,8 @@ static __always_inline bool ft_xdp_edit_vlans(struct xdp_md* xdp, const struct f
     const __u32 depth = step->vlan_pushes - 1 - i;
     __be16* tag = ft_at(&frame, sizeof(macs) + FT_VLAN_BYTES * depth, FT_VLAN_BYTES);
     if (!tag) return false;
-    tag[0] = step->vlans[i].tpid;
-    tag[1] = step->vlans[i].tci;
+    tag[0] = ft_pushed_tpid(step->vlans[i]);
+    tag[1] = ft_pushed_tci(step->vlans[i]);
   }
   return true;
 }

@@ -42,18 +42,23 @@ bool EncodePatches(const Edit& edit, size_t offset, std::span<ft_patch> patches)
   return any;
 }
 
+// The key's fields that lie in the first 32 bits of the IP header, placed as they are there.
+uint32_t FirstIpWord(const FlowKey& key, bool ipv6) {
+  return ipv6 ? htonl(key.ip_tos << 20) : htonl(key.ip_tos << 16);
+}
+
 void EncodeEdit(const Edit& edit, const FlowKey& key, ft_step& step) {
   if (EncodePatches(edit, offsetof(ft_key, eth_dst), step.eth)) step.edits |= FT_EDIT_ETH;
   if (EncodePatches(edit, offsetof(ft_key, tp_src), {&step.ports, 1})) step.edits |= FT_EDIT_PORTS;
-  if (Meets(key, Prerequisite::kIpv6)
-          ? EncodePatches(edit, offsetof(ft_key, ipv6_src), step.addresses)
-          : EncodePatches(edit, offsetof(ft_key, ipv4_src), {step.addresses, 2})) {
+  const bool ipv6 = Meets(key, Prerequisite::kIpv6);
+  if (ipv6 ? EncodePatches(edit, offsetof(ft_key, ipv6_src), step.addresses)
+           : EncodePatches(edit, offsetof(ft_key, ipv4_src), {step.addresses, 2})) {
     step.edits |= FT_EDIT_ADDRESSES;
   }
-  if ((edit.mask.ip_tos | edit.mask.ip_ttl) != 0 || edit.ttl_change != 0) {
-    step.edits |= FT_EDIT_TOS_TTL;
-    step.tos_keep = ~edit.mask.ip_tos;
-    step.tos_set = edit.value.ip_tos;
+  if (FirstIpWord(edit.mask, ipv6) != 0 || edit.mask.ip_ttl != 0 || edit.ttl_change != 0) {
+    step.edits |= FT_EDIT_IP;
+    step.ip_first_word = {.keep = ~FirstIpWord(edit.mask, ipv6),
+                          .set = FirstIpWord(edit.value, ipv6)};
     step.ttl_keep = ~edit.mask.ip_ttl;
     step.ttl_set = edit.value.ip_ttl;
     if (edit.ttl_change != 0) step.edits |= edit.ttl_change < 0 ? FT_EDIT_TTL_DOWN : FT_EDIT_TTL_UP;
@@ -61,7 +66,8 @@ void EncodeEdit(const Edit& edit, const FlowKey& key, ft_step& step) {
   if (edit.ChangesVlans()) step.edits |= FT_EDIT_VLAN;
   step.vlan_pops = edit.vlan_pops;
   for (const Edit::Tag& tag : edit.vlan_pushes)
-    step.vlans[step.vlan_pushes++] = {tag.tpid, tag.tci};
+    step.vlans[step.vlan_pushes++] =
+        tag.tci | (tag.tpid == htons(ETH_P_8021AD) ? htons(FT_PUSH_8021AD) : 0);
 }
 
 ft_encap EncodeEncap(const Encap& encap) {
@@ -143,7 +149,7 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
   if (encoded.back().target == FT_TARGET_HOST && !edited) encoded.back().flags |= FT_FALL_THROUGH;
 
   encoded.front().flags |= hooks;
-  encoded.front().segment_flags = flow.mask->tcp_flags & htons(FT_SEGMENT_FLAGS);
+  encoded.front().segment_flags = ntohs(flow.mask->tcp_flags) & FT_SEGMENT_FLAGS;
   if (encoded.front().segment_flags != 0) encoded.front().flags |= FT_PER_SEGMENT;
   for (const Step& step : flow.verdict.steps) {
     if (!step.encap) continue;

@@ -57,12 +57,11 @@ struct ResourceRef {
   uint32_t id;
 };
 std::optional<ResourceRef> RefOf(const v1::Entity& entity);
+v1::Entity EncodeRef(const ResourceRef& ref);  // Enough to delete it.
 absl::StatusOr<ResourceSpec> DecodeResource(const v1::Entity& entity, PortResolver resolve);
 v1::Entity EncodeResource(const ResourceSpec& spec, const std::string& bridge);
 
-inline v1::EntityKind EncodeKind(ResourceKind kind) {
-  return static_cast<v1::EntityKind>(v1::ENTITY_KIND_GROUP + static_cast<int>(kind));
-}
+v1::EntityKind EncodeKind(ResourceKind kind);
 
 // Fails, naming the place, if `message` or anything in it has a field or an enum value that this
 // build does not know.

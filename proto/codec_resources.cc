@@ -106,20 +106,63 @@ struct ResourceEncoder {
 
 }  // namespace
 
+// These switch over every kind, so that a new one does not compile until each handles it.
+
+v1::EntityKind EncodeKind(ResourceKind kind) {
+  switch (kind) {
+    case ResourceKind::kGroup:
+      return v1::ENTITY_KIND_GROUP;
+    case ResourceKind::kMeter:
+      return v1::ENTITY_KIND_METER;
+    case ResourceKind::kZone:
+      break;
+  }
+  return v1::ENTITY_KIND_ZONE;
+}
+
 std::optional<ResourceRef> RefOf(const v1::Entity& entity) {
-  if (entity.has_group())
-    return ResourceRef{ResourceKind::kGroup, entity.group().bridge(), entity.group().id()};
-  if (entity.has_meter())
-    return ResourceRef{ResourceKind::kMeter, entity.meter().bridge(), entity.meter().id()};
-  if (entity.has_zone()) return ResourceRef{ResourceKind::kZone, "", entity.zone().id()};
+  switch (entity.kind_case()) {
+    case v1::Entity::kGroup:
+      return ResourceRef{ResourceKind::kGroup, entity.group().bridge(), entity.group().id()};
+    case v1::Entity::kMeter:
+      return ResourceRef{ResourceKind::kMeter, entity.meter().bridge(), entity.meter().id()};
+    case v1::Entity::kZone:
+      return ResourceRef{ResourceKind::kZone, "", entity.zone().id()};
+    case v1::Entity::kBridge:
+    case v1::Entity::kPort:
+    case v1::Entity::kRule:
+    case v1::Entity::KIND_NOT_SET:
+      break;
+  }
   return std::nullopt;
 }
 
+v1::Entity EncodeRef(const ResourceRef& ref) {
+  switch (ref.kind) {
+    case ResourceKind::kGroup:
+      return EncodeResource(GroupSpec{ref.id}, ref.bridge);
+    case ResourceKind::kMeter:
+      return EncodeResource(MeterSpec{ref.id}, ref.bridge);
+    case ResourceKind::kZone:
+      break;
+  }
+  v1::Entity entity;
+  entity.mutable_zone()->set_id(ref.id);  // A ZoneSpec would cut a number that is too large.
+  return entity;
+}
+
 absl::StatusOr<ResourceSpec> DecodeResource(const v1::Entity& entity, PortResolver resolve) {
-  if (entity.has_group()) return DecodeGroup(entity.group(), resolve);
-  if (entity.has_meter()) return DecodeMeter(entity.meter());
-  if (entity.has_zone()) return DecodeZone(entity.zone());
-  return Invalid("it is no group, meter or zone");
+  const std::optional<ResourceRef> ref = RefOf(entity);
+  if (!ref) return Invalid("it is no group, meter or zone");
+  switch (ref->kind) {
+    case ResourceKind::kGroup:
+      return DecodeGroup(entity.group(), resolve);
+    case ResourceKind::kMeter:
+      return DecodeMeter(entity.meter());
+    case ResourceKind::kZone:
+      break;
+  }
+  return DecodeZone(entity.zone());
 }
 
 v1::Entity EncodeResource(const ResourceSpec& spec, const std::string& bridge) {

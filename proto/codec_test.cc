@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -67,6 +68,33 @@ TEST(Codec, EnumsHaveTheApisNumbers) {
   EXPECT_EQ(static_cast<int>(kNoMatch), v1::PACKET_IN_REASON_NO_MATCH);
   EXPECT_EQ(static_cast<int>(kInvalidTtl), v1::PACKET_IN_REASON_INVALID_TTL);
   EXPECT_EQ(static_cast<int>(kInvalidTtl), v1::PacketInReason_MAX);
+}
+
+// The round trips through the API and rule text cover only what these rules have.
+TEST(Codec, RandomRulesHaveEveryActionOfTheApi) {
+  std::mt19937_64 random(1);
+  std::set<v1::Action::KindCase> kinds;
+  for (int i = 0; i < 5000; ++i) {
+    for (const v1::Action& each : EncodeActions(RandomRule(random).actions))
+      kinds.insert(each.kind_case());
+  }
+  EXPECT_EQ(kinds.size(), std::variant_size_v<Action::variant>);
+  EXPECT_EQ(kinds.size(), v1::Action::descriptor()->FindOneofByName("kind")->field_count());
+}
+
+TEST(Codec, EachKindOfResourceIsNamedAlikeEverywhere) {
+  for (const ResourceInfo& resource : kResources) {
+    EXPECT_EQ(v1::EntityKind_Name(EncodeKind(resource.kind)),
+              "ENTITY_KIND_" + absl::AsciiStrToUpper(resource.name));
+    const v1::Entity entity = EncodeRef({resource.kind, "edge", 7});
+    const std::optional<ResourceRef> ref = RefOf(entity);
+    ASSERT_TRUE(ref.has_value()) << resource.name;
+    EXPECT_EQ(ref->kind, resource.kind);
+    EXPECT_EQ(ref->bridge, resource.in_bridge ? "edge" : "");
+    EXPECT_EQ(ref->id, 7);
+    EXPECT_EQ(v1::Entity::descriptor()->FindFieldByNumber(entity.kind_case())->name(),
+              resource.name);
+  }
 }
 
 TEST(Codec, EveryRuleSurvivesEncoding) {

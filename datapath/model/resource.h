@@ -91,9 +91,24 @@ using ResourceSpec = std::variant<GroupSpec, MeterSpec, ZoneSpec>;
 
 enum class ResourceKind : uint8_t { kGroup, kMeter, kZone };  // In the same order.
 
-constexpr const char* ResourceName(ResourceKind kind) {
-  return std::array{"group", "meter", "zone"}[static_cast<size_t>(kind)];
+struct ResourceInfo {
+  ResourceKind kind;
+  const char* name;
+  bool in_bridge;  // Otherwise all bridges share it.
+};
+
+inline constexpr auto kResources = std::to_array<ResourceInfo>({
+    {ResourceKind::kGroup, "group", true},
+    {ResourceKind::kMeter, "meter", true},
+    {ResourceKind::kZone, "zone", false},
+});
+static_assert(kResources.size() == std::variant_size_v<ResourceSpec>,
+              "each kind of resource needs a row");
+
+constexpr const ResourceInfo& Describe(ResourceKind kind) {
+  return kResources[static_cast<size_t>(kind)];
 }
+constexpr const char* ResourceName(ResourceKind kind) { return Describe(kind).name; }
 
 absl::Status Validate(const GroupSpec& group);
 absl::Status Validate(const MeterSpec& meter);

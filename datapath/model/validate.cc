@@ -3,6 +3,7 @@
 #include <linux/if_ether.h>
 
 #include <algorithm>
+#include <concepts>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -16,6 +17,9 @@ template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
+
+template <typename T, typename... Choices>
+concept OneOf = (std::same_as<T, Choices> || ...);
 
 // Walks an action list, keeping track of what is certain about the packet at each point.
 class Validator {
@@ -168,7 +172,13 @@ class Validator {
     return WithContext(LearnedRule(learn, read).status(), "the rule that it would learn");
   }
 
-  absl::Status operator()(const auto& /*always_valid*/) const { return absl::OkStatus(); }
+  // They are named, so that a new action does not compile until somebody has thought of its checks.
+  template <OneOf<action::InPort, action::Flood, action::All, action::Host, action::DecTtl,
+                  action::Normal, action::Group, action::Meter, action::CtClear>
+                AlwaysValid>
+  absl::Status operator()(AlwaysValid /*action*/) const {
+    return absl::OkStatus();
+  }
 
  private:
   bool Knows(Prerequisite prerequisite) const {

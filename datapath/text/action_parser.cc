@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -232,6 +233,8 @@ constexpr Syntax kSyntaxes[] = {
     {"pop_vlan", ParseBare<action::PopVlan>},
     {"strip_vlan", ParseBare<action::PopVlan>},
 };
+
+static_assert(std::variant_size_v<Action::variant> == 22, "add a new action to kSyntaxes");
 
 // Checked first, since each level of parsing takes stack and another pass over the text. The
 // innermost action may have two levels of its own.

@@ -245,8 +245,15 @@ struct ResourceFormatter {
 
 absl::StatusOr<ResourceSpec> ParseResource(ResourceKind kind, absl::string_view text,
                                            const PortNames& ports) {
-  if (kind == ResourceKind::kGroup) return ParseGroup(text, ports);
-  return kind == ResourceKind::kMeter ? ParseMeter(text) : ParseZone(text);
+  switch (kind) {
+    case ResourceKind::kGroup:
+      return ParseGroup(text, ports);
+    case ResourceKind::kMeter:
+      return ParseMeter(text);
+    case ResourceKind::kZone:
+      break;
+  }
+  return ParseZone(text);
 }
 
 std::string FormatResource(const ResourceSpec& spec) {

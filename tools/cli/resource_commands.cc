@@ -14,15 +14,20 @@ namespace {
 v1::ResourceSelector Selector(const Context& context, ResourceKind kind) {
   v1::ResourceSelector selector;
   selector.set_kind(EncodeKind(kind));
-  if (kind != ResourceKind::kZone) selector.set_bridge(context.bridge());
+  if (Describe(kind).in_bridge) selector.set_bridge(context.bridge());
   return selector;
 }
 
 // As a comment, so that the list loads.
-std::string Statistics(const v1::ResourceState& state) {
-  if (state.entity().has_zone()) return absl::StrCat("connections=", state.connections());
-  if (state.entity().has_meter())
-    return absl::StrCat("passed=", state.passed(), ", dropped=", state.dropped());
+std::string Statistics(ResourceKind kind, const v1::ResourceState& state) {
+  switch (kind) {
+    case ResourceKind::kZone:
+      return absl::StrCat("connections=", state.connections());
+    case ResourceKind::kMeter:
+      return absl::StrCat("passed=", state.passed(), ", dropped=", state.dropped());
+    case ResourceKind::kGroup:
+      break;
+  }
   const auto packets = [](std::string* out, const v1::Counters& counters) {
     absl::StrAppend(out, counters.packets());
   };
@@ -49,12 +54,8 @@ absl::Status DeleteResources(const Context& context, ResourceKind kind, const st
   } else if (!absl::SimpleAtoi(id.substr(id.find('=') + 1), &number)) {
     return absl::InvalidArgumentError(
         absl::StrCat("give the ", ResourceName(kind), "'s number, or --all for all"));
-  } else if (kind == ResourceKind::kZone) {
-    update.mutable_delete_()->mutable_zone()->set_id(number);
   } else {
-    const ResourceSpec key =
-        kind == ResourceKind::kGroup ? ResourceSpec(GroupSpec{number}) : MeterSpec{number};
-    *update.mutable_delete_() = EncodeResource(key, context.bridge());
+    *update.mutable_delete_() = EncodeRef({kind, context.bridge(), number});
   }
   return context.Show(context.client.Write(request), [](const v1::WriteResponse& reply) {
     PrintLine(absl::StrCat(reply.removed(), " removed"));
@@ -69,7 +70,7 @@ absl::Status ListResources(const Context& context, ResourceKind kind) {
   if (context.flags.json) return PrintJson(reply);
   for (const v1::ResourceState& state : reply.resources()) {
     ASSIGN_OR_RETURN(const std::string text, ResourceText(state));
-    PrintLine(absl::StrCat(text, "  # ", Statistics(state)));
+    PrintLine(absl::StrCat(text, "  # ", Statistics(kind, state)));
   }
   return absl::OkStatus();
 }
@@ -84,7 +85,7 @@ absl::Status LoadResources(const Context& context, ResourceKind kind, const std:
   v1::WriteRequest request = context.NewWrite();
   request.set_validate_only(flags.dry_run);
   if (flags.replace) request.mutable_reconcile()->add_kinds(EncodeKind(kind));
-  if (flags.replace && kind != ResourceKind::kZone)
+  if (flags.replace && Describe(kind).in_bridge)
     request.mutable_reconcile()->add_bridges(context.bridge());
   for (const ResourceLine& line : lines)
     *request.add_updates()->mutable_upsert() = EncodeResource(line.spec, context.bridge());

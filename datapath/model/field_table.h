@@ -64,6 +64,7 @@ enum class Field : uint8_t {
   kConjId,
   kDpHash,
   kMetadata,
+  kPktMark,
   kReg0,
   kXreg0 = kReg0 + 16,
   kXxreg0 = kXreg0 + 8,
@@ -79,7 +80,7 @@ enum class Field : uint8_t {
 // end, since their order breaks ties between overlapping rules of one priority.
 struct MetadataLayout {
   union {
-    __u64 words[23];
+    __u64 words[24];
     struct {
       __be32 registers[16];
       __be64 metadata;
@@ -97,6 +98,7 @@ struct MetadataLayout {
       __be64 tun_id;
       __u8 tun_ipv6_src[16];
       __u8 tun_ipv6_dst[16];
+      __be32 pkt_mark;
     };
   };
 };
@@ -282,6 +284,8 @@ inline constexpr auto kRows = std::to_array<FieldInfo>({
    C::kPipeline, METADATA(dp_hash), F::kHex, P::kNone, kMasked, kReadOnly},
   {kMetadata, 44, "metadata", "", {OXM_OF(METADATA, 2)},
    C::kPipeline, METADATA(metadata), F::kHex, P::kNone, kMasked, kWritable},
+  {kPktMark, 78, "pkt_mark", "", {NXM_NX(PKT_MARK, 33)},
+   C::kPacket, METADATA(pkt_mark), F::kHex, P::kNone, kMasked, kWritable},
 
   REG(0), REG(1), REG(2), REG(3), REG(4), REG(5), REG(6), REG(7),
   REG(8), REG(9), REG(10), REG(11), REG(12), REG(13), REG(14), REG(15),

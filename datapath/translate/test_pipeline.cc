@@ -92,6 +92,8 @@ std::string RandomRuleText(std::mt19937& random, int table, int tables) {
   maybe(match, "in_port=", 1 + random() % 2);
   maybe(match, "dl_dst=", Mac(random), Pick(random, {"", "/01:00:00:00:00:00"}));
   maybe(match, Pick(random, {"dl_vlan=5", "dl_vlan=0xffff", "vlan_tci=0x1000/0x1000"}));
+  if (table > 0) maybe(match, "pkt_mark=", Pick(random, {"0", "1/1", "0/2"}));
+  maybe(actions, "set_field:", Pick(random, {"1", "2/2"}), "->pkt_mark");
   maybe(actions, "mod_dl_dst:", Mac(random));
   maybe(actions,
         Pick(random, {"pop_vlan", "push_vlan:0x88a8", "mod_vlan_vid:5", "mod_vlan_pcp:3"}));

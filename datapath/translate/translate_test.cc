@@ -47,6 +47,19 @@ TEST(TranslateTest, ALaterTableSeesEditsWithoutNarrowingTheFlow) {
             "ip => set_field:10.9.9.9->nw_dst,output:2");
 }
 
+TEST(TranslateTest, ThePacketMarkStartsAtZeroAndCrossesAPatchPortWithoutTheRegisters) {
+  const auto pipeline =
+      MakePipeline({"in_port=1,pkt_mark=0 actions=set_field:7->pkt_mark,set_field:7->reg0,output:5",
+                    "in_port=6,pkt_mark=7,reg0=0 actions=output:2"});
+  for (const uint16_t number : {5, 6}) {
+    pipeline->AddPort(
+        "default", TestPortId(number),
+        {.number = PortNumber{number}, .up = true, .patch = true, .peer = TestPortId(11 - number)});
+  }
+  const Flow flow = MakeFlow(*pipeline, KeyOf(BuildFrame({})));
+  EXPECT_EQ(FormatActions(FlatActions(*pipeline, flow)), "output:2");
+}
+
 TEST(TranslateTest, ALaterFragmentsPortsStillMatchAsZeroOnceRewritten) {
   const std::vector<std::string> rules = {"udp actions=mod_tp_dst:7,goto_table:1",
                                           "table=1,udp,tp_dst=7 actions=output:2",

@@ -55,6 +55,12 @@ TEST_F(HwFitTest, OutputsMustBeOnTheSameSwitchAndTakeEveryFrame) {
   EXPECT_THAT(Refusal({"actions=push_vlan:0x88a8,output:2"}, {.vlans = {{}}}), HasSubstr("MTU"));
 }
 
+TEST_F(HwFitTest, ThePacketMarkAsksNothingOfAFilter) {
+  EXPECT_EQ(Refusal({"actions=set_field:7->pkt_mark,goto_table:1",
+                     "table=1,pkt_mark=7 actions=output:2"}),
+            "");
+}
+
 TEST_F(HwFitTest, FlowsThatACaptureMayWantAreRefused) {
   Port(2).captured = {Spec("udp,nw_dst=10.0.0.9 actions=drop").match};
   EXPECT_EQ(Refusal({"udp,nw_dst=10.0.0.2 actions=output:2"}), "");

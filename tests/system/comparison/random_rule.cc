@@ -70,6 +70,7 @@ class RuleWriter {
     MaybeMatch(25, dice_.Pick({"reg0", "reg1", "metadata"}),
                dice_.Pick({"0", "1", "2", "0/1", "2/2"}));
     MaybeMatch(5, "xreg1", "0/0x100000001");
+    MaybeMatch(15, "pkt_mark", dice_.Pick({"0", "1", "0/1", "1/1", "2/2"}));
   }
 
   void Serve(const std::vector<int>& later, bool first_bridge, bool nested = false) {
@@ -239,11 +240,14 @@ class RuleWriter {
     if (dice_.Percent(50)) {
       const int value = dice_.Between(0, 3);
       return Add("load:", value, "->",
-                 dice_.Pick({"reg0[]", "reg1[]", "metadata[]", "reg2[0..1]", "xxreg0[95..96]"}));
+                 dice_.Pick({"reg0[]", "reg1[]", "metadata[]", "reg2[0..1]", "xxreg0[95..96]",
+                             "pkt_mark[]", "pkt_mark[0..1]"}));
     }
-    std::vector<const char*> moves = {"in_port[]->reg0[0..15]", "eth_src[0..1]->reg1[0..1]",
-                                      "eth_src[]->eth_dst[]", "reg0[0..7]->eth_src[8..15]",
-                                      "reg1[]->metadata[0..31]"};
+    std::vector<const char*> moves = {
+        "in_port[]->reg0[0..15]",       "eth_src[0..1]->reg1[0..1]",
+        "eth_src[]->eth_dst[]",         "reg0[0..7]->eth_src[8..15]",
+        "reg1[]->metadata[0..31]",      "pkt_mark[0..7]->eth_dst[0..7]",
+        "eth_src[0..1]->pkt_mark[0..1]"};
     if (network_ == Network::kIpv4)
       moves.insert(moves.end(), {"ip_src[]->ip_dst[]", "ip_dst[0..1]->reg0[0..1]"});
     if (network_ == Network::kIpv6) moves.push_back("ipv6_src[0..63]->ipv6_dst[64..127]");

@@ -23,6 +23,8 @@ enum {
   FT_VLAN_PRESENT = 0x1000,   // In a key's TCI, this takes the place of the DEI bit.
   FT_ETH_TYPE_NONE = 0x05ff,  // An 802.3 frame that carries no Ethernet type.
 
+  FT_IPV6_LABEL_MASK = 0xfffff,  // Of the first word of an IPv6 header.
+
   FT_FRAG_ANY = 1,
   FT_FRAG_LATER = 2,
 
@@ -44,7 +46,10 @@ struct ft_key {
       __be16 tcp_flags;
       __u8 vlan_8021ad[FT_MAX_VLANS];  // 1 if that tag's type is 0x88a8 rather than 0x8100.
 
-      __be32 ipv4_src;  // Also ARP's sender.
+      union {
+        __be32 ipv4_src;  // Also ARP's sender.
+        __be32 ipv6_label;
+      };
       __be32 ipv4_dst;  // Also ARP's target.
 
       __u8 ip_proto;  // Also ARP's operation.

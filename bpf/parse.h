@@ -130,6 +130,7 @@ static __always_inline bool ft_parse_ipv6(const struct ft_frame* frame, __u32 of
   __builtin_memcpy(key->ipv6_src, &ip->saddr, sizeof(key->ipv6_src));
   __builtin_memcpy(key->ipv6_dst, &ip->daddr, sizeof(key->ipv6_dst));
   key->ip_tos = bpf_ntohs(*(const __be16*)ip) >> 4;
+  key->ipv6_label = *(const __be32*)ip & bpf_htonl(FT_IPV6_LABEL_MASK);
   key->ip_ttl = ip->hop_limit;
 
   __u8 proto = ip->nexthdr;

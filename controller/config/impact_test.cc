@@ -77,6 +77,18 @@ TEST(ImpactTest, AFlowThatItPassesOverIsStillRightForAllItsPackets) {
   EXPECT_GT(affected, 10000);
 }
 
+// Its flower filter would take packets with any label.
+TEST(ImpactTest, AFlowLabelInASharedMaskRulesNoFlowOut) {
+  const Config empty;
+  Transaction change(empty, "a", false, {});
+  Put(change, "ipv6,ipv6_label=5 actions=drop");
+  const auto before = PipelineOf(empty);
+  Flow flow =
+      MakeFlow(*before, KeyOf(BuildFrame({.src = "fd00::1", .dst = "fd00::2", .flow_label = 6})));
+  flow.mask = std::make_shared<FlowKey>(~FlowKey());
+  EXPECT_TRUE(Impact(change.Rules(), {}, *before, *PipelineOf(change.Staged())).MayAffect(flow));
+}
+
 TEST(ImpactTest, PassesOverFlowsOfOtherPortsAddressesAndTables) {
   const Config empty;
   Transaction first(empty, "a", false, {});

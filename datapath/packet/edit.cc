@@ -10,7 +10,7 @@
 namespace flowtier {
 namespace {
 
-static_assert(CountFields(&FieldInfo::IsWritableHeader) == 30, "write a new header field here");
+static_assert(CountFields(&FieldInfo::IsWritableHeader) == 31, "write a new header field here");
 
 // What some edits add to a ones' complement sum (RFC 1624). Byte order does not matter.
 using Delta = uint32_t;
@@ -65,6 +65,7 @@ Delta EditIpv4(const Edit& edit, uint8_t* ip) {
 
 Delta EditIpv6(const Edit& edit, uint8_t* ip, bool source_routed) {
   PatchWord(ip, edit.value.ip_tos << 4, edit.mask.ip_tos << 4);
+  PATCH(ip, ipv6_label, 4);
   PatchWord(ip + 6, edit.value.ip_ttl, edit.mask.ip_ttl);
   const Delta source = PATCH(ip + 8, ipv6_src, 16);
   const Delta destination = PATCH(ip + 24, ipv6_dst, 16);

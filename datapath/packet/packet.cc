@@ -8,7 +8,7 @@
 namespace flowtier {
 namespace {
 
-static_assert(CountFields(&FieldInfo::IsHeader) == 34,
+static_assert(CountFields(&FieldInfo::IsHeader) == 35,
               "parse a new header field here, in bpf/parse.h and in tools/hops/sighting.h");
 
 uint16_t Load16(const uint8_t* at) { return ntohs(Load<uint16_t>(at)); }
@@ -120,6 +120,7 @@ void ParseIpv6(Packet& packet, uint32_t offset, FlowKey& key) {
 
   packet.l3 = offset;
   key.ip_tos = Load16(ip) >> 4;
+  key.ipv6_label = Load<uint32_t>(ip) & htonl(FT_IPV6_LABEL_MASK);
   key.ip_ttl = ip[7];
   key.ip_proto = proto;
   key.ip_frag = frag;

@@ -115,6 +115,11 @@ std::string RandomRuleText(std::mt19937& random, int table, int tables) {
     }
     maybe(match,
           Pick(random, {"nw_ttl=1", "nw_ttl=63", "ip_dscp=4", "ip_frag=no", "ip_frag=first"}));
+    if (ipv6) {
+      maybe(match, "ipv6_label=", Pick(random, {"0", "0xfffff", "0x10000/0xf0000", "1/1"}));
+      maybe(actions, "set_field:", Pick(random, {"0", "0xfffff", "0x80001/0x80003"}),
+            "->ipv6_label");
+    }
     if (protocol == "tcp") maybe(match, "tcp_flags=+syn");
   }
   if (table + 1 < tables && random() % 4 != 0) {
@@ -134,6 +139,7 @@ FrameSpec RandomFrameSpec(std::mt19937& random) {
       .dst = Address(random, ipv6),
       .tos = Pick<uint8_t>(random, {0, 16, 3}),
       .ttl = Pick<uint8_t>(random, {64, 64, 2, 1}),
+      .flow_label = Pick<uint32_t>(random, {0, 0x12345, 0xfffff}),
       .option_words = Pick(random, {0, 0, 3}),
       .fragment = Pick(random, {Fragment::kNo, Fragment::kNo, Fragment::kNo, Fragment::kFirst,
                                 Fragment::kLater}),

@@ -60,6 +60,15 @@ TEST(TranslateTest, ThePacketMarkStartsAtZeroAndCrossesAPatchPortWithoutTheRegis
   EXPECT_EQ(FormatActions(FlatActions(*pipeline, flow)), "output:2");
 }
 
+TEST(TranslateTest, TheFlowLabelIsNotTakenForTheIpv4SourceWhoseBitsItShares) {
+  const std::vector<std::string> rules = {
+      "ipv6,ipv6_label=5 actions=set_field:9->ipv6_label,output:2",
+      "ip,nw_src=0.0.0.5/0.15.255.255 actions=output:3"};
+  EXPECT_EQ(FlowText(rules, {.src = "fd00::1", .dst = "fd00::2", .flow_label = 5}),
+            "ipv6,ipv6_label=0x00005 => set_field:0x00009->ipv6_label,output:2");
+  EXPECT_EQ(FlowText(rules, {.src = "10.0.0.5"}), "ip,nw_src=0.0.0.5/0.15.255.255 => output:3");
+}
+
 TEST(TranslateTest, ALaterFragmentsPortsStillMatchAsZeroOnceRewritten) {
   const std::vector<std::string> rules = {"udp actions=mod_tp_dst:7,goto_table:1",
                                           "table=1,udp,tp_dst=7 actions=output:2",

@@ -162,6 +162,10 @@ TEST_P(ProgramsTest, GivesTheExpectedBytesForATableOfFrames) {
       {"udp actions=mod_nw_src:1.2.3.4,mod_tp_src:9,output:2",
        {.fragment = Fragment::kLater},
        {.src = "1.2.3.4", .fragment = Fragment::kLater}},
+      {"ipv6,ipv6_label=0x12345 "
+       "actions=set_field:0xa0000/0xf000f->ipv6_label,mod_nw_ecn:1,output:2",
+       {.src = "fd00::1", .dst = "fd00::2", .tos = 0xfe, .flow_label = 0x12345},
+       {.src = "fd00::1", .dst = "fd00::2", .tos = 0xfd, .flow_label = 0xa2340}},
       {"icmp6,icmpv6_type=128 actions=set_field:fd00::7->ipv6_dst,dec_ttl,output:2",
        {.src = "fd00::1",
         .dst = "fd00::2",

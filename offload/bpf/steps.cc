@@ -13,7 +13,7 @@
 namespace flowtier {
 namespace {
 
-static_assert(CountFields(&FieldInfo::IsWritableHeader) == 30,
+static_assert(CountFields(&FieldInfo::IsWritableHeader) == 31,
               "encode a new header field in EncodeEdit, or refuse it in CanEncode");
 
 absl::Status CanEncode(const Edit& edit, const FlowKey& key) {
@@ -44,7 +44,7 @@ bool EncodePatches(const Edit& edit, size_t offset, std::span<ft_patch> patches)
 
 // The key's fields that lie in the first 32 bits of the IP header, placed as they are there.
 uint32_t FirstIpWord(const FlowKey& key, bool ipv6) {
-  return ipv6 ? htonl(key.ip_tos << 20) : htonl(key.ip_tos << 16);
+  return ipv6 ? htonl(key.ip_tos << 20) | key.ipv6_label : htonl(key.ip_tos << 16);
 }
 
 void EncodeEdit(const Edit& edit, const FlowKey& key, ft_step& step) {

@@ -5,8 +5,10 @@
 #include <linux/gen_stats.h>
 #include <linux/pkt_cls.h>
 #include <linux/rtnetlink.h>
+#include <linux/tc_act/tc_pedit.h>
 
 #include "datapath/translate/test_pipeline.h"
+#include "offload/flower/encode.h"
 #include "offload/flower/fit.h"
 #include "offload/flower/nic_table.h"
 #include "offload/flower/requests.h"
@@ -59,6 +61,59 @@ TEST_F(HwFitTest, ThePacketMarkAsksNothingOfAFilter) {
   EXPECT_EQ(Refusal({"actions=set_field:7->pkt_mark,goto_table:1",
                      "table=1,pkt_mark=7 actions=output:2"}),
             "");
+}
+
+const FrameSpec kLabelled = {.src = "fd00::1", .dst = "fd00::2", .flow_label = 5};
+
+TEST_F(HwFitTest, AFlowThatDependsOnTheFlowLabelIsRefused) {
+  const std::string refusal = "flower cannot match on ipv6_label";
+  EXPECT_EQ(Refusal({"ipv6,ipv6_label=5 actions=output:2"}, kLabelled), refusal);
+  EXPECT_EQ(Refusal({"ipv6,ipv6_label=6 actions=output:2"}, kLabelled), refusal);
+  EXPECT_EQ(Refusal({"ipv6,ipv6_label=5 actions=output:2", "ip,nw_src=10.0.0.1 actions=output:3"}),
+            "");
+
+  Flow flow =
+      MakeFlow(*MakePipeline({"ipv6,ipv6_label=5 actions=output:2"}), KeyOf(BuildFrame(kLabelled)));
+  flow.mask = std::make_shared<FlowKey>(RefineForTc(flow.key, flow.verdict));
+  EXPECT_EQ(FitsTc(flow, ports_).message(), refusal);
+}
+
+TEST_F(HwFitTest, AFlowLabelThatIsOnlyInASharedMaskIsLeftOutOfTheFilter) {
+  Flow flow = MakeFlow(*MakePipeline({"actions=output:2"}), KeyOf(BuildFrame(kLabelled)));
+  flow.mask = std::make_shared<FlowKey>(~FlowKey());
+  EXPECT_EQ(FitsHw(flow, ports_), absl::OkStatus());
+  const auto match = [&] {
+    TcMessage message(RTM_NEWTFILTER, 0, tcmsg{});
+    PutMatch(flow, ports_, true, message);
+    return message.Bytes();
+  };
+  const std::string with_label = match();
+  flow.key.ipv6_label = 0;
+  EXPECT_EQ(match(), with_label);
+
+  Port(1).captured = {Spec("ipv6,ipv6_label=6 actions=drop").match};
+  EXPECT_THAT(FitsHw(flow, ports_).ToString(), HasSubstr("capture"));
+}
+
+TEST_F(HwFitTest, TheFlowLabelIsSetByOnePeditKeyWithoutCsum) {
+  const std::string rule = "udp6 actions=set_field:0xa0000/0xf000f->ipv6_label,output:2";
+  EXPECT_EQ(Refusal({rule}, kLabelled), "");
+  const Flow flow = MakeFlow(*MakePipeline({rule}), KeyOf(BuildFrame(kLabelled)));
+  EXPECT_EQ(ClassOf(flow), FT_FLOWER_NETWORK);
+
+  TcMessage message(RTM_NEWTFILTER, 0, tcmsg{});
+  PutActions(flow, ports_, 0, message);
+  const std::string bytes = message.Bytes();
+  const Attributes actions =
+      Attributes(reinterpret_cast<const nlmsghdr*>(bytes.data()), sizeof(tcmsg))[TCA_FLOWER_ACT];
+  const absl::string_view pedit = actions[1][TCA_ACT_OPTIONS][TCA_PEDIT_PARMS_EX].Bytes();
+  ASSERT_EQ(pedit.size(), sizeof(tc_pedit_sel) + sizeof(tc_pedit_key));
+  const auto key =
+      Load<tc_pedit_key>(reinterpret_cast<const uint8_t*>(pedit.data()) + sizeof(tc_pedit_sel));
+  EXPECT_EQ(key.off, 0);
+  EXPECT_EQ(ntohl(~key.mask), 0xf000f);
+  EXPECT_EQ(ntohl(key.val), 0xa0000);
+  EXPECT_STREQ(actions[2][TCA_ACT_KIND].Bytes().data(), "mirred");
 }
 
 TEST_F(HwFitTest, FlowsThatACaptureMayWantAreRefused) {

@@ -13,7 +13,9 @@ namespace {
 // Between them they edit every field that can be. The second changes tags too.
 std::vector<std::string> Rules(const std::string& first_actions) {
   const std::string v4 = "mod_nw_src:1.2.3.4,mod_nw_dst:5.6.7.8,mod_nw_tos:32,mod_nw_ttl:9";
-  const std::string v6 = "set_field:fd00::9->ipv6_src,set_field:fd00::8->ipv6_dst,mod_nw_ecn:2";
+  const std::string v6 =
+      "set_field:fd00::9->ipv6_src,set_field:fd00::8->ipv6_dst,mod_nw_ecn:2,"
+      "set_field:7->ipv6_label";
   const std::string ports = ",mod_tp_src:1,mod_tp_dst:2";
   std::vector<std::string> rules;
   const auto add = [&](const std::string& match, const std::string& actions) {

@@ -160,8 +160,8 @@ Frame Ipv6Packet(const FrameSpec& spec) {
   Append(payload, Segment(spec));
 
   Frame packet;
-  Append16(packet, {0x6000 | size_t{spec.tos} << 4 | 1, 0x2345, payload.size(),
-                    size_t{chain[0]} << 8 | spec.ttl});
+  Append16(packet, {0x6000 | size_t{spec.tos} << 4 | spec.flow_label >> 16,
+                    spec.flow_label & 0xffff, payload.size(), size_t{chain[0]} << 8 | spec.ttl});
   Append(packet, Ip(spec.src));
   Append(packet, Ip(spec.dst));
   Append(packet, payload);

@@ -40,6 +40,7 @@ struct FrameSpec {
   std::string dst = "10.0.0.2";
   uint8_t tos = 0;
   uint8_t ttl = 64;
+  uint32_t flow_label = 0x12345;    // IPv6 only.
   int option_words = 0;             // IPv4 only.
   std::vector<uint8_t> extensions;  // IPv6 only: header types. A routing header has a segment left.
   Fragment fragment = Fragment::kNo;

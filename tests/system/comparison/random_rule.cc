@@ -18,6 +18,7 @@ constexpr std::array kMacMasks = {"", "", "/01:00:00:00:00:00", "/ff:ff:ff:00:00
 constexpr std::array kIpv4Masks = {"", "", "/8", "/9", "/24", "/31", "/0.255.0.3"};
 constexpr std::array kIpv6Masks = {"", "", "/16", "/64", "/65", "/127", "/ff00::3"};
 constexpr std::array kPortMasks = {"", "", "/0xfffe", "/0xff00", "/0x8011"};
+constexpr std::array kLabelMasks = {"", "/0xf0000", "/0x80003"};
 
 // Open vSwitch refuses to set a value that has bits outside its mask.
 constexpr std::array kMacParts = {"02:12:34:00:00:00/ff:ff:ff:00:00:00",
@@ -25,6 +26,7 @@ constexpr std::array kMacParts = {"02:12:34:00:00:00/ff:ff:ff:00:00:00",
 constexpr std::array kIpv4Parts = {"10.128.0.0/9", "10.0.1.0/24", "0.129.0.1/0.255.0.3"};
 constexpr std::array kIpv6Parts = {"2001::/16", "fd00::8000:0:0:0/65", "fd00::2/ff00::3"};
 constexpr std::array kPortParts = {"0/0xff00", "80/0xfffe", "0x8001/0x8011"};
+constexpr std::array kLabelParts = {"0/0xf0000", "0x80001/0x80003"};
 
 constexpr int kTagged = 0x1000;
 constexpr int kUnknownTags = -1;
@@ -161,6 +163,8 @@ class RuleWriter {
     } else {
       MaybeMatch(10, "nw_tos", spec.tos & 0xfc);
     }
+    // Seldom, since it keeps the flows of other IPv6 packets out of flower too.
+    if (ipv6) MaybeMatch(5, "ipv6_label", Masked(spec.flow_label, kLabelMasks));
     MaybeMatch(8, "nw_ecn", spec.tos & 3);
     MaybeMatch(8, "nw_ttl", spec.ttl);
     constexpr const char* kFragmentWords[][2] = {
@@ -250,7 +254,9 @@ class RuleWriter {
         "eth_src[0..1]->pkt_mark[0..1]"};
     if (network_ == Network::kIpv4)
       moves.insert(moves.end(), {"ip_src[]->ip_dst[]", "ip_dst[0..1]->reg0[0..1]"});
-    if (network_ == Network::kIpv6) moves.push_back("ipv6_src[0..63]->ipv6_dst[64..127]");
+    if (network_ == Network::kIpv6)
+      moves.insert(moves.end(),
+                   {"ipv6_src[0..63]->ipv6_dst[64..127]", "ipv6_label[0..1]->reg0[0..1]"});
     if (network_ == Network::kArp) moves.push_back("arp_sha[]->arp_tha[]");
     Add("move:", dice_.Pick(moves));
   }
@@ -295,6 +301,8 @@ class RuleWriter {
   }
 
   void EditIp() {
+    if (network_ == Network::kIpv6 && dice_.Percent(20))
+      return Set(WholeOrPart(pool::kFlowLabels, kLabelParts), {"ipv6_label"});
     switch (dice_.Between(1, 12)) {
       case 1:
         return Modify(dice_.Pick(pool::kDscps) << 2, {"nw_tos"});

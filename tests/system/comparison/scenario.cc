@@ -43,10 +43,11 @@ void RollAddresses(Dice& dice, Arrival& arrival) {
   }
 }
 
-void RollTosAndTtl(Dice& dice, Arrival& arrival) {
+void RollIpFields(Dice& dice, Arrival& arrival) {
   arrival.spec.tos = dice.Pick(pool::kDscps) << 2;
   arrival.spec.tos |= dice.Between(0, 3);
   arrival.spec.ttl = dice.Pick(pool::kTtls);
+  arrival.spec.flow_label = dice.Pick(pool::kFlowLabels);
 }
 
 void RollPorts(Dice& dice, Arrival& arrival) {
@@ -80,8 +81,8 @@ void RollLayout(Dice& dice, Arrival& arrival) {
   spec.padding = dice.Pick({0, 0, 0, 7});
 }
 
-constexpr std::array kRolls = {RollPort,      RollMacs,     RollVlans, RollAddresses,
-                               RollTosAndTtl, RollProtocol, RollPorts, RollLayout};
+constexpr std::array kRolls = {RollPort,     RollMacs,     RollVlans, RollAddresses,
+                               RollIpFields, RollProtocol, RollPorts, RollLayout};
 
 Arrival RandomArrival(Dice& dice) {
   Arrival arrival;

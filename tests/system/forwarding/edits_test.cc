@@ -31,6 +31,15 @@ TEST_P(EditTest, ChecksumBehindARoutingHeaderFollowsTheSourceButNotTheNextHop) {
              {.src = "fd00::7", .dst = "fd00::9", .extensions = {IPPROTO_ROUTING}});
 }
 
+// It shares its bits of the key with the IPv4 source, which checksums do cover.
+TEST_P(EditTest, FlowLabelLeavesTheTrafficClassAndChecksumsAlone) {
+  AddHosts(2);
+  ExpectEdit("ipv6 actions=set_field:0xa0000/0xf000f->ipv6_label",
+             {.src = "fd00::1", .dst = "fd00::2", .tos = 0xff, .flow_label = 0x12345},
+             {.src = "fd00::1", .dst = "fd00::2", .tos = 0xff, .flow_label = 0xa2340});
+  ExpectEdit("actions=set_field_if_present:7->ipv6_label", {}, {});
+}
+
 TEST_P(EditTest, ProtocolZeroIsEditedLikeAnyOther) {
   AddHosts(2);
   ExpectEdit("ip actions=mod_nw_dst:10.7.7.7,dec_ttl", {.proto = 0},

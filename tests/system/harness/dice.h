@@ -44,6 +44,7 @@ inline constexpr std::array kVlanIds = {0, 1, 5, 0x105, 4095};
 inline constexpr std::array kVlanPriorities = {0, 0, 3, 7};
 inline constexpr std::array kVlanTypes = {0x8100, 0x8100, 0x88a8};
 inline constexpr std::array kDscps = {0, 10, 46, 63};
+inline constexpr std::array kFlowLabels = {0, 1, 0x12345, 0xfffff};
 inline constexpr std::array kTtls = {0, 1, 2, 3, 64, 64, 64, 255};
 inline constexpr std::array kArpOperations = {1, 2, 3};  // Open vSwitch skips edits if it is 0.
 

@@ -12,8 +12,8 @@ def _files_to_check(rule):
     return [file for file in files if file.is_source]
 
 def _compiler_flags(rule, context):
-    # No -W flags: warnings are the real compiler's business.
-    flags = ["-xc++", "-std=c++20", "-w"]
+    # Other warnings are the real compiler's business, but only clang knows what mutexes guard.
+    flags = ["-xc++", "-std=c++20", "-Wno-everything", "-Wthread-safety"]
     flags += ["-D" + define for define in context.defines.to_list() + rule.attr.local_defines]
     flags += [flag for flag in rule.attr.copts if flag.startswith(("-D", "-I", "-m"))]
     flags += ["-I" + path for path in context.includes.to_list()]

@@ -40,6 +40,9 @@ warnings+=,return-value,uninitialized,unreachable,unused-variable
 
 failed=()
 clang-format-19 --dry-run --Werror "${sources[@]}" || failed+=("clang-format (run ./dev fmt)")
+# The thread-safety analysis cannot see the standard library's mutexes.
+! grep -rnE 'std::\w*mutex\b' --include='*.cc' --include='*.h' --exclude=mutex.h controller datapath offload tools ||
+  failed+=("an unchecked mutex (use datapath/base/mutex.h)")
 shellcheck --external-sources "${scripts[@]}" || failed+=(shellcheck)
 flowtier-python -m ruff check --quiet --no-cache "${python[@]}" || failed+=(ruff)
 # The client is checked where it is installed, beside the code that is generated for it.

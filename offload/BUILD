@@ -2,6 +2,7 @@ load("//bazel:cc.bzl", "cc_library")
 
 package(default_visibility = [
     "//controller:__subpackages__",
+    "//offload/backend:__pkg__",
     "//offload/bpf:__pkg__",
     "//offload/flower:__pkg__",
     "//offload/netlink:__pkg__",
@@ -15,14 +16,26 @@ cc_library(
 )
 
 cc_library(
+    name = "tier_traits",
+    hdrs = ["tier_traits.h"],
+    deps = [
+        "//bpf:layout",
+        "//datapath/model",
+    ],
+)
+
+cc_library(
     name = "tier",
     hdrs = [
         "port_state.h",
         "tier.h",
+        "tier_list.h",
     ],
     deps = [
         ":room",
+        ":tier_traits",
         "//datapath/model",
+        "//datapath/packet",
         "//datapath/translate",
         "//offload/restart",
         "@system//:absl",

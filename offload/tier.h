@@ -14,9 +14,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "datapath/packet/packet.h"
 #include "datapath/translate/flow.h"
+#include "offload/port_state.h"
 #include "offload/restart/flow_journal.h"
 #include "offload/room.h"
+#include "offload/tier_traits.h"
 
 namespace flowtier {
 
@@ -77,6 +80,7 @@ class Tier {
   virtual ~Tier() = default;
 
   virtual TierKind Kind() const = 0;
+  const TierTraits& Traits() const { return TraitsOf(Kind()); }
 
   // Why it can take no flow at all at present, or nothing.
   virtual std::string Unavailable() const { return ""; }
@@ -84,6 +88,16 @@ class Tier {
   // Whether it can run the flow, given room. If not, the message is one line for people. The
   // answer changes only when one of the flow's ports does, or as SetPipeline says.
   virtual absl::Status Accepts(const Flow& flow) const = 0;
+
+  // What kind of frame it is, if the tier leaves it to the workers although it has the flow.
+  // `packet` has been parsed into `key`.
+  virtual std::optional<std::string> WhyPassedDown(const Packet& /*packet*/, const FlowKey& /*key*/,
+                                                   const Flow& /*flow*/) const {
+    return std::nullopt;
+  }
+
+  // What adds the bits that it must match on to the masks of this port's flows. Null if none are.
+  virtual MaskRefiner RefinerFor(const PortState& /*port*/) const { return nullptr; }
 
   // Of the place that would hold a flow from this port.
   virtual Room RoomFor(PortId ingress) const = 0;

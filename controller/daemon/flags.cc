@@ -183,13 +183,13 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->delimiter(',')
       ->capture_default_str();
   app.add_option("--bpf-flows", flags.dataplane.bpf_flows, "Flows in the BPF table")
-      ->check(CLI::Range(1U, BpfPrograms::kMaxFlows))
+      ->check(CLI::Range(1U, BpfMaps::kMaxFlows))
       ->capture_default_str();
   app.add_option("--bpf-masks", flags.dataplane.bpf_masks, "Masks there for each ingress port")
       ->check(CLI::Range(1, int{FT_MAX_MASKS}))
       ->capture_default_str();
   app.add_option("--ahead-flows", flags.dataplane.ahead_flows, "Flows to place ahead of traffic")
-      ->check(CLI::Range(0U, BpfPrograms::kMaxFlows))
+      ->check(CLI::Range(0U, BpfMaps::kMaxFlows))
       ->capture_default_str();
   app.add_option("--whole-rules", flags.dataplane.whole_rules,
                  "Rules in a table that is held whole")

@@ -1,6 +1,6 @@
 # The cached flows: their revalidation, expiry and recovery after a restart.
 
-load("//bazel:cc.bzl", "cc_library")
+load("//bazel:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//controller/switch:__pkg__"])
 
@@ -17,14 +17,27 @@ cc_library(
     deps = [
         "//controller/config",
         "//controller/placement",
-        "//controller/placement:policy",
-        "//controller/whole",
         "//datapath/afxdp:workers",
         "//datapath/base:prefetch",
         "//datapath/base:slab",
         "//datapath/state",
         "//datapath/translate",
-        "//offload/bpf",
+        "//offload:tier",
         "@system//:absl",
+    ],
+)
+
+cc_test(
+    name = "flow_table_test",
+    size = "small",
+    srcs = [
+        "fake_tier.h",
+        "flow_table_test.cc",
+    ],
+    deps = [
+        ":flows",
+        "//datapath/translate:test_pipeline",
+        "//offload:tier",
+        "@system//:gtest_main",
     ],
 )

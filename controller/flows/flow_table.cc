@@ -8,17 +8,17 @@
 namespace flowtier {
 
 FlowTable::FlowTable(Workers& workers, State& state, const TierList& tiers,
-                     const WholeTables& whole_tables, size_t most_ahead, Observer observer,
+                     NeedsNoFlow needs_no_flow, size_t most_ahead, Observer observer,
                      std::function<void()> commit_counts)
     : workers_(workers),
       state_(state),
       tiers_(tiers),
-      whole_tables_(whole_tables),
+      needs_no_flow_(std::move(needs_no_flow)),
       most_ahead_(most_ahead),
       observer_(std::move(observer)),
       commit_counts_(std::move(commit_counts)),
       mover_(
-          tiers, workers.GetLedger(),
+          tiers, workers.GetCounters(),
           [this](const PlacedFlow& flow) { observer_(static_cast<const Record&>(flow), false); }),
       placer_(tiers, mover_) {}
 
@@ -87,8 +87,8 @@ std::vector<std::unique_ptr<CachedFlow>> FlowTable::TakeNewFlows(absl::Time now)
   }
   workers_.Evict(to_evict);
   for (const CachedFlow* cached : to_evict) {
-    workers_.GetLedger().Credit(cached->GetFlow()->InPort(), cached->GetFlow()->verdict,
-                                cached->Read());
+    workers_.GetCounters().Credit(cached->GetFlow()->InPort(), cached->GetFlow()->verdict,
+                                  cached->Read());
   }
   return flows;
 }
@@ -239,7 +239,7 @@ void FlowTable::PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact
                            absl::Time now) {
   if (ahead_ >= most_ahead_) return;
   impact.ForEachNewPairing([&](const RuleAtPort& source) {
-    if (!source.rule->learned && !whole_tables_.Serves(source)) sources.push_back(source);
+    if (!source.rule->learned && !needs_no_flow_(source)) sources.push_back(source);
     return sources.size() < 2 * most_ahead_;
   });
   // Growing by steps would visit every flow each time.
@@ -269,8 +269,7 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows&
   if (!verdict || verdict->Uncacheable() != nullptr || verdict->steps != flow.verdict.steps)
     return false;
   const bool same_rules = verdict->rules == flow.verdict.rules;
-  // A filter's counts come late, and would go to the wrong rules.
-  if (record.tier == TierKind::kTc && !same_rules) return false;
+  if (!same_rules && TraitsOf(record.tier).replaces_to_reattribute) return false;
 
   Harvest(record, now);
   if (std::ranges::count(verdict->rules, record.ahead_of) == 0) SetOrigin(record, nullptr);
@@ -329,7 +328,7 @@ void FlowTable::Harvest(Record& record, absl::Time now) {
   if (counts == Counts{}) return;
   record.last_packet = now;
   record.counts += counts;
-  workers_.GetLedger().Credit(record.port, record.flow->verdict, counts);
+  workers_.GetCounters().Credit(record.port, record.flow->verdict, counts);
 }
 
 void FlowTable::Harvest(absl::Time now) {
@@ -365,7 +364,7 @@ void FlowTable::Maintain(absl::Time now) {
   placer_.BeginRound(now);
   Collect(now, [&](Record& record) {
     if ((record.entry == nullptr && record.pending.empty()) ||
-        (record.ahead_of != nullptr && whole_tables_.Serves({record.ahead_of, record.port}))) {
+        (record.ahead_of != nullptr && needs_no_flow_({record.ahead_of, record.port}))) {
       SetOrigin(record, nullptr);
     }
     if (record.ahead_of == nullptr && now - record.last_used >= kIdleTimeout) {
@@ -381,6 +380,12 @@ void FlowTable::Maintain(absl::Time now) {
   tiers_.ForEach([&](Tier& tier) { tier.Maintain(now); });
   placer_.FinishRound();
   tiers_.ForEach([](Tier& tier) { tier.ReadCounters(false); });
+}
+
+bool FlowTable::NeedsRounds() const {
+  return !mover_.Still() || std::ranges::any_of(kTierTraits, [&](const TierTraits& tier) {
+    return tier.polls_counters && Traffic(tier.kind).flows > 0;
+  });
 }
 
 void FlowTable::ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const {

@@ -6,7 +6,7 @@
 //                        gone  <------  draining    (idle, or no longer what the rules say)
 //
 // A flow counts packets in several places at once: each worker's copy, and its entries in tiers.
-// Each is harvested into the ledger by difference.
+// Each is harvested into the counters by difference.
 
 #ifndef FLOWTIER_CONTROLLER_FLOWS_FLOW_TABLE_H_
 #define FLOWTIER_CONTROLLER_FLOWS_FLOW_TABLE_H_
@@ -23,7 +23,6 @@
 #include "controller/flows/recovery.h"
 #include "controller/placement/ahead.h"
 #include "controller/placement/placer.h"
-#include "controller/whole/whole_tables.h"
 #include "datapath/afxdp/workers.h"
 #include "datapath/base/slab.h"
 #include "datapath/state/state.h"
@@ -41,8 +40,10 @@ class FlowTable {
 
   // Told of each flow that has changed tier or, with `gone`, has been removed.
   using Observer = std::function<void(const FlowStatus&, bool gone)>;
+  // Whether something else, such as a whole table, serves a rule's packets from a port.
+  using NeedsNoFlow = std::function<bool(const RuleAtPort&)>;
 
-  FlowTable(Workers& workers, State& state, const TierList& tiers, const WholeTables& whole_tables,
+  FlowTable(Workers& workers, State& state, const TierList& tiers, NeedsNoFlow needs_no_flow,
             size_t most_ahead, Observer observer, std::function<void()> commit_counts);
   // Leaves the kernel tiers as they are.
   ~FlowTable();
@@ -72,7 +73,7 @@ class FlowTable {
 
   void Poll(absl::Time now) { mover_.Poll(now); }
 
-  // Brings the ledger up to date.
+  // Brings the counters up to date.
   void Harvest(absl::Time now);
 
   // Harvests, removes idle flows, and runs a placement round.
@@ -80,9 +81,7 @@ class FlowTable {
   // In place of that, if no packet has come.
   void SkipRound(absl::Time now) { placer_.SkipRound(now); }
   // Whether a round would have anything to do but for packets that a BPF program or worker counts.
-  bool NeedsRounds() const {
-    return !mover_.Still() || Traffic(TierKind::kHw).flows + Traffic(TierKind::kTc).flows > 0;
-  }
+  bool NeedsRounds() const;
 
   const TierTraffic& Traffic(TierKind tier) const { return mover_.Traffic(tier); }
   const Placer& GetPlacer() const { return placer_; }
@@ -141,7 +140,7 @@ class FlowTable {
   State& state_;
   std::shared_ptr<const Pipeline> pipeline_;
   const TierList& tiers_;
-  const WholeTables& whole_tables_;
+  const NeedsNoFlow needs_no_flow_;
   const size_t most_ahead_;
   const Observer observer_;
   const std::function<void()> commit_counts_;

@@ -4,10 +4,12 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "controller/placement/ahead.h"
-#include "controller/placement/policy.h"
 
 namespace flowtier {
 namespace {
+
+// Such an entry goes with the earlier daemon's programs. Any other stays until it is withdrawn.
+bool IsInMap(const FlowNote& note) { return note->map.id != 0; }
 
 class Examiner {
  public:
@@ -20,7 +22,7 @@ class Examiner {
     FlowPtr counted_as = same_rules ? flow : WithRulesOf(note, flow.get());
     const auto tier = static_cast<TierKind>(note->tier);
     // A filter would go on counting into the same total, but for other rules.
-    if (note->withdrawn || (!same_rules && PlaceOf(tier) != TierKind::kXdp)) flow = nullptr;
+    if (note->withdrawn || (!same_rules && !IsInMap(note))) flow = nullptr;
     return {tier, {std::move(note), std::move(flow)}, std::move(counted_as)};
   }
 
@@ -82,14 +84,14 @@ std::vector<Inheritance> Examine(std::vector<FlowNote> notes, const NewDaemon& d
     const auto tier = static_cast<TierKind>(note->tier);
     const bool known = note->tier < static_cast<uint64_t>(TierKind::kUser);
     // The filters of a tier that is no longer allowed go when their devices are taken over.
-    if (known && (PlaceOf(tier) == TierKind::kXdp || daemon.tiers.Find(tier) != nullptr)) {
+    if (known && (IsInMap(note) || daemon.tiers.Find(tier) != nullptr)) {
       inherited.push_back(examiner.Examine(std::move(note)));
     } else {
       note.Close();
     }
   }
   for (auto& [tier, old, counted_as] : inherited) {
-    if (PlaceOf(tier) == TierKind::kXdp) old.entry = daemon.old_tables.Open(std::move(old.note));
+    if (IsInMap(old.note)) old.entry = daemon.open_in_map(std::move(old.note));
   }
   daemon.tiers.ForEach([&](Tier& tier) {
     std::vector<Tier::RecoveredEntry*> own;

@@ -6,10 +6,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "controller/placement/tier_list.h"
 #include "datapath/translate/mask_pool.h"
 #include "datapath/translate/pipeline.h"
-#include "offload/bpf/old_tables.h"
+#include "offload/tier_list.h"
 
 namespace flowtier {
 
@@ -24,7 +23,8 @@ struct NewDaemon {
   const std::vector<RulePtr>& rules;  // All of the pipeline's.
   MaskPool& masks;
   const TierList& tiers;
-  OldTables& old_tables;
+  // Makes an entry that only drains, for a note whose counters are in an earlier daemon's BPF map.
+  absl::FunctionRef<std::unique_ptr<Tier::Entry>(FlowNote)> open_in_map;
 };
 
 // Gives each note an entry, from the fastest tier down. Starts the tiers.

@@ -18,6 +18,7 @@ cc_library(
     deps = [
         "//datapath/model",
         "//offload:room",
+        "//offload:tier_traits",
         "@system//:absl",
     ],
 )
@@ -34,7 +35,6 @@ cc_library(
         "mover.h",
         "placed_flow.h",
         "placer.h",
-        "tier_list.h",
         "usual_packets.h",
     ],
     deps = [

@@ -13,6 +13,12 @@ namespace {
 
 constexpr size_t kBatch = 1024;
 
+// To a software tier, that is. A port that offloads has its flows refined whatever their pin.
+bool IsPinnedToRefined(const Verdict& verdict) {
+  const TierTraits& tier = TraitsOf(verdict.Pin().value_or(TierKind::kUser));
+  return tier.needs_refined_masks && !tier.hardware;
+}
+
 }  // namespace
 
 // It reads only the pipeline, so any thread may run it.
@@ -55,7 +61,7 @@ class AheadFlows::Planner {
       return;
     }
 
-    if (!wanted || (!refine_ && verdict->Pin() == TierKind::kTc)) return;
+    if (!wanted || (!refine_ && IsPinnedToRefined(*verdict))) return;
     candidates_.push_back(
         {std::make_shared<Flow>(Flow{key, nullptr, *std::move(verdict), /*ahead=*/true}), mask});
   }
@@ -68,14 +74,13 @@ class AheadFlows::Planner {
 };
 
 bool AheadFlows::AnyRoom(PortId port) const {
-  return std::ranges::any_of(tiers_.Slots(), [&](const TierSlot& slot) {
-    return slot.tier != nullptr && AdmitsAtOnce(slot.tier->RoomFor(port));
-  });
+  return tiers_.Any([&](const Tier& tier) { return AdmitsAtOnce(tier.RoomFor(port)); });
 }
 
 bool AheadFlows::Offloads(PortId port) const {
-  const Tier* hw = tiers_.Find(TierKind::kHw);
-  return hw != nullptr && hw->RoomFor(port).place != nullptr;
+  return tiers_.Any([&](const Tier& tier) {
+    return tier.Traits().hardware && tier.RoomFor(port).place != nullptr;
+  });
 }
 
 bool AheadFlows::HasPlace(const Flow& flow) const {
@@ -105,7 +110,7 @@ void AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit) {
   }
 
   Classifier::Overlaps first_stage_overlaps;
-  const auto candidate = [&](absl::Span<const Task> some) {
+  const auto plan = [&](absl::Span<const Task> some) {
     std::vector<Candidates> candidates;
     candidates.reserve(some.size());
     for (const auto [source, refine] : some) {
@@ -132,7 +137,7 @@ void AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit) {
     }
     return going && std::ranges::any_of(ports, [&](PortId port) { return AnyRoom(port); });
   };
-  InTwoStages(absl::MakeConstSpan(tasks), kBatch, candidate, place);
+  InTwoStages(absl::MakeConstSpan(tasks), kBatch, plan, place);
 }
 
 std::optional<Verdict> AheadFlows::Retranslate(const Flow& flow) {
@@ -140,7 +145,7 @@ std::optional<Verdict> AheadFlows::Retranslate(const Flow& flow) {
   if (!verdict || !flow.mask->Covers(verdict->basis->consulted)) return std::nullopt;
   // A flow that is too wide for flower would keep its packets from ever reaching it.
   const MaskRefiner refine = pipeline_.FindPort(flow.InPort())->refine;
-  const bool for_flower = Offloads(flow.InPort()) || verdict->Pin() == TierKind::kTc;
+  const bool for_flower = Offloads(flow.InPort()) || IsPinnedToRefined(*verdict);
   if (for_flower && refine != nullptr &&
       (flow.mask->eth_type == 0 || !flow.mask->Covers(refine(flow.key, *verdict)))) {
     return std::nullopt;

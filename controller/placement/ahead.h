@@ -14,9 +14,9 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
-#include "controller/placement/tier_list.h"
 #include "datapath/translate/mask_pool.h"
 #include "datapath/translate/pipeline.h"
+#include "offload/tier_list.h"
 
 namespace flowtier {
 

@@ -5,19 +5,17 @@
 
 namespace flowtier {
 
-using enum TierKind;
-
 void Mover::Admit(PlacedFlow& flow) {
   flow.port = flow.flow->InPort();
   flow.mask = flow.flow->mask.get();
-  ++TrafficOf(kUser).flows;
+  ++traffic_[TierKind::kUser].flows;
 }
 
 void Mover::Release(PlacedFlow& flow) {
   if (flow.waiting) Execute({});
   DropPending(flow, [](TierKind /*any*/) { return true; });
   Drain(flow, std::move(flow.entry));
-  --TrafficOf(flow.tier).flows;
+  --traffic_[flow.tier].flows;
 }
 
 // Tries the tiers from the best down, until one runs the flow. One that is being evicted lingers
@@ -56,7 +54,7 @@ void Mover::Place(PlacedFlow& flow, TierKind planned) {
   }
   DropPending(flow, [&](TierKind tier) { return !awaited.Has(tier); });
   const bool lingers = !flow.pending.empty() && flow.accepted.Has(flow.tier);
-  const TierKind next = best.value_or(lingers ? flow.tier : kUser);
+  const TierKind next = best.value_or(lingers ? flow.tier : TierKind::kUser);
   if (next != flow.tier) Switch(flow, next, std::move(running));
 }
 
@@ -66,7 +64,7 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> Mover::Install(PlacedFlow& flow, Ti
   if (admitted) return tier.Install(flow.flow);
   if (PlaceOf(tier.Kind()) != PlaceOf(flow.tier)) return Failures::MustCompete();
   // To change hooks in a full table it gives up its own room, and is the workers' for a moment.
-  Switch(flow, kUser, nullptr);
+  Switch(flow, TierKind::kUser, nullptr);
   return tier.Install(flow.flow);
 }
 
@@ -90,11 +88,11 @@ bool Mover::TryMove(PlacedFlow& flow, TierKind to) {
   const auto candidates = tiers_.Candidates(*flow.flow);
   const auto chosen = std::ranges::find(candidates, destination);
   // A tier may have learnt since that it cannot run such flows.
-  if (to == kUser || chosen != candidates.end()) {
+  if (to == TierKind::kUser || chosen != candidates.end()) {
     for (auto better = candidates.begin(); better != chosen; ++better) {
       flow.failures[(*better)->Kind()].Update(Failures::MustCompete());
     }
-    if (to != kUser) flow.failures[to] = absl::OkStatus();
+    if (to != TierKind::kUser) flow.failures[to] = absl::OkStatus();
   }
   Place(flow, to);
   return true;
@@ -103,13 +101,13 @@ bool Mover::TryMove(PlacedFlow& flow, TierKind to) {
 // The new entry is running before the old one stops.
 void Mover::Switch(PlacedFlow& flow, TierKind tier, std::unique_ptr<Tier::Entry> entry) {
   Drain(flow, std::exchange(flow.entry, std::move(entry)));
-  TierTraffic& from = TrafficOf(std::exchange(flow.tier, tier));
+  TierTraffic& from = traffic_[std::exchange(flow.tier, tier)];
   --from.flows;
   ++from.moves_out;
-  ++TrafficOf(tier).flows;
-  ++TrafficOf(tier).moves_in;
-  if (tier != kUser) flow.retry_seconds = 1;
-  if (tier == kHw) flow.meter.ExpectLag();
+  ++traffic_[tier].flows;
+  ++traffic_[tier].moves_in;
+  if (tier != TierKind::kUser) flow.retry_seconds = 1;
+  if (TraitsOf(tier).hardware) flow.meter.ExpectLag();
   observer_(flow);
 }
 
@@ -157,7 +155,7 @@ void Mover::Poll(absl::Time now) {
 bool Mover::LeaveIfFailed(PlacedFlow& flow) {
   if (flow.entry == nullptr || flow.entry->Outcome()->ok()) return false;
   flow.failures[flow.tier] = *flow.entry->Outcome();
-  Switch(flow, kUser, nullptr);
+  Switch(flow, TierKind::kUser, nullptr);
   return true;
 }
 
@@ -172,11 +170,11 @@ Counts Mover::Harvest(PlacedFlow& flow) {
 }
 
 void Mover::HarvestDraining() {
-  for (auto& [flow, entry, tally] : draining_) {
+  for (auto& [flow, entry, flow_counts] : draining_) {
     const bool last = entry->Settled();
     const Counts counts = entry->Harvest();
     Credit(*flow, counts);
-    if (tally != nullptr) *tally += counts;
+    if (flow_counts != nullptr) *flow_counts += counts;
     if (last) drained_.push_back(std::move(entry));
   }
   std::erase_if(draining_, [](const Draining& draining) { return draining.entry == nullptr; });
@@ -203,13 +201,13 @@ void Mover::WithdrawDismissed() {
 }
 
 void Mover::Invalidate(absl::FunctionRef<bool(const Flow&)> stale) {
-  for (const auto& [flow, entry, tally] : draining_) {
+  for (const auto& [flow, entry, flow_counts] : draining_) {
     if (!entry->Settled() && stale(*flow)) entry->Invalidate();
   }
 }
 
 void Mover::Credit(const Flow& flow, Counts counts) {
-  if (counts != Counts{}) ledger_.Credit(flow.InPort(), flow.verdict, counts);
+  if (counts != Counts{}) counters_.Credit(flow.InPort(), flow.verdict, counts);
 }
 
 }  // namespace flowtier

@@ -2,12 +2,11 @@
 //
 // A slow tier's entry is pending at first. Meanwhile the flow stays where it is, or goes to the
 // best tier that can take it at once. An entry that has been withdrawn drains: it is harvested into
-// the ledger until its count is final, which keeps rule counters exact across moves.
+// the counters until its count is final, which keeps rule counters exact across moves.
 
 #ifndef FLOWTIER_CONTROLLER_PLACEMENT_MOVER_H_
 #define FLOWTIER_CONTROLLER_PLACEMENT_MOVER_H_
 
-#include <array>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -15,8 +14,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "controller/placement/placed_flow.h"
-#include "controller/placement/tier_list.h"
-#include "datapath/translate/ledger.h"
+#include "datapath/translate/counters.h"
+#include "offload/tier_list.h"
 
 namespace flowtier {
 
@@ -31,8 +30,8 @@ class Mover {
   // Told of each flow that has changed tier.
   using Observer = std::function<void(const PlacedFlow&)>;
 
-  Mover(const TierList& tiers, Ledger& ledger, Observer observer)
-      : tiers_(tiers), ledger_(ledger), observer_(std::move(observer)) {}
+  Mover(const TierList& tiers, Counters& counters, Observer observer)
+      : tiers_(tiers), counters_(counters), observer_(std::move(observer)) {}
 
   // A flow starts in `user`, and must stay at its address until it has been released.
   void Admit(PlacedFlow& flow);
@@ -52,7 +51,7 @@ class Mover {
   bool LeaveIfFailed(PlacedFlow& flow);
 
   // Returns what the flow's entries have carried since the last call. What its former entries have
-  // is in the ledger already, and goes straight to its counts.
+  // is in the counters already, and goes straight to its counts.
   static Counts Harvest(PlacedFlow& flow);
   void HarvestDraining();
   // Lets go of the entries that have drained. Their counts must have been committed.
@@ -71,16 +70,15 @@ class Mover {
   // Whether no entry is draining and no move is waiting.
   bool Still() const { return draining_.empty() && waiting_.empty() && with_pending_.empty(); }
 
-  const TierTraffic& Traffic(TierKind tier) const { return traffic_[static_cast<size_t>(tier)]; }
+  const TierTraffic& Traffic(TierKind tier) const { return traffic_[tier]; }
 
  private:
   struct Draining {
     FlowPtr flow;
     std::unique_ptr<Tier::Entry> entry;
-    std::shared_ptr<Counts> tally;  // The flow's `drained`, if it has one.
+    std::shared_ptr<Counts> flow_counts;  // The flow's `drained`, if it has one.
   };
 
-  TierTraffic& TrafficOf(TierKind tier) { return traffic_[static_cast<size_t>(tier)]; }
   void Place(PlacedFlow& flow, TierKind planned);
   absl::StatusOr<std::unique_ptr<Tier::Entry>> Install(PlacedFlow& flow, Tier& tier, bool planned);
   bool TryMove(PlacedFlow& flow, TierKind to);
@@ -92,14 +90,14 @@ class Mover {
   void Credit(const Flow& flow, Counts counts);
 
   const TierList& tiers_;
-  Ledger& ledger_;
+  Counters& counters_;
   const Observer observer_;
   absl::flat_hash_set<PlacedFlow*> with_pending_;
   std::vector<std::pair<PlacedFlow*, TierKind>> waiting_;
   std::vector<Draining> draining_;
   std::vector<std::unique_ptr<Tier::Entry>> drained_;
   std::vector<Tier::Entry*> dismissed_;
-  std::array<TierTraffic, kAllTiers.size() + 1> traffic_;
+  PerTier<TierTraffic> traffic_;
 };
 
 }  // namespace flowtier

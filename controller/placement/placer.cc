@@ -8,8 +8,6 @@
 
 namespace flowtier {
 
-using enum TierKind;
-
 void Placer::BeginRound(absl::Time now) {
   // A flow that is younger than the round is taken to have been silent, so that its first few
   // packets do not pass for a high rate.
@@ -28,13 +26,18 @@ void Placer::FinishRound() {
   skipped_seconds_ = 0;
   Places places;
   tiers_.ForEach([&](const Tier& tier) {
-    if (tier.Kind() != kHw) (tier.Kind() == kTc ? places.tc : places.bpf) = tier.RoomFor({});
+    std::vector<Room>& rooms = places[tier.Traits().place];
+    if (!tier.Traits().hardware) return rooms.assign({tier.RoomFor({})});
+    for (const auto& [place, port] : nics_) rooms.push_back(tier.RoomFor(port));
   });
-  for (const auto& [place, port] : nics_) places.nics.push_back(tiers_.Find(kHw)->RoomFor(port));
 
   const Plan plan = PlanMoves(places, observations_);
-  standings_ = {{places.bpf.place, plan.bpf}};
-  for (size_t i = 0; i < plan.nics.size(); ++i) standings_[places.nics[i].place] = plan.nics[i];
+  standings_.clear();
+  for (const TierKind place : kAllTiers) {
+    for (size_t i = 0; i < places[place].size(); ++i) {
+      standings_[places[place][i].place] = plan.standings[place][i];
+    }
+  }
   std::vector<std::pair<PlacedFlow*, TierKind>> moves;
   for (const auto [index, to] : plan.moves) {
     PlacedFlow& flow = *flows_[index];
@@ -50,7 +53,7 @@ void Placer::FinishRound() {
 void Placer::Measure(PlacedFlow& flow, float seconds) {
   const uint64_t total = flow.counts.packets;
   const uint64_t packets = total - std::exchange(flow.metered_packets, total);
-  if (flow.tier != kHw) return flow.meter.Add(packets, seconds);
+  if (!TraitsOf(flow.tier).hardware) return flow.meter.Add(packets, seconds);
   flow.entry->HasCounters() ? flow.meter.AddLate(packets, seconds) : flow.meter.Keep();
 }
 
@@ -73,18 +76,21 @@ void Placer::Observe(PlacedFlow& flow) {
                       .tier = flow.tier,
                       .moving = !flow.pending.empty() || flow.meter.Settling(),
                       .pin = flow.pin};
-  for (const TierKind tier : {kHw, kXdp, kTcBpf, kTc}) {
-    if (flow.accepted.Has(tier) && MayTry(flow, tier, now_)) seen.open.Add(tier);
+  for (const TierTraits& tier : kTierTraits) {
+    const bool accepted = flow.accepted.Has(tier.kind);
+    if (accepted && MayTry(flow, tier.kind, now_)) seen.open.Add(tier.kind);
+    if (tier.hardware && (accepted || flow.tier == tier.kind)) {
+      seen.nic = NicIndex(*tiers_.Find(tier.kind), flow.port);
+    }
   }
-  if (flow.accepted.Has(kHw) || flow.tier == kHw) seen.nic = NicIndex(flow.port);
   flows_.push_back(&flow);
   observations_.push_back(seen);
 }
 
-uint16_t Placer::NicIndex(PortId port) {
+uint16_t Placer::NicIndex(const Tier& hardware, PortId port) {
   const auto [known, added] = nic_indices_.try_emplace(port);
   if (added) {
-    const void* place = tiers_.Find(kHw)->RoomFor(port).place;
+    const void* place = hardware.RoomFor(port).place;
     known->second =
         std::ranges::find(nics_, place, [](const auto& nic) { return nic.first; }) - nics_.begin();
     if (known->second == nics_.size()) nics_.emplace_back(place, port);
@@ -96,7 +102,7 @@ TierKind Placer::Predict(const Flow& flow) const {
   for (const Tier* tier : tiers_.Candidates(flow)) {
     if (tier->HasRoom(flow).ok() && AdmitsAtOnce(tier->RoomFor(flow.InPort()))) return tier->Kind();
   }
-  return kUser;
+  return TierKind::kUser;
 }
 
 std::vector<Refusal> Placer::Explain(const PlacedFlow& flow) const {

@@ -38,7 +38,7 @@ class Placer {
  private:
   static void Measure(PlacedFlow& flow, float seconds);
   static bool MayTry(PlacedFlow& flow, TierKind tier, absl::Time now);
-  uint16_t NicIndex(PortId port);
+  uint16_t NicIndex(const Tier& hardware, PortId port);
   std::string WhyNot(const PlacedFlow& flow, const Tier& tier) const;
   std::string Comparison(const PlacedFlow& flow, const Room& room) const;
 

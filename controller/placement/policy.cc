@@ -1,7 +1,6 @@
 #include "controller/placement/policy.h"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <utility>
 
@@ -10,14 +9,7 @@
 namespace flowtier {
 namespace {
 
-using enum TierKind;
-
-// Roughly what a packet costs the processors in each tier, in nanoseconds. Only the proportions
-// matter.
-constexpr float CostIn(TierKind tier) {
-  constexpr std::array<float, kAllTiers.size()> kCosts = {0, 150, 450, 750, 2500};
-  return kCosts[static_cast<int>(tier) - 1];
-}
+constexpr TierKind kUser = TierKind::kUser;
 
 // By how much a challenger must beat a resident. It is small, as their rates allow for noise.
 constexpr float kMargin = 1.02;
@@ -75,7 +67,7 @@ class Planner {
     if (rooms.empty()) return standings;
     for (size_t i = 0; i < rooms.size(); ++i) contests[i].residents.reserve(rooms[i].used);
     for (uint32_t i = 0; i < flows_.size(); ++i) {
-      const size_t which = place == kHw ? flows_[i].nic : 0;
+      const size_t which = TraitsOf(place).hardware ? flows_[i].nic : 0;
       Enter(i, place, rooms[which], contests[which]);
     }
     for (size_t i = 0; i < rooms.size(); ++i) {
@@ -92,19 +84,22 @@ class Planner {
   }
 
  private:
-  // The tier that it would have in a place.
+  // The tier that it would have in a place: the one that it is pinned to, or else the fastest.
   static TierKind TierIn(TierKind place, const Observation& flow) {
-    const bool second =
-        place == kXdp && flow.open.Has(kTcBpf) && (flow.pin == kTcBpf || !flow.open.Has(kXdp));
-    return second ? kTcBpf : place;
+    const auto open_there = [&](TierKind tier) {
+      return PlaceOf(tier) == place && flow.open.Has(tier);
+    };
+    if (flow.pin && open_there(*flow.pin)) return *flow.pin;
+    const auto fastest = std::ranges::find_if(kAllTiers, open_there);
+    return fastest != kAllTiers.end() ? *fastest : place;
   }
 
   // For each packet.
   static float Saving(TierKind tier, const Observation& flow) {
-    for (const TierKind next : {kXdp, kTcBpf, kTc}) {
-      if (PlaceOf(next) > PlaceOf(tier) && flow.open.Has(next)) return CostIn(next) - CostIn(tier);
-    }
-    return CostIn(kUser) - CostIn(tier);
+    const auto next = std::ranges::find_if(kTierTraits, [&](const TierTraits& slower) {
+      return slower.kind == kUser || (slower.place > PlaceOf(tier) && flow.open.Has(slower.kind));
+    });
+    return next->cost - TraitsOf(tier).cost;
   }
 
   void Enter(uint32_t index, TierKind place, const Room& room, Contest& contest) const {
@@ -205,9 +200,7 @@ class Planner {
 Plan PlanMoves(const Places& places, absl::Span<const Observation> flows) {
   Planner planner(flows);
   Plan plan;
-  plan.nics = planner.Fill(kHw, places.nics);
-  plan.bpf = planner.Fill(kXdp, {&places.bpf, 1}).front();
-  planner.Fill(kTc, {&places.tc, 1});
+  for (const TierKind place : kAllTiers) plan.standings[place] = planner.Fill(place, places[place]);
   plan.moves = std::move(planner).Moves();
   return plan;
 }

@@ -18,15 +18,11 @@
 #include "controller/placement/rate_meter.h"
 #include "datapath/model/types.h"
 #include "offload/room.h"
+#include "offload/tier_traits.h"
 
 namespace flowtier {
 
 inline constexpr float kRoundSeconds = 0.5;
-
-// The xdp and tc-bpf tiers are one place.
-constexpr TierKind PlaceOf(TierKind tier) {
-  return tier == TierKind::kTcBpf ? TierKind::kXdp : tier;
-}
 
 class TierSet {
  public:
@@ -44,18 +40,15 @@ struct Observation {
   const void* mask = nullptr;  // Tells the masks of a port apart.
   Rate rate;
   PortId port{};
-  uint16_t nic = 0;                 // In Places::nics, if `hw` is open to it or has it.
+  uint16_t nic = 0;                 // Its room, if the hardware is open to it or has it.
   TierKind tier = TierKind::kUser;  // Where it is, or is on its way to.
   bool moving = false;              // Or not yet measured where it is. Such a flow is left alone.
   TierSet open;                     // The tiers that would take it, given room.
   std::optional<TierKind> pin;
 };
 
-struct Places {
-  std::vector<Room> nics;
-  Room bpf;
-  Room tc;
-};
+// By place. The hardware's has a room for each NIC, and any other one at most.
+using Places = PerTier<std::vector<Room>>;
 
 struct Move {
   uint32_t flow;  // Its index among the observations.
@@ -73,8 +66,7 @@ struct Standing {
 struct Plan {
   // Each place's departures come before its arrivals, and its worthiest arrivals first.
   std::vector<Move> moves;
-  std::vector<Standing> nics;
-  Standing bpf;
+  PerTier<std::vector<Standing>> standings;  // Of each of the Places.
 };
 
 Plan PlanMoves(const Places& places, absl::Span<const Observation> flows);

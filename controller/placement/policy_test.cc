@@ -28,8 +28,22 @@ Observation Pinned(TierKind pin, Observation flow) {
 
 Room Full(size_t flows) { return {.capacity = flows, .used = flows}; }
 
-std::vector<Move> Moves(const Places& places, const std::vector<Observation>& flows) {
-  return PlanMoves(places, flows).moves;
+struct Rooms {
+  std::vector<Room> nics;
+  Room bpf;
+  Room tc;
+};
+
+Plan PlanFor(const Rooms& rooms, const std::vector<Observation>& flows) {
+  Places places;
+  places[kHw] = rooms.nics;
+  places[kXdp] = {rooms.bpf};
+  places[kTc] = {rooms.tc};
+  return PlanMoves(places, flows);
+}
+
+std::vector<Move> Moves(const Rooms& rooms, const std::vector<Observation>& flows) {
+  return PlanFor(rooms, flows).moves;
 }
 
 TEST(PolicyTest, FreeRoomGoesToTheBusiest) {
@@ -40,10 +54,9 @@ TEST(PolicyTest, FreeRoomGoesToTheBusiest) {
 TEST(PolicyTest, OnlyAClearlyBusierFlowDisplacesTheColdest) {
   EXPECT_THAT(Moves({.bpf = Full(2)}, {Flow(kXdp, 500), Flow(kXdp, 100), Flow(kUser, 101)}),
               IsEmpty());
-  const Plan plan =
-      PlanMoves({.bpf = Full(2)}, {Flow(kXdp, 500), Flow(kXdp, 100), Flow(kUser, 200)});
+  const Plan plan = PlanFor({.bpf = Full(2)}, {Flow(kXdp, 500), Flow(kXdp, 100), Flow(kUser, 200)});
   EXPECT_THAT(plan.moves, ElementsAre(Move{1, kUser}, Move{2, kXdp}));
-  EXPECT_EQ(plan.bpf.coldest, 500);
+  EXPECT_EQ(plan.standings[kXdp].at(0).coldest, 500);
 }
 
 TEST(PolicyTest, AFlowWithNoGoodAlternativeIsWorthMore) {
@@ -94,7 +107,7 @@ TEST(PolicyTest, MasksCompeteByTheSumOfTheirFlows) {
   std::vector flows = {Flow(kXdp, 100), Flow(kUser, 60), Flow(kUser, 0)};
   flows[0].mask = &masks[0];
   flows[1].mask = flows[2].mask = &masks[1];
-  const Places places = {.bpf = {.capacity = 9, .used = 1, .masks_per_port = 1}};
+  const Rooms places = {.bpf = {.capacity = 9, .used = 1, .masks_per_port = 1}};
   EXPECT_THAT(Moves(places, flows), IsEmpty());
   flows[2].rate = {50, 50, 50};
   EXPECT_THAT(Moves(places, flows), ElementsAre(Move{0, kUser}, Move{1, kXdp}, Move{2, kXdp}));

@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "offload/bpf/programs.h"
+#include "offload/bpf/libbpf.h"
 
 namespace flowtier {
 
-MapCounters::MapCounters(Tally& tally, Tally::Kind kind, int index_bits, int own_map, int program)
-    : tally_(tally), kind_(kind), index_bits_(index_bits), own_id_(MapInfo(own_map).id) {
-  std::vector<uint64_t> keys = tally.Ids(kind);
+MapCounters::MapCounters(PersistentCounters& persistent, CounterKey::Kind kind, int index_bits,
+                         int own_map, int program)
+    : persistent_(persistent), kind_(kind), index_bits_(index_bits), own_id_(MapInfo(own_map).id) {
+  std::vector<uint64_t> keys = persistent.Ids(kind);
   keys.push_back(KeyOf(own_id_, 0).id);
   for (const uint64_t key : keys) {
     const uint32_t id = key >> index_bits;
@@ -20,7 +21,7 @@ MapCounters::MapCounters(Tally& tally, Tally::Kind kind, int index_bits, int own
     if (map.descriptor && id != own_id_)
       map.reference = MapReference(map.descriptor.Get(), program);
     map.read.resize(std::min(ReadCounters(map.descriptor.Get()).size(), size_t{1} << index_bits));
-    for (size_t i = 0; i < map.read.size(); ++i) map.read[i] = tally.Get(KeyOf(id, i)).packets;
+    for (size_t i = 0; i < map.read.size(); ++i) map.read[i] = persistent.Get(KeyOf(id, i)).packets;
   }
 }
 
@@ -31,15 +32,15 @@ void MapCounters::Harvest(absl::FunctionRef<void(size_t index, uint64_t packets)
       const uint64_t before = std::exchange(map.read[i], values[i]);
       if (values[i] > before) add(i, values[i] - before);
       // The first is noted even at zero, so that the next daemon finds the map.
-      if (i == 0 || values[i] != 0) tally_.Set(KeyOf(id, i), {values[i]});
+      if (i == 0 || values[i] != 0) persistent_.Set(KeyOf(id, i), {values[i]});
     }
   }
 }
 
 void MapCounters::ReleaseOldMaps() {
   if (std::erase_if(maps_, [&](const auto& entry) { return entry.first != own_id_; }) == 0) return;
-  for (const uint64_t key : tally_.Ids(kind_)) {
-    if (key >> index_bits_ != own_id_) tally_.Erase({kind_, key});
+  for (const uint64_t key : persistent_.Ids(kind_)) {
+    if (key >> index_bits_ != own_id_) persistent_.Erase({kind_, key});
   }
 }
 

@@ -1,6 +1,6 @@
 // MapCounters: reads an array of counters that the BPF programs keep, in this daemon's map and in
 // those of earlier daemons, whose programs may still be running. How far each counter has been read
-// is in the Tally, so no packet counts twice. For one thread at a time.
+// is in the PersistentCounters, so no packet counts twice. For one thread at a time.
 
 #ifndef FLOWTIER_CONTROLLER_STATS_MAP_COUNTERS_H_
 #define FLOWTIER_CONTROLLER_STATS_MAP_COUNTERS_H_
@@ -11,17 +11,18 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "controller/stats/persistent_counters.h"
 #include "datapath/base/posix.h"
 #include "offload/bpf/map_reference.h"
-#include "offload/restart/tally.h"
 
 namespace flowtier {
 
 class MapCounters {
  public:
-  // A tally key of this `kind` is a map's id, and then `index_bits` for the counter. Earlier
+  // A key of this `kind` is a map's id, and then `index_bits` for the counter. Earlier
   // daemons' maps are kept alive by `program`.
-  MapCounters(Tally& tally, Tally::Kind kind, int index_bits, int own_map, int program);
+  MapCounters(PersistentCounters& persistent, CounterKey::Kind kind, int index_bits, int own_map,
+              int program);
 
   // Calls `add` for each counter that has risen, with the amount.
   void Harvest(absl::FunctionRef<void(size_t index, uint64_t packets)> add);
@@ -33,15 +34,15 @@ class MapCounters {
   struct Map {
     Descriptor descriptor;
     MapReference reference;
-    std::vector<uint64_t> read;  // As in the tally, unless that has run out of disk.
+    std::vector<uint64_t> read;  // As in the file, unless that has run out of disk.
   };
 
-  Tally::Key KeyOf(uint32_t map, size_t index) const {
+  CounterKey KeyOf(uint32_t map, size_t index) const {
     return {kind_, uint64_t{map} << index_bits_ | index};
   }
 
-  Tally& tally_;
-  const Tally::Kind kind_;
+  PersistentCounters& persistent_;
+  const CounterKey::Kind kind_;
   const int index_bits_;
   const uint32_t own_id_;
   std::map<uint32_t, Map> maps_;  // By id.

@@ -4,25 +4,22 @@
 #ifndef FLOWTIER_CONTROLLER_SWITCH_DATAPLANE_H_
 #define FLOWTIER_CONTROLLER_SWITCH_DATAPLANE_H_
 
-#include <array>
 #include <filesystem>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
 #include <vector>
 
 #include "controller/config/transaction.h"
-#include "controller/stats/accounts.h"
+#include "controller/stats/statistics.h"
 #include "controller/switch/event_log.h"
 #include "controller/switch/flow_views.h"
+#include "controller/switch/port_changes.h"
 #include "controller/switch/round_pacer.h"
 #include "controller/switch/services.h"
+#include "controller/switch/tunnel_paths.h"
 #include "controller/switch/views.h"
-#include "controller/whole/count_notes.h"
-#include "offload/bpf/table.h"
-#include "offload/netlink/routes.h"
-#include "offload/ports/ports.h"
+#include "offload/backend/backend.h"
 
 namespace flowtier {
 
@@ -54,18 +51,22 @@ class Dataplane {
   void Stop(absl::Time now);
 
   // Noted apart from the store.
-  uint64_t& ConfirmedRevision() { return tally_->StoreRevision(); }
+  uint64_t& ConfirmedRevision() { return stats_->ConfirmedRevision(); }
 
   // Returns once each has answered.
-  void CheckWorkers() { workers_->Ping(); }
+  void CheckWorkers() { GetWorkers().Ping(); }
 
   // What is in force.
   const Config& GetConfig() const { return config_; }
 
   // Whether the transaction's new ports have devices that can be taken.
-  absl::Status Check(const Transaction& transaction, bool force);
+  absl::Status Check(const Transaction& transaction, bool force) const {
+    return PortChanges(config_, transaction, GetPorts()).Check(force);
+  }
   // What putting a staged port into effect would do to its device, or why that is refused.
-  absl::StatusOr<std::vector<std::string>> Forecast(const PortConfig& port);
+  absl::StatusOr<std::vector<std::string>> Forecast(const PortConfig& port) const {
+    return GetPorts().Forecast(port.id, port.spec.name, port.spec.options);
+  }
 
   // Puts a checked transaction in force, or changes nothing. No packet follows it before `store`,
   // which may fail, has returned.
@@ -91,27 +92,33 @@ class Dataplane {
   };
 
   Descriptors Fds() const {
-    const State& state = services_->GetState();
-    return {workers_->Inbox().Fd(),  state.changes.Fd(),       ports_->EventFd(),
-            tier_news_.Fd(),         state.pending_rules.Fd(), route_monitor_->Fd(),
-            GetUnderlay().PolicyFd()};
+    const State& state = services_.GetState();
+    return {.new_flows = GetWorkers().Inbox().Fd(),
+            .state_changes = state.changes.Fd(),
+            .devices = GetPorts().EventFd(),
+            .tiers = backend_->TierNews().Fd(),
+            .pending_rules = state.pending_rules.Fd(),
+            .routes = paths_->Fd(),
+            .host_policy = backend_->GetUnderlay().PolicyFd()};
   }
 
-  void AdoptFlows(absl::Time now) { flows_->Adopt(now); }
-  void FollowDevices(absl::Time now) { PublishStates(ports_->FollowEvents(), now); }
+  void AdoptFlows(absl::Time now) { flows_.Adopt(now); }
+  void FollowDevices(absl::Time now) { PublishStates(GetPorts().FollowEvents(), now); }
   void FollowTiers(absl::Time now) {
-    tier_news_.Clear();
-    flows_->Poll(now);
+    backend_->TierNews().Clear();
+    flows_.Poll(now);
   }
 
-  void FollowRoutes(absl::Time now);
+  void FollowRoutes(absl::Time now) {
+    if (paths_->Follow()) FollowDevices(now);
+  }
 
   // Due every kRoundSeconds.
   void Maintain(absl::Time now);
 
   // These bring all counts up to date: the second those of whole tables' rules.
   void Harvest(absl::Time now);
-  void HarvestHeldRules() { whole_tables_->HarvestRules(); }
+  void HarvestHeldRules() { whole_tables_.HarvestRules(); }
 
   absl::Status Inject(absl::Span<const uint8_t> frame, const Injection& how);
 
@@ -120,70 +127,45 @@ class Dataplane {
                                             absl::Time now);
   void StopCapture(const CaptureRing* ring, absl::Time now);
 
-  Services& GetServices() const { return *services_; }
+  Services& GetServices() { return services_; }
 
   // After a change to the State. AwaitWithdrawals then waits for the flows that rested on it.
-  void Enforce(absl::Time now) { flows_->Enforce(now); }
+  void Enforce(absl::Time now) { flows_.Enforce(now); }
 
   PortView ViewPort(const PortConfig& port) const;
   FlowViewer Flows(absl::Time now) const {
-    return {*flows_, *whole_tables_, *pipeline_, ports_->States(), now};
+    return {flows_, whole_tables_, *pipeline_, GetPorts().States(), now};
   }
   // Fills in the tiers, rounds, drops and workers.
   void ViewStatus(StatusView& status);
 
  private:
-  explicit Dataplane(EventLogs& events) : events_(events) {}
+  Dataplane(const DataplaneOptions& options, EventLogs& events, std::unique_ptr<Statistics> stats,
+            std::unique_ptr<Backend> backend, std::unique_ptr<State> state,
+            std::unique_ptr<TunnelPaths> paths);
 
-  absl::StatusOr<std::unique_ptr<Tier>> MakeTier(TierKind kind, const DataplaneOptions& options);
-  MaskRefiner RefinerFor(const PortState& port) const;
-  absl::Status TakeDevices(const Transaction& transaction, bool force,
-                           std::vector<std::function<void()>>& undo);
-  std::shared_ptr<const Pipeline> MakePipeline() const;
-  Underlay& GetUnderlay() const { return ports_->GetTunnels().GetUnderlay(); }
-  std::vector<PortId> PortsWithNewRoles() const;
-  void HarvestWholeTables();
-  void ListenForRoutes();
-  void SaveCounts();
+  Ports& GetPorts() const { return backend_->GetPorts(); }
+  Workers& GetWorkers() const { return backend_->GetWorkers(); }
+
   std::optional<uint64_t> Activity();
   void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now,
                bool resources = false);
   void PublishStates(const std::vector<PortId>& changed, absl::Time now);
   void PublishCaptures(PortId id, absl::Time now);
   void LogFlow(const FlowStatus& flow, bool gone);
-  uint64_t CapacityOf(const Tier& tier) const;
 
   EventLogs& events_;
   Config config_;
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
-  std::set<TierKind> tiers_;  // Those that are allowed, and that the kernel has.
   RoundPacer pacer_;
-  absl::Time held_rules_due_;
-  bool hears_routes_ = false;
-  uint64_t rounds_ = 0;
-  absl::Duration last_round_;
 
-  // Each may use those above it.
-  Doorbell tier_news_;
-  std::optional<Routes> routes_;  // Only for the State's paths.
-  std::optional<RouteMonitor> route_monitor_;
-  std::optional<Tally> tally_;
-  std::unique_ptr<FlowJournal> journal_;
-  std::optional<CountJournal> count_journal_;
-  std::vector<FlowNote> inherited_;  // Until Recover.
-  std::unique_ptr<BpfPrograms> programs_;
-  std::unique_ptr<GracePeriods> grace_;
-  std::unique_ptr<BpfTable> table_;
-  std::unique_ptr<OldTables> old_tables_;
-  std::unique_ptr<Services> services_;
-  std::unique_ptr<Workers> workers_;
-  std::unique_ptr<Accounts> accounts_;
-  std::unique_ptr<InheritedCounts> inherited_counts_;
-  std::unique_ptr<FlowerGates> gates_;
-  std::unique_ptr<Ports> ports_;
-  std::unique_ptr<TierList> tier_list_;
-  std::unique_ptr<WholeTables> whole_tables_;
-  std::unique_ptr<FlowTable> flows_;
+  // The constructor gives each what it needs of those above it.
+  const std::unique_ptr<Statistics> stats_;
+  const std::unique_ptr<Backend> backend_;
+  const std::unique_ptr<TunnelPaths> paths_;
+  Services services_;
+  WholeTables whole_tables_;
+  FlowTable flows_;
 };
 
 }  // namespace flowtier

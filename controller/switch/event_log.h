@@ -9,11 +9,11 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "controller/switch/views.h"
+#include "datapath/base/mutex.h"
 
 namespace flowtier {
 
@@ -22,7 +22,7 @@ class EventLog {
   static constexpr size_t kCapacity = 1 << 16;
 
   void Append(Event event) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (events_.size() == kCapacity) events_.pop_front();
     events_.push_back(std::move(event));
     ++end_;
@@ -31,25 +31,26 @@ class EventLog {
 
   // The number that the next event will have.
   uint64_t End() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return end_;
   }
 
   // Up to `most` events, starting with number `from`; none if `wait` passes first. Unset if the log
   // does not reach to that number.
   std::optional<std::vector<Event>> Read(uint64_t from, size_t most, absl::Duration wait) const {
-    std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, absl::ToChronoNanoseconds(wait), [&] { return end_ != from; });
+    const MutexLock lock(mutex_);
+    changed_.wait_for(mutex_, absl::ToChronoNanoseconds(wait),
+                      [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return end_ != from; });
     if (from > end_ || end_ - from > events_.size()) return std::nullopt;
     const auto first = events_.end() - (end_ - from);
     return std::vector(first, first + std::min<size_t>(most, end_ - from));
   }
 
  private:
-  mutable std::mutex mutex_;
-  mutable std::condition_variable changed_;
-  std::deque<Event> events_;
-  uint64_t end_ = 0;
+  mutable Mutex mutex_;
+  mutable std::condition_variable_any changed_;
+  std::deque<Event> events_ ABSL_GUARDED_BY(mutex_);
+  uint64_t end_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 struct EventLogs {

@@ -5,14 +5,13 @@
 
 #include "controller/config/errors.h"
 #include "datapath/translate/translate.h"
-#include "offload/flower/passed_down.h"
 
 namespace flowtier {
 namespace {
 
 // Gives the view the outcome's tier.
 void ViewOutcome(const Outcome& outcome, const TierList& tiers, FlowView& view) {
-  view.tier = (outcome.hooks & FT_RUN_AT_XDP) != 0 ? TierKind::kXdp : TierKind::kTcBpf;
+  view.tier = outcome.FastestTier();
   view.refusals.clear();
   for (const auto& [kind, tier, unavailable] : tiers.Slots()) {
     if (kind >= view.tier) break;
@@ -82,9 +81,8 @@ Explanation FlowViewer::Explain(const Upcall& upcall, const Packet* packet) cons
   const Outcome* outcome = whole_tables.Explain(key, explanation.tables);
   // Registers that are set from the start make it no real packet.
   const FlowStatus* status = upcall.side.Any() ? nullptr : flows.Find(key);
-  // The programs search their own flows first, and leave flower's for last.
   explanation.whole_table = outcome != nullptr && !upcall.side.Any() &&
-                            (status == nullptr || status->tier > TierKind::kTcBpf);
+                            (status == nullptr || TraitsOf(status->tier).behind_whole_tables);
   explanation.cached = status != nullptr || explanation.whole_table;
   FlowStatus imagined;
   if (status == nullptr) {
@@ -98,9 +96,9 @@ Explanation FlowViewer::Explain(const Upcall& upcall, const Packet* packet) cons
 
   FlowView& view = explanation.flow = View(*status);
   if (explanation.whole_table) ViewOutcome(*outcome, flows.Tiers(), view);
-  const std::optional<std::string> why =
-      packet == nullptr ? std::nullopt
-                        : WhyPassedDown(*packet, key, *status->flow, view.tier, ports);
+  const Tier* holder = flows.Tiers().Find(view.tier);
+  if (packet == nullptr || holder == nullptr) return explanation;
+  const std::optional<std::string> why = holder->WhyPassedDown(*packet, key, *status->flow);
   if (!why) return explanation;
   // No tier after the flow's own holds it, so the packet goes all the way.
   std::erase_if(view.refusals, [&](const Refusal& refusal) { return refusal.tier > view.tier; });

@@ -7,13 +7,13 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/time/time.h"
 #include "absl/types/span.h"
+#include "datapath/base/mutex.h"
 #include "datapath/translate/flow.h"
 
 namespace flowtier {
@@ -44,9 +44,9 @@ class PacketHub {
     PacketHub& hub_;
     const uint16_t controller_id_;
     const std::string bridge_;
-    std::condition_variable ready_;
-    std::deque<PacketIn> queue_;
-    uint64_t overflowed_ = 0;
+    std::condition_variable_any ready_;
+    std::deque<PacketIn> queue_ ABSL_GUARDED_BY(hub_.mutex_);
+    uint64_t overflowed_ ABSL_GUARDED_BY(hub_.mutex_) = 0;
   };
 
   // A PacketInSink. The packet counts as dropped if no subscriber could take it.
@@ -54,8 +54,8 @@ class PacketHub {
                                     absl::Span<const uint8_t> frame);
 
  private:
-  std::mutex mutex_;
-  std::vector<Subscription*> subscriptions_;
+  Mutex mutex_;
+  std::vector<Subscription*> subscriptions_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flowtier

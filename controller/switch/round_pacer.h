@@ -32,12 +32,19 @@ class RoundPacer {
 
   void Ran(absl::Time start, absl::Duration took) {
     next_at_rest_ = start + std::min(100 * took, kLongestPause);
+    ++rounds_;
+    last_round_ = took;
   }
+
+  uint64_t Rounds() const { return rounds_; }
+  absl::Duration LastRound() const { return last_round_; }
 
  private:
   std::optional<uint64_t> activity_;
   bool last_found_nothing_ = false;
   absl::Time next_at_rest_;
+  uint64_t rounds_ = 0;
+  absl::Duration last_round_;
 };
 
 }  // namespace flowtier

@@ -22,8 +22,10 @@ constexpr size_t kMaxRequestId = 128;
 
 absl::StatusOr<std::unique_ptr<Switch>> Switch::Start(const DataplaneOptions& options) {
   std::unique_ptr<Switch> self(new Switch);
+  const MutexLock lock(self->mutex_);
   self->started_ = MonotonicNow();
   ASSIGN_OR_RETURN(self->store_, StateStore::Open(options.state_directory));
+  self->store_id_ = self->store_->Id();
   // The kernel takes about as long over the programs as the store does over its rules.
   auto loading = std::async(std::launch::async, &StateStore::Load, &*self->store_, self->started_);
   auto dataplane =
@@ -63,18 +65,18 @@ Switch::~Switch() {
   if (!thread_.joinable()) return;
   stop_.Ring();
   thread_.join();
+  const MutexLock lock(mutex_);
   dataplane_->Stop(MonotonicNow());
   StorePendingRules();
 }
 
 void Switch::CheckAlive() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   dataplane_->CheckWorkers();
 }
 
 void Switch::Run() {
-  const auto [flows, changes, devices, tiers, pending_rules, routes, host_policy] =
-      dataplane_->Fds();
+  const auto [flows, changes, devices, tiers, pending_rules, routes, host_policy] = Fds();
   std::array<pollfd, 8> fds = {{{stop_.Fd(), POLLIN},
                                 {flows, POLLIN},
                                 {devices, POLLIN},
@@ -94,7 +96,7 @@ void Switch::Run() {
     poll(fds.data(), fds.size(), std::max<int64_t>(wait, 0));
     if (fds[0].revents != 0) return;
 
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const absl::Time now = MonotonicNow();
     if (fds[1].revents != 0 || fds[4].revents != 0) dataplane_->AdoptFlows(now);
     if (fds[2].revents != 0 || fds[7].revents != 0) dataplane_->FollowDevices(now);
@@ -122,13 +124,13 @@ absl::StatusOr<WriteResult> Switch::Write(const WriteOptions& options,
   ASSIGN_OR_RETURN(WriteResult result, Apply(options, stage));
   // Without the lock. An earlier write's stale flows may contradict this one too, so it waits for
   // all.
-  if (!options.validate_only) RETURN_IF_ERROR(dataplane_->AwaitWithdrawals());
+  if (!options.validate_only) RETURN_IF_ERROR(AwaitWithdrawals());
   return result;
 }
 
 absl::StatusOr<WriteResult> Switch::Apply(const WriteOptions& options,
                                           absl::FunctionRef<absl::Status(Transaction&)> stage) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const WriteOutcome* earlier = history_.Find(options.owner, options.request_id)) {
     return ResultOf(*earlier, dataplane_->GetConfig());
   }
@@ -184,7 +186,7 @@ WriteResult Switch::ResultOf(const WriteOutcome& outcome, const Config& config) 
 }
 
 absl::StatusOr<uint64_t> Switch::Teardown() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const Config base = dataplane_->GetConfig();
   Transaction transaction(base, "", true, MonotonicNow());
   for (const auto& [name, bridge] : base.bridges) {
@@ -245,7 +247,10 @@ absl::Status Switch::Commit(const StateStore::Change& change, bool force, const 
   const Transaction& transaction = change.transaction;
   const absl::Time now = MonotonicNow();
   RETURN_IF_ERROR(dataplane_->Commit(
-      transaction, force, [&] { return store_->Commit(change, MonotonicNow()); }, now));
+      transaction, force,
+      [&]()
+          ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return store_->Commit(change, MonotonicNow()); },
+      now));
   dataplane_->ConfirmedRevision() = revision_ = change.revision;
   history_.SetRevisions(change.owner_revisions);
   timeouts_.Apply(transaction.Rules());
@@ -305,7 +310,7 @@ void Switch::LogResources(const Config& from, const Config& to, Event::Type type
 }
 
 absl::Status Switch::SendPacket(absl::Span<const uint8_t> frame, const Injection& how) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (dataplane_->GetConfig().FindBridge(how.bridge) == nullptr)
     return NoSuchBridgeError(how.bridge);
   return dataplane_->Inject(frame, how);
@@ -313,24 +318,25 @@ absl::Status Switch::SendPacket(absl::Span<const uint8_t> frame, const Injection
 
 absl::Status Switch::Capture(const std::string& port, CaptureFilter filter,
                              absl::FunctionRef<absl::Status(CaptureRing&)> read) {
-  std::unique_lock lock(mutex_);
-  ASSIGN_OR_RETURN(CaptureRing* const ring,
-                   dataplane_->StartCapture(port, std::move(filter), MonotonicNow()));
-  lock.unlock();
-  absl::Status status = dataplane_->AwaitWithdrawals();
+  CaptureRing* ring;
+  {
+    const MutexLock lock(mutex_);
+    ASSIGN_OR_RETURN(ring, dataplane_->StartCapture(port, std::move(filter), MonotonicNow()));
+  }
+  absl::Status status = AwaitWithdrawals();
   if (status.ok()) status = read(*ring);
-  lock.lock();
+  const MutexLock lock(mutex_);
   dataplane_->StopCapture(ring, MonotonicNow());
   return status;
 }
 
 Config Switch::GetConfig() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return dataplane_->GetConfig();
 }
 
 Switch::Snapshot Switch::GetSnapshot() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   dataplane_->HarvestHeldRules();
   dataplane_->Harvest(MonotonicNow());
   StorePendingRules();
@@ -353,7 +359,7 @@ std::vector<PortView> Switch::ViewPorts() const {
 }
 
 StatusView Switch::GetStatus(std::vector<PortView>* ports) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const absl::Time now = MonotonicNow();
   const Config& config = dataplane_->GetConfig();
   StatusView status = {.revision = revision_,
@@ -369,21 +375,21 @@ StatusView Switch::GetStatus(std::vector<PortView>* ports) {
 }
 
 absl::StatusOr<std::vector<FlowView>> Switch::GetFlows(const FlowQuery& query) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const absl::Time now = MonotonicNow();
   dataplane_->Harvest(now);
   return dataplane_->Flows(now).List(query);
 }
 
 std::vector<ConnectionView> Switch::GetConnections(const ConnectionFilter& filter) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const absl::Time now = MonotonicNow();
   dataplane_->Harvest(now);
   return dataplane_->GetServices().GetState().connections.List(filter, now);
 }
 
 std::vector<FdbEntryView> Switch::GetFdb(const std::string& bridge) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const absl::Time now = MonotonicNow();
   dataplane_->Harvest(now);
   return dataplane_->GetServices().ListFdb(dataplane_->GetConfig(), bridge, now);
@@ -398,16 +404,18 @@ absl::StatusOr<uint64_t> Switch::FlushFdb(const std::string& bridge) {
 }
 
 absl::StatusOr<uint64_t> Switch::Flush(absl::FunctionRef<size_t(Services&)> flush) {
-  std::unique_lock lock(mutex_);
-  const size_t removed = flush(dataplane_->GetServices());
-  dataplane_->Enforce(MonotonicNow());
-  lock.unlock();
-  RETURN_IF_ERROR(dataplane_->AwaitWithdrawals());
+  size_t removed;
+  {
+    const MutexLock lock(mutex_);
+    removed = flush(dataplane_->GetServices());
+    dataplane_->Enforce(MonotonicNow());
+  }
+  RETURN_IF_ERROR(AwaitWithdrawals());
   return removed;
 }
 
 absl::StatusOr<Explanation> Switch::Explain(ExplainQuery query) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   StorePendingRules();
   dataplane_->AdoptFlows(MonotonicNow());
   dataplane_->HarvestHeldRules();

@@ -7,7 +7,6 @@
 #define FLOWTIER_CONTROLLER_SWITCH_SWITCH_H_
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
@@ -20,6 +19,7 @@
 #include "controller/switch/event_log.h"
 #include "controller/switch/explain_query.h"
 #include "controller/switch/packet_hub.h"
+#include "datapath/base/mutex.h"
 
 namespace flowtier {
 
@@ -68,7 +68,7 @@ class Switch {
   // Returns once the controller and every worker have answered.
   void CheckAlive();
 
-  const std::string& StoreId() const { return store_->Id(); }
+  const std::string& StoreId() const { return store_id_; }
   EventLogs& Events() { return events_; }
   PacketHub& Packets() { return packets_; }
 
@@ -80,30 +80,45 @@ class Switch {
 
   absl::StatusOr<WriteResult> Apply(const WriteOptions& options,
                                     absl::FunctionRef<absl::Status(Transaction&)> stage);
-  absl::Status Recover(StateStore::Contents contents);
-  StateStore::Change ChangeOf(const Config& base, const Transaction& transaction);
-  absl::Status Commit(const StateStore::Change& change, bool force, const Causes& causes = {});
-  WriteResult ResultOf(const WriteOutcome& outcome, const Config& config) const;
-  void LogEntities(const Config& before, const Config& after, Event::Type type);
-  std::vector<PortView> ViewPorts() const;
+  absl::Status Recover(StateStore::Contents contents) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  StateStore::Change ChangeOf(const Config& base, const Transaction& transaction)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Commit(const StateStore::Change& change, bool force, const Causes& causes = {})
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  WriteResult ResultOf(const WriteOutcome& outcome, const Config& config) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void LogEntities(const Config& before, const Config& after, Event::Type type)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<PortView> ViewPorts() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void LogResources(const Config& before, const Config& after, Event::Type type);
   absl::StatusOr<uint64_t> Flush(absl::FunctionRef<size_t(Services&)> flush);
-  void ExpireRules(absl::Time now);
-  void StorePendingRules();
+  void ExpireRules(absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StorePendingRules() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Run();
+
+  Dataplane::Descriptors Fds() {
+    const MutexLock lock(mutex_);
+    return dataplane_->Fds();
+  }
+
+  // The one call to the dataplane that needs no lock. It may take long, so it must not hold it.
+  absl::Status AwaitWithdrawals() const ABSL_LOCKS_EXCLUDED(mutex_) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    return dataplane_->AwaitWithdrawals();
+  }
 
   EventLogs events_;
   PacketHub packets_;
   absl::Time started_;
+  std::string store_id_;
 
-  std::mutex mutex_;
-  std::optional<StateStore> store_;
-  std::unique_ptr<Dataplane> dataplane_;
-  RuleTimeouts timeouts_;
-  WriteHistory history_;
-  uint64_t revision_ = 0;
-  bool cannot_expire_ = false;
-  bool cannot_learn_ = false;
+  Mutex mutex_;
+  std::optional<StateStore> store_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<Dataplane> dataplane_ ABSL_PT_GUARDED_BY(mutex_);
+  RuleTimeouts timeouts_ ABSL_GUARDED_BY(mutex_);
+  WriteHistory history_ ABSL_GUARDED_BY(mutex_);
+  uint64_t revision_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool cannot_expire_ ABSL_GUARDED_BY(mutex_) = false;
+  bool cannot_learn_ ABSL_GUARDED_BY(mutex_) = false;
 
   Doorbell stop_;
   std::thread thread_;

@@ -18,7 +18,30 @@ bool ListsBefore(const RulePtr& a, const RulePtr& b) {
   return std::memcmp(&x.side.OrDefault(), &y.side.OrDefault(), sizeof(SideMatch)) < 0;
 }
 
+// Of all its places together.
+uint64_t CapacityOf(const Tier& tier, const PortStates& ports) {
+  absl::flat_hash_map<const void*, size_t> places;
+  const auto add = [&](const Room& room) { places[room.place] = room.capacity; };
+  if (!tier.Traits().hardware) add(tier.RoomFor({}));
+  for (const auto& [id, state] : ports) add(tier.RoomFor(id));
+  uint64_t total = 0;
+  for (const auto& [place, capacity] : places) {
+    if (capacity == Room::kUnlimited) return 0;
+    total += capacity;
+  }
+  return total;
+}
+
 }  // namespace
+
+TierView ViewTier(TierKind kind, const TierList& tiers, const PortStates& ports) {
+  const auto slot = std::ranges::find(tiers.Slots(), kind, &TierSlot::kind);
+  if (slot == tiers.Slots().end()) return {.kind = kind};
+  if (slot->tier == nullptr) return {.kind = kind, .unavailable = slot->unavailable};
+  return {.kind = kind,
+          .unavailable = slot->tier->Unavailable(),
+          .capacity = CapacityOf(*slot->tier, ports)};
+}
 
 BridgeView ViewBridge(const Config& config, const BridgeConfig& bridge) {
   const size_t ports = std::ranges::count_if(

@@ -15,7 +15,7 @@
 #include "controller/placement/placer.h"
 #include "controller/whole/whole_tables.h"
 #include "datapath/afxdp/worker.h"
-#include "datapath/translate/ledger.h"
+#include "datapath/translate/counters.h"
 #include "datapath/translate/translate.h"
 
 namespace flowtier {
@@ -117,6 +117,9 @@ struct Event {
                std::shared_ptr<const FlowView>, std::shared_ptr<const ResourceView>>
       subject;
 };
+
+// Without its traffic and packets.
+TierView ViewTier(TierKind kind, const TierList& tiers, const PortStates& ports);
 
 BridgeView ViewBridge(const Config& config, const BridgeConfig& bridge);
 

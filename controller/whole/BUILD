@@ -9,7 +9,6 @@ cc_library(
     name = "whole",
     srcs = [
         "action_classes.cc",
-        "count_notes.cc",
         "held_table.cc",
         "outcomes.cc",
         "table_profile.cc",
@@ -17,7 +16,6 @@ cc_library(
     ],
     hdrs = [
         "action_classes.h",
-        "count_notes.h",
         "held_table.h",
         "outcomes.h",
         "table_profile.h",
@@ -26,11 +24,12 @@ cc_library(
     deps = [
         "//controller/config",
         "//controller/placement",
+        "//controller/stats",
         "//datapath/base:status_macros",
         "//datapath/model",
         "//datapath/translate",
+        "//offload:tier",
         "//offload/bpf",
-        "//offload/restart",
         "@system//:absl",
     ],
 )

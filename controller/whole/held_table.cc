@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "controller/whole/count_notes.h"
 #include "datapath/base/status_macros.h"
 #include "offload/bpf/steps.h"
 
@@ -16,7 +15,7 @@ absl::StatusOr<std::unique_ptr<HeldTable>> HeldTable::Create(const WholeTablePar
   rules.ForEach({}, [&](const RulePtr& rule) { all.push_back(rule); });
   std::ranges::reverse(all);  // If classes run out, the rules for everything else have theirs.
   const size_t capacity = all.size() + all.size() / 4 + 2 * kMostOutcomes;
-  ASSIGN_OR_RETURN(auto table, WholeTable::Create(parts.programs, place, capacity, all));
+  ASSIGN_OR_RETURN(auto table, WholeTable::Create(*parts.bpf.maps, place, capacity, all));
   std::unique_ptr<HeldTable> self(new HeldTable(parts, place, number, std::move(table)));
   self->rules_.resize(capacity);
   std::vector<Line> lines;
@@ -52,7 +51,7 @@ bool HeldTable::Close(const Pipeline& pipeline, const Pipeline::Bridge& bridge, 
 
 void HeldTable::Published() {
   if (open_.removed.empty() && open_.added.empty()) return;
-  turnovers_.emplace_back(std::exchange(open_, {})).ticket = parts_.grace.Request();
+  turnovers_.emplace_back(std::exchange(open_, {})).ticket = parts_.bpf.grace->Request();
 }
 
 void HeldTable::Withdraw() {
@@ -65,13 +64,13 @@ void HeldTable::Withdraw() {
   withdrawn_ = true;
 }
 
-CountNote* HeldTable::Note(Tally::Key total, Line line) const {
+CountNote* HeldTable::Note(CounterKey total, Line line) const {
   return parts_.journal.Write(total, table_->LocateCounts(line));
 }
 
 HeldTable::Line HeldTable::AddRule(const RulePtr& rule) {
   const Line line = table_->AddRule(rule->spec, classes_.Add(rule));
-  RuleAt(line) = {rule, {}, Note({Tally::Kind::kRule, rule->id}, line)};
+  RuleAt(line) = {rule, {}, Note({CounterKey::Kind::kRule, rule->id}, line)};
   if (rule->spec.idle_timeout != 0) with_idle_timeout_.insert(line);
   return line;
 }
@@ -82,17 +81,17 @@ void HeldTable::Slot(Line rule) {
 }
 
 HeldTable::Line HeldTable::AddOutcome(Outcome outcome) {
-  StepStore::List* steps = parts_.steps.Hold(EncodeSteps(outcome.flow, outcome.hooks));
+  StepStore::List* steps = parts_.bpf.table->Steps().Hold(EncodeSteps(outcome.flow, outcome.hooks));
   if (steps == nullptr) return 0;
   const Line line =
       table_->AddOutcome(outcome.guard, outcome.action_class, outcome.ttl, steps->second.first);
   if (line == 0) {
-    parts_.steps.Release(*steps);
+    parts_.bpf.table->Steps().Release(*steps);
     ran_out_ = true;
     return 0;
   }
   OutcomeEntry& entry = outcomes_[line] = {std::move(outcome), steps};
-  for (const Tally::Key total : TotalsOf(entry.outcome.flow)) {
+  for (const CounterKey total : TotalsOf(entry.outcome.flow)) {
     entry.notes.push_back(Note(total, line));
   }
   return line;
@@ -162,7 +161,7 @@ void HeldTable::Harvest(Line line, RuleEntry& entry) {
   const Counts read = table_->Read(line);
   if (!read.Exceeds(entry.read)) return;
   parts_.journal.Advance(entry.note, read);
-  parts_.ledger.Credit(entry.rule, read - std::exchange(entry.read, read));
+  parts_.counters.Credit(entry.rule, read - std::exchange(entry.read, read));
 }
 
 void HeldTable::Harvest(Line line, OutcomeEntry& entry) {
@@ -170,7 +169,7 @@ void HeldTable::Harvest(Line line, OutcomeEntry& entry) {
   if (read == entry.read) return;
   for (CountNote* note : entry.notes) parts_.journal.Advance(note, read);
   const Flow& flow = entry.outcome.flow;
-  parts_.ledger.Credit(flow.InPort(), flow.verdict, read - std::exchange(entry.read, read));
+  parts_.counters.Credit(flow.InPort(), flow.verdict, read - std::exchange(entry.read, read));
   rules_unread_ = true;
 }
 
@@ -191,7 +190,7 @@ void HeldTable::HarvestRules() {
 void HeldTable::Free(Line line) {
   if (auto node = outcomes_.extract(line)) {
     for (CountNote* note : node.mapped().notes) parts_.journal.Close(note);
-    parts_.steps.Release(*node.mapped().steps);
+    parts_.bpf.table->Steps().Release(*node.mapped().steps);
   } else {
     parts_.journal.Close(std::exchange(RuleAt(line), {}).note);
   }
@@ -201,19 +200,19 @@ void HeldTable::Free(Line line) {
 void HeldTable::Sweep() {
   const uint64_t committed = parts_.journal.Committed();
   for (Turnover& turnover : turnovers_) {
-    if (turnover.harvested_at || !parts_.grace.Passed(turnover.ticket)) continue;
+    if (turnover.harvested_at || !parts_.bpf.grace->Passed(turnover.ticket)) continue;
     for (const Line line : turnover.removed) {
       const auto outcome = outcomes_.find(line);
       outcome != outcomes_.end() ? Harvest(line, outcome->second) : Harvest(line, RuleAt(line));
       table_->Unlink(line);
     }
     turnover.harvested_at = committed;
-    turnover.ticket = parts_.grace.Request();
+    turnover.ticket = parts_.bpf.grace->Request();
   }
   for (; !turnovers_.empty(); turnovers_.pop_front()) {
     const Turnover& oldest = turnovers_.front();
     if (oldest.harvested_at.value_or(committed) == committed) return;
-    if (!parts_.grace.Passed(oldest.ticket)) return;
+    if (!parts_.bpf.grace->Passed(oldest.ticket)) return;
     for (const Line line : oldest.removed) Free(line);
     // Only now, so that a rule can have the slot of one that it replaced.
     for (const Line line : oldest.added) Slot(line);

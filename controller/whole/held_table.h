@@ -11,21 +11,18 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "controller/stats/count_journal.h"
 #include "controller/whole/outcomes.h"
-#include "datapath/translate/ledger.h"
-#include "offload/bpf/grace_periods.h"
-#include "offload/bpf/step_store.h"
-#include "offload/restart/count_journal.h"
+#include "datapath/translate/counters.h"
+#include "offload/bpf/datapath.h"
 
 namespace flowtier {
 
 // All must outlive their users.
 struct WholeTableParts {
-  BpfPrograms& programs;
-  StepStore& steps;
-  GracePeriods& grace;
+  const BpfDatapath& bpf;
   CountJournal& journal;
-  Ledger& ledger;
+  Counters& counters;
   const TierList& tiers;
 };
 
@@ -56,7 +53,7 @@ class HeldTable {
   // For a packet that meets `rule` there, or with null none. An error says why it has none.
   absl::StatusOr<const Outcome*> OutcomeOf(const Rule* rule, const FlowKey& key) const;
 
-  // Between them, these bring the ledger up to date. The first reads only the rules that have an
+  // Between them, these bring the counters up to date. The first reads only the rules that have an
   // idle timeout. The second waits for memory for each rule, if any packet has come.
   void Harvest();
   void HarvestRules();
@@ -103,7 +100,7 @@ class HeldTable {
   void Remove(Line line);
   void Replan(const Pipeline& pipeline, const Pipeline::Bridge& bridge);
   uint32_t ClassOf(const Rule* rule) const;
-  CountNote* Note(Tally::Key total, Line line) const;
+  CountNote* Note(CounterKey total, Line line) const;
   void Harvest(Line line, RuleEntry& entry);
   void Harvest(Line line, OutcomeEntry& entry);
   void Free(Line line);

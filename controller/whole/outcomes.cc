@@ -133,13 +133,12 @@ class Planner {
   void Keep(Outcome outcome) {
     if (plan_.outcomes.size() == kMostOutcomes) return Refuse(kTooMany);
     std::string why;
-    for (const TierKind kind : {TierKind::kXdp, TierKind::kTcBpf}) {
-      const Tier* tier = tiers_.Find(kind);
-      if (tier == nullptr) continue;
-      const absl::Status accepted = tier->Accepts(outcome.flow);
-      if (accepted.ok()) outcome.hooks |= kind == TierKind::kXdp ? FT_RUN_AT_XDP : FT_RUN_AT_TC;
+    tiers_.ForEach([&](const Tier& tier) {
+      if (tier.Traits().whole_table_hook == 0) return;
+      const absl::Status accepted = tier.Accepts(outcome.flow);
+      if (accepted.ok()) outcome.hooks |= tier.Traits().whole_table_hook;
       why = std::string(accepted.message());
-    }
+    });
     if (outcome.hooks == 0) return Refuse(why);
     if (planned_.insert(outcome.Identify()).second) plan_.outcomes.push_back(std::move(outcome));
   }
@@ -158,6 +157,11 @@ class Planner {
 };
 
 }  // namespace
+
+TierKind Outcome::FastestTier() const {
+  const auto runs_it = [&](const TierTraits& tier) { return (tier.whole_table_hook & hooks) != 0; };
+  return std::ranges::find_if(kTierTraits, runs_it)->kind;
+}
 
 bool Outcome::Covers(const FlowKey& key) const {
   return key.Agrees(flow.key, *flow.mask) &&

@@ -13,10 +13,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "controller/placement/tier_list.h"
 #include "controller/whole/action_classes.h"
 #include "datapath/translate/pipeline.h"
 #include "offload/bpf/whole_table.h"
+#include "offload/tier_list.h"
 
 namespace flowtier {
 
@@ -27,6 +27,7 @@ struct Outcome {
   using Identity = std::tuple<PortId, uint32_t, WholeTable::Ttl, Match>;
 
   Identity Identify() const { return {flow.InPort(), action_class, ttl, guard}; }
+  TierKind FastestTier() const;
   bool Covers(const FlowKey& key) const;
   // Whether it does and counts the same as one with its identity.
   bool SameAs(const Outcome& other) const;
@@ -35,7 +36,7 @@ struct Outcome {
   WholeTable::Ttl ttl;
   Match guard;  // With the port's number.
   Flow flow;
-  uint8_t hooks;  // FT_RUN_AT_XDP, FT_RUN_AT_TC or both.
+  uint8_t hooks;  // The whole_table_hook of each tier that runs it.
 };
 
 using ClassAtPort = std::pair<uint32_t, PortId>;

@@ -107,8 +107,7 @@ void WholeTables::Close(const Pipeline& pipeline, const std::string& name, bool 
 }
 
 absl::StatusOr<uint32_t> WholeTables::FindPlace() const {
-  if (parts_.tiers.Find(TierKind::kXdp) == nullptr &&
-      parts_.tiers.Find(TierKind::kTcBpf) == nullptr) {
+  if (!parts_.tiers.Any([](const Tier& tier) { return tier.Traits().whole_table_hook != 0; })) {
     return absl::UnavailableError("--tiers allows neither xdp nor tc-bpf");
   }
   std::bitset<FT_WHOLE_TABLES> taken;
@@ -129,8 +128,8 @@ absl::StatusOr<uint32_t> WholeTables::FindPlace() const {
 
 void WholeTables::SetPorts(const Pipeline& pipeline) {
   const auto set = [&](PortId port, ft_whole whole, ft_shortcut shortcut) {
-    Publish(parts_.programs.ports[Raw(port)].shortcut.word, shortcut.word);
-    Publish(parts_.programs.ports[Raw(port)].whole.word, whole.word);
+    Publish(parts_.bpf.maps->ports[Raw(port)].shortcut.word, shortcut.word);
+    Publish(parts_.bpf.maps->ports[Raw(port)].whole.word, whole.word);
   };
   auto unserved = std::exchange(ports_, {});
   for (const auto& [name, bridge] : bridges_) {
@@ -165,6 +164,14 @@ void WholeTables::Harvest() {
     if (bridge.held != nullptr) bridge.held->Harvest();
   }
   for (const auto& table : draining_) table->Harvest();
+}
+
+// Only a loss of power needs the rules read: a daemon reads what the last one has left unread.
+void WholeTables::Maintain(absl::Time now) {
+  Harvest();
+  if (now < rules_due_) return;
+  HarvestRules();
+  rules_due_ = now + absl::Minutes(1);
 }
 
 void WholeTables::HarvestRules() {

@@ -37,10 +37,12 @@ class WholeTables {
   // Whether a rule's packets from a port need no flow.
   bool Serves(const RuleAtPort& source) const;
 
-  // Brings the ledger up to date, and frees what has drained. The counts of the tables' own rules
+  // Brings the counters up to date, and frees what has drained. The counts of the tables' own rules
   // take long to read, so most are left for the second.
   void Harvest();
   void HarvestRules();
+  // The first, and now and then the second.
+  void Maintain(absl::Time now);
 
   std::vector<LargeTableView> View() const;
 
@@ -71,6 +73,7 @@ class WholeTables {
   absl::flat_hash_map<PortId, const HeldTable*> ports_;
   std::vector<std::unique_ptr<HeldTable>> replaced_;  // Ports may still have them.
   std::vector<std::unique_ptr<HeldTable>> draining_;
+  absl::Time rules_due_;
 };
 
 }  // namespace flowtier

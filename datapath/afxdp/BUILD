@@ -19,6 +19,7 @@ cc_library(
     ],
     deps = [
         "//datapath/base:clock",
+        "//datapath/base:mutex",
         "//datapath/base:posix",
         "//datapath/base:prefetch",
         "//datapath/packet",

@@ -10,19 +10,19 @@ namespace flowtier {
 
 bool FlowInbox::Offer(std::unique_ptr<CachedFlow> flow) {
   constexpr size_t kCapacity = 1 << 16;
-  std::unique_lock lock(mutex_);
-  if (flows_.size() == kCapacity) return false;
-  flows_.push_back(std::move(flow));
-  if (flows_.size() == 1) {
-    lock.unlock();
-    doorbell_.Ring();
+  {
+    const MutexLock lock(mutex_);
+    if (flows_.size() == kCapacity) return false;
+    flows_.push_back(std::move(flow));
+    if (flows_.size() > 1) return true;
   }
+  doorbell_.Ring();
   return true;
 }
 
 std::vector<std::unique_ptr<CachedFlow>> FlowInbox::Take() {
   doorbell_.Clear();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(flows_, {});
 }
 
@@ -37,10 +37,10 @@ void Forwarder::Expect(absl::Span<const Arrival> batch) {
 void Forwarder::Forward(Arrival& arrival) {
   auto& [packet, key, in_port, whole, tunnel] = arrival;
   CountPacket();
-  if (!whole) return context_.ledger.Drop(DropReason::kTruncated);
-  if (packet.bad_fragment) return context_.ledger.Drop(DropReason::kFragment);
+  if (!whole) return context_.counters.Drop(DropReason::kTruncated);
+  if (packet.bad_fragment) return context_.counters.Drop(DropReason::kFragment);
   if (pipeline_->FindPort(in_port) == nullptr) {
-    return context_.ledger.Drop(DropReason::kUnknownIngress);
+    return context_.counters.Drop(DropReason::kUnknownIngress);
   }
   CachedFlow* flow = cache_.Lookup(key);
   if (flow == nullptr) return Miss(arrival, true);
@@ -67,7 +67,7 @@ void Forwarder::Miss(Arrival& arrival, bool lent) {
     waiting = pipeline_->GetState().fragments.Remember(packet, key, std::move(translation->tracked),
                                                        *upcall.now);
   }
-  context_.ledger.Credit(in_port, translation->verdict, {1, packet.length});
+  context_.counters.Credit(in_port, translation->verdict, {1, packet.length});
   Run(translation->verdict.steps, arrival, lent);
   for (Fragments::Frame& frame : waiting) {
     Arrival later(
@@ -95,7 +95,7 @@ std::optional<Translation> Forwarder::TranslateFragment(const Arrival& arrival, 
       continue;
     }
     if (!Fragments::Overlaps(arrival.packet, *upcall.first)) return translation;
-    context_.ledger.Drop(DropReason::kFragment);
+    context_.counters.Drop(DropReason::kFragment);
     return std::nullopt;
   }
 }
@@ -110,7 +110,7 @@ void Forwarder::RunAsFlow(Arrival& arrival, Translation translation, bool lent) 
   if (cache_.HasRoom(in_port) && context_.inbox.Offer(std::move(owned))) {
     cache_.Insert(cached);
   } else {
-    context_.ledger.Credit(in_port, flow->verdict, {1, packet.length});
+    context_.counters.Credit(in_port, flow->verdict, {1, packet.length});
   }
   Run(flow->verdict.steps, arrival, lent);
 }
@@ -122,17 +122,17 @@ void Forwarder::Inject(Packet packet, const Injection& how) {
 
 void Forwarder::RunActions(Packet packet, const Injection& how, bool lent) {
   FlowKey key;
-  if (!packet.Parse(key)) return context_.ledger.Drop(DropReason::kTruncated);
-  if (packet.bad_fragment) return context_.ledger.Drop(DropReason::kFragment);
+  if (!packet.Parse(key)) return context_.counters.Drop(DropReason::kTruncated);
+  if (packet.bad_fragment) return context_.counters.Drop(DropReason::kFragment);
   const Pipeline::Bridge* bridge = pipeline_->FindBridge(how.bridge);
-  if (bridge == nullptr) return context_.ledger.Drop(DropReason::kUnknownIngress);
+  if (bridge == nullptr) return context_.counters.Drop(DropReason::kUnknownIngress);
   const Upcall upcall = {.key = key,
                          .side = how.side,
                          .transport = Upcall::TransportOf(packet),
                          .now = MonotonicNow(),
                          .length = packet.length};
   const Verdict verdict = TranslateActions(*pipeline_, *bridge, how.in_port, upcall, how.actions);
-  context_.ledger.Credit(PortId{}, verdict, {1, packet.length});
+  context_.counters.Credit(PortId{}, verdict, {1, packet.length});
   RunSteps(verdict.steps, packet, lent);
 }
 
@@ -183,12 +183,12 @@ void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent
     } else if (step.target == Step::Target::kController) {
       dropped = context_.packet_in(*step.packet_in, {packet.data, packet.length});
     } else {
-      if (step.behind_meter) context_.ledger.Sent(step.port, 1);
+      if (step.behind_meter) context_.counters.Sent(step.port, 1);
       dropped = Undeliverable(step, packet);
       if (!dropped) output_.Send(step, packet, lent && &step == &steps.back());
       if (dropped == DropReason::kTooBig && step.encap && SendInFragments(step, packet)) continue;
     }
-    if (dropped) context_.ledger.Drop(*dropped);
+    if (dropped) context_.counters.Drop(*dropped);
   }
 }
 

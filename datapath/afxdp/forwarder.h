@@ -7,14 +7,14 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "datapath/afxdp/flow_cache.h"
+#include "datapath/base/mutex.h"
 #include "datapath/base/posix.h"
 #include "datapath/packet/packet.h"
-#include "datapath/translate/ledger.h"
+#include "datapath/translate/counters.h"
 #include "datapath/translate/mask_pool.h"
 #include "datapath/translate/pipeline.h"
 #include "datapath/translate/translate.h"
@@ -32,8 +32,8 @@ class FlowInbox {
   std::vector<std::unique_ptr<CachedFlow>> Take();
 
  private:
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<CachedFlow>> flows_;
+  Mutex mutex_;
+  std::vector<std::unique_ptr<CachedFlow>> flows_ ABSL_GUARDED_BY(mutex_);
   Doorbell doorbell_;
 };
 
@@ -43,10 +43,10 @@ using PacketInSink =
 
 // What all forwarders share.
 struct ForwarderContext {
-  MaskPool masks;
-  Ledger ledger;
-  FlowInbox inbox;
+  Counters& counters;
   PacketInSink packet_in;
+  MaskPool masks;
+  FlowInbox inbox;
 };
 
 // A received packet, with its key.

@@ -37,7 +37,8 @@ class ForwarderTest : public testing::Test, Forwarder::Output {
     last_port_ = step.port;
   }
 
-  ForwarderContext context_;
+  Counters counters_;
+  ForwarderContext context_{counters_};
   Forwarder forwarder_{0, context_, *this};
   std::array<uint8_t, 2048> buffer_;
   int sent_ = 0;
@@ -117,7 +118,7 @@ TEST_F(ForwarderTest, CountsWhatItCannotForward) {
   Forward(BuildFrame({}), 7);
   Forward(BuildFrame({.payload = std::string(1473, 'x')}));
   Forward(BuildFrame({.vlans = {{}}, .payload = std::string(1472, 'x')}));
-  const DropCounts drops = context_.ledger.Drops();
+  const DropCounts drops = context_.counters.Drops();
   EXPECT_EQ(drops[DropReason::kTruncated], 1);
   EXPECT_EQ(drops[DropReason::kUnknownIngress], 1);
   EXPECT_EQ(drops[DropReason::kTooBig], 1);

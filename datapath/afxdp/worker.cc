@@ -20,7 +20,7 @@ constexpr int kLastBatches = 64;
 
 Worker::Worker(int index, PuntProtocol punt, ForwarderContext& context)
     : punt_(punt),
-      ledger_(context.ledger),
+      counters_(context.counters),
       forwarder_(index, context, *this),
       egress_(FT_MAX_PORTS),
       injected_(kPacketHeadroom + kMaxFrame) {
@@ -128,7 +128,7 @@ void Worker::ServeLargeFrames() {
 }
 
 void Worker::ForwardLarge(Packet packet) {
-  if (packet.length > LargeFrames::kLongest) return ledger_.Drop(DropReason::kTooBig);
+  if (packet.length > LargeFrames::kLongest) return counters_.Drop(DropReason::kTooBig);
   Arrival arrival = Receive(packet, kPuntPort);
   forwarder_.Forward(arrival);
 }
@@ -174,14 +174,14 @@ void Worker::Send(const Step& step, const Packet& packet, bool last) {
     std::array<iovec, 3> parts = {
         {{packet.data, packet.length}, {&tunnel, extra}, {&trailer, sizeof(trailer)}}};
     Flush();  // So that it does not overtake smaller frames.
-    if (!large_frames_.Send(parts)) ledger_.Drop(DropReason::kSendFailed);
+    if (!large_frames_.Send(parts)) counters_.Drop(DropReason::kSendFailed);
     return;
   }
 
   Xsk* const own = to_host ? nullptr : egress_[Raw(step.port)];
   const bool direct = own != nullptr && !own->Stranded() && !captured_[Raw(step.port)];
   Xsk* const socket = direct ? own : egress_[Raw(kPuntPort)];
-  if (socket == nullptr || !socket->CanSend()) return ledger_.Drop(DropReason::kSendFailed);
+  if (socket == nullptr || !socket->CanSend()) return counters_.Drop(DropReason::kSendFailed);
 
   uint8_t* data = packet.data;
   if (FramePool& pool = socket->Pool(); last && !step.encap && frame_pool_ == &pool) {
@@ -246,7 +246,7 @@ void Worker::Inject(absl::Span<const uint8_t> frame, const Injection& how) {
 
 void Worker::ReportDrops(Queue& queue) {
   const auto report = [&](DropReason reason, uint64_t total, uint64_t& reported) {
-    ledger_.Drop(reason, total - std::exchange(reported, total));
+    counters_.Drop(reason, total - std::exchange(reported, total));
   };
   report(DropReason::kQueueFull, queue.socket->ReceiveDrops(), queue.receive_drops);
   report(DropReason::kSendFailed, queue.socket->SendDrops(), queue.send_drops);
@@ -264,7 +264,7 @@ WorkerStats Worker::Stats() {
       stats.free_frames += pool.FreeFrames();
     }
   }
-  ledger_.Drop(DropReason::kQueueFull, large_frames_.TakeDrops());
+  counters_.Drop(DropReason::kQueueFull, large_frames_.TakeDrops());
   return stats;
 }
 

@@ -70,14 +70,14 @@ class Worker final : private Forwarder::Output {
 
   void Inject(absl::Span<const uint8_t> frame, const Injection& how);
 
-  // Also brings the ledger up to date with what the sockets have dropped.
+  // Also brings the counters up to date with what the sockets have dropped.
   WorkerStats Stats();
 
  private:
   struct Queue {
     PortId port;
     std::unique_ptr<Xsk> socket;
-    uint64_t receive_drops = 0;  // As far as the ledger knows.
+    uint64_t receive_drops = 0;  // As far as the counters know.
     uint64_t send_drops = 0;
   };
 
@@ -95,7 +95,7 @@ class Worker final : private Forwarder::Output {
   void ReportDrops(Queue& queue);
 
   const PuntProtocol punt_;
-  Ledger& ledger_;
+  Counters& counters_;
   Forwarder forwarder_;
 
   std::vector<Queue> queues_;

@@ -4,9 +4,8 @@
 
 namespace flowtier {
 
-absl::StatusOr<std::unique_ptr<Workers>> Workers::Start(Options options) {
-  std::unique_ptr<Workers> workers(new Workers);
-  workers->context_.packet_in = std::move(options.packet_in);
+absl::StatusOr<std::unique_ptr<Workers>> Workers::Start(Options options, Counters& counters) {
+  std::unique_ptr<Workers> workers(new Workers(counters, std::move(options.packet_in)));
   for (const std::optional<int>& cpu : options.cpus) {
     ASSIGN_OR_RETURN(auto worker,
                      Worker::Start(workers->Count(), cpu, options.punt, workers->context_));

@@ -21,13 +21,14 @@ class Workers {
     PacketInSink packet_in;
   };
 
-  static absl::StatusOr<std::unique_ptr<Workers>> Start(Options options);
+  // `counters` must outlive them.
+  static absl::StatusOr<std::unique_ptr<Workers>> Start(Options options, Counters& counters);
 
   // Ends the threads and closes their sockets.
   void Stop() { workers_.clear(); }
 
   size_t Count() const { return workers_.size(); }
-  Ledger& GetLedger() { return context_.ledger; }
+  Counters& GetCounters() { return context_.counters; }
   MaskPool& Masks() { return context_.masks; }
   FlowInbox& Inbox() { return context_.inbox; }
 
@@ -52,7 +53,7 @@ class Workers {
   // Runs actions on a frame of at most Worker::kMaxFrame bytes.
   void Inject(absl::Span<const uint8_t> frame, const Injection& how);
 
-  // Brings the ledger up to date with what their sockets have dropped.
+  // Brings the counters up to date with what their sockets have dropped.
   void CountDrops() { Stats(); }
   // Does nothing, and so returns just if each is running.
   void Ping();
@@ -62,7 +63,7 @@ class Workers {
   uint64_t Packets() const;
 
  private:
-  Workers() = default;
+  Workers(Counters& counters, PacketInSink packet_in) : context_{counters, std::move(packet_in)} {}
 
   static absl::StatusOr<int> Open(Worker& worker, PortId port, DeviceQueue queue);
 

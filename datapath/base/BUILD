@@ -17,6 +17,12 @@ cc_library(
 )
 
 cc_library(
+    name = "mutex",
+    hdrs = ["mutex.h"],
+    deps = ["@system//:absl"],
+)
+
+cc_library(
     name = "prefetch",
     hdrs = ["prefetch.h"],
 )

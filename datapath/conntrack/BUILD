@@ -24,6 +24,7 @@ cc_library(
     ],
     deps = [
         "//datapath/base:mapped_file",
+        "//datapath/base:mutex",
         "//datapath/model",
         "//datapath/model:changes",
         "//datapath/packet",

@@ -101,7 +101,7 @@ ConnectionTable::ConnectionTable(MappedFile file, size_t capacity, Changes& chan
 }
 
 TrackResult ConnectionTable::Track(const TrackRequest& request) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const Entry entry = Find(request);
   if (entry.connection == nullptr) return Begin(request, nullptr);
   // An identifier that equals the type gives a request the tuple of a reply.
@@ -132,7 +132,7 @@ TrackResult ConnectionTable::Begin(const TrackRequest& request, const Connection
   if (!request.commit) return result;
 
   uint64_t& last_serial = file_.GetHeader().words[0];
-  const auto taken = [&](const Tuple& tuple) {
+  const auto taken = [&](const Tuple& tuple) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const auto found = index_.find(tuple);
     return found != index_.end() && found->connection != replaced;
   };
@@ -236,14 +236,14 @@ int64_t ConnectionTable::DeadlineOf(const Connection& connection) const {
 }
 
 void ConnectionTable::Renew(const Dependency& dependency, absl::Time now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   auto& connection = *static_cast<Connection*>(dependency.record);
   if (connection.serial == dependency.key)
     connection.used_ms = std::max(connection.used_ms, absl::ToUnixMillis(now));
 }
 
 void ConnectionTable::SetZones(const std::vector<ZoneSpec>& zones) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   zones_.clear();
   for (const ZoneSpec& zone : zones) zones_[zone.id] = zone;
   next_deadline_ = 0;
@@ -252,7 +252,7 @@ void ConnectionTable::SetZones(const std::vector<ZoneSpec>& zones) {
 void ConnectionTable::Walk(absl::FunctionRef<void(Connection&)> visit) {
   constexpr size_t kAtOnce = 512;
   for (size_t index = 0;;) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const size_t end = std::min(index + kAtOnce, file_.Records());
     if (index == end) return;
     for (; index < end; ++index) {
@@ -264,13 +264,13 @@ void ConnectionTable::Walk(absl::FunctionRef<void(Connection&)> visit) {
 
 size_t ConnectionTable::Expire(absl::Time now) {
   const int64_t now_ms = absl::ToUnixMillis(now);
-  if (const std::lock_guard lock(mutex_); now_ms >= next_deadline_) {
+  if (const MutexLock lock(mutex_); now_ms >= next_deadline_) {
     next_deadline_ = INT64_MAX;
   } else {
     return 0;
   }
   size_t removed = 0;
-  Walk([&](Connection& connection) {
+  Walk([&](Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const int64_t deadline = DeadlineOf(connection);
     if (deadline > now_ms) {
       next_deadline_ = std::min(next_deadline_, deadline);
@@ -284,7 +284,7 @@ size_t ConnectionTable::Expire(absl::Time now) {
 
 size_t ConnectionTable::Flush(const ConnectionFilter& filter) {
   size_t removed = 0;
-  Walk([&](Connection& connection) {
+  Walk([&](Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!filter.Selects(connection)) return;
     Remove(connection);
     ++removed;
@@ -294,7 +294,7 @@ size_t ConnectionTable::Flush(const ConnectionFilter& filter) {
 
 std::vector<ConnectionView> ConnectionTable::List(const ConnectionFilter& filter, absl::Time now) {
   std::vector<ConnectionView> views;
-  Walk([&](const Connection& connection) {
+  Walk([&](const Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const absl::Duration left = absl::FromUnixMillis(DeadlineOf(connection)) - now;
     if (filter.Selects(connection))
       views.push_back({connection, std::max(left, absl::ZeroDuration())});
@@ -304,12 +304,12 @@ std::vector<ConnectionView> ConnectionTable::List(const ConnectionFilter& filter
 }
 
 size_t ConnectionTable::Size() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return size_;
 }
 
 size_t ConnectionTable::SizeOf(uint16_t zone) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return zone_sizes_[zone];
 }
 

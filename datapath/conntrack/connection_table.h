@@ -6,7 +6,6 @@
 #ifndef FLOWTIER_DATAPATH_CONNTRACK_CONNECTION_TABLE_H_
 #define FLOWTIER_DATAPATH_CONNTRACK_CONNECTION_TABLE_H_
 
-#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -14,6 +13,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "datapath/base/mapped_file.h"
+#include "datapath/base/mutex.h"
 #include "datapath/conntrack/connection.h"
 #include "datapath/model/changes.h"
 #include "datapath/model/drop_reason.h"
@@ -101,27 +101,31 @@ class ConnectionTable {
     bool operator()(const auto& a, const auto& b) const { return Of(a) == Of(b); }
   };
 
-  Entry Find(const TrackRequest& request) const;
-  TrackResult Begin(const TrackRequest& request, const Connection* replaced);
-  TrackResult Continue(const TrackRequest& request, Entry entry);
-  std::optional<DropReason> MakeRoom(const TrackRequest& request);
-  void Index(Connection& connection);
-  void Remove(Connection& connection);
-  int64_t DeadlineOf(const Connection& connection) const;
+  Entry Find(const TrackRequest& request) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  TrackResult Begin(const TrackRequest& request, const Connection* replaced)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  TrackResult Continue(const TrackRequest& request, Entry entry)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::optional<DropReason> MakeRoom(const TrackRequest& request)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Index(Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Remove(Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  int64_t DeadlineOf(const Connection& connection) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // Lets go of the lock now and then, so that workers do not wait for a long walk.
+  // Calls `visit` with the lock. It lets go of that now and then, so that workers do not wait for a
+  // long walk.
   void Walk(absl::FunctionRef<void(Connection&)> visit);
 
   const size_t capacity_;
   Changes& changes_;
-  std::mutex mutex_;
-  MappedFile file_;
-  absl::flat_hash_set<Entry, ByTuple, ByTuple> index_;
-  absl::flat_hash_map<uint16_t, ZoneSpec> zones_;
-  std::vector<uint32_t> zone_sizes_ = std::vector<uint32_t>(1 << 16);
-  size_t size_ = 0;
-  size_t hand_ = 0;            // Where the search for one to evict goes on.
-  int64_t next_deadline_ = 0;  // None is earlier.
+  Mutex mutex_;
+  MappedFile file_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_set<Entry, ByTuple, ByTuple> index_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<uint16_t, ZoneSpec> zones_ ABSL_GUARDED_BY(mutex_);
+  std::vector<uint32_t> zone_sizes_ ABSL_GUARDED_BY(mutex_) = std::vector<uint32_t>(1 << 16);
+  size_t size_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t hand_ ABSL_GUARDED_BY(mutex_) = 0;            // Where the search for one to evict goes on.
+  int64_t next_deadline_ ABSL_GUARDED_BY(mutex_) = 0;  // None is earlier.
 };
 
 }  // namespace flowtier

@@ -33,7 +33,7 @@ bool Fragments::Overlaps(const Packet& later, const FirstFragment& first) {
 }
 
 std::optional<FirstFragment> Fragments::FirstOf(const Packet& later, const FlowKey& key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = datagrams_.find(IdOf(later, key));
   return found != datagrams_.end() ? found->second.first : std::nullopt;
 }
@@ -43,14 +43,14 @@ std::vector<Fragments::Frame> Fragments::Remember(const Packet& first, const Flo
   FirstFragment known = {key.ip_proto, {}, std::move(tracked)};
   std::copy_n(first.data + first.l4, std::min<size_t>(first.l4_length, known.header.size()),
               known.header.begin());
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Datagram& datagram = Open(IdOf(first, key), now);
   datagram.first = std::move(known);
   return Release(datagram);
 }
 
 bool Fragments::Hold(const Packet& later, const FlowKey& key, absl::Time now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Datagram& datagram = Open(IdOf(later, key), now);
   if (datagram.first) return false;
   if (held_bytes_ >= kMostHeldBytes) {
@@ -64,7 +64,7 @@ bool Fragments::Hold(const Packet& later, const FlowKey& key, absl::Time now) {
 }
 
 size_t Fragments::Expire(absl::Time now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   while (!by_age_.empty() && now - by_age_.front().first >= kPatience) ForgetOldest();
   return std::exchange(lost_, 0);
 }

@@ -6,12 +6,12 @@
 
 #include <array>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
+#include "datapath/base/mutex.h"
 #include "datapath/conntrack/connection_table.h"
 #include "datapath/packet/packet.h"
 
@@ -55,15 +55,15 @@ class Fragments {
   };
 
   static Id IdOf(const Packet& packet, const FlowKey& key);
-  Datagram& Open(const Id& id, absl::Time now);
-  std::vector<Frame> Release(Datagram& datagram);
-  void ForgetOldest();
+  Datagram& Open(const Id& id, absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<Frame> Release(Datagram& datagram) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ForgetOldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  std::mutex mutex_;
-  absl::flat_hash_map<Id, Datagram> datagrams_;
-  std::deque<std::pair<absl::Time, Id>> by_age_;
-  size_t held_bytes_ = 0;
-  size_t lost_ = 0;
+  Mutex mutex_;
+  absl::flat_hash_map<Id, Datagram> datagrams_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::pair<absl::Time, Id>> by_age_ ABSL_GUARDED_BY(mutex_);
+  size_t held_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t lost_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace flowtier

@@ -43,5 +43,8 @@ cc_library(
 cc_library(
     name = "changes",
     hdrs = ["changes.h"],
-    deps = ["//datapath/base:posix"],
+    deps = [
+        "//datapath/base:mutex",
+        "//datapath/base:posix",
+    ],
 )

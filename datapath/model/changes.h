@@ -11,10 +11,10 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <utility>
 #include <vector>
 
+#include "datapath/base/mutex.h"
 #include "datapath/base/posix.h"
 
 namespace flowtier {
@@ -45,7 +45,7 @@ class Changes {
 
   void Announce(DependencyKey key) {
     ++versions_[key % kVersions];
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (news_.keys.empty()) doorbell_.Ring();
     if (news_.keys.size() < kMostKeys) return news_.keys.push_back(key);
     news_.everything = true;
@@ -60,7 +60,7 @@ class Changes {
   int Fd() const { return doorbell_.Fd(); }
 
   News Take() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!news_.keys.empty()) doorbell_.Clear();
     return std::exchange(news_, {});
   }
@@ -70,8 +70,8 @@ class Changes {
   static constexpr size_t kMostKeys = 1 << 18;
 
   std::array<std::atomic<uint32_t>, kVersions> versions_{};
-  std::mutex mutex_;
-  News news_;
+  Mutex mutex_;
+  News news_ ABSL_GUARDED_BY(mutex_);
   Doorbell doorbell_;
 };
 

@@ -111,7 +111,7 @@ struct Rule {
   std::string owner;
   absl::Time created;
   mutable SharedCounts counts;
-  mutable std::atomic<bool> counted = false;    // Since the ledger last said so.
+  mutable std::atomic<bool> counted = false;    // Since Counters::TakeCounted last had it.
   mutable std::atomic<bool> relearned = false;  // Since its hard timeout last began again.
   bool learned = false;
   mutable uint64_t id = 0;  // The controller's, for as long as the rule is stored. Never reused.

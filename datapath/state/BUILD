@@ -25,6 +25,7 @@ cc_library(
     deps = [
         "//bpf:layout",
         "//datapath/base:mapped_file",
+        "//datapath/base:mutex",
         "//datapath/base:posix",
         "//datapath/base:status_macros",
         "//datapath/classifier",

@@ -26,7 +26,7 @@ MacTable::MacTable(MappedFile file, Changes& changes, absl::Time now)
 std::optional<Dependency> MacTable::Learn(FdbKey address, PortId port, size_t capacity,
                                           std::optional<absl::Time> now) {
   const DependencyKey dependency_key = DependencyKeyOf(address);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto known = index_.find(address);
   if (known != index_.end() && (*known->second)->port == port) {
     if (now) Touch(known->second, *now);
@@ -50,20 +50,20 @@ std::optional<Dependency> MacTable::Learn(FdbKey address, PortId port, size_t ca
 }
 
 std::pair<PortId, Dependency> MacTable::Find(FdbKey address) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto known = index_.find(address);
   return {known != index_.end() ? (*known->second)->port : PortId{},
           changes_.DependOn(Dependency::Kind::kDestinationMac, DependencyKeyOf(address), nullptr)};
 }
 
 void MacTable::Renew(const Dependency& dependency, absl::Time now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto& entry = *static_cast<const MacEntry*>(dependency.record);
   if (entry.dependency_key == dependency.key) Touch(index_.at(entry.address), now);
 }
 
 size_t MacTable::RemoveIf(absl::FunctionRef<bool(const MacEntry&)> unwanted) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<MacEntry*> found;
   for (const auto& [address, place] : index_) {
     if (unwanted(**place)) found.push_back(*place);
@@ -73,7 +73,7 @@ size_t MacTable::RemoveIf(absl::FunctionRef<bool(const MacEntry&)> unwanted) {
 }
 
 void MacTable::Expire(absl::Time now, absl::FunctionRef<absl::Duration(uint64_t)> ageing) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto& [id, bridge] : bridges_) {
     const int64_t oldest = absl::ToUnixMillis(now - ageing(id));
     for (auto& [port, entries] : bridge.ports) {
@@ -85,7 +85,7 @@ void MacTable::Expire(absl::Time now, absl::FunctionRef<absl::Duration(uint64_t)
 }
 
 std::vector<MacEntry> MacTable::List() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<MacEntry> entries;
   for (const auto& [address, place] : index_) entries.push_back(**place);
   return entries;

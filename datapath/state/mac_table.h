@@ -6,7 +6,6 @@
 
 #include <list>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -14,6 +13,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "datapath/base/mapped_file.h"
+#include "datapath/base/mutex.h"
 #include "datapath/model/changes.h"
 #include "datapath/model/types.h"
 
@@ -75,18 +75,18 @@ class MacTable {
     size_t size = 0;
   };
 
-  Entries& EntriesOf(const MacEntry& entry) {
+  Entries& EntriesOf(const MacEntry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return bridges_[entry.address.bridge].ports[entry.port];
   }
-  void Index(MacEntry& entry);
-  void Remove(MacEntry& entry);
-  void Touch(Entries::iterator place, absl::Time now);
+  void Index(MacEntry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Remove(MacEntry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Touch(Entries::iterator place, absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Changes& changes_;
-  std::mutex mutex_;
-  MappedFile file_;
-  std::map<uint64_t, Bridge> bridges_;
-  absl::flat_hash_map<FdbKey, Entries::iterator> index_;
+  Mutex mutex_;
+  MappedFile file_ ABSL_GUARDED_BY(mutex_);
+  std::map<uint64_t, Bridge> bridges_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<FdbKey, Entries::iterator> index_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flowtier

@@ -13,7 +13,7 @@ constexpr absl::Duration kForgetAfter = absl::Seconds(60);
 }  // namespace
 
 std::pair<Path, std::optional<Dependency>> PathCache::Find(const PathKey& key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   auto found = entries_.find(key);
   if (found == entries_.end()) {
     Path path = resolver_({key});
@@ -27,14 +27,14 @@ std::pair<Path, std::optional<Dependency>> PathCache::Find(const PathKey& key) {
 }
 
 void PathCache::Renew(const Dependency& dependency) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = by_dependency_.find(dependency.key);
   if (found != by_dependency_.end()) entries_.at(found->second).used = true;
 }
 
 // It takes the lock for each, so that workers never wait for more than one answer.
 void PathCache::Resolve(const PathKey& key, bool in_use) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = entries_.find(key);
   if (found == entries_.end()) return;
   Entry& entry = found->second;
@@ -47,7 +47,7 @@ void PathCache::Resolve(const PathKey& key, bool in_use) {
 void PathCache::Refresh(absl::FunctionRef<bool(const Path&)> affected) {
   std::vector<PathKey> due;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [key, entry] : entries_) {
       if (affected(entry.path)) due.push_back(key);
     }
@@ -58,7 +58,7 @@ void PathCache::Refresh(absl::FunctionRef<bool(const Path&)> affected) {
 void PathCache::Maintain(absl::Time now) {
   std::vector<PathKey> due;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (auto next = entries_.begin(); next != entries_.end();) {
       const auto at = next++;
       Entry& entry = at->second;

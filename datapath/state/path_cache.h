@@ -4,13 +4,13 @@
 #define FLOWTIER_DATAPATH_STATE_PATH_CACHE_H_
 
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
+#include "datapath/base/mutex.h"
 #include "datapath/model/changes.h"
 #include "datapath/model/tunnel.h"
 
@@ -54,9 +54,9 @@ class PathCache {
 
   Changes& changes_;
   Resolver resolver_ = [](const Question&) { return Path{"there is no network"}; };
-  std::mutex mutex_;
-  absl::flat_hash_map<PathKey, Entry> entries_;
-  absl::flat_hash_map<DependencyKey, PathKey> by_dependency_;
+  Mutex mutex_;
+  absl::flat_hash_map<PathKey, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<DependencyKey, PathKey> by_dependency_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flowtier

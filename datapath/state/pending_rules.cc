@@ -4,7 +4,7 @@ namespace flowtier {
 
 RulePtr PendingRules::Lookup(const std::string& bridge, uint8_t table, const FlowKey& key,
                              const SideKey& side, FlowKey& consulted, bool& read_discovery) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = tables_.find({bridge, table});
   if (found == tables_.end()) return nullptr;
   const RulePtr* rule = found->second.rules.Lookup(key, side, consulted, read_discovery);
@@ -13,7 +13,7 @@ RulePtr PendingRules::Lookup(const std::string& bridge, uint8_t table, const Flo
 
 RulePtr PendingRules::Find(const std::string& bridge, const RuleSpec& key) {
   if (!Any()) return nullptr;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = tables_.find({bridge, key.table});
   return found != tables_.end() ? found->second.rules.Find(key.match, key.priority) : nullptr;
 }
@@ -21,7 +21,7 @@ RulePtr PendingRules::Find(const std::string& bridge, const RuleSpec& key) {
 bool PendingRules::Add(PendingRule pending, size_t room) {
   constexpr size_t kMostWaiting = 1 << 14;
   const RuleSpec& spec = pending.rule->spec;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (waiting_.size() == kMostWaiting || room == 0) return false;
   Table& table = tables_[{pending.bridge, spec.table}];
   if (const RulePtr old = table.rules.Find(spec.match, spec.priority)) {
@@ -38,13 +38,13 @@ bool PendingRules::Add(PendingRule pending, size_t room) {
 }
 
 std::vector<PendingRule> PendingRules::Take() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!waiting_.empty()) doorbell_.Clear();
   return std::exchange(waiting_, {});
 }
 
 void PendingRules::Forget(const std::vector<PendingRule>& pending_rules) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [bridge, rule, parent] : pending_rules) {
     const auto table = tables_.find({bridge, rule->spec.table});
     if (table == tables_.end() ||

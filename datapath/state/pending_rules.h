@@ -9,11 +9,11 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "datapath/base/mutex.h"
 #include "datapath/base/posix.h"
 #include "datapath/classifier/classifier.h"
 
@@ -54,9 +54,9 @@ class PendingRules {
   static void Erase(Table& table, const Rule& rule);
 
   std::atomic<bool> any_ = false;
-  std::mutex mutex_;
-  std::map<std::pair<std::string, uint8_t>, Table> tables_;
-  std::vector<PendingRule> waiting_;
+  Mutex mutex_;
+  std::map<std::pair<std::string, uint8_t>, Table> tables_ ABSL_GUARDED_BY(mutex_);
+  std::vector<PendingRule> waiting_ ABSL_GUARDED_BY(mutex_);
   Doorbell doorbell_;
 };
 

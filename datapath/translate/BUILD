@@ -32,15 +32,16 @@ cc_library(
         "tunnels.cc",
     ],
     hdrs = [
+        "counters.h",
         "flow.h",
         "group.h",
-        "ledger.h",
         "mask_pool.h",
         "pipeline.h",
         "translate.h",
     ],
     deps = [
         "//datapath/base:mapped_file",
+        "//datapath/base:mutex",
         "//datapath/classifier",
         "//datapath/conntrack",
         "//datapath/model",

@@ -47,7 +47,7 @@ std::shared_ptr<const FlowKey> MaskPool::Preview(PortId port, const FlowKey& nee
 }
 
 std::shared_ptr<const FlowKey> MaskPool::Choose(PortId port, const FlowKey& needed, bool keep) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   auto& masks = masks_[port];
   std::erase_if(masks, [](const auto& mask) { return mask.expired(); });
 
@@ -77,7 +77,7 @@ std::shared_ptr<const FlowKey> MaskPool::Restore(PortId port, const FlowKey& mas
 // The mask that fits all does not count among the others, since its place is always kept.
 std::shared_ptr<const FlowKey> MaskPool::Exactly(PortId port, const FlowKey& mask,
                                                  size_t most_others) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   auto& masks = masks_[port];
   std::erase_if(masks, [](const auto& weak) { return weak.expired(); });
   size_t others = 0;
@@ -93,7 +93,7 @@ std::shared_ptr<const FlowKey> MaskPool::Exactly(PortId port, const FlowKey& mas
 }
 
 std::vector<std::shared_ptr<const FlowKey>> MaskPool::InUse(PortId port) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<std::shared_ptr<const FlowKey>> held;
   for (const auto& weak : masks_[port]) {
     if (auto mask = weak.lock()) held.push_back(std::move(mask));

@@ -9,10 +9,10 @@
 #define FLOWTIER_DATAPATH_TRANSLATE_MASK_POOL_H_
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "datapath/base/mutex.h"
 #include "datapath/model/key.h"
 #include "datapath/model/types.h"
 
@@ -38,8 +38,9 @@ class MaskPool {
   std::shared_ptr<const FlowKey> Choose(PortId port, const FlowKey& needed, bool keep);
   std::shared_ptr<const FlowKey> Exactly(PortId port, const FlowKey& mask, size_t most_others);
 
-  std::mutex mutex_;
-  absl::flat_hash_map<PortId, std::vector<std::weak_ptr<const FlowKey>>> masks_;
+  Mutex mutex_;
+  absl::flat_hash_map<PortId, std::vector<std::weak_ptr<const FlowKey>>> masks_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flowtier

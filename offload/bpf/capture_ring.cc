@@ -20,17 +20,16 @@ constexpr size_t kBatchBytes = 1 << 20;
 
 }  // namespace
 
-CaptureRing::CaptureRing(BpfPrograms& programs, uint32_t slot, PortId port, CaptureFilter filter)
-    : programs_(programs),
+CaptureRing::CaptureRing(BpfMaps& maps, uint32_t slot, PortId port, CaptureFilter filter)
+    : maps_(maps),
       slot_(slot),
-      shared_(programs.captures[slot]),
+      shared_(maps.captures[slot]),
       port_(port),
       filter_(std::move(filter)) {}
 
-absl::StatusOr<std::unique_ptr<CaptureRing>> CaptureRing::Start(BpfPrograms& programs,
-                                                                uint32_t slot, PortId port,
-                                                                CaptureFilter filter) {
-  std::unique_ptr<CaptureRing> self(new CaptureRing(programs, slot, port, std::move(filter)));
+absl::StatusOr<std::unique_ptr<CaptureRing>> CaptureRing::Start(BpfMaps& maps, uint32_t slot,
+                                                                PortId port, CaptureFilter filter) {
+  std::unique_ptr<CaptureRing> self(new CaptureRing(maps, slot, port, std::move(filter)));
   self->map_ =
       Descriptor(bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ft_capture", 0, 0, kRingBytes, nullptr));
   const int map = self->map_.Get();
@@ -38,7 +37,7 @@ absl::StatusOr<std::unique_ptr<CaptureRing>> CaptureRing::Start(BpfPrograms& pro
     return static_cast<CaptureRing*>(ring)->Take(*static_cast<ft_captured*>(record)) ? 0 : -EAGAIN;
   };
   if (!self->map_ || (self->ring_ = ring_buffer__new(map, take, self.get(), nullptr)) == nullptr ||
-      bpf_map_update_elem(programs.CaptureRingsMapFd(), &slot, &map, BPF_ANY) != 0) {
+      bpf_map_update_elem(maps.CaptureRingsMapFd(), &slot, &map, BPF_ANY) != 0) {
     return SystemError("make a ring for the capture");
   }
   ft_capture& shared = self->shared_;
@@ -54,7 +53,7 @@ absl::StatusOr<std::unique_ptr<CaptureRing>> CaptureRing::Start(BpfPrograms& pro
 // The deletion waits for the programs that are running, so the slot is then fit for reuse.
 CaptureRing::~CaptureRing() {
   End();
-  bpf_map_delete_elem(programs_.CaptureRingsMapFd(), &slot_);
+  bpf_map_delete_elem(maps_.CaptureRingsMapFd(), &slot_);
   ring_buffer__free(ring_);
 }
 

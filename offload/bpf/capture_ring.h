@@ -14,7 +14,7 @@
 #include "absl/time/time.h"
 #include "datapath/model/match.h"
 #include "datapath/model/types.h"
-#include "offload/bpf/programs.h"
+#include "offload/bpf/maps.h"
 
 struct ring_buffer;
 
@@ -36,7 +36,7 @@ struct CapturedFrame {
 class CaptureRing {
  public:
   // The slot is its own for as long as it exists.
-  static absl::StatusOr<std::unique_ptr<CaptureRing>> Start(BpfPrograms& programs, uint32_t slot,
+  static absl::StatusOr<std::unique_ptr<CaptureRing>> Start(BpfMaps& maps, uint32_t slot,
                                                             PortId port, CaptureFilter filter);
   ~CaptureRing();
 
@@ -52,12 +52,12 @@ class CaptureRing {
   const Match& Wanted() const { return filter_.match; }
 
  private:
-  CaptureRing(BpfPrograms& programs, uint32_t slot, PortId port, CaptureFilter filter);
+  CaptureRing(BpfMaps& maps, uint32_t slot, PortId port, CaptureFilter filter);
 
   // False once the batch is full.
   bool Take(const ft_captured& record);
 
-  BpfPrograms& programs_;
+  BpfMaps& maps_;
   const uint32_t slot_;
   ft_capture& shared_;
   const PortId port_;

@@ -22,20 +22,22 @@ absl::StatusOr<std::unique_ptr<GracePeriods>> GracePeriods::Create() {
 }
 
 GracePeriods::Ticket GracePeriods::Request() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (requested_ <= started_) wake_.notify_one();
   return requested_ = started_ + 1;
 }
 
 void GracePeriods::Run(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (wake_.wait(lock, stop, [&] { return requested_ > finished_; }) && !stop.stop_requested()) {
+  const MutexLock lock(mutex_);
+  while (wake_.wait(mutex_, stop, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return requested_ > finished_;
+  }) && !stop.stop_requested()) {
     const Ticket ticket = started_ = requested_;
-    lock.unlock();
+    mutex_.unlock();
     const uint32_t index = 0;
     const int inner = inner_map_.Get();
     if (bpf_map_update_elem(outer_map_.Get(), &index, &inner, BPF_ANY) == 0) finished_ = ticket;
-    lock.lock();
+    mutex_.lock();
   }
 }
 

@@ -11,10 +11,10 @@
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <thread>
 
 #include "absl/status/statusor.h"
+#include "datapath/base/mutex.h"
 #include "datapath/base/posix.h"
 
 namespace flowtier {
@@ -35,10 +35,10 @@ class GracePeriods {
 
   Descriptor inner_map_;
   Descriptor outer_map_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any wake_;
-  Ticket requested_ = 0;
-  Ticket started_ = 0;
+  Ticket requested_ ABSL_GUARDED_BY(mutex_) = 0;
+  Ticket started_ ABSL_GUARDED_BY(mutex_) = 0;
   std::atomic<Ticket> finished_ = 0;
   std::jthread thread_;
 };

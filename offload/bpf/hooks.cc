@@ -7,7 +7,7 @@
 #include <array>
 
 #include "absl/strings/match.h"
-#include "offload/bpf/programs.h"
+#include "offload/bpf/libbpf.h"
 #include "offload/netlink/link_monitor.h"
 
 namespace flowtier {

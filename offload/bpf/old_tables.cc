@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "offload/bpf/programs.h"
+#include "offload/bpf/libbpf.h"
 
 namespace flowtier {
 

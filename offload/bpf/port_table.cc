@@ -44,12 +44,12 @@ absl::Status BpfPortTable::Set(PortId id, const PortState& state, bool fail_to_h
   if (slot == nullptr) {
     slot = FindSlot(ifindex, 0);
     if (slot == nullptr) return absl::ResourceExhaustedError("the table of devices is too full");
-    if (bpf_map_update_elem(programs_.EgressMapFd(), &index, &ifindex, BPF_ANY) != 0) {
+    if (bpf_map_update_elem(maps_.EgressMapFd(), &index, &ifindex, BPF_ANY) != 0) {
       return SystemError("add the device to the XDP redirect map");
     }
   }
 
-  ft_port& port = programs_.ports[index];
+  ft_port& port = maps_.ports[index];
   std::atomic_ref(port.peer_mac) = WordOf(state.peer.value_or(MacAddress{}));
   std::atomic_ref(port.mac) = WordOf(state.mac);
   std::atomic_ref(port.ifindex) = ifindex;
@@ -67,7 +67,7 @@ void BpfPortTable::Fill(ft_device& slot, uint32_t ifindex, uint32_t port) {
 }
 
 void BpfPortTable::SetTunnel(PortId id, const PortState& state) const {
-  ft_port& port = programs_.ports[Raw(id)];
+  ft_port& port = maps_.ports[Raw(id)];
   std::atomic_ref(port.ifindex) = state.ifindex;
   std::atomic_ref(port.max_frame) = UINT16_MAX;  // Each flow has its path's.
   SetFlags(port, FT_PORT_TUNNEL | Flags(state, false));
@@ -86,26 +86,26 @@ void BpfPortTable::RemoveTunnelDevice(int ifindex) const {
 
 void BpfPortTable::Remove(PortId id) {
   const uint32_t index = Raw(id);
-  ft_port& port = programs_.ports[index];
+  ft_port& port = maps_.ports[index];
   if (port.ifindex == 0) return;
   std::atomic_ref(port.flags) = 0;
   std::atomic_ref(FindSlot(port.ifindex, port.ifindex)->word) = 0;
   std::atomic_ref(port.ifindex) = 0;
   SetSockets(id, {}).IgnoreError();
-  bpf_map_delete_elem(programs_.EgressMapFd(), &index);
+  bpf_map_delete_elem(maps_.EgressMapFd(), &index);
 }
 
 void BpfPortTable::SetFlag(PortId id, ft_port_flag flag, bool on) const {
-  const std::atomic_ref flags(programs_.ports[Raw(id)].flags);
+  const std::atomic_ref flags(maps_.ports[Raw(id)].flags);
   on ? flags |= flag : flags &= ~flag;
 }
 
 void BpfPortTable::SetFlowerLimit(PortId id, uint32_t longest) const {
-  std::atomic_ref(programs_.ports[Raw(id)].flower_limit) = longest;
+  std::atomic_ref(maps_.ports[Raw(id)].flower_limit) = longest;
 }
 
 absl::Status BpfPortTable::SetSockets(PortId id, absl::Span<const int> sockets) {
-  ft_port& port = programs_.ports[Raw(id)];
+  ft_port& port = maps_.ports[Raw(id)];
   if (std::atomic_ref(port.sockets).exchange(0) != 0) socket_ranges_.erase(port.first_socket);
   if (sockets.empty()) return absl::OkStatus();
 
@@ -125,19 +125,19 @@ absl::Status BpfPortTable::SetSockets(PortId id, absl::Span<const int> sockets) 
 }
 
 absl::Status BpfPortTable::SetPuntDevice(int ifindex, absl::Span<const int> sockets) {
-  std::atomic_ref(programs_.ports[FT_PUNT_PORT].ifindex) = ifindex;
+  std::atomic_ref(maps_.ports[FT_PUNT_PORT].ifindex) = ifindex;
   return FillSocketMap(0, sockets);
 }
 
 void BpfPortTable::ClearPuntSockets() const {
   for (uint32_t queue = 0; queue < FT_MAX_PUNT_QUEUES; ++queue) {
-    bpf_map_delete_elem(programs_.SocketMapFd(), &queue);
+    bpf_map_delete_elem(maps_.SocketMapFd(), &queue);
   }
 }
 
 ft_device* BpfPortTable::FindSlot(uint32_t near, uint32_t ifindex) const {
   for (uint32_t probe = 0; probe < FT_DEVICE_PROBES; ++probe) {
-    ft_device& slot = programs_.devices[(near + probe) % FT_DEVICE_SLOTS];
+    ft_device& slot = maps_.devices[(near + probe) % FT_DEVICE_SLOTS];
     if (slot.ifindex == ifindex) return &slot;
   }
   return nullptr;
@@ -145,7 +145,7 @@ ft_device* BpfPortTable::FindSlot(uint32_t near, uint32_t ifindex) const {
 
 absl::Status BpfPortTable::FillSocketMap(uint32_t first, absl::Span<const int> sockets) const {
   for (const int fd : sockets) {
-    if (bpf_map_update_elem(programs_.SocketMapFd(), &first, &fd, BPF_ANY) != 0) {
+    if (bpf_map_update_elem(maps_.SocketMapFd(), &first, &fd, BPF_ANY) != 0) {
       return SystemError("add an AF_XDP socket to the socket map");
     }
     ++first;

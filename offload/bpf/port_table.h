@@ -7,14 +7,14 @@
 #include <map>
 
 #include "absl/types/span.h"
-#include "offload/bpf/programs.h"
+#include "offload/bpf/maps.h"
 #include "offload/port_state.h"
 
 namespace flowtier {
 
 class BpfPortTable {
  public:
-  explicit BpfPortTable(BpfPrograms& programs) : programs_(programs) {}
+  explicit BpfPortTable(BpfMaps& maps) : maps_(maps) {}
 
   // Adds a port, or updates one whose device is still the same.
   absl::Status Set(PortId id, const PortState& state, bool fail_to_host);
@@ -44,7 +44,7 @@ class BpfPortTable {
   static void Fill(ft_device& slot, uint32_t ifindex, uint32_t port);
   absl::Status FillSocketMap(uint32_t first, absl::Span<const int> sockets) const;
 
-  BpfPrograms& programs_;
+  BpfMaps& maps_;
   std::map<uint32_t, uint32_t> socket_ranges_;  // Those in use: the first index, and how many.
 };
 

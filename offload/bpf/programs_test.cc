@@ -11,6 +11,8 @@
 
 #include "datapath/translate/mask_pool.h"
 #include "datapath/translate/test_pipeline.h"
+#include "offload/bpf/hooks.h"
+#include "offload/bpf/libbpf.h"
 #include "offload/bpf/port_table.h"
 #include "offload/bpf/tiers.h"
 #include "offload/netlink/links.h"
@@ -38,16 +40,17 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
   void SetUp() override {
     if (geteuid() != 0) GTEST_SKIP() << "needs root";
     ASSERT_EQ(unshare(CLONE_NEWNET), 0);
-    auto programs = BpfPrograms::Load(kFlows, 1);
+    maps_ = BpfMaps::Create(kFlows, 1).value();
+    auto programs = BpfPrograms::Load(*maps_);
     ASSERT_TRUE(programs.ok()) << programs.status();
     programs_ = *std::move(programs);
     grace_ = GracePeriods::Create().value();
-    table_ = std::make_unique<BpfTable>(*programs_, *grace_, journal_);
+    table_ = std::make_unique<BpfTable>(*maps_, *grace_, journal_);
     const BpfTierParts parts = {*table_, ports_};
     tier_ = AtXdp() ? MakeXdpTier(parts, false) : MakeTcBpfTier(parts);
 
     Links links = Links::Open().value();
-    BpfPortTable port_table(*programs_);
+    BpfPortTable port_table(*maps_);
     for (int number = 1; number <= kTestPorts; ++number) {
       const std::string name = number == 1 ? "lo" : absl::StrCat("port", number);
       ASSERT_TRUE(number == 1 || links.AddVeth(name, name + "peer", 1, 1500).ok());
@@ -73,7 +76,7 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
   }
 
   uint64_t Decided() const {
-    return ReadCounters(programs_->CountersMapFd()).at(AtXdp() ? FT_COUNT_XDP : FT_COUNT_TC);
+    return ReadCounters(maps_->CountersMapFd()).at(AtXdp() ? FT_COUNT_XDP : FT_COUNT_TC);
   }
 
   Outcome Run(const Frame& frame) {
@@ -124,6 +127,7 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
   FlowJournal journal_;
   MaskPool masks_;
   PortStates ports_;
+  std::unique_ptr<BpfMaps> maps_;
   std::unique_ptr<BpfPrograms> programs_;
   std::unique_ptr<GracePeriods> grace_;
   std::unique_ptr<BpfTable> table_;
@@ -253,6 +257,23 @@ TEST_P(ProgramsTest, AFullTableRefusesAndItsRecordsAreReused) {
   }
 }
 
+TEST_P(ProgramsTest, ReplacementProgramsGoOnWithTheFlowsAndCounters) {
+  const Frame frame = BuildFrame({});
+  const Flow flow = FlowOf(*MakePipeline({"ip actions=dec_ttl,output:2"}), frame);
+  const auto entry = Install(flow).value();
+  EXPECT_EQ(Run(frame), Expected(flow, frame));
+
+  const std::unique_ptr<BpfPrograms> old =
+      std::exchange(programs_, BpfPrograms::Load(*maps_).value());
+  ASSERT_NE(ProgramId(programs_->TcFd()), ProgramId(old->TcFd()));
+  EXPECT_EQ(Run(frame), Expected(flow, frame));
+  EXPECT_EQ(entry->Harvest().packets, 2);
+  EXPECT_EQ(Decided(), 2);
+
+  entry->Withdraw();
+  EXPECT_EQ(Run(frame), Outcome{Fate::kMiss});
+}
+
 TEST_P(ProgramsTest, ABucketTakesNoMoreFlowsThanAProgramLooksAt) {
   const Flow flow = FlowOf(*MakePipeline({"actions=drop"}), BuildFrame({}));
   std::vector<std::unique_ptr<Tier::Entry>> entries;
@@ -272,7 +293,7 @@ TEST_P(ProgramsTest, ThePortGuessesTheBusiestStepAndAWrongGuessChangesNothing) {
     }
     for (const auto& entry : entries) entry->Harvest();
     tier_->Maintain({});
-    EXPECT_EQ(programs_->steps[programs_->ports[Raw(TestPortId(1))].likely_step].target,
+    EXPECT_EQ(maps_->steps[maps_->ports[Raw(TestPortId(1))].likely_step].target,
               busy == 0 ? FT_TARGET_DROP : FT_TARGET_PORT);
   }
 }
@@ -287,7 +308,7 @@ TEST_P(ProgramsTest, TheBusiestMaskIsTriedFirst) {
     for (int i = 0; i < 10; ++i) Run(frames[busy]);
     entries[busy]->Harvest();
     tier_->Maintain({});
-    const ft_port& port = programs_->ports[Raw(TestPortId(1))];
+    const ft_port& port = maps_->ports[Raw(TestPortId(1))];
     EXPECT_TRUE(
         std::ranges::equal(port.masks[port.mask_order & 0xf].words, flows[busy].mask->words));
   }

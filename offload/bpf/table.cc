@@ -52,7 +52,7 @@ class BpfTable::Entry final : public Tier::Entry {
 
   // The record keeps its own `next`, for any program that is passing through it.
   void Withdraw() override {
-    ft_link* link = &table_.programs_.flows[bucket_].first;
+    ft_link* link = &table_.maps_.flows[bucket_].first;
     while (*link != link_) link = &table_.Follow(bucket_, *link).next;
     Publish(*link, record_.next);
     note_->withdrawn = true;
@@ -93,23 +93,22 @@ void BpfTable::MaskSlot::Count(uint32_t first_step, uint64_t packets) {
   }
 }
 
-BpfTable::BpfTable(BpfPrograms& programs, GracePeriods& grace, FlowJournal& journal,
-                   int masks_per_port)
-    : programs_(programs),
+BpfTable::BpfTable(BpfMaps& maps, GracePeriods& grace, FlowJournal& journal, int masks_per_port)
+    : maps_(maps),
       grace_(grace),
       journal_(journal),
       masks_per_port_(masks_per_port),
-      taken_(programs.flows.size()),
-      steps_(programs.steps),
-      full_(absl::ResourceExhaustedError(absl::StrCat(
-          "the BPF table is full, with ", programs.max_flows, " flows (--bpf-flows)"))) {}
+      taken_(maps.flows.size()),
+      steps_(maps.steps),
+      full_(absl::ResourceExhaustedError(
+          absl::StrCat("the BPF table is full, with ", maps.max_flows, " flows (--bpf-flows)"))) {}
 
 // As many steps as records are kept for swaps, whose departures take time to drain.
 Room BpfTable::GetRoom() const {
-  const size_t spare = programs_.max_records - programs_.max_flows;
+  const size_t spare = maps_.max_records - maps_.max_flows;
   const bool short_of_steps = steps_.Available() < spare;
   return {.place = this,
-          .capacity = short_of_steps ? running_ : programs_.max_flows,
+          .capacity = short_of_steps ? running_ : maps_.max_flows,
           .used = running_,
           .most_swaps = spare,
           .shortage = short_of_steps ? kFullOfActions : nullptr,
@@ -126,8 +125,8 @@ absl::Status BpfTable::HasRoom(const Flow& flow) const {
                                                        " masks that it may there (--bpf-masks)"));
     }
   }
-  if (running_ == programs_.max_flows) return full_;
-  if (records_ < programs_.max_records) return absl::OkStatus();
+  if (running_ == maps_.max_flows) return full_;
+  if (records_ < maps_.max_records) return absl::OkStatus();
   return absl::ResourceExhaustedError("the BPF table is waiting for withdrawn flows to drain");
 }
 
@@ -145,17 +144,17 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
 
   // Programs may be reading the slot's `first`, which is its bucket's.
   const uint32_t slot = bucket + link - 1;
-  ft_flow& record = programs_.flows[slot];
+  ft_flow& record = maps_.flows[slot];
   std::copy_n(masked.words, FT_NARROW_WORDS, record.key);
   record.next = 0;
   record.mask_id = mask_id;
   record.first_step = list->second.first;
   record.packets = record.bytes = 0;
   if (IsWide(*flow.mask)) {
-    std::copy_n(masked.words + FT_NARROW_WORDS, FT_WIDE_WORDS, programs_.wide_keys[slot].key);
+    std::copy_n(masked.words + FT_NARROW_WORDS, FT_WIDE_WORDS, maps_.wide_keys[slot].key);
   }
   FlowNote note = journal_.Write(flow, tier, [&](FlowRecord& where) {
-    where.map = {programs_.flows_map_id, slot * sizeof(ft_flow) + offsetof(ft_flow, packets)};
+    where.map = {maps_.flows_map_id, slot * sizeof(ft_flow) + offsetof(ft_flow, packets)};
   });
   HoldMask(flow, mask_id, list->second.first);
   Publish(*end, link);
@@ -168,7 +167,7 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
 
 // New flows go last, since the earlier ones are nearer to the bucket's own slot.
 ft_link* BpfTable::EndOfChain(uint32_t bucket) const {
-  ft_link* link = &programs_.flows[bucket].first;
+  ft_link* link = &maps_.flows[bucket].first;
   for (int length = 0; length < FT_MAX_CHAIN; ++length) {
     if (*link == 0) return link;
     link = &Follow(bucket, *link).next;
@@ -189,9 +188,9 @@ ft_link BpfTable::NearestFreeSlot(uint32_t bucket) const {
 uint32_t BpfTable::Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const {
   uint64_t sum = 0;
   for (int i = 0; i < FT_KEY_WORDS; ++i) {
-    if (mask.words[i] != 0) sum += ft_mix(programs_.config.seeds[i], masked.words[i]);
+    if (mask.words[i] != 0) sum += ft_mix(maps_.config.seeds[i], masked.words[i]);
   }
-  return ft_bucket(ft_finish(sum, mask_id), programs_.config.buckets);
+  return ft_bucket(ft_finish(sum, mask_id), maps_.config.buckets);
 }
 
 uint32_t BpfTable::MaskId(const Flow& flow) {
@@ -209,7 +208,7 @@ void BpfTable::HoldMask(const Flow& flow, uint32_t id, uint32_t first_step) {
   if (slot.holders++ == 0) {
     slot.mask = flow.mask;
     slot.likely_step = first_step;
-    ft_mask& shared = programs_.ports[Raw(flow.InPort())].masks[id];
+    ft_mask& shared = maps_.ports[Raw(flow.InPort())].masks[id];
     std::copy_n(flow.mask->words, FT_KEY_WORDS, shared.words);
     shared.wide = IsWide(*flow.mask);
   }
@@ -226,7 +225,7 @@ void BpfTable::PublishOrder(PortId port) {
   uint64_t order = 0;
   for (uint32_t id : ids) order = order << FT_MASK_ID_BITS | id;
   // An idle store would still take the cache line from every CPU that forwards.
-  ft_port& shared = programs_.ports[Raw(port)];
+  ft_port& shared = maps_.ports[Raw(port)];
   const uint32_t likely_step = slots[order & FT_MAX_MASKS].likely_step;
   if (shared.mask_order != order) Publish(shared.mask_order, order);
   if (shared.likely_step != likely_step) Publish(shared.likely_step, likely_step);

@@ -15,7 +15,7 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/types/span.h"
 #include "offload/bpf/grace_periods.h"
-#include "offload/bpf/programs.h"
+#include "offload/bpf/maps.h"
 #include "offload/bpf/step_store.h"
 #include "offload/tier.h"
 
@@ -24,7 +24,7 @@ namespace flowtier {
 class BpfTable {
  public:
   // All must outlive the table, and the table its entries.
-  BpfTable(BpfPrograms& programs, GracePeriods& grace, FlowJournal& journal,
+  BpfTable(BpfMaps& maps, GracePeriods& grace, FlowJournal& journal,
            int masks_per_port = FT_MAX_MASKS);
 
   Room GetRoom() const;
@@ -55,9 +55,7 @@ class BpfTable {
   // There is always one, since a slot keeps its mask counted in the MaskPool.
   uint32_t MaskId(const Flow& flow);
   uint32_t Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const;
-  ft_flow& Follow(uint32_t bucket, ft_link link) const {
-    return programs_.flows[bucket + link - 1];
-  }
+  ft_flow& Follow(uint32_t bucket, ft_link link) const { return maps_.flows[bucket + link - 1]; }
   // Null if the chain is as long as it may be.
   ft_link* EndOfChain(uint32_t bucket) const;
   // Zero if none is within reach.
@@ -65,7 +63,7 @@ class BpfTable {
   void HoldMask(const Flow& flow, uint32_t id, uint32_t first_step);
   void PublishOrder(PortId port);
 
-  BpfPrograms& programs_;
+  BpfMaps& maps_;
   GracePeriods& grace_;
   FlowJournal& journal_;
   const int masks_per_port_;

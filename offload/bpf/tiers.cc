@@ -1,6 +1,7 @@
 #include "offload/bpf/tiers.h"
 
 #include "datapath/base/status_macros.h"
+#include "offload/bpf/passed_down.h"
 #include "offload/bpf/steps.h"
 
 namespace flowtier {
@@ -14,6 +15,11 @@ absl::Status Refuse(const Parts&... parts) {
 class BpfTier : public Tier {
  public:
   BpfTier(BpfTierParts parts, uint8_t hooks) : parts_(parts), hooks_(hooks) {}
+
+  std::optional<std::string> WhyPassedDown(const Packet& packet, const FlowKey& key,
+                                           const Flow& flow) const final {
+    return WhyProgramsPassDown(packet, key, flow);
+  }
 
   Room RoomFor(PortId /*ingress*/) const final { return parts_.table.GetRoom(); }
   absl::Status HasRoom(const Flow& flow) const final { return parts_.table.HasRoom(flow); }

@@ -9,13 +9,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
 #include "datapath/model/tunnel.h"
-#include "offload/bpf/programs.h"
+#include "offload/bpf/maps.h"
 
 namespace flowtier {
 
 class BpfTunnelTable {
  public:
-  explicit BpfTunnelTable(const BpfPrograms& programs) : map_(programs.TunnelsMapFd()) {}
+  explicit BpfTunnelTable(const BpfMaps& maps) : map_(maps.TunnelsMapFd()) {}
 
   // The first takes the packets from any port that had them.
   absl::Status SetPort(const TunnelSpec& tunnel, PortId id) const;

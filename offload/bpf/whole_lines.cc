@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "datapath/base/status_macros.h"
+#include "offload/bpf/libbpf.h"
 
 namespace flowtier {
 
@@ -22,7 +23,7 @@ absl::Status WholeLines::AddPart() {
   const int fd = map.Get();
   ASSIGN_OR_RETURN(Mapping memory, Mapping::Create(FT_PART_LINES * sizeof(ft_whole_line), fd));
   const uint32_t index = place_ * FT_WHOLE_PARTS + parts_.size();
-  if (bpf_map_update_elem(programs_.WholePartsMapFd(), &index, &fd, BPF_ANY) != 0) {
+  if (bpf_map_update_elem(maps_.WholePartsMapFd(), &index, &fd, BPF_ANY) != 0) {
     return SystemError("give its BPF map to the programs");
   }
   parts_.push_back({std::move(memory), MapInfo(fd).id});
@@ -32,7 +33,7 @@ absl::Status WholeLines::AddPart() {
 void WholeLines::Release() const {
   for (uint32_t part = 0; part < parts_.size(); ++part) {
     const uint32_t index = place_ * FT_WHOLE_PARTS + part;
-    bpf_map_delete_elem(programs_.WholePartsMapFd(), &index);
+    bpf_map_delete_elem(maps_.WholePartsMapFd(), &index);
   }
 }
 

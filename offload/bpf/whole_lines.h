@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "offload/bpf/programs.h"
-#include "offload/restart/count_journal.h"
+#include "offload/bpf/maps.h"
+#include "offload/restart/count_note.h"
 
 namespace flowtier {
 
 class WholeLines {
  public:
-  WholeLines(BpfPrograms& programs, uint32_t place) : programs_(programs), place_(place) {}
+  WholeLines(BpfMaps& maps, uint32_t place) : maps_(maps), place_(place) {}
 
   // Adds zeroed lines at the end, and returns the first.
   absl::StatusOr<uint32_t> Append(size_t lines);
@@ -39,7 +39,7 @@ class WholeLines {
 
   absl::Status AddPart();
 
-  BpfPrograms& programs_;
+  BpfMaps& maps_;
   const uint32_t place_;
   std::vector<Part> parts_;
   uint32_t size_ = 0;

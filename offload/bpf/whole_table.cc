@@ -53,20 +53,20 @@ ft_whole_table& Reset(ft_whole_table& header, size_t capacity) {
 bool WholeTable::FitsRule(const FlowKey& mask) { return WordsIn(mask) < FT_WHOLE_WORDS; }
 bool WholeTable::FitsOutcome(const FlowKey& mask) { return WordsIn(mask) + 1 < FT_WHOLE_WORDS; }
 
-WholeTable::WholeTable(BpfPrograms& programs, uint32_t place, size_t capacity)
-    : programs_(programs),
+WholeTable::WholeTable(BpfMaps& maps, uint32_t place, size_t capacity)
+    : maps_(maps),
       place_(place),
-      header_(Reset(programs.whole_tables[place], capacity)),
-      lines_(programs, place),
+      header_(Reset(maps.whole_tables[place], capacity)),
+      lines_(maps, place),
       entries_(capacity),
-      address_index_(header_.address_index, lines_, programs.config.seeds[0]) {
+      address_index_(header_.address_index, lines_, maps.config.seeds[0]) {
   for (std::vector<Subtable>& list : subtables_) list.resize(1);
 }
 
-absl::StatusOr<std::unique_ptr<WholeTable>> WholeTable::Create(BpfPrograms& programs,
-                                                               uint32_t place, size_t capacity,
+absl::StatusOr<std::unique_ptr<WholeTable>> WholeTable::Create(BpfMaps& maps, uint32_t place,
+                                                               size_t capacity,
                                                                absl::Span<const RulePtr> rules) {
-  std::unique_ptr<WholeTable> self(new WholeTable(programs, place, capacity));
+  std::unique_ptr<WholeTable> self(new WholeTable(maps, place, capacity));
   self->header_.prefilter_at = BestPrefilter(rules);
   if (const auto added = self->lines_.Append(self->FirstLine() + capacity); !added.ok()) {
     self->Release();
@@ -161,8 +161,7 @@ ft_whole_entry WholeTable::Pack(uint32_t subtable, const FlowKey& key, uint32_t 
 }
 
 uint32_t WholeTable::BucketOf(const ft_whole_entry& entry) const {
-  return ft_bucket(ft_whole_hash(programs_.config.seeds, entry.key, entry.subtable),
-                   header_.buckets);
+  return ft_bucket(ft_whole_hash(maps_.config.seeds, entry.key, entry.subtable), header_.buckets);
 }
 
 uint32_t& WholeTable::Head(uint32_t bucket) const {

@@ -16,8 +16,8 @@
 #include "absl/types/span.h"
 #include "datapath/model/rule.h"
 #include "offload/bpf/address_index.h"
+#include "offload/bpf/maps.h"
 #include "offload/bpf/near_indices.h"
-#include "offload/bpf/programs.h"
 #include "offload/bpf/shared_memory.h"
 #include "offload/bpf/whole_lines.h"
 
@@ -36,7 +36,7 @@ class WholeTable {
 
   // An empty table, in one of the programs' FT_WHOLE_TABLES places, that suits rules like these.
   // It stays there until Release, however this process ends.
-  static absl::StatusOr<std::unique_ptr<WholeTable>> Create(BpfPrograms& programs, uint32_t place,
+  static absl::StatusOr<std::unique_ptr<WholeTable>> Create(BpfMaps& maps, uint32_t place,
                                                             size_t capacity,
                                                             absl::Span<const RulePtr> rules);
   void Release() const { lines_.Release(); }
@@ -91,7 +91,7 @@ class WholeTable {
     uint32_t class_mask = 0;
   };
 
-  WholeTable(BpfPrograms& programs, uint32_t place, size_t capacity);
+  WholeTable(BpfMaps& maps, uint32_t place, size_t capacity);
 
   ft_whole_entry& At(Line line) const { return lines_[line].entry; }
   // The subtable's id, or zero.
@@ -105,7 +105,7 @@ class WholeTable {
   void AddToPrefilter(const Match& match, uint32_t subtable);
   void NoteIfHigher(const ft_whole_entry& rule);
 
-  BpfPrograms& programs_;
+  BpfMaps& maps_;
   const uint32_t place_;
   ft_whole_table& header_;
   WholeLines lines_;

@@ -1,7 +1,7 @@
 load("//bazel:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = [
-    "//controller:__subpackages__",
+    "//offload/backend:__pkg__",
     "//offload/ports:__pkg__",
     "//tests:__subpackages__",
     "//tools/doctor:__pkg__",
@@ -39,6 +39,7 @@ cc_library(
         "tc_socket.h",
     ],
     deps = [
+        "//datapath/base:mutex",
         "//datapath/base:posix",
         "//datapath/base:status_macros",
         "//datapath/model",

@@ -12,11 +12,11 @@ Counts FlowerTier::FilterEntry::Harvest() {
   Counts fresh = filter_->note.Advance(filter_->counts.Read());
   fresh.bytes += fresh.packets * Noted().uncounted_bytes;
   if (fresh.packets == 0) return fresh;
-  Ledger& ledger = tier_.parts_.ledger;
-  ledger.Decided(tier_.Kind(), fresh.packets);
+  Counters& counters = tier_.parts_.counters;
+  counters.Decided(tier_.Kind(), fresh.packets);
   if (outer != nullptr) {
-    ledger.Credit(outer->underlay, outer->verdict,
-                  {fresh.packets, fresh.bytes + fresh.packets * outer->header_bytes});
+    counters.Credit(outer->underlay, outer->verdict,
+                    {fresh.packets, fresh.bytes + fresh.packets * outer->header_bytes});
   }
   return fresh;
 }

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
-#include "datapath/translate/ledger.h"
+#include "datapath/translate/counters.h"
 #include "offload/bpf/port_table.h"
 #include "offload/flower/installer.h"
 #include "offload/flower/outer_flows.h"
@@ -21,7 +21,7 @@ struct FlowerParts {
   const PortStates& ports;
   const BpfPortTable& port_table;
   FlowJournal& journal;
-  Ledger& ledger;
+  Counters& counters;
   const Doorbell& news;  // Rung when the tier needs a Poll.
   uint64_t owner;        // See Installer.
 };

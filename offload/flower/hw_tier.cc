@@ -88,6 +88,10 @@ class HwTier final : public FlowerTier {
     return refusal == refusals_.end() ? absl::OkStatus() : refusal->second;
   }
 
+  MaskRefiner RefinerFor(const PortState& port) const override {
+    return port.nic.unusable.empty() ? RefineForHw : nullptr;
+  }
+
   Room RoomFor(PortId ingress) const override {
     if (!parts_.ports.at(ingress).nic.unusable.empty()) return {};
     const Nic& nic = nics_[NicOf(ingress)];

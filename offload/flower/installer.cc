@@ -65,14 +65,14 @@ absl::flat_hash_set<const Filter*> Installer::Start(absl::Span<const FilterPtr> 
 }
 
 void Installer::Add(FilterPtr filter) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   to_add_.push_back(std::move(filter));
   if (to_add_.size() == 1) changed_.notify_all();
 }
 
 void Installer::Remove(FilterPtr filter) {
   filter->removed = true;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   to_delete_.push_back(std::move(filter));
   ++removals_asked_;
   settled_ = false;
@@ -80,44 +80,48 @@ void Installer::Remove(FilterPtr filter) {
 }
 
 std::vector<Installer::Report> Installer::TakeReports() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(reports_, {});
 }
 
 void Installer::Tell(Report report) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   reports_.push_back(std::move(report));
   if (reports_.size() == 1) news_.Ring();
 }
 
 size_t Installer::Backlog() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return to_add_.size();
 }
 
 void Installer::Read(bool wait) {
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const uint64_t ticket = ++reads_asked_;
   changed_.notify_all();
   if (!wait || (hardware_ && (busy_ || !to_delete_.empty()))) return;
-  changed_.wait(lock, [&] { return reads_done_ >= ticket; });
+  changed_.wait(mutex_,
+                [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return reads_done_ >= ticket; });
 }
 
 void Installer::InsistOnRemovals() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   removals_needed_ = removals_asked_;
 }
 
 absl::Status Installer::AwaitRemovals() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&, ticket = removals_needed_] { return removals_done_ >= ticket; });
+  const MutexLock lock(mutex_);
+  const uint64_t ticket = removals_needed_;
+  changed_.wait(mutex_,
+                [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return removals_done_ >= ticket; });
   return removal_failure_;
 }
 
 void Installer::AwaitSettling() {
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   // Somebody may have bound a filter of their own to a counter.
-  changed_.wait_for(lock, std::chrono::seconds(10), [&] { return settled_; });
+  changed_.wait_for(mutex_, std::chrono::seconds(10),
+                    [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return settled_; });
 }
 
 void Installer::Run(const std::stop_token& stop) {
@@ -125,21 +129,22 @@ void Installer::Run(const std::stop_token& stop) {
   auto next_settling = Clock::now();
   auto adding_until =
       Clock::now();  // Additions get as long as the last read took, however often asked.
-  const auto has_work = [&] {
+  const auto has_work = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return !to_delete_.empty() || reads_asked_ > reads_done_ || !to_add_.empty();
   };
-  std::unique_lock lock(mutex_);
-  const auto unlocked = [&](bool busy, const auto& work) {
+  const MutexLock lock(mutex_);
+  const auto unlocked = [&](bool busy, const auto& work) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     busy_ = busy;
-    lock.unlock();
+    mutex_.unlock();
     work();
-    lock.lock();
+    mutex_.lock();
     busy_ = false;
   };
   while (!stop.stop_requested()) {
     if (!to_delete_.empty()) {
       const uint64_t asked = removals_asked_;
-      unlocked(true, [&, filters = std::exchange(to_delete_, {})] { DeleteAll(filters); });
+      const std::vector<FilterPtr> filters = std::exchange(to_delete_, {});
+      unlocked(true, [&] { DeleteAll(filters); });
       removals_done_ = asked;
     } else if (const uint64_t asked = reads_asked_;
                asked > reads_done_ && (to_add_.empty() || Clock::now() >= adding_until)) {
@@ -167,9 +172,9 @@ void Installer::Run(const std::stop_token& stop) {
     settled_ = !unsettled() && to_delete_.empty();
     changed_.notify_all();
     if (!unsettled()) {
-      changed_.wait(lock, stop, has_work);
+      changed_.wait(mutex_, stop, has_work);
     } else {
-      changed_.wait_until(lock, stop, next_settling, has_work);
+      changed_.wait_until(mutex_, stop, next_settling, has_work);
     }
   }
 }
@@ -258,7 +263,7 @@ void Installer::DeleteAll(const std::vector<FilterPtr>& fresh) {
       failure.Update(results[i].AsStatus("delete a flower filter"));
     }
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   removal_failure_ = failure;
 }
 

@@ -9,7 +9,6 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
@@ -17,6 +16,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
+#include "datapath/base/mutex.h"
 #include "datapath/base/posix.h"
 #include "offload/flower/requests.h"
 #include "offload/restart/flow_journal.h"
@@ -102,18 +102,18 @@ class Installer {
   std::vector<FilterPtr> settling_;
   std::vector<FilterPtr> undeleted_;  // To be tried again.
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<FilterPtr> to_add_;
-  std::vector<FilterPtr> to_delete_;
-  std::vector<Report> reports_;
-  uint64_t removals_asked_ = 0;
-  uint64_t removals_needed_ = 0;
-  uint64_t removals_done_ = 0;
-  uint64_t reads_asked_ = 0;
-  uint64_t reads_done_ = 0;
-  bool settled_ = false;
-  absl::Status removal_failure_;
+  std::deque<FilterPtr> to_add_ ABSL_GUARDED_BY(mutex_);
+  std::vector<FilterPtr> to_delete_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Report> reports_ ABSL_GUARDED_BY(mutex_);
+  uint64_t removals_asked_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t removals_needed_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t removals_done_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t reads_asked_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t reads_done_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool settled_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status removal_failure_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread thread_;
 };

@@ -1,26 +1,12 @@
 #include "offload/flower/passed_down.h"
 
+#include "offload/bpf/passed_down.h"
 #include "offload/flower/fit.h"
 
 namespace flowtier {
 namespace {
 
 using P = Prerequisite;
-
-constexpr int kMostExtensions = 4;
-
-bool IsMalformed(const Packet& packet, const FlowKey& key) {
-  if (packet.l3 == 0) return Meets(key, P::kIp) || Meets(key, P::kArp);
-  const bool has_transport =
-      Meets(key, P::kPorts) || Meets(key, P::kIcmp) || Meets(key, P::kIcmpv6);
-  return has_transport && packet.l4 == 0 && (key.ip_frag & FT_FRAG_LATER) == 0;
-}
-
-bool IsSnap(const Packet& packet, const FlowKey& key) {
-  const uint32_t type = kMacPairBytes + kVlanTagBytes * CountVlans(key);
-  return packet.length > type + 2 && ntohs(Load<uint16_t>(packet.data + type)) < 0x600 &&
-         packet.data[type + 2] == 0xaa;
-}
 
 // In a sum that filters of this class work out afresh. It leaves out SCTP's CRC.
 bool IsCorrupt(const Packet& packet, const FlowKey& key, ft_flower_class type) {
@@ -37,8 +23,11 @@ bool IsCorrupt(const Packet& packet, const FlowKey& key, ft_flower_class type) {
   return InternetChecksum(header, packet.l4_length, pseudo_header) != 0;
 }
 
-std::optional<std::string> WhyNotFlower(const Packet& packet, const FlowKey& key, const Flow& flow,
-                                        const PortStates& ports) {
+}  // namespace
+
+std::optional<std::string> WhyKeptFromFlower(const Packet& packet, const FlowKey& key,
+                                             const Flow& flow, const PortStates& ports) {
+  if (auto why = WhyProgramsPassDown(packet, key, flow)) return why;
   if (packet.extensions > 0) return "IPv6 with extension headers";
   if (key.ip_frag != 0 && packet.l4 != 0) return "a first fragment";
   if (Meets(key, P::kArp) && key.ip_proto != 1 && key.ip_proto != 2) {
@@ -52,21 +41,6 @@ std::optional<std::string> WhyNotFlower(const Packet& packet, const FlowKey& key
   }
   if (IsCorrupt(packet, key, ClassOf(flow))) return "a packet with a wrong checksum";
   return std::nullopt;
-}
-
-}  // namespace
-
-std::optional<std::string> WhyPassedDown(const Packet& packet, const FlowKey& key, const Flow& flow,
-                                         TierKind tier, const PortStates& ports) {
-  if (tier == TierKind::kHw || tier == TierKind::kUser) return std::nullopt;
-  if (IsMalformed(packet, key)) return "a malformed frame";
-  if (IsSnap(packet, key)) return "a SNAP frame";
-  if (packet.extensions > kMostExtensions) return "IPv6 with over four extension headers";
-  if (packet.length - (packet.Tagged() ? kVlanTagBytes : 0) >
-      LongestForTunnels(key, flow.verdict.steps)) {
-    return "a frame that is too long for a tunnel";
-  }
-  return tier == TierKind::kTc ? WhyNotFlower(packet, key, flow, ports) : std::nullopt;
 }
 
 }  // namespace flowtier

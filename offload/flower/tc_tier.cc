@@ -5,6 +5,7 @@
 #include "datapath/base/status_macros.h"
 #include "offload/flower/fit.h"
 #include "offload/flower/flower_tier.h"
+#include "offload/flower/passed_down.h"
 
 namespace flowtier {
 namespace {
@@ -15,6 +16,13 @@ class TcTier final : public FlowerTier {
 
   TierKind Kind() const override { return TierKind::kTc; }
   absl::Status Accepts(const Flow& flow) const override { return FitsTc(flow, parts_.ports); }
+
+  std::optional<std::string> WhyPassedDown(const Packet& packet, const FlowKey& key,
+                                           const Flow& flow) const override {
+    return WhyKeptFromFlower(packet, key, flow, parts_.ports);
+  }
+
+  MaskRefiner RefinerFor(const PortState& /*port*/) const override { return RefineForTc; }
 
   Room RoomFor(PortId /*ingress*/) const override { return RoomIn(this, entries_.size()); }
   absl::Status HasRoom(const Flow& /*flow*/) const override { return absl::OkStatus(); }

@@ -2,6 +2,7 @@ load("//bazel:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = [
     "//controller:__subpackages__",
+    "//offload/backend:__pkg__",
     "//tools/doctor:__pkg__",
 ])
 

@@ -31,8 +31,8 @@ absl::StatusOr<CaptureRing*> Captures::Start(PortId id, CaptureFilter filter) {
   if (free == rings_.end()) {
     return absl::ResourceExhaustedError(absl::StrCat(FT_CAPTURES, " captures are running already"));
   }
-  ASSIGN_OR_RETURN(auto ring, CaptureRing::Start(context_.programs, free - rings_.begin(), id,
-                                                 std::move(filter)));
+  ASSIGN_OR_RETURN(auto ring,
+                   CaptureRing::Start(context_.maps, free - rings_.begin(), id, std::move(filter)));
   if (!state.tunnel && !sockets_.contains(id)) {
     ASSIGN_OR_RETURN(Descriptor socket,
                      RunOnEveryFrame(state.ifindex, context_.programs.CaptureFd()));

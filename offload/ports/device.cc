@@ -277,7 +277,7 @@ absl::Status Device::Update(const Link& link, DeviceFacts facts) {
 void Device::CountDrops(const Link& link) {
   const uint64_t before = std::exchange(tx_dropped_, link.tx_dropped);
   if (!state_.counts_drops || link.tx_dropped <= before) return;
-  context_.workers.GetLedger().Drop(DropReason::kSendFailed, link.tx_dropped - before);
+  context_.workers.GetCounters().Drop(DropReason::kSendFailed, link.tx_dropped - before);
 }
 
 void Device::EnsureGates(bool had_them) {

@@ -21,6 +21,7 @@ struct DeviceContext {
   Links& links;
   const Ethtool& ethtool;
   const DeviceJournal& journal;
+  BpfMaps& maps;
   BpfPrograms& programs;
   BpfPortTable& table;
   Workers& workers;
@@ -101,7 +102,7 @@ class Device {
   std::string xdp_error_;
   std::string zero_copy_error_;
 
-  uint64_t tx_dropped_ = 0;  // As far as the ledger knows.
+  uint64_t tx_dropped_ = 0;  // As far as the counters know.
 };
 
 // Undoes the changes, as far as the device still exists, and erases them from the journal.

@@ -9,30 +9,31 @@
 namespace flowtier {
 
 Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,
-             const std::string& instance, BpfPrograms& programs, Workers& workers,
-             FlowerGates& gates)
+             const std::string& instance, BpfMaps& maps, BpfPrograms& programs, Workers& workers,
+             FlowerGates gates)
     : links_(std::move(links)),
       monitor_(std::move(monitor)),
       ethtool_(std::move(ethtool)),
       journal_(std::move(journal)),
-      table_(programs),
+      gates_(std::move(gates)),
+      table_(maps),
       inspector_(links_, ethtool_),
-      context_{links_, ethtool_, journal_, programs, table_, workers, inspector_, gates},
+      context_{links_, ethtool_, journal_, maps, programs, table_, workers, inspector_, gates_},
       punt_(context_, instance),
       internal_(links_, instance),
       tunnels_(context_, instance, states_),
       captures_(context_, states_) {}
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& state_directory,
-                                                   BpfPrograms& programs, Workers& workers,
-                                                   FlowerGates& gates) {
+                                                   BpfMaps& maps, BpfPrograms& programs,
+                                                   Workers& workers, FlowerGates gates) {
   ASSIGN_OR_RETURN(Links links, Links::Open());
   ASSIGN_OR_RETURN(LinkMonitor monitor, LinkMonitor::Open());
   ASSIGN_OR_RETURN(Ethtool ethtool, Ethtool::Open());
   ASSIGN_OR_RETURN(DeviceJournal journal, DeviceJournal::Open(state_directory / "devices"));
   std::unique_ptr<Ports> ports(new Ports(std::move(links), std::move(monitor), std::move(ethtool),
-                                         std::move(journal), state_directory, programs, workers,
-                                         gates));
+                                         std::move(journal), state_directory, maps, programs,
+                                         workers, std::move(gates)));
   return ports;
 }
 

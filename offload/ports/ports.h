@@ -22,8 +22,8 @@ namespace flowtier {
 class Ports {
  public:
   static absl::StatusOr<std::unique_ptr<Ports>> Open(const std::filesystem::path& state_directory,
-                                                     BpfPrograms& programs, Workers& workers,
-                                                     FlowerGates& gates);
+                                                     BpfMaps& maps, BpfPrograms& programs,
+                                                     Workers& workers, FlowerGates gates);
 
   // Before Recover. Replaces any that an earlier daemon has left, which takes the kernel a while.
   absl::Status RenewPuntDevice() { return punt_.Remove() ? punt_.Create() : absl::OkStatus(); }
@@ -80,7 +80,8 @@ class Ports {
 
  private:
   Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,
-        const std::string& instance, BpfPrograms& programs, Workers& workers, FlowerGates& gates);
+        const std::string& instance, BpfMaps& maps, BpfPrograms& programs, Workers& workers,
+        FlowerGates gates);
 
   absl::StatusOr<Link> FindDevice(const std::string& name);
   void Enlist(PortId id, const std::string& name, PortOptions options);
@@ -94,6 +95,7 @@ class Ports {
   LinkMonitor monitor_;
   Ethtool ethtool_;
   DeviceJournal journal_;
+  FlowerGates gates_;
   BpfPortTable table_;
   Inspector inspector_;
   const DeviceContext context_;

@@ -33,7 +33,8 @@ absl::Status PuntDevice::Create() {
 }
 
 absl::Status PuntDevice::SetUp() {
-  const auto& [links, ethtool, journal, programs, table, workers, inspector, gates] = context_;
+  const auto& [links, ethtool, journal, maps, programs, table, workers, inspector, gates] =
+      context_;
   RETURN_IF_ERROR(links.AddVeth(kernel_end_, workers_end_, workers.Count(), kMtu));
   for (const std::string& end : {kernel_end_, workers_end_}) links.Quieten(end);
   ASSIGN_OR_RETURN(const Link kernel_end, links.Get(kernel_end_));
@@ -48,7 +49,7 @@ absl::Status PuntDevice::SetUp() {
   });
   RETURN_IF_ERROR(ethtool.SetFeatures(kernel_end_, offloads, false));
 
-  std::ranges::fill(programs.punt_queues, ft_punt_queue{});
+  std::ranges::fill(maps.punt_queues, ft_punt_queue{});
   RETURN_IF_ERROR(AttachTc(kernel_end.ifindex, programs.PuntReturnFd()));
   RETURN_IF_ERROR(AttachXdp(kernel_end.peer, programs.PuntReceiveFd(), false));
   for (const int end : {kernel_end.peer, kernel_end.ifindex}) {
@@ -83,7 +84,7 @@ void PuntDevice::Repair() {
 void PuntDevice::CountDrops() {
   const absl::StatusOr<Link> link = context_.links.Get(ifindex_);
   if (!link.ok() || link->tx_dropped <= drops_) return;
-  context_.workers.GetLedger().Drop(DropReason::kQueueFull, link->tx_dropped - drops_);
+  context_.workers.GetCounters().Drop(DropReason::kQueueFull, link->tx_dropped - drops_);
   drops_ = link->tx_dropped;
 }
 

@@ -31,7 +31,7 @@ class PuntDevice {
     return device == kernel_end_ || device == workers_end_;
   }
 
-  // Brings the ledger up to date with the packets that it has had no room for.
+  // Brings the counters up to date with the packets that it has had no room for.
   void CountDrops();
 
  private:

@@ -22,7 +22,7 @@ Tunnels::Tunnels(const DeviceContext& context, const std::string& instance, Port
     : context_(context),
       prefix_(absl::StrFormat("%s%06x", kPrefix, StableHash(instance) >> 40)),
       states_(states),
-      table_(context.programs),
+      table_(context.maps),
       underlay_(context.links, states) {}
 
 std::string Tunnels::NameOf(uint32_t kind) const {
@@ -166,7 +166,7 @@ void Tunnels::SurveyUnderlay() {
   }
   xdp_underlay_ = !xdp_ports.empty();
   table_.SetEndpoints(xdp_ports, underlay_.Addresses());
-  context_.programs.SetVxlanInUse(vxlan);
+  context_.maps.SetVxlanInUse(vxlan);
   if (const absl::Status status = context_.programs.WatchTunnels(Any()); !status.ok()) {
     spdlog::warn("bad tunnel headers will not be counted: {}", std::string(status.message()));
   }

@@ -1,4 +1,4 @@
-load("//bazel:cc.bzl", "cc_library", "cc_test")
+load("//bazel:cc.bzl", "cc_library")
 
 package(default_visibility = [
     "//controller:__subpackages__",
@@ -10,14 +10,11 @@ package(default_visibility = [
 
 cc_library(
     name = "restart",
-    srcs = [
-        "flow_journal.cc",
-        "tally.cc",
-    ],
+    srcs = ["flow_journal.cc"],
     hdrs = [
-        "count_journal.h",
+        "count_note.h",
+        "durable_counts.h",
         "flow_journal.h",
-        "tally.h",
     ],
     deps = [
         "//datapath/base:mapped_file",
@@ -26,15 +23,5 @@ cc_library(
         "//datapath/translate",
         "@system//:absl",
         "@system//:spdlog",
-    ],
-)
-
-cc_test(
-    name = "tally_test",
-    size = "small",
-    srcs = ["tally_test.cc"],
-    deps = [
-        ":restart",
-        "@system//:gtest_main",
     ],
 )

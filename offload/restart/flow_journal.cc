@@ -13,8 +13,7 @@ static_assert(sizeof(FlowRecord) == 336 && std::is_trivially_copyable_v<FlowReco
 Counts FlowNote::Advance(Counts total) const {
   const Counts known = record_->harvested.Get();
   if (total == known || total.packets < known.packets || total.bytes < known.bytes) return {};
-  record_->harvested.Set(total,
-                         journal_->tally_ != nullptr ? journal_->tally_->Committed() + 1 : 0);
+  record_->harvested.Set(total, journal_->committed_ != nullptr ? *journal_->committed_ + 1 : 0);
   return total - known;
 }
 
@@ -31,11 +30,11 @@ void FlowNote::Close() {
 }
 
 absl::StatusOr<std::unique_ptr<FlowJournal>> FlowJournal::Open(const std::filesystem::path& path,
-                                                               const Tally& tally) {
+                                                               Epochs epochs) {
   auto self = std::make_unique<FlowJournal>();
   ASSIGN_OR_RETURN(self->file_,
-                   MappedFile::Open(path, {kJournalVersion, sizeof(FlowRecord), tally.Lineage()}));
-  self->tally_ = &tally;
+                   MappedFile::Open(path, {kJournalVersion, sizeof(FlowRecord), epochs.lineage}));
+  self->committed_ = epochs.committed;
   return self;
 }
 
@@ -45,7 +44,7 @@ std::vector<FlowNote> FlowJournal::TakeInherited() {
     FlowNote& note = notes.emplace_back();
     note.journal_ = this;
     note.record_ = static_cast<FlowRecord*>(record);
-    note->harvested.UndoAfter(tally_->Committed());
+    note->harvested.UndoAfter(*committed_);
   }
   return notes;
 }

@@ -1,7 +1,7 @@
 // FlowJournal: a note of each entry in a kernel tier, from which the next daemon can take it over.
 //
 // A note says what the flow matches, where the kernel counts its packets, and how many of those are
-// in the Tally. It says nothing of how the BPF table is laid out, so that is free to change from
+// in the totals. It says nothing of how the BPF table is laid out, so that is free to change from
 // one release to the next. It is written before its entry starts, and closed after the entry's last
 // count has been committed. For one thread at a time.
 
@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "datapath/translate/flow.h"
-#include "offload/restart/tally.h"
+#include "offload/restart/durable_counts.h"
 
 namespace flowtier {
 
@@ -77,9 +77,9 @@ class FlowJournal {
  public:
   // One that keeps its notes in memory, as any does while its disk is full.
   FlowJournal() = default;
-  // The tally must outlive it, and it its notes.
+  // The file of `epochs` must outlive it, and it its notes.
   static absl::StatusOr<std::unique_ptr<FlowJournal>> Open(const std::filesystem::path& path,
-                                                           const Tally& tally);
+                                                           Epochs epochs);
 
   // The same for as long as earlier daemons' programs may be running.
   uint32_t Cookie() const { return file_ ? file_->GetHeader().nonce : 0; }
@@ -104,7 +104,7 @@ class FlowJournal {
   FlowNote Begin(const Flow& flow);
 
   std::optional<MappedFile> file_;
-  const Tally* tally_ = nullptr;
+  const uint64_t* committed_ = nullptr;
 };
 
 }  // namespace flowtier

@@ -27,6 +27,7 @@ cc_library(
     hdrs = ["quota.h"],
     deps = [
         "//datapath/base:clock",
+        "//datapath/base:mutex",
         "@system//:absl",
     ],
 )
@@ -63,6 +64,7 @@ cc_library(
         "//controller/switch",
         "//controller/switch:dataplane",
         "//datapath/base:clock",
+        "//datapath/base:mutex",
         "//datapath/base:status_macros",
         "//datapath/conntrack",
         "//offload/bpf",

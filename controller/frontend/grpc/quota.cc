@@ -10,18 +10,18 @@ namespace flowtier {
 
 Quota::Loan::Loan(Quota& quota, std::function<void()> cancel)
     : quota_(quota), cancel_(std::move(cancel)) {
-  const std::lock_guard lock(quota_.mutex_);
+  const MutexLock lock(quota_.mutex_);
   place_ = quota_.loans_.insert(quota_.loans_.end(), this);
 }
 
 Quota::Loan::~Loan() {
-  const std::lock_guard lock(quota_.mutex_);
+  const MutexLock lock(quota_.mutex_);
   quota_.TakeBack(*this);
   quota_.loans_.erase(place_);
 }
 
 bool Quota::Loan::Take(Amount amount) {
-  const std::lock_guard lock(quota_.mutex_);
+  const MutexLock lock(quota_.mutex_);
   if (!quota_.MakeRoom(amount)) return false;
   quota_.left_ = {quota_.left_.streams - amount.streams, quota_.left_.bytes - amount.bytes};
   held_ = {held_.streams + amount.streams, held_.bytes + amount.bytes};
@@ -29,7 +29,7 @@ bool Quota::Loan::Take(Amount amount) {
 }
 
 void Quota::Loan::ReturnBytes() {
-  const std::lock_guard lock(quota_.mutex_);
+  const MutexLock lock(quota_.mutex_);
   quota_.left_.bytes += std::exchange(held_.bytes, 0);
 }
 

@@ -10,10 +10,10 @@
 #include <cstdint>
 #include <functional>
 #include <list>
-#include <mutex>
 
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
+#include "datapath/base/mutex.h"
 
 namespace flowtier {
 
@@ -49,7 +49,7 @@ class Quota {
     Quota& quota_;
     const std::function<void()> cancel_;
     std::list<Loan*>::iterator place_;
-    Amount held_;
+    Amount held_;                                       // Under the quota's mutex.
     std::atomic<int64_t> waiting_since_ = kNotWaiting;  // In nanoseconds.
   };
 
@@ -57,13 +57,13 @@ class Quota {
   Quota(Amount amount, absl::Duration patience) : left_(amount), patience_(patience) {}
 
  private:
-  bool MakeRoom(Amount wanted);
-  void TakeBack(Loan& loan);
+  bool MakeRoom(Amount wanted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void TakeBack(Loan& loan) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  std::mutex mutex_;
-  Amount left_;
+  Mutex mutex_;
+  Amount left_ ABSL_GUARDED_BY(mutex_);
   const absl::Duration patience_;
-  std::list<Loan*> loans_;
+  std::list<Loan*> loans_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flowtier

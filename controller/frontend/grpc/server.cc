@@ -6,12 +6,12 @@
 #include <grpcpp/resource_quota.h>
 
 #include <algorithm>
-#include <mutex>
 
 #include "absl/strings/match.h"
 #include "controller/config/errors.h"
 #include "controller/frontend/grpc/quota.h"
 #include "controller/frontend/grpc/stalls.h"
+#include "datapath/base/mutex.h"
 #include "datapath/base/status_macros.h"
 #include "flowtier/v1/switch.grpc.pb.h"
 #include "proto/scratch.h"
@@ -90,7 +90,7 @@ template <typename Message>
 class GrpcStream final : public ReplyStream<Message> {
  public:
   GrpcStream(ServerContext* context, ServerWriter<Message>* writer, Quota::Loan& loan,
-             std::mutex& gathering)
+             Mutex& gathering)
       : context_(context), writer_(writer), loan_(loan), gathering_(gathering) {}
 
   void Begin() override { writer_->SendInitialMetadata(); }
@@ -99,7 +99,7 @@ class GrpcStream final : public ReplyStream<Message> {
   }
   // One at a time, since the size of a list is known only once it is in memory.
   absl::Status Gather(absl::FunctionRef<absl::StatusOr<int64_t>()> gather) override {
-    const std::lock_guard lock(gathering_);
+    const MutexLock lock(gathering_);
     if (!Open()) return absl::CancelledError();
     ASSIGN_OR_RETURN(const int64_t bytes, gather());
     return loan_.Take({.bytes = bytes}) ? absl::OkStatus() : TooManyBytes();
@@ -111,7 +111,7 @@ class GrpcStream final : public ReplyStream<Message> {
   ServerContext* context_;
   ServerWriter<Message>* writer_;
   Quota::Loan& loan_;
-  std::mutex& gathering_;
+  Mutex& gathering_;
 };
 
 class GrpcService final : public v1::Switch::Service {
@@ -253,7 +253,7 @@ class GrpcService final : public v1::Switch::Service {
 
   flowtier::Service& service_;
   const Listener listener_;
-  std::mutex gathering_;
+  Mutex gathering_;  // Guards no data. It is held while a list is gathered.
   Quota quota_{{flowtier::Service::kMaxStreams, flowtier::Service::kMaxStreamedBytes},
                kStalledAfter};
 };

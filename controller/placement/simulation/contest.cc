@@ -30,8 +30,9 @@ class Flowtier final : public Model::Strategy {
     for (uint32_t i = 0; i < model.Flows().size(); ++i) {
       if (model.Flows()[i].exists) Observe(i, model.Flows()[i]);
     }
-    const Plan plan =
-        PlanMoves({.nics = {model.RoomIn(kHw)}, .bpf = model.RoomIn(kXdp)}, observations_);
+    Places places;
+    for (const TierKind place : {kHw, kXdp}) places[place] = {model.RoomIn(place)};
+    const Plan plan = PlanMoves(places, observations_);
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
     results_.round_seconds = std::max(results_.round_seconds, took.count());
     results_.most_flows = std::max(results_.most_flows, observations_.size());
@@ -117,7 +118,7 @@ class PeriodicSwap final : public FirstCome {
 
 class Hindsight {
  public:
-  void Run(absl::Span<const uint32_t> packets, const Hardware& hardware, Tally& tally) {
+  void Run(absl::Span<const uint32_t> packets, const Hardware& hardware, Score& score) {
     second_.resize(packets.size());
     for (uint32_t i = 0; i < packets.size(); ++i) second_[i] = {second_[i].first + packets[i], i};
     if (++rounds_ % static_cast<int>(1 / kRoundSeconds) != 0) return;
@@ -130,13 +131,13 @@ class Hindsight {
       std::nth_element(next, end, second_.end(), std::greater());
       for (; next != end; ++next) sum += next->first;
     };
-    take(hardware.nic_flows, tally.hw);
+    take(hardware.nic_flows, score.hw);
     for (auto flow = second_.begin(); flow != next; ++flow) {
       in_nic[flow->second] = true;
-      tally.moves += !in_nic_[flow->second];
+      score.moves += !in_nic_[flow->second];
     }
-    take(hardware.bpf_flows, tally.bpf);
-    take(SIZE_MAX, tally.user);
+    take(hardware.bpf_flows, score.bpf);
+    take(SIZE_MAX, score.user);
     in_nic_ = std::move(in_nic);
     second_.clear();
   }

@@ -21,13 +21,13 @@ struct Scenario {
 };
 
 struct Results {
-  Tally flowtier;
+  Score flowtier;
   // A flow in use takes any free room, and keeps it until it is idle.
-  Tally first_come;
+  Score first_come;
   // The same, and every 3 seconds swaps each resident for any flow that had more packets in them.
-  Tally periodic_swap;
+  Score periodic_swap;
   // Each second's busiest flows, known in advance and moved in no time.
-  Tally hindsight;
+  Score hindsight;
 
   // flowtier's slowest round, by the wall clock: reading the meters and planning.
   double round_seconds = 0;

@@ -20,7 +20,7 @@ struct Hardware {
   float lag_seconds = 1;             // Between the updates of its counters.
 };
 
-struct Tally {
+struct Score {
   double hw = 0;  // Packets.
   double bpf = 0;
   double user = 0;
@@ -51,7 +51,7 @@ class Model {
   explicit Model(Hardware hardware) : hardware_(hardware) {}
 
   // Carries one round's packets, and then lets the strategy act.
-  void Run(absl::Span<const uint32_t> packets, Strategy& strategy, Tally& tally);
+  void Run(absl::Span<const uint32_t> packets, Strategy& strategy, Score& score);
 
   const std::vector<Flow>& Flows() const { return flows_; }
   int Rounds() const { return rounds_; }
@@ -62,8 +62,8 @@ class Model {
 
  private:
   void Put(Flow& flow, TierKind tier);
-  void RunNic(absl::Span<const uint32_t> packets, Tally& tally);
-  void Carry(Flow& flow, uint32_t packets, Tally& tally) const;
+  void RunNic(absl::Span<const uint32_t> packets, Score& score);
+  void Carry(Flow& flow, uint32_t packets, Score& score) const;
 
   const Hardware hardware_;
   std::vector<Flow> flows_;

@@ -16,12 +16,12 @@ void Report(const Scenario& scenario) {
                                   PatternName(scenario.pattern), scenario.senders,
                                   scenario.hardware.nic_flows, scenario.hardware.bpf_flows);
   std::cout << "                     hw     bpf    user   of hindsight   moves/s into hw\n";
-  const auto row = [&](const char* name, const Tally& tally) {
-    const double percent = 100 / tally.Total();
+  const auto row = [&](const char* name, const Score& score) {
+    const double percent = 100 / score.Total();
     std::cout << absl::StreamFormat("  %-14s %5.1f%%  %5.1f%%  %5.1f%%  %12.1f%%  %16.1f\n", name,
-                                    tally.hw * percent, tally.bpf * percent, tally.user * percent,
-                                    100 * tally.hw / results.hindsight.hw,
-                                    static_cast<double>(tally.moves) / scenario.seconds);
+                                    score.hw * percent, score.bpf * percent, score.user * percent,
+                                    100 * score.hw / results.hindsight.hw,
+                                    static_cast<double>(score.moves) / scenario.seconds);
   };
   row("flowtier", results.flowtier);
   row("first come", results.first_come);

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "offload/bpf/programs.h"
+#include "offload/bpf/libbpf.h"
 #include "tests/system/harness/must.h"
 
 namespace flowtier {

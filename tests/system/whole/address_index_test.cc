@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "offload/restart/count_journal.h"
+#include "offload/restart/count_note.h"
 #include "tests/lab/tcp.h"
 #include "tests/system/harness/dice.h"
 #include "tests/system/harness/stream.h"

@@ -1,8 +1,9 @@
 // TierList: the tiers outside the daemon, and which of them would run a flow.
 
-#ifndef FLOWTIER_CONTROLLER_PLACEMENT_TIER_LIST_H_
-#define FLOWTIER_CONTROLLER_PLACEMENT_TIER_LIST_H_
+#ifndef FLOWTIER_OFFLOAD_TIER_LIST_H_
+#define FLOWTIER_OFFLOAD_TIER_LIST_H_
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -22,6 +23,7 @@ struct TierSlot {
 
 class TierList {
  public:
+  TierList() = default;
   // Fastest first.
   explicit TierList(std::vector<TierSlot> slots) : slots_(std::move(slots)) {}
 
@@ -38,8 +40,24 @@ class TierList {
     }
   }
 
+  bool Any(absl::FunctionRef<bool(const Tier&)> wanted) const {
+    return std::ranges::any_of(
+        slots_, [&](const TierSlot& slot) { return slot.tier != nullptr && wanted(*slot.tier); });
+  }
+
   // Whether a slow driver may hold the kernel's lock on devices, so that what can wait should.
-  bool InDriver() const { return Find(TierKind::kHw) != nullptr && Find(TierKind::kHw)->Busy(); }
+  bool InDriver() const {
+    return Any([](const Tier& tier) { return tier.Traits().hardware && tier.Busy(); });
+  }
+
+  // That of the fastest tier that has one.
+  MaskRefiner RefinerFor(const PortState& port) const {
+    MaskRefiner refiner = nullptr;
+    ForEach([&](const Tier& tier) {
+      if (refiner == nullptr) refiner = tier.RefinerFor(port);
+    });
+    return refiner;
+  }
 
   // The tiers that accept the flow: the one that it is pinned to, then from the fastest down. With
   // none, it belongs in `user`.
@@ -60,4 +78,4 @@ class TierList {
 
 }  // namespace flowtier
 
-#endif  // FLOWTIER_CONTROLLER_PLACEMENT_TIER_LIST_H_
+#endif  // FLOWTIER_OFFLOAD_TIER_LIST_H_

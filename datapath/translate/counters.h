@@ -1,16 +1,16 @@
-// Ledger: where the packets that flows carry are finally counted, against the flows' rules, ports
-// and drop reasons. Thread-safe.
+// Counters: the switch's live totals for rules, ports, tiers and drop reasons. Workers and tiers
+// add to them, and controller/stats keeps them from one daemon to the next. Thread-safe.
 
-#ifndef FLOWTIER_DATAPATH_TRANSLATE_LEDGER_H_
-#define FLOWTIER_DATAPATH_TRANSLATE_LEDGER_H_
+#ifndef FLOWTIER_DATAPATH_TRANSLATE_COUNTERS_H_
+#define FLOWTIER_DATAPATH_TRANSLATE_COUNTERS_H_
 
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <utility>
 #include <vector>
 
+#include "datapath/base/mutex.h"
 #include "datapath/model/drop_reason.h"
 #include "datapath/translate/flow.h"
 
@@ -21,28 +21,36 @@ struct PortCounts {
   uint64_t sent_packets = 0;
 };
 
-class Ledger {
+// Adds a flow's packets to each total that they count for. `totals` has the methods of Counters.
+template <typename Totals>
+void CreditFlow(Totals& totals, PortId in_port, const Verdict& verdict, Counts counts) {
+  totals.Received(in_port, counts);
+  for (const RulePtr& rule : verdict.rules) totals.Credit(rule, counts);
+  for (const Step& step : verdict.steps) {
+    if (step.SendsEveryPacket()) totals.Sent(step.port, counts.packets);
+  }
+  if (verdict.steps.empty()) totals.Drop(verdict.drop_reason, counts.packets);
+  if (!verdict.dependencies) return;
+  for (const auto& [from, to] : verdict.dependencies->patches) {
+    totals.Sent(from, counts.packets);
+    totals.Received(to, counts);
+  }
+  for (const DropReason reason : verdict.dependencies->lost_copies)
+    totals.Drop(reason, counts.packets);
+}
+
+class Counters {
  public:
   void Credit(PortId in_port, const Verdict& verdict, Counts counts) {
-    Received(in_port, counts);
-    for (const RulePtr& rule : verdict.rules) Credit(rule, counts);
-    for (const Step& step : verdict.steps) {
-      if (step.SendsEveryPacket()) Sent(step.port, counts.packets);
-    }
-    if (verdict.steps.empty()) Drop(verdict.drop_reason, counts.packets);
+    CreditFlow(*this, in_port, verdict, counts);
     if (!verdict.dependencies) return;
-    for (const auto& [from, to] : verdict.dependencies->patches) {
-      Sent(from, counts.packets);
-      Received(to, counts);
-    }
     for (const auto& bucket : verdict.dependencies->buckets) bucket->Add(counts);
-    for (const DropReason reason : verdict.dependencies->lost_copies) Drop(reason, counts.packets);
   }
 
   void Credit(const RulePtr& rule, Counts counts) {
     rule->counts.Add(counts);
     if (rule->counted.exchange(true)) return;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     counted_.push_back(rule);
   }
   void Received(PortId port, Counts counts) { ports_[Raw(port)].received.Add(counts); }
@@ -55,9 +63,13 @@ class Ledger {
   void Decided(TierKind tier, uint64_t packets) { decided_[static_cast<size_t>(tier)] += packets; }
   uint64_t Decided(TierKind tier) const { return decided_[static_cast<size_t>(tier)]; }
 
+  // Misses that went to the host's stack while no daemon ran.
+  void MissedToHost(uint64_t packets) { misses_to_host_ += packets; }
+  uint64_t MissesToHost() const { return misses_to_host_; }
+
   // The rules whose counts have risen since the last call.
   std::vector<RulePtr> TakeCounted() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const RulePtr& rule : counted_) rule->counted = false;
     return std::exchange(counted_, {});
   }
@@ -86,10 +98,11 @@ class Ledger {
   std::array<SharedPortCounts, FT_MAX_PORTS> ports_;
   std::array<std::atomic<uint64_t>, kDropReasons> drops_;
   std::array<std::atomic<uint64_t>, kAllTiers.size() + 1> decided_;
-  std::mutex mutex_;
-  std::vector<RulePtr> counted_;
+  std::atomic<uint64_t> misses_to_host_;
+  Mutex mutex_;
+  std::vector<RulePtr> counted_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flowtier
 
-#endif  // FLOWTIER_DATAPATH_TRANSLATE_LEDGER_H_
+#endif  // FLOWTIER_DATAPATH_TRANSLATE_COUNTERS_H_

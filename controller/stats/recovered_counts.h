@@ -1,27 +1,24 @@
 // Carries what whole tables count while no daemon runs to the totals that it belongs to.
 
-#ifndef FLOWTIER_CONTROLLER_WHOLE_COUNT_NOTES_H_
-#define FLOWTIER_CONTROLLER_WHOLE_COUNT_NOTES_H_
+#ifndef FLOWTIER_CONTROLLER_STATS_RECOVERED_COUNTS_H_
+#define FLOWTIER_CONTROLLER_STATS_RECOVERED_COUNTS_H_
 
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "datapath/translate/ledger.h"
+#include "controller/stats/count_journal.h"
+#include "datapath/translate/counters.h"
 #include "offload/bpf/old_tables.h"
-#include "offload/restart/count_journal.h"
 
 namespace flowtier {
 
-// Those that Ledger::Credit adds to, and that outlive the daemon.
-std::vector<Tally::Key> TotalsOf(const Flow& flow);
-
 // The notes that earlier daemons left. For one thread at a time.
-class InheritedCounts {
+class RecoveredCounts {
  public:
   // Takes hold of their maps; see OldTables::Hold. All must outlive it.
-  InheritedCounts(CountJournal& journal, OldTables& old_tables, int program, Ledger& ledger);
+  RecoveredCounts(CountJournal& journal, OldTables& old_tables, int program, Counters& counters);
 
   // Before the first Harvest.
   void SetRules(const std::vector<RulePtr>& rules);
@@ -31,11 +28,11 @@ class InheritedCounts {
 
  private:
   Counts Read(const CountNote& note) const;
-  void Credit(Tally::Key total, Counts counts);
+  void Credit(CounterKey total, Counts counts);
 
   CountJournal& journal_;
   const OldTables& old_tables_;
-  Ledger& ledger_;
+  Counters& counters_;
   std::vector<CountNote*> notes_;
   absl::flat_hash_map<uint32_t, std::shared_ptr<const OldTables::Table>> maps_;
   absl::flat_hash_map<uint64_t, RulePtr> rules_;
@@ -44,4 +41,4 @@ class InheritedCounts {
 
 }  // namespace flowtier
 
-#endif  // FLOWTIER_CONTROLLER_WHOLE_COUNT_NOTES_H_
+#endif  // FLOWTIER_CONTROLLER_STATS_RECOVERED_COUNTS_H_

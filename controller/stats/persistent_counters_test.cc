@@ -1,4 +1,4 @@
-#include "offload/restart/tally.h"
+#include "controller/stats/persistent_counters.h"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>
@@ -12,22 +12,24 @@
 namespace flowtier {
 namespace {
 
-using enum Tally::Kind;
+using enum CounterKey::Kind;
 
 std::string PathFor(const std::string& name) {
   return testing::TempDir() + testing::UnitTest::GetInstance()->current_test_info()->name() + name;
 }
 
-Tally Open(uint64_t store = 1) { return Tally::Open(PathFor("counts"), store).value(); }
+PersistentCounters Open(uint64_t store = 1) {
+  return PersistentCounters::Open(PathFor("counts"), store).value();
+}
 
-TEST(TallyTest, KeepsWhatWasCommittedForTheSameStore) {
+TEST(PersistentCountersTest, KeepsWhatWasCommittedForTheSameStore) {
   {
-    Tally tally = Open();
-    for (uint64_t id = 0; id < 1000; ++id) tally.Set({kRule, id}, {id, 2 * id});
-    tally.Erase({kRule, 8});
-    tally.Commit();
-    tally.Set({kRule, 7}, {99, 99});
-    tally.Set({kDrop, 7}, {99, 99});
+    PersistentCounters persistent = Open();
+    for (uint64_t id = 0; id < 1000; ++id) persistent.Set({kRule, id}, {id, 2 * id});
+    persistent.Erase({kRule, 8});
+    persistent.Commit();
+    persistent.Set({kRule, 7}, {99, 99});
+    persistent.Set({kDrop, 7}, {99, 99});
   }
   EXPECT_EQ(Open().Get({kRule, 7}), (Counts{7, 14}));
   EXPECT_EQ(Open().Get({kDrop, 7}), Counts{});
@@ -35,28 +37,29 @@ TEST(TallyTest, KeepsWhatWasCommittedForTheSameStore) {
   EXPECT_EQ(Open(2).Ids(kRule).size(), 0);
 }
 
-TEST(TallyTest, StartsAfreshFromAFileThatIsNotOne) {
+TEST(PersistentCountersTest, StartsAfreshFromAFileThatIsNotOne) {
   std::ofstream(PathFor("counts")) << std::string(5000, 'x');
   EXPECT_EQ(Open().Committed(), 0);
 }
 
 // Counts a source into three totals for ever, as the daemon does.
 [[noreturn]] void CountUntilKilled(int ready) {
-  Tally tally = Open();
-  const auto journal = FlowJournal::Open(PathFor("flows"), tally).value();
+  PersistentCounters persistent = Open();
+  const auto journal = FlowJournal::Open(PathFor("flows"), persistent.GetEpochs()).value();
   std::vector<FlowNote> notes = journal->TakeInherited();
   if (notes.empty()) {
     notes.push_back(
         journal->Write({.mask = std::make_shared<FlowKey>()}, TierKind::kXdp, [](auto&) {}));
   }
   close(ready);
-  for (Counts source = notes[0]->harvested.Get();; tally.Commit()) {
+  for (Counts source = notes[0]->harvested.Get();; persistent.Commit()) {
     const Counts fresh = notes[0].Advance(source += {1, 60});
-    for (const uint64_t id : {1, 2, 3}) tally.Set({kRule, id}, tally.Get({kRule, id}) += fresh);
+    for (const uint64_t id : {1, 2, 3})
+      persistent.Set({kRule, id}, persistent.Get({kRule, id}) += fresh);
   }
 }
 
-TEST(TallyTest, AKillAtAnyMomentCountsNothingTwiceAndSkipsNothing) {
+TEST(PersistentCountersTest, AKillAtAnyMomentCountsNothingTwiceAndSkipsNothing) {
   std::mt19937 random(1);
   Counts total;
   for (int kills = 0; kills < 100; ++kills) {
@@ -72,10 +75,10 @@ TEST(TallyTest, AKillAtAnyMomentCountsNothingTwiceAndSkipsNothing) {
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
 
-    const Tally tally = Open();
-    const auto journal = FlowJournal::Open(PathFor("flows"), tally).value();
+    const PersistentCounters persistent = Open();
+    const auto journal = FlowJournal::Open(PathFor("flows"), persistent.GetEpochs()).value();
     const Counts read = journal->TakeInherited().at(0)->harvested.Get();
-    for (const uint64_t id : {1, 2, 3}) ASSERT_EQ(tally.Get({kRule, id}), read);
+    for (const uint64_t id : {1, 2, 3}) ASSERT_EQ(persistent.Get({kRule, id}), read);
     ASSERT_GE(read.packets, std::exchange(total, read).packets);
   }
   EXPECT_GT(total.packets, 0);

@@ -1,25 +1,27 @@
-#include "offload/restart/tally.h"
+#include "controller/stats/persistent_counters.h"
 
 #include "datapath/base/status_macros.h"
 
 namespace flowtier {
 namespace {
 
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kCountsVersion = 1;
 
 }  // namespace
 
-absl::StatusOr<Tally> Tally::Open(const std::filesystem::path& path, uint64_t store) {
+absl::StatusOr<PersistentCounters> PersistentCounters::Open(const std::filesystem::path& path,
+                                                            uint64_t store) {
   ASSIGN_OR_RETURN(const uint64_t boot, BootStamp());
-  ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path, {kVersion, sizeof(Cell), store}));
-  Tally self(std::move(file));
+  ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path, {kCountsVersion, sizeof(Cell), store}));
+  PersistentCounters self(std::move(file));
   for (void* record : self.file_.TakeInherited()) {
     auto* cell = static_cast<Cell*>(record);
     cell->counts.UndoAfter(self.Committed());
     if (!self.cells_.emplace(cell->key, cell).second) self.file_.Free(cell);  // After a power loss.
   }
   if (uint64_t& stamp = self.file_.GetHeader().words[kBoot]; stamp != boot) {
-    for (const Kind kind : {Kind::kBpfCounter, Kind::kBpfMeteredSends}) {
+    for (const CounterKey::Kind kind :
+         {CounterKey::Kind::kBpfCounter, CounterKey::Kind::kBpfMeteredSends}) {
       for (const uint64_t id : self.Ids(kind)) self.Erase({kind, id});
     }
     stamp = boot;
@@ -27,12 +29,12 @@ absl::StatusOr<Tally> Tally::Open(const std::filesystem::path& path, uint64_t st
   return self;
 }
 
-Counts Tally::Get(Key key) const {
+Counts PersistentCounters::Get(CounterKey key) const {
   const auto found = cells_.find(key.Packed());
   return found == cells_.end() ? Counts{} : found->second->counts.Get();
 }
 
-void Tally::Set(Key key, Counts counts) {
+void PersistentCounters::Set(CounterKey key, Counts counts) {
   auto found = cells_.find(key.Packed());
   if (found == cells_.end()) {
     auto* cell = static_cast<Cell*>(file_.Allocate());
@@ -45,14 +47,14 @@ void Tally::Set(Key key, Counts counts) {
   if (stored.Get() != counts) stored.Set(counts, Committed() + 1);
 }
 
-void Tally::Erase(Key key) {
+void PersistentCounters::Erase(CounterKey key) {
   if (auto node = cells_.extract(key.Packed())) file_.Free(node.mapped());
 }
 
-std::vector<uint64_t> Tally::Ids(Kind kind) const {
+std::vector<uint64_t> PersistentCounters::Ids(CounterKey::Kind kind) const {
   std::vector<uint64_t> ids;
   for (const auto& [word, cell] : cells_) {
-    if (const Key key = Key::Unpack(word); key.kind == kind) ids.push_back(key.id);
+    if (const CounterKey key = CounterKey::Unpack(word); key.kind == kind) ids.push_back(key.id);
   }
   return ids;
 }

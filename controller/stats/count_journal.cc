@@ -1,0 +1,48 @@
+#include "controller/stats/count_journal.h"
+
+#include "datapath/base/status_macros.h"
+#include "datapath/translate/counters.h"
+
+namespace flowtier {
+namespace {
+
+constexpr uint32_t kTablesVersion = 1;
+static_assert(sizeof(CountNote) == 64);
+
+// Lists the totals, in place of adding to them.
+struct KeyList {
+  using Kind = CounterKey::Kind;
+
+  void Credit(const RulePtr& rule, Counts /*counts*/) { keys.push_back({Kind::kRule, rule->id}); }
+  void Received(PortId port, Counts /*counts*/) {
+    keys.push_back({Kind::kPortReceived, Raw(port)});
+  }
+  void Sent(PortId port, uint64_t /*packets*/) { keys.push_back({Kind::kPortSent, Raw(port)}); }
+  void Drop(DropReason reason, uint64_t /*packets*/) { keys.push_back(CounterKey::OfDrop(reason)); }
+
+  std::vector<CounterKey> keys;
+};
+
+}  // namespace
+
+std::vector<CounterKey> TotalsOf(const Flow& flow) {
+  KeyList list;
+  CreditFlow(list, flow.InPort(), flow.verdict, {});
+  return std::move(list.keys);
+}
+
+absl::StatusOr<CountJournal> CountJournal::Open(const std::filesystem::path& path, Epochs epochs) {
+  ASSIGN_OR_RETURN(MappedFile file,
+                   MappedFile::Open(path, {kTablesVersion, sizeof(CountNote), epochs.lineage}));
+  return CountJournal(std::move(file), epochs);
+}
+
+std::vector<CountNote*> CountJournal::TakeInherited() {
+  std::vector<CountNote*> notes;
+  for (void* record : file_.TakeInherited()) {
+    notes.emplace_back(static_cast<CountNote*>(record))->harvested.UndoAfter(Committed());
+  }
+  return notes;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,44 @@
+#include "controller/switch/build_pipeline.h"
+
+namespace flowtier {
+
+std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config& config,
+                                              const Services& services, const Backend& backend) {
+  auto next =
+      std::make_shared<Pipeline>(generation, &services.GetState(), backend.Bpf().maps->meters);
+  for (const auto& [name, bridge] : config.bridges) {
+    next->AddBridge({name, bridge->tables, bridge->learned, services.ResourcesOf(name),
+                     bridge->spec.MacCapacity()});
+    if (!bridge->taught) continue;
+    for (const auto& [table, teachers] : *bridge->taught) next->AddTaughtTable(table);
+  }
+  for (const auto& [name, port] : *config.ports) {
+    const PortState& state = backend.GetPorts().States().at(port.id);
+    const PortConfig* peer = config.PeerOf(port);
+    next->AddPort(port.spec.bridge, port.id,
+                  {.number = port.number,
+                   .up = state.up || peer != nullptr,
+                   .max_frame = state.MaxFrame(),
+                   .refine = backend.Tiers().RefinerFor(state),
+                   .patch = port.spec.options.kind == PortKind::kPatch,
+                   .peer = peer != nullptr ? peer->id : PortId{},
+                   .vlans = port.spec.vlans,
+                   .ifindex = state.ifindex,
+                   .tunnel = state.tunnel,
+                   .role = backend.GetUnderlay().RoleOf(state),
+                   .container = port.spec.labels.contains(kContainerLabel)});
+  }
+  return next;
+}
+
+std::vector<PortId> PortsWithNewRoles(const Pipeline& pipeline, const Backend& backend) {
+  std::vector<PortId> ports;
+  if (pipeline.TunnelKinds().empty()) return ports;
+  for (const auto& [id, state] : backend.GetPorts().States()) {
+    const Pipeline::Port* port = pipeline.FindPort(id);
+    if (port != nullptr && port->role != backend.GetUnderlay().RoleOf(state)) ports.push_back(id);
+  }
+  return ports;
+}
+
+}  // namespace flowtier

@@ -1,0 +1,22 @@
+// Joins the configuration and the ports' states into the snapshot that translation reads.
+
+#ifndef FLOWTIER_CONTROLLER_SWITCH_BUILD_PIPELINE_H_
+#define FLOWTIER_CONTROLLER_SWITCH_BUILD_PIPELINE_H_
+
+#include <memory>
+#include <vector>
+
+#include "controller/switch/services.h"
+#include "offload/backend/backend.h"
+
+namespace flowtier {
+
+std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config& config,
+                                              const Services& services, const Backend& backend);
+
+// Those whose part in the underlay is no longer what the pipeline says.
+std::vector<PortId> PortsWithNewRoles(const Pipeline& pipeline, const Backend& backend);
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_SWITCH_BUILD_PIPELINE_H_

@@ -1,0 +1,101 @@
+#include "offload/bpf/maps.h"
+
+#include <sys/stat.h>
+#include <bpf/libbpf.h>
+
+#include <random>
+
+#include "bpf/ft_switch.skel.h"
+#include "datapath/base/status_macros.h"
+#include "offload/bpf/libbpf.h"
+
+namespace flowtier {
+namespace {
+
+static_assert(sizeof(ft_flow) == 64 && sizeof(ft_step) == 128 && sizeof(ft_whole_line) == 64);
+
+// Slots past the last bucket, for the flows that the last ones have no room for.
+constexpr uint32_t kSpillSlots = 256;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_t cookie,
+                                                         uint32_t workers) {
+  struct stat netns;
+  if (stat("/proc/thread-self/ns/net", &netns) != 0) {
+    return SystemError("identify the network namespace (is /proc mounted?)");
+  }
+  std::random_device random;
+  std::unique_ptr<BpfMaps> maps(new BpfMaps);
+  maps->max_flows = flows;
+  maps->max_records = flows + flows / 8 + 1024;
+  maps->config = {.buckets = 2 * flows + 2048,
+                  .cookie = cookie | 1U << 31,  // So that no mark made from it is zero.
+                  .netns = static_cast<uint32_t>(netns.st_ino)};
+  for (auto& seed : maps->config.seeds) seed = uint64_t{random()} << 32 | random();
+  const auto prepare = [&](ft_switch& skeleton) {
+    maps->Prepare(skeleton, workers);
+    return absl::OkStatus();
+  };
+  ASSIGN_OR_RETURN(maps->skeleton_, LoadSkeleton(prepare));
+  RETURN_IF_ERROR(maps->MapArrays());
+  return maps;
+}
+
+void BpfMaps::Prepare(ft_switch& skeleton, uint32_t workers) const {
+  bpf_map__set_max_entries(skeleton.maps.flows, config.buckets + kSpillSlots);
+  bpf_map__set_max_entries(skeleton.maps.wide_keys, config.buckets + kSpillSlots);
+  bpf_map__set_max_entries(skeleton.maps.steps, 1 + max_records);
+  bpf_map__set_max_entries(skeleton.maps.punt_queues, 2 * workers);
+  bpf_program* program;
+  bpf_object__for_each_program(program, skeleton.obj) bpf_program__set_autoload(program, false);
+}
+
+// Constants stay with their programs, which the verifier specialises by them.
+absl::Status BpfMaps::ShareWith(ft_switch& other) const {
+  bpf_map* theirs = nullptr;
+  bpf_map* own;
+  bpf_object__for_each_map(own, skeleton_->obj) {
+    theirs = bpf_object__next_map(other.obj, theirs);
+    if ((bpf_map__map_flags(own) & BPF_F_RDONLY_PROG) != 0) continue;
+    if (const int error = -bpf_map__reuse_fd(theirs, bpf_map__fd(own)); error != 0) {
+      return SystemError(absl::StrCat("share the BPF map ", bpf_map__name(own)), error);
+    }
+  }
+  return absl::OkStatus();
+}
+
+void BpfMaps::SetVxlanInUse(bool in_use) { skeleton_->bss->vxlan_in_use = in_use; }
+
+template <typename T>
+absl::Status BpfMaps::Map(const bpf_map* map, std::span<T>& view) {
+  const size_t bytes = size_t{bpf_map__max_entries(map)} * bpf_map__value_size(map);
+  ASSIGN_OR_RETURN(Mapping mapping, Mapping::Create(bytes, bpf_map__fd(map)));
+  view = {mapping.At<T>(), bytes / sizeof(T)};
+  mappings_.push_back(std::move(mapping));
+  return absl::OkStatus();
+}
+
+absl::Status BpfMaps::MapArrays() {
+  const auto& maps = skeleton_->maps;
+  flows_map_id = MapInfo(bpf_map__fd(maps.flows)).id;
+  devices = skeleton_->bss->devices;
+  ports = skeleton_->bss->ports;
+  whole_tables = skeleton_->bss->whole_tables;
+  captures = skeleton_->bss->captures;
+  RETURN_IF_ERROR(Map(maps.flows, flows));
+  RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));
+  RETURN_IF_ERROR(Map(maps.meters, meters));
+  RETURN_IF_ERROR(Map(maps.punt_queues, punt_queues));
+  return Map(maps.steps, steps);
+}
+
+int BpfMaps::CaptureRingsMapFd() const { return bpf_map__fd(skeleton_->maps.capture_rings); }
+int BpfMaps::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
+int BpfMaps::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
+int BpfMaps::CountersMapFd() const { return bpf_map__fd(skeleton_->maps.counters); }
+int BpfMaps::MeteredSendsMapFd() const { return bpf_map__fd(skeleton_->maps.metered_sends); }
+int BpfMaps::WholePartsMapFd() const { return bpf_map__fd(skeleton_->maps.whole_parts); }
+int BpfMaps::TunnelsMapFd() const { return bpf_map__fd(skeleton_->maps.tunnels); }
+
+}  // namespace flowtier

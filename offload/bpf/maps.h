@@ -1,0 +1,71 @@
+// BpfMaps: all the state of the switch's kernel programs, with the arrays mapped into this process.
+// Any number of BpfPrograms can run on them. They outlive it while one of those is attached.
+
+#ifndef FLOWTIER_OFFLOAD_BPF_MAPS_H_
+#define FLOWTIER_OFFLOAD_BPF_MAPS_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "bpf/layout.h"
+#include "datapath/base/posix.h"
+#include "offload/bpf/skeleton.h"
+
+struct bpf_map;
+
+namespace flowtier {
+
+class BpfMaps {
+ public:
+  static constexpr uint32_t kMaxFlows = 1 << 24;
+
+  // Makes room for `flows` running flows. Daemons whose programs hand packets to each other, as
+  // during a restart, need the same `cookie`.
+  static absl::StatusOr<std::unique_ptr<BpfMaps>> Create(uint32_t flows, uint32_t cookie,
+                                                         uint32_t workers = 1);
+
+  // Has a skeleton that is yet to be loaded use these maps in place of its own.
+  absl::Status ShareWith(ft_switch& other) const;
+
+  int CaptureRingsMapFd() const;
+  int EgressMapFd() const;
+  int SocketMapFd() const;
+  int CountersMapFd() const;
+  int MeteredSendsMapFd() const;
+  int WholePartsMapFd() const;
+  int TunnelsMapFd() const;
+
+  void SetVxlanInUse(bool in_use);
+
+  uint32_t max_flows;
+  uint32_t max_records;  // With those of withdrawn flows, which keep them for a grace period.
+  uint32_t flows_map_id;
+  ft_config config;
+  std::span<ft_device> devices;
+  std::span<ft_port> ports;
+  std::span<ft_flow> flows;
+  std::span<ft_flow_wide> wide_keys;
+  std::span<ft_step> steps;
+  std::span<ft_whole_table> whole_tables;
+  std::span<ft_capture> captures;
+  std::span<ft_meter> meters;
+  std::span<ft_punt_queue> punt_queues;
+
+ private:
+  BpfMaps() = default;
+
+  void Prepare(ft_switch& skeleton, uint32_t workers) const;
+  absl::Status MapArrays();
+  template <typename T>
+  absl::Status Map(const bpf_map* map, std::span<T>& view);
+
+  Skeleton skeleton_;  // Without its programs.
+  std::vector<Mapping> mappings_;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_OFFLOAD_BPF_MAPS_H_

@@ -59,5 +59,8 @@ cc_test(
 cc_library(
     name = "changes",
     hdrs = ["changes.h"],
-    deps = ["//datapath/base:posix"],
+    deps = [
+        "//datapath/base:mutex",
+        "//datapath/base:posix",
+    ],
 )

@@ -71,7 +71,7 @@ def vm_tests(test, guests):
                 cases = ":".join(wanted) + "-" + ":".join(unwanted),
                 data = ["//tests/nic:module_sources"] if "--nic" in each.options else [],
                 options = each.options,
-                tags = ["cpu:2", "kernel", "local", "vm"] + (["long"] if ending else []),
+                tags = ["cpu:2", "kernel", "local", "vm"] + (["slow"] if ending else []),
                 test = test,
             )
 

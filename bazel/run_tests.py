@@ -67,7 +67,8 @@ def run_bazel(targets: list[str], tally: Tally, everything: bool, sanitizer: str
         base = subprocess.check_output(["bazel", "info", "output_base"], text=True).strip()
         command = ["bazel", f"--output_base={base}-sanitizers", "--max_idle_secs=60", "test",
                    f"--config={sanitizer}"]
-    command += ["--keep_going"] + ([] if everything else ["--test_tag_filters=-long"])
+    # Sizes and timeouts count as tags too, so "-long" would leave out every large test.
+    command += ["--keep_going"] + ([] if everything else ["--test_tag_filters=-slow"])
     with tempfile.NamedTemporaryFile(prefix="flowtier-test.") as log:
         status = subprocess.call([*command, f"--build_event_json_file={log.name}", "--", *targets])
         events = [json.loads(line) for line in Path(log.name).read_text().splitlines()]
@@ -100,7 +101,7 @@ def run_under_sanitizers(targets: list[str], tally: Tally, everything: bool) -> 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test")
-    parser.add_argument("--all", action="store_true", help="also the tests that are tagged long")
+    parser.add_argument("--all", action="store_true", help="also the tests that are tagged slow")
     parser.add_argument("targets", nargs="*", default=["//..."], metavar="TARGET")
     arguments = parser.parse_intermixed_args()
     tally = Tally()

@@ -67,3 +67,22 @@ kernel_test(
         "@system//:json",
     ],
 )
+
+# In a guest, whose kernel is sure to have these kinds of device.
+kernel_test(
+    name = "stacked_test",
+    srcs = ["stacked_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    guests = [guest(
+        "6.1",
+        quick = ["*"],
+    )],
+    host = False,
+    deps = [
+        "//tests/system:fixture",
+        "@system//:gtest_main",
+    ],
+)

@@ -85,7 +85,8 @@ bool Impact::MayAffect(const Flow& flow, PortNumber in_port, const BridgeImpact&
   // Removing a rule that did not match changes nothing, unless it would now be learned.
   const auto removed = [&](const RulePtr& rule) { return bridge.changes->removed.Contains(rule); };
   if (std::ranges::any_of(verdict.rules, removed)) return true;
-  if (verdict.dependencies && std::ranges::any_of(verdict.dependencies->learned, removed)) return true;
+  if (verdict.dependencies && std::ranges::any_of(verdict.dependencies->learned, removed))
+    return true;
   if ((verdict.basis->tables & bridge.tables_added_to) == 0) return false;
   if (bridge.added.empty()) return true;
 

@@ -69,17 +69,14 @@ kernel_test(
 kernel_test(
     name = "stacked_test",
     srcs = ["stacked_test.cc"],
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
+    copts = TEST_COPTS,
     guests = [guest(
         "6.1",
         quick = ["*"],
     )],
     host = False,
     deps = [
-        "//tests/system:fixture",
+        "//tests/system/harness:fixture",
         "@system//:gtest_main",
     ],
 )

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "tests/system/fixture.h"
+#include "tests/system/harness/fixture.h"
 
 namespace flowtier {
 namespace {

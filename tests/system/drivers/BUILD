@@ -64,3 +64,19 @@ kernel_test(
         "@system//:json",
     ],
 )
+
+# In a guest, whose kernel is sure to have these kinds of device.
+kernel_test(
+    name = "stacked_test",
+    srcs = ["stacked_test.cc"],
+    copts = TEST_COPTS,
+    guests = [guest(
+        "6.1",
+        quick = ["*"],
+    )],
+    host = False,
+    deps = [
+        "//tests/system/harness:fixture",
+        "@system//:gtest_main",
+    ],
+)

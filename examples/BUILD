@@ -21,7 +21,7 @@ kernel_test(
         "//tools/python:sources",
     ],
     deps = [
-        "//tests/lab",
+        "//tools/os",
         "@system//:gtest_main",
     ],
 )

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "tests/lab/process.h"
+#include "tools/os/process.h"
 
 namespace flowtier {
 namespace {
@@ -12,10 +12,10 @@ namespace {
 // A script fails unless each thing that it tries turns out as it says.
 void ExpectRuns(const std::string& example, const std::string& last_words) {
   if (geteuid() != 0) GTEST_SKIP() << "needs root";
-  const absl::StatusOr<lab::CommandResult> result =
-      lab::RunCommand({"examples/" + example + "/run.sh"},
-                      {.env = {"FLOWTIER=tools/cli/flowtier", "FLOWTIERD=controller/flowtierd"},
-                       .timeout = 4 * lab::kPatience});
+  const absl::StatusOr<os::CommandResult> result =
+      os::RunCommand({"examples/" + example + "/run.sh"},
+                     {.env = {"FLOWTIER=tools/cli/flowtier", "FLOWTIERD=controller/flowtierd"},
+                      .timeout = 4 * os::kPatience});
   ASSERT_TRUE(result.ok()) << result.status();
   EXPECT_EQ(result->exit_status, 0) << result->out << result->err;
   EXPECT_THAT(result->out, testing::HasSubstr(last_words));
@@ -36,7 +36,7 @@ TEST(Examples, DdosFilter) {
 }
 
 TEST(Examples, Agent) {
-  if (!lab::FindProgram("flowtier-python").ok()) GTEST_SKIP() << "needs ./dev env";
+  if (!os::FindProgram("flowtier-python").ok()) GTEST_SKIP() << "needs ./dev env";
   ExpectRuns("agent", "passes  web reaches db after b has lost its state and devices");
 }
 
@@ -58,7 +58,7 @@ TEST(Examples, WrongDescriptionOfTenantsNamesTheEntryAndGivesNoState) {
            {"s/key/vni/", "tenants.red: 'vni' is unknown"},
            {"/200/d", "tenants.blue: 'key' is missing"},
            {"s/100,/100/", "line 6: Expecting ','"}}) {
-    const absl::StatusOr<lab::CommandResult> result = lab::RunCommand(
+    const absl::StatusOr<os::CommandResult> result = os::RunCommand(
         {"sh", "-c",
          "cd examples/tenants; sed \"$0\" tenants.json | python3 -B plan.py /dev/stdin a", edit});
     ASSERT_TRUE(result.ok()) << result.status();

@@ -4,10 +4,12 @@ PROGRAMS = [
     "//controller:flowtierd",
     "//tools/cli:flowtier",
     "//tools/cni:flowtier",
+    "//tools/lab:flowtier-lab",
 ]
 
 genrule(
     name = "deb",
+    testonly = True,  # As flowtier-lab is. The other programs are not, so they cannot link the lab.
     srcs = PROGRAMS + [
         "build.sh",
         "completion.bash",
@@ -48,7 +50,7 @@ kernel_test(
     )],
     host = False,
     deps = [
-        "//tests/lab",
+        "//tools/os",
         "@system//:gtest_main",
     ],
 )

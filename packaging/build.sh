@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Puts the Debian package together. Run it from the repository root.
-# usage: build.sh OUTPUT DAEMON CLI CNI_PLUGIN
+# usage: build.sh OUTPUT DAEMON CLI CNI_PLUGIN LAB_PROGRAM
 set -euo pipefail
 umask 022
 
@@ -14,6 +14,7 @@ put() { install -D --mode "$1" /dev/stdin "$root/$2"; }
 install -D --strip "$2" "$root/usr/sbin/flowtierd"
 install -D --strip "$3" "$root/usr/bin/flowtier"
 install -D --strip "$4" "$root/usr/lib/cni/flowtier"
+install -D --strip "$5" "$root/usr/libexec/flowtier/flowtier-lab"
 put 644 lib/systemd/system/flowtier.service <packaging/flowtier.service
 put 644 etc/flowtier/flowtierd.conf <packaging/flowtierd.conf
 put 644 usr/share/bash-completion/completions/flowtier <packaging/completion.bash
@@ -30,7 +31,8 @@ put 644 DEBIAN/conffiles <<</etc/flowtier/flowtierd.conf
 (cd "$root" && find usr lib -type f -print0 | sort -z | xargs -0 md5sum) | put 644 DEBIAN/md5sums
 
 touch "$work/debian/control"
-libraries=$(cd "$work" && dpkg-shlibdeps -O "$root"/usr/{sbin/flowtierd,bin/flowtier,lib/cni/flowtier})
+programs=("$root"/usr/{sbin/flowtierd,bin/flowtier,lib/cni/flowtier,libexec/flowtier/flowtier-lab})
+libraries=$(cd "$work" && dpkg-shlibdeps -O "${programs[@]}")
 put 644 DEBIAN/control <<END
 Package: flowtier
 Version: $("$2" --version | cut -d ' ' -f 2)

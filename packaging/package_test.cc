@@ -24,12 +24,12 @@ class PackageTest : public testing::Test {
   // In the package's root, with none of this process's environment.
   std::string Sh(const std::string& script) const {
     const std::string& root = root_.path();
-    const lab::CommandResult result =
+    const os::CommandResult result =
         machine_
             ->Run({"env", "--ignore-environment", "--chdir", root,
                    absl::StrCat("PATH=", root, "/usr/bin:", root, "/usr/sbin:/usr/bin:/usr/sbin"),
                    "bash", "-ec", script},
-                  {.timeout = 2 * lab::kPatience})
+                  {.timeout = 2 * os::kPatience})
             .value();
     EXPECT_EQ(result.exit_status, 0) << script << result.err;
     return result.out;
@@ -64,7 +64,8 @@ TEST_F(PackageTest, ManualPagesRenderWithoutWarnings) {
               "! grep . warnings >&2");
   };
   EXPECT_THAT(page("flowtier.1"), AllOf(HasSubstr("flowtier port add eth1 --number 1 --hook xdp"),
-                                        HasSubstr("--duration SECONDS")));
+                                        HasSubstr("--duration SECONDS"), HasSubstr("--topology"),
+                                        HasSubstr("--simulated-nic")));
   EXPECT_THAT(page("flowtierd.8"), HasSubstr("--worker-cpus"));
 }
 
@@ -74,6 +75,8 @@ TEST_F(PackageTest, CompletesCommandsFlagsAndTheirValues) {
            {"flowtier --json rule l", "list load"},
            {"flowtier port add eth1 --ho", "--hook"},
            {"flowtier port add eth1 --hook ''", "auto xdp tc"},
+           {"flowtier bench --top", "--topology"},
+           {"flowtier bench --layer ''", "l2 l3 l4"},
            {"flowtierd --bpf-f", "--bpf-flows"}}) {
     EXPECT_EQ(
         Sh("set +e; . usr/share/bash-completion/completions/flowtier; COMP_WORDS=(" + words +

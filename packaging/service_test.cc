@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "tests/lab/process.h"
+#include "tools/os/process.h"
 
 namespace flowtier {
 namespace {
@@ -18,8 +18,8 @@ TEST(Service, InstallsRunsConfinedUpgradesWithoutLossAndPurges) {
   const int on = 1;
   ASSERT_EQ(setsockopt(stamped, SOL_SOCKET, SO_TIMESTAMP, &on, sizeof(on)), 0);
 
-  const lab::CommandResult result =
-      lab::RunCommand({"packaging/service_test.sh"}, {.timeout = absl::Minutes(15)}).value();
+  const os::CommandResult result =
+      os::RunCommand({"packaging/service_test.sh"}, {.timeout = absl::Minutes(15)}).value();
   close(stamped);
   EXPECT_EQ(result.exit_status, 0) << result.out << result.err;
   EXPECT_THAT(result.out, testing::HasSubstr("all passed"));

@@ -1,5 +1,11 @@
+# Namespaces, veths, traffic and private daemons, for the tests, the benchmarks and the demo.
+
 load("//bazel:cc.bzl", "cc_library")
 load("//bazel:kernel_test.bzl", "guest", "kernel_test")
+
+# Visibility is by package, and some of the packages below hold product code beside their tests.
+# `testonly` keeps that code from depending on the lab.
+package(default_testonly = True)
 
 cc_library(
     name = "lab",
@@ -8,12 +14,9 @@ cc_library(
         "device_loan.cc",
         "device_state.cc",
         "frame_socket.cc",
-        "interrupt.cc",
         "namespace.cc",
         "open_vswitch.cc",
         "ping.cc",
-        "posix.cc",
-        "process.cc",
         "socket_address.cc",
         "tcp.cc",
         "temp_dir.cc",
@@ -24,41 +27,44 @@ cc_library(
         "device_loan.h",
         "device_state.h",
         "frame_socket.h",
-        "interrupt.h",
         "namespace.h",
         "open_vswitch.h",
-        "parked_thread.h",
         "ping.h",
-        "posix.h",
-        "process.h",
         "socket_address.h",
         "tcp.h",
         "temp_dir.h",
         "tier_packets.h",
         "veth.h",
-        "wait.h",
     ],
-    visibility = ["//visibility:public"],
+    visibility = [
+        "//controller:__subpackages__",
+        "//packaging:__pkg__",
+        "//tests:__subpackages__",
+        "//tools/bench:__subpackages__",
+        "//tools/cli:__pkg__",
+        "//tools/cni:__pkg__",
+        "//tools/demo:__pkg__",
+        "//tools/doctor:__pkg__",
+        "//tools/hops:__pkg__",
+        "//tools/lab:__pkg__",
+        "//tools/python:__pkg__",
+    ],
     deps = [
-        "//datapath/base:posix",
         "//datapath/base:status_macros",
         "//tools/frames",
+        "//tools/os",
         "@system//:absl",
     ],
-)
-
-cc_library(
-    name = "namespace_paths",
-    srcs = ["namespace_paths.cc"],
-    hdrs = ["namespace_paths.h"],
-    visibility = ["//tools:__subpackages__"],
 )
 
 cc_library(
     name = "switch",
     srcs = ["switch.cc"],
     hdrs = ["switch.h"],
-    visibility = ["//tools:__subpackages__"],
+    visibility = [
+        "//tools/bench:__subpackages__",
+        "//tools/demo:__pkg__",
+    ],
     deps = [
         ":lab",
         "//datapath/base:status_macros",
@@ -76,6 +82,7 @@ kernel_test(
     deps = [
         ":lab",
         "//tools/frames",
+        "//tools/os",
         "@system//:absl",
         "@system//:gtest_main",
     ],

@@ -10,8 +10,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "datapath/base/status_macros.h"
-#include "tests/lab/posix.h"
-#include "tests/lab/wait.h"
+#include "tools/os/posix.h"
+#include "tools/os/wait.h"
 
 namespace flowtier::lab {
 namespace {
@@ -29,7 +29,7 @@ bool Accepts(const std::string& path) {
 
 absl::StatusOr<std::string> FindDaemon() {
   if (const char* chosen = std::getenv("FLOWTIERD"); chosen != nullptr && *chosen != '\0') {
-    absl::StatusOr<std::string> path = FindProgram(chosen);
+    absl::StatusOr<std::string> path = os::FindProgram(chosen);
     if (!path.ok()) return WithContext(path.status(), "$FLOWTIERD");
     return path;
   }
@@ -37,12 +37,12 @@ absl::StatusOr<std::string> FindDaemon() {
   const std::filesystem::path here =
       std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
   // Bazel puts every program that uses the lab two or three packages deep, as in
-  // bazel-bin/tools/cli.
+  // bazel-bin/tools/lab.
   for (const std::string candidate : {here / "flowtierd",
                                       here / "../../controller/flowtierd",
                                       here / "../../../controller/flowtierd",
                                       {"flowtierd"}}) {
-    if (absl::StatusOr<std::string> path = FindProgram(candidate); path.ok()) return path;
+    if (absl::StatusOr<std::string> path = os::FindProgram(candidate); path.ok()) return path;
   }
   return absl::NotFoundError(
       "flowtierd is neither beside this program nor on PATH: build it with `./dev build`, or set "
@@ -79,14 +79,14 @@ absl::Status Daemon::Restart(std::optional<std::vector<std::string>> flags) {
 
 std::string Daemon::Log() const {
   std::string log;
-  for (const Process& run : runs_) absl::StrAppend(&log, run.Stdout(), run.Stderr());
+  for (const os::Process& run : runs_) absl::StrAppend(&log, run.Stdout(), run.Stderr());
   return log;
 }
 
 absl::Status Daemon::Spawn() {
-  Argv argv = {options_.binary, "--listen", address(), "--state-dir", state_dir()};
+  os::Argv argv = {options_.binary, "--listen", address(), "--state-dir", state_dir()};
   argv.insert(argv.end(), options_.flags.begin(), options_.flags.end());
-  ASSIGN_OR_RETURN(Process run, ns_->Start(argv));
+  ASSIGN_OR_RETURN(os::Process run, ns_->Start(argv));
   runs_.push_back(std::move(run));
   return absl::OkStatus();
 }
@@ -98,7 +98,8 @@ absl::Status Daemon::Launch() {
 
 absl::Status Daemon::AwaitListening() {
   // The kernel's verifier makes this the slowest step under emulation.
-  if (!WaitFor([&] { return !process().Running() || Accepts(socket_path()); }, 4 * kPatience)) {
+  if (!os::WaitFor([&] { return !process().Running() || Accepts(socket_path()); },
+                   4 * os::kPatience)) {
     return absl::DeadlineExceededError("flowtierd does not listen. Its log:\n" + Log());
   }
   if (const absl::StatusOr<int> ended = process().Wait(absl::ZeroDuration()); ended.ok()) {

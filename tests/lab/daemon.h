@@ -15,8 +15,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "tests/lab/namespace.h"
-#include "tests/lab/process.h"
 #include "tests/lab/temp_dir.h"
+#include "tools/os/process.h"
 
 namespace flowtier::lab {
 
@@ -54,7 +54,7 @@ class Daemon {
   std::string state_dir() const { return dir_.path() + "/state"; }
 
   // The latest run.
-  Process& process() { return runs_.back(); }
+  os::Process& process() { return runs_.back(); }
   pid_t pid() const { return runs_.back().pid(); }
 
   // All that it has printed, in every run.
@@ -68,7 +68,7 @@ class Daemon {
   const Namespace* ns_;
   DaemonOptions options_;
   TempDir dir_;
-  std::vector<Process> runs_;  // After `dir_`, so that they end before it is removed.
+  std::vector<os::Process> runs_;  // After `dir_`, so that they end before it is removed.
 };
 
 }  // namespace flowtier::lab

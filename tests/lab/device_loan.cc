@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "datapath/base/status_macros.h"
 #include "tests/lab/device_state.h"
-#include "tests/lab/wait.h"
+#include "tools/os/wait.h"
 
 namespace flowtier::lab {
 
@@ -25,8 +25,9 @@ DeviceLoan::~DeviceLoan() {
 
 absl::Status DeviceLoan::Borrow(const std::string& device, const Namespace& ns) {
   RETURN_IF_ERROR(CheckUnused(device));
-  ASSIGN_OR_RETURN(const CommandResult moved, RunCommand({"ip", "link", "set", "dev", device,
-                                                          "netns", absl::StrCat(ns.tid())}));
+  ASSIGN_OR_RETURN(
+      const os::CommandResult moved,
+      os::RunCommand({"ip", "link", "set", "dev", device, "netns", absl::StrCat(ns.tid())}));
   if (moved.exit_status != 0) {
     return absl::UnknownError(absl::StrCat("cannot borrow ", device, ": ", moved.err));
   }
@@ -36,7 +37,7 @@ absl::Status DeviceLoan::Borrow(const std::string& device, const Namespace& ns) 
 }
 
 absl::Status DeviceLoan::AwaitCarriers() const {
-  return WaitUntilOk([&] {
+  return os::WaitUntilOk([&] {
     for (const auto& [device, ns] : borrowed_) {
       ASSIGN_OR_RETURN(const DeviceState state, ReadDevice(*ns, device));
       if ((state.flags & IFF_RUNNING) != 0) continue;

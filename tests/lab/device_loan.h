@@ -12,7 +12,7 @@
 
 #include "absl/status/status.h"
 #include "tests/lab/namespace.h"
-#include "tests/lab/parked_thread.h"
+#include "tools/os/parked_thread.h"
 
 namespace flowtier::lab {
 
@@ -33,7 +33,7 @@ class DeviceLoan {
  private:
   pid_t home_ = 0;
   // Names the caller's namespace for `ip`, while the caller's own thread is in another.
-  ParkedThread at_home_{[this] { home_ = gettid(); }};
+  os::ParkedThread at_home_{[this] { home_ = gettid(); }};
   std::vector<std::pair<std::string, const Namespace*>> borrowed_;
 };
 

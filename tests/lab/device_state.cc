@@ -31,7 +31,7 @@ int ReceiveQueues(const std::string& device) {
 // The list has a device once by itself, and once for each address.
 absl::StatusOr<DeviceState> ReadDevice(const std::string& device) {
   ifaddrs* list = nullptr;
-  RETURN_IF_ERROR(Check(getifaddrs(&list), "cannot list the devices"));
+  RETURN_IF_ERROR(os::Check(getifaddrs(&list), "cannot list the devices"));
   const absl::Cleanup free_list = [&] { freeifaddrs(list); };
   std::optional<DeviceState> state;
   for (const ifaddrs* each = list; each != nullptr; each = each->ifa_next) {

@@ -35,26 +35,26 @@ absl::StatusOr<FrameSocket> FrameSocket::Open(const Namespace& ns, const std::st
   ASSIGN_OR_RETURN(const int ifindex, ns.Ifindex(device));
   // Without a protocol it receives nothing, so no other device's frames slip in before the bind.
   ASSIGN_OR_RETURN(Descriptor fd, ns.Socket(AF_PACKET, SOCK_RAW));
-  RETURN_IF_ERROR(SetOption(fd, SOL_PACKET, PACKET_AUXDATA, 1));
-  RETURN_IF_ERROR(SetOption(fd, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1));
-  RETURN_IF_ERROR(SetOption(fd, SOL_SOCKET, SO_RCVBUFFORCE, kBufferBytes));
+  RETURN_IF_ERROR(os::SetOption(fd, SOL_PACKET, PACKET_AUXDATA, 1));
+  RETURN_IF_ERROR(os::SetOption(fd, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1));
+  RETURN_IF_ERROR(os::SetOption(fd, SOL_SOCKET, SO_RCVBUFFORCE, kBufferBytes));
   const sockaddr_ll address = {
       .sll_family = AF_PACKET, .sll_protocol = htons(ETH_P_ALL), .sll_ifindex = ifindex};
-  RETURN_IF_ERROR(
-      Check(bind(fd.Get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)), device));
+  RETURN_IF_ERROR(os::Check(
+      bind(fd.Get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)), device));
   return FrameSocket(std::move(fd));
 }
 
 absl::Status FrameSocket::Send(absl::Span<const uint8_t> frame) const {
-  return Check(send(fd_.Get(), frame.data(), frame.size(), 0), "cannot send a frame");
+  return os::Check(send(fd_.Get(), frame.data(), frame.size(), 0), "cannot send a frame");
 }
 
 absl::StatusOr<Frame> FrameSocket::Receive(absl::Duration timeout) const {
-  if (!Await(fd_, POLLIN, absl::Now() + timeout)) {
+  if (!os::Await(fd_, POLLIN, absl::Now() + timeout)) {
     return absl::DeadlineExceededError("no frame within " + absl::FormatDuration(timeout));
   }
   const ssize_t length = recv(fd_.Get(), nullptr, 0, MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT);
-  RETURN_IF_ERROR(Check(length, "cannot receive a frame"));
+  RETURN_IF_ERROR(os::Check(length, "cannot receive a frame"));
 
   Frame frame(length);
   iovec buffer = {.iov_base = frame.data(), .iov_len = frame.size()};
@@ -63,7 +63,7 @@ absl::StatusOr<Frame> FrameSocket::Receive(absl::Duration timeout) const {
                     .msg_iovlen = 1,
                     .msg_control = control.data(),
                     .msg_controllen = control.size()};
-  RETURN_IF_ERROR(Check(recvmsg(fd_.Get(), &message, MSG_DONTWAIT), "cannot receive a frame"));
+  RETURN_IF_ERROR(os::Check(recvmsg(fd_.Get(), &message, MSG_DONTWAIT), "cannot receive a frame"));
   RestoreVlanTag(message, frame);
   return frame;
 }

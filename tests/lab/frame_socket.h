@@ -14,9 +14,9 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "tests/lab/namespace.h"
-#include "tests/lab/posix.h"
-#include "tests/lab/wait.h"
 #include "tools/frames/frames.h"
+#include "tools/os/posix.h"
+#include "tools/os/wait.h"
 
 namespace flowtier::lab {
 
@@ -30,7 +30,7 @@ class FrameSocket {
 
   // The next frame as it was on the wire, with the VLAN tag that the kernel took out put back.
   // DEADLINE_EXCEEDED if none comes in time; a zero timeout takes only what has arrived.
-  absl::StatusOr<Frame> Receive(absl::Duration timeout = kPatience) const;
+  absl::StatusOr<Frame> Receive(absl::Duration timeout = os::kPatience) const;
 
   int fd() const { return fd_.Get(); }
 

@@ -11,11 +11,11 @@
 #include "tests/lab/frame_socket.h"
 #include "tests/lab/namespace.h"
 #include "tests/lab/ping.h"
-#include "tests/lab/process.h"
 #include "tests/lab/tcp.h"
 #include "tests/lab/temp_dir.h"
 #include "tests/lab/veth.h"
 #include "tools/frames/frames.h"
+#include "tools/os/process.h"
 
 namespace flowtier::lab {
 namespace {
@@ -26,23 +26,25 @@ using ::testing::SizeIs;
 constexpr absl::Duration kBriefly = absl::Milliseconds(100);
 
 TEST(ProcessTest, CommandGetsInputAndEnvironmentAndReportsItsEnd) {
-  const CommandResult result =
-      RunCommand({"sh", "-c", "cat; echo $HOME >&2; exit 3"}, {.input = "in", .env = {"HOME=h"}})
-          .value();
+  const os::CommandResult result = os::RunCommand({"sh", "-c", "cat; echo $HOME >&2; exit 3"},
+                                                  {.input = "in", .env = {"HOME=h"}})
+                                       .value();
   EXPECT_EQ(result.exit_status, 3);
   EXPECT_EQ(result.out, "in");
   EXPECT_EQ(result.err, "h\n");
 }
 
 TEST(ProcessTest, CommandThatIsMissingOrSlowIsAnError) {
-  EXPECT_TRUE(absl::IsNotFound(RunCommand({"no-such-program"}).status()));
+  EXPECT_TRUE(absl::IsNotFound(os::RunCommand({"no-such-program"}).status()));
   EXPECT_TRUE(
-      absl::IsDeadlineExceeded(RunCommand({"sleep", "60"}, {.timeout = kBriefly}).status()));
+      absl::IsDeadlineExceeded(os::RunCommand({"sleep", "60"}, {.timeout = kBriefly}).status()));
 }
 
 TEST(ProcessTest, OutlivesTheThreadThatStartedIt) {
-  Process process =
-      std::async(std::launch::async, [] { return Process::Start({"sleep", "60"}); }).get().value();
+  os::Process process =
+      std::async(std::launch::async, [] { return os::Process::Start({"sleep", "60"}); })
+          .get()
+          .value();
   EXPECT_FALSE(process.Wait(kBriefly).ok());
   process.Signal(SIGTERM);
   EXPECT_EQ(process.Wait().value(), 128 + SIGTERM);
@@ -52,16 +54,16 @@ TEST(ProcessTest, DiesWithAnOwnerThatIsKilled) {
   const TempDir dir = TempDir::Create().value();
   const std::string pid_file = dir.path() + "/pid";
   const auto start_and_die = [&] {
-    const Process child = Process::Start({"sh", "-c", "echo up; exec sleep 60"}).value();
-    if (WaitFor([&] { return !child.Stdout().empty(); }) &&
-        WriteFile(pid_file, absl::StrCat(child.pid())).ok()) {
+    const os::Process child = os::Process::Start({"sh", "-c", "echo up; exec sleep 60"}).value();
+    if (os::WaitFor([&] { return !child.Stdout().empty(); }) &&
+        os::WriteFile(pid_file, absl::StrCat(child.pid())).ok()) {
       raise(SIGKILL);
     }
   };
   ASSERT_EXIT(start_and_die(), testing::KilledBySignal(SIGKILL), "");
   // A zombie has no command line.
-  const std::string command_line = "/proc/" + ReadFile(pid_file).value() + "/cmdline";
-  EXPECT_TRUE(WaitFor([&] { return ReadFile(command_line).value_or("").empty(); }));
+  const std::string command_line = "/proc/" + os::ReadFile(pid_file).value() + "/cmdline";
+  EXPECT_TRUE(os::WaitFor([&] { return os::ReadFile(command_line).value_or("").empty(); }));
 }
 
 class LabTest : public testing::Test {
@@ -90,7 +92,7 @@ TEST_F(LabTest, NamespaceTakesItsDevicesWithIt) {
   ASSERT_EQ(AddVeth(*near_, *far_, {.port = "p"}), absl::OkStatus());
   EXPECT_TRUE(near_->Ifindex("p").ok());
   far_ = Namespace::Create();
-  EXPECT_TRUE(WaitFor([&] { return !near_->Ifindex("p").ok(); }));
+  EXPECT_TRUE(os::WaitFor([&] { return !near_->Ifindex("p").ok(); }));
 }
 
 TEST_F(LabTest, PingAndTcpCrossAVeth) {

@@ -7,34 +7,28 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "datapath/base/status_macros.h"
+#include "tools/os/namespaces.h"
 
 namespace flowtier::lab {
 namespace {
 
 absl::StatusOr<Descriptor> CurrentNamespace() {
   constexpr const char* kPath = "/proc/thread-self/ns/net";
-  return Own(open(kPath, O_RDONLY | O_CLOEXEC), kPath);
+  return os::Own(open(kPath, O_RDONLY | O_CLOEXEC), kPath);
 }
 
 absl::StatusOr<Descriptor> MoveToNewNamespace() {
-  const int result = unshare(CLONE_NEWNET);
-  if (result < 0 && errno == EPERM) {
-    return absl::PermissionDeniedError(
-        "making a network namespace needs root: run this with sudo, and in a container give it "
-        "--privileged");
-  }
-  RETURN_IF_ERROR(Check(result, "cannot make a network namespace"));
+  RETURN_IF_ERROR(os::UnshareNetwork());
   ASSIGN_OR_RETURN(const Descriptor control,
-                   Own(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
+                   os::Own(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
   ifreq loopback = {.ifr_ifrn = {"lo"}, .ifr_ifru = {.ifru_flags = IFF_UP}};
-  RETURN_IF_ERROR(Check(ioctl(control.Get(), SIOCSIFFLAGS, &loopback), "cannot bring up lo"));
+  RETURN_IF_ERROR(os::Check(ioctl(control.Get(), SIOCSIFFLAGS, &loopback), "cannot bring up lo"));
   return CurrentNamespace();
 }
 
@@ -54,7 +48,7 @@ auto Inside(const Namespace& ns, Function function) -> decltype(function()) {
 absl::StatusOr<Namespace> Namespace::Create() {
   Namespace ns;
   absl::StatusOr<Descriptor> fd;
-  ns.holder_ = std::make_unique<ParkedThread>([&] {
+  ns.holder_ = std::make_unique<os::ParkedThread>([&] {
     ns.tid_ = gettid();
     fd = MoveToNewNamespace();
   });
@@ -64,7 +58,7 @@ absl::StatusOr<Namespace> Namespace::Create() {
 
 absl::Status Namespace::Enter(absl::FunctionRef<absl::Status()> function) const {
   ASSIGN_OR_RETURN(const Descriptor home, CurrentNamespace());
-  RETURN_IF_ERROR(Check(setns(fd_.Get(), CLONE_NEWNET), "cannot enter a network namespace"));
+  RETURN_IF_ERROR(os::Check(setns(fd_.Get(), CLONE_NEWNET), "cannot enter a network namespace"));
   absl::Status status = function();
   // Carrying on in the wrong namespace would be worse.
   if (setns(home.Get(), CLONE_NEWNET) < 0) std::abort();
@@ -73,21 +67,22 @@ absl::Status Namespace::Enter(absl::FunctionRef<absl::Status()> function) const 
 
 absl::StatusOr<Descriptor> Namespace::Socket(int domain, int type, int protocol) const {
   return Inside(*this,
-                [&] { return Own(socket(domain, type | SOCK_CLOEXEC, protocol), "socket"); });
+                [&] { return os::Own(socket(domain, type | SOCK_CLOEXEC, protocol), "socket"); });
 }
 
-absl::StatusOr<CommandResult> Namespace::Run(const Argv& argv,
-                                             const CommandOptions& options) const {
-  return Inside(*this, [&] { return RunCommand(argv, options); });
+absl::StatusOr<os::CommandResult> Namespace::Run(const os::Argv& argv,
+                                                 const os::CommandOptions& options) const {
+  return Inside(*this, [&] { return os::RunCommand(argv, options); });
 }
 
-absl::StatusOr<Process> Namespace::Start(const Argv& argv, const ProcessOptions& options) const {
-  return Inside(*this, [&] { return Process::Start(argv, options); });
+absl::StatusOr<os::Process> Namespace::Start(const os::Argv& argv,
+                                             const os::ProcessOptions& options) const {
+  return Inside(*this, [&] { return os::Process::Start(argv, options); });
 }
 
-absl::StatusOr<std::string> Namespace::Output(const Argv& argv,
-                                              const CommandOptions& options) const {
-  ASSIGN_OR_RETURN(CommandResult result, Run(argv, options));
+absl::StatusOr<std::string> Namespace::Output(const os::Argv& argv,
+                                              const os::CommandOptions& options) const {
+  ASSIGN_OR_RETURN(os::CommandResult result, Run(argv, options));
   if (result.exit_status == 0) return std::move(result.out);
   return absl::UnknownError(absl::StrCat("`", absl::StrJoin(argv, " "), "` ended with status ",
                                          result.exit_status, ": ",
@@ -101,7 +96,7 @@ absl::Status Namespace::Ip(const std::vector<std::string>& commands) const {
 }
 
 absl::Status Namespace::SetSysctl(const std::string& path, const std::string& value) const {
-  return Enter([&] { return WriteFile("/proc/sys/net/" + path, value); });
+  return Enter([&] { return os::WriteFile("/proc/sys/net/" + path, value); });
 }
 
 absl::StatusOr<int> Namespace::Ifindex(const std::string& device) const {

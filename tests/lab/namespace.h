@@ -20,9 +20,9 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "tests/lab/parked_thread.h"
-#include "tests/lab/posix.h"
-#include "tests/lab/process.h"
+#include "tools/os/parked_thread.h"
+#include "tools/os/posix.h"
+#include "tools/os/process.h"
 
 namespace flowtier::lab {
 
@@ -40,11 +40,14 @@ class Namespace {
 
   // As socket(2), RunCommand and Process::Start, inside the namespace.
   absl::StatusOr<Descriptor> Socket(int domain, int type, int protocol = 0) const;
-  absl::StatusOr<CommandResult> Run(const Argv& argv, const CommandOptions& options = {}) const;
-  absl::StatusOr<Process> Start(const Argv& argv, const ProcessOptions& options = {}) const;
+  absl::StatusOr<os::CommandResult> Run(const os::Argv& argv,
+                                        const os::CommandOptions& options = {}) const;
+  absl::StatusOr<os::Process> Start(const os::Argv& argv,
+                                    const os::ProcessOptions& options = {}) const;
 
   // Runs a command that must succeed, and returns its standard output.
-  absl::StatusOr<std::string> Output(const Argv& argv, const CommandOptions& options = {}) const;
+  absl::StatusOr<std::string> Output(const os::Argv& argv,
+                                     const os::CommandOptions& options = {}) const;
 
   // Runs `ip` commands, such as "link set eth0 down", all in one process.
   absl::Status Ip(const std::vector<std::string>& commands) const;
@@ -57,7 +60,7 @@ class Namespace {
  private:
   Namespace() = default;
 
-  std::unique_ptr<ParkedThread> holder_;
+  std::unique_ptr<os::ParkedThread> holder_;
   pid_t tid_ = 0;
   Descriptor fd_;
 };

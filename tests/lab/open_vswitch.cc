@@ -14,22 +14,22 @@ absl::StatusOr<OpenVswitch> OpenVswitch::Start(const Namespace& ns, const std::s
   const std::string database = dir.path() + "/conf.db";
   const std::string socket = dir.path() + "/db.sock";
   OpenVswitch self(ns, std::move(dir));
-  Argv create = {"ovsdb-tool", "create", database};
+  os::Argv create = {"ovsdb-tool", "create", database};
   if (const char* schema = std::getenv("OVS_SCHEMA")) create.emplace_back(schema);
   RETURN_IF_ERROR(self.Run(create).status());
   RETURN_IF_ERROR(self.Launch({"ovsdb-server", database, "--remote=punix:" + socket}));
-  if (!WaitFor([&] { return std::filesystem::exists(socket); })) {
+  if (!os::WaitFor([&] { return std::filesystem::exists(socket); })) {
     return absl::DeadlineExceededError("ovsdb-server does not listen");
   }
-  Argv vswitchd = {"ovs-vswitchd", "--pidfile"};
+  os::Argv vswitchd = {"ovs-vswitchd", "--pidfile"};
   if (!kernel_datapath) vswitchd.emplace_back("--disable-system");
   RETURN_IF_ERROR(self.Launch(vswitchd));
   RETURN_IF_ERROR(self.Run(absl::StrSplit("ovs-vsctl --retry -- init -- " + setup, ' ')).status());
   return self;
 }
 
-absl::StatusOr<std::string> OpenVswitch::Run(const Argv& argv, const std::string& input) const {
-  return ns_->Output(argv, {.input = input, .env = Environment(), .timeout = 10 * kPatience});
+absl::StatusOr<std::string> OpenVswitch::Run(const os::Argv& argv, const std::string& input) const {
+  return ns_->Output(argv, {.input = input, .env = Environment(), .timeout = 10 * os::kPatience});
 }
 
 std::vector<std::string> OpenVswitch::Environment() const {
@@ -37,8 +37,8 @@ std::vector<std::string> OpenVswitch::Environment() const {
   return {"OVS_RUNDIR=" + dir, "OVS_DBDIR=" + dir, "OVS_LOGDIR=" + dir, "OVS_SYSCONFDIR=" + dir};
 }
 
-absl::Status OpenVswitch::Launch(const Argv& argv) {
-  ASSIGN_OR_RETURN(Process daemon, ns_->Start(argv, {.env = Environment()}));
+absl::Status OpenVswitch::Launch(const os::Argv& argv) {
+  ASSIGN_OR_RETURN(os::Process daemon, ns_->Start(argv, {.env = Environment()}));
   daemons_.push_back(std::move(daemon));
   return absl::OkStatus();
 }

@@ -23,7 +23,7 @@ class OpenVswitch {
                                            bool kernel_datapath = false);
 
   // Runs one of its tools, which must succeed, and returns the output.
-  absl::StatusOr<std::string> Run(const Argv& argv, const std::string& input = "") const;
+  absl::StatusOr<std::string> Run(const os::Argv& argv, const std::string& input = "") const;
 
   std::vector<pid_t> Processes() const { return {daemons_[0].pid(), daemons_[1].pid()}; }
 
@@ -31,11 +31,11 @@ class OpenVswitch {
   OpenVswitch(const Namespace& ns, TempDir dir) : ns_(&ns), dir_(std::move(dir)) {}
 
   std::vector<std::string> Environment() const;
-  absl::Status Launch(const Argv& argv);
+  absl::Status Launch(const os::Argv& argv);
 
   const Namespace* ns_;
   TempDir dir_;
-  std::vector<Process> daemons_;
+  std::vector<os::Process> daemons_;
 };
 
 }  // namespace flowtier::lab

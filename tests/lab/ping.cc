@@ -15,8 +15,8 @@
 #include "absl/time/clock.h"
 #include "absl/types/span.h"
 #include "datapath/base/status_macros.h"
-#include "tests/lab/posix.h"
 #include "tests/lab/socket_address.h"
+#include "tools/os/posix.h"
 
 namespace flowtier::lab {
 namespace {
@@ -47,7 +47,7 @@ Message EchoRequest(bool ipv6, uint16_t id, uint16_t sequence, size_t payload_by
 
 bool AwaitReply(const Descriptor& socket, bool ipv6, const Message& request, absl::Time deadline) {
   Message buffer(kMaxIpHeader + request.size());
-  while (Await(socket, POLLIN, deadline)) {
+  while (os::Await(socket, POLLIN, deadline)) {
     const ssize_t length = recv(socket.Get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (length < std::ssize(request)) continue;
     // Only IPv4 puts its header in front.
@@ -77,7 +77,7 @@ absl::StatusOr<std::vector<absl::Duration>> Ping(const Namespace& from, const st
     if (sequence > 1) absl::SleepFor(options.interval);
     const Message request = EchoRequest(ipv6, id, sequence, options.payload_bytes);
     const absl::Time start = absl::Now();
-    RETURN_IF_ERROR(Check(
+    RETURN_IF_ERROR(os::Check(
         sendto(socket.Get(), request.data(), request.size(), 0, peer.get(), peer.size()), address));
     if (!AwaitReply(socket, ipv6, request, start + options.timeout)) {
       return absl::DeadlineExceededError(

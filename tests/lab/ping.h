@@ -10,15 +10,15 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "tests/lab/namespace.h"
-#include "tests/lab/wait.h"
+#include "tools/os/wait.h"
 
 namespace flowtier::lab {
 
 struct PingOptions {
   int count = 1;
   size_t payload_bytes = 56;
-  absl::Duration interval;             // Between a reply and the next request.
-  absl::Duration timeout = kPatience;  // For each reply.
+  absl::Duration interval;                 // Between a reply and the next request.
+  absl::Duration timeout = os::kPatience;  // For each reply.
 };
 
 // Returns each round-trip time. The first request that gets no intact reply ends it, with

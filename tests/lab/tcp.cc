@@ -18,9 +18,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "datapath/base/status_macros.h"
-#include "tests/lab/interrupt.h"
-#include "tests/lab/posix.h"
 #include "tests/lab/socket_address.h"
+#include "tools/os/interrupt.h"
+#include "tools/os/posix.h"
 
 namespace flowtier::lab {
 namespace {
@@ -61,8 +61,9 @@ absl::StatusOr<ssize_t> Progress(const Descriptor& socket, int events, absl::Dur
   while (true) {
     const ssize_t result = call();
     if (result >= 0) return result;
-    if (errno != EAGAIN && errno != EINPROGRESS && errno != EALREADY) return Check(result, what);
-    if (!Await(socket, events, absl::Now() + stall)) {
+    if (errno != EAGAIN && errno != EINPROGRESS && errno != EALREADY)
+      return os::Check(result, what);
+    if (!os::Await(socket, events, absl::Now() + stall)) {
       return absl::DeadlineExceededError(
           absl::StrCat(what, " made no progress for ", absl::FormatDuration(stall)));
     }
@@ -75,15 +76,15 @@ absl::StatusOr<Connection> Connect(const Namespace& from, const Namespace& to,
   ASSIGN_OR_RETURN(SocketAddress peer, SocketAddress::Parse(address, options.port));
   socklen_t size = peer.size();
   ASSIGN_OR_RETURN(const Descriptor listener, to.Socket(peer.family(), kType));
-  RETURN_IF_ERROR(SetOption(listener, SOL_SOCKET, SO_REUSEADDR, 1));
-  RETURN_IF_ERROR(Check(bind(listener.Get(), peer.get(), size), "bind"));
-  RETURN_IF_ERROR(Check(listen(listener.Get(), 1), "listen"));
-  RETURN_IF_ERROR(Check(getsockname(listener.Get(), peer.get(), &size), "getsockname"));
+  RETURN_IF_ERROR(os::SetOption(listener, SOL_SOCKET, SO_REUSEADDR, 1));
+  RETURN_IF_ERROR(os::Check(bind(listener.Get(), peer.get(), size), "bind"));
+  RETURN_IF_ERROR(os::Check(listen(listener.Get(), 1), "listen"));
+  RETURN_IF_ERROR(os::Check(getsockname(listener.Get(), peer.get(), &size), "getsockname"));
 
   ASSIGN_OR_RETURN(Descriptor sender, from.Socket(peer.family(), kType));
   // Results should not depend on the machine's default: BBR paces with timers, which then set the
   // rate. A kernel without CUBIC keeps what it has.
-  SetOption(sender, IPPROTO_TCP, TCP_CONGESTION, "cubic").IgnoreError();
+  os::SetOption(sender, IPPROTO_TCP, TCP_CONGESTION, "cubic").IgnoreError();
   const auto dial = [&] { return connect(sender.Get(), peer.get(), size); };
   const auto answer = [&] {
     return accept4(listener.Get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -100,7 +101,7 @@ absl::StatusOr<uint64_t> Send(const Descriptor& socket, const Load& load,
                               const TcpOptions& options) {
   // However this ends, the receiver must not be left waiting.
   const absl::Cleanup finish = [&] { shutdown(socket.Get(), SHUT_WR); };
-  if (options.sender_cpu.has_value()) RETURN_IF_ERROR(PinToCpu(*options.sender_cpu));
+  if (options.sender_cpu.has_value()) RETURN_IF_ERROR(os::PinToCpu(*options.sender_cpu));
   const absl::Time end = absl::Now() + load.duration;
   uint64_t sent = 0;
   const auto send_chunk = [&] {
@@ -108,7 +109,7 @@ absl::StatusOr<uint64_t> Send(const Descriptor& socket, const Load& load,
                 MSG_NOSIGNAL);
   };
   while (sent < load.bytes && absl::Now() < end && !options.stop.stop_requested()) {
-    RETURN_IF_ERROR(CheckInterrupt());
+    RETURN_IF_ERROR(os::CheckInterrupt());
     ASSIGN_OR_RETURN(const ssize_t length,
                      Progress(socket, POLLOUT, options.stall, "send", send_chunk));
     sent += length;
@@ -119,7 +120,7 @@ absl::StatusOr<uint64_t> Send(const Descriptor& socket, const Load& load,
 
 // Takes the socket, so that giving up resets the connection and stops the sender.
 absl::StatusOr<uint64_t> Receive(Descriptor socket, const Load& load, const TcpOptions& options) {
-  if (options.receiver_cpu.has_value()) RETURN_IF_ERROR(PinToCpu(*options.receiver_cpu));
+  if (options.receiver_cpu.has_value()) RETURN_IF_ERROR(os::PinToCpu(*options.receiver_cpu));
   std::vector<uint8_t> buffer(kChunkBytes);
   const auto receive_chunk = [&] { return recv(socket.Get(), buffer.data(), buffer.size(), 0); };
   for (uint64_t received = 0;;) {
@@ -149,8 +150,8 @@ absl::StatusOr<TcpResult> Exchange(Connection connection, const Load& load,
   }
   tcp_info info{};
   socklen_t size = sizeof(info);
-  RETURN_IF_ERROR(
-      Check(getsockopt(connection.sender.Get(), IPPROTO_TCP, TCP_INFO, &info, &size), "TCP_INFO"));
+  RETURN_IF_ERROR(os::Check(
+      getsockopt(connection.sender.Get(), IPPROTO_TCP, TCP_INFO, &info, &size), "TCP_INFO"));
   return TcpResult{.bytes = received, .elapsed = elapsed, .retransmits = info.tcpi_total_retrans};
 }
 
@@ -185,9 +186,9 @@ absl::StatusOr<std::vector<absl::Duration>> PingTcp(const Namespace& from, const
   ASSIGN_OR_RETURN(const Connection connection, Connect(from, to, address, {}));
   const auto pass = [](const Descriptor& sender, const Descriptor& receiver) {
     char byte = 0;
-    RETURN_IF_ERROR(Check(send(sender.Get(), &byte, 1, MSG_NOSIGNAL), "send"));
+    RETURN_IF_ERROR(os::Check(send(sender.Get(), &byte, 1, MSG_NOSIGNAL), "send"));
     const auto receive = [&] { return recv(receiver.Get(), &byte, 1, 0); };
-    return Progress(receiver, POLLIN, kPatience, "receive", receive).status();
+    return Progress(receiver, POLLIN, os::kPatience, "receive", receive).status();
   };
   std::vector<absl::Duration> times;
   const absl::Time end = absl::Now() + duration;

@@ -12,14 +12,14 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "tests/lab/namespace.h"
-#include "tests/lab/wait.h"
+#include "tools/os/wait.h"
 
 namespace flowtier::lab {
 
 struct TcpOptions {
-  uint16_t port = 0;                 // The receiver's. Zero means any.
-  absl::Duration stall = kPatience;  // Without progress for this long, it is DEADLINE_EXCEEDED.
-  std::optional<int> sender_cpu;     // Unset means wherever the scheduler likes.
+  uint16_t port = 0;                     // The receiver's. Zero means any.
+  absl::Duration stall = os::kPatience;  // Without progress for this long, it is DEADLINE_EXCEEDED.
+  std::optional<int> sender_cpu;         // Unset means wherever the scheduler likes.
   std::optional<int> receiver_cpu;
   absl::Duration pause;  // After each 128 KB or less.
   std::stop_token stop;  // Ends the sending early.

@@ -10,8 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "datapath/base/status_macros.h"
-#include "tests/lab/posix.h"
-#include "tests/lab/wait.h"
+#include "tools/os/posix.h"
+#include "tools/os/wait.h"
 
 namespace flowtier::lab {
 namespace {
@@ -61,8 +61,8 @@ absl::Status AwaitCarrier(const Namespace& ns, const std::string& device) {
     return ioctl(control.Get(), SIOCGIFFLAGS, &request) == 0 &&
            (request.ifr_flags & IFF_RUNNING) != 0;
   };
-  return WaitFor(running) ? absl::OkStatus()
-                          : absl::DeadlineExceededError(device + " has no carrier");
+  return os::WaitFor(running) ? absl::OkStatus()
+                              : absl::DeadlineExceededError(device + " has no carrier");
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ class ReleaseTest : public SwitchTest, public testing::WithParamInterface<int> {
     return absl::StrCat("tests/releases/", GetParam(), "/", name);
   }
 
-  std::string Flowtier(lab::Argv arguments) const {
+  std::string Flowtier(os::Argv arguments) const {
     arguments.insert(arguments.begin(), {"tools/cli/flowtier", "--server", address()});
     return Must(switch_ns().Output(arguments));
   }

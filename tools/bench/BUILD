@@ -1,20 +1,11 @@
-load("//bazel:bpf.bzl", "bpf_skeleton")
-load("//bazel:cc.bzl", "cc_binary", "cc_library", "cc_test")
+# The benchmarks. `flowtier bench` is made of the packages plan, rig, subjects and runner.
+
+load("//bazel:cc.bzl", "cc_binary", "cc_library")
 load("//bazel:kernel_test.bzl", "kernel_test")
 
-bpf_skeleton(
-    name = "ft_wire",
-    src = "wire.bpf.c",
-    hdrs = [
-        "bpf_map.h",
-        "wire_layout.h",
-    ],
-)
-
-bpf_skeleton(
-    name = "ft_bare",
-    src = "bare.bpf.c",
-    hdrs = ["bpf_map.h"],
+package(
+    default_testonly = True,
+    default_visibility = ["//tools/bench:__subpackages__"],
 )
 
 cc_library(
@@ -29,164 +20,6 @@ cc_library(
     ],
 )
 
-# What is to be measured. No kernel is involved.
-cc_library(
-    name = "plan",
-    srcs = [
-        "classbench.cc",
-        "edge_workloads.cc",
-        "plan.cc",
-        "scenario.cc",
-        "workload.cc",
-    ],
-    hdrs = [
-        "classbench.h",
-        "edge_workloads.h",
-        "plan.h",
-        "scenario.h",
-        "wire_layout.h",
-        "workload.h",
-    ],
-    visibility = ["//tools/cli:__pkg__"],
-    deps = [
-        ":basics",
-        "//datapath/base:status_macros",
-        "//tests/lab",
-        "//tools/frames",
-        "@system//:absl",
-    ],
-)
-
-cc_library(
-    name = "rig",
-    srcs = [
-        "bare_program.cc",
-        "guest.cc",
-        "outside.cc",
-        "rig.cc",
-        "wire.cc",
-        "xdp.cc",
-    ],
-    hdrs = [
-        "bare_program.h",
-        "guest.h",
-        "outside.h",
-        "rig.h",
-        "wire.h",
-        "xdp.h",
-    ],
-    deps = [
-        ":basics",
-        ":ft_bare",
-        ":ft_wire",
-        ":plan",
-        "//datapath/base:posix",
-        "//datapath/base:status_macros",
-        "//tests/lab",
-        "//tools/frames",
-        "@system//:absl",
-        "@system//:libbpf",
-    ],
-)
-
-cc_library(
-    name = "subjects",
-    srcs = [
-        "afxdp_subject.cc",
-        "bridge.cc",
-        "bridge.h",
-        "flowtier_subject.cc",
-        "kernel_subjects.cc",
-        "linux_subjects.cc",
-        "ovs_subject.cc",
-        "subject.cc",
-    ],
-    hdrs = ["subject.h"],
-    deps = [
-        ":basics",
-        ":rig",
-        "//datapath/base:status_macros",
-        "//tests/lab",
-        "//tests/lab:switch",
-        "@system//:absl",
-        "@system//:libxdp_sockets",
-    ],
-)
-
-# The body of `flowtier bench`.
-cc_library(
-    name = "bench",
-    srcs = [
-        "formats.cc",
-        "html.cc",
-        "measures.cc",
-        "results.cc",
-        "runner.cc",
-        "usage.cc",
-    ],
-    hdrs = [
-        "formats.h",
-        "html.h",
-        "measures.h",
-        "results.h",
-        "runner.h",
-        "usage.h",
-    ],
-    visibility = ["//tools/cli:__pkg__"],
-    deps = [
-        ":basics",
-        ":plan",
-        ":subjects",
-        "//datapath/base:status_macros",
-        "//tests/lab",
-        "@system//:absl",
-        "@system//:protobuf",
-    ],
-)
-
-cc_library(
-    name = "comparison",
-    srcs = ["comparison.cc"],
-    hdrs = ["comparison.h"],
-    deps = [
-        ":basics",
-        "//datapath/base:status_macros",
-        "//tests/lab",
-        "@system//:absl",
-    ],
-)
-
-cc_test(
-    name = "comparison_test",
-    size = "small",
-    srcs = ["comparison_test.cc"],
-    deps = [
-        ":comparison",
-        "@system//:gtest_main",
-    ],
-)
-
-cc_binary(
-    name = "flower",
-    srcs = [
-        "filter_watch.cc",
-        "filter_watch.h",
-        "flower.cc",
-        "install_rate.cc",
-        "install_rate.h",
-    ],
-    data = ["//controller:flowtierd"],
-    deps = [
-        ":basics",
-        ":comparison",
-        "//datapath/base:status_macros",
-        "//tests/lab",
-        "//tests/lab:switch",
-        "@system//:absl",
-        "@system//:cli11",
-    ],
-)
-
 cc_binary(
     name = "restart",
     srcs = ["restart.cc"],
@@ -196,21 +29,9 @@ cc_binary(
         "//datapath/base:status_macros",
         "//tests/lab",
         "//tests/lab:switch",
+        "//tools/os",
         "@system//:absl",
         "@system//:cli11",
-    ],
-)
-
-cc_test(
-    name = "plan_test",
-    size = "small",
-    srcs = ["plan_test.cc"],
-    deps = [
-        ":basics",
-        ":plan",
-        "//datapath/text",
-        "//datapath/translate:test_pipeline",
-        "@system//:gtest_main",
     ],
 )
 
@@ -220,12 +41,13 @@ kernel_test(
     data = [
         "//controller:flowtierd",
         "//tools/cli:flowtier",
+        "//tools/lab:flowtier-lab",
     ],
     deps = [
         ":basics",
-        ":bench",
-        ":rig",
         "//tests/lab",
+        "//tools/bench/rig",
+        "//tools/bench/runner",
         "@system//:absl",
         "@system//:gtest_main",
         "@system//:protobuf",

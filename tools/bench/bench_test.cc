@@ -12,11 +12,11 @@
 #include "tests/lab/frame_socket.h"
 #include "tests/lab/temp_dir.h"
 #include "tests/lab/veth.h"
-#include "tools/bench/bare_program.h"
 #include "tools/bench/flows.h"
-#include "tools/bench/formats.h"
-#include "tools/bench/rig.h"
-#include "tools/bench/usage.h"
+#include "tools/bench/rig/bare_program.h"
+#include "tools/bench/rig/rig.h"
+#include "tools/bench/runner/formats.h"
+#include "tools/bench/runner/usage.h"
 
 namespace flowtier::bench {
 namespace {
@@ -32,7 +32,7 @@ class BenchTest : public testing::Test {
     ns_ = lab::Namespace::Create().value();
   }
 
-  lab::CommandResult Run(const std::string& arguments) const {
+  os::CommandResult Run(const std::string& arguments) const {
     const std::string command =
         "tools/cli/flowtier bench " + arguments +
         (absl::StrContains(arguments, "--seconds") ? "" : " --seconds 0.03");
@@ -41,7 +41,7 @@ class BenchTest : public testing::Test {
 
   // All of which must have been measured.
   std::vector<Fields> Rows(const std::string& arguments) const {
-    const lab::CommandResult result = Run("--json --rounds 1 " + arguments);
+    const os::CommandResult result = Run("--json --rounds 1 " + arguments);
     EXPECT_EQ(result.exit_status, 0) << result.err;
     google::protobuf::Struct json;
     EXPECT_TRUE(google::protobuf::util::JsonStringToMessage(result.out, &json).ok()) << result.out;
@@ -58,7 +58,7 @@ class BenchTest : public testing::Test {
 };
 
 TEST_F(BenchTest, EachSubjectForwardsAndTheReportHasItAll) {
-  const lab::CommandResult result =
+  const os::CommandResult result =
       Run("--rounds 2 --flows 9 --subjects bare-xdp,bare-afxdp,bridge,mirred,ovs-afxdp,flowtier,"
           "flowtier-user,flowtier-hw --report " +
           dir_.path());
@@ -70,8 +70,8 @@ TEST_F(BenchTest, EachSubjectForwardsAndTheReportHasItAll) {
         "\nflowtier-user +rate [^\n]*user 100", "\nflowtier-hw skipped: hw is"}) {
     EXPECT_THAT(result.out, testing::ContainsRegex(line));
   }
-  EXPECT_EQ(std::ranges::count(lab::ReadFile(dir_.path() + "/results.csv").value(), '\n'), 9);
-  EXPECT_THAT(lab::ReadFile(dir_.path() + "/report.html").value(),
+  EXPECT_EQ(std::ranges::count(os::ReadFile(dir_.path() + "/results.csv").value(), '\n'), 9);
+  EXPECT_THAT(os::ReadFile(dir_.path() + "/report.html").value(),
               testing::AllOf(HasSubstr("<svg"), HasSubstr("flowtier-hw")));
 }
 
@@ -173,7 +173,7 @@ TEST_F(BenchTest, LoopStopsAtTheLapsThatWereAskedForWhereverItsFramesComeBack) {
       programs.push_back(AttachBareRedirect(rig->switch_ns, hop.from, hop.to).value());
     }
     for (const std::vector<int>& cpus : {std::vector{all.back()}, {all.front(), all.back()}}) {
-      EXPECT_EQ(rig->wire->Spin(cpus, lab::kPatience, scenario.flows).value().arrived,
+      EXPECT_EQ(rig->wire->Spin(cpus, os::kPatience, scenario.flows).value().arrived,
                 scenario.flows);
     }
   }
@@ -181,15 +181,15 @@ TEST_F(BenchTest, LoopStopsAtTheLapsThatWereAskedForWhereverItsFramesComeBack) {
 
 TEST_F(BenchTest, InterruptEndsALongMeasurementAndLeavesAnEarlierReport) {
   const std::string results = dir_.path() + "/results.json";
-  ASSERT_TRUE(lab::WriteFile(results, "earlier").ok());
-  const lab::CommandResult result =
+  ASSERT_TRUE(os::WriteFile(results, "earlier").ok());
+  const os::CommandResult result =
       ns_->Run({"timeout", "--preserve-status", "--signal=INT", "--kill-after=40", "2",
                 "tools/cli/flowtier", "bench", "--subjects=bare-xdp", "--seconds=60", "--report",
                 dir_.path()},
                {.timeout = absl::Minutes(1)})
           .value();
   EXPECT_THAT(result.err, HasSubstr("interrupted"));
-  EXPECT_EQ(lab::ReadFile(results).value(), "earlier");
+  EXPECT_EQ(os::ReadFile(results).value(), "earlier");
 }
 
 TEST(ResultsTest, RatiosAreTakenWithinEachRoundToTheFirstSubjectThatRan) {

@@ -14,11 +14,11 @@
 #include "absl/time/clock.h"
 #include "datapath/base/status_macros.h"
 #include "tests/lab/frame_socket.h"
-#include "tests/lab/interrupt.h"
 #include "tests/lab/switch.h"
 #include "tests/lab/veth.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/spread.h"
+#include "tools/os/interrupt.h"
 
 namespace flowtier::bench {
 namespace {
@@ -119,7 +119,7 @@ int main(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
 
   const absl::Status status =
-      flowtier::lab::RunInterruptibly([&] { return flowtier::bench::Run(flags); });
+      flowtier::os::RunInterruptibly([&] { return flowtier::bench::Run(flags); });
   if (status.ok()) return 0;
   std::cerr << "restart: " << status.message() << "\n";
   return 1;

@@ -29,13 +29,13 @@ using ::testing::StartsWith;
 
 constexpr char kCli[] = "tools/cli/flowtier";
 
-lab::Argv Words(absl::string_view line) { return absl::StrSplit(line, ' ', absl::SkipEmpty()); }
+os::Argv Words(absl::string_view line) { return absl::StrSplit(line, ' ', absl::SkipEmpty()); }
 
-lab::CommandResult RunCli(lab::Argv argv, const lab::CommandOptions& options = {}) {
+os::CommandResult RunCli(os::Argv argv, const os::CommandOptions& options = {}) {
   argv.insert(argv.begin(), kCli);
-  const absl::StatusOr<lab::CommandResult> result = lab::RunCommand(argv, options);
+  const absl::StatusOr<os::CommandResult> result = os::RunCommand(argv, options);
   EXPECT_TRUE(result.ok()) << result.status();
-  return result.value_or(lab::CommandResult{.exit_status = -1});
+  return result.value_or(os::CommandResult{.exit_status = -1});
 }
 
 TEST(CliAlone, EveryCommandHasAnExample) {
@@ -45,8 +45,8 @@ TEST(CliAlone, EveryCommandHasAnExample) {
         "flow list",    "teardown",     "demo",       "explain",     "top",        "watch",
         "state export", "state import", "group add",  "group del",   "group list", "group load",
         "meter add",    "zone add",     "conn list",  "conn flush",  "fdb list",   "hops",
-        "doctor",       "capture"}) {
-    const lab::CommandResult help = RunCli(Words(absl::StrCat(command, " --help")));
+        "doctor",       "capture",      "bench"}) {
+    const os::CommandResult help = RunCli(Words(absl::StrCat(command, " --help")));
     EXPECT_EQ(help.exit_status, 0) << command;
     EXPECT_THAT(help.out, HasSubstr(absl::StrCat("Example:\n  flowtier ", command)));
   }
@@ -68,18 +68,39 @@ TEST(CliAlone, AWrongCommandLineIsNamed) {
            {"flow list --tier slow", "slow"},
            {"explain", "PACKET is required"},
            {"top --interval 0", "--interval"},
+           {"bench --rounds 0", "(see 'flowtier bench --help')"},
+           {"bench --jsn", "did you mean '--json'?"},
+           {"--owner p\xff demo", "not UTF-8"},
        }) {
-    const lab::CommandResult result = RunCli(Words(line), {.env = {"FLOWTIER_SERVER=unix:"}});
+    const os::CommandResult result = RunCli(Words(line), {.env = {"FLOWTIER_SERVER=unix:"}});
     EXPECT_EQ(result.exit_status, 2) << line;
     EXPECT_THAT(result.err, HasSubstr(error));
   }
+}
+
+TEST(CliAlone, TheLabProgramGetsTheWholeCommandLine) {
+  for (const char* line : {"--help bench", "--json bench --bridge b -h"}) {
+    const os::CommandResult help = RunCli(Words(line));
+    EXPECT_EQ(help.exit_status, 0) << line;
+    EXPECT_THAT(help.out, AllOf(HasSubstr("Usage: flowtier bench"), HasSubstr("--topology")));
+  }
+}
+
+TEST(CliAlone, AMissingLabProgramIsNamed) {
+  const lab::TempDir dir = lab::TempDir::Create().value();
+  const std::string copy = dir.path() + "/bin/flowtier";
+  ASSERT_EQ(os::RunCommand({"install", "-D", kCli, copy}).value().exit_status, 0);
+  const os::CommandResult demo = os::RunCommand({copy, "demo"}).value();
+  EXPECT_EQ(demo.exit_status, 1);
+  EXPECT_THAT(demo.err, AllOf(HasSubstr("flowtier-lab"), HasSubstr(dir.path() + "/libexec")));
+  EXPECT_THAT(os::RunCommand({copy, "--help"}).value().out, HasSubstr("  demo  "));
 }
 
 TEST(CliAlone, AMissingDaemonIsNamedWithTheRemedy) {
   const absl::StatusOr<lab::TempDir> dir = lab::TempDir::Create();
   ASSERT_TRUE(dir.ok());
   const std::string path = dir->path() + "/api.sock";
-  const lab::CommandResult result = RunCli({"status", "--server", "unix:" + path});
+  const os::CommandResult result = RunCli({"status", "--server", "unix:" + path});
   EXPECT_EQ(result.exit_status, 1);
   EXPECT_THAT(result.err, AllOf(HasSubstr(path), HasSubstr("start flowtierd")));
   EXPECT_THAT(RunCli(Words("--server api.sock status")).err, HasSubstr("unix:PATH or HOST:PORT"));
@@ -99,13 +120,13 @@ class CliTest : public testing::Test {
     ASSERT_TRUE(daemon_.ok()) << daemon_.status();
   }
 
-  lab::CommandResult Run(const lab::Argv& argv, const std::string& input = "") {
+  os::CommandResult Run(const os::Argv& argv, const std::string& input = "") {
     return RunCli(argv, {.input = input, .env = {"FLOWTIER_SERVER=" + daemon_->address()}});
   }
 
   // The output of a command that must succeed.
   std::string Ok(absl::string_view line, const std::string& input = "") {
-    const lab::CommandResult result = Run(Words(line), input);
+    const os::CommandResult result = Run(Words(line), input);
     EXPECT_EQ(result.exit_status, 0) << line << ": " << result.err;
     return result.out;
   }
@@ -123,7 +144,7 @@ class CliTest : public testing::Test {
   // The message of a command that must fail and change nothing.
   std::string Refused(absl::string_view line, const std::string& input = "") {
     const uint64_t before = Revision();
-    const lab::CommandResult result = Run(Words(line), input);
+    const os::CommandResult result = Run(Words(line), input);
     EXPECT_EQ(result.exit_status, 1) << line;
     EXPECT_EQ(result.out, "") << line;
     EXPECT_EQ(Revision(), before) << line;
@@ -155,8 +176,8 @@ TEST_F(CliTest, StatusShowsEveryTier) {
 }
 
 TEST_F(CliTest, AProxyInTheEnvironmentIsIgnored) {
-  const lab::CommandResult result = RunCli({"status", "--server", daemon_->socket_path()},
-                                           {.env = {"http_proxy=nonsense", "grpc_proxy=nonsense"}});
+  const os::CommandResult result = RunCli({"status", "--server", daemon_->socket_path()},
+                                          {.env = {"http_proxy=nonsense", "grpc_proxy=nonsense"}});
   EXPECT_EQ(result.exit_status, 0);
   EXPECT_EQ(result.err, "");
 }
@@ -192,7 +213,7 @@ TEST_F(CliTest, APortKeepsTheSettingsThatAreNotGiven) {
 }
 
 TEST_F(CliTest, AWarningDoesNotFailTheCommand) {
-  const lab::CommandResult result = Run(Words("port add p1 --hook xdp"));
+  const os::CommandResult result = Run(Words("port add p1 --hook xdp"));
   EXPECT_EQ(result.exit_status, 0);
   EXPECT_THAT(result.out, HasSubstr("xdp hook"));
   EXPECT_THAT(result.err, StartsWith("flowtier: warning: p1: "));
@@ -249,9 +270,9 @@ TEST_F(CliTest, AListLoadsBackWithoutLosingCounters) {
   Ok("port add p2");
   const std::string file = daemon_->state_dir() + "/../rules.txt";
   ASSERT_EQ(
-      lab::WriteFile(file,
-                     "in_port=p1,dl_type=0x88b5 actions=output:p2\n"
-                     "table=3,cookie=9,pin=user,tcp6,tcp_flags=+syn actions=mod_tp_dst:1,host\n"),
+      os::WriteFile(file,
+                    "in_port=p1,dl_type=0x88b5 actions=output:p2\n"
+                    "table=3,cookie=9,pin=user,tcp6,tcp_flags=+syn actions=mod_tp_dst:1,host\n"),
       absl::OkStatus());
   Ok("rule load " + file);
   Forward();
@@ -272,7 +293,7 @@ TEST_F(CliTest, FlowsShowTheirTierAndWhyNoFasterOne) {
   Ok("port add p2");
   Ok("rule add in_port=p1,dl_type=0x88b5 actions=mod_dl_src:2:0:0:0:0:9,p2");
   Forward();
-  ASSERT_TRUE(lab::WaitFor([&] { return !Ok("flow list --tier tc-bpf").empty(); }));
+  ASSERT_TRUE(os::WaitFor([&] { return !Ok("flow list --tier tc-bpf").empty(); }));
   EXPECT_THAT(Ok("flow list"),
               AllOf(StartsWith("tier=tc-bpf, bridge=default, port=p1, n_packets=1, n_bytes=60"),
                     HasSubstr("dl_type=0x88b5"), HasSubstr("02:00:00:00:00:09->dl_src,output:2\n"),
@@ -342,13 +363,13 @@ TEST_F(CliTest, TopShowsTiersDropsAndTheHeaviestFlows) {
   Ok("port add p2");
   Ok("rule add in_port=p1,actions=output:p2");
   ASSERT_EQ(lab::FrameSocket::Open(*hosts_, "h2")->Send(Frame(60, 2)), absl::OkStatus());
-  auto top = lab::Process::Start({kCli, "--server", daemon_->address(), "top", "--interval=0.2"});
+  auto top = os::Process::Start({kCli, "--server", daemon_->address(), "top", "--interval=0.2"});
   ASSERT_TRUE(top.ok());
   const auto shown =
       AllOf(ContainsRegex("\ntc-bpf +[1-9][0-9,.]* +100.0% +2 +0.0% "),
             ContainsRegex("\nno_match +0 +1\n"),
             ContainsRegex("\n[1-9][0-9,.]* +tc-bpf +p1 +in_port=1 actions=output:2\n"));
-  EXPECT_TRUE(lab::WaitFor([&] {
+  EXPECT_TRUE(os::WaitFor([&] {
     Forward();
     return testing::Value(top->Stdout(), shown);
   })) << top->Stdout();
@@ -358,16 +379,16 @@ TEST_F(CliTest, TopShowsTiersDropsAndTheHeaviestFlows) {
 
 TEST_F(CliTest, WatchPrintsEachChangeAndEndsWithTheDaemon) {
   Ok("port add p1");
-  auto watch = lab::Process::Start({kCli, "--server", daemon_->address(), "watch"});
+  auto watch = os::Process::Start({kCli, "--server", daemon_->address(), "watch"});
   ASSERT_TRUE(watch.ok());
-  ASSERT_TRUE(lab::WaitFor([&] { return !watch->Stderr().empty(); }));
+  ASSERT_TRUE(os::WaitFor([&] { return !watch->Stderr().empty(); }));
   Ok("port add p2");
   Ok("rule add hard_timeout=1,in_port=p1,actions=output:p2");
   const auto shown = AllOf(HasSubstr("default: port set: p2, number 2"), HasSubstr("rule set: "),
                            HasSubstr("flow moved to tc-bpf: in_port=1 actions=output:2"),
                            HasSubstr("rule expired (hard): "),
                            HasSubstr("flow deleted from tc-bpf"), Not(HasSubstr("port set: p1")));
-  EXPECT_TRUE(lab::WaitFor([&] { return testing::Value(watch->Stdout(), shown); }))
+  EXPECT_TRUE(os::WaitFor([&] { return testing::Value(watch->Stdout(), shown); }))
       << watch->Stdout();
   ASSERT_TRUE(daemon_->Stop().ok());
   EXPECT_EQ(watch->Wait().value_or(-1), 1);

@@ -1,67 +1,36 @@
-// flowtier: the command line. This is the only file that knows CLI11, which is slow to compile.
+// flowtier: the command line. No other file of the program includes CLI11, which is slow to
+// compile.
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
-#include <cstdio>
+#include <unistd.h>
+
 #include <functional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "datapath/base/status_macros.h"
 #include "datapath/model/types.h"
-#include "datapath/text/words.h"
-#include "proto/version.h"
-#include "tools/cli/bench_command.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/doctor_command.h"
-#include "tools/cli/hops_command.h"
-#include "tools/demo/demo.h"
+#include "tools/cli/base/lab_commands.h"
+#include "tools/cli/base/parser.h"
+#include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/doctor_command.h"
+#include "tools/cli/commands/hops_command.h"
+#include "tools/cli/lab_program.h"
 
 namespace flowtier::cli {
 namespace {
 
-constexpr int kFailed = 1;
-constexpr int kBadUsage = 2;
-constexpr int kInterrupted = 130;  // As a shell reports Ctrl-C.
-
-// An empty name is more likely an unset shell variable than a wish for the default.
-CLI::Validator Name() {
-  return {[](const std::string& name) {
-            return name.empty() ? "it is empty" : IsUtf8(name) ? "" : "it is not UTF-8";
-          },
-          ""};
+// flowtier-lab takes over as soon as the parser meets `command`. It gets the whole command line, so
+// it handles the command's flags, the global ones, --help and every mistake.
+void HandOverToLab(CLI::App& command, char** argv) {
+  command.preparse_callback([argv](size_t) { _exit(Finish(ExecLabProgram(argv))); });
 }
 
 // Declares the commands, and runs the one that is chosen.
 class CommandLine {
  public:
-  CommandLine() {
-    app_.fallthrough();  // Global flags may follow the command.
-    app_.require_subcommand(0, 1);
-    app_.set_version_flag("--version", absl::StrCat("flowtier ", kVersion));
-    app_.add_option("--server", server_, "unix:PATH or HOST:PORT")
-        ->type_name("ADDRESS")
-        ->envname("FLOWTIER_SERVER")
-        ->capture_default_str();
-    CLI::Option* authority = app_.add_option("--tls-ca", tls_.authority,
-                                             "Who signs the daemon's certificate, for HOST:PORT");
-    authority->type_name("FILE")->envname("FLOWTIER_TLS_CA");
-    authority->needs(app_.add_option("--tls-cert", tls_.certificate, "This client's certificate")
-                         ->type_name("FILE")
-                         ->envname("FLOWTIER_TLS_CERT")
-                         ->needs(authority));
-    authority->needs(app_.add_option("--tls-key", tls_.key, "Its private key")
-                         ->type_name("FILE")
-                         ->envname("FLOWTIER_TLS_KEY")
-                         ->needs(authority));
-    app_.add_flag("--json", flags_.json, "Print the API's reply as JSON");
-    AddName(app_, "--bridge", flags_.bridge, "The bridge to act on (default: default)");
-    AddName(app_, "--owner", flags_.owner, "Write as this owner (default: cli); list only theirs");
+  explicit CommandLine(char** argv) {
     app_.footer(
         "Example:\n"
         "  flowtier port add eth1\n"
@@ -83,41 +52,13 @@ class CommandLine {
     DeclareObservers();
     DeclareDiagnostics();
     DeclareState();
-    DeclareBench();
+    HandOverToLab(DescribeBench(app_), argv);
     Command(app_, "teardown", "Remove all that has been written, and all that is in the kernel",
             "teardown", Teardown);
-    Describe(app_, "demo", "Run a switch and real traffic in private namespaces (needs root)",
-             "demo")
-        .callback([this] { chosen_ = [this] { return RunDemo(demo_); }; })
-        ->add_option("--simulated-nic", demo_.simulated_nic,
-                     "Show all five tiers, borrowing two ports of the test VM's NIC and the far "
-                     "ends of their wires")
-        ->type_name("PORT,FAR,PORT,FAR")
-        ->delimiter(',')
-        ->check(Name());
+    HandOverToLab(DescribeDemo(app_), argv);
   }
 
-  int Run(int argc, char** argv) {
-    try {
-      app_.parse(argc, argv);
-    } catch (const CLI::Success& request) {  // For help or the version.
-      return app_.exit(request);
-    } catch (const CLI::ExtrasError&) {
-      return Complain(UnexpectedWord());
-    } catch (const CLI::ParseError& error) {
-      return Complain(error.what());
-    }
-    if (!chosen_) {
-      std::fputs(app_.help().c_str(), stderr);
-      return kBadUsage;
-    }
-    absl::Status status = chosen_();
-    // A list cut short by a full disk must not pass for a backup.
-    status.Update(FlushOutput());
-    if (status.ok()) return 0;
-    for (absl::string_view line : absl::StrSplit(status.message(), '\n')) PrintDiagnostic(line);
-    return absl::IsCancelled(status) ? kInterrupted : kFailed;
-  }
+  int Run(int argc, char** argv) { return parser_.Run(argc, argv); }
 
  private:
   using Handler = std::function<absl::Status(const Context&)>;
@@ -260,9 +201,9 @@ class CommandLine {
 
     CLI::App& fdb = Describe(
         app_, "fdb", "List and flush the MAC addresses that `normal` has learned", "fdb list");
-    Command(fdb, "list", "List those of every bridge, or of --bridge", "fdb list", ListStations);
+    Command(fdb, "list", "List those of every bridge, or of --bridge", "fdb list", ListFdb);
     Command(fdb, "flush", "Forget those of every bridge, or of --bridge",
-            "--bridge br-int fdb flush", FlushStations);
+            "--bridge br-int fdb flush", FlushFdb);
   }
 
   void DeclareFlow() {
@@ -320,10 +261,9 @@ class CommandLine {
   void DeclareDiagnostics() {
     CLI::App& hops = Describe(app_, "hops", "Follow packets through the kernel, and time each hop",
                               "hops icmp,nw_dst=10.0.0.2 --duration 10");
-    hops.callback([this] {
-      chosen_ = [this] {
-        return Hops({server_, [this] { return Connect(); }}, Text(), hops_, flags_.json);
-      };
+    parser_.SetAction(hops, [this] {
+      return Hops({parser_.server(), [this] { return parser_.Connect(); }}, Text(), hops_,
+                  parser_.flags().json);
     });
     hops.add_option("MATCH", words_, "IP, TCP, UDP and ICMP fields")->required();
     AddDuration(hops, hops_.duration);
@@ -351,8 +291,8 @@ class CommandLine {
     CLI::App& doctor =
         Describe(app_, "doctor", "Check the kernel and devices, and say how to mend each problem",
                  "doctor eth1 eth2 --hook xdp");
-    doctor.callback(
-        [this] { chosen_ = [this] { return Doctor(Connect(), doctor_, flags_.json); }; });
+    parser_.SetAction(doctor,
+                      [this] { return Doctor(parser_.Connect(), doctor_, parser_.flags().json); });
     AddName(doctor, "DEVICE", doctor_.names, "Only these devices or ports");
     doctor
         .add_option("--hook", doctor_.hook, "The hook to check for, where a device is no port yet")
@@ -361,93 +301,23 @@ class CommandLine {
     doctor.add_flag("--zero-copy", doctor_.zero_copy, "Also check such a device for zero-copy");
   }
 
-  void DeclareBench() {
-    CLI::App& command = Describe(
-        app_, "bench", "Compare flowtier with other switches, in private namespaces (needs root)",
-        "bench --topology pvp --flows 1000,100000 --report out");
-    command.callback([this] { chosen_ = [this] { return Bench(bench_, flags_.json); }; });
-    const auto list = [&](const char* flag, auto& values, const char* help) {
-      return command.add_option(flag, values, help)->delimiter(',');
-    };
-    const auto words = [&]<typename Enum>(const char* flag, std::vector<Enum>& values,
-                                          const char* help) {
-      const auto names = NamesOf(Enum{});
-      const auto take = [&values, names](const std::vector<std::string>& given) {
-        for (const std::string& word : given) {
-          values.push_back(static_cast<Enum>(std::ranges::find(names, word) - names.begin()));
-        }
-      };
-      command.add_option_function<std::vector<std::string>>(flag, take, help)
-          ->delimiter(',')
-          ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
-    };
-    bench::Sweep& sweep = bench_.sweep;
-    words("--measure", sweep.measures, "What to measure (default: rate)");
-    words("--topology", sweep.topologies, "The frames' way (default: port)");
-    list("--flows", sweep.flows, "With one rule each (default: 1000)")
-        ->check(CLI::Range(1, 1'000'000));
-    words("--layer", sweep.layers, "What tells the flows apart (default: l3)");
-    list("--size", sweep.frame_bytes, "Bytes of a frame (default: 64)")
-        ->check(CLI::Range(64, 1514));
-    words("--traffic", sweep.traffic, "How packets fall on the flows (default: uniform)");
-    words("--action", sweep.actions, "What the last hop does (default: forward)");
-    list("--tap-offloads", sweep.tap_offloads, "For pvp (default: off)")->type_name("on|off");
-    list("--offered", sweep.offered, "Packets a second, for latency and cpu")
-        ->check(CLI::Range(1, 100'000'000));
-    list("--classbench", sweep.classbench, "Take the rules from these files")
-        ->check(CLI::ExistingFile);
-    list("--queues", sweep.queues, "Receive queues of each port (default: the cores)")
-        ->check(CLI::Range(1, 64));
-    list("--cores", sweep.cores, "Processors for each subject (default: 1)")
-        ->check(CLI::Range(1, 64));
-    std::vector<std::string> subjects;
-    for (const bench::SubjectKind& kind : bench::SubjectKinds()) subjects.emplace_back(kind.name);
-    list("--subjects", sweep.subjects, "The first is the baseline")->check(CLI::IsMember(subjects));
-
-    list("--devices", bench_.run.devices, "Use these, with a generator of your own")
-        ->type_name("IN,OUT[,GUEST]");
-    command.add_option("--rounds", bench_.run.rounds, "Measurements of each subject")
-        ->check(CLI::Range(1, 1000))
-        ->capture_default_str();
-    command.add_option("--seconds", bench_.run.seconds, "The length of each")
-        ->check(CLI::Range(0.01, 60.0))
-        ->capture_default_str();
-    command.add_option("--report", bench_.report, "Write JSON, CSV, plots and a web page here")
-        ->type_name("DIRECTORY");
-  }
-
-  static CLI::App& Describe(CLI::App& parent, const std::string& name, const std::string& summary,
-                            const std::string& example) {
-    return *parent.add_subcommand(name, summary)
-                ->footer(absl::StrCat("Example:\n  flowtier ", example,
-                                      "\n\nSee 'flowtier --help' for the global flags."));
-  }
-
-  absl::StatusOr<Client> Connect() const {
-    return Client::Connect(server_, tls_.authority.empty() ? std::nullopt : std::optional(tls_));
-  }
-
   // A command that talks to the daemon.
   CLI::App& Command(CLI::App& parent, const std::string& name, const std::string& summary,
                     const std::string& example, Handler handler) {
     const auto run = [this, handler = std::move(handler)]() -> absl::Status {
-      ASSIGN_OR_RETURN(Client client, Connect());
-      return handler({std::move(client), flags_});
+      ASSIGN_OR_RETURN(Client client, parser_.Connect());
+      return handler({std::move(client), parser_.flags()});
     };
-    return *Describe(parent, name, summary, example).callback([this, run] { chosen_ = run; });
+    return parser_.SetAction(Describe(parent, name, summary, example), run);
   }
 
   // One that also writes.
   CLI::App& Writer(CLI::App& parent, const std::string& name, const std::string& summary,
                    const std::string& example, Handler handler) {
     CLI::App& command = Command(parent, name, summary, example, std::move(handler));
-    command.add_flag("--force", flags_.force,
+    command.add_flag("--force", parser_.flags().force,
                      "Override other owners, and take a device that has the host's addresses");
     return command;
-  }
-
-  static CLI::Option* AddName(CLI::App& command, const char* flag, auto& target, const char* help) {
-    return command.add_option(flag, target, help)->type_name("NAME")->check(Name());
   }
 
   static void AddLabels(CLI::App& command, std::vector<std::string>& labels) {
@@ -494,40 +364,12 @@ class CommandLine {
   // Rule text that was not quoted arrives as several arguments.
   std::string Text() const { return absl::StrJoin(words_, " "); }
 
-  int Complain(const std::string& fault) const {
-    std::string command = app_.get_name();
-    for (const CLI::App* app = &app_; !app->get_subcommands().empty();) {
-      app = app->get_subcommands().front();
-      absl::StrAppend(&command, " ", app->get_name());
-    }
-    PrintDiagnostic(absl::StrCat(fault, " (see '", command, " --help')"));
-    return kBadUsage;
-  }
-
-  // CLI11's own message lists the words backwards, and suggests nothing.
-  std::string UnexpectedWord() const {
-    std::vector<std::string> known;
-    for (const CLI::App* app = &app_;; app = app->get_subcommands().front()) {
-      for (const CLI::Option* option : app->get_options()) known.push_back(option->get_name());
-      if (!app->get_subcommands().empty()) continue;
-      for (const CLI::App* command : app->get_subcommands({})) known.push_back(command->get_name());
-      break;
-    }
-    const std::string word = app_.remaining(/*recurse=*/true).front();
-    return absl::StrCat("unexpected ", text::Quoted(word),
-                        text::Suggestion(word, {known.begin(), known.end()}));
-  }
-
   static constexpr char kMatchHelp[] = "Fields, table=, priority=, cookie=VALUE/MASK, out_port=";
 
-  CLI::App app_{"Controls flowtierd, a virtual switch that runs each flow in its fastest tier.",
-                "flowtier"};
-  std::function<absl::Status()> chosen_;
+  Parser parser_{"Controls flowtierd, a virtual switch that runs each flow in its fastest tier."};
+  CLI::App& app_ = parser_.app();
 
   // Only one command runs, so they share these.
-  std::string server_ = kDefaultServer;
-  ClientTls tls_;
-  GlobalFlags flags_;
   std::string name_;
   std::vector<std::string> words_;
   bool may_exist_ = false;
@@ -544,11 +386,9 @@ class CommandLine {
   HopsFlags hops_;
   CaptureFlags capture_;
   doctor::DeviceQuestion doctor_;
-  DemoOptions demo_;
-  BenchFlags bench_;
 };
 
 }  // namespace
 }  // namespace flowtier::cli
 
-int main(int argc, char** argv) { return flowtier::cli::CommandLine().Run(argc, argv); }
+int main(int argc, char** argv) { return flowtier::cli::CommandLine(argv).Run(argc, argv); }

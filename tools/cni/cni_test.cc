@@ -24,8 +24,8 @@ class CniTest : public testing::Test {
  protected:
   void SetUp() override {
     if (geteuid() != 0) GTEST_SKIP() << "needs root";
-    const absl::StatusOr<std::string> ipam = lab::FindProgram("host-local");
-    if (!ipam.ok() || !lab::FindProgram("cnitool").ok()) GTEST_SKIP() << "needs ./dev env";
+    const absl::StatusOr<std::string> ipam = os::FindProgram("host-local");
+    if (!ipam.ok() || !os::FindProgram("cnitool").ok()) GTEST_SKIP() << "needs ./dev env";
     path_ = fs::absolute("tools/cni").string() + ":" + fs::path(*ipam).parent_path().string();
     host_.emplace(lab::Namespace::Create().value());
     daemon_.emplace(lab::Daemon::Start(*host_).value());
@@ -36,7 +36,7 @@ class CniTest : public testing::Test {
     config_["ipam"]["dataDir"] = dir_.path() + "/leases";
     fs::create_directory(dir_.path() + "/lib");
     const Json list = {{"cniVersion", "1.1.0"}, {"name", "net"}, {"plugins", {config_}}};
-    ASSERT_TRUE(lab::WriteFile(dir_.path() + "/net.conflist", list.dump()).ok());
+    ASSERT_TRUE(os::WriteFile(dir_.path() + "/net.conflist", list.dump()).ok());
   }
 
   static std::string PathOf(const lab::Namespace& ns) {
@@ -44,7 +44,7 @@ class CniTest : public testing::Test {
   }
 
   // It keeps results in /var/lib, so it gets one of its own.
-  lab::Process StartTool(const std::string& command, const lab::Namespace& container) const {
+  os::Process StartTool(const std::string& command, const lab::Namespace& container) const {
     return host_
         ->Start({"unshare", "--mount", "sh", "-c", "mount --bind $0/lib /var/lib && cnitool \"$@\"",
                  dir_.path(), command, "net", PathOf(container)},
@@ -54,7 +54,7 @@ class CniTest : public testing::Test {
 
   // Its complaint, or nothing.
   std::string Tool(const std::string& command, const lab::Namespace& container) const {
-    lab::Process tool = StartTool(command, container);
+    os::Process tool = StartTool(command, container);
     return tool.Wait().value() == 0 ? "" : "failed: " + tool.Stderr();
   }
 
@@ -62,7 +62,7 @@ class CniTest : public testing::Test {
             const Json& changes = Json::object()) const {
     Json config = config_;
     config.merge_patch(changes);
-    const lab::CommandResult result =
+    const os::CommandResult result =
         host_
             ->Run({"tools/cni/flowtier"},
                   {.input = config.dump(),
@@ -122,7 +122,7 @@ TEST_F(CniTest, ContainersReachEachOtherAndTheHostUntilTheyAreDeleted) {
 // The first ARP request must be answered, since there is no second.
 TEST_F(CniTest, TwoHundredAreAddedAtOnceAndEachForwardsWhenItsCallReturns) {
   std::vector<lab::Namespace> containers;
-  std::vector<lab::Process> calls;
+  std::vector<os::Process> calls;
   for (int i = 0; i < 200; ++i) containers.push_back(lab::Namespace::Create().value());
   for (const lab::Namespace& container : containers) calls.push_back(StartTool("add", container));
   std::set<std::string> addresses;
@@ -137,7 +137,7 @@ TEST_F(CniTest, TwoHundredAreAddedAtOnceAndEachForwardsWhenItsCallReturns) {
 
   calls.clear();
   for (const lab::Namespace& container : containers) calls.push_back(StartTool("del", container));
-  for (lab::Process& call : calls)
+  for (os::Process& call : calls)
     ASSERT_EQ(call.Wait(absl::Minutes(3)).value(), 0) << call.Stderr();
   ExpectAttached(0);
 }
@@ -192,8 +192,8 @@ TEST_F(CniTest, ForgedFramesGoNowhere) {
     honest.erase(*got);
   }
   const Client client = Client::Connect(daemon_->address()).value();
-  EXPECT_TRUE(lab::WaitFor(
-      [&] { return (*client.GetStatus()->mutable_drops())["rule"] >= forged.size(); }));
+  EXPECT_TRUE(
+      os::WaitFor([&] { return (*client.GetStatus()->mutable_drops())["rule"] >= forged.size(); }));
 }
 
 TEST_F(CniTest, ContainerCannotSendToATunnelsUdpPortOfAnyHost) {
@@ -228,7 +228,7 @@ TEST_F(CniTest, ContainerCannotSendToATunnelsUdpPortOfAnyHost) {
     got = receiver->Receive().value();
     EXPECT_THAT(forged, testing::Not(testing::Contains(got)));
   }
-  EXPECT_TRUE(lab::WaitFor(
+  EXPECT_TRUE(os::WaitFor(
       [&] { return (*client.GetStatus()->mutable_drops())["forged_tunnel"] == forged.size(); }));
 }
 
@@ -256,7 +256,7 @@ TEST_F(CniTest, AddIsSafeToRepeatAndMendsWhatIsMissing) {
 }
 
 TEST_F(CniTest, ASyntaxErrorIsNamedByLine) {
-  const lab::CommandResult result =
+  const os::CommandResult result =
       host_
           ->Run({"tools/cni/flowtier"},
                 {.input = "{\n\"name\": \"net\",\n}", .env = {"CNI_COMMAND=STATUS"}})

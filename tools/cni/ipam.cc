@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "datapath/base/status_macros.h"
-#include "tests/lab/process.h"
+#include "tools/os/process.h"
 
 namespace flowtier::cni {
 namespace {
@@ -62,12 +62,12 @@ absl::StatusOr<Json> Ipam::Call(const std::string& command, const Attachment& at
   Json config = request_->config;
   config["cniVersion"] = version_;
   if (config.contains("prevResult")) config["prevResult"]["cniVersion"] = version_;
-  ASSIGN_OR_RETURN(const lab::CommandResult result,
-                   lab::RunCommand({program_}, {.input = config.dump(),
-                                                .env = {"CNI_COMMAND=" + command,
-                                                        "CNI_CONTAINERID=" + attachment.container,
-                                                        "CNI_IFNAME=" + attachment.ifname},
-                                                .timeout = absl::Minutes(2)}));
+  ASSIGN_OR_RETURN(const os::CommandResult result,
+                   os::RunCommand({program_}, {.input = config.dump(),
+                                               .env = {"CNI_COMMAND=" + command,
+                                                       "CNI_CONTAINERID=" + attachment.container,
+                                                       "CNI_IFNAME=" + attachment.ifname},
+                                               .timeout = absl::Minutes(2)}));
   Json reply = Json::parse(result.out, nullptr, /*allow_exceptions=*/false);
   if (!reply.is_object()) reply = Json::object();
   if (result.exit_status == 0) return reply;

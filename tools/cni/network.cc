@@ -6,7 +6,7 @@
 
 #include "datapath/base/status_macros.h"
 #include "offload/netlink/namespace_finder.h"
-#include "tests/lab/wait.h"
+#include "tools/os/wait.h"
 
 namespace flowtier::cni {
 namespace {
@@ -87,7 +87,7 @@ bool Network::HasRoute(const Prefix& route) {
 }
 
 absl::Status Network::AwaitRunning(int ifindex) {
-  return lab::WaitUntilOk([&]() -> absl::Status {
+  return os::WaitUntilOk([&]() -> absl::Status {
     ASSIGN_OR_RETURN(const Link link, links_.Get(ifindex));
     if ((link.flags & IFF_RUNNING) != 0) return absl::OkStatus();
     return absl::DeadlineExceededError(link.name + " does not come up");

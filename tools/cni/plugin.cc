@@ -8,10 +8,10 @@
 
 #include "datapath/base/posix.h"
 #include "datapath/base/status_macros.h"
-#include "tests/lab/wait.h"
 #include "tools/client/client.h"
 #include "tools/cni/entities.h"
 #include "tools/cni/network.h"
+#include "tools/os/wait.h"
 
 namespace flowtier::cni {
 namespace {
@@ -183,7 +183,7 @@ class Plugin {
     RETURN_IF_ERROR(client_.Write(write).status());
     RETURN_IF_ERROR(host_.AwaitRunning(outer.ifindex));
     RETURN_IF_ERROR(inside.AwaitRunning(inner.ifindex));
-    RETURN_IF_ERROR(lab::WaitUntilOk([&] { return RunningPort().status(); }));
+    RETURN_IF_ERROR(os::WaitUntilOk([&] { return RunningPort().status(); }));
     for (const Prefix& address : addressing.addresses)
       RETURN_IF_ERROR(inside.AddAddress(inner.ifindex, address));
     for (const Prefix& route : addressing.routes)
@@ -207,7 +207,7 @@ class Plugin {
         RETURN_IF_ERROR(host_.AddAddress(gateway.ifindex, {*own.gateway, own.length}));
     }
     RETURN_IF_ERROR(host_.AwaitRunning(gateway.ifindex));
-    return lab::WaitUntilOk([&]() -> absl::Status {
+    return os::WaitUntilOk([&]() -> absl::Status {
       ASSIGN_OR_RETURN(const auto ports, Ports({{kGatewayLabel, request_.bridge}}));
       if (ports.empty() || ports[0].status().up()) return absl::OkStatus();
       return absl::FailedPreconditionError("the gateway's port is down");

@@ -1,6 +1,8 @@
 load("//bazel:cc.bzl", "cc_library")
 load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 
+package(default_testonly = True)
+
 cc_library(
     name = "demo",
     srcs = [
@@ -11,11 +13,12 @@ cc_library(
         "demo.cc",
     ],
     hdrs = ["demo.h"],
-    visibility = ["//tools/cli:__pkg__"],
+    visibility = ["//tools/lab:__pkg__"],
     deps = [
         "//datapath/base:status_macros",
         "//tests/lab",
         "//tests/lab:switch",
+        "//tools/os",
         "@system//:absl",
     ],
 )
@@ -26,9 +29,11 @@ kernel_test(
     data = [
         "//controller:flowtierd",
         "//tools/cli:flowtier",
+        "//tools/lab:flowtier-lab",
     ],
     deps = [
         "//tests/lab",
+        "//tools/os",
         "@system//:absl",
         "@system//:gtest_main",
     ],
@@ -40,6 +45,7 @@ kernel_test(
     data = [
         "//controller:flowtierd",
         "//tools/cli:flowtier",
+        "//tools/lab:flowtier-lab",
     ],
     guests = [
         guest(
@@ -54,7 +60,7 @@ kernel_test(
     ],
     host = False,
     deps = [
-        "//tests/lab",
+        "//tools/os",
         "@system//:absl",
         "@system//:gtest_main",
     ],

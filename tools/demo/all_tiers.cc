@@ -14,13 +14,13 @@
 #include "absl/strings/str_split.h"
 #include "datapath/base/status_macros.h"
 #include "tests/lab/device_loan.h"
-#include "tests/lab/interrupt.h"
 #include "tests/lab/namespace.h"
 #include "tests/lab/ping.h"
 #include "tests/lab/switch.h"
 #include "tests/lab/veth.h"
-#include "tests/lab/wait.h"
 #include "tools/demo/console.h"
+#include "tools/os/interrupt.h"
+#include "tools/os/wait.h"
 
 namespace flowtier::demo {
 namespace {
@@ -28,7 +28,7 @@ namespace {
 // Fails unless the device belongs to the simulated NIC and is unused. Changes nothing.
 absl::Status CheckBorrowable(const std::string& device) {
   absl::Status unused = lab::CheckUnused(device);
-  ASSIGN_OR_RETURN(const lab::CommandResult info, lab::RunCommand({"ethtool", "-i", device}));
+  ASSIGN_OR_RETURN(const os::CommandResult info, os::RunCommand({"ethtool", "-i", device}));
   if (absl::IsNotFound(unused) || info.out.starts_with("driver: flowtier_simnic\n")) return unused;
   return absl::FailedPreconditionError(
       device + " is not part of the simulated NIC: run `./dev demo --all-tiers`");
@@ -120,7 +120,7 @@ class AllTiers {
   }
 
   absl::Status AddHost(Pair& pair, int side) {
-    RETURN_IF_ERROR(lab::CheckInterrupt());
+    RETURN_IF_ERROR(os::CheckInterrupt());
     ASSIGN_OR_RETURN(lab::Namespace created, lab::Namespace::Create());
     const lab::Namespace& host = hosts_.emplace_back(std::move(created));
     if (side == 0) pair.client = &host;
@@ -140,7 +140,7 @@ class AllTiers {
   }
 
   static absl::Status Ping(const Pair& pair, int count) {
-    RETURN_IF_ERROR(lab::CheckInterrupt());
+    RETURN_IF_ERROR(os::CheckInterrupt());
     return WithContext(
         lab::Ping(*pair.client, pair.addresses[1], {.count = count, .timeout = kGuestTimeout})
             .status(),
@@ -164,7 +164,7 @@ class AllTiers {
   // Returns what each tier carried meanwhile.
   absl::StatusOr<lab::TierPackets> PingInTier(const Pair& pair) {
     RETURN_IF_ERROR(Ping(pair, 1));
-    RETURN_IF_ERROR(lab::WaitUntilOk([&] { return CheckPlaced(pair); }, kGuestTimeout / 2));
+    RETURN_IF_ERROR(os::WaitUntilOk([&] { return CheckPlaced(pair); }, kGuestTimeout / 2));
     ASSIGN_OR_RETURN(const lab::TierPackets before, switch_.Packets());
     RETURN_IF_ERROR(Ping(pair, kPings));
     lab::TierPackets carried;
@@ -177,7 +177,7 @@ class AllTiers {
                                                  carried.In(pair.tier), kPacketsPerPair,
                                                  carried.FormatShares()));
     };
-    RETURN_IF_ERROR(lab::WaitUntilOk(counted, kGuestTimeout));
+    RETURN_IF_ERROR(os::WaitUntilOk(counted, kGuestTimeout));
     return carried;
   }
 

@@ -7,7 +7,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "tests/lab/process.h"
+#include "tools/os/process.h"
 
 namespace flowtier {
 namespace {
@@ -21,17 +21,17 @@ class AllTiersTest : public testing::Test {
     if (geteuid() != 0 || if_nametoindex("nic2far") == 0) GTEST_SKIP() << "needs the simulated NIC";
   }
 
-  static lab::CommandResult Demo(const std::string& devices) {
-    return lab::RunCommand({"tools/cli/flowtier", "demo", "--simulated-nic", devices},
-                           {.timeout = absl::Minutes(3)})
+  static os::CommandResult Demo(const std::string& devices) {
+    return os::RunCommand({"tools/cli/flowtier", "demo", "--simulated-nic", devices},
+                          {.timeout = absl::Minutes(3)})
         .value();
   }
 
-  static std::string Links() { return lab::RunCommand({"ip", "link"}).value().out; }
+  static std::string Links() { return os::RunCommand({"ip", "link"}).value().out; }
 };
 
 TEST_F(AllTiersTest, ShowsAFlowInEachTierAndReturnsTheNic) {
-  const lab::CommandResult demo = Demo("nic1,nic1far,nic2,nic2far");
+  const os::CommandResult demo = Demo("nic1,nic1far,nic2,nic2far");
   ASSERT_EQ(demo.exit_status, 0) << demo.out << demo.err;
   for (const std::string tier : {"hw", "xdp", "tc-bpf", "tc", "user"}) {
     EXPECT_THAT(demo.out, ContainsRegex("tier=" + tier + ", [^\n]*n_packets=[1-9]"));
@@ -46,7 +46,7 @@ TEST_F(AllTiersTest, ShowsAFlowInEachTierAndReturnsTheNic) {
 
 TEST_F(AllTiersTest, TakesNoOtherDevice) {
   const std::string before = Links();
-  const lab::CommandResult demo = Demo("nic1,nic1far,nic2,lo");
+  const os::CommandResult demo = Demo("nic1,nic1far,nic2,lo");
   EXPECT_NE(demo.exit_status, 0);
   EXPECT_THAT(demo.err, HasSubstr("lo is not part of the simulated NIC"));
   EXPECT_EQ(Links(), before);

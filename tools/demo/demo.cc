@@ -10,16 +10,16 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "datapath/base/status_macros.h"
-#include "tests/lab/interrupt.h"
 #include "tests/lab/namespace.h"
 #include "tests/lab/ping.h"
-#include "tests/lab/process.h"
 #include "tests/lab/switch.h"
 #include "tests/lab/tcp.h"
 #include "tests/lab/veth.h"
-#include "tests/lab/wait.h"
 #include "tools/demo/all_tiers.h"
 #include "tools/demo/console.h"
+#include "tools/os/interrupt.h"
+#include "tools/os/process.h"
+#include "tools/os/wait.h"
 
 namespace flowtier::demo {
 namespace {
@@ -154,7 +154,7 @@ class Demo {
 
   // Prints a row of the traffic table, and returns its packets.
   absl::StatusOr<lab::TierPackets> Step(const std::string& name, Traffic traffic) {
-    RETURN_IF_ERROR(lab::CheckInterrupt());
+    RETURN_IF_ERROR(os::CheckInterrupt());
     ASSIGN_OR_RETURN(const lab::TierPackets before, switch_.Packets());
     ASSIGN_OR_RETURN(std::string outcome, traffic());
     ASSIGN_OR_RETURN(const lab::TierPackets after, switch_.Packets());
@@ -193,7 +193,7 @@ class Demo {
       }
       return absl::OkStatus();
     };
-    return lab::WaitUntilOk(promoted, kTimeout);
+    return os::WaitUntilOk(promoted, kTimeout);
   }
 
   absl::Status ShowFlows(const Scene& scene) {
@@ -227,7 +227,7 @@ class Demo {
       return absl::InternalError(absl::StrFormat("the rules counted %d packets, and the tiers %d",
                                                  counted, carried.Total()));
     };
-    RETURN_IF_ERROR(lab::WaitUntilOk(balanced, kTimeout));
+    RETURN_IF_ERROR(os::WaitUntilOk(balanced, kTimeout));
 
     PrintHeading("3. Wherever a packet ran, its rule counted it");
     PrintText("$ flowtier rule list");
@@ -248,7 +248,7 @@ class Demo {
 
 absl::Status CheckTools() {
   for (const auto& [program, package] : {std::pair("ip", "iproute2"), {"ethtool", "ethtool"}}) {
-    if (lab::FindProgram(program).ok()) continue;
+    if (os::FindProgram(program).ok()) continue;
     return absl::FailedPreconditionError(
         absl::StrFormat("the demo needs `%s`: run `sudo apt install %s`", program, package));
   }
@@ -274,7 +274,7 @@ absl::Status StartAndRun(const DemoOptions& options) {
 namespace flowtier {
 
 absl::Status RunDemo(const DemoOptions& options) {
-  RETURN_IF_ERROR(lab::RunInterruptibly([&] { return demo::StartAndRun(options); }));
+  RETURN_IF_ERROR(os::RunInterruptibly([&] { return demo::StartAndRun(options); }));
   demo::PrintHeading("Done. The daemon, the hosts and their files are gone.");
   return absl::OkStatus();
 }

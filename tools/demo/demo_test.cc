@@ -14,10 +14,10 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/lab/namespace.h"
-#include "tests/lab/posix.h"
-#include "tests/lab/process.h"
 #include "tests/lab/temp_dir.h"
-#include "tests/lab/wait.h"
+#include "tools/os/posix.h"
+#include "tools/os/process.h"
+#include "tools/os/wait.h"
 
 namespace flowtier {
 namespace {
@@ -26,7 +26,7 @@ using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-const lab::Argv kDemo = {"tools/cli/flowtier", "demo"};
+const os::Argv kDemo = {"tools/cli/flowtier", "demo"};
 
 class DemoTest : public testing::Test {
  protected:
@@ -38,7 +38,7 @@ class DemoTest : public testing::Test {
     ASSERT_EQ(machine_.status(), absl::OkStatus());
   }
 
-  lab::Process Start(const lab::Argv& argv = kDemo, std::vector<std::string> env = {}) {
+  os::Process Start(const os::Argv& argv = kDemo, std::vector<std::string> env = {}) {
     env.push_back("TMPDIR=" + tmp_.path());
     return machine_->Start(argv, {.env = std::move(env)}).value();
   }
@@ -52,8 +52,8 @@ class DemoTest : public testing::Test {
   }
 
   // Returns once the demo is in the middle of its traffic.
-  static bool IsUnderWay(const lab::Process& demo) {
-    return lab::WaitFor([&] { return absl::StrContains(demo.Stdout(), "more pings"); });
+  static bool IsUnderWay(const os::Process& demo) {
+    return os::WaitFor([&] { return absl::StrContains(demo.Stdout(), "more pings"); });
   }
 
   const lab::TempDir tmp_ = lab::TempDir::Create().value();
@@ -61,7 +61,7 @@ class DemoTest : public testing::Test {
 };
 
 TEST_F(DemoTest, ShowsBothKernelTiersAndLeavesNothing) {
-  lab::Process demo = Start();
+  os::Process demo = Start();
   ASSERT_EQ(demo.Wait(absl::Seconds(45)).value(), 0) << demo.Stdout() << demo.Stderr();
   EXPECT_THAT(demo.Stdout(), ContainsRegex("alice [^\n]* xdp +[1-9]"));
   EXPECT_THAT(demo.Stdout(), ContainsRegex("carol [^\n]* tc-bpf +[1-9]"));
@@ -71,7 +71,7 @@ TEST_F(DemoTest, ShowsBothKernelTiersAndLeavesNothing) {
 }
 
 TEST_F(DemoTest, StopsAtCtrlCAndLeavesNothing) {
-  lab::Process demo = Start();
+  os::Process demo = Start();
   ASSERT_TRUE(IsUnderWay(demo)) << demo.Stderr();
   EXPECT_FALSE(std::filesystem::is_empty(tmp_.path()));
   demo.Signal(SIGINT);
@@ -82,27 +82,27 @@ TEST_F(DemoTest, StopsAtCtrlCAndLeavesNothing) {
 }
 
 TEST_F(DemoTest, TakesItsDaemonWithItWhenKilled) {
-  lab::Process demo = Start();
+  os::Process demo = Start();
   ASSERT_TRUE(IsUnderWay(demo)) << demo.Stderr();
   demo.Signal(SIGKILL);
   EXPECT_EQ(demo.Wait().value(), 128 + SIGKILL);
-  EXPECT_TRUE(lab::WaitFor(NoProcessIsLeft));
+  EXPECT_TRUE(os::WaitFor(NoProcessIsLeft));
 }
 
 TEST_F(DemoTest, FailsIfFlowsStayInTheDaemon) {
   const lab::TempDir bin = lab::TempDir::Create().value();
   const std::string wrapper = bin.path() + "/flowtierd";
-  ASSERT_EQ(lab::WriteFile(wrapper, "#!/bin/sh\nexec controller/flowtierd --tiers user \"$@\"\n"),
+  ASSERT_EQ(os::WriteFile(wrapper, "#!/bin/sh\nexec controller/flowtierd --tiers user \"$@\"\n"),
             absl::OkStatus());
   std::filesystem::permissions(wrapper, std::filesystem::perms::owner_all);
-  lab::Process demo = Start(kDemo, {"FLOWTIERD=" + wrapper});
+  os::Process demo = Start(kDemo, {"FLOWTIERD=" + wrapper});
   EXPECT_NE(demo.Wait().value(), 0);
   EXPECT_THAT(demo.Stderr(), HasSubstr("is in `user`, not `xdp`"));
   ExpectNothingLeft();
 }
 
 TEST_F(DemoTest, NamesTheRemedyWithoutPrivileges) {
-  lab::Process demo = Start({"setpriv", "--bounding-set=-all", kDemo[0], kDemo[1]});
+  os::Process demo = Start({"setpriv", "--bounding-set=-all", kDemo[0], kDemo[1]});
   EXPECT_NE(demo.Wait().value(), 0);
   EXPECT_THAT(demo.Stderr(), HasSubstr("sudo"));
   ExpectNothingLeft();

@@ -12,7 +12,7 @@ cc_library(
         "findings.h",
         "kernel.h",
     ],
-    visibility = ["//tools/cli:__pkg__"],
+    visibility = ["//tools/cli/commands:__pkg__"],
     deps = [
         "//datapath/base:posix",
         "//datapath/base:status_macros",
@@ -20,8 +20,7 @@ cc_library(
         "//offload/netlink",
         "//offload/ports",
         "//proto:api",
-        "//tests/lab",
-        "//tests/lab:namespace_paths",
+        "//tools/os",
         "@system//:absl",
         "@system//:libbpf",
     ],

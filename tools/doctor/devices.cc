@@ -16,7 +16,7 @@
 #include "datapath/base/status_macros.h"
 #include "offload/ports/device_plan.h"
 #include "offload/ports/inspector.h"
-#include "tests/lab/namespace_paths.h"
+#include "tools/os/namespaces.h"
 
 namespace flowtier::doctor {
 namespace {
@@ -190,7 +190,7 @@ class Examiner {
     if (!link.peer_namespace) return command;
     struct stat file;
     if (fstat(namespaces_.Open(*link.peer_namespace).Get(), &file) != 0) return "";
-    if (!paths_.contains(file.st_ino)) paths_ = lab::NamespacePaths();
+    if (!paths_.contains(file.st_ino)) paths_ = os::NamespacePaths();
     return absl::StrCat("nsenter --net=", Quoted(paths_[file.st_ino]), " ", command);
   }
 

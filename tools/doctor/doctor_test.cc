@@ -34,7 +34,7 @@ class DoctorTest : public testing::Test {
     server_ = daemon_->address();
   }
 
-  lab::CommandResult Sh(const std::string& script) const {
+  os::CommandResult Sh(const std::string& script) const {
     const std::string path = absl::StrCat("PATH=", std::filesystem::absolute("tools/cli").string(),
                                           ":", std::getenv("PATH"));
     return here_->Run({"sh", "-ec", script}, {.env = {path, "FLOWTIER_SERVER=" + server_}}).value();
@@ -50,13 +50,13 @@ class DoctorTest : public testing::Test {
     for (int round = 0; round < 3; ++round) {
       const Json report = Doctor(arguments);
       for (const Json& finding : report["findings"]) {
-        const lab::CommandResult result = Sh(finding["remedy"]);
+        const os::CommandResult result = Sh(finding["remedy"]);
         EXPECT_EQ(result.exit_status, 0) << finding << result.err;
         mended.push_back(finding["subject"].get<std::string>() + ": " +
                          finding["text"].get<std::string>());
       }
     }
-    const lab::CommandResult after = Sh("flowtier doctor " + arguments);
+    const os::CommandResult after = Sh("flowtier doctor " + arguments);
     EXPECT_THAT(after.out, HasSubstr("nothing to mend"));
     EXPECT_EQ(after.exit_status, 0);
     return mended;
@@ -80,7 +80,7 @@ TEST_F(DoctorTest, ForetellsTheDaemonsTiers) {
 }
 
 TEST_F(DoctorTest, ItsCommandsMakeTcpWorkThroughXdp) {
-  const lab::CommandResult before = Sh("flowtier doctor --hook xdp");
+  const os::CommandResult before = Sh("flowtier doctor --hook xdp");
   EXPECT_EQ(before.exit_status, 1);
   EXPECT_THAT(before.out,
               ContainsRegex("problem: pa: veth peer eth0 has tx checksum offload on[^\n]*"
@@ -102,7 +102,7 @@ TEST_F(DoctorTest, MendsPortsThatAreDownGoneOrOfAnotherMtu) {
                "ip link delete gone; ip link set pb down")
                 .exit_status,
             0);
-  ASSERT_TRUE(lab::WaitFor([&] { return Doctor("gone")["findings"].size() == 1; }));
+  ASSERT_TRUE(os::WaitFor([&] { return Doctor("gone")["findings"].size() == 1; }));
   EXPECT_THAT(Mend(), IsSupersetOf({HasSubstr("pa: its MTU is 9000, and its veth peer's 1500"),
                                     HasSubstr("pb: its MTU is 1500, so it drops large frames"),
                                     HasSubstr("pb: it is down"),

@@ -7,13 +7,15 @@
 #include <bpf/libbpf.h>
 
 #include <cstdio>
+#include <thread>
 
 #include "absl/strings/str_join.h"
 #include "datapath/base/posix.h"
 #include "datapath/base/status_macros.h"
 #include "offload/flower/probe.h"
 #include "offload/netlink/links.h"
-#include "tests/lab/namespace.h"
+#include "tools/os/namespaces.h"
+#include "tools/os/posix.h"
 
 namespace flowtier::doctor {
 namespace {
@@ -34,12 +36,17 @@ std::vector<std::string> MissingCapabilities() {
   return missing;
 }
 
+absl::Status AddVethInNewNamespace() {
+  RETURN_IF_ERROR(os::UnshareNetwork());
+  ASSIGN_OR_RETURN(Links links, Links::Open());
+  return links.AddVeth("a", "b", 1, 1500);
+}
+
+// The namespace, and the veth in it, end with the thread.
 absl::Status ProbeVeth() {
-  ASSIGN_OR_RETURN(const lab::Namespace scratch, lab::Namespace::Create());
-  return scratch.Enter([]() -> absl::Status {
-    ASSIGN_OR_RETURN(Links links, Links::Open());
-    return links.AddVeth("a", "b", 1, 1500);
-  });
+  absl::Status status;
+  std::thread([&] { status = AddVethInNewNamespace(); }).join();
+  return status;
 }
 
 // Why no daemon could start, or nothing.
@@ -64,7 +71,7 @@ void CheckKernel(const v1::GetStatusResponse* daemon, Findings& findings) {
   std::pair<int, int> version;
   std::sscanf(system.release, "%d.%d", &version.first, &version.second);
   if (version < std::pair(6, 1)) findings.all.push_back({true, "kernel", "it is older than 6.1"});
-  if (lab::ReadFile("/proc/sys/net/core/bpf_jit_enable").value_or("") == "0\n") {
+  if (os::ReadFile("/proc/sys/net/core/bpf_jit_enable").value_or("") == "0\n") {
     findings.all.push_back(
         {true, "kernel", "BPF programs are not compiled", "sysctl net.core.bpf_jit_enable=1"});
   }

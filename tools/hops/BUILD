@@ -7,7 +7,7 @@ bpf_skeleton(
     src = "hops.bpf.c",
     hdrs = [
         "layout.h",
-        "sighting.h",
+        "packet_reader.h",
         "//bpf:kernel_types.h",
         "//bpf:layout.h",
     ],
@@ -28,7 +28,7 @@ cc_library(
         "switch_view.h",
         "tracer.h",
     ],
-    visibility = ["//tools/cli:__pkg__"],
+    visibility = ["//tools/cli/commands:__pkg__"],
     deps = [
         ":ft_hops",
         "//bpf:layout",
@@ -36,8 +36,8 @@ cc_library(
         "//datapath/base:status_macros",
         "//datapath/model",
         "//proto:codec",
-        "//tests/lab:namespace_paths",
         "//tools/client",
+        "//tools/os",
         "@system//:absl",
         "@system//:libbpf",
     ],

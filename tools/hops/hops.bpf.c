@@ -4,7 +4,7 @@
 // known by its mark and one of its ends. So it is followed even where NAT has made it cease to
 // match.
 
-#include "tools/hops/sighting.h"
+#include "tools/hops/packet_reader.h"
 // These need what that includes.
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_tracing.h>
@@ -128,7 +128,7 @@ static __always_inline void report(struct ft_hop_event* event) {
 }
 
 // Fills in the event, and returns whether the packet is wanted.
-static __always_inline bool sight(const struct sk_buff* skb, struct ft_hop_event* event) {
+static __always_inline bool fill_event(const struct sk_buff* skb, struct ft_hop_event* event) {
   struct trail now = {.seen_at = bpf_ktime_get_ns(),
                       .origin = {(__u64)skb->dev, event->kind},
                       .device = (__u64)skb->dev};
@@ -155,7 +155,7 @@ static __always_inline bool sight(const struct sk_buff* skb, struct ft_hop_event
 
 static __always_inline int trace(const struct sk_buff* skb, enum ft_hop_kind kind) {
   struct ft_hop_event event = {.kind = kind};
-  if (sight(skb, &event)) report(&event);
+  if (fill_event(skb, &event)) report(&event);
   return 0;
 }
 
@@ -187,7 +187,7 @@ int BPF_PROG(on_send, const struct sk_buff* skb, const struct net_device* device
   if (!last) return 0;
   last->sends++;
   last->event = (struct ft_hop_event){.kind = FT_HOP_SEND};
-  if (!sight(skb, &last->event)) return 0;
+  if (!fill_event(skb, &last->event)) return 0;
   const struct net_device* peer = veth_peer(device);
   last->peer = (__u64)peer;
   if (peer)
@@ -239,7 +239,7 @@ int BPF_PROG(on_exception, const struct net_device* device) {
 SEC("tp_btf/kfree_skb")
 int BPF_PROG(on_drop, const struct sk_buff* skb, void* location, int reason) {
   struct ft_hop_event event = {.kind = FT_HOP_DROP, .detail = reason};
-  if (!sight(skb, &event)) return 0;
+  if (!fill_event(skb, &event)) return 0;
   __u64 address = (__u64)location;
   bpf_snprintf(event.function, sizeof(event.function), "%ps", &address, sizeof(address));
   report(&event);
@@ -251,7 +251,7 @@ SEC("tp_btf/skb_copy_datagram_iovec")
 int BPF_PROG(on_read, const struct sk_buff* skb) {
   const __u64 buffer = (__u64)skb->head;
   struct ft_hop_event event = {.kind = FT_HOP_READ};
-  if (!bpf_map_lookup_elem(&by_buffer, &buffer) || !sight(skb, &event)) return 0;
+  if (!bpf_map_lookup_elem(&by_buffer, &buffer) || !fill_event(skb, &event)) return 0;
   event.device = (struct ft_hop_device){};
   bpf_get_current_comm(event.device.name, sizeof(event.device.name));
   report(&event);

@@ -99,10 +99,10 @@ class HopsTest : public testing::Test {
     for (int i = 0; i < count; ++i) sendto(socket.Get(), "x", 1, 0, to.get(), to.size());
   }
 
-  std::string Trace(lab::Argv arguments, absl::FunctionRef<void(lab::Process&)> traffic) const {
+  std::string Trace(os::Argv arguments, absl::FunctionRef<void(os::Process&)> traffic) const {
     arguments.insert(arguments.begin(), {kCli, "--server", server_, "hops"});
-    lab::Process hops = middle_->Start(arguments).value();
-    EXPECT_TRUE(lab::WaitFor([&] { return !hops.Stderr().empty(); }));
+    os::Process hops = middle_->Start(arguments).value();
+    EXPECT_TRUE(os::WaitFor([&] { return !hops.Stderr().empty(); }));
     traffic(hops);
     hops.Signal(SIGINT);
     EXPECT_EQ(hops.Wait().value_or(-1), 0) << hops.Stderr();
@@ -110,7 +110,7 @@ class HopsTest : public testing::Test {
   }
 
   Json Trace(const std::string& match, absl::FunctionRef<void()> traffic) const {
-    return Json::parse(Trace({match, "--json"}, [&](lab::Process& /*hops*/) { traffic(); }));
+    return Json::parse(Trace({match, "--json"}, [&](os::Process& /*hops*/) { traffic(); }));
   }
 
   // A line for each journey.
@@ -189,7 +189,7 @@ TEST_F(HopsTest, FollowsThroughNatAndVxlanWhereTheMatchNoLongerHolds) {
      "ip address add 198.18.3.2/24 dev vx");
   Ping("198.18.7.7", 1);
   const std::string text =
-      Trace({"icmp,nw_dst=198.18.7.7"}, [&](lab::Process& /*hops*/) { Ping("198.18.7.7", 1); });
+      Trace({"icmp,nw_dst=198.18.7.7"}, [&](os::Process& /*hops*/) { Ping("198.18.7.7", 1); });
   EXPECT_THAT(text, ContainsRegex("journey 1: icmp 198.18.1.1 > 198.18.7.7 type 8\n.*"
                                   " vx +queue +now icmp 198.18.3.9 > 198.18.3.2 type 8\n.*"
                                   " pb +queue +now [^\n]* in vxlan 198.18.2.9 > 198.18.2.2\n.*"
@@ -201,7 +201,7 @@ TEST_F(HopsTest, FollowsThroughNatAndVxlanWhereTheMatchNoLongerHolds) {
 TEST_F(HopsTest, SaysHowManyEventsWereLost) {
   Route();
   const Json report =
-      Json::parse(Trace({"udp,nw_dst=198.18.2.2", "--json"}, [&](lab::Process& hops) {
+      Json::parse(Trace({"udp,nw_dst=198.18.2.2", "--json"}, [&](os::Process& hops) {
         hops.Signal(SIGSTOP);
         SendUdp("198.18.2.2", 7, 10'000);
         hops.Signal(SIGCONT);
@@ -260,8 +260,8 @@ TEST(HopsAlone, RefusesWhatItCannotFollow) {
            {"table=1,tcp", "give a MATCH"},
            {"", "give a MATCH"},
            {"tp_dst=80", "tp_dst"}}) {
-    const lab::CommandResult result =
-        lab::RunCommand({kCli, "--server", "unix:/nonexistent/api.sock", "hops", match}).value();
+    const os::CommandResult result =
+        os::RunCommand({kCli, "--server", "unix:/nonexistent/api.sock", "hops", match}).value();
     EXPECT_EQ(result.exit_status, 1) << match;
     EXPECT_THAT(result.err, HasSubstr(error));
   }

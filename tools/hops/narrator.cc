@@ -52,11 +52,11 @@ void Narrator::LearnNames(const Events& events) {
   for (const ft_hop_event& event : events) {
     for (const uint32_t netns : {event.device.netns, event.peer.netns}) {
       if (netns == 0 || names_.contains(netns)) continue;
-      for (const auto& [inode, path] : lab::NamespacePaths()) {
+      for (const auto& [inode, path] : os::NamespacePaths()) {
         absl::string_view name = path;
         names_.try_emplace(inode, absl::ConsumePrefix(&name, "/run/netns/") ? std::string(name)
-                                  : path == lab::kOwnNamespace              ? "here"
-                                                               : absl::StrCat("net:", inode));
+                                  : path == os::kOwnNamespace               ? "here"
+                                                              : absl::StrCat("net:", inode));
       }
       names_.try_emplace(netns, absl::StrCat("net:", netns));
     }

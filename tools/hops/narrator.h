@@ -5,10 +5,10 @@
 
 #include <string>
 
-#include "tests/lab/namespace_paths.h"
 #include "tools/hops/journeys.h"
 #include "tools/hops/switch_view.h"
 #include "tools/hops/tracer.h"
+#include "tools/os/namespaces.h"
 
 namespace flowtier::hops {
 

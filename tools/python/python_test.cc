@@ -13,7 +13,7 @@ namespace {
 
 TEST(Python, ClientInstallsAndPassesItsTests) {
   if (geteuid() != 0) GTEST_SKIP() << "needs root";
-  if (!lab::FindProgram("flowtier-python").ok()) GTEST_SKIP() << "needs ./dev env";
+  if (!os::FindProgram("flowtier-python").ok()) GTEST_SKIP() << "needs ./dev env";
   const lab::TempDir site = lab::TempDir::Create().value();
   const lab::Namespace ns = lab::Namespace::Create().value();
   const std::string tcp = "127.0.0.1:9339";
@@ -21,7 +21,7 @@ TEST(Python, ClientInstallsAndPassesItsTests) {
       lab::Daemon::Start(ns, {.flags = {"--listen-read-only", tcp, "--insecure"}}).value();
   ASSERT_EQ(ns.Output({"tools/python/install.sh", site.path()}).status(), absl::OkStatus());
   // With -P, it does not find the sources beside the tests.
-  const lab::CommandResult result =
+  const os::CommandResult result =
       ns.Run({"flowtier-python", "-P", "tools/python/client_test.py"},
              {.env = {"PYTHONPATH=" + site.path(), "FLOWTIER_SERVER=" + daemon.address(),
                       "FLOWTIER_TCP_SERVER=" + tcp, "FLOWTIER=tools/cli/flowtier",

@@ -18,9 +18,9 @@ using ::testing::HasSubstr;
 class StartupTest : public SwitchTest {
  protected:
   // Runs a daemon that must fail, after `prefix` if there is one, and returns its standard error.
-  static std::string Complaint(const Flags& flags, lab::Argv prefix = {}) {
+  static std::string Complaint(const Flags& flags, os::Argv prefix = {}) {
     const lab::TempDir dir = Must(lab::TempDir::Create());
-    lab::Argv argv = std::move(prefix);
+    os::Argv argv = std::move(prefix);
     argv.insert(argv.end(),
                 {Must(lab::FindDaemon()), "--listen", "unix:" + dir.path() + "/api.sock",
                  "--state-dir", dir.path() + "/state"});
@@ -28,8 +28,8 @@ class StartupTest : public SwitchTest {
     return ComplaintOf(argv);
   }
 
-  static std::string ComplaintOf(const lab::Argv& argv) {
-    const lab::CommandResult result = Must(Must(lab::Namespace::Create()).Run(argv));
+  static std::string ComplaintOf(const os::Argv& argv) {
+    const os::CommandResult result = Must(Must(lab::Namespace::Create()).Run(argv));
     EXPECT_GT(result.exit_status, 0);
     EXPECT_LT(result.exit_status, 128) << "it crashed";
     return result.err;

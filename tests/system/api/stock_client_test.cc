@@ -12,7 +12,7 @@ using ::testing::HasSubstr;
 
 class StockClientTest : public StartedTest<kDefaults> {
  protected:
-  std::string Grpcurl(lab::Argv options, const std::string& verb) const {
+  std::string Grpcurl(os::Argv options, const std::string& verb) const {
     options.insert(options.begin(), {"grpcurl", "-plaintext"});
     options.insert(options.end(), {"unix://" + testbed().daemon().socket_path(), verb});
     return Must(switch_ns().Output(options));
@@ -34,7 +34,7 @@ TEST_F(StockClientTest, ReflectionIsEnoughToWriteARule) {
 TEST_F(StockClientTest, HealthServiceAnswers) {
   // Debian's gRPC serves it without describing it.
   const lab::TempDir dir = Must(lab::TempDir::Create());
-  Must(lab::WriteFile(dir.path() + "/health.proto", R"(
+  Must(os::WriteFile(dir.path() + "/health.proto", R"(
       syntax = "proto3";
       package grpc.health.v1;
       message Request {}

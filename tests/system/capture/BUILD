@@ -29,6 +29,7 @@ kernel_test(
         ":capture_suite",
         "//tests/lab",
         "//tests/system/harness:bpf_placements",
+        "//tools/os",
         "@system//:absl",
         "@system//:gtest_main",
     ],

@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "tests/lab/process.h"
 #include "tests/lab/tcp.h"
 #include "tests/lab/temp_dir.h"
 #include "tests/system/capture/capture.h"
+#include "tools/os/process.h"
 
 namespace flowtier {
 namespace {
@@ -20,17 +20,17 @@ using ::testing::Not;
 
 class CaptureLimitsTest : public StartedTest<kMixedHooks> {
  protected:
-  lab::Process StartCommand(const std::string& arguments) const {
-    lab::Argv argv = absl::StrSplit(
+  os::Process StartCommand(const std::string& arguments) const {
+    os::Argv argv = absl::StrSplit(
         absl::StrCat("tools/cli/flowtier --server ", address(), " capture ", arguments), ' ');
-    lab::Process command = Must(lab::Process::Start(argv));
+    os::Process command = Must(os::Process::Start(argv));
     Eventually("it is capturing", [&] { return !command.Stderr().empty(); });
     return command;
   }
 
   static std::string Tcpdump(const std::string& contents) {
-    const lab::CommandResult result =
-        Must(lab::RunCommand({"tcpdump", "-Z", "root", "-tenr", "-"}, {.input = contents}));
+    const os::CommandResult result =
+        Must(os::RunCommand({"tcpdump", "-Z", "root", "-tenr", "-"}, {.input = contents}));
     EXPECT_EQ(result.exit_status, 0) << result.err;
     return result.out;
   }
@@ -45,8 +45,8 @@ TEST_F(CaptureLimitsTest, TcpdumpReadsWhatTheCommandWrites) {
   SetRules("actions=output:2");
   const lab::TempDir directory = Must(lab::TempDir::Create());
   const std::string path = directory.path() + "/out.pcap";
-  lab::Process piped = StartCommand(host(1).port() + " udp,tp_dst=7 -w -");
-  lab::Process counted = StartCommand(host(2).port() + " -c 1 -s 42 -w " + path);
+  os::Process piped = StartCommand(host(1).port() + " udp,tp_dst=7 -w -");
+  os::Process counted = StartCommand(host(2).port() + " -c 1 -s 42 -w " + path);
   for (const uint16_t port : {6, 7}) Exchange({{1, BuildFrame({.dst_port = port})}}, 1);
   piped.Signal(SIGINT);
 
@@ -61,12 +61,12 @@ TEST_F(CaptureLimitsTest, TcpdumpReadsWhatTheCommandWrites) {
   EXPECT_EQ(piped.Stderr(), "flowtier: capturing; Ctrl-C ends it\nflowtier: frames: 1, lost: 0\n");
   EXPECT_EQ(Must(counted.Wait()), 0);
 
-  lab::Process mistyped = StartCommand("nowhere -w " + path);
+  os::Process mistyped = StartCommand("nowhere -w " + path);
   EXPECT_EQ(Must(mistyped.Wait()), 1);
   EXPECT_THAT(mistyped.Stderr(), HasSubstr("no port 'nowhere'"));
-  EXPECT_EQ(Tcpdump(Must(lab::RunCommand({"cat", path})).out), line(6));
+  EXPECT_EQ(Tcpdump(Must(os::RunCommand({"cat", path})).out), line(6));
 
-  lab::Process full = StartCommand(host(1).port() + " -w /dev/full");
+  os::Process full = StartCommand(host(1).port() + " -w /dev/full");
   EXPECT_EQ(Must(full.Wait()), 1);
   EXPECT_THAT(full.Stderr(), HasSubstr("No space left"));
   EXPECT_EQ(Must(StartCommand(host(1).port() + " --duration 0.1 -w " + path).Wait()), 0);
@@ -75,17 +75,17 @@ TEST_F(CaptureLimitsTest, TcpdumpReadsWhatTheCommandWrites) {
 TEST_F(CaptureLimitsTest, TheCommandEndsWithItsReaderAndDespiteAHungDaemon) {
   AddHosts(1);
   SetRules("actions=drop");
-  lab::Process pipeline =
-      Must(lab::Process::Start({"bash", "-o", "pipefail", "-c",
-                                absl::StrCat("tools/cli/flowtier --server ", address(), " capture ",
-                                             host(1).port(), " -w - | head -c 100")}));
+  os::Process pipeline =
+      Must(os::Process::Start({"bash", "-o", "pipefail", "-c",
+                               absl::StrCat("tools/cli/flowtier --server ", address(), " capture ",
+                                            host(1).port(), " -w - | head -c 100")}));
   Eventually("the pipeline has ended", [&] {
     host(1).Send(BuildFrame({}));
     return !pipeline.Running();
   });
   EXPECT_EQ(Must(pipeline.Wait()), 0) << pipeline.Stderr();
 
-  lab::Process command = StartCommand(host(1).port() + " -w -");
+  os::Process command = StartCommand(host(1).port() + " -w -");
   kill(testbed().daemon().pid(), SIGSTOP);
   command.Signal(SIGINT);
   const absl::StatusOr<int> exit_status = command.Wait();
@@ -192,7 +192,7 @@ TEST_F(CaptureLimitsTest, ForwardingOutlivesADaemonThatIsKilledMeanwhile) {
   SetRules("actions=output:2");
   const Frame frame = BuildFrame({});
   ExpectCarried("tc-bpf", {1, frame}, {{2, frame}});
-  lab::Process command = StartCommand(host(1).port() + " -w -");
+  os::Process command = StartCommand(host(1).port() + " -w -");
   SpoilDaemon();
   Must(testbed().daemon().Stop(SIGKILL));
   EXPECT_EQ(Must(command.Wait()), 1);

@@ -59,6 +59,7 @@ kernel_test(
         "//tests/lab",
         "//tests/system/harness:fixture",
         "//tests/system/harness:tunnel_fixture",
+        "//tools/os",
         "@system//:absl",
         "@system//:gtest_main",
         "@system//:json",

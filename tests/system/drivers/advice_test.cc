@@ -17,7 +17,7 @@ using ::testing::HasSubstr;
 
 class DriverAdviceTest : public DriverTest {
  protected:
-  lab::CommandResult Sh(const std::string& script) const {
+  os::CommandResult Sh(const std::string& script) const {
     const std::string path = absl::StrCat("PATH=", std::filesystem::absolute("tools/cli").string(),
                                           ":", std::getenv("PATH"));
     return Must(
@@ -32,7 +32,7 @@ class DriverAdviceTest : public DriverTest {
   std::string ExpectAddedAsForetold(const std::string& nic, const std::string& flags) const {
     SCOPED_TRACE(absl::StrCat(nic, " ", flags));
     const nlohmann::json report = Doctor(absl::StrCat(nic, " ", flags));
-    const lab::CommandResult added = Sh(absl::StrCat("flowtier port add ", nic, " ", flags));
+    const os::CommandResult added = Sh(absl::StrCat("flowtier port add ", nic, " ", flags));
     const std::string hook = report["devices"][0]["hook"];
     EXPECT_EQ(added.exit_status != 0, hook == "refused") << report << added.err;
     if (hook == "refused") {
@@ -51,7 +51,7 @@ class DriverAdviceTest : public DriverTest {
     int followed = 0;
     for (const nlohmann::json& finding : report["findings"]) {
       if (!absl::StrContains(finding["text"].get<std::string>(), about)) continue;
-      const lab::CommandResult result = Sh(finding["remedy"]);
+      const os::CommandResult result = Sh(finding["remedy"]);
       EXPECT_EQ(result.exit_status, 0) << finding << result.err;
       ++followed;
     }

@@ -39,7 +39,7 @@ class DriverChangeTest : public DriverTest {
         // can go until the kernel has released its socket.
         Write(PortWithHook(number, v1::HOOK_TC));
         Eventually("the channels have changed", [&] {
-          const lab::Argv command = {"ethtool", "-L", nic, "combined", absl::StrCat(channels)};
+          const os::Argv command = {"ethtool", "-L", nic, "combined", absl::StrCat(channels)};
           return Must(switch_ns().Run(command)).exit_status == 0;
         });
         Ip(switch_ns(), {absl::StrCat("link set ", nic, " mtu 1700")});

@@ -1,8 +1,8 @@
 #include "tests/system/drivers/fixture.h"
 
 #include "tests/lab/ping.h"
-#include "tests/lab/posix.h"
 #include "tests/system/harness/wires.h"
+#include "tools/os/posix.h"
 
 namespace flowtier {
 
@@ -15,8 +15,8 @@ void DriverTest::SetUp() {
 void DriverTest::TearDown() {
   PlacementTest::TearDown();
   if (IsSkipped()) return;
-  EXPECT_EQ(Must(lab::ReadFile("/proc/sys/kernel/tainted")), "0\n")
-      << Must(lab::RunCommand({"dmesg", "--level=crit,err,warn"})).out;
+  EXPECT_EQ(Must(os::ReadFile("/proc/sys/kernel/tainted")), "0\n")
+      << Must(os::RunCommand({"dmesg", "--level=crit,err,warn"})).out;
 }
 
 void DriverTest::Connect(const HostOptions& options) {

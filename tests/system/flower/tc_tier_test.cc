@@ -120,7 +120,7 @@ TEST_F(TcTierTest, ChecksumThatItsSenderLeftUnfinishedIsNotTakenForAWrongOne) {
   Eventually("tc carries it", [&] {
     const uint64_t dropped = Drops()["no_match"];
     const uint64_t before = Packets().In("tc");
-    Must(lab::Check(
+    Must(os::Check(
         sendto(socket.Get(), "text", 4, 0, reinterpret_cast<const sockaddr*>(&to), sizeof(to)),
         "send"));
     const Frame got = host(2).Receive();
@@ -198,11 +198,11 @@ TEST_F(TcTierTest, GsoBufferWhoseSegmentsAreTooBigFaresAsInUser) {
     Ip(host(1).ns(), {"neighbour add 10.0.0.2 lladdr " + HostMac(2) + " dev eth0"});
     const Descriptor socket = Must(host(1).ns().Socket(AF_INET, SOCK_DGRAM));
     const auto send = [&](int segment, size_t bytes) {
-      Must(lab::SetOption(socket, IPPROTO_UDP, UDP_SEGMENT, segment));
+      Must(os::SetOption(socket, IPPROTO_UDP, UDP_SEGMENT, segment));
       const sockaddr_in to = {AF_INET, htons(9), {htonl(0x0a000002)}};
-      Must(lab::Check(sendto(socket.Get(), std::string(bytes, 'x').data(), bytes, 0,
-                             reinterpret_cast<const sockaddr*>(&to), sizeof(to)),
-                      "send"));
+      Must(os::Check(sendto(socket.Get(), std::string(bytes, 'x').data(), bytes, 0,
+                            reinterpret_cast<const sockaddr*>(&to), sizeof(to)),
+                     "send"));
     };
     Eventually("the tier carries a buffer that fits", [&] {
       send(1000, 3000);
@@ -313,7 +313,7 @@ TEST_F(TcTierTest, DevicesAndOtherFiltersAreLeftAsFoundEvenAfterACrash) {
       testbed().Restart();
       Must(api().Teardown());
     }
-    EXPECT_TRUE(lab::WaitFor([&] { return look() == before; })) << look();
+    EXPECT_TRUE(os::WaitFor([&] { return look() == before; })) << look();
   }
 }
 

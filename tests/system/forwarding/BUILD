@@ -57,6 +57,7 @@ kernel_test(
         "//tests/system/harness:fixture",
         "//tests/system/harness:traffic",
         "//tools/frames",
+        "//tools/os",
         "@system//:absl",
         "@system//:gtest_main",
     ],

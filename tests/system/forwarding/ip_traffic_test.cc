@@ -60,7 +60,7 @@ class IpTrafficTest : public SwitchTest {
       return CountsByCookie()[1] == wire;
     };
     // The connection's last packets may still be under way.
-    EXPECT_TRUE(lab::WaitFor(agree))
+    EXPECT_TRUE(os::WaitFor(agree))
         << testing::PrintToString(CountsByCookie()[1]) << ", not " << testing::PrintToString(wire);
     EXPECT_GT(wire.packets, buffers);
   }

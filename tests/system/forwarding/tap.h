@@ -8,9 +8,9 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "tests/lab/namespace.h"
-#include "tests/lab/posix.h"
-#include "tests/lab/wait.h"
 #include "tools/frames/frames.h"
+#include "tools/os/posix.h"
+#include "tools/os/wait.h"
 
 namespace flowtier {
 
@@ -20,7 +20,7 @@ class Tap {
   Tap(const lab::Namespace& ns, const std::string& name, int queue_length = 1000);
 
   void Send(const Frame& frame) const;
-  absl::StatusOr<Frame> Receive(absl::Duration timeout = lab::kPatience) const;
+  absl::StatusOr<Frame> Receive(absl::Duration timeout = os::kPatience) const;
 
  private:
   Descriptor fd_;

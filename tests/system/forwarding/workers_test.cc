@@ -22,7 +22,7 @@ bool EveryThreadIsStopped(pid_t pid) {
   return std::ranges::all_of(
       std::filesystem::directory_iterator(absl::StrCat("/proc/", pid, "/task")),
       [](const std::filesystem::directory_entry& task) {
-        return absl::StrContains(lab::ReadFile(task.path() / "stat").value_or(""), ") T ");
+        return absl::StrContains(os::ReadFile(task.path() / "stat").value_or(""), ") T ");
       });
 }
 
@@ -36,7 +36,7 @@ class WorkersTest : public PlacementTest {
   }
 
   void WhileTheDaemonIsPaused(absl::FunctionRef<void()> send) const {
-    lab::Process& daemon = testbed().daemon().process();
+    os::Process& daemon = testbed().daemon().process();
     daemon.Signal(SIGSTOP);
     Eventually("the daemon has paused", [&] { return EveryThreadIsStopped(daemon.pid()); });
     send();
@@ -80,7 +80,7 @@ TEST_P(WorkersTest, LargeAndSmallFramesStayInOrder) {
   for (const int cpu : {0, 1}) {
     const auto send = [&] {
       std::async(std::launch::async, [&] {
-        Must(lab::PinToCpu(cpu));
+        Must(os::PinToCpu(cpu));
         for (uint32_t number = 0; number < kFrames; ++number) host(1).Send(frame(number));
       }).get();
     };
@@ -128,7 +128,7 @@ TEST_P(WorkersTest, TwoWorkersShareTheQueues) {
   // At the tc hook, the processor that a frame arrives on may choose the worker.
   for (const int cpu : {0, 1}) {
     std::async(std::launch::async, [&] {
-      Must(lab::PinToCpu(cpu));
+      Must(os::PinToCpu(cpu));
       ExpectManyConnectionsAreForwarded();
     }).get();
   }

@@ -21,6 +21,7 @@ cc_library(
     deps = [
         "//tests/lab",
         "//tools/frames",
+        "//tools/os",
         "@system//:absl",
         "@system//:gtest",
     ],
@@ -62,6 +63,7 @@ cc_library(
         "//tests/lab",
         "//tools/client",
         "//tools/frames",
+        "//tools/os",
         "@system//:absl",
         "@system//:gtest",
     ],
@@ -89,8 +91,8 @@ cc_library(
     copts = TEST_COPTS,
     deps = [
         "//datapath/base:status_macros",
-        "//tests/lab",
         "//tools/client",
+        "//tools/os",
         "@system//:absl",
         "@system//:grpc",
     ],

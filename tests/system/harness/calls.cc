@@ -8,14 +8,14 @@
 
 #include "absl/time/clock.h"
 #include "datapath/base/status_macros.h"
-#include "tests/lab/wait.h"
 #include "tools/client/stub.h"
+#include "tools/os/wait.h"
 
 namespace flowtier {
 namespace {
 
 void SetDeadline(grpc::ClientContext& context) {
-  context.set_deadline(absl::ToChronoTime(absl::Now() + 2 * lab::kPatience));
+  context.set_deadline(absl::ToChronoTime(absl::Now() + 2 * os::kPatience));
 }
 
 std::shared_ptr<grpc::Channel> ChannelWithSmallWindow(const std::string& address) {

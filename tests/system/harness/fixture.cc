@@ -11,9 +11,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "tests/lab/wait.h"
 #include "tests/system/harness/simulated_nic.h"
 #include "tests/system/harness/wires.h"
+#include "tools/os/wait.h"
 
 namespace flowtier {
 namespace {
@@ -236,7 +236,7 @@ std::vector<PortFrame> SwitchTest::Exchange(absl::Span<const PortFrame> inputs,
   }
   std::vector<PortFrame> outputs;
   // If some never come, the caller's comparison says which.
-  (void)lab::WaitFor([&] {
+  (void)os::WaitFor([&] {
     for (int port = 1; port <= std::ssize(hosts_); ++port) {
       for (Frame& frame : host(port).Drain()) outputs.push_back({port, std::move(frame)});
     }

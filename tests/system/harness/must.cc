@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "gtest/gtest.h"
-#include "tests/lab/wait.h"
+#include "tools/os/wait.h"
 
 namespace flowtier {
 
@@ -15,7 +15,7 @@ void Must(const absl::Status& status, Caller caller) {
 }
 
 void Eventually(absl::string_view what, absl::FunctionRef<bool()> condition, Caller caller) {
-  if (lab::WaitFor(condition)) return;
+  if (os::WaitFor(condition)) return;
   Must(absl::DeadlineExceededError(absl::StrCat("still not so: ", what)), caller);
 }
 

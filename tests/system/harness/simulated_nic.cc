@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "tests/lab/posix.h"
 #include "tests/system/harness/must.h"
+#include "tools/os/posix.h"
 
 namespace flowtier {
 namespace {
@@ -20,11 +20,11 @@ void ResetNic(const lab::Namespace& ns) {
 }
 
 void SetNic(const std::string& parameter, const std::string& value) {
-  Must(lab::WriteFile(kParameters + parameter, value));
+  Must(os::WriteFile(kParameters + parameter, value));
 }
 
 uint64_t GetNic(const std::string& parameter) {
-  return std::stoull(Must(lab::ReadFile(kParameters + parameter)));
+  return std::stoull(Must(os::ReadFile(kParameters + parameter)));
 }
 
 }  // namespace flowtier

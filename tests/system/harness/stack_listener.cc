@@ -5,9 +5,9 @@
 
 #include "absl/time/clock.h"
 #include "tests/lab/socket_address.h"
-#include "tests/lab/wait.h"
 #include "tests/system/harness/testbed.h"
 #include "tests/system/harness/traffic.h"
+#include "tools/os/wait.h"
 
 namespace flowtier {
 namespace {
@@ -19,7 +19,7 @@ constexpr uint16_t kPort = 6700;
 StackListener::StackListener(const lab::Namespace& ns)
     : socket_(Must(ns.Socket(AF_INET, SOCK_DGRAM))) {
   lab::SocketAddress any = Must(lab::SocketAddress::Parse("0.0.0.0", kPort));
-  Must(lab::Check(bind(socket_.Get(), any.get(), any.size()), "bind"));
+  Must(os::Check(bind(socket_.Get(), any.get(), any.size()), "bind"));
 }
 
 Frame StackListener::Datagram(int port, uint32_t number, const std::vector<VlanTag>& vlans) {
@@ -33,11 +33,11 @@ Frame StackListener::Datagram(int port, uint32_t number, const std::vector<VlanT
 }
 
 uint32_t StackListener::Receive(Caller caller) const {
-  if (!lab::Await(socket_, POLLIN, absl::Now() + lab::kPatience)) {
+  if (!os::Await(socket_, POLLIN, absl::Now() + os::kPatience)) {
     Must(absl::DeadlineExceededError("nothing reached the host's stack"), caller);
   }
   uint32_t number = 0;
-  Must(lab::Check(recv(socket_.Get(), &number, sizeof(number), 0), "recv"), caller);
+  Must(os::Check(recv(socket_.Get(), &number, sizeof(number), 0), "recv"), caller);
   return number;
 }
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "tests/lab/namespace.h"
-#include "tests/lab/posix.h"
 #include "tests/system/harness/must.h"
 #include "tools/frames/frames.h"
+#include "tools/os/posix.h"
 
 namespace flowtier {
 

@@ -23,7 +23,7 @@ Host PlugWire(const lab::Namespace& switch_ns, const HostKind& kind) {
   const std::string nic = absl::StrCat("eth", kind.number);
   const std::string far_end = absl::StrCat("far", kind.number);
   constexpr char kHandOver[] = "ip link set %s mtu %d address %s netns %d";
-  const lab::CommandResult plugged = Must(lab::RunCommand(
+  const os::CommandResult plugged = Must(os::RunCommand(
       {"sh", "-ec",
        absl::StrCat(
            "replug ", nic, " ", far_end, "; ethtool -K ", far_end, " gro off;",

@@ -22,24 +22,24 @@ class AccessTest : public SwitchTest {
 
   // Writes NAME.pem and NAME.key. With no `signer`, it is an authority.
   void MakeCertificate(const std::string& name, const std::string& signer = "") const {
-    lab::Argv argv = {"openssl",
-                      "req",
-                      "-x509",
-                      "-newkey",
-                      "ec",
-                      "-pkeyopt",
-                      "ec_paramgen_curve:P-256",
-                      "-nodes",
-                      "-subj",
-                      "/CN=" + name,
-                      "-keyout",
-                      Path(name + ".key"),
-                      "-out",
-                      Path(name + ".pem")};
+    os::Argv argv = {"openssl",
+                     "req",
+                     "-x509",
+                     "-newkey",
+                     "ec",
+                     "-pkeyopt",
+                     "ec_paramgen_curve:P-256",
+                     "-nodes",
+                     "-subj",
+                     "/CN=" + name,
+                     "-keyout",
+                     Path(name + ".key"),
+                     "-out",
+                     Path(name + ".pem")};
     if (name == "daemon") argv.insert(argv.end(), {"-addext", "subjectAltName=IP:127.0.0.1"});
     if (!signer.empty())
       argv.insert(argv.end(), {"-CA", Path(signer + ".pem"), "-CAkey", Path(signer + ".key")});
-    ASSERT_EQ(Must(lab::RunCommand(argv)).exit_status, 0);
+    ASSERT_EQ(Must(os::RunCommand(argv)).exit_status, 0);
   }
 
   const lab::TempDir dir_ = Must(lab::TempDir::Create());
@@ -78,16 +78,16 @@ TEST_F(AccessTest, TcpTakesMutualTlsAndOnlyTheNamedClientsWrite) {
   for (const char* name : {"daemon", "agent", "viewer"}) MakeCertificate(name, "ca");
   MakeCertificate("stranger", "other-ca");
   const lab::Namespace ns = Must(lab::Namespace::Create());
-  const lab::Argv daemon = {Must(lab::FindDaemon()), "--state-dir", Path("state"), "--listen",
-                            "127.0.0.1:7443"};
+  const os::Argv daemon = {Must(lab::FindDaemon()), "--state-dir", Path("state"), "--listen",
+                           "127.0.0.1:7443"};
   EXPECT_THAT(Must(ns.Run(daemon)).err, HasSubstr("--tls-cert"));
 
-  lab::Argv secured = daemon;
+  os::Argv secured = daemon;
   secured.insert(secured.end(), {"--tls-ca", Path("ca.pem"), "--tls-cert", Path("daemon.pem"),
                                  "--tls-key", Path("daemon.key"), "--tls-writers", "agent"});
-  const lab::Process running = Must(ns.Start(secured));
+  const os::Process running = Must(ns.Start(secured));
   // In the daemon's namespace, whose loopback address that is.
-  const auto run = [&](const std::string& client, lab::Argv argv) {
+  const auto run = [&](const std::string& client, os::Argv argv) {
     argv.insert(argv.begin(), {"tools/cli/flowtier", "--server", "127.0.0.1:7443"});
     if (!client.empty()) {
       argv.insert(argv.end(), {"--tls-ca", Path("ca.pem"), "--tls-cert", Path(client + ".pem"),
@@ -96,7 +96,7 @@ TEST_F(AccessTest, TcpTakesMutualTlsAndOnlyTheNamedClientsWrite) {
     return Must(ns.Run(argv));
   };
   Eventually("it answers", [&] { return run("viewer", {"status"}).exit_status == 0; });
-  const lab::Argv add = {"rule", "add", "arp actions=drop"};
+  const os::Argv add = {"rule", "add", "arp actions=drop"};
   EXPECT_THAT(run("", add).err, HasSubstr("whether it needs TLS"));
   EXPECT_EQ(run("stranger", {"status"}).exit_status, 1);
   EXPECT_THAT(run("viewer", add).err, HasSubstr("may only read"));

@@ -154,8 +154,8 @@ TEST_F(DurabilityTest, EverythingIsRebuiltFromDiskAndAMissingDeviceHoldsNothingU
   const Host second(rebooted, {.port = host(2).port()});
   const lab::TempDir dir = Must(lab::TempDir::Create());
   const std::string address = "unix:" + dir.path() + "/api.sock";
-  const lab::Process daemon = Must(rebooted.Start({Must(lab::FindDaemon()), "--listen", address,
-                                                   "--state-dir", testbed().daemon().state_dir()}));
+  const os::Process daemon = Must(rebooted.Start({Must(lab::FindDaemon()), "--listen", address,
+                                                  "--state-dir", testbed().daemon().state_dir()}));
   Eventually("it answers", [&] { return Client::Connect(address).ok(); });
   first.Send(ToPort(1));
   EXPECT_EQ(second.Receive(), ToPort(1));
@@ -220,7 +220,7 @@ TEST_F(DurabilityTest, FullDiskFailsTheWriteAndChangesNothing) {
   const lab::TempDir dir = Must(lab::TempDir::Create());
   const std::string address = "unix:" + dir.path() + "/api.sock";
   const std::string disk = dir.path() + "/disk";
-  const lab::Process daemon = Must(ns.Start(
+  const os::Process daemon = Must(ns.Start(
       {"unshare", "--mount", "sh", "-c",
        R"(mkdir "$1" && mount -t tmpfs -o size=1m none "$1" && exec "$0" --state-dir "$1" --listen "$2")",
        Must(lab::FindDaemon()), disk, address}));
@@ -254,7 +254,7 @@ TEST_F(DurabilityTest, TellsSystemdThatItIsReadyAliveAndStopping) {
   (dir.path() + "/notify").copy(name.sun_path, sizeof(name.sun_path) - 1);
   ASSERT_EQ(bind(manager.Get(), reinterpret_cast<sockaddr*>(&name), sizeof(name)), 0);
   const std::string address = "unix:" + dir.path() + "/api.sock";
-  lab::Process daemon = Must(
+  os::Process daemon = Must(
       ns.Start({Must(lab::FindDaemon()), "--listen", address, "--state-dir", dir.path()},
                {.env = {absl::StrCat("NOTIFY_SOCKET=", name.sun_path), "WATCHDOG_USEC=200000"}}));
   const auto await = [&](const std::string& wanted) {

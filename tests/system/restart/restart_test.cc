@@ -107,7 +107,7 @@ TEST_P(RestartTest, KillInTheMiddleOfAnUpgradeLosesNoPacketAndNoCount) {
     const std::string before = landmark();
     daemon.SetBinary(round % 2 == 0 ? kOtherRelease : own_release);
     Must(daemon.Spawn());
-    ASSERT_TRUE(lab::WaitFor([&] { return landmark() != before; }, 4 * lab::kPatience));
+    ASSERT_TRUE(os::WaitFor([&] { return landmark() != before; }, 4 * os::kPatience));
     absl::SleepFor(absl::Milliseconds(random() % (round % 4 < 2 ? 5 : Scaled(120, 1200))));
     Must(daemon.Stop(SIGKILL));
   }

@@ -88,7 +88,7 @@ auto Agent::Insist(Call call) {
     if (cut_off) result = call();
     return !cut_off;
   };
-  if (may_retry_) (void)lab::WaitFor(answered, 8 * lab::kPatience);
+  if (may_retry_) (void)os::WaitFor(answered, 8 * os::kPatience);
   return Must(std::move(result));
 }
 
@@ -163,7 +163,7 @@ void Agent::CheckAll() {
       return std::all_of(under_way_.lower_bound(first), under_way_.end(),
                          [](const auto& probe) { return probe.second.allowed[0].output == 0; });
     };
-    return lab::WaitFor(all_arrived, absl::Seconds(Scaled(1, 5)));
+    return os::WaitFor(all_arrived, absl::Seconds(Scaled(1, 5)));
   });
 }
 

@@ -92,7 +92,7 @@ class SoakTest : public SwitchTest, public testing::WithParamInterface<Placement
   }
 
   int64_t PrivateKilobytes() const {
-    const std::string status = Must(lab::ReadFile(ProcFile("status")));
+    const std::string status = Must(os::ReadFile(ProcFile("status")));
     return std::stoll(status.substr(status.find(':', status.find("RssAnon")) + 1));
   }
 
@@ -151,7 +151,7 @@ class SoakTest : public SwitchTest, public testing::WithParamInterface<Placement
       EXPECT_EQ(worker.free_frames() + worker.kernel_frames(), worker.frames());
     }
     if (!GetParam().needs_flower) return;
-    Must(lab::WaitUntilOk([&] {
+    Must(os::WaitUntilOk([&] {
       const std::string listed = Tc("filter show dev " + host(1).port() + " ingress");
       const uint64_t filters = std::ranges::count_if(
           std::vector<std::string>(absl::StrSplit(listed, '\n')), [](const std::string& line) {

@@ -101,7 +101,7 @@ TEST_F(HwPlacementTest, FlowWithoutCountersIsCheckedInSoftwareEachMinuteAndComes
   SetNic("basic", "Y");
   RulePerPort(1);
   Offer(ToPort(0));
-  EXPECT_TRUE(lab::WaitFor(
+  EXPECT_TRUE(os::WaitFor(
       [&] {
         absl::SleepFor(absl::Seconds(1));
         return absl::StrContains(WhyNot("in_port=1,udp,tp_dst=0"), "software is checking");

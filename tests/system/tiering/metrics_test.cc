@@ -58,8 +58,8 @@ TEST_F(MetricsTest, CountTrafficInSeriesThatTrafficCannotAddToAndPromtoolAccepts
   EXPECT_THAT(text, HasSubstr(R"(port="a\"b\\c")"));
   EXPECT_EQ(std::ranges::count(text, '\n'), std::ranges::count(before, '\n'));
 
-  const lab::CommandResult check =
-      Must(lab::RunCommand({"promtool", "check", "metrics"}, {.input = text}));
+  const os::CommandResult check =
+      Must(os::RunCommand({"promtool", "check", "metrics"}, {.input = text}));
   EXPECT_EQ(check.exit_status, 0) << check.out << check.err;
 }
 

@@ -121,7 +121,7 @@ class HwTunnelsTest : public HwTest {
 
   void ExpectExactCounts() {
     std::map<uint64_t, Counts> counts;
-    (void)lab::WaitFor([&] {
+    (void)os::WaitFor([&] {
       counts = CountsByCookie();
       counts.erase(0);
       return counts == expected_;
@@ -258,7 +258,7 @@ TEST_F(HwTunnelsTest, UnderlaysRulesAndTheHostsFirewallAndIpsecPolicyStillApply)
   AwaitInNic(2);
 
   const Frame secret = BuildFrame({.payload = "not for the wire"});
-  const auto expect_kept_out = [&](const lab::Argv& add, const lab::Argv& remove,
+  const auto expect_kept_out = [&](const os::Argv& add, const os::Argv& remove,
                                    const std::string& words) {
     Must(switch_ns().Output(add));
     Eventually("the NIC is empty", [&] { return GetNic("rules_held") == 0; });

@@ -1,0 +1,72 @@
+#include "tools/bench/plan/scenario.h"
+
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace flowtier::bench {
+
+absl::Status Scenario::Check() const {
+  const auto refuse = [&](const auto&... why) {
+    return absl::InvalidArgumentError(absl::StrCat(why...));
+  };
+  if (HasHosts() && topology != Topology::kPort) {
+    return refuse(NameOf(measure), " is measured only from port to port");
+  }
+  if (topology == Topology::kDrop && measure != Measure::kRate) {
+    return refuse("the drop topology has no ", NameOf(measure), ", only a rate");
+  }
+  if (measure == Measure::kChange && (action != Action::kForward || !classbench.empty())) {
+    return refuse("change takes the action forward, and no ClassBench file");
+  }
+  if (measure == Measure::kNewFlows && traffic != Traffic::kUniform) {
+    return refuse("new-flows takes uniform traffic");
+  }
+  if (action == Action::kNat &&
+      (topology != Topology::kPort || !classbench.empty() || measure == Measure::kLoad)) {
+    return refuse("nat is measured from port to port, with its own few rules");
+  }
+  if (IsEdge() && (topology != Topology::kPort || !classbench.empty() || layer != Layer::kL3)) {
+    return refuse(NameOf(action), " is measured from port to port, with its own rules");
+  }
+  if (HasHosts() ? action != Action::kForward && action != Action::kTenant
+                 : action == Action::kTenant) {
+    return refuse("tcp and tcp-rr take the action forward or tenant, and only they take tenant");
+  }
+  if (action == Action::kBlock && measure != Measure::kRate) {
+    return refuse("block has no ", NameOf(measure), ", only a rate");
+  }
+  for (const Width width : widths) {
+    if (width.cores > 1 && !IsClosedLoop()) {
+      return refuse(topology == Topology::kDrop ? "drop" : NameOf(measure),
+                    " has one sender, which cannot keep ", width.cores, " cores busy");
+    }
+    if (width.queues < width.cores) {
+      return refuse(width.cores, " cores need as many queues, not ", width.queues);
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::string Scenario::Title(bool with_sizes) const {
+  if (HasHosts()) {
+    return absl::StrCat(NameOf(measure), ": between two containers", IsEdge() ? ", tenant" : "");
+  }
+  std::vector<std::string> parts = {NameOf(topology)};
+  if (tap_offloads) parts.emplace_back("tap offloads");
+  parts.push_back(classbench.empty() ? NameOf(layer)
+                                     : std::filesystem::path(classbench).filename().string());
+  if (traffic != Traffic::kUniform) parts.emplace_back(NameOf(traffic));
+  if (action != Action::kForward) parts.emplace_back(NameOf(action));
+  if (with_sizes) parts.push_back(Sizes());
+  return absl::StrCat(NameOf(measure), ": ", absl::StrJoin(parts, ", "));
+}
+
+std::string Scenario::Sizes() const {
+  if (HasHosts()) return "one connection";
+  return absl::StrCat(flows, flows == 1 ? " flow, " : " flows, ", frame_bytes, " bytes",
+                      offered != 0 ? absl::StrCat(", ", offered, " pkt/s") : "");
+}
+
+}  // namespace flowtier::bench

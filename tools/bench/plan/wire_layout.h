@@ -1,0 +1,72 @@
+// What the wire's BPF programs share with C++.
+
+#ifndef FLOWTIER_TOOLS_BENCH_PLAN_WIRE_LAYOUT_H_
+#define FLOWTIER_TOOLS_BENCH_PLAN_WIRE_LAYOUT_H_
+
+#include <linux/types.h>
+
+// NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
+
+// The last bytes of the Ethernet addresses 02:00:00:00:00:*.
+enum ft_wire_mac { FT_MAC_SINK = 2, FT_MAC_GUEST, FT_MAC_REWRITTEN };
+
+enum {
+  FT_WIRE_TIME_AT = 54,  // Where a frame of the generator's has the time that it was sent.
+  FT_WIRE_DELAYS = 1 << 16,
+  FT_WIRE_TTL = 64,
+  FT_WIRE_VXLAN_BYTES = 50,
+};
+
+// One packet of a trace, in network order.
+struct ft_wire_packet {
+  __be32 source;
+  __be32 destination;
+  __be16 source_port;
+  __be16 destination_port;
+  __u16 checksum;  // The IP header's.
+  __u8 protocol;
+  __u8 padding;
+};
+
+struct ft_wire_config {
+  __u32 trace_mask;
+  __u8 first_hop;   // An ft_wire_mac.
+  __u8 vary_mac;    // The source MAC ends in the source address.
+  __u8 want_edits;  // A frame that comes back as it left is wrong.
+  __u8 want_vxlan;  // So is one without those headers,
+  __u8 want_hop;    // and one whose TTL is not one less.
+  __u8 echo;        // Each lap also goes straight back to the sink.
+};
+
+// The sink's state on one processor.
+struct ft_wire_sink {
+  __u64 first;      // The place in the trace for the first lap.
+  __u64 laps;       // Frames sent round again.
+  __u64 goal;       // A number of laps,
+  __u64 goal_at;    // and when they were done.
+  __u64 collected;  // Frames taken out while the loop was open.
+  __u64 wrong;
+
+  // With `echo`: the kernel's polls of other devices than the sink's.
+  __u64 poll_began;
+  __u64 laps_at_poll;
+  __u64 polled;  // Frames.
+  __u64 poll_nanos;
+};
+
+// Gives an untagged frame the packet's addresses and ports.
+static inline __attribute__((always_inline)) void ft_wire_stamp(__u8* frame,
+                                                                const struct ft_wire_packet* packet,
+                                                                __u8 first_hop, __u8 vary_mac) {
+  frame[4] = 0;
+  frame[5] = first_hop;
+  if (vary_mac) __builtin_memcpy(frame + 8, &packet->source, 4);
+  frame[22] = FT_WIRE_TTL;
+  frame[23] = packet->protocol;
+  __builtin_memcpy(frame + 24, &packet->checksum, 2);
+  __builtin_memcpy(frame + 26, packet, 12);
+}
+
+// NOLINTEND(modernize-*,performance-enum-size)
+
+#endif  // FLOWTIER_TOOLS_BENCH_PLAN_WIRE_LAYOUT_H_

@@ -1,0 +1,113 @@
+#include "tools/bench/rig/rig.h"
+
+#include "absl/strings/str_cat.h"
+#include "datapath/base/status_macros.h"
+#include "tests/lab/veth.h"
+
+namespace flowtier::bench {
+namespace {
+
+absl::Status SetGateway(const lab::Namespace& host, const std::string& address) {
+  return host.Ip({absl::StrCat("neighbour add ", address, " dev eth0 lladdr ", kGatewayMac),
+                  "route add default via " + address});
+}
+
+absl::Status AddHosts(Rig& rig) {
+  const bool routed = rig.scenario.action == Action::kTenant;
+  ASSIGN_OR_RETURN(rig.receiver_ns, lab::Namespace::Create());
+  lab::VethOptions veth = {
+      .port = "in",
+      .mac = kSenderMac,
+      .addresses = {routed ? "10.0.1.2/24" : "10.0.0.1/24"},
+      .queues = rig.options.width.queues,
+      .offloads = rig.options.for_xdp ? lab::Offloads::kForXdp : lab::Offloads::kDefault};
+  RETURN_IF_ERROR(lab::AddVeth(rig.switch_ns, rig.far_ns, veth));
+  veth.port = "out";
+  veth.mac = kReceiverMac;
+  veth.addresses = {absl::StrCat(Rig::kReceiverAddress, "/24")};
+  RETURN_IF_ERROR(lab::AddVeth(rig.switch_ns, *rig.receiver_ns, veth));
+  if (!routed) return absl::OkStatus();
+  RETURN_IF_ERROR(SetGateway(rig.far_ns, "10.0.1.1"));
+  return SetGateway(*rig.receiver_ns, "10.0.0.1");
+}
+
+absl::Status AddWireAndGuest(Rig& rig) {
+  const auto& [width, affinity, for_xdp, edits, devices] = rig.options;
+  for (const auto& [port, device] : {std::pair("in", Wire::kTx), std::pair("out", Wire::kRx)}) {
+    RETURN_IF_ERROR(lab::AddVeth(rig.switch_ns, rig.far_ns,
+                                 {.port = port,
+                                  .device = device,
+                                  .mtu = rig.scenario.action == Action::kVxlan ? 1600 : 1500,
+                                  .queues = width.queues,
+                                  .offloads = lab::Offloads::kForXdp}));
+  }
+  // Without it, a port that has no XDP program would not take the sink's frames.
+  RETURN_IF_ERROR(rig.switch_ns.Output({"ethtool", "-K", "in", "gro", "on"}).status());
+  // A tag that stayed beside its frame would be hidden from the sink.
+  RETURN_IF_ERROR(rig.switch_ns.Output({"ethtool", "-K", "out", "txvlan", "off"}).status());
+  // So that the host's stack takes the frames as its own.
+  if (rig.scenario.IsEdge()) return rig.switch_ns.Ip({"link set in address 02:00:00:00:00:02"});
+  if (!rig.scenario.HasGuest()) return absl::OkStatus();
+  rig.ports.emplace_back(Guest::kPort);
+  ASSIGN_OR_RETURN(
+      rig.guest,
+      rig.scenario.topology == Topology::kPvp
+          ? Guest::BehindTap(rig.switch_ns, width.queues, rig.scenario.tap_offloads, affinity.cpus)
+          : Guest::BehindVeth(rig.switch_ns, width.queues, for_xdp, affinity.cpus));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Rig>> Rig::Create(const Scenario& scenario, const Workload& workload,
+                                                 Options options) {
+  ASSIGN_OR_RETURN(lab::Namespace switch_ns, lab::Namespace::Create());
+  ASSIGN_OR_RETURN(lab::Namespace far_ns, lab::Namespace::Create());
+  std::unique_ptr<Rig> rig(new Rig{scenario,
+                                   workload,
+                                   std::move(options),
+                                   std::move(switch_ns),
+                                   std::move(far_ns),
+                                   std::nullopt,
+                                   {"in", "out"}});
+  if (!rig->options.devices.empty()) {
+    rig->ports = rig->options.devices;
+    ASSIGN_OR_RETURN(rig->outside, Outside::Borrow(rig->ports, rig->switch_ns));
+  } else {
+    RETURN_IF_ERROR(scenario.HasHosts() ? AddHosts(*rig) : AddWireAndGuest(*rig));
+  }
+  if (rig->outside != nullptr || scenario.HasHosts()) return rig;
+  const bool echo = scenario.action == Action::kBlock;
+  const bool edits = rig->options.edits && scenario.action != Action::kForward && !echo;
+  const ft_wire_config config = {
+      .first_hop = static_cast<uint8_t>(scenario.HasGuest() ? FT_MAC_GUEST : FT_MAC_SINK),
+      .vary_mac = scenario.layer == Layer::kL2,
+      .want_edits = edits,
+      .want_vxlan = edits && scenario.action == Action::kVxlan,
+      .want_hop = edits && scenario.action == Action::kRoute,
+      .echo = echo};
+  ASSIGN_OR_RETURN(rig->wire,
+                   Wire::Create(rig->far_ns, config, workload.trace, scenario.frame_bytes));
+  if (echo) RETURN_IF_ERROR(rig->wire->EchoThrough(rig->switch_ns, "out"));
+  return rig;
+}
+
+absl::Status Rig::AddNextHops() const {
+  std::vector<std::string> commands = {"address add 192.0.2.1/24 dev out"};
+  for (int hop = 0; hop < kNextHops; ++hop) {
+    commands.push_back(
+        absl::StrCat("neighbour add ", NextHopAddress(hop), " dev out lladdr ", NextHopMac(hop)));
+  }
+  return switch_ns.Ip(commands);
+}
+
+std::vector<Rig::Hop> Rig::Hops() const {
+  const std::string& in = ports[kIn - 1];
+  const std::string& out = ports[kOut - 1];
+  if (scenario.HasHosts()) return {{in, out, FT_MAC_SINK}, {out, in, FT_MAC_GUEST}};
+  const bool drops = scenario.topology == Topology::kDrop || scenario.action == Action::kBlock;
+  if (!scenario.HasGuest()) return {{in, drops ? "" : out, FT_MAC_SINK}};
+  return {{in, ports[kGuest - 1], FT_MAC_GUEST}, {ports[kGuest - 1], out, FT_MAC_SINK}};
+}
+
+}  // namespace flowtier::bench

@@ -1,0 +1,35 @@
+// The API's rules and flows as text, and the port names that text may use.
+
+#ifndef FLOWTIER_TOOLS_CLI_COMMANDS_TEXT_H_
+#define FLOWTIER_TOOLS_CLI_COMMANDS_TEXT_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "datapath/text/rule_text.h"
+#include "tools/cli/commands/context.h"
+
+namespace flowtier::cli {
+
+absl::StatusOr<PortNames> FetchPortNames(const Context& context);
+
+// A file of rules. "-" is standard input.
+absl::StatusOr<std::string> ReadText(const std::string& path);
+
+void PrintChanges(const v1::WriteResponse& reply);
+void PrintLoaded(const v1::WriteResponse& reply, bool dry_run);
+
+const char* NameOf(v1::Tier tier);
+
+// These fail if the daemon is newer, and has a field or action that this program does not know.
+// A rule has its counters, and loads.
+absl::StatusOr<std::string> RuleText(const v1::RuleState& state);
+absl::StatusOr<std::string> ResourceText(const v1::ResourceState& state);
+absl::StatusOr<std::string> MatchText(const v1::Flow& flow);
+absl::StatusOr<std::string> ActionsText(const v1::Flow& flow);
+// "MATCH actions=ACTIONS".
+absl::StatusOr<std::string> FlowText(const v1::Flow& flow);
+
+}  // namespace flowtier::cli
+
+#endif  // FLOWTIER_TOOLS_CLI_COMMANDS_TEXT_H_

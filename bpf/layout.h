@@ -3,7 +3,7 @@
 //
 // Userspace is the only writer of everything here except counters and admissions. It fills a record
 // while no program can reach it, publishes it with one aligned store, and reuses it only after a
-// grace period. docs/architecture.md has the whole picture.
+// grace period. docs/internals.md has the whole picture.
 
 #ifndef FLOWTIER_BPF_LAYOUT_H_
 #define FLOWTIER_BPF_LAYOUT_H_

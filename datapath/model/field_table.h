@@ -1,7 +1,7 @@
 // The field table: every field that rules match and set, described once. Rule text, the API,
 // validation, the classifier's stages and flower's keys and edits follow from it.
 //
-// docs/extending.md says how to add a field. Include field.h to use the table.
+// docs/architecture.md says how to add a field. Include field.h to use the table.
 
 #ifndef FLOWTIER_DATAPATH_MODEL_FIELD_TABLE_H_
 #define FLOWTIER_DATAPATH_MODEL_FIELD_TABLE_H_

@@ -9,7 +9,7 @@ namespace flowtier {
 namespace {
 
 static_assert(CountFields(&FieldInfo::IsHeader) == 35,
-              "parse a new header field here, in bpf/parse.h and in tools/hops/sighting.h");
+              "parse a new header field here, in bpf/parse.h and in tools/hops/packet_reader.h");
 
 uint16_t Load16(const uint8_t* at) { return ntohs(Load<uint16_t>(at)); }
 

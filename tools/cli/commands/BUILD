@@ -38,6 +38,7 @@ cc_library(
     ],
     deps = [
         "//datapath/base:clock",
+        "//datapath/base:mutex",
         "//datapath/base:posix",
         "//datapath/base:status_macros",
         "//datapath/model",

@@ -20,7 +20,7 @@ Progress::~Progress() {
 }
 
 void Progress::Say(std::string line) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   line_ = std::move(line);
 }
 
@@ -28,7 +28,7 @@ void Progress::Draw() {
   const absl::Time start = MonotonicNow();
   bool drawn = false;
   while (!done_.WaitForNotificationWithTimeout(absl::Milliseconds(drawn ? 200 : 500))) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (line_.empty()) continue;
     std::fprintf(stderr, "\r%s (%.0f s)\x1b[K", line_.c_str(),
                  absl::ToDoubleSeconds(MonotonicNow() - start));

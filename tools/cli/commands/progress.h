@@ -4,11 +4,11 @@
 #ifndef FLOWTIER_TOOLS_CLI_COMMANDS_PROGRESS_H_
 #define FLOWTIER_TOOLS_CLI_COMMANDS_PROGRESS_H_
 
-#include <mutex>
 #include <string>
 #include <thread>
 
 #include "absl/synchronization/notification.h"
+#include "datapath/base/mutex.h"
 #include "tools/client/client.h"
 
 namespace flowtier::cli {
@@ -25,8 +25,8 @@ class Progress {
  private:
   void Draw();
 
-  std::mutex mutex_;
-  std::string line_;
+  Mutex mutex_;
+  std::string line_ ABSL_GUARDED_BY(mutex_);
   absl::Notification done_;
   std::thread thread_;
 };

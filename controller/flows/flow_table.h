@@ -1,4 +1,5 @@
-// FlowTable: every flow in the switch, and its life. For one thread at a time.
+// FlowTable: every flow in the switch, and its life. A flow is what Open vSwitch calls a megaflow.
+// For one thread at a time.
 //
 //   a worker's miss -> in `user` <-> in a kernel tier <- a rule, ahead of traffic
 //                          |               |

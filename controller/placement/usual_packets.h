@@ -24,7 +24,7 @@ inline absl::InlinedVector<int, 3> UsualValues(Field field, const FlowKey& key) 
           Meets(key, Prerequisite::kIpv4) ? int{IPPROTO_ICMP} : IPPROTO_ICMPV6};
 }
 
-// Whether a flow would be for some made-up station or connection, rather than for the usual
+// Whether a flow would be for some made-up address or connection, rather than for the usual
 // packets.
 inline bool IsArbitrary(const Verdict& verdict, const FlowKey& region) {
   using enum Field;

@@ -22,7 +22,7 @@ absl::StatusOr<std::unique_ptr<HeldTable>> HeldTable::Create(const WholeTablePar
   lines.reserve(all.size());
   for (const RulePtr& rule : all) lines.push_back(self->AddRule(rule));
   self->table_->MakeAddressIndex(lines);
-  for (const Line line : lines) self->Slot(line);
+  for (const Line line : lines) self->AddToIndex(line);
   return self;
 }
 
@@ -75,9 +75,9 @@ HeldTable::Line HeldTable::AddRule(const RulePtr& rule) {
   return line;
 }
 
-void HeldTable::Slot(Line rule) {
-  table_->Slot(rule,
-               [&](MapWord packed) { CountJournal::AddPackedCounter(RuleAt(rule).note, packed); });
+void HeldTable::AddToIndex(Line rule) {
+  table_->AddToIndex(
+      rule, [&](MapWord packed) { CountJournal::AddPackedCounter(RuleAt(rule).note, packed); });
 }
 
 HeldTable::Line HeldTable::AddOutcome(Outcome outcome) {
@@ -215,7 +215,7 @@ void HeldTable::Sweep() {
     if (!parts_.bpf.grace->Passed(oldest.ticket)) return;
     for (const Line line : oldest.removed) Free(line);
     // Only now, so that a rule can have the slot of one that it replaced.
-    for (const Line line : oldest.added) Slot(line);
+    for (const Line line : oldest.added) AddToIndex(line);
   }
   if (withdrawn_) table_->Release();
 }

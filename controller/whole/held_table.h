@@ -57,7 +57,7 @@ class HeldTable {
   // idle timeout. The second waits for memory for each rule, if any packet has come.
   void Harvest();
   void HarvestRules();
-  // Frees what no program can still be using, and slots the rules that all of them know by now.
+  // Frees what no program can still be using, and indexes the rules that all of them know by now.
   void Sweep();
 
   // Once no port has its word. It may then be destroyed when it is Drained.
@@ -94,7 +94,7 @@ class HeldTable {
 
   RuleEntry& RuleAt(Line line) { return rules_[line - table_->FirstLine()]; }
   Line AddRule(const RulePtr& rule);
-  void Slot(Line rule);
+  void AddToIndex(Line rule);
   // Zero if there is no room.
   Line AddOutcome(Outcome outcome);
   void Remove(Line line);

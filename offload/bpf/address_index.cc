@@ -9,8 +9,8 @@ namespace {
 
 static_assert(FT_PACKED_BYTE_BITS == CountNote::kPackedByteBits);
 
-// With six rules to eight slots, one in twenty finds its line full. A roomier address index would
-// slot more, but less of it would stay in the caches.
+// With six rules to eight slots, one in twenty finds its line full. A roomier index would
+// hold more, but less of it would stay in the caches.
 size_t SlotLinesFor(size_t members) {
   constexpr size_t kLineMembers = 6;
   constexpr size_t kNewcomers = 4096;
@@ -46,7 +46,7 @@ void AddressIndex::Start(const Kind& kind, const FlowKey& mask, size_t members,
   slots_.resize(first_line);
 }
 
-void AddressIndex::Slot(uint32_t rule, absl::FunctionRef<void(MapWord)> note) {
+void AddressIndex::AddToIndex(uint32_t rule, absl::FunctionRef<void(MapWord)> note) {
   const ft_whole_entry& entry = lines_[rule].entry;
   const Kind kind = {header_.subtable, header_.action_class, header_.first_word};
   const __be32 address = AddressOf(entry);

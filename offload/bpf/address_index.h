@@ -1,4 +1,4 @@
-// AddressIndex: the writer's side of a whole table's ft_address index, which bpf/address_index.h
+// AddressIndex: the writer's side of a whole table's ft_address_index, which bpf/address_index.h
 // searches. Rules are named by the lines of their entries. For one thread at a time.
 
 #ifndef FLOWTIER_OFFLOAD_BPF_ADDRESS_INDEX_H_
@@ -35,7 +35,7 @@ class AddressIndex {
   static bool Suits(const FlowKey& mask);
   static size_t LinesFor(size_t members);
 
-  // It slots no rule until Start.
+  // It indexes no rule until Start.
   AddressIndex(ft_address_index& header, const WholeLines& lines, uint64_t seed)
       : header_(header), lines_(lines), seed_(seed) {}
 
@@ -44,7 +44,7 @@ class AddressIndex {
   bool Exists() const { return !slots_.empty(); }
 
   // Does nothing if the rule is of another kind, or its line of slots is full.
-  void Slot(uint32_t rule, absl::FunctionRef<void(MapWord)> note);
+  void AddToIndex(uint32_t rule, absl::FunctionRef<void(MapWord)> note);
 
   // These three accept any entry. A closed slot may still count for a grace period.
   void Close(uint32_t rule);

@@ -1,5 +1,6 @@
 // GracePeriods: tells when every BPF program that was running at some moment has finished, after
-// which nothing can still be using a record that was unreachable by then.
+// which nothing can still be using a record that was unreachable by then. That is an RCU grace
+// period.
 //
 // One takes the kernel about 10 ms, so a thread of its own waits for them, and one serves all who
 // asked before it began. Thread-safe.

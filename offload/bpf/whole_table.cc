@@ -191,7 +191,7 @@ void WholeTable::Free(Line line) {
   entries_.Free(line - FirstLine());
 }
 
-// The entry must be read before the packed counter; see ft_address index_credit. If the packed
+// The entry must be read before the packed counter; see ft_index_credit. If the packed
 // counter is moved between the two, a second look at the entry finds its counts.
 Counts WholeTable::Read(Line line) const {
   const auto in_entry = [&entry = At(line)] {

@@ -50,13 +50,13 @@ class WholeTable {
   // The bits that any of its rules has matched on.
   const FlowKey& Matched() const { return matched_; }
 
-  // Gives it an address index, with nobody indexed yet, if most of its rules suit one and there is
+  // Gives it an address index, with no rule in it yet, if most of its rules suit one and there is
   // memory. At most once, with all its rules, and before any port has it.
   void MakeAddressIndex(absl::Span<const Line> rules);
   // For a rule that no generation in use is too old to have. If it gets a slot, `note` is told
   // where its packed counter is before that starts counting.
-  void Slot(Line rule, absl::FunctionRef<void(MapWord)> note) {
-    if (IsAlive(rule)) address_index_.Slot(rule, note);
+  void AddToIndex(Line rule, absl::FunctionRef<void(MapWord)> note) {
+    if (IsAlive(rule)) address_index_.AddToIndex(rule, note);
   }
 
   // Zero if it has no line left, or no subtable for the guard's mask.
@@ -75,7 +75,7 @@ class WholeTable {
   // A port's shortcut to one of its outcomes, or zero if that is not fit to be one.
   ft_shortcut Shortcut(Line outcome) const;
 
-  // A indexed rule's may fall short for a moment, even of an earlier reading.
+  // An indexed rule's counts may fall short for a moment, even of an earlier reading.
   Counts Read(Line line) const;
   MapWord LocateCounts(Line line) const {
     return lines_.Locate(line, offsetof(ft_whole_entry, packets));

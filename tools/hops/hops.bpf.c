@@ -83,15 +83,18 @@ static __always_inline __u64 follow(const struct sk_buff* skb, const struct ft_h
   now->destination = hash_end(key->ipv4_dst, key->ipv6_dst, key->tp_dst);
   // A clone keeps the first of these, and a packet that is given more room the second.
   const __u64 buffer = (__u64)skb->head, descriptor = (__u64)skb;
+  // The flow label tells copies of different sockets' packets apart, but a rule may change it.
+  const bool ipv6 = key->eth_type == bpf_htons(ETH_P_IPV6);
+  const __u64 mark = now->mark + (ipv6 ? key->ipv6_label : 0);
   const struct trail* earlier = bpf_map_lookup_elem(&by_buffer, &buffer);
   if (!continues(earlier, now)) earlier = bpf_map_lookup_elem(&by_buffer, &descriptor);
   if (!continues(earlier, now)) {
-    earlier = bpf_map_lookup_elem(&by_mark, &now->mark);
+    earlier = bpf_map_lookup_elem(&by_mark, &mark);
     if (!continues(earlier, now)) earlier = 0;
     if (earlier && earlier->source != now->source) {
       // Another socket may send a packet with the same mark, and then neither can be told by it.
       const bool just_sent = event->kind == FT_HOP_QUEUE && !skb->skb_iif;
-      if (just_sent) bpf_map_delete_elem(&by_mark, &now->mark);
+      if (just_sent) bpf_map_delete_elem(&by_mark, &mark);
       if (just_sent || earlier->destination != now->destination) earlier = 0;
     }
   }
@@ -105,7 +108,7 @@ static __always_inline __u64 follow(const struct sk_buff* skb, const struct ft_h
   }
   bpf_map_update_elem(&by_buffer, &buffer, now, BPF_ANY);
   bpf_map_update_elem(&by_buffer, &descriptor, now, BPF_ANY);
-  bpf_map_update_elem(&by_mark, &now->mark, now, BPF_ANY);
+  bpf_map_update_elem(&by_mark, &mark, now, BPF_ANY);
   return now->journey;
 }
 

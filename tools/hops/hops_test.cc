@@ -198,6 +198,15 @@ TEST_F(HopsTest, FollowsThroughNatAndVxlanWhereTheMatchNoLongerHolds) {
                                   "journeys: 1, lost events: 0"));
 }
 
+TEST_F(HopsTest, FollowsAPacketWhoseFlowLabelChanges) {
+  Route();
+  Sh(*middle_,
+     "nft 'table ip6 label { chain c { type filter hook forward priority 0; ip6 flowlabel set 7; "
+     "}; }'");
+  EXPECT_THAT(Ways(Trace("icmp6,ipv6_dst=fd18:2::2,icmp_type=128", [&] { Ping("fd18:2::2", 1); })),
+              testing::ElementsAre(testing::StartsWith(kRouted)));
+}
+
 TEST_F(HopsTest, SaysHowManyEventsWereLost) {
   Route();
   const Json report =

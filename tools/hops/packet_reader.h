@@ -59,8 +59,8 @@ static __always_inline bool read_ipv6(struct cursor* cursor, struct ft_key* key,
   key->ip_proto = ip.nexthdr;
   key->ip_tos = ip.priority << 4 | ip.flow_lbl[0] >> 4;
   key->ip_ttl = ip.hop_limit;
-  *mark = (ip.flow_lbl[0] & 0xf) << 16 | ip.flow_lbl[1] << 8 | ip.flow_lbl[2];
-  key->ipv6_label = bpf_htonl(*mark);
+  key->ipv6_label = bpf_htonl((ip.flow_lbl[0] & 0xf) << 16 | ip.flow_lbl[1] << 8 | ip.flow_lbl[2]);
+  *mark = 0;
   cursor->at += sizeof(ip);
   for (int i = 0; i < MOST_EXTENSIONS && !(key->ip_frag & FT_FRAG_LATER); i++) {
     const __u8 proto = key->ip_proto;

@@ -110,13 +110,13 @@ v1::Connection Encode(const ConnectionView& view) {
   return message;
 }
 
-v1::Station Encode(const FdbEntryView& station) {
+v1::Station Encode(const FdbEntryView& entry) {
   v1::Station message;
-  message.set_bridge(station.bridge);
-  message.set_mac(EncodeAddress(station.mac, 6));
-  message.set_vlan(station.vlan);
-  message.set_port(station.port);
-  message.set_idle_seconds(absl::ToDoubleSeconds(station.idle));
+  message.set_bridge(entry.bridge);
+  message.set_mac(EncodeAddress(entry.mac, 6));
+  message.set_vlan(entry.vlan);
+  message.set_port(entry.port);
+  message.set_idle_seconds(absl::ToDoubleSeconds(entry.idle));
   return message;
 }
 

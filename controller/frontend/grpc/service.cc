@@ -322,11 +322,11 @@ absl::Status Service::Stream(const v1::ListConnectionsRequest& request,
 absl::Status Service::Stream(const v1::ListStationsRequest& request,
                              ReplyStream<v1::ListStationsResponse>& out) {
   RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), request.bridge()));
-  std::vector<FdbEntryView> stations;
+  std::vector<FdbEntryView> entries;
   RETURN_IF_ERROR(out.Gather([&] {
-    return std::ssize(stations = switch_.GetFdb(request.bridge())) * int64_t{sizeof(FdbEntryView)};
+    return std::ssize(entries = switch_.GetFdb(request.bridge())) * int64_t{sizeof(FdbEntryView)};
   }));
-  return SendList(stations, out, &v1::ListStationsResponse::mutable_stations);
+  return SendList(entries, out, &v1::ListStationsResponse::mutable_stations);
 }
 
 absl::Status Service::Stream(const v1::ListFlowsRequest& request,

@@ -77,6 +77,7 @@ cc_library(
     copts = TEST_COPTS,
     deps = [
         ":traffic",
+        "//datapath/base:posix",
         "//datapath/model",
         "//offload/bpf",
         "@system//:absl",

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "datapath/base/posix.h"
 #include "offload/bpf/libbpf.h"
 #include "tests/system/harness/must.h"
 

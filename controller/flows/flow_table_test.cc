@@ -17,10 +17,12 @@ using ::testing::SizeIs;
 
 FlowKey KeyTo(uint16_t port) { return KeyOf(BuildFrame({.dst_port = port})); }
 
+// Without tc-bpf, which would have to share its room with xdp.
 TierList FakeTiers() {
   std::vector<TierSlot> slots;
-  for (const TierKind kind : {kHw, kXdp, kTcBpf, kTc})
-    slots.push_back({kind, std::make_unique<FakeTier>(kind)});
+  for (const TierKind kind : {kHw, kXdp, kTcBpf, kTc}) {
+    slots.push_back({kind, kind == kTcBpf ? nullptr : std::make_unique<FakeTier>(kind)});
+  }
   return TierList(std::move(slots));
 }
 
@@ -31,11 +33,10 @@ class FlowTableTest : public testing::Test {
   FakeTier& Fake(TierKind kind) const { return static_cast<FakeTier&>(*tiers_.Find(kind)); }
 
   void Allow(std::initializer_list<TierKind> kinds) const {
-    for (const TierSlot& slot : tiers_.Slots()) {
-      const bool allowed = std::ranges::count(kinds, slot.kind) != 0;
-      Fake(slot.kind).refusal =
-          allowed ? absl::OkStatus() : absl::UnimplementedError("not this one");
-    }
+    tiers_.ForEach([](Tier& tier) {
+      static_cast<FakeTier&>(tier).refusal = absl::UnimplementedError("not this one");
+    });
+    for (const TierKind kind : kinds) Fake(kind).refusal = absl::OkStatus();
   }
 
   // Replaces all rules, and has every flow checked against them.
@@ -85,11 +86,11 @@ class FlowTableTest : public testing::Test {
 };
 
 TEST_F(FlowTableTest, NewFlowGoesToTheFastestTierThatAcceptsItUnlessPinned) {
-  Allow({kTcBpf, kTc});
+  Allow({kXdp, kTc});
   Write({"udp,tp_dst=1 actions=output:2", "pin=tc,udp,tp_dst=2 actions=output:2"});
   Miss(1);
   Miss(2);
-  EXPECT_EQ(TierOf(1), kTcBpf);
+  EXPECT_EQ(TierOf(1), kXdp);
   EXPECT_EQ(TierOf(2), kTc);
 }
 

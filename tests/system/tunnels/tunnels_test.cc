@@ -332,6 +332,12 @@ TEST_P(TunnelsTest, FlowsOutliveTheDaemon) {
     EXPECT_EQ(host(1).Receive(), inner);
   };
   for (int i = 0; i < 2; ++i) UntilCarried(both_ways);
+  // A flow that was made before the next hop was known runs at tc, and no daemon would keep it.
+  Eventually("the flows are those for the resolved path", [&] {
+    const lab::TierPackets earlier = Packets();
+    both_ways();
+    return tier() != "xdp" || (Packets() - earlier).In("xdp") >= 2;
+  });
   const uint64_t before = CountsByCookie()[2].packets;
   const uint64_t in_user = Packets().In("user");
   const bool cached = tier() != "user";

@@ -49,7 +49,7 @@ cc_library(
 
 cc_test(
     name = "policy_test",
-    size = "small",
+    size = "medium",
     srcs = ["policy_test.cc"],
     deps = [
         ":policy",

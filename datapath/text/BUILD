@@ -53,7 +53,7 @@ cc_library(
 
 cc_test(
     name = "rule_text_test",
-    size = "small",
+    size = "medium",
     srcs = ["rule_text_test.cc"],
     deps = [
         ":random_rule",

@@ -31,8 +31,8 @@ absl::StatusOr<std::unique_ptr<BpfDatapath>> BpfDatapath::Load(const Options& op
   }
   ASSIGN_OR_RETURN(auto grace, GracePeriods::Create());
   auto table = std::make_unique<BpfTable>(*maps, *grace, journal, options.masks_per_port);
-  return std::unique_ptr<BpfDatapath>(
-      new BpfDatapath{std::move(maps), std::move(programs), std::move(grace), std::move(table)});
+  return std::make_unique<BpfDatapath>(std::move(maps), std::move(programs), std::move(grace),
+                                       std::move(table));
 }
 
 void CreditProgramCounter(size_t counter, uint64_t packets, Counters& totals) {

@@ -1,6 +1,6 @@
 # Gives a guest NICs with real drivers. To be sourced after bazel/setup.sh.
 #
-# A wire is two taps on a bridge, in a network namespace of QEMU's own. The guest has the NIC under
+# A wire is two taps back to back, in a network namespace of QEMU's own. The guest has the NIC under
 # test on one tap, and on the other a virtio-net with no offloads, which passes frames as they are.
 # shellcheck shell=bash
 
@@ -26,23 +26,28 @@ wire_options() {
   done
 }
 
-# lay_wires KIND...: makes the taps and bridges. Only ever run in a new network namespace.
+# lay_wires KIND...: makes the taps and joins them. Only ever run in a new network namespace.
 lay_wires() {
-  local kind n=0 queues tap
-  # It would drop damaged IP packets, which the guest is to see.
-  sysctl -qe net.bridge.bridge-nf-call-{ip,ip6,arp}tables=0 net.ipv6.conf.default.disable_ipv6=1
+  local kind n=0 queues
+  sysctl -qe net.ipv6.conf.default.disable_ipv6=1
   for kind; do
     n=$((n + 1)) queues=
     ((WIRE_QUEUES[$kind] == 1)) || queues=multi_queue
-    echo "link add wire$n up type bridge mcast_snooping 0"
-    echo "tuntap add eth$n mode tap $queues"
-    echo "tuntap add far$n mode tap"
-    for tap in "eth$n" "far$n"; do
-      echo "link set $tap mtu $WIRE_MTU master wire$n up"
-      # Link-local groups pass too, but for pause frames, which a bridge never forwards.
-      echo "link set $tap type bridge_slave learning off group_fwd_mask 0xfffd"
-    done
-  done | ip -batch -
+    ip -batch - <<END
+tuntap add eth$n mode tap $queues
+tuntap add far$n mode tap
+link set eth$n mtu $WIRE_MTU up
+link set far$n mtu $WIRE_MTU up
+END
+    redirect "eth$n" "far$n"
+    redirect "far$n" "eth$n"
+  done
+}
+
+# redirect FROM TO: passes on every frame. A bridge would drop some, such as those from a group address.
+redirect() {
+  tc qdisc add dev "$1" clsact
+  tc filter add dev "$1" ingress protocol all u32 match u32 0 0 action mirred egress redirect dev "$2"
 }
 
 # Run, not sourced: `wires.sh KIND,... COMMAND...` lays the wires, then becomes the command.

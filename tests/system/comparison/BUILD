@@ -23,6 +23,7 @@ cc_library(
     deps = [
         "//datapath/model",
         "//tests/lab",
+        "//tests/system/harness:fixture",
         "//tests/system/harness:traffic",
         "//tools/frames",
         "@system//:absl",

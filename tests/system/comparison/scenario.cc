@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/system/comparison/random_rule.h"
 #include "tests/system/harness/dice.h"
+#include "tests/system/harness/wires.h"
 
 namespace flowtier {
 namespace {
@@ -73,6 +74,8 @@ void RollLayout(Dice& dice, Arrival& arrival) {
   spec.extensions.resize(dice.Pick({0, 0, 0, 1, 1, 2, 3}));
   for (uint8_t& type : spec.extensions) {
     type = dice.Pick<int>({IPPROTO_HOPOPTS, IPPROTO_DSTOPTS, IPPROTO_ROUTING, IPPROTO_AH});
+    // QEMU's igb takes this header's length to be in units of 8 bytes, and may not send the frame.
+    if (type == IPPROTO_AH && !WireKinds().empty()) type = IPPROTO_DSTOPTS;
   }
   spec.fragment =
       dice.Percent(80) ? Fragment::kNo : dice.Pick({Fragment::kFirst, Fragment::kLater});

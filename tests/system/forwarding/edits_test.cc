@@ -1,8 +1,11 @@
 // The edits for which Open vSwitch is no reference. The frame builder says what is right.
 
+#include <linux/if_ether.h>
+
 #include <string>
 
 #include "tests/system/harness/fixture.h"
+#include "tests/system/harness/wires.h"
 
 namespace flowtier {
 namespace {
@@ -11,7 +14,14 @@ class EditTest : public PlacementTest {
  protected:
   void ExpectEdit(const std::string& rule, const FrameSpec& before, const FrameSpec& after) {
     SetRules(rule + ",output:2");
-    ExpectCarried(tier(), {1, BuildFrame(before)}, {{2, BuildFrame(after)}});
+    Frame in = BuildFrame(before);
+    Frame out = BuildFrame(after);
+    // A real wire pads a short frame, and the switch passes the padding on.
+    if (!WireKinds().empty() && in.size() < ETH_ZLEN) {
+      out.resize(out.size() + ETH_ZLEN - in.size());
+      in.resize(ETH_ZLEN);
+    }
+    ExpectCarried(tier(), {1, in}, {{2, out}});
   }
 };
 

@@ -144,6 +144,7 @@ TEST_P(HostActionTest, StackGetsTagsAsTheRulesLeaveThem) {
 
 TEST_P(HostActionTest, SwitchKeepsAnsweringOnItsAddress) {
   const std::string& device = PlugHost({.ip = true}).port();
+  Must(switch_ns().SetSysctl("ipv6/conf/" + device + "/disable_ipv6", "0"));
   Ip(switch_ns(),
      {"address add 10.0.0.100/24 dev " + device, "address add fd00::100/64 nodad dev " + device});
   SetRules("in_port=1 actions=host");

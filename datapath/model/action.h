@@ -51,6 +51,7 @@ struct Controller {
   uint16_t max_length = UINT16_MAX;
   PacketInReason reason = PacketInReason::kAction;
   std::string userdata;
+  bool pause = false;  // The actions after it do not run. They go to the controller, to be resumed.
   friend bool operator==(const Controller&, const Controller&) = default;
 };
 
@@ -141,7 +142,10 @@ struct Nat {
 
   Side side = Side::kNone;
   bool ipv6 = false;
-  bool random = false;           // It does not try the packet's own port first.
+  bool random = false;  // It does not try the packet's own port first.
+  // Open vSwitch's flags for what every binding does here anyway. They are only kept and printed.
+  bool persistent = false;
+  bool hash = false;
   FieldValue first_address = 0;  // Zero keeps the packet's.
   FieldValue last_address = 0;
   uint16_t first_port = 0;  // Zero keeps the packet's, if it can.

@@ -62,6 +62,14 @@ enum class Field : uint8_t {
   kCtZone,
   kCtMark,
   kCtLabel,
+  // The connection's tuple in its original direction. Zero for an untracked or invalid packet.
+  kCtIpv4Src,
+  kCtIpv4Dst,
+  kCtIpv6Src,
+  kCtIpv6Dst,
+  kCtIpProto,
+  kCtTpSrc,  // For ICMP, the request's type.
+  kCtTpDst,  // For ICMP, the request's code.
   kConjId,
   kDpHash,
   kMetadata,
@@ -81,7 +89,7 @@ enum class Field : uint8_t {
 // end, since their order breaks ties between overlapping rules of one priority.
 struct MetadataLayout {
   union {
-    __u64 words[24];
+    __u64 words[30];
     struct {
       __be32 registers[16];
       __be64 metadata;
@@ -100,6 +108,13 @@ struct MetadataLayout {
       __u8 tun_ipv6_src[16];
       __u8 tun_ipv6_dst[16];
       __be32 pkt_mark;
+      __be32 ct_nw_src;
+      __be32 ct_nw_dst;
+      __be16 ct_tp_src;
+      __be16 ct_tp_dst;
+      __u8 ct_ipv6_src[16];
+      __u8 ct_ipv6_dst[16];
+      __u8 ct_nw_proto;
     };
   };
 };
@@ -281,6 +296,20 @@ inline constexpr auto kRows = std::to_array<FieldInfo>({
    C::kConnection, METADATA(ct_mark), F::kHex, P::kNone, kMasked, kWritable},
   {kCtLabel, 41, "ct_label", "", {NXM_NX(CT_LABEL, 108)},
    C::kConnection, METADATA(ct_label), F::kHex, P::kNone, kMasked, kWritable},
+  {kCtIpv4Src, 80, "ct_nw_src", "", {NXM_NX(CT_NW_SRC, 120)},
+   C::kConnection, METADATA(ct_nw_src), F::kIpv4, P::kIpv4, kMasked, kReadOnly},
+  {kCtIpv4Dst, 81, "ct_nw_dst", "", {NXM_NX(CT_NW_DST, 121)},
+   C::kConnection, METADATA(ct_nw_dst), F::kIpv4, P::kIpv4, kMasked, kReadOnly},
+  {kCtIpv6Src, 82, "ct_ipv6_src", "", {NXM_NX(CT_IPV6_SRC, 122)},
+   C::kConnection, METADATA(ct_ipv6_src), F::kIpv6, P::kIpv6, kMasked, kReadOnly},
+  {kCtIpv6Dst, 83, "ct_ipv6_dst", "", {NXM_NX(CT_IPV6_DST, 123)},
+   C::kConnection, METADATA(ct_ipv6_dst), F::kIpv6, P::kIpv6, kMasked, kReadOnly},
+  {kCtIpProto, 84, "ct_nw_proto", "", {NXM_NX(CT_NW_PROTO, 119)},
+   C::kConnection, METADATA(ct_nw_proto), F::kDecimal, P::kIp, kExact, kReadOnly},
+  {kCtTpSrc, 85, "ct_tp_src", "", {NXM_NX(CT_TP_SRC, 124)},
+   C::kConnection, METADATA(ct_tp_src), F::kDecimal, P::kIp, kMasked, kReadOnly},
+  {kCtTpDst, 86, "ct_tp_dst", "", {NXM_NX(CT_TP_DST, 125)},
+   C::kConnection, METADATA(ct_tp_dst), F::kDecimal, P::kIp, kMasked, kReadOnly},
 
   {kConjId, 42, "conj_id", "", {NXM_NX(CONJ_ID, 37)},
    C::kPipeline, METADATA(conj_id), F::kDecimal, P::kNone, kExact, kReadOnly},

@@ -32,7 +32,8 @@ absl::StatusOr<RuleFilter> DecodeSelector(const v1::RuleSelector& selector, Port
 // Each action by itself; ValidateActions checks them as a list.
 absl::StatusOr<Actions> DecodeActions(const ActionMessages& actions, PortResolver resolve);
 
-// The same as DecodeMatch for a flow's match, which may have any mask on any field.
+// The same as DecodeMatch for a flow's match, which may have any mask on any field. It
+// checks no prerequisites, so it also suits PacketIn.fields, whose headers are in the frame.
 absl::StatusOr<Match> DecodeFlowMatch(const v1::Match& match);
 
 inline v1::Field EncodeField(Field field) {

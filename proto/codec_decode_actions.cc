@@ -8,7 +8,7 @@ namespace flowtier {
 namespace {
 
 absl::StatusOr<Action> DecodeController(const v1::Action::Controller& message) {
-  action::Controller controller = {.userdata = message.userdata()};
+  action::Controller controller = {.userdata = message.userdata(), .pause = message.pause()};
   ASSIGN_OR_RETURN(controller.id, Narrow<uint16_t>("controller_id", message.controller_id()));
   if (message.has_max_length()) {
     ASSIGN_OR_RETURN(controller.max_length, Narrow<uint16_t>("max_length", message.max_length()));
@@ -43,6 +43,8 @@ absl::StatusOr<action::Nat> DecodeNat(const v1::Action::Nat& message) {
   }
   action::Nat nat = {.side = static_cast<action::Nat::Side>(message.side()),
                      .random = message.random(),
+                     .persistent = message.persistent(),
+                     .hash = message.hash(),
                      .first_address = DecodeAddress(first),
                      .last_address = DecodeAddress(last)};
   nat.ipv6 = first.size() == 16 && nat.last_address != 0;

@@ -31,6 +31,8 @@ void EncodeNat(const action::Nat& nat, v1::Action::Nat& message) {
   message.set_first_port(nat.first_port);
   message.set_last_port(nat.last_port);
   message.set_random(nat.random);
+  message.set_persistent(nat.persistent);
+  message.set_hash(nat.hash);
 }
 
 struct ActionEncoder {
@@ -56,6 +58,7 @@ struct ActionEncoder {
     if (controller.max_length != UINT16_MAX) out.set_max_length(controller.max_length);
     out.set_reason(static_cast<v1::PacketInReason>(controller.reason));
     out.set_userdata(controller.userdata);
+    out.set_pause(controller.pause);
   }
 
   void operator()(const action::SetField& set) const {

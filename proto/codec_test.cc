@@ -145,6 +145,23 @@ TEST(Codec, OnlyAFlowMayMaskAnyField) {
               HasSubstr("nw_ttl cannot be masked"));
 }
 
+TEST(Codec, APacketsFieldsNeedNoPrerequisites) {
+  Match fields;
+  fields.Add({Field::kCtIpv4Src, 0x0a000001, 0xffffffff});
+  EXPECT_EQ(*DecodeFlowMatch(EncodeMatch(fields)), fields);
+  EXPECT_THAT(DecodeMatch(EncodeMatch(fields), Resolve).status().ToString(),
+              HasSubstr("ct_nw_src needs ip"));
+}
+
+TEST(Codec, KeepsPauseAndTheFlagsOfNat) {
+  EXPECT_EQ(Decoded("match { fields { field { field: FIELD_ETH_TYPE } value { number: 0x800 } } } "
+                    "actions { controller { pause: true } } "
+                    "actions { ct { nat { side: SIDE_SOURCE persistent: true } } } "
+                    "actions { ct { nat { side: SIDE_SOURCE hash: true } } }"),
+            "table=0, priority=32768,ip "
+            "actions=controller(pause),ct(nat(src,persistent)),ct(nat(src,hash))");
+}
+
 TEST(Codec, FillsInDefaults) {
   EXPECT_EQ(Decoded(""), "table=0, priority=32768 actions=drop");
   EXPECT_EQ(

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "datapath/model/match.h"
 #include "datapath/model/types.h"
 
@@ -219,6 +220,14 @@ void ForEachAction(const Actions& actions, const Visit& visit) {
       ForEachAction<Kind>(clone->actions, visit);
   }
 }
+
+// Checks what was left of a rule's or bucket's actions in `table` when a packet was paused. The
+// client may have changed both the packet and the actions, so nothing is assumed of the packet.
+absl::Status ValidatePausedActions(const Actions& actions, uint8_t table,
+                                   size_t* bad_action = nullptr);
+
+// Checks a value of ct_state that a Ct is supposed to give. kCtTracked is implied.
+absl::Status ValidateCtState(uint32_t state);
 
 // What sending to a port number means. OpenFlow 1.0 keeps some numbers for actions.
 inline Action OutputTo(PortNumber port) {

@@ -51,7 +51,7 @@ class Validator {
 
   absl::Status operator()(action::GotoTable go) {
     ended_ = true;
-    if (nesting_ > 0 || any_packet_)
+    if (nesting_ > 0 || (any_packet_ && !table_))
       return Invalid("goto_table is only for a rule's own list; use resubmit");
     if (go.table > kMaxTable) return Invalid("the last table is ", kMaxTable);
     if (table_ && go.table <= *table_) {
@@ -120,7 +120,8 @@ class Validator {
   absl::Status operator()(const action::Clone& clone) { return CheckNested(clone.actions, false); }
 
   absl::Status operator()(action::Conjunction conjunction) const {
-    if (!table_ || nesting_ > 0) return Invalid("conjunction is only for a rule's own list");
+    if (!table_ || any_packet_ || nesting_ > 0)
+      return Invalid("conjunction is only for a rule's own list");
     if (known_.metadata.OrDefault().mask.conj_id != 0)
       return Invalid("a clause cannot match on conj_id");
     if (conjunction.clauses < 2 || conjunction.clauses > 64) {
@@ -242,7 +243,9 @@ class Validator {
         (nat.first_port == 0) != (nat.last_port == 0)) {
       return Invalid("a range cannot begin with zero");
     }
-    if (nat.side == action::Nat::Side::kNone && nat != action::Nat())
+    // Open vSwitch refuses these two flags without a side, but they do no harm.
+    const action::Nat no_binding = {.persistent = nat.persistent, .hash = nat.hash};
+    if (nat.side == action::Nat::Side::kNone && nat != no_binding)
       return Invalid("nat needs src or dst");
     if (nat.first_address == 0 || Knows(nat.ipv6 ? Prerequisite::kIpv6 : Prerequisite::kIpv4)) {
       return absl::OkStatus();
@@ -277,6 +280,23 @@ absl::Status ValidateActions(const Actions& actions, const Match& match,
 
 absl::Status ValidateBucket(const Actions& actions, size_t* bad_action) {
   return Validator(std::nullopt, std::nullopt).CheckAll(actions, bad_action);
+}
+
+absl::Status ValidatePausedActions(const Actions& actions, uint8_t table, size_t* bad_action) {
+  if (table > kMaxTable) return Invalid("the last table is ", kMaxTable);
+  return Validator(std::nullopt, table).CheckAll(actions, bad_action);
+}
+
+absl::Status ValidateCtState(uint32_t state) {
+  constexpr uint32_t kOfValidPacket =
+      kCtNew | kCtEstablished | kCtRelated | kCtReply | kCtSourceNat | kCtDestinationNat;
+  if (const uint32_t unknown = state & ~(kOfValidPacket | kCtInvalid | kCtTracked); unknown != 0)
+    return Invalid("ct_state has no flag 0x", absl::Hex(unknown));
+  if ((state & kCtInvalid) != 0 && (state & kOfValidPacket) != 0)
+    return Invalid("an inv packet has no other flag but trk");
+  if ((state & kCtNew) != 0 && (state & (kCtEstablished | kCtReply)) != 0)
+    return Invalid("no packet is both new and ", (state & kCtEstablished) != 0 ? "est" : "rpl");
+  return absl::OkStatus();
 }
 
 }  // namespace flowtier

@@ -78,9 +78,12 @@ absl::Status SetOption(const Item& option, action::Controller& controller) {
                      " is not supported; write action, no_match or invalid_ttl");
     }
     controller.reason = reason->reason;
+  } else if (Is(option.key, "pause")) {
+    if (!option.IsFlag("pause")) return Invalid("pause takes no value");
+    controller.pause = true;
   } else {
-    return UnknownOption(option.key, {"id", "max_len", "reason", "userdata"},
-                         {"pause", "meter_id"});
+    return UnknownOption(option.key, {"id", "max_len", "reason", "userdata", "pause"},
+                         {"meter_id"});
   }
   return absl::OkStatus();
 }

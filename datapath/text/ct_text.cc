@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "datapath/text/action_parser.h"
 #include "datapath/text/slices.h"
@@ -54,7 +55,11 @@ absl::StatusOr<Nat> ParseNat(absl::string_view text) {
       if (!option.value.empty()) RETURN_IF_ERROR(ParseRanges(option.value, nat));
     } else if (option.IsFlag("random")) {
       nat.random = true;
-    } else if (!option.IsFlag("persistent") && !option.IsFlag("hash")) {  // As it always is.
+    } else if (option.IsFlag("persistent")) {
+      nat.persistent = true;
+    } else if (option.IsFlag("hash")) {
+      nat.hash = true;
+    } else {
       return UnknownOption(option.text, {"src", "dst", "random", "persistent", "hash"});
     }
   }
@@ -89,20 +94,28 @@ absl::Status SetOption(const Item& option, const PortNames& ports, action::Ct& c
   return absl::OkStatus();
 }
 
-std::string FormatNat(const Nat& nat) {
-  if (nat.side == Nat::Side::kNone) return "nat";
+std::string FormatRanges(const Nat& nat) {
   const auto address = [&](FieldValue value) {
     const std::string text =
         FormatValue(Describe(nat.ipv6 ? Field::kIpv6Src : Field::kIpv4Src), value);
     return nat.ipv6 && nat.first_port != 0 ? absl::StrCat("[", text, "]") : text;
   };
-  std::string text = nat.side == Nat::Side::kSource ? "nat(src" : "nat(dst";
+  std::string text = nat.side == Nat::Side::kSource ? "src" : "dst";
   if (nat.first_address != 0 || nat.first_port != 0)
     absl::StrAppend(&text, "=", address(nat.first_address));
   if (nat.last_address != nat.first_address) absl::StrAppend(&text, "-", address(nat.last_address));
   if (nat.first_port != 0) absl::StrAppend(&text, ":", nat.first_port);
   if (nat.last_port != nat.first_port) absl::StrAppend(&text, "-", nat.last_port);
-  return text + (nat.random ? ",random)" : ")");
+  return text;
+}
+
+std::string FormatNat(const Nat& nat) {
+  std::vector<std::string> options;
+  if (nat.side != Nat::Side::kNone) options.push_back(FormatRanges(nat));
+  if (nat.persistent) options.emplace_back("persistent");
+  if (nat.hash) options.emplace_back("hash");
+  if (nat.random) options.emplace_back("random");
+  return options.empty() ? "nat" : absl::StrCat("nat(", absl::StrJoin(options, ","), ")");
 }
 
 }  // namespace
@@ -129,3 +142,25 @@ std::string FormatCt(const action::Ct& ct) {
 }
 
 }  // namespace flowtier::text
+
+namespace flowtier {
+
+absl::StatusOr<uint32_t> ParseCtState(absl::string_view flags) {
+  const std::vector<absl::string_view> words =
+      absl::StrSplit(flags, absl::ByAnyChar(",| "), absl::SkipEmpty());
+  if (words.empty()) return text::Invalid("a state is missing, such as trk,est");
+  uint32_t state = kCtTracked;
+  uint32_t denied = 0;
+  for (const absl::string_view word : words) {
+    ASSIGN_OR_RETURN(const FieldBits bits, text::ParseBits(Describe(Field::kCtState), word, {}));
+    state |= static_cast<uint32_t>(bits.value);
+    if (word.front() == '+' || word.front() == '-')
+      denied |= static_cast<uint32_t>(bits.mask & ~bits.value);
+  }
+  if ((denied & kCtTracked) != 0) return text::Invalid("every packet is trk after ct");
+  if ((denied & state) != 0) return text::Invalid("a flag is both set and cleared");
+  RETURN_IF_ERROR(ValidateCtState(state));
+  return state;
+}
+
+}  // namespace flowtier

@@ -140,6 +140,7 @@ struct ActionFormatter {
       };
       options.push_back("userdata=" + absl::StrJoin(controller.userdata, ".", hex));
     }
+    if (controller.pause) options.emplace_back("pause");
     return absl::StrCat("controller(", absl::StrJoin(options, ","), ")");
   }
 

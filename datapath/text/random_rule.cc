@@ -91,7 +91,9 @@ class Generator {
       ct.exec = {action::SetField{{Field::kCtMark, 1, 3}},
                  action::Move{AnySlice(8), {Field::kCtLabel, 100, 8}}};
     if (Below(2) == 0) return ct;
-    action::Nat nat = {.side = static_cast<action::Nat::Side>(Below(3))};
+    action::Nat nat = {.side = static_cast<action::Nat::Side>(Below(3)),
+                       .persistent = Below(4) == 0,
+                       .hash = Below(4) == 0};
     if (nat.side != action::Nat::Side::kNone) {
       const bool ipv6 = Below(2) == 0;
       nat.random = Below(2) == 0;
@@ -140,6 +142,7 @@ class Generator {
         .id = Number<uint16_t>(),
         .max_length = Number<uint16_t>(),
         .reason = static_cast<action::PacketInReason>(1 + Below(3)),
+        .pause = Below(4) == 0,
     };
     while (Below(2) == 0) controller.userdata.push_back(Number<char>());
     return OneOf<Action>({action::Output{PortNumber{Number<uint16_t>()}}, action::InPort{},

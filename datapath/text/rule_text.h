@@ -26,6 +26,9 @@ absl::StatusOr<RuleSpec> ParseRule(absl::string_view text, const PortNames& port
 // "table=1,cookie=7/-1,tcp": what `rule del` and `rule list` take.
 absl::StatusOr<RuleFilter> ParseRuleFilter(absl::string_view text, const PortNames& ports = {});
 
+// A state that `ct` can give a packet: "trk,est", "est|rpl" or "+trk+new". kCtTracked is implied.
+absl::StatusOr<uint32_t> ParseCtState(absl::string_view flags);
+
 inline constexpr size_t kMaxLineBytes = 1 << 20;
 
 struct RuleLine {

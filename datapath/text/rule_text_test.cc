@@ -101,6 +101,10 @@ TEST(RuleText, ReadsMatchesAsOpenVswitchDoes) {
            {"tcp,tcp_flags=0x2/0x12", "tcp,tcp_flags=+syn-ack"},
            {"tcp,tcp_flags=0x12", "tcp,tcp_flags=syn|ack"},
            {"tcp,tcp_flags=-[200]+FIN", "tcp,tcp_flags=+fin-[200]"},
+           {"ct_tp_dst=80,ct_nw_proto=6,ct_nw_src=10.0.0.9/24,ct_state=+est,ip",
+            "ip,ct_state=+est,ct_nw_src=10.0.0.0/24,ct_nw_proto=6,ct_tp_dst=80"},
+           {"ipv6,NXM_NX_CT_IPV6_DST=fd00::1/16,ct_tp_src=0x100/0xff00",
+            "ipv6,ct_ipv6_dst=fd00::/16,ct_tp_src=0x100/0xff00"},
        }) {
     EXPECT_EQ(MatchOf(text), printed) << text;
   }
@@ -115,6 +119,9 @@ TEST(RuleText, ReadsActionsAsOpenVswitchDoes) {
             "CONTROLLER:65535,CONTROLLER:65535,CONTROLLER:128"},
            {"controller(userdata=01Ff.02, id=3,reason=no_match,max_len=5)",
             "controller(reason=no_match,max_len=5,id=3,userdata=01.ff.02)"},
+           {"controller(pause),controller(pause,userdata=01)",
+            "controller(pause),controller(userdata=01,pause)"},
+           {"move:NXM_NX_CT_TP_DST[]->NXM_NX_REG0[0..15]", "move:ct_tp_dst[]->reg0[0..15]"},
            {"dec_ttl(),strip_vlan,goto_table:254", "dec_ttl,pop_vlan,goto_table:254"},
            {"set_vlan_vid:5,set_vlan_pcp:3,set_nw_ttl:9",
             "mod_vlan_vid:5,mod_vlan_pcp:3,mod_nw_ttl:9"},
@@ -178,7 +185,11 @@ TEST(RuleText, NamesTheFaultInAMatch) {
            {"reg16=1", "unknown field 'reg16'"},
            {"reg0=0x100000000", "out of range"},
            {"ct_state=+trk+estt", "did you mean 'est'?"},
-           {"ip,ct_nw_proto=6", "field 'ct_nw_proto' is not supported"},
+           {"ct_nw_proto=6", "ct_nw_proto needs ip or ipv6"},
+           {"ipv6,ct_nw_src=10.0.0.1", "ct_nw_src needs ip "},
+           {"ip,ct_ipv6_dst=::1", "ct_ipv6_dst needs ipv6"},
+           {"ip,ct_nw_proto=6/7", "ct_nw_proto cannot be masked"},
+           {"ip,ct_tp_dts=80", "did you mean 'ct_tp_dst'?"},
            {"icmp6,nd_target=::1", "needs icmp6 with icmp_type=135 or 136"},
            {"icmp6,icmp_type=135,nd_tll=02:00:00:00:00:01", "needs icmp6 with icmp_type=136"},
            {"reg0=1,xreg0=0", "contradicts"},
@@ -214,7 +225,11 @@ TEST(RuleText, NamesTheFaultInActions) {
            {"load:0->nw_ttl[2..1]", "the lower bit comes first"},
            {"controller(userdata=123)", "not hexadecimal bytes"},
            {"controller(id=1", "is never closed"},
-           {"controller(pause)", "option 'pause' is not supported"},
+           {"controller(meter_id=1)", "option 'meter_id' is not supported"},
+           {"controller(pause=0)", "pause takes no value"},
+           {"set_field:80->ct_tp_dst", "ct_tp_dst is read-only"},
+           {"ct(commit,exec(set_field:1.2.3.4->ct_nw_src))", "ct_nw_src is read-only"},
+           {"ct(nat(random))", "nat needs src or dst"},
            {"exit", "action 'exit' is not supported"},
            {"resubmit(,)", "needs a port or a table"},
            {"resubmit(,1,ct)", "option 'ct' is not supported"},
@@ -251,7 +266,10 @@ TEST(RuleText, ServicesAreReadAsOpenVswitchDumpsThem) {
            {"ip actions=ct(commit,zone=NXM_NX_REG6[0..15],exec(load:0x1->NXM_NX_CT_MARK[]))",
             "ct(commit,zone=reg6[0..15],exec(set_field:0x1->ct_mark))"},
            {"ip actions=ct(commit,nat(src=10.0.0.1-10.0.0.9:5-6,random,persistent))",
-            "ct(commit,nat(src=10.0.0.1-10.0.0.9:5-6,random))"},
+            "ct(commit,nat(src=10.0.0.1-10.0.0.9:5-6,persistent,random))"},
+           {"ip actions=ct(commit,nat(hash,dst=10.0.0.1))", "ct(commit,nat(dst=10.0.0.1,hash))"},
+           {"ip actions=ct(nat(src,random,hash))", "ct(nat(src,hash,random))"},
+           {"ip actions=ct(nat(persistent))", "ct(nat(persistent))"},
            {"ipv6 actions=ct(commit,nat(dst=[fd00::1]-[fd00::2]:80))",
             "ct(commit,nat(dst=[fd00::1]-[fd00::2]:80))"},
            {"ipv6 actions=ct(commit,nat(dst=fd00::1))", "ct(commit,nat(dst=fd00::1))"},
@@ -373,6 +391,39 @@ TEST(RuleText, PrintsAFlowsPartialMasks) {
   match.mask.ip_tos = 0x30;
   match.mask.ip_frag = FT_FRAG_ANY;
   EXPECT_EQ(FormatMatch(match), "ip,nw_proto=0x10/0xf0,ip_dscp=0x4/0xc,nw_frag=0x0/0x1");
+}
+
+TEST(CtStateText, TakesEachSpellingAndImpliesTracked) {
+  for (const char* text : {"trk,est,rpl", "est,rpl", "rpl est", "trk|est|rpl", "+trk+est+rpl",
+                           "+est-new+rpl", "+est,+rpl", "0xa"}) {
+    EXPECT_EQ(ParseCtState(text).value_or(0), kCtTracked | kCtEstablished | kCtReply) << text;
+  }
+  EXPECT_EQ(ParseCtState("inv").value_or(0), kCtTracked | kCtInvalid);
+}
+
+TEST(CtStateText, RefusesWhatNoPacketCanBe) {
+  for (const auto& [text, error] : Cases{
+           {"", "a state is missing"},
+           {"trk,estt", "did you mean 'est'?"},
+           {"new,est", "both new and est"},
+           {"+new+rpl", "both new and rpl"},
+           {"inv|snat", "no other flag but trk"},
+           {"-trk", "every packet is trk"},
+           {"est,-est", "both set and cleared"},
+           {"0x102", "no flag 0x100"},
+       }) {
+    EXPECT_THAT(std::string(ParseCtState(text).status().message()), HasSubstr(error)) << text;
+  }
+}
+
+TEST(PausedActions, NeedNoMatchAndMayEndAsARuleDoes) {
+  const auto check = [](const char* rule, uint8_t table) {
+    return ValidatePausedActions(ParseRule(rule).value().actions, table).ToString();
+  };
+  EXPECT_EQ(check("tcp actions=set_field:1->tcp_dst,learn(delete_learned),goto_table:3", 2), "OK");
+  EXPECT_THAT(check("actions=goto_table:3", 3), HasSubstr("a later table"));
+  EXPECT_THAT(check("actions=conjunction(1,1/2)", 0), HasSubstr("only for a rule's own list"));
+  EXPECT_THAT(check("actions=1", 255), HasSubstr("the last table"));
 }
 
 TEST(RuleFilterText, SetsOnlyTheTestsGiven) {

@@ -11,10 +11,10 @@ namespace {
 // Open vSwitch's names, for telling a missing feature from a typo. These lists are read only for a
 // name that flowtier lacks, so one that it gains may stay here. A final '*' stands for any ending.
 constexpr absl::string_view kOpenVswitchFields =
-    "actset_output ct_nw_* ct_ipv6_* ct_tp_* ipv6_label mpls mplsm mpls_* nd_reserved "
+    "actset_output ipv6_label mpls mplsm mpls_* nd_reserved "
     "nd_options_type "
     "nsh_* nsi nsp nshc* out_group packet_type pkt_mark recirc_id skb_priority tun_* "
-    "ERICOXM_* NXOXM_* ONFOXM_ET_ACTSET_OUTPUT NXM_NX_CT_* NXM_NX_IPV6_LABEL NXM_NX_MPLS_TTL "
+    "ERICOXM_* NXOXM_* ONFOXM_ET_ACTSET_OUTPUT NXM_NX_IPV6_LABEL NXM_NX_MPLS_TTL "
     "NXM_NX_PKT_MARK NXM_NX_RECIRC_ID NXM_NX_TUN_* OXM_OF_ACTSET_OUTPUT OXM_OF_IPV6_FLABEL "
     "OXM_OF_MPLS_* OXM_OF_PACKET_TYPE";
 

@@ -33,6 +33,7 @@ kernel_test(
     deps = [
         "//proto:api",
         "//tests/lab",
+        "//tools/frames",
         "@system//:absl",
         "@system//:gtest_main",
     ],

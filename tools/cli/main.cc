@@ -187,16 +187,18 @@ class CommandLine {
     for (CLI::App* command :
          {&Command(
               conn, "list", "List connections, oldest first", "conn list tcp,tp_dst=80",
-              [this](const Context& context) { return ListConnections(context, zone_, Text()); }),
+              [this](const Context& context) { return ListConnections(context, Text(), conn_); }),
           &Command(conn, "flush", "Forget connections, in every tier at once",
                    "conn flush --zone 5 ip,nw_src=10.0.0.1", [this](const Context& context) {
-                     return FlushConnections(context, zone_, Text());
+                     return FlushConnections(context, Text(), conn_);
                    })}) {
       command
           ->add_option("MATCH", words_,
                        "The first packet's addresses, protocol and ports; ct_mark, ct_label")
           ->check(Name());
-      command->add_option("--zone", zone_, "Only this zone's")->check(Name());
+      command->add_option("--zone", conn_.zone, "Only this zone's")->check(Name());
+      AddName(*command, "--reply", conn_.reply, "The replies' addresses, protocol and ports")
+          ->type_name("MATCH");
     }
 
     CLI::App& fdb = Describe(
@@ -233,12 +235,16 @@ class CommandLine {
   }
 
   void DeclareObservers() {
-    CLI::App& explain =
-        Command(app_, "explain", "Show the rules and the tier that a packet would meet, and why",
-                "explain in_port=1,tcp,nw_dst=10.0.0.2,tp_dst=80",
-                [this](const Context& context) { return Explain(context, name_, frame_); });
+    CLI::App& explain = Command(
+        app_, "explain", "Show the rules and the tier that a packet would meet, and why",
+        "explain in_port=1,tcp,nw_dst=10.0.0.2,tp_dst=80",
+        [this](const Context& context) { return Explain(context, name_, frame_, ct_next_); });
     explain.add_option("PACKET", name_, "Its fields, with in_port")->required();
     explain.add_option("FRAME", frame_, "Its bytes in hex, in place of all fields but in_port");
+    AddName(explain, "--ct-next", ct_next_,
+            "What the next ct(table=) gives, such as est,rpl; may be repeated")
+        ->type_name("STATE")
+        ->allow_extra_args(false);
 
     CLI::App& top = Command(app_, "top", "Show tiers, drops and the heaviest flows, live", "top",
                             [this](const Context& context) { return Top(context, top_); });
@@ -375,12 +381,13 @@ class CommandLine {
   bool may_exist_ = false;
   BridgeFlags bridge_;
   PortFlags port_;
-  std::optional<uint16_t> zone_;
+  ConnectionFlags conn_;
   DeleteFlags delete_;
   LoadFlags load_;
   std::string tier_;
   uint32_t limit_ = 0;
   std::optional<std::string> frame_;
+  std::vector<std::string> ct_next_;
   TopFlags top_;
   WatchFlags watch_;
   HopsFlags hops_;

@@ -3,6 +3,7 @@
 It runs in the daemon's own network namespace.
 """
 
+import contextlib
 import os
 import subprocess
 import time
@@ -10,8 +11,23 @@ import unittest
 
 import grpc
 
-from flowtier import Error, Switch, goto_table, match, output, set_field, v1
+from flowtier import CtState, Error, Switch, goto_table, match, output, set_field, v1
 from flowtier.v1.switch_pb2_grpc import SwitchStub
+
+# UDP from 10.0.0.1:1000 to 10.0.0.100:2000, without a checksum.
+DATAGRAM = bytes.fromhex(
+    "020000000002 020000000001 0800"
+    "4500 002e 0000 0000 4011 665b 0a000001 0a000064"
+    "03e8 07d0 001a 0000"
+) + bytes(18)
+
+
+def controller(**options):
+    return v1.Action(controller=v1.Action.Controller(**options))
+
+
+def ct(**options):
+    return v1.Action(ct=v1.Action.Ct(**options))
 
 
 class ClientTest(unittest.TestCase):
@@ -63,6 +79,7 @@ class ClientTest(unittest.TestCase):
             ({"arp_tpa": "02:00:00:00:00:01"}, "it takes an IPv4"),
             ({"ipv4_src": ("10.0.0.0", "ffff::")}, "it takes an IPv4"),
             ({"nd_target": "10.0.0.1"}, "it takes an IPv6"),
+            ({"ct_ipv6_dst": "10.0.0.1"}, "it takes an IPv6"),
             ({"tcp_dst": "0.0.0.80"}, "it takes a number"),
         ):
             with self.assertRaisesRegex(ValueError, words):
@@ -83,6 +100,62 @@ class ClientTest(unittest.TestCase):
         events = (event for reply in self.switch.watch(token) for event in reply.events)
         event = next(event for event in events if event.type != v1.Event.TYPE_SYNCED)
         self.assertEqual((event.type, event.rule.rule.cookie), (v1.Event.TYPE_DELETED, 1))
+
+    def send(self):
+        self.switch.stub.SendPacket(v1.SendPacketRequest(frame=DATAGRAM, actions=[goto_table(0)]))
+
+    def test_a_paused_packet_goes_on_with_its_fields_and_the_clients_changes(self):
+        pause = [set_field("reg0", 7), controller(pause=True, max_length=14), goto_table(2)]
+        kept = match(eth_type=0x800, reg0=7, ct_ipv4_dst="10.0.0.100")
+        self.switch.upsert(
+            v1.Rule(match=match(eth_type=0x800), actions=[ct(table=1)]),
+            v1.Rule(table=1, actions=pause),
+            v1.Rule(table=2, match=kept, actions=[controller(userdata=b"resumed")]),
+            v1.Rule(table=2, priority=0, actions=[controller(userdata=b"fields lost")]),
+        )
+        packets = self.enterContext(contextlib.closing(self.switch.packets()))
+        self.send()
+        paused = next(packets)
+        self.assertEqual((paused.paused, paused.frame), (True, DATAGRAM))
+        self.assertEqual(list(paused.continuation[0].actions), [goto_table(2)])
+
+        paused.frame = DATAGRAM[:-1] + b"!"
+        self.switch.resume(paused)
+        resumed = next(packets)
+        self.assertEqual((resumed.userdata, resumed.frame), (b"resumed", paused.frame))
+        with self.assertRaisesRegex(ValueError, "not paused"):
+            self.switch.resume(resumed)
+
+    def test_explain_takes_the_states_that_ct_is_to_give(self):
+        established = match(ct_state=(CtState.EST, CtState.EST))
+        self.switch.upsert(
+            v1.Port(name="a", internal=v1.Port.Internal()),
+            v1.Rule(match=match(eth_type=0x800), actions=[ct(table=1)]),
+            v1.Rule(table=1, match=established, cookie=1),
+            v1.Rule(table=1, priority=0, cookie=2),
+        )
+        packet = match(in_port="a", eth_type=0x800, ip_proto=17)
+        for ct_next, cookie in (([], 2), ([CtState.EST | CtState.RPL], 1)):
+            reply = self.switch.explain(packet, ct_next=ct_next)
+            self.assertEqual(reply.tables[1].rule.rule.cookie, cookie)
+            self.assertEqual(reply.earlier_flows[0].next_recirc_id, reply.flow.recirc_id)
+        with self.assertRaisesRegex(Error, "both new and est"):
+            self.switch.explain(packet, ct_next=[CtState.NEW | CtState.EST])
+
+    def test_connections_are_selected_by_their_replies(self):
+        def replies_from(address):
+            return v1.ConnectionSelector(reply=match(eth_type=0x800, ipv4_src=address))
+
+        nat = v1.Action.Nat(side=v1.Action.Nat.SIDE_DESTINATION, first_address=bytes([10, 0, 0, 2]))
+        actions = [ct(commit=True, zone=7, nat=nat), controller()]
+        self.switch.upsert(v1.Rule(match=match(eth_type=0x800), actions=actions))
+        packets = self.enterContext(contextlib.closing(self.switch.packets()))
+        self.send()
+        next(packets)
+        [connection] = self.switch.connections(replies_from("10.0.0.2"))
+        self.assertEqual(connection.original_counters.packets, 1)
+        self.assertEqual(self.switch.flush_connections(replies_from("10.0.0.100")), 0)
+        self.assertEqual(self.switch.flush_connections(replies_from("10.0.0.2")), 1)
 
 
 class KeepaliveTest(unittest.TestCase):

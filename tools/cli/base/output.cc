@@ -38,7 +38,7 @@ std::optional<Character> FirstCharacter(absl::string_view text) {
 
 bool IsControl(char32_t code) { return code < 0x20 || (code >= 0x7f && code < 0xa0); }
 
-absl::Status PrintAsJson(const google::protobuf::Message& reply, bool indent) {
+absl::StatusOr<std::string> ToJson(const google::protobuf::Message& reply, bool indent) {
   google::protobuf::util::JsonPrintOptions options;
   options.add_whitespace = indent;
   options.always_print_primitive_fields = true;
@@ -46,8 +46,14 @@ absl::Status PrintAsJson(const google::protobuf::Message& reply, bool indent) {
   std::string json;
   const auto status = google::protobuf::util::MessageToJsonString(reply, &json, options);
   if (!status.ok()) return absl::InternalError("cannot print JSON: " + status.ToString());
-  if (!indent) json += '\n';
-  std::fputs(json.c_str(), stdout);
+  return json;
+}
+
+absl::Status PrintAsJson(const google::protobuf::Message& reply, bool indent) {
+  absl::StatusOr<std::string> json = ToJson(reply, indent);
+  if (!json.ok()) return json.status();
+  if (!indent) *json += '\n';
+  std::fputs(json->c_str(), stdout);
   return absl::OkStatus();
 }
 
@@ -82,6 +88,10 @@ void PrintLine(absl::string_view line) { std::puts(Printable(line).c_str()); }
 
 void PrintDiagnostic(absl::string_view line) {
   std::fprintf(stderr, "flowtier: %s\n", Printable(line).c_str());
+}
+
+absl::StatusOr<std::string> JsonOf(const google::protobuf::Message& message) {
+  return ToJson(message, false);
 }
 
 absl::Status PrintJson(const google::protobuf::Message& reply) { return PrintAsJson(reply, true); }

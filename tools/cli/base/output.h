@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
 namespace flowtier::cli {
@@ -23,6 +24,9 @@ std::string Printable(absl::string_view text);
 // A line on standard output, and one on standard error after the program's name. Both escape it.
 void PrintLine(absl::string_view line);
 void PrintDiagnostic(absl::string_view line);
+
+// On one line.
+absl::StatusOr<std::string> JsonOf(const google::protobuf::Message& message);
 
 absl::Status PrintJson(const google::protobuf::Message& reply);
 // For a stream of them.

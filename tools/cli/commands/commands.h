@@ -74,19 +74,25 @@ absl::Status LoadResources(const Context& context, ResourceKind kind, const std:
 absl::Status DeleteResources(const Context& context, ResourceKind kind, const std::string& id,
                              bool all);
 
-absl::Status ListConnections(const Context& context, std::optional<uint16_t> zone,
-                             const std::string& match);
-absl::Status FlushConnections(const Context& context, std::optional<uint16_t> zone,
-                              const std::string& match);
+struct ConnectionFlags {
+  std::optional<uint16_t> zone;
+  std::optional<std::string> reply;  // A match for the reply direction.
+};
+absl::Status ListConnections(const Context& context, const std::string& match,
+                             const ConnectionFlags& flags);
+absl::Status FlushConnections(const Context& context, const std::string& match,
+                              const ConnectionFlags& flags);
 absl::Status ListFdb(const Context& context);
 absl::Status FlushFdb(const Context& context);
 
 // An empty `tier` means all of them, and so does a `limit` of zero.
 absl::Status ListFlows(const Context& context, const std::string& tier, uint32_t limit);
 
-// `text` is a match, or with `frame`, which is in hex, only the ingress port.
+// `text` is a match, or with `frame`, which is in hex, only the ingress port. `ct_next` has the
+// states that successive `ct` actions are to give.
 absl::Status Explain(const Context& context, const std::string& text,
-                     const std::optional<std::string>& frame);
+                     const std::optional<std::string>& frame,
+                     const std::vector<std::string>& ct_next);
 
 absl::Status ExportState(const Context& context);
 absl::Status ImportState(const Context& context, const std::string& path, bool dry_run);

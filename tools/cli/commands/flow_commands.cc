@@ -14,16 +14,21 @@
 namespace flowtier::cli {
 namespace {
 
-absl::Status PrintFlow(const v1::Flow& flow) {
+void PrintRefusals(const v1::Flow& flow, absl::string_view prefix, RefusalText& reasons) {
+  for (const v1::Refusal& refusal : flow.refusals()) {
+    const std::string tier = NameOf(refusal.tier());
+    PrintLine(absl::StrCat(prefix, tier, ": ", reasons.Next(tier, refusal.reason())));
+  }
+}
+
+absl::Status PrintFlow(const v1::Flow& flow, RefusalText& reasons) {
   ASSIGN_OR_RETURN(const std::string text, FlowText(flow));
   PrintLine(absl::StrFormat(
       "tier=%s, bridge=%s, port=%s, n_packets=%d, n_bytes=%d, idle=%.1fs, %s%s",
       NameOf(flow.tier()), flow.bridge(), flow.in_port(), flow.counters().packets(),
       flow.counters().bytes(), flow.idle_seconds(), flow.ahead() ? "ahead, " : "", text));
   if (!flow.drop_reason().empty()) PrintLine("    dropped as: " + flow.drop_reason());
-  for (const v1::Refusal& refusal : flow.refusals()) {
-    PrintLine(absl::StrCat("    not in ", NameOf(refusal.tier()), ": ", refusal.reason()));
-  }
+  PrintRefusals(flow, "    not in ", reasons);
   return absl::OkStatus();
 }
 
@@ -57,6 +62,10 @@ absl::StatusOr<v1::ExplainRequest> RequestFor(const Context& context, const std:
   if (in_port.Get(filter.match.mask) == 0) {
     return absl::InvalidArgumentError("say which port the packet comes in by, as in in_port=1");
   }
+  if (filter.match.metadata.OrDefault().value.ct_state != 0) {
+    return absl::InvalidArgumentError(
+        "a packet arrives untracked; give the state that ct is to find as in --ct-next trk,est");
+  }
   v1::ExplainRequest request;
   request.set_bridge(context.bridge());
   if (!frame) {
@@ -82,6 +91,22 @@ std::string Whereabouts(const v1::ExplainResponse& reply) {
                       FormatRate(flow.packets_per_second()), " pkt/s)");
 }
 
+void PrintLabelled(absl::string_view label, absl::string_view text) {
+  PrintLine(absl::StrFormat("%-10s %s", label, text));
+}
+
+// The last stage's actions are the final ones, which have a line of their own.
+absl::Status PrintStages(const v1::ExplainResponse& reply) {
+  int stage = 1;
+  for (const v1::Flow& flow : reply.earlier_flows()) {
+    ASSIGN_OR_RETURN(const std::string text, FlowText(flow));
+    PrintLabelled(absl::StrCat("stage ", stage++, ":"), text);
+  }
+  ASSIGN_OR_RETURN(const std::string match, MatchText(reply.flow()));
+  PrintLabelled(stage == 1 ? "mask:" : absl::StrCat("stage ", stage, ":"), match);
+  return absl::OkStatus();
+}
+
 absl::Status PrintExplanation(const v1::ExplainResponse& reply) {
   std::string bridge = reply.flow().bridge();
   for (const v1::TableVisit& visit : reply.tables()) {
@@ -90,29 +115,33 @@ absl::Status PrintExplanation(const v1::ExplainResponse& reply) {
     if (visit.has_rule()) {
       ASSIGN_OR_RETURN(rule, RuleText(visit.rule()));
     }
-    PrintLine(absl::StrFormat("%-10s %s", absl::StrCat("table ", visit.table(), ":"), rule));
-    for (const std::string& note : visit.notes()) PrintLine(absl::StrFormat("%10s %s", "", note));
+    PrintLabelled(absl::StrCat("table ", visit.table(), ":"), rule);
+    for (const std::string& note : visit.notes()) PrintLabelled("", note);
   }
   const v1::Flow& flow = reply.flow();
-  ASSIGN_OR_RETURN(const std::string match, MatchText(flow));
   ASSIGN_OR_RETURN(std::string actions, ActionsText(flow));
   if (!flow.drop_reason().empty())
     absl::StrAppend(&actions, " (counted as ", flow.drop_reason(), ")");
   PrintLine("");
-  PrintLine("actions:   " + actions);
-  PrintLine("mask:      " + match);
-  PrintLine(absl::StrCat("tier:      ", NameOf(flow.tier()), Whereabouts(reply)));
-  for (const v1::Refusal& refusal : flow.refusals()) {
-    PrintLine(absl::StrCat("  ", NameOf(refusal.tier()), ": ", refusal.reason()));
-  }
+  PrintLabelled("actions:", actions);
+  RETURN_IF_ERROR(PrintStages(reply));
+  PrintLabelled("tier:", absl::StrCat(NameOf(flow.tier()), Whereabouts(reply)));
+  RefusalText reasons;
+  PrintRefusals(flow, "  ", reasons);
   return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status Explain(const Context& context, const std::string& text,
-                     const std::optional<std::string>& frame) {
-  ASSIGN_OR_RETURN(const v1::ExplainRequest request, RequestFor(context, text, frame));
+                     const std::optional<std::string>& frame,
+                     const std::vector<std::string>& ct_next) {
+  ASSIGN_OR_RETURN(v1::ExplainRequest request, RequestFor(context, text, frame));
+  for (const std::string& flags : ct_next) {
+    const absl::StatusOr<uint32_t> state = ParseCtState(flags);
+    if (!state.ok()) return WithContext(state.status(), "--ct-next " + flags);
+    request.add_ct_next(*state);
+  }
   ASSIGN_OR_RETURN(const v1::ExplainResponse reply, context.client.Explain(request));
   return context.flags.json ? PrintJson(reply) : PrintExplanation(reply);
 }
@@ -124,7 +153,8 @@ absl::Status ListFlows(const Context& context, const std::string& tier, uint32_t
   request.set_limit(limit);
   ASSIGN_OR_RETURN(const v1::ListFlowsResponse reply, context.client.ListFlows(request));
   if (context.flags.json) return PrintJson(reply);
-  for (const v1::Flow& flow : reply.flows()) RETURN_IF_ERROR(PrintFlow(flow));
+  RefusalText reasons;
+  for (const v1::Flow& flow : reply.flows()) RETURN_IF_ERROR(PrintFlow(flow, reasons));
   return absl::OkStatus();
 }
 

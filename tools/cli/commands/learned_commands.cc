@@ -2,9 +2,14 @@
 
 #include <arpa/inet.h>
 
+#include <cstdio>
+#include <nlohmann/json.hpp>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
 #include "proto/codec.h"
@@ -13,31 +18,43 @@
 namespace flowtier::cli {
 namespace {
 
-absl::StatusOr<v1::ConnectionSelector> Selector(const Context& context,
-                                                std::optional<uint16_t> zone,
-                                                const std::string& match) {
+absl::StatusOr<v1::Match> ParseConnectionMatch(const std::string& text) {
+  ASSIGN_OR_RETURN(const RuleFilter filter, ParseRuleFilter(text));
+  if (filter != RuleFilter{.match = filter.match}) {
+    return absl::InvalidArgumentError("a connection has only fields: no table, priority or cookie");
+  }
+  return EncodeMatch(filter.match);
+}
+
+absl::StatusOr<v1::ConnectionSelector> Selector(const Context& context, const std::string& match,
+                                                const ConnectionFlags& flags) {
   // Either flag would suggest that the rest is spared.
   if (context.flags.bridge || context.flags.owner) {
     return absl::InvalidArgumentError(
         "connections belong to a zone, not to a --bridge or an --owner");
   }
-  ASSIGN_OR_RETURN(const RuleFilter filter, ParseRuleFilter(match));
-  if (filter != RuleFilter{.match = filter.match}) {
-    return absl::InvalidArgumentError("a connection has only fields: no table, priority or cookie");
-  }
   v1::ConnectionSelector selector;
-  if (zone) selector.set_zone(*zone);
-  *selector.mutable_match() = EncodeMatch(filter.match);
+  if (flags.zone) selector.set_zone(*flags.zone);
+  ASSIGN_OR_RETURN(*selector.mutable_match(), ParseConnectionMatch(match));
+  if (flags.reply) {
+    const absl::StatusOr<v1::Match> reply = ParseConnectionMatch(*flags.reply);
+    if (!reply.ok()) return WithContext(reply.status(), "--reply");
+    *selector.mutable_reply() = *reply;
+  }
   return selector;
 }
 
-std::string Endpoint(const std::string& address, uint32_t port) {
+std::string IpAddressText(const std::string& address) {
   char text[INET6_ADDRSTRLEN] = "?";
-  const bool ipv6 = address.size() == 16;
-  if (ipv6 || address.size() == 4)
-    inet_ntop(ipv6 ? AF_INET6 : AF_INET, address.data(), text, sizeof(text));
+  if (address.size() == 16 || address.size() == 4)
+    inet_ntop(address.size() == 16 ? AF_INET6 : AF_INET, address.data(), text, sizeof(text));
+  return text;
+}
+
+std::string Endpoint(const std::string& address, uint32_t port) {
+  std::string text = IpAddressText(address);
   if (port == 0) return text;
-  return ipv6 ? absl::StrCat("[", text, "]:", port) : absl::StrCat(text, ":", port);
+  return address.size() == 16 ? absl::StrCat("[", text, "]:", port) : absl::StrCat(text, ":", port);
 }
 
 std::string Direction(const v1::Endpoints& ends) {
@@ -61,18 +78,67 @@ std::string ProtocolName(uint32_t protocol) {
   }
 }
 
+// "9999", "10.0k", "1.5G".
+std::string ShortCount(uint64_t count) {
+  if (count < 10'000) return absl::StrCat(count);
+  double scaled = count / 1000.0;
+  const char* prefix = "kMGTPE";
+  for (; scaled >= 999.95; ++prefix) scaled /= 1000;
+  return absl::StrFormat("%.1f%c", scaled, *prefix);
+}
+
+// "120s", "45m", "36h", "5d".
+std::string ShortDuration(double seconds) {
+  constexpr double kMinute = 60;
+  constexpr double kHour = 60 * kMinute;
+  constexpr double kDay = 24 * kHour;
+  if (seconds <= 10 * kMinute) return absl::StrFormat("%.0fs", seconds);
+  if (seconds <= 3 * kHour) return absl::StrFormat("%.0fm", seconds / kMinute);
+  if (seconds <= 3 * kDay) return absl::StrFormat("%.0fh", seconds / kHour);
+  return absl::StrFormat("%.0fd", seconds / kDay);
+}
+
+std::string EachWay(uint64_t original, uint64_t reply) {
+  return absl::StrCat(ShortCount(original), "/", ShortCount(reply));
+}
+
 void PrintConnections(const v1::ListConnectionsResponse& reply) {
-  Table table({"ZONE", "PROTOCOL", "ORIGINAL", "REPLY", "PHASE", "EXPIRES", "MARK", "LABEL"});
+  Table table({"ZONE", "PROTOCOL", "ORIGINAL", "REPLY", "PHASE", "PACKETS", "BYTES", "AGE",
+               "EXPIRES", "OFFLOADED", "MARK", "LABEL"});
   for (const v1::Connection& it : reply.connections()) {
     const size_t phase = it.phase() - 1;
     const FieldValue label = DecodeAddress(it.label());
     table.Add({absl::StrCat(it.zone()), ProtocolName(it.protocol()), Direction(it.original()),
                Direction(it.reply()), phase < kPhases.size() ? kPhases[phase].name : "unknown",
-               absl::StrFormat("%.0fs", it.seconds_left()),
-               it.mark() != 0 ? absl::StrFormat("%#x", it.mark()) : "",
+               EachWay(it.original_counters().packets(), it.reply_counters().packets()),
+               EachWay(it.original_counters().bytes(), it.reply_counters().bytes()),
+               ShortDuration(it.age_seconds()), ShortDuration(it.seconds_left()),
+               it.offloaded() ? "yes" : "", it.mark() != 0 ? absl::StrFormat("%#x", it.mark()) : "",
                label != 0 ? absl::StrFormat("%#x", label) : ""});
   }
   table.Print();
+}
+
+void AddAddressText(const v1::Endpoints& ends, nlohmann::ordered_json& json) {
+  json["source_text"] = IpAddressText(ends.source());
+  json["destination_text"] = IpAddressText(ends.destination());
+}
+
+// Protobuf's JSON has addresses only in base64. Their text is added to one connection at a time,
+// because a JSON tree of a full table would take gigabytes.
+absl::Status PrintConnectionsAsJson(const v1::ListConnectionsResponse& reply) {
+  std::fputs("{\n \"connections\": [", stdout);
+  const char* separator = "\n";
+  for (const v1::Connection& connection : reply.connections()) {
+    ASSIGN_OR_RETURN(const std::string text, JsonOf(connection));
+    auto json = nlohmann::ordered_json::parse(text);
+    AddAddressText(connection.original(), json["original"]);
+    AddAddressText(connection.reply(), json["reply"]);
+    const std::string indented = absl::StrReplaceAll(json.dump(1), {{"\n", "\n  "}});
+    absl::PrintF("%s  %s", std::exchange(separator, ",\n"), indented);
+  }
+  std::fputs("\n ]\n}\n", stdout);
+  return absl::OkStatus();
 }
 
 void PrintFdb(const v1::ListStationsResponse& reply) {
@@ -92,17 +158,21 @@ void PrintRemoved(const v1::FlushResponse& reply) {
 
 }  // namespace
 
-absl::Status ListConnections(const Context& context, std::optional<uint16_t> zone,
-                             const std::string& match) {
+absl::Status ListConnections(const Context& context, const std::string& match,
+                             const ConnectionFlags& flags) {
   v1::ListConnectionsRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_selector(), Selector(context, zone, match));
-  return context.Show(context.client.ListConnections(request), PrintConnections);
+  ASSIGN_OR_RETURN(*request.mutable_selector(), Selector(context, match, flags));
+  ASSIGN_OR_RETURN(const v1::ListConnectionsResponse reply,
+                   context.client.ListConnections(request));
+  if (context.flags.json) return PrintConnectionsAsJson(reply);
+  PrintConnections(reply);
+  return absl::OkStatus();
 }
 
-absl::Status FlushConnections(const Context& context, std::optional<uint16_t> zone,
-                              const std::string& match) {
+absl::Status FlushConnections(const Context& context, const std::string& match,
+                              const ConnectionFlags& flags) {
   v1::FlushConnectionsRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_selector(), Selector(context, zone, match));
+  ASSIGN_OR_RETURN(*request.mutable_selector(), Selector(context, match, flags));
   return context.Show(context.client.FlushConnections(request), PrintRemoved);
 }
 

@@ -4,10 +4,13 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "datapath/base/status_macros.h"
 #include "proto/codec.h"
 
@@ -74,18 +77,35 @@ absl::StatusOr<std::string> ResourceText(const v1::ResourceState& state) {
 
 absl::StatusOr<std::string> MatchText(const v1::Flow& flow) {
   ASSIGN_OR_RETURN(const Match match, DecodeFlowMatch(flow.match()));
-  return FormatMatch(match);
+  std::vector<std::string> parts;
+  if (flow.recirc_id() != 0) parts.push_back(absl::StrCat("recirc_id=", flow.recirc_id()));
+  if (flow.has_bucket()) parts.push_back(absl::StrCat("bucket=", flow.bucket()));
+  if (std::string fields = FormatMatch(match); !fields.empty()) parts.push_back(std::move(fields));
+  return absl::StrJoin(parts, ", ");
 }
 
 absl::StatusOr<std::string> ActionsText(const v1::Flow& flow) {
   ASSIGN_OR_RETURN(const Actions actions, DecodeActions(flow.actions(), NoNames));
-  return FormatActions(actions);
+  if (flow.next_recirc_id() == 0) return FormatActions(actions);
+  return absl::StrCat(actions.empty() ? "" : FormatActions(actions) + ",", "recirc(",
+                      flow.next_recirc_id(), ")");
 }
 
 absl::StatusOr<std::string> FlowText(const v1::Flow& flow) {
   ASSIGN_OR_RETURN(const std::string match, MatchText(flow));
   ASSIGN_OR_RETURN(const std::string actions, ActionsText(flow));
   return absl::StrCat(match, " actions=", actions);
+}
+
+std::string RefusalText::Next(const std::string& tier, const std::string& reason) {
+  constexpr size_t kLongestRepeated = 48;  // A short one is quicker to read than to look up.
+  const bool as_before = std::exchange(last_[tier], reason) == reason;
+  if (reason.size() <= kLongestRepeated) return reason;
+  if (as_before) return "as above";
+  for (const auto& [other, its_reason] : last_) {
+    if (other != tier && its_reason == reason) return "as for " + other;
+  }
+  return reason;
 }
 
 }  // namespace flowtier::cli

@@ -3,6 +3,7 @@
 #ifndef FLOWTIER_TOOLS_CLI_COMMANDS_TEXT_H_
 #define FLOWTIER_TOOLS_CLI_COMMANDS_TEXT_H_
 
+#include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -25,10 +26,22 @@ const char* NameOf(v1::Tier tier);
 // A rule has its counters, and loads.
 absl::StatusOr<std::string> RuleText(const v1::RuleState& state);
 absl::StatusOr<std::string> ResourceText(const v1::ResourceState& state);
+// It begins with the flow's stage and bucket, if it has them.
 absl::StatusOr<std::string> MatchText(const v1::Flow& flow);
 absl::StatusOr<std::string> ActionsText(const v1::Flow& flow);
 // "MATCH actions=ACTIONS".
 absl::StatusOr<std::string> FlowText(const v1::Flow& flow);
+
+// Keeps a long reason for refusing flows, such as a missing kernel feature, from being printed for
+// every flow and tier.
+class RefusalText {
+ public:
+  // The reason, or words that point to the line that last gave it. Call it in printing order.
+  std::string Next(const std::string& tier, const std::string& reason);
+
+ private:
+  std::map<std::string, std::string> last_;  // By tier.
+};
 
 }  // namespace flowtier::cli
 

@@ -54,11 +54,12 @@ Table Tiers(const Interval& interval) {
     bpf_flows += in_bpf(tiers[i]) ? tiers[i].flows() : 0;
   }
   Table table({"TIER", "PKT/S", "SHARE", "FLOWS", "FULL", "IN/S", "OUT/S"});
+  RefusalText reasons;
   for (int i = 0; i < tiers.size(); ++i) {
     const v1::TierStatus& now = tiers[i];
     const v1::TierStatus& then = interval.before.tiers(i);
     if (!now.available()) {
-      table.Add({now.name(), "", "", "", "", "", "", now.reason()});
+      table.Add({now.name(), "", "", "", "", "", "", reasons.Next(now.name(), now.reason())});
       continue;
     }
     table.Add({now.name(), FormatRate(packets(i)), Percent(packets(i), all_packets),

@@ -15,6 +15,7 @@ DEFAULT_ADDRESS = "unix:/run/flowtier/flowtier.sock"
 Entity = v1.Bridge | v1.Port | v1.Rule | v1.Group | v1.Meter | v1.Zone
 _Reply = TypeVar("_Reply")
 
+_NO_PORT = 0xFFFF  # The in_port of a packet that SendPacket was given without one.
 _UPDATES_IN_A_MESSAGE = 1000
 _CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", -1),
@@ -136,9 +137,49 @@ class Switch:
         for reply in _replies(self.stub.ListRules(request)):
             yield from reply.rules
 
-    def explain(self, packet: v1.Match, bridge: str = "") -> v1.ExplainResponse:
+    def explain(
+        self, packet: v1.Match, bridge: str = "", *, ct_next: Iterable[int] = ()
+    ) -> v1.ExplainResponse:
+        """`ct_next` has the `CtState` that each successive `ct` with a table is to give."""
+        request = v1.ExplainRequest(bridge=bridge, match=packet, ct_next=ct_next)
         with _errors():
-            return self.stub.Explain(v1.ExplainRequest(bridge=bridge, match=packet))
+            return self.stub.Explain(request)
+
+    def connections(self, selector: v1.ConnectionSelector | None = None) -> Iterator[v1.Connection]:
+        """Connections have no owner, so these are everyone's."""
+        request = v1.ListConnectionsRequest(selector=selector)
+        for reply in _replies(self.stub.ListConnections(request)):
+            yield from reply.connections
+
+    def flush_connections(self, selector: v1.ConnectionSelector) -> int:
+        """Returns how many were forgotten."""
+        request = v1.FlushConnectionsRequest(selector=selector)
+        with _errors():
+            return self.stub.FlushConnections(request).removed
+
+    def packets(
+        self, controller_id: int = 0, bridge: str = ""
+    ) -> Generator[v1.PacketIn, None, None]:
+        """What `controller` actions send, from the moment that this returns."""
+        request = v1.ReceivePacketsRequest(controller_id=controller_id, bridge=bridge)
+        call = self.stub.ReceivePackets(request)
+        call.initial_metadata()
+        return _replies(call)
+
+    def resume(self, packet_in: v1.PacketIn) -> None:
+        """Lets a paused packet go on, with any changes that have been made to `packet_in`."""
+        if not packet_in.paused:
+            raise ValueError("the packet is not paused: its action is not controller(pause)")
+        request = v1.SendPacketRequest(
+            bridge=packet_in.bridge,
+            frame=packet_in.frame,
+            fields=packet_in.fields,
+            continuation=packet_in.continuation,
+        )
+        if packet_in.in_port != _NO_PORT:
+            request.in_port.number = packet_in.in_port
+        with _errors():
+            self.stub.SendPacket(request)
 
     def watch(
         self, resume_token: str = "", *, snapshot: bool = True

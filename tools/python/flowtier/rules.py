@@ -1,5 +1,6 @@
 """Short ways to write the commonest parts of a rule."""
 
+import enum
 import ipaddress
 import re
 
@@ -8,6 +9,20 @@ from flowtier import v1
 # A number, a port's name, an address or a prefix; or a value and its mask.
 FieldValue = int | str | tuple[int | str, int | str]
 
+
+class CtState(enum.IntFlag):
+    """The bits of `ct_state`."""
+
+    NEW = 0x01
+    EST = 0x02
+    REL = 0x04
+    RPL = 0x08
+    INV = 0x10
+    TRK = 0x20
+    SNAT = 0x40
+    DNAT = 0x80
+
+
 _MAC = "a MAC address"
 _IPV4 = "an IPv4 address"
 _IPV6 = "an IPv6 address"
@@ -15,8 +30,8 @@ _IPV6 = "an IPv6 address"
 # The text that each field takes besides numbers. The daemon sees only bits, so it cannot check.
 _ADDRESS_FIELDS = {
     _MAC: "eth_src eth_dst arp_sha arp_tha nd_sll nd_tll".split(),
-    _IPV4: "ipv4_src ipv4_dst arp_spa arp_tpa tun_src tun_dst".split(),
-    _IPV6: "ipv6_src ipv6_dst nd_target tun_ipv6_src tun_ipv6_dst".split(),
+    _IPV4: "ipv4_src ipv4_dst arp_spa arp_tpa tun_src tun_dst ct_ipv4_src ct_ipv4_dst".split(),
+    _IPV6: "ipv6_src ipv6_dst nd_target tun_ipv6_src tun_ipv6_dst ct_ipv6_src ct_ipv6_dst".split(),
 }
 # These hold whatever a pipeline puts there, so they take any address.
 _STORAGE_FIELDS = ("reg", "xreg", "xxreg", "metadata", "ct_mark", "ct_label", "tun_id")

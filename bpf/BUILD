@@ -11,6 +11,17 @@ cc_library(
     ],
 )
 
+# The C that the workers run too.
+cc_library(
+    name = "shared",
+    hdrs = glob(["shared/*.h"]) + ["stage_layout.h"],
+    visibility = [
+        "//datapath:__subpackages__",
+        "//offload:__subpackages__",
+    ],
+    deps = [":layout"],
+)
+
 exports_files(
     [
         "kernel_types.h",
@@ -25,7 +36,7 @@ exports_files(
 
 filegroup(
     name = "headers",
-    srcs = glob(["*.h"]),
+    srcs = glob(["**/*.h"]),
     visibility = ["//tests/upgrade:__pkg__"],
 )
 

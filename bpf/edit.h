@@ -6,6 +6,7 @@
 #ifndef FLOWTIER_BPF_EDIT_H_
 #define FLOWTIER_BPF_EDIT_H_
 
+#include "bpf/maps.h"
 #include "bpf/parse.h"
 
 // What edits have added to some ones' complement sums (RFC 1624); zero if nothing changed.
@@ -57,7 +58,7 @@ static __always_inline bool ft_edit_ipv4(const struct ft_frame* frame, const str
   __u64 delta = 0;
   if (step->edits & FT_EDIT_ADDRESSES) {
     delta = ft_patch(ip + 3, step->addresses[0]) + ft_patch(ip + 4, step->addresses[1]);
-    deltas->pseudo_header = delta;
+    deltas->pseudo_header += delta;
   }
   if (step->edits & FT_EDIT_IP) {
     delta += ft_patch(ip, step->ip_first_word);
@@ -81,8 +82,8 @@ static __always_inline bool ft_edit_ipv6(const struct ft_frame* frame, const str
   if (step->edits & FT_EDIT_ADDRESSES) {
     const __u64 source = ft_patch_ipv6_address(ip + 2, step->addresses);
     const __u64 destination = ft_patch_ipv6_address(ip + 6, step->addresses + 4);
-    deltas->ipv6_header = source + destination;
-    deltas->pseudo_header = headers->source_routed ? source : source + destination;
+    deltas->ipv6_header += source + destination;
+    deltas->pseudo_header += headers->source_routed ? source : source + destination;
   }
   if (step->edits & FT_EDIT_IP) {
     deltas->ipv6_header += ft_patch(ip, step->ip_first_word);
@@ -91,11 +92,54 @@ static __always_inline bool ft_edit_ipv6(const struct ft_frame* frame, const str
   return true;
 }
 
+static __always_inline __u64 ft_overwrite(__u32* at, __u32 value) {
+  return ft_patch(at, (struct ft_patch){0, value});
+}
+
+// NAT: gives the packet the tuple that one of its stages has left in the context.
+static __always_inline bool ft_edit_tuple(const struct ft_frame* frame, const struct ft_step* step,
+                                          const struct ft_headers* headers,
+                                          struct ft_deltas* deltas) {
+  struct ft_context* context = ft_own_context();
+  if (!context) return false;
+  const struct ft_tuple* tuple = &ft_result_at(context, step->tuple_from)->tuple;
+  if (headers->ipv6) {
+    __u32* ip = ft_at(frame, headers->l3, sizeof(struct ipv6hdr));
+    if (!ip) return false;
+    __u64 source = 0;
+    __u64 destination = 0;
+    for (int i = 0; i < 4; i++) {
+      source += ft_overwrite(ip + 2 + i, tuple->addresses[i][FT_SOURCE]);
+      destination += ft_overwrite(ip + 6 + i, tuple->addresses[i][FT_DESTINATION]);
+    }
+    deltas->ipv6_header = source + destination;
+    deltas->pseudo_header = headers->source_routed ? source : source + destination;
+  } else {
+    __u32* ip = ft_at(frame, headers->l3, sizeof(struct iphdr));
+    if (!ip) return false;
+    deltas->pseudo_header = ft_overwrite(ip + 3, tuple->addresses[0][FT_SOURCE]) +
+                            ft_overwrite(ip + 4, tuple->addresses[0][FT_DESTINATION]);
+    ft_update_checksum((__u16*)ip + 5, deltas->pseudo_header);
+  }
+  if (!headers->l4) return true;
+  __u32* l4 = ft_at(frame, headers->l4, 8);
+  if (!l4) return false;
+  if (context->role == FT_ANY_PACKET) {
+    deltas->ports = ft_overwrite(l4, *(const __u32*)tuple->ports);
+    return true;
+  }
+  const __be16 identifier = tuple->ports[ft_below(context->role == FT_ICMP_REPLY, 2)];
+  const __u64 delta = ft_overwrite(l4 + 1, FT_JOIN(__u32, __u16, identifier, ((__u16*)l4)[3]));
+  headers->ipv6 ? (void)(deltas->ports = delta) : ft_update_checksum((__u16*)l4 + 1, delta);
+  return true;
+}
+
 // All of a step's edits but those of VLAN tags.
 static __always_inline bool ft_edit_headers(const struct ft_frame* frame,
                                             const struct ft_step* step,
                                             const struct ft_headers* headers,
                                             struct ft_deltas* deltas) {
+  if (step->edits & FT_EDIT_TUPLE && !ft_edit_tuple(frame, step, headers, deltas)) return false;
   if (step->edits & FT_EDIT_ETH) {
     __u32* macs = ft_at(frame, 0, 2 * ETH_ALEN);
     if (!macs) return false;
@@ -104,7 +148,7 @@ static __always_inline bool ft_edit_headers(const struct ft_frame* frame,
   if (step->edits & FT_EDIT_PORTS && headers->l4) {
     __u32* ports = ft_at(frame, headers->l4, sizeof(*ports));
     if (!ports) return false;
-    deltas->ports = ft_patch(ports, step->ports);
+    deltas->ports += ft_patch(ports, step->ports);
   }
   if (!(step->edits & (FT_EDIT_ADDRESSES | FT_EDIT_IP))) return true;
   return headers->ipv6 ? ft_edit_ipv6(frame, step, headers, deltas)

@@ -65,6 +65,17 @@ struct ft_key {
       __be32 tun_id;   // Of the tunnel that it came in by. Rules see these as metadata.
       __be32 tun_src;  // Zero over IPv6.
     };
+
+    // For the stages after the first (shared/stage.h).
+    struct {
+      __be32 stage;  // Only in the BPF table, which has the stage and the outcome here.
+      __be32 details_hash;
+      __u64 details_label[2];
+      __u64 unused[2];
+      __be32 ipv6_words[2][4];
+      __be32 ct_mark;
+      __u32 outcome;
+    };
   };
 };
 
@@ -271,6 +282,8 @@ enum ft_target {
   FT_TARGET_HOST,
   FT_TARGET_METER,  // It has no edits, and drops the packet for all later steps.
   FT_TARGET_TUNNEL,
+  FT_TARGET_STAGE,  // The flow's only step. Its packets go on to that stage.
+  FT_TARGET_CANDIDATES,  // No step, but an ft_candidates.
   FT_TARGET_NONE,  // No step, but an ft_encap.
 };
 
@@ -292,6 +305,7 @@ enum ft_edit {
   FT_EDIT_VLAN = 1 << 4,
   FT_EDIT_TTL_DOWN = 1 << 5,  // By one. Both come with FT_EDIT_IP.
   FT_EDIT_TTL_UP = 1 << 6,
+  FT_EDIT_TUPLE = 1 << 7,  // Before the rest: the addresses and ports from some stage, for NAT.
 };
 
 // Gives a pushed tag the type 0x88a8. It takes the place of the DEI bit, which is sent as zero.
@@ -322,7 +336,8 @@ struct ft_step {
   struct ft_patch eth[3];
   struct ft_patch ports;
   struct ft_patch addresses[8];  // Source then destination: two for IPv4, eight for IPv6.
-  __u32 encap;                   // Where a tunnel's is, among the steps.
+  __u32 index : 28;  // Of a tunnel's ft_encap among the steps, or of a stage.
+  __u32 tuple_from : 4;  // With FT_EDIT_TUPLE, that stage's depth.
 };
 
 struct ft_encap {
@@ -522,6 +537,9 @@ enum ft_counter {
   FT_DROP_METER,
   FT_DROP_UNKNOWN_TUNNEL,
   FT_DROP_BAD_TUNNEL,
+  FT_DROP_CONN_TABLE_FULL,
+  FT_DROP_ZONE_LIMIT,
+  FT_DROP_NAT_EXHAUSTED,
   FT_COUNTERS,
 };
 

@@ -10,40 +10,41 @@ enum { FT_MASK_ID = (1 << FT_MASK_ID_BITS) - 1 };
 // Masks some of the key's words, and hashes them. Most masks leave most words out, and a
 // predictable branch costs less than mixing a zero.
 static __always_inline __u64 ft_hash_words(const struct ft_key* key, const struct ft_mask* mask,
-                                           int first, int end, __u64* masked) {
+                                           int first, int end) {
   __u64 sum = 0;
 #pragma unroll
   for (int i = first; i < end; i++) {
-    masked[i] = key->words[i] & mask->words[i];
-    if (mask->words[i]) sum += ft_mix(config.seeds[i], masked[i]);
+    if (mask->words[i]) sum += ft_mix(config.seeds[i], key->words[i] & mask->words[i]);
   }
   return sum;
 }
 
-static __always_inline bool ft_words_equal(const __u64* a, const __u64* b, int count) {
+// Whether `count` of the key's words, from `first` on, are those of a flow.
+static __always_inline bool ft_words_match(const __u64* flows, const struct ft_key* key,
+                                           const struct ft_mask* mask, int first, int count) {
 #pragma unroll
   for (int i = 0; i < count; i++) {
-    if (a[i] != b[i]) return false;
+    if (flows[i] != (key->words[first + i] & READ_ONCE(mask->words[first + i]))) return false;
   }
   return true;
 }
 
-static __always_inline bool ft_is_match(const struct ft_flow* flow, __u32 slot, const __u64* masked,
+static __always_inline bool ft_is_match(const struct ft_flow* flow, __u32 slot,
+                                        const struct ft_key* key, const struct ft_mask* mask,
                                         __u32 mask_id, bool wide) {
   if (flow->mask_id != mask_id) return false;
-  if (!ft_words_equal(flow->key, masked, FT_NARROW_WORDS)) return false;
+  if (!ft_words_match(flow->key, key, mask, 0, FT_NARROW_WORDS)) return false;
   if (!wide) return true;
   const struct ft_flow_wide* rest = ft_element(&wide_keys, slot);
-  return rest && ft_words_equal(rest->key, masked + FT_NARROW_WORDS, FT_WIDE_WORDS);
+  return rest && ft_words_match(rest->key, key, mask, FT_NARROW_WORDS, FT_WIDE_WORDS);
 }
 
 // `wide` is a constant, so that the narrow lookup has none of the wide one's instructions.
 static __always_inline struct ft_flow* ft_search(const struct ft_key* key,
                                                  const struct ft_mask* mask, __u32 mask_id,
                                                  bool wide, __u32* slot) {
-  __u64 masked[FT_KEY_WORDS];
-  __u64 sum = ft_hash_words(key, mask, 0, FT_NARROW_WORDS, masked);
-  if (wide) sum += ft_hash_words(key, mask, FT_NARROW_WORDS, FT_KEY_WORDS, masked);
+  __u64 sum = ft_hash_words(key, mask, 0, FT_NARROW_WORDS);
+  if (wide) sum += ft_hash_words(key, mask, FT_NARROW_WORDS, FT_KEY_WORDS);
 
   const __u32 bucket = ft_bucket(ft_finish(sum, mask_id), config.buckets);
   struct ft_flow* const own = ft_element(&flows, bucket);
@@ -54,7 +55,7 @@ static __always_inline struct ft_flow* ft_search(const struct ft_key* key,
     *slot = bucket + link - 1;
     struct ft_flow* flow = link == 1 ? own : ft_element(&flows, *slot);
     if (!flow) break;
-    if (ft_is_match(flow, *slot, masked, mask_id, wide)) return flow;
+    if (ft_is_match(flow, *slot, key, mask, mask_id, wide)) return flow;
     link = READ_ONCE(flow->next);
   }
   return 0;
@@ -62,9 +63,7 @@ static __always_inline struct ft_flow* ft_search(const struct ft_key* key,
 
 // The flow with this mask that matches, whose index is put in `slot`; or null.
 static __always_inline struct ft_flow* ft_probe(const struct ft_key* key,
-                                                const struct ft_port* port, __u32 mask_id,
-                                                __u32* slot) {
-  const struct ft_mask* mask = &port->masks[mask_id];
+                                                const struct ft_mask* mask, __u32 mask_id, __u32* slot) {
   if (!mask->wide) return ft_search(key, mask, mask_id, false, slot);
   return ft_search(key, mask, mask_id, true, slot);
 }
@@ -77,9 +76,19 @@ __noinline int ft_probe_each(const struct ft_key* key, __u32 port_id, __u64 orde
 #pragma nounroll
   for (int i = 0; order && i < FT_MAX_MASKS; i++, order >>= FT_MASK_ID_BITS) {
     __u32 slot;
-    if (ft_probe(key, port, order & FT_MASK_ID, &slot)) return slot;
+    if (ft_probe(key, &port->masks[order & FT_MASK_ID], order & FT_MASK_ID, &slot)) return slot;
   }
   return -1;
+}
+
+// A packet's key is kept in the context, since the stack is too small for both it and the tracker.
+// With `copy`, it is not there yet.
+static __always_inline const struct ft_key* ft_in_memory(const struct ft_key* key, bool copy) {
+  if (!copy) return key;
+  struct ft_context* context = ft_own_context();
+  if (!context) return 0;
+  context->arrived = *key;
+  return &context->arrived;
 }
 
 // Null if no flow matches.
@@ -90,12 +99,11 @@ static __always_inline struct ft_flow* ft_lookup(const struct ft_key* key, bool 
                                                  const struct ft_port* port) {
   const __u64 order = READ_ONCE(port->mask_order);
   __u32 slot;
-  struct ft_flow* flow = order ? ft_probe(key, port, order & FT_MASK_ID, &slot) : 0;
+  const __u32 busiest = order & FT_MASK_ID;
+  struct ft_flow* flow = order ? ft_probe(key, &port->masks[busiest], busiest, &slot) : 0;
   if (flow || order <= FT_MASK_ID) return flow;
 
-  struct ft_key in_memory;
-  if (copy) in_memory = *key;
-  slot = ft_probe_each(copy ? &in_memory : key, port_id, order >> FT_MASK_ID_BITS);
+  slot = ft_probe_each(ft_in_memory(key, copy), port_id, order >> FT_MASK_ID_BITS);
   return ft_element(&flows, slot);
 }
 

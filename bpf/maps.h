@@ -9,6 +9,7 @@
 #include <bpf/bpf_helpers.h>
 
 #include "bpf/layout.h"
+#include "bpf/stage_layout.h"
 
 // For a word that userspace may store to at any time.
 #define READ_ONCE(x) (*(const volatile typeof(x)*)&(x))
@@ -36,11 +37,14 @@ union ft_device devices[FT_DEVICE_SLOTS];
 struct ft_port ports[FT_MAX_PORTS];
 struct ft_whole_table whole_tables[FT_WHOLE_TABLES];
 struct ft_capture captures[FT_CAPTURES];
+struct ft_mask stage_masks[FT_MAX_STAGE_MASKS];
 volatile __u32 vxlan_in_use;
+__u32 withdrawals;  // Of flows that lead to a stage or belong to one.
 
 MAPPED_ARRAY(flows, struct ft_flow, 1);
 MAPPED_ARRAY(wide_keys, struct ft_flow_wide, 1);
 MAPPED_ARRAY(steps, struct ft_step, 1);
+MAPPED_ARRAY(stages, struct ft_stage, 1);
 MAPPED_ARRAY(meters, struct ft_meter, FT_MAX_METERS);
 MAPPED_ARRAY(punt_queues, struct ft_punt_queue, 1);
 
@@ -59,6 +63,34 @@ struct {
         __uint(value_size, sizeof(union ft_whole_line));
       });
 } whole_parts SEC(".maps");
+
+// The connection table is put here once a rule needs it, and may be an earlier daemon's.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __array(
+      values, struct {
+        __uint(type, BPF_MAP_TYPE_ARRAY);
+        __uint(map_flags, BPF_F_MMAPABLE);
+        __uint(max_entries, 1);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(union ft_row));
+      });
+} connections SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct ft_context);
+} contexts SEC(".maps");
+
+// The keys of packets whose connections deserve flows in a NIC.
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 1 << 19);
+} heavy_packets SEC(".maps");
 
 // Each capture brings its own ring.
 struct {
@@ -111,9 +143,22 @@ struct {
 } metered_sends SEC(".maps");
 
 const volatile struct ft_config config;
+const volatile struct ft_table_shape table_shape;
 
 static __always_inline void* ft_element(void* map, __u32 index) {
   return bpf_map_lookup_elem(map, &index);
+}
+
+// No program runs within another, so one for each processor will do. It is never null.
+static __always_inline struct ft_context* ft_own_context(void) { return ft_element(&contexts, 0); }
+
+FT_INLINE union ft_row* ft_row_at(const struct ft_context* context, __u32 row) {
+  void* table = ft_element(&connections, 0);
+  return table ? ft_element(table, row) : 0;
+}
+
+FT_INLINE const volatile struct ft_table_shape* ft_shape(const struct ft_context* context) {
+  return &table_shape;
 }
 
 static __always_inline const struct ft_port* ft_port_at(__u64 id) {

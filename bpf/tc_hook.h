@@ -18,6 +18,7 @@
 #include "bpf/ports.h"
 #include "bpf/punt.h"
 #include "bpf/segments.h"
+#include "bpf/stages.h"
 #include "bpf/whole.h"
 
 enum { FT_HEADER_BYTES = 256 };  // What is pulled in if the headers are not all addressable.
@@ -113,7 +114,7 @@ __noinline int ft_tc_output(struct __sk_buff* skb, const struct ft_step* step,
 
   enum ft_counter refused = ft_refuse_output(port, wire->longest + step->growth);
   if (step->target == FT_TARGET_TUNNEL) {
-    const struct ft_encap* encap = ft_element(&steps, step->encap);
+    const struct ft_encap* encap = ft_element(&steps, step->index);
     if (!encap || !ft_set_tunnel(skb, &encap->tunnel)) refused = FT_DROP_EDIT_FAILED;
     if (!refused && ft_is_captured(port)) ft_capture_skb(skb, step->port, FT_OUT);
   }
@@ -181,35 +182,78 @@ static __always_inline bool ft_tc_can_run(struct __sk_buff* skb, __u32 index,
   return ft_segments_fit(index, wire->longest);
 }
 
+__noinline int ft_tc_can_run_last(struct __sk_buff* skb, const struct ft_context* context,
+                                  __u32 index, const struct ft_headers* headers,
+                                  const struct ft_wire* wire) {
+  const struct ft_step* last = ft_element(&steps, index);
+  return context && last && headers && wire &&
+         ft_tc_can_run(skb, index, last, &context->arrived, headers, wire);
+}
+
+// Takes the buffer through the stages after its first. Returns the step to run, or why there is
+// none.
+__noinline int ft_tc_stages(struct __sk_buff* skb, struct ft_context* context,
+                            const struct ft_step* first, const struct ft_headers* headers,
+                            const struct ft_wire* wire) {
+  if (!context || !first || !headers || !wire) return FT_PASS_DOWN;
+  const struct ft_frame frame = ft_tc_frame(skb);
+  const int options = ft_read_transport(context, &frame, headers);
+  if (options < 0) return FT_PASS_DOWN;
+  FT_READ_SCALE(context, bpf_skb_load_bytes, skb, headers, options);
+  context->split_flags = wire->packets > 1 ? bpf_ntohs(context->arrived.tcp_flags) : 0;
+  int index = FT_RACE_LOST;
+#pragma nounroll
+  for (int i = 0; index == FT_RACE_LOST && i < FT_MOST_ATTEMPTS; i++) {
+    if ((index = ft_follow(context, first, FT_RUN_AT_TC)) <= 0) break;
+    const struct ft_step* last = ft_element(&steps, index);
+    if (!last || !ft_tc_can_run_last(skb, context, index, headers, wire)) return FT_PASS_DOWN;
+    index = ft_commit_to(context, last, index);
+  }
+  if (index > 0 || index == FT_DROPPED) ft_credit_stages(context);
+  return index;
+}
+
 // TC_ACT_UNSPEC leads to the filters, and past those to the host's stack.
 SEC("tc")
 int ft_tc(struct __sk_buff* skb) {
-  struct ft_key key = {};
+  struct ft_context* context = ft_own_context();
+  if (!context) return TC_ACT_SHOT;
+  struct ft_key* key = &context->arrived;
+  key->words[FT_KEY_WORDS - 1] = 0;
   __u32 port_id = ft_port_id(skb->ifindex);
   if (!port_id) return TC_ACT_UNSPEC;
   if (port_id >= FT_MAX_PORTS) {
-    port_id = ft_tc_tunnel_port_id(skb, port_id, &key.words[FT_KEY_WORDS - 1]);
+    port_id = ft_tc_tunnel_port_id(skb, port_id, &key->words[FT_KEY_WORDS - 1]);
     if (!port_id) return TC_ACT_SHOT;
     if (ft_is_captured(ft_port_at(port_id))) ft_capture_skb(skb, port_id, FT_IN);
   }
   const struct ft_port* port = ft_port_at(port_id);
   if (ft_tc_is_for_host(skb, port)) return TC_ACT_UNSPEC;
 
-  key.in_port = bpf_htons(port_id);
+  key->in_port = bpf_htons(port_id);
   struct ft_headers headers = {};
   struct ft_wire wire = {.packets = 1};
   const bool parsed =
-      ft_tc_pull_and_parse(skb, &key, &headers) && ft_measure(skb, &key, &headers, &wire);
-  struct ft_flow* flow = parsed ? ft_lookup(&key, false, port_id, port) : 0;
+      ft_tc_pull_and_parse(skb, key, &headers) && ft_measure(skb, key, &headers, &wire);
+  const __u32 withdrawn = READ_ONCE(withdrawals);
+  struct ft_flow* flow = parsed ? ft_lookup(key, false, port_id, port) : 0;
   const struct ft_step* step = ft_first_step(flow, port);
   struct ft_whole_hit hit = {};
   __u32 first = flow ? flow->first_step : 0;
-  if (parsed && !flow && (first = ft_whole_lookup(&key, false, port, &hit))) {
+  if (parsed && !flow && (first = ft_whole_lookup(key, false, port, &hit))) {
     step = ft_element(&steps, first);
   }
-  if (!step || !ft_tc_can_run(skb, first, step, &key, &headers, &wire)) {
+  if (step && step->target == FT_TARGET_STAGE) {
+    ft_describe(context, withdrawn, wire.packets, wire.bytes);
+    const int index = ft_tc_stages(skb, context, step, &headers, &wire);
+    // Step 0 is no flow's, and drops.
+    step = index > 0 || index == FT_DROPPED ? ft_element(&steps, index > 0 ? index : 0) : 0;
+  } else if (step && !ft_tc_can_run(skb, first, step, key, &headers, &wire)) {
+    step = 0;
+  }
+  if (!step) {
     const bool to_flower = parsed && wire.longest <= port->flower_limit &&
-                           ft_offer_to_flower(skb, &key, &headers, wire.packets);
+                           ft_offer_to_flower(skb, key, &headers, wire.packets);
     return to_flower ? TC_ACT_UNSPEC : ft_punt(skb, port_id, port, wire.packets);
   }
 

@@ -111,7 +111,7 @@ __noinline int ft_kernel_fragments(struct __sk_buff* skb, __u32 l3, __u32 index)
     const struct ft_step* step = ft_element(&steps, index);
     if (!step) break;
     if (step->target == FT_TARGET_TUNNEL) {
-      const struct ft_encap* encap = ft_element(&steps, step->encap);
+      const struct ft_encap* encap = ft_element(&steps, step->index);
       if (!encap || encap->ipv6) return false;
     }
     index = step->next;

@@ -31,6 +31,14 @@ static __always_inline __u64 ft_whole_word(const struct ft_key* key, __u64 index
   return index < FT_WHOLE_CLASS_WORD ? key->words[index] : class;
 }
 
+static __always_inline bool ft_words_equal(const __u64* a, const __u64* b, int count) {
+#pragma unroll
+  for (int i = 0; i < count; i++) {
+    if (a[i] != b[i]) return false;
+  }
+  return true;
+}
+
 static __always_inline bool ft_whole_exists(const struct ft_whole_entry* entry,
                                             union ft_whole whole) {
   return entry->born <= whole.generation && whole.generation < READ_ONCE(entry->died);
@@ -146,10 +154,7 @@ static __always_inline __u32 ft_whole_lookup(const struct ft_key* key, bool copy
   hit->slot = ft_index_find(whole.table, key, ft_whole_first_word(key, whole));
   const __u32 first = hit->slot.place ? ft_whole_shortcut(key, port, whole, hit) : 0;
   if (first) return first;
-
-  struct ft_key in_memory;
-  if (copy) in_memory = *key;
-  return ft_whole_find(copy ? &in_memory : key, whole.word, hit);
+  return ft_whole_find(ft_in_memory(key, copy), whole.word, hit);
 }
 
 // The outcome comes last, so the daemon need not read any rule's counts until an outcome's change.

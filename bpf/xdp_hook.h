@@ -10,6 +10,7 @@
 #include "bpf/meters.h"
 #include "bpf/parse_plain.h"
 #include "bpf/ports.h"
+#include "bpf/stages.h"
 #include "bpf/vxlan.h"
 #include "bpf/whole.h"
 
@@ -118,7 +119,7 @@ static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* 
   if (step->target == FT_TARGET_PORT) return ft_xdp_send(xdp, step->port, untagged_length);
   if (step->target == FT_TARGET_HOST) return FT_FOR_THE_HOST;
   if (ft_is_captured(ft_port_at(step->port))) ft_capture_xdp(xdp, step->port, FT_OUT);
-  return ft_xdp_encapsulate(xdp, step->encap);
+  return ft_xdp_encapsulate(xdp, step->index);
 }
 
 // Not every device can send an XDP frame that is in several buffers. One that is too long for a
@@ -135,11 +136,35 @@ static __always_inline bool ft_xdp_can_run(const struct ft_step* first, __u32 un
   return first->target == FT_TARGET_HOST || first->target == FT_TARGET_DROP;
 }
 
+// Takes the frame through the stages after its first. Returns the step to run, or why there is none.
+__noinline int ft_xdp_stages(struct xdp_md* xdp, struct ft_context* context,
+                             const struct ft_step* first, const struct ft_headers* headers,
+                             int one_buffer) {
+  if (!context || !first || !headers) return FT_PASS_DOWN;
+  const struct ft_frame frame = ft_xdp_frame(xdp);
+  const int options = ft_read_transport(context, &frame, headers);
+  if (options < 0) return FT_PASS_DOWN;
+  FT_READ_SCALE(context, bpf_xdp_load_bytes, xdp, headers, options);
+  context->split_flags = 0;
+  int index = FT_RACE_LOST;
+#pragma nounroll
+  for (int i = 0; index == FT_RACE_LOST && i < FT_MOST_ATTEMPTS; i++) {
+    if ((index = ft_follow(context, first, FT_RUN_AT_XDP)) <= 0) break;
+    const struct ft_step* last = ft_element(&steps, index);
+    const __u32 untagged_length = context->bytes - (headers->tags ? FT_VLAN_BYTES : 0);
+    if (!last || !ft_xdp_can_run(last, untagged_length, one_buffer)) return FT_OTHER_HOOK;
+    index = ft_commit_to(context, last, index);
+  }
+  if (index > 0 || index == FT_DROPPED) ft_credit_stages(context);
+  return index;
+}
+
 // For a well-formed frame. `plain` is a constant, and says that `headers` is not filled in.
 static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
                                          const struct ft_port* port, const struct ft_key* key,
                                          struct ft_headers* headers, bool plain, __u32 length,
                                          bool one_buffer) {
+  const __u32 withdrawn = READ_ONCE(withdrawals);
   struct ft_flow* flow = ft_lookup(key, plain, port_id, port);
   const struct ft_step* step = ft_first_step(flow, port);
   struct ft_whole_hit hit;
@@ -148,7 +173,21 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
     if (first) step = ft_element(&steps, first);
   }
   const __u32 untagged_length = length - (!plain && headers->tags ? FT_VLAN_BYTES : 0);
-  if (!step || !ft_xdp_can_run(step, untagged_length, one_buffer)) {
+  bool can_run = false;
+  if (flow && step && step->target == FT_TARGET_STAGE) {
+    struct ft_context* context = ft_own_context();
+    if (!context) return XDP_ABORTED;
+    if (plain) context->arrived = *key;
+    ft_describe(context, withdrawn, 1, length);
+    if (plain) *headers = ft_plain_headers(key);
+    const int index = ft_xdp_stages(xdp, context, step, headers, one_buffer);
+    // Step 0 is no flow's, and drops.
+    can_run = index > 0 || index == FT_DROPPED;
+    if (index != FT_OTHER_HOOK) step = can_run ? ft_element(&steps, index > 0 ? index : 0) : 0;
+  } else {
+    can_run = step && ft_xdp_can_run(step, untagged_length, one_buffer);
+  }
+  if (!step || !can_run) {
     if (!plain && port->flags & FT_PORT_TUNNEL) return FT_NOT_HERE;
     return step || port->flower_limit ? ft_hand_over(xdp, FT_HANDOVER_SWITCH)
                                       : ft_xdp_miss(xdp, port, length);
@@ -176,17 +215,20 @@ static __always_inline int ft_xdp_parse_and_switch(struct xdp_md* xdp, __u32 por
   const struct ft_port* port = ft_port_at(port_id);
   const struct ft_frame frame = ft_xdp_frame(xdp);
   const __u32 first_buffer = frame.end - frame.data;
-  struct ft_key key = {};
-  key.in_port = bpf_htons(port_id);
-  key.words[FT_KEY_WORDS - 1] = tunnel;
+  struct ft_context* context = ft_own_context();
+  if (!context) return XDP_ABORTED;
+  struct ft_key* key = &context->arrived;
+  *key = (struct ft_key){};
+  key->in_port = bpf_htons(port_id);
+  key->words[FT_KEY_WORDS - 1] = tunnel;
   struct ft_headers headers = {};
-  const bool parsed = ft_xdp_parse(xdp, &key, &headers);
+  const bool parsed = ft_xdp_parse(xdp, key, &headers);
   const __u32 length =
       ft_xdp_length(xdp, first_buffer, headers.ip_end && headers.ip_end <= first_buffer);
   if (!parsed || headers.ip_end > length || length < FT_MIN_HANDOVER) {
     return port->flags & FT_PORT_TUNNEL ? FT_NOT_HERE : ft_xdp_miss(xdp, port, length);
   }
-  return ft_xdp_switch(xdp, port_id, port, &key, &headers, false, length, length == first_buffer);
+  return ft_xdp_switch(xdp, port_id, port, key, &headers, false, length, length == first_buffer);
 }
 
 // The host would give a tunnel's packet back to the switch, so it need not go there.

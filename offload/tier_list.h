@@ -59,6 +59,27 @@ class TierList {
     return refiner;
   }
 
+  // Whether the first tier that this port's packets meet is one without stages.
+  bool IsFlowerFirst(const PortState& port) const {
+    for (const TierSlot& slot : slots_) {
+      if (slot.tier == nullptr) continue;
+      if (slot.tier->Traits().has_stages) return false;
+      if (slot.tier->RefinerFor(port) != nullptr) return true;
+    }
+    return false;
+  }
+
+  // Tier::Accepts, and what follows from the tier's traits.
+  static absl::Status Accepts(const Tier& tier, const Flow& flow) {
+    if (flow.verdict.IsStaged() && !tier.Traits().has_stages) {
+      return absl::UnimplementedError("flower has no stages; a connection gets a flow of its own there once it is heavy");
+    }
+    if (flow.only_for_hardware && !tier.Traits().has_stages && !tier.Traits().hardware) {
+      return absl::UnimplementedError("BPF comes first, and runs the connection's stages");
+    }
+    return tier.Accepts(flow);
+  }
+
   // The tiers that accept the flow: the one that it is pinned to, then from the fastest down. With
   // none, it belongs in `user`.
   absl::InlinedVector<Tier*, 4> Candidates(const Flow& flow) const {
@@ -66,7 +87,7 @@ class TierList {
     const std::optional<TierKind> pin = flow.Pin();
     if (pin == TierKind::kUser || flow.verdict.Uncacheable() != nullptr) return candidates;
     ForEach([&](Tier& tier) {
-      if (!tier.Accepts(flow).ok()) return;
+      if (!Accepts(tier, flow).ok()) return;
       candidates.insert(tier.Kind() == pin ? candidates.begin() : candidates.end(), &tier);
     });
     return candidates;

@@ -30,6 +30,9 @@ struct TierTraits {
   // An entry whose flow comes to count for other rules is replaced. Its counts arrive late, and
   // would go to the wrong ones.
   bool replaces_to_reattribute = false;
+  // It runs flows that have to do with stages. Any other gets a heavy connection as one flow.
+  bool has_stages = false;
+
   // A port's capture changes which flows it accepts.
   bool affected_by_captures = false;
   // A packet that a whole table serves never reaches it.
@@ -49,10 +52,12 @@ inline constexpr std::array<TierTraits, kAllTiers.size()> kTierTraits = {{
     {.kind = TierKind::kXdp,
      .place = TierKind::kXdp,
      .cost = 150,
+     .has_stages = true,
      .whole_table_hook = FT_RUN_AT_XDP},
     {.kind = TierKind::kTcBpf,
      .place = TierKind::kXdp,
      .cost = 450,
+     .has_stages = true,
      .whole_table_hook = FT_RUN_AT_TC},
     {.kind = TierKind::kTc,
      .place = TierKind::kTc,
@@ -62,7 +67,7 @@ inline constexpr std::array<TierTraits, kAllTiers.size()> kTierTraits = {{
      .replaces_to_reattribute = true,
      .affected_by_captures = true,
      .behind_whole_tables = true},
-    {.kind = TierKind::kUser, .place = TierKind::kUser, .cost = 2500, .behind_whole_tables = true},
+    {.kind = TierKind::kUser, .place = TierKind::kUser, .cost = 2500, .has_stages = true, .behind_whole_tables = true},
 }};
 static_assert(std::ranges::equal(kTierTraits, kAllTiers, {}, &TierTraits::kind),
               "each tier needs its row, fastest first");

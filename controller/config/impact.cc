@@ -51,6 +51,7 @@ Impact::Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
     // A clause is in no flow's rules, so its going is like another rule's coming.
     for (const RulePtr& rule : changes.removed) {
       if (rule->spec.IsClause()) add(rule);
+      bridge.tables_removed_from |= Basis::TableBit(rule->spec.table);
     }
     if (bridge.added.size() > kMostRulesToCompare) bridge.added.clear();
   }
@@ -82,6 +83,11 @@ bool Impact::MayAffect(const Flow& flow) const {
 
 bool Impact::MayAffect(const Flow& flow, PortNumber in_port, const BridgeImpact& bridge) {
   const Verdict& verdict = flow.verdict;
+  // Where a stage ends depends on rules that do not match too, such as one on ct_label. A cached flow
+  // that ends elsewhere than a new translation would never get the flows of its next stage.
+  const uint64_t changed_tables = bridge.tables_added_to | bridge.tables_removed_from;
+  if (verdict.NextStage() != nullptr && (verdict.basis->tables & changed_tables) != 0) return true;
+
   // Removing a rule that did not match changes nothing, unless it would now be learned.
   const auto removed = [&](const RulePtr& rule) { return bridge.changes->removed.Contains(rule); };
   if (std::ranges::any_of(verdict.rules, removed)) return true;

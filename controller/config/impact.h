@@ -45,6 +45,7 @@ class Impact {
   struct BridgeImpact {
     const RuleChanges* changes;
     uint64_t tables_added_to = 0;
+    uint64_t tables_removed_from = 0;
     std::vector<const RuleSpec*> added;  // Empty if there are too many to compare with each flow.
   };
 

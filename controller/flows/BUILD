@@ -13,6 +13,7 @@ cc_library(
     hdrs = [
         "flow_table.h",
         "recovery.h",
+        "stage_graph.h",
     ],
     deps = [
         "//controller/config",

@@ -6,6 +6,16 @@
 #include "datapath/translate/translate.h"
 
 namespace flowtier {
+namespace {
+
+// Of a flattened flow. All its connections have the same packets.
+const Dependency& ConnectionOf(const Flow& flow) {
+  return *std::ranges::find(flow.verdict.dependencies->state, Dependency::Kind::kConnection, &Dependency::kind);
+}
+
+uint32_t PacketsOfConnection(const Flow& flow) { return ConnectionTable::Packets(ConnectionOf(flow)); }
+
+}  // namespace
 
 FlowTable::FlowTable(Workers& workers, State& state, const TierList& tiers,
                      NeedsNoFlow needs_no_flow, size_t most_ahead, Observer observer,
@@ -18,7 +28,7 @@ FlowTable::FlowTable(Workers& workers, State& state, const TierList& tiers,
       observer_(std::move(observer)),
       commit_counts_(std::move(commit_counts)),
       mover_(
-          tiers, workers.GetCounters(),
+          tiers, workers.GetCounters(), state.connections,
           [this](const PlacedFlow& flow) { observer_(static_cast<const Record&>(flow), false); }),
       placer_(tiers, mover_) {}
 
@@ -67,7 +77,7 @@ void FlowTable::Enforce(absl::Time now) {
 
 bool FlowTable::IsCurrent(const Flow& flow) const {
   const auto current = [&](const Dependency& dependency) {
-    return state_.changes.IsCurrent(dependency);
+    return state_.IsCurrent(dependency);
   };
   return !flow.verdict.dependencies ||
          std::ranges::all_of(flow.verdict.dependencies->state, current);
@@ -116,6 +126,7 @@ void FlowTable::FollowState(absl::Time now) {
     return kept;
   });
   Remove(suspects, now);
+  RemoveOrphans(now);
 }
 
 // With null, it only takes the record out of the index.
@@ -127,7 +138,7 @@ void FlowTable::SetFlow(Record& record, FlowPtr flow) {
   if (flow == nullptr) return;
   record.flow = std::move(flow);
   const Verdict& verdict = record.flow->verdict;
-  rewritten_ |= verdict.basis->rewritten;
+  if (!verdict.IsStaged() && !verdict.IsFlattened()) rewritten_ |= verdict.basis->rewritten;
   if (!verdict.dependencies) return;
   learns_ |= !verdict.dependencies->learned.empty();
   for (const Dependency& dependency : verdict.dependencies->state)
@@ -140,6 +151,11 @@ FlowTable::Record& FlowTable::Add(const FlowPtr& flow, absl::Time now) {
     Record& record = records_[id];
     record.id = id;
     SetFlow(record, flow);
+    if (flow->verdict.IsStaged()) stages_.Add(record);
+    if (flow->verdict.IsFlattened()) {
+      flattened_.insert(&record);
+      record.connection_packets = PacketsOfConnection(*flow);
+    }
     record.last_used = now;
     mover_.Admit(record);
     construct(&record);
@@ -164,6 +180,7 @@ void FlowTable::SetOrigin(Record& record, RulePtr rule) {
 
 void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const Impact& impact,
                         absl::Time now) {
+  workers_.SetRevalidating(true);
   workers_.Publish(pipeline_ = pipeline);
   absl::flat_hash_set<PortId> unsettled;  // Ports whose flows a tier wants placed again.
   tiers_.ForEach([&](Tier& tier) {
@@ -179,18 +196,23 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
 
   AheadFlows ahead(*pipeline, workers_.Masks(), tiers_);
   std::vector<Record*> stale;
-  std::vector<RuleAtPort> orphans;  // Whose flows have gone stale.
+  std::vector<RuleAtPort> sources;  // Whose flows have gone stale.
   std::vector<Record*> to_place;
-  const auto check = [&](Record& record) {
+  const auto is_stale = [&](Record& record) {
     if (impact.MayAffect(*record.flow) && !Revalidate(record, *pipeline, ahead, now)) {
-      stale.push_back(&record);
-      if (record.ahead_of != nullptr) orphans.push_back({record.ahead_of, record.port});
-      return;
+      if (record.ahead_of != nullptr) sources.push_back({record.ahead_of, record.port});
+      return true;
     }
     record.wants_placing |= impact.TouchesPorts(*record.flow) || unsettled.contains(record.port);
     if (record.wants_placing) to_place.push_back(&record);
+    return false;
   };
+  const auto check = [&](Record& record) {
+    if (!record.flow->verdict.IsStaged() && is_stale(record)) stale.push_back(&record);
+  };
+  stale = stages_.FindStale(is_stale);
   if (unsettled.empty() && FindOverlapping(impact, suspects)) {
+    suspects.insert(suspects.end(), flattened_.begin(), flattened_.end());
     std::ranges::sort(suspects, {}, &Record::id);
     suspects.erase(std::ranges::unique(suspects).begin(), suspects.end());
     for (Record* record : suspects) check(*record);
@@ -198,6 +220,7 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
     records_.ForEach([](const Record& record) { Prefetch(record.flow.get()); }, check);
   }
   Remove(stale, now);
+  workers_.SetRevalidating(false);
 
   if (impact.AnyPort()) tiers_.ForEach([](Tier& tier) { tier.PortsChanged(); });
   for (Record* record : to_place) {
@@ -211,7 +234,7 @@ void FlowTable::Publish(const std::shared_ptr<const Pipeline>& pipeline, const I
   for (auto& cached : fresh) {
     if (cached != nullptr) Place(Add(std::move(cached), now));
   }
-  PlaceAhead(std::move(orphans), impact, ahead, now);
+  PlaceAhead(std::move(sources), impact, ahead, now);
 }
 
 // A rule that fixes every bit of a mask overlaps only one flow with that mask, which can be looked
@@ -224,7 +247,7 @@ bool FlowTable::FindOverlapping(const Impact& impact, std::vector<Record*>& foun
     probe.key.in_port = htons(Raw(pairing.port));
     FlowKey fixed = pairing.rule->spec.match.mask & ~rewritten_ & ~BitsWithoutFlowerKey(probe.key);
     fixed.in_port = 0xffff;
-    for (auto& mask : workers_.Masks().InUse(pairing.port)) {
+    for (auto& mask : workers_.Masks().Of(pairing.port).InUse()) {
       if (!fixed.Covers(*mask)) return false;
       probe.mask = std::move(mask);
       if (const auto record = by_match_.find(probe); record != by_match_.end())
@@ -260,13 +283,8 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows&
                            absl::Time now) {
   const Flow& flow = *record.flow;
   if (pipeline.FindPort(flow.InPort()) == nullptr) return false;
-  std::optional<Verdict> verdict;
-  if (record.ahead_of != nullptr) {
-    verdict = ahead.Retranslate(flow);
-  } else if (Translation fresh = Translate(pipeline, flow.key); flow.mask->Covers(fresh.mask)) {
-    verdict = std::move(fresh.verdict);
-  }
-  if (!verdict || verdict->Uncacheable() != nullptr || verdict->steps != flow.verdict.steps)
+  std::optional<Verdict> verdict = record.ahead_of != nullptr ? ahead.Retranslate(flow) : Retranslate(pipeline, flow);
+  if (!verdict || verdict->steps != flow.verdict.steps || verdict->NextStage() != flow.verdict.NextStage())
     return false;
   const bool same_rules = verdict->rules == flow.verdict.rules;
   if (!same_rules && TraitsOf(record.tier).replaces_to_reattribute) return false;
@@ -276,7 +294,8 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows&
   // The tiers may answer differently about other rules, with their pins and timeouts.
   record.wants_placing |= !same_rules || verdict->basis->consulted != flow.verdict.basis->consulted;
   SetFlow(record, std::make_shared<const Flow>(
-                      Flow{flow.key, flow.mask, *std::move(verdict), record.ahead_of != nullptr}));
+                      Flow{flow.key, flow.mask, *std::move(verdict), record.ahead_of != nullptr, flow.only_for_hardware}));
+  if (record.entry != nullptr || !record.pending.empty()) mover_.Offload(*record.flow);
   if (record.entry != nullptr) record.entry->Reattribute(*record.flow);
   for (const auto& pending : record.pending) pending.entry->Reattribute(*record.flow);
   return true;
@@ -301,12 +320,78 @@ void FlowTable::Remove(absl::Span<Record* const> records, absl::Time now) {
     observer_(*record, true);
     SetOrigin(*record, nullptr);
     SetFlow(*record, nullptr);
+    if (record->flow->verdict.IsStaged()) stages_.Remove(*record);
+    flattened_.erase(record);
     by_match_.erase(record);
     records_.Erase(record->id);
   }
   if (!by_match_.empty()) return;
   rewritten_ = {};
   learns_ = false;
+}
+
+void FlowTable::RemoveOrphans(absl::Time now) {
+  if (const std::vector<Record*> orphans = stages_.TakeOrphans(); !orphans.empty()) Remove(orphans, now);
+}
+
+void FlowTable::Flatten(absl::Span<const FlowKey> packets, bool only_for_hardware, absl::Time now) {
+  for (const FlowKey& key : packets) {
+    Translation translation = flowtier::Flatten(*pipeline_, key);
+    if (!translation.verdict.IsFlattened() || translation.verdict.Uncacheable() != nullptr) continue;
+    Flow flow = {.key = key, .verdict = std::move(translation.verdict), .only_for_hardware = only_for_hardware};
+    flow.mask = workers_.Masks().Of(flow.InPort()).Fit(translation.mask);
+    if (tiers_.Candidates(flow).empty()) continue;
+    const auto shared = std::make_shared<const Flow>(std::move(flow));
+    Record& record = Add(shared, now);
+    if (record.flow->only_for_hardware != only_for_hardware && record.tier == TierKind::kUser && record.pending.empty()) {
+      SetFlow(record, shared);
+      record.wants_placing = true;
+    }
+    Place(record);
+  }
+}
+
+// A flattened flow that has no place competes for one by the packets that its connection has.
+void FlowTable::FollowConnection(Record& record, absl::Time now) {
+  const uint32_t total = PacketsOfConnection(*record.flow);
+  const uint32_t packets = total - std::exchange(record.connection_packets, total);
+  if (packets == 0 || record.entry != nullptr || !IsCurrent(*record.flow)) return;
+  record.packets_in_stages += packets;
+  record.last_used = record.last_packet = now;
+}
+
+// With no daemon, a connection can go on only by the flows that are there. It may have used any
+// that has had a packet since it began, and any that resolved an address for it just before.
+bool FlowTable::MayBeNeeded(const Record& record) const {
+  const std::optional<absl::Time> oldest = state_.connections.Oldest();
+  if (!oldest || record.entry == nullptr || record.last_used < *oldest - kIdleTimeout) return false;
+  const Flow& flow = *record.flow;
+  return !flow.verdict.steps.empty() &&
+         (flow.verdict.IsStaged() || Meets(flow.key, Prerequisite::kArp) || Meets(flow.key, Prerequisite::kNd));
+}
+
+// They are kept while a quarter of the table is free. Past that, the longest idle go.
+void FlowTable::GiveUpIdle(std::vector<Record*> needed, std::vector<Record*>& idle) const {
+  if (needed.empty()) return;
+  const Room room = tiers_.Find(needed[0]->tier)->RoomFor(needed[0]->port);
+  const size_t free = room.Free() + idle.size();
+  const size_t excess = std::min(needed.size(), room.capacity / 4 - std::min<size_t>(free, room.capacity / 4));
+  std::ranges::nth_element(needed, needed.begin() + excess, {}, &Record::last_used);
+  idle.insert(idle.end(), needed.begin(), needed.begin() + excess);
+}
+
+void FlowTable::TakeBackConnections(absl::Time now) {
+  if (!state_.connections.AnyOffloaded()) return;
+  absl::flat_hash_set<DependencyKey> in_use;
+  const auto note = [&](const Flow& flow) {
+    if (!flow.verdict.IsFlattened()) return;
+    for (const Dependency& dependency : flow.verdict.dependencies->state) in_use.insert(dependency.key);
+  };
+  for (const Record* record : flattened_) {
+    if (record->entry != nullptr || !record->pending.empty()) note(*record->flow);
+  }
+  mover_.ForEachDraining(note);
+  state_.connections.TakeBack(in_use, now);
 }
 
 void FlowTable::Harvest(Record& record, absl::Time now) {
@@ -360,7 +445,13 @@ void FlowTable::Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit) 
 void FlowTable::Maintain(absl::Time now) {
   const absl::Time since = std::exchange(last_maintained_, now);
   std::vector<Record*> idle;
+  std::vector<Record*> needed;  // Though idle.
   std::vector<Record*> promoted;  // Whose packets have all stopped coming to the workers.
+  Flatten(workers_.Inbox().TakeHeavy(), /*only_for_hardware=*/false, now);
+  for (Record* record : flattened_) {
+    FollowConnection(*record, now);
+    if (!IsCurrent(*record->flow)) state_.changes.Announce(ConnectionOf(*record->flow).key);
+  }
   placer_.BeginRound(now);
   Collect(now, [&](Record& record) {
     if ((record.entry == nullptr && record.pending.empty()) ||
@@ -368,22 +459,25 @@ void FlowTable::Maintain(absl::Time now) {
       SetOrigin(record, nullptr);
     }
     if (record.ahead_of == nullptr && now - record.last_used >= kIdleTimeout) {
-      return idle.push_back(&record);
+      return (MayBeNeeded(record) ? needed : idle).push_back(&record);
     }
     placer_.Observe(record);
     if (record.entry != nullptr && !record.copies.empty() && record.copies_used <= since) {
       promoted.push_back(&record);
     }
   });
+  GiveUpIdle(std::move(needed), idle);
   Remove(idle, now);
   EvictCopies(promoted, now);
   tiers_.ForEach([&](Tier& tier) { tier.Maintain(now); });
   placer_.FinishRound();
+  RemoveOrphans(now);
+  TakeBackConnections(now);
   tiers_.ForEach([](Tier& tier) { tier.ReadCounters(false); });
 }
 
 bool FlowTable::NeedsRounds() const {
-  return !mover_.Still() || std::ranges::any_of(kTierTraits, [&](const TierTraits& tier) {
+  return !mover_.Still() || state_.connections.AnyOffloaded() || std::ranges::any_of(kTierTraits, [&](const TierTraits& tier) {
     return tier.polls_counters && Traffic(tier.kind).flows > 0;
   });
 }
@@ -392,12 +486,17 @@ void FlowTable::ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const 
   records_.ForEach(visit);
 }
 
-const FlowStatus* FlowTable::Find(const FlowKey& key) const {
+// A flattened flow without a place has no packets.
+const FlowStatus* FlowTable::Find(const FlowKey& key, const Stage* stage) const {
   const FlowStatus* best = nullptr;
-  for (auto& mask : workers_.Masks().InUse(PortId{ntohs(key.in_port)})) {
-    const auto found = by_match_.find(Flow{key, std::move(mask)});
-    if (found != by_match_.end() && (best == nullptr || (*found)->tier < best->tier)) {
-      best = *found;
+  for (const bool flattened : {false, true}) {
+    Flow probe = {.key = key};
+    if (flattened) probe.verdict.dependencies = Boxed(Dependencies{.flattened = true});
+    for (auto& mask : workers_.Masks().Of(probe.InPort(), stage).InUse()) {
+      probe.mask = std::move(mask);
+      const auto found = by_match_.find(probe);
+      if (found == by_match_.end() || (flattened && (*found)->entry == nullptr)) continue;
+      if (best == nullptr || (*found)->tier < best->tier) best = *found;
     }
   }
   return best;

@@ -27,6 +27,7 @@
 #include "datapath/afxdp/workers.h"
 #include "datapath/base/slab.h"
 #include "datapath/state/state.h"
+#include "controller/flows/stage_graph.h"
 
 namespace flowtier {
 
@@ -77,6 +78,10 @@ class FlowTable {
   // Brings the counters up to date.
   void Harvest(absl::Time now);
 
+  // Makes a flattened flow for the connection of each packet, if a tier without stages would take it.
+  // The packets that BPF has reported get theirs `only_for_hardware`.
+  void Flatten(absl::Span<const FlowKey> packets, bool only_for_hardware, absl::Time now);
+
   // Harvests, removes idle flows, and runs a placement round.
   void Maintain(absl::Time now);
   // In place of that, if no packet has come.
@@ -90,7 +95,7 @@ class FlowTable {
   MaskPool& Masks() const { return workers_.Masks(); }
   void ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const;
   // Of the flows that match a packet, the one in the fastest tier. Null if there is none.
-  const FlowStatus* Find(const FlowKey& key) const;
+  const FlowStatus* Find(const FlowKey& key, const Stage* stage = nullptr) const;
 
  private:
   struct Copy {
@@ -102,10 +107,11 @@ class FlowTable {
     absl::InlinedVector<Copy, 1> copies;
     absl::Time copies_used;
     uint32_t id = 0;  // In the slab.
+    uint32_t connection_packets = 0;  // For a flattened flow: the low bits, as last read.
     bool wants_placing = true;
   };
 
-  // Records are found by their flow's mask and masked key.
+  // Records are found by their flow's mask and masked key. Each stage has masks of its own.
   struct ByMatch {
     using is_transparent = void;
     static const Flow& Of(const Flow& flow) { return flow; }
@@ -115,7 +121,7 @@ class FlowTable {
       return absl::HashOf(Of(a).mask.get(), Of(a).key & *Of(a).mask);
     }
     bool operator()(const auto& a, const auto& b) const {
-      return Of(a).mask == Of(b).mask && Of(a).key.Agrees(Of(b).key, *Of(a).mask);
+      return Of(a).mask == Of(b).mask && Of(a).key.Agrees(Of(b).key, *Of(a).mask) && Of(a).verdict.IsFlattened() == Of(b).verdict.IsFlattened();
     }
   };
 
@@ -134,6 +140,11 @@ class FlowTable {
   bool Revalidate(Record& record, const Pipeline& pipeline, AheadFlows& ahead, absl::Time now);
   void Harvest(Record& record, absl::Time now);
   void Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit);
+  void FollowConnection(Record& record, absl::Time now);
+  void GiveUpIdle(std::vector<Record*> needed, std::vector<Record*>& idle) const;
+  bool MayBeNeeded(const Record& record) const;
+  void TakeBackConnections(absl::Time now);
+  void RemoveOrphans(absl::Time now);
   void EvictCopies(absl::Span<Record* const> records, absl::Time now);
   void Remove(absl::Span<Record* const> records, absl::Time now);
 
@@ -150,6 +161,8 @@ class FlowTable {
   Slab<Record> records_;
   absl::flat_hash_set<Record*, ByMatch, ByMatch> by_match_;
   absl::btree_set<std::pair<DependencyKey, Record*>> by_dependency_;
+  StageGraph<Record> stages_;
+  absl::flat_hash_set<Record*> flattened_;
 
   // Of any flow's verdict, since the table was last empty.
   FlowKey rewritten_;

@@ -48,7 +48,7 @@ class FlowTableTest : public testing::Test {
   // Does what a worker does on a miss. Returns the rule that the packet has met.
   RulePtr Miss(uint16_t port) {
     Flow flow = MakeFlow(*pipeline_, KeyTo(port));
-    flow.mask = workers_->Masks().Fit(flow.InPort(), *flow.mask);
+    flow.mask = workers_->Masks().Of(flow.InPort()).Fit(*flow.mask);
     RulePtr rule = flow.verdict.rules.back();
     workers_->Inbox().Offer(std::make_unique<CachedFlow>(std::make_shared<Flow>(std::move(flow)),
                                                          pipeline_->Generation(), 0));

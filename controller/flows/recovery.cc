@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "controller/placement/ahead.h"
+#include "datapath/translate/stage.h"
 
 namespace flowtier {
 namespace {
@@ -16,8 +17,16 @@ class Examiner {
   explicit Examiner(const NewDaemon& daemon)
       : daemon_(daemon), regions_(daemon.pipeline, daemon.masks, daemon.tiers) {}
 
+  // A later stage is known once a flow that leads to it has been examined.
+  bool CanExamine(const FlowNote& note) const {
+    return note->stage == 0 || stages_.contains(std::pair(note->map.id, note->stage));
+  }
+
   Inheritance Examine(FlowNote note) {
     FlowPtr flow = Translate(note);
+    if (flow != nullptr && !note->withdrawn && flow->verdict.NextStage() != nullptr) {
+      stages_.try_emplace({note->map.id, note->next_stage}, flow->verdict.dependencies->next);
+    }
     const bool same_rules = flow != nullptr && HasRulesOf(note, *flow);
     FlowPtr counted_as = same_rules ? flow : WithRulesOf(note, flow.get());
     const auto tier = static_cast<TierKind>(note->tier);
@@ -31,10 +40,21 @@ class Examiner {
   FlowPtr Translate(const FlowNote& note) {
     Flow flow = {.key = note->key};
     if (daemon_.pipeline.FindPort(flow.InPort()) == nullptr) return nullptr;
-    flow.mask = daemon_.masks.Restore(flow.InPort(), note->mask);
+    if (!CanExamine(note)) return nullptr;
+    if (note->stage != 0) {
+      flow.verdict.dependencies = Boxed(Dependencies{.stage = stages_.at({note->map.id, note->stage})});
+    }
+    flow.mask = daemon_.masks.Of(flow.InPort(), flow.verdict.OwnStage()).Restore(note->mask);
     if (flow.mask == nullptr) return nullptr;
-    std::optional<Verdict> verdict = regions_.Retranslate(flow);
-    if (!verdict) return nullptr;
+    std::optional<Verdict> verdict = note->stage != 0 ? Retranslate(daemon_.pipeline, flow) : regions_.Retranslate(flow);
+    // A filter that the rules would lead to a stage is for one connection.
+    if (!IsInMap(note) && (!verdict || verdict->IsStaged())) {
+      flow.verdict.dependencies = Boxed(Dependencies{.flattened = true});
+      flow.only_for_hardware = daemon_.tiers.Any([](const Tier& tier) { return tier.Traits().has_stages; }) &&
+                               TraitsOf(static_cast<TierKind>(note->tier)).hardware;
+      verdict = Retranslate(daemon_.pipeline, flow);
+    }
+    if (!verdict || (verdict->NextStage() != nullptr) != (note->next_stage != 0)) return nullptr;
     flow.verdict = *std::move(verdict);
     flow.ahead = note->ahead && !flow.verdict.rules.empty();
     return std::make_shared<const Flow>(std::move(flow));
@@ -54,7 +74,8 @@ class Examiner {
       for (const RulePtr& rule : daemon_.rules) by_id_[rule->id] = &rule;
     }
     Flow flow = {.key = note->key, .mask = std::make_shared<FlowKey>(note->mask)};
-    if (Raw(flow.InPort()) >= FT_MAX_PORTS) flow.key.in_port = 0;
+    // A packet counts as received in its first stage only.
+    if (Raw(flow.InPort()) >= FT_MAX_PORTS || note->stage != 0) flow.key.in_port = 0;
     flow.verdict = {.steps = {{.target = Step::Target::kHost, .port = flow.InPort()}},
                     .basis = Share({})};
     if (note->rule_count > note->rules.size() && now != nullptr)
@@ -69,6 +90,7 @@ class Examiner {
   const NewDaemon& daemon_;
   AheadFlows regions_;
   absl::flat_hash_map<uint32_t, const RulePtr*> by_id_;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, StagePtr> stages_;  // By map, and id there.
 };
 
 }  // namespace
@@ -80,14 +102,21 @@ std::vector<Inheritance> Examine(std::vector<FlowNote> notes, const NewDaemon& d
   Examiner examiner(daemon);
   std::vector<Inheritance> inherited;
   inherited.reserve(notes.size());
+  std::vector<FlowNote> later;  // Of stages after the first.
   for (FlowNote& note : notes) {
     const auto tier = static_cast<TierKind>(note->tier);
     const bool known = note->tier < static_cast<uint64_t>(TierKind::kUser);
     // The filters of a tier that is no longer allowed go when their devices are taken over.
     if (known && (IsInMap(note) || daemon.tiers.Find(tier) != nullptr)) {
-      inherited.push_back(examiner.Examine(std::move(note)));
+      note->stage != 0 ? later.push_back(std::move(note)) : inherited.push_back(examiner.Examine(std::move(note)));
     } else {
       note.Close();
+    }
+  }
+  for (int depth = 1; depth <= FT_MAX_STAGES; ++depth) {
+    for (FlowNote& note : later) {
+      if (!note || (depth < FT_MAX_STAGES && !examiner.CanExamine(note))) continue;
+      inherited.push_back(examiner.Examine(std::exchange(note, {})));
     }
   }
   for (auto& [tier, old, counted_as] : inherited) {

@@ -91,7 +91,7 @@ bool AheadFlows::HasPlace(const Flow& flow) const {
 
 bool AheadFlows::Complete(Candidate& candidate) {
   Flow& flow = *candidate.flow;
-  flow.mask = masks_.Spare(flow.InPort(), candidate.mask);
+  flow.mask = masks_.Of(flow.InPort()).Spare(candidate.mask);
   return flow.mask != nullptr && HasPlace(flow);
 }
 
@@ -146,7 +146,7 @@ std::optional<Verdict> AheadFlows::Retranslate(const Flow& flow) {
   // A flow that is too wide for flower would keep its packets from ever reaching it.
   const MaskRefiner refine = pipeline_.FindPort(flow.InPort())->refine;
   const bool for_flower = Offloads(flow.InPort()) || IsPinnedToRefined(*verdict);
-  if (for_flower && refine != nullptr &&
+  if (for_flower && refine != nullptr && !verdict->IsStaged() &&
       (flow.mask->eth_type == 0 || !flow.mask->Covers(refine(flow.key, *verdict)))) {
     return std::nullopt;
   }

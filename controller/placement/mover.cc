@@ -61,11 +61,19 @@ void Mover::Place(PlacedFlow& flow, TierKind planned) {
 absl::StatusOr<std::unique_ptr<Tier::Entry>> Mover::Install(PlacedFlow& flow, Tier& tier,
                                                             bool planned) {
   const bool admitted = planned || AdmitsAtOnce(tier.RoomFor(flow.port));
+  if (admitted && !Offload(*flow.flow)) return absl::UnavailableError("its connection has changed");
   if (admitted) return tier.Install(flow.flow);
   if (PlaceOf(tier.Kind()) != PlaceOf(flow.tier)) return Failures::MustCompete();
   // To change hooks in a full table it gives up its own room, and is the workers' for a moment.
   Switch(flow, TierKind::kUser, nullptr);
   return tier.Install(flow.flow);
+}
+
+bool Mover::Offload(const Flow& flow) {
+  return !flow.verdict.IsFlattened() ||
+         std::ranges::all_of(flow.verdict.dependencies->state, [&](const Dependency& dependency) {
+           return dependency.kind != Dependency::Kind::kConnection || connections_.Offload(dependency);
+         });
 }
 
 void Mover::Execute(std::vector<std::pair<PlacedFlow*, TierKind>> moves) {
@@ -185,6 +193,7 @@ void Mover::RetireDrained() {
 }
 
 void Mover::Adopt(PlacedFlow& flow, TierKind tier, std::unique_ptr<Tier::Entry> entry) {
+  Offload(*flow.flow);
   Switch(flow, tier, std::move(entry));
 }
 

@@ -30,8 +30,8 @@ class Mover {
   // Told of each flow that has changed tier.
   using Observer = std::function<void(const PlacedFlow&)>;
 
-  Mover(const TierList& tiers, Counters& counters, Observer observer)
-      : tiers_(tiers), counters_(counters), observer_(std::move(observer)) {}
+  Mover(const TierList& tiers, Counters& counters, ConnectionTable& connections, Observer observer)
+      : tiers_(tiers), counters_(counters), connections_(connections), observer_(std::move(observer)) {}
 
   // A flow starts in `user`, and must stay at its address until it has been released.
   void Admit(PlacedFlow& flow);
@@ -67,6 +67,15 @@ class Mover {
   // Has AwaitWithdrawals wait for the draining entries whose flows are `stale`.
   void Invalidate(absl::FunctionRef<bool(const Flow&)> stale);
 
+  // Tells a flattened flow's connections that their packets go past the tracker. False if one has
+  // changed. Installing a flow does this.
+  bool Offload(const Flow& flow);
+
+  // Visits the flows of the entries that are draining.
+  void ForEachDraining(absl::FunctionRef<void(const Flow&)> visit) const {
+    for (const Draining& draining : draining_) visit(*draining.flow);
+  }
+
   // Whether no entry is draining and no move is waiting.
   bool Still() const { return draining_.empty() && waiting_.empty() && with_pending_.empty(); }
 
@@ -91,6 +100,7 @@ class Mover {
 
   const TierList& tiers_;
   Counters& counters_;
+  ConnectionTable& connections_;
   const Observer observer_;
   absl::flat_hash_set<PlacedFlow*> with_pending_;
   std::vector<std::pair<PlacedFlow*, TierKind>> waiting_;

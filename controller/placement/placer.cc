@@ -51,7 +51,7 @@ void Placer::FinishRound() {
 
 // A flow in a NIC without counters keeps the rate that it came with.
 void Placer::Measure(PlacedFlow& flow, float seconds) {
-  const uint64_t total = flow.counts.packets;
+  const uint64_t total = flow.counts.packets + flow.packets_in_stages;
   const uint64_t packets = total - std::exchange(flow.metered_packets, total);
   if (!TraitsOf(flow.tier).hardware) return flow.meter.Add(packets, seconds);
   flow.entry->HasCounters() ? flow.meter.AddLate(packets, seconds) : flow.meter.Keep();
@@ -117,7 +117,7 @@ std::vector<Refusal> Placer::Explain(const PlacedFlow& flow) const {
 
 std::string Placer::WhyNot(const PlacedFlow& flow, const Tier& tier) const {
   if (const char* why = flow.flow->verdict.Uncacheable()) return why;
-  if (const absl::Status refusal = tier.Accepts(*flow.flow); !refusal.ok()) {
+  if (const absl::Status refusal = TierList::Accepts(tier, *flow.flow); !refusal.ok()) {
     return std::string(refusal.message());
   }
   if (flow.flow->Pin() == flow.tier) return absl::StrCat("a rule pins it to ", TierName(flow.tier));

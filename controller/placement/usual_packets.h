@@ -28,6 +28,7 @@ inline absl::InlinedVector<int, 3> UsualValues(Field field, const FlowKey& key) 
 // packets.
 inline bool IsArbitrary(const Verdict& verdict, const FlowKey& region) {
   using enum Field;
+  if (verdict.IsStaged()) return true;
   if (verdict.dependencies &&
       (!verdict.dependencies->state.empty() || !verdict.dependencies->learned.empty()))
     return true;

@@ -19,6 +19,7 @@ cc_library(
     name = "dataplane",
     srcs = [
         "build_pipeline.cc",
+        "connection_store.cc",
         "dataplane.cc",
         "explain_query.cc",
         "flow_views.cc",
@@ -30,6 +31,7 @@ cc_library(
     ],
     hdrs = [
         "build_pipeline.h",
+        "connection_store.h",
         "dataplane.h",
         "event_log.h",
         "explain_query.h",

@@ -20,6 +20,7 @@ std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config&
                    .up = state.up || peer != nullptr,
                    .max_frame = state.MaxFrame(),
                    .refine = backend.Tiers().RefinerFor(state),
+                   .flower_first = backend.Tiers().IsFlowerFirst(state),
                    .patch = port.spec.options.kind == PortKind::kPatch,
                    .peer = peer != nullptr ? peer->id : PortId{},
                    .vlans = port.spec.vlans,

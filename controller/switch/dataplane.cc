@@ -11,12 +11,35 @@
 #include "spdlog/spdlog.h"
 
 namespace flowtier {
+namespace {
+
+bool Tracks(const Actions& actions) {
+  bool tracks = false;
+  ForEachAction<action::Ct>(actions, [&](const action::Ct& /*ct*/) { tracks = true; });
+  return tracks;
+}
+
+bool RuleTracks(const RulePtr& rule) { return Tracks(rule->spec.actions); }
+
+bool AddsGroupThatTracks(const Config& before, const Config& after) {
+  bool tracks = false;
+  before.ForEachNewResource(after, [&](const ResourcePtr& resource) {
+    if (const auto* group = std::get_if<GroupSpec>(&resource->spec)) {
+      tracks |= std::ranges::any_of(group->buckets, Tracks, &Bucket::actions);
+    }
+  });
+  return tracks;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptions& options,
                                                             uint64_t store, PacketInSink packet_in,
                                                             EventLogs& events) {
   const std::filesystem::path& directory = options.state_directory;
   ASSIGN_OR_RETURN(auto stats, Statistics::Open(directory, store));
+  ASSIGN_OR_RETURN(const uint64_t boot, BootStamp());
+  ASSIGN_OR_RETURN(auto connections, ConnectionStore::Open(directory, boot ^ store, options.max_connections));
   ASSIGN_OR_RETURN(
       auto backend,
       Backend::Start({.state_directory = directory,
@@ -24,25 +47,26 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
                       .bpf_flows = options.bpf_flows,
                       .bpf_masks = options.bpf_masks,
                       .worker_cpus = options.worker_cpus,
-                      .bypass_host_firewall = options.bypass_host_firewall},
+                      .bypass_host_firewall = options.bypass_host_firewall,
+.connections = connections.Shape()},
                      stats->GetFlowJournal(), stats->GetCounters(), std::move(packet_in)));
-  ASSIGN_OR_RETURN(const uint64_t boot, BootStamp());
   ASSIGN_OR_RETURN(auto state,
-                   State::Open({directory, boot ^ store, options.max_connections}, MonotonicNow()));
+                   State::Open({directory, boot ^ store, connections.Shape()}, MonotonicNow()));
   ASSIGN_OR_RETURN(auto paths, TunnelPaths::Open(state->paths, backend->GetUnderlay()));
   // Earlier daemons' maps last only as long as somebody holds them, and the programs on the punt
   // device may be the last that do.
   stats->Watch(backend->Bpf(), backend->GetWorkers());
   RETURN_IF_ERROR(backend->GetPorts().RenewPuntDevice());
   return std::unique_ptr<Dataplane>(new Dataplane(
-      options, events, std::move(stats), std::move(backend), std::move(state), std::move(paths)));
+      options, events, std::move(stats), std::move(connections), std::move(backend), std::move(state), std::move(paths)));
 }
 
 Dataplane::Dataplane(const DataplaneOptions& options, EventLogs& events,
-                     std::unique_ptr<Statistics> stats, std::unique_ptr<Backend> backend,
+                     std::unique_ptr<Statistics> stats, ConnectionStore connections, std::unique_ptr<Backend> backend,
                      std::unique_ptr<State> state, std::unique_ptr<TunnelPaths> paths)
     : events_(events),
       stats_(std::move(stats)),
+      connections_(std::move(connections)),
       backend_(std::move(backend)),
       paths_(std::move(paths)),
       services_(std::move(state), backend_->Bpf().maps->meters),
@@ -58,6 +82,9 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
   std::vector<FlowNote> notes = stats_->Restore(config_, rules);
   services_.Apply(Config(), config_);
   services_.ForgetMoved(config_, config_);
+  if (connections_.HasInherited() || std::ranges::any_of(rules, RuleTracks) || AddsGroupThatTracks(Config(), config_)) {
+    RETURN_IF_ERROR(ReserveConnections(now));
+  }
   std::vector<Ports::Stored> stored;
   absl::flat_hash_set<PortId> all;
   for (const auto& [name, port] : *config_.ports) {
@@ -80,6 +107,7 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
   const std::vector<PortId> changed = GetPorts().TakeOver();
   old_tables.Replaced();
   flows_.FinishInheriting();
+  connections_.FinishInheriting(services_.GetState().connections, now);
 
   PublishStates(changed, now);
   FollowDevices(now);
@@ -121,6 +149,11 @@ void Dataplane::RemoveOwnDevices() {
 absl::Status Dataplane::Commit(const Transaction& transaction, bool force,
                                absl::FunctionRef<absl::Status()> store, absl::Time now) {
   const Config before = config_;
+  const auto adds_ct = [](const auto& bridge) { return std::ranges::any_of(bridge.second.added, RuleTracks); };
+  if (!services_.GetState().connections.Attached() &&
+      (std::ranges::any_of(transaction.Rules(), adds_ct) || AddsGroupThatTracks(before, transaction.Staged()))) {
+    RETURN_IF_ERROR(ReserveConnections(now));
+  }
   PortChanges changes(before, transaction, GetPorts());
   absl::Status status = changes.TakeDevices(force, stats_->GetCounters());
   if (status.ok()) status = store();
@@ -175,6 +208,10 @@ void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now
   }
 }
 
+absl::Status Dataplane::ReserveConnections(absl::Time now) {
+  return connections_.Reserve(*backend_->Bpf().maps, services_.GetState().connections, now);
+}
+
 std::optional<uint64_t> Dataplane::Activity() {
   if (flows_.NeedsRounds()) return std::nullopt;
   stats_->Save(config_);
@@ -185,6 +222,7 @@ std::optional<uint64_t> Dataplane::Activity() {
 void Dataplane::Maintain(absl::Time now) {
   stats_->HarvestOldTables();
   whole_tables_.Maintain(now);
+  flows_.Flatten(backend_->Bpf().maps->TakeHeavyPackets(), /*only_for_hardware=*/true, now);
   if (pacer_.Wants(Activity(), now)) {
     flows_.Maintain(now);
     pacer_.Ran(now, MonotonicNow() - now);
@@ -208,6 +246,13 @@ absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const Injection&
   }
   RETURN_IF_ERROR(ValidateActions(how.actions, exact, std::nullopt));
   RETURN_IF_ERROR(config_.CheckNamed(how.bridge, how.actions));
+  bool tracks = Tracks(how.actions);
+  for (const PausedActions& paused : how.continuation) {
+    RETURN_IF_ERROR(WithContext(ValidatePausedActions(paused.actions, paused.table), "continuation"));
+    RETURN_IF_ERROR(config_.CheckNamed(how.bridge, paused.actions));
+    tracks |= Tracks(paused.actions);
+  }
+  if (tracks) RETURN_IF_ERROR(ReserveConnections(MonotonicNow()));
   GetWorkers().Inject(frame, how);
   return absl::OkStatus();
 }

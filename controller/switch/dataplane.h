@@ -20,6 +20,7 @@
 #include "controller/switch/tunnel_paths.h"
 #include "controller/switch/views.h"
 #include "offload/backend/backend.h"
+#include "controller/switch/connection_store.h"
 
 namespace flowtier {
 
@@ -30,7 +31,7 @@ struct DataplaneOptions {
   int bpf_masks = FT_MAX_MASKS;
   uint32_t ahead_flows = 131072;
   uint32_t whole_rules = 1 << 22;
-  uint32_t max_connections = State::Options().max_connections;
+  uint32_t max_connections = ConnectionTable::kDefaultCapacity;
   std::vector<std::optional<int>> worker_cpus;
   bool bypass_host_firewall = false;
 };
@@ -141,12 +142,13 @@ class Dataplane {
 
  private:
   Dataplane(const DataplaneOptions& options, EventLogs& events, std::unique_ptr<Statistics> stats,
-            std::unique_ptr<Backend> backend, std::unique_ptr<State> state,
+            ConnectionStore connections, std::unique_ptr<Backend> backend, std::unique_ptr<State> state,
             std::unique_ptr<TunnelPaths> paths);
 
   Ports& GetPorts() const { return backend_->GetPorts(); }
   Workers& GetWorkers() const { return backend_->GetWorkers(); }
 
+  absl::Status ReserveConnections(absl::Time now);
   std::optional<uint64_t> Activity();
   void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now,
                bool resources = false);
@@ -161,6 +163,7 @@ class Dataplane {
 
   // The constructor gives each what it needs of those above it.
   const std::unique_ptr<Statistics> stats_;
+  ConnectionStore connections_;
   const std::unique_ptr<Backend> backend_;
   const std::unique_ptr<TunnelPaths> paths_;
   Services services_;

@@ -5,6 +5,7 @@
 
 #include "controller/config/errors.h"
 #include "datapath/translate/translate.h"
+#include "datapath/translate/stage_runner.h"
 
 namespace flowtier {
 namespace {
@@ -19,6 +20,14 @@ void MakeTrackable(const FlowKey& given, FlowKey& key) {
   if (ports) key.tp_src = htons(49152);
   if (Meets(key, Prerequisite::kIcmp)) key.tp_src = htons(ICMP_ECHO);
   if (Meets(key, Prerequisite::kIcmpv6)) key.tp_src = htons(ICMP6_ECHO_REQUEST);
+}
+
+bool MeetsCt(const Pipeline& pipeline, Upcall packet) {
+  StageRunner runner;
+  packet.runner = &runner;
+  packet.in_one_stage = true;
+  runner.Start(pipeline.GetState(), packet);
+  return Translate(pipeline, packet).met_ct;
 }
 
 // Moves what the question says of the outer headers to where a real packet has it.
@@ -65,10 +74,15 @@ absl::StatusOr<Explanation> Answer(ExplainQuery query, const FlowViewer& viewer)
   }
   if (has_frame) {
     upcall.transport = Upcall::TransportOf(packet);
-    return viewer.Explain(upcall, &packet);
+    return viewer.Explain(upcall, &packet, query.ct_next);
   }
-  if (Translate(viewer.pipeline, upcall).met_ct) MakeTrackable(query.match.mask, upcall.key);
-  return viewer.Explain(upcall, nullptr);
+  if (MeetsCt(viewer.pipeline, upcall)) {
+    if (upcall.metadata.ct_state != 0) {
+      return InvalidError("ct would replace the packet's ct_state; give what it is to find with --ct-next");
+    }
+    MakeTrackable(query.match.mask, upcall.key);
+  }
+  return viewer.Explain(upcall, nullptr, query.ct_next);
 }
 
 }  // namespace flowtier

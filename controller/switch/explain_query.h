@@ -15,6 +15,7 @@ struct ExplainQuery {
   std::string bridge;
   Match match;
   std::string frame;
+  std::vector<uint32_t> ct_next;  // What each ct(table=) on the way is taken to give.
 };
 
 absl::StatusOr<Explanation> Answer(ExplainQuery query, const FlowViewer& viewer);

@@ -5,6 +5,9 @@
 
 #include "controller/config/errors.h"
 #include "datapath/translate/translate.h"
+#include "datapath/translate/stage_runner.h"
+#include "datapath/translate/details.h"
+#include "datapath/translate/stage.h"
 
 namespace flowtier {
 namespace {
@@ -19,6 +22,26 @@ void ViewOutcome(const Outcome& outcome, const TierList& tiers, FlowView& view) 
     if (tier != nullptr) why = std::string(tier->Accepts(outcome.flow).message());
     view.refusals.push_back({kind, why.empty() ? "a whole table's packets stay in BPF" : why});
   }
+}
+
+// Shows what a later stage's key has beyond the headers as the fields that rules see.
+void ViewStage(const Stage& stage, const Flow& flow, FlowView& view) {
+  view.stage = stage.id;
+  MetadataMatch metadata;
+  if (stage.operation.kind == FT_READ_DETAILS) {
+    metadata.mask = DetailsIn(*flow.mask);
+    view.match.mask &= Describe(Field::kInPort).Mask() | Describe(Field::kEthType).Mask();
+  }
+  metadata.mask.ct_mark = flow.mask->ct_mark;
+  metadata.value = DetailsIn(flow.key) & metadata.mask;
+  view.match.mask.ct_mark = view.match.mask.outcome = 0;
+  view.match.value &= view.match.mask;
+  if (metadata.mask.Any()) view.match.metadata = Boxed(metadata);
+  if (stage.operation.kind == FT_SELECT) view.bucket = flow.key.outcome;
+  if (stage.operation.kind != FT_TRACK) return;
+  const uint32_t state = flow.key.outcome & ~FT_CT_REFUSED;
+  view.match.Add({Field::kCtState, state, 0xff});
+  view.match.Add({Field::kCtZone, stage.operation.track.ct.zone, UINT16_MAX});
 }
 
 }  // namespace
@@ -36,7 +59,10 @@ FlowView FlowViewer::ViewGone(const FlowStatus& status) const {
   const Pipeline::Port* port = pipeline.FindPort(flow.InPort());
   if (port != nullptr) view.bridge = port->bridge->name;
   view.match.value.in_port = htons(Raw(port != nullptr ? port->number : kNoPort));
-  if (port != nullptr && port->tunnel) {
+  if (const Stage* next = flow.verdict.NextStage()) view.next_stage = next->id;
+  if (const Stage* stage = flow.verdict.OwnStage()) {
+    ViewStage(*stage, flow, view);
+  } else if (port != nullptr && port->tunnel) {
     view.match.Add(
         {Field::kTunId, ntohl(flow.key.tun_id), flow.mask->tun_id != 0 ? UINT64_MAX : 0});
     view.match.Add({Field::kTunSrc, ntohl(flow.key.tun_src), ntohl(flow.mask->tun_src)});
@@ -74,28 +100,63 @@ absl::StatusOr<std::vector<FlowView>> FlowViewer::List(const FlowQuery& query) c
   return views;
 }
 
-Explanation FlowViewer::Explain(const Upcall& upcall, const Packet* packet) const {
-  const FlowKey& key = upcall.key;
-  Explanation explanation;
-  Translation translation = Translate(pipeline, upcall, &explanation.tables);
-  const Outcome* outcome = whole_tables.Explain(key, explanation.tables);
-  // Registers that are set from the start make it no real packet.
-  const FlowStatus* status = upcall.metadata.Any() ? nullptr : flows.Find(key);
-  explanation.whole_table = outcome != nullptr && !upcall.metadata.Any() &&
-                            (status == nullptr || TraitsOf(status->tier).behind_whole_tables);
-  explanation.cached = status != nullptr || explanation.whole_table;
+FlowStatus FlowViewer::Imagine(const FlowKey& key, Translation translation) const {
+  MaskSet& masks = flows.Masks().Of(PortId{ntohs(key.in_port)}, translation.verdict.OwnStage());
   FlowStatus imagined;
-  if (status == nullptr) {
-    imagined.flow = std::make_shared<const Flow>(
-        Flow{key, flows.Masks().Preview(PortId{ntohs(key.in_port)}, translation.mask),
-             std::move(translation.verdict)});
-    imagined.tier = flows.GetPlacer().Predict(*imagined.flow);
-    imagined.last_used = now;
-    status = &imagined;
+  imagined.flow = std::make_shared<const Flow>(Flow{key, masks.Preview(translation.mask), std::move(translation.verdict)});
+  imagined.tier = flows.GetPlacer().Predict(*imagined.flow);
+  imagined.last_used = now;
+  return imagined;
+}
+
+Explanation FlowViewer::Explain(Upcall upcall, const Packet* packet, absl::Span<const uint32_t> ct_next) const {
+  const FlowKey& key = upcall.key;
+  StageRunner runner;
+  upcall.runner = &runner;
+  runner.Start(pipeline.GetState(), upcall);
+  // Registers that are set from the start make it no real packet.
+  const bool is_real = !upcall.metadata.Any();
+
+  Explanation explanation = {.cached = true};
+  const FlowStatus* const first = is_real ? flows.Find(key) : nullptr;
+  const bool flattened = first != nullptr && first->flow->verdict.IsFlattened() && ct_next.empty();
+  upcall.in_one_stage = flattened;
+  FlowKey stage_key = key;
+  Translation translation = Translate(pipeline, upcall, &explanation.tables);
+  FlowStatus imagined;
+  const FlowStatus* status = nullptr;
+  while (true) {
+    const StagePtr next = translation.verdict.dependencies.OrDefault().next;
+    status = is_real ? flows.Find(stage_key, translation.verdict.OwnStage()) : nullptr;
+    // A flow may match a packet that it leaves to the daemon, such as a fragment.
+    if (status == nullptr || status->flow->verdict.NextStage() != next.get() ||
+        status->flow->verdict.IsFlattened() != translation.verdict.IsFlattened()) {
+      explanation.cached = false;
+      status = &(imagined = Imagine(stage_key, std::move(translation)));
+    }
+    if (next == nullptr) break;
+    explanation.earlier_flows.push_back(View(*status));
+    stage_key = runner.Run(*next);
+    if (next->operation.shows_nat != 0 && !ct_next.empty()) {
+      stage_key = runner.Suppose(*next, ct_next.front());
+      ct_next.remove_prefix(1);
+    }
+    translation = Resume(pipeline, next, upcall, stage_key, &explanation.tables);
   }
 
+  const Outcome* outcome = whole_tables.Explain(key, explanation.tables);
+  explanation.whole_table = outcome != nullptr && is_real && (first == nullptr || TraitsOf(first->tier).behind_whole_tables);
+  explanation.cached |= explanation.whole_table;
   FlowView& view = explanation.flow = View(*status);
+  view.actions = FlatActions(pipeline, *status->flow, &runner);
   if (explanation.whole_table) ViewOutcome(*outcome, flows.Tiers(), view);
+  // All its stages run in one tier.
+  for (const FlowView& earlier : explanation.earlier_flows) {
+    if (earlier.tier <= view.tier) continue;
+    view.tier = earlier.tier;
+    view.refusals = earlier.refusals;
+  }
+
   const Tier* holder = flows.Tiers().Find(view.tier);
   if (packet == nullptr || holder == nullptr) return explanation;
   const std::optional<std::string> why = holder->WhyPassedDown(*packet, key, *status->flow);

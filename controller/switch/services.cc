@@ -114,7 +114,7 @@ ResourceView Services::View(const ResourcePtr& resource) const {
     view.passed = std::atomic_ref(meter.passed);
     view.dropped = std::atomic_ref(meter.dropped);
   } else {
-    view.connections = state_->connections.SizeOf(key.id);
+    view.connections = state_->connections.OpenIn(key.id);
   }
   return view;
 }

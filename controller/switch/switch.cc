@@ -200,7 +200,7 @@ absl::StatusOr<uint64_t> Switch::Teardown() {
   }
   RETURN_IF_ERROR(Commit(ChangeOf(base, transaction), true));
   StorePendingRules();
-  dataplane_->GetServices().GetState().connections.Flush({});
+  dataplane_->GetServices().GetState().connections.Flush({}, MonotonicNow());
   dataplane_->RemoveOwnDevices();
   return transaction.Count().removed;
 }
@@ -381,7 +381,7 @@ absl::StatusOr<std::vector<FlowView>> Switch::GetFlows(const FlowQuery& query) {
   return dataplane_->Flows(now).List(query);
 }
 
-std::vector<ConnectionView> Switch::GetConnections(const ConnectionFilter& filter) {
+std::vector<Connection> Switch::GetConnections(const ConnectionFilter& filter) {
   const MutexLock lock(mutex_);
   const absl::Time now = MonotonicNow();
   dataplane_->Harvest(now);
@@ -396,7 +396,7 @@ std::vector<FdbEntryView> Switch::GetFdb(const std::string& bridge) {
 }
 
 absl::StatusOr<uint64_t> Switch::FlushConnections(const ConnectionFilter& filter) {
-  return Flush([&](Services& services) { return services.GetState().connections.Flush(filter); });
+  return Flush([&](Services& services) { return services.GetState().connections.Flush(filter, MonotonicNow()); });
 }
 
 absl::StatusOr<uint64_t> Switch::FlushFdb(const std::string& bridge) {

@@ -56,7 +56,7 @@ class Switch {
   // Any `ports` gets the ports at the same moment.
   StatusView GetStatus(std::vector<PortView>* ports = nullptr);
   absl::StatusOr<std::vector<FlowView>> GetFlows(const FlowQuery& query);
-  std::vector<ConnectionView> GetConnections(const ConnectionFilter& filter);
+  std::vector<Connection> GetConnections(const ConnectionFilter& filter);
   std::vector<FdbEntryView> GetFdb(const std::string& bridge);
 
   // Both return how many they have removed, once no tier goes by those.

@@ -72,11 +72,15 @@ struct FlowView {
   absl::Duration idle;
   double packets_per_second = 0;
   bool ahead = false;
+  uint32_t stage = 0;
+  uint32_t next_stage = 0;
+  std::optional<uint32_t> bucket;
 };
 
 struct Explanation {
   std::vector<TableVisit> tables;
-  FlowView flow;
+  std::vector<FlowView> earlier_flows;
+  FlowView flow;  // The last stage's.
   bool cached = false;
   bool whole_table = false;
 };

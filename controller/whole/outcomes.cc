@@ -121,6 +121,7 @@ class Planner {
   const char* WhyNot(const Pivot& pivot, const Verdict& verdict, const Match& region) const {
     if (pivot.failure != nullptr) return pivot.failure;
     if (verdict.Uncacheable() != nullptr) return verdict.Uncacheable();
+    if (verdict.IsStaged()) return "its packets meet ct or a select group";
     if (verdict.Pin() || (pivot.rule != nullptr && pivot.rule->spec.pin)) return "a rule has a pin";
     if (pipeline_.MayBeTaught(*verdict.basis)) return "rules are learned into a table on its way";
     if (IsArbitrary(verdict, region.mask)) {

@@ -85,3 +85,23 @@ cc_binary(
         "@system//:benchmark",
     ],
 )
+
+cc_library(
+    name = "test_switch",
+    testonly = True,
+    srcs = ["test_switch.cc"],
+    hdrs = ["test_switch.h"],
+    deps = [
+        ":afxdp",
+    ],
+)
+
+cc_test(
+    name = "stages_test",
+    size = "small",
+    srcs = ["stages_test.cc"],
+    deps = [
+        ":test_switch",
+        "@system//:gtest_main",
+    ],
+)

@@ -12,14 +12,23 @@ FlowCache::FlowCache(size_t capacity)
     : capacity_(capacity), flows_(0, Hash{std::random_device()()}) {}
 
 bool FlowCache::HasRoom(PortId port) const {
-  size_t own = 0;
-  for (const MaskUse& use : masks_[Raw(port)]) own += use.flows;
+  const size_t own = sizes_[Raw(port)];
   constexpr size_t kAssured = 256;
   return own < kAssured || own + 8 * Size() < 8 * capacity_;
 }
 
-CachedFlow* FlowCache::Lookup(const FlowKey& key) {
-  std::vector<MaskUse>& masks = MasksFor(key);
+std::vector<FlowCache::MaskUse>& FlowCache::MasksFor(const CachedFlow& flow) {
+  const Stage* stage = flow.flow_->verdict.OwnStage();
+  return stage != nullptr ? stage_masks_[stage] : MasksFor(flow.key_);
+}
+
+CachedFlow* FlowCache::Lookup(const FlowKey& key, const Stage* stage) {
+  if (stage == nullptr) return Search(key, MasksFor(key));
+  const auto masks = stage_masks_.find(stage);
+  return masks != stage_masks_.end() ? Search(key, masks->second) : nullptr;
+}
+
+CachedFlow* FlowCache::Search(const FlowKey& key, std::vector<MaskUse>& masks) {
   for (size_t i = 0; i < masks.size(); ++i) {
     const auto found = flows_.find(Probe{key, masks[i].mask});
     if (found == flows_.end()) continue;
@@ -49,7 +58,8 @@ void FlowCache::Prefetch(absl::Span<const FlowKey* const> keys) {
 
 void FlowCache::Insert(CachedFlow* flow) {
   flows_.insert(flow);
-  std::vector<MaskUse>& masks = MasksFor(flow->key_);
+  ++sizes_[Raw(flow->flow_->InPort())];
+  std::vector<MaskUse>& masks = MasksFor(*flow);
   const auto use = std::ranges::find(masks, flow->mask_, &MaskUse::mask);
   if (use == masks.end()) {
     masks.push_back({flow->mask_, 1});
@@ -60,9 +70,11 @@ void FlowCache::Insert(CachedFlow* flow) {
 
 void FlowCache::Erase(CachedFlow* flow) {
   flows_.erase(flow);
-  std::vector<MaskUse>& masks = MasksFor(flow->key_);
+  --sizes_[Raw(flow->flow_->InPort())];
+  std::vector<MaskUse>& masks = MasksFor(*flow);
   const auto use = std::ranges::find(masks, flow->mask_, &MaskUse::mask);
   if (--use->flows == 0) masks.erase(use);
+  if (masks.empty()) stage_masks_.erase(flow->flow_->verdict.OwnStage());
 }
 
 }  // namespace flowtier

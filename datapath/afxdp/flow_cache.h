@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
 #include "datapath/translate/flow.h"
+#include "absl/container/flat_hash_map.h"
 
 namespace flowtier {
 
@@ -32,6 +33,7 @@ class CachedFlow {
   Counts Read() const { return {packets_, bytes_}; }
 
   absl::Span<const Step> GetSteps() const { return steps_; }
+  bool LeadsOn() const { return !steps_.empty() && steps_[0].target == Step::Target::kStage; }
   const FlowPtr& GetFlow() const { return flow_; }
   uint64_t Generation() const { return generation_; }  // Of the pipeline that translated it.
   int WorkerIndex() const { return worker_; }
@@ -59,7 +61,8 @@ class FlowCache {
 
   explicit FlowCache(size_t capacity = 9 << 17);
 
-  CachedFlow* Lookup(const FlowKey& key);
+  // A null `stage` is the first.
+  CachedFlow* Lookup(const FlowKey& key, const Stage* stage = nullptr);
 
   // Has what Lookup will need for these keys fetched from memory, for all of them at once.
   void Prefetch(absl::Span<const FlowKey* const> keys);
@@ -108,10 +111,14 @@ class FlowCache {
   };
 
   std::vector<MaskUse>& MasksFor(const FlowKey& key) { return masks_[ntohs(key.in_port)]; }
+  std::vector<MaskUse>& MasksFor(const CachedFlow& flow);
+  CachedFlow* Search(const FlowKey& key, std::vector<MaskUse>& masks);
 
   const size_t capacity_;
   absl::flat_hash_set<CachedFlow*, Hash, Equal> flows_;
   std::vector<std::vector<MaskUse>> masks_{FT_MAX_PORTS};  // By port; busy ones drift to the front.
+  absl::flat_hash_map<const Stage*, std::vector<MaskUse>> stage_masks_;
+  std::vector<size_t> sizes_ = std::vector<size_t>(FT_MAX_PORTS);  // By port.
 };
 
 }  // namespace flowtier

@@ -5,6 +5,7 @@
 #include "datapath/base/clock.h"
 #include "datapath/packet/too_big.h"
 #include "datapath/state/state.h"
+#include "datapath/translate/stage.h"
 
 namespace flowtier {
 
@@ -26,6 +27,17 @@ std::vector<std::unique_ptr<CachedFlow>> FlowInbox::Take() {
   return std::exchange(flows_, {});
 }
 
+void FlowInbox::ReportHeavy(const FlowKey& key) {
+  constexpr size_t kCapacity = 1 << 12;
+  const MutexLock lock(mutex_);
+  if (heavy_.size() < kCapacity) heavy_.push_back(key);
+}
+
+std::vector<FlowKey> FlowInbox::TakeHeavy() {
+  const MutexLock lock(mutex_);
+  return std::exchange(heavy_, {});
+}
+
 void Forwarder::Expect(absl::Span<const Arrival> batch) {
   absl::InlinedVector<const FlowKey*, FlowCache::kMostToPrefetch> keys;
   for (const Arrival& arrival : batch) {
@@ -42,77 +54,133 @@ void Forwarder::Forward(Arrival& arrival) {
   if (pipeline_->FindPort(in_port) == nullptr) {
     return context_.counters.Drop(DropReason::kUnknownIngress);
   }
-  CachedFlow* flow = cache_.Lookup(key);
-  if (flow == nullptr) return Miss(arrival, true);
-  flow->Count(packet.length);
-  Run(flow->GetSteps(), arrival, true);
+  Dispatch(arrival, true);
 }
 
-void Forwarder::Miss(Arrival& arrival, bool lent) {
+void Forwarder::Dispatch(Arrival& arrival, bool lent) {
+  CachedFlow* flow = cache_.Lookup(arrival.key);
+  if (flow == nullptr || flow->LeadsOn()) return Traverse(arrival, flow, lent);
+  flow->Count(arrival.packet.length);
+  Run(flow->GetSteps(), arrival, lent);
+}
+
+// For a packet that has no flow, or whose `first` leads to more stages.
+void Forwarder::Traverse(Arrival& arrival, CachedFlow* first, bool lent) {
   auto& [packet, key, in_port, whole, tunnel] = arrival;
+  State& state = pipeline_->GetState();
   Upcall upcall = {.key = key,
                    .transport = Upcall::TransportOf(packet),
                    .now = MonotonicNow(),
-                   .length = packet.length};
+                   .length = packet.length,
+                   .runner = &runner_};
   if (tunnel) upcall.SetTunnel(*tunnel);
-  std::optional<Translation> translation = (key.ip_frag & FT_FRAG_LATER) == 0
-                                               ? Translate(*pipeline_, upcall)
-                                               : TranslateFragment(arrival, upcall);
-  if (!translation) return;
-  if (translation->verdict.Uncacheable() == nullptr)
-    return RunAsFlow(arrival, *std::move(translation), lent);
+  runner_.Start(state, upcall, /*reports_heavy=*/pipeline_->FindPort(in_port)->refine != nullptr);
+  const bool use_stages = !context_.revalidating;
+
+  // Of the last stage's steps, how many are done with.
+  std::optional<size_t> done;
+  for (bool metered = false; !done;) {
+    if ((key.ip_frag & FT_FRAG_LATER) == 0) {
+      FindPath(upcall, first, use_stages);
+    } else if (!FindPathOfFragment(arrival, upcall, first, use_stages)) {
+      return;
+    }
+    done = Confirm(runner_, path_.back().GetVerdict().steps, packet.length, metered);
+  }
+  if (runner_.IsHeavy()) context_.inbox.ReportHeavy(key);
 
   std::vector<Fragments::Frame> waiting;
-  if (translation->met_ct && key.ip_frag == FT_FRAG_ANY) {
-    waiting = pipeline_->GetState().fragments.Remember(packet, key, std::move(translation->tracked),
-                                                       *upcall.now);
+  if (std::optional<Translation>& last = path_.back().fresh; last && last->met_ct && key.ip_frag == FT_FRAG_ANY) {
+    waiting = state.fragments.Remember(packet, key, std::move(last->tracked), *upcall.now);
   }
-  context_.counters.Credit(in_port, translation->verdict, {1, packet.length});
-  Run(translation->verdict.steps, arrival, lent);
+  Run(CountPath(arrival, use_stages).subspan(*done), arrival, lent);
+  path_.clear();
+
   for (Fragments::Frame& frame : waiting) {
-    Arrival later(
-        {frame.data() + kPacketHeadroom, static_cast<uint32_t>(frame.size() - kPacketHeadroom)},
-        in_port);
+    Arrival later({frame.data() + kPacketHeadroom, static_cast<uint32_t>(frame.size() - kPacketHeadroom)}, in_port);
     if (tunnel) later.SetTunnel(*tunnel);
-    if (CachedFlow* flow = cache_.Lookup(later.key)) {
-      flow->Count(later.packet.length);
-      Run(flow->GetSteps(), later, false);
-    } else {
-      Miss(later, false);
-    }
+    Dispatch(later, false);
   }
 }
 
-// For a later fragment. Unset if it is dropped, or waits for its first.
-std::optional<Translation> Forwarder::TranslateFragment(const Arrival& arrival, Upcall& upcall) {
+void Forwarder::FindPath(const Upcall& upcall, CachedFlow* first, bool use_stages) {
+  path_.clear();
+  FlowKey key = upcall.key;
+  CachedFlow* cached = use_stages ? first : nullptr;
+  for (const StagePtr* stage = nullptr;;) {
+    Hop& hop = path_.emplace_back(key);
+    if (cached != nullptr && (!cached->LeadsOn() || runner_.CanRun(*cached->GetFlow()->verdict.NextStage()))) {
+      hop.cached = cached;
+    } else {
+      hop.fresh = stage != nullptr ? Resume(*pipeline_, *stage, upcall, key) : Translate(*pipeline_, upcall);
+    }
+    if (hop.GetVerdict().NextStage() == nullptr) return;
+    stage = &hop.GetVerdict().dependencies->next;
+    key = runner_.Run(**stage);
+    cached = use_stages ? cache_.Lookup(key, stage->get()) : nullptr;
+  }
+}
+
+// For a later fragment. False if it is dropped, or waits for its first.
+bool Forwarder::FindPathOfFragment(const Arrival& arrival, Upcall& upcall, CachedFlow* first, bool use_stages) {
   Fragments& fragments = pipeline_->GetState().fragments;
   while (true) {
     upcall.first = fragments.FirstOf(arrival.packet, arrival.key);
-    Translation translation = Translate(*pipeline_, upcall);
-    if (!translation.met_ct) return translation;
+    FindPath(upcall, first, use_stages);
+    if (!path_.back().fresh || !path_.back().fresh->met_ct) return true;
     if (!upcall.first) {
-      if (fragments.Hold(arrival.packet, arrival.key, *upcall.now)) return std::nullopt;
+      if (fragments.Hold(arrival.packet, arrival.key, *upcall.now)) return false;
+      runner_.Start(pipeline_->GetState(), upcall);
       continue;
     }
-    if (!Fragments::Overlaps(arrival.packet, *upcall.first)) return translation;
+    if (!Fragments::Overlaps(arrival.packet, *upcall.first)) return true;
     context_.counters.Drop(DropReason::kFragment);
-    return std::nullopt;
+    return false;
   }
 }
 
-void Forwarder::RunAsFlow(Arrival& arrival, Translation translation, bool lent) {
-  auto& [packet, key, in_port, whole, tunnel] = arrival;
-  const auto flow = std::make_shared<const Flow>(
-      Flow{key, context_.masks.Fit(in_port, translation.mask), std::move(translation.verdict)});
-  auto owned = std::make_unique<CachedFlow>(flow, pipeline_->Generation(), index_);
-  CachedFlow* cached = owned.get();  // Its owner frees it only after having this thread evict it.
-  cached->Count(packet.length);
-  if (cache_.HasRoom(in_port) && context_.inbox.Offer(std::move(owned))) {
-    cache_.Insert(cached);
-  } else {
-    context_.counters.Credit(in_port, flow->verdict, {1, packet.length});
+// Runs the meters that all the steps are behind, so that a packet that they drop changes no
+// connection, and then changes those. Returns how many steps that has dealt with, or nothing if the
+// packet must go through its stages again. The same as ft_commit_to in bpf/stages.h.
+std::optional<size_t> Forwarder::Confirm(StageRunner& runner, absl::Span<const Step> steps, uint32_t bytes, bool& metered) {
+  if (!runner.HasConnections()) return 0;
+  const bool run_meters = !std::exchange(metered, true);
+  size_t done = 0;
+  for (; done < steps.size() && steps[done].target == Step::Target::kMeter && done + steps[done].metered + 1 == steps.size(); ++done) {
+    if (!run_meters || Admits(steps[done], bytes)) continue;
+    context_.counters.Drop(DropReason::kMeter);
+    return steps.size();
   }
-  Run(flow->verdict.steps, arrival, lent);
+  if (runner.Confirm()) return done;
+  if (runner.TryAgain()) return std::nullopt;
+  context_.counters.Drop(DropReason::kConnTableFull);
+  return steps.size();
+}
+
+// Also caches the new flows, unless one before them cannot be. Returns the last stage's steps.
+absl::Span<const Step> Forwarder::CountPath(const Arrival& arrival, bool use_stages) {
+  const uint32_t length = arrival.packet.length;
+  bool caching = use_stages || path_.size() == 1;
+  for (Hop& hop : path_) {
+    if (hop.cached != nullptr) {
+      hop.cached->Count(length);
+      continue;
+    }
+    const Verdict& verdict = hop.fresh->verdict;
+    caching &= verdict.Uncacheable() == nullptr && cache_.HasRoom(arrival.in_port) &&
+               (use_stages || cache_.Lookup(hop.key) == nullptr);
+    if (caching) {
+      auto mask = context_.masks.Of(arrival.in_port, verdict.OwnStage()).Fit(hop.fresh->mask);
+      hop.flow = std::make_shared<const Flow>(Flow{hop.key, std::move(mask), std::move(hop.fresh->verdict)});
+      auto owned = std::make_unique<CachedFlow>(hop.flow, pipeline_->Generation(), index_);
+      CachedFlow* cached = owned.get();  // Its owner frees it only after having this thread evict it.
+      cached->Count(length);
+      caching = context_.inbox.Offer(std::move(owned));
+      if (caching) cache_.Insert(cached);
+    }
+    if (!caching) context_.counters.Credit(arrival.in_port, hop.GetVerdict(), {1, length});
+  }
+  return path_.back().GetVerdict().steps;
 }
 
 void Forwarder::Inject(Packet packet, const Injection& how) {
@@ -126,14 +194,21 @@ void Forwarder::RunActions(Packet packet, const Injection& how, bool lent) {
   if (packet.bad_fragment) return context_.counters.Drop(DropReason::kFragment);
   const Pipeline::Bridge* bridge = pipeline_->FindBridge(how.bridge);
   if (bridge == nullptr) return context_.counters.Drop(DropReason::kUnknownIngress);
+  StageRunner runner;  // The other may be in the middle of a packet that this one answers.
   const Upcall upcall = {.key = key,
                          .metadata = how.metadata,
                          .transport = Upcall::TransportOf(packet),
                          .now = MonotonicNow(),
-                         .length = packet.length};
-  const Verdict verdict = TranslateActions(*pipeline_, *bridge, how.in_port, upcall, how.actions);
+                         .length = packet.length, .runner = &runner, .in_one_stage = true};
+  runner.Start(pipeline_->GetState(), upcall);
+  Verdict verdict;
+  std::optional<size_t> done;
+  for (bool metered = false; !done;) {
+    verdict = TranslateActions(*pipeline_, *bridge, how.in_port, upcall, how.actions, how.continuation);
+    done = Confirm(runner, verdict.steps, packet.length, metered);
+  }
   context_.counters.Credit(PortId{}, verdict, {1, packet.length});
-  RunSteps(verdict.steps, packet, lent);
+  RunSteps(absl::MakeConstSpan(verdict.steps).subspan(*done), packet, lent);
 }
 
 void Forwarder::Run(absl::Span<const Step> steps, Arrival& arrival, bool lent) {
@@ -170,6 +245,7 @@ void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent
   size_t metered_out = 0;
   for (const Step& step : steps) {
     // Even if it sends nothing, since later steps build on it.
+    if (step.tuple_from != Step::kSameTuple) runner_.EditFor(step.tuple_from).Apply(packet);
     if (step.edit) step.edit->Apply(packet);
     if (metered_out > 0) {
       --metered_out;
@@ -210,7 +286,6 @@ bool Forwarder::SendInFragments(const Step& step, Packet packet) {
 }
 
 bool Forwarder::Admits(const Step& meter, uint32_t bytes) const {
-  if (meter.ruling != Step::Ruling::kNone) return meter.ruling == Step::Ruling::kAdmitted;
   return ft_meter_admits(&pipeline_->Meter(meter.meter), absl::ToUnixNanos(MonotonicNow()), 1,
                          bytes);
 }

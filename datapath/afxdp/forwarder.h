@@ -18,6 +18,7 @@
 #include "datapath/translate/mask_pool.h"
 #include "datapath/translate/pipeline.h"
 #include "datapath/translate/translate.h"
+#include "datapath/translate/stage_runner.h"
 
 namespace flowtier {
 
@@ -27,6 +28,10 @@ class FlowInbox {
   // False if the controller is too far behind to take another.
   bool Offer(std::unique_ptr<CachedFlow> flow);
 
+  // For a packet whose connection deserves a flow in flower. The controller takes these each round.
+  void ReportHeavy(const FlowKey& key);
+  std::vector<FlowKey> TakeHeavy();
+
   // Readable while there is something to take.
   int Fd() const { return doorbell_.Fd(); }
   std::vector<std::unique_ptr<CachedFlow>> Take();
@@ -34,6 +39,7 @@ class FlowInbox {
  private:
   Mutex mutex_;
   std::vector<std::unique_ptr<CachedFlow>> flows_ ABSL_GUARDED_BY(mutex_);
+  std::vector<FlowKey> heavy_ ABSL_GUARDED_BY(mutex_);
   Doorbell doorbell_;
 };
 
@@ -47,6 +53,10 @@ struct ForwarderContext {
   PacketInSink packet_in;
   MaskPool masks;
   FlowInbox inbox;
+
+  // While flows of an earlier pipeline may be left, a packet could meet one of those in one stage
+  // and the new rules in the next. So no flow that has to do with stages is used or made.
+  std::atomic<bool> revalidating = false;
 };
 
 // A received packet, with its key.
@@ -76,6 +86,7 @@ struct Injection {
   PortNumber in_port = kNoPort;
   MetadataKey metadata;
   Actions actions;
+  std::vector<PausedActions> continuation;
 };
 
 class Forwarder {
@@ -110,10 +121,28 @@ class Forwarder {
   void CountPacket() {
     packets_.store(packets_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
+  // A packet's flow in one stage: a cached one, or else a new translation.
+  struct Hop {
+    explicit Hop(const FlowKey& stages_key) : key(stages_key) {}
+
+    const Verdict& GetVerdict() const {
+      if (cached != nullptr) return cached->GetFlow()->verdict;
+      return flow != nullptr ? flow->verdict : fresh->verdict;
+    }
+
+    FlowKey key;
+    CachedFlow* cached = nullptr;
+    std::optional<Translation> fresh;
+    FlowPtr flow;  // Once that has been made of it.
+  };
+
   // Without `lent`, the packet's buffer is not the output's to keep.
-  void Miss(Arrival& arrival, bool lent);
-  std::optional<Translation> TranslateFragment(const Arrival& arrival, Upcall& upcall);
-  void RunAsFlow(Arrival& arrival, Translation translation, bool lent);
+  void Dispatch(Arrival& arrival, bool lent);
+  void Traverse(Arrival& arrival, CachedFlow* first, bool lent);
+  void FindPath(const Upcall& upcall, CachedFlow* first, bool use_stages);
+  bool FindPathOfFragment(const Arrival& arrival, Upcall& upcall, CachedFlow* first, bool use_stages);
+  std::optional<size_t> Confirm(StageRunner& runner, absl::Span<const Step> steps, uint32_t bytes, bool& metered);
+  absl::Span<const Step> CountPath(const Arrival& arrival, bool use_stages);
   void Run(absl::Span<const Step> steps, Arrival& arrival, bool lent);
   void AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arrival);
   void RunActions(Packet packet, const Injection& how, bool lent);
@@ -127,6 +156,8 @@ class Forwarder {
   Output& output_;
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
   FlowCache cache_;
+  StageRunner runner_;
+  std::vector<Hop> path_;  // Of the packet at hand.
   std::atomic<uint64_t> packets_ = 0;
 };
 

@@ -35,6 +35,9 @@ class Workers {
   // On return, every flow that an earlier pipeline made is in the inbox or has been taken from it.
   void Publish(const std::shared_ptr<const Pipeline>& pipeline);
 
+  // Call it before and after Publish: see ForwarderContext.
+  void SetRevalidating(bool revalidating) { context_.revalidating = revalidating; }
+
   // On return, no worker uses these flows and their counts are final.
   void Evict(absl::Span<CachedFlow* const> flows);
 

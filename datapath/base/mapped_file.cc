@@ -45,6 +45,23 @@ absl::StatusOr<MappedFile> MappedFile::Open(const std::filesystem::path& path, F
   return self;
 }
 
+absl::Status MappedFile::Extend(const std::filesystem::path& path, Format older, Format format) {
+  Header header{};
+  std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(&header), sizeof(header));
+  if (header.format != older) return absl::OkStatus();
+
+  const std::filesystem::path draft = path.string() + ".new";
+  unlink(draft.c_str());
+  ASSIGN_OR_RETURN(MappedFile from, Open(path, older));
+  ASSIGN_OR_RETURN(MappedFile to, Open(draft, format));
+  const std::vector<void*> records = from.TakeInherited();
+  RETURN_IF_ERROR(to.Resize(records.size()));
+  for (size_t i = 0; i < records.size(); ++i) std::memcpy(to.At(i), records[i], older.record_bytes);
+  header.format = format;
+  to.GetHeader() = header;
+  return rename(draft.c_str(), path.c_str()) == 0 ? absl::OkStatus() : SystemError("replace " + path.string());
+}
+
 // The blocks are set aside now, since a store to one that a full disk cannot give is fatal.
 absl::Status MappedFile::Resize(size_t records) {
   const size_t bytes = sizeof(Header) + records * record_bytes_;

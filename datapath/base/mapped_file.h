@@ -36,6 +36,10 @@ class MappedFile {
   // first word is zero is free.
   static absl::StatusOr<MappedFile> Open(const std::filesystem::path& path, Format format);
 
+  // If the file has the `older` format, gives it the new one, whose records go on with more bytes.
+  // Those are zero. A kill leaves the one or the other.
+  static absl::Status Extend(const std::filesystem::path& path, Format older, Format format);
+
   Header& GetHeader() const { return *mapping_.At<Header>(); }
 
   // Those that were in use when it was opened.

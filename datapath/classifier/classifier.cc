@@ -44,6 +44,13 @@ std::array<FlowKey, 4> StageMasks() {
 
 namespace {
 
+// What a later stage's ordinary key has no room for.
+bool IsDetail(const FieldInfo& field) {
+  using enum Field;
+  if (field.id == kCtState || field.id == kCtZone || field.id == kCtMark) return false;
+  return field.category == Category::kConnection || field.id == kDpHash;
+}
+
 // A total order of masks, which puts those with more bits first.
 bool IsNarrower(const FlowKey& a, const MetadataKey& a_metadata, const FlowKey& b,
                 const MetadataKey& b_metadata) {
@@ -61,12 +68,12 @@ bool IsNarrower(const FlowKey& a, const MetadataKey& a_metadata, const FlowKey& 
 class Classifier::Search {
  public:
   Search(const Classifier& table, const FlowKey& key, const MetadataKey& metadata,
-         FlowKey& consulted, bool& read_discovery)
+         FlowKey& consulted, Reads& reads)
       : table_(table),
         key_(key),
         metadata_(metadata),
         consulted_(consulted),
-        read_discovery_(read_discovery) {}
+        reads_(reads) {}
 
   const RulePtr* BestRule() {
     const RulePtr* best = nullptr;
@@ -122,14 +129,17 @@ class Classifier::Search {
 
   // The best rule that matches, and then those with the same hash.
   absl::Span<const RulePtr> In(const Subtable& subtable) {
+    const bool reports = reads_.bits != nullptr && subtable.metadata;
+    if (reports) *reads_.bits |= subtable.metadata->early;
     if (AlreadyRuledOut(subtable)) return {};
     uint64_t seed = subtable.StageSeed(metadata_);
     for (const Stage& stage : subtable.stages) {
       if (stage.rules.Find(key_.Hash(stage.mask, seed)) == nullptr)
         return Miss(subtable, stage.mask);
     }
-    if (subtable.discovery) {
-      read_discovery_ = true;
+    if (subtable.late) {
+      reads_.discovery |= subtable.discovery;
+      if (reports) *reads_.bits |= subtable.metadata->all;
       seed = subtable.RuleSeed(metadata_);
     }
     if (const auto* rules = subtable.rules.Find(key_.Hash(subtable.mask, seed))) {
@@ -175,13 +185,13 @@ class Classifier::Search {
   const FlowKey& key_;
   const MetadataKey& metadata_;
   FlowKey& consulted_;
-  bool& read_discovery_;
+  Reads& reads_;
   std::array<std::optional<Prefixes>, kTries> prefixes_;
 };
 
 const RulePtr* Classifier::Lookup(const FlowKey& key, const MetadataKey& metadata,
-                                  FlowKey& consulted, bool& read_discovery) const {
-  Search search(*this, key, metadata, consulted, read_discovery);
+                                  FlowKey& consulted, Reads& reads) const {
+  Search search(*this, key, metadata, consulted, reads);
   const RulePtr* best = search.BestRule();
   if (clauses_ == 0) return best;
   int floor = best != nullptr ? (*best)->spec.priority : -1;
@@ -189,7 +199,7 @@ const RulePtr* Classifier::Lookup(const FlowKey& key, const MetadataKey& metadat
     if (priority < floor) break;
     MetadataKey completed = metadata;
     completed.conj_id = htonl(id);
-    const RulePtr* rule = Search(*this, key, completed, consulted, read_discovery).BestRule();
+    const RulePtr* rule = Search(*this, key, completed, consulted, reads).BestRule();
     if (rule == nullptr) continue;
     floor = priority;
     if (best == nullptr || Beats((*rule)->spec, (*best)->spec)) best = rule;
@@ -345,10 +355,11 @@ Classifier::Subtable Classifier::NewSubtable(const Match& match, bool clauses) {
   if (match.metadata) {
     MetadataMasks metadata = {match.metadata->mask, match.metadata->mask};
     for (const FieldInfo& field : MetadataFields()) {
-      if (field.IsDiscovery()) field.Set(metadata.early, 0);
+      subtable.discovery |= field.IsDiscovery() && field.Get(metadata.all) != 0;
+      if (field.IsDiscovery() || IsDetail(field)) field.Set(metadata.early, 0);
     }
     subtable.metadata = Boxed(metadata);
-    subtable.discovery = metadata.early != metadata.all;
+    subtable.late = metadata.early != metadata.all;
     subtable.mask_bits += metadata.all.CountBits();
     if (metadata.early.Any() && mask.Any()) subtable.stages.emplace_back();
   }
@@ -358,7 +369,7 @@ Classifier::Subtable Classifier::NewSubtable(const Match& match, bool clauses) {
     if (bits != previous && bits != mask) subtable.stages.push_back({.mask = bits});
     previous = bits;
   }
-  if (subtable.discovery) subtable.stages.push_back({.mask = mask});
+  if (subtable.late) subtable.stages.push_back({.mask = mask});
   for (size_t trie = 0; trie < kTries; ++trie) {
     const FlowKey bits = mask & Describe(kTrieFields[trie]).Mask();
     const int length = bits.CountBits();

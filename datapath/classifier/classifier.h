@@ -16,7 +16,8 @@
 // flows that were cached at different times rely on.
 //
 // Registers and the like cost a flow no bits, so they are hashed in before the first stage.
-// Neighbour discovery's fields cost it its place in every cache, so they come after the last.
+// Neighbour discovery's fields cost it its place in every cache, and a connection's label and tuple
+// cost it further lookups, so those come after the last.
 //
 // A Classifier is a copy-on-write value (cow.h): to change one that workers read, change a copy.
 
@@ -39,14 +40,19 @@ namespace flowtier {
 
 class Classifier {
  public:
-  // Null if no rule matches. Adds the deciding bits to `consulted`, and sets `read_discovery` if
-  // an nd_* field was among them. It never returns a clause of a conjunction.
-  const RulePtr* Lookup(const FlowKey& key, const MetadataKey& metadata, FlowKey& consulted,
-                        bool& read_discovery) const;
+  // What a lookup has read of the metadata that not every flow can match on.
+  struct Reads {
+    bool discovery = false;       // An nd_* field.
+    MetadataKey* bits = nullptr;  // If set, it gets all the deciding bits.
+  };
 
+  // Null if no rule matches. Adds the deciding bits to `consulted`. It never returns a clause of a
+  // conjunction.
+  const RulePtr* Lookup(const FlowKey& key, const MetadataKey& metadata, FlowKey& consulted,
+                        Reads& reads) const;
   const RulePtr* Lookup(const FlowKey& key, FlowKey& consulted) const {
-    bool read_discovery = false;
-    return Lookup(key, MetadataKey(), consulted, read_discovery);
+    Reads reads;
+    return Lookup(key, MetadataKey(), consulted, reads);
   }
 
   // Which of two overlapping rules wins.
@@ -90,7 +96,7 @@ class Classifier {
 
   struct MetadataMasks {
     MetadataKey all;
-    MetadataKey early;  // Without neighbour discovery.
+    MetadataKey early;  // Without what comes after the last stage.
   };
 
   struct Subtable {
@@ -109,6 +115,7 @@ class Classifier {
 
     FlowKey mask;
     Boxed<MetadataMasks> metadata;
+    bool late = false;  // Some of its metadata comes after the last stage.
     bool discovery = false;
     bool clauses = false;  // They are kept apart from other rules.
     int mask_bits = 0;

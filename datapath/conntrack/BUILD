@@ -1,6 +1,6 @@
-# The connection tracker, with NAT and fragments.
+# The daemon's side of the connection table, and fragments. The tracker itself is in bpf/shared.
 
-load("//bazel:cc.bzl", "cc_library")
+load("//bazel:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = [
     "//controller:__subpackages__",
@@ -14,13 +14,13 @@ cc_library(
         "connection.cc",
         "connection_table.cc",
         "fragments.cc",
-        "nat.cc",
-        "nat.h",
+        "migration.cc",
     ],
     hdrs = [
         "connection.h",
         "connection_table.h",
         "fragments.h",
+        "migration.h",
     ],
     deps = [
         "//datapath/base:mapped_file",
@@ -29,5 +29,15 @@ cc_library(
         "//datapath/model:changes",
         "//datapath/packet",
         "@system//:absl",
+    ],
+)
+
+cc_test(
+    name = "connection_table_test",
+    size = "small",
+    srcs = ["connection_table_test.cc"],
+    deps = [
+        ":conntrack",
+        "@system//:gtest_main",
     ],
 )

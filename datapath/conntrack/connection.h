@@ -1,17 +1,20 @@
-// Connection: what is kept of one conversation, and how its packets move it along.
+// Connection: a copy of an entry of the connection table, in a form that is easy to read.
 
 #ifndef FLOWTIER_DATAPATH_CONNTRACK_CONNECTION_H_
 #define FLOWTIER_DATAPATH_CONNTRACK_CONNECTION_H_
 
 #include <netinet/in.h>
-
 #include <array>
 #include <cstdint>
-#include <cstring>
+#include <optional>
 
 #include "absl/numeric/int128.h"
-#include "absl/strings/string_view.h"
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "bpf/shared/context.h"
+#include "datapath/model/match.h"
 #include "datapath/model/resource.h"
+#include "datapath/model/types.h"
 
 namespace flowtier {
 
@@ -20,10 +23,9 @@ inline constexpr uint16_t kTcpSyn = 0x02;
 inline constexpr uint16_t kTcpRst = 0x04;
 inline constexpr uint16_t kTcpAck = 0x10;
 
-// One direction of a connection, in host order. An ICMP request's ports are its identifier and its
-// type, and its reply has the same two the other way round.
+// An ft_tuple in host order.
 struct Tuple {
-  // Packed, since the stored form has no room to align a 128-bit integer.
+  // Packed, as version 1 of the table stored it.
   struct Address {
     Address(absl::uint128 value = 0)
         : high(absl::Uint128High64(value)), low(absl::Uint128Low64(value)) {}
@@ -42,6 +44,9 @@ struct Tuple {
   uint8_t protocol = 0;
   bool ipv6 = false;
 
+  static Tuple Of(const ft_tuple& shared);
+  ft_tuple Shared() const;
+
   Tuple Reversed() const {
     return {destination, source, destination_port, source_port, zone, protocol, ipv6};
   }
@@ -51,59 +56,37 @@ struct Tuple {
   }
 
   friend bool operator==(const Tuple&, const Tuple&) = default;
-
-  template <typename H>
-  friend H AbslHashValue(H state, const Tuple& tuple) {
-    return H::combine(std::move(state), tuple.source.high, tuple.source.low, tuple.destination.high,
-                      tuple.destination.low,
-                      uint64_t{tuple.source_port} << 48 | uint64_t{tuple.destination_port} << 32 |
-                          uint64_t{tuple.zone} << 16 | tuple.protocol);
-  }
-};
-
-// How far a connection has got. Sequence numbers are not followed, since most packets never come
-// here.
-struct Progress {
-  // Whether a TCP packet with these flags can belong to any connection.
-  static bool IsSane(uint16_t tcp_flags);
-
-  // After a packet. Those of other protocols have no flags.
-  Progress After(uint8_t protocol, uint16_t tcp_flags, bool reply) const;
-
-  bool Closed() const { return reset || fins == kBothWays; }
-
-  friend bool operator==(Progress, Progress) = default;
-
-  static constexpr uint8_t kBothWays = 3;  // A bit for each direction.
-
-  uint8_t replied : 1 = 0;
-  uint8_t assured : 1 = 0;   // For TCP the handshake is done, and otherwise it has a reply.
-  uint8_t repeated : 1 = 0;  // It has had a second packet.
-  uint8_t reset : 1 = 0;
-  uint8_t fins : 2 = 0;
-  uint8_t heard : 2 = 0;  // Who has gone on since the reset.
 };
 
 struct Marks {
+  static Marks Of(const ft_marks& shared);
+  ft_marks Shared() const;
+
   uint32_t mark = 0;
   absl::uint128 label = 0;
 };
 
-// The stored form. Changing it takes a new version of the file.
 struct Connection {
-  Phase GetPhase() const;
-
-  uint64_t serial;  // Never zero, and never reused.
-  int64_t used_ms;
-  std::array<Tuple, 2> tuples;  // As the first packet came, and as replies come. NAT lies between.
-  Tuple::Address label;
-  uint32_t mark;
-  Progress progress;
-  bool has_flows;  // It may have, so changes must be announced.
-  uint8_t unused[10];
+  // By direction: as the first packet came, and as replies come. NAT lies between the tuples.
+  std::array<Tuple, 2> tuples;
+  std::array<Counts, 2> counts;
+  Marks marks;
+  Phase phase;
+  bool offloaded;
+  absl::Duration age;
+  absl::Duration left;  // If no more packets come.
 };
 
-static_assert(sizeof(Tuple) == 40 && sizeof(Connection) == 128);
+// Selects the connections that pass every test that is set.
+struct ConnectionFilter {
+  std::optional<uint16_t> zone;
+  // Each is of one direction's addresses, protocol and ports, and of the zone and the marks.
+  Match match;
+  Match reply;
+
+  static absl::Status Check(const Match& match);
+  bool Selects(const Connection& connection) const;
+};
 
 }  // namespace flowtier
 

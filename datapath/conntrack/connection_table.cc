@@ -1,316 +1,321 @@
 #include "datapath/conntrack/connection_table.h"
 
-#include <linux/if_ether.h>
-
 #include <algorithm>
+#include <bit>
+#include <random>
+#include <tuple>
+#include <utility>
 
-#include "datapath/conntrack/nat.h"
+#include "bpf/shared/tracker.h"
+#include "datapath/base/clock.h"
 
 namespace flowtier {
 namespace {
 
-constexpr TrackResult kStray = {.state = kCtTracked | kCtInvalid,
-                                .uncacheable = "it belongs to no connection, and cannot begin one"};
+static_assert(sizeof(ft_row) == 192 && sizeof(ft_connection) == sizeof(ft_row) &&
+              offsetof(ft_connection, tails) == 128);
 
-Marks MarksOf(const Connection& connection) { return {connection.mark, connection.label.Value()}; }
+// A Dependency's key has the entry and its generation. Its version has the direction, and a hash of
+// what the flow has found.
+DependencyKey MakeKey(uint32_t entry, uint64_t status) { return (status & FT_GENERATION) << 32 | entry; }
+uint64_t GenerationIn(DependencyKey key) { return key >> 32; }
 
-void SetMarks(const TrackRequest& request, Connection& connection) {
-  const auto& [marks, mask] = std::tie(request.marks, request.marks_mask);
-  connection.mark = (connection.mark & ~mask.mark) | marks.mark;
-  connection.label = (connection.label.Value() & ~mask.label) | marks.label;
+uint32_t VersionOf(bool reply, uint64_t status, const ft_marks& marks) {
+  const uint64_t hash = ft_mix(ft_mix(ft_mix(marks.mark, 0), marks.label[0]), marks.label[1]);
+  return ft_finish(hash, status & (FT_STATE | FT_REPLIED)) << 1 | (reply ? 1 : 0);
 }
 
-void Translate(const TrackRequest& request, const Connection& connection, bool reply,
-               TrackResult& result) {
-  const Tuple& before = connection.tuples[reply];
-  const Tuple after = connection.tuples[!reply].Reversed();
-  if (request.nat == nullptr || before == after) return;
-  if (before.source != after.source || before.source_port != after.source_port)
-    result.state |= kCtSourceNat;
-  if (before.destination != after.destination ||
-      before.destination_port != after.destination_port) {
-    result.state |= kCtDestinationNat;
+ft_connection& EntryOf(const Dependency& dependency) {
+  return *static_cast<ft_connection*>(dependency.record);
+}
+
+// Null if the connection is gone.
+ft_direction_counts* CountsOf(const Dependency& dependency) {
+  ft_connection& connection = EntryOf(dependency);
+  if (!ft_is_still(FT_LOAD(connection.status), GenerationIn(dependency.key))) return nullptr;
+  return &connection.counts[dependency.version & 1];
+}
+
+// False if the connection is gone.
+bool ChangeStatus(ft_connection& connection, DependencyKey key, auto change) {
+  while (true) {
+    const uint64_t status = FT_LOAD(connection.status);
+    if (!ft_is_still(status, GenerationIn(key))) return false;
+    if (FT_REPLACE(connection.status, status, change(status))) return true;
   }
-  if (request.tuple != after) result.becomes = after;
 }
 
-bool IsSyn(const TrackRequest& request) {
-  return (request.tcp_flags & (kTcpSyn | kTcpAck)) == kTcpSyn;
+absl::Time OpenedAt(const ft_connection& connection) {
+  return absl::FromUnixMillis(int64_t{FT_LOAD(connection.opened)} << FT_TICK_SHIFT);
 }
 
-// Waiting for a third packet keeps floods, and single questions and answers, out of the caches.
-const char* WhyUncacheable(const TrackRequest& request, const Connection& connection) {
-  const Progress progress = connection.progress;
-  if (request.related) return "it is an ICMP error, whose connection only the daemon can find";
-  if (request.tuple.IsIcmp())
-    return "its connection goes by the ICMP identifier, which no flow matches on";
-  if (request.tuple.protocol != IPPROTO_TCP)
-    return progress.repeated ? nullptr : "its connection has only begun";
-  if ((request.tcp_flags & (kTcpSyn | kTcpFin | kTcpRst)) != 0)
-    return "connections are opened and closed in the daemon";
-  if (progress.Closed()) return "its connection is closed";
-  return progress.assured ? nullptr : "its connection's handshake is not complete";
+absl::Time DeadlineOf(const ft_context& context, const ft_connection& connection, uint64_t status) {
+  return absl::FromUnixMillis(status >> FT_USED_SHIFT) +
+         absl::Seconds(ft_timeout(&context, &connection, status));
 }
 
-FlowKey KeyOf(const Tuple& tuple) {
-  using enum Field;
-  FlowKey key;
-  key.eth_type = htons(tuple.ipv6 ? ETH_P_IPV6 : ETH_P_IP);
-  key.ip_proto = tuple.protocol;
-  Describe(tuple.ipv6 ? kIpv6Src : kIpv4Src).Set(key, tuple.source.Value());
-  Describe(tuple.ipv6 ? kIpv6Dst : kIpv4Dst).Set(key, tuple.destination.Value());
-  key.tp_src = htons(tuple.source_port);
-  key.tp_dst = htons(tuple.destination_port);
-  return key;
+// Unset if it has gone while it was being read.
+std::optional<Connection> Read(const ft_context& context, const ft_connection& entry,
+                               uint64_t status) {
+  const absl::Time now = absl::FromUnixMillis(context.now);
+  ft_marks marks;
+  ft_read_marks(&entry, status, &marks);
+  Connection connection = {.marks = Marks::Of(marks),
+                           .phase = static_cast<Phase>(ft_phase_of(status)),
+                           .offloaded = (status & FT_OFFLOADED) != 0,
+                           .age = std::max(now - OpenedAt(entry), absl::ZeroDuration()),
+                           .left = DeadlineOf(context, entry, status) - now};
+  for (const bool reply : {false, true}) {
+    ft_tuple tuple;
+    ft_read_tuple(&entry, reply, &tuple);
+    connection.tuples[reply] = Tuple::Of(tuple);
+    connection.counts[reply] = {FT_LOAD(entry.counts[reply].packets), FT_LOAD(entry.counts[reply].bytes)};
+  }
+  if (!ft_is_still(FT_LOAD(entry.status), status)) return std::nullopt;
+  return connection;
 }
 
 }  // namespace
 
-absl::Status ConnectionFilter::Check(const Match& match) {
-  using enum Field;
-  constexpr std::array kKnown = {kEthType, kIpProto, kIpv4Src, kIpv4Dst, kIpv6Src,
-                                 kIpv6Dst, kTcpSrc,  kTcpDst,  kUdpSrc,  kUdpDst,
-                                 kSctpSrc, kSctpDst, kCtZone,  kCtMark,  kCtLabel};
-  for (const FieldBits& term : match.Terms()) {
-    if (std::ranges::count(kKnown, term.field) > 0) continue;
-    return absl::InvalidArgumentError(
-        absl::StrCat("a connection has no ", Describe(term.field).name,
-                     "; it has addresses, a protocol, ports, ct_zone, ct_mark and ct_label"));
+// A bucket of the index has 16 slots for, on average, under 3 links. So even in a full table, fewer
+// than one insert in ten million finds its bucket full.
+ft_table_shape ConnectionTable::ShapeFor(uint32_t capacity) {
+  ft_table_shape shape = {.version = FT_TABLE_VERSION,
+                          .capacity = capacity,
+                          .entries = capacity + capacity / 4 + 64,
+                          .index_rows = capacity / 4 + 16};
+  shape.link_mask = std::bit_ceil(2 * shape.entries + 2) - 1;
+  std::random_device random;
+  for (auto& seed : shape.seeds) seed = uint64_t{random()} << 32 | random();
+  return shape;
+}
+
+void ConnectionTable::Attach(ft_row* rows, absl::Time now) {
+  const bool inherited = rows->header.shape.version != 0;
+  if (!inherited) rows->header.shape = shape_;
+  rows_ = rows;
+  oldest_ = now;
+  if (inherited) Recover(now);
+  WriteZones();
+}
+
+// Nobody has counted the packets of offloaded connections meanwhile. And a daemon that was killed
+// in the middle of an insert or a removal has left the counts one out, which a moment without
+// changes shows.
+void ConnectionTable::Recover(absl::Time now) {
+  const ft_context context = ContextAt(now);
+  ft_table_header& header = *ft_header(&context);
+  const uint64_t size = FT_LOAD(header.size);
+  std::vector<uint32_t> counted(1 << 16);
+  for (size_t zone = 0; zone < counted.size(); ++zone) counted[zone] = OpenIn(zone);
+  std::vector<uint32_t> open(counted.size());
+  uint32_t found = 0;
+  ForEachEntry([&](uint32_t entry, ft_connection& connection, uint64_t status) {
+    if (!ft_is_connection(status)) return;
+    ++found;
+    open[ft_zone_of(&connection)] += !ft_is_closed(status);
+    oldest_ = std::min(oldest_, OpenedAt(connection));
+    if ((status & FT_OFFLOADED) == 0) return;
+    offloaded_.insert(MakeKey(entry, status));
+    Renew({MakeKey(entry, status), &connection}, now);
+  });
+  if (!FT_REPLACE(header.size, size, (size & ~uint64_t{UINT32_MAX}) | found)) return;
+  for (size_t zone = 0; zone < open.size(); ++zone) {
+    if (counted[zone] != open[zone]) FT_REPLACE(ft_zone_at(&context, zone)->open, counted[zone], open[zone]);
   }
-  return absl::OkStatus();
 }
 
-bool ConnectionFilter::Selects(const Connection& connection) const {
-  const Tuple& tuple = connection.tuples[0];
-  if (zone.value_or(tuple.zone) != tuple.zone || !match.Matches(KeyOf(tuple))) return false;
-  if (!match.metadata) return true;
-  MetadataKey metadata;
-  metadata.ct_zone = htons(tuple.zone);
-  metadata.ct_mark = htonl(connection.mark);
-  Describe(Field::kCtLabel).Set(metadata, connection.label.Value());
-  return match.metadata->Matches(metadata);
+void ConnectionTable::Prepare(ft_context& context, absl::Time now) const {
+  context.rows = rows_;
+  context.shape = &shape_;
+  context.now = absl::ToUnixMillis(now);
 }
 
-ConnectionTable::ConnectionTable(MappedFile file, size_t capacity, Changes& changes, absl::Time now)
-    : capacity_(capacity), changes_(changes), file_(std::move(file)) {
-  for (void* record : file_.TakeInherited()) {
-    auto& connection = *static_cast<Connection*>(record);
-    connection.used_ms = absl::ToUnixMillis(now);
-    Index(connection);
+ft_context ConnectionTable::ContextAt(absl::Time now) const {
+  ft_context context{};
+  Prepare(context, now);
+  return context;
+}
+
+void ConnectionTable::SetZones(std::vector<ZoneSpec> zones) {
+  zones_ = std::move(zones);
+  if (Attached()) WriteZones();
+  next_sweep_ = absl::InfinitePast();
+}
+
+// Each setting goes straight from its old value to its new one, since packets are reading them.
+void ConnectionTable::WriteZones() {
+  const ft_context context = ContextAt({});
+  std::vector<const ZoneSpec*> specs(1 << 16);
+  for (const ZoneSpec& spec : zones_) specs[spec.id] = &spec;
+  const ZoneSpec defaults;
+  for (size_t id = 0; id < specs.size(); ++id) {
+    const ZoneSpec& spec = specs[id] != nullptr ? *specs[id] : defaults;
+    ft_zone& zone = *ft_zone_at(&context, id);
+    FT_STORE(zone.limit, spec.limit);
+    for (size_t phase = 0; phase < FT_PHASES; ++phase) FT_STORE(zone.timeouts[phase], spec.timeouts[phase]);
   }
 }
 
-TrackResult ConnectionTable::Track(const TrackRequest& request) {
-  const MutexLock lock(mutex_);
-  const Entry entry = Find(request);
-  if (entry.connection == nullptr) return Begin(request, nullptr);
-  // An identifier that equals the type gives a request the tuple of a reply.
-  if (request.tuple.IsIcmp() && !request.related && entry.reply == request.may_begin) return kStray;
-  const bool reopens = IsSyn(request) && entry.connection->progress.Closed();
-  if (request.related || !(reopens || (request.force && entry.reply)))
-    return Continue(request, entry);
-  if (!request.now || !request.commit) return Begin(request, entry.connection);
-  Remove(*entry.connection);
-  return Begin(request, nullptr);
+void ConnectionTable::ForEachEntry(Visit visit) const {
+  constexpr uint32_t kAhead = 16;
+  ft_row* const rows = rows_;
+  for (uint32_t entry = 1; rows != nullptr && entry <= shape_.entries; ++entry) {
+    __builtin_prefetch(rows + ft_entry_row(&shape_, std::min(entry + kAhead, shape_.entries)));
+    ft_connection& connection = rows[ft_entry_row(&shape_, entry)].connection;
+    const uint64_t status = FT_LOAD(connection.status);
+    if (ft_state_of(status) != FT_FREE) visit(entry, connection, status);
+  }
 }
 
-// A packet that NAT has changed looks like an answer to the other direction.
-ConnectionTable::Entry ConnectionTable::Find(const TrackRequest& request) const {
-  if (request.translated) {
-    const auto found = index_.find(request.tuple.Reversed());
-    if (found != index_.end()) return {found->connection, !found->reply};
-  }
-  const auto found = index_.find(request.tuple);
-  return found != index_.end() ? *found : Entry();
+bool ConnectionTable::Remove(const ft_context& context, uint32_t entry, uint64_t status) {
+  if (ft_remove(&context, entry, status) == 0) return false;
+  if ((status & FT_OFFLOADED) != 0) changes_.Announce(MakeKey(entry, status));
+  return true;
 }
 
-// `replaced` is one that still stands, since nothing is being committed in its place.
-TrackResult ConnectionTable::Begin(const TrackRequest& request, const Connection* replaced) {
-  if (request.related || !request.may_begin) return kStray;
-  TrackResult result = {.state = kCtTracked | kCtNew,
-                        .uncacheable = "it has no established connection"};
-  if (!request.commit) return result;
+// A packet can give any connection the shortest timeout there is, but no shorter one.
+size_t ConnectionTable::Expire(absl::Time now) {
+  if (!Attached()) return 0;
+  const ft_context context = ContextAt(now);
+  FT_STORE(ft_header(&context)->swept_at, context.now);
+  if (now < next_sweep_) return 0;
 
-  uint64_t& last_serial = file_.GetHeader().words[0];
-  const auto taken = [&](const Tuple& tuple) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const auto found = index_.find(tuple);
-    return found != index_.end() && found->connection != replaced;
-  };
-  const std::optional<Tuple> reply =
-      Bind(request.tuple, request.nat != nullptr ? *request.nat : action::Nat(), taken);
-  if (!reply) result.refused = DropReason::kNatExhausted;
-  if (reply && replaced == nullptr) result.refused = MakeRoom(request);
-  if (result.refused) return result;
-
-  Connection fresh = {.tuples = {request.tuple, *reply}};
-  SetMarks(request, fresh);
-  result.marks = MarksOf(fresh);
-  Translate(request, fresh, false, result);
-  if (!request.now) return result;
-
-  auto* stored = static_cast<Connection*>(file_.Allocate());
-  if (stored == nullptr) {
-    result.refused = DropReason::kConnTableFull;
-    return result;
+  uint32_t shortest = FT_SHORTEST_DEFAULT_TIMEOUT;
+  for (const ZoneSpec& zone : zones_) {
+    for (const uint32_t seconds : zone.timeouts) shortest = seconds != 0 ? std::min(shortest, seconds) : shortest;
   }
-  fresh.used_ms = absl::ToUnixMillis(*request.now);
-  *stored = fresh;
-  const uint64_t serial = ++last_serial;
-  OrderStores();
-  stored->serial = serial;
-  Index(*stored);
-  return result;
+  next_sweep_ = now + absl::Seconds(shortest);
+  oldest_ = now;
+  if (Size() == 0) return 0;
+
+  const absl::Time start = MonotonicNow();
+  size_t removed = 0;
+  ForEachEntry([&](uint32_t entry, ft_connection& connection, uint64_t status) {
+    if (!ft_is_connection(status)) return ft_free_if_abandoned(&context, &connection, entry, status);
+    const absl::Time deadline = DeadlineOf(context, connection, status);
+    if (deadline <= now && Remove(context, entry, status)) {
+      ++removed;
+      return;
+    }
+    next_sweep_ = std::min(next_sweep_, deadline);
+    oldest_ = std::min(oldest_, OpenedAt(connection));
+  });
+  // However large the table is, sweeping takes no more than a twentieth of the time.
+  next_sweep_ = std::max(next_sweep_, now + 20 * (MonotonicNow() - start));
+  return removed;
 }
 
-TrackResult ConnectionTable::Continue(const TrackRequest& request, Entry entry) {
-  Connection& stored = *entry.connection;
-  Connection next = stored;
-  if (!request.related)
-    next.progress = stored.progress.After(request.tuple.protocol, request.tcp_flags, entry.reply);
-  SetMarks(request, next);
-
-  TrackResult result = {.marks = MarksOf(next), .uncacheable = WhyUncacheable(request, stored)};
-  result.state |= request.related ? kCtRelated : next.progress.replied ? kCtEstablished : kCtNew;
-  if (entry.reply) result.state |= kCtReply;
-  Translate(request, stored, entry.reply, result);
-
-  const bool news = next.mark != stored.mark || next.label != stored.label ||
-                    next.progress.replied != stored.progress.replied ||
-                    next.progress.Closed() != stored.progress.Closed();
-  if (result.uncacheable == nullptr && news) result.uncacheable = "it changes its connection";
-  if (request.now) {
-    if (!request.related) next.used_ms = absl::ToUnixMillis(*request.now);
-    stored = next;
-    next_deadline_ = std::min(next_deadline_, DeadlineOf(stored));
-    if (news && stored.has_flows) changes_.Announce(stored.serial);
-  }
-  if (result.uncacheable == nullptr) {
-    stored.has_flows = true;
-    result.dependency = changes_.DependOn(Dependency::Kind::kConnection, stored.serial, &stored);
-  }
-  return result;
+size_t ConnectionTable::Flush(const ConnectionFilter& filter, absl::Time now) {
+  const ft_context context = ContextAt(now);
+  size_t removed = 0;
+  ForEachEntry([&](uint32_t entry, const ft_connection& stored, uint64_t first) {
+    for (uint64_t status = first; ft_is_still(status, first); status = FT_LOAD(stored.status)) {
+      const std::optional<Connection> connection = Read(context, stored, status);
+      if (!connection || !filter.Selects(*connection)) return;
+      removed += Remove(context, entry, status);
+    }
+  });
+  return removed;
 }
 
-// A full table gives up a connection that has gone unanswered for a second, so that a flood does
-// not shut everyone else out for the whole of its timeout.
-std::optional<DropReason> ConnectionTable::MakeRoom(const TrackRequest& request) {
-  constexpr int kMostLooks = 32;
-  const auto zone = zones_.find(request.tuple.zone);
-  if (zone != zones_.end() && zone->second.limit != 0 &&
-      zone_sizes_[zone->first] >= zone->second.limit) {
-    return DropReason::kZoneLimit;
-  }
-  for (int looks = 0; size_ >= capacity_ && request.now && looks < kMostLooks; ++looks) {
-    auto& other = *static_cast<Connection*>(file_.At(hand_++ % file_.Records()));
-    const bool stale = absl::ToUnixMillis(*request.now) - other.used_ms > 1000;
-    if (other.serial != 0 && stale &&
-        (!other.progress.assured || other.progress.fins == Progress::kBothWays))
-      Remove(other);
-  }
-  return size_ < capacity_ ? std::nullopt : std::optional(DropReason::kConnTableFull);
+std::vector<Connection> ConnectionTable::List(const ConnectionFilter& filter, absl::Time now) const {
+  const ft_context context = ContextAt(now);
+  std::vector<Connection> connections;
+  ForEachEntry([&](uint32_t /*entry*/, const ft_connection& stored, uint64_t status) {
+    const std::optional<Connection> connection = Read(context, stored, status);
+    if (connection && connection->left > absl::ZeroDuration() && filter.Selects(*connection)) {
+      connections.push_back(*connection);
+    }
+  });
+  std::ranges::sort(connections, {}, [](const Connection& it) {
+    const Tuple& tuple = it.tuples[0];
+    return std::tuple(-it.age, tuple.zone, tuple.source.Value(), tuple.source_port, tuple.destination.Value(), tuple.destination_port);
+  });
+  return connections;
 }
 
-void ConnectionTable::Index(Connection& connection) {
-  for (const bool reply : {false, true}) {
-    index_.insert(
-        Entry{&connection, reply, static_cast<uint32_t>(ByTuple()(connection.tuples[reply]))});
-  }
-  ++size_;
-  ++zone_sizes_[connection.tuples[0].zone];
-  next_deadline_ = std::min(next_deadline_, DeadlineOf(connection));
+// An insert that is about to be refused counts for a moment.
+size_t ConnectionTable::Size() const {
+  ft_row* const rows = rows_;
+  return rows != nullptr ? std::min<uint32_t>(FT_LOAD(rows->header.size), shape_.capacity) : 0;
 }
 
-void ConnectionTable::Remove(Connection& connection) {
-  for (const Tuple& tuple : connection.tuples) index_.erase(tuple);
-  --size_;
-  --zone_sizes_[connection.tuples[0].zone];
-  if (connection.has_flows) changes_.Announce(connection.serial);
-  file_.Free(&connection);
+size_t ConnectionTable::OpenIn(uint16_t zone) const {
+  ft_row* const rows = rows_;
+  if (rows == nullptr) return 0;
+  return FT_LOAD(rows[FT_FIRST_ZONE_ROW + zone / FT_ROW_ZONES].zones[zone % FT_ROW_ZONES].open);
 }
 
-int64_t ConnectionTable::DeadlineOf(const Connection& connection) const {
-  const auto phase = static_cast<size_t>(connection.GetPhase());
-  const auto zone = zones_.find(connection.tuples[0].zone);
-  const uint32_t own = zone != zones_.end() ? zone->second.timeouts[phase] : 0;
-  return connection.used_ms + int64_t{1000} * (own != 0 ? own : kPhases[phase].seconds);
+std::optional<absl::Time> ConnectionTable::Oldest() const {
+  return Size() != 0 ? std::optional(oldest_) : std::nullopt;
+}
+
+DependencyKey ConnectionTable::KeyOf(const ft_tracked& tracked) {
+  return MakeKey(tracked.link >> 1, tracked.status);
+}
+
+Dependency ConnectionTable::DependOn(const ft_tracked& tracked) const {
+  return {.key = KeyOf(tracked),
+          .record = &rows_.load()[ft_entry_row(&shape_, tracked.link >> 1)].connection,
+          .version = VersionOf((tracked.link & 1) != 0, tracked.status, tracked.marks),
+          .kind = Dependency::Kind::kConnection};
+}
+
+bool ConnectionTable::IsCurrent(const Dependency& dependency) {
+  const ft_connection& connection = EntryOf(dependency);
+  const uint64_t status = FT_LOAD(connection.status);
+  ft_marks marks;
+  ft_read_marks(&connection, status, &marks);
+  return ft_is_still(status, GenerationIn(dependency.key)) &&
+         VersionOf((dependency.version & 1) != 0, status, marks) == dependency.version;
 }
 
 void ConnectionTable::Renew(const Dependency& dependency, absl::Time now) {
-  const MutexLock lock(mutex_);
-  auto& connection = *static_cast<Connection*>(dependency.record);
-  if (connection.serial == dependency.key)
-    connection.used_ms = std::max(connection.used_ms, absl::ToUnixMillis(now));
+  const uint64_t ms = absl::ToUnixMillis(now);
+  ChangeStatus(EntryOf(dependency), dependency.key, [&](uint64_t status) {
+    return ft_idle(status, ms) > 0 ? ft_used_at(status, ms) : status;
+  });
 }
 
-void ConnectionTable::SetZones(const std::vector<ZoneSpec>& zones) {
-  const MutexLock lock(mutex_);
-  zones_.clear();
-  for (const ZoneSpec& zone : zones) zones_[zone.id] = zone;
-  next_deadline_ = 0;
-}
-
-void ConnectionTable::Walk(absl::FunctionRef<void(Connection&)> visit) {
-  constexpr size_t kAtOnce = 512;
-  for (size_t index = 0;;) {
-    const MutexLock lock(mutex_);
-    const size_t end = std::min(index + kAtOnce, file_.Records());
-    if (index == end) return;
-    for (; index < end; ++index) {
-      auto& connection = *static_cast<Connection*>(file_.At(index));
-      if (connection.serial != 0) visit(connection);
-    }
+void ConnectionTable::Credit(const Dependency& dependency, Counts counts) {
+  if (ft_direction_counts* own = CountsOf(dependency)) {
+    __sync_fetch_and_add(&own->packets, counts.packets);
+    __sync_fetch_and_add(&own->bytes, counts.bytes);
   }
 }
 
-size_t ConnectionTable::Expire(absl::Time now) {
-  const int64_t now_ms = absl::ToUnixMillis(now);
-  if (const MutexLock lock(mutex_); now_ms >= next_deadline_) {
-    next_deadline_ = INT64_MAX;
-  } else {
-    return 0;
-  }
-  size_t removed = 0;
-  Walk([&](Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const int64_t deadline = DeadlineOf(connection);
-    if (deadline > now_ms) {
-      next_deadline_ = std::min(next_deadline_, deadline);
-    } else {
-      Remove(connection);
-      ++removed;
+uint64_t ConnectionTable::Packets(const Dependency& dependency) {
+  const ft_direction_counts* counts = CountsOf(dependency);
+  return counts != nullptr ? FT_LOAD(counts->packets) : 0;
+}
+
+// The flag comes first, so that a change is either seen here or left to the daemon.
+bool ConnectionTable::Offload(const Dependency& dependency) {
+  const auto flag = [](uint64_t status) {
+    const bool streams = ft_state_of(status) >= FT_UDP && (status & FT_REPLIED) != 0;
+    return status | FT_OFFLOADED | (streams ? FT_ASSURED : 0);
+  };
+  if (!ChangeStatus(EntryOf(dependency), dependency.key, flag)) return false;
+  offloaded_.insert(dependency.key);
+  return IsCurrent(dependency);
+}
+
+void ConnectionTable::TakeBack(const absl::flat_hash_set<DependencyKey>& in_use, absl::Time now) {
+  const ft_context context = ContextAt(now);
+  absl::erase_if(offloaded_, [&](DependencyKey key) {
+    if (in_use.contains(key)) return false;
+    ft_connection& connection = *ft_entry(&context, static_cast<uint32_t>(key));
+    if (!ft_is_still(FT_LOAD(connection.status), GenerationIn(key))) return true;
+    for (ft_peer& peer : connection.peers) {
+      FT_STORE(peer.max_window, 0);
+      __sync_fetch_and_and(&peer.flags, ~FT_HAS_ACKED);
     }
+    ChangeStatus(connection, key, [](uint64_t status) {
+      return (status & ~uint64_t{FT_OFFLOADED}) | (ft_state_of(status) < FT_UDP ? FT_RELEARNING : 0);
+    });
+    return true;
   });
-  return removed;
-}
-
-size_t ConnectionTable::Flush(const ConnectionFilter& filter) {
-  size_t removed = 0;
-  Walk([&](Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (!filter.Selects(connection)) return;
-    Remove(connection);
-    ++removed;
-  });
-  return removed;
-}
-
-std::vector<ConnectionView> ConnectionTable::List(const ConnectionFilter& filter, absl::Time now) {
-  std::vector<ConnectionView> views;
-  Walk([&](const Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const absl::Duration left = absl::FromUnixMillis(DeadlineOf(connection)) - now;
-    if (filter.Selects(connection))
-      views.push_back({connection, std::max(left, absl::ZeroDuration())});
-  });
-  std::ranges::sort(views, {}, [](const ConnectionView& view) { return view.connection.serial; });
-  return views;
-}
-
-size_t ConnectionTable::Size() {
-  const MutexLock lock(mutex_);
-  return size_;
-}
-
-size_t ConnectionTable::SizeOf(uint16_t zone) {
-  const MutexLock lock(mutex_);
-  return zone_sizes_[zone];
 }
 
 }  // namespace flowtier

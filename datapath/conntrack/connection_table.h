@@ -1,131 +1,99 @@
-// ConnectionTable: the tracked connections, in a mapped file that outlives the daemon. Thread-safe.
+// ConnectionTable: the controller's side of the table that the tracker (bpf/shared/) keeps. It
+// lists, flushes and sweeps connections, and follows those that have flows in flower.
 //
-// Only packets that open, close or mark a connection need to come here. The rest follow flows,
-// whose counts keep the connection alive by way of Renew.
+// Packets change the table at any time, in the kernel and in the workers, and never wait for this.
+// Any thread may call the const methods, and one at a time the others.
 
 #ifndef FLOWTIER_DATAPATH_CONNTRACK_CONNECTION_TABLE_H_
 #define FLOWTIER_DATAPATH_CONNTRACK_CONNECTION_TABLE_H_
 
+#include <atomic>
+#include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
-#include "datapath/base/mapped_file.h"
-#include "datapath/base/mutex.h"
+#include "bpf/shared/context.h"
 #include "datapath/conntrack/connection.h"
 #include "datapath/model/changes.h"
-#include "datapath/model/drop_reason.h"
+#include "datapath/model/resource.h"
 
 namespace flowtier {
 
-// A packet, and what a `ct` action asks for it.
-struct TrackRequest {
-  Tuple tuple;  // For an ICMP error, that of an answer to the packet that it quotes.
-  uint16_t tcp_flags = 0;
-  bool related = false;     // It is an ICMP error.
-  bool may_begin = true;    // It could be a connection's first packet.
-  bool translated = false;  // It has been through this zone's NAT already.
-
-  bool commit = false;
-  bool force = false;
-  const action::Nat* nat = nullptr;
-  Marks marks;
-  Marks marks_mask;
-
-  std::optional<absl::Time> now;  // Unset for a dry run, which changes nothing.
-};
-
-struct TrackResult {
-  uint32_t state = kCtTracked;
-  Marks marks;
-  std::optional<Tuple> becomes;  // If NAT changes it.
-  std::optional<DropReason> refused;
-
-  // One of these two is set: what a flow would rest on, or why there can be none.
-  std::optional<Dependency> dependency;
-  const char* uncacheable = nullptr;
-};
-
-// Selects the connections that pass every test that is set.
-struct ConnectionFilter {
-  std::optional<uint16_t> zone;
-  Match match;  // Of the first packet's addresses, protocol and ports, and of the marks.
-
-  static absl::Status Check(const Match& match);
-  bool Selects(const Connection& connection) const;
-};
-
-struct ConnectionView {
-  Connection connection;
-  absl::Duration left;
-};
-
 class ConnectionTable {
  public:
-  static constexpr uint32_t kVersion = 1;
+  static constexpr uint32_t kDefaultCapacity = 1 << 18;
 
-  // Those in the file get their whole timeouts again, since flows may have carried them meanwhile.
-  ConnectionTable(MappedFile file, size_t capacity, Changes& changes, absl::Time now);
+  // With new secrets.
+  static ft_table_shape ShapeFor(uint32_t capacity);
 
-  TrackResult Track(const TrackRequest& request);
-  void Renew(const Dependency& dependency, absl::Time now);
+  // It is empty and full at once until it has its memory.
+  ConnectionTable(const ft_table_shape& shape, Changes& changes) : shape_(shape), changes_(changes) {}
 
-  void SetZones(const std::vector<ZoneSpec>& zones);
+  // The rows are all zero, or an earlier daemon's of the same shape. They must outlive it.
+  void Attach(ft_row* rows, absl::Time now);
+  bool Attached() const { return rows_ != nullptr; }
 
-  // Both return how many they have removed.
+  // Points a context at the table, and sets its clock.
+  void Prepare(ft_context& context, absl::Time now) const;
+
+  void SetZones(std::vector<ZoneSpec> zones);
+
+  // Both return how many they have removed. The first does nothing until some may have expired.
   size_t Expire(absl::Time now);
-  size_t Flush(const ConnectionFilter& filter);
+  size_t Flush(const ConnectionFilter& filter, absl::Time now);
 
-  std::vector<ConnectionView> List(const ConnectionFilter& filter, absl::Time now);
-  size_t Size();
-  size_t SizeOf(uint16_t zone);
-  size_t Capacity() const { return capacity_; }
+  // The oldest first.
+  std::vector<Connection> List(const ConnectionFilter& filter, absl::Time now) const;
+  size_t Size() const;
+  size_t OpenIn(uint16_t zone) const;
+  size_t Capacity() const { return shape_.capacity; }
+
+  // No connection was opened before this. Unset if there are none.
+  std::optional<absl::Time> Oldest() const;
+
+  // ---- For the flows that are made for one direction of one connection ----
+
+  // Of a connection that a packet has found in the table.
+  Dependency DependOn(const ft_tracked& tracked) const;
+  static DependencyKey KeyOf(const ft_tracked& tracked);
+
+  // Whether the connection is still there, with the same state and marks.
+  static bool IsCurrent(const Dependency& dependency);
+
+  // Takes note that packets have gone past the tracker.
+  static void Renew(const Dependency& dependency, absl::Time now);
+  static void Credit(const Dependency& dependency, Counts counts);
+
+  // All that have gone that way, whoever has counted them.
+  static uint64_t Packets(const Dependency& dependency);
+
+  // Before such a flow runs. The connection then has its windows unchecked, and only the daemon
+  // lets it expire or change. False if it is not current.
+  bool Offload(const Dependency& dependency);
+
+  // Has the tracker learn the windows of the offloaded connections again, but for those `in_use`.
+  bool AnyOffloaded() const { return !offloaded_.empty(); }
+  void TakeBack(const absl::flat_hash_set<DependencyKey>& in_use, absl::Time now);
 
  private:
-  struct Entry {
-    Connection* connection = nullptr;
-    bool reply = false;
-    uint32_t hash = 0;  // So that the index can grow without reading every connection.
-  };
+  using Visit = absl::FunctionRef<void(uint32_t entry, ft_connection& connection, uint64_t status)>;
 
-  struct ByTuple {
-    using is_transparent = void;
-    static const Tuple& Of(const Tuple& tuple) { return tuple; }
-    static const Tuple& Of(Entry entry) { return entry.connection->tuples[entry.reply]; }
-    size_t operator()(const Tuple& tuple) const {
-      return static_cast<uint32_t>(absl::HashOf(tuple));
-    }
-    size_t operator()(Entry entry) const { return entry.hash; }
-    bool operator()(const auto& a, const auto& b) const { return Of(a) == Of(b); }
-  };
+  ft_context ContextAt(absl::Time now) const;
+  void ForEachEntry(Visit visit) const;  // That is not free.
+  void Recover(absl::Time now);
+  void WriteZones();
+  bool Remove(const ft_context& context, uint32_t entry, uint64_t status);
 
-  Entry Find(const TrackRequest& request) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  TrackResult Begin(const TrackRequest& request, const Connection* replaced)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  TrackResult Continue(const TrackRequest& request, Entry entry)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  std::optional<DropReason> MakeRoom(const TrackRequest& request)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Index(Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Remove(Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  int64_t DeadlineOf(const Connection& connection) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-
-  // Calls `visit` with the lock. It lets go of that now and then, so that workers do not wait for a
-  // long walk.
-  void Walk(absl::FunctionRef<void(Connection&)> visit);
-
-  const size_t capacity_;
+  const ft_table_shape shape_;
   Changes& changes_;
-  Mutex mutex_;
-  MappedFile file_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_set<Entry, ByTuple, ByTuple> index_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_map<uint16_t, ZoneSpec> zones_ ABSL_GUARDED_BY(mutex_);
-  std::vector<uint32_t> zone_sizes_ ABSL_GUARDED_BY(mutex_) = std::vector<uint32_t>(1 << 16);
-  size_t size_ ABSL_GUARDED_BY(mutex_) = 0;
-  size_t hand_ ABSL_GUARDED_BY(mutex_) = 0;            // Where the search for one to evict goes on.
-  int64_t next_deadline_ ABSL_GUARDED_BY(mutex_) = 0;  // None is earlier.
+  std::atomic<ft_row*> rows_ = nullptr;
+  std::vector<ZoneSpec> zones_;
+  absl::flat_hash_set<DependencyKey> offloaded_;
+  absl::Time next_sweep_;
+  absl::Time oldest_;
 };
 
 }  // namespace flowtier

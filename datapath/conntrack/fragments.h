@@ -12,10 +12,17 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "datapath/base/mutex.h"
-#include "datapath/conntrack/connection_table.h"
+#include "datapath/conntrack/connection.h"
 #include "datapath/packet/packet.h"
 
 namespace flowtier {
+
+// What a `ct` action has made of a packet.
+struct TrackResult {
+  uint32_t outcome = FT_CT_TRACKED | FT_CT_INVALID;
+  Tuple tuple;      // With any NAT.
+  FlowKey details;  // See ft_details_key.
+};
 
 struct FirstFragment {
   using Tracked = std::vector<std::pair<Tuple, TrackResult>>;

@@ -66,17 +66,16 @@ enum class Phase : uint8_t {
 
 struct PhaseInfo {
   const char* name;
-  uint32_t seconds;  // By default.
 };
 
 inline constexpr auto kPhases = std::to_array<PhaseInfo>({
-    {"tcp_opening", 30},
-    {"tcp_established", 86400},
-    {"tcp_closing", 900},
-    {"tcp_closed", 30},
-    {"udp_unreplied", 30},
-    {"udp_replied", 120},
-    {"icmp", 30},
+    {"tcp_opening"},
+    {"tcp_established"},
+    {"tcp_closing"},
+    {"tcp_closed"},
+    {"udp_unreplied"},
+    {"udp_replied"},
+    {"icmp"},
 });
 
 struct ZoneSpec {

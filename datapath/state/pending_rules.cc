@@ -4,11 +4,11 @@ namespace flowtier {
 
 RulePtr PendingRules::Lookup(const std::string& bridge, uint8_t table, const FlowKey& key,
                              const MetadataKey& metadata, FlowKey& consulted,
-                             bool& read_discovery) {
+                             Classifier::Reads& reads) {
   const MutexLock lock(mutex_);
   const auto found = tables_.find({bridge, table});
   if (found == tables_.end()) return nullptr;
-  const RulePtr* rule = found->second.rules.Lookup(key, metadata, consulted, read_discovery);
+  const RulePtr* rule = found->second.rules.Lookup(key, metadata, consulted, reads);
   return rule != nullptr ? *rule : nullptr;
 }
 

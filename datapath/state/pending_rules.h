@@ -31,7 +31,7 @@ class PendingRules {
 
   // As a Classifier's.
   RulePtr Lookup(const std::string& bridge, uint8_t table, const FlowKey& key,
-                 const MetadataKey& metadata, FlowKey& consulted, bool& read_discovery);
+                 const MetadataKey& metadata, FlowKey& consulted, Classifier::Reads& reads);
   RulePtr Find(const std::string& bridge, const RuleSpec& key);
 
   // Replaces any with its key. It fails if too many are waiting, or else `room` with its table and

@@ -20,20 +20,26 @@ struct State {
   struct Options {
     std::filesystem::path directory;  // If empty, it is only in memory.
     uint64_t tag = 0;                 // What is stored there is good only for the same one.
-    size_t max_connections = 1 << 18;
+    ft_table_shape connections = ConnectionTable::ShapeFor(ConnectionTable::kDefaultCapacity);
   };
 
   static absl::StatusOr<std::unique_ptr<State>> Open(const Options& options, absl::Time now);
 
+  // It may say no wrongly, but never yes.
+  bool IsCurrent(const Dependency& dependency) const {
+    return dependency.kind == Dependency::Kind::kConnection ? ConnectionTable::IsCurrent(dependency)
+                                                            : changes.IsCurrent(dependency);
+  }
+
   // Notes that a flow with this dependency has carried packets.
   void Renew(const Dependency& dependency, absl::Time now) {
-    if (dependency.kind == Dependency::Kind::kConnection) connections.Renew(dependency, now);
+    if (dependency.kind == Dependency::Kind::kConnection) ConnectionTable::Renew(dependency, now);
     if (dependency.kind == Dependency::Kind::kSourceMac) macs.Renew(dependency, now);
     if (dependency.kind == Dependency::Kind::kPath) paths.Renew(dependency);
   }
 
-  State(MappedFile connection_file, MappedFile mac_file, size_t max_connections, absl::Time now)
-      : connections(std::move(connection_file), max_connections, changes, now),
+  State(const ft_table_shape& shape, MappedFile mac_file, absl::Time now)
+      : connections(shape, changes),
         macs(std::move(mac_file), changes, now) {}
 
   Changes changes;

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "datapath/translate/icmp.h"
+#include "datapath/translate/stage_runner.h"
+#include "datapath/translate/details.h"
 
 namespace flowtier {
 namespace {
@@ -25,10 +27,21 @@ FlowKey InPlaceBits() {
   return bits;
 }
 
+bool Retags(const Step& step) { return step.edit && step.edit->ChangesVlans(); }
+
+// The metadata that is the packet's own, and that no cached flow depends on.
+MetadataKey FromThePacket(const TranslationContext::Headers& headers) {
+  MetadataKey bits = headers.hidden.OrDefault();
+  for (const FieldInfo& field : MetadataFields()) {
+    if (field.IsDiscovery()) field.Set(bits, field.AllOnes());
+  }
+  return bits;
+}
+
 }  // namespace
 
 TranslationContext::TranslationContext(const Upcall& packet, PortNumber in_port)
-    : now_{.actual = packet.key, .metadata = packet.metadata}, sent_tags_(TagsOf(packet.key)) {
+    : packet_(packet), now_{.actual = packet.key, .metadata = packet.metadata}, sent_tags_(TagsOf(packet.key)) {
   FlowKey& key = now_.actual;
   key.in_port = htons(Raw(in_port));
   now_.seen = key;
@@ -103,6 +116,7 @@ void TranslationContext::Write(const FieldBits& bits) {
   const FlowKey mask = field.Mask();
   if (mask.vlan_tci[0] != 0) TakeOverVlans();
   Change(field, merged(now_.actual), bits.mask);
+  now_.overwritten |= field.Place(bits.mask);
   if ((mask.tp_src | mask.tp_dst) == 0 || !LacksPorts()) field.Set(now_.seen, merged(now_.seen));
 }
 
@@ -120,7 +134,59 @@ void TranslationContext::Translate(Field id, FieldValue value, uint16_t zone) {
   if (field.Get(now_.actual) != value) Change(field, value, field.AllOnes());
 }
 
+FlowKey TranslationContext::TupleBits() {
+  using enum Field;
+  static const FlowKey kIpv4 = Describe(kIpv4Src).Mask() | Describe(kIpv4Dst).Mask();
+  static const FlowKey kIpv6 = Describe(kIpv6Src).Mask() | Describe(kIpv6Dst).Mask();
+  FlowKey bits = Meets(now_.actual, Prerequisite::kIpv6) ? kIpv6 : kIpv4;
+  // Whether it has ports matters only once something has been written in their place.
+  const FlowKey touched = now_.written | applied_;
+  if ((touched.tp_src | touched.tp_dst) != 0) consulted.ip_proto = 0xff;
+  if (Meets(now_.actual, Prerequisite::kPorts)) bits.tp_src = bits.tp_dst = 0xffff;
+  return bits;
+}
+
+// That stage's tuple includes what was written before.
+void TranslationContext::TranslateAs(uint8_t depth, uint16_t zone) {
+  now_.written &= ~TupleBits();
+  now_.actual_from = depth;
+  now_.translated_in = zone;
+  ShowTuple(depth, now_.written, now_.actual);
+}
+
+// Without a real packet only the key's tuple is known, and then no other may be consulted.
+void TranslationContext::ShowTuple(uint8_t depth, const FlowKey& written, FlowKey& key) const {
+  if (depth == 0 || packet_.runner == nullptr) return;
+  FlowKey shown = key;
+  ft_show_tuple(&packet_.runner->TupleAt(depth), &shown);
+  key.Assign(shown, ~written);
+}
+
+void TranslationContext::SetConnection(uint32_t state, uint16_t zone, uint8_t depth) {
+  MetadataKey bits = DetailBits();
+  bits.dp_hash = 0;
+  now_.metadata &= ~bits;
+  now_.unknown.Assign(depth != 0 ? bits : MetadataKey(), bits);
+  now_.marks_from = depth;
+  now_.metadata.ct_state = htonl(state);
+  now_.metadata.ct_zone = htons(zone);
+  if (depth != 0 && KeyHasMark()) now_.metadata.ct_mark = key_mark_;
+}
+
+void TranslationContext::SetHashFrom(uint8_t depth) {
+  now_.metadata.dp_hash = 0;
+  now_.unknown.dp_hash = depth != 0 ? UINT32_MAX : 0;
+  now_.hash_from = depth;
+}
+
+void TranslationContext::Reveal(const MetadataKey& values, const MetadataKey& bits) {
+  now_.metadata.Assign(values, bits & now_.unknown);
+  now_.unknown &= ~bits;
+}
+
 void TranslationContext::Reparse() {
+  now_.overwritten = now_.written;
+  now_.seen_from = now_.actual_from;
   const FlowKey before = std::exchange(now_.seen, now_.actual);
   if ((before.ip_frag & FT_FRAG_LATER) == 0 || now_.follows_first) return;
   now_.seen.ip_proto = before.ip_proto;
@@ -155,17 +221,81 @@ void TranslationContext::PopVlan() {
 void TranslationContext::TakeOverVlans() {
   Consult(VlanBits());
   now_.written |= VlanBits();
+  now_.overwritten |= VlanBits();
 }
 
 void TranslationContext::Restore(Headers saved) {
   const FlowKey undone = now_.actual ^ saved.actual;
-  if ((undone & saved.written).Any()) dirty_ |= saved.written;
+  if (now_.actual_from != saved.actual_from || (undone & saved.written).Any()) dirty_ |= saved.written;
   now_ = std::move(saved);
+}
+
+bool TranslationContext::HasRetagged() const {
+  return arrived_ && std::ranges::any_of(steps, Retags);
+}
+
+void TranslationContext::ConsultForSteps() {
+  if (HasRetagged()) consulted |= VlanBits();
+  for (const Step& step : steps) {
+    if (step.edit && (step.edit->mask.tp_src | step.edit->mask.tp_dst) != 0) consulted.ip_proto = 0xff;
+  }
+}
+
+TranslationContext::Headers TranslationContext::Freeze(Headers headers) {
+  const FlowKey port = Describe(Field::kInPort).Mask();
+  headers.actual &= headers.written | port;
+  headers.seen &= headers.overwritten | port;
+  headers.metadata &= ~(headers.unknown | FromThePacket(headers));
+  headers.icmp_body.clear();
+  return headers;
+}
+
+TranslationContext::Frozen TranslationContext::Freeze() const {
+  return {.now = Freeze(now_),
+          .steps = steps,
+          .dirty = dirty_,
+          .applied = applied_,
+          .sent_tags = std::ranges::any_of(steps, Retags) ? std::optional(sent_tags_) : std::nullopt,
+          .sent_from = sent_from_};
+}
+
+void TranslationContext::Thaw(const Frozen& frozen, const ft_operation& operation, const FlowKey& key) {
+  const bool shows_nat = operation.shows_nat != 0 && (key.outcome & FT_CT_NAT) != 0;
+  key_from_ = shows_nat ? operation.depth : operation.key_from;
+  key_marks_from_ = operation.marks_from;
+  key_mark_ = key.ct_mark;
+  consulted.outcome = UINT32_MAX;
+  arrived_ = now_;
+  now_ = Thaw(frozen.now);
+  steps = frozen.steps;
+  dirty_ = frozen.dirty;
+  applied_ = frozen.applied;
+  sent_tags_ = frozen.sent_tags.value_or(sent_tags_);
+  sent_from_ = frozen.sent_from;
+}
+
+TranslationContext::Headers TranslationContext::Thaw(const Headers& frozen) const {
+  const FlowKey port = Describe(Field::kInPort).Mask();
+  Headers headers = frozen;
+  headers.actual.Assign(arrived_->actual, ~(frozen.written | port));
+  headers.seen.Assign(arrived_->seen, ~(frozen.overwritten | port));
+  ShowTuple(frozen.actual_from, frozen.written, headers.actual);
+  ShowTuple(frozen.seen_from, frozen.overwritten, headers.seen);
+  headers.metadata.Assign(arrived_->metadata, FromThePacket(frozen));
+  if (frozen.marks_from != 0 && frozen.marks_from == key_marks_from_) headers.metadata.ct_mark = key_mark_;
+  headers.icmp_body = arrived_->icmp_body;
+  return headers;
 }
 
 void TranslationContext::AddStep(Step step) {
   // What a clone has overwritten and sent must be put back, so the flow must know what it was.
   const FlowKey wanted = now_.written & InPlaceBits();
+  if (now_.actual_from != sent_from_ ||
+      (now_.actual_from != key_from_ && (applied_ & ~wanted & TupleBits()).Any())) {
+    step.tuple_from = sent_from_ = now_.actual_from;
+    applied_ &= ~TupleBits();
+  }
+  if (now_.written.vlan_tci[0] != 0 || HasRetagged()) consulted |= VlanBits();
   const FlowKey stale = applied_ & ~wanted;
   consulted |= stale;
   if ((stale.tp_src | stale.tp_dst) != 0 && LacksPorts())

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "datapath/translate/translate.h"
+#include "bpf/shared/stage.h"
 
 namespace flowtier {
 
@@ -19,8 +20,17 @@ class TranslationContext {
   struct Headers {
     FlowKey actual;
     FlowKey seen;     // By tables. NAT and a later fragment's ports show only after `ct(table=)`.
-    FlowKey written;  // The bits that actions have set.
+    FlowKey written;  // The bits of `actual` that actions have set,
+    FlowKey overwritten;  // and those of `seen`.
     MetadataKey metadata;
+
+    // What differs from packet to packet of a wildcard flow comes from a stage, named by its depth.
+    MetadataKey unknown;      // The bits of `metadata` that have yet to be fetched from there.
+    uint8_t actual_from = 0;  // The addresses and ports that have not been written.
+    uint8_t seen_from = 0;
+    uint8_t marks_from = 0;  // The connection's fields.
+    uint8_t hash_from = 0;   // dp_hash.
+
     std::string icmp_body;                  // Its start, from kIcmpBodyAt on.
     std::optional<uint16_t> translated_in;  // The zone whose NAT it has been through.
     bool ttl_lowered = false;               // By one, which the keys do not show.
@@ -28,9 +38,32 @@ class TranslationContext {
 
     Boxed<MetadataKey> hidden;           // The outer addresses that no flow could match on.
     std::optional<Field> tunnel_remote;  // Whichever destination was set last.
+
+    friend bool operator==(const Headers&, const Headers&) = default;
+  };
+
+  using Tags = absl::InlinedVector<Edit::Tag, FT_MAX_VLANS>;
+
+  // All that it holds, less all that came from the one packet that it was made for.
+  struct Frozen {
+    Headers now;
+    Steps steps;
+    FlowKey dirty;
+    FlowKey applied;
+    std::optional<Tags> sent_tags;
+    uint8_t sent_from = 0;
+
+    friend bool operator==(const Frozen&, const Frozen&) = default;
   };
 
   TranslationContext(const Upcall& packet, PortNumber in_port);
+
+  static Headers Freeze(Headers headers);
+  Frozen Freeze() const;
+
+  // Goes on from there with the context's own packet, whose `key` this stage has matched.
+  void Thaw(const Frozen& frozen, const ft_operation& operation, const FlowKey& key);
+  Headers Thaw(const Headers& frozen) const;
 
   const Headers& Now() const { return now_; }
   MetadataKey& Metadata() { return now_.metadata; }
@@ -38,7 +71,12 @@ class TranslationContext {
   PortNumber InPort() const { return PortNumber{ntohs(now_.seen.in_port)}; }
 
   // Bits that an action has overwritten say nothing about the packet that arrived.
-  void Consult(const FlowKey& bits) { consulted |= bits & ~now_.written; }
+  void Consult(const FlowKey& bits) { consulted |= bits & ~now_.overwritten; }
+  void ConsultActual(const FlowKey& bits) { consulted |= bits & ~now_.written; }
+
+  // The stages whose tuple and whose mark the flow's key has.
+  uint8_t KeyFrom() const { return key_from_; }
+  bool KeyHasMark() const { return now_.marks_from == key_marks_from_; }
   bool Has(Prerequisite prerequisite);
   bool IsFragment();
 
@@ -51,10 +89,18 @@ class TranslationContext {
   void Write(const FieldBits& bits);
   void SetInPort(PortNumber port) { Write({Field::kInPort, Raw(port), 0xffff}); }
 
-  // For NAT: the first changes the packet alone, and the second lets tables see that.
+  // Its addresses and any ports.
+  FlowKey TupleBits();
+
+  // For NAT: the first two change the packet alone, and the third lets tables see that.
   void Translate(Field field, FieldValue value, uint16_t zone);
+  void TranslateAs(uint8_t depth, uint16_t zone);
   void Reparse();
   void FollowFirstFragment() { now_.follows_first = true; }
+  // With a depth of zero, the connection's other fields are zero.
+  void SetConnection(uint32_t state, uint16_t zone, uint8_t depth);
+  void SetHashFrom(uint8_t depth);
+  void Reveal(const MetadataKey& values, const MetadataKey& bits);
   void ForgetTranslation() { now_.translated_in.reset(); }
 
   void SetTunnel(const Boxed<MetadataKey>& hidden, std::optional<Field> remote = std::nullopt) {
@@ -69,18 +115,27 @@ class TranslationContext {
   void Restore(Headers saved);
   void AddStep(Step step);
 
+  // Consults what a tier needs to know of the packet to run steps that earlier stages have made.
+  void ConsultForSteps();
+
   FlowKey consulted;
   Steps steps;
   const char* uncacheable = nullptr;  // See Dependencies.
 
  private:
-  using Tags = absl::InlinedVector<Edit::Tag, FT_MAX_VLANS>;
-
   static Tags TagsOf(const FlowKey& key);
   bool LacksPorts();  // As a later fragment.
   void TakeOverVlans();
+  bool HasRetagged() const;
+  void ShowTuple(uint8_t depth, const FlowKey& written, FlowKey& key) const;
   void NoteTunnelField(const FieldInfo& field, FieldValue written);
   void Change(const FieldInfo& field, FieldValue value, FieldValue mask);
+
+  const Upcall& packet_;
+  std::optional<Headers> arrived_;  // In a stage after the first.
+  uint8_t key_from_ = 0;
+  uint8_t key_marks_from_ = 0;
+  uint32_t key_mark_ = 0;
 
   Headers now_;
   FlowKey dirty_;  // Written since the last step.
@@ -90,6 +145,7 @@ class TranslationContext {
   Tags sent_tags_;
   std::string sent_body_;
   bool sent_lowered_ = false;
+  uint8_t sent_from_ = 0;
 };
 
 inline constexpr char kReadsOuterAddress[] =

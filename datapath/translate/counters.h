@@ -13,6 +13,7 @@
 #include "datapath/base/mutex.h"
 #include "datapath/model/drop_reason.h"
 #include "datapath/translate/flow.h"
+#include "datapath/conntrack/connection_table.h"
 
 namespace flowtier {
 
@@ -24,7 +25,7 @@ struct PortCounts {
 // Adds a flow's packets to each total that they count for. `totals` has the methods of Counters.
 template <typename Totals>
 void CreditFlow(Totals& totals, PortId in_port, const Verdict& verdict, Counts counts) {
-  totals.Received(in_port, counts);
+  if (verdict.OwnStage() == nullptr) totals.Received(in_port, counts);
   for (const RulePtr& rule : verdict.rules) totals.Credit(rule, counts);
   for (const Step& step : verdict.steps) {
     if (step.SendsEveryPacket()) totals.Sent(step.port, counts.packets);
@@ -45,6 +46,9 @@ class Counters {
     CreditFlow(*this, in_port, verdict, counts);
     if (!verdict.dependencies) return;
     for (const auto& bucket : verdict.dependencies->buckets) bucket->Add(counts);
+    for (const Dependency& dependency : verdict.dependencies->state) {
+      if (dependency.kind == Dependency::Kind::kConnection) ConnectionTable::Credit(dependency, counts);
+    }
   }
 
   void Credit(const RulePtr& rule, Counts counts) {

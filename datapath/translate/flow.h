@@ -25,6 +25,19 @@
 
 namespace flowtier {
 
+struct Stage;
+using StagePtr = std::shared_ptr<const Stage>;
+
+// What `controller(pause)` has left of one list of actions.
+struct PausedActions {
+  uint8_t table = 0;  // These three are its rule's.
+  uint64_t cookie = 0;
+  std::string owner;
+  Actions actions;
+
+  friend bool operator==(const PausedActions&, const PausedActions&) = default;
+};
+
 // All of a packet-in but the packet.
 struct PacketInContext {
   action::Controller action;
@@ -33,15 +46,17 @@ struct PacketInContext {
   uint8_t table;
   uint64_t cookie;
   MetadataKey metadata;
+  std::vector<PausedActions> continuation;  // Innermost first.
 
   friend bool operator==(const PacketInContext&, const PacketInContext&) = default;
 };
 
 // Edits the packet as the previous step left it, then sends a copy somewhere. Or it runs a meter.
+// Or, as its flow's only step, it leads to the next stage.
 struct Step {
-  enum class Target : uint8_t { kPort, kHost, kController, kMeter };
+  enum class Target : uint8_t { kPort, kHost, kController, kMeter, kStage };
 
-  enum class Ruling : uint8_t { kNone, kAdmitted, kRefused };
+  static constexpr uint8_t kSameTuple = UINT8_MAX;
 
   // One whose reach translation has yet to find.
   bool IsOpenMeter() const { return target == Target::kMeter && metered == 0; }
@@ -50,7 +65,8 @@ struct Step {
   bool SendsEveryPacket() const { return target == Target::kPort && !behind_meter; }
 
   Target target;
-  Ruling ruling = Ruling::kNone;  // Of a meter that has run already, in an uncacheable verdict.
+  // Before the edit, the packet gets the addresses and ports that the stage of this depth has left.
+  uint8_t tuple_from = kSameTuple;
   PortId port{};                  // For kHost, the ingress port.
   uint16_t meter : 15 = 0;        // Its slot.
   bool behind_meter : 1 = false;  // For kPort: whoever runs it counts the packets it sends.
@@ -61,7 +77,7 @@ struct Step {
 
   friend bool operator==(const Step& a, const Step& b) {
     const auto same = [](const auto& x, const auto& y) { return x && y ? *x == *y : x == y; };
-    return a.target == b.target && a.port == b.port && a.meter == b.meter &&
+    return a.target == b.target && a.tuple_from == b.tuple_from && a.port == b.port && a.meter == b.meter &&
            a.metered == b.metered && same(a.edit, b.edit) && same(a.packet_in, b.packet_in) &&
            a.encap == b.encap;
   }
@@ -99,8 +115,12 @@ struct Dependencies {
   std::vector<std::shared_ptr<SharedCounts>> buckets;
   std::vector<DropReason> lost_copies;  // Those that were dropped, while others were sent.
 
+  StagePtr stage;  // That it belongs to. Null for the first, which is a packet's arrival.
+  StagePtr next;   // That it leads to.
+  bool flattened = false;  // It is all the stages of one direction of a connection, as one flow.
+
   bool Any() const {
-    return uncacheable != nullptr || !state.empty() || !learned.empty() || !patches.empty() ||
+    return uncacheable != nullptr || stage != nullptr || next != nullptr || !state.empty() || !learned.empty() || !patches.empty() ||
            !buckets.empty() || !lost_copies.empty();
   }
 };
@@ -116,6 +136,11 @@ struct Verdict {
 
   const char* Uncacheable() const { return dependencies ? dependencies->uncacheable : nullptr; }
 
+  const Stage* OwnStage() const { return dependencies ? dependencies->stage.get() : nullptr; }
+  const Stage* NextStage() const { return dependencies ? dependencies->next.get() : nullptr; }
+  bool IsStaged() const { return OwnStage() != nullptr || NextStage() != nullptr; }
+  bool IsFlattened() const { return dependencies && dependencies->flattened; }
+
   // The wish of the first rule that has one.
   std::optional<TierKind> Pin() const {
     for (const RulePtr& rule : rules) {
@@ -126,10 +151,11 @@ struct Verdict {
 };
 
 struct Flow {
-  FlowKey key;                          // Of the packet that caused it; not masked.
+  FlowKey key;                          // Of the packet that caused it, as its stage has it; not masked.
   std::shared_ptr<const FlowKey> mask;  // From a MaskPool, so equal masks are the same object.
   Verdict verdict;
   bool ahead = false;  // It was made from a rule, not a packet.
+  bool only_for_hardware = false;  // BPF runs its stages, so no packet would reach it in `tc`.
 
   PortId InPort() const { return PortId{ntohs(key.in_port)}; }
 

@@ -1,7 +1,6 @@
 #include "datapath/translate/group.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "absl/container/flat_hash_set.h"
 
@@ -45,22 +44,6 @@ Group::Group(GroupSpec spec, absl::FunctionRef<uint64_t(const Actions&)> name)
     member.seed = ft_mix(bucket.id ? *bucket.id : name(bucket.actions), 1);
     while (!seeds.insert(member.seed).second) member.seed = ft_mix(member.seed, 1);
   }
-}
-
-std::optional<size_t> Group::Select(uint64_t hash,
-                                    absl::FunctionRef<bool(const Bucket&)> live) const {
-  std::optional<size_t> best;
-  double best_score = 0;
-  for (size_t i = 0; i < members_.size(); ++i) {
-    const uint64_t lot = ft_mix(ft_mix(hash, members_[i].seed), 0);
-    const double uniform = (static_cast<double>(lot >> 12) + 0.5) / (uint64_t{1} << 52);
-    const double score =
-        spec_.buckets[i].weight / -std::log(uniform);  // It wins by its share of the weights.
-    if (score <= best_score || !live(spec_.buckets[i])) continue;
-    best = i;
-    best_score = score;
-  }
-  return best;
 }
 
 }  // namespace flowtier

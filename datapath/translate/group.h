@@ -16,7 +16,7 @@ class Group {
  public:
   struct Member {
     Actions actions;  // In the order in which they run.
-    uint64_t seed;
+    uint64_t seed;    // For its lots; see bpf/shared/select.h.
     mutable SharedCounts counts;
   };
 
@@ -25,11 +25,6 @@ class Group {
 
   const GroupSpec& Spec() const { return spec_; }
   const std::deque<Member>& Members() const { return members_; }  // One for each bucket.
-
-  // The bucket that a hash falls to, of those that are `live`. Each draws a lot from the hash and
-  // its own seed, and the best wins, so a bucket that comes or goes moves no flow between the
-  // others.
-  std::optional<size_t> Select(uint64_t hash, absl::FunctionRef<bool(const Bucket&)> live) const;
 
  private:
   GroupSpec spec_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "datapath/translate/translator.h"
+#include "datapath/translate/stage_runner.h"
 
 namespace flowtier {
 namespace {
@@ -24,34 +25,104 @@ void Translator::Do(action::Group action) {
   const std::shared_ptr<const Group> group = FindGroup(action.id);
   if (group == nullptr) return;
   const GroupSpec& spec = group->Spec();
+  if (spec.type == kSelect) return Select(*group);
+  if (spec.type == kFastFailover) {
+    const auto first = std::ranges::find_if(spec.buckets, [&](const Bucket& bucket) { return IsLive(bucket); });
+    return first != spec.buckets.end() ? RunBucket(spec.id, first - spec.buckets.begin()) : NoBucket(spec);
+  }
+  if (spec.buckets.empty()) NoBucket(spec);
+  for (size_t i = 0; i < spec.buckets.size() && !gave_up_; ++i) RunBucket(spec.id, i);
+}
 
-  std::optional<uint64_t> hash;
-  const auto run = [&](size_t index) {
-    const Group::Member& member = group->Members()[index];
-    Note([&] {
-      return absl::StrCat("group ", spec.id, ": bucket ", index + 1, " of ", spec.buckets.size());
-    });
-    dependencies_.buckets.emplace_back(group, &member.counts);
-    Fork([&] {
-      if (hash) context_.Metadata().dp_hash = *hash >> 32;
-      RunList(member.actions);
-    });
-  };
-  const auto live = [&](const Bucket& bucket) { return IsLive(bucket); };
+void Translator::NoBucket(const GroupSpec& group) {
+  Note([&] { return absl::StrCat("group ", group.id, ": no bucket is live"); });
+  verdict_.drop_reason = DropReason::kNoBucket;
+}
 
-  std::optional<size_t> chosen;
-  if (spec.type == kSelect) {
-    chosen = group->Select(hash.emplace(HashFor(spec)), live);
-  } else if (spec.type == kFastFailover) {
-    const auto first = std::ranges::find_if(spec.buckets, live);
-    if (first != spec.buckets.end()) chosen = first - spec.buckets.begin();
-  } else if (!spec.buckets.empty()) {
-    for (size_t i = 0; i < spec.buckets.size() && !gave_up_; ++i) run(i);
+// A select group's bucket sees the `hash`, or that of the stage `hash_from`.
+void Translator::RunBucket(uint32_t id, size_t index, uint8_t hash_from, std::optional<uint32_t> hash) {
+  if (Suspended()) return Defer(Deferred::Bucket{id, index}, /*with_rule=*/true);
+  basis_.uses_resources = true;
+  const std::shared_ptr<const Group> group = FindGroup(id);
+  if (group == nullptr || index >= group->Members().size()) return GiveUp();
+  const Group::Member& member = group->Members()[index];
+  Note([&] { return absl::StrCat("group ", id, ": bucket ", index + 1, " of ", group->Members().size()); });
+  dependencies_.buckets.emplace_back(group, &member.counts);
+  Fork([&] {
+    if (hash_from != 0 || hash) context_.SetHashFrom(hash_from);
+    if (hash) context_.Metadata().dp_hash = htonl(*hash);
+    RunList(member.actions);
+  });
+}
+
+void Translator::Select(const Group& group) {
+  const GroupSpec& spec = group.Spec();
+  std::vector<ft_candidate> candidates;
+  for (uint32_t i = 0; i < spec.buckets.size(); ++i) {
+    const Bucket& bucket = spec.buckets[i];
+    if (bucket.weight != 0 && IsLive(bucket)) candidates.push_back({group.Members()[i].seed, bucket.weight, i});
+  }
+  if (candidates.empty()) return NoBucket(spec);
+
+  const ft_operation operation = SelectOperation(spec);
+  if (!WantsExactFlows(group) && MaySuspend()) {
+    Suspend(operation, action::Group{spec.id});
+    frozen_->candidates = std::move(candidates);
     return;
   }
-  if (chosen) return run(*chosen);
-  Note([&] { return absl::StrCat("group ", spec.id, ": no bucket is live"); });
-  verdict_.drop_reason = DropReason::kNoBucket;
+  spec.hash_fields.empty() ? ConsultEnds() : context_.Consult(std::bit_cast<FlowKey>(operation.select.keep));
+  const auto [bucket, hash] = StageRunner::Select(context_.Now().seen, operation, candidates);
+  RunBucket(spec.id, bucket, 0, hash);
+}
+
+// flower has no stages, and only a connection tells which of a stage's packets deserve a filter. So
+// where flower comes first, packets that have no connection get a flow for each hash.
+bool Translator::WantsExactFlows(const Group& group) const {
+  const Pipeline::Port* port = pipeline_.FindPort(ingress_);
+  const std::optional<TierKind> pin = verdict_.Pin();
+  const bool flower = pin ? pin == TierKind::kHw || pin == TierKind::kTc : port != nullptr && port->flower_first;
+  bool tracks = false;
+  for (size_t i = 0; flower && i < group.Members().size(); ++i) {
+    ForEachAction<action::Ct>(group.Members()[i].actions, [&](const action::Ct& /*ct*/) { tracks = true; });
+  }
+  return flower && depth_ == 0 && !tracks;
+}
+
+// It hashes the headers as tables see them. Metadata is the same for all the flow's packets.
+ft_operation Translator::SelectOperation(const GroupSpec& group) {
+  const TranslationContext::Headers& now = context_.Now();
+  ft_operation operation = MakeOperation(FT_SELECT);
+  operation.tuple_from = operation.key_from = now.seen_from;
+  operation.marks_from = now.marks_from;
+  ft_select_operation& select = operation.select;
+  select.basis = ft_mix(group.hash_basis, 1);
+  select.whole_key = !group.hash_fields.empty();
+
+  FlowKey hashed = group.hash_fields.empty() ? ~FlowKey() : FlowKey();
+  for (const auto& [id, value, mask] : group.hash_fields) {
+    const FieldInfo& field = Describe(id);
+    // All the fragments of a datagram must take one bucket.
+    if (VariesByFragment(id) && context_.Has(Prerequisite::kIp) && context_.IsFragment()) continue;
+    if (field.IsMetadata()) {
+      const FieldValue bits = context_.Read(id, mask & field.AllOnes());
+      select.basis = ft_mix_number(select.basis, absl::Uint128High64(bits), absl::Uint128Low64(bits));
+    } else if (context_.Has(field.prerequisite)) {
+      hashed |= field.Place(mask & field.AllOnes());
+    }
+  }
+  const FlowKey fixed = now.overwritten | Describe(Field::kInPort).Mask();
+  select.keep = hashed & ~fixed;
+  select.set = hashed & fixed & now.seen;
+  return operation;
+}
+
+// What ft_hash_ends reads.
+void Translator::ConsultEnds() {
+  using enum Field;
+  const auto read = [&](auto... fields) { (context_.Read(fields), ...); };
+  if (!context_.Has(Prerequisite::kIp)) return read(kEthSrc, kEthDst);
+  read(kIpv4Src, kIpv4Dst, kIpv6Src, kIpv6Dst);
+  if (!context_.IsFragment()) read(kIpProto, kTpSrc, kTpDst);
 }
 
 std::shared_ptr<const Group> Translator::FindGroup(uint32_t id) const {
@@ -74,40 +145,6 @@ bool Translator::IsLive(const Bucket& bucket, int depth) {
   if (depth == kMostTurnsBack || ++searches_ > kMostSearches) GiveUp();
   return std::ranges::any_of(group->Spec().buckets,
                              [&](const Bucket& inner) { return IsLive(inner, depth + 1); });
-}
-
-// It has no secret seed, so that flows stay where they are across restarts, and hosts agree.
-uint64_t Translator::HashFor(const GroupSpec& group) {
-  using enum Field;
-  uint64_t hash = ft_mix(group.hash_basis, 1);
-  const auto mix = [&](FieldValue value) {
-    hash = ft_mix(ft_mix(hash, absl::Uint128High64(value)), absl::Uint128Low64(value));
-  };
-  // All the fragments of a datagram must take one bucket.
-  const auto read = [&](Field field, FieldValue mask = absl::Uint128Max()) -> FieldValue {
-    if (VariesByFragment(field) && context_.Has(Prerequisite::kIp) && context_.IsFragment())
-      return 0;
-    return context_.Read(field, mask & Describe(field).AllOnes());
-  };
-  for (const FieldBits& bits : group.hash_fields) mix(read(bits.field, bits.mask));
-  if (!group.hash_fields.empty()) return hash;
-
-  // The two ends go in sorted, so that both directions of a connection take one bucket.
-  using End = std::pair<FieldValue, FieldValue>;
-  std::array<End, 2> ends;
-  if (context_.Has(Prerequisite::kIp)) {
-    mix(read(kIpProto));
-    ends = {End(read(kIpv4Src) | read(kIpv6Src), read(kTpSrc)),
-            End(read(kIpv4Dst) | read(kIpv6Dst), read(kTpDst))};
-  } else {
-    ends = {End(read(kEthSrc), 0), End(read(kEthDst), 0)};
-  }
-  std::ranges::sort(ends);
-  for (const auto& [address, port] : ends) {
-    mix(address);
-    mix(port);
-  }
-  return hash;
 }
 
 }  // namespace flowtier

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "datapath/packet/edit.h"
+#include "bpf/shared/packet.h"
 
 namespace flowtier {
 namespace {
@@ -13,24 +14,6 @@ namespace {
 constexpr size_t kContentAt = 4;  // A target or a quote, within the body.
 constexpr size_t kOptionsAt = kContentAt + 16;
 constexpr size_t kMacBytes = 6;
-
-struct Query {
-  bool ipv6;
-  uint8_t request;
-  uint8_t reply;
-};
-
-constexpr Query kQueries[] = {{false, ICMP_ECHO, ICMP_ECHOREPLY},
-                              {false, ICMP_TIMESTAMP, ICMP_TIMESTAMPREPLY},
-                              {false, ICMP_INFO_REQUEST, ICMP_INFO_REPLY},
-                              {true, ICMP6_ECHO_REQUEST, ICMP6_ECHO_REPLY}};
-
-const Query* QueryOf(uint8_t type, bool ipv6) {
-  for (const Query& query : kQueries) {
-    if (query.ipv6 == ipv6 && (query.request == type || query.reply == type)) return &query;
-  }
-  return nullptr;
-}
 
 const uint8_t* Bytes(const std::string& body) {
   return reinterpret_cast<const uint8_t*>(body.data());
@@ -96,15 +79,18 @@ std::optional<Quote> FindQuote(const std::string& body, bool ipv6) {
   return std::nullopt;
 }
 
-void SetQuery(uint8_t type, uint16_t identifier, Tuple& tuple) {
-  tuple.source_port = identifier;
-  tuple.destination_port = QueryOf(type, tuple.ipv6)->request;
-  if (RoleOf(type, tuple.ipv6) == IcmpRole::kReply)
-    std::swap(tuple.source_port, tuple.destination_port);
+// False if the message is neither a request nor a reply.
+bool SetQuery(uint8_t type, uint16_t identifier, Tuple& tuple) {
+  uint8_t request = 0;
+  const ft_role role = ft_icmp_role(type, tuple.ipv6, &request);
+  tuple.source_port = role == FT_ICMP_REPLY ? request : identifier;
+  tuple.destination_port = role == FT_ICMP_REPLY ? identifier : request;
+  return role == FT_ICMP_REQUEST || role == FT_ICMP_REPLY;
 }
 
 uint16_t IdentifierOf(uint8_t type, const Tuple& tuple) {
-  return RoleOf(type, tuple.ipv6) == IcmpRole::kReply ? tuple.destination_port : tuple.source_port;
+  uint8_t request = 0;
+  return ft_icmp_role(type, tuple.ipv6, &request) == FT_ICMP_REPLY ? tuple.destination_port : tuple.source_port;
 }
 
 }  // namespace
@@ -129,19 +115,6 @@ void WriteDiscovery(Field field, const MetadataKey& metadata, std::string& body)
   if (at != 0) WriteNumber(Bytes(body) + at, Describe(field).Get(metadata), Describe(field).size);
 }
 
-IcmpRole RoleOf(uint8_t type, bool ipv6) {
-  if (const Query* query = QueryOf(type, ipv6))
-    return type == query->request ? IcmpRole::kRequest : IcmpRole::kReply;
-  const bool error = ipv6 ? type >= ICMP6_DST_UNREACH && type <= ICMP6_PARAM_PROB
-                          : (type >= ICMP_DEST_UNREACH && type <= ICMP_REDIRECT) ||
-                                type == ICMP_TIME_EXCEEDED || type == ICMP_PARAMETERPROB;
-  return error ? IcmpRole::kError : IcmpRole::kOther;
-}
-
-void SetQuery(uint8_t type, const std::string& body, Tuple& tuple) {
-  SetQuery(type, body.empty() ? uint16_t{0} : Read16(Bytes(body)), tuple);
-}
-
 void WriteQuery(uint8_t type, const Tuple& tuple, std::string& body) {
   if (!body.empty()) WriteNumber(Bytes(body), IdentifierOf(type, tuple), 2);
 }
@@ -159,8 +132,7 @@ std::optional<Tuple> ReadQuote(const std::string& body, bool ipv6) {
     tuple.source_port = Read16(header);
     tuple.destination_port = Read16(header + 2);
   } else if (tuple.IsIcmp()) {
-    if (QueryOf(header[0], ipv6) == nullptr) return std::nullopt;
-    SetQuery(header[0], Read16(header + 4), tuple);
+    if (!SetQuery(header[0], Read16(header + 4), tuple)) return std::nullopt;
   }
   return tuple;
 }

@@ -22,12 +22,7 @@ void ReadDiscovery(const std::string& body, MetadataKey& metadata);
 // Does nothing if the message lacks the field.
 void WriteDiscovery(Field field, const MetadataKey& metadata, std::string& body);
 
-enum class IcmpRole : uint8_t { kOther, kRequest, kReply, kError };
-
-IcmpRole RoleOf(uint8_t type, bool ipv6);
-
-// Gives a request's or reply's tuple its ports.
-void SetQuery(uint8_t type, const std::string& body, Tuple& tuple);
+// Gives a request or reply the identifier of its tuple.
 void WriteQuery(uint8_t type, const Tuple& tuple, std::string& body);
 
 // Unset if too little is quoted to tell. Its zone is zero.

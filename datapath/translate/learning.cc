@@ -29,8 +29,8 @@ void Translator::Do(const action::Learn& learn) {
 bool Translator::Learn(RuleSpec spec, size_t limit) {
   const Pipeline::Bridge& bridge = *place_.bridge;
   PendingRules& pending_rules = pipeline_.GetState().pending_rules;
-  const RulePtr parent = place_.rule >= 0 ? verdict_.rules[place_.rule] : nullptr;
-  const std::string owner = parent != nullptr ? parent->owner : "cli";
+  const RulePtr parent = place_.rule != nullptr && !place_.paused ? *place_.rule : nullptr;
+  const std::string owner = CurrentRule() != nullptr ? CurrentRule()->owner : "cli";
 
   const auto table = bridge.tables.find(spec.table);
   const RulePtr stored =

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "datapath/model/field.h"
+#include "datapath/translate/stage.h"
 
 namespace flowtier {
 namespace {
@@ -38,67 +39,61 @@ FlowKey NewMask(const FlowKey& needed, size_t in_use) {
 
 }  // namespace
 
-std::shared_ptr<const FlowKey> MaskPool::Fit(PortId port, const FlowKey& needed) {
-  return Choose(port, needed, /*keep=*/true);
-}
-
-std::shared_ptr<const FlowKey> MaskPool::Preview(PortId port, const FlowKey& needed) {
-  return Choose(port, needed, /*keep=*/false);
-}
-
-std::shared_ptr<const FlowKey> MaskPool::Choose(PortId port, const FlowKey& needed, bool keep) {
+std::shared_ptr<const FlowKey> MaskSet::Choose(const FlowKey& needed, bool keep) {
   const MutexLock lock(mutex_);
-  auto& masks = masks_[port];
-  std::erase_if(masks, [](const auto& mask) { return mask.expired(); });
+  std::erase_if(masks_, [](const auto& mask) { return mask.expired(); });
 
   std::shared_ptr<const FlowKey> best;
-  for (const auto& weak : masks) {
+  for (const auto& weak : masks_) {
     std::shared_ptr<const FlowKey> mask = weak.lock();
     if (mask == nullptr || !mask->Covers(needed)) continue;
     if (*mask == needed) return mask;
     if (best == nullptr || mask->CountBits() < best->CountBits()) best = std::move(mask);
   }
-  const FlowKey fresh = NewMask(needed, masks.size());
+  const FlowKey fresh = NewMask(needed, masks_.size());
   if (best == nullptr || fresh.CountBits() < best->CountBits()) {
     best = std::make_shared<const FlowKey>(fresh);
-    if (keep) masks.push_back(best);
+    if (keep) masks_.push_back(best);
   }
   return best;
 }
 
-std::shared_ptr<const FlowKey> MaskPool::Spare(PortId port, const FlowKey& mask) {
-  return Exactly(port, mask, kSpareMasks - 1);
+std::shared_ptr<const FlowKey> MaskSet::Spare(const FlowKey& mask) {
+  return Exactly(mask, kSpareMasks - 1);
 }
 
-std::shared_ptr<const FlowKey> MaskPool::Restore(PortId port, const FlowKey& mask) {
-  return Exactly(port, mask, mask == ~FlowKey() ? kFieldMasks : kFieldMasks - 1);
+std::shared_ptr<const FlowKey> MaskSet::Restore(const FlowKey& mask) {
+  return Exactly(mask, mask == ~FlowKey() ? kFieldMasks : kFieldMasks - 1);
 }
 
 // The mask that fits all does not count among the others, since its place is always kept.
-std::shared_ptr<const FlowKey> MaskPool::Exactly(PortId port, const FlowKey& mask,
+std::shared_ptr<const FlowKey> MaskSet::Exactly(const FlowKey& mask,
                                                  size_t most_others) {
   const MutexLock lock(mutex_);
-  auto& masks = masks_[port];
-  std::erase_if(masks, [](const auto& weak) { return weak.expired(); });
+  std::erase_if(masks_, [](const auto& weak) { return weak.expired(); });
   size_t others = 0;
-  for (const auto& weak : masks) {
+  for (const auto& weak : masks_) {
     auto held = weak.lock();
     if (held != nullptr && *held == mask) return held;
     others += held != nullptr && *held != ~FlowKey();
   }
   if (others > most_others) return nullptr;
   auto fresh = std::make_shared<const FlowKey>(mask);
-  masks.push_back(fresh);
+  masks_.push_back(fresh);
   return fresh;
 }
 
-std::vector<std::shared_ptr<const FlowKey>> MaskPool::InUse(PortId port) {
+std::vector<std::shared_ptr<const FlowKey>> MaskSet::InUse() {
   const MutexLock lock(mutex_);
   std::vector<std::shared_ptr<const FlowKey>> held;
-  for (const auto& weak : masks_[port]) {
+  for (const auto& weak : masks_) {
     if (auto mask = weak.lock()) held.push_back(std::move(mask));
   }
   return held;
+}
+
+MaskSet& MaskPool::Of(PortId port, const Stage* stage) {
+  return stage != nullptr ? stage->Masks() : ports_[Raw(port)];
 }
 
 }  // namespace flowtier

@@ -1,4 +1,4 @@
-// MaskPool: the masks that flows use, at most FT_MAX_MASKS for each ingress port.
+// MaskPool: the masks that flows use, at most FT_MAX_MASKS for each ingress port or stage.
 //
 // A cache pays one lookup for each mask, so a little crafted traffic could slow everything down.
 // Every cache gets its masks from here, which bounds them all at once, and keeps one port's
@@ -11,36 +11,45 @@
 #include <memory>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "datapath/base/mutex.h"
 #include "datapath/model/key.h"
 #include "datapath/model/types.h"
 
 namespace flowtier {
 
-class MaskPool {
+struct Stage;
+
+// Those of one port, or of one stage after the first.
+class MaskSet {
  public:
-  // A mask that covers `needed`. It counts against the port until its last holder lets go.
-  std::shared_ptr<const FlowKey> Fit(PortId port, const FlowKey& needed);
+  // A mask that covers `needed`. It counts until its last holder lets go.
+  std::shared_ptr<const FlowKey> Fit(const FlowKey& needed) { return Choose(needed, /*keep=*/true); }
 
   // What Fit would give, without counting it.
-  std::shared_ptr<const FlowKey> Preview(PortId port, const FlowKey& needed);
+  std::shared_ptr<const FlowKey> Preview(const FlowKey& needed) { return Choose(needed, /*keep=*/false); }
 
-  // Just this mask, or null if that would leave the port's traffic too few of its own.
-  std::shared_ptr<const FlowKey> Spare(PortId port, const FlowKey& mask);
+  // Just this mask, or null if that would leave traffic too few of its own.
+  std::shared_ptr<const FlowKey> Spare(const FlowKey& mask);
 
   // Just this mask, or null if there is no room for it.
-  std::shared_ptr<const FlowKey> Restore(PortId port, const FlowKey& mask);
+  std::shared_ptr<const FlowKey> Restore(const FlowKey& mask);
 
-  std::vector<std::shared_ptr<const FlowKey>> InUse(PortId port);
+  std::vector<std::shared_ptr<const FlowKey>> InUse();
 
  private:
-  std::shared_ptr<const FlowKey> Choose(PortId port, const FlowKey& needed, bool keep);
-  std::shared_ptr<const FlowKey> Exactly(PortId port, const FlowKey& mask, size_t most_others);
+  std::shared_ptr<const FlowKey> Choose(const FlowKey& needed, bool keep);
+  std::shared_ptr<const FlowKey> Exactly(const FlowKey& mask, size_t most_others);
 
   Mutex mutex_;
-  absl::flat_hash_map<PortId, std::vector<std::weak_ptr<const FlowKey>>> masks_
-      ABSL_GUARDED_BY(mutex_);
+  std::vector<std::weak_ptr<const FlowKey>> masks_ ABSL_GUARDED_BY(mutex_);
+};
+
+class MaskPool {
+ public:
+  MaskSet& Of(PortId port, const Stage* stage = nullptr);
+
+ private:
+  std::vector<MaskSet> ports_{FT_MAX_PORTS};
 };
 
 }  // namespace flowtier

@@ -85,6 +85,7 @@ void Translator::Do(action::Normal /*normal*/) {
 
 // An inner tag goes neither in nor out by an access port, so that nobody can hop VLANs with one.
 void Translator::SendInVlan(PortId id, uint16_t vlan, bool from_access) {
+  if (Suspended()) return Defer(Deferred::Output{id, vlan, from_access});
   const PortVlans& vlans = pipeline_.FindPort(id)->vlans;
   const bool untagged = vlan == 0 || vlans.tag == vlan;
   const auto present = static_cast<uint16_t>(context_.Read(Field::kVlanVid));

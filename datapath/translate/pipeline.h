@@ -62,6 +62,7 @@ class Pipeline {
     bool up = false;
     uint32_t max_frame = 0;  // The MTU and an Ethernet header. A tagged frame may be 4 longer.
     MaskRefiner refine = nullptr;  // For the flows that come in by it.
+    bool flower_first = false;     // Its fastest tier is one that has no stages.
     bool patch = false;
     PortId peer{};  // A patch port's, while it has one.
     PortVlans vlans;

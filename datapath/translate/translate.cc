@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "datapath/translate/translator.h"
+#include "datapath/translate/stage_runner.h"
 
 namespace flowtier {
 namespace {
@@ -38,6 +39,20 @@ void AppendEncap(const Encap& encap, Actions& actions) {
   set(encap.remote.IsIpv4() ? Field::kTunDst : Field::kTunIpv6Dst, encap.remote.Value());
 }
 
+// Leaves out the fields that stay as they are.
+Edit Difference(const Edit& before, Edit after, const FlowKey& key) {
+  for (const FieldInfo& field : HeaderFields()) {
+    if (Meets(key, field.prerequisite) && field.Get(before.value) == field.Get(after.value)) field.Set(after.mask, 0);
+  }
+  return after;
+}
+
+Actions ActionsOf(const Stage& stage) {
+  if (const auto* ct = std::get_if<action::Ct>(&stage.subject)) return {*ct};
+  if (const auto* group = std::get_if<action::Group>(&stage.subject)) return {*group};
+  return {};
+}
+
 }  // namespace
 
 Translation Translate(const Pipeline& pipeline, const Upcall& packet,
@@ -54,9 +69,39 @@ Translation Translate(const Pipeline& pipeline, const Upcall& packet,
     translator.MakeUncacheable(
         "it comes in by a patch port, so its flow belongs to the port before");
   Verdict verdict = translator.Run(FromTheFirstTable());
-  const FlowKey mask =
-      port->refine != nullptr ? port->refine(key, verdict) : verdict.basis->consulted;
+  const bool refine = port->refine != nullptr && !verdict.IsStaged();
+  const FlowKey mask = refine ? port->refine(key, verdict) : verdict.basis->consulted;
   return {std::move(verdict), mask, translator.MetCt(), translator.TakeTracked()};
+}
+
+Translation Resume(const Pipeline& pipeline, const StagePtr& stage, const Upcall& packet,
+                   const FlowKey& key, std::vector<TableVisit>* trace) {
+  const Pipeline::Port& port = *pipeline.FindPort(stage->in_port);
+  Translator translator(pipeline, *port.bridge, port.number, packet);
+  translator.Trace(trace);
+  Verdict verdict = translator.Resume(stage, key);
+  const FlowKey mask = verdict.basis->consulted;
+  return {std::move(verdict), mask, translator.MetCt(), translator.TakeTracked()};
+}
+
+Translation Flatten(const Pipeline& pipeline, const FlowKey& key) {
+  StageRunner runner;
+  const Upcall packet = {.key = key, .runner = &runner, .in_one_stage = true};
+  runner.Start(pipeline.GetState(), packet);
+  return Translate(pipeline, packet);
+}
+
+std::optional<Verdict> Retranslate(const Pipeline& pipeline, const Flow& flow) {
+  if (pipeline.FindPort(flow.InPort()) == nullptr) return std::nullopt;
+  const Verdict& old = flow.verdict;
+  Translation fresh = old.OwnStage() != nullptr ? Resume(pipeline, old.dependencies->stage, {flow.key}, flow.key)
+                      : old.IsFlattened()       ? Flatten(pipeline, flow.key)
+                                                : Translate(pipeline, flow.key);
+  if (!flow.mask->Covers(fresh.mask) || fresh.verdict.Uncacheable() != nullptr ||
+      fresh.verdict.IsFlattened() != old.IsFlattened()) {
+    return std::nullopt;
+  }
+  return std::move(fresh.verdict);
 }
 
 std::optional<Verdict> TranslateRegion(const Pipeline& pipeline, const FlowKey& key,
@@ -90,13 +135,20 @@ Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const Flow
 }
 
 Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
-                         PortNumber in_port, const Upcall& packet, const Actions& actions) {
-  return Translator(pipeline, bridge, in_port, packet).Run(actions);
+                         PortNumber in_port, const Upcall& packet, const Actions& actions,
+ absl::Span<const PausedActions> continuation) {
+  return Translator(pipeline, bridge, in_port, packet).Run(actions, continuation);
 }
 
-Actions FlatActions(const Pipeline& pipeline, const Flow& flow) {
+Actions FlatActions(const Pipeline& pipeline, const Flow& flow, const StageRunner* runner) {
+  if (const Stage* next = flow.verdict.NextStage()) return ActionsOf(*next);
   Actions actions;
+  uint8_t tuple_from = 0;
   for (const Step& step : flow.verdict.steps) {
+    if (runner != nullptr && step.tuple_from != Step::kSameTuple) {
+      const uint8_t before = std::exchange(tuple_from, step.tuple_from);
+      AppendEdit(Difference(runner->EditFor(before), runner->EditFor(tuple_from), flow.key), flow.key, actions);
+    }
     if (step.edit) AppendEdit(*step.edit, flow.key, actions);
     if (step.encap) AppendEncap(*step.encap, actions);
     if (step.target == Step::Target::kController) {

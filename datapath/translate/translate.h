@@ -11,6 +11,8 @@
 
 namespace flowtier {
 
+class StageRunner;
+
 // A packet to translate. Its key is enough for any verdict that is not uncacheable.
 struct Upcall {
   FlowKey key;
@@ -18,7 +20,9 @@ struct Upcall {
   absl::Span<const uint8_t> transport;  // From that header on.
   std::optional<FirstFragment> first;   // For a later fragment, if that is known.
   std::optional<absl::Time> now;        // Unset for a dry run.
-  uint32_t length = 0;                  // Of the frame, for meters.
+  uint32_t length = 0;                  // Of the frame.
+  StageRunner* runner = nullptr;        // Started with this packet. Without one, no `ct` can run.
+  bool in_one_stage = false;            // Every `ct` and group runs within the translation.
 
   // Gives `metadata` what the packet came with.
   void SetTunnel(const ft_tunnel& tunnel);
@@ -50,6 +54,17 @@ inline Translation Translate(const Pipeline& pipeline, const FlowKey& key) {
   return Translate(pipeline, Upcall{key});
 }
 
+// Goes on from a stage, for a packet that has `key` there. The trace goes on too.
+Translation Resume(const Pipeline& pipeline, const StagePtr& stage, const Upcall& packet,
+                   const FlowKey& key, std::vector<TableVisit>* trace = nullptr);
+
+// All the stages of the packet's connections as they are now, in one verdict with NAT as plain
+// edits. It is uncacheable unless they are all established.
+Translation Flatten(const Pipeline& pipeline, const FlowKey& key);
+
+// A flow's verdict under another pipeline. Unset if its packets no longer fare alike.
+std::optional<Verdict> Retranslate(const Pipeline& pipeline, const Flow& flow);
+
 // For all the packets that agree with `key` on the bits of `region`. Unset unless the tables are
 // sure to treat them alike. The verdict consults no other bits, but those that its actions need.
 std::optional<Verdict> TranslateRegion(const Pipeline& pipeline, const FlowKey& key,
@@ -73,13 +88,14 @@ struct Pivot {
 Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const FlowKey& region,
                         Pivot& pivot);
 
-// For a packet-out, which starts with `actions` rather than with table 0.
+// For a packet-out, which starts with `actions` and `continuation` rather than with table 0.
 Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
-                         PortNumber in_port, const Upcall& packet, const Actions& actions);
+                         PortNumber in_port, const Upcall& packet, const Actions& actions,
+ absl::Span<const PausedActions> continuation = {});
 
 // The verdict's steps as rule actions, for people to read. A port has the number that it has in
-// its own bridge.
-Actions FlatActions(const Pipeline& pipeline, const Flow& flow);
+// its own bridge. With the `runner` of one packet, they include that packet's NAT.
+Actions FlatActions(const Pipeline& pipeline, const Flow& flow, const StageRunner* runner = nullptr);
 
 }  // namespace flowtier
 

@@ -147,7 +147,7 @@ TEST(MaskPoolTest, GivesExactMasksWhileThereAreFewAndNeverTooMany) {
   for (int i = 0; i < 2000; ++i) {
     FlowKey needed;
     needed.words[random() % FT_KEY_WORDS] = random();
-    const auto mask = pool.Fit(PortId{1}, needed);
+    const auto mask = pool.Of(PortId{1}).Fit(needed);
     ASSERT_TRUE(mask->Covers(needed));
     if (i < 8) {
       ASSERT_EQ(*mask, needed);
@@ -157,9 +157,9 @@ TEST(MaskPoolTest, GivesExactMasksWhileThereAreFewAndNeverTooMany) {
   EXPECT_EQ(held.size(), FT_MAX_MASKS);
 
   const FlowKey ttl = Describe(Field::kIpTtl).Place(1);
-  EXPECT_EQ(*pool.Fit(PortId{2}, ttl), ttl) << "another port pays nothing";
+  EXPECT_EQ(*pool.Of(PortId{2}).Fit(ttl), ttl) << "another port pays nothing";
   held.clear();
-  EXPECT_EQ(*pool.Fit(PortId{1}, ttl), ttl) << "unused masks are forgotten";
+  EXPECT_EQ(*pool.Of(PortId{1}).Fit(ttl), ttl) << "unused masks are forgotten";
 }
 
 TEST(MaskPoolTest, EveryPrefixLengthFitsWithoutResortingToExactFlows) {
@@ -167,7 +167,7 @@ TEST(MaskPoolTest, EveryPrefixLengthFitsWithoutResortingToExactFlows) {
   std::vector<std::shared_ptr<const FlowKey>> held;
   const FieldInfo& field = Describe(Field::kIpv4Dst);
   for (int length = 1; length <= 32; ++length) {
-    held.push_back(pool.Fit(PortId{1}, field.Place(field.AllOnes() << (32 - length))));
+    held.push_back(pool.Of(PortId{1}).Fit(field.Place(field.AllOnes() << (32 - length))));
     EXPECT_LT(held.back()->CountBits(), length + 8);
   }
 }

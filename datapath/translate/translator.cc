@@ -20,11 +20,23 @@ void Translator::TurnOn(Pivot& pivot, const FlowKey& region) {
   context_.consulted = region;
 }
 
-Verdict Translator::Run(const Actions& actions) {
+Verdict Translator::Run(const Actions& actions, absl::Span<const PausedActions> continuation) {
   // A packet-out has no port in its key, and its fields are as it gives them.
   const Pipeline::Port* port = pipeline_.FindPort(PortId{ntohs(packet_.key.in_port)});
   if (port == nullptr || !port->tunnel || EnterByTunnel(*port->tunnel)) RunList(actions);
+  for (const auto& [table, cookie, owner, rest] : continuation) {
+    const RulePtr rule = MakeRule({.cookie = cookie, .table = table}, owner);
+    place_ = {place_.bridge, table, &rule, 0, /*paused=*/true};
+    RunList(rest);
+  }
+  return Finish();
+}
+
+Verdict Translator::Finish() {
+  if (paused_) FinishPause();
+  if (frozen_ != nullptr) LeadToStage();
   CloseMeters(0);
+  if (depth_ != 0) context_.ConsultForSteps();
   if (gave_up_) {
     context_.steps.clear();
     dependencies_.patches.clear();
@@ -46,10 +58,15 @@ Verdict Translator::Run(const Actions& actions) {
 
 void Translator::RunList(const Actions& actions) {
   if (++nesting_ > kMostNesting) GiveUp();
-  for (const Action& next : actions) {
+  for (auto next = actions.begin(); next != actions.end(); ++next) {
     if (++actions_ > kMostActions) GiveUp();
     if (stopped_ || gave_up_ || list_ended_) break;
-    std::visit([&](const auto& step) { Do(step); }, next);
+    if (depth_ != 0 && !Suspended()) PrepareFor(*next);
+    if (Suspended()) {
+      Defer(Actions(next, actions.end()), /*with_rule=*/true);
+      break;
+    }
+    std::visit([&](const auto& step) { Do(step); }, *next);
   }
   list_ended_ = false;
   --nesting_;
@@ -65,35 +82,44 @@ void Translator::Search(uint8_t table, std::optional<PortNumber> in_port) {
     key.in_port = htons(Raw(*in_port));
     basis_.rewritten.in_port = 0xffff;
   }
-  RulePtr rule = Lookup(table, key);
+  RulePtr rule;
+  ShowTupleFrom(context_.Now().seen_from);
+  if ((context_.Now().marks_from | context_.Now().hash_from) == 0) {
+    if (!Suspended()) rule = Lookup(table, key, nullptr);
+  } else {
+    for (MetadataKey read; !Suspended(); read = {}) {
+      rule = Lookup(table, key, &read);
+      if (!Reveal(read)) break;
+    }
+  }
+  if (Suspended()) return Defer(Actions{action::Resubmit{in_port, table}});
   if (trace_ != nullptr) trace_->push_back({outer.bridge->name, table, rule});
   if (rule == nullptr) {
     verdict_.drop_reason = DropReason::kNoMatch;
     return;
   }
   if (verdict_.drop_reason == DropReason::kNoMatch) verdict_.drop_reason = DropReason::kRule;
-  const Actions& actions = rule->spec.actions;
-  place_ = {outer.bridge, table, static_cast<int>(verdict_.rules.size()), turns_back};
-  verdict_.rules.push_back(std::move(rule));
-  RunList(actions);
+  place_ = {outer.bridge, table, &rule, turns_back};
+  verdict_.rules.push_back(rule);
+  RunList(rule->spec.actions);
   place_ = outer;
 }
 
-RulePtr Translator::Lookup(uint8_t table, const FlowKey& key) {
+RulePtr Translator::Lookup(uint8_t table, const FlowKey& key, MetadataKey* read) {
   const Pipeline::Bridge& bridge = *place_.bridge;
   const TranslationContext::Headers& now = context_.Now();
   basis_.tables |= Basis::TableBit(table);
-  basis_.rewritten |= now.written;
+  basis_.rewritten |= now.overwritten;
   if (pivot_ != nullptr && table == pivot_->table &&
       &bridge == pipeline_.FindPort(ingress_)->bridge) {
     return ReachPivot(key);
   }
 
-  FlowKey deciding = context_.consulted | now.written;  // These cost nothing more.
-  bool read_discovery = false;
+  FlowKey deciding = context_.consulted | now.overwritten;  // These cost nothing more.
+  Classifier::Reads reads = {.bits = read};
   const RulePtr* stored = nullptr;
   if (const auto found = bridge.tables.find(table); found != bridge.tables.end()) {
-    stored = found->second->Lookup(key, now.metadata, deciding, read_discovery);
+    stored = found->second->Lookup(key, now.metadata, deciding, reads);
     if (now.hidden && found->second->MatchesOn(*now.hidden)) MakeUncacheable(kReadsOuterAddress);
     if (region_ != nullptr) deciding = DecideForRegion(*found->second, stored, key, deciding);
   }
@@ -103,14 +129,14 @@ RulePtr Translator::Lookup(uint8_t table, const FlowKey& key) {
   if (PendingRules& pending_rules = pipeline_.GetState().pending_rules;
       packet_.now && pending_rules.Any()) {
     RulePtr pending =
-        pending_rules.Lookup(bridge.name, table, key, now.metadata, deciding, read_discovery);
+        pending_rules.Lookup(bridge.name, table, key, now.metadata, deciding, reads);
     if (pending != nullptr && (rule == nullptr || !Classifier::Beats(rule->spec, pending->spec))) {
       MakeUncacheable("its rule has only just been learned");
       rule = std::move(pending);
     }
   }
   context_.Consult(deciding);
-  if (read_discovery) MakeUncacheable(kReadsDiscovery);
+  if (reads.discovery) MakeUncacheable(kReadsDiscovery);
   return rule;
 }
 
@@ -128,7 +154,7 @@ RulePtr Translator::ReachPivot(const FlowKey& key) {
 // A lookup rules other rules out by the first bits that will do, which may not be the region's.
 FlowKey Translator::DecideForRegion(const Classifier& table, const RulePtr* rule,
                                     const FlowKey& key, const FlowKey& deciding) {
-  const FlowKey known = *region_ | context_.consulted | context_.Now().written;
+  const FlowKey known = *region_ | context_.consulted | context_.Now().overwritten;
   if (known.Covers(deciding)) return deciding;
   split_ |= rule == nullptr || !table.WinsThroughout(**rule, key, known, *overlaps_);
   return known;
@@ -141,33 +167,25 @@ void Translator::Fork(absl::FunctionRef<void()> run) {
   const Place place = place_;
   const size_t first_step = context_.steps.size();
   run();
-  CloseMeters(first_step);
-  context_.Restore(std::move(saved));
   place_ = place;
-  stopped_ = false;
+  EndCopy(std::move(saved), first_step);
 }
 
-// Ahead of their steps, so that a packet that they drop changes no connection.
-bool Translator::RunMeters() {
-  for (Step& step : context_.steps) {
-    if (!step.IsOpenMeter()) continue;
-    if (step.ruling == Step::Ruling::kNone) {
-      const bool admitted = ft_meter_admits(&pipeline_.Meter(step.meter),
-                                            absl::ToUnixNanos(*packet_.now), 1, packet_.length);
-      step.ruling = admitted ? Step::Ruling::kAdmitted : Step::Ruling::kRefused;
-    }
-    if (step.ruling == Step::Ruling::kRefused) return false;
+void Translator::EndCopy(TranslationContext::Headers original, size_t first_step) {
+  if (paused_) FinishPause();
+  if (frozen_ != nullptr) {
+    deferred_.push_back({{}, Deferred::EndOfCopy{TranslationContext::Freeze(original), first_step}});
+  } else {
+    CloseMeters(first_step);
   }
-  return true;
+  context_.Restore(std::move(original));
+  stopped_ = false;
 }
 
 // A meter reaches to the end of its copy of the packet. With nothing after it, it is left out.
 void Translator::CloseMeters(size_t first_step) {
   Steps& steps = context_.steps;
-  for (; steps.size() > first_step && steps.back().IsOpenMeter(); steps.pop_back()) {
-    if (steps.back().ruling == Step::Ruling::kRefused)
-      dependencies_.lost_copies.push_back(DropReason::kMeter);
-  }
+  while (steps.size() > first_step && steps.back().IsOpenMeter()) steps.pop_back();
   for (size_t i = first_step; i < steps.size(); ++i) {
     if (steps[i].IsOpenMeter()) steps[i].metered = steps.size() - 1 - i;
   }
@@ -198,7 +216,8 @@ void Translator::Send(PortNumber number) {
 void Translator::Send(PortId id) {
   if (++actions_ > kMostActions) return GiveUp();
   const Pipeline::Port& port = *pipeline_.FindPort(id);
-  if (!port.patch && RefuseForgedTunnel(&port)) return;
+  if (!Suspended() && !port.patch && RefuseForgedTunnel(&port)) return;
+  if (Suspended()) return Defer(Deferred::Output{id});
   if (port.tunnel) return SendByTunnel(id, *port.tunnel);
   if (!port.patch) return context_.AddStep({.target = Step::Target::kPort, .port = id});
   basis_.depends_on_port_set = true;
@@ -213,6 +232,8 @@ void Translator::Send(PortId id) {
     for (const FieldInfo& field : MetadataFields()) {
       if (!field.CrossesPatchPorts()) field.Set(context_.Metadata(), 0);
     }
+    context_.SetConnection(0, 0, 0);
+    context_.SetHashFrom(0);
     context_.SetTunnel({});
     context_.Reparse();
     context_.ForgetTranslation();
@@ -245,11 +266,16 @@ void Translator::Do(action::Host /*host*/) {
   if (port == nullptr || port->patch || port->tunnel) {
     verdict_.drop_reason = DropReason::kNoSuchPort;
   } else if (!RefuseForgedTunnel(nullptr)) {
+    if (Suspended()) return Defer(Deferred::Output{});
     context_.AddStep({.target = Step::Target::kHost, .port = ingress_});
   }
 }
 
 void Translator::Do(const action::Controller& controller) {
+  if (context_.Now().unknown.Any()) {
+    MakeUncacheable("the controller gets the tuple of its connection, or its hash");
+    RevealAll();
+  }
   PacketInContext packet_in{.action = controller,
                             .bridge = place_.bridge->name,
                             .in_port = context_.InPort(),
@@ -264,6 +290,7 @@ void Translator::Do(const action::Controller& controller) {
   }
   context_.AddStep({.target = Step::Target::kController,
                     .packet_in = std::make_shared<PacketInContext>(std::move(packet_in))});
+  paused_ = controller.pause;
 }
 
 void Translator::Do(action::Resubmit resubmit) {

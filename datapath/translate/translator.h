@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "datapath/state/state.h"
 #include "datapath/translate/context.h"
+#include "datapath/translate/stage.h"
 
 namespace flowtier {
 
@@ -26,7 +27,8 @@ class Translator {
   }
 
   // Runs `actions`, and the tables that they lead to.
-  Verdict Run(const Actions& actions);
+  Verdict Run(const Actions& actions, absl::Span<const PausedActions> continuation = {});
+  Verdict Resume(const StagePtr& stage, const FlowKey& key);
 
   // Whether some table may have told the region's packets apart.
   bool Split() const { return split_; }
@@ -46,26 +48,28 @@ class Translator {
   struct Place {
     const Pipeline::Bridge* bridge;
     int table = -1;
-    int rule = -1;  // Among the verdict's.
+    const RulePtr* rule = nullptr;
     int turns_back = 0;
+    bool paused = false;  // The rule only stands for the one that was paused.
   };
 
   // translator.cc
+  Verdict Finish();
   void RunList(const Actions& actions);
   void Search(uint8_t table, std::optional<PortNumber> in_port = std::nullopt);
-  RulePtr Lookup(uint8_t table, const FlowKey& key);
+  RulePtr Lookup(uint8_t table, const FlowKey& key, MetadataKey* read);
   RulePtr ReachPivot(const FlowKey& key);
   FlowKey DecideForRegion(const Classifier& table, const RulePtr* rule, const FlowKey& key,
                           const FlowKey& deciding);
   void Fork(absl::FunctionRef<void()> run);
-  bool RunMeters();
+  void EndCopy(TranslationContext::Headers original, size_t first_step);
   void CloseMeters(size_t first_step);
   void Refuse(DropReason reason);
   void GiveUp();
   void Send(PortNumber number);
   void Send(PortId id);
   const Rule* CurrentRule() const {
-    return place_.rule < 0 ? nullptr : verdict_.rules[place_.rule].get();
+    return place_.rule != nullptr ? place_.rule->get() : nullptr;
   }
 
   // For `explain`. It costs nothing otherwise.
@@ -91,6 +95,23 @@ class Translator {
   void Do(action::Conjunction /*never_run*/) {}
   void Do(action::Meter meter);
 
+  // stages.cc
+  bool Suspended() const { return frozen_ != nullptr || paused_; }
+  bool MaySuspend();
+  void Suspend(ft_operation operation, decltype(FrozenTranslation::subject) subject = std::monostate());
+  FrozenPlace FreezePlace(bool with_rule) const;
+  bool ThawPlace(const FrozenPlace& place);
+  void Defer(decltype(Deferred::task) task, bool with_rule = false);
+  void RunDeferred(absl::Span<const Deferred> deferred);
+  ft_operation LookAgain(uint8_t key_from) const;
+  void LeadToStage();
+  void ShowTupleFrom(uint8_t depth);
+  bool Reveal(const MetadataKey& bits);
+  void RevealAll();
+  void PrepareToRead(Field field, FieldValue mask);
+  void PrepareFor(const Action& next);
+  void FinishPause();
+
   // normal.cc
   void Do(action::Normal normal);
   void SendInVlan(PortId id, uint16_t vlan, bool from_access);
@@ -99,14 +120,22 @@ class Translator {
   void Do(action::Group group);
   std::shared_ptr<const Group> FindGroup(uint32_t id) const;
   bool IsLive(const Bucket& bucket, int depth = 0);
-  uint64_t HashFor(const GroupSpec& group);
+  void Select(const Group& group);
+  void ConsultEnds();
+  ft_operation SelectOperation(const GroupSpec& group);
+  bool WantsExactFlows(const Group& group) const;
+  void RunBucket(uint32_t id, size_t index, uint8_t hash_from = 0, std::optional<uint32_t> hash = std::nullopt);
+  void NoBucket(const GroupSpec& group);
 
   // tracking.cc
   void Do(const action::Ct& ct);
   void Do(action::CtClear clear);
-  std::optional<TrackRequest> RequestFor(uint16_t zone);
-  std::optional<TrackResult> Track(const TrackRequest& request);
-  void ApplyNat(const TrackRequest& request, const Tuple& after);
+  ft_ct Encode(const action::Ct& ct);
+  void SuspendForCt(action::Ct ct, const ft_ct& encoded);
+  void TrackNow(const action::Ct& ct, const ft_ct& encoded);
+  std::pair<Tuple, ft_role> ReadTuple();
+  void ApplyNat(const Tuple& before, ft_role role, const Tuple& after);
+  void FinishCt(const action::Ct& ct, uint16_t zone, uint32_t outcome, uint8_t depth, const FlowKey* details);
 
   // tunnels.cc
   bool EnterByTunnel(const TunnelSpec& tunnel);
@@ -136,6 +165,12 @@ class Translator {
   bool stopped_ = false;     // This copy of the packet is dropped.
   bool gave_up_ = false;     // All are.
   bool met_ct_ = false;
+
+  uint8_t depth_ = 0;                          // Of the stage that it is in.
+  std::unique_ptr<FrozenTranslation> frozen_;  // Once it has stopped for the next.
+  bool paused_ = false;             // The last step is a controller(pause), in this copy of the packet.
+  std::vector<Deferred> deferred_;  // Since either.
+
   FirstFragment::Tracked tracked_;
 
   std::vector<TableVisit>* trace_ = nullptr;

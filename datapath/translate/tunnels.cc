@@ -168,9 +168,11 @@ bool Translator::IsOuterPacket() {
   return std::ranges::any_of(pipeline_.TunnelKinds(), [&](uint32_t kind) {
     if (kind >= FT_GRE) return key.ip_proto == IPPROTO_GRE;
     if (key.ip_proto != IPPROTO_UDP) return false;
+    ShowTupleFrom(context_.Now().actual_from);
+    if (Suspended()) return false;
     // Only as far as the first bit that differs, so that other ports share a few flows.
     const unsigned differing = (ntohs(key.tp_dst) ^ kind) & UINT16_MAX;
-    context_.Consult(Describe(kTpDst).Place(UINT16_MAX & -std::bit_floor(differing | 1)));
+    context_.ConsultActual(Describe(kTpDst).Place(UINT16_MAX & -std::bit_floor(differing | 1)));
     return differing == 0;
   });
 }

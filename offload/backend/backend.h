@@ -26,6 +26,7 @@ class Backend {
     int bpf_masks;
     std::vector<std::optional<int>> worker_cpus;
     bool bypass_host_firewall;
+    ft_table_shape connections;
   };
 
   // Touches no device. `journal` and `counters` must outlive it.

@@ -14,7 +14,9 @@ cc_library(
     srcs = [
         "address_index.cc",
         "capture_ring.cc",
+        "connection_map.cc",
         "datapath.cc",
+        "stage_store.cc",
         "grace_periods.cc",
         "hooks.cc",
         "libbpf.cc",
@@ -36,7 +38,9 @@ cc_library(
     hdrs = [
         "address_index.h",
         "capture_ring.h",
+        "connection_map.h",
         "datapath.h",
+        "stage_store.h",
         "grace_periods.h",
         "hooks.h",
         "libbpf.h",

@@ -19,6 +19,7 @@ struct BpfDatapath {
     uint32_t flows;
     int masks_per_port;
     uint32_t workers;
+    ft_table_shape connections;
   };
 
   // Attaches to no device. `journal` must outlive it.

@@ -13,13 +13,14 @@ namespace flowtier {
 namespace {
 
 static_assert(sizeof(ft_flow) == 64 && sizeof(ft_step) == 128 && sizeof(ft_whole_line) == 64);
+static_assert(sizeof(ft_candidates) == sizeof(ft_step) && offsetof(ft_candidates, target) == offsetof(ft_step, target));
 
 // Slots past the last bucket, for the flows that the last ones have no room for.
 constexpr uint32_t kSpillSlots = 256;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_t cookie,
+absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_t cookie, const ft_table_shape& connections,
                                                          uint32_t workers) {
   struct stat netns;
   if (stat("/proc/thread-self/ns/net", &netns) != 0) {
@@ -27,6 +28,7 @@ absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_
   }
   std::random_device random;
   std::unique_ptr<BpfMaps> maps(new BpfMaps);
+  maps->table_shape = connections;
   maps->max_flows = flows;
   maps->max_records = flows + flows / 8 + 1024;
   maps->config = {.buckets = 2 * flows + 2048,
@@ -46,6 +48,8 @@ void BpfMaps::Prepare(ft_switch& skeleton, uint32_t workers) const {
   bpf_map__set_max_entries(skeleton.maps.flows, config.buckets + kSpillSlots);
   bpf_map__set_max_entries(skeleton.maps.wide_keys, config.buckets + kSpillSlots);
   bpf_map__set_max_entries(skeleton.maps.steps, 1 + max_records);
+  bpf_map__set_max_entries(skeleton.maps.stages, std::min<uint32_t>(max_flows / 8 + 1024, FT_MAX_STAGE_INDEX));
+  bpf_map__set_max_entries(bpf_map__inner_map(skeleton.maps.connections), ft_table_rows(&table_shape));
   bpf_map__set_max_entries(skeleton.maps.punt_queues, 2 * workers);
   bpf_program* program;
   bpf_object__for_each_program(program, skeleton.obj) bpf_program__set_autoload(program, false);
@@ -67,6 +71,13 @@ absl::Status BpfMaps::ShareWith(ft_switch& other) const {
 
 void BpfMaps::SetVxlanInUse(bool in_use) { skeleton_->bss->vxlan_in_use = in_use; }
 
+void BpfMaps::CountWithdrawal() { ++std::atomic_ref(skeleton_->bss->withdrawals); }
+
+std::vector<FlowKey> BpfMaps::TakeHeavyPackets() {
+  ring_buffer__consume(heavy_ring_.get());
+  return std::exchange(heavy_, {});
+}
+
 template <typename T>
 absl::Status BpfMaps::Map(const bpf_map* map, std::span<T>& view) {
   const size_t bytes = size_t{bpf_map__max_entries(map)} * bpf_map__value_size(map);
@@ -83,6 +94,14 @@ absl::Status BpfMaps::MapArrays() {
   ports = skeleton_->bss->ports;
   whole_tables = skeleton_->bss->whole_tables;
   captures = skeleton_->bss->captures;
+  stage_masks = skeleton_->bss->stage_masks;
+  const auto take = [](void* keys, void* key, size_t /*size*/) {
+    static_cast<std::vector<FlowKey>*>(keys)->push_back(*static_cast<const FlowKey*>(key));
+    return 0;
+  };
+  heavy_ring_.reset(ring_buffer__new(bpf_map__fd(maps.heavy_packets), take, &heavy_, nullptr), ring_buffer__free);
+  if (heavy_ring_ == nullptr) return SystemError("map the ring of heavy packets");
+  RETURN_IF_ERROR(Map(maps.stages, stages));
   RETURN_IF_ERROR(Map(maps.flows, flows));
   RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));
   RETURN_IF_ERROR(Map(maps.meters, meters));
@@ -91,6 +110,7 @@ absl::Status BpfMaps::MapArrays() {
 }
 
 int BpfMaps::CaptureRingsMapFd() const { return bpf_map__fd(skeleton_->maps.capture_rings); }
+int BpfMaps::ConnectionsMapFd() const { return bpf_map__fd(skeleton_->maps.connections); }
 int BpfMaps::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
 int BpfMaps::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
 int BpfMaps::CountersMapFd() const { return bpf_map__fd(skeleton_->maps.counters); }

@@ -13,8 +13,11 @@
 #include "bpf/layout.h"
 #include "datapath/base/posix.h"
 #include "offload/bpf/skeleton.h"
+#include "bpf/stage_layout.h"
+#include "datapath/model/key.h"
 
 struct bpf_map;
+struct ring_buffer;
 
 namespace flowtier {
 
@@ -24,13 +27,14 @@ class BpfMaps {
 
   // Makes room for `flows` running flows. Daemons whose programs hand packets to each other, as
   // during a restart, need the same `cookie`.
-  static absl::StatusOr<std::unique_ptr<BpfMaps>> Create(uint32_t flows, uint32_t cookie,
+  static absl::StatusOr<std::unique_ptr<BpfMaps>> Create(uint32_t flows, uint32_t cookie, const ft_table_shape& connections,
                                                          uint32_t workers = 1);
 
   // Has a skeleton that is yet to be loaded use these maps in place of its own.
   absl::Status ShareWith(ft_switch& other) const;
 
   int CaptureRingsMapFd() const;
+  int ConnectionsMapFd() const;  // Of maps: see ConnectionMap.
   int EgressMapFd() const;
   int SocketMapFd() const;
   int CountersMapFd() const;
@@ -40,15 +44,24 @@ class BpfMaps {
 
   void SetVxlanInUse(bool in_use);
 
+  // Call it after unlinking a flow that has to do with stages.
+  void CountWithdrawal();
+
+  // The keys of the packets that have shown their connections to be heavy, since the last call.
+  std::vector<FlowKey> TakeHeavyPackets();
+
   uint32_t max_flows;
   uint32_t max_records;  // With those of withdrawn flows, which keep them for a grace period.
   uint32_t flows_map_id;
   ft_config config;
+  ft_table_shape table_shape;
   std::span<ft_device> devices;
   std::span<ft_port> ports;
   std::span<ft_flow> flows;
   std::span<ft_flow_wide> wide_keys;
   std::span<ft_step> steps;
+  std::span<ft_stage> stages;
+  std::span<ft_mask> stage_masks;
   std::span<ft_whole_table> whole_tables;
   std::span<ft_capture> captures;
   std::span<ft_meter> meters;
@@ -64,6 +77,8 @@ class BpfMaps {
 
   Skeleton skeleton_;  // Without its programs.
   std::vector<Mapping> mappings_;
+  std::vector<FlowKey> heavy_;
+  std::shared_ptr<ring_buffer> heavy_ring_;
 };
 
 }  // namespace flowtier

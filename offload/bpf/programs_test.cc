@@ -16,6 +16,9 @@
 #include "offload/bpf/port_table.h"
 #include "offload/bpf/tiers.h"
 #include "offload/netlink/links.h"
+#include "datapath/afxdp/test_switch.h"
+#include "offload/bpf/connection_map.h"
+#include "datapath/base/clock.h"
 
 namespace flowtier {
 namespace {
@@ -40,7 +43,7 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
   void SetUp() override {
     if (geteuid() != 0) GTEST_SKIP() << "needs root";
     ASSERT_EQ(unshare(CLONE_NEWNET), 0);
-    maps_ = BpfMaps::Create(kFlows, 1).value();
+    maps_ = BpfMaps::Create(kFlows, 1, TestSwitch::SmallTable()).value();
     auto programs = BpfPrograms::Load(*maps_);
     ASSERT_TRUE(programs.ok()) << programs.status();
     programs_ = *std::move(programs);
@@ -67,7 +70,7 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
 
   Flow FlowOf(const Pipeline& pipeline, const Frame& frame) {
     Flow flow = MakeFlow(pipeline, KeyOf(frame));
-    flow.mask = masks_.Fit(flow.InPort(), *flow.mask);
+    flow.mask = masks_.Of(flow.InPort()).Fit(*flow.mask);
     return flow;
   }
 
@@ -232,6 +235,41 @@ TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomPipelinesAndDamagedFrames) {
   EXPECT_GT(compared, 2000);
   EXPECT_GT(damaged_hits, 500);
   EXPECT_GT(damaged_misses, 200);
+}
+
+// What the programs miss goes to a worker on the same table, whose flows they then get.
+TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomStatefulPipelines) {
+  const ConnectionMap table = ConnectionMap::Create(maps_->table_shape).value();
+  ASSERT_TRUE(table.Install(*maps_).ok());
+  int compared = 0;
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const StatefulRules rules = RandomStatefulRules(random);
+    TestSwitch worker(rules, maps_->table_shape, table.Rows());
+    TestSwitch reference(rules);
+    RandomTraffic traffic(random);
+    std::vector<std::unique_ptr<Tier::Entry>> entries;
+    for (int i = 0; i < 150; ++i) {
+      const Frame frame = traffic.Next().first;
+      const Sent expected = reference.ForwardInOneStage(frame, 1);
+      traffic.Hear(expected);
+      if (const Outcome outcome = Run(frame); outcome.fate != Fate::kMiss) {
+        ASSERT_EQ(outcome, (expected.empty() ? Outcome{Fate::kDrop} : Outcome{Fate::kSend, Hex(expected.back().second)})) << Hex(frame);
+        ++compared;
+        continue;
+      }
+      ASSERT_EQ(worker.Forward(frame, 1), expected) << Hex(frame);
+      for (const FlowPtr& flow : worker.TakeFlows()) {
+        if (!tier_->Accepts(*flow).ok() || !Observable(*flow) || !tier_->HasRoom(*flow).ok()) continue;
+        entries.push_back(tier_->Install(flow).value());
+      }
+    }
+    const auto flush = [](TestSwitch& it) { return it.GetPipeline().GetState().connections.Flush({}, MonotonicNow()); };
+    ASSERT_EQ(flush(worker), flush(reference));
+    Remove(entries);
+  }
+  EXPECT_GT(compared, 1500);
 }
 
 TEST_P(ProgramsTest, AFullTableRefusesAndItsRecordsAreReused) {

@@ -16,7 +16,7 @@ StepStore::List* StepStore::Hold(absl::Span<const ft_step> steps) {
     for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
       const uint32_t index = indices_.Take();
       ft_step& placed = array_[index] = *step;
-      if (placed.target == FT_TARGET_TUNNEL) placed.encap = encaps[encaps_taken++];
+      if (placed.target == FT_TARGET_TUNNEL) placed.index = encaps[encaps_taken++];
       if (placed.target == FT_TARGET_NONE) {
         encaps.push_back(index);
       } else {
@@ -33,7 +33,7 @@ void StepStore::Release(List& list) {
   if (--list.second.holders > 0) return;
   for (uint32_t index = list.second.first; index != 0; index = array_[index].next) {
     indices_.Free(index);
-    if (array_[index].target == FT_TARGET_TUNNEL) indices_.Free(array_[index].encap);
+    if (array_[index].target == FT_TARGET_TUNNEL) indices_.Free(array_[index].index);
   }
   lists_.erase(lists_.find(list.first));
 }

@@ -139,9 +139,14 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
       out.port = step.meter;
     }
     if (step.encap) out.target = FT_TARGET_TUNNEL;
+    if (step.target == Step::Target::kStage) out.target = FT_TARGET_STAGE;
+    if (step.tuple_from != Step::kSameTuple) {
+      out.edits |= FT_EDIT_TUPLE;
+      out.tuple_from = step.tuple_from;
+    }
     if (step.edit) EncodeEdit(*step.edit, flow.key, out);
     edited |= out.edits != 0;
-    if ((out.edits & (FT_EDIT_ADDRESSES | FT_EDIT_PORTS)) != 0)
+    if ((out.edits & (FT_EDIT_ADDRESSES | FT_EDIT_PORTS | FT_EDIT_TUPLE)) != 0)
       encoded.front().flags |= FT_CHANGES_CHECKSUM;
     out.growth = growth[encoded.size() - 1];
   }

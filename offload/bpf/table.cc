@@ -11,21 +11,27 @@ namespace {
 
 constexpr char kFullOfActions[] = "the BPF table is full of actions (--bpf-flows)";
 
-bool IsWide(const FlowKey& mask) {
-  return std::any_of(mask.words + FT_NARROW_WORDS, mask.words + FT_KEY_WORDS, std::identity());
+// As the table has them. In a later stage, the outcome goes with the stage's word.
+FlowKey TableMask(const FlowKey& mask, const Stage* stage) {
+  FlowKey encoded = mask;
+  if (stage == nullptr) return encoded;
+  encoded.stage = UINT32_MAX;
+  encoded.outcome = 0;
+  return encoded;
 }
 
 }  // namespace
 
 class BpfTable::Entry final : public Tier::Entry {
  public:
-  Entry(BpfTable& table, PortId port, MaskSlot& mask, StepStore::List& steps, uint32_t bucket,
+  Entry(BpfTable& table, PortId port, Stages stages, MaskSlot& mask, StepStore::List& steps, uint32_t bucket,
         ft_link link, FlowNote note)
       : record_(table.Follow(bucket, link)),
         table_(table),
         bucket_(bucket),
         link_(link),
         port_(port),
+        stages_(stages),
         mask_(mask),
         steps_(steps),
         note_(std::move(note)) {}
@@ -35,7 +41,8 @@ class BpfTable::Entry final : public Tier::Entry {
     table_.taken_[bucket_ + link_ - 1] = false;
     --table_.records_;
     table_.steps_.Release(steps_);
-    if (--mask_.holders == 0) mask_ = {};
+    table_.ReleaseMask({port_, stages_.own}, mask_);
+    table_.Release(stages_);
   }
 
   Counts Harvest() override {
@@ -57,7 +64,8 @@ class BpfTable::Entry final : public Tier::Entry {
     Publish(*link, record_.next);
     note_->withdrawn = true;
     --table_.running_;
-    if (--mask_.running == 0) table_.PublishOrder(port_);
+    if (--mask_.running == 0) table_.PublishOrder({port_, stages_.own});
+    if (stages_.own != nullptr || stages_.next != nullptr) table_.maps_.CountWithdrawal();
     withdrawn_ = table_.grace_.Request();
   }
 
@@ -74,6 +82,7 @@ class BpfTable::Entry final : public Tier::Entry {
   const uint32_t bucket_;
   const ft_link link_;
   const PortId port_;
+  const Stages stages_;
   MaskSlot& mask_;
   StepStore::List& steps_;
   GracePeriods::Ticket withdrawn_ = 0;
@@ -116,7 +125,7 @@ Room BpfTable::GetRoom() const {
 }
 
 absl::Status BpfTable::HasRoom(const Flow& flow) const {
-  if (const auto port = masks_.find(flow.InPort()); port != masks_.end()) {
+  if (const auto port = masks_.find(OwnerOf(flow)); port != masks_.end()) {
     const int others = std::ranges::count_if(port->second, [&](const MaskSlot& slot) {
       return slot.running > 0 && slot.mask != flow.mask;
     });
@@ -126,21 +135,30 @@ absl::Status BpfTable::HasRoom(const Flow& flow) const {
     }
   }
   if (running_ == maps_.max_flows) return full_;
+  if (flow.verdict.IsStaged() && !stages_.HasRoom()) {
+    return absl::ResourceExhaustedError("the BPF table is full of stages (--bpf-flows)");
+  }
   if (records_ < maps_.max_records) return absl::OkStatus();
   return absl::ResourceExhaustedError("the BPF table is waiting for withdrawn flows to drain");
 }
 
-absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, TierKind tier,
-                                                              absl::Span<const ft_step> steps) {
+absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, TierKind tier, std::vector<ft_step> steps) {
   RETURN_IF_ERROR(HasRoom(flow));
+  ASSIGN_OR_RETURN(const Stages stages, HoldStages(flow));
+  if (stages.next != nullptr) steps.front().index = stages_.IndexOf(*stages.next);
   const uint32_t mask_id = MaskId(flow);
-  const FlowKey masked = flow.key & *flow.mask;
-  const uint32_t bucket = Bucket(masked, *flow.mask, mask_id);
+  const FlowKey mask = TableMask(*flow.mask, stages.own);
+  FlowKey masked = flow.key & mask;
+  if (stages.own != nullptr) masked.stage = ft_stage_word(stages_.IndexOf(*stages.own), flow.key.outcome);
+  const uint32_t bucket = Bucket(masked, mask, mask_id);
   ft_link* const end = EndOfChain(bucket);
   const ft_link link = NearestFreeSlot(bucket);
-  if (end == nullptr || link == 0) return absl::UnavailableError("its hash bucket is full");
-  StepStore::List* list = steps_.Hold(steps);
-  if (list == nullptr) return absl::UnavailableError(kFullOfActions);
+  const bool has_slot = end != nullptr && link != 0;
+  StepStore::List* list = has_slot ? steps_.Hold(steps) : nullptr;
+  if (list == nullptr) {
+    Release(stages);
+    return absl::UnavailableError(has_slot ? kFullOfActions : "its hash bucket is full");
+  }
 
   // Programs may be reading the slot's `first`, which is its bucket's.
   const uint32_t slot = bucket + link - 1;
@@ -150,7 +168,7 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
   record.mask_id = mask_id;
   record.first_step = list->second.first;
   record.packets = record.bytes = 0;
-  if (IsWide(*flow.mask)) {
+  if (EncodeMask(mask).wide != 0) {
     std::copy_n(masked.words + FT_NARROW_WORDS, FT_WIDE_WORDS, maps_.wide_keys[slot].key);
   }
   FlowNote note = journal_.Write(flow, tier, [&](FlowRecord& where) {
@@ -161,7 +179,7 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
   taken_[slot] = true;
   ++records_;
   ++running_;
-  return std::make_unique<Entry>(*this, flow.InPort(), masks_[flow.InPort()][mask_id], *list,
+  return std::make_unique<Entry>(*this, flow.InPort(), stages, masks_[OwnerOf(flow)][mask_id], *list,
                                  bucket, link, std::move(note));
 }
 
@@ -194,7 +212,9 @@ uint32_t BpfTable::Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t m
 }
 
 uint32_t BpfTable::MaskId(const Flow& flow) {
-  const PortMasks& slots = masks_[flow.InPort()];
+  const auto found = masks_.find(OwnerOf(flow));
+  if (found == masks_.end()) return 1;
+  const MaskSlots& slots = found->second;
   uint32_t free = 0;
   for (uint32_t id = FT_MAX_MASKS; id > 0; --id) {
     if (slots[id].mask == flow.mask) return id;
@@ -204,19 +224,49 @@ uint32_t BpfTable::MaskId(const Flow& flow) {
 }
 
 void BpfTable::HoldMask(const Flow& flow, uint32_t id, uint32_t first_step) {
-  MaskSlot& slot = masks_[flow.InPort()][id];
+  const auto [port, stage] = OwnerOf(flow);
+  MaskSlot& slot = masks_[{port, stage}][id];
   if (slot.holders++ == 0) {
     slot.mask = flow.mask;
     slot.likely_step = first_step;
-    ft_mask& shared = maps_.ports[Raw(flow.InPort())].masks[id];
-    std::copy_n(flow.mask->words, FT_KEY_WORDS, shared.words);
-    shared.wide = IsWide(*flow.mask);
+    if (stage != nullptr) {
+      maps_.stages[stages_.IndexOf(*stage)].masks[id] = stages_.Hold(TableMask(*flow.mask, stage));
+    } else {
+      maps_.ports[Raw(port)].masks[id] = EncodeMask(*flow.mask);
+    }
   }
-  if (slot.running++ == 0) PublishOrder(flow.InPort());
+  if (slot.running++ == 0) PublishOrder({port, stage});
 }
 
-void BpfTable::PublishOrder(PortId port) {
-  const PortMasks& slots = masks_[port];
+void BpfTable::ReleaseMask(Owner owner, MaskSlot& slot) {
+  if (--slot.holders > 0) return;
+  if (owner.second != nullptr) stages_.Release(TableMask(*slot.mask, owner.second));
+  slot = {};
+  if (std::ranges::all_of(masks_[owner], [](const MaskSlot& it) { return it.holders == 0; })) masks_.erase(owner);
+}
+
+absl::StatusOr<BpfTable::Stages> BpfTable::HoldStages(const Flow& flow) {
+  Stages held = {};
+  if (!flow.verdict.IsStaged()) return held;
+  const Dependencies& wanted = *flow.verdict.dependencies;
+  const auto hold = [&](const StagePtr& stage) {
+    return stage != nullptr && stages_.Hold(stage) != 0 ? stage.get() : nullptr;
+  };
+  held = {hold(wanted.stage), hold(wanted.next)};
+  if (held.own == wanted.stage.get() && held.next == wanted.next.get()) return held;
+  Release(held);
+  return absl::UnavailableError(kFullOfActions);
+}
+
+void BpfTable::Release(Stages stages) {
+  for (const Stage* stage : {stages.own, stages.next}) {
+    if (stage != nullptr) stages_.Release(*stage);
+  }
+}
+
+void BpfTable::PublishOrder(Owner owner) {
+  const auto [port, stage] = owner;
+  const MaskSlots& slots = masks_[owner];
   absl::InlinedVector<uint32_t, FT_MAX_MASKS> ids;
   for (uint32_t id = 1; id <= FT_MAX_MASKS; ++id) {
     if (slots[id].running > 0) ids.push_back(id);
@@ -225,15 +275,17 @@ void BpfTable::PublishOrder(PortId port) {
   uint64_t order = 0;
   for (uint32_t id : ids) order = order << FT_MASK_ID_BITS | id;
   // An idle store would still take the cache line from every CPU that forwards.
-  ft_port& shared = maps_.ports[Raw(port)];
   const uint32_t likely_step = slots[order & FT_MAX_MASKS].likely_step;
-  if (shared.mask_order != order) Publish(shared.mask_order, order);
-  if (shared.likely_step != likely_step) Publish(shared.likely_step, likely_step);
+  const auto publish = [&](auto& shared) {
+    if (shared.mask_order != order) Publish(shared.mask_order, order);
+    if (shared.likely_step != likely_step) Publish(shared.likely_step, likely_step);
+  };
+  stage != nullptr ? publish(maps_.stages[stages_.IndexOf(*stage)]) : publish(maps_.ports[Raw(port)]);
 }
 
 void BpfTable::SortMasks() {
-  for (auto& [port, slots] : masks_) {
-    PublishOrder(port);
+  for (auto& [owner, slots] : masks_) {
+    PublishOrder(owner);
     for (MaskSlot& slot : slots) {
       slot.recent_packets -= slot.recent_packets / 4;
       slot.lead = 0;

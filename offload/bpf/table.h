@@ -18,6 +18,7 @@
 #include "offload/bpf/maps.h"
 #include "offload/bpf/step_store.h"
 #include "offload/tier.h"
+#include "offload/bpf/stage_store.h"
 
 namespace flowtier {
 
@@ -29,8 +30,7 @@ class BpfTable {
 
   Room GetRoom() const;
   absl::Status HasRoom(const Flow& flow) const;
-  absl::StatusOr<std::unique_ptr<Tier::Entry>> Insert(const Flow& flow, TierKind tier,
-                                                      absl::Span<const ft_step> steps);
+  absl::StatusOr<std::unique_ptr<Tier::Entry>> Insert(const Flow& flow, TierKind tier, std::vector<ft_step> steps);
 
   // Puts each port's busiest masks first and guesses at its next step, going by recent harvests.
   void SortMasks();
@@ -50,7 +50,17 @@ class BpfTable {
 
     void Count(uint32_t first_step, uint64_t packets);
   };
-  using PortMasks = std::array<MaskSlot, FT_MAX_MASKS + 1>;
+  using MaskSlots = std::array<MaskSlot, FT_MAX_MASKS + 1>;
+
+  // Whose masks a flow is looked up by: its port's, or those of its stage if that is not the first.
+  using Owner = std::pair<PortId, const Stage*>;
+  static Owner OwnerOf(const Flow& flow) { return {flow.InPort(), flow.verdict.OwnStage()}; }
+
+  // The stages that a flow belongs to and leads to.
+  struct Stages {
+    const Stage* own;
+    const Stage* next;
+  };
 
   // There is always one, since a slot keeps its mask counted in the MaskPool.
   uint32_t MaskId(const Flow& flow);
@@ -61,7 +71,10 @@ class BpfTable {
   // Zero if none is within reach.
   ft_link NearestFreeSlot(uint32_t bucket) const;
   void HoldMask(const Flow& flow, uint32_t id, uint32_t first_step);
-  void PublishOrder(PortId port);
+  void ReleaseMask(Owner owner, MaskSlot& slot);
+  void PublishOrder(Owner owner);
+  absl::StatusOr<Stages> HoldStages(const Flow& flow);
+  void Release(Stages stages);
 
   BpfMaps& maps_;
   GracePeriods& grace_;
@@ -69,9 +82,10 @@ class BpfTable {
   const int masks_per_port_;
   std::vector<bool> taken_;  // By slot.
   StepStore steps_;
+  StageStore stages_{maps_, steps_};
   uint32_t running_ = 0;
   uint32_t records_ = 0;  // Those, and the withdrawn ones.
-  absl::node_hash_map<PortId, PortMasks> masks_;
+  absl::node_hash_map<Owner, MaskSlots> masks_;
   const absl::Status full_;
 };
 

@@ -1,12 +1,14 @@
 #include "offload/restart/flow_journal.h"
 
 #include "datapath/base/status_macros.h"
+#include "datapath/translate/stage.h"
 
 namespace flowtier {
 namespace {
 
-constexpr uint32_t kJournalVersion = 1;
-static_assert(sizeof(FlowRecord) == 336 && std::is_trivially_copyable_v<FlowRecord>);
+constexpr uint32_t kJournalVersion = 2;
+constexpr uint32_t kVersion1Bytes = 336;
+static_assert(sizeof(FlowRecord) == 344 && offsetof(FlowRecord, stage) == kVersion1Bytes && std::is_trivially_copyable_v<FlowRecord>);
 
 }  // namespace
 
@@ -32,8 +34,9 @@ void FlowNote::Close() {
 absl::StatusOr<std::unique_ptr<FlowJournal>> FlowJournal::Open(const std::filesystem::path& path,
                                                                Epochs epochs) {
   auto self = std::make_unique<FlowJournal>();
-  ASSIGN_OR_RETURN(self->file_,
-                   MappedFile::Open(path, {kJournalVersion, sizeof(FlowRecord), epochs.lineage}));
+  const MappedFile::Format format = {kJournalVersion, sizeof(FlowRecord), epochs.lineage};
+  RETURN_IF_ERROR(MappedFile::Extend(path, {1, kVersion1Bytes, epochs.lineage}, format));
+  ASSIGN_OR_RETURN(self->file_, MappedFile::Open(path, format));
   self->committed_ = epochs.committed;
   return self;
 }
@@ -60,6 +63,8 @@ FlowNote FlowJournal::Begin(const Flow& flow) {
   note->key = flow.key;
   note->mask = *flow.mask;
   note->ahead = flow.ahead;
+  if (const Stage* stage = flow.verdict.OwnStage()) note->stage = stage->id;
+  if (const Stage* next = flow.verdict.NextStage()) note->next_stage = next->id;
   note.SetRules(flow);
   return note;
 }

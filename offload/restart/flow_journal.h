@@ -48,6 +48,10 @@ struct FlowRecord {
   bool ahead;
   uint16_t rule_count;             // With more than fit, none is given.
   std::array<uint32_t, 15> rules;  // The low bits of their ids.
+
+  // Since version 2. The ids mean something only among the notes of one map. Zero is none.
+  uint32_t stage;
+  uint32_t next_stage;
 };
 
 class FlowJournal;

@@ -96,17 +96,20 @@ v1::ResourceState Encode(const ResourceView& view) {
   return message;
 }
 
-v1::Connection Encode(const ConnectionView& view) {
-  const Connection& connection = view.connection;
+v1::Connection Encode(const Connection& connection) {
   v1::Connection message;
   message.set_zone(connection.tuples[0].zone);
   message.set_protocol(connection.tuples[0].protocol);
   *message.mutable_original() = Encode(connection.tuples[0]);
   *message.mutable_reply() = Encode(connection.tuples[1]);
-  message.set_phase(static_cast<v1::Phase>(static_cast<int>(connection.GetPhase()) + 1));
-  message.set_mark(connection.mark);
-  message.set_label(EncodeAddress(connection.label.Value(), 16));
-  message.set_seconds_left(absl::ToDoubleSeconds(view.left));
+  message.set_phase(static_cast<v1::Phase>(static_cast<int>(connection.phase) + 1));
+  message.set_mark(connection.marks.mark);
+  message.set_label(EncodeAddress(connection.marks.label, 16));
+  message.set_seconds_left(absl::ToDoubleSeconds(connection.left));
+  message.set_age_seconds(absl::ToDoubleSeconds(connection.age));
+  *message.mutable_original_counters() = Encode(connection.counts[0]);
+  *message.mutable_reply_counters() = Encode(connection.counts[1]);
+  message.set_offloaded(connection.offloaded);
   return message;
 }
 
@@ -137,6 +140,9 @@ v1::Flow Encode(const FlowView& flow) {
   message.set_idle_seconds(absl::ToDoubleSeconds(flow.idle));
   message.set_packets_per_second(flow.packets_per_second);
   message.set_ahead(flow.ahead);
+  message.set_recirc_id(flow.stage);
+  message.set_next_recirc_id(flow.next_stage);
+  if (flow.bucket) message.set_bucket(*flow.bucket);
   return message;
 }
 
@@ -149,6 +155,7 @@ v1::ExplainResponse Encode(const Explanation& explanation) {
     visit.set_bridge(bridge);
     for (const std::string& note : notes) visit.add_notes(note);
   }
+  for (const FlowView& flow : explanation.earlier_flows) *message.add_earlier_flows() = Encode(flow);
   *message.mutable_flow() = Encode(explanation.flow);
   message.set_cached(explanation.cached);
   message.set_whole_table(explanation.whole_table);
@@ -191,6 +198,14 @@ v1::PacketIn Encode(const PacketIn& packet) {
   message.set_table(context.table);
   message.set_cookie(context.cookie);
   message.set_overflowed(packet.overflowed);
+  message.set_paused(context.action.pause);
+  for (const auto& [table, cookie, owner, actions] : context.continuation) {
+    v1::PausedActions& paused = *message.add_continuation();
+    paused.set_table(table);
+    paused.set_cookie(cookie);
+    paused.set_owner(owner);
+    *paused.mutable_actions() = EncodeActions(actions);
+  }
   return message;
 }
 

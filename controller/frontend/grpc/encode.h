@@ -16,7 +16,7 @@ v1::BridgeState Encode(const BridgeView& bridge);
 v1::PortState Encode(const PortView& port);
 v1::RuleState Encode(const RuleView& rule);
 v1::ResourceState Encode(const ResourceView& view);
-v1::Connection Encode(const ConnectionView& view);
+v1::Connection Encode(const Connection& connection);
 v1::Station Encode(const FdbEntryView& entry);
 v1::Flow Encode(const FlowView& flow);
 v1::ExplainResponse Encode(const Explanation& explanation);

@@ -122,6 +122,8 @@ absl::StatusOr<ConnectionFilter> DecodeFilter(const v1::ConnectionSelector& sele
   if (selector.has_zone()) filter.zone = selector.zone();
   ASSIGN_OR_RETURN(filter.match, DecodeMatch(selector.match(), NoNames));
   RETURN_IF_ERROR(ConnectionFilter::Check(filter.match));
+  ASSIGN_OR_RETURN(filter.reply, DecodeMatch(selector.reply(), {}));
+  RETURN_IF_ERROR(WithContext(ConnectionFilter::Check(filter.reply), "reply"));
   return filter;
 }
 
@@ -150,6 +152,19 @@ absl::StatusOr<v1::FlushResponse> Flushed(const absl::StatusOr<uint64_t>& remove
 absl::Status FellBehind() {
   return Error(absl::StatusCode::kOutOfRange, "FELL_BEHIND",
                "the daemon no longer has the changes since then; watch again without a token");
+}
+
+absl::StatusOr<std::vector<PausedActions>> DecodeContinuation(const v1::SendPacketRequest& request, const Config& config) {
+  const std::string bridge = BridgeName(request.bridge());
+  std::vector<PausedActions> continuation;
+  for (const v1::PausedActions& paused : request.continuation()) {
+    if (paused.table() > kMaxTable) return InvalidError("continuation: the last table is ", kMaxTable);
+    const std::string owner = paused.owner().empty() ? "cli" : paused.owner();
+    RETURN_IF_ERROR(ValidateOwner(owner));
+    ASSIGN_OR_RETURN(Actions actions, DecodeActions(paused.actions(), PortsOf(config, bridge)));
+    continuation.push_back({static_cast<uint8_t>(paused.table()), paused.cookie(), owner, std::move(actions)});
+  }
+  return continuation;
 }
 
 }  // namespace
@@ -192,7 +207,7 @@ absl::StatusOr<v1::SendPacketResponse> Service::SendPacket(const v1::SendPacketR
   RETURN_IF_ERROR(WithReason(RefuseUnknownFields(request), "UNKNOWN_FIELD"));
   const Config config = switch_.GetConfig();
   Injection how = {BridgeName(request.bridge())};
-  ASSIGN_OR_RETURN(const Match fields, DecodeMatch(request.fields(), PortsOf(config, how.bridge)));
+  ASSIGN_OR_RETURN(const Match fields, DecodeFlowMatch(request.fields()));
   how.metadata = fields.metadata.OrDefault().value;
   if (fields.mask.Any() || how.metadata.conj_id != 0) {
     return InvalidError(
@@ -202,6 +217,7 @@ absl::StatusOr<v1::SendPacketResponse> Service::SendPacket(const v1::SendPacketR
     ASSIGN_OR_RETURN(how.in_port, DecodePort(request.in_port(), PortsOf(config, how.bridge)));
   }
   ASSIGN_OR_RETURN(how.actions, DecodeActions(request.actions(), PortsOf(config, how.bridge)));
+  ASSIGN_OR_RETURN(how.continuation, DecodeContinuation(request, config));
   const std::string& frame = request.frame();
   RETURN_IF_ERROR(
       switch_.SendPacket({reinterpret_cast<const uint8_t*>(frame.data()), frame.size()}, how));
@@ -236,6 +252,10 @@ absl::StatusOr<v1::ExplainResponse> Service::Explain(const v1::ExplainRequest& r
   } else {
     ASSIGN_OR_RETURN(query.match, DecodeMatch(request.match(), PortsOf(config, query.bridge)));
     if (query.match.mask.in_port == 0) return InvalidError("the packet needs an in_port");
+  }
+  for (const uint32_t state : request.ct_next()) {
+    RETURN_IF_ERROR(WithContext(ValidateCtState(state | kCtTracked), "ct_next"));
+    query.ct_next.push_back(state);
   }
   ASSIGN_OR_RETURN(const Explanation explanation, switch_.Explain(std::move(query)));
   return Encode(explanation);
@@ -311,10 +331,10 @@ absl::Status Service::Stream(const v1::ListResourcesRequest& request,
 absl::Status Service::Stream(const v1::ListConnectionsRequest& request,
                              ReplyStream<v1::ListConnectionsResponse>& out) {
   ASSIGN_OR_RETURN(const ConnectionFilter filter, DecodeFilter(request.selector()));
-  std::vector<ConnectionView> connections;
+  std::vector<Connection> connections;
   RETURN_IF_ERROR(out.Gather([&] {
     return std::ssize(connections = switch_.GetConnections(filter)) *
-           int64_t{sizeof(ConnectionView)};
+           int64_t{sizeof(Connection)};
   }));
   return SendList(connections, out, &v1::ListConnectionsResponse::mutable_connections);
 }

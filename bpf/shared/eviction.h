@@ -1,0 +1,109 @@
+// Making room for a new connection, which takes no daemon.
+
+#ifndef FLOWTIER_BPF_SHARED_EVICTION_H_
+#define FLOWTIER_BPF_SHARED_EVICTION_H_
+
+#include "bpf/shared/table.h"
+
+// NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
+
+enum {
+  FT_ANSWER_MS = 100,           // How long a flood in its own zone leaves a connection to be answered.
+  FT_SWEEP_MS = 1000,           // The daemon sweeps more often than this.
+  FT_MOST_SWEPT = 1 << 19,      // Entries, for one packet.
+  FT_ABANDONED_MS = 60 * 1000,  // Whoever has been inserting or removing for so long was killed.
+};
+
+// For an entry that is no connection.
+FT_INLINE void ft_free_if_abandoned(const struct ft_context* context,
+                                    struct ft_connection* connection, __u32 entry, __u64 status) {
+  if (ft_state_of(status) != FT_FREE && ft_idle(status, context->now) > FT_ABANDONED_MS &&
+      ft_seize(context, connection, status)) {
+    ft_free(context, connection, entry, status);
+  }
+}
+
+FT_FUNCTION int ft_sweep_one(struct ft_context* context, __u32 turn) {
+  if (!context) return true;
+  ft_move_hand(context, false);
+  const __u32 entry = context->hand + 1;
+  struct ft_connection* connection = ft_entry(context, entry);
+  if (!connection) return true;
+  const __u64 status = FT_LOAD(connection->status);
+  if (!ft_is_connection(status)) {
+    ft_free_if_abandoned(context, connection, entry, status);
+  } else if (ft_has_expired(context, connection, status)) {
+    ft_remove(context, entry, status);
+  }
+  return turn + 1 >= ft_shape(context)->entries;
+}
+FT_LOOP_BODY(ft_sweep_one)
+
+// Expired connections count against the limits until they are removed. So while no daemon does
+// that, one refused packet a second does.
+FT_INLINE void ft_sweep_if_overdue(struct ft_context* context, struct ft_table_header* header) {
+  const __u64 swept_at = FT_LOAD(header->swept_at);
+  if ((__s64)(context->now - swept_at) > FT_SWEEP_MS &&
+      FT_REPLACE(header->swept_at, swept_at, context->now)) {
+    FT_LOOP(FT_MOST_SWEPT, ft_sweep_one, context);
+  }
+}
+
+// As in Linux, an assured connection is never evicted. Another zone loses only what it floods the
+// table with: unanswered connections while it has more than this zone, and any that are not assured
+// while it has nearly the whole table.
+FT_INLINE bool ft_may_evict(const struct ft_context* context,
+                            const struct ft_connection* connection, __u64 status) {
+  if (!ft_is_connection(status) || status & FT_OFFLOADED) return false;
+  if (ft_is_closed(status) || ft_has_expired(context, connection, status)) return true;
+  if (status & FT_ASSURED) return false;
+  const bool answered = status & FT_REPLIED && ft_state_of(status) >= FT_UDP;
+  const __u16 zone = ft_zone_of(connection);
+  if (zone == context->evicting_for) {
+    return answered || ft_idle(status, context->now) >= FT_ANSWER_MS;
+  }
+  const struct ft_zone* ours = ft_zone_at(context, context->evicting_for);
+  const struct ft_zone* theirs = ft_zone_at(context, zone);
+  const __u32 capacity = ft_shape(context)->capacity;
+  return ours && theirs &&
+         FT_LOAD(theirs->open) > (answered ? capacity - capacity / 8 : FT_LOAD(ours->open) + 1);
+}
+
+// Leaves the hand at the entry that it has freed.
+FT_FUNCTION int ft_evict(struct ft_context* context, __u32 turn) {
+  if (!context) return true;
+  if (turn != 0) ft_move_hand(context, true);
+  const struct ft_connection* connection = ft_entry(context, context->hand + 1);
+  if (!connection) return true;
+  const __u64 status = FT_LOAD(connection->status);
+  return ft_may_evict(context, connection, status) && ft_remove(context, context->hand + 1, status);
+}
+FT_LOOP_BODY(ft_evict)
+
+FT_INLINE bool ft_is_full(const struct ft_context* context, const struct ft_table_header* header) {
+  return (__u32)FT_LOAD(header->size) >= ft_shape(context)->capacity;
+}
+
+FT_INLINE bool ft_is_at_limit(const struct ft_zone* zone) {
+  const __u32 limit = FT_LOAD(zone->limit);
+  return limit && FT_LOAD(zone->open) >= limit;
+}
+
+// Returns why the zone can have no new connection, as an ft_ct_state, or zero.
+FT_INLINE int ft_make_room(struct ft_context* context, __u16 zone_id) {
+  enum { MOST_LOOKS = 64 };
+  struct ft_table_header* header = ft_header(context);
+  const struct ft_zone* zone = ft_zone_at(context, zone_id);
+  if (!header || !zone) return FT_CT_TABLE_FULL;
+  if (!context->dry_run) {
+    context->evicting_for = zone_id;
+    if (!ft_is_at_limit(zone) && ft_is_full(context, header)) FT_LOOP(MOST_LOOKS, ft_evict, context);
+    if (ft_is_at_limit(zone) || ft_is_full(context, header)) ft_sweep_if_overdue(context, header);
+  }
+  if (ft_is_at_limit(zone)) return FT_CT_ZONE_LIMIT;
+  return ft_is_full(context, header) ? FT_CT_TABLE_FULL : 0;
+}
+
+// NOLINTEND(modernize-*,performance-enum-size)
+
+#endif  // FLOWTIER_BPF_SHARED_EVICTION_H_

@@ -1,0 +1,340 @@
+// The connection tracker. ft_track runs a `ct` action, and changes no connection. ft_confirm then
+// makes the changes of all the packet's `ct` actions.
+
+#ifndef FLOWTIER_BPF_SHARED_TRACKER_H_
+#define FLOWTIER_BPF_SHARED_TRACKER_H_
+
+#include "bpf/shared/eviction.h"
+#include "bpf/shared/nat.h"
+#include "bpf/shared/table.h"
+#include "bpf/shared/tcp.h"
+
+// NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
+
+enum {
+  FT_STREAM_TICKS = 16,  // UDP that is still going after 2 s is more than a question and an answer.
+  FT_HEAVY_TICKS = 9,    // A heavy connection is over a second old,
+  FT_HEAVY_PACKETS = 32,  // and is reported each time that so many more packets have gone one way.
+  FT_MOST_ATTEMPTS = 4,  // To insert the connections of one packet.
+};
+
+// ---- Looking up --------------------------------------------------------------------------------
+
+FT_INLINE bool ft_is_trackable(const struct ft_context* context, const struct ft_tuple* tuple) {
+  if (context->role == FT_UNTRACKABLE || !tuple->protocol) return false;
+  if (!ft_has_ports(tuple->protocol)) return true;
+  if (!tuple->ports[FT_SOURCE] || !tuple->ports[FT_DESTINATION]) return false;
+  return tuple->protocol != FT_TCP || context->role == FT_ICMP_ERROR ||
+         ft_are_sane(context->segment.flags);
+}
+
+// Takes the packet for the first of a connection, if it can be.
+FT_INLINE void ft_begin(const struct ft_context* context, struct ft_tracked* tracked) {
+  const __u8 protocol = tracked->before.protocol;
+  enum ft_state state = protocol == FT_UDP_PROTOCOL ? FT_UDP : FT_OTHER_PROTOCOL;
+  if (protocol == FT_TCP) state = ft_first_tcp_state(context->segment.flags);
+  if (context->role != FT_ANY_PACKET) state = context->role == FT_ICMP_REQUEST ? FT_ICMP : FT_FREE;
+  const struct ft_marks none = {};
+  tracked->after = tracked->before;
+  tracked->marks = none;
+  tracked->next = state;
+  tracked->effect = FT_NO_EFFECT;
+  tracked->ct_state = state == FT_FREE ? FT_CT_INVALID : FT_CT_NEW;
+  tracked->flags = FT_FRESH;
+}
+
+// For a packet whose connection has been found.
+FT_INLINE void ft_continue(const struct ft_context* context, struct ft_connection* connection,
+                           struct ft_tracked* tracked) {
+  const __u64 status = tracked->status;
+  const bool reply = tracked->link & 1;
+  ft_read_tuple(connection, !reply, &tracked->after);
+  ft_reverse(&tracked->after, &tracked->after);
+  ft_read_marks(connection, status, &tracked->marks);
+  tracked->flags = 0;
+
+  int judgement = FT_MOVE_ON;
+  __u8 ct_state = reply || status & FT_REPLIED ? FT_CT_ESTABLISHED : FT_CT_NEW;
+  if (context->role == FT_ICMP_ERROR) {
+    judgement = FT_NO_EFFECT;
+    ct_state = FT_CT_RELATED;
+  } else if (context->role != FT_ANY_PACKET) {
+    // An identifier that equals the type gives a request the tuple of a reply.
+    if (reply != (context->role == FT_ICMP_REPLY)) judgement = FT_IS_INVALID;
+  } else if (ft_state_of(status) < FT_UDP && !context->unchecked) {
+    judgement = ft_judge_segment(context, connection, status, reply);
+  }
+  const __u8 next = judgement >> FT_NEXT_SHIFT & FT_STATE;
+  tracked->next = next ? next : (__u8)ft_state_of(status);
+  tracked->effect = judgement & FT_EFFECT;
+  tracked->ct_state = judgement & FT_IS_INVALID ? FT_CT_INVALID : ct_state | (reply ? FT_CT_REPLY : 0);
+}
+
+// Fills in all of `tracked` but `before`.
+FT_INLINE void ft_look_up(struct ft_context* context, struct ft_tracked* tracked) {
+  const __u32 link = tracked->link = ft_find(context, &tracked->before);
+  const __u64 status = tracked->status = link ? context->found_status : 0;
+  struct ft_connection* connection = link ? ft_entry(context, link >> 1) : 0;
+  if (connection && !ft_has_expired(context, connection, status) &&
+      !(context->role == FT_ANY_PACKET && ft_reopens(status, link & 1, context->segment.flags))) {
+    ft_continue(context, connection, tracked);
+    if (ft_is_still(FT_LOAD(connection->status), status)) return;
+  }
+  ft_begin(context, tracked);
+}
+
+// Which of the packet's connections has this tuple in this zone. Their count if none has.
+FT_FUNCTION __u32 ft_recall(struct ft_context* context, const struct ft_tuple* tuple,
+                            int translated) {
+  __u32 i = 0;
+  for (; context && tuple && i < FT_MAX_TRACKED && i < context->tracked_count; i++) {
+    const struct ft_tracked* tracked = ft_tracked_at(context, i);
+    if (ft_same_tuple(tuple, &tracked->before)) break;
+    if (translated && ft_same_tuple(tuple, &tracked->after)) break;
+  }
+  return i;
+}
+
+// Returns why it is refused, or zero.
+FT_INLINE int ft_prepare_commit(struct ft_context* context, const struct ft_ct* ct,
+ struct ft_tracked* tracked) {
+  if (ct->force && tracked->ct_state & FT_CT_REPLY && context->role != FT_ICMP_ERROR) {
+    ft_begin(context, tracked);
+    if (tracked->ct_state & FT_CT_INVALID) return 0;
+  }
+  if (tracked->flags == FT_FRESH) {
+    // The connection that it replaces makes room in the table, but a closed one none in the zone.
+    const bool has_room = tracked->link && !ft_is_closed(tracked->status);
+    const int refusal = has_room ? 0 : ft_make_room(context, ct->zone);
+    if (refusal) return refusal;
+    if (!ft_bind(context, &ct->nat, tracked)) {
+      tracked->after = tracked->before;
+      return FT_CT_NAT_EXHAUSTED;
+    }
+    tracked->flags |= FT_COMMITTED;
+    context->commits = true;
+  }
+  if (!ct->sets_marks) return 0;
+  struct ft_marks* marks = &tracked->marks;
+  const struct ft_marks before = *marks;
+  marks->mark = (before.mark & ~ct->marks_mask.mark) | ct->marks.mark;
+  for (int i = 0; i < 2; i++) {
+    marks->label[i] = (before.label[i] & ~ct->marks_mask.label[i]) | ct->marks.label[i];
+  }
+  if ((marks->mark ^ before.mark) | (marks->label[0] ^ before.label[0]) |
+      (marks->label[1] ^ before.label[1])) {
+    tracked->flags |= FT_MARKED;
+  }
+  return 0;
+}
+
+// Which sides of the packet its connection translates, as an ft_ct_state.
+FT_INLINE __u32 ft_nat_state(const struct ft_tracked* tracked) {
+  struct ft_tuple changes;
+  changes.words[0] = tracked->before.words[0] ^ tracked->after.words[0];
+  changes.words[1] = 0;
+  for (int i = 1; i < FT_TUPLE_WORDS; i++) {
+    changes.words[1] |= tracked->before.words[i] ^ tracked->after.words[i];
+  }
+  const bool source = changes.ports[FT_SOURCE] | changes.addresses[0][FT_SOURCE];
+  const bool destination = changes.ports[FT_DESTINATION] | changes.addresses[0][FT_DESTINATION];
+  return (source ? FT_CT_SOURCE_NAT : 0) | (destination ? FT_CT_DESTINATION_NAT : 0);
+}
+
+// Whether the packet leaves its connection other than flows that were made for it have found it.
+FT_INLINE bool ft_is_news(const struct ft_tracked* tracked) {
+  if (tracked->ct_state & FT_CT_INVALID) return false;
+  if (tracked->flags & FT_FRESH) return tracked->flags & FT_COMMITTED;
+  const bool first_reply = tracked->ct_state & FT_CT_ESTABLISHED && !(tracked->status & FT_REPLIED);
+  return first_reply || tracked->flags & FT_MARKED || tracked->next != ft_state_of(tracked->status);
+}
+
+FT_INLINE void ft_conclude(struct ft_context* context, const struct ft_ct* ct,
+                           const struct ft_tracked* tracked, struct ft_result* result) {
+  if (tracked->ct_state & FT_CT_INVALID) return;
+  if (tracked->status & FT_OFFLOADED && ft_is_news(tracked)) context->changes_offloaded = true;
+  const __u32 nat = ct->nat.side != FT_NO_NAT ? ft_nat_state(tracked) : 0;
+  if (nat) result->tuple = tracked->after;
+  result->marks = tracked->marks;
+  result->outcome = FT_CT_TRACKED | tracked->ct_state | nat;
+}
+
+enum ft_progress {
+  FT_DONE,
+  FT_UNFINISHED,  // The rest takes more of the BPF stack, and so is for a caller further out.
+  FT_UNABLE,
+};
+
+// `result` comes with the packet's tuple, in any zone. What it leaves unfinished is for ft_commit.
+// It is unable if the packet has too many connections.
+FT_INLINE enum ft_progress ft_track(struct ft_context* context, const struct ft_ct* ct,
+                                    struct ft_result* result) {
+  const struct ft_marks none = {};
+  result->tuple.zone = ct->zone;
+  result->marks = none;
+  result->outcome = FT_CT_TRACKED | FT_CT_INVALID;
+  if (!ft_is_trackable(context, &result->tuple)) return FT_DONE;
+
+  const __u32 count = context->tracked_count;
+  const __u32 index = count ? ft_recall(context, &result->tuple, ct->translated) : 0;
+  if (index >= FT_MAX_TRACKED) return FT_UNABLE;
+  struct ft_tracked* tracked = ft_tracked_at(context, index);
+  result->tracked = index;
+  if (index == count) {
+    context->tracked_count = count + 1;
+    tracked->before = result->tuple;
+    ft_look_up(context, tracked);
+  }
+  if (ct->commit && (ct->force || ct->sets_marks || tracked->flags == FT_FRESH) &&
+      !(tracked->ct_state & FT_CT_INVALID)) {
+    return FT_UNFINISHED;
+  }
+  ft_conclude(context, ct, tracked, result);
+  return FT_DONE;
+}
+
+FT_INLINE void ft_commit(struct ft_context* context, const struct ft_ct* ct,
+                         struct ft_result* result) {
+  struct ft_tracked* tracked = ft_tracked_at(context, result->tracked);
+  const int refusal = ft_prepare_commit(context, ct, tracked);
+  ft_conclude(context, ct, tracked, result);
+  result->outcome |= refusal;
+}
+
+// ---- Confirming --------------------------------------------------------------------------------
+
+FT_INLINE __u64 ft_label_flag(const struct ft_marks* marks) {
+  return marks->label[0] | marks->label[1] ? FT_LABELLED : 0;
+}
+
+// False if it has lost a race. It then leaves `tracked` as it was.
+FT_FUNCTION int ft_open(struct ft_context* context, const struct ft_tracked* tracked) {
+  if (!context || !tracked) return false;
+  if (tracked->flags & FT_COMMITTED) {
+    const struct ft_connection* replaced = tracked->link ? ft_entry(context, tracked->link >> 1) : 0;
+    const __u64 status = replaced ? FT_LOAD(replaced->status) : 0;
+    if (ft_is_still(status, tracked->status)) ft_remove(context, tracked->link >> 1, status);
+
+    struct ft_connection* fresh = &context->fresh;
+    __builtin_memset(fresh, 0, __builtin_offsetof(struct ft_connection, tails));
+    fresh->status = ft_used_at(tracked->next | ft_label_flag(&tracked->marks), context->now);
+    if (tracked->next == FT_ESTABLISHED) fresh->status |= FT_PICKED_UP;
+    fresh->mark = tracked->marks.mark;
+    fresh->opened = context->now >> FT_TICK_SHIFT;
+    fresh->counts[0].packets = context->packets;
+    fresh->counts[0].bytes = context->bytes;
+    for (int i = 0; i < 2; i++) fresh->label[i] = tracked->marks.label[i];
+    if (tracked->next < FT_UDP) ft_record_segment(context, fresh, FT_RESTART, false);
+    context->fresh_tuples[0] = tracked->before;
+    ft_reverse(&tracked->after, &context->fresh_tuples[1]);
+    return ft_insert(context);
+  }
+  return true;
+}
+
+// The status that the packet gives a connection.
+FT_INLINE __u64 ft_next_status(const struct ft_context* context, const struct ft_tracked* tracked,
+                               const struct ft_connection* connection, __u64 status) {
+  const __u8 effect = tracked->effect;
+  const enum ft_state state = ft_state_of(status);
+  const bool had_reply = status & FT_REPLIED;
+  if (tracked->flags & FT_MARKED) status |= ft_label_flag(&tracked->marks);
+  if (tracked->ct_state & FT_CT_ESTABLISHED) status |= FT_REPLIED;
+  if (effect < FT_ADVANCE || effect > FT_MOVE_ON) return status;
+
+  if (ft_idle(status, context->now) > 0) status = ft_used_at(status, context->now);
+  if (state == ft_state_of(tracked->status)) status = (status & ~(__u64)FT_STATE) | tracked->next;
+  if (status & FT_ASSURED && !(status & FT_RELEARNING) && !context->partial) return status;
+
+  if (state >= FT_UDP) {
+    const __u32 age = (__u32)(context->now >> FT_TICK_SHIFT) - FT_LOAD(connection->opened);
+    if (had_reply && state != FT_ICMP && (__s32)age > FT_STREAM_TICKS) status |= FT_ASSURED;
+    return status;
+  }
+  if (status & FT_REPLIED && tracked->next >= FT_ESTABLISHED && tracked->next <= FT_FIN_WAIT) {
+    status |= FT_ASSURED;
+  }
+  const __u8 both = FT_LOAD(connection->peers[0].flags) & FT_LOAD(connection->peers[1].flags);
+  if (effect == FT_ADVANCE && both & FT_HAS_ACKED) status &= ~(__u64)FT_RELEARNING;
+  return context->partial ? status | FT_RELEARNING : status;
+}
+
+// What else changes with the status. False if the connection is gone.
+FT_FUNCTION int ft_change_state(const struct ft_context* context, const struct ft_tracked* tracked,
+                                __u64 before, __u64 after) {
+  if (!context || !tracked) return false;
+  struct ft_zone* zone = ft_zone_at(context, tracked->before.zone);
+  if (zone && ft_is_closed(after) && !ft_is_closed(before)) __sync_fetch_and_add(&zone->open, -1);
+  // A connection that is refused at once is not worth keeping.
+  return ft_state_of(after) != FT_RESET || before & FT_REPLIED ||
+         !ft_remove(context, tracked->link >> 1, after);
+}
+
+FT_INLINE void ft_count_packets(struct ft_context* context, struct ft_connection* connection,
+                                bool reply) {
+  struct ft_direction_counts* counts = &connection->counts[ft_below(reply, 2)];
+  __sync_fetch_and_add(&counts->bytes, context->bytes);
+  __sync_fetch_and_add(&counts->packets, context->packets);
+  if (!context->reports_heavy) return;
+  if (FT_LOAD(counts->packets) % FT_HEAVY_PACKETS >= context->packets) return;
+  const __u32 tick = context->now >> FT_TICK_SHIFT;
+  const __u16 second = tick / 8;
+  __u16* reported = &connection->peers[ft_below(reply, 2)].reported;
+  if ((__s32)(tick - FT_LOAD(connection->opened)) < FT_HEAVY_TICKS) return;
+  if (FT_LOAD(*reported) == second) return;
+  FT_STORE(*reported, second);
+  context->heavy = true;
+}
+
+// Moves an existing connection along, unless it has gone meanwhile.
+FT_INLINE void ft_update_inline(struct ft_context* context, const struct ft_tracked* tracked) {
+  enum { MOST_TRIES = 3 };
+  if (tracked->flags & FT_FRESH) return;
+  struct ft_connection* connection = ft_entry(context, tracked->link >> 1);
+  __u64 status = connection ? FT_LOAD(connection->status) : 0;
+  if (!connection || !ft_is_still(status, tracked->status)) return;
+  const bool reply = tracked->link & 1;
+  if (tracked->effect == FT_ADVANCE) {
+    const struct ft_exchange it = ft_exchange_of(context, connection, status, reply);
+    ft_advance(&it);
+    if (FT_LOAD(it.stray->flags)) FT_STORE(it.stray->flags, 0);
+  } else if (tracked->effect != FT_NO_EFFECT && ft_state_of(status) < FT_UDP) {
+    ft_record_segment(context, connection, tracked->effect, reply);
+  }
+  if (tracked->ct_state & FT_CT_INVALID) return;
+  if (tracked->flags & FT_MARKED) {
+    FT_STORE(connection->mark, tracked->marks.mark);
+    for (int i = 0; i < 2; i++) FT_STORE(connection->label[i], tracked->marks.label[i]);
+  }
+  if (!(tracked->ct_state & FT_CT_RELATED)) ft_count_packets(context, connection, reply);
+
+  for (int i = 0; i < MOST_TRIES && ft_is_still(status, tracked->status); i++) {
+    const __u64 next = ft_next_status(context, tracked, connection, status);
+    if (next == status) return;
+    if (FT_REPLACE(connection->status, status, next)) {
+      if (ft_is_closed(next)) ft_change_state(context, tracked, status, next);
+      return;
+    }
+    status = FT_LOAD(connection->status);
+  }
+}
+
+FT_FUNCTION int ft_update(struct ft_context* context, __u32 index) {
+  if (context) ft_update_inline(context, ft_tracked_at(context, index));
+  return 0;
+}
+
+// False if another processor has just inserted one of the packet's tuples, or taken the last room.
+// The packet must then go through its stages again, and will find what the other has made.
+FT_INLINE bool ft_confirm(struct ft_context* context) {
+  const __u32 count = context->tracked_count;
+  for (__u32 i = 0; context->commits && i < FT_MAX_TRACKED && i < count; i++) {
+    if (!ft_open(context, ft_tracked_at(context, i))) return false;
+  }
+  for (__u32 i = 0; i < FT_MAX_TRACKED && i < count; i++) ft_update(context, i);
+  return true;
+}
+
+// NOLINTEND(modernize-*,performance-enum-size)
+
+#endif  // FLOWTIER_BPF_SHARED_TRACKER_H_

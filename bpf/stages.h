@@ -1,0 +1,219 @@
+// Takes a packet from the flow of its first stage to that of its last, for both hooks.
+// shared/context.h says why a packet that misses on the way can simply go to the next tier.
+
+#ifndef FLOWTIER_BPF_STAGES_H_
+#define FLOWTIER_BPF_STAGES_H_
+
+#include "bpf/lookup.h"
+#include "bpf/maps.h"
+#include "bpf/meters.h"
+#include "bpf/parse.h"
+#include "bpf/stage_layout.h"
+
+// In place of the index of a step.
+enum {
+  FT_PASS_DOWN = 0,     // Some stage has no flow for the packet.
+  FT_OTHER_HOOK = -1,   // Some flow is not for this hook.
+  FT_DROPPED = -2,      // And counted.
+  FT_RACE_LOST = -3,
+  FT_TO_FINISH = -4,
+};
+
+// `withdrawn` is the count of withdrawals from before the packet's first lookup.
+static __always_inline void ft_describe(struct ft_context* context, __u32 withdrawn, __u32 packets,
+                                        __u32 bytes) {
+  context->withdrawals = withdrawn;
+  context->packets = packets;
+  context->bytes = bytes;
+}
+
+// Reading the clock takes a call. Reading the kernel's tick takes none.
+static __always_inline void ft_read_clock(struct ft_context* context) {
+  const __u64 jiffies = bpf_jiffies64();
+  if (context->jiffies == jiffies) return;
+  context->jiffies = jiffies;
+  context->now = bpf_ktime_get_coarse_ns() / 1000000;
+}
+
+// Returns how many bytes of a SYN's options to load for ft_find_scale, or -1 if it cannot go on.
+static __always_inline int ft_read_transport(struct ft_context* context,
+                                             const struct ft_frame* frame,
+                                             const struct ft_headers* headers) {
+  ft_read_clock(context);
+  __be16 identifier = 0;
+  __u32 options = 0;
+  context->segment.flags = 0;
+  if (headers->l4 && headers->proto == IPPROTO_TCP) {
+    const __be32* header = ft_at(frame, headers->l4, 16);
+    if (!header) return -1;
+    // The shortcut through the parser does not say where the packet ends.
+    const __be16* ipv4 = headers->ip_end ? 0 : ft_at(frame, ETH_HLEN, 4);
+    const __u32 end = ipv4 ? ETH_HLEN + bpf_ntohs(ipv4[1]) : headers->ip_end;
+    options = ft_read_segment(&context->segment, header, end - headers->l4);
+  } else if (headers->l4) {
+    const __be16* header = ft_at(frame, headers->l4, 8);
+    if (!header) return -1;
+    identifier = header[2];
+  }
+  ft_start(context, identifier);
+  return options;
+}
+
+// `load` is the hook's helper for copying from a packet.
+#define FT_READ_SCALE(context, load, packet, headers, bytes)                                      \
+  ({                                                                                              \
+    __u64 wanted = (bytes);                                                                       \
+    barrier_var(wanted);                                                                          \
+    if (wanted > 0 && wanted <= FT_TCP_OPTION_BYTES &&                                            \
+        !load(packet, (headers)->l4 + FT_TCP_HEADER_BYTES, (context)->options, wanted)) {         \
+      (context)->segment.scale = ft_find_scale(context, wanted);                                  \
+    }                                                                                             \
+  })
+
+static __always_inline int ft_draw_lots(struct ft_context* context, __u32 turn) {
+  const struct ft_candidates* some = ft_element(&steps, context->choice.next);
+  if (!some) return true;
+  for (int i = 0; i < FT_STEP_CANDIDATES && i < some->count; i++) {
+    ft_draw_lot(context, &some->candidates[i]);
+  }
+  return !(context->choice.next = some->next);
+}
+FT_LOOP_BODY(ft_draw_lots)
+
+// Returns a slot, or -1.
+__noinline int ft_probe_stage(const struct ft_key* key, const struct ft_stage* stage, __u32 mask_id) {
+  if (!key || !stage) return -1;
+  mask_id = ft_below(mask_id, FT_MASK_ID + 1);
+  const struct ft_mask* mask = &stage_masks[ft_below(stage->masks[mask_id], FT_MAX_STAGE_MASKS)];
+  __u32 slot;
+  return ft_probe(key, mask, mask_id, &slot) ? slot : -1;
+}
+
+static __always_inline void ft_credit_stages(const struct ft_context* context) {
+  for (__u32 i = 0; i < FT_MAX_STAGES && i < context->flow_count; i++) {
+    struct ft_flow* flow = ft_element(&flows, context->flows[i]);
+    if (flow) ft_credit(flow, context->packets, context->bytes);
+  }
+}
+
+static __always_inline enum ft_counter ft_refusal_counter(__u32 outcome) {
+  if (outcome & FT_CT_ZONE_LIMIT) return FT_DROP_ZONE_LIMIT;
+  return outcome & FT_CT_NAT_EXHAUSTED ? FT_DROP_NAT_EXHAUSTED : FT_DROP_CONN_TABLE_FULL;
+}
+
+// The operations that new connections take.
+__noinline int ft_finish_operation(struct ft_context* context, __u32 index) {
+  const struct ft_stage* stage = ft_element(&stages, index);
+  if (!context || !stage) return 0;
+  const struct ft_operation* operation = &stage->operation;
+  if (operation->kind == FT_TRACK) {
+    ft_commit(context, &operation->track.ct, ft_result_at(context, operation->depth));
+    return 0;
+  }
+  ft_hash_for_select(context, operation);
+  context->choice.next = stage->candidates;
+  FT_LOOP(1 << FT_OUTCOME_BITS, ft_draw_lots, context);
+  ft_finish_select(context, operation);
+  return 0;
+}
+
+// Runs a stage's operation, unless that is `finished`, and returns the first step of its flow.
+__noinline int ft_run_stage(struct ft_context* context, __u32 index, int finished) {
+  const struct ft_stage* stage = ft_element(&stages, index);
+  if (!context || !stage) return FT_PASS_DOWN;
+  const struct ft_operation* operation = &stage->operation;
+  if (!finished && operation->kind == FT_SELECT) return FT_TO_FINISH;
+  if (!finished && operation->kind == FT_TRACK) {
+    const enum ft_progress progress = ft_run_track(context, operation);
+    if (progress != FT_DONE) return progress == FT_UNFINISHED ? FT_TO_FINISH : FT_PASS_DOWN;
+  }
+  ft_stage_key(context, operation);
+  const __u32 outcome = context->key.outcome;
+  context->key.stage = ft_stage_word(index, outcome);
+
+  __u64 order = READ_ONCE(stage->mask_order);
+  int slot = -1;
+  for (int i = 0; order && slot < 0 && i < FT_MAX_MASKS; i++, order >>= FT_MASK_ID_BITS) {
+    slot = ft_probe_stage(&context->key, stage, order & FT_MASK_ID);
+  }
+  const struct ft_flow* flow = ft_element(&flows, slot);
+  if (flow) {
+    context->flows[ft_below(context->flow_count++, FT_MAX_STAGES)] = slot;
+    return flow->first_step;
+  }
+  // A refusal has a flow like any other outcome, but needs none to be counted for what it is.
+  if (operation->kind != FT_TRACK || !(outcome & FT_CT_REFUSED) || ft_daemon_runs()) {
+    return FT_PASS_DOWN;
+  }
+  ft_count(ft_refusal_counter(outcome), context->packets);
+  return FT_DROPPED;
+}
+
+// Returns the first step of the last stage's flow. `hook` is FT_RUN_AT_XDP or FT_RUN_AT_TC.
+static __always_inline int ft_follow(struct ft_context* context, const struct ft_step* step,
+                                     __u8 hook) {
+  ft_start_attempt(context);
+  context->flow_count = 0;
+#pragma nounroll
+  for (int i = 1; i < FT_MAX_STAGES; i++) {
+    if (!(step->flags & hook) && (hook == FT_RUN_AT_XDP || ft_daemon_runs())) return FT_OTHER_HOOK;
+    if (step->segment_flags & context->split_flags) return FT_PASS_DOWN;
+    int index = ft_run_stage(context, step->index, false);
+    if (index == FT_TO_FINISH) {
+      ft_finish_operation(context, step->index);
+      index = ft_run_stage(context, step->index, true);
+    }
+    if (index <= 0) return index;
+    if (!(step = ft_element(&steps, index))) break;
+    if (step->target != FT_TARGET_STAGE) return index;
+  }
+  return FT_PASS_DOWN;
+}
+
+// Whether the daemon must have the packet after all.
+static __always_inline bool ft_is_for_daemon(struct ft_context* context, const struct ft_step* last) {
+  // Flows that were withdrawn meanwhile might be of the old rules, and later ones of the new.
+  if (READ_ONCE(withdrawals) != context->withdrawals) return true;
+  if (last->flags & FT_CHANGES_CHECKSUM && context->arrived.ip_proto == IPPROTO_SCTP) {
+    // Its checksum is a CRC that covers the ports, and not the addresses.
+    for (__u32 i = 0; i < FT_MAX_TRACKED && i < context->tracked_count; i++) {
+      if (context->tracked[i].before.words[0] != context->tracked[i].after.words[0]) return true;
+    }
+  }
+  return context->changes_offloaded && ft_daemon_runs();
+}
+
+// Runs the meters that a flow begins with, unless an earlier attempt has. Returns the step after
+// them.
+__noinline int ft_first_meters(const struct ft_context* context, __u32 index) {
+#pragma nounroll
+  for (int i = 0; context && i < FT_MAX_STEPS; i++) {
+    const struct ft_step* step = ft_element(&steps, index);
+    if (!step) break;
+    if (step->target != FT_TARGET_METER) return index;
+    if (!context->attempt && !ft_run_meter(step, context->packets, context->bytes)) break;
+    index = step->next;
+  }
+  return FT_DROPPED;
+}
+
+// For a packet whose last flow this hook can run. A packet that a meter drops changes no
+// connection. Returns the step to go on with.
+static __always_inline int ft_commit_to(struct ft_context* context, const struct ft_step* last,
+                                        int index) {
+  if (ft_is_for_daemon(context, last)) return FT_PASS_DOWN;
+  if (last->target == FT_TARGET_METER) index = ft_first_meters(context, index);
+  if (index == FT_DROPPED) return index;
+  if (!ft_confirm(context)) {
+    if (++context->attempt < FT_MOST_ATTEMPTS) return FT_RACE_LOST;
+    ft_count(FT_DROP_CONN_TABLE_FULL, context->packets);
+    return FT_DROPPED;
+  }
+  if (context->heavy) {
+    bpf_ringbuf_output(&heavy_packets, &context->arrived, sizeof(context->arrived),
+                       BPF_RB_NO_WAKEUP);
+  }
+  return index;
+}
+
+#endif  // FLOWTIER_BPF_STAGES_H_

@@ -5,10 +5,13 @@
 #include <google/protobuf/util/json_util.h>
 #include <gtest/gtest.h>
 
+#include <filesystem>
 #include <thread>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "tests/lab/daemon.h"
 #include "tests/lab/frame_socket.h"
 #include "tests/lab/temp_dir.h"
 #include "tests/lab/veth.h"
@@ -40,8 +43,8 @@ class BenchTest : public testing::Test {
   }
 
   // All of which must have been measured.
-  std::vector<Fields> Rows(const std::string& arguments) const {
-    const os::CommandResult result = Run("--json --rounds 1 " + arguments);
+  std::vector<Fields> Rows(const std::string& arguments, int rounds = 1) const {
+    const os::CommandResult result = Run(absl::StrCat("--json --rounds ", rounds, " ", arguments));
     EXPECT_EQ(result.exit_status, 0) << result.err;
     google::protobuf::Struct json;
     EXPECT_TRUE(google::protobuf::util::JsonStringToMessage(result.out, &json).ok()) << result.out;
@@ -91,6 +94,41 @@ TEST_F(BenchTest, NatIsMeasuredOnEstablishedConnections) {
   const std::vector<Fields> rows = Rows("--subjects flowtier,ovs-afxdp --action nat --flows 9");
   ASSERT_EQ(rows.size(), 2);
   EXPECT_EQ(rows[0].at("tiers").string_value(), "xdp 100.00%");
+}
+
+TEST_F(BenchTest, NatIsComparedWithLinuxAndWithAnotherBuild) {
+  const std::string other = dir_.path() + "/flowtierd";
+  ASSERT_TRUE(os::WriteFile(
+                  other, "#!/bin/sh\nexec " + lab::FindDaemon().value() + " \"$@\" --tiers user\n")
+                  .ok());
+  std::filesystem::permissions(other, std::filesystem::perms::owner_all);
+  const std::vector<Fields> rows =
+      Rows("--subjects flowtier,nftables --action nat --flows 9 --baseline-daemon " + other);
+  ASSERT_EQ(rows.size(), 3);
+  EXPECT_EQ(rows[0].at("user_percent").number_value(), 100);
+  EXPECT_LT(rows[1].at("user_percent").number_value(), 100);
+  EXPECT_EQ(rows[1].at("ratio_baseline").string_value(), "flowtier-baseline");
+  EXPECT_THAT(Run("--subjects flowtier-baseline").err, HasSubstr("needs --baseline-daemon"));
+}
+
+TEST_F(BenchTest, RequestsAreAnsweredThroughEachFirewall) {
+  const std::vector<Fields> rows = Rows("--action snat --measure short-tcp,short-udp,long-tcp", 2);
+  ASSERT_EQ(rows.size(), 3 * 2 * 3);  // Measures, figures and subjects.
+  for (const Fields& row : rows) {
+    const std::string& subject = row.at("subject").string_value();
+    EXPECT_GT(row.at("value_min").number_value(), 0) << subject;
+    EXPECT_TRUE(row.at("failures").has_number_value()) << subject;
+    EXPECT_EQ(row.at("failures").number_value(), 0) << subject;
+    EXPECT_EQ(row.at("tiers").has_string_value(), subject != "nftables") << subject;
+  }
+}
+
+// The second round repeats the first one's packets, so it passes only if the tables were emptied.
+TEST_F(BenchTest, NewConnectionsAreNewToEverySubjectInEveryRound) {
+  const std::vector<Fields> rows =
+      Rows("--measure new-flows --action nat,snat,balance --flows 2000", 2);
+  EXPECT_EQ(rows.size(), 3 * 3);
+  for (const Fields& row : rows) EXPECT_EQ(row.at("figure").string_value(), "new connections");
 }
 
 TEST_F(BenchTest, EdgeWorkloadsRunInTheKernelBesideLinuxsOwnWays) {

@@ -105,13 +105,7 @@ absl::Status Bench(const BenchFlags& flags, bool json) {
   if (report.outcomes.empty()) return status;
   if (json) std::fputs(bench::FormatJson(report).c_str(), stdout);
   if (!flags.report.empty()) status.Update(WriteReport(report, flags.report));
-  for (const bench::Outcome& outcome : report.outcomes) {
-    for (const bench::Entry& entry : outcome.entries) {
-      if (!entry.failed) continue;
-      status.Update(absl::UnknownError(
-          absl::StrCat(entry.name, " failed in ", outcome.scenario.Title(), ": ", entry.skipped)));
-    }
-  }
+  for (const bench::Outcome& outcome : report.outcomes) status.Update(outcome.Check());
   return status;
 }
 

@@ -44,7 +44,7 @@ class LabCommandLine {
     bench::Sweep& sweep = bench_.sweep;
     words("--measure", sweep.measures, "What to measure (default: rate)");
     words("--topology", sweep.topologies, "The frames' way (default: port)");
-    list("--flows", sweep.flows, "With one rule each (default: 1000)")
+    list("--flows", sweep.flows, "With one rule each (default: 1000), or new connections (100000)")
         ->check(CLI::Range(1, 1'000'000));
     words("--layer", sweep.layers, "What tells the flows apart (default: l3)");
     list("--size", sweep.frame_bytes, "Bytes of a frame (default: 64)")
@@ -64,6 +64,10 @@ class LabCommandLine {
     for (const bench::SubjectKind& kind : bench::SubjectKinds()) subjects.emplace_back(kind.name);
     list("--subjects", sweep.subjects, "The first is the baseline")->check(CLI::IsMember(subjects));
 
+    command
+        .add_option("--baseline-daemon", bench_.run.baseline_daemon,
+                    "Compare with this flowtierd, of another build")
+        ->check(CLI::ExistingFile);
     list("--devices", bench_.run.devices, "Use these, with a generator of your own")
         ->type_name("IN,OUT[,GUEST]");
     command.add_option("--rounds", bench_.run.rounds, "Measurements of each subject")

@@ -22,6 +22,7 @@ cc_library(
         "edge_workloads.cc",
         "plan.cc",
         "scenario.cc",
+        "stateful_workloads.cc",
         "workload.cc",
     ],
     hdrs = [
@@ -29,6 +30,7 @@ cc_library(
         "edge_workloads.h",
         "plan.h",
         "scenario.h",
+        "stateful_workloads.h",
         "wire_layout.h",
         "workload.h",
     ],

@@ -11,12 +11,22 @@ namespace {
 using enum Measure;
 using Names = std::vector<std::string>;
 
-Names UsualSubjects(Measure measure, Action action) {
+// Fewer would be over in a millisecond or two.
+constexpr uint32_t kUsualNewConnections = 100'000;
+
+Names UsualSubjects(const Scenario& scenario) {
+  const Measure measure = scenario.measure;
+  const Action action = scenario.action;
+  if (scenario.OpensConnections()) return {"nftables", "flowtier", "ovs-afxdp"};
+  if (action == Action::kSnat) return {"nftables", "flowtier", "flowtier-patch"};
+  if (action == Action::kNat && measure == kRate) {
+    return {"nftables", "flowtier", "ovs-afxdp", "bare-xdp"};
+  }
   if (action == Action::kVxlan) return {"bare-xdp", "flowtier"};
   if (action == Action::kRoute && measure == kRate) return {"linux-router", "flowtier", "bare-xdp"};
   if (action == Action::kBlock) return {"nftables", "flowtier", "bare-xdp"};
   if (action == Action::kTenant) return {"router-namespace", "flowtier"};
-  if (measure == kTcp || measure == kTcpRoundTrip) return {"bridge", "flowtier", "ovs-afxdp"};
+  if (scenario.HasHosts()) return {"bridge", "flowtier", "ovs-afxdp"};
   if (measure == kNewFlows || measure == kLoad || measure == kChange || measure == kMemory) {
     return {"ovs-afxdp", "flowtier"};
   }
@@ -98,8 +108,9 @@ absl::StatusOr<std::vector<Scenario>> Combinations(const Sweep& sweep) {
   vary("--tap-offloads", &Scenario::tap_offloads, sweep.tap_offloads, has_tap);
   vary("--classbench", &Scenario::classbench, sweep.classbench, has_wire);
   vary("--layer", &Scenario::layer, sweep.layers, has_layer);
-  const bool tenant = std::ranges::count(sweep.actions, Action::kTenant) > 0;
-  vary("--action", &Scenario::action, sweep.actions, tenant ? +always : +has_wire);
+  const bool routes_hosts = std::ranges::any_of(
+      sweep.actions, [](Action it) { return it == Action::kTenant || it == Action::kSnat; });
+  vary("--action", &Scenario::action, sweep.actions, routes_hosts ? +always : +has_wire);
   vary("--traffic", &Scenario::traffic, sweep.traffic, has_wire);
   vary("--size", &Scenario::frame_bytes, sweep.frame_bytes, has_wire);
   vary("--flows", &Scenario::flows, sweep.flows, has_wire);
@@ -121,8 +132,8 @@ absl::StatusOr<std::vector<Scenario>> Plan(const Sweep& sweep, int cpus) {
                    sweep == Sweep() ? DefaultPlan(cpus) : Combinations(sweep));
   for (Scenario& scenario : plan) {
     RETURN_IF_ERROR(scenario.Check());
-    if (scenario.subjects.empty())
-      scenario.subjects = UsualSubjects(scenario.measure, scenario.action);
+    if (scenario.subjects.empty()) scenario.subjects = UsualSubjects(scenario);
+    if (scenario.OpensConnections() && sweep.flows.empty()) scenario.flows = kUsualNewConnections;
   }
   return plan;
 }

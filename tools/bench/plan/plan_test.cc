@@ -7,6 +7,7 @@
 #include <gtest/gtest.h>
 
 #include <map>
+#include <set>
 
 #include "datapath/text/rule_text.h"
 #include "datapath/translate/test_pipeline.h"
@@ -45,6 +46,8 @@ TEST(PlanTest, SettingsThatDoNotGoTogetherAreNamed) {
               HasSubstr("only from port to port"));
   EXPECT_THAT(Refusal({.measures = {Measure::kLatency}, .cores = {2}}), HasSubstr("one sender"));
   EXPECT_THAT(Refusal({.actions = {Action::kTenant}}), HasSubstr("only they take tenant"));
+  EXPECT_THAT(Refusal({.actions = {Action::kSnat}}), HasSubstr("or between containers"));
+  EXPECT_THAT(Refusal({.actions = {Action::kBalance}}), HasSubstr("only by new-flows"));
   EXPECT_THAT(Refusal({.offered = {5}}), HasSubstr("--offered would change nothing"));
   EXPECT_THAT(Refusal({.tap_offloads = {true}}), HasSubstr("--tap-offloads would change nothing"));
   EXPECT_EQ(Plan({.queues = {1, 2}, .cores = {1, 2}}, 2)->at(0).widths.size(), 3);
@@ -64,6 +67,20 @@ TEST(WorkloadTest, EachFlowHasARuleOfItsOwnAtEveryLayer) {
     }
     EXPECT_EQ(met.size(), 50) << NameOf(layer);
   }
+}
+
+TEST(WorkloadTest, NewConnectionsNeverRepeatAndLeaveMostNatPortsFree) {
+  const Scenario scenario =
+      Plan({.measures = {Measure::kNewFlows}, .actions = {Action::kSnat}}, 2).value().at(0);
+  const Workload workload = MakeWorkload(scenario).value();
+  ASSERT_EQ(workload.connections, 100'000 + kWarmUpConnections);
+  std::set<uint32_t> clients;
+  std::map<uint32_t, int> by_server;
+  for (uint32_t i = 0; i < workload.connections; ++i) {
+    clients.insert(workload.trace.at(i).source);
+    ASSERT_LT(++by_server[workload.trace[i].destination], 1000);
+  }
+  EXPECT_EQ(clients.size(), workload.connections);
 }
 
 TEST(WorkloadTest, FramesHaveTheRightChecksum) {

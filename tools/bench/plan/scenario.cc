@@ -23,16 +23,28 @@ absl::Status Scenario::Check() const {
   if (measure == Measure::kNewFlows && traffic != Traffic::kUniform) {
     return refuse("new-flows takes uniform traffic");
   }
-  if (action == Action::kNat &&
+  if (IsStateful() &&
       (topology != Topology::kPort || !classbench.empty() || measure == Measure::kLoad)) {
-    return refuse("nat is measured from port to port, with its own few rules");
+    return refuse(NameOf(action), " is measured from port to port, with its own few rules");
+  }
+  if (action == Action::kBalance && !OpensConnections()) {
+    return refuse("balance is measured only by new-flows");
+  }
+  if (action == Action::kSnat && !OpensConnections() && !HasHosts()) {
+    return refuse("snat is measured by new-flows, or between containers");
+  }
+  if ((action == Action::kSnat || action == Action::kBalance) && layer != Layer::kL3) {
+    return refuse(NameOf(action), " has its own packets, and takes no layer");
   }
   if (IsEdge() && (topology != Topology::kPort || !classbench.empty() || layer != Layer::kL3)) {
     return refuse(NameOf(action), " is measured from port to port, with its own rules");
   }
-  if (HasHosts() ? action != Action::kForward && action != Action::kTenant
-                 : action == Action::kTenant) {
-    return refuse("tcp and tcp-rr take the action forward or tenant, and only they take tenant");
+  if (HasHosts()
+          ? action != Action::kForward && action != Action::kSnat && action != Action::kTenant
+          : action == Action::kTenant) {
+    return refuse(
+        "measures between containers take the action forward, snat or tenant, and only they take "
+        "tenant");
   }
   if (action == Action::kBlock && measure != Measure::kRate) {
     return refuse("block has no ", NameOf(measure), ", only a rate");
@@ -51,7 +63,8 @@ absl::Status Scenario::Check() const {
 
 std::string Scenario::Title(bool with_sizes) const {
   if (HasHosts()) {
-    return absl::StrCat(NameOf(measure), ": between two containers", IsEdge() ? ", tenant" : "");
+    return absl::StrCat(NameOf(measure), ": between two containers",
+                        action == Action::kForward ? "" : absl::StrCat(", ", NameOf(action)));
   }
   std::vector<std::string> parts = {NameOf(topology)};
   if (tap_offloads) parts.emplace_back("tap offloads");
@@ -64,6 +77,7 @@ std::string Scenario::Title(bool with_sizes) const {
 }
 
 std::string Scenario::Sizes() const {
+  if (HasExchanges() && measure != Measure::kLongTcp) return "a connection for each request";
   if (HasHosts()) return "one connection";
   return absl::StrCat(flows, flows == 1 ? " flow, " : " flows, ", frame_bytes, " bytes",
                       offered != 0 ? absl::StrCat(", ", offered, " pkt/s") : "");

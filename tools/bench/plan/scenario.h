@@ -16,7 +16,18 @@ namespace flowtier::bench {
 enum class Topology : uint8_t { kPort, kPvp, kContainer, kDrop };
 enum class Layer : uint8_t { kL2, kL3, kL4 };
 enum class Traffic : uint8_t { kUniform, kZipf, kChurn };
-enum class Action : uint8_t { kForward, kMac, kVlan, kNat, kVxlan, kRoute, kBlock, kTenant };
+enum class Action : uint8_t {
+  kForward,
+  kMac,
+  kVlan,
+  kNat,
+  kSnat,
+  kBalance,
+  kVxlan,
+  kRoute,
+  kBlock,
+  kTenant,
+};
 enum class Measure : uint8_t {
   kRate,
   kZeroLoss,
@@ -24,6 +35,9 @@ enum class Measure : uint8_t {
   kCpu,
   kTcp,
   kTcpRoundTrip,
+  kShortTcp,
+  kShortUdp,
+  kLongTcp,
   kNewFlows,
   kLoad,
   kChange,
@@ -35,11 +49,12 @@ constexpr auto NamesOf(Topology) { return std::array{"port", "pvp", "container",
 constexpr auto NamesOf(Layer) { return std::array{"l2", "l3", "l4"}; }
 constexpr auto NamesOf(Traffic) { return std::array{"uniform", "zipf", "churn"}; }
 constexpr auto NamesOf(Action) {
-  return std::array{"forward", "mac", "vlan", "nat", "vxlan", "route", "block", "tenant"};
+  return std::array{"forward", "mac",   "vlan",  "nat",   "snat",
+                    "balance", "vxlan", "route", "block", "tenant"};
 }
 constexpr auto NamesOf(Measure) {
-  return std::array{"rate",   "zero-loss", "latency", "cpu",    "tcp",
-                    "tcp-rr", "new-flows", "load",    "change", "memory"};
+  return std::array{"rate",      "zero-loss", "latency",   "cpu",  "tcp",    "tcp-rr", "short-tcp",
+                    "short-udp", "long-tcp",  "new-flows", "load", "change", "memory"};
 }
 
 template <typename Enum>
@@ -73,7 +88,20 @@ struct Scenario {
   int most_rounds = INT_MAX;
 
   bool HasGuest() const { return topology == Topology::kPvp || topology == Topology::kContainer; }
-  bool HasHosts() const { return measure == Measure::kTcp || measure == Measure::kTcpRoundTrip; }
+  bool HasHosts() const {
+    return measure == Measure::kTcp || measure == Measure::kTcpRoundTrip || HasExchanges();
+  }
+  // Whether the hosts are a client and a server that pass requests and responses.
+  bool HasExchanges() const {
+    return measure == Measure::kShortTcp || measure == Measure::kShortUdp ||
+           measure == Measure::kLongTcp;
+  }
+  // Whether its rules track connections.
+  bool IsStateful() const {
+    return action == Action::kNat || action == Action::kSnat || action == Action::kBalance;
+  }
+  // Whether each of the wire's packets opens a connection.
+  bool OpensConnections() const { return IsStateful() && measure == Measure::kNewFlows; }
   // Whether its rules and rig are the action's own, whatever the layer.
   bool IsEdge() const { return action >= Action::kVxlan; }
   // Whether the frames circle, so that no generator needs a processor.

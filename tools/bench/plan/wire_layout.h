@@ -8,13 +8,14 @@
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
 
 // The last bytes of the Ethernet addresses 02:00:00:00:00:*.
-enum ft_wire_mac { FT_MAC_SINK = 2, FT_MAC_GUEST, FT_MAC_REWRITTEN };
+enum ft_wire_mac { FT_MAC_SINK = 2, FT_MAC_GUEST, FT_MAC_REWRITTEN, FT_MAC_WAITING };
 
 enum {
   FT_WIRE_TIME_AT = 54,  // Where a frame of the generator's has the time that it was sent.
   FT_WIRE_DELAYS = 1 << 16,
   FT_WIRE_TTL = 64,
   FT_WIRE_VXLAN_BYTES = 50,
+  FT_WIRE_CLAIM = 64,  // How many of the trace's packets a processor takes at a time.
 };
 
 // One packet of a trace, in network order.
@@ -36,6 +37,12 @@ struct ft_wire_config {
   __u8 want_vxlan;  // So is one without those headers,
   __u8 want_hop;    // and one whose TTL is not one less.
   __u8 echo;        // Each lap also goes straight back to the sink.
+
+  // The sink sends each packet of the trace only once, and checks its NAT.
+  __u8 once;
+  __u8 back_ends;        // If not zero, the destination must be one of so many addresses,
+  __u32 first_back_end;  // from this one on. In host order.
+  __be32 want_source;    // If not zero.
 };
 
 // The sink's state on one processor.
@@ -52,6 +59,14 @@ struct ft_wire_sink {
   __u64 laps_at_poll;
   __u64 polled;  // Frames.
   __u64 poll_nanos;
+
+  // With `once`.
+  __u64 next;     // The places in the trace that this processor has claimed,
+  __u64 claimed;  // up to this one.
+  __u64 sent;
+  __u64 began_at;
+  __u64 ended_at;
+  __u64 back_ends;  // A bit for each that a packet was for.
 };
 
 // Gives an untagged frame the packet's addresses and ports.

@@ -15,14 +15,16 @@
 namespace flowtier::bench {
 namespace {
 
-constexpr const char* kServer = "10.0.1.2";
-constexpr uint16_t kServerPort = 8080;
+// Source NAT has some 64,000 ports for each server, so even a million connections to these take
+// only a sixteenth of its range.
+constexpr uint32_t kFirstServer = 0xc6120000;  // 198.18.0.0.
+constexpr uint32_t kServers = 256;
 
 ft_wire_packet PacketOf(uint32_t flow, Layer layer) {
   return {.source = htonl(kFirstSource + flow),
-          .destination = htonl(0x0a000002),
+          .destination = inet_addr(kServiceAddress),
           .source_port = htons(layer == Layer::kL4 ? 1024 + flow % 60'000 : 1000),
-          .destination_port = htons(2000),
+          .destination_port = htons(kServicePort),
           .protocol = IPPROTO_UDP};
 }
 
@@ -78,15 +80,41 @@ void AddRules(const Scenario& scenario, const std::string& match, std::string& r
   absl::StrAppend(&rules, "in_port=", kGuest, ",", match, " actions=", last_hop, "\n");
 }
 
-// A firewall that lets connections in to one service, and translates them to its server.
-std::string FirewallRules() {
-  return absl::StrFormat(
-      "ip actions=ct(table=1,zone=1,nat)\n"
-      "table=1,in_port=%1$d,ct_state=+trk+new,udp,nw_dst=10.0.0.2,tp_dst=2000 "
-      "actions=ct(commit,zone=1,nat(dst=%2$s:%3$d)),%4$s\n"
-      "table=1,in_port=%1$d,ct_state=+trk+dnat,udp,nw_dst=%2$s actions=%4$s\n"
-      "table=1,in_port=%5$d,ct_state=+trk+est+rpl+snat actions=output:%1$d\n",
-      int{kIn}, kServer, kServerPort, ActionsFor(Action::kNat), int{kOut});
+void SetPolicy(const Scenario& scenario, Workload& workload) {
+  Policy policy;
+  if (scenario.action == Action::kSnat) {
+    policy = scenario.HasHosts() ? SourceNatPolicy(kHostsNatAddress, kReceiverMac)
+                                 : SourceNatPolicy(kWireNatAddress, NextHopMac(0));
+  } else {
+    const bool balances = scenario.action == Action::kBalance;
+    policy = balances ? LoadBalancerPolicy() : DestinationNatPolicy();
+    workload.back_ends = balances ? kBackEnds : 1;
+  }
+  workload.rules = std::move(policy.rules);
+  workload.groups = std::move(policy.groups);
+  workload.nftables = std::move(policy.nftables);
+  workload.connections = scenario.HasHosts() ? kMostShortConnections : scenario.flows;
+  if (scenario.HasHosts() || scenario.OpensConnections())
+    workload.connections += kWarmUpConnections;
+}
+
+// A packet for each connection, and its reply if the measure is of established ones.
+std::vector<ft_wire_packet> FromConnections(const Scenario& scenario, std::mt19937& random,
+                                            Workload& workload) {
+  std::uniform_int_distribution<uint16_t> ephemeral_port(32768, 60999);
+  std::vector<ft_wire_packet> packets;
+  for (uint32_t flow = 0; flow < workload.connections; ++flow) {
+    ft_wire_packet& packet = packets.emplace_back(PacketOf(flow, scenario.layer));
+    if (scenario.action != Action::kNat) packet.source_port = htons(ephemeral_port(random));
+    if (scenario.action == Action::kSnat)
+      packet.destination = htonl(kFirstServer + flow % kServers);
+    if (scenario.OpensConnections()) continue;
+    workload.replies.push_back(BuildFrame({.src = NextHopAddress(0),
+                                           .dst = Source(flow),
+                                           .src_port = kBackEndPort,
+                                           .dst_port = ntohs(packet.source_port)}));
+  }
+  return packets;
 }
 
 // Adds the rules, and returns a packet for each flow.
@@ -133,10 +161,13 @@ absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario) {
   Workload workload;
   std::mt19937 random(1);
   std::vector<ft_wire_packet> packets;
+  if (scenario.IsStateful()) SetPolicy(scenario, workload);
   if (scenario.HasHosts()) {
-    workload.rules =
-        absl::StrFormat("in_port=%1$d actions=output:%2$d\nin_port=%2$d actions=output:%1$d\n",
-                        int{kIn}, int{kOut});
+    if (scenario.action == Action::kForward) {
+      workload.rules =
+          absl::StrFormat("in_port=%1$d actions=output:%2$d\nin_port=%2$d actions=output:%1$d\n",
+                          int{kIn}, int{kOut});
+    }
     if (scenario.action == Action::kTenant) workload.rules = TenantRules();
     workload.trace.resize(1);
     return workload;
@@ -147,21 +178,14 @@ absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario) {
   if (scenario.action == Action::kRoute || scenario.action == Action::kBlock) {
     packets = FromPrefixes(scenario, random, workload);
   }
+  if (scenario.IsStateful()) packets = FromConnections(scenario, random, workload);
   while (packets.size() < scenario.flows) {
     packets.push_back(PacketOf(packets.size(), scenario.layer));
-    if (scenario.action != Action::kNat) {
-      AddRules(scenario, MatchOf(packets.back(), scenario.layer), workload.rules);
-      continue;
-    }
-    workload.replies.push_back(BuildFrame({.src = kServer,
-                                           .dst = Dotted(ntohl(packets.back().source)),
-                                           .src_port = kServerPort,
-                                           .dst_port = ntohs(packets.back().source_port)}));
+    AddRules(scenario, MatchOf(packets.back(), scenario.layer), workload.rules);
   }
-  if (scenario.action == Action::kNat) workload.rules = FirewallRules();
   Frame frame = FrameFrom(0, scenario.frame_bytes);
   for (ft_wire_packet& packet : packets) SetChecksum(packet, frame);
-  for (const uint32_t flow : Order(scenario.flows, scenario.traffic, random)) {
+  for (const uint32_t flow : Order(packets.size(), scenario.traffic, random)) {
     workload.trace.push_back(packets[flow]);
   }
   workload.first_match = absl::StrCat("in_port=", scenario.HasGuest() ? kGuest : kIn, ",",

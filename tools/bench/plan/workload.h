@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "tools/bench/plan/edge_workloads.h"
 #include "tools/bench/plan/scenario.h"
+#include "tools/bench/plan/stateful_workloads.h"
 #include "tools/bench/plan/wire_layout.h"
 #include "tools/frames/frames.h"
 
@@ -20,10 +21,14 @@ enum PortRole : uint8_t { kIn = 1, kOut, kGuest, kTunnel = kGuest };
 
 struct Workload {
   std::string rules;                  // One a line, for flowtier and Open vSwitch alike.
+  std::string groups;                 // Likewise. The rules refer to them.
+  std::string nftables;               // For a stateful action: the same policy for a Linux router.
   std::vector<ft_wire_packet> trace;  // Its length is a power of two.
   std::string first_match;            // Of the rule that takes the first packet to kOut.
   std::vector<Frame> replies;         // For nat: one for each connection, which establishes it.
   std::vector<Prefix> prefixes;       // For route and block: what the rules are for.
+  uint32_t connections = 0;           // The most that a subject has to track at once.
+  int back_ends = 0;  // How many addresses destination NAT shares the connections between.
 };
 
 absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario);

@@ -27,14 +27,17 @@ cc_library(
     name = "rig",
     srcs = [
         "bare_program.cc",
+        "exchanges.cc",
         "guest.cc",
         "outside.cc",
+        "pinned.h",
         "rig.cc",
         "wire.cc",
         "xdp.cc",
     ],
     hdrs = [
         "bare_program.h",
+        "exchanges.h",
         "guest.h",
         "outside.h",
         "rig.h",

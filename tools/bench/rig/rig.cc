@@ -1,5 +1,7 @@
 #include "tools/bench/rig/rig.h"
 
+#include <arpa/inet.h>
+
 #include "absl/strings/str_cat.h"
 #include "datapath/base/status_macros.h"
 #include "tests/lab/veth.h"
@@ -7,13 +9,17 @@
 namespace flowtier::bench {
 namespace {
 
-absl::Status SetGateway(const lab::Namespace& host, const std::string& address) {
-  return host.Ip({absl::StrCat("neighbour add ", address, " dev eth0 lladdr ", kGatewayMac),
-                  "route add default via " + address});
+std::string GatewayNeighbour(const std::string& address) {
+  return absl::StrCat("neighbour add ", address, " dev eth0 lladdr ", kGatewayMac);
 }
 
+absl::Status SetGateway(const lab::Namespace& host, const std::string& address) {
+  return host.Ip({GatewayNeighbour(address), "route add default via " + address});
+}
+
+// For a subject that edits nothing, the hosts share a subnet.
 absl::Status AddHosts(Rig& rig) {
-  const bool routed = rig.scenario.action == Action::kTenant;
+  const bool routed = rig.scenario.action != Action::kForward && rig.options.edits;
   ASSIGN_OR_RETURN(rig.receiver_ns, lab::Namespace::Create());
   lab::VethOptions veth = {
       .port = "in",
@@ -28,11 +34,15 @@ absl::Status AddHosts(Rig& rig) {
   RETURN_IF_ERROR(lab::AddVeth(rig.switch_ns, *rig.receiver_ns, veth));
   if (!routed) return absl::OkStatus();
   RETURN_IF_ERROR(SetGateway(rig.far_ns, "10.0.1.1"));
+  if (rig.scenario.action == Action::kSnat) {
+    // The receiver has no route to the sender, so it can answer only what has been translated.
+    return rig.receiver_ns->Ip({GatewayNeighbour(kHostsNatAddress)});
+  }
   return SetGateway(*rig.receiver_ns, "10.0.0.1");
 }
 
 absl::Status AddWireAndGuest(Rig& rig) {
-  const auto& [width, affinity, for_xdp, edits, devices] = rig.options;
+  const auto& [width, affinity, for_xdp, edits, devices, baseline_daemon] = rig.options;
   for (const auto& [port, device] : {std::pair("in", Wire::kTx), std::pair("out", Wire::kRx)}) {
     RETURN_IF_ERROR(lab::AddVeth(rig.switch_ns, rig.far_ns,
                                  {.port = port,
@@ -85,15 +95,20 @@ absl::StatusOr<std::unique_ptr<Rig>> Rig::Create(const Scenario& scenario, const
       .want_edits = edits,
       .want_vxlan = edits && scenario.action == Action::kVxlan,
       .want_hop = edits && scenario.action == Action::kRoute,
-      .echo = echo};
+      .echo = echo,
+      .once = scenario.OpensConnections(),
+      .back_ends = static_cast<uint8_t>(workload.back_ends),
+      .first_back_end = ntohl(inet_addr(NextHopAddress(0).c_str())),
+      .want_source = scenario.action == Action::kSnat ? inet_addr(kWireNatAddress) : 0};
   ASSIGN_OR_RETURN(rig->wire,
                    Wire::Create(rig->far_ns, config, workload.trace, scenario.frame_bytes));
-  if (echo) RETURN_IF_ERROR(rig->wire->EchoThrough(rig->switch_ns, "out"));
+  if (echo || config.once) RETURN_IF_ERROR(rig->wire->EchoThrough(rig->switch_ns, "out"));
   return rig;
 }
 
 absl::Status Rig::AddNextHops() const {
-  std::vector<std::string> commands = {"address add 192.0.2.1/24 dev out"};
+  std::vector<std::string> commands = {
+      absl::StrCat("address add ", kWireNatAddress, "/24 dev out")};
   for (int hop = 0; hop < kNextHops; ++hop) {
     commands.push_back(
         absl::StrCat("neighbour add ", NextHopAddress(hop), " dev out lladdr ", NextHopMac(hop)));

@@ -38,6 +38,7 @@ struct Rig {
     bool for_xdp;  // The subject takes containers' frames at the XDP hook.
     bool edits;    // It follows the rules, rather than forward everything as it is.
     std::vector<std::string> devices;  // In place of the wire and guest: see Outside.
+    std::string baseline_daemon;       // Another build's flowtierd, if one is compared.
   };
 
   // The scenario and workload must outlive it.
@@ -54,12 +55,12 @@ struct Rig {
   const Workload& workload;
   const Options options;
   lab::Namespace switch_ns;
-  lab::Namespace far_ns;                      // The wire's, or the TCP sender's.
-  std::optional<lab::Namespace> receiver_ns;  // TCP's.
+  lab::Namespace far_ns;                      // The wire's, or the sender's or client's.
+  std::optional<lab::Namespace> receiver_ns;  // The receiver's or server's.
   std::vector<std::string> ports;             // In the order of PortRole.
   std::unique_ptr<Outside> outside;
   std::unique_ptr<Guest> guest;
-  std::unique_ptr<Wire> wire;  // Null for TCP, and with outside devices.
+  std::unique_ptr<Wire> wire;  // Null between hosts, and with outside devices.
 };
 
 }  // namespace flowtier::bench

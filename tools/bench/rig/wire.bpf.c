@@ -1,4 +1,4 @@
-// The wire's sink, and its stopwatch for a subject that drops frames.
+// The wire's sinks, and its stopwatch for a subject that drops frames.
 
 #include <stdbool.h>
 #include <linux/bpf.h>
@@ -21,6 +21,10 @@ volatile __u64 edited_at;  // When frames last began or ceased to come back edit
 volatile __u32 last_was_edited;
 __u32 delay_count;
 __u32 delays[FT_WIRE_DELAYS];  // In nanoseconds.
+
+// For sink_once: the part of the trace that no processor has claimed yet.
+__u64 unclaimed;
+volatile __u64 trace_end;
 
 static __always_inline __u8* frame_of(struct xdp_md* xdp) {
   __u8* frame = (void*)(long)xdp->data;
@@ -72,6 +76,49 @@ int sink(struct xdp_md* xdp) {
   if (!next) return XDP_DROP;
   ft_wire_stamp(frame, next, config.first_hop, config.vary_mac);
   return bpf_redirect_map(&tx, 0, config.echo ? BPF_F_BROADCAST : 0);
+}
+
+static __always_inline bool is_translated(const __u8* frame, struct ft_wire_sink* state) {
+  if (frame[5] != FT_MAC_REWRITTEN) return false;
+  if (config.want_source && *(__be32*)(frame + 26) != config.want_source) return false;
+  if (!config.back_ends) return true;
+  const __u32 back_end = bpf_ntohl(*(__be32*)(frame + 30)) - config.first_back_end;
+  if (back_end >= config.back_ends) return false;
+  state->back_ends |= 1ULL << back_end;
+  return true;
+}
+
+// The sink for packets that must not repeat. Until the loop is closed, its frames wait by going
+// round the echo, so that the subject has a full loop from its first packet on.
+SEC("xdp")
+int sink_once(struct xdp_md* xdp) {
+  const __u32 only = 0;
+  struct ft_wire_sink* state = bpf_map_lookup_elem(&sinks, &only);
+  __u8* frame = frame_of(xdp);
+  if (!state || !frame) return XDP_DROP;
+  if (*(__be16*)(frame + 2 * ETH_ALEN) != bpf_htons(ETH_P_IP) || frame[0] != 2) return XDP_DROP;
+  if (frame[5] == FT_MAC_WAITING) {
+    if (!closed) return bpf_redirect_map(&tx, 1, 0);
+    if (!state->began_at) state->began_at = bpf_ktime_get_ns();
+  } else {
+    state->laps++;
+    if (config.want_edits && !is_translated(frame, state)) state->wrong++;
+  }
+  if (state->next == state->claimed) {
+    state->next = __sync_fetch_and_add(&unclaimed, FT_WIRE_CLAIM);
+    state->claimed = state->next + FT_WIRE_CLAIM;
+  }
+  if (state->next >= trace_end) {
+    state->collected++;
+    state->ended_at = bpf_ktime_get_ns();
+    return XDP_DROP;
+  }
+  const __u32 index = state->next++;
+  const struct ft_wire_packet* next = bpf_map_lookup_elem(&trace, &index);
+  if (!next) return XDP_DROP;
+  state->sent++;
+  ft_wire_stamp(frame, next, config.first_hop, config.vary_mac);
+  return bpf_redirect_map(&tx, 0, 0);
 }
 
 static __always_inline struct ft_wire_sink* busy_sink(void) {

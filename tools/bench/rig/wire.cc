@@ -7,13 +7,14 @@
 
 #include <algorithm>
 #include <array>
-#include <future>
+#include <bit>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "datapath/base/status_macros.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/rig/ft_wire.skel.h"
+#include "tools/bench/rig/pinned.h"
 #include "tools/bench/rig/xdp.h"
 #include "tools/os/interrupt.h"
 
@@ -40,12 +41,10 @@ size_t CountNonzero(const std::vector<ft_wire_sink>& sinks, __u64 ft_wire_sink::
   return sinks.size() - std::ranges::count(sinks, 0, member);
 }
 
-absl::Status RunOn(int cpu, absl::FunctionRef<absl::Status()> work) {
-  const auto pinned = [&] {
-    RETURN_IF_ERROR(os::PinToCpu(cpu));
-    return work();
-  };
-  return std::async(std::launch::async, pinned).get();
+absl::Status CheckEdits(const std::vector<ft_wire_sink>& sinks) {
+  const uint64_t wrong = Sum(sinks, &ft_wire_sink::wrong);
+  if (wrong == 0) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat(wrong, " frames came back without their edits"));
 }
 
 }  // namespace
@@ -66,7 +65,9 @@ absl::StatusOr<std::unique_ptr<Wire>> Wire::Create(const lab::Namespace& ns, ft_
   wire->batch_.assign(kBatch, FrameFrom(0, frame_bytes));
   RETURN_IF_ERROR(wire->LoadPrograms(trace));
   RETURN_IF_ERROR(SetDevice(ns, wire->programs_->maps.tx, 0, kTx));
-  ASSIGN_OR_RETURN(wire->sink_, AttachXdp(ns, kRx, wire->programs_->progs.sink));
+  const auto& programs = wire->programs_->progs;
+  ASSIGN_OR_RETURN(wire->sink_,
+                   AttachXdp(ns, kRx, config.once ? programs.sink_once : programs.sink));
   RETURN_IF_ERROR(wire->OpenSocket(ns, kTx));
   return wire;
 }
@@ -78,6 +79,8 @@ absl::Status Wire::LoadPrograms(absl::Span<const ft_wire_packet> trace) {
   for (bpf_program* timer : {programs_->progs.polls_begin, programs_->progs.poll_ends}) {
     bpf_program__set_autoload(timer, config_.echo != 0);
   }
+  bpf_program__set_autoload(config_.once ? programs_->progs.sink : programs_->progs.sink_once,
+                            false);
   bpf_map__set_max_entries(programs_->maps.trace, trace.size());
   RETURN_IF_ERROR(os::Check(ft_wire__load(programs_.get()), "cannot load the wire's programs"));
   ASSIGN_OR_RETURN(trace_, Mapping::Create(trace.size() * sizeof(ft_wire_packet),
@@ -163,6 +166,58 @@ absl::StatusOr<Wire::Run> Wire::Spin(const std::vector<int>& cpus, absl::Duratio
   return run;
 }
 
+absl::StatusOr<Wire::Run> Wire::SendOnce(const std::vector<int>& cpus, uint64_t first,
+                                         uint64_t count) {
+  auto& globals = *programs_->bss;
+  SetSinks(EmptySinks());
+  globals.closed = 0;
+  globals.unclaimed = first;
+  globals.trace_end = first + count;
+  // However this ends, no frame goes on circling.
+  const absl::Cleanup empty_loop = [&] {
+    globals.trace_end = 0;
+    globals.closed = 1;
+  };
+  for (const int cpu : cpus) {
+    RETURN_IF_ERROR(RunOn(cpu, [&] {
+      for (uint64_t sent = 0; sent < kLoopFrames;) sent += SendBatch(0, 0, kLoopFrames - sent);
+      return absl::OkStatus();
+    }));
+  }
+  globals.closed = 1;
+
+  // The sinks keep the time, so this need not look often.
+  Run run;
+  std::vector<ft_wire_sink> sinks;
+  absl::Time last_lap = absl::Now();
+  do {
+    RETURN_IF_ERROR(os::Sleep(absl::Milliseconds(10)));
+    sinks = ReadSinks();
+    const uint64_t laps = Sum(sinks, &ft_wire_sink::laps);
+    if (std::exchange(run.arrived, laps) != laps) last_lap = absl::Now();
+  } while (Sum(sinks, &ft_wire_sink::collected) < kLoopFrames * cpus.size() &&
+           absl::Now() < last_lap + kDryTime);
+
+  RETURN_IF_ERROR(CheckEdits(sinks));
+  uint64_t began_at = UINT64_MAX;
+  uint64_t ended_at = 0;
+  uint64_t back_ends = 0;
+  for (const ft_wire_sink& sink : sinks) {
+    if (sink.began_at != 0) began_at = std::min<uint64_t>(began_at, sink.began_at);
+    ended_at = std::max<uint64_t>(ended_at, sink.ended_at);
+    back_ends |= sink.back_ends;
+  }
+  if (run.arrived == 0 || ended_at == 0) {
+    return absl::DataLossError(absl::StrCat("it forwarded ", run.arrived, " of ", count,
+                                            " packets, and lost every frame of the loop"));
+  }
+  run.sent = Sum(sinks, &ft_wire_sink::sent);
+  run.lost = run.sent - std::min(run.sent, run.arrived);
+  run.elapsed = absl::Nanoseconds(ended_at - began_at);
+  run.back_ends = std::popcount(back_ends);
+  return run;
+}
+
 absl::StatusOr<Wire::Run> Wire::Offer(const Load& load, absl::FunctionRef<void()> mark) {
   SetSinks(EmptySinks());
   auto& globals = *programs_->bss;
@@ -208,7 +263,7 @@ uint64_t Wire::SendBatch(uint64_t first, uint64_t step, size_t count) {
     Frame& frame = batch_[i];
     ft_wire_stamp(frame.data(),
                   trace_.At<ft_wire_packet>() + ((first + i * step) & config_.trace_mask),
-                  config_.first_hop, config_.vary_mac);
+                  config_.once ? uint8_t{FT_MAC_WAITING} : config_.first_hop, config_.vary_mac);
     std::memcpy(&frame[FT_WIRE_TIME_AT], &now, sizeof(now));
     parts[i] = {frame.data(), frame.size()};
     messages[i] = {{.msg_iov = &parts[i], .msg_iovlen = 1}};
@@ -236,9 +291,7 @@ absl::StatusOr<uint64_t> Wire::Drain(uint64_t expected) const {
     return collected != earlier;
   };
   while (collected < expected && os::WaitFor(progress, kDrainTime)) continue;
-  if (const uint64_t wrong = Sum(ReadSinks(), &ft_wire_sink::wrong); wrong > 0) {
-    return absl::DataLossError(absl::StrCat(wrong, " frames came back without their edits"));
-  }
+  RETURN_IF_ERROR(CheckEdits(ReadSinks()));
   return collected;
 }
 

@@ -14,6 +14,9 @@
 //
 // A subject that drops every frame cannot close a loop. The sink then sends it a copy, and echoes
 // the frame to itself.
+//
+// To count new connections, the closed loop sends each packet of the trace once and then empties
+// itself.
 
 #ifndef FLOWTIER_TOOLS_BENCH_RIG_WIRE_H_
 #define FLOWTIER_TOOLS_BENCH_RIG_WIRE_H_
@@ -63,6 +66,7 @@ class Wire {
     // With an echo: the frames that the subject's port has received, and the time that took.
     uint64_t polled = 0;
     absl::Duration poll_time;
+    int back_ends = 0;  // With `once`: how many of them the packets were translated to.
   };
 
   // `ns` must outlive it.
@@ -71,7 +75,7 @@ class Wire {
                                                       absl::Span<const ft_wire_packet> trace,
                                                       uint32_t frame_bytes);
 
-  // For a config with `echo`. `device` is the peer of kRx.
+  // For a config with `echo` or `once`. `device` is the peer of kRx.
   absl::Status EchoThrough(const lab::Namespace& ns, const std::string& device);
 
   // These two fail if a frame comes back otherwise than it should. Each goes on in the trace from
@@ -85,6 +89,11 @@ class Wire {
 
   // Calls `mark` just before the first frame, and just after the last.
   absl::StatusOr<Run> Offer(const Load& load, absl::FunctionRef<void()> mark = [] {});
+
+  // For a config with `once`, in place of those two. Sends `count` packets of the trace, from
+  // `first` on, in a loop on each processor. Fails if a packet comes back untranslated, or if the
+  // loops lose all their frames.
+  absl::StatusOr<Run> SendOnce(const std::vector<int>& cpus, uint64_t first, uint64_t count);
 
   // When the open loop's frames last began or ceased to come back edited, by MonotonicNanos.
   uint64_t EditedAt() const;

@@ -70,12 +70,17 @@ Record RecordOf(const Report& report, const Scenario& scenario, const Row& row) 
     add(name, *ratio ? &(*ratio)->spread : nullptr);
     record.emplace_back(absl::StrCat(name, "_baseline"), *ratio ? (*ratio)->baseline : Value());
   }
-  record.insert(record.end(),
-                {{"lost", measured(number(row.lost))},
-                 {"generator_limited", measured(row.generator_limited)},
-                 {"caveat", text(row.caveat)},
-                 {"busy_cores", measured(row.cores)},
-                 {"tiers", row.tiers.Total() == 0 ? Value() : row.tiers.FormatShares()}});
+  record.insert(
+      record.end(),
+      {{"lost", measured(number(row.lost))},
+       {"failures", scenario.HasExchanges() ? measured(number(row.failures)) : Value()},
+       {"first_failure", text(row.first_failure)},
+       {"generator_limited", measured(row.generator_limited)},
+       {"caveat", text(row.caveat)},
+       {"busy_cores", measured(row.cores)},
+       {"tiers", row.tiers.Total() == 0 ? Value() : row.tiers.FormatShares()},
+       {"user_percent",
+        row.tiers.by_tier.contains("user") ? number(row.tiers.Percent("user")) : Value()}});
   return record;
 }
 
@@ -110,6 +115,11 @@ std::vector<std::vector<std::string>> TableOf(const Outcome& outcome) {
   std::vector<std::vector<std::string>> table = {{"SUBJECT", "FIGURE", "MEDIAN (LEAST-MOST)",
                                                   "RATIO", "TO OVS", "CORES", "LOST", "LIMIT",
                                                   "CARRIED BY"}};
+  const auto add_failures = [&](std::string cell) {
+    if (outcome.scenario.HasExchanges())
+      table.back().insert(table.back().end() - 2, std::move(cell));
+  };
+  add_failures("FAILED");
   for (const Row& row : outcome.Rows()) {
     const Entry& entry = *row.entry;
     if (!entry.skipped.empty()) {
@@ -119,6 +129,7 @@ std::vector<std::vector<std::string>> TableOf(const Outcome& outcome) {
     table.push_back({entry.name, row.figure, absl::StrCat(Format(row.value), " ", row.unit),
                      Format(row.ratio), Format(row.to_ovs), absl::StrFormat("%.1f", row.cores),
                      absl::StrCat(row.lost), LimitOf(row), row.tiers.FormatShares()});
+    add_failures(absl::StrCat(row.failures));
   }
   return table;
 }

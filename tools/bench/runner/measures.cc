@@ -6,14 +6,13 @@
 #include <functional>
 #include <future>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "datapath/base/status_macros.h"
 #include "tests/lab/device_state.h"
 #include "tests/lab/frame_socket.h"
 #include "tests/lab/tcp.h"
+#include "tools/bench/runner/connection_measures.h"
 #include "tools/bench/runner/usage.h"
 #include "tools/os/interrupt.h"
 
@@ -38,13 +37,7 @@ absl::Status NothingForwarded() { return absl::DataLossError("it forwarded nothi
 
 // That the namespace's own IPv4 stack has received.
 absl::StatusOr<uint64_t> IpPacketsIn(const lab::Namespace& ns) {
-  ASSIGN_OR_RETURN(const std::string text,
-                   os::ReadFile(absl::StrCat("/proc/self/task/", ns.tid(), "/net/snmp")));
-  const std::vector<std::string> lines = absl::StrSplit(text, '\n');
-  const std::vector<std::string> values = absl::StrSplit(lines.at(1), ' ');
-  uint64_t received = 0;
-  if (absl::SimpleAtoi(values.at(3), &received)) return received;
-  return absl::InternalError("cannot read InReceives in /proc/net/snmp");
+  return SnmpCounter(ns, "Ip", "InReceives");
 }
 
 class Sampler {
@@ -54,19 +47,11 @@ class Sampler {
 
   absl::StatusOr<Sample> Take() {
     const Measure measure = scenario_.measure;
-    if (NeedsFreshSubject(measure) && measure != Measure::kLoad) {
+    if (NeedsFreshSubject(scenario_) && measure != Measure::kLoad) {
       RETURN_IF_ERROR(subject_.LoadRules(rig_.workload.rules));
     }
     if (measure != Measure::kLoad && measure != Measure::kNewFlows) RETURN_IF_ERROR(WarmUp());
-    ASSIGN_OR_RETURN(const lab::TierPackets before, subject_.Packets());
-    const absl::Time start = absl::Now();
-    const absl::Duration idle = IdleTime();
-    RETURN_IF_ERROR(Run());
-    const double idle_cores = absl::FDivDuration(IdleTime() - idle, absl::Now() - start);
-    sample_.cores = std::max(sysconf(_SC_NPROCESSORS_ONLN) - idle_cores, 0.0);
-    ASSIGN_OR_RETURN(const lab::TierPackets after, subject_.Packets());
-    sample_.tiers = after - before;
-    sample_.caveat = subject_.Caveat();
+    RETURN_IF_ERROR(Observe(subject_, sample_, [&] { return Run(); }));
     return sample_;
   }
 
@@ -87,6 +72,10 @@ class Sampler {
         return Tcp();
       case Measure::kTcpRoundTrip:
         return TcpRoundTrip();
+      case Measure::kShortTcp:
+      case Measure::kShortUdp:
+      case Measure::kLongTcp:
+        return absl::InternalError("exchanges have a sampler of their own");
       case Measure::kNewFlows:
         return NewFlows();
       case Measure::kLoad:
@@ -350,11 +339,15 @@ class Sampler {
 
 }  // namespace
 
-bool NeedsFreshSubject(Measure measure) {
+bool NeedsFreshSubject(const Scenario& scenario) {
+  if (scenario.OpensConnections()) return false;
+  const Measure measure = scenario.measure;
   return measure == Measure::kNewFlows || measure == Measure::kLoad || measure == Measure::kMemory;
 }
 
 absl::StatusOr<Sample> TakeSample(Rig& rig, Subject& subject, absl::Duration duration) {
+  if (rig.scenario.HasExchanges()) return SampleExchanges(rig, subject, duration);
+  if (rig.scenario.OpensConnections()) return SampleNewConnections(rig, subject);
   return Sampler(rig, subject, duration).Take();
 }
 

@@ -3,32 +3,15 @@
 #ifndef FLOWTIER_TOOLS_BENCH_RUNNER_MEASURES_H_
 #define FLOWTIER_TOOLS_BENCH_RUNNER_MEASURES_H_
 
-#include <string>
-#include <vector>
-
 #include "absl/status/statusor.h"
+#include "tools/bench/runner/sample.h"
 #include "tools/bench/subjects/subject.h"
 
 namespace flowtier::bench {
 
-struct Figure {
-  std::string name;
-  std::string unit;
-  double value;
-};
-
-struct Sample {
-  std::vector<Figure> figures;  // The same ones for every subject of a scenario.
-  uint64_t lost = 0;
-  bool generator_limited = false;
-  std::string caveat;  // The subject's.
-  lab::TierPackets tiers;
-  double cores = 0;  // That were busy, on the whole machine.
-};
-
 // Whether each sample needs a subject that has yet to be given its rules, which it then does
 // itself.
-bool NeedsFreshSubject(Measure measure);
+bool NeedsFreshSubject(const Scenario& scenario);
 
 absl::StatusOr<Sample> TakeSample(Rig& rig, Subject& subject, absl::Duration duration);
 

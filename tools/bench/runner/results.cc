@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 
 namespace flowtier::bench {
 namespace {
@@ -26,6 +27,8 @@ Row RowOf(const Entry& entry, size_t figure) {
   for (const Sample& sample : entry.samples) {
     values.push_back(sample.figures[figure].value);
     row.lost += sample.lost;
+    if (row.failures == 0) row.first_failure = sample.first_failure;
+    row.failures += sample.failures;
     row.generator_limited |= sample.generator_limited;
     row.tiers += sample.tiers;
     row.cores += sample.cores / entry.samples.size();
@@ -56,6 +59,19 @@ std::vector<Row> Outcome::Rows() const {
     if (!entry.skipped.empty()) rows.push_back({&entry});
   }
   return rows;
+}
+
+absl::Status Outcome::Check() const {
+  for (const Row& row : Rows()) {
+    if (!row.entry->failed && row.failures == 0) continue;
+    const std::string why =
+        row.entry->failed
+            ? row.entry->skipped
+            : absl::StrCat(row.failures, " of its exchanges. The first: ", row.first_failure);
+    return absl::UnknownError(
+        absl::StrCat(row.entry->name, " failed in ", scenario.Title(), ": ", why));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace flowtier::bench

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/bench/runner/measures.h"
+#include "tools/bench/runner/sample.h"
 #include "tools/bench/spread.h"
 
 namespace flowtier::bench {
@@ -35,6 +35,8 @@ struct Row {
   std::optional<Ratio> ratio;   // To the first entry that ran.
   std::optional<Ratio> to_ovs;  // At the same width, unless that is the first entry.
   uint64_t lost = 0;
+  uint64_t failures = 0;  // In all rounds together, so that no median hides one.
+  std::string first_failure;
   bool generator_limited = false;  // In any round.
   std::string caveat;
   lab::TierPackets tiers;
@@ -47,6 +49,8 @@ struct Outcome {
 
   // By figure and then by entry, with the skipped ones last. They point into `entries`.
   std::vector<Row> Rows() const;
+  // Fails if a subject went wrong, or any of its exchanges failed.
+  absl::Status Check() const;
 };
 
 struct Report {

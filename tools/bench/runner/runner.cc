@@ -6,8 +6,10 @@
 #include <list>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "datapath/base/status_macros.h"
 #include "tools/bench/plan/classbench.h"
+#include "tools/bench/runner/measures.h"
 #include "tools/bench/runner/usage.h"
 #include "tools/os/interrupt.h"
 
@@ -44,7 +46,7 @@ class Contestant {
       entry_.skipped = std::string(status.message());
       entry_.failed = !absl::IsUnimplemented(status);
     }
-    if (status.ok() && options_.devices.empty() && !NeedsFreshSubject(scenario_.measure)) {
+    if (status.ok() && options_.devices.empty() && !NeedsFreshSubject(scenario_)) {
       return Signal(SIGSTOP);
     }
     subject_.reset();
@@ -64,21 +66,23 @@ class Contestant {
 
   absl::Status SetUp() {
     const SubjectKind& kind = *FindKind(entry_.subject);
-    const bool fresh = NeedsFreshSubject(scenario_.measure);
+    const bool fresh = NeedsFreshSubject(scenario_);
     if (!kind.follows_rules && (fresh || scenario_.measure == Measure::kChange)) {
       return absl::UnimplementedError("it has no rules");
     }
-    if (kind.only_for.value_or(scenario_.action) != scenario_.action) {
-      return absl::UnimplementedError(absl::StrCat("it is for --action ", NameOf(*kind.only_for)));
+    if (!kind.only_for.empty() && std::ranges::count(kind.only_for, scenario_.action) == 0) {
+      const auto name = [](std::string* out, Action action) { *out += NameOf(action); };
+      return absl::UnimplementedError("it is for --action " +
+                                      absl::StrJoin(kind.only_for, ",", name));
     }
-    const bool edits = kind.follows_rules || kind.only_for;
+    const bool edits = kind.follows_rules || !kind.only_for.empty();
     if (scenario_.action == Action::kTenant && !edits)
       return absl::UnimplementedError("it does not route");
     ASSIGN_OR_RETURN(rig_, Rig::Create(scenario_, workload_,
                                        {entry_.width, AffinityFor(entry_.width), kind.for_xdp,
-                                        edits, options_.devices}));
+                                        edits, options_.devices, options_.baseline_daemon}));
     ASSIGN_OR_RETURN(subject_, kind.start(*rig_));
-    return fresh ? absl::OkStatus() : subject_->LoadRules(workload_.rules);
+    return fresh || !kind.follows_rules ? absl::OkStatus() : subject_->LoadRules(workload_.rules);
   }
 
   void Signal(int signal) const {
@@ -94,9 +98,13 @@ class Contestant {
   std::unique_ptr<Subject> subject_;
 };
 
-std::vector<Entry> EntriesOf(const Scenario& scenario) {
+std::vector<Entry> EntriesOf(const Scenario& scenario, const RunOptions& options) {
+  std::vector<std::string> subjects = scenario.subjects;
+  if (!options.baseline_daemon.empty() && std::ranges::count(subjects, kBaselineSubject) == 0) {
+    subjects.insert(subjects.begin(), kBaselineSubject);
+  }
   std::vector<Entry> entries;
-  for (const std::string& subject : scenario.subjects) {
+  for (const std::string& subject : subjects) {
     for (const Width width : scenario.widths) {
       const bool plain = scenario.widths.size() == 1 && width.queues == 1;
       const std::string shape = absl::StrCat(" ", width.queues, "q/", width.cores, "c");
@@ -111,6 +119,9 @@ std::vector<Entry> EntriesOf(const Scenario& scenario) {
 absl::Status CheckRunnable(const Scenario& scenario, const RunOptions& options) {
   for (const std::string& subject : scenario.subjects) {
     if (FindKind(subject) == nullptr) return absl::InvalidArgumentError("no subject " + subject);
+    if (subject == kBaselineSubject && options.baseline_daemon.empty()) {
+      return absl::InvalidArgumentError(subject + " needs --baseline-daemon");
+    }
   }
   if (std::isnan(options.seconds)) return absl::InvalidArgumentError("--seconds is not a number");
   if (!scenario.classbench.empty()) RETURN_IF_ERROR(ReadClassBench(scenario.classbench).status());
@@ -125,7 +136,7 @@ absl::Status CheckRunnable(const Scenario& scenario, const RunOptions& options) 
                                                    " takes --devices IN,OUT",
                                                    scenario.HasGuest() ? ",GUEST" : ""));
   }
-  if (scenario.action == Action::kNat || scenario.IsEdge()) {
+  if (scenario.IsStateful() || scenario.IsEdge()) {
     return absl::InvalidArgumentError(
         absl::StrCat("--action ", NameOf(scenario.action), " needs the runner's own generator"));
   }
@@ -142,7 +153,7 @@ absl::Status CheckRunnable(const Scenario& scenario, const RunOptions& options) 
 absl::StatusOr<Outcome> RunScenario(const Scenario& scenario, const RunOptions& options,
                                     Progress progress) {
   ASSIGN_OR_RETURN(const Workload workload, MakeWorkload(scenario));
-  Outcome outcome = {scenario, EntriesOf(scenario)};
+  Outcome outcome = {scenario, EntriesOf(scenario, options)};
   std::list<Contestant> order;
   for (Entry& entry : outcome.entries) order.emplace_back(scenario, workload, options, entry);
   for (int round = 1; round <= std::min(options.rounds, scenario.most_rounds); ++round) {

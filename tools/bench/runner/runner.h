@@ -18,6 +18,7 @@ struct RunOptions {
   int rounds = 3;
   double seconds = 0.2;              // Of each measurement.
   std::vector<std::string> devices;  // See Outside: in, out and perhaps the guest's.
+  std::string baseline_daemon;  // If set, another build's flowtierd is a subject of every scenario.
 };
 
 // Told what is about to be done.

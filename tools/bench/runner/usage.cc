@@ -14,7 +14,9 @@
 #include <fstream>
 #include <string>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 
 namespace flowtier::bench {
 namespace {
@@ -74,6 +76,23 @@ absl::Duration ProcessorTime(const std::vector<pid_t>& processes) {
 absl::Duration IdleTime() {
   const uint64_t ticks = NumberAfter("/proc/stat", "cpu", 3) + NumberAfter("/proc/stat", "cpu", 4);
   return absl::Seconds(ticks) / sysconf(_SC_CLK_TCK);
+}
+
+absl::StatusOr<uint64_t> SnmpCounter(const lab::Namespace& ns, const std::string& protocol,
+                                     const std::string& name) {
+  // Each protocol has a line of names, and then a line of values.
+  std::ifstream file(absl::StrCat("/proc/self/task/", ns.tid(), "/net/snmp"));
+  for (std::string heading, line; std::getline(file, heading) && std::getline(file, line);) {
+    const std::vector<std::string> names = absl::StrSplit(heading, ' ');
+    const std::vector<std::string> values = absl::StrSplit(line, ' ');
+    const size_t column = std::ranges::find(names, name) - names.begin();
+    uint64_t value = 0;
+    if (names[0] == protocol + ":" && column < values.size() &&
+        absl::SimpleAtoi(values[column], &value)) {
+      return value;
+    }
+  }
+  return absl::InternalError(absl::StrCat("cannot read ", name, " in /proc/net/snmp"));
 }
 
 uint64_t ResidentBytes(const std::vector<pid_t>& processes) {

@@ -9,7 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "tests/lab/namespace.h"
 
 namespace flowtier::bench {
 
@@ -25,6 +27,10 @@ bool IsEmulated();
 absl::Duration ProcessorTime(const std::vector<pid_t>& processes);
 // Of all processors together, to about 10 ms for each.
 absl::Duration IdleTime();
+
+// One of a namespace's counters in /proc/net/snmp, such as "Tcp" and "RetransSegs".
+absl::StatusOr<uint64_t> SnmpCounter(const lab::Namespace& ns, const std::string& protocol,
+                                     const std::string& name);
 
 uint64_t ResidentBytes(const std::vector<pid_t>& processes);
 // Of the BPF maps and programs that they hold. What they have mapped of that is also resident.

@@ -1,13 +1,18 @@
-// flowtier as a subject, whole or confined to one tier.
+// flowtier as a subject, whole, confined to one tier, from another build, or only patching ports.
 
 #include <sys/vfs.h>
 #include <linux/magic.h>
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "datapath/base/status_macros.h"
+#include "datapath/text/rule_text.h"
+#include "proto/codec.h"
 #include "tests/lab/switch.h"
 #include "tools/bench/subjects/subject.h"
+#include "tools/client/client.h"
 
 namespace flowtier::bench {
 namespace {
@@ -19,8 +24,9 @@ bool IsInMemory(const std::string& path) {
 
 class Flowtier final : public Subject {
  public:
-  Flowtier(lab::Switch sw, Measure measure)
+  Flowtier(lab::Switch sw, Client client, Measure measure)
       : switch_(std::move(sw)),
+        client_(std::move(client)),
         lacks_disk_((measure == Measure::kLoad || measure == Measure::kChange) &&
                     IsInMemory(switch_.daemon().state_dir())) {}
   // Borrowed devices must go back as they were.
@@ -37,11 +43,19 @@ class Flowtier final : public Subject {
     ASSIGN_OR_RETURN(const lab::TierPackets packets, Packets());
     return packets.Total();
   }
+  absl::StatusOr<uint64_t> Connections() override {
+    ASSIGN_OR_RETURN(const v1::GetStatusResponse status, client_.GetStatus());
+    return status.connections();
+  }
+  absl::Status FlushConnections() override {
+    return switch_.WithLog(client_.FlushConnections().status());
+  }
   std::string Caveat() const override { return lacks_disk_ ? "no disk" : ""; }
   std::vector<pid_t> Processes() override { return {switch_.daemon().pid()}; }
 
  private:
   lab::Switch switch_;
+  const Client client_;
   const bool lacks_disk_;
 };
 
@@ -61,9 +75,10 @@ std::vector<std::string> FlagsFor(const Rig& rig, const std::string& tier) {
   // A whole table needs no flows.
   const size_t flows = rig.workload.prefixes.empty() ? rig.scenario.flows * rig.Hops().size() : 0;
   if (flows > 131'072) flags.push_back(absl::StrCat("--bpf-flows=", flows));
-  if (rig.scenario.action == Action::kNat && flows > 131'072)
-    flags.push_back(absl::StrCat("--max-connections=", flows));
-  if (rig.scenario.measure == Measure::kNewFlows) {
+  if (rig.workload.connections > 262'144) {
+    flags.push_back(absl::StrCat("--max-connections=", rig.workload.connections));
+  }
+  if (rig.scenario.measure == Measure::kNewFlows && !rig.scenario.IsStateful()) {
     flags.emplace_back("--ahead-flows=0");
   } else if (flows > 131'072) {
     flags.push_back(absl::StrCat("--ahead-flows=", flows));
@@ -71,11 +86,37 @@ std::vector<std::string> FlagsFor(const Rig& rig, const std::string& tier) {
   return flags;
 }
 
-}  // namespace
+absl::Status AddGroups(const Client& client, const std::string& text) {
+  ASSIGN_OR_RETURN(const std::vector<ResourceLine> groups,
+                   ParseResourceFile(ResourceKind::kGroup, text, "groups"));
+  v1::WriteRequest request;
+  for (const ResourceLine& group : groups) {
+    *request.add_updates()->mutable_insert() = EncodeResource(group.spec, /*bridge=*/"");
+  }
+  return groups.empty() ? absl::OkStatus() : client.Write(request).status();
+}
 
-absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::string& only_tier) {
-  ASSIGN_OR_RETURN(lab::Switch sw,
-                   lab::Switch::Start(rig.switch_ns, {.flags = FlagsFor(rig, only_tier)}));
+// A rule for each of the rig's hops, which matches only the port.
+std::string PatchRules(const Rig& rig) {
+  const auto number = [&](const std::string& port) {
+    return std::ranges::find(rig.ports, port) - rig.ports.begin() + 1;
+  };
+  std::string rules;
+  for (const Rig::Hop& hop : rig.Hops()) {
+    absl::StrAppend(&rules, "in_port=", number(hop.from),
+                    " actions=", hop.to.empty() ? "drop" : absl::StrCat("output:", number(hop.to)),
+                    "\n");
+  }
+  return rules;
+}
+
+// With `binary` empty, the daemon is this build's.
+absl::StatusOr<std::unique_ptr<Subject>> StartDaemon(Rig& rig, const std::string& binary,
+                                                     const std::string& only_tier) {
+  ASSIGN_OR_RETURN(
+      lab::Switch sw,
+      lab::Switch::Start(rig.switch_ns, {.binary = binary, .flags = FlagsFor(rig, only_tier)}));
+  ASSIGN_OR_RETURN(Client client, Client::Connect(sw.daemon().address()));
   absl::Status status;
   for (const std::string& port : rig.ports) {
     if (status.ok()) status = sw.AddPort(port, HookFor(rig, port, only_tier));
@@ -85,8 +126,25 @@ absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::stri
     status.Update(sw.AddVxlanPort("tunnel", NextHopAddress(0)));
   }
   if (status.ok() && !only_tier.empty()) status = sw.FlowsIn(only_tier).status();
-  auto subject = std::make_unique<Flowtier>(std::move(sw), rig.scenario.measure);
+  if (status.ok()) status = AddGroups(client, rig.workload.groups);
+  auto subject = std::make_unique<Flowtier>(std::move(sw), std::move(client), rig.scenario.measure);
   RETURN_IF_ERROR(status);
+  return subject;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::string& only_tier) {
+  return StartDaemon(rig, "", only_tier);
+}
+
+absl::StatusOr<std::unique_ptr<Subject>> StartFlowtierBaseline(Rig& rig) {
+  return StartDaemon(rig, rig.options.baseline_daemon, "");
+}
+
+absl::StatusOr<std::unique_ptr<Subject>> StartFlowtierPatch(Rig& rig) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Subject> subject, StartFlowtier(rig, ""));
+  RETURN_IF_ERROR(subject->LoadRules(PatchRules(rig)));
   return subject;
 }
 

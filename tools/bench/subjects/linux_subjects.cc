@@ -1,4 +1,4 @@
-// Linux's own ways to do what the edge workloads do: route, filter, and route for a tenant.
+// Linux's own ways to do what the workloads do: route, filter, translate, and route for a tenant.
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -6,6 +6,7 @@
 #include "tests/lab/veth.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/subjects/bridge.h"
+#include "tools/bench/subjects/kernel_conntrack.h"
 #include "tools/bench/subjects/subject.h"
 
 namespace flowtier::bench {
@@ -16,9 +17,53 @@ struct RouterNamespace final : Subject {
   lab::Namespace ns;
 };
 
+class StatefulRouter final : public Subject {
+ public:
+  explicit StatefulRouter(const lab::Namespace& ns) : ns_(ns) {}
+
+  absl::StatusOr<uint64_t> Connections() override { return CountKernelConnections(ns_); }
+  absl::Status FlushConnections() override { return FlushKernelConnections(ns_); }
+
+ private:
+  const lab::Namespace& ns_;
+};
+
 absl::Status Forward(const lab::Namespace& ns) {
   RETURN_IF_ERROR(ns.SetSysctl("ipv4/conf/all/rp_filter", "0"));
   return ns.SetSysctl("ipv4/ip_forward", "1");
+}
+
+absl::Status LoadNftables(const lab::Namespace& ns, const std::string& script) {
+  const absl::Status loaded = ns.Output({"nft", "-f", "-"}, {.input = script}).status();
+  return loaded.ok() ? loaded : absl::UnimplementedError(loaded.message());
+}
+
+// Gives both ports the MAC address that frames are sent to, and routes to either side.
+absl::Status AddRoutes(const Rig& rig) {
+  const char* mac = rig.scenario.HasHosts() ? kGatewayMac : kReceiverMac;
+  RETURN_IF_ERROR(rig.switch_ns.Ip(
+      {absl::StrCat("link set in address ", mac), absl::StrCat("link set out address ", mac),
+       "address add 10.0.1.1/24 dev in",
+       absl::StrCat("neighbour add 10.0.1.2 dev in lladdr ", kSenderMac)}));
+  if (rig.scenario.HasHosts()) {
+    return rig.switch_ns.Ip(
+        {absl::StrCat("address add ", kHostsNatAddress, "/24 dev out"),
+         absl::StrCat("neighbour add ", Rig::kReceiverAddress, " dev out lladdr ", kReceiverMac)});
+  }
+  RETURN_IF_ERROR(rig.AddNextHops());
+  return rig.switch_ns.Ip({absl::StrCat("route add ", Source(0), "/9 via 10.0.1.2"),
+                           "route add default via " + NextHopAddress(0)});
+}
+
+absl::StatusOr<std::unique_ptr<Subject>> StartStatefulRouter(Rig& rig) {
+  RETURN_IF_ERROR(LoadNftables(rig.switch_ns, rig.workload.nftables));
+  RETURN_IF_ERROR(CheckKernelTracks(rig.switch_ns, rig.workload.connections));
+  RETURN_IF_ERROR(AddRoutes(rig));
+  RETURN_IF_ERROR(Forward(rig.switch_ns));
+  for (const std::string& port : rig.ports) {
+    RETURN_IF_ERROR(rig.switch_ns.SetSysctl("ipv4/conf/" + port + "/rp_filter", "0"));
+  }
+  return std::make_unique<StatefulRouter>(rig.switch_ns);
 }
 
 }  // namespace
@@ -38,8 +83,9 @@ absl::StatusOr<std::unique_ptr<Subject>> StartLinuxRouter(Rig& rig) {
   return std::make_unique<Subject>();
 }
 
-// At the earliest hook that it has, and without counters.
 absl::StatusOr<std::unique_ptr<Subject>> StartNftables(Rig& rig) {
+  if (rig.scenario.IsStateful()) return StartStatefulRouter(rig);
+  // A blocklist, at the earliest hook that it has, and without counters.
   const auto address = [](std::string* out, const Prefix& host) { *out += Dotted(host.address); };
   const std::string script = absl::StrCat(
       "table netdev edge {\n"
@@ -50,8 +96,7 @@ absl::StatusOr<std::unique_ptr<Subject>> StartNftables(Rig& rig) {
       "  chain early { type filter hook ingress device \"in\" priority 0; ip saddr @blocked drop; "
       "}\n"
       "}\n");
-  const absl::Status loaded = rig.switch_ns.Output({"nft", "-f", "-"}, {.input = script}).status();
-  if (!loaded.ok()) return absl::UnimplementedError(loaded.message());
+  RETURN_IF_ERROR(LoadNftables(rig.switch_ns, script));
   return std::make_unique<Subject>();
 }
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "datapath/base/status_macros.h"
 #include "tests/lab/open_vswitch.h"
+#include "tools/bench/subjects/kernel_conntrack.h"
 #include "tools/bench/subjects/subject.h"
 
 namespace flowtier::bench {
@@ -39,6 +40,7 @@ class OpenVswitch final : public Subject {
  public:
   OpenVswitch(lab::OpenVswitch ovs, bool afxdp, const Rig& rig)
       : ovs_(std::move(ovs)),
+        ns_(rig.switch_ns),
         afxdp_(afxdp),
         flow_limit_(FlowLimit(rig)),
         crowded_(afxdp && IsCrowded(rig)) {}
@@ -82,11 +84,23 @@ class OpenVswitch final : public Subject {
     return packets.Total();
   }
 
+  absl::StatusOr<uint64_t> Connections() override {
+    if (!afxdp_) return CountKernelConnections(ns_);
+    ASSIGN_OR_RETURN(const std::string text, ovs_.Run({"ovs-appctl", "dpctl/ct-get-nconns"}));
+    if (uint64_t count = 0; absl::SimpleAtoi(text, &count)) return count;
+    return absl::InternalError("dpctl/ct-get-nconns gives no number: " + text);
+  }
+  absl::Status FlushConnections() override {
+    if (!afxdp_) return FlushKernelConnections(ns_);
+    return ovs_.Run({"ovs-appctl", "dpctl/flush-conntrack"}).status();
+  }
+
   std::string Caveat() const override { return crowded_ ? "shared core" : ""; }
   std::vector<pid_t> Processes() override { return ovs_.Processes(); }
 
  private:
   lab::OpenVswitch ovs_;
+  const lab::Namespace& ns_;
   const bool afxdp_;
   const size_t flow_limit_;
   const bool crowded_;
@@ -136,6 +150,14 @@ absl::StatusOr<std::unique_ptr<Subject>> StartOpenVswitch(Rig& rig, bool afxdp) 
     ASSIGN_OR_RETURN(const std::string error,
                      ovs->Run({"ovs-vsctl", "get", "Interface", port, "error"}));
     if (error != "[]\n") return absl::UnimplementedError(absl::StripAsciiWhitespace(error));
+  }
+  if (!afxdp && rig.scenario.IsStateful()) {
+    RETURN_IF_ERROR(CheckKernelTracks(rig.switch_ns, rig.workload.connections));
+  }
+  if (!rig.workload.groups.empty()) {
+    RETURN_IF_ERROR(
+        ovs->Run({"ovs-ofctl", "-O", "OpenFlow15", "add-groups", "br0", "-"}, rig.workload.groups)
+            .status());
   }
   return std::make_unique<OpenVswitch>(*std::move(ovs), afxdp, rig);
 }

@@ -3,6 +3,10 @@
 namespace flowtier::bench {
 
 absl::Span<const SubjectKind> SubjectKinds() {
+  using enum Action;
+  static constexpr Action kRouterActions[] = {kRoute};
+  static constexpr Action kNftablesActions[] = {kBlock, kNat, kSnat, kBalance};
+  static constexpr Action kTenantActions[] = {kTenant};
   static constexpr SubjectKind kKinds[] = {
       {"flowtier", [](Rig& rig) { return StartFlowtier(rig, ""); }, true},
       {"flowtier-hw", [](Rig& rig) { return StartFlowtier(rig, "hw"); }, true},
@@ -10,13 +14,15 @@ absl::Span<const SubjectKind> SubjectKinds() {
       {"flowtier-tc-bpf", [](Rig& rig) { return StartFlowtier(rig, "tc-bpf"); }, true},
       {"flowtier-tc", [](Rig& rig) { return StartFlowtier(rig, "tc"); }, true},
       {"flowtier-user", [](Rig& rig) { return StartFlowtier(rig, "user"); }, true, true},
+      {kBaselineSubject, StartFlowtierBaseline, true},
+      {"flowtier-patch", StartFlowtierPatch},
       {"bare-xdp", StartBareXdp, false, true},
       {"bare-afxdp", StartBareAfXdp, false, true},
       {"bridge", StartBridge},
       {"mirred", StartMirred},
-      {"linux-router", StartLinuxRouter, false, false, Action::kRoute},
-      {"nftables", StartNftables, false, false, Action::kBlock},
-      {"router-namespace", StartRouterNamespace, false, false, Action::kTenant},
+      {"linux-router", StartLinuxRouter, false, false, kRouterActions},
+      {"nftables", StartNftables, false, false, kNftablesActions},
+      {"router-namespace", StartRouterNamespace, false, false, kTenantActions},
       {"ovs-afxdp", [](Rig& rig) { return StartOpenVswitch(rig, true); }, true, true},
       {"ovs-kernel", [](Rig& rig) { return StartOpenVswitch(rig, false); }, true},
   };

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "tests/lab/tier_packets.h"
 #include "tools/bench/rig/rig.h"
 
@@ -32,6 +33,11 @@ class Subject {
   // Those that it has taken in so far. Unset if it deals with each on the sender's thread.
   virtual absl::StatusOr<std::optional<uint64_t>> Handled() { return std::nullopt; }
 
+  // For a subject that follows a stateful workload: how many connections it tracks, and a way to
+  // forget them all.
+  virtual absl::StatusOr<uint64_t> Connections() { return 0; }
+  virtual absl::Status FlushConnections() { return absl::OkStatus(); }
+
   // Why a sample of it is not to be taken at face value, in a word or two; or nothing.
   virtual std::string Caveat() const { return ""; }
 
@@ -48,14 +54,18 @@ struct SubjectKind {
   const char* name;
   StartSubject* start;
   bool follows_rules = false;
-  bool for_xdp = false;            // See Rig::Options.
-  std::optional<Action> only_for;  // It does that by means of its own.
+  bool for_xdp = false;               // See Rig::Options.
+  absl::Span<const Action> only_for;  // If any, it does those by means of its own.
 };
+
+// The subject that runs Rig::Options::baseline_daemon.
+inline constexpr const char* kBaselineSubject = "flowtier-baseline";
 
 absl::Span<const SubjectKind> SubjectKinds();
 
 StartSubject StartBareXdp, StartBareAfXdp, StartBridge, StartMirred;
 StartSubject StartLinuxRouter, StartNftables, StartRouterNamespace;
+StartSubject StartFlowtierBaseline, StartFlowtierPatch;
 // With no tier, as it comes.
 absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::string& only_tier);
 absl::StatusOr<std::unique_ptr<Subject>> StartOpenVswitch(Rig& rig, bool afxdp);

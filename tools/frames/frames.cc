@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <netinet/ether.h>
 #include <netinet/ip.h>
+#include <netinet/tcp.h>
 #include <linux/if_ether.h>
 
 #include <cstdlib>
@@ -79,6 +80,21 @@ void StoreCrc32c(Frame& segment) {
   for (int i = 0; i < 4; ++i) segment[8 + i] = ~crc >> (8 * i);
 }
 
+Frame TcpHeader(const FrameSpec& spec) {
+  Frame options = spec.tcp_options;
+  options.resize((options.size() + 3) / 4 * 4, TCPOPT_NOP);
+  if (spec.tcp_window_scale) {
+    Append(options, Frame{TCPOPT_NOP, TCPOPT_WINDOW, TCPOLEN_WINDOW, *spec.tcp_window_scale});
+  }
+  const size_t words = 5 + options.size() / 4;
+  Frame header;
+  Append16(header, {spec.src_port, spec.dst_port, spec.tcp_seq >> 16, spec.tcp_seq & 0xffff,
+                    spec.tcp_ack >> 16, spec.tcp_ack & 0xffff, words << 12 | spec.tcp_flags,
+                    spec.tcp_window, 0, 0});
+  Append(header, options);
+  return header;
+}
+
 Frame Segment(const FrameSpec& spec) {
   Frame segment;
   const auto start = [&](std::initializer_list<size_t> header) {
@@ -88,7 +104,8 @@ Frame Segment(const FrameSpec& spec) {
   const size_t type_and_code = (spec.src_port & 0xff) << 8 | (spec.dst_port & 0xff);
   switch (spec.fragment == Fragment::kLater ? int{IPPROTO_NONE} : int{spec.proto}) {
     case IPPROTO_TCP:
-      start({spec.src_port, spec.dst_port, 0, 1, 0, 1, 0x5000U | spec.tcp_flags, 8192, 0, 0});
+      segment = TcpHeader(spec);
+      Append(segment, spec.payload);
       Store16(segment, 16, PseudoChecksum(spec, segment));
       break;
     case IPPROTO_UDP:
@@ -103,11 +120,11 @@ Frame Segment(const FrameSpec& spec) {
       StoreCrc32c(segment);
       break;
     case IPPROTO_ICMP:
-      start({type_and_code, 0, 1, 1});
+      start({type_and_code, 0, spec.icmp_id, 1});
       Store16(segment, 2, Checksum(segment));
       break;
     case IPPROTO_ICMPV6:
-      start({type_and_code, 0, 1, 1});
+      start({type_and_code, 0, spec.icmp_id, 1});
       Store16(segment, 2, PseudoChecksum(spec, segment));
       break;
     default:

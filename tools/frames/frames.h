@@ -50,6 +50,12 @@ struct FrameSpec {
   uint16_t src_port = 1000;  // Or ICMP type.
   uint16_t dst_port = 2000;  // Or ICMP code.
   uint16_t tcp_flags = 0x010;
+  uint32_t tcp_seq = 1;
+  uint32_t tcp_ack = 1;
+  uint16_t tcp_window = 8192;
+  std::optional<uint8_t> tcp_window_scale;  // If set, the last option.
+  std::vector<uint8_t> tcp_options;         // Other options, as bytes. They are padded with NOPs.
+  uint16_t icmp_id = 1;
   bool udp_checksum = true;
 
   std::string payload = "eighteen bytes....";

@@ -12,7 +12,9 @@ kernel_test(
     )],
     host = False,
     deps = [
-        "//tests/system/harness:fixture",
+        "//datapath/base:mapped_file",
+        "//datapath/base:status_macros",
+        "//tests/system/conntrack:fixture",
         "@system//:absl",
         "@system//:gtest_main",
     ],

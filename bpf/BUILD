@@ -14,7 +14,21 @@ cc_library(
 # The C that the workers run too.
 cc_library(
     name = "shared",
-    hdrs = glob(["shared/*.h"]) + ["stage_layout.h"],
+    hdrs = [
+        "shared/connection.h",
+        "shared/context.h",
+        "shared/eviction.h",
+        "shared/nat.h",
+        "shared/packet.h",
+        "shared/portable.h",
+        "shared/select.h",
+        "shared/stage.h",
+        "shared/table.h",
+        "shared/tcp.h",
+        "shared/timeouts.h",
+        "shared/tracker.h",
+        "stage_layout.h",
+    ],
     visibility = [
         "//datapath:__subpackages__",
         "//offload:__subpackages__",

@@ -282,9 +282,9 @@ enum ft_target {
   FT_TARGET_HOST,
   FT_TARGET_METER,  // It has no edits, and drops the packet for all later steps.
   FT_TARGET_TUNNEL,
-  FT_TARGET_STAGE,  // The flow's only step. Its packets go on to that stage.
+  FT_TARGET_STAGE,       // The flow's only step. Its packets go on to that stage.
   FT_TARGET_CANDIDATES,  // No step, but an ft_candidates.
-  FT_TARGET_NONE,  // No step, but an ft_encap.
+  FT_TARGET_NONE,        // No step, but an ft_encap.
 };
 
 // All but FT_FALL_THROUGH are for the whole flow, and are read from its first step.
@@ -336,8 +336,8 @@ struct ft_step {
   struct ft_patch eth[3];
   struct ft_patch ports;
   struct ft_patch addresses[8];  // Source then destination: two for IPv4, eight for IPv6.
-  __u32 index : 28;  // Of a tunnel's ft_encap among the steps, or of a stage.
-  __u32 tuple_from : 4;  // With FT_EDIT_TUPLE, that stage's depth.
+  __u32 index : 28;              // Of a tunnel's ft_encap among the steps, or of a stage.
+  __u32 tuple_from : 4;          // With FT_EDIT_TUPLE, that stage's depth.
 };
 
 struct ft_encap {

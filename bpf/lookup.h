@@ -63,7 +63,8 @@ static __always_inline struct ft_flow* ft_search(const struct ft_key* key,
 
 // The flow with this mask that matches, whose index is put in `slot`; or null.
 static __always_inline struct ft_flow* ft_probe(const struct ft_key* key,
-                                                const struct ft_mask* mask, __u32 mask_id, __u32* slot) {
+                                                const struct ft_mask* mask, __u32 mask_id,
+                                                __u32* slot) {
   if (!mask->wide) return ft_search(key, mask, mask_id, false, slot);
   return ft_search(key, mask, mask_id, true, slot);
 }

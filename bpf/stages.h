@@ -12,9 +12,9 @@
 
 // In place of the index of a step.
 enum {
-  FT_PASS_DOWN = 0,     // Some stage has no flow for the packet.
-  FT_OTHER_HOOK = -1,   // Some flow is not for this hook.
-  FT_DROPPED = -2,      // And counted.
+  FT_PASS_DOWN = 0,    // Some stage has no flow for the packet.
+  FT_OTHER_HOOK = -1,  // Some flow is not for this hook.
+  FT_DROPPED = -2,     // And counted.
   FT_RACE_LOST = -3,
   FT_TO_FINISH = -4,
 };
@@ -60,14 +60,14 @@ static __always_inline int ft_read_transport(struct ft_context* context,
 }
 
 // `load` is the hook's helper for copying from a packet.
-#define FT_READ_SCALE(context, load, packet, headers, bytes)                                      \
-  ({                                                                                              \
-    __u64 wanted = (bytes);                                                                       \
-    barrier_var(wanted);                                                                          \
-    if (wanted > 0 && wanted <= FT_TCP_OPTION_BYTES &&                                            \
-        !load(packet, (headers)->l4 + FT_TCP_HEADER_BYTES, (context)->options, wanted)) {         \
-      (context)->segment.scale = ft_find_scale(context, wanted);                                  \
-    }                                                                                             \
+#define FT_READ_SCALE(context, load, packet, headers, bytes)                              \
+  ({                                                                                      \
+    __u64 wanted = (bytes);                                                               \
+    barrier_var(wanted);                                                                  \
+    if (wanted > 0 && wanted <= FT_TCP_OPTION_BYTES &&                                    \
+        !load(packet, (headers)->l4 + FT_TCP_HEADER_BYTES, (context)->options, wanted)) { \
+      (context)->segment.scale = ft_find_scale(context, wanted);                          \
+    }                                                                                     \
   })
 
 static __always_inline int ft_draw_lots(struct ft_context* context, __u32 turn) {
@@ -81,7 +81,8 @@ static __always_inline int ft_draw_lots(struct ft_context* context, __u32 turn) 
 FT_LOOP_BODY(ft_draw_lots)
 
 // Returns a slot, or -1.
-__noinline int ft_probe_stage(const struct ft_key* key, const struct ft_stage* stage, __u32 mask_id) {
+__noinline int ft_probe_stage(const struct ft_key* key, const struct ft_stage* stage,
+                              __u32 mask_id) {
   if (!key || !stage) return -1;
   mask_id = ft_below(mask_id, FT_MASK_ID + 1);
   const struct ft_mask* mask = &stage_masks[ft_below(stage->masks[mask_id], FT_MAX_STAGE_MASKS)];
@@ -171,7 +172,8 @@ static __always_inline int ft_follow(struct ft_context* context, const struct ft
 }
 
 // Whether the daemon must have the packet after all.
-static __always_inline bool ft_is_for_daemon(struct ft_context* context, const struct ft_step* last) {
+static __always_inline bool ft_is_for_daemon(struct ft_context* context,
+                                             const struct ft_step* last) {
   // Flows that were withdrawn meanwhile might be of the old rules, and later ones of the new.
   if (READ_ONCE(withdrawals) != context->withdrawals) return true;
   if (last->flags & FT_CHANGES_CHECKSUM && context->arrived.ip_proto == IPPROTO_SCTP) {

@@ -136,7 +136,8 @@ static __always_inline bool ft_xdp_can_run(const struct ft_step* first, __u32 un
   return first->target == FT_TARGET_HOST || first->target == FT_TARGET_DROP;
 }
 
-// Takes the frame through the stages after its first. Returns the step to run, or why there is none.
+// Takes the frame through the stages after its first. Returns the step to run, or why there is
+// none.
 __noinline int ft_xdp_stages(struct xdp_md* xdp, struct ft_context* context,
                              const struct ft_step* first, const struct ft_headers* headers,
                              int one_buffer) {

@@ -72,7 +72,8 @@ class TierList {
   // Tier::Accepts, and what follows from the tier's traits.
   static absl::Status Accepts(const Tier& tier, const Flow& flow) {
     if (flow.verdict.IsStaged() && !tier.Traits().has_stages) {
-      return absl::UnimplementedError("flower has no stages; a connection gets a flow of its own there once it is heavy");
+      return absl::UnimplementedError(
+          "flower has no stages; a connection gets a flow of its own there once it is heavy");
     }
     if (flow.only_for_hardware && !tier.Traits().has_stages && !tier.Traits().hardware) {
       return absl::UnimplementedError("BPF comes first, and runs the connection's stages");

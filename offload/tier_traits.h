@@ -67,7 +67,11 @@ inline constexpr std::array<TierTraits, kAllTiers.size()> kTierTraits = {{
      .replaces_to_reattribute = true,
      .affected_by_captures = true,
      .behind_whole_tables = true},
-    {.kind = TierKind::kUser, .place = TierKind::kUser, .cost = 2500, .has_stages = true, .behind_whole_tables = true},
+    {.kind = TierKind::kUser,
+     .place = TierKind::kUser,
+     .cost = 2500,
+     .has_stages = true,
+     .behind_whole_tables = true},
 }};
 static_assert(std::ranges::equal(kTierTraits, kAllTiers, {}, &TierTraits::kind),
               "each tier needs its row, fastest first");

@@ -64,8 +64,8 @@ enum ft_state {
 enum ft_status {
   FT_STATE = 0xf,
   FT_REPLIED = 1 << 4,
-  FT_ASSURED = 1 << 5,    // TCP's handshake is complete, or replies have gone on for a while.
-  FT_OFFLOADED = 1 << 6,  // flower has flows for it, whose packets the tracker does not see.
+  FT_ASSURED = 1 << 5,     // TCP's handshake is complete, or replies have gone on for a while.
+  FT_OFFLOADED = 1 << 6,   // flower has flows for it, whose packets the tracker does not see.
   FT_RELEARNING = 1 << 7,  // Its windows are not checked until its two ends agree again.
   FT_PICKED_UP = 1 << 8,   // Nor ever, since the scale was in a handshake that was not seen.
   FT_LABELLED = 1 << 9,    // Its label is not zero, and so is worth a cache line.
@@ -130,8 +130,8 @@ enum ft_phase {
 };
 
 struct ft_zone {
-  __u32 open;   // Its connections, but for those in FT_TIME_WAIT and FT_RESET.
-  __u32 limit;  // On those. Zero is none.
+  __u32 open;                     // Its connections, but for those in FT_TIME_WAIT and FT_RESET.
+  __u32 limit;                    // On those. Zero is none.
   __u32 timeouts[FT_PHASES + 1];  // Seconds. Zero means the default.
 };
 
@@ -188,7 +188,9 @@ FT_INLINE bool ft_is_still(__u64 now, __u64 before) {
 }
 
 // In ms. It may be below zero, since processors read the clock at different moments.
-FT_INLINE __s64 ft_idle(__u64 status, __u64 now) { return (__s64)(now - (status >> FT_USED_SHIFT)); }
+FT_INLINE __s64 ft_idle(__u64 status, __u64 now) {
+  return (__s64)(now - (status >> FT_USED_SHIFT));
+}
 
 FT_INLINE __u64 ft_used_at(__u64 status, __u64 now) {
   return now << FT_USED_SHIFT | (status & ((1 << FT_USED_SHIFT) - 1));
@@ -221,7 +223,8 @@ struct ft_marks {
 FT_INLINE void ft_read_marks(const struct ft_connection* connection, __u64 status,
                              struct ft_marks* marks) {
   marks->mark = FT_LOAD(connection->mark);
-  for (int i = 0; i < 2; i++) marks->label[i] = status & FT_LABELLED ? FT_LOAD(connection->label[i]) : 0;
+  for (int i = 0; i < 2; i++)
+    marks->label[i] = status & FT_LABELLED ? FT_LOAD(connection->label[i]) : 0;
 }
 
 FT_INLINE void ft_read_tuple(const struct ft_connection* connection, bool reply,

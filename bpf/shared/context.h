@@ -1,8 +1,8 @@
 // ft_context: all that is known of one packet on its way through the stages of a pipeline.
 //
 // Going through the stages changes neither the packet nor its connections. What the tracker would
-// change is noted here, and done by ft_confirm once the packet is sure to be handled. So a tier that
-// lacks the flow for some stage leaves no trace, and the next tier starts afresh.
+// change is noted here, and done by ft_confirm once the packet is sure to be handled. So a tier
+// that lacks the flow for some stage leaves no trace, and the next tier starts afresh.
 
 #ifndef FLOWTIER_BPF_SHARED_CONTEXT_H_
 #define FLOWTIER_BPF_SHARED_CONTEXT_H_
@@ -13,7 +13,7 @@
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
 
 enum {
-  FT_MAX_STAGES = 16,  // With the first, which is the packet's arrival.
+  FT_MAX_STAGES = 16,              // With the first, which is the packet's arrival.
   FT_MAX_TRACKED = FT_MAX_STAGES,  // Connections of one packet.
 };
 
@@ -135,7 +135,7 @@ struct ft_binding {
   __u64 host;
   __u32 tries_each;  // For each address.
   __u32 offset;      // Of the latest port, within the range.
-  __u32 replaced;  // An entry.
+  __u32 replaced;    // An entry.
   __be16 own_port;
   __u8 own_port_first;
   __u8 found;

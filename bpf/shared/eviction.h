@@ -8,9 +8,9 @@
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
 
 enum {
-  FT_ANSWER_MS = 100,           // How long a flood in its own zone leaves a connection to be answered.
-  FT_SWEEP_MS = 1000,           // The daemon sweeps more often than this.
-  FT_MOST_SWEPT = 1 << 19,      // Entries, for one packet.
+  FT_ANSWER_MS = 100,       // How long a flood in its own zone leaves a connection to be answered.
+  FT_SWEEP_MS = 1000,       // The daemon sweeps more often than this.
+  FT_MOST_SWEPT = 1 << 19,  // Entries, for one packet.
   FT_ABANDONED_MS = 60 * 1000,  // Whoever has been inserting or removing for so long was killed.
 };
 
@@ -97,7 +97,8 @@ FT_INLINE int ft_make_room(struct ft_context* context, __u16 zone_id) {
   if (!header || !zone) return FT_CT_TABLE_FULL;
   if (!context->dry_run) {
     context->evicting_for = zone_id;
-    if (!ft_is_at_limit(zone) && ft_is_full(context, header)) FT_LOOP(MOST_LOOKS, ft_evict, context);
+    if (!ft_is_at_limit(zone) && ft_is_full(context, header))
+      FT_LOOP(MOST_LOOKS, ft_evict, context);
     if (ft_is_at_limit(zone) || ft_is_full(context, header)) ft_sweep_if_overdue(context, header);
   }
   if (ft_is_at_limit(zone)) return FT_CT_ZONE_LIMIT;

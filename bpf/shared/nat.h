@@ -124,7 +124,8 @@ FT_INLINE bool ft_bind(struct ft_context* context, const struct ft_nat* given,
   const __u32 ports = nat->more_ports < most_ports ? nat->more_ports + 1U : most_ports;
   binding->tries_each = 1 + (may_change_port ? ports : 0);
   if (!ft_try_binding(context, 0)) {
-    const __u32 addresses = more_addresses < FT_MOST_NAT_TRIES ? more_addresses + 1 : FT_MOST_NAT_TRIES;
+    const __u32 addresses =
+        more_addresses < FT_MOST_NAT_TRIES ? more_addresses + 1 : FT_MOST_NAT_TRIES;
     const __u32 tries = addresses * binding->tries_each;
     FT_LOOP(tries <= FT_MOST_NAT_TRIES ? tries : FT_MOST_NAT_TRIES, ft_try_binding, context);
   }

@@ -10,8 +10,8 @@
 
 #ifdef __bpf__
 
-#include <bpf/bpf_helpers.h>
 #include <stdbool.h>
+#include <bpf/bpf_helpers.h>
 
 #define FT_INLINE static __always_inline
 
@@ -25,11 +25,11 @@
 
 // Calls `body(context, i)` for each i below `count`, until that returns true. The verifier
 // would go through a plain loop turn by turn.
-#define FT_LOOP_BODY(body) \
+#define FT_LOOP_BODY(body)                                        \
   static long body##_turn(__u32 i, struct ft_context** context) { \
-    long stop = body(*context, i); \
-    barrier_var(stop); \
-    return stop & 1; \
+    long stop = body(*context, i);                                \
+    barrier_var(stop);                                            \
+    return stop & 1;                                              \
   }
 #define FT_LOOP(count, body, context)           \
   do {                                          \

@@ -37,11 +37,11 @@ struct ft_select_operation {
 struct ft_operation {
   __u8 kind;
   __u8 depth;
-  __u8 tuple_from;      // The tuple that it works on.
-  __u8 key_from;        // The tuple that its key has,
-  __u8 shows_nat;       // unless it has translated that, and this is set.
-  __u8 marks_from;      // The connection whose marks its key has. Zero for none.
-  __u8 hash_from;       // Likewise, the select group.
+  __u8 tuple_from;  // The tuple that it works on.
+  __u8 key_from;    // The tuple that its key has,
+  __u8 shows_nat;   // unless it has translated that, and this is set.
+  __u8 marks_from;  // The connection whose marks its key has. Zero for none.
+  __u8 hash_from;   // Likewise, the select group.
   __u8 reports_heavy;
   union {
     struct ft_track_operation track;
@@ -51,7 +51,8 @@ struct ft_operation {
 
 // Readies the context for a packet's first stage. Its `arrived` and its `segment` must be set.
 FT_INLINE void ft_start(struct ft_context* context, __be16 icmp_identifier) {
-  const enum ft_role role = ft_tuple_of(&context->arrived, icmp_identifier, &context->results[0].tuple);
+  const enum ft_role role =
+      ft_tuple_of(&context->arrived, icmp_identifier, &context->results[0].tuple);
   context->role = context->arrived.ip_frag ? FT_FRAGMENT : role;
   context->attempt = 0;
 }
@@ -64,7 +65,8 @@ FT_INLINE void ft_start_attempt(struct ft_context* context) {
 }
 
 // As ft_track. It is also unable to track what only the daemon can.
-FT_INLINE enum ft_progress ft_run_track(struct ft_context* context, const struct ft_operation* operation) {
+FT_INLINE enum ft_progress ft_run_track(struct ft_context* context,
+                                        const struct ft_operation* operation) {
   if (context->role >= FT_ICMP_ERROR) return FT_UNABLE;
   const struct ft_track_operation* track = &operation->track;
   const struct ft_tuple* tuple = &ft_result_at(context, operation->tuple_from)->tuple;
@@ -83,7 +85,8 @@ FT_FUNCTION int ft_hash_for_select(struct ft_context* context,
   const struct ft_select_operation* select = &operation->select;
   struct ft_key* key = &context->key;
   *key = context->arrived;
-  if (operation->tuple_from) ft_show_tuple(&ft_result_at(context, operation->tuple_from)->tuple, key);
+  if (operation->tuple_from)
+    ft_show_tuple(&ft_result_at(context, operation->tuple_from)->tuple, key);
   for (int i = 0; i < FT_KEY_WORDS; i++) {
     key->words[i] = (key->words[i] & select->keep.words[i]) | select->set.words[i];
   }
@@ -131,7 +134,8 @@ FT_INLINE void ft_stage_key(struct ft_context* context, const struct ft_operatio
   }
   const __u32 outcome =
       operation->kind == FT_LOOK_AGAIN ? 0 : ft_result_at(context, operation->depth)->outcome;
-  const __u32 from = operation->shows_nat && outcome & FT_CT_NAT ? operation->depth : operation->key_from;
+  const __u32 from =
+      operation->shows_nat && outcome & FT_CT_NAT ? operation->depth : operation->key_from;
   struct ft_key* key = &context->key;
   *key = context->arrived;
   if (from) ft_show_tuple(&ft_result_at(context, from)->tuple, key);

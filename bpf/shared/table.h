@@ -57,7 +57,8 @@ FT_INLINE __u32* ft_slot(const struct ft_place* place, __u32 i) {
 FT_INLINE __u32 ft_link_in(const struct ft_context* context, const struct ft_place* place,
                            __u32 i) {
   const __u32 slot = FT_LOAD(*ft_slot(place, i));
-  return (slot ^ place->tag) <= ft_shape(context)->link_mask ? slot & ft_shape(context)->link_mask : 0;
+  return (slot ^ place->tag) <= ft_shape(context)->link_mask ? slot & ft_shape(context)->link_mask
+                                                             : 0;
 }
 
 FT_INLINE bool ft_has_tuple(const struct ft_connection* connection, __u32 link,
@@ -152,8 +153,8 @@ FT_FUNCTION int ft_remove(const struct ft_context* context, __u32 entry, __u64 s
 FT_INLINE void ft_move_hand(struct ft_context* context, bool jump) {
   const __u32 entries = ft_shape(context)->entries;
   const __u32 next = context->hand + 1 < entries ? context->hand + 1 : 0;
-  context->hand = jump ? ft_bucket(ft_finish(context->now + context->jumps++, next), entries)
-                       : next;
+  context->hand =
+      jump ? ft_bucket(ft_finish(context->now + context->jumps++, next), entries) : next;
 }
 
 // Whether the entry at the hand is now the caller's. Its status is then `inserting`.
@@ -165,7 +166,8 @@ FT_FUNCTION int ft_take_entry(struct ft_context* context, __u32 turn) {
   const __u64 status = FT_LOAD(connection->status);
   const __u64 taken =
       ft_used_at(((status + FT_NEXT_GENERATION) & FT_GENERATION) | FT_INSERTING, context->now);
-  if (ft_state_of(status) != FT_FREE || !FT_REPLACE(connection->status, status, taken)) return false;
+  if (ft_state_of(status) != FT_FREE || !FT_REPLACE(connection->status, status, taken))
+    return false;
   context->inserting = taken;
   return true;
 }
@@ -248,7 +250,8 @@ FT_INLINE bool ft_publish(struct ft_context* context) {
   ft_move_hand(context, false);
 
   ft_fill(connection, &context->fresh, context->fresh_tuples);
-  const __u64 status = (context->fresh.status & ~(__u64)FT_GENERATION) | (inserting & FT_GENERATION);
+  const __u64 status =
+      (context->fresh.status & ~(__u64)FT_GENERATION) | (inserting & FT_GENERATION);
   if (ft_claim(context, entry << 1) && ft_claim(context, entry << 1 | 1) &&
       FT_REPLACE(connection->status, inserting, status)) {
     return true;

@@ -118,7 +118,8 @@ FT_INLINE int ft_judge_window(const struct ft_exchange* it, enum ft_state next) 
   const __u32 lag = own_window > FT_LEAST_ACK_LAG ? own_window : (__u32)FT_LEAST_ACK_LAG;
   const bool ack_ahead = ft_after(ack, received);
   const bool ack_stale = ft_after(received - lag, ack);
-  const bool any_seq = restarts || (state == FT_SYN_SENT && segment->flags & FT_RST && !segment->seq);
+  const bool any_seq =
+      restarts || (state == FT_SYN_SENT && segment->flags & FT_RST && !segment->seq);
   const __u32 limit = FT_LOAD(it->receiver->limit);
   const bool ahead = !any_seq && ft_after(segment->seq, limit);
   const bool stale = !any_seq && window && ft_after(sent - window, segment->end);

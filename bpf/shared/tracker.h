@@ -15,7 +15,7 @@ enum {
   FT_STREAM_TICKS = 16,  // UDP that is still going after 2 s is more than a question and an answer.
   FT_HEAVY_TICKS = 9,    // A heavy connection is over a second old,
   FT_HEAVY_PACKETS = 32,  // and is reported each time that so many more packets have gone one way.
-  FT_MOST_ATTEMPTS = 4,  // To insert the connections of one packet.
+  FT_MOST_ATTEMPTS = 4,   // To insert the connections of one packet.
 };
 
 // ---- Looking up --------------------------------------------------------------------------------
@@ -67,7 +67,8 @@ FT_INLINE void ft_continue(const struct ft_context* context, struct ft_connectio
   const __u8 next = judgement >> FT_NEXT_SHIFT & FT_STATE;
   tracked->next = next ? next : (__u8)ft_state_of(status);
   tracked->effect = judgement & FT_EFFECT;
-  tracked->ct_state = judgement & FT_IS_INVALID ? FT_CT_INVALID : ct_state | (reply ? FT_CT_REPLY : 0);
+  tracked->ct_state =
+      judgement & FT_IS_INVALID ? FT_CT_INVALID : ct_state | (reply ? FT_CT_REPLY : 0);
 }
 
 // Fills in all of `tracked` but `before`.
@@ -97,7 +98,7 @@ FT_FUNCTION __u32 ft_recall(struct ft_context* context, const struct ft_tuple* t
 
 // Returns why it is refused, or zero.
 FT_INLINE int ft_prepare_commit(struct ft_context* context, const struct ft_ct* ct,
- struct ft_tracked* tracked) {
+                                struct ft_tracked* tracked) {
   if (ct->force && tracked->ct_state & FT_CT_REPLY && context->role != FT_ICMP_ERROR) {
     ft_begin(context, tracked);
     if (tracked->ct_state & FT_CT_INVALID) return 0;
@@ -211,7 +212,8 @@ FT_INLINE __u64 ft_label_flag(const struct ft_marks* marks) {
 FT_FUNCTION int ft_open(struct ft_context* context, const struct ft_tracked* tracked) {
   if (!context || !tracked) return false;
   if (tracked->flags & FT_COMMITTED) {
-    const struct ft_connection* replaced = tracked->link ? ft_entry(context, tracked->link >> 1) : 0;
+    const struct ft_connection* replaced =
+        tracked->link ? ft_entry(context, tracked->link >> 1) : 0;
     const __u64 status = replaced ? FT_LOAD(replaced->status) : 0;
     if (ft_is_still(status, tracked->status)) ft_remove(context, tracked->link >> 1, status);
 

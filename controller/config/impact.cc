@@ -83,8 +83,8 @@ bool Impact::MayAffect(const Flow& flow) const {
 
 bool Impact::MayAffect(const Flow& flow, PortNumber in_port, const BridgeImpact& bridge) {
   const Verdict& verdict = flow.verdict;
-  // Where a stage ends depends on rules that do not match too, such as one on ct_label. A cached flow
-  // that ends elsewhere than a new translation would never get the flows of its next stage.
+  // Where a stage ends depends on rules that do not match too, such as one on ct_label. A cached
+  // flow that ends elsewhere than a new translation would never get the flows of its next stage.
   const uint64_t changed_tables = bridge.tables_added_to | bridge.tables_removed_from;
   if (verdict.NextStage() != nullptr && (verdict.basis->tables & changed_tables) != 0) return true;
 

@@ -10,10 +10,13 @@ namespace {
 
 // Of a flattened flow. All its connections have the same packets.
 const Dependency& ConnectionOf(const Flow& flow) {
-  return *std::ranges::find(flow.verdict.dependencies->state, Dependency::Kind::kConnection, &Dependency::kind);
+  return *std::ranges::find(flow.verdict.dependencies->state, Dependency::Kind::kConnection,
+                            &Dependency::kind);
 }
 
-uint32_t PacketsOfConnection(const Flow& flow) { return ConnectionTable::Packets(ConnectionOf(flow)); }
+uint32_t PacketsOfConnection(const Flow& flow) {
+  return ConnectionTable::Packets(ConnectionOf(flow));
+}
 
 }  // namespace
 
@@ -76,9 +79,7 @@ void FlowTable::Enforce(absl::Time now) {
 }
 
 bool FlowTable::IsCurrent(const Flow& flow) const {
-  const auto current = [&](const Dependency& dependency) {
-    return state_.IsCurrent(dependency);
-  };
+  const auto current = [&](const Dependency& dependency) { return state_.IsCurrent(dependency); };
   return !flow.verdict.dependencies ||
          std::ranges::all_of(flow.verdict.dependencies->state, current);
 }
@@ -283,8 +284,10 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows&
                            absl::Time now) {
   const Flow& flow = *record.flow;
   if (pipeline.FindPort(flow.InPort()) == nullptr) return false;
-  std::optional<Verdict> verdict = record.ahead_of != nullptr ? ahead.Retranslate(flow) : Retranslate(pipeline, flow);
-  if (!verdict || verdict->steps != flow.verdict.steps || verdict->NextStage() != flow.verdict.NextStage())
+  std::optional<Verdict> verdict =
+      record.ahead_of != nullptr ? ahead.Retranslate(flow) : Retranslate(pipeline, flow);
+  if (!verdict || verdict->steps != flow.verdict.steps ||
+      verdict->NextStage() != flow.verdict.NextStage())
     return false;
   const bool same_rules = verdict->rules == flow.verdict.rules;
   if (!same_rules && TraitsOf(record.tier).replaces_to_reattribute) return false;
@@ -293,8 +296,9 @@ bool FlowTable::Revalidate(Record& record, const Pipeline& pipeline, AheadFlows&
   if (std::ranges::count(verdict->rules, record.ahead_of) == 0) SetOrigin(record, nullptr);
   // The tiers may answer differently about other rules, with their pins and timeouts.
   record.wants_placing |= !same_rules || verdict->basis->consulted != flow.verdict.basis->consulted;
-  SetFlow(record, std::make_shared<const Flow>(
-                      Flow{flow.key, flow.mask, *std::move(verdict), record.ahead_of != nullptr, flow.only_for_hardware}));
+  SetFlow(record,
+          std::make_shared<const Flow>(Flow{flow.key, flow.mask, *std::move(verdict),
+                                            record.ahead_of != nullptr, flow.only_for_hardware}));
   if (record.entry != nullptr || !record.pending.empty()) mover_.Offload(*record.flow);
   if (record.entry != nullptr) record.entry->Reattribute(*record.flow);
   for (const auto& pending : record.pending) pending.entry->Reattribute(*record.flow);
@@ -331,19 +335,24 @@ void FlowTable::Remove(absl::Span<Record* const> records, absl::Time now) {
 }
 
 void FlowTable::RemoveOrphans(absl::Time now) {
-  if (const std::vector<Record*> orphans = stages_.TakeOrphans(); !orphans.empty()) Remove(orphans, now);
+  if (const std::vector<Record*> orphans = stages_.TakeOrphans(); !orphans.empty())
+    Remove(orphans, now);
 }
 
 void FlowTable::Flatten(absl::Span<const FlowKey> packets, bool only_for_hardware, absl::Time now) {
   for (const FlowKey& key : packets) {
     Translation translation = flowtier::Flatten(*pipeline_, key);
-    if (!translation.verdict.IsFlattened() || translation.verdict.Uncacheable() != nullptr) continue;
-    Flow flow = {.key = key, .verdict = std::move(translation.verdict), .only_for_hardware = only_for_hardware};
+    if (!translation.verdict.IsFlattened() || translation.verdict.Uncacheable() != nullptr)
+      continue;
+    Flow flow = {.key = key,
+                 .verdict = std::move(translation.verdict),
+                 .only_for_hardware = only_for_hardware};
     flow.mask = workers_.Masks().Of(flow.InPort()).Fit(translation.mask);
     if (tiers_.Candidates(flow).empty()) continue;
     const auto shared = std::make_shared<const Flow>(std::move(flow));
     Record& record = Add(shared, now);
-    if (record.flow->only_for_hardware != only_for_hardware && record.tier == TierKind::kUser && record.pending.empty()) {
+    if (record.flow->only_for_hardware != only_for_hardware && record.tier == TierKind::kUser &&
+        record.pending.empty()) {
       SetFlow(record, shared);
       record.wants_placing = true;
     }
@@ -367,7 +376,8 @@ bool FlowTable::MayBeNeeded(const Record& record) const {
   if (!oldest || record.entry == nullptr || record.last_used < *oldest - kIdleTimeout) return false;
   const Flow& flow = *record.flow;
   return !flow.verdict.steps.empty() &&
-         (flow.verdict.IsStaged() || Meets(flow.key, Prerequisite::kArp) || Meets(flow.key, Prerequisite::kNd));
+         (flow.verdict.IsStaged() || Meets(flow.key, Prerequisite::kArp) ||
+          Meets(flow.key, Prerequisite::kNd));
 }
 
 // They are kept while a quarter of the table is free. Past that, the longest idle go.
@@ -375,7 +385,8 @@ void FlowTable::GiveUpIdle(std::vector<Record*> needed, std::vector<Record*>& id
   if (needed.empty()) return;
   const Room room = tiers_.Find(needed[0]->tier)->RoomFor(needed[0]->port);
   const size_t free = room.Free() + idle.size();
-  const size_t excess = std::min(needed.size(), room.capacity / 4 - std::min<size_t>(free, room.capacity / 4));
+  const size_t excess =
+      std::min(needed.size(), room.capacity / 4 - std::min<size_t>(free, room.capacity / 4));
   std::ranges::nth_element(needed, needed.begin() + excess, {}, &Record::last_used);
   idle.insert(idle.end(), needed.begin(), needed.begin() + excess);
 }
@@ -385,7 +396,8 @@ void FlowTable::TakeBackConnections(absl::Time now) {
   absl::flat_hash_set<DependencyKey> in_use;
   const auto note = [&](const Flow& flow) {
     if (!flow.verdict.IsFlattened()) return;
-    for (const Dependency& dependency : flow.verdict.dependencies->state) in_use.insert(dependency.key);
+    for (const Dependency& dependency : flow.verdict.dependencies->state)
+      in_use.insert(dependency.key);
   };
   for (const Record* record : flattened_) {
     if (record->entry != nullptr || !record->pending.empty()) note(*record->flow);
@@ -445,7 +457,7 @@ void FlowTable::Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit) 
 void FlowTable::Maintain(absl::Time now) {
   const absl::Time since = std::exchange(last_maintained_, now);
   std::vector<Record*> idle;
-  std::vector<Record*> needed;  // Though idle.
+  std::vector<Record*> needed;    // Though idle.
   std::vector<Record*> promoted;  // Whose packets have all stopped coming to the workers.
   Flatten(workers_.Inbox().TakeHeavy(), /*only_for_hardware=*/false, now);
   for (Record* record : flattened_) {
@@ -477,9 +489,10 @@ void FlowTable::Maintain(absl::Time now) {
 }
 
 bool FlowTable::NeedsRounds() const {
-  return !mover_.Still() || state_.connections.AnyOffloaded() || std::ranges::any_of(kTierTraits, [&](const TierTraits& tier) {
-    return tier.polls_counters && Traffic(tier.kind).flows > 0;
-  });
+  return !mover_.Still() || state_.connections.AnyOffloaded() ||
+         std::ranges::any_of(kTierTraits, [&](const TierTraits& tier) {
+           return tier.polls_counters && Traffic(tier.kind).flows > 0;
+         });
 }
 
 void FlowTable::ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const {

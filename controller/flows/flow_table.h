@@ -22,12 +22,12 @@
 #include "absl/time/time.h"
 #include "controller/config/impact.h"
 #include "controller/flows/recovery.h"
+#include "controller/flows/stage_graph.h"
 #include "controller/placement/ahead.h"
 #include "controller/placement/placer.h"
 #include "datapath/afxdp/workers.h"
 #include "datapath/base/slab.h"
 #include "datapath/state/state.h"
-#include "controller/flows/stage_graph.h"
 
 namespace flowtier {
 
@@ -78,8 +78,8 @@ class FlowTable {
   // Brings the counters up to date.
   void Harvest(absl::Time now);
 
-  // Makes a flattened flow for the connection of each packet, if a tier without stages would take it.
-  // The packets that BPF has reported get theirs `only_for_hardware`.
+  // Makes a flattened flow for the connection of each packet, if a tier without stages would take
+  // it. The packets that BPF has reported get theirs `only_for_hardware`.
   void Flatten(absl::Span<const FlowKey> packets, bool only_for_hardware, absl::Time now);
 
   // Harvests, removes idle flows, and runs a placement round.
@@ -106,7 +106,7 @@ class FlowTable {
   struct Record : FlowStatus {
     absl::InlinedVector<Copy, 1> copies;
     absl::Time copies_used;
-    uint32_t id = 0;  // In the slab.
+    uint32_t id = 0;                  // In the slab.
     uint32_t connection_packets = 0;  // For a flattened flow: the low bits, as last read.
     bool wants_placing = true;
   };
@@ -121,7 +121,8 @@ class FlowTable {
       return absl::HashOf(Of(a).mask.get(), Of(a).key & *Of(a).mask);
     }
     bool operator()(const auto& a, const auto& b) const {
-      return Of(a).mask == Of(b).mask && Of(a).key.Agrees(Of(b).key, *Of(a).mask) && Of(a).verdict.IsFlattened() == Of(b).verdict.IsFlattened();
+      return Of(a).mask == Of(b).mask && Of(a).key.Agrees(Of(b).key, *Of(a).mask) &&
+             Of(a).verdict.IsFlattened() == Of(b).verdict.IsFlattened();
     }
   };
 

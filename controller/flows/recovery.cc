@@ -42,16 +42,19 @@ class Examiner {
     if (daemon_.pipeline.FindPort(flow.InPort()) == nullptr) return nullptr;
     if (!CanExamine(note)) return nullptr;
     if (note->stage != 0) {
-      flow.verdict.dependencies = Boxed(Dependencies{.stage = stages_.at({note->map.id, note->stage})});
+      flow.verdict.dependencies =
+          Boxed(Dependencies{.stage = stages_.at({note->map.id, note->stage})});
     }
     flow.mask = daemon_.masks.Of(flow.InPort(), flow.verdict.OwnStage()).Restore(note->mask);
     if (flow.mask == nullptr) return nullptr;
-    std::optional<Verdict> verdict = note->stage != 0 ? Retranslate(daemon_.pipeline, flow) : regions_.Retranslate(flow);
+    std::optional<Verdict> verdict =
+        note->stage != 0 ? Retranslate(daemon_.pipeline, flow) : regions_.Retranslate(flow);
     // A filter that the rules would lead to a stage is for one connection.
     if (!IsInMap(note) && (!verdict || verdict->IsStaged())) {
       flow.verdict.dependencies = Boxed(Dependencies{.flattened = true});
-      flow.only_for_hardware = daemon_.tiers.Any([](const Tier& tier) { return tier.Traits().has_stages; }) &&
-                               TraitsOf(static_cast<TierKind>(note->tier)).hardware;
+      flow.only_for_hardware = daemon_.tiers.Any([](const Tier& tier) {
+        return tier.Traits().has_stages;
+      }) && TraitsOf(static_cast<TierKind>(note->tier)).hardware;
       verdict = Retranslate(daemon_.pipeline, flow);
     }
     if (!verdict || (verdict->NextStage() != nullptr) != (note->next_stage != 0)) return nullptr;
@@ -108,7 +111,8 @@ std::vector<Inheritance> Examine(std::vector<FlowNote> notes, const NewDaemon& d
     const bool known = note->tier < static_cast<uint64_t>(TierKind::kUser);
     // The filters of a tier that is no longer allowed go when their devices are taken over.
     if (known && (IsInMap(note) || daemon.tiers.Find(tier) != nullptr)) {
-      note->stage != 0 ? later.push_back(std::move(note)) : inherited.push_back(examiner.Examine(std::move(note)));
+      note->stage != 0 ? later.push_back(std::move(note))
+                       : inherited.push_back(examiner.Examine(std::move(note)));
     } else {
       note.Close();
     }

@@ -28,8 +28,8 @@ class StageGraph {
     may_have_orphans_ |= Unlink(record, parents_);
   }
 
-  // Returns the flows that `is_stale` says so of, and those that this leaves as orphans. It is asked
-  // about no orphan, and so about no flow whose stage is of rules that are gone.
+  // Returns the flows that `is_stale` says so of, and those that this leaves as orphans. It is
+  // asked about no orphan, and so about no flow whose stage is of rules that are gone.
   std::vector<Record*> FindStale(auto is_stale) {
     std::vector<Record*> records(records_.begin(), records_.end());
     std::ranges::sort(records, {}, [](const Record* record) {

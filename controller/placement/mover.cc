@@ -72,7 +72,8 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> Mover::Install(PlacedFlow& flow, Ti
 bool Mover::Offload(const Flow& flow) {
   return !flow.verdict.IsFlattened() ||
          std::ranges::all_of(flow.verdict.dependencies->state, [&](const Dependency& dependency) {
-           return dependency.kind != Dependency::Kind::kConnection || connections_.Offload(dependency);
+           return dependency.kind != Dependency::Kind::kConnection ||
+                  connections_.Offload(dependency);
          });
 }
 

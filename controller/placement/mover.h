@@ -31,7 +31,10 @@ class Mover {
   using Observer = std::function<void(const PlacedFlow&)>;
 
   Mover(const TierList& tiers, Counters& counters, ConnectionTable& connections, Observer observer)
-      : tiers_(tiers), counters_(counters), connections_(connections), observer_(std::move(observer)) {}
+      : tiers_(tiers),
+        counters_(counters),
+        connections_(connections),
+        observer_(std::move(observer)) {}
 
   // A flow starts in `user`, and must stay at its address until it has been released.
   void Admit(PlacedFlow& flow);

@@ -46,7 +46,7 @@ struct PlacedFlow {
   FlowPtr flow;
   Counts counts;
   uint64_t packets_in_stages = 0;  // Those that a flattened flow would have had, were it running.
-  absl::Time last_packet;  // By what has been counted.
+  absl::Time last_packet;          // By what has been counted.
 
   // The Mover's. What each round needs of the flow is copied here, to save following pointers.
   TierKind tier = TierKind::kUser;

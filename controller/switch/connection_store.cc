@@ -1,6 +1,7 @@
 #include "controller/switch/connection_store.h"
 
 #include <spdlog/spdlog.h>
+
 #include <utility>
 
 #include "datapath/base/status_macros.h"
@@ -10,18 +11,22 @@ namespace flowtier {
 namespace {
 
 void WarnOfLost(size_t connections) {
-  if (connections != 0) spdlog::warn("{} connections are lost, for want of room (--max-connections)", connections);
+  if (connections != 0)
+    spdlog::warn("{} connections are lost, for want of room (--max-connections)", connections);
 }
 
 }  // namespace
 
-absl::StatusOr<ConnectionStore> ConnectionStore::Open(const std::filesystem::path& directory, uint64_t tag, uint32_t capacity) {
+absl::StatusOr<ConnectionStore> ConnectionStore::Open(const std::filesystem::path& directory,
+                                                      uint64_t tag, uint32_t capacity) {
   ConnectionStore self;
   self.version_1_ = directory / "connections";
   self.tag_ = tag;
   std::error_code no_file;
-  self.has_version_1_ = std::filesystem::file_size(self.version_1_, no_file) > sizeof(MappedFile::Header) && !no_file;
-  ASSIGN_OR_RETURN(self.file_, MappedFile::Open(directory / "conntrack", {1, sizeof(uint64_t), tag}));
+  self.has_version_1_ =
+      std::filesystem::file_size(self.version_1_, no_file) > sizeof(MappedFile::Header) && !no_file;
+  ASSIGN_OR_RETURN(self.file_,
+                   MappedFile::Open(directory / "conntrack", {1, sizeof(uint64_t), tag}));
   for (const uint64_t id : self.file_.GetHeader().words) {
     std::optional<ConnectionMap> map = ConnectionMap::Find(id);
     if (!map) continue;

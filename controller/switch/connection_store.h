@@ -24,7 +24,8 @@ class ConnectionStore {
  public:
   // Takes hold of earlier daemons' tables, so call it while their programs are still attached.
   // What is stored is good only for the same `tag`.
-  static absl::StatusOr<ConnectionStore> Open(const std::filesystem::path& directory, uint64_t tag, uint32_t capacity);
+  static absl::StatusOr<ConnectionStore> Open(const std::filesystem::path& directory, uint64_t tag,
+                                              uint32_t capacity);
 
   // For the programs and the table.
   const ft_table_shape& Shape() const { return shape_; }

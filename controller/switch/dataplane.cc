@@ -39,7 +39,8 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   const std::filesystem::path& directory = options.state_directory;
   ASSIGN_OR_RETURN(auto stats, Statistics::Open(directory, store));
   ASSIGN_OR_RETURN(const uint64_t boot, BootStamp());
-  ASSIGN_OR_RETURN(auto connections, ConnectionStore::Open(directory, boot ^ store, options.max_connections));
+  ASSIGN_OR_RETURN(auto connections,
+                   ConnectionStore::Open(directory, boot ^ store, options.max_connections));
   ASSIGN_OR_RETURN(
       auto backend,
       Backend::Start({.state_directory = directory,
@@ -48,7 +49,7 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
                       .bpf_masks = options.bpf_masks,
                       .worker_cpus = options.worker_cpus,
                       .bypass_host_firewall = options.bypass_host_firewall,
-.connections = connections.Shape()},
+                      .connections = connections.Shape()},
                      stats->GetFlowJournal(), stats->GetCounters(), std::move(packet_in)));
   ASSIGN_OR_RETURN(auto state,
                    State::Open({directory, boot ^ store, connections.Shape()}, MonotonicNow()));
@@ -57,13 +58,15 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   // device may be the last that do.
   stats->Watch(backend->Bpf(), backend->GetWorkers());
   RETURN_IF_ERROR(backend->GetPorts().RenewPuntDevice());
-  return std::unique_ptr<Dataplane>(new Dataplane(
-      options, events, std::move(stats), std::move(connections), std::move(backend), std::move(state), std::move(paths)));
+  return std::unique_ptr<Dataplane>(new Dataplane(options, events, std::move(stats),
+                                                  std::move(connections), std::move(backend),
+                                                  std::move(state), std::move(paths)));
 }
 
 Dataplane::Dataplane(const DataplaneOptions& options, EventLogs& events,
-                     std::unique_ptr<Statistics> stats, ConnectionStore connections, std::unique_ptr<Backend> backend,
-                     std::unique_ptr<State> state, std::unique_ptr<TunnelPaths> paths)
+                     std::unique_ptr<Statistics> stats, ConnectionStore connections,
+                     std::unique_ptr<Backend> backend, std::unique_ptr<State> state,
+                     std::unique_ptr<TunnelPaths> paths)
     : events_(events),
       stats_(std::move(stats)),
       connections_(std::move(connections)),
@@ -82,7 +85,8 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
   std::vector<FlowNote> notes = stats_->Restore(config_, rules);
   services_.Apply(Config(), config_);
   services_.ForgetMoved(config_, config_);
-  if (connections_.HasInherited() || std::ranges::any_of(rules, RuleTracks) || AddsGroupThatTracks(Config(), config_)) {
+  if (connections_.HasInherited() || std::ranges::any_of(rules, RuleTracks) ||
+      AddsGroupThatTracks(Config(), config_)) {
     RETURN_IF_ERROR(ReserveConnections(now));
   }
   std::vector<Ports::Stored> stored;
@@ -149,9 +153,12 @@ void Dataplane::RemoveOwnDevices() {
 absl::Status Dataplane::Commit(const Transaction& transaction, bool force,
                                absl::FunctionRef<absl::Status()> store, absl::Time now) {
   const Config before = config_;
-  const auto adds_ct = [](const auto& bridge) { return std::ranges::any_of(bridge.second.added, RuleTracks); };
+  const auto adds_ct = [](const auto& bridge) {
+    return std::ranges::any_of(bridge.second.added, RuleTracks);
+  };
   if (!services_.GetState().connections.Attached() &&
-      (std::ranges::any_of(transaction.Rules(), adds_ct) || AddsGroupThatTracks(before, transaction.Staged()))) {
+      (std::ranges::any_of(transaction.Rules(), adds_ct) ||
+       AddsGroupThatTracks(before, transaction.Staged()))) {
     RETURN_IF_ERROR(ReserveConnections(now));
   }
   PortChanges changes(before, transaction, GetPorts());
@@ -248,7 +255,8 @@ absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const Injection&
   RETURN_IF_ERROR(config_.CheckNamed(how.bridge, how.actions));
   bool tracks = Tracks(how.actions);
   for (const PausedActions& paused : how.continuation) {
-    RETURN_IF_ERROR(WithContext(ValidatePausedActions(paused.actions, paused.table), "continuation"));
+    RETURN_IF_ERROR(
+        WithContext(ValidatePausedActions(paused.actions, paused.table), "continuation"));
     RETURN_IF_ERROR(config_.CheckNamed(how.bridge, paused.actions));
     tracks |= Tracks(paused.actions);
   }

@@ -12,6 +12,7 @@
 
 #include "controller/config/transaction.h"
 #include "controller/stats/statistics.h"
+#include "controller/switch/connection_store.h"
 #include "controller/switch/event_log.h"
 #include "controller/switch/flow_views.h"
 #include "controller/switch/port_changes.h"
@@ -20,7 +21,6 @@
 #include "controller/switch/tunnel_paths.h"
 #include "controller/switch/views.h"
 #include "offload/backend/backend.h"
-#include "controller/switch/connection_store.h"
 
 namespace flowtier {
 
@@ -142,8 +142,8 @@ class Dataplane {
 
  private:
   Dataplane(const DataplaneOptions& options, EventLogs& events, std::unique_ptr<Statistics> stats,
-            ConnectionStore connections, std::unique_ptr<Backend> backend, std::unique_ptr<State> state,
-            std::unique_ptr<TunnelPaths> paths);
+            ConnectionStore connections, std::unique_ptr<Backend> backend,
+            std::unique_ptr<State> state, std::unique_ptr<TunnelPaths> paths);
 
   Ports& GetPorts() const { return backend_->GetPorts(); }
   Workers& GetWorkers() const { return backend_->GetWorkers(); }

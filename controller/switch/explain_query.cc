@@ -4,8 +4,8 @@
 #include <netinet/ip_icmp.h>
 
 #include "controller/config/errors.h"
-#include "datapath/translate/translate.h"
 #include "datapath/translate/stage_runner.h"
+#include "datapath/translate/translate.h"
 
 namespace flowtier {
 namespace {
@@ -78,7 +78,8 @@ absl::StatusOr<Explanation> Answer(ExplainQuery query, const FlowViewer& viewer)
   }
   if (MeetsCt(viewer.pipeline, upcall)) {
     if (upcall.metadata.ct_state != 0) {
-      return InvalidError("ct would replace the packet's ct_state; give what it is to find with --ct-next");
+      return InvalidError(
+          "ct would replace the packet's ct_state; give what it is to find with --ct-next");
     }
     MakeTrackable(query.match.mask, upcall.key);
   }

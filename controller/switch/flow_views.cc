@@ -4,10 +4,10 @@
 #include <functional>
 
 #include "controller/config/errors.h"
-#include "datapath/translate/translate.h"
-#include "datapath/translate/stage_runner.h"
 #include "datapath/translate/details.h"
 #include "datapath/translate/stage.h"
+#include "datapath/translate/stage_runner.h"
+#include "datapath/translate/translate.h"
 
 namespace flowtier {
 namespace {
@@ -103,13 +103,15 @@ absl::StatusOr<std::vector<FlowView>> FlowViewer::List(const FlowQuery& query) c
 FlowStatus FlowViewer::Imagine(const FlowKey& key, Translation translation) const {
   MaskSet& masks = flows.Masks().Of(PortId{ntohs(key.in_port)}, translation.verdict.OwnStage());
   FlowStatus imagined;
-  imagined.flow = std::make_shared<const Flow>(Flow{key, masks.Preview(translation.mask), std::move(translation.verdict)});
+  imagined.flow = std::make_shared<const Flow>(
+      Flow{key, masks.Preview(translation.mask), std::move(translation.verdict)});
   imagined.tier = flows.GetPlacer().Predict(*imagined.flow);
   imagined.last_used = now;
   return imagined;
 }
 
-Explanation FlowViewer::Explain(Upcall upcall, const Packet* packet, absl::Span<const uint32_t> ct_next) const {
+Explanation FlowViewer::Explain(Upcall upcall, const Packet* packet,
+                                absl::Span<const uint32_t> ct_next) const {
   const FlowKey& key = upcall.key;
   StageRunner runner;
   upcall.runner = &runner;
@@ -145,7 +147,8 @@ Explanation FlowViewer::Explain(Upcall upcall, const Packet* packet, absl::Span<
   }
 
   const Outcome* outcome = whole_tables.Explain(key, explanation.tables);
-  explanation.whole_table = outcome != nullptr && is_real && (first == nullptr || TraitsOf(first->tier).behind_whole_tables);
+  explanation.whole_table = outcome != nullptr && is_real &&
+                            (first == nullptr || TraitsOf(first->tier).behind_whole_tables);
   explanation.cached |= explanation.whole_table;
   FlowView& view = explanation.flow = View(*status);
   view.actions = FlatActions(pipeline, *status->flow, &runner);

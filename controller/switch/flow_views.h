@@ -36,7 +36,8 @@ struct FlowViewer {
   absl::StatusOr<std::vector<FlowView>> List(const FlowQuery& query) const;
 
   // `packet` is null if only the key is known.
-  Explanation Explain(Upcall upcall, const Packet* packet, absl::Span<const uint32_t> ct_next) const;
+  Explanation Explain(Upcall upcall, const Packet* packet,
+                      absl::Span<const uint32_t> ct_next) const;
   // The flow that a translation would make, in the tier that it would go to.
   FlowStatus Imagine(const FlowKey& key, Translation translation) const;
 };

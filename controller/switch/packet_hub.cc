@@ -25,7 +25,8 @@ std::optional<PacketIn> PacketHub::Subscription::Next(absl::Duration wait) {
 
 std::optional<DropReason> PacketHub::Deliver(const PacketInContext& context,
                                              absl::Span<const uint8_t> frame) {
-  const absl::Span<const uint8_t> cut = context.action.pause ? frame : frame.subspan(0, context.action.max_length);
+  const absl::Span<const uint8_t> cut =
+      context.action.pause ? frame : frame.subspan(0, context.action.max_length);
   std::optional<DropReason> dropped = DropReason::kNoController;
   const MutexLock lock(mutex_);
   for (Subscription* subscriber : subscriptions_) {

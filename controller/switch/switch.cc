@@ -396,7 +396,9 @@ std::vector<FdbEntryView> Switch::GetFdb(const std::string& bridge) {
 }
 
 absl::StatusOr<uint64_t> Switch::FlushConnections(const ConnectionFilter& filter) {
-  return Flush([&](Services& services) { return services.GetState().connections.Flush(filter, MonotonicNow()); });
+  return Flush([&](Services& services) {
+    return services.GetState().connections.Flush(filter, MonotonicNow());
+  });
 }
 
 absl::StatusOr<uint64_t> Switch::FlushFdb(const std::string& bridge) {

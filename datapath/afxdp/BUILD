@@ -92,7 +92,11 @@ cc_library(
     srcs = ["test_switch.cc"],
     hdrs = ["test_switch.h"],
     deps = [
-        ":afxdp",
+        ":forwarder",
+        "//datapath/base:clock",
+        "//datapath/text",
+        "//datapath/translate:test_pipeline",
+        "@system//:absl",
     ],
 )
 
@@ -102,6 +106,8 @@ cc_test(
     srcs = ["stages_test.cc"],
     deps = [
         ":test_switch",
+        "//datapath/translate",
+        "@system//:absl",
         "@system//:gtest_main",
     ],
 )

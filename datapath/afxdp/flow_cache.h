@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
 #include "datapath/translate/flow.h"
-#include "absl/container/flat_hash_map.h"
 
 namespace flowtier {
 

@@ -90,14 +90,17 @@ void Forwarder::Traverse(Arrival& arrival, CachedFlow* first, bool lent) {
   if (runner_.IsHeavy()) context_.inbox.ReportHeavy(key);
 
   std::vector<Fragments::Frame> waiting;
-  if (std::optional<Translation>& last = path_.back().fresh; last && last->met_ct && key.ip_frag == FT_FRAG_ANY) {
+  if (std::optional<Translation>& last = path_.back().fresh;
+      last && last->met_ct && key.ip_frag == FT_FRAG_ANY) {
     waiting = state.fragments.Remember(packet, key, std::move(last->tracked), *upcall.now);
   }
   Run(CountPath(arrival, use_stages).subspan(*done), arrival, lent);
   path_.clear();
 
   for (Fragments::Frame& frame : waiting) {
-    Arrival later({frame.data() + kPacketHeadroom, static_cast<uint32_t>(frame.size() - kPacketHeadroom)}, in_port);
+    Arrival later(
+        {frame.data() + kPacketHeadroom, static_cast<uint32_t>(frame.size() - kPacketHeadroom)},
+        in_port);
     if (tunnel) later.SetTunnel(*tunnel);
     Dispatch(later, false);
   }
@@ -109,10 +112,12 @@ void Forwarder::FindPath(const Upcall& upcall, CachedFlow* first, bool use_stage
   CachedFlow* cached = use_stages ? first : nullptr;
   for (const StagePtr* stage = nullptr;;) {
     Hop& hop = path_.emplace_back(key);
-    if (cached != nullptr && (!cached->LeadsOn() || runner_.CanRun(*cached->GetFlow()->verdict.NextStage()))) {
+    if (cached != nullptr &&
+        (!cached->LeadsOn() || runner_.CanRun(*cached->GetFlow()->verdict.NextStage()))) {
       hop.cached = cached;
     } else {
-      hop.fresh = stage != nullptr ? Resume(*pipeline_, *stage, upcall, key) : Translate(*pipeline_, upcall);
+      hop.fresh = stage != nullptr ? Resume(*pipeline_, *stage, upcall, key)
+                                   : Translate(*pipeline_, upcall);
     }
     if (hop.GetVerdict().NextStage() == nullptr) return;
     stage = &hop.GetVerdict().dependencies->next;
@@ -122,7 +127,8 @@ void Forwarder::FindPath(const Upcall& upcall, CachedFlow* first, bool use_stage
 }
 
 // For a later fragment. False if it is dropped, or waits for its first.
-bool Forwarder::FindPathOfFragment(const Arrival& arrival, Upcall& upcall, CachedFlow* first, bool use_stages) {
+bool Forwarder::FindPathOfFragment(const Arrival& arrival, Upcall& upcall, CachedFlow* first,
+                                   bool use_stages) {
   Fragments& fragments = pipeline_->GetState().fragments;
   while (true) {
     upcall.first = fragments.FirstOf(arrival.packet, arrival.key);
@@ -142,11 +148,14 @@ bool Forwarder::FindPathOfFragment(const Arrival& arrival, Upcall& upcall, Cache
 // Runs the meters that all the steps are behind, so that a packet that they drop changes no
 // connection, and then changes those. Returns how many steps that has dealt with, or nothing if the
 // packet must go through its stages again. The same as ft_commit_to in bpf/stages.h.
-std::optional<size_t> Forwarder::Confirm(StageRunner& runner, absl::Span<const Step> steps, uint32_t bytes, bool& metered) {
+std::optional<size_t> Forwarder::Confirm(StageRunner& runner, absl::Span<const Step> steps,
+                                         uint32_t bytes, bool& metered) {
   if (!runner.HasConnections()) return 0;
   const bool run_meters = !std::exchange(metered, true);
   size_t done = 0;
-  for (; done < steps.size() && steps[done].target == Step::Target::kMeter && done + steps[done].metered + 1 == steps.size(); ++done) {
+  for (; done < steps.size() && steps[done].target == Step::Target::kMeter &&
+         done + steps[done].metered + 1 == steps.size();
+       ++done) {
     if (!run_meters || Admits(steps[done], bytes)) continue;
     context_.counters.Drop(DropReason::kMeter);
     return steps.size();
@@ -171,9 +180,11 @@ absl::Span<const Step> Forwarder::CountPath(const Arrival& arrival, bool use_sta
                (use_stages || cache_.Lookup(hop.key) == nullptr);
     if (caching) {
       auto mask = context_.masks.Of(arrival.in_port, verdict.OwnStage()).Fit(hop.fresh->mask);
-      hop.flow = std::make_shared<const Flow>(Flow{hop.key, std::move(mask), std::move(hop.fresh->verdict)});
+      hop.flow = std::make_shared<const Flow>(
+          Flow{hop.key, std::move(mask), std::move(hop.fresh->verdict)});
       auto owned = std::make_unique<CachedFlow>(hop.flow, pipeline_->Generation(), index_);
-      CachedFlow* cached = owned.get();  // Its owner frees it only after having this thread evict it.
+      CachedFlow* cached =
+          owned.get();  // Its owner frees it only after having this thread evict it.
       cached->Count(length);
       caching = context_.inbox.Offer(std::move(owned));
       if (caching) cache_.Insert(cached);
@@ -199,12 +210,15 @@ void Forwarder::RunActions(Packet packet, const Injection& how, bool lent) {
                          .metadata = how.metadata,
                          .transport = Upcall::TransportOf(packet),
                          .now = MonotonicNow(),
-                         .length = packet.length, .runner = &runner, .in_one_stage = true};
+                         .length = packet.length,
+                         .runner = &runner,
+                         .in_one_stage = true};
   runner.Start(pipeline_->GetState(), upcall);
   Verdict verdict;
   std::optional<size_t> done;
   for (bool metered = false; !done;) {
-    verdict = TranslateActions(*pipeline_, *bridge, how.in_port, upcall, how.actions, how.continuation);
+    verdict =
+        TranslateActions(*pipeline_, *bridge, how.in_port, upcall, how.actions, how.continuation);
     done = Confirm(runner, verdict.steps, packet.length, metered);
   }
   context_.counters.Credit(PortId{}, verdict, {1, packet.length});

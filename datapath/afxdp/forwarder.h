@@ -17,8 +17,8 @@
 #include "datapath/translate/counters.h"
 #include "datapath/translate/mask_pool.h"
 #include "datapath/translate/pipeline.h"
-#include "datapath/translate/translate.h"
 #include "datapath/translate/stage_runner.h"
+#include "datapath/translate/translate.h"
 
 namespace flowtier {
 
@@ -140,8 +140,10 @@ class Forwarder {
   void Dispatch(Arrival& arrival, bool lent);
   void Traverse(Arrival& arrival, CachedFlow* first, bool lent);
   void FindPath(const Upcall& upcall, CachedFlow* first, bool use_stages);
-  bool FindPathOfFragment(const Arrival& arrival, Upcall& upcall, CachedFlow* first, bool use_stages);
-  std::optional<size_t> Confirm(StageRunner& runner, absl::Span<const Step> steps, uint32_t bytes, bool& metered);
+  bool FindPathOfFragment(const Arrival& arrival, Upcall& upcall, CachedFlow* first,
+                          bool use_stages);
+  std::optional<size_t> Confirm(StageRunner& runner, absl::Span<const Step> steps, uint32_t bytes,
+                                bool& metered);
   absl::Span<const Step> CountPath(const Arrival& arrival, bool use_stages);
   void Run(absl::Span<const Step> steps, Arrival& arrival, bool lent);
   void AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arrival);

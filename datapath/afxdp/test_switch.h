@@ -30,7 +30,8 @@ class TestSwitch : Forwarder::Output {
   static ft_table_shape SmallTable() { return ConnectionTable::ShapeFor(1 << 12); }
 
   // Without `rows`, the table has memory of its own.
-  explicit TestSwitch(const StatefulRules& rules, const ft_table_shape& shape = SmallTable(), ft_row* rows = nullptr);
+  explicit TestSwitch(const StatefulRules& rules, const ft_table_shape& shape = SmallTable(),
+                      ft_row* rows = nullptr);
 
   // As a worker does, by stages and with a cache.
   Sent Forward(const Frame& frame, int port);

@@ -59,7 +59,8 @@ absl::Status MappedFile::Extend(const std::filesystem::path& path, Format older,
   for (size_t i = 0; i < records.size(); ++i) std::memcpy(to.At(i), records[i], older.record_bytes);
   header.format = format;
   to.GetHeader() = header;
-  return rename(draft.c_str(), path.c_str()) == 0 ? absl::OkStatus() : SystemError("replace " + path.string());
+  return rename(draft.c_str(), path.c_str()) == 0 ? absl::OkStatus()
+                                                  : SystemError("replace " + path.string());
 }
 
 // The blocks are set aside now, since a store to one that a full disk cannot give is fatal.

@@ -69,11 +69,7 @@ class Classifier::Search {
  public:
   Search(const Classifier& table, const FlowKey& key, const MetadataKey& metadata,
          FlowKey& consulted, Reads& reads)
-      : table_(table),
-        key_(key),
-        metadata_(metadata),
-        consulted_(consulted),
-        reads_(reads) {}
+      : table_(table), key_(key), metadata_(metadata), consulted_(consulted), reads_(reads) {}
 
   const RulePtr* BestRule() {
     const RulePtr* best = nullptr;

@@ -23,8 +23,11 @@ cc_library(
         "migration.h",
     ],
     deps = [
+        "//bpf:shared",
+        "//datapath/base:clock",
         "//datapath/base:mapped_file",
         "//datapath/base:mutex",
+        "//datapath/base:status_macros",
         "//datapath/model",
         "//datapath/model:changes",
         "//datapath/packet",
@@ -38,6 +41,7 @@ cc_test(
     srcs = ["connection_table_test.cc"],
     deps = [
         ":conntrack",
+        "//bpf:shared",
         "@system//:gtest_main",
     ],
 )

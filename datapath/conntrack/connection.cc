@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <linux/if_ether.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -11,8 +12,9 @@ namespace flowtier {
 namespace {
 
 static_assert(FT_PHASES == kPhases.size() && FT_ICMP_QUERY == static_cast<int>(Phase::kIcmp));
-static_assert(FT_CT_NEW == kCtNew && FT_CT_ESTABLISHED == kCtEstablished && FT_CT_RELATED == kCtRelated &&
-              FT_CT_REPLY == kCtReply && FT_CT_INVALID == kCtInvalid && FT_CT_TRACKED == kCtTracked &&
+static_assert(FT_CT_NEW == kCtNew && FT_CT_ESTABLISHED == kCtEstablished &&
+              FT_CT_RELATED == kCtRelated && FT_CT_REPLY == kCtReply &&
+              FT_CT_INVALID == kCtInvalid && FT_CT_TRACKED == kCtTracked &&
               FT_CT_SOURCE_NAT == kCtSourceNat && FT_CT_DESTINATION_NAT == kCtDestinationNat);
 
 FlowKey KeyOf(const Tuple& tuple) {
@@ -41,7 +43,8 @@ bool Matches(const Match& match, const Tuple& tuple, const Marks& marks) {
 
 Tuple Tuple::Of(const ft_tuple& shared) {
   const auto address = [&](int side) {
-    return absl::MakeUint128(ft_address_half(&shared, side, true), ft_address_half(&shared, side, false));
+    return absl::MakeUint128(ft_address_half(&shared, side, true),
+                             ft_address_half(&shared, side, false));
   };
   return {.source = address(FT_SOURCE),
           .destination = address(FT_DESTINATION),
@@ -63,7 +66,8 @@ ft_tuple Tuple::Shared() const {
   for (int i = 0; i < words; ++i) {
     const int shift = 32 * (words - 1 - i);
     shared.addresses[i][FT_SOURCE] = htonl(static_cast<uint32_t>(source.Value() >> shift));
-    shared.addresses[i][FT_DESTINATION] = htonl(static_cast<uint32_t>(destination.Value() >> shift));
+    shared.addresses[i][FT_DESTINATION] =
+        htonl(static_cast<uint32_t>(destination.Value() >> shift));
   }
   return shared;
 }

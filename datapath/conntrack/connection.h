@@ -4,6 +4,7 @@
 #define FLOWTIER_DATAPATH_CONNTRACK_CONNECTION_H_
 
 #include <netinet/in.h>
+
 #include <array>
 #include <cstdint>
 #include <optional>

@@ -17,7 +17,9 @@ static_assert(sizeof(ft_row) == 192 && sizeof(ft_connection) == sizeof(ft_row) &
 
 // A Dependency's key has the entry and its generation. Its version has the direction, and a hash of
 // what the flow has found.
-DependencyKey MakeKey(uint32_t entry, uint64_t status) { return (status & FT_GENERATION) << 32 | entry; }
+DependencyKey MakeKey(uint32_t entry, uint64_t status) {
+  return (status & FT_GENERATION) << 32 | entry;
+}
 uint64_t GenerationIn(DependencyKey key) { return key >> 32; }
 
 uint32_t VersionOf(bool reply, uint64_t status, const ft_marks& marks) {
@@ -69,7 +71,8 @@ std::optional<Connection> Read(const ft_context& context, const ft_connection& e
     ft_tuple tuple;
     ft_read_tuple(&entry, reply, &tuple);
     connection.tuples[reply] = Tuple::Of(tuple);
-    connection.counts[reply] = {FT_LOAD(entry.counts[reply].packets), FT_LOAD(entry.counts[reply].bytes)};
+    connection.counts[reply] = {FT_LOAD(entry.counts[reply].packets),
+                                FT_LOAD(entry.counts[reply].bytes)};
   }
   if (!ft_is_still(FT_LOAD(entry.status), status)) return std::nullopt;
   return connection;
@@ -121,7 +124,8 @@ void ConnectionTable::Recover(absl::Time now) {
   });
   if (!FT_REPLACE(header.size, size, (size & ~uint64_t{UINT32_MAX}) | found)) return;
   for (size_t zone = 0; zone < open.size(); ++zone) {
-    if (counted[zone] != open[zone]) FT_REPLACE(ft_zone_at(&context, zone)->open, counted[zone], open[zone]);
+    if (counted[zone] != open[zone])
+      FT_REPLACE(ft_zone_at(&context, zone)->open, counted[zone], open[zone]);
   }
 }
 
@@ -153,7 +157,8 @@ void ConnectionTable::WriteZones() {
     const ZoneSpec& spec = specs[id] != nullptr ? *specs[id] : defaults;
     ft_zone& zone = *ft_zone_at(&context, id);
     FT_STORE(zone.limit, spec.limit);
-    for (size_t phase = 0; phase < FT_PHASES; ++phase) FT_STORE(zone.timeouts[phase], spec.timeouts[phase]);
+    for (size_t phase = 0; phase < FT_PHASES; ++phase)
+      FT_STORE(zone.timeouts[phase], spec.timeouts[phase]);
   }
 }
 
@@ -183,7 +188,8 @@ size_t ConnectionTable::Expire(absl::Time now) {
 
   uint32_t shortest = FT_SHORTEST_DEFAULT_TIMEOUT;
   for (const ZoneSpec& zone : zones_) {
-    for (const uint32_t seconds : zone.timeouts) shortest = seconds != 0 ? std::min(shortest, seconds) : shortest;
+    for (const uint32_t seconds : zone.timeouts)
+      shortest = seconds != 0 ? std::min(shortest, seconds) : shortest;
   }
   next_sweep_ = now + absl::Seconds(shortest);
   oldest_ = now;
@@ -192,7 +198,8 @@ size_t ConnectionTable::Expire(absl::Time now) {
   const absl::Time start = MonotonicNow();
   size_t removed = 0;
   ForEachEntry([&](uint32_t entry, ft_connection& connection, uint64_t status) {
-    if (!ft_is_connection(status)) return ft_free_if_abandoned(&context, &connection, entry, status);
+    if (!ft_is_connection(status))
+      return ft_free_if_abandoned(&context, &connection, entry, status);
     const absl::Time deadline = DeadlineOf(context, connection, status);
     if (deadline <= now && Remove(context, entry, status)) {
       ++removed;
@@ -219,7 +226,8 @@ size_t ConnectionTable::Flush(const ConnectionFilter& filter, absl::Time now) {
   return removed;
 }
 
-std::vector<Connection> ConnectionTable::List(const ConnectionFilter& filter, absl::Time now) const {
+std::vector<Connection> ConnectionTable::List(const ConnectionFilter& filter,
+                                              absl::Time now) const {
   const ft_context context = ContextAt(now);
   std::vector<Connection> connections;
   ForEachEntry([&](uint32_t /*entry*/, const ft_connection& stored, uint64_t status) {
@@ -230,7 +238,8 @@ std::vector<Connection> ConnectionTable::List(const ConnectionFilter& filter, ab
   });
   std::ranges::sort(connections, {}, [](const Connection& it) {
     const Tuple& tuple = it.tuples[0];
-    return std::tuple(-it.age, tuple.zone, tuple.source.Value(), tuple.source_port, tuple.destination.Value(), tuple.destination_port);
+    return std::tuple(-it.age, tuple.zone, tuple.source.Value(), tuple.source_port,
+                      tuple.destination.Value(), tuple.destination_port);
   });
   return connections;
 }
@@ -312,7 +321,8 @@ void ConnectionTable::TakeBack(const absl::flat_hash_set<DependencyKey>& in_use,
       __sync_fetch_and_and(&peer.flags, ~FT_HAS_ACKED);
     }
     ChangeStatus(connection, key, [](uint64_t status) {
-      return (status & ~uint64_t{FT_OFFLOADED}) | (ft_state_of(status) < FT_UDP ? FT_RELEARNING : 0);
+      return (status & ~uint64_t{FT_OFFLOADED}) |
+             (ft_state_of(status) < FT_UDP ? FT_RELEARNING : 0);
     });
     return true;
   });

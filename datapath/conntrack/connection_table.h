@@ -30,7 +30,8 @@ class ConnectionTable {
   static ft_table_shape ShapeFor(uint32_t capacity);
 
   // It is empty and full at once until it has its memory.
-  ConnectionTable(const ft_table_shape& shape, Changes& changes) : shape_(shape), changes_(changes) {}
+  ConnectionTable(const ft_table_shape& shape, Changes& changes)
+      : shape_(shape), changes_(changes) {}
 
   // The rows are all zero, or an earlier daemon's of the same shape. They must outlive it.
   void Attach(ft_row* rows, absl::Time now);

@@ -1,5 +1,5 @@
-// The tracker and its table, on a clock that the tests turn. TCP is compared with Linux's tracker in
-// tests/system/conntrack.
+// The tracker and its table, on a clock that the tests turn. TCP is compared with Linux's tracker
+// in tests/system/conntrack.
 
 #include "datapath/conntrack/connection_table.h"
 
@@ -19,18 +19,28 @@ namespace {
 const absl::Time kStart = absl::FromUnixSeconds(1000);
 
 Tuple Udp(uint32_t source, uint16_t port, uint16_t zone = 0) {
-  return {.source = absl::uint128(source), .destination = absl::uint128(2), .source_port = port,
-          .destination_port = 53, .zone = zone, .protocol = IPPROTO_UDP};
+  return {.source = absl::uint128(source),
+          .destination = absl::uint128(2),
+          .source_port = port,
+          .destination_port = 53,
+          .zone = zone,
+          .protocol = IPPROTO_UDP};
 }
 
 ft_nat SourceNat(uint64_t address, uint64_t addresses = 1, uint16_t port = 0, uint16_t ports = 1) {
-  return {.first_address = {0, address}, .more_addresses = addresses - 1, .first_port = port,
-          .more_ports = static_cast<uint16_t>(ports - 1), .side = FT_NEW_SOURCE_NAT, .has_addresses = 1};
+  return {.first_address = {0, address},
+          .more_addresses = addresses - 1,
+          .first_port = port,
+          .more_ports = static_cast<uint16_t>(ports - 1),
+          .side = FT_NEW_SOURCE_NAT,
+          .has_addresses = 1};
 }
 
 struct Table {
   explicit Table(uint32_t capacity = 1000)
-      : shape(ConnectionTable::ShapeFor(capacity)), rows(ft_table_rows(&shape)), table(shape, changes) {
+      : shape(ConnectionTable::ShapeFor(capacity)),
+        rows(ft_table_rows(&shape)),
+        table(shape, changes) {
     table.Attach(rows.data(), kStart);
   }
 
@@ -68,7 +78,9 @@ class Processor {
     }
   }
 
-  Result Commit(const Tuple& tuple, const ft_nat& nat = {}) { return Track(tuple, {.nat = nat, .commit = 1}); }
+  Result Commit(const Tuple& tuple, const ft_nat& nat = {}) {
+    return Track(tuple, {.nat = nat, .commit = 1});
+  }
 
   absl::Time now = kStart;
   ft_context context{};
@@ -113,7 +125,8 @@ TEST_F(ConnectionTableTest, TheSameConnectionsDoNotGetTheSameRandomPortsAgain) {
     table_.Flush({}, kStart);
     std::vector<uint16_t> chosen;
     for (uint16_t port = 1; port <= 8; ++port) {
-      chosen.push_back(cpu_.Commit(Udp(1, port), {.side = FT_NEW_SOURCE_NAT, .random = 1}).after.source_port);
+      chosen.push_back(
+          cpu_.Commit(Udp(1, port), {.side = FT_NEW_SOURCE_NAT, .random = 1}).after.source_port);
     }
     return chosen;
   };
@@ -162,7 +175,8 @@ TEST_F(ConnectionTableTest, ThreadsThatRaceShareNoBindingAndSplitNoConnection) {
     for (std::vector<uint16_t>& seen : ports) {
       threads.emplace_back([&] {
         Processor cpu(table_);
-        for (uint16_t i = 1; i <= kConnections; ++i) seen.push_back(cpu.Commit(Udp(i, 9), SourceNat(1000, 1, 1, 512)).after.source_port);
+        for (uint16_t i = 1; i <= kConnections; ++i)
+          seen.push_back(cpu.Commit(Udp(i, 9), SourceNat(1000, 1, 1, 512)).after.source_port);
       });
     }
     threads.clear();
@@ -194,13 +208,16 @@ TEST_F(ConnectionTableTest, WithoutSweepsAZoneAtItsLimitAdmitsOnceItsConnections
 }
 
 TEST_F(ConnectionTableTest, AFullTableGivesUpOnlyWhatIsNotAssured) {
-  for (uint16_t port = 1; port <= 1000; ++port) port % 2 == 0 ? Converse(Udp(1, port), true) : void(cpu_.Commit(Udp(1, port)));
+  for (uint16_t port = 1; port <= 1000; ++port)
+    port % 2 == 0 ? Converse(Udp(1, port), true) : void(cpu_.Commit(Udp(1, port)));
   EXPECT_EQ(cpu_.Commit(Udp(7, 1)).outcome, FT_CT_NEW | FT_CT_TABLE_FULL);
   cpu_.now += absl::Seconds(4);
   int admitted = 0;
-  for (uint16_t port = 1; port <= 2000; ++port) admitted += cpu_.Commit(Udp(7, port)).outcome == FT_CT_NEW;
+  for (uint16_t port = 1; port <= 2000; ++port)
+    admitted += cpu_.Commit(Udp(7, port)).outcome == FT_CT_NEW;
   EXPECT_EQ(admitted, 500);
-  for (uint16_t port = 2; port <= 1000; port += 2) ASSERT_EQ(cpu_.Track(Udp(1, port)).outcome, FT_CT_ESTABLISHED);
+  for (uint16_t port = 2; port <= 1000; port += 2)
+    ASSERT_EQ(cpu_.Track(Udp(1, port)).outcome, FT_CT_ESTABLISHED);
 }
 
 TEST_F(ConnectionTableTest, AFloodTakesNothingOfAnotherZoneAndGivesWayToIt) {
@@ -252,7 +269,8 @@ TEST_F(ConnectionTableTest, TheNextDaemonMendsCountsAndAnotherSizeIsCopied) {
   EXPECT_EQ(next.OpenIn(4), 1);
 
   Table smaller(10);
-  for (int pass = 0; pass < 2; ++pass) EXPECT_EQ(ImportTable(own_.rows.data(), smaller.table, kStart), 0);
+  for (int pass = 0; pass < 2; ++pass)
+    EXPECT_EQ(ImportTable(own_.rows.data(), smaller.table, kStart), 0);
   EXPECT_EQ(smaller.table.Size(), 1);
   EXPECT_EQ(Processor(smaller.table).Track(bound.Reversed()).after, Udp(1, 1, 4).Reversed());
 }

@@ -51,8 +51,9 @@ absl::StatusOr<size_t> ImportVersion1(const std::filesystem::path& path, uint64_
   for (const void* record : file.TakeInherited()) {
     const auto& old = *static_cast<const Version1Connection*>(record);
     const ft_marks marks = Marks{old.mark, old.label.Value()}.Shared();
-    const uint64_t flags = (old.replied != 0 ? FT_REPLIED : 0) | (old.assured != 0 ? FT_ASSURED : 0) |
-                           (old.State() < FT_UDP ? FT_PICKED_UP | FT_RELEARNING : 0) | ft_label_flag(&marks);
+    const uint64_t flags =
+        (old.replied != 0 ? FT_REPLIED : 0) | (old.assured != 0 ? FT_ASSURED : 0) |
+        (old.State() < FT_UDP ? FT_PICKED_UP | FT_RELEARNING : 0) | ft_label_flag(&marks);
     context.fresh = {.status = ft_used_at(old.State() | flags, context.now),
                      .mark = marks.mark,
                      .opened = static_cast<uint32_t>(old.used_ms >> FT_TICK_SHIFT),
@@ -78,8 +79,10 @@ size_t ImportTable(const ft_row* rows, const ConnectionTable& table, absl::Time 
     if (!ft_is_connection(status) || ft_is_closed(status)) continue;
     ft_connection& fresh = context.fresh = old;
     if (!ft_is_still(FT_LOAD(old.status), status)) continue;
-    for (const bool reply : {false, true}) ft_read_tuple(&fresh, reply, &context.fresh_tuples[reply]);
-    fresh.status = (status & FT_OFFLOADED) != 0 ? ft_used_at(status ^ FT_OFFLOADED, context.now) : status;
+    for (const bool reply : {false, true})
+      ft_read_tuple(&fresh, reply, &context.fresh_tuples[reply]);
+    fresh.status =
+        (status & FT_OFFLOADED) != 0 ? ft_used_at(status ^ FT_OFFLOADED, context.now) : status;
     if (ft_state_of(status) < FT_SYN_RECEIVED) {
       fresh.status = (fresh.status & ~uint64_t{FT_STATE}) | FT_ESTABLISHED | FT_PICKED_UP;
     }

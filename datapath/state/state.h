@@ -39,8 +39,7 @@ struct State {
   }
 
   State(const ft_table_shape& shape, MappedFile mac_file, absl::Time now)
-      : connections(shape, changes),
-        macs(std::move(mac_file), changes, now) {}
+      : connections(shape, changes), macs(std::move(mac_file), changes, now) {}
 
   Changes changes;
   ConnectionTable connections;

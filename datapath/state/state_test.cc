@@ -30,7 +30,8 @@ TEST_F(StateTest, WorkersAndTheControllerShareTheMacTable) {
   std::vector<std::jthread> workers;
   for (uint32_t host = 10; host < 13; ++host) {
     workers.emplace_back([&, host] {
-      for (uint16_t mac = 1; mac <= 300; ++mac) state_->macs.Learn({1, mac, 0}, static_cast<PortId>(host), 100, kStart);
+      for (uint16_t mac = 1; mac <= 300; ++mac)
+        state_->macs.Learn({1, mac, 0}, static_cast<PortId>(host), 100, kStart);
     });
   }
   for (int round = 0; round < 100; ++round) {

@@ -2,6 +2,7 @@ load("//bazel:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = [
     "//controller:__subpackages__",
+    "//datapath/afxdp:__pkg__",
     "//datapath/classifier:__pkg__",
     "//datapath/packet:__pkg__",
     "//datapath/translate:__pkg__",

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "datapath/translate/details.h"
 #include "datapath/translate/icmp.h"
 #include "datapath/translate/stage_runner.h"
-#include "datapath/translate/details.h"
 
 namespace flowtier {
 namespace {
@@ -41,7 +41,9 @@ MetadataKey FromThePacket(const TranslationContext::Headers& headers) {
 }  // namespace
 
 TranslationContext::TranslationContext(const Upcall& packet, PortNumber in_port)
-    : packet_(packet), now_{.actual = packet.key, .metadata = packet.metadata}, sent_tags_(TagsOf(packet.key)) {
+    : packet_(packet),
+      now_{.actual = packet.key, .metadata = packet.metadata},
+      sent_tags_(TagsOf(packet.key)) {
   FlowKey& key = now_.actual;
   key.in_port = htons(Raw(in_port));
   now_.seen = key;
@@ -226,7 +228,8 @@ void TranslationContext::TakeOverVlans() {
 
 void TranslationContext::Restore(Headers saved) {
   const FlowKey undone = now_.actual ^ saved.actual;
-  if (now_.actual_from != saved.actual_from || (undone & saved.written).Any()) dirty_ |= saved.written;
+  if (now_.actual_from != saved.actual_from || (undone & saved.written).Any())
+    dirty_ |= saved.written;
   now_ = std::move(saved);
 }
 
@@ -237,7 +240,8 @@ bool TranslationContext::HasRetagged() const {
 void TranslationContext::ConsultForSteps() {
   if (HasRetagged()) consulted |= VlanBits();
   for (const Step& step : steps) {
-    if (step.edit && (step.edit->mask.tp_src | step.edit->mask.tp_dst) != 0) consulted.ip_proto = 0xff;
+    if (step.edit && (step.edit->mask.tp_src | step.edit->mask.tp_dst) != 0)
+      consulted.ip_proto = 0xff;
   }
 }
 
@@ -251,15 +255,17 @@ TranslationContext::Headers TranslationContext::Freeze(Headers headers) {
 }
 
 TranslationContext::Frozen TranslationContext::Freeze() const {
-  return {.now = Freeze(now_),
-          .steps = steps,
-          .dirty = dirty_,
-          .applied = applied_,
-          .sent_tags = std::ranges::any_of(steps, Retags) ? std::optional(sent_tags_) : std::nullopt,
-          .sent_from = sent_from_};
+  return {
+      .now = Freeze(now_),
+      .steps = steps,
+      .dirty = dirty_,
+      .applied = applied_,
+      .sent_tags = std::ranges::any_of(steps, Retags) ? std::optional(sent_tags_) : std::nullopt,
+      .sent_from = sent_from_};
 }
 
-void TranslationContext::Thaw(const Frozen& frozen, const ft_operation& operation, const FlowKey& key) {
+void TranslationContext::Thaw(const Frozen& frozen, const ft_operation& operation,
+                              const FlowKey& key) {
   const bool shows_nat = operation.shows_nat != 0 && (key.outcome & FT_CT_NAT) != 0;
   key_from_ = shows_nat ? operation.depth : operation.key_from;
   key_marks_from_ = operation.marks_from;
@@ -282,7 +288,8 @@ TranslationContext::Headers TranslationContext::Thaw(const Headers& frozen) cons
   ShowTuple(frozen.actual_from, frozen.written, headers.actual);
   ShowTuple(frozen.seen_from, frozen.overwritten, headers.seen);
   headers.metadata.Assign(arrived_->metadata, FromThePacket(frozen));
-  if (frozen.marks_from != 0 && frozen.marks_from == key_marks_from_) headers.metadata.ct_mark = key_mark_;
+  if (frozen.marks_from != 0 && frozen.marks_from == key_marks_from_)
+    headers.metadata.ct_mark = key_mark_;
   headers.icmp_body = arrived_->icmp_body;
   return headers;
 }

@@ -9,8 +9,8 @@
 #include <optional>
 #include <string>
 
-#include "datapath/translate/translate.h"
 #include "bpf/shared/stage.h"
+#include "datapath/translate/translate.h"
 
 namespace flowtier {
 

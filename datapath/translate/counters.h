@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "datapath/base/mutex.h"
+#include "datapath/conntrack/connection_table.h"
 #include "datapath/model/drop_reason.h"
 #include "datapath/translate/flow.h"
-#include "datapath/conntrack/connection_table.h"
 
 namespace flowtier {
 
@@ -47,7 +47,8 @@ class Counters {
     if (!verdict.dependencies) return;
     for (const auto& bucket : verdict.dependencies->buckets) bucket->Add(counts);
     for (const Dependency& dependency : verdict.dependencies->state) {
-      if (dependency.kind == Dependency::Kind::kConnection) ConnectionTable::Credit(dependency, counts);
+      if (dependency.kind == Dependency::Kind::kConnection)
+        ConnectionTable::Credit(dependency, counts);
     }
   }
 

@@ -19,7 +19,9 @@ constexpr struct {
                 {Field::kCtTpSrc, offsetof(ft_key, tp_src)},
                 {Field::kCtTpDst, offsetof(ft_key, tp_dst)},
                 {Field::kDpHash, offsetof(ft_key, details_hash)}};
-static_assert(CountFields([](const FieldInfo& field) { return field.category == Category::kConnection; }) == 11,
+static_assert(CountFields([](const FieldInfo& field) {
+                return field.category == Category::kConnection;
+              }) == 11,
               "give a new field of connections its place here, and in ft_details_key");
 
 }  // namespace
@@ -37,7 +39,8 @@ FlowKey KeyWithDetails(const MetadataKey& details) {
   FlowKey key;
   for (const auto [id, in_key] : kDetails) {
     std::memcpy(reinterpret_cast<char*>(key.words) + in_key,
-                reinterpret_cast<const char*>(details.words) + Describe(id).offset, Describe(id).size);
+                reinterpret_cast<const char*>(details.words) + Describe(id).offset,
+                Describe(id).size);
   }
   return key;
 }

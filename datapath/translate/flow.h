@@ -77,9 +77,9 @@ struct Step {
 
   friend bool operator==(const Step& a, const Step& b) {
     const auto same = [](const auto& x, const auto& y) { return x && y ? *x == *y : x == y; };
-    return a.target == b.target && a.tuple_from == b.tuple_from && a.port == b.port && a.meter == b.meter &&
-           a.metered == b.metered && same(a.edit, b.edit) && same(a.packet_in, b.packet_in) &&
-           a.encap == b.encap;
+    return a.target == b.target && a.tuple_from == b.tuple_from && a.port == b.port &&
+           a.meter == b.meter && a.metered == b.metered && same(a.edit, b.edit) &&
+           same(a.packet_in, b.packet_in) && a.encap == b.encap;
   }
 };
 
@@ -115,13 +115,13 @@ struct Dependencies {
   std::vector<std::shared_ptr<SharedCounts>> buckets;
   std::vector<DropReason> lost_copies;  // Those that were dropped, while others were sent.
 
-  StagePtr stage;  // That it belongs to. Null for the first, which is a packet's arrival.
-  StagePtr next;   // That it leads to.
+  StagePtr stage;          // That it belongs to. Null for the first, which is a packet's arrival.
+  StagePtr next;           // That it leads to.
   bool flattened = false;  // It is all the stages of one direction of a connection, as one flow.
 
   bool Any() const {
-    return uncacheable != nullptr || stage != nullptr || next != nullptr || !state.empty() || !learned.empty() || !patches.empty() ||
-           !buckets.empty() || !lost_copies.empty();
+    return uncacheable != nullptr || stage != nullptr || next != nullptr || !state.empty() ||
+           !learned.empty() || !patches.empty() || !buckets.empty() || !lost_copies.empty();
   }
 };
 
@@ -151,10 +151,10 @@ struct Verdict {
 };
 
 struct Flow {
-  FlowKey key;                          // Of the packet that caused it, as its stage has it; not masked.
+  FlowKey key;  // Of the packet that caused it, as its stage has it; not masked.
   std::shared_ptr<const FlowKey> mask;  // From a MaskPool, so equal masks are the same object.
   Verdict verdict;
-  bool ahead = false;  // It was made from a rule, not a packet.
+  bool ahead = false;              // It was made from a rule, not a packet.
   bool only_for_hardware = false;  // BPF runs its stages, so no packet would reach it in `tc`.
 
   PortId InPort() const { return PortId{ntohs(key.in_port)}; }

@@ -4,8 +4,8 @@
 #include <array>
 #include <utility>
 
-#include "datapath/translate/translator.h"
 #include "datapath/translate/stage_runner.h"
+#include "datapath/translate/translator.h"
 
 namespace flowtier {
 namespace {
@@ -27,8 +27,10 @@ void Translator::Do(action::Group action) {
   const GroupSpec& spec = group->Spec();
   if (spec.type == kSelect) return Select(*group);
   if (spec.type == kFastFailover) {
-    const auto first = std::ranges::find_if(spec.buckets, [&](const Bucket& bucket) { return IsLive(bucket); });
-    return first != spec.buckets.end() ? RunBucket(spec.id, first - spec.buckets.begin()) : NoBucket(spec);
+    const auto first =
+        std::ranges::find_if(spec.buckets, [&](const Bucket& bucket) { return IsLive(bucket); });
+    return first != spec.buckets.end() ? RunBucket(spec.id, first - spec.buckets.begin())
+                                       : NoBucket(spec);
   }
   if (spec.buckets.empty()) NoBucket(spec);
   for (size_t i = 0; i < spec.buckets.size() && !gave_up_; ++i) RunBucket(spec.id, i);
@@ -40,13 +42,16 @@ void Translator::NoBucket(const GroupSpec& group) {
 }
 
 // A select group's bucket sees the `hash`, or that of the stage `hash_from`.
-void Translator::RunBucket(uint32_t id, size_t index, uint8_t hash_from, std::optional<uint32_t> hash) {
+void Translator::RunBucket(uint32_t id, size_t index, uint8_t hash_from,
+                           std::optional<uint32_t> hash) {
   if (Suspended()) return Defer(Deferred::Bucket{id, index}, /*with_rule=*/true);
   basis_.uses_resources = true;
   const std::shared_ptr<const Group> group = FindGroup(id);
   if (group == nullptr || index >= group->Members().size()) return GiveUp();
   const Group::Member& member = group->Members()[index];
-  Note([&] { return absl::StrCat("group ", id, ": bucket ", index + 1, " of ", group->Members().size()); });
+  Note([&] {
+    return absl::StrCat("group ", id, ": bucket ", index + 1, " of ", group->Members().size());
+  });
   dependencies_.buckets.emplace_back(group, &member.counts);
   Fork([&] {
     if (hash_from != 0 || hash) context_.SetHashFrom(hash_from);
@@ -60,7 +65,8 @@ void Translator::Select(const Group& group) {
   std::vector<ft_candidate> candidates;
   for (uint32_t i = 0; i < spec.buckets.size(); ++i) {
     const Bucket& bucket = spec.buckets[i];
-    if (bucket.weight != 0 && IsLive(bucket)) candidates.push_back({group.Members()[i].seed, bucket.weight, i});
+    if (bucket.weight != 0 && IsLive(bucket))
+      candidates.push_back({group.Members()[i].seed, bucket.weight, i});
   }
   if (candidates.empty()) return NoBucket(spec);
 
@@ -70,7 +76,8 @@ void Translator::Select(const Group& group) {
     frozen_->candidates = std::move(candidates);
     return;
   }
-  spec.hash_fields.empty() ? ConsultEnds() : context_.Consult(std::bit_cast<FlowKey>(operation.select.keep));
+  spec.hash_fields.empty() ? ConsultEnds()
+                           : context_.Consult(std::bit_cast<FlowKey>(operation.select.keep));
   const auto [bucket, hash] = StageRunner::Select(context_.Now().seen, operation, candidates);
   RunBucket(spec.id, bucket, 0, hash);
 }
@@ -80,10 +87,12 @@ void Translator::Select(const Group& group) {
 bool Translator::WantsExactFlows(const Group& group) const {
   const Pipeline::Port* port = pipeline_.FindPort(ingress_);
   const std::optional<TierKind> pin = verdict_.Pin();
-  const bool flower = pin ? pin == TierKind::kHw || pin == TierKind::kTc : port != nullptr && port->flower_first;
+  const bool flower =
+      pin ? pin == TierKind::kHw || pin == TierKind::kTc : port != nullptr && port->flower_first;
   bool tracks = false;
   for (size_t i = 0; flower && i < group.Members().size(); ++i) {
-    ForEachAction<action::Ct>(group.Members()[i].actions, [&](const action::Ct& /*ct*/) { tracks = true; });
+    ForEachAction<action::Ct>(group.Members()[i].actions,
+                              [&](const action::Ct& /*ct*/) { tracks = true; });
   }
   return flower && depth_ == 0 && !tracks;
 }
@@ -105,7 +114,8 @@ ft_operation Translator::SelectOperation(const GroupSpec& group) {
     if (VariesByFragment(id) && context_.Has(Prerequisite::kIp) && context_.IsFragment()) continue;
     if (field.IsMetadata()) {
       const FieldValue bits = context_.Read(id, mask & field.AllOnes());
-      select.basis = ft_mix_number(select.basis, absl::Uint128High64(bits), absl::Uint128Low64(bits));
+      select.basis =
+          ft_mix_number(select.basis, absl::Uint128High64(bits), absl::Uint128Low64(bits));
     } else if (context_.Has(field.prerequisite)) {
       hashed |= field.Place(mask & field.AllOnes());
     }

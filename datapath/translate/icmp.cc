@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "datapath/packet/edit.h"
 #include "bpf/shared/packet.h"
+#include "datapath/packet/edit.h"
 
 namespace flowtier {
 namespace {
@@ -90,7 +90,8 @@ bool SetQuery(uint8_t type, uint16_t identifier, Tuple& tuple) {
 
 uint16_t IdentifierOf(uint8_t type, const Tuple& tuple) {
   uint8_t request = 0;
-  return ft_icmp_role(type, tuple.ipv6, &request) == FT_ICMP_REPLY ? tuple.destination_port : tuple.source_port;
+  return ft_icmp_role(type, tuple.ipv6, &request) == FT_ICMP_REPLY ? tuple.destination_port
+                                                                   : tuple.source_port;
 }
 
 }  // namespace

@@ -67,8 +67,7 @@ std::shared_ptr<const FlowKey> MaskSet::Restore(const FlowKey& mask) {
 }
 
 // The mask that fits all does not count among the others, since its place is always kept.
-std::shared_ptr<const FlowKey> MaskSet::Exactly(const FlowKey& mask,
-                                                 size_t most_others) {
+std::shared_ptr<const FlowKey> MaskSet::Exactly(const FlowKey& mask, size_t most_others) {
   const MutexLock lock(mutex_);
   std::erase_if(masks_, [](const auto& weak) { return weak.expired(); });
   size_t others = 0;

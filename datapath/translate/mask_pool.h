@@ -23,10 +23,14 @@ struct Stage;
 class MaskSet {
  public:
   // A mask that covers `needed`. It counts until its last holder lets go.
-  std::shared_ptr<const FlowKey> Fit(const FlowKey& needed) { return Choose(needed, /*keep=*/true); }
+  std::shared_ptr<const FlowKey> Fit(const FlowKey& needed) {
+    return Choose(needed, /*keep=*/true);
+  }
 
   // What Fit would give, without counting it.
-  std::shared_ptr<const FlowKey> Preview(const FlowKey& needed) { return Choose(needed, /*keep=*/false); }
+  std::shared_ptr<const FlowKey> Preview(const FlowKey& needed) {
+    return Choose(needed, /*keep=*/false);
+  }
 
   // Just this mask, or null if that would leave traffic too few of its own.
   std::shared_ptr<const FlowKey> Spare(const FlowKey& mask);

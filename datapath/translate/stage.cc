@@ -17,7 +17,8 @@ absl::string_view BytesOf(const ft_operation& operation) {
 }
 
 absl::string_view BytesOf(const std::vector<ft_candidate>& candidates) {
-  return {reinterpret_cast<const char*>(candidates.data()), candidates.size() * sizeof(ft_candidate)};
+  return {reinterpret_cast<const char*>(candidates.data()),
+          candidates.size() * sizeof(ft_candidate)};
 }
 
 // The stages that exist.
@@ -42,12 +43,15 @@ class StageTable {
   struct ByValue {
     size_t operator()(const FrozenTranslation* it) const {
       const TranslationContext::Headers& now = it->context.now;
-      size_t hash = absl::HashOf(it->in_port, BytesOf(it->operation), now.actual, now.metadata, it->place.rule);
+      size_t hash = absl::HashOf(it->in_port, BytesOf(it->operation), now.actual, now.metadata,
+                                 it->place.rule);
       for (const Deferred& deferred : it->deferred) hash = absl::HashOf(hash, deferred.place.rule);
       for (const Step& step : it->context.steps) hash = absl::HashOf(hash, step.port);
       return hash;
     }
-    bool operator()(const FrozenTranslation* a, const FrozenTranslation* b) const { return *a == *b; }
+    bool operator()(const FrozenTranslation* a, const FrozenTranslation* b) const {
+      return *a == *b;
+    }
   };
 
   void Forget(const Stage* stage) {
@@ -57,8 +61,8 @@ class StageTable {
   }
 
   Mutex mutex_;
-  absl::flat_hash_map<const FrozenTranslation*, std::weak_ptr<const Stage>, ByValue, ByValue> stages_
-      ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<const FrozenTranslation*, std::weak_ptr<const Stage>, ByValue, ByValue>
+      stages_ ABSL_GUARDED_BY(mutex_);
   uint32_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

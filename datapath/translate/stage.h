@@ -38,7 +38,7 @@ struct FrozenPlace {
 // Something that the translation had yet to do.
 struct Deferred {
   struct Output {
-    PortId port;  // Zero for the host.
+    PortId port;                   // Zero for the host.
     std::optional<uint16_t> vlan;  // For `normal`.
     bool from_access = false;
     friend bool operator==(const Output&, const Output&) = default;

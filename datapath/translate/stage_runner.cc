@@ -10,7 +10,8 @@
 namespace flowtier {
 namespace {
 
-void Draw(ft_context& context, const ft_operation& operation, absl::Span<const ft_candidate> candidates) {
+void Draw(ft_context& context, const ft_operation& operation,
+          absl::Span<const ft_candidate> candidates) {
   ft_hash_for_select(&context, &operation);
   for (const ft_candidate& candidate : candidates) ft_draw_lot(&context, &candidate);
   ft_finish_select(&context, &operation);
@@ -31,7 +32,8 @@ void StageRunner::Start(State& state, const Upcall& packet, bool reports_heavy) 
 void StageRunner::Begin() {
   if (std::exchange(begun_, true)) return;
   const FlowKey& key = packet_->key;
-  const absl::Span<const uint8_t> header = packet_->first ? packet_->first->header : packet_->transport;
+  const absl::Span<const uint8_t> header =
+      packet_->first ? packet_->first->header : packet_->transport;
   state_->connections.Prepare(context_, packet_->now ? *packet_->now : MonotonicNow());
   context_.arrived = key;
   context_.packets = 1;
@@ -42,7 +44,8 @@ void StageRunner::Begin() {
 
   const auto flags = static_cast<uint8_t>(ntohs(key.tcp_flags) & FT_TRACKED_FLAGS);
   ft_segment& segment = context_.segment = {.flags = flags, .scale = FT_NO_SCALE};
-  if ((packet_->first ? packet_->first->protocol : key.ip_proto) == IPPROTO_TCP && !header.empty()) {
+  if ((packet_->first ? packet_->first->protocol : key.ip_proto) == IPPROTO_TCP &&
+      !header.empty()) {
     std::array<__be32, 4> words;
     std::memcpy(words.data(), header.data(), sizeof(words));
     const size_t options = ft_read_segment(&segment, words.data(), header.size());
@@ -51,7 +54,8 @@ void StageRunner::Begin() {
       segment.scale = ft_find_scale(&context_, options);
     }
   }
-  ft_start(&context_, header.size() >= kIcmpBodyAt + 2 ? Load<uint16_t>(header.data() + kIcmpBodyAt) : 0);
+  ft_start(&context_,
+           header.size() >= kIcmpBodyAt + 2 ? Load<uint16_t>(header.data() + kIcmpBodyAt) : 0);
   ft_start_attempt(&context_);
   context_.reports_heavy = reports_heavy_;
   lost_race_ = false;
@@ -144,7 +148,8 @@ std::optional<Dependency> StageRunner::Flatten() const {
       context_.role != FT_ANY_PACKET) {
     return std::nullopt;
   }
-  const bool is_plain = ft_state_of(tracked.status) == FT_ESTABLISHED && (tracked.status & FT_ASSURED) != 0 &&
+  const bool is_plain = ft_state_of(tracked.status) == FT_ESTABLISHED &&
+                        (tracked.status & FT_ASSURED) != 0 &&
                         (context_.segment.flags & (FT_SYN | FT_FIN | FT_RST)) == 0;
   if (ft_state_of(tracked.status) < FT_UDP && !is_plain) return std::nullopt;
   return state_->connections.DependOn(tracked);
@@ -170,7 +175,8 @@ bool StageRunner::Confirm() {
 void StageRunner::AnnounceChanges(size_t first) const {
   for (size_t i = first; context_.changes_offloaded != 0 && i < context_.tracked_count; ++i) {
     const ft_tracked& tracked = context_.tracked[i];
-    if ((tracked.status & FT_OFFLOADED) != 0) state_->changes.Announce(ConnectionTable::KeyOf(tracked));
+    if ((tracked.status & FT_OFFLOADED) != 0)
+      state_->changes.Announce(ConnectionTable::KeyOf(tracked));
   }
 }
 

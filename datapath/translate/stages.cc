@@ -1,12 +1,11 @@
 // Stopping a translation and going on with it: for the next stage, or for controller(pause).
 
-#include "datapath/translate/translator.h"
-
 #include <algorithm>
 #include <utility>
 
 #include "datapath/translate/details.h"
 #include "datapath/translate/stage_runner.h"
+#include "datapath/translate/translator.h"
 
 namespace flowtier {
 
@@ -22,13 +21,12 @@ bool Translator::MaySuspend() {
 void Translator::Suspend(ft_operation operation, decltype(FrozenTranslation::subject) subject) {
   operation.depth = depth_ + 1;
   const bool has_actions = operation.kind == FT_SELECT;
-  frozen_ = std::make_unique<FrozenTranslation>(
-      FrozenTranslation{.in_port = ingress_,
-                        .eth_type = packet_.key.eth_type,
-                        .operation = operation,
-                        .subject = std::move(subject),
-                        .place = FreezePlace(has_actions),
-                        .context = context_.Freeze()});
+  frozen_ = std::make_unique<FrozenTranslation>(FrozenTranslation{.in_port = ingress_,
+                                                                  .eth_type = packet_.key.eth_type,
+                                                                  .operation = operation,
+                                                                  .subject = std::move(subject),
+                                                                  .place = FreezePlace(has_actions),
+                                                                  .context = context_.Freeze()});
   context_.consulted.eth_type = 0xffff;
 }
 
@@ -52,7 +50,9 @@ void Translator::Defer(decltype(Deferred::task) task, bool with_rule) {
 
 // All that would be sent, and the drop if nothing is, are the last stage's.
 void Translator::LeadToStage() {
-  const auto ends_copy = [](const Deferred& it) { return std::holds_alternative<Deferred::EndOfCopy>(it.task); };
+  const auto ends_copy = [](const Deferred& it) {
+    return std::holds_alternative<Deferred::EndOfCopy>(it.task);
+  };
   while (!deferred_.empty() && ends_copy(deferred_.back())) deferred_.pop_back();
   frozen_->deferred = std::move(deferred_);
   frozen_->drop_reason = verdict_.drop_reason;
@@ -93,7 +93,9 @@ void Translator::RunDeferred(absl::Span<const Deferred> deferred) {
     }
     const auto* output = std::get_if<Deferred::Output>(&task);
     const bool to_host = output != nullptr && output->port == PortId{};
-    if (!ThawPlace(place) || (output != nullptr && !to_host && pipeline_.FindPort(output->port) == nullptr)) GiveUp();
+    if (!ThawPlace(place) ||
+        (output != nullptr && !to_host && pipeline_.FindPort(output->port) == nullptr))
+      GiveUp();
     if (stopped_ || gave_up_) continue;
 
     if (const auto* actions = std::get_if<Actions>(&task)) {
@@ -104,7 +106,8 @@ void Translator::RunDeferred(absl::Span<const Deferred> deferred) {
       Suspended() ? Defer(*output) : Do(action::Host{});
     } else {
       basis_.depends_on_port_set = true;
-      output->vlan ? SendInVlan(output->port, *output->vlan, output->from_access) : Send(output->port);
+      output->vlan ? SendInVlan(output->port, *output->vlan, output->from_access)
+                   : Send(output->port);
     }
   }
 }
@@ -142,8 +145,9 @@ bool Translator::Reveal(const MetadataKey& bits) {
 // Only for an uncacheable verdict.
 void Translator::RevealAll() {
   const TranslationContext::Headers& now = context_.Now();
-  const FlowKey details =
-      packet_.runner != nullptr ? packet_.runner->DetailsAt(now.marks_from, now.hash_from) : FlowKey();
+  const FlowKey details = packet_.runner != nullptr
+                              ? packet_.runner->DetailsAt(now.marks_from, now.hash_from)
+                              : FlowKey();
   context_.Reveal(DetailsIn(details), DetailBits());
 }
 

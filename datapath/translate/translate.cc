@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "datapath/translate/translator.h"
 #include "datapath/translate/stage_runner.h"
+#include "datapath/translate/translator.h"
 
 namespace flowtier {
 namespace {
@@ -42,7 +42,8 @@ void AppendEncap(const Encap& encap, Actions& actions) {
 // Leaves out the fields that stay as they are.
 Edit Difference(const Edit& before, Edit after, const FlowKey& key) {
   for (const FieldInfo& field : HeaderFields()) {
-    if (Meets(key, field.prerequisite) && field.Get(before.value) == field.Get(after.value)) field.Set(after.mask, 0);
+    if (Meets(key, field.prerequisite) && field.Get(before.value) == field.Get(after.value))
+      field.Set(after.mask, 0);
   }
   return after;
 }
@@ -94,9 +95,10 @@ Translation Flatten(const Pipeline& pipeline, const FlowKey& key) {
 std::optional<Verdict> Retranslate(const Pipeline& pipeline, const Flow& flow) {
   if (pipeline.FindPort(flow.InPort()) == nullptr) return std::nullopt;
   const Verdict& old = flow.verdict;
-  Translation fresh = old.OwnStage() != nullptr ? Resume(pipeline, old.dependencies->stage, {flow.key}, flow.key)
-                      : old.IsFlattened()       ? Flatten(pipeline, flow.key)
-                                                : Translate(pipeline, flow.key);
+  Translation fresh = old.OwnStage() != nullptr
+                          ? Resume(pipeline, old.dependencies->stage, {flow.key}, flow.key)
+                      : old.IsFlattened() ? Flatten(pipeline, flow.key)
+                                          : Translate(pipeline, flow.key);
   if (!flow.mask->Covers(fresh.mask) || fresh.verdict.Uncacheable() != nullptr ||
       fresh.verdict.IsFlattened() != old.IsFlattened()) {
     return std::nullopt;
@@ -136,7 +138,7 @@ Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const Flow
 
 Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
                          PortNumber in_port, const Upcall& packet, const Actions& actions,
- absl::Span<const PausedActions> continuation) {
+                         absl::Span<const PausedActions> continuation) {
   return Translator(pipeline, bridge, in_port, packet).Run(actions, continuation);
 }
 
@@ -147,7 +149,8 @@ Actions FlatActions(const Pipeline& pipeline, const Flow& flow, const StageRunne
   for (const Step& step : flow.verdict.steps) {
     if (runner != nullptr && step.tuple_from != Step::kSameTuple) {
       const uint8_t before = std::exchange(tuple_from, step.tuple_from);
-      AppendEdit(Difference(runner->EditFor(before), runner->EditFor(tuple_from), flow.key), flow.key, actions);
+      AppendEdit(Difference(runner->EditFor(before), runner->EditFor(tuple_from), flow.key),
+                 flow.key, actions);
     }
     if (step.edit) AppendEdit(*step.edit, flow.key, actions);
     if (step.encap) AppendEncap(*step.encap, actions);

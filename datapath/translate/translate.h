@@ -91,11 +91,12 @@ Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const Flow
 // For a packet-out, which starts with `actions` and `continuation` rather than with table 0.
 Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
                          PortNumber in_port, const Upcall& packet, const Actions& actions,
- absl::Span<const PausedActions> continuation = {});
+                         absl::Span<const PausedActions> continuation = {});
 
 // The verdict's steps as rule actions, for people to read. A port has the number that it has in
 // its own bridge. With the `runner` of one packet, they include that packet's NAT.
-Actions FlatActions(const Pipeline& pipeline, const Flow& flow, const StageRunner* runner = nullptr);
+Actions FlatActions(const Pipeline& pipeline, const Flow& flow,
+                    const StageRunner* runner = nullptr);
 
 }  // namespace flowtier
 

@@ -128,8 +128,7 @@ RulePtr Translator::Lookup(uint8_t table, const FlowKey& key, MetadataKey* read)
   // Flows are kept only on the stored rules, and are checked again as each pending rule joins them.
   if (PendingRules& pending_rules = pipeline_.GetState().pending_rules;
       packet_.now && pending_rules.Any()) {
-    RulePtr pending =
-        pending_rules.Lookup(bridge.name, table, key, now.metadata, deciding, reads);
+    RulePtr pending = pending_rules.Lookup(bridge.name, table, key, now.metadata, deciding, reads);
     if (pending != nullptr && (rule == nullptr || !Classifier::Beats(rule->spec, pending->spec))) {
       MakeUncacheable("its rule has only just been learned");
       rule = std::move(pending);
@@ -174,7 +173,8 @@ void Translator::Fork(absl::FunctionRef<void()> run) {
 void Translator::EndCopy(TranslationContext::Headers original, size_t first_step) {
   if (paused_) FinishPause();
   if (frozen_ != nullptr) {
-    deferred_.push_back({{}, Deferred::EndOfCopy{TranslationContext::Freeze(original), first_step}});
+    deferred_.push_back(
+        {{}, Deferred::EndOfCopy{TranslationContext::Freeze(original), first_step}});
   } else {
     CloseMeters(first_step);
   }

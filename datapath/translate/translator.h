@@ -68,9 +68,7 @@ class Translator {
   void GiveUp();
   void Send(PortNumber number);
   void Send(PortId id);
-  const Rule* CurrentRule() const {
-    return place_.rule != nullptr ? place_.rule->get() : nullptr;
-  }
+  const Rule* CurrentRule() const { return place_.rule != nullptr ? place_.rule->get() : nullptr; }
 
   // For `explain`. It costs nothing otherwise.
   void Note(absl::FunctionRef<std::string()> words) {
@@ -98,7 +96,8 @@ class Translator {
   // stages.cc
   bool Suspended() const { return frozen_ != nullptr || paused_; }
   bool MaySuspend();
-  void Suspend(ft_operation operation, decltype(FrozenTranslation::subject) subject = std::monostate());
+  void Suspend(ft_operation operation,
+               decltype(FrozenTranslation::subject) subject = std::monostate());
   FrozenPlace FreezePlace(bool with_rule) const;
   bool ThawPlace(const FrozenPlace& place);
   void Defer(decltype(Deferred::task) task, bool with_rule = false);
@@ -124,7 +123,8 @@ class Translator {
   void ConsultEnds();
   ft_operation SelectOperation(const GroupSpec& group);
   bool WantsExactFlows(const Group& group) const;
-  void RunBucket(uint32_t id, size_t index, uint8_t hash_from = 0, std::optional<uint32_t> hash = std::nullopt);
+  void RunBucket(uint32_t id, size_t index, uint8_t hash_from = 0,
+                 std::optional<uint32_t> hash = std::nullopt);
   void NoBucket(const GroupSpec& group);
 
   // tracking.cc
@@ -135,7 +135,8 @@ class Translator {
   void TrackNow(const action::Ct& ct, const ft_ct& encoded);
   std::pair<Tuple, ft_role> ReadTuple();
   void ApplyNat(const Tuple& before, ft_role role, const Tuple& after);
-  void FinishCt(const action::Ct& ct, uint16_t zone, uint32_t outcome, uint8_t depth, const FlowKey* details);
+  void FinishCt(const action::Ct& ct, uint16_t zone, uint32_t outcome, uint8_t depth,
+                const FlowKey* details);
 
   // tunnels.cc
   bool EnterByTunnel(const TunnelSpec& tunnel);
@@ -168,7 +169,7 @@ class Translator {
 
   uint8_t depth_ = 0;                          // Of the stage that it is in.
   std::unique_ptr<FrozenTranslation> frozen_;  // Once it has stopped for the next.
-  bool paused_ = false;             // The last step is a controller(pause), in this copy of the packet.
+  bool paused_ = false;  // The last step is a controller(pause), in this copy of the packet.
   std::vector<Deferred> deferred_;  // Since either.
 
   FirstFragment::Tracked tracked_;

@@ -12,8 +12,9 @@ absl::StatusOr<std::unique_ptr<Backend>> Backend::Start(const Options& options,
                                                         PacketInSink packet_in) {
   std::unique_ptr<Backend> self(new Backend);
   const uint32_t workers = options.worker_cpus.size();
-  ASSIGN_OR_RETURN(self->bpf_,
-                   BpfDatapath::Load({options.bpf_flows, options.bpf_masks, workers, options.connections}, journal));
+  ASSIGN_OR_RETURN(self->bpf_, BpfDatapath::Load({options.bpf_flows, options.bpf_masks, workers,
+                                                  options.connections},
+                                                 journal));
   BpfMaps& maps = *self->bpf_->maps;
   BpfPrograms& programs = *self->bpf_->programs;
   const PuntProtocol punt = {maps.config.cookie, maps.punt_queues};

@@ -1,6 +1,7 @@
 #include "offload/bpf/connection_map.h"
 
 #include <bpf/bpf.h>
+
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -16,9 +17,11 @@ constexpr absl::string_view kTableName = "ft_connections";
 
 absl::StatusOr<ConnectionMap> ConnectionMap::Create(const ft_table_shape& shape) {
   const bpf_map_create_opts options = {.sz = sizeof(options), .map_flags = BPF_F_MMAPABLE};
-  Descriptor map(bpf_map_create(BPF_MAP_TYPE_ARRAY, std::string(kTableName).c_str(), sizeof(uint32_t),
-                                sizeof(ft_row), ft_table_rows(&shape), &options));
-  if (!map) return SystemError(absl::StrCat("make a table for ", shape.capacity, " connections (--max-connections)"));
+  Descriptor map(bpf_map_create(BPF_MAP_TYPE_ARRAY, std::string(kTableName).c_str(),
+                                sizeof(uint32_t), sizeof(ft_row), ft_table_rows(&shape), &options));
+  if (!map)
+    return SystemError(
+        absl::StrCat("make a table for ", shape.capacity, " connections (--max-connections)"));
   return Map(std::move(map));
 }
 
@@ -33,7 +36,8 @@ std::optional<ConnectionMap> ConnectionMap::Find(uint32_t id) {
 
 absl::StatusOr<ConnectionMap> ConnectionMap::Map(Descriptor map) {
   ConnectionMap self;
-  ASSIGN_OR_RETURN(self.memory_, Mapping::Create(MapInfo(map.Get()).max_entries * sizeof(ft_row), map.Get()));
+  ASSIGN_OR_RETURN(self.memory_,
+                   Mapping::Create(MapInfo(map.Get()).max_entries * sizeof(ft_row), map.Get()));
   self.map_ = std::move(map);
   return self;
 }
@@ -41,7 +45,8 @@ absl::StatusOr<ConnectionMap> ConnectionMap::Map(Descriptor map) {
 absl::Status ConnectionMap::Install(const BpfMaps& maps) const {
   const uint32_t only = 0;
   const int map = map_.Get();
-  if (bpf_map_update_elem(maps.ConnectionsMapFd(), &only, &map, BPF_ANY) == 0) return absl::OkStatus();
+  if (bpf_map_update_elem(maps.ConnectionsMapFd(), &only, &map, BPF_ANY) == 0)
+    return absl::OkStatus();
   return SystemError("give the BPF programs the connection table");
 }
 

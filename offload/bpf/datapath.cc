@@ -17,15 +17,16 @@ constexpr std::pair<ft_counter, DropReason> kProgramDrops[] = {
     {FT_DROP_METER, DropReason::kMeter},
     {FT_DROP_UNKNOWN_TUNNEL, DropReason::kUnknownTunnel},
     {FT_DROP_BAD_TUNNEL, DropReason::kBadTunnelHeader},
-{FT_DROP_CONN_TABLE_FULL, DropReason::kConnTableFull},
-{FT_DROP_ZONE_LIMIT, DropReason::kZoneLimit},
-{FT_DROP_NAT_EXHAUSTED, DropReason::kNatExhausted}};
+    {FT_DROP_CONN_TABLE_FULL, DropReason::kConnTableFull},
+    {FT_DROP_ZONE_LIMIT, DropReason::kZoneLimit},
+    {FT_DROP_NAT_EXHAUSTED, DropReason::kNatExhausted}};
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<BpfDatapath>> BpfDatapath::Load(const Options& options,
                                                                FlowJournal& journal) {
-  ASSIGN_OR_RETURN(auto maps, BpfMaps::Create(options.flows, journal.Cookie(), options.connections, options.workers));
+  ASSIGN_OR_RETURN(auto maps, BpfMaps::Create(options.flows, journal.Cookie(), options.connections,
+                                              options.workers));
   ASSIGN_OR_RETURN(auto programs, BpfPrograms::Load(*maps));
   if (const absl::Status status = programs->WatchRedirects(); !status.ok()) {
     spdlog::warn(

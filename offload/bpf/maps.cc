@@ -13,14 +13,16 @@ namespace flowtier {
 namespace {
 
 static_assert(sizeof(ft_flow) == 64 && sizeof(ft_step) == 128 && sizeof(ft_whole_line) == 64);
-static_assert(sizeof(ft_candidates) == sizeof(ft_step) && offsetof(ft_candidates, target) == offsetof(ft_step, target));
+static_assert(sizeof(ft_candidates) == sizeof(ft_step) &&
+              offsetof(ft_candidates, target) == offsetof(ft_step, target));
 
 // Slots past the last bucket, for the flows that the last ones have no room for.
 constexpr uint32_t kSpillSlots = 256;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_t cookie, const ft_table_shape& connections,
+absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_t cookie,
+                                                         const ft_table_shape& connections,
                                                          uint32_t workers) {
   struct stat netns;
   if (stat("/proc/thread-self/ns/net", &netns) != 0) {
@@ -48,8 +50,10 @@ void BpfMaps::Prepare(ft_switch& skeleton, uint32_t workers) const {
   bpf_map__set_max_entries(skeleton.maps.flows, config.buckets + kSpillSlots);
   bpf_map__set_max_entries(skeleton.maps.wide_keys, config.buckets + kSpillSlots);
   bpf_map__set_max_entries(skeleton.maps.steps, 1 + max_records);
-  bpf_map__set_max_entries(skeleton.maps.stages, std::min<uint32_t>(max_flows / 8 + 1024, FT_MAX_STAGE_INDEX));
-  bpf_map__set_max_entries(bpf_map__inner_map(skeleton.maps.connections), ft_table_rows(&table_shape));
+  bpf_map__set_max_entries(skeleton.maps.stages,
+                           std::min<uint32_t>(max_flows / 8 + 1024, FT_MAX_STAGE_INDEX));
+  bpf_map__set_max_entries(bpf_map__inner_map(skeleton.maps.connections),
+                           ft_table_rows(&table_shape));
   bpf_map__set_max_entries(skeleton.maps.punt_queues, 2 * workers);
   bpf_program* program;
   bpf_object__for_each_program(program, skeleton.obj) bpf_program__set_autoload(program, false);
@@ -99,7 +103,8 @@ absl::Status BpfMaps::MapArrays() {
     static_cast<std::vector<FlowKey>*>(keys)->push_back(*static_cast<const FlowKey*>(key));
     return 0;
   };
-  heavy_ring_.reset(ring_buffer__new(bpf_map__fd(maps.heavy_packets), take, &heavy_, nullptr), ring_buffer__free);
+  heavy_ring_.reset(ring_buffer__new(bpf_map__fd(maps.heavy_packets), take, &heavy_, nullptr),
+                    ring_buffer__free);
   if (heavy_ring_ == nullptr) return SystemError("map the ring of heavy packets");
   RETURN_IF_ERROR(Map(maps.stages, stages));
   RETURN_IF_ERROR(Map(maps.flows, flows));

@@ -11,10 +11,10 @@
 
 #include "absl/status/statusor.h"
 #include "bpf/layout.h"
-#include "datapath/base/posix.h"
-#include "offload/bpf/skeleton.h"
 #include "bpf/stage_layout.h"
+#include "datapath/base/posix.h"
 #include "datapath/model/key.h"
+#include "offload/bpf/skeleton.h"
 
 struct bpf_map;
 struct ring_buffer;
@@ -27,7 +27,8 @@ class BpfMaps {
 
   // Makes room for `flows` running flows. Daemons whose programs hand packets to each other, as
   // during a restart, need the same `cookie`.
-  static absl::StatusOr<std::unique_ptr<BpfMaps>> Create(uint32_t flows, uint32_t cookie, const ft_table_shape& connections,
+  static absl::StatusOr<std::unique_ptr<BpfMaps>> Create(uint32_t flows, uint32_t cookie,
+                                                         const ft_table_shape& connections,
                                                          uint32_t workers = 1);
 
   // Has a skeleton that is yet to be loaded use these maps in place of its own.

@@ -9,16 +9,16 @@
 
 #include <thread>
 
+#include "datapath/afxdp/test_switch.h"
+#include "datapath/base/clock.h"
 #include "datapath/translate/mask_pool.h"
 #include "datapath/translate/test_pipeline.h"
+#include "offload/bpf/connection_map.h"
 #include "offload/bpf/hooks.h"
 #include "offload/bpf/libbpf.h"
 #include "offload/bpf/port_table.h"
 #include "offload/bpf/tiers.h"
 #include "offload/netlink/links.h"
-#include "datapath/afxdp/test_switch.h"
-#include "offload/bpf/connection_map.h"
-#include "datapath/base/clock.h"
 
 namespace flowtier {
 namespace {
@@ -255,17 +255,22 @@ TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomStatefulPipelines) {
       const Sent expected = reference.ForwardInOneStage(frame, 1);
       traffic.Hear(expected);
       if (const Outcome outcome = Run(frame); outcome.fate != Fate::kMiss) {
-        ASSERT_EQ(outcome, (expected.empty() ? Outcome{Fate::kDrop} : Outcome{Fate::kSend, Hex(expected.back().second)})) << Hex(frame);
+        ASSERT_EQ(outcome, (expected.empty() ? Outcome{Fate::kDrop}
+                                             : Outcome{Fate::kSend, Hex(expected.back().second)}))
+            << Hex(frame);
         ++compared;
         continue;
       }
       ASSERT_EQ(worker.Forward(frame, 1), expected) << Hex(frame);
       for (const FlowPtr& flow : worker.TakeFlows()) {
-        if (!tier_->Accepts(*flow).ok() || !Observable(*flow) || !tier_->HasRoom(*flow).ok()) continue;
+        if (!tier_->Accepts(*flow).ok() || !Observable(*flow) || !tier_->HasRoom(*flow).ok())
+          continue;
         entries.push_back(tier_->Install(flow).value());
       }
     }
-    const auto flush = [](TestSwitch& it) { return it.GetPipeline().GetState().connections.Flush({}, MonotonicNow()); };
+    const auto flush = [](TestSwitch& it) {
+      return it.GetPipeline().GetState().connections.Flush({}, MonotonicNow());
+    };
     ASSERT_EQ(flush(worker), flush(reference));
     Remove(entries);
   }

@@ -12,7 +12,8 @@ std::vector<ft_step> EncodeCandidates(absl::Span<const ft_candidate> all) {
   std::vector<ft_step> steps;
   for (size_t first = 0; first < all.size(); first += FT_STEP_CANDIDATES) {
     const absl::Span<const ft_candidate> some = all.subspan(first, FT_STEP_CANDIDATES);
-    ft_candidates encoded = {.count = static_cast<uint16_t>(some.size()), .target = FT_TARGET_CANDIDATES};
+    ft_candidates encoded = {.count = static_cast<uint16_t>(some.size()),
+                             .target = FT_TARGET_CANDIDATES};
     std::ranges::copy(some, encoded.candidates);
     steps.push_back(std::bit_cast<ft_step>(encoded));
   }
@@ -22,7 +23,8 @@ std::vector<ft_step> EncodeCandidates(absl::Span<const ft_candidate> all) {
 }  // namespace
 
 ft_mask EncodeMask(const FlowKey& mask) {
-  ft_mask encoded = {.wide = std::any_of(mask.words + FT_NARROW_WORDS, mask.words + FT_KEY_WORDS, std::identity())};
+  ft_mask encoded = {.wide = std::any_of(mask.words + FT_NARROW_WORDS, mask.words + FT_KEY_WORDS,
+                                         std::identity())};
   std::ranges::copy(mask.words, encoded.words);
   return encoded;
 }
@@ -35,9 +37,11 @@ uint32_t StageStore::Hold(const StagePtr& stage) {
       candidates = steps_.Hold(EncodeCandidates(stage->candidates));
       if (candidates == nullptr) return 0;
     }
-    held = stages_.emplace(stage.get(), HeldStage{stage, stage_indices_.Take(), 0, candidates}).first;
-    maps_.stages[held->second.index] = {.candidates = candidates != nullptr ? candidates->second.first : 0,
-                                        .operation = stage->operation};
+    held =
+        stages_.emplace(stage.get(), HeldStage{stage, stage_indices_.Take(), 0, candidates}).first;
+    maps_.stages[held->second.index] = {
+        .candidates = candidates != nullptr ? candidates->second.first : 0,
+        .operation = stage->operation};
   }
   ++held->second.holders;
   return held->second.index;

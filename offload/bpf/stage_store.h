@@ -17,7 +17,10 @@ class StageStore {
  public:
   // Both must outlive it.
   StageStore(BpfMaps& maps, StepStore& steps)
-      : maps_(maps), steps_(steps), stage_indices_(1, maps.stages.size()), mask_indices_(0, maps.stage_masks.size()) {}
+      : maps_(maps),
+        steps_(steps),
+        stage_indices_(1, maps.stages.size()),
+        mask_indices_(0, maps.stage_masks.size()) {}
 
   // Whether it can take one more flow's own stage, next stage and mask.
   bool HasRoom() const { return stage_indices_.Available() >= 2 && mask_indices_.Available() > 0; }

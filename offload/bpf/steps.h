@@ -15,8 +15,8 @@ namespace flowtier {
 // Whether the programs have all the actions that the flow needs, and if not, which they lack.
 absl::Status CanEncodeSteps(const Flow& flow);
 
-// At least one step, not yet linked or given its stage's index, and then an ft_encap for each tunnel among them. `hooks` is
-// FT_RUN_AT_XDP, FT_RUN_AT_TC or both.
+// At least one step, not yet linked or given its stage's index, and then an ft_encap for each
+// tunnel among them. `hooks` is FT_RUN_AT_XDP, FT_RUN_AT_TC or both.
 std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks);
 
 }  // namespace flowtier

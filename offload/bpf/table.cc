@@ -24,8 +24,8 @@ FlowKey TableMask(const FlowKey& mask, const Stage* stage) {
 
 class BpfTable::Entry final : public Tier::Entry {
  public:
-  Entry(BpfTable& table, PortId port, Stages stages, MaskSlot& mask, StepStore::List& steps, uint32_t bucket,
-        ft_link link, FlowNote note)
+  Entry(BpfTable& table, PortId port, Stages stages, MaskSlot& mask, StepStore::List& steps,
+        uint32_t bucket, ft_link link, FlowNote note)
       : record_(table.Follow(bucket, link)),
         table_(table),
         bucket_(bucket),
@@ -142,14 +142,16 @@ absl::Status BpfTable::HasRoom(const Flow& flow) const {
   return absl::ResourceExhaustedError("the BPF table is waiting for withdrawn flows to drain");
 }
 
-absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, TierKind tier, std::vector<ft_step> steps) {
+absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, TierKind tier,
+                                                              std::vector<ft_step> steps) {
   RETURN_IF_ERROR(HasRoom(flow));
   ASSIGN_OR_RETURN(const Stages stages, HoldStages(flow));
   if (stages.next != nullptr) steps.front().index = stages_.IndexOf(*stages.next);
   const uint32_t mask_id = MaskId(flow);
   const FlowKey mask = TableMask(*flow.mask, stages.own);
   FlowKey masked = flow.key & mask;
-  if (stages.own != nullptr) masked.stage = ft_stage_word(stages_.IndexOf(*stages.own), flow.key.outcome);
+  if (stages.own != nullptr)
+    masked.stage = ft_stage_word(stages_.IndexOf(*stages.own), flow.key.outcome);
   const uint32_t bucket = Bucket(masked, mask, mask_id);
   ft_link* const end = EndOfChain(bucket);
   const ft_link link = NearestFreeSlot(bucket);
@@ -179,8 +181,8 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
   taken_[slot] = true;
   ++records_;
   ++running_;
-  return std::make_unique<Entry>(*this, flow.InPort(), stages, masks_[OwnerOf(flow)][mask_id], *list,
-                                 bucket, link, std::move(note));
+  return std::make_unique<Entry>(*this, flow.InPort(), stages, masks_[OwnerOf(flow)][mask_id],
+                                 *list, bucket, link, std::move(note));
 }
 
 // New flows go last, since the earlier ones are nearer to the bucket's own slot.
@@ -242,7 +244,8 @@ void BpfTable::ReleaseMask(Owner owner, MaskSlot& slot) {
   if (--slot.holders > 0) return;
   if (owner.second != nullptr) stages_.Release(TableMask(*slot.mask, owner.second));
   slot = {};
-  if (std::ranges::all_of(masks_[owner], [](const MaskSlot& it) { return it.holders == 0; })) masks_.erase(owner);
+  if (std::ranges::all_of(masks_[owner], [](const MaskSlot& it) { return it.holders == 0; }))
+    masks_.erase(owner);
 }
 
 absl::StatusOr<BpfTable::Stages> BpfTable::HoldStages(const Flow& flow) {
@@ -280,7 +283,8 @@ void BpfTable::PublishOrder(Owner owner) {
     if (shared.mask_order != order) Publish(shared.mask_order, order);
     if (shared.likely_step != likely_step) Publish(shared.likely_step, likely_step);
   };
-  stage != nullptr ? publish(maps_.stages[stages_.IndexOf(*stage)]) : publish(maps_.ports[Raw(port)]);
+  stage != nullptr ? publish(maps_.stages[stages_.IndexOf(*stage)])
+                   : publish(maps_.ports[Raw(port)]);
 }
 
 void BpfTable::SortMasks() {

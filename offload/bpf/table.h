@@ -16,9 +16,9 @@
 #include "absl/types/span.h"
 #include "offload/bpf/grace_periods.h"
 #include "offload/bpf/maps.h"
+#include "offload/bpf/stage_store.h"
 #include "offload/bpf/step_store.h"
 #include "offload/tier.h"
-#include "offload/bpf/stage_store.h"
 
 namespace flowtier {
 
@@ -30,7 +30,8 @@ class BpfTable {
 
   Room GetRoom() const;
   absl::Status HasRoom(const Flow& flow) const;
-  absl::StatusOr<std::unique_ptr<Tier::Entry>> Insert(const Flow& flow, TierKind tier, std::vector<ft_step> steps);
+  absl::StatusOr<std::unique_ptr<Tier::Entry>> Insert(const Flow& flow, TierKind tier,
+                                                      std::vector<ft_step> steps);
 
   // Puts each port's busiest masks first and guesses at its next step, going by recent harvests.
   void SortMasks();

@@ -36,9 +36,11 @@ class BpfTier : public Tier {
   // When tc sends a packet to the host, it may have to feed it into the device again. Generic XDP
   // would take that for a new arrival.
   absl::Status AcceptsAtTc(const Flow& flow) const {
-    if (flow.verdict.IsFlattened()) return Refuse("it runs the connection's stages, and so checks its windows");
+    if (flow.verdict.IsFlattened())
+      return Refuse("it runs the connection's stages, and so checks its windows");
     // The connection's own flow there would get no packet.
-    if (flow.verdict.IsStaged() && flow.Pin() == TierKind::kTc) return Refuse("a rule pins it to tc, which comes after BPF");
+    if (flow.verdict.IsStaged() && flow.Pin() == TierKind::kTc)
+      return Refuse("a rule pins it to tc, which comes after BPF");
     RETURN_IF_ERROR(CanEncodeSteps(flow));
     const PortState& ingress = Port(flow.InPort());
     if (ingress.mode != PortMode::kGeneric) return absl::OkStatus();

@@ -155,7 +155,8 @@ v1::ExplainResponse Encode(const Explanation& explanation) {
     visit.set_bridge(bridge);
     for (const std::string& note : notes) visit.add_notes(note);
   }
-  for (const FlowView& flow : explanation.earlier_flows) *message.add_earlier_flows() = Encode(flow);
+  for (const FlowView& flow : explanation.earlier_flows)
+    *message.add_earlier_flows() = Encode(flow);
   *message.mutable_flow() = Encode(explanation.flow);
   message.set_cached(explanation.cached);
   message.set_whole_table(explanation.whole_table);

@@ -122,7 +122,7 @@ absl::StatusOr<ConnectionFilter> DecodeFilter(const v1::ConnectionSelector& sele
   if (selector.has_zone()) filter.zone = selector.zone();
   ASSIGN_OR_RETURN(filter.match, DecodeMatch(selector.match(), NoNames));
   RETURN_IF_ERROR(ConnectionFilter::Check(filter.match));
-  ASSIGN_OR_RETURN(filter.reply, DecodeMatch(selector.reply(), {}));
+  ASSIGN_OR_RETURN(filter.reply, DecodeMatch(selector.reply(), NoNames));
   RETURN_IF_ERROR(WithContext(ConnectionFilter::Check(filter.reply), "reply"));
   return filter;
 }
@@ -154,15 +154,18 @@ absl::Status FellBehind() {
                "the daemon no longer has the changes since then; watch again without a token");
 }
 
-absl::StatusOr<std::vector<PausedActions>> DecodeContinuation(const v1::SendPacketRequest& request, const Config& config) {
+absl::StatusOr<std::vector<PausedActions>> DecodeContinuation(const v1::SendPacketRequest& request,
+                                                              const Config& config) {
   const std::string bridge = BridgeName(request.bridge());
   std::vector<PausedActions> continuation;
   for (const v1::PausedActions& paused : request.continuation()) {
-    if (paused.table() > kMaxTable) return InvalidError("continuation: the last table is ", kMaxTable);
+    if (paused.table() > kMaxTable)
+      return InvalidError("continuation: the last table is ", kMaxTable);
     const std::string owner = paused.owner().empty() ? "cli" : paused.owner();
     RETURN_IF_ERROR(ValidateOwner(owner));
     ASSIGN_OR_RETURN(Actions actions, DecodeActions(paused.actions(), PortsOf(config, bridge)));
-    continuation.push_back({static_cast<uint8_t>(paused.table()), paused.cookie(), owner, std::move(actions)});
+    continuation.push_back(
+        {static_cast<uint8_t>(paused.table()), paused.cookie(), owner, std::move(actions)});
   }
   return continuation;
 }
@@ -333,8 +336,7 @@ absl::Status Service::Stream(const v1::ListConnectionsRequest& request,
   ASSIGN_OR_RETURN(const ConnectionFilter filter, DecodeFilter(request.selector()));
   std::vector<Connection> connections;
   RETURN_IF_ERROR(out.Gather([&] {
-    return std::ssize(connections = switch_.GetConnections(filter)) *
-           int64_t{sizeof(Connection)};
+    return std::ssize(connections = switch_.GetConnections(filter)) * int64_t{sizeof(Connection)};
   }));
   return SendList(connections, out, &v1::ListConnectionsResponse::mutable_connections);
 }

@@ -10,8 +10,9 @@
 
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
 
+static const __u32 FT_MOST_NAT_TRIES = 2048;  // A range that is all but used up must not cost a search of it all.
+
 enum {
-  FT_MOST_NAT_TRIES = 2048,  // A range that is all but used up must not cost a search of it all.
   FT_FUSSY_NAT_TRIES = 32,   // After so many, a closed connection's port will do.
   FT_FIRST_USER_PORT = 1024,
 };

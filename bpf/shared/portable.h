@@ -68,7 +68,8 @@ inline __u32 ft_random() {
 
 // Whether the word had the `expected` value. It is a full barrier.
 #define FT_REPLACE(word, expected, value) \
-  (__sync_val_compare_and_swap(&(word), expected, value) == (expected))
+  ft_is_true(__sync_val_compare_and_swap(&(word), expected, value) == (expected))
+FT_INLINE bool ft_is_true(bool value) { return value; }  // So that a caller may ignore it.
 
 // Both ways between network and host order.
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__

@@ -73,7 +73,7 @@ struct {
       values, struct {
         __uint(type, BPF_MAP_TYPE_ARRAY);
         __uint(map_flags, BPF_F_MMAPABLE);
-        __uint(max_entries, 1);
+        __uint(max_entries, FT_TABLE_ELEMENTS);
         __uint(key_size, sizeof(__u32));
         __uint(value_size, sizeof(union ft_row));
       });
@@ -144,6 +144,7 @@ struct {
 
 const volatile struct ft_config config;
 const volatile struct ft_table_shape table_shape;
+const volatile struct ft_table_elements table_elements;
 
 static __always_inline void* ft_element(void* map, __u32 index) {
   return bpf_map_lookup_elem(map, &index);
@@ -154,7 +155,11 @@ static __always_inline struct ft_context* ft_own_context(void) { return ft_eleme
 
 FT_INLINE union ft_row* ft_row_at(const struct ft_context* context, __u32 row) {
   void* table = ft_element(&connections, 0);
-  return table ? ft_element(table, row) : 0;
+  const __u64 element = row * table_elements.reciprocal >> FT_RECIPROCAL_SHIFT;
+  union ft_row* rows = table ? ft_element(table, element) : 0;
+  __u64 offset = row - element * table_elements.rows;
+  barrier_var(offset);
+  return rows && offset < table_elements.rows ? rows + offset : 0;
 }
 
 FT_INLINE const volatile struct ft_table_shape* ft_shape(const struct ft_context* context) {

@@ -15,6 +15,22 @@ enum {
   FT_STEP_CANDIDATES = 7,
 };
 
+// The connection table's map has a fixed number of elements, each of as many rows as that takes. The
+// kernel inlines no lookup in an inner map whose number of elements may vary, and libbpf 1.1 cannot
+// set that number when the programs are loaded.
+enum { FT_TABLE_ELEMENTS = 64, FT_RECIPROCAL_SHIFT = 48 };
+
+struct ft_table_elements {
+  __u64 rows;        // In each.
+  __u64 reciprocal;  // Of that, rounded up.
+};
+
+FT_INLINE struct ft_table_elements ft_elements_of(const struct ft_table_shape* shape) {
+  const __u64 rows = (ft_table_rows(shape) + FT_TABLE_ELEMENTS - 1) / FT_TABLE_ELEMENTS;
+  const struct ft_table_elements elements = {rows, (1ULL << FT_RECIPROCAL_SHIFT) / rows + 1};
+  return elements;
+}
+
 // Its flows are in the same table as the ports'. Like a port, it has masks of its own.
 struct ft_stage {
   __u64 mask_order;

@@ -14,6 +14,12 @@
 namespace flowtier {
 namespace {
 
+std::string Text(const Sent& sent) {
+  std::string text;
+  for (const auto& [port, frame] : sent) absl::StrAppend(&text, Raw(port), ": ", Hex(frame), "\n");
+  return text;
+}
+
 TEST(StagesTest, RandomPipelinesGiveTheFramesAndCountsOfOneTranslation) {
   size_t packets = 0;
   size_t sent = 0;
@@ -25,14 +31,16 @@ TEST(StagesTest, RandomPipelinesGiveTheFramesAndCountsOfOneTranslation) {
     SCOPED_TRACE(testing::PrintToString(seed) + "\n" + absl::StrJoin(rules.rules, "\n") + "\n" +
                  absl::StrJoin(rules.groups, "\n"));
     TestSwitch staged(rules);
-    TestSwitch reference(rules);
+    Reference reference(rules);
     RandomTraffic traffic(random);
     for (int i = 0; i < 200; ++i, ++packets) {
       const auto [frame, port] = traffic.Next();
-      const Sent expected = reference.ForwardInOneStage(frame, port);
-      ASSERT_EQ(staged.Forward(frame, port), expected) << "packet " << i << ": " << Hex(frame);
-      traffic.Hear(expected);
-      sent += !expected.empty();
+      const Sent actual = staged.Forward(frame, port);
+      const std::optional<Sent> expected = reference.Forward(frame, port);
+      if (!expected) break;
+      ASSERT_EQ(Text(actual), Text(*expected)) << "packet " << i << ": " << Hex(frame);
+      traffic.Hear(actual);
+      sent += !actual.empty();
 
       const std::vector<FlowPtr> flows = staged.TakeFlows();
       without_new_flow += flows.empty();
@@ -46,8 +54,9 @@ TEST(StagesTest, RandomPipelinesGiveTheFramesAndCountsOfOneTranslation) {
           ++flows_by_operation[stage->operation.kind];
       }
     }
-    ASSERT_EQ(staged.PacketsByRule(), reference.PacketsByRule());
+    ASSERT_EQ(staged.PacketsByRule(), reference.GetSwitch().PacketsByRule());
   }
+  EXPECT_GT(packets, 15000);
   EXPECT_GT(sent, packets / 2);
   EXPECT_GT(without_new_flow, packets / 2);
   for (const int kind : {FT_TRACK, FT_SELECT, FT_LOOK_AGAIN, FT_READ_DETAILS})

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <random>
 #include <string>
 #include <utility>
@@ -20,7 +21,6 @@ struct StatefulRules {
   std::vector<std::string> groups;
 };
 
-// Its NAT leaves nothing to chance, as long as no two conversations have one source port.
 StatefulRules RandomStatefulRules(std::mt19937& random);
 
 using Sent = std::vector<std::pair<PortId, Frame>>;
@@ -61,6 +61,23 @@ class TestSwitch : Forwarder::Output {
   Forwarder forwarder_{0, context_, *this};
   std::array<uint8_t, 2048> buffer_{};
   Sent sent_;
+};
+
+// What a packet should give: that of one translation, by two switches. If NAT has drawn a port at
+// random they differ, and nothing more can be expected.
+class Reference {
+ public:
+  explicit Reference(const StatefulRules& rules) : first_(rules), second_(rules) {}
+
+  std::optional<Sent> Forward(const Frame& frame, int port) {
+    Sent sent = first_.ForwardInOneStage(frame, port);
+    return sent == second_.ForwardInOneStage(frame, port) ? std::optional(sent) : std::nullopt;
+  }
+  TestSwitch& GetSwitch() { return first_; }
+
+ private:
+  TestSwitch first_;
+  TestSwitch second_;
 };
 
 // Packets of a few kinds, which often repeat an earlier one or answer what came out.

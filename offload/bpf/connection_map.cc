@@ -18,7 +18,7 @@ constexpr absl::string_view kTableName = "ft_connections";
 absl::StatusOr<ConnectionMap> ConnectionMap::Create(const ft_table_shape& shape) {
   const bpf_map_create_opts options = {.sz = sizeof(options), .map_flags = BPF_F_MMAPABLE};
   Descriptor map(bpf_map_create(BPF_MAP_TYPE_ARRAY, std::string(kTableName).c_str(),
-                                sizeof(uint32_t), sizeof(ft_row), ft_table_rows(&shape), &options));
+                                sizeof(uint32_t), ft_elements_of(&shape).rows * sizeof(ft_row), FT_TABLE_ELEMENTS, &options));
   if (!map)
     return SystemError(
         absl::StrCat("make a table for ", shape.capacity, " connections (--max-connections)"));
@@ -28,7 +28,7 @@ absl::StatusOr<ConnectionMap> ConnectionMap::Create(const ft_table_shape& shape)
 std::optional<ConnectionMap> ConnectionMap::Find(uint32_t id) {
   Descriptor map(bpf_map_get_fd_by_id(id));
   const bpf_map_info info = MapInfo(map.Get());
-  if (info.name != kTableName || info.value_size != sizeof(ft_row)) return std::nullopt;
+  if (info.name != kTableName || info.value_size < sizeof(ft_row)) return std::nullopt;
   absl::StatusOr<ConnectionMap> found = Map(std::move(map));
   if (!found.ok() || found->Rows()->header.shape.version != FT_TABLE_VERSION) return std::nullopt;
   return *std::move(found);
@@ -36,8 +36,9 @@ std::optional<ConnectionMap> ConnectionMap::Find(uint32_t id) {
 
 absl::StatusOr<ConnectionMap> ConnectionMap::Map(Descriptor map) {
   ConnectionMap self;
+  const bpf_map_info info = MapInfo(map.Get());
   ASSIGN_OR_RETURN(self.memory_,
-                   Mapping::Create(MapInfo(map.Get()).max_entries * sizeof(ft_row), map.Get()));
+                   Mapping::Create(size_t{info.max_entries} * info.value_size, map.Get()));
   self.map_ = std::move(map);
   return self;
 }

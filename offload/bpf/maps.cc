@@ -52,8 +52,7 @@ void BpfMaps::Prepare(ft_switch& skeleton, uint32_t workers) const {
   bpf_map__set_max_entries(skeleton.maps.steps, 1 + max_records);
   bpf_map__set_max_entries(skeleton.maps.stages,
                            std::min<uint32_t>(max_flows / 8 + 1024, FT_MAX_STAGE_INDEX));
-  bpf_map__set_max_entries(bpf_map__inner_map(skeleton.maps.connections),
-                           ft_table_rows(&table_shape));
+  bpf_map__set_value_size(bpf_map__inner_map(skeleton.maps.connections), ft_elements_of(&table_shape).rows * sizeof(ft_row));
   bpf_map__set_max_entries(skeleton.maps.punt_queues, 2 * workers);
   bpf_program* program;
   bpf_object__for_each_program(program, skeleton.obj) bpf_program__set_autoload(program, false);

@@ -14,6 +14,7 @@ absl::StatusOr<Skeleton> LoadPrograms(const BpfMaps& maps, bool with_tracepoints
   return LoadSkeleton([&](ft_switch& skeleton) {
     skeleton.rodata->config = maps.config;
     skeleton.rodata->table_shape = maps.table_shape;
+    skeleton.rodata->table_elements = ft_elements_of(&maps.table_shape);
     skeleton.rodata->has_xdp_metadata = KernelHasXdpMetadata();
     for (bpf_program* program :
          {skeleton.progs.ft_refused, skeleton.progs.ft_not_sent, skeleton.progs.ft_bad_tunnel}) {

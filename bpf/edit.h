@@ -40,10 +40,10 @@ static __always_inline __be16 ft_pushed_tpid(__be16 tag) {
 
 static __always_inline __be16 ft_pushed_tci(__be16 tag) { return tag & ~bpf_htons(FT_PUSH_8021AD); }
 
+// With its halves added crosswise, a number's high half has their sum and the carry.
 static __always_inline __u16 ft_fold(__u64 sum) {
-  sum = (sum & 0xffffffff) + (sum >> 32);
-  for (int i = 0; i < 3; i++) sum = (sum & 0xffff) + (sum >> 16);
-  return sum;
+  const __u32 half = (sum + (sum << 32 | sum >> 32)) >> 32;
+  return (half + (half << 16 | half >> 16)) >> 16;
 }
 
 static __always_inline void ft_update_checksum(__u16* checksum, __u64 delta) {
@@ -96,13 +96,11 @@ static __always_inline __u64 ft_overwrite(__u32* at, __u32 value) {
   return ft_patch(at, (struct ft_patch){0, value});
 }
 
-// NAT: gives the packet the tuple that one of its stages has left in the context.
-static __always_inline bool ft_edit_tuple(const struct ft_frame* frame, const struct ft_step* step,
+// NAT: gives the packet that tuple.
+static __always_inline bool ft_edit_tuple(const struct ft_frame* frame,
+                                          const struct ft_tuple* tuple, enum ft_role role,
                                           const struct ft_headers* headers,
                                           struct ft_deltas* deltas) {
-  struct ft_context* context = ft_own_context();
-  if (!context) return false;
-  const struct ft_tuple* tuple = &ft_result_at(context, step->tuple_from)->tuple;
   if (headers->ipv6) {
     __u32* ip = ft_at(frame, headers->l3, sizeof(struct ipv6hdr));
     if (!ip) return false;
@@ -124,22 +122,32 @@ static __always_inline bool ft_edit_tuple(const struct ft_frame* frame, const st
   if (!headers->l4) return true;
   __u32* l4 = ft_at(frame, headers->l4, 8);
   if (!l4) return false;
-  if (context->role == FT_ANY_PACKET) {
+  if (role == FT_ANY_PACKET) {
     deltas->ports = ft_overwrite(l4, *(const __u32*)tuple->ports);
     return true;
   }
-  const __be16 identifier = tuple->ports[ft_below(context->role == FT_ICMP_REPLY, 2)];
+  const __be16 identifier = tuple->ports[ft_below(role == FT_ICMP_REPLY, 2)];
   const __u64 delta = ft_overwrite(l4 + 1, FT_JOIN(__u32, __u16, identifier, ((__u16*)l4)[3]));
   headers->ipv6 ? (void)(deltas->ports = delta) : ft_update_checksum((__u16*)l4 + 1, delta);
   return true;
 }
 
-// All of a step's edits but those of VLAN tags.
+// With the tuple that one of the packet's stages has left in the context.
+static __always_inline bool ft_edit_staged_tuple(const struct ft_frame* frame,
+                                                 const struct ft_step* step,
+                                                 const struct ft_headers* headers,
+                                                 struct ft_deltas* deltas) {
+  if (!(step->edits & FT_EDIT_TUPLE)) return true;
+  struct ft_context* context = ft_own_context();
+  return context && ft_edit_tuple(frame, &ft_result_at(context, step->tuple_from)->tuple,
+                                  context->role, headers, deltas);
+}
+
+// A step's edits that come after that of the tuple, but for those of VLAN tags.
 static __always_inline bool ft_edit_headers(const struct ft_frame* frame,
                                             const struct ft_step* step,
                                             const struct ft_headers* headers,
                                             struct ft_deltas* deltas) {
-  if (step->edits & FT_EDIT_TUPLE && !ft_edit_tuple(frame, step, headers, deltas)) return false;
   if (step->edits & FT_EDIT_ETH) {
     __u32* macs = ft_at(frame, 0, 2 * ETH_ALEN);
     if (!macs) return false;

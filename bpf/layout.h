@@ -266,10 +266,19 @@ struct ft_flow {
   ft_link first;               // The bucket's. The rest is the flow's.
   ft_link next;
   __u32 mask_id : FT_MASK_ID_BITS;
-  __u32 first_step : 32 - FT_MASK_ID_BITS;  // Index 0 of the steps means "none".
-  __u64 packets;                            // The next daemon finds these two side by side.
+  __u32 per_cpu : 1;
+  __u32 first_step : 31 - FT_MASK_ID_BITS;  // Index 0 of the steps means "none".
+  union {
+    __u64 packets;  // The next daemon finds these two side by side.
+    __u64 counted_in;
+  };
   __u64 bytes;
 };
+
+// A flow of a stage serves many connections, and so every processor. So many of those can be
+// `per_cpu`, and count in slots past the table's end: the first processor's is `counted_in`, and
+// each next one's is this much further on.
+enum { FT_PER_CPU_FLOWS = 2048 };
 
 // The rest of a flow's key, in a parallel array that narrow masks never touch.
 struct ft_flow_wide {

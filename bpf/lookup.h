@@ -124,6 +124,13 @@ static __always_inline const struct ft_step* ft_first_step(const struct ft_flow*
 }
 
 static __always_inline void ft_credit(struct ft_flow* flow, __u64 packets, __u64 bytes) {
+  if (flow->per_cpu) {
+    flow = ft_element(&flows, flow->counted_in + bpf_get_smp_processor_id() * FT_PER_CPU_FLOWS);
+    if (!flow) return;
+    flow->bytes += bytes;
+    flow->packets += packets;
+    return;
+  }
   __sync_fetch_and_add(&flow->bytes, bytes);
   __sync_fetch_and_add(&flow->packets, packets);
 }

@@ -64,7 +64,8 @@ struct {
       });
 } whole_parts SEC(".maps");
 
-// The connection table is put here once a rule needs it, and may be an earlier daemon's.
+// The connection table is put here once a rule needs it, and may be an earlier daemon's. The
+// daemon gives the inner map its real shape.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
   __uint(max_entries, 1);
@@ -73,7 +74,7 @@ struct {
       values, struct {
         __uint(type, BPF_MAP_TYPE_ARRAY);
         __uint(map_flags, BPF_F_MMAPABLE);
-        __uint(max_entries, FT_TABLE_ELEMENTS);
+        __uint(max_entries, 1);
         __uint(key_size, sizeof(__u32));
         __uint(value_size, sizeof(union ft_row));
       });
@@ -155,9 +156,13 @@ static __always_inline struct ft_context* ft_own_context(void) { return ft_eleme
 
 FT_INLINE union ft_row* ft_row_at(const struct ft_context* context, __u32 row) {
   void* table = ft_element(&connections, 0);
-  const __u64 element = row * table_elements.reciprocal >> FT_RECIPROCAL_SHIFT;
+  __u64 offset = row;
+  __u64 element = 0;
+  if (table_elements.count > 1) {
+    element = row * table_elements.reciprocal >> FT_RECIPROCAL_SHIFT;
+    offset -= element * table_elements.rows;
+  }
   union ft_row* rows = table ? ft_element(table, element) : 0;
-  __u64 offset = row - element * table_elements.rows;
   barrier_var(offset);
   return rows && offset < table_elements.rows ? rows + offset : 0;
 }

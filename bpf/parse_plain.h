@@ -45,6 +45,8 @@ static __always_inline bool ft_parse_plain(const struct ft_frame* frame, __be16 
       FT_JOIN(__u64, __u32, *(const __u32*)(data + 8), FT_JOIN(__u32, __u16, tcp_flags, 0));
   key->words[3] = *(const __u64*)&ip->saddr;
   key->words[4] = FT_JOIN(__u64, __u32, ip_fields, *(const __u32*)l4);
+  barrier_var(key->words[2]);  // Or the compiler keeps their parts, and runs out of stack.
+  barrier_var(key->words[4]);
   for (int i = FT_NARROW_WORDS; i < FT_KEY_WORDS; i++) key->words[i] = 0;
   return true;
 }

@@ -15,28 +15,32 @@ enum {
   FT_STEP_CANDIDATES = 7,
 };
 
-// The connection table's map has a fixed number of elements, each of as many rows as that takes. The
-// kernel inlines no lookup in an inner map whose number of elements may vary, and libbpf 1.1 cannot
-// set that number when the programs are loaded.
-enum { FT_TABLE_ELEMENTS = 64, FT_RECIPROCAL_SHIFT = 48 };
+// The connection table's map has as few elements as the verifier allows, each of many rows. With
+// only one, finding a row need not wait for a lookup.
+enum { FT_MOST_ELEMENT_ROWS = 1 << 21, FT_RECIPROCAL_SHIFT = 56 };
 
 struct ft_table_elements {
+  __u64 count;
   __u64 rows;        // In each.
   __u64 reciprocal;  // Of that, rounded up.
 };
 
 FT_INLINE struct ft_table_elements ft_elements_of(const struct ft_table_shape* shape) {
-  const __u64 rows = (ft_table_rows(shape) + FT_TABLE_ELEMENTS - 1) / FT_TABLE_ELEMENTS;
-  const struct ft_table_elements elements = {rows, (1ULL << FT_RECIPROCAL_SHIFT) / rows + 1};
+  const __u64 count = (ft_table_rows(shape) + FT_MOST_ELEMENT_ROWS - 1) / FT_MOST_ELEMENT_ROWS;
+  const __u64 rows = (ft_table_rows(shape) + count - 1) / count;
+  const struct ft_table_elements elements = {count, rows, (1ULL << FT_RECIPROCAL_SHIFT) / rows + 1};
   return elements;
 }
+
+static const __u32 FT_NO_SLOT = 0xffffffff;
 
 // Its flows are in the same table as the ports'. Like a port, it has masks of its own.
 struct ft_stage {
   __u64 mask_order;
-  __u32 likely_step;
-  __u32 candidates;  // A select group's first ft_candidates.
+  __u32 busiest_flow;  // A slot of the table, or FT_NO_SLOT.
+  __u32 candidates;    // A select group's first ft_candidates.
   __u16 masks[FT_MAX_MASKS + 1];
+  __u8 has_shortcut;  // See xdp_connection.h.
   struct ft_operation operation;
 };
 

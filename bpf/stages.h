@@ -80,14 +80,34 @@ static __always_inline int ft_draw_lots(struct ft_context* context, __u32 turn) 
 }
 FT_LOOP_BODY(ft_draw_lots)
 
+static __always_inline const struct ft_mask* ft_stage_mask(const struct ft_stage* stage, __u64 id) {
+  return &stage_masks[ft_below(stage->masks[ft_below(id, FT_MASK_ID + 1)], FT_MAX_STAGE_MASKS)];
+}
+
 // Returns a slot, or -1.
-__noinline int ft_probe_stage(const struct ft_key* key, const struct ft_stage* stage,
-                              __u32 mask_id) {
+__noinline int ft_probe_stage(const struct ft_key* key, const struct ft_stage* stage) {
   if (!key || !stage) return -1;
-  mask_id = ft_below(mask_id, FT_MASK_ID + 1);
-  const struct ft_mask* mask = &stage_masks[ft_below(stage->masks[mask_id], FT_MAX_STAGE_MASKS)];
-  __u32 slot;
-  return ft_probe(key, mask, mask_id, &slot) ? slot : -1;
+  __u64 order = READ_ONCE(stage->mask_order);
+#pragma nounroll
+  for (int i = 0; order && i < FT_MAX_MASKS; i++, order >>= FT_MASK_ID_BITS) {
+    __u32 slot;
+    if (ft_probe(key, ft_stage_mask(stage, order), order & FT_MASK_ID, &slot)) return slot;
+  }
+  return -1;
+}
+
+// One flow usually has most of a stage's packets. It can be fetched while the tracker is still
+// waiting for memory, and then takes no hashing. Without `copy`, the key is the context's.
+static __always_inline struct ft_flow* ft_lookup_stage(struct ft_context* context,
+                                                       const struct ft_key* key, bool copy,
+                                                       const struct ft_stage* stage, __u32* slot) {
+  struct ft_flow* flow = ft_element(&flows, *slot = READ_ONCE(stage->busiest_flow));
+  if (flow) {
+    const struct ft_mask* mask = ft_stage_mask(stage, flow->mask_id);
+    if (ft_is_match(flow, *slot, key, mask, flow->mask_id, mask->wide)) return flow;
+  }
+  if (copy) context->key = *key;
+  return ft_element(&flows, *slot = ft_probe_stage(&context->key, stage));
 }
 
 static __always_inline void ft_credit_stages(const struct ft_context* context) {
@@ -132,12 +152,8 @@ __noinline int ft_run_stage(struct ft_context* context, __u32 index, int finishe
   const __u32 outcome = context->key.outcome;
   context->key.stage = ft_stage_word(index, outcome);
 
-  __u64 order = READ_ONCE(stage->mask_order);
-  int slot = -1;
-  for (int i = 0; order && slot < 0 && i < FT_MAX_MASKS; i++, order >>= FT_MASK_ID_BITS) {
-    slot = ft_probe_stage(&context->key, stage, order & FT_MASK_ID);
-  }
-  const struct ft_flow* flow = ft_element(&flows, slot);
+  __u32 slot;
+  const struct ft_flow* flow = ft_lookup_stage(context, &context->key, false, stage, &slot);
   if (flow) {
     context->flows[ft_below(context->flow_count++, FT_MAX_STAGES)] = slot;
     return flow->first_step;
@@ -207,9 +223,8 @@ static __always_inline int ft_commit_to(struct ft_context* context, const struct
   if (last->target == FT_TARGET_METER) index = ft_first_meters(context, index);
   if (index == FT_DROPPED) return index;
   if (!ft_confirm(context)) {
-    if (++context->attempt < FT_MOST_ATTEMPTS) return FT_RACE_LOST;
-    ft_count(FT_DROP_CONN_TABLE_FULL, context->packets);
-    return FT_DROPPED;
+    context->attempt++;
+    return FT_RACE_LOST;
   }
   if (context->heavy) {
     bpf_ringbuf_output(&heavy_packets, &context->arrived, sizeof(context->arrived),

@@ -66,6 +66,7 @@ __noinline int ft_tc_edit(struct __sk_buff* skb, const struct ft_step* step,
   if (!step || !headers) return false;
   const struct ft_frame frame = ft_tc_frame(skb);
   struct ft_deltas deltas = {};
+  if (!ft_edit_staged_tuple(&frame, step, headers, &deltas)) return false;
   if (!ft_edit_headers(&frame, step, headers, &deltas)) return false;
   if (!ft_tc_update_checksum(skb, headers, &deltas)) return false;
   if (!(step->edits & FT_EDIT_VLAN)) return true;
@@ -192,10 +193,10 @@ __noinline int ft_tc_can_run_last(struct __sk_buff* skb, const struct ft_context
 
 // Takes the buffer through the stages after its first. Returns the step to run, or why there is
 // none.
-__noinline int ft_tc_stages(struct __sk_buff* skb, struct ft_context* context,
-                            const struct ft_step* first, const struct ft_headers* headers,
-                            const struct ft_wire* wire) {
-  if (!context || !first || !headers || !wire) return FT_PASS_DOWN;
+static __always_inline int ft_tc_stages(struct __sk_buff* skb, struct ft_context* context,
+                                        const struct ft_step* first,
+                                        const struct ft_headers* headers,
+                                        const struct ft_wire* wire) {
   const struct ft_frame frame = ft_tc_frame(skb);
   const int options = ft_read_transport(context, &frame, headers);
   if (options < 0) return FT_PASS_DOWN;

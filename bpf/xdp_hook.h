@@ -4,7 +4,6 @@
 #define FLOWTIER_BPF_XDP_HOOK_H_
 
 #include "bpf/drivers.h"
-#include "bpf/edit.h"
 #include "bpf/handover.h"
 #include "bpf/lookup.h"
 #include "bpf/meters.h"
@@ -13,6 +12,8 @@
 #include "bpf/stages.h"
 #include "bpf/vxlan.h"
 #include "bpf/whole.h"
+#include "bpf/xdp_connection.h"
+#include "bpf/xdp_edit.h"
 
 // In place of a verdict.
 enum {
@@ -26,48 +27,6 @@ enum {
 static __always_inline __u32 ft_xdp_length(struct xdp_md* xdp, __u32 first_buffer,
                                            bool holds_ip_packet) {
   return holds_ip_packet && first_buffer < 256 ? first_buffer : bpf_xdp_get_buff_len(xdp);
-}
-
-static __always_inline bool ft_xdp_edit_vlans(struct xdp_md* xdp, const struct ft_step* step) {
-  struct ft_frame frame = ft_xdp_frame(xdp);
-  __u32* start = ft_at(&frame, 0, 2 * ETH_ALEN);
-  if (!start) return false;
-  const __u32 macs[3] = {start[0], start[1], start[2]};
-  if (bpf_xdp_adjust_head(xdp, FT_VLAN_BYTES * (step->vlan_pops - step->vlan_pushes))) return false;
-
-  frame = ft_xdp_frame(xdp);
-  if (!(start = ft_at(&frame, 0, sizeof(macs)))) return false;
-  __builtin_memcpy(start, macs, sizeof(macs));
-  for (int i = 0; i < FT_MAX_VLANS && i < step->vlan_pushes; i++) {
-    const __u32 depth = step->vlan_pushes - 1 - i;
-    __be16* tag = ft_at(&frame, sizeof(macs) + FT_VLAN_BYTES * depth, FT_VLAN_BYTES);
-    if (!tag) return false;
-    tag[0] = ft_pushed_tpid(step->vlans[i]);
-    tag[1] = ft_pushed_tci(step->vlans[i]);
-  }
-  return true;
-}
-
-__noinline int ft_xdp_edit(struct xdp_md* xdp, const struct ft_step* step,
-                           const struct ft_headers* headers) {
-  if (!step || !headers) return false;
-  const struct ft_frame frame = ft_xdp_frame(xdp);
-  struct ft_deltas deltas = {};
-  if (!ft_edit_headers(&frame, step, headers, &deltas)) return false;
-
-  const __u64 delta = deltas.pseudo_header + deltas.ports;
-  const __u32 offset = ft_checksum_offset(headers);
-  if (delta && offset) {
-    __u16* checksum = ft_at(&frame, offset, sizeof(*checksum));
-    if (!checksum) return false;
-    // To UDP, zero means that there is no checksum.
-    const bool udp = headers->proto == IPPROTO_UDP;
-    if (!udp || *checksum) {
-      ft_update_checksum(checksum, delta);
-      if (udp && !*checksum) *checksum = 0xffff;
-    }
-  }
-  return !(step->edits & FT_EDIT_VLAN) || ft_xdp_edit_vlans(xdp, step);
 }
 
 // Generic XDP also runs on what the workers send to the host, and cannot see an skb's mark, so such
@@ -138,10 +97,9 @@ static __always_inline bool ft_xdp_can_run(const struct ft_step* first, __u32 un
 
 // Takes the frame through the stages after its first. Returns the step to run, or why there is
 // none.
-__noinline int ft_xdp_stages(struct xdp_md* xdp, struct ft_context* context,
-                             const struct ft_step* first, const struct ft_headers* headers,
-                             int one_buffer) {
-  if (!context || !first || !headers) return FT_PASS_DOWN;
+static __always_inline int ft_xdp_stages(struct xdp_md* xdp, struct ft_context* context,
+                                         const struct ft_step* first,
+                                         const struct ft_headers* headers, int one_buffer) {
   const struct ft_frame frame = ft_xdp_frame(xdp);
   const int options = ft_read_transport(context, &frame, headers);
   if (options < 0) return FT_PASS_DOWN;
@@ -178,9 +136,16 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
   if (flow && step && step->target == FT_TARGET_STAGE) {
     struct ft_context* context = ft_own_context();
     if (!context) return XDP_ABORTED;
-    if (plain) context->arrived = *key;
     ft_describe(context, withdrawn, 1, length);
-    if (plain) *headers = ft_plain_headers(key);
+    if (plain) {
+      const int verdict =
+          one_buffer ? ft_xdp_continue(xdp, context, key, flow, step) : FT_NO_SHORTCUT;
+      if (verdict != FT_NO_SHORTCUT) return verdict;
+      // Parsing again spares the short cut the keeping of the key.
+      const struct ft_frame frame = ft_xdp_frame(xdp);
+      if (!ft_parse_plain(&frame, bpf_htons(port_id), &context->arrived)) return XDP_ABORTED;
+      *headers = ft_plain_headers(&context->arrived);
+    }
     const int index = ft_xdp_stages(xdp, context, step, headers, one_buffer);
     // Step 0 is no flow's, and drops.
     can_run = index > 0 || index == FT_DROPPED;

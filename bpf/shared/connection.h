@@ -68,7 +68,8 @@ enum ft_status {
   FT_OFFLOADED = 1 << 6,   // flower has flows for it, whose packets the tracker does not see.
   FT_RELEARNING = 1 << 7,  // Its windows are not checked until its two ends agree again.
   FT_PICKED_UP = 1 << 8,   // Nor ever, since the scale was in a handshake that was not seen.
-  FT_LABELLED = 1 << 9,    // Its label is not zero, and so is worth a cache line.
+  FT_RELEARNED = 1 << 9,   // They are checked again, but may lack some of what was sent meanwhile.
+  FT_LABELLED = 1 << 10,   // Its label is not zero, and so is worth a cache line.
   FT_NEXT_GENERATION = 1 << 12,
   FT_GENERATION = 0xfff << 12,  // Tells the entry's connections apart.
   FT_USED_SHIFT = 24,
@@ -76,8 +77,8 @@ enum ft_status {
 
 enum ft_peer_flag { FT_OFFERS_SCALE = 1, FT_HAS_ACKED = 2, FT_HAS_SENT_FIN = 4 };
 
-// What one end of a TCP connection has sent. After the handshake only its own packets raise these
-// numbers, so the two directions need no lock between them.
+// What one end of a TCP connection has sent. After the handshake these numbers only rise, so they
+// need no lock between them.
 struct ft_peer {
   __u32 end;         // Of its data.
   __u32 ack;         // The highest.
@@ -88,7 +89,8 @@ struct ft_peer {
   __u16 reported;  // The second in which this direction was last reported as heavy.
 };
 
-// A packet that did not fit the state, and that the next one may prove right.
+// A packet that did not fit the state or could not be checked, and that the next one may prove
+// right.
 struct ft_stray {
   __u32 number;  // The end of a SYN, or the acknowledgement number of an ACK.
   __u16 tick;
@@ -98,10 +100,22 @@ struct ft_stray {
 
 enum { FT_TICK_SHIFT = 7 };  // Times other than the status's are in ticks of 128 ms.
 
+// Packets and bytes, such that counting takes one atomic addition and only rarely a second.
 struct ft_direction_counts {
-  __u64 packets;
-  __u64 bytes;
+  __u64 recent;   // | the low bits of the packets: 12 | bytes: 52 |
+  __u64 packets;  // Rounded down to half the range of those bits, and perhaps one such step behind.
 };
+
+enum { FT_BYTES_BITS = 52, FT_PACKETS_STEP = 1 << (63 - FT_BYTES_BITS) };
+
+// Returns the low bits of the packets before.
+FT_INLINE __u32 ft_add_counts(struct ft_direction_counts* counts, __u64 packets, __u64 bytes) {
+  const __u32 before =
+      __sync_fetch_and_add(&counts->recent, (packets << FT_BYTES_BITS) + bytes) >> FT_BYTES_BITS;
+  const __u64 steps = (before % FT_PACKETS_STEP + packets) / FT_PACKETS_STEP;
+  if (steps) __sync_fetch_and_add(&counts->packets, steps * FT_PACKETS_STEP);
+  return before;
+}
 
 // Arrays of two are by direction: as the first packet came, and as replies come. NAT is what lies
 // between the two tuples. An IPv4 packet touches only the first two cache lines.
@@ -130,8 +144,8 @@ enum ft_phase {
 };
 
 struct ft_zone {
-  __u32 open;                     // Its connections, but for those in FT_TIME_WAIT and FT_RESET.
-  __u32 limit;                    // On those. Zero is none.
+  __u64 load;                     // The sum of its connections' ft_load_of.
+  __u32 limit;                    // On the open ones. Zero is none.
   __u32 timeouts[FT_PHASES + 1];  // Seconds. Zero means the default.
 };
 
@@ -182,6 +196,18 @@ FT_INLINE bool ft_is_closed(__u64 status) {
   return ft_state_of(status) == FT_TIME_WAIT || ft_state_of(status) == FT_RESET;
 }
 
+// TCP is answered once its handshake is complete.
+FT_INLINE bool ft_is_answered(__u64 status) {
+  return status & FT_ASSURED || (status & FT_REPLIED && ft_state_of(status) >= FT_UDP);
+}
+
+// Two counts in one word: the open connections, and those of them that are unanswered.
+FT_INLINE __u64 ft_load_of(__u64 status) {
+  return ft_is_closed(status) ? 0 : ft_is_answered(status) ? 1 : 1 + (1ULL << 32);
+}
+FT_INLINE __s32 ft_open_in(__u64 load) { return (__s32)load; }
+FT_INLINE __s32 ft_unanswered_in(__u64 load) { return (__s32)(load >> 32); }
+
 // Whether two readings of an entry's status are of the same connection.
 FT_INLINE bool ft_is_still(__u64 now, __u64 before) {
   return !((now ^ before) & FT_GENERATION) && ft_is_connection(now);
@@ -227,12 +253,17 @@ FT_INLINE void ft_read_marks(const struct ft_connection* connection, __u64 statu
     marks->label[i] = status & FT_LABELLED ? FT_LOAD(connection->label[i]) : 0;
 }
 
-FT_INLINE void ft_read_tuple(const struct ft_connection* connection, bool reply,
+FT_INLINE struct ft_tuple ft_first_word_of(const struct ft_connection* connection) {
+  struct ft_tuple tuple = {};
+  tuple.words[0] = FT_LOAD(connection->heads[0][0]);
+  return tuple;
+}
+
+FT_INLINE void ft_read_tuple(const struct ft_connection* connection, bool reply, bool ipv6,
                              struct ft_tuple* tuple) {
   const __u64* head = connection->heads[ft_below(reply, 2)];
   const __u64* tail = connection->tails[ft_below(reply, 2)];
   for (int i = 0; i < FT_HEAD_WORDS; i++) tuple->words[i] = FT_LOAD(head[i]);
-  const bool ipv6 = tuple->ipv6;
   for (int i = 0; i < FT_TAIL_WORDS; i++) {
     tuple->words[FT_HEAD_WORDS + i] = ipv6 ? FT_LOAD(tail[i]) : 0;
   }

@@ -121,6 +121,7 @@ struct ft_tracked {
   struct ft_marks marks;
   __u64 status;  // The entry's, as it was found.
   __u32 link;    // To the entry. For a fresh connection, to one that it replaces, or zero.
+  __u32 opened;  // The entry that a fresh one has been given.
   __u8 ct_state;
   __u8 next;    // The connection's ft_state after the packet.
   __u8 effect;  // An ft_tcp_effect.
@@ -171,12 +172,12 @@ struct ft_context {
   __u8 dry_run;    // It will not be confirmed, and so evicts nothing.
   __u8 attempt;    // How often it has lost a race to insert.
   __u8 tracked_count;
-  __u8 commits;            // Some connection is to be inserted.
+  __u8 commits;            // How many of those are to be inserted.
+  __u8 has_evicted;        // So it has a right to room, even if another processor takes that.
   __u8 changes_offloaded;  // It makes a connection's flower flows wrong.
   __u8 reports_heavy;
   __u8 heavy;  // Some connection deserves flows in flower.
   struct ft_segment segment;
-  __u64 found_status;  // Of the entry that ft_find has found.
 
   struct ft_key arrived;
   struct ft_key key;  // For the lookup of the latest stage.

@@ -41,7 +41,9 @@ FT_LOOP_BODY(ft_sweep_one)
 
 // Expired connections count against the limits until they are removed. So while no daemon does
 // that, one refused packet a second does.
-FT_INLINE void ft_sweep_if_overdue(struct ft_context* context, struct ft_table_header* header) {
+FT_INLINE void ft_sweep_if_overdue(struct ft_context* context) {
+  struct ft_table_header* header = ft_header(context);
+  if (!header) return;
   const __u64 swept_at = FT_LOAD(header->swept_at);
   if ((__s64)(context->now - swept_at) > FT_SWEEP_MS &&
       FT_REPLACE(header->swept_at, swept_at, context->now)) {
@@ -50,23 +52,30 @@ FT_INLINE void ft_sweep_if_overdue(struct ft_context* context, struct ft_table_h
 }
 
 // As in Linux, an assured connection is never evicted. Another zone loses only what it floods the
-// table with: unanswered connections while it has more than this zone, and any that are not assured
-// while it has nearly the whole table.
-FT_INLINE bool ft_may_evict(const struct ft_context* context,
-                            const struct ft_connection* connection, __u64 status) {
-  if (!ft_is_connection(status) || status & FT_OFFLOADED) return false;
+// table with: unanswered connections while it has many more of those than this zone, and any that
+// are not assured while it has nearly the whole table.
+FT_FUNCTION int ft_may_evict(const struct ft_context* context,
+                             const struct ft_connection* connection, __u64 status) {
+  if (!context || !connection || !ft_is_connection(status) || status & FT_OFFLOADED) return false;
   if (ft_is_closed(status) || ft_has_expired(context, connection, status)) return true;
   if (status & FT_ASSURED) return false;
-  const bool answered = status & FT_REPLIED && ft_state_of(status) >= FT_UDP;
-  const __u16 zone = ft_zone_of(connection);
-  if (zone == context->evicting_for) {
-    return answered || ft_idle(status, context->now) >= FT_ANSWER_MS;
+  if (ft_zone_of(connection) == context->evicting_for) {
+    return ft_is_answered(status) || ft_idle(status, context->now) >= FT_ANSWER_MS;
   }
   const struct ft_zone* ours = ft_zone_at(context, context->evicting_for);
-  const struct ft_zone* theirs = ft_zone_at(context, zone);
+  const struct ft_zone* theirs = ft_zone_at(context, ft_zone_of(connection));
+  if (!ours || !theirs) return false;
   const __u32 capacity = ft_shape(context)->capacity;
-  return ours && theirs &&
-         FT_LOAD(theirs->open) > (answered ? capacity - capacity / 8 : FT_LOAD(ours->open) + 1);
+  const __u64 load = FT_LOAD(theirs->load);
+  if (ft_is_answered(status)) return ft_open_in(load) > (__s32)(capacity - capacity / 8);
+  return ft_unanswered_in(load) - ft_unanswered_in(FT_LOAD(ours->load)) >
+         (__s32)(capacity / 64 + 1);
+}
+
+// Counts the connections that the packet is already to get.
+FT_INLINE bool ft_is_full(const struct ft_context* context) {
+  const struct ft_table_header* header = ft_header(context);
+  return !header || (__u32)FT_LOAD(header->size) + context->commits >= ft_shape(context)->capacity;
 }
 
 // Leaves the hand at the entry that it has freed.
@@ -76,33 +85,41 @@ FT_FUNCTION int ft_evict(struct ft_context* context, __u32 turn) {
   const struct ft_connection* connection = ft_entry(context, context->hand + 1);
   if (!connection) return true;
   const __u64 status = FT_LOAD(connection->status);
-  return ft_may_evict(context, connection, status) && ft_remove(context, context->hand + 1, status);
+  if (!ft_may_evict(context, connection, status) ||
+      !ft_remove(context, context->hand + 1, status)) {
+    return false;
+  }
+  context->has_evicted = true;
+  return !ft_is_full(context);
 }
 FT_LOOP_BODY(ft_evict)
 
-FT_INLINE bool ft_is_full(const struct ft_context* context, const struct ft_table_header* header) {
-  return (__u32)FT_LOAD(header->size) >= ft_shape(context)->capacity;
-}
-
 FT_INLINE bool ft_is_at_limit(const struct ft_zone* zone) {
-  const __u32 limit = FT_LOAD(zone->limit);
-  return limit && FT_LOAD(zone->open) >= limit;
+  const __s64 limit = FT_LOAD(zone->limit);
+  return limit && ft_open_in(FT_LOAD(zone->load)) >= limit;
 }
 
-// Returns why the zone can have no new connection, as an ft_ct_state, or zero.
+// Returns why the zone can have no new connection, as an ft_ct_state, or zero. A flood on another
+// processor may take the room that this has made. The table then holds one too many until the next
+// eviction.
 FT_INLINE int ft_make_room(struct ft_context* context, __u16 zone_id) {
   enum { MOST_LOOKS = 64 };
-  struct ft_table_header* header = ft_header(context);
   const struct ft_zone* zone = ft_zone_at(context, zone_id);
-  if (!header || !zone) return FT_CT_TABLE_FULL;
+  if (!zone) return FT_CT_TABLE_FULL;
+  if (!ft_is_at_limit(zone) && !ft_is_full(context)) return 0;
   if (!context->dry_run) {
-    context->evicting_for = zone_id;
-    if (!ft_is_at_limit(zone) && ft_is_full(context, header))
+    if (!ft_is_at_limit(zone)) {
+      const bool had_evicted = context->has_evicted;
+      context->has_evicted = false;
+      context->evicting_for = zone_id;
       FT_LOOP(MOST_LOOKS, ft_evict, context);
-    if (ft_is_at_limit(zone) || ft_is_full(context, header)) ft_sweep_if_overdue(context, header);
+      if (context->has_evicted) return 0;
+      context->has_evicted = had_evicted;
+    }
+    ft_sweep_if_overdue(context);
   }
   if (ft_is_at_limit(zone)) return FT_CT_ZONE_LIMIT;
-  return ft_is_full(context, header) ? FT_CT_TABLE_FULL : 0;
+  return ft_is_full(context) ? FT_CT_TABLE_FULL : 0;
 }
 
 // NOLINTEND(modernize-*,performance-enum-size)

@@ -10,10 +10,11 @@
 
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
 
-static const __u32 FT_MOST_NAT_TRIES = 2048;  // A range that is all but used up must not cost a search of it all.
+// A range that is all but used up must not cost a search of it all.
+static const __u32 FT_MOST_NAT_TRIES = 2048;
 
 enum {
-  FT_FUSSY_NAT_TRIES = 32,   // After so many, a closed connection's port will do.
+  FT_FUSSY_NAT_TRIES = 32,  // After so many, a closed connection's port will do.
   FT_FIRST_USER_PORT = 1024,
 };
 
@@ -73,11 +74,10 @@ FT_FUNCTION int ft_try_binding(struct ft_context* context, __u32 turn) {
         FT_SWAP16((__u16)(binding->nat.first_port + binding->offset));
   }
 
-  const __u32 entry = ft_find(context, &binding->reply) >> 1;
-  const struct ft_connection* holder = entry ? ft_entry(context, entry) : 0;
-  const __u64 status = context->found_status;
-  binding->found = !holder || entry == binding->replaced || ft_has_expired(context, holder, status);
-  if (!binding->found && !binding->found_closed && ft_is_closed(status)) {
+  const struct ft_found holder = ft_find(context, &binding->reply);
+  binding->found = !holder.connection || holder.link >> 1 == binding->replaced ||
+                   ft_has_expired(context, holder.connection, holder.status);
+  if (!binding->found && !binding->found_closed && ft_is_closed(holder.status)) {
     binding->closed = binding->reply;
     binding->found_closed = true;
   }

@@ -27,8 +27,7 @@ FT_INLINE enum ft_role ft_icmp_role(__u8 type, bool ipv6, __u8* request) {
 
 // The key's addresses and ports, or a mask's.
 FT_INLINE void ft_copy_ends(const struct ft_key* key, bool ipv6, struct ft_tuple* tuple) {
-  tuple->ports[FT_SOURCE] = key->tp_src;
-  tuple->ports[FT_DESTINATION] = key->tp_dst;
+  __builtin_memcpy(tuple->ports, &key->tp_src, sizeof(tuple->ports));
   if (!ipv6) {
     tuple->words[1] = key->words[3];
     for (int i = FT_HEAD_WORDS; i < FT_TUPLE_WORDS; i++) tuple->words[i] = 0;
@@ -59,10 +58,8 @@ FT_INLINE enum ft_role ft_tuple_of(const struct ft_key* key, __be16 identifier,
 
 // Gives a key the tuple's addresses, and its ports if they are real ones.
 FT_INLINE void ft_show_tuple(const struct ft_tuple* tuple, struct ft_key* key) {
-  if (ft_has_ports(tuple->protocol)) {
-    key->tp_src = tuple->ports[FT_SOURCE];
-    key->tp_dst = tuple->ports[FT_DESTINATION];
-  }
+  if (ft_has_ports(tuple->protocol))
+    __builtin_memcpy(&key->tp_src, tuple->ports, sizeof(tuple->ports));
   if (!tuple->ipv6) {
     key->words[3] = tuple->words[1];
     return;

@@ -19,6 +19,9 @@
 // possibly null.
 #define FT_FUNCTION __noinline
 
+// Before a loop that usually ends in its first turn.
+#define FT_ROLLED _Pragma("nounroll")
+
 // For a word that another processor may store to at any time.
 #define FT_LOAD(word) (*(const volatile typeof(word)*)&(word))
 #define FT_STORE(word, value) (*(volatile typeof(word)*)&(word) = (value))
@@ -39,7 +42,7 @@
 
 // An index that is below `size`, a power of two, in a form that shows the verifier so.
 FT_INLINE __u64 ft_below(__u64 index, __u64 size) {
-  barrier_var(index);
+  if (!__builtin_constant_p(index)) barrier_var(index);
   return index % size;
 }
 
@@ -51,6 +54,7 @@ FT_INLINE __u32 ft_random(void) { return bpf_get_prandom_u32(); }
 
 #define FT_INLINE [[gnu::always_inline]] inline
 #define FT_FUNCTION inline
+#define FT_ROLLED
 #define FT_LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 #define FT_STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
 #define FT_LOOP_BODY(body)

@@ -59,8 +59,8 @@ FT_INLINE void ft_start(struct ft_context* context, __be16 icmp_identifier) {
 
 // Forgets what an earlier attempt has found.
 FT_INLINE void ft_start_attempt(struct ft_context* context) {
-  context->tracked_count = 0;
-  context->commits = context->changes_offloaded = false;
+  context->tracked_count = context->commits = 0;
+  context->has_evicted = context->changes_offloaded = false;
   context->reports_heavy = context->heavy = false;
 }
 

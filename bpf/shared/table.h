@@ -83,30 +83,59 @@ FT_INLINE __u64 ft_status_if(const struct ft_connection* connection, __u32 link,
   return status && ft_has_tuple(connection, link, tuple) ? status : 0;
 }
 
-FT_FUNCTION int ft_is_found(struct ft_context* context, __u32 link, const struct ft_tuple* tuple) {
-  if (!context || !tuple) return false;
-  context->found_status = ft_status_if(ft_entry(context, link >> 1), link, tuple);
-  return ft_is_connection(context->found_status);
+// A connection that has some tuple. It may have expired.
+struct ft_found {
+  struct ft_connection* connection;  // Null if there is none, and then the rest is zero.
+  __u64 status;
+  __u32 link;
+};
+
+FT_INLINE struct ft_found ft_follow_link(const struct ft_context* context, __u32 link,
+                                         const struct ft_tuple* tuple) {
+  const struct ft_found none = {};
+  struct ft_found found = {link ? ft_entry(context, link >> 1) : 0, 0, link};
+  found.status = ft_status_if(found.connection, link, tuple);
+  return ft_is_connection(found.status) ? found : none;
 }
 
-// The link to the connection that has the tuple, or zero. It sets `found_status`. The connection
-// may have expired.
-FT_FUNCTION __u32 ft_find(struct ft_context* context, const struct ft_tuple* tuple) {
+// The first link whose tag fits, which nearly always is the tuple's. Zero if none does.
+FT_INLINE __u32 ft_likely_link(const struct ft_context* context, const struct ft_tuple* tuple) {
+  const struct ft_place place = ft_place_of(context, tuple);
+  __u32 link = 0;
+  FT_ROLLED for (__u32 i = 0; place.slots && !link && i < FT_BUCKET_SLOTS; i++) {
+    link = ft_link_in(context, &place, i);
+  }
+  return link;
+}
+
+FT_FUNCTION int ft_leads_to(const struct ft_context* context, __u32 link,
+                            const struct ft_tuple* tuple) {
+  return context && tuple && ft_follow_link(context, link, tuple).link;
+}
+
+// The link to the connection that has the tuple, or zero.
+FT_FUNCTION __u32 ft_search_index(const struct ft_context* context, const struct ft_tuple* tuple) {
   if (!context || !tuple) return 0;
   const struct ft_place place = ft_place_of(context, tuple);
-  if (!place.slots) return 0;
-  for (__u32 i = 0; i < FT_BUCKET_SLOTS; i++) {
+  FT_ROLLED for (__u32 i = 0; place.slots && i < FT_BUCKET_SLOTS; i++) {
     const __u32 link = ft_link_in(context, &place, i);
-    if (link && ft_is_found(context, link, tuple)) return link;
+    if (link && ft_leads_to(context, link, tuple)) return link;
   }
   return 0;
+}
+
+FT_INLINE struct ft_found ft_find(const struct ft_context* context, const struct ft_tuple* tuple) {
+  const __u32 link = ft_likely_link(context, tuple);
+  const struct ft_found found = ft_follow_link(context, link, tuple);
+  if (found.link == link) return found;
+  return ft_follow_link(context, ft_search_index(context, tuple), tuple);
 }
 
 FT_FUNCTION int ft_unlink(const struct ft_context* context, __u32 link) {
   const struct ft_connection* connection = context ? ft_entry(context, link >> 1) : 0;
   if (!connection) return false;
   struct ft_tuple tuple;
-  ft_read_tuple(connection, link & 1, &tuple);
+  ft_read_tuple(connection, link & 1, ft_first_word_of(connection).ipv6, &tuple);
   const struct ft_place place = ft_place_of(context, &tuple);
   for (__u32 i = 0; place.slots && i < FT_BUCKET_SLOTS; i++) {
     __u32* slot = ft_slot(&place, i);
@@ -128,6 +157,15 @@ FT_INLINE __u32 ft_resize(struct ft_table_header* header, int change) {
   return (__u32)__sync_fetch_and_add(&header->size, (1ULL << 32) + change);
 }
 
+// For a connection that has gone, or has got no entry after all.
+FT_FUNCTION int ft_discount(const struct ft_context* context, __u32 zone_id, __u64 load) {
+  struct ft_zone* zone = context ? ft_zone_at(context, zone_id) : 0;
+  if (zone && load) __sync_fetch_and_sub(&zone->load, load);
+  struct ft_table_header* header = context ? ft_header(context) : 0;
+  if (header) ft_resize(header, -1);
+  return 0;
+}
+
 // Takes the entry from whoever has it. False if its status is no longer `status`.
 FT_INLINE bool ft_seize(const struct ft_context* context, struct ft_connection* connection,
                         __u64 status) {
@@ -139,11 +177,8 @@ FT_INLINE bool ft_seize(const struct ft_context* context, struct ft_connection* 
 FT_FUNCTION int ft_remove(const struct ft_context* context, __u32 entry, __u64 status) {
   struct ft_connection* connection = context ? ft_entry(context, entry) : 0;
   if (!connection) return false;
-  struct ft_table_header* header = ft_header(context);
-  struct ft_zone* zone = ft_zone_at(context, ft_zone_of(connection));
-  if (!header || !zone || !ft_seize(context, connection, status)) return false;
-  if (!ft_is_closed(status)) __sync_fetch_and_add(&zone->open, -1);
-  ft_resize(header, -1);
+  if (!ft_seize(context, connection, status)) return false;
+  ft_discount(context, ft_zone_of(connection), ft_load_of(status));
   ft_free(context, connection, entry, status);
   return true;
 }
@@ -222,7 +257,7 @@ FT_INLINE void ft_fill(struct ft_connection* connection, const struct ft_connect
       FT_STORE(connection->tails[reply][i], tuples[reply].words[FT_HEAD_WORDS + i]);
     }
     FT_STORE(connection->counts[reply].packets, fresh->counts[reply].packets);
-    FT_STORE(connection->counts[reply].bytes, fresh->counts[reply].bytes);
+    FT_STORE(connection->counts[reply].recent, fresh->counts[reply].recent);
     struct ft_peer* peer = &connection->peers[reply];
     FT_STORE(peer->end, fresh->peers[reply].end);
     FT_STORE(peer->ack, fresh->peers[reply].ack);
@@ -239,41 +274,40 @@ FT_INLINE void ft_fill(struct ft_connection* connection, const struct ft_connect
   }
 }
 
-FT_INLINE bool ft_publish(struct ft_context* context) {
+FT_INLINE __u32 ft_publish(struct ft_context* context) {
   enum { MOST_LOOKS = 256 };  // At least one entry in five is free.
   context->inserting = 0;
   if (!ft_take_entry(context, 0)) FT_LOOP(MOST_LOOKS, ft_take_entry, context);
   const __u64 inserting = context->inserting;
   const __u32 entry = context->hand + 1;
   struct ft_connection* connection = ft_entry(context, entry);
-  if (!inserting || !connection) return false;
+  if (!inserting || !connection) return 0;
   ft_move_hand(context, false);
 
   ft_fill(connection, &context->fresh, context->fresh_tuples);
-  const __u64 status =
+  context->fresh.status =
       (context->fresh.status & ~(__u64)FT_GENERATION) | (inserting & FT_GENERATION);
   if (ft_claim(context, entry << 1) && ft_claim(context, entry << 1 | 1) &&
-      FT_REPLACE(connection->status, inserting, status)) {
-    return true;
+      FT_REPLACE(connection->status, inserting, context->fresh.status)) {
+    return entry;
   }
   ft_free(context, connection, entry, inserting);
-  return false;
+  return 0;
 }
 
-// Gives `fresh` an entry, with `fresh_tuples`. False if there is no room after all, or another
-// connection has one of the tuples. A closed one gives way.
-FT_INLINE bool ft_insert(struct ft_context* context) {
-  struct ft_table_header* header = ft_header(context);
+// Gives `fresh` an entry, with `fresh_tuples`, and returns that. Zero if there is no room after
+// all, or another connection has one of the tuples. A closed one gives way.
+FT_INLINE __u32 ft_insert(struct ft_context* context) {
   struct ft_zone* zone = ft_zone_at(context, context->fresh_tuples[0].zone);
-  if (!header || !zone) return false;
-  const __u32 opens = !ft_is_closed(context->fresh.status);
-  const __u32 limit = FT_LOAD(zone->limit);
-  const bool fits_zone = __sync_fetch_and_add(&zone->open, opens) < limit || !limit;
-  const bool fits = ft_resize(header, 1) < ft_shape(context)->capacity;
-  if (fits && fits_zone && ft_publish(context)) return true;
-  __sync_fetch_and_add(&zone->open, -opens);
-  ft_resize(header, -1);
-  return false;
+  struct ft_table_header* header = ft_header(context);
+  if (!header || !zone) return 0;
+  const __s64 limit = FT_LOAD(zone->limit);
+  const __u64 load = __sync_fetch_and_add(&zone->load, ft_load_of(context->fresh.status));
+  const bool fits = ft_resize(header, 1) < ft_shape(context)->capacity || context->has_evicted;
+  const __u32 entry = fits && (!limit || ft_open_in(load) < limit) ? ft_publish(context) : 0;
+  if (!entry)
+    ft_discount(context, context->fresh_tuples[0].zone, ft_load_of(context->fresh.status));
+  return entry;
 }
 
 // NOLINTEND(modernize-*,performance-enum-size)

@@ -102,6 +102,11 @@ static const int FT_EFFECT = 0xf;
 static const int FT_NEXT_SHIFT = 4;  // The state that it leads to, if that is another.
 static const int FT_IS_INVALID = 0x100;
 
+// Whether the windows have always been checked. Otherwise anybody could have sent a FIN.
+FT_INLINE bool ft_is_sure(__u64 status) {
+  return !(status & (FT_OFFLOADED | FT_RELEARNING | FT_RELEARNED | FT_PICKED_UP));
+}
+
 // Within the windows it leads to the state `next`. One that is only stale passes, and changes
 // nothing: it may be a late copy, which the receiver must see to answer.
 FT_INLINE int ft_judge_window(const struct ft_exchange* it, enum ft_state next) {
@@ -128,7 +133,10 @@ FT_INLINE int ft_judge_window(const struct ft_exchange* it, enum ft_state next) 
     return leads | (restarts ? FT_RESTART : FT_ADVANCE);
   }
   if (it->status & (FT_OFFLOADED | FT_RELEARNING | FT_PICKED_UP)) return leads | FT_RESTART;
-  if (ack_ahead) return FT_IS_INVALID;
+  if (ack_ahead) {
+    const bool unseen = it->status & FT_RELEARNED && !ft_after(ack, FT_LOAD(it->sender->limit));
+    return unseen && !ahead && !stale ? leads | FT_RESTART : FT_IS_INVALID;
+  }
   if (ahead) {
     return !ack_stale && !stale && segment->end - limit < window ? (int)FT_OVERRUN : FT_IS_INVALID;
   }
@@ -172,19 +180,27 @@ FT_INLINE int ft_judge_reset(const struct ft_exchange* it) {
   const int resets = FT_RESET << FT_NEXT_SHIFT | FT_MOVE_ON;
   const __u32 seq = it->segment->seq;
   const __u8 stray = FT_LOAD(it->stray->flags);
-  const bool established = state == FT_ESTABLISHED && it->status & FT_ASSURED;
-  if (state >= FT_FIN_WAIT || ft_answers_stray_syn(it)) return resets;
+  const bool established = state >= FT_ESTABLISHED && it->status & FT_ASSURED;
+  if (state >= (ft_is_sure(it->status) ? FT_FIN_WAIT : FT_LAST_ACK)) return resets;
+  if (ft_answers_stray_syn(it)) return resets;
   if (stray == FT_ACK && !it->reply && seq == FT_LOAD(it->stray->number)) return resets;
-  if (established && it->status & (FT_OFFLOADED | FT_RELEARNING)) return FT_NO_EFFECT;
+  if (established && it->status & (FT_OFFLOADED | FT_RELEARNING)) return FT_NOTE_STRAY;
 
   if (FT_LOAD(it->receiver->flags) & FT_HAS_ACKED && (established || seq)) {
     const __u32 expected = FT_LOAD(it->receiver->ack);
     if (ft_after(expected, seq)) return FT_IS_INVALID;
-    if (established && seq != expected && seq != FT_LOAD(it->sender->end)) {
+    const bool follows_data = !(it->status & FT_PICKED_UP) && seq == FT_LOAD(it->sender->end);
+    if (established && seq != expected && !follows_data) {
       return ft_judge_window(it, state) & FT_IS_INVALID;
     }
   }
   return ft_judge_window(it, FT_RESET);
+}
+
+// Whether the sender goes on as it could not after its FIN, which must then have been forged.
+FT_INLINE bool ft_belies_fin(const struct ft_exchange* it) {
+  return !ft_is_sure(it->status) && FT_LOAD(it->sender->flags) & FT_HAS_SENT_FIN &&
+         FT_LOAD(it->sender->end) - it->segment->end > FT_LOAD(it->receiver->max_window);
 }
 
 // For a segment without SYN or RST.
@@ -200,7 +216,12 @@ FT_INLINE int ft_judge_data(const struct ft_exchange* it) {
     }
   } else if (next == FT_SYN_RECEIVED) {
     if (!it->reply) next = FT_ESTABLISHED;
-  } else if (next == FT_FIN_WAIT) {
+  } else if (next == FT_FIN_WAIT || next == FT_CLOSE_WAIT) {
+    if (ft_belies_fin(it)) {
+      const int judgement = ft_judge_window(it, FT_ESTABLISHED);
+      return judgement >> FT_NEXT_SHIFT == FT_ESTABLISHED ? (judgement & ~FT_EFFECT) | FT_RESTART
+                                                          : judgement;
+    }
     next = FT_CLOSE_WAIT;
   } else if (next == FT_LAST_ACK) {
     // That would be the challenge to the SYN, and no answer to the FIN.
@@ -221,8 +242,13 @@ FT_FUNCTION int ft_judge_segment(const struct ft_context* context, struct ft_con
 
 // ---- Recording it ------------------------------------------------------------------------------
 
+// One direction's packets may be on two processors at once, and the lower number must not win.
 FT_INLINE void ft_raise(__u32* number, __u32 value) {
-  if (ft_after(value, FT_LOAD(*number))) FT_STORE(*number, value);
+  enum { MOST_TRIES = 3 };
+  FT_ROLLED for (int i = 0; i < MOST_TRIES; i++) {
+    const __u32 before = FT_LOAD(*number);
+    if (!ft_after(value, before) || FT_REPLACE(*number, before, value)) return;
+  }
 }
 
 // Until the receiver says more, the sender may go as far as `limit`.
@@ -230,7 +256,7 @@ FT_INLINE void ft_restart_peer(struct ft_peer* sender, struct ft_peer* receiver,
                                __u32 limit) {
   FT_STORE(sender->end, end);
   FT_STORE(sender->max_window, 1);
-  FT_STORE(sender->flags, FT_LOAD(sender->flags) & ~FT_HAS_ACKED);
+  FT_STORE(sender->flags, FT_LOAD(sender->flags) & FT_OFFERS_SCALE);
   const bool has_said = limit != end && FT_LOAD(receiver->flags) & FT_HAS_ACKED;
   if (!has_said || ft_after(limit, FT_LOAD(receiver->limit))) FT_STORE(receiver->limit, limit);
 }
@@ -283,7 +309,7 @@ FT_FUNCTION int ft_record_segment(const struct ft_context* context,
     FT_STORE(it.stray->number, syn ? segment->end : segment->ack);
     FT_STORE(it.stray->tick, (__u16)(context->now >> FT_TICK_SHIFT));
     FT_STORE(it.stray->scale, segment->scale);
-    FT_STORE(it.stray->flags, syn ? FT_SYN : FT_ACK);
+    FT_STORE(it.stray->flags, syn ? FT_SYN : segment->flags & FT_RST ? FT_RST : FT_ACK);
     return 0;
   }
   if (effect == FT_OVERRUN) {
@@ -308,6 +334,15 @@ FT_FUNCTION int ft_record_segment(const struct ft_context* context,
   }
   FT_STORE(it.stray->flags, 0);
   return 0;
+}
+
+// For a connection some of whose packets have not been seen. Its status must say FT_RELEARNING.
+FT_INLINE void ft_forget_windows(struct ft_connection* connection) {
+  for (int i = 0; i < 2; i++) {
+    struct ft_peer* peer = &connection->peers[i];
+    FT_STORE(peer->max_window, 0);
+    FT_STORE(peer->flags, FT_LOAD(peer->flags) & ~FT_HAS_ACKED);
+  }
 }
 
 // NOLINTEND(modernize-*,performance-enum-size)

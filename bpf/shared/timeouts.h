@@ -13,9 +13,7 @@ FT_INLINE struct ft_zone* ft_zone_at(const struct ft_context* context, __u16 zon
 }
 
 FT_INLINE __u16 ft_zone_of(const struct ft_connection* connection) {
-  struct ft_tuple tuple;
-  tuple.words[0] = FT_LOAD(connection->heads[0][0]);
-  return tuple.zone;
+  return ft_first_word_of(connection).zone;
 }
 
 FT_INLINE enum ft_phase ft_phase_of(__u64 status) {
@@ -56,10 +54,12 @@ FT_INLINE __u32 ft_default_timeout(__u64 status) {
 // Of sequence numbers, which wrap.
 FT_INLINE bool ft_after(__u32 a, __u32 b) { return (__s32)(b - a) < 0; }
 
-// A sender goes on retransmitting for as long as it lives, so silence then means that it does not.
-FT_INLINE bool ft_awaits_ack(const struct ft_connection* connection, __u64 status) {
+// Whether silence means that the connection is dead. A sender goes on retransmitting for as long as
+// it lives, and a RST that could not be checked is the last packet if it was right.
+FT_INLINE bool ft_is_in_doubt(const struct ft_connection* connection, __u64 status) {
   const struct ft_peer* peers = connection->peers;
   if (ft_state_of(status) != FT_ESTABLISHED) return false;
+  if (FT_LOAD(connection->stray.flags) == FT_RST) return true;
   if (status & (FT_OFFLOADED | FT_RELEARNING | FT_PICKED_UP)) return false;
   return ft_after(FT_LOAD(peers[0].end), FT_LOAD(peers[1].ack)) ||
          ft_after(FT_LOAD(peers[1].end), FT_LOAD(peers[0].ack));
@@ -73,7 +73,7 @@ FT_FUNCTION __u32 ft_timeout(const struct ft_context* context,
   if (!zone) return 0;
   __u32 seconds = FT_LOAD(zone->timeouts[ft_below(ft_phase_of(status), FT_PHASES + 1)]);
   if (!seconds) seconds = ft_default_timeout(status);
-  if (seconds > FT_UNACKNOWLEDGED_TIMEOUT && ft_awaits_ack(connection, status)) {
+  if (seconds > FT_UNACKNOWLEDGED_TIMEOUT && ft_is_in_doubt(connection, status)) {
     seconds = FT_UNACKNOWLEDGED_TIMEOUT;
   }
   return seconds;

@@ -15,7 +15,7 @@ enum {
   FT_STREAM_TICKS = 16,  // UDP that is still going after 2 s is more than a question and an answer.
   FT_HEAVY_TICKS = 9,    // A heavy connection is over a second old,
   FT_HEAVY_PACKETS = 32,  // and is reported each time that so many more packets have gone one way.
-  FT_MOST_ATTEMPTS = 4,   // To insert the connections of one packet.
+  FT_MOST_ATTEMPTS = 5,   // For one packet. The last refuses its commits, and so loses no race.
 };
 
 // ---- Looking up --------------------------------------------------------------------------------
@@ -43,12 +43,17 @@ FT_INLINE void ft_begin(const struct ft_context* context, struct ft_tracked* tra
   tracked->flags = FT_FRESH;
 }
 
-// For a packet whose connection has been found.
-FT_INLINE void ft_continue(const struct ft_context* context, struct ft_connection* connection,
+// For a packet whose connection has been `found`, or not. False if it does not belong to that.
+FT_INLINE bool ft_continue(const struct ft_context* context, struct ft_found found,
                            struct ft_tracked* tracked) {
-  const __u64 status = tracked->status;
-  const bool reply = tracked->link & 1;
-  ft_read_tuple(connection, !reply, &tracked->after);
+  struct ft_connection* connection = found.connection;
+  const __u64 status = tracked->status = found.status;
+  const bool reply = (tracked->link = found.link) & 1;
+  if (!connection || ft_has_expired(context, connection, status)) return false;
+  if (context->role == FT_ANY_PACKET && ft_reopens(status, reply, context->segment.flags)) {
+    return false;
+  }
+  ft_read_tuple(connection, !reply, tracked->before.ipv6, &tracked->after);
   ft_reverse(&tracked->after, &tracked->after);
   ft_read_marks(connection, status, &tracked->marks);
   tracked->flags = 0;
@@ -69,19 +74,7 @@ FT_INLINE void ft_continue(const struct ft_context* context, struct ft_connectio
   tracked->effect = judgement & FT_EFFECT;
   tracked->ct_state =
       judgement & FT_IS_INVALID ? FT_CT_INVALID : ct_state | (reply ? FT_CT_REPLY : 0);
-}
-
-// Fills in all of `tracked` but `before`.
-FT_INLINE void ft_look_up(struct ft_context* context, struct ft_tracked* tracked) {
-  const __u32 link = tracked->link = ft_find(context, &tracked->before);
-  const __u64 status = tracked->status = link ? context->found_status : 0;
-  struct ft_connection* connection = link ? ft_entry(context, link >> 1) : 0;
-  if (connection && !ft_has_expired(context, connection, status) &&
-      !(context->role == FT_ANY_PACKET && ft_reopens(status, link & 1, context->segment.flags))) {
-    ft_continue(context, connection, tracked);
-    if (ft_is_still(FT_LOAD(connection->status), status)) return;
-  }
-  ft_begin(context, tracked);
+  return ft_is_still(FT_LOAD(connection->status), status);
 }
 
 // Which of the packet's connections has this tuple in this zone. Their count if none has.
@@ -104,6 +97,7 @@ FT_INLINE int ft_prepare_commit(struct ft_context* context, const struct ft_ct* 
     if (tracked->ct_state & FT_CT_INVALID) return 0;
   }
   if (tracked->flags == FT_FRESH) {
+    if (context->attempt + 1 >= FT_MOST_ATTEMPTS) return FT_CT_TABLE_FULL;
     // The connection that it replaces makes room in the table, but a closed one none in the zone.
     const bool has_room = tracked->link && !ft_is_closed(tracked->status);
     const int refusal = has_room ? 0 : ft_make_room(context, ct->zone);
@@ -113,7 +107,7 @@ FT_INLINE int ft_prepare_commit(struct ft_context* context, const struct ft_ct* 
       return FT_CT_NAT_EXHAUSTED;
     }
     tracked->flags |= FT_COMMITTED;
-    context->commits = true;
+    context->commits++;
   }
   if (!ct->sets_marks) return 0;
   struct ft_marks* marks = &tracked->marks;
@@ -184,7 +178,8 @@ FT_INLINE enum ft_progress ft_track(struct ft_context* context, const struct ft_
   if (index == count) {
     context->tracked_count = count + 1;
     tracked->before = result->tuple;
-    ft_look_up(context, tracked);
+    if (!ft_continue(context, ft_find(context, &tracked->before), tracked))
+      ft_begin(context, tracked);
   }
   if (ct->commit && (ct->force || ct->sets_marks || tracked->flags == FT_FRESH) &&
       !(tracked->ct_state & FT_CT_INVALID)) {
@@ -208,30 +203,27 @@ FT_INLINE __u64 ft_label_flag(const struct ft_marks* marks) {
   return marks->label[0] | marks->label[1] ? FT_LABELLED : 0;
 }
 
-// False if it has lost a race. It then leaves `tracked` as it was.
-FT_FUNCTION int ft_open(struct ft_context* context, const struct ft_tracked* tracked) {
+// Inserts a connection that is being committed, with no packet counted. False if it has lost a
+// race.
+FT_FUNCTION int ft_open(struct ft_context* context, struct ft_tracked* tracked) {
   if (!context || !tracked) return false;
-  if (tracked->flags & FT_COMMITTED) {
-    const struct ft_connection* replaced =
-        tracked->link ? ft_entry(context, tracked->link >> 1) : 0;
-    const __u64 status = replaced ? FT_LOAD(replaced->status) : 0;
-    if (ft_is_still(status, tracked->status)) ft_remove(context, tracked->link >> 1, status);
+  if (!(tracked->flags & FT_COMMITTED)) return true;
+  const struct ft_connection* replaced = tracked->link ? ft_entry(context, tracked->link >> 1) : 0;
+  const __u64 status = replaced ? FT_LOAD(replaced->status) : 0;
+  if (ft_is_still(status, tracked->status)) ft_remove(context, tracked->link >> 1, status);
 
-    struct ft_connection* fresh = &context->fresh;
-    __builtin_memset(fresh, 0, __builtin_offsetof(struct ft_connection, tails));
-    fresh->status = ft_used_at(tracked->next | ft_label_flag(&tracked->marks), context->now);
-    if (tracked->next == FT_ESTABLISHED) fresh->status |= FT_PICKED_UP;
-    fresh->mark = tracked->marks.mark;
-    fresh->opened = context->now >> FT_TICK_SHIFT;
-    fresh->counts[0].packets = context->packets;
-    fresh->counts[0].bytes = context->bytes;
-    for (int i = 0; i < 2; i++) fresh->label[i] = tracked->marks.label[i];
-    if (tracked->next < FT_UDP) ft_record_segment(context, fresh, FT_RESTART, false);
-    context->fresh_tuples[0] = tracked->before;
-    ft_reverse(&tracked->after, &context->fresh_tuples[1]);
-    return ft_insert(context);
-  }
-  return true;
+  struct ft_connection* fresh = &context->fresh;
+  __builtin_memset(fresh, 0, __builtin_offsetof(struct ft_connection, tails));
+  fresh->status = ft_used_at(tracked->next | ft_label_flag(&tracked->marks), context->now);
+  if (tracked->next == FT_ESTABLISHED) fresh->status |= FT_PICKED_UP;
+  fresh->mark = tracked->marks.mark;
+  fresh->opened = context->now >> FT_TICK_SHIFT;
+  for (int i = 0; i < 2; i++) fresh->label[i] = tracked->marks.label[i];
+  if (tracked->next < FT_UDP) ft_record_segment(context, fresh, FT_RESTART, false);
+  context->fresh_tuples[0] = tracked->before;
+  ft_reverse(&tracked->after, &context->fresh_tuples[1]);
+  tracked->opened = ft_insert(context);
+  return tracked->opened != 0;
 }
 
 // The status that the packet gives a connection.
@@ -257,28 +249,29 @@ FT_INLINE __u64 ft_next_status(const struct ft_context* context, const struct ft
     status |= FT_ASSURED;
   }
   const __u8 both = FT_LOAD(connection->peers[0].flags) & FT_LOAD(connection->peers[1].flags);
-  if (effect == FT_ADVANCE && both & FT_HAS_ACKED) status &= ~(__u64)FT_RELEARNING;
+  if (effect == FT_ADVANCE && both & FT_HAS_ACKED && status & FT_RELEARNING) {
+    status = (status & ~(__u64)FT_RELEARNING) | FT_RELEARNED;
+  }
   return context->partial ? status | FT_RELEARNING : status;
 }
 
-// What else changes with the status. False if the connection is gone.
-FT_FUNCTION int ft_change_state(const struct ft_context* context, const struct ft_tracked* tracked,
-                                __u64 before, __u64 after) {
-  if (!context || !tracked) return false;
-  struct ft_zone* zone = ft_zone_at(context, tracked->before.zone);
-  if (zone && ft_is_closed(after) && !ft_is_closed(before)) __sync_fetch_and_add(&zone->open, -1);
+// What else changes with the ft_load_of a connection.
+FT_FUNCTION int ft_change_load(const struct ft_context* context, __u32 zone_id, __u32 entry,
+                               __u64 before, __u64 after) {
+  struct ft_zone* zone = context ? ft_zone_at(context, zone_id) : 0;
+  if (!zone) return 0;
+  __sync_fetch_and_add(&zone->load, ft_load_of(after) - ft_load_of(before));
   // A connection that is refused at once is not worth keeping.
-  return ft_state_of(after) != FT_RESET || before & FT_REPLIED ||
-         !ft_remove(context, tracked->link >> 1, after);
+  if (ft_state_of(after) == FT_RESET && !(before & FT_REPLIED)) ft_remove(context, entry, after);
+  return 0;
 }
 
 FT_INLINE void ft_count_packets(struct ft_context* context, struct ft_connection* connection,
                                 bool reply) {
-  struct ft_direction_counts* counts = &connection->counts[ft_below(reply, 2)];
-  __sync_fetch_and_add(&counts->bytes, context->bytes);
-  __sync_fetch_and_add(&counts->packets, context->packets);
+  const __u32 before =
+      ft_add_counts(&connection->counts[ft_below(reply, 2)], context->packets, context->bytes);
   if (!context->reports_heavy) return;
-  if (FT_LOAD(counts->packets) % FT_HEAVY_PACKETS >= context->packets) return;
+  if (before % FT_HEAVY_PACKETS + context->packets < FT_HEAVY_PACKETS) return;
   const __u32 tick = context->now >> FT_TICK_SHIFT;
   const __u16 second = tick / 8;
   __u16* reported = &connection->peers[ft_below(reply, 2)].reported;
@@ -289,12 +282,11 @@ FT_INLINE void ft_count_packets(struct ft_context* context, struct ft_connection
 }
 
 // Moves an existing connection along, unless it has gone meanwhile.
-FT_INLINE void ft_update_inline(struct ft_context* context, const struct ft_tracked* tracked) {
+FT_INLINE void ft_move_along(struct ft_context* context, const struct ft_tracked* tracked,
+                             struct ft_connection* connection) {
   enum { MOST_TRIES = 3 };
-  if (tracked->flags & FT_FRESH) return;
-  struct ft_connection* connection = ft_entry(context, tracked->link >> 1);
-  __u64 status = connection ? FT_LOAD(connection->status) : 0;
-  if (!connection || !ft_is_still(status, tracked->status)) return;
+  __u64 status = FT_LOAD(connection->status);
+  if (!ft_is_still(status, tracked->status)) return;
   const bool reply = tracked->link & 1;
   if (tracked->effect == FT_ADVANCE) {
     const struct ft_exchange it = ft_exchange_of(context, connection, status, reply);
@@ -310,11 +302,13 @@ FT_INLINE void ft_update_inline(struct ft_context* context, const struct ft_trac
   }
   if (!(tracked->ct_state & FT_CT_RELATED)) ft_count_packets(context, connection, reply);
 
-  for (int i = 0; i < MOST_TRIES && ft_is_still(status, tracked->status); i++) {
+  FT_ROLLED for (int i = 0; i < MOST_TRIES && ft_is_still(status, tracked->status); i++) {
     const __u64 next = ft_next_status(context, tracked, connection, status);
     if (next == status) return;
     if (FT_REPLACE(connection->status, status, next)) {
-      if (ft_is_closed(next)) ft_change_state(context, tracked, status, next);
+      if (ft_load_of(next) != ft_load_of(status)) {
+        ft_change_load(context, tracked->before.zone, tracked->link >> 1, status, next);
+      }
       return;
     }
     status = FT_LOAD(connection->status);
@@ -322,7 +316,15 @@ FT_INLINE void ft_update_inline(struct ft_context* context, const struct ft_trac
 }
 
 FT_FUNCTION int ft_update(struct ft_context* context, __u32 index) {
-  if (context) ft_update_inline(context, ft_tracked_at(context, index));
+  if (!context) return 0;
+  const struct ft_tracked* tracked = ft_tracked_at(context, index);
+  const bool fresh = tracked->flags & FT_FRESH;
+  if (fresh && !(tracked->flags & FT_COMMITTED)) return 0;
+  struct ft_connection* connection =
+      ft_entry(context, fresh ? tracked->opened : tracked->link >> 1);
+  if (!connection) return 0;
+  fresh ? ft_count_packets(context, connection, false)
+        : ft_move_along(context, tracked, connection);
   return 0;
 }
 

@@ -17,6 +17,7 @@
 #include "datapath/base/mapped_file.h"
 #include "datapath/conntrack/connection_table.h"
 #include "offload/bpf/connection_map.h"
+#include "offload/bpf/maps.h"
 
 namespace flowtier {
 

@@ -161,9 +161,8 @@ std::optional<size_t> Forwarder::Confirm(StageRunner& runner, absl::Span<const S
     return steps.size();
   }
   if (runner.Confirm()) return done;
-  if (runner.TryAgain()) return std::nullopt;
-  context_.counters.Drop(DropReason::kConnTableFull);
-  return steps.size();
+  runner.TryAgain();
+  return std::nullopt;
 }
 
 // Also caches the new flows, unless one before them cannot be. Returns the last stage's steps.

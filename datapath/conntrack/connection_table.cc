@@ -31,6 +31,16 @@ ft_connection& EntryOf(const Dependency& dependency) {
   return *static_cast<ft_connection*>(dependency.record);
 }
 
+Counts Total(const ft_direction_counts& counts) {
+  while (true) {
+    const uint64_t packets = FT_LOAD(counts.packets);
+    const uint64_t recent = FT_LOAD(counts.recent);
+    if (FT_LOAD(counts.packets) != packets) continue;
+    return {packets + ((recent >> FT_BYTES_BITS) - packets) % (uint64_t{2} * FT_PACKETS_STEP),
+            recent % (uint64_t{1} << FT_BYTES_BITS)};
+  }
+}
+
 // Null if the connection is gone.
 ft_direction_counts* CountsOf(const Dependency& dependency) {
   ft_connection& connection = EntryOf(dependency);
@@ -69,10 +79,9 @@ std::optional<Connection> Read(const ft_context& context, const ft_connection& e
                            .left = DeadlineOf(context, entry, status) - now};
   for (const bool reply : {false, true}) {
     ft_tuple tuple;
-    ft_read_tuple(&entry, reply, &tuple);
+    ft_read_tuple(&entry, reply, ft_first_word_of(&entry).ipv6 != 0, &tuple);
     connection.tuples[reply] = Tuple::Of(tuple);
-    connection.counts[reply] = {FT_LOAD(entry.counts[reply].packets),
-                                FT_LOAD(entry.counts[reply].bytes)};
+    connection.counts[reply] = Total(entry.counts[reply]);
   }
   if (!ft_is_still(FT_LOAD(entry.status), status)) return std::nullopt;
   return connection;
@@ -109,23 +118,25 @@ void ConnectionTable::Recover(absl::Time now) {
   const ft_context context = ContextAt(now);
   ft_table_header& header = *ft_header(&context);
   const uint64_t size = FT_LOAD(header.size);
-  std::vector<uint32_t> counted(1 << 16);
-  for (size_t zone = 0; zone < counted.size(); ++zone) counted[zone] = OpenIn(zone);
-  std::vector<uint32_t> open(counted.size());
+  std::vector<uint64_t> counted(1 << 16);
+  for (size_t zone = 0; zone < counted.size(); ++zone) {
+    counted[zone] = FT_LOAD(ft_zone_at(&context, zone)->load);
+  }
+  std::vector<uint64_t> loads(counted.size());
   uint32_t found = 0;
   ForEachEntry([&](uint32_t entry, ft_connection& connection, uint64_t status) {
     if (!ft_is_connection(status)) return;
     ++found;
-    open[ft_zone_of(&connection)] += !ft_is_closed(status);
+    loads[ft_zone_of(&connection)] += ft_load_of(status);
     oldest_ = std::min(oldest_, OpenedAt(connection));
     if ((status & FT_OFFLOADED) == 0) return;
     offloaded_.insert(MakeKey(entry, status));
     Renew({MakeKey(entry, status), &connection}, now);
   });
   if (!FT_REPLACE(header.size, size, (size & ~uint64_t{UINT32_MAX}) | found)) return;
-  for (size_t zone = 0; zone < open.size(); ++zone) {
-    if (counted[zone] != open[zone])
-      FT_REPLACE(ft_zone_at(&context, zone)->open, counted[zone], open[zone]);
+  for (size_t zone = 0; zone < loads.size(); ++zone) {
+    if (counted[zone] != loads[zone])
+      FT_REPLACE(ft_zone_at(&context, zone)->load, counted[zone], loads[zone]);
   }
 }
 
@@ -253,7 +264,8 @@ size_t ConnectionTable::Size() const {
 size_t ConnectionTable::OpenIn(uint16_t zone) const {
   ft_row* const rows = rows_;
   if (rows == nullptr) return 0;
-  return FT_LOAD(rows[FT_FIRST_ZONE_ROW + zone / FT_ROW_ZONES].zones[zone % FT_ROW_ZONES].open);
+  const ft_zone& counts = rows[FT_FIRST_ZONE_ROW + zone / FT_ROW_ZONES].zones[zone % FT_ROW_ZONES];
+  return std::max(ft_open_in(FT_LOAD(counts.load)), 0);
 }
 
 std::optional<absl::Time> ConnectionTable::Oldest() const {
@@ -280,8 +292,15 @@ bool ConnectionTable::IsCurrent(const Dependency& dependency) {
          VersionOf((dependency.version & 1) != 0, status, marks) == dependency.version;
 }
 
+// Packets that come well after a RST show that it was wrong. Those just after may be from before
+// it.
 void ConnectionTable::Renew(const Dependency& dependency, absl::Time now) {
+  constexpr uint16_t kCountersLag = 3000 >> FT_TICK_SHIFT;
   const uint64_t ms = absl::ToUnixMillis(now);
+  ft_stray& stray = EntryOf(dependency).stray;
+  if (static_cast<uint16_t>((ms >> FT_TICK_SHIFT) - FT_LOAD(stray.tick)) > kCountersLag) {
+    FT_REPLACE(stray.flags, FT_RST, 0);
+  }
   ChangeStatus(EntryOf(dependency), dependency.key, [&](uint64_t status) {
     return ft_idle(status, ms) > 0 ? ft_used_at(status, ms) : status;
   });
@@ -289,14 +308,13 @@ void ConnectionTable::Renew(const Dependency& dependency, absl::Time now) {
 
 void ConnectionTable::Credit(const Dependency& dependency, Counts counts) {
   if (ft_direction_counts* own = CountsOf(dependency)) {
-    __sync_fetch_and_add(&own->packets, counts.packets);
-    __sync_fetch_and_add(&own->bytes, counts.bytes);
+    ft_add_counts(own, counts.packets, counts.bytes);
   }
 }
 
 uint64_t ConnectionTable::Packets(const Dependency& dependency) {
   const ft_direction_counts* counts = CountsOf(dependency);
-  return counts != nullptr ? FT_LOAD(counts->packets) : 0;
+  return counts != nullptr ? Total(*counts).packets : 0;
 }
 
 // The flag comes first, so that a change is either seen here or left to the daemon.
@@ -316,10 +334,7 @@ void ConnectionTable::TakeBack(const absl::flat_hash_set<DependencyKey>& in_use,
     if (in_use.contains(key)) return false;
     ft_connection& connection = *ft_entry(&context, static_cast<uint32_t>(key));
     if (!ft_is_still(FT_LOAD(connection.status), GenerationIn(key))) return true;
-    for (ft_peer& peer : connection.peers) {
-      FT_STORE(peer.max_window, 0);
-      __sync_fetch_and_and(&peer.flags, ~FT_HAS_ACKED);
-    }
+    ft_forget_windows(&connection);
     ChangeStatus(connection, key, [](uint64_t status) {
       return (status & ~uint64_t{FT_OFFLOADED}) |
              (ft_state_of(status) < FT_UDP ? FT_RELEARNING : 0);

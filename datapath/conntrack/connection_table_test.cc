@@ -262,7 +262,7 @@ TEST_F(ConnectionTableTest, TheNextDaemonMendsCountsAndAnotherSizeIsCopied) {
   const Tuple bound = cpu_.Commit(Udp(1, 1, 4), SourceNat(100, 1, 7)).after;
   // As a kill in the middle of an insert leaves it.
   ft_resize(ft_header(&cpu_.context), 1);
-  ++ft_zone_at(&cpu_.context, 4)->open;
+  ++ft_zone_at(&cpu_.context, 4)->load;
   ConnectionTable next(own_.shape, own_.changes);
   next.Attach(own_.rows.data(), kStart);
   EXPECT_EQ(next.Size(), 1);

@@ -37,7 +37,7 @@ static_assert(sizeof(Tuple) == 40 && sizeof(Version1Connection) == 128);
 
 // Of the context's `fresh`. Returns whether it is lost.
 bool Import(ft_context& context) {
-  return ft_find(&context, &context.fresh_tuples[0]) == 0 && !ft_insert(&context);
+  return ft_search_index(&context, &context.fresh_tuples[0]) == 0 && ft_insert(&context) == 0;
 }
 
 }  // namespace
@@ -80,13 +80,15 @@ size_t ImportTable(const ft_row* rows, const ConnectionTable& table, absl::Time 
     ft_connection& fresh = context.fresh = old;
     if (!ft_is_still(FT_LOAD(old.status), status)) continue;
     for (const bool reply : {false, true})
-      ft_read_tuple(&fresh, reply, &context.fresh_tuples[reply]);
+      ft_read_tuple(&fresh, reply, ft_first_word_of(&fresh).ipv6 != 0,
+                    &context.fresh_tuples[reply]);
     fresh.status =
         (status & FT_OFFLOADED) != 0 ? ft_used_at(status ^ FT_OFFLOADED, context.now) : status;
     if (ft_state_of(status) < FT_SYN_RECEIVED) {
       fresh.status = (fresh.status & ~uint64_t{FT_STATE}) | FT_ESTABLISHED | FT_PICKED_UP;
     }
     if (ft_state_of(status) < FT_UDP) fresh.status |= FT_RELEARNING;
+    ft_forget_windows(&fresh);
     lost += Import(context);
   }
   return lost;

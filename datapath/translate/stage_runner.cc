@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <span>
 
 #include "datapath/base/clock.h"
 #include "datapath/translate/stage.h"
@@ -62,12 +63,11 @@ void StageRunner::Begin() {
   staged_.reset();
 }
 
-bool StageRunner::TryAgain() {
+void StageRunner::TryAgain() {
   const uint8_t attempt = context_.attempt + 1;
   begun_ = false;
   Begin();
   context_.attempt = attempt;
-  return attempt < FT_MOST_ATTEMPTS;
 }
 
 bool StageRunner::CanTrack() const {
@@ -126,11 +126,15 @@ TrackResult StageRunner::Track(const ft_ct& ct, const Tuple& tuple, ft_role role
   if (context_.tracked_count == FT_MAX_TRACKED) {
     // As in a flood through many zones. Those connections cannot wait for the packet to finish.
     for (uint32_t i = staged; packet_->now && i < FT_MAX_TRACKED; ++i) {
-      lost_race_ |= ft_open(&context_, &context_.tracked[i]) == 0;
-      ft_update(&context_, i);
+      const bool lost = ft_open(&context_, &context_.tracked[i]) == 0;
+      if (!lost) ft_update(&context_, i);
+      lost_race_ |= lost;
     }
     if (packet_->now) AnnounceChanges(staged);
     context_.tracked_count = staged;
+    context_.commits =
+        std::ranges::count_if(std::span(context_.tracked, staged),
+                              [](const ft_tracked& it) { return (it.flags & FT_COMMITTED) != 0; });
   }
   context_.role = role;
   ft_result& result = context_.results[kWithinTranslation];

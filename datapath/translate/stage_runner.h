@@ -29,8 +29,8 @@ class StageRunner {
   // Both must outlive the packet's way. It takes no time until an operation runs.
   void Start(State& state, const Upcall& packet, bool reports_heavy = false);
 
-  // For a packet that Confirm has failed for. False if it has had enough tries.
-  bool TryAgain();
+  // For a packet that Confirm has failed for. After some tries its commits are refused.
+  void TryAgain();
 
   // False for the `ct` of a fragment or an ICMP error, which must run within a translation.
   bool CanTrack() const;

@@ -54,6 +54,12 @@ void Translator::LeadToStage() {
     return std::holds_alternative<Deferred::EndOfCopy>(it.task);
   };
   while (!deferred_.empty() && ends_copy(deferred_.back())) deferred_.pop_back();
+  // The stage holds on to ports, so its flows must go when one of those does.
+  const auto sends = [](const Deferred& it) {
+    return std::holds_alternative<Deferred::Output>(it.task);
+  };
+  basis_.depends_on_port_set |=
+      !frozen_->context.steps.empty() || std::ranges::any_of(deferred_, sends);
   frozen_->deferred = std::move(deferred_);
   frozen_->drop_reason = verdict_.drop_reason;
   frozen_->lost_copies = std::exchange(dependencies_.lost_copies, {});

@@ -15,13 +15,20 @@ constexpr absl::string_view kTableName = "ft_connections";
 
 }  // namespace
 
-absl::StatusOr<ConnectionMap> ConnectionMap::Create(const ft_table_shape& shape) {
+absl::StatusOr<Descriptor> ConnectionMap::CreateArray(const ft_table_shape& shape) {
   const bpf_map_create_opts options = {.sz = sizeof(options), .map_flags = BPF_F_MMAPABLE};
+  const ft_table_elements elements = ft_elements_of(&shape);
   Descriptor map(bpf_map_create(BPF_MAP_TYPE_ARRAY, std::string(kTableName).c_str(),
-                                sizeof(uint32_t), ft_elements_of(&shape).rows * sizeof(ft_row), FT_TABLE_ELEMENTS, &options));
+                                sizeof(uint32_t), elements.rows * sizeof(ft_row), elements.count,
+                                &options));
   if (!map)
     return SystemError(
         absl::StrCat("make a table for ", shape.capacity, " connections (--max-connections)"));
+  return map;
+}
+
+absl::StatusOr<ConnectionMap> ConnectionMap::Create(const ft_table_shape& shape) {
+  ASSIGN_OR_RETURN(Descriptor map, CreateArray(shape));
   return Map(std::move(map));
 }
 
@@ -43,11 +50,10 @@ absl::StatusOr<ConnectionMap> ConnectionMap::Map(Descriptor map) {
   return self;
 }
 
-absl::Status ConnectionMap::Install(const BpfMaps& maps) const {
+absl::Status ConnectionMap::Install(int outer_map) const {
   const uint32_t only = 0;
   const int map = map_.Get();
-  if (bpf_map_update_elem(maps.ConnectionsMapFd(), &only, &map, BPF_ANY) == 0)
-    return absl::OkStatus();
+  if (bpf_map_update_elem(outer_map, &only, &map, BPF_ANY) == 0) return absl::OkStatus();
   return SystemError("give the BPF programs the connection table");
 }
 

@@ -8,8 +8,8 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "bpf/stage_layout.h"
 #include "datapath/base/posix.h"
-#include "offload/bpf/maps.h"
 
 namespace flowtier {
 
@@ -18,11 +18,14 @@ class ConnectionMap {
   // All its rows are zero.
   static absl::StatusOr<ConnectionMap> Create(const ft_table_shape& shape);
 
+  // The same, but not mapped.
+  static absl::StatusOr<Descriptor> CreateArray(const ft_table_shape& shape);
+
   // Unset if the map is gone, or is no table of this version.
   static std::optional<ConnectionMap> Find(uint32_t id);
 
-  // Lets the programs on those maps use it. It must have their shape.
-  absl::Status Install(const BpfMaps& maps) const;
+  // Lets the programs that have that map of maps use it. It must have their shape.
+  absl::Status Install(int outer_map) const;
 
   uint32_t Id() const;
   ft_row* Rows() const { return memory_.At<ft_row>(); }

@@ -7,6 +7,7 @@
 
 #include "bpf/ft_switch.skel.h"
 #include "datapath/base/status_macros.h"
+#include "offload/bpf/connection_map.h"
 #include "offload/bpf/libbpf.h"
 
 namespace flowtier {
@@ -36,8 +37,15 @@ absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_
   maps->config = {.buckets = 2 * flows + 2048,
                   .cookie = cookie | 1U << 31,  // So that no mark made from it is zero.
                   .netns = static_cast<uint32_t>(netns.st_ino)};
+  maps->slots = maps->config.buckets + kSpillSlots;
+  const int cpus = libbpf_num_possible_cpus();
+  if (cpus < 0) return SystemError("count the processors (is /sys mounted?)", -cpus);
+  maps->cpus = cpus;
   for (auto& seed : maps->config.seeds) seed = uint64_t{random()} << 32 | random();
+  // The kernel wants an example of what a map of maps will hold.
+  ASSIGN_OR_RETURN(const Descriptor example, ConnectionMap::CreateArray(connections));
   const auto prepare = [&](ft_switch& skeleton) {
+    bpf_map__set_inner_map_fd(skeleton.maps.connections, example.Get());
     maps->Prepare(skeleton, workers);
     return absl::OkStatus();
   };
@@ -47,12 +55,11 @@ absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_
 }
 
 void BpfMaps::Prepare(ft_switch& skeleton, uint32_t workers) const {
-  bpf_map__set_max_entries(skeleton.maps.flows, config.buckets + kSpillSlots);
-  bpf_map__set_max_entries(skeleton.maps.wide_keys, config.buckets + kSpillSlots);
+  bpf_map__set_max_entries(skeleton.maps.flows, slots + cpus * FT_PER_CPU_FLOWS);
+  bpf_map__set_max_entries(skeleton.maps.wide_keys, slots);
   bpf_map__set_max_entries(skeleton.maps.steps, 1 + max_records);
   bpf_map__set_max_entries(skeleton.maps.stages,
                            std::min<uint32_t>(max_flows / 8 + 1024, FT_MAX_STAGE_INDEX));
-  bpf_map__set_value_size(bpf_map__inner_map(skeleton.maps.connections), ft_elements_of(&table_shape).rows * sizeof(ft_row));
   bpf_map__set_max_entries(skeleton.maps.punt_queues, 2 * workers);
   bpf_program* program;
   bpf_object__for_each_program(program, skeleton.obj) bpf_program__set_autoload(program, false);

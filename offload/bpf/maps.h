@@ -54,6 +54,8 @@ class BpfMaps {
   uint32_t max_flows;
   uint32_t max_records;  // With those of withdrawn flows, which keep them for a grace period.
   uint32_t flows_map_id;
+  uint32_t slots;  // Of `flows`, before those that hold each processor's counts.
+  uint32_t cpus;
   ft_config config;
   ft_table_shape table_shape;
   std::span<ft_device> devices;

@@ -13,7 +13,13 @@ class OldTables::Entry final : public Tier::Entry {
   Entry(const OldTables& owner, std::shared_ptr<Table> table, FlowNote note)
       : owner_(owner), table_(std::move(table)), note_(std::move(note)) {}
 
-  Counts Harvest() override { return note_.Advance(table_->Read(note_->map.offset)); }
+  Counts Harvest() override {
+    Counts total;
+    for (uint64_t i = 0; i <= note_->more_counts; ++i) {
+      total += table_->Read(note_->map.offset + i * note_->stride);
+    }
+    return note_.Advance(total);
+  }
 
   // It stops when its programs are replaced.
   void Withdraw() override {}

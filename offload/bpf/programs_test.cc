@@ -240,8 +240,10 @@ TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomPipelinesAndDamagedFrames) {
 // What the programs miss goes to a worker on the same table, whose flows they then get.
 TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomStatefulPipelines) {
   const ConnectionMap table = ConnectionMap::Create(maps_->table_shape).value();
-  ASSERT_TRUE(table.Install(*maps_).ok());
-  const auto refused = [&] { return ReadCounters(maps_->CountersMapFd()).at(FT_DROP_NAT_EXHAUSTED); };
+  ASSERT_TRUE(table.Install(maps_->ConnectionsMapFd()).ok());
+  const auto refused = [&] {
+    return ReadCounters(maps_->CountersMapFd()).at(FT_DROP_NAT_EXHAUSTED);
+  };
   int compared = 0;
   for (int seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);

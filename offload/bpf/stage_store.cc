@@ -40,6 +40,7 @@ uint32_t StageStore::Hold(const StagePtr& stage) {
     held =
         stages_.emplace(stage.get(), HeldStage{stage, stage_indices_.Take(), 0, candidates}).first;
     maps_.stages[held->second.index] = {
+        .busiest_flow = FT_NO_SLOT,
         .candidates = candidates != nullptr ? candidates->second.first : 0,
         .operation = stage->operation};
   }

@@ -20,7 +20,28 @@ FlowKey TableMask(const FlowKey& mask, const Stage* stage) {
   return encoded;
 }
 
+// An idle store would still take the cache line from every CPU that forwards.
+template <typename T>
+void Update(T& word, std::type_identity_t<T> value) {
+  if (word != value) Publish(word, value);
+}
+
+// Whether ft_xdp_continue can run it.
+bool IsPlainLookup(const ft_operation& operation) {
+  const ft_track_operation& track = operation.track;
+  return operation.kind == FT_TRACK && operation.depth == 1 && operation.shows_nat != 0 &&
+         operation.reports_heavy == 0 && track.ct.force == 0 && track.ct.sets_marks == 0 &&
+         std::ranges::count(track.keep.words, UINT64_MAX) == FT_TUPLE_WORDS;
+}
+
 }  // namespace
+
+void BpfTable::ForEachCounter(ft_flow& record, auto visit) const {
+  if (record.per_cpu == 0) return visit(record);
+  for (size_t cpu = 0; cpu < maps_.cpus; ++cpu) {
+    visit(maps_.flows[record.counted_in + cpu * FT_PER_CPU_FLOWS]);
+  }
+}
 
 class BpfTable::Entry final : public Tier::Entry {
  public:
@@ -38,20 +59,24 @@ class BpfTable::Entry final : public Tier::Entry {
 
   ~Entry() override {
     if (!Settled()) return;
-    table_.taken_[bucket_ + link_ - 1] = false;
+    table_.taken_[Slot()] = false;
     --table_.records_;
+    if (record_.per_cpu != 0) table_.per_cpu_slots_.Free(record_.counted_in);
     table_.steps_.Release(steps_);
     table_.ReleaseMask({port_, stages_.own}, mask_);
     table_.Release(stages_);
   }
 
   Counts Harvest() override {
-    const Counts total = {std::atomic_ref(record_.packets).load(),
-                          std::atomic_ref(record_.bytes).load()};
+    Counts total;
+    table_.ForEachCounter(record_, [&](ft_flow& counter) {
+      total += {std::atomic_ref(counter.packets).load(), std::atomic_ref(counter.bytes).load()};
+    });
     // Most flows are idle, and their notes are best left alone.
     if (total == harvested_) return {};
     const Counts fresh = note_.Advance(harvested_ = total);
-    mask_.Count(record_.first_step, fresh.packets);
+    if (withdrawn_ == 0)
+      mask_.Count(stages_.own != nullptr ? Slot() : record_.first_step, fresh.packets);
     return fresh;
   }
 
@@ -64,7 +89,8 @@ class BpfTable::Entry final : public Tier::Entry {
     Publish(*link, record_.next);
     note_->withdrawn = true;
     --table_.running_;
-    if (--mask_.running == 0) table_.PublishOrder({port_, stages_.own});
+    if (stages_.own != nullptr && mask_.likely == Slot()) mask_.likely = FT_NO_SLOT;
+    if (--mask_.running == 0 || stages_.own != nullptr) table_.PublishOrder({port_, stages_.own});
     if (stages_.own != nullptr || stages_.next != nullptr) table_.maps_.CountWithdrawal();
     withdrawn_ = table_.grace_.Request();
   }
@@ -73,6 +99,7 @@ class BpfTable::Entry final : public Tier::Entry {
 
  private:
   FlowNote& Note() override { return note_; }
+  uint32_t Slot() const { return bucket_ + link_ - 1; }
 
   // All that the harvest of an idle flow touches comes first.
   ft_flow& record_;
@@ -90,14 +117,14 @@ class BpfTable::Entry final : public Tier::Entry {
 };
 
 // Boyer and Moore's vote, which finds a majority without counting the rest.
-void BpfTable::MaskSlot::Count(uint32_t first_step, uint64_t packets) {
+void BpfTable::MaskSlot::Count(uint32_t candidate, uint64_t packets) {
   recent_packets += packets;
-  if (first_step == likely_step) {
+  if (candidate == likely) {
     lead += packets;
   } else if (packets <= lead) {
     lead -= packets;
   } else {
-    likely_step = first_step;
+    likely = candidate;
     lead = packets - lead;
   }
 }
@@ -107,7 +134,8 @@ BpfTable::BpfTable(BpfMaps& maps, GracePeriods& grace, FlowJournal& journal, int
       grace_(grace),
       journal_(journal),
       masks_per_port_(masks_per_port),
-      taken_(maps.flows.size()),
+      taken_(maps.slots),
+      per_cpu_slots_(maps.slots, maps.slots + FT_PER_CPU_FLOWS),
       steps_(maps.steps),
       full_(absl::ResourceExhaustedError(
           absl::StrCat("the BPF table is full, with ", maps.max_flows, " flows (--bpf-flows)"))) {}
@@ -169,14 +197,19 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
   record.next = 0;
   record.mask_id = mask_id;
   record.first_step = list->second.first;
-  record.packets = record.bytes = 0;
+  record.per_cpu = flow.verdict.IsStaged() && per_cpu_slots_.Available() > 0;
+  const uint32_t counted_in = record.counted_in =
+      record.per_cpu != 0 ? per_cpu_slots_.Take() : slot;
+  ForEachCounter(record, [](ft_flow& counter) { counter.packets = counter.bytes = 0; });
   if (EncodeMask(mask).wide != 0) {
     std::copy_n(masked.words + FT_NARROW_WORDS, FT_WIDE_WORDS, maps_.wide_keys[slot].key);
   }
   FlowNote note = journal_.Write(flow, tier, [&](FlowRecord& where) {
-    where.map = {maps_.flows_map_id, slot * sizeof(ft_flow) + offsetof(ft_flow, packets)};
+    where.map = {maps_.flows_map_id, counted_in * sizeof(ft_flow) + offsetof(ft_flow, packets)};
+    where.more_counts = record.per_cpu != 0 ? maps_.cpus - 1 : 0;
+    where.stride = FT_PER_CPU_FLOWS * sizeof(ft_flow);
   });
-  HoldMask(flow, mask_id, list->second.first);
+  HoldMask(flow, mask_id, stages.own != nullptr ? slot : list->second.first);
   Publish(*end, link);
   taken_[slot] = true;
   ++records_;
@@ -225,12 +258,12 @@ uint32_t BpfTable::MaskId(const Flow& flow) {
   return free;
 }
 
-void BpfTable::HoldMask(const Flow& flow, uint32_t id, uint32_t first_step) {
+void BpfTable::HoldMask(const Flow& flow, uint32_t id, uint32_t likely) {
   const auto [port, stage] = OwnerOf(flow);
   MaskSlot& slot = masks_[{port, stage}][id];
   if (slot.holders++ == 0) {
     slot.mask = flow.mask;
-    slot.likely_step = first_step;
+    slot.likely = likely;
     if (stage != nullptr) {
       maps_.stages[stages_.IndexOf(*stage)].masks[id] = stages_.Hold(TableMask(*flow.mask, stage));
     } else {
@@ -277,14 +310,18 @@ void BpfTable::PublishOrder(Owner owner) {
   std::ranges::sort(ids, {}, [&](uint32_t id) { return slots[id].recent_packets; });
   uint64_t order = 0;
   for (uint32_t id : ids) order = order << FT_MASK_ID_BITS | id;
-  // An idle store would still take the cache line from every CPU that forwards.
-  const uint32_t likely_step = slots[order & FT_MAX_MASKS].likely_step;
-  const auto publish = [&](auto& shared) {
-    if (shared.mask_order != order) Publish(shared.mask_order, order);
-    if (shared.likely_step != likely_step) Publish(shared.likely_step, likely_step);
-  };
-  stage != nullptr ? publish(maps_.stages[stages_.IndexOf(*stage)])
-                   : publish(maps_.ports[Raw(port)]);
+  const uint32_t likely = slots[order & FT_MAX_MASKS].likely;
+  if (stage == nullptr) {
+    Update(maps_.ports[Raw(port)].mask_order, order);
+    return Update(maps_.ports[Raw(port)].likely_step, likely);
+  }
+  ft_stage& shared = maps_.stages[stages_.IndexOf(*stage)];
+  Update(shared.mask_order, order);
+  Update(shared.busiest_flow, likely);
+  // Trying the short cut wastes a lookup for a packet that has more stages to go.
+  const bool goes_on =
+      likely != FT_NO_SLOT && maps_.steps[maps_.flows[likely].first_step].target == FT_TARGET_STAGE;
+  Update(shared.has_shortcut, IsPlainLookup(stage->operation) && !goes_on);
 }
 
 void BpfTable::SortMasks() {

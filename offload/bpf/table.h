@@ -33,7 +33,8 @@ class BpfTable {
   absl::StatusOr<std::unique_ptr<Tier::Entry>> Insert(const Flow& flow, TierKind tier,
                                                       std::vector<ft_step> steps);
 
-  // Puts each port's busiest masks first and guesses at its next step, going by recent harvests.
+  // Puts the busiest masks first, and guesses at each port's next step and each stage's flow, going
+  // by recent harvests.
   void SortMasks();
 
   StepStore& Steps() { return steps_; }
@@ -46,10 +47,10 @@ class BpfTable {
     uint32_t running = 0;                 // Flows.
     uint32_t holders = 0;                 // Those, and the withdrawn ones.
     uint64_t recent_packets = 0;
-    uint32_t likely_step = 0;
-    uint64_t lead = 0;  // Of that step over all others, in this round's packets.
+    uint32_t likely = FT_NO_SLOT;  // For a port, a first step. For a stage, a running flow's slot.
+    uint64_t lead = 0;             // Of that over all others, in this round's packets.
 
-    void Count(uint32_t first_step, uint64_t packets);
+    void Count(uint32_t candidate, uint64_t packets);
   };
   using MaskSlots = std::array<MaskSlot, FT_MAX_MASKS + 1>;
 
@@ -67,11 +68,12 @@ class BpfTable {
   uint32_t MaskId(const Flow& flow);
   uint32_t Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const;
   ft_flow& Follow(uint32_t bucket, ft_link link) const { return maps_.flows[bucket + link - 1]; }
+  void ForEachCounter(ft_flow& record, auto visit) const;
   // Null if the chain is as long as it may be.
   ft_link* EndOfChain(uint32_t bucket) const;
   // Zero if none is within reach.
   ft_link NearestFreeSlot(uint32_t bucket) const;
-  void HoldMask(const Flow& flow, uint32_t id, uint32_t first_step);
+  void HoldMask(const Flow& flow, uint32_t id, uint32_t likely);
   void ReleaseMask(Owner owner, MaskSlot& slot);
   void PublishOrder(Owner owner);
   absl::StatusOr<Stages> HoldStages(const Flow& flow);
@@ -82,6 +84,7 @@ class BpfTable {
   FlowJournal& journal_;
   const int masks_per_port_;
   std::vector<bool> taken_;  // By slot.
+  Indices per_cpu_slots_;
   StepStore steps_;
   StageStore stages_{maps_, steps_};
   uint32_t running_ = 0;

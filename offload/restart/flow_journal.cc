@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint32_t kJournalVersion = 2;
 constexpr uint32_t kVersion1Bytes = 336;
-static_assert(sizeof(FlowRecord) == 344 && offsetof(FlowRecord, stage) == kVersion1Bytes &&
+static_assert(sizeof(FlowRecord) == 352 && offsetof(FlowRecord, stage) == kVersion1Bytes &&
               std::is_trivially_copyable_v<FlowRecord>);
 
 }  // namespace

@@ -52,6 +52,8 @@ struct FlowRecord {
   // Since version 2. The ids mean something only among the notes of one map. Zero is none.
   uint32_t stage;
   uint32_t next_stage;
+  uint32_t more_counts;  // Like those of `map`, for further processors,
+  uint32_t stride;       // each this many bytes after the last.
 };
 
 class FlowJournal;

@@ -59,15 +59,14 @@ static __always_inline int ft_read_transport(struct ft_context* context,
   return options;
 }
 
-// `load` is the hook's helper for copying from a packet.
-#define FT_READ_SCALE(context, load, packet, headers, bytes)                              \
-  ({                                                                                      \
-    __u64 wanted = (bytes);                                                               \
-    barrier_var(wanted);                                                                  \
-    if (wanted > 0 && wanted <= FT_TCP_OPTION_BYTES &&                                    \
-        !load(packet, (headers)->l4 + FT_TCP_HEADER_BYTES, (context)->options, wanted)) { \
-      (context)->segment.scale = ft_find_scale(context, wanted);                          \
-    }                                                                                     \
+// `load` is the hook's helper for copying from a packet. In this form Linux 6.1's verifier sees that
+// the size is in range.
+#define FT_READ_SCALE(context, load, packet, headers, bytes) \
+  ({ \
+    const __u64 size = ft_below((bytes) - 1, 64) + 1; \
+    if ((bytes) > 0 && !load(packet, (headers)->l4 + FT_TCP_HEADER_BYTES, (context)->options, size)) { \
+      (context)->segment.scale = ft_find_scale(context, size); \
+    } \
   })
 
 static __always_inline int ft_draw_lots(struct ft_context* context, __u32 turn) {
@@ -111,6 +110,7 @@ static __always_inline struct ft_flow* ft_lookup_stage(struct ft_context* contex
 }
 
 static __always_inline void ft_credit_stages(const struct ft_context* context) {
+#pragma nounroll
   for (__u32 i = 0; i < FT_MAX_STAGES && i < context->flow_count; i++) {
     struct ft_flow* flow = ft_element(&flows, context->flows[i]);
     if (flow) ft_credit(flow, context->packets, context->bytes);
@@ -163,12 +163,13 @@ __noinline int ft_run_stage(struct ft_context* context, __u32 index, int finishe
     return FT_PASS_DOWN;
   }
   ft_count(ft_refusal_counter(outcome), context->packets);
+  ft_credit_stages(context);
   return FT_DROPPED;
 }
 
 // Returns the first step of the last stage's flow. `hook` is FT_RUN_AT_XDP or FT_RUN_AT_TC.
-static __always_inline int ft_follow(struct ft_context* context, const struct ft_step* step,
-                                     __u8 hook) {
+__noinline int ft_follow(struct ft_context* context, const struct ft_step* step, int hook) {
+  if (!context || !step) return FT_PASS_DOWN;
   ft_start_attempt(context);
   context->flow_count = 0;
 #pragma nounroll
@@ -194,6 +195,7 @@ static __always_inline bool ft_is_for_daemon(struct ft_context* context,
   if (READ_ONCE(withdrawals) != context->withdrawals) return true;
   if (last->flags & FT_CHANGES_CHECKSUM && context->arrived.ip_proto == IPPROTO_SCTP) {
     // Its checksum is a CRC that covers the ports, and not the addresses.
+#pragma nounroll
     for (__u32 i = 0; i < FT_MAX_TRACKED && i < context->tracked_count; i++) {
       if (context->tracked[i].before.words[0] != context->tracked[i].after.words[0]) return true;
     }
@@ -217,15 +219,15 @@ __noinline int ft_first_meters(const struct ft_context* context, __u32 index) {
 
 // For a packet whose last flow this hook can run. A packet that a meter drops changes no
 // connection. Returns the step to go on with.
-static __always_inline int ft_commit_to(struct ft_context* context, const struct ft_step* last,
-                                        int index) {
+__noinline int ft_commit_to(struct ft_context* context, const struct ft_step* last, int index) {
+  if (!context || !last) return FT_PASS_DOWN;
   if (ft_is_for_daemon(context, last)) return FT_PASS_DOWN;
   if (last->target == FT_TARGET_METER) index = ft_first_meters(context, index);
-  if (index == FT_DROPPED) return index;
-  if (!ft_confirm(context)) {
+  if (index != FT_DROPPED && !ft_confirm(context)) {
     context->attempt++;
     return FT_RACE_LOST;
   }
+  ft_credit_stages(context);
   if (context->heavy) {
     bpf_ringbuf_output(&heavy_packets, &context->arrived, sizeof(context->arrived),
                        BPF_RB_NO_WAKEUP);

@@ -210,7 +210,6 @@ static __always_inline int ft_tc_stages(struct __sk_buff* skb, struct ft_context
     if (!last || !ft_tc_can_run_last(skb, context, index, headers, wire)) return FT_PASS_DOWN;
     index = ft_commit_to(context, last, index);
   }
-  if (index > 0 || index == FT_DROPPED) ft_credit_stages(context);
   return index;
 }
 

@@ -114,7 +114,6 @@ static __always_inline int ft_xdp_stages(struct xdp_md* xdp, struct ft_context* 
     if (!last || !ft_xdp_can_run(last, untagged_length, one_buffer)) return FT_OTHER_HOOK;
     index = ft_commit_to(context, last, index);
   }
-  if (index > 0 || index == FT_DROPPED) ft_credit_stages(context);
   return index;
 }
 

@@ -186,6 +186,7 @@ struct ft_context {
 
   // Working space, which the BPF stack is too small for.
   __u8 options[72];  // A SYN's. The rest is for the verifier.
+  __u32 option_at;   // In a register, the verifier would follow each value that it may have.
   struct ft_connection fresh;
   struct ft_tuple fresh_tuples[2];
   __u64 inserting;

@@ -19,7 +19,7 @@
 // possibly null.
 #define FT_FUNCTION __noinline
 
-// Before a loop that usually ends in its first turn.
+// Before a loop that usually ends early, or whose copies would take too much of the BPF stack.
 #define FT_ROLLED _Pragma("nounroll")
 
 // For a word that another processor may store to at any time.

@@ -27,8 +27,7 @@ FT_INLINE struct ft_connection* ft_entry(const struct ft_context* context, __u32
 // names, so that the first slot is usually the right one.
 struct ft_place {
   __u32* slots;
-  __u32 start;
-  __u32 tag;
+  __u32 hash;  // Its low bits name that slot, and those above a link are the tuple's tag.
 };
 
 FT_INLINE struct ft_place ft_place_of(const struct ft_context* context,
@@ -44,20 +43,23 @@ FT_INLINE struct ft_place ft_place_of(const struct ft_context* context,
   const __u64 scaled = (hash >> 32) * shape->index_rows;
   const __u64 bucket = (__u64)(__u32)scaled * FT_ROW_BUCKETS >> 32;
   union ft_row* row = ft_row_at(context, FT_FIRST_INDEX_ROW + (scaled >> 32));
-  const struct ft_place place = {row ? row->slots + bucket * FT_BUCKET_SLOTS : 0, (__u32)hash,
-                                 (__u32)hash & ~shape->link_mask};
+  const struct ft_place place = {row ? row->slots + bucket * FT_BUCKET_SLOTS : 0, (__u32)hash};
   return place;
 }
 
 FT_INLINE __u32* ft_slot(const struct ft_place* place, __u32 i) {
-  return &place->slots[(place->start + i) % FT_BUCKET_SLOTS];
+  return &place->slots[(place->hash + i) % FT_BUCKET_SLOTS];
+}
+
+FT_INLINE __u32 ft_tagged(const struct ft_context* context, const struct ft_place* place, __u32 link) {
+  return (place->hash & ~ft_shape(context)->link_mask) | link;
 }
 
 // The link in a slot, if its tag fits. Otherwise zero.
 FT_INLINE __u32 ft_link_in(const struct ft_context* context, const struct ft_place* place,
                            __u32 i) {
   const __u32 slot = FT_LOAD(*ft_slot(place, i));
-  return (slot ^ place->tag) <= ft_shape(context)->link_mask ? slot & ft_shape(context)->link_mask
+  return (slot ^ place->hash) <= ft_shape(context)->link_mask ? slot & ft_shape(context)->link_mask
                                                              : 0;
 }
 
@@ -137,9 +139,10 @@ FT_FUNCTION int ft_unlink(const struct ft_context* context, __u32 link) {
   struct ft_tuple tuple;
   ft_read_tuple(connection, link & 1, ft_first_word_of(connection).ipv6, &tuple);
   const struct ft_place place = ft_place_of(context, &tuple);
-  for (__u32 i = 0; place.slots && i < FT_BUCKET_SLOTS; i++) {
+  FT_ROLLED for (__u32 i = 0; place.slots && i < FT_BUCKET_SLOTS; i++) {
     __u32* slot = ft_slot(&place, i);
-    if (FT_LOAD(*slot) == (place.tag | link)) return FT_REPLACE(*slot, place.tag | link, 0);
+    const __u32 tagged = ft_tagged(context, &place, link);
+    if (FT_LOAD(*slot) == tagged) return FT_REPLACE(*slot, tagged, 0);
   }
   return false;
 }
@@ -234,12 +237,12 @@ FT_FUNCTION int ft_claim(struct ft_context* context, __u32 link) {
   if (!context) return false;
   const struct ft_place place = ft_place_of(context, ft_fresh_tuple(context, link));
   if (!place.slots) return false;
-  for (__u32 i = 0;; i++) {
+  FT_ROLLED for (__u32 i = 0;; i++) {
     if (i == FT_BUCKET_SLOTS) return false;
     __u32* slot = ft_slot(&place, i);
-    if (!FT_LOAD(*slot) && FT_REPLACE(*slot, 0, place.tag | link)) break;
+    if (!FT_LOAD(*slot) && FT_REPLACE(*slot, 0, ft_tagged(context, &place, link))) break;
   }
-  for (__u32 i = 0; i < FT_BUCKET_SLOTS; i++) {
+  FT_ROLLED for (__u32 i = 0; i < FT_BUCKET_SLOTS; i++) {
     const __u32 other = ft_link_in(context, &place, i);
     if (other && other != link && !ft_gives_way(context, other, link)) return false;
   }

@@ -18,16 +18,18 @@ enum {
 };
 
 // The window scale among the first `bytes` of the context's `options`, or FT_NO_SCALE.
-FT_FUNCTION int ft_find_scale(const struct ft_context* context, __u32 bytes) {
-  enum { END, NO_OPERATION, WINDOW_SCALE = 3, MOST_OPTIONS = 20 };
-  __u32 at = 0;
-  for (int i = 0; context && i < MOST_OPTIONS && at + 3 <= bytes; i++) {
+FT_FUNCTION int ft_find_scale(struct ft_context* context, __u32 bytes) {
+  enum { END, NO_OPERATION, WINDOW_SCALE = 3 };
+  if (!context) return FT_NO_SCALE;
+  context->option_at = 0;
+  FT_ROLLED for (int i = 0; i < FT_TCP_OPTION_BYTES; i++) {
+    const __u32 at = FT_LOAD(context->option_at);
     const __u8* option = &context->options[ft_below(at, 64)];
-    if (option[0] == END || (option[0] != NO_OPERATION && option[1] < 2)) break;
+    if (at + 3 > bytes || option[0] == END || (option[0] != NO_OPERATION && option[1] < 2)) break;
     if (option[0] == WINDOW_SCALE && option[1] == 3) {
       return option[2] < FT_MAX_SCALE ? option[2] : (int)FT_MAX_SCALE;
     }
-    at += option[0] == NO_OPERATION ? 1 : option[1];
+    context->option_at = at + (option[0] == NO_OPERATION ? 1 : option[1]);
   }
   return FT_NO_SCALE;
 }

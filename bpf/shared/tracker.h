@@ -332,10 +332,10 @@ FT_FUNCTION int ft_update(struct ft_context* context, __u32 index) {
 // The packet must then go through its stages again, and will find what the other has made.
 FT_INLINE bool ft_confirm(struct ft_context* context) {
   const __u32 count = context->tracked_count;
-  for (__u32 i = 0; context->commits && i < FT_MAX_TRACKED && i < count; i++) {
+  FT_ROLLED for (__u32 i = 0; context->commits && i < FT_MAX_TRACKED && i < count; i++) {
     if (!ft_open(context, ft_tracked_at(context, i))) return false;
   }
-  for (__u32 i = 0; i < FT_MAX_TRACKED && i < count; i++) ft_update(context, i);
+  FT_ROLLED for (__u32 i = 0; i < FT_MAX_TRACKED && i < count; i++) ft_update(context, i);
   return true;
 }
 

@@ -59,14 +59,15 @@ static __always_inline int ft_read_transport(struct ft_context* context,
   return options;
 }
 
-// `load` is the hook's helper for copying from a packet. In this form Linux 6.1's verifier sees that
-// the size is in range.
-#define FT_READ_SCALE(context, load, packet, headers, bytes) \
-  ({ \
-    const __u64 size = ft_below((bytes) - 1, 64) + 1; \
-    if ((bytes) > 0 && !load(packet, (headers)->l4 + FT_TCP_HEADER_BYTES, (context)->options, size)) { \
-      (context)->segment.scale = ft_find_scale(context, size); \
-    } \
+// `load` is the hook's helper for copying from a packet. In this form Linux 6.1's verifier sees
+// that the size is in range.
+#define FT_READ_SCALE(context, load, packet, headers, bytes)                            \
+  ({                                                                                    \
+    const __u64 size = ft_below((bytes) - 1, 64) + 1;                                   \
+    if ((bytes) > 0 &&                                                                  \
+        !load(packet, (headers)->l4 + FT_TCP_HEADER_BYTES, (context)->options, size)) { \
+      (context)->segment.scale = ft_find_scale(context, size);                          \
+    }                                                                                   \
   })
 
 static __always_inline int ft_draw_lots(struct ft_context* context, __u32 turn) {

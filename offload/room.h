@@ -22,6 +22,7 @@ struct Room {
   size_t most_swaps = INT32_MAX;   // In one round, if what departs takes time to drain.
   const char* shortage = nullptr;  // What it is short of, if that has cut its capacity.
   int masks_per_port = FT_MAX_MASKS;
+  bool short_of_stages = false;  // Then it should be rid of idle flows, however few it has.
 
   size_t Free() const { return capacity > used ? capacity - used : 0; }
 };

@@ -86,7 +86,7 @@ FT_FUNCTION int ft_try_binding(struct ft_context* context, __u32 turn) {
 FT_LOOP_BODY(ft_try_binding)
 
 // Sets the connection's `after`, such that no other connection has its reverse. False if it finds
-// no such tuple.
+// no such tuple, and then it has the last that was tried.
 FT_INLINE bool ft_bind(struct ft_context* context, const struct ft_nat* given,
                        struct ft_tracked* tracked) {
   const struct ft_tuple* original = &tracked->before;
@@ -130,7 +130,7 @@ FT_INLINE bool ft_bind(struct ft_context* context, const struct ft_nat* given,
     const __u32 tries = addresses * binding->tries_each;
     FT_LOOP(tries <= FT_MOST_NAT_TRIES ? tries : FT_MOST_NAT_TRIES, ft_try_binding, context);
   }
-  if (!binding->found) binding->reply = binding->closed;
+  if (!binding->found && binding->found_closed) binding->reply = binding->closed;
   ft_reverse(&binding->reply, &tracked->after);
   return binding->found || binding->found_closed;
 }

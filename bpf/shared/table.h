@@ -51,7 +51,8 @@ FT_INLINE __u32* ft_slot(const struct ft_place* place, __u32 i) {
   return &place->slots[(place->hash + i) % FT_BUCKET_SLOTS];
 }
 
-FT_INLINE __u32 ft_tagged(const struct ft_context* context, const struct ft_place* place, __u32 link) {
+FT_INLINE __u32 ft_tagged(const struct ft_context* context, const struct ft_place* place,
+                          __u32 link) {
   return (place->hash & ~ft_shape(context)->link_mask) | link;
 }
 
@@ -60,7 +61,7 @@ FT_INLINE __u32 ft_link_in(const struct ft_context* context, const struct ft_pla
                            __u32 i) {
   const __u32 slot = FT_LOAD(*ft_slot(place, i));
   return (slot ^ place->hash) <= ft_shape(context)->link_mask ? slot & ft_shape(context)->link_mask
-                                                             : 0;
+                                                              : 0;
 }
 
 FT_INLINE bool ft_has_tuple(const struct ft_connection* connection, __u32 link,

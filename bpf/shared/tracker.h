@@ -89,6 +89,14 @@ FT_FUNCTION __u32 ft_recall(struct ft_context* context, const struct ft_tuple* t
   return i;
 }
 
+// Whether another processor has opened the connection since it was looked up. That may have taken
+// the last room or port, which is no reason to refuse: the insert will fail, and the next attempt
+// find the connection.
+FT_INLINE bool ft_is_overtaken(const struct ft_context* context, const struct ft_tracked* tracked) {
+  const __u32 link = ft_search_index(context, &tracked->before);
+  return link && link != tracked->link;
+}
+
 // Returns why it is refused, or zero.
 FT_INLINE int ft_prepare_commit(struct ft_context* context, const struct ft_ct* ct,
                                 struct ft_tracked* tracked) {
@@ -101,8 +109,8 @@ FT_INLINE int ft_prepare_commit(struct ft_context* context, const struct ft_ct* 
     // The connection that it replaces makes room in the table, but a closed one none in the zone.
     const bool has_room = tracked->link && !ft_is_closed(tracked->status);
     const int refusal = has_room ? 0 : ft_make_room(context, ct->zone);
-    if (refusal) return refusal;
-    if (!ft_bind(context, &ct->nat, tracked)) {
+    if (refusal && !ft_is_overtaken(context, tracked)) return refusal;
+    if (!ft_bind(context, &ct->nat, tracked) && !ft_is_overtaken(context, tracked)) {
       tracked->after = tracked->before;
       return FT_CT_NAT_EXHAUSTED;
     }

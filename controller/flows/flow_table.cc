@@ -380,13 +380,15 @@ bool FlowTable::MayBeNeeded(const Record& record) const {
           Meets(flow.key, Prerequisite::kNd));
 }
 
-// They are kept while a quarter of the table is free. Past that, the longest idle go.
+// They are kept while a quarter of the table is free, and of its stages. Past that, the longest
+// idle go.
 void FlowTable::GiveUpIdle(std::vector<Record*> needed, std::vector<Record*>& idle) const {
   if (needed.empty()) return;
   const Room room = tiers_.Find(needed[0]->tier)->RoomFor(needed[0]->port);
   const size_t free = room.Free() + idle.size();
+  const size_t wanted = room.capacity / 4 - std::min<size_t>(free, room.capacity / 4);
   const size_t excess =
-      std::min(needed.size(), room.capacity / 4 - std::min<size_t>(free, room.capacity / 4));
+      std::clamp(wanted, room.short_of_stages ? (needed.size() + 3) / 4 : 0, needed.size());
   std::ranges::nth_element(needed, needed.begin() + excess, {}, &Record::last_used);
   idle.insert(idle.end(), needed.begin(), needed.begin() + excess);
 }

@@ -33,11 +33,13 @@ TEST(StagesTest, RandomPipelinesGiveTheFramesAndCountsOfOneTranslation) {
     TestSwitch staged(rules);
     Reference reference(rules);
     RandomTraffic traffic(random);
+    bool comparable = true;
     for (int i = 0; i < 200; ++i, ++packets) {
       const auto [frame, port] = traffic.Next();
       const Sent actual = staged.Forward(frame, port);
       const std::optional<Sent> expected = reference.Forward(frame, port);
-      if (!expected) break;
+      comparable = expected.has_value();
+      if (!comparable) break;
       ASSERT_EQ(Text(actual), Text(*expected)) << "packet " << i << ": " << Hex(frame);
       traffic.Hear(actual);
       sent += !actual.empty();
@@ -54,6 +56,7 @@ TEST(StagesTest, RandomPipelinesGiveTheFramesAndCountsOfOneTranslation) {
           ++flows_by_operation[stage->operation.kind];
       }
     }
+    if (!comparable) continue;
     ASSERT_EQ(staged.PacketsByRule(), reference.GetSwitch().PacketsByRule());
   }
   EXPECT_GT(packets, 15000);

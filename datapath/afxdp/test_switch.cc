@@ -185,6 +185,14 @@ std::vector<uint64_t> TestSwitch::PacketsByRule() {
   return packets;
 }
 
+uint64_t TestSwitch::SumOfNatPorts() const {
+  uint64_t sum = 0;
+  for (const Connection& connection : state_->connections.List({}, MonotonicNow())) {
+    sum += connection.tuples[1].destination_port;
+  }
+  return sum;
+}
+
 std::pair<Frame, int> RandomTraffic::Next() {
   if (known_.empty() || random_() % 3 == 0) {
     const bool ipv6 = random_() % 3 == 0;

@@ -45,6 +45,8 @@ class TestSwitch : Forwarder::Output {
   // Of each rule, in order.
   std::vector<uint64_t> PacketsByRule();
 
+  uint64_t SumOfNatPorts() const;
+
   const Pipeline& GetPipeline() const { return *pipeline_; }
 
  private:
@@ -70,8 +72,9 @@ class Reference {
   explicit Reference(const StatefulRules& rules) : first_(rules), second_(rules) {}
 
   std::optional<Sent> Forward(const Frame& frame, int port) {
+    second_.ForwardInOneStage(frame, port);
     Sent sent = first_.ForwardInOneStage(frame, port);
-    return sent == second_.ForwardInOneStage(frame, port) ? std::optional(sent) : std::nullopt;
+    return first_.SumOfNatPorts() == second_.SumOfNatPorts() ? std::optional(sent) : std::nullopt;
   }
   TestSwitch& GetSwitch() { return first_; }
 

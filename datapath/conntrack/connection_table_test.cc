@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "bpf/shared/tracker.h"
+#include "bpf/shared/stage.h"
 #include "datapath/conntrack/migration.h"
 
 namespace flowtier {
@@ -64,7 +64,7 @@ class Processor {
     table_.Prepare(context, now);
     context.packets = 1;
     context.bytes = 100;
-    context.tracked_count = context.commits = 0;
+    ft_start_attempt(&context);
     ct.zone = tuple.zone;
     ft_result& result = context.results[1] = {.tuple = tuple.Shared()};
     if (ft_track(&context, &ct, &result) == FT_UNFINISHED) ft_commit(&context, &ct, &result);
@@ -167,6 +167,17 @@ TEST_F(ConnectionTableTest, TheLoserOfARaceFindsWhatTheWinnerHasMade) {
   }
 }
 
+TEST_F(ConnectionTableTest, AConnectionIsNotRefusedThePortThatItHasJustGotElsewhere) {
+  const ft_ct commit = {.nat = SourceNat(100, 1, 7), .commit = 1};
+  cpu_.Begin(Udp(1, 1), {});
+  const Tuple bound = Processor(table_).Track(Udp(1, 1), commit).after;
+  ft_result& result = cpu_.context.results[1];
+  ft_commit(&cpu_.context, &commit, &result);
+  EXPECT_EQ(result.outcome, FT_CT_TRACKED | FT_CT_NEW | FT_CT_SOURCE_NAT);
+  EXPECT_FALSE(ft_confirm(&cpu_.context));
+  EXPECT_EQ(cpu_.Track(Udp(1, 1), commit).after, bound);
+}
+
 TEST_F(ConnectionTableTest, ThreadsThatRaceShareNoBindingAndSplitNoConnection) {
   constexpr uint16_t kConnections = 400;
   for (int round = 0; round < 50; ++round) {
@@ -230,6 +241,91 @@ TEST_F(ConnectionTableTest, AFloodTakesNothingOfAnotherZoneAndGivesWayToIt) {
   EXPECT_EQ(table_.OpenIn(2), 400);
   EXPECT_EQ(cpu_.Commit(Udp(1, 1, 3)).outcome, FT_CT_NEW);
   EXPECT_EQ(table_.OpenIn(1), 600);
+}
+
+TEST_F(ConnectionTableTest, AFloodLeavesTheHandshakesOfALargerZoneAlone) {
+  for (uint16_t port = 1; port <= 800; ++port) Converse(Udp(1, port, 1), /*assured=*/true);
+  for (uint16_t port = 1; port <= 10; ++port) cpu_.Commit(Udp(2, port, 1));
+  for (uint16_t port = 1; port <= 5000; ++port) {
+    cpu_.now += absl::Milliseconds(1);
+    cpu_.Commit(Udp(9, port, 2));
+  }
+  EXPECT_EQ(table_.OpenIn(1), 810);
+}
+
+TEST_F(ConnectionTableTest, AFloodCannotTakeTheRoomThatAnotherZoneHasMade) {
+  for (uint16_t port = 1; port <= 1000; ++port) cpu_.Commit(Udp(9, port, 2));
+  Processor other(table_);
+  for (uint16_t port = 1; port <= 100; ++port) {
+    ASSERT_EQ(other.Begin(Udp(1, port, 1), {.commit = 1}).outcome, FT_CT_NEW);
+    cpu_.Commit(Udp(10, port, 2));
+    ASSERT_TRUE(ft_confirm(&other.context));
+    ASSERT_LE(table_.OpenIn(1) + table_.OpenIn(2), 1001);
+  }
+}
+
+TEST_F(ConnectionTableTest, CountsAreExactAcrossTheirLowBits) {
+  cpu_.Commit(Udp(1, 1));
+  for (int packet = 1; packet < 10'000; ++packet) cpu_.Track(Udp(1, 1));
+  ConnectionTable::Credit(table_.DependOn(cpu_.context.tracked[0]),
+                          {5'000'000'001, 7'000'000'000'000});
+  EXPECT_EQ(table_.List({}, kStart).at(0).counts[0], (Counts{5'000'010'001, 7'000'001'000'000}));
+}
+
+// A connection that flower has carried for a while. The client's numbers start at 1,000, and the
+// server's at 5,000.
+class OffloadedTcpTest : public ConnectionTableTest {
+ protected:
+  static constexpr uint32_t kForged = 1 << 30;
+
+  void SetUp() override {
+    Send(false, FT_SYN, 999, 0);
+    Send(true, FT_SYN | FT_ACK, 4999, 1000);
+    Send(false, FT_ACK, 1000, 5000);
+    dependency_ = table_.DependOn(cpu_.context.tracked[0]);
+    table_.Offload(dependency_);
+  }
+
+  // Returns whether it is valid.
+  bool Send(bool reply, uint8_t flags, uint32_t seq, uint32_t ack, uint32_t bytes = 0) {
+    Tuple tuple = Udp(1, 1);
+    tuple.protocol = IPPROTO_TCP;
+    const uint32_t end = seq + bytes + ((flags & (FT_SYN | FT_FIN)) != 0 ? 1 : 0);
+    cpu_.context.segment = {seq, ack, end, 10'000, flags, FT_NO_SCALE};
+    return (cpu_.Commit(reply ? tuple.Reversed() : tuple).outcome & FT_CT_INVALID) == 0;
+  }
+
+  Connection Listed() const { return table_.List({}, cpu_.now).at(0); }
+
+  Dependency dependency_;
+};
+
+TEST_F(OffloadedTcpTest, AForgedFinAndResetEndNothing) {
+  Send(false, FT_FIN | FT_ACK, kForged, kForged);
+  Send(false, FT_RST, kForged + 1, 0);
+  table_.TakeBack({}, cpu_.now);
+  Send(false, FT_RST, kForged + 1, 0);
+  EXPECT_EQ(Listed().phase, Phase::kTcpClosing);
+  EXPECT_TRUE(Send(false, FT_ACK, 90'000, 70'000, 100));
+  EXPECT_TRUE(Send(true, FT_ACK, 70'000, 90'100));
+  EXPECT_EQ(Listed().phase, Phase::kTcpEstablished);
+}
+
+TEST_F(OffloadedTcpTest, DataThatWasInFlightWhenItCameBackMayBeAcknowledged) {
+  table_.TakeBack({}, cpu_.now);
+  EXPECT_TRUE(Send(false, FT_ACK, 90'000, 70'000, 100));  // A retransmission.
+  for (int i = 0; i < 2; ++i) EXPECT_TRUE(Send(true, FT_ACK, 70'000, 90'100));
+  EXPECT_FALSE(Send(true, FT_ACK, 70'000, kForged));
+  EXPECT_TRUE(Send(true, FT_ACK, 70'000, 95'000));
+}
+
+TEST_F(OffloadedTcpTest, AfterAResetThatCannotBeCheckedSilenceEndsItSoon) {
+  EXPECT_TRUE(Send(true, FT_RST, kForged, 0));
+  EXPECT_EQ(Listed().left, absl::Seconds(300));
+  ConnectionTable::Renew(dependency_, cpu_.now += absl::Seconds(1));
+  EXPECT_EQ(Listed().left, absl::Seconds(300));
+  ConnectionTable::Renew(dependency_, cpu_.now += absl::Seconds(10));
+  EXPECT_EQ(Listed().left, absl::Hours(120));
 }
 
 TEST_F(ConnectionTableTest, AnEchoRequestIsNeverAReply) {

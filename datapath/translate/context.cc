@@ -159,9 +159,10 @@ void TranslationContext::TranslateAs(uint8_t depth, uint16_t zone) {
 // Without a real packet only the key's tuple is known, and then no other may be consulted.
 void TranslationContext::ShowTuple(uint8_t depth, const FlowKey& written, FlowKey& key) const {
   if (depth == 0) return;
-  if (packet_.runner == nullptr) return key.Assign(packet_.key, TupleBits() & ~written);
+  ft_tuple of_key;
+  ft_tuple_of(&packet_.key, 0, &of_key);
   FlowKey shown = key;
-  ft_show_tuple(&packet_.runner->TupleAt(depth), &shown);
+  ft_show_tuple(packet_.runner != nullptr ? &packet_.runner->TupleAt(depth) : &of_key, &shown);
   key.Assign(shown, ~written);
 }
 

@@ -42,9 +42,9 @@ absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_
   if (cpus < 0) return SystemError("count the processors (is /sys mounted?)", -cpus);
   maps->cpus = cpus;
   for (auto& seed : maps->config.seeds) seed = uint64_t{random()} << 32 | random();
-  // The kernel wants an example of what a map of maps will hold.
-  ASSIGN_OR_RETURN(const Descriptor example, ConnectionMap::CreateArray(connections));
-  const auto prepare = [&](ft_switch& skeleton) {
+  Descriptor example;  // The kernel wants one of what a map of maps will hold.
+  const auto prepare = [&](ft_switch& skeleton) -> absl::Status {
+    ASSIGN_OR_RETURN(example, ConnectionMap::CreateArray(connections));
     bpf_map__set_inner_map_fd(skeleton.maps.connections, example.Get());
     maps->Prepare(skeleton, workers);
     return absl::OkStatus();

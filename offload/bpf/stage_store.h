@@ -25,6 +25,12 @@ class StageStore {
   // Whether it can take one more flow's own stage, next stage and mask.
   bool HasRoom() const { return stage_indices_.Available() >= 2 && mask_indices_.Available() > 0; }
 
+  // Whether under a quarter of either array is free.
+  bool IsCrowded() const {
+    return stage_indices_.Available() < maps_.stages.size() / 4 ||
+           mask_indices_.Available() < maps_.stage_masks.size() / 4;
+  }
+
   // Each returns an index. For a stage it is zero if the steps have no room for its buckets.
   uint32_t Hold(const StagePtr& stage);
   uint32_t Hold(const FlowKey& mask);

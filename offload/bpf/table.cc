@@ -149,7 +149,8 @@ Room BpfTable::GetRoom() const {
           .used = running_,
           .most_swaps = spare,
           .shortage = short_of_steps ? kFullOfActions : nullptr,
-          .masks_per_port = masks_per_port_};
+          .masks_per_port = masks_per_port_,
+          .short_of_stages = stages_.IsCrowded()};
 }
 
 absl::Status BpfTable::HasRoom(const Flow& flow) const {

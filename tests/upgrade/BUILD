@@ -9,10 +9,10 @@ genrule(
     srcs = ["//bpf:layout.h"],
     outs = ["layout.h"],
     cmd = """
-sed -e '/^struct ft_flow {/,/^};/{/__u64 packets;/d;/__u64 bytes;/d}' \\
-    -e 's/^struct ft_flow {/& __u64 packets; __u64 bytes;/' \\
+sed -e '/^struct ft_flow {/,/^};/{/union {/,/__u64 bytes;/d}' \\
+    -e 's/^struct ft_flow {/& union { __u64 packets, counted_in; }; __u64 bytes;/' \\
     -e 's/(sum + mask_id)/(sum + 3 * mask_id)/' $< > $@
-grep -q 'ft_flow { __u64 packets' $@ && grep -q '3 . mask_id' $@
+grep -q 'ft_flow { union' $@ && grep -q '3 . mask_id' $@
 """,
 )
 

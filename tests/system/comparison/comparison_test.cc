@@ -172,12 +172,15 @@ class ComparisonTest : public PlacementTest {
     }
   }
 
-  // Waits until every flow is placed, and sums their counters by the tier that they are in.
+  // Waits until every flow is placed, and sums the counters of last stages by the tier that they
+  // are in.
   lab::TierPackets PacketsOfPlacedFlows() const {
     AwaitPlacement();
     lab::TierPackets packets;
     for (const TierKind tier : kAllTiers) packets.by_tier[TierName(tier)] = 0;
-    for (const v1::Flow& flow : Flows()) packets.by_tier[TierOf(flow)] += flow.counters().packets();
+    for (const v1::Flow& flow : Flows()) {
+      if (flow.next_recirc_id() == 0) packets.by_tier[TierOf(flow)] += flow.counters().packets();
+    }
     return packets;
   }
 

@@ -147,6 +147,15 @@ TEST_P(LimitsTest, AnExhaustedNatRangeIsACountedDropForThatServerOnly) {
   ExpectAlive(open);
 }
 
+TEST_P(LimitsTest, ExplainShowsThatANatRangeIsExhausted) {
+  SetFirewall("4000-4000");
+  Open(Tcp(1000));
+  const v1::ExplainResponse why =
+      Explain("in_port=1,tcp,nw_src=10.0.0.1,nw_dst=10.0.0.2,tp_src=1001,tp_dst=80,tcp_flags=2");
+  EXPECT_EQ(why.flow().drop_reason(), "nat_exhausted");
+  EXPECT_EQ(Connections().size(), 1);
+}
+
 TEST_P(LimitsTest, AFloodEvictsNothingOfAnotherZone) {
   SetRules(kTwoZones);
   std::vector<Conversation> others = OpenMany(10);

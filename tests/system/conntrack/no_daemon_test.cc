@@ -98,6 +98,14 @@ TEST_P(NoDaemonTest, AnExpiredConnectionPassesNoReply) {
   Talk(lasting);
 }
 
+TEST_P(NoDaemonTest, PacketsKeepAConnectionAlive) {
+  SetZone("zone=3,udp_replied=2");
+  StartFirewall();
+  StopDaemon();
+  Conversation it = Open(Udp(1000));
+  for (int i = 0; i < 30; ++i, absl::SleepFor(absl::Milliseconds(100))) Carry(it.FromServer());
+}
+
 TEST_P(NoDaemonTest, AFullTableIsACountedDrop) {
   Start(GetParam(), {"--max-connections=16"});
   StartFirewall();

@@ -113,6 +113,28 @@ TEST_P(OffloadTest, AFinWithdrawsTheFlows) {
   EXPECT_EQ(TierStatus(tier()).flows(), 0);
 }
 
+TEST_P(OffloadTest, ItsFlowsOutliveTheDaemonAndTheNextTakesThemOver) {
+  Conversation it = OpenHeavy(Tcp(1000));
+  StopDaemon();
+  Talk(it);
+  testbed().Restart();
+  EXPECT_EQ(TierStatus(tier()).flows(), 2);
+  Talk(it);
+  Close(it);
+  EXPECT_EQ(Listed(it).phase(), v1::PHASE_TCP_CLOSED);
+}
+
+TEST_P(OffloadTest, ItsPacketsKeepItAliveAndItsEndRemovesItsFlows) {
+  SetZone("zone=3,udp_replied=4");
+  Conversation it = OpenHeavy(Udp(1000));
+  for (const absl::Time end = absl::Now() + absl::Seconds(6); absl::Now() < end;
+       absl::SleepFor(absl::Milliseconds(100))) {
+    Talk(it);
+  }
+  Eventually("it expires", [&] { return Connections().empty() && Offloaded().empty(); });
+  ExpectDropped(it.FromServer(), kAsUnsolicited);
+}
+
 TEST_P(OffloadTest, ShortConnectionsCostNoInsert) {
   const uint64_t before = TierStatus(tier()).moves_in();
   for (int i = 0; i < 300; ++i) {

@@ -66,6 +66,7 @@ class RacesTest : public ConntrackPlacementTest {
           it.client_host = sender;
           ++it.inside.client_port;
           Begin(it);
+          Begin(it);  // As the loser of a race finds it.
         }
       }
     });

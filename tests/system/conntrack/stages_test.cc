@@ -164,9 +164,24 @@ table=$0,priority=40000,tcp,tp_dst=9 actions=drop
   EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), expected.at(5).packets);
 }
 
+// The first stage's flow has only the next stage to show that it sends to port 3.
+TEST_P(StagesTest, APortThatIsSentToBeforeCtCanBeDeleted) {
+  AddHosts(1);
+  SetRules("in_port=1,ip actions=output:3,ct(commit,table=1)\ntable=1 actions=output:2");
+  const Frame frame = BuildFrame({});
+  for (int packet = 0; packet < 3; ++packet) {
+    EXPECT_EQ(Exchange({{1, frame}}, 2).size(), 2);
+    AwaitPlacement();
+  }
+  Write(Batch({Delete(PortOf(host(3).port()))}));
+  ExpectCarried(tier(), {1, frame}, {{2, frame}});
+}
+
 TEST_P(StagesTest, ABurstThatOpensAConnectionStaysInOrder) {
   SetRules(FirewallRules());
-  WarmFirewall();
+  Warm([&] {
+    for (int packet = 0; packet < 2; ++packet) Begin(Udp(1));
+  });
   std::vector<uint32_t> in_order(64);
   std::iota(in_order.begin(), in_order.end(), 0);
   const lab::TierPackets before = Packets();

@@ -516,6 +516,14 @@ TEST_P(VerdictsTest, RandomConnectionsOverABadNetwork) { CheckRandom(false); }
 
 TEST_P(VerdictsTest, RandomConnectionsWithInjectedSegments) { CheckRandom(true); }
 
+TEST_P(VerdictsTest, RepeatedDataBeyondTheWindowCountsOnlyAsFarAsItsLastCopy) {
+  Check(kExchanged + R"(
+    > A seq=1200 ack=101 len=100  est
+    > A seq=1200 ack=101 len=1    est
+    < A seq=101 ack=1300          inv
+  )");
+}
+
 // ---- The deliberate differences ----------------------------------------------------------------
 
 TEST_P(VerdictsTest, UnlikeLinuxASynOnAnOpenConnectionIsInvalid) {
@@ -604,15 +612,6 @@ TEST_P(VerdictsTest, UnlikeLinuxAResetAtTheEndOfTheDataAlwaysCloses) {
     > A  seq=101 ack=101         est
     < R  seq=121                 est+rpl
     < R  seq=50                  est+rpl linux=inv
-  )");
-}
-
-// Linux forgets the first segment when it sees the second.
-TEST_P(VerdictsTest, UnlikeLinuxRepeatedDataBeyondTheWindowTakesNothingBack) {
-  Check(kExchanged + R"(
-    > A seq=1200 ack=101 len=100  est
-    > A seq=1200 ack=101 len=1    est
-    < A seq=101 ack=1300          est+rpl linux=inv
   )");
 }
 

@@ -14,8 +14,6 @@ std::vector<Placement> RuleChangePlacements() {
   return {kUserAtXdp, kUserAtTc, kXdp, kTcBpf, Ahead(kXdp)};
 }
 
-std::vector<Placement> ConnectionPlacements() { return {kXdp, kTcBpf}; }
-
 std::vector<Placement> RestartPlacements() {
   return {{"Bpf", {"xdp", "tc-bpf"}, {v1::HOOK_XDP}}, Ahead(kTcBpf)};
 }

@@ -15,8 +15,6 @@ std::vector<Placement> ComparedPlacements() {
 
 std::vector<Placement> RuleChangePlacements() { return {kTc}; }
 
-std::vector<Placement> ConnectionPlacements() { return {kTc, kHw}; }
-
 std::vector<Placement> RestartPlacements() {
   return {{"Flower", {"hw", "tc-bpf", "tc"}, {v1::HOOK_TC}, 4, true}};
 }

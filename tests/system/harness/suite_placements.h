@@ -12,7 +12,6 @@ namespace flowtier {
 std::vector<Placement> CapturePlacements();
 std::vector<Placement> ComparedPlacements();
 std::vector<Placement> RuleChangePlacements();
-std::vector<Placement> ConnectionPlacements();
 // Each port's flows are in the first tier, but for those pinned to the others.
 std::vector<Placement> RestartPlacements();
 // The first tier of each is given little room, and the second takes the overflow.

@@ -48,7 +48,6 @@ kernel_test(
     deps = [
         ":restart_suite",
         "//tests/system/harness:flower_placements",
-        "//tests/system/services:connections_suite",
         "@system//:gtest_main",
     ],
 )

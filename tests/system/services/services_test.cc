@@ -185,7 +185,7 @@ TEST_F(ServicesTest, ASynFloodFillsNeitherTheTableNorATier) {
   Exchange(flood, 200);
   EXPECT_EQ(Must(api().GetStatus()).connections(), 100);
   EXPECT_GT(Drops()["conn_table_full"], 0);
-  EXPECT_THAT(Flows(), IsEmpty());
+  EXPECT_LE(Flows().size(), 3) << "one before ct, and one for each of its two results";
   Eventually("a newcomer gets in", [&] { return !Exchange({{1, BuildFrame({})}}, 0).empty(); });
 }
 

@@ -98,7 +98,10 @@ struct ft_stray {
   __u8 scale;
 };
 
-enum { FT_TICK_SHIFT = 7 };  // Times other than the status's are in ticks of 128 ms.
+enum {
+  FT_TICK_SHIFT = 7,     // Times other than the status's are in ticks of 128 ms.
+  FT_STREAM_TICKS = 16,  // What is still going after 2 s is more than a question and an answer.
+};
 
 // Packets and bytes, such that counting takes one atomic addition and only rarely a second.
 struct ft_direction_counts {

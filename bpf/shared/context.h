@@ -101,8 +101,9 @@ enum ft_tcp_effect {
   FT_ADVANCE,  // It is within the windows, and moves them.
   FT_RESTART,  // Its sender's numbers start from it.
   FT_RESYNC,   // It answers the stray SYN, so both ends' do.
-  FT_MOVE_ON,  // It says nothing of the windows. The effects up to here renew the connection.
-  FT_OVERRUN,  // It is a little beyond the window, and the receiver may well take it.
+  FT_MOVE_ON,  // It says nothing of the windows.
+  FT_OVERRUN,  // It is a little beyond the window, and the receiver may well take it. The effects
+               // up to here renew the connection.
   FT_NOTE_STRAY,
   FT_FORGET_STRAY,
 };

@@ -52,8 +52,8 @@ FT_INLINE void ft_sweep_if_overdue(struct ft_context* context) {
 }
 
 // As in Linux, an assured connection is never evicted. Another zone loses only what it floods the
-// table with: unanswered connections while it has many more of those than this zone, and any that
-// are not assured while it has nearly the whole table.
+// table with: brief, unanswered connections while it has many more of those than this zone, and any
+// that are not assured while it has nearly the whole table.
 FT_FUNCTION int ft_may_evict(const struct ft_context* context,
                              const struct ft_connection* connection, __u64 status) {
   if (!context || !connection || !ft_is_connection(status) || status & FT_OFFLOADED) return false;
@@ -67,7 +67,10 @@ FT_FUNCTION int ft_may_evict(const struct ft_context* context,
   if (!ours || !theirs) return false;
   const __u32 capacity = ft_shape(context)->capacity;
   const __u64 load = FT_LOAD(theirs->load);
-  if (ft_is_answered(status)) return ft_open_in(load) > (__s32)(capacity - capacity / 8);
+  const __s32 ticks_alive =
+      (status >> FT_USED_SHIFT >> FT_TICK_SHIFT) - FT_LOAD(connection->opened);
+  if (ft_is_answered(status) || ticks_alive > FT_STREAM_TICKS)
+    return ft_open_in(load) > (__s32)(capacity - capacity / 8);
   return ft_unanswered_in(load) - ft_unanswered_in(FT_LOAD(ours->load)) >
          (__s32)(capacity / 64 + 1);
 }

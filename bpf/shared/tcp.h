@@ -171,8 +171,9 @@ FT_INLINE int ft_judge_syn(const struct ft_exchange* it, __u16 tick) {
   if (FT_LOAD(it->stray->flags) != FT_SYN || FT_LOAD(it->stray->number) != it->segment->end) {
     return FT_IS_INVALID | FT_NOTE_STRAY;
   }
-  return (__u16)(tick - FT_LOAD(it->stray->tick)) >= FT_SYN_RETRY_TICKS ? FT_NO_EFFECT
-                                                                        : FT_IS_INVALID;
+  // The daemon's clock may be a tick ahead of the programs'.
+  const __u16 ticks = tick + 1 - FT_LOAD(it->stray->tick);
+  return ticks > FT_SYN_RETRY_TICKS ? (int)FT_NO_EFFECT : FT_IS_INVALID;
 }
 
 // Only the exact number ends an established connection. Any other within the window passes, so that
@@ -186,7 +187,8 @@ FT_INLINE int ft_judge_reset(const struct ft_exchange* it) {
   if (state >= (ft_is_sure(it->status) ? FT_FIN_WAIT : FT_LAST_ACK)) return resets;
   if (ft_answers_stray_syn(it)) return resets;
   if (stray == FT_ACK && !it->reply && seq == FT_LOAD(it->stray->number)) return resets;
-  if (established && it->status & (FT_OFFLOADED | FT_RELEARNING)) return FT_NOTE_STRAY;
+  if (established && it->status & FT_OFFLOADED) return FT_NOTE_STRAY;
+  if (established && it->status & FT_RELEARNING) return FT_NO_EFFECT;
 
   if (FT_LOAD(it->receiver->flags) & FT_HAS_ACKED && (established || seq)) {
     const __u32 expected = FT_LOAD(it->receiver->ack);

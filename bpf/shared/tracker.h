@@ -12,8 +12,7 @@
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
 
 enum {
-  FT_STREAM_TICKS = 16,  // UDP that is still going after 2 s is more than a question and an answer.
-  FT_HEAVY_TICKS = 9,    // A heavy connection is over a second old,
+  FT_HEAVY_TICKS = 9,     // A heavy connection is over a second old,
   FT_HEAVY_PACKETS = 32,  // and is reported each time that so many more packets have gone one way.
   FT_MOST_ATTEMPTS = 5,   // For one packet. The last refuses its commits, and so loses no race.
 };
@@ -108,7 +107,8 @@ FT_INLINE int ft_prepare_commit(struct ft_context* context, const struct ft_ct* 
     if (context->attempt + 1 >= FT_MOST_ATTEMPTS) return FT_CT_TABLE_FULL;
     // The connection that it replaces makes room in the table, but a closed one none in the zone.
     const bool has_room = tracked->link && !ft_is_closed(tracked->status);
-    const int refusal = has_room ? 0 : ft_make_room(context, ct->zone);
+    int refusal = has_room ? 0 : ft_make_room(context, ct->zone);
+    if (refusal == FT_CT_TABLE_FULL && tracked->link) refusal = 0;
     if (refusal && !ft_is_overtaken(context, tracked)) return refusal;
     if (!ft_bind(context, &ct->nat, tracked) && !ft_is_overtaken(context, tracked)) {
       tracked->after = tracked->before;
@@ -242,7 +242,7 @@ FT_INLINE __u64 ft_next_status(const struct ft_context* context, const struct ft
   const bool had_reply = status & FT_REPLIED;
   if (tracked->flags & FT_MARKED) status |= ft_label_flag(&tracked->marks);
   if (tracked->ct_state & FT_CT_ESTABLISHED) status |= FT_REPLIED;
-  if (effect < FT_ADVANCE || effect > FT_MOVE_ON) return status;
+  if (effect < FT_ADVANCE || effect > FT_OVERRUN) return status;
 
   if (ft_idle(status, context->now) > 0) status = ft_used_at(status, context->now);
   if (state == ft_state_of(tracked->status)) status = (status & ~(__u64)FT_STATE) | tracked->next;

@@ -386,9 +386,12 @@ void FlowTable::GiveUpIdle(std::vector<Record*> needed, std::vector<Record*>& id
   if (needed.empty()) return;
   const Room room = tiers_.Find(needed[0]->tier)->RoomFor(needed[0]->port);
   const size_t free = room.Free() + idle.size();
-  const size_t wanted = room.capacity / 4 - std::min<size_t>(free, room.capacity / 4);
-  const size_t excess =
-      std::clamp(wanted, room.short_of_stages ? (needed.size() + 3) / 4 : 0, needed.size());
+  size_t excess = room.capacity / 4 - std::min<size_t>(free, room.capacity / 4);
+  if (excess == 0 && room.short_of_stages) {
+    std::erase_if(needed, [](const Record* record) { return !record->flow->verdict.IsStaged(); });
+    excess = (needed.size() + 3) / 4;
+  }
+  excess = std::min(excess, needed.size());
   std::ranges::nth_element(needed, needed.begin() + excess, {}, &Record::last_used);
   idle.insert(idle.end(), needed.begin(), needed.begin() + excess);
 }

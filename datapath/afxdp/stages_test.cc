@@ -79,6 +79,28 @@ TEST(StagesTest, LaterConnectionsOnAPathNeedNoNewFlow) {
   EXPECT_EQ(it.TakeFlows().size(), 6) << "one before ct and one after, and two for each bucket";
 }
 
+TEST(StagesTest, BothDirectionsShowTheFirstPacketsTuple) {
+  TestSwitch it({{"ip actions=ct(commit,table=1,nat(dst=10.0.0.7:81))",
+                  "ipv6 actions=ct(commit,table=1,nat(dst=[fd00::7]:81))",
+                  "table=1,ip,ct_nw_src=10.0.0.1,ct_nw_dst=10.0.0.2 actions=goto_table:2",
+                  "table=1,ipv6,ct_ipv6_src=fd00::1,ct_ipv6_dst=fd00::2 actions=goto_table:2",
+                  "table=2,ip,ct_nw_proto=17,ct_tp_src=1000,ct_tp_dst=80 actions=output:2",
+                  "table=2,ipv6,ct_nw_proto=17,ct_tp_src=1000,ct_tp_dst=80 actions=output:2"}});
+  for (const std::string net : {"10.0.0.", "fd00::"}) {
+    const auto passes = [&](int from, uint16_t from_port, int to, uint16_t to_port) {
+      const FrameSpec spec = {.src = absl::StrCat(net, from),
+                              .dst = absl::StrCat(net, to),
+                              .src_port = from_port,
+                              .dst_port = to_port};
+      return !it.Forward(BuildFrame(spec), 1).empty();
+    };
+    EXPECT_TRUE(passes(1, 1000, 2, 80));
+    EXPECT_TRUE(passes(7, 81, 1, 1000));
+    EXPECT_FALSE(passes(3, 1000, 2, 80));
+    EXPECT_FALSE(passes(1, 1001, 2, 80));
+  }
+}
+
 TEST(StagesTest, APacketMayHaveMoreStagesAndConnectionsThanAreCached) {
   std::string actions;
   for (int zone = 1; zone <= 40; ++zone)

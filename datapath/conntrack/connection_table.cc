@@ -295,10 +295,10 @@ bool ConnectionTable::IsCurrent(const Dependency& dependency) {
 // Packets that come well after a RST show that it was wrong. Those just after may be from before
 // it.
 void ConnectionTable::Renew(const Dependency& dependency, absl::Time now) {
-  constexpr uint16_t kCountersLag = 3000 >> FT_TICK_SHIFT;
+  constexpr int kCountersLag = 3000 >> FT_TICK_SHIFT;
   const uint64_t ms = absl::ToUnixMillis(now);
   ft_stray& stray = EntryOf(dependency).stray;
-  if (static_cast<uint16_t>((ms >> FT_TICK_SHIFT) - FT_LOAD(stray.tick)) > kCountersLag) {
+  if (static_cast<int16_t>((ms >> FT_TICK_SHIFT) - FT_LOAD(stray.tick)) > kCountersLag) {
     FT_REPLACE(stray.flags, FT_RST, 0);
   }
   ChangeStatus(EntryOf(dependency), dependency.key, [&](uint64_t status) {

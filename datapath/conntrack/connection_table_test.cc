@@ -253,6 +253,14 @@ TEST_F(ConnectionTableTest, AFloodLeavesTheHandshakesOfALargerZoneAlone) {
   EXPECT_EQ(table_.OpenIn(1), 810);
 }
 
+TEST_F(ConnectionTableTest, AFloodLeavesAnotherZonesOneWayStreamsAlone) {
+  for (int second = 0; second < 2; ++second, cpu_.now += absl::Seconds(3)) {
+    for (uint16_t port = 1; port <= 800; ++port) cpu_.Commit(Udp(1, port, 1));
+  }
+  for (uint16_t port = 1; port <= 1000; ++port) cpu_.Commit(Udp(9, port, 2));
+  EXPECT_EQ(table_.OpenIn(1), 800);
+}
+
 TEST_F(ConnectionTableTest, AFloodCannotTakeTheRoomThatAnotherZoneHasMade) {
   for (uint16_t port = 1; port <= 1000; ++port) cpu_.Commit(Udp(9, port, 2));
   Processor other(table_);
@@ -309,6 +317,35 @@ TEST_F(OffloadedTcpTest, AForgedFinAndResetEndNothing) {
   EXPECT_TRUE(Send(false, FT_ACK, 90'000, 70'000, 100));
   EXPECT_TRUE(Send(true, FT_ACK, 70'000, 90'100));
   EXPECT_EQ(Listed().phase, Phase::kTcpEstablished);
+}
+
+TEST_F(OffloadedTcpTest, AForgedResetLeavesItAloneOnceItIsIdle) {
+  table_.TakeBack({}, cpu_.now);
+  cpu_.now += absl::Hours(1);
+  Send(true, FT_RST, kForged, 0);
+  EXPECT_EQ(Listed().left, absl::Hours(119));
+}
+
+TEST_F(OffloadedTcpTest, InAFullTableItCanReopenOnceClosed) {
+  for (uint16_t port = 1; port < 1000; ++port) Converse(Udp(2, port), /*assured=*/true);
+  for (uint32_t seq = 1000; seq < 1020; seq += 2) {
+    Send(false, FT_FIN | FT_ACK, seq, 5000);
+    Send(true, FT_FIN | FT_ACK, 5000, seq + 1);
+    Send(false, FT_ACK, seq + 1, 5001);
+    ASSERT_EQ(table_.OpenIn(0), 999);
+    Send(false, FT_SYN, seq + 1, 0);
+    ASSERT_EQ(table_.OpenIn(0), 1000);
+    Send(true, FT_SYN | FT_ACK, 4999, seq + 2);
+    Send(false, FT_ACK, seq + 2, 5000);
+  }
+}
+
+TEST_F(OffloadedTcpTest, ASynIsNoRetryOnAProcessorWhoseClockIsBehind) {
+  EXPECT_FALSE(Send(false, FT_SYN, kForged, 0));
+  cpu_.now -= absl::Milliseconds(128);
+  EXPECT_FALSE(Send(false, FT_SYN, kForged, 0));
+  cpu_.now += absl::Seconds(2);
+  EXPECT_TRUE(Send(false, FT_SYN, kForged, 0));
 }
 
 TEST_F(OffloadedTcpTest, DataThatWasInFlightWhenItCameBackMayBeAcknowledged) {

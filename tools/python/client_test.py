@@ -106,7 +106,7 @@ class ClientTest(unittest.TestCase):
 
     def test_a_paused_packet_goes_on_with_its_fields_and_the_clients_changes(self):
         pause = [set_field("reg0", 7), controller(pause=True, max_length=14), goto_table(2)]
-        kept = match(eth_type=0x800, reg0=7, ct_ipv4_dst="10.0.0.100")
+        kept = match(eth_type=0x800, reg0=7, ct_nw_dst="10.0.0.100")
         self.switch.upsert(
             v1.Rule(match=match(eth_type=0x800), actions=[ct(table=1)]),
             v1.Rule(table=1, actions=pause),

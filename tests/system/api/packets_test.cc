@@ -50,6 +50,31 @@ TEST_F(PacketsTest, PacketInCarriesTheEditedFrameAndItsContext) {
   EXPECT_EQ(packet.cookie(), 0x42);
 }
 
+TEST_F(PacketsTest, APacketPausesAfterAGroupAndNatAndResumesFromThere) {
+  AddHosts(2);
+  Write(
+      Batch({Insert(ResourceOf("group_id=1,type=select,bucket=ct(commit,table=1,nat(dst=10.0.0.7)),"
+                               "bucket=ct(commit,table=1,nat(dst=10.0.0.7))"))}));
+  SetRules(R"(
+      udp actions=load:5->reg0[],group:1
+      table=1 actions=controller(id=6,pause),goto_table:2
+      table=2,reg0=5,ct_state=+new+dnat actions=output:2)");
+  const Replies<v1::PacketIn> packets = Subscribe(6);
+  const Frame translated = BuildFrame({.dst = "10.0.0.7"});
+  for (int packet = 0; packet < 2; ++packet) {
+    EXPECT_THAT(Exchange({{1, BuildFrame({})}}, 0), testing::IsEmpty());
+    const v1::PacketIn paused = Must(packets());
+    EXPECT_EQ(paused.frame(), Bytes(translated));
+    v1::SendPacketRequest request;
+    request.set_frame(paused.frame());
+    request.mutable_in_port()->set_number(paused.in_port());
+    *request.mutable_fields() = paused.fields();
+    *request.mutable_continuation() = paused.continuation();
+    Must(api().SendPacket(request));
+    EXPECT_EQ(host(2).Receive(), translated);
+  }
+}
+
 TEST_F(PacketsTest, PacketInGoesToEverySubscriberOfItsIdAndNoOther) {
   AddHosts(1);
   SetRules(R"(

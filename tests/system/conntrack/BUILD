@@ -59,6 +59,7 @@ kernel_test(
         "stages_test.cc",
     ],
     copts = TEST_COPTS,
+    data = ["//tests/upgrade:other_flowtierd"],
     guests = [guest(
         "6.1",
         quick = ["SocketsTest.NewConnectionsOpenWithNoDaemon/*"],

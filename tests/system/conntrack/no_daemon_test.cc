@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "tests/system/conntrack/fixture.h"
 
@@ -104,6 +105,23 @@ TEST_P(NoDaemonTest, PacketsKeepAConnectionAlive) {
   StopDaemon();
   Conversation it = Open(Udp(1000));
   for (int i = 0; i < 30; ++i, absl::SleepFor(absl::Milliseconds(100))) Carry(it.FromServer());
+}
+
+TEST_P(NoDaemonTest, AnUpgradeKeepsConnectionsAndCountsEachPacketOnce) {
+  AddHosts(2);
+  SetRules(absl::StrReplaceAll(FirewallRules(), {{"ct_mark=7 ", "ct_mark=7,cookie=9 "}}));
+  WarmFirewall();
+  Conversation it = Open(Tcp(1000));
+  const uint64_t before = CountsByCookie()[9].packets;
+  for (const std::string& release : {std::string(kOtherRelease), Must(lab::FindDaemon())}) {
+    for (int i = 0; i < 10; ++i) Carry(it.FromServer());
+    StopDaemon();
+    for (int i = 0; i < 10; ++i) Carry(it.FromServer());
+    testbed().daemon().SetBinary(release);
+    testbed().Restart();
+  }
+  Carry(it.FromServer());
+  EXPECT_EQ(CountsByCookie()[9].packets - before, 41);
 }
 
 TEST_P(NoDaemonTest, AFullTableIsACountedDrop) {

@@ -146,7 +146,9 @@ TEST_P(ShortConnectionsTest, NoneFailsWhileTheDaemonIsKilledAgainAndAgain) {
   const int connections = Scaled(100'000, 2'000);
   const int kills = Scaled(10, 3);
   // With fewer ports than connections, the NAT and the client both have to use theirs again.
-  SetRules(FirewallRules(absl::StrCat("10000-", 10000 + connections / 5)));
+  // The hosts' router solicitations would count as invalid, so they go to an empty table.
+  SetRules(FirewallRules(absl::StrCat("10000-", 10000 + connections / 5)) +
+           "priority=60000,icmp6 actions=goto_table:9");
   Must(client().SetSysctl("ipv4/tcp_max_tw_buckets", "0"));
   const EchoServer server(host(2).ns(), 80);
   const lab::SocketAddress address = At("10.0.0.2");

@@ -164,6 +164,22 @@ table=$0,priority=40000,tcp,tp_dst=9 actions=drop
   EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), expected.at(5).packets);
 }
 
+// Only the first 2,048 count for each processor apart.
+TEST_P(StagesTest, ThousandsOfFlowsOfOneStageAllCount) {
+  constexpr int kFlows = 3000;
+  SetRules(
+      "udp actions=ct(table=1)\ncookie=1,table=1,udp actions=move:udp_src[]->reg0[0..15],output:2");
+  for (int pass = 0; pass < 2; ++pass) {
+    for (uint16_t port = 1; port <= kFlows; ++port) {
+      host(1).Send(BuildFrame({.src_port = port}));
+      host(2).Receive();
+    }
+    AwaitPlacement();
+  }
+  EXPECT_GT(Flows().size(), kFlows);
+  EXPECT_EQ(CountsByCookie()[1].packets, 2 * kFlows);
+}
+
 // The first stage's flow has only the next stage to show that it sends to port 3.
 TEST_P(StagesTest, APortThatIsSentToBeforeCtCanBeDeleted) {
   AddHosts(1);

@@ -141,9 +141,14 @@ TEST_F(AccessTest, RepliesThatNobodyReadsDoNotUseUpTheThreads) {
   for (const char* method : {"/flowtier.v1.Switch/GetCapabilities",
                              "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"}) {
     const std::shared_ptr<void> stalled = StalledCalls(address(), method, 1500);
+    // The number also passes through that range while the calls are still arriving.
+    const auto count = [&] {
+      return std::ranges::distance(std::filesystem::directory_iterator(tasks));
+    };
     Eventually("some hundreds of threads wait, and no more", [&] {
-      const auto threads = std::ranges::distance(std::filesystem::directory_iterator(tasks));
-      return threads > 200 && threads < 400;
+      const auto threads = count();
+      absl::SleepFor(absl::Milliseconds(300));
+      return threads > 200 && threads < 400 && count() == threads;
     });
     SetRules("arp actions=drop");
   }

@@ -30,7 +30,7 @@ _IPV6 = "an IPv6 address"
 # The text that each field takes besides numbers. The daemon sees only bits, so it cannot check.
 _ADDRESS_FIELDS = {
     _MAC: "eth_src eth_dst arp_sha arp_tha nd_sll nd_tll".split(),
-    _IPV4: "ipv4_src ipv4_dst arp_spa arp_tpa tun_src tun_dst ct_ipv4_src ct_ipv4_dst".split(),
+    _IPV4: "ipv4_src ipv4_dst arp_spa arp_tpa tun_src tun_dst ct_nw_src ct_nw_dst".split(),
     _IPV6: "ipv6_src ipv6_dst nd_target tun_ipv6_src tun_ipv6_dst ct_ipv6_src ct_ipv6_dst".split(),
 }
 # These hold whatever a pipeline puts there, so they take any address.

@@ -151,6 +151,10 @@ static __always_inline void* ft_element(void* map, __u32 index) {
   return bpf_map_lookup_elem(map, &index);
 }
 
+static __always_inline void ft_prefetch(const __u32* line) {
+  if (line) READ_ONCE(*line);
+}
+
 // No program runs within another, so one for each processor will do. It is never null.
 static __always_inline struct ft_context* ft_own_context(void) { return ft_element(&contexts, 0); }
 

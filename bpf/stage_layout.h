@@ -40,7 +40,7 @@ struct ft_stage {
   __u32 busiest_flow;  // A slot of the table, or FT_NO_SLOT.
   __u32 candidates;    // A select group's first ft_candidates.
   __u16 masks[FT_MAX_MASKS + 1];
-  __u8 has_shortcut;  // See xdp_connection.h.
+  __u8 has_shortcut;  // See stage_shortcut.h.
   struct ft_operation operation;
 };
 

@@ -113,7 +113,7 @@ static __always_inline struct ft_flow* ft_lookup_stage(struct ft_context* contex
 static __always_inline void ft_credit_stages(const struct ft_context* context) {
 #pragma nounroll
   for (__u32 i = 0; i < FT_MAX_STAGES && i < context->flow_count; i++) {
-    struct ft_flow* flow = ft_element(&flows, context->flows[i]);
+    struct ft_flow* flow = bpf_map_lookup_elem(&flows, &context->flows[i]);
     if (flow) ft_credit(flow, context->packets, context->bytes);
   }
 }
@@ -139,6 +139,28 @@ __noinline int ft_finish_operation(struct ft_context* context, __u32 index) {
   return 0;
 }
 
+// A new connection waits for the index twice, once for each direction. While connections are
+// opening one after another, the next is likely to get the same addresses from NAT as the last. So
+// both waits can begin at once.
+static __always_inline void ft_expect_new_connection(struct ft_context* context) {
+  context->inserting = 0;
+  const struct ft_tuple* arrived = &context->results[0].tuple;
+  const struct ft_tuple* last = context->fresh_tuples;
+  if (arrived->ipv6) return;
+  struct ft_tuple reply = {.zone = last->zone, .protocol = arrived->protocol};
+  for (int side = 0; side < 2; side++) {
+    const __be32 translated = last[1].addresses[0][!side];
+    reply.addresses[0][!side] =
+        translated != last->addresses[0][side] ? translated : arrived->addresses[0][side];
+    reply.ports[!side] = arrived->ports[side];
+  }
+  struct ft_tuple original = {.words = {arrived->words[0], arrived->words[1]}};
+  original.zone = last->zone;
+  original.ipv6 = false;
+  const __u32* buckets[] = {ft_place_of(context, &original).slots, ft_place_of(context, &reply).slots};
+  for (int i = 0; i < 2; i++) ft_prefetch(buckets[i]);
+}
+
 // Runs a stage's operation, unless that is `finished`, and returns the first step of its flow.
 __noinline int ft_run_stage(struct ft_context* context, __u32 index, int finished) {
   const struct ft_stage* stage = ft_element(&stages, index);
@@ -146,6 +168,7 @@ __noinline int ft_run_stage(struct ft_context* context, __u32 index, int finishe
   const struct ft_operation* operation = &stage->operation;
   if (!finished && operation->kind == FT_SELECT) return FT_TO_FINISH;
   if (!finished && operation->kind == FT_TRACK) {
+    if (context->inserting) ft_expect_new_connection(context);
     const enum ft_progress progress = ft_run_track(context, operation);
     if (progress != FT_DONE) return progress == FT_UNFINISHED ? FT_TO_FINISH : FT_PASS_DOWN;
   }

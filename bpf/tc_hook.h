@@ -18,6 +18,7 @@
 #include "bpf/ports.h"
 #include "bpf/punt.h"
 #include "bpf/segments.h"
+#include "bpf/stage_shortcut.h"
 #include "bpf/stages.h"
 #include "bpf/whole.h"
 
@@ -61,9 +62,8 @@ static __always_inline bool ft_tc_update_checksum(struct __sk_buff* skb,
   return !deltas->ports || !bpf_l4_csum_replace(skb, offset, 0, ft_fold(deltas->ports), udp);
 }
 
-__noinline int ft_tc_edit(struct __sk_buff* skb, const struct ft_step* step,
-                          struct ft_headers* headers) {
-  if (!step || !headers) return false;
+static __always_inline bool ft_tc_edit(struct __sk_buff* skb, const struct ft_step* step,
+                                       struct ft_headers* headers) {
   const struct ft_frame frame = ft_tc_frame(skb);
   struct ft_deltas deltas = {};
   if (!ft_edit_staged_tuple(&frame, step, headers, &deltas)) return false;
@@ -94,10 +94,9 @@ static __always_inline bool ft_tc_is_for_peer(struct __sk_buff* skb, const struc
   return start && !skb->vlan_present && ft_same_mac(*start, READ_ONCE(port->peer_mac));
 }
 
-// Runs one step, and returns the verdict on the buffer if that was the last.
-__noinline int ft_tc_output(struct __sk_buff* skb, const struct ft_step* step,
-                            const struct ft_wire* wire) {
-  if (!step || !wire) return TC_ACT_SHOT;
+// Returns the verdict on the buffer, which matters if the step is the last.
+static __always_inline int ft_tc_output(struct __sk_buff* skb, const struct ft_step* step,
+                                        const struct ft_wire* wire) {
   const struct ft_port* port = ft_port_at(step->port);
 
   if (step->target == FT_TARGET_HOST) {
@@ -134,20 +133,28 @@ __noinline int ft_tc_output(struct __sk_buff* skb, const struct ft_step* step,
   return TC_ACT_SHOT;
 }
 
+// Returns FT_NEXT_STEP, or else the verdict on the buffer.
+enum { FT_NEXT_STEP = -2 };
+__noinline int ft_tc_step(struct __sk_buff* skb, const struct ft_step* step,
+                          struct ft_headers* headers, const struct ft_wire* wire) {
+  if (!step || !headers || !wire || step->target == FT_TARGET_DROP) return TC_ACT_SHOT;
+  if (step->edits && !ft_tc_edit(skb, step, headers)) {
+    ft_count(FT_DROP_EDIT_FAILED, wire->packets);
+    return TC_ACT_SHOT;
+  }
+  if (step->target == FT_TARGET_METER) {
+    return ft_run_meter(step, wire->packets, wire->bytes) ? FT_NEXT_STEP : TC_ACT_SHOT;
+  }
+  const int verdict = ft_tc_output(skb, step, wire);
+  return step->next ? FT_NEXT_STEP : verdict;
+}
+
 static __always_inline int ft_tc_run(struct __sk_buff* skb, const struct ft_step* step,
                                      struct ft_headers* headers, const struct ft_wire* wire) {
 #pragma nounroll
-  for (int i = 0; step && step->target != FT_TARGET_DROP && i < FT_MAX_STEPS; i++) {
-    if (step->edits && !ft_tc_edit(skb, step, headers)) {
-      ft_count(FT_DROP_EDIT_FAILED, wire->packets);
-      break;
-    }
-    if (step->target == FT_TARGET_METER) {
-      if (!ft_run_meter(step, wire->packets, wire->bytes)) break;
-    } else {
-      const int verdict = ft_tc_output(skb, step, wire);
-      if (!step->next) return verdict;
-    }
+  for (int i = 0; step && i < FT_MAX_STEPS; i++) {
+    const int verdict = ft_tc_step(skb, step, headers, wire);
+    if (verdict != FT_NEXT_STEP) return verdict;
     step = ft_element(&steps, step->next);
   }
   return TC_ACT_SHOT;
@@ -191,6 +198,30 @@ __noinline int ft_tc_can_run_last(struct __sk_buff* skb, const struct ft_context
          ft_tc_can_run(skb, index, last, &context->arrived, headers, wire);
 }
 
+// Returns the step to run, or zero if the buffer must take the long way.
+static __always_inline int ft_tc_continue(struct __sk_buff* skb, struct ft_context* context,
+                                          const struct ft_step* first,
+                                          const struct ft_headers* headers,
+                                          const struct ft_wire* wire) {
+  const struct ft_key* key = &context->arrived;
+  const struct ft_stage* stage = ft_shortcut_after(first, FT_RUN_AT_TC);
+  if (!stage || headers->ipv6 || key->ip_frag || first->segment_flags & context->split_flags)
+    return 0;
+  if (headers->proto == IPPROTO_TCP ? !ft_may_continue(&context->segment)
+                                    : headers->proto != IPPROTO_UDP)
+    return 0;
+  struct ft_only_stage it;
+  const struct ft_step* last = ft_run_only_stage(context, key, first, stage, &it);
+  if (!last || last->target == FT_TARGET_STAGE || last->target == FT_TARGET_METER) return 0;
+  for (int i = 0; i < FT_HEAD_WORDS; i++)
+    context->results[1].tuple.words[i] = it.result.tuple.words[i];
+  const __u32 index = it.flow->first_step;
+  if (!ft_tc_can_run(skb, index, last, key, headers, wire)) return 0;
+  ft_credit(it.flow, wire->packets, wire->bytes);
+  ft_move_along(context, &it.tracked, it.connection);
+  return index;
+}
+
 // Takes the buffer through the stages after its first. Returns the step to run, or why there is
 // none.
 static __always_inline int ft_tc_stages(struct __sk_buff* skb, struct ft_context* context,
@@ -202,7 +233,7 @@ static __always_inline int ft_tc_stages(struct __sk_buff* skb, struct ft_context
   if (options < 0) return FT_PASS_DOWN;
   FT_READ_SCALE(context, bpf_skb_load_bytes, skb, headers, options);
   context->split_flags = wire->packets > 1 ? bpf_ntohs(context->arrived.tcp_flags) : 0;
-  int index = FT_RACE_LOST;
+  int index = ft_tc_continue(skb, context, first, headers, wire) ?: FT_RACE_LOST;
 #pragma nounroll
   for (int i = 0; index == FT_RACE_LOST && i < FT_MOST_ATTEMPTS; i++) {
     if ((index = ft_follow(context, first, FT_RUN_AT_TC)) <= 0) break;

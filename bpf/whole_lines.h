@@ -20,10 +20,6 @@ static __always_inline void* ft_whole_line(__u32 table, __u32 line) {
 }
 
 // BPF has no instruction for this, but nothing waits for a load whose result is not used.
-static __always_inline void ft_prefetch(const __u32* line) {
-  if (line) READ_ONCE(*line);
-}
-
 static __always_inline void ft_whole_add(struct ft_whole_entry* entry, __u64 packets, __u64 bytes) {
   if (!entry) return;
   __sync_fetch_and_add(&entry->bytes, bytes);

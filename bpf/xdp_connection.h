@@ -1,18 +1,16 @@
-// A short cut through the stages for the commonest stateful frame: a plain one (parse_plain.h) of
-// an existing connection, whose pipeline looks that up once and then sends it to a port. It runs
-// the same tracker and edits as any other frame, but on variables that stay out of memory, and with
-// few calls.
+// The short cut through the stages (stage_shortcut.h) at XDP, for a plain frame that goes to one
+// port.
 
 #ifndef FLOWTIER_BPF_XDP_CONNECTION_H_
 #define FLOWTIER_BPF_XDP_CONNECTION_H_
 
 #include "bpf/parse_plain.h"
-#include "bpf/stages.h"
+#include "bpf/stage_shortcut.h"
 #include "bpf/xdp_edit.h"
 
 enum { FT_NO_SHORTCUT = -1 };
 
-// False for a segment that may begin a connection, or can belong to none.
+// False if the frame must take the long way.
 static __always_inline bool ft_read_plain_segment(struct ft_context* context, struct xdp_md* xdp,
                                                   __u8 protocol) {
   context->segment.flags = 0;
@@ -21,7 +19,7 @@ static __always_inline bool ft_read_plain_segment(struct ft_context* context, st
   const struct iphdr* ip = ft_at(&frame, ETH_HLEN, sizeof(*ip) + 16);
   if (!ip) return false;
   ft_read_segment(&context->segment, (const __be32*)(ip + 1), bpf_ntohs(ip->tot_len) - sizeof(*ip));
-  return ft_are_sane(context->segment.flags) && !(context->segment.flags & FT_SYN);
+  return ft_may_continue(&context->segment);
 }
 
 static __always_inline bool ft_only_sends(const struct ft_step* step) {
@@ -47,46 +45,21 @@ static __always_inline int ft_xdp_send_plain(struct xdp_md* xdp, const struct ft
 static __always_inline int ft_xdp_continue(struct xdp_md* xdp, struct ft_context* context,
                                            const struct ft_key* arrived, struct ft_flow* first_flow,
                                            const struct ft_step* first) {
-  const __u32 index = first->index;
-  const struct ft_stage* stage = ft_element(&stages, index);
-  if (!stage || !READ_ONCE(stage->has_shortcut) || !(first->flags & FT_RUN_AT_XDP) ||
-      !ft_read_plain_segment(context, xdp, arrived->ip_proto)) {
-    return FT_NO_SHORTCUT;
-  }
+  const struct ft_stage* stage = ft_shortcut_after(first, FT_RUN_AT_XDP);
+  if (!stage || !ft_read_plain_segment(context, xdp, arrived->ip_proto)) return FT_NO_SHORTCUT;
   ft_read_clock(context);
-  context->role = FT_ANY_PACKET;
-  context->reports_heavy = false;
-
-  const struct ft_ct* ct = &stage->operation.track.ct;
-  struct ft_tracked tracked = {.before = {.zone = ct->zone, .protocol = arrived->ip_proto}};
-  ft_copy_ends(arrived, false, &tracked.before);
-  const struct ft_found found =
-      ft_follow_link(context, ft_likely_link(context, &tracked.before), &tracked.before);
-  if (found.status & FT_OFFLOADED || !ft_continue(context, found, &tracked) ||
-      tracked.ct_state & FT_CT_INVALID) {
-    return FT_NO_SHORTCUT;
-  }
-  struct ft_result result = {.tuple = tracked.before};
-  ft_conclude(context, ct, &tracked, &result);
-
-  struct ft_key key = *arrived;
-  __builtin_memcpy(&key.tp_src, result.tuple.ports, sizeof(result.tuple.ports));
-  key.words[3] = result.tuple.words[1];
-  key.ct_mark = FT_SWAP32(result.marks.mark);
-  key.stage = ft_stage_word(index, result.outcome);
-  __u32 slot;
-  struct ft_flow* flow = ft_lookup_stage(context, &key, true, stage, &slot);
-  const struct ft_step* last = flow ? ft_element(&steps, flow->first_step) : 0;
-  if (!ft_only_sends(last) || READ_ONCE(withdrawals) != context->withdrawals) return FT_NO_SHORTCUT;
+  struct ft_only_stage it;
+  const struct ft_step* last = ft_run_only_stage(context, arrived, first, stage, &it);
+  if (!ft_only_sends(last)) return FT_NO_SHORTCUT;
 
   const __u32 length = context->bytes;
   ft_credit(first_flow, 1, length);
-  ft_credit(flow, 1, length);
+  ft_credit(it.flow, 1, length);
   ft_count(FT_COUNT_XDP, 1);
 
   // The frame leaves only once the program has returned, so the atomic operations can come last.
-  const int verdict = ft_xdp_send_plain(xdp, last, &result.tuple, arrived->ip_proto, length);
-  ft_move_along(context, &tracked, found.connection);
+  const int verdict = ft_xdp_send_plain(xdp, last, &it.result.tuple, arrived->ip_proto, length);
+  ft_move_along(context, &it.tracked, it.connection);
   return verdict;
 }
 

@@ -26,7 +26,7 @@ void Update(T& word, std::type_identity_t<T> value) {
   if (word != value) Publish(word, value);
 }
 
-// Whether ft_xdp_continue can run it.
+// Whether ft_run_only_stage can run it.
 bool IsPlainLookup(const ft_operation& operation) {
   const ft_track_operation& track = operation.track;
   return operation.kind == FT_TRACK && operation.depth == 1 && operation.shows_nat != 0 &&

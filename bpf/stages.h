@@ -113,7 +113,7 @@ static __always_inline struct ft_flow* ft_lookup_stage(struct ft_context* contex
 static __always_inline void ft_credit_stages(const struct ft_context* context) {
 #pragma nounroll
   for (__u32 i = 0; i < FT_MAX_STAGES && i < context->flow_count; i++) {
-    struct ft_flow* flow = bpf_map_lookup_elem(&flows, &context->flows[i]);
+    struct ft_flow* flow = ft_element(&flows, context->flows[i]);
     if (flow) ft_credit(flow, context->packets, context->bytes);
   }
 }
@@ -157,7 +157,8 @@ static __always_inline void ft_expect_new_connection(struct ft_context* context)
   struct ft_tuple original = {.words = {arrived->words[0], arrived->words[1]}};
   original.zone = last->zone;
   original.ipv6 = false;
-  const __u32* buckets[] = {ft_place_of(context, &original).slots, ft_place_of(context, &reply).slots};
+  const __u32* buckets[] = {ft_place_of(context, &original).slots,
+                            ft_place_of(context, &reply).slots};
   for (int i = 0; i < 2; i++) ft_prefetch(buckets[i]);
 }
 
@@ -187,7 +188,6 @@ __noinline int ft_run_stage(struct ft_context* context, __u32 index, int finishe
     return FT_PASS_DOWN;
   }
   ft_count(ft_refusal_counter(outcome), context->packets);
-  ft_credit_stages(context);
   return FT_DROPPED;
 }
 
@@ -251,7 +251,6 @@ __noinline int ft_commit_to(struct ft_context* context, const struct ft_step* la
     context->attempt++;
     return FT_RACE_LOST;
   }
-  ft_credit_stages(context);
   if (context->heavy) {
     bpf_ringbuf_output(&heavy_packets, &context->arrived, sizeof(context->arrived),
                        BPF_RB_NO_WAKEUP);

@@ -233,7 +233,9 @@ static __always_inline int ft_tc_stages(struct __sk_buff* skb, struct ft_context
   if (options < 0) return FT_PASS_DOWN;
   FT_READ_SCALE(context, bpf_skb_load_bytes, skb, headers, options);
   context->split_flags = wire->packets > 1 ? bpf_ntohs(context->arrived.tcp_flags) : 0;
-  int index = ft_tc_continue(skb, context, first, headers, wire) ?: FT_RACE_LOST;
+  int index = ft_tc_continue(skb, context, first, headers, wire);
+  if (index) return index;
+  index = FT_RACE_LOST;
 #pragma nounroll
   for (int i = 0; index == FT_RACE_LOST && i < FT_MOST_ATTEMPTS; i++) {
     if ((index = ft_follow(context, first, FT_RUN_AT_TC)) <= 0) break;
@@ -241,6 +243,7 @@ static __always_inline int ft_tc_stages(struct __sk_buff* skb, struct ft_context
     if (!last || !ft_tc_can_run_last(skb, context, index, headers, wire)) return FT_PASS_DOWN;
     index = ft_commit_to(context, last, index);
   }
+  if (index > 0 || index == FT_DROPPED) ft_credit_stages(context);
   return index;
 }
 

@@ -43,15 +43,20 @@ static __always_inline bool ft_xdp_update_checksum(const struct ft_frame* frame,
   return true;
 }
 
-__noinline int ft_xdp_edit(struct xdp_md* xdp, const struct ft_step* step,
-                           const struct ft_headers* headers) {
-  if (!step || !headers) return false;
+static __always_inline bool ft_xdp_edit(struct xdp_md* xdp, const struct ft_step* step,
+                                        const struct ft_headers* headers) {
   const struct ft_frame frame = ft_xdp_frame(xdp);
   struct ft_deltas deltas = {};
   return ft_edit_staged_tuple(&frame, step, headers, &deltas) &&
          ft_edit_headers(&frame, step, headers, &deltas) &&
          ft_xdp_update_checksum(&frame, headers, &deltas) &&
          (!(step->edits & FT_EDIT_VLAN) || ft_xdp_edit_vlans(xdp, step));
+}
+
+// For headers whose offsets are not constants.
+__noinline int ft_xdp_edit_any(struct xdp_md* xdp, const struct ft_step* step,
+                               const struct ft_headers* headers) {
+  return step && headers && ft_xdp_edit(xdp, step, headers);
 }
 
 #endif  // FLOWTIER_BPF_XDP_EDIT_H_

@@ -71,8 +71,9 @@ static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* 
     if (!step || step->target == FT_TARGET_DROP) return XDP_DROP;
   }
   if (step->edits) {
-    if (plain) *headers = ft_plain_headers(key);
-    if (!ft_xdp_edit(xdp, step, headers)) return ft_xdp_drop(FT_DROP_EDIT_FAILED);
+    const struct ft_headers at = ft_plain_headers(key);
+    if (!(plain ? ft_xdp_edit(xdp, step, &at) : ft_xdp_edit_any(xdp, step, headers)))
+      return ft_xdp_drop(FT_DROP_EDIT_FAILED);
     untagged_length += step->growth;
   }
   if (step->target == FT_TARGET_PORT) return ft_xdp_send(xdp, step->port, untagged_length);
@@ -114,6 +115,7 @@ static __always_inline int ft_xdp_stages(struct xdp_md* xdp, struct ft_context* 
     if (!last || !ft_xdp_can_run(last, untagged_length, one_buffer)) return FT_OTHER_HOOK;
     index = ft_commit_to(context, last, index);
   }
+  if (index > 0 || index == FT_DROPPED) ft_credit_stages(context);
   return index;
 }
 

@@ -111,10 +111,14 @@ struct ft_direction_counts {
 
 enum { FT_BYTES_BITS = 52, FT_PACKETS_STEP = 1 << (63 - FT_BYTES_BITS) };
 
+FT_INLINE __u64 ft_packed_counts(__u64 packets, __u64 bytes) {
+  return (packets << FT_BYTES_BITS) + bytes;
+}
+
 // Returns the low bits of the packets before.
 FT_INLINE __u32 ft_add_counts(struct ft_direction_counts* counts, __u64 packets, __u64 bytes) {
   const __u32 before =
-      __sync_fetch_and_add(&counts->recent, (packets << FT_BYTES_BITS) + bytes) >> FT_BYTES_BITS;
+      __sync_fetch_and_add(&counts->recent, ft_packed_counts(packets, bytes)) >> FT_BYTES_BITS;
   const __u64 steps = (before % FT_PACKETS_STEP + packets) / FT_PACKETS_STEP;
   if (steps) __sync_fetch_and_add(&counts->packets, steps * FT_PACKETS_STEP);
   return before;

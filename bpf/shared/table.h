@@ -197,9 +197,7 @@ FT_INLINE void ft_move_hand(struct ft_context* context, bool jump) {
 }
 
 // Whether the entry at the hand is now the caller's. Its status is then `inserting`.
-FT_FUNCTION int ft_take_entry(struct ft_context* context, __u32 turn) {
-  if (!context) return false;
-  if (turn != 0) ft_move_hand(context, true);
+FT_INLINE bool ft_take_entry(struct ft_context* context) {
   struct ft_connection* connection = ft_entry(context, context->hand + 1);
   if (!connection) return false;
   const __u64 status = FT_LOAD(connection->status);
@@ -210,7 +208,13 @@ FT_FUNCTION int ft_take_entry(struct ft_context* context, __u32 turn) {
   context->inserting = taken;
   return true;
 }
-FT_LOOP_BODY(ft_take_entry)
+
+FT_FUNCTION int ft_take_other_entry(struct ft_context* context, __u32 turn) {
+  if (!context) return true;
+  ft_move_hand(context, turn != 0);
+  return ft_take_entry(context);
+}
+FT_LOOP_BODY(ft_take_other_entry)
 
 FT_INLINE const struct ft_tuple* ft_fresh_tuple(const struct ft_context* context, __u32 link) {
   return &context->fresh_tuples[ft_below(link & 1, 2)];
@@ -234,8 +238,7 @@ FT_FUNCTION int ft_gives_way(struct ft_context* context, __u32 link, __u32 own_l
 }
 
 // Links one direction of the caller's entry into the index. False if it cannot have the tuple.
-FT_FUNCTION int ft_claim(struct ft_context* context, __u32 link) {
-  if (!context) return false;
+FT_INLINE bool ft_claim(struct ft_context* context, __u32 link) {
   const struct ft_place place = ft_place_of(context, ft_fresh_tuple(context, link));
   if (!place.slots) return false;
   FT_ROLLED for (__u32 i = 0;; i++) {
@@ -281,7 +284,7 @@ FT_INLINE void ft_fill(struct ft_connection* connection, const struct ft_connect
 FT_INLINE __u32 ft_publish(struct ft_context* context) {
   enum { MOST_LOOKS = 256 };  // At least one entry in five is free.
   context->inserting = 0;
-  if (!ft_take_entry(context, 0)) FT_LOOP(MOST_LOOKS, ft_take_entry, context);
+  if (!ft_take_entry(context)) FT_LOOP(MOST_LOOKS, ft_take_other_entry, context);
   const __u64 inserting = context->inserting;
   const __u32 entry = context->hand + 1;
   struct ft_connection* connection = ft_entry(context, entry);

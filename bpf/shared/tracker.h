@@ -179,7 +179,8 @@ FT_INLINE enum ft_progress ft_track(struct ft_context* context, const struct ft_
   if (!ft_is_trackable(context, &result->tuple)) return FT_DONE;
 
   const __u32 count = context->tracked_count;
-  const __u32 index = count ? ft_recall(context, &result->tuple, ct->translated) : 0;
+  const bool is_first = !count || ft_same_tuple(&result->tuple, &context->tracked[0].before);
+  const __u32 index = is_first ? 0 : ft_recall(context, &result->tuple, ct->translated);
   if (index >= FT_MAX_TRACKED) return FT_UNABLE;
   struct ft_tracked* tracked = ft_tracked_at(context, index);
   result->tracked = index;
@@ -211,8 +212,13 @@ FT_INLINE __u64 ft_label_flag(const struct ft_marks* marks) {
   return marks->label[0] | marks->label[1] ? FT_LABELLED : 0;
 }
 
-// Inserts a connection that is being committed, with no packet counted. False if it has lost a
-// race.
+// Whether the packet's only connection is a new one, whose entry can then count it from the start.
+// With more, a lost race would have it counted twice.
+FT_INLINE bool ft_opens_alone(const struct ft_context* context) {
+  return context->tracked_count == 1 && context->commits;
+}
+
+// Inserts a connection that is being committed. False if it has lost a race.
 FT_FUNCTION int ft_open(struct ft_context* context, struct ft_tracked* tracked) {
   if (!context || !tracked) return false;
   if (!(tracked->flags & FT_COMMITTED)) return true;
@@ -226,6 +232,8 @@ FT_FUNCTION int ft_open(struct ft_context* context, struct ft_tracked* tracked) 
   if (tracked->next == FT_ESTABLISHED) fresh->status |= FT_PICKED_UP;
   fresh->mark = tracked->marks.mark;
   fresh->opened = context->now >> FT_TICK_SHIFT;
+  if (ft_opens_alone(context))
+    fresh->counts[0].recent = ft_packed_counts(context->packets, context->bytes);
   for (int i = 0; i < 2; i++) fresh->label[i] = tracked->marks.label[i];
   if (tracked->next < FT_UDP) ft_record_segment(context, fresh, FT_RESTART, false);
   context->fresh_tuples[0] = tracked->before;
@@ -343,6 +351,7 @@ FT_INLINE bool ft_confirm(struct ft_context* context) {
   FT_ROLLED for (__u32 i = 0; context->commits && i < FT_MAX_TRACKED && i < count; i++) {
     if (!ft_open(context, ft_tracked_at(context, i))) return false;
   }
+  if (ft_opens_alone(context)) return true;
   FT_ROLLED for (__u32 i = 0; i < FT_MAX_TRACKED && i < count; i++) ft_update(context, i);
   return true;
 }

@@ -106,7 +106,7 @@ FT_INLINE bool ft_is_at_limit(const struct ft_zone* zone) {
 // processor may take the room that this has made. The table then holds one too many until the next
 // eviction.
 FT_INLINE int ft_make_room(struct ft_context* context, __u16 zone_id) {
-  enum { MOST_LOOKS = 64 };
+  enum { FT_MOST_LOOKS = 64 };
   const struct ft_zone* zone = ft_zone_at(context, zone_id);
   if (!zone) return FT_CT_TABLE_FULL;
   if (!ft_is_at_limit(zone) && !ft_is_full(context)) return 0;
@@ -115,7 +115,7 @@ FT_INLINE int ft_make_room(struct ft_context* context, __u16 zone_id) {
       const bool had_evicted = context->has_evicted;
       context->has_evicted = false;
       context->evicting_for = zone_id;
-      FT_LOOP(MOST_LOOKS, ft_evict, context);
+      FT_LOOP(FT_MOST_LOOKS, ft_evict, context);
       if (context->has_evicted) return 0;
       context->has_evicted = had_evicted;
     }

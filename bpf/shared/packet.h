@@ -11,17 +11,20 @@ enum { FT_IPV4 = 0x0800, FT_IPV6 = 0x86dd };
 
 // The role of an ICMP message. For a request or a reply, `request` is set to the request's type.
 FT_INLINE enum ft_role ft_icmp_role(__u8 type, bool ipv6, __u8* request) {
-  enum { ECHO_REPLY = 0, ECHO = 8, TIMESTAMP = 13, INFORMATION = 15, ECHO6 = 128 };
+  enum { FT_ECHO_REPLY = 0, FT_ECHO = 8, FT_TIMESTAMP = 13, FT_INFORMATION = 15, FT_ECHO6 = 128 };
   if (ipv6) {
-    *request = ECHO6;
+    *request = FT_ECHO6;
     if (type >= 1 && type <= 4) return FT_ICMP_ERROR;
-    return type == ECHO6 ? FT_ICMP_REQUEST : type == ECHO6 + 1 ? FT_ICMP_REPLY : FT_UNTRACKABLE;
+    return type == FT_ECHO6       ? FT_ICMP_REQUEST
+           : type == FT_ECHO6 + 1 ? FT_ICMP_REPLY
+                                  : FT_UNTRACKABLE;
   }
   if ((type >= 3 && type <= 5) || type == 11 || type == 12) return FT_ICMP_ERROR;
   *request = type;
-  if (type == ECHO || type == TIMESTAMP || type == INFORMATION) return FT_ICMP_REQUEST;
-  *request = type == ECHO_REPLY ? (int)ECHO : type - 1;
-  const bool reply = type == ECHO_REPLY || type == TIMESTAMP + 1 || type == INFORMATION + 1;
+  if (type == FT_ECHO || type == FT_TIMESTAMP || type == FT_INFORMATION) return FT_ICMP_REQUEST;
+  *request = type == FT_ECHO_REPLY ? (int)FT_ECHO : type - 1;
+  const bool reply =
+      type == FT_ECHO_REPLY || type == FT_TIMESTAMP + 1 || type == FT_INFORMATION + 1;
   return reply ? FT_ICMP_REPLY : FT_UNTRACKABLE;
 }
 

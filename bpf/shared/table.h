@@ -282,9 +282,9 @@ FT_INLINE void ft_fill(struct ft_connection* connection, const struct ft_connect
 }
 
 FT_INLINE __u32 ft_publish(struct ft_context* context) {
-  enum { MOST_LOOKS = 256 };  // At least one entry in five is free.
+  enum { FT_MOST_LOOKS = 256 };  // At least one entry in five is free.
   context->inserting = 0;
-  if (!ft_take_entry(context)) FT_LOOP(MOST_LOOKS, ft_take_other_entry, context);
+  if (!ft_take_entry(context)) FT_LOOP(FT_MOST_LOOKS, ft_take_other_entry, context);
   const __u64 inserting = context->inserting;
   const __u32 entry = context->hand + 1;
   struct ft_connection* connection = ft_entry(context, entry);

@@ -19,17 +19,19 @@ enum {
 
 // The window scale among the first `bytes` of the context's `options`, or FT_NO_SCALE.
 FT_FUNCTION int ft_find_scale(struct ft_context* context, __u32 bytes) {
-  enum { END, NO_OPERATION, WINDOW_SCALE = 3 };
+  enum { FT_OPTION_END, FT_OPTION_NOP, FT_OPTION_SCALE = 3 };
   if (!context) return FT_NO_SCALE;
   context->option_at = 0;
   FT_ROLLED for (int i = 0; i < FT_TCP_OPTION_BYTES; i++) {
     const __u32 at = FT_LOAD(context->option_at);
     const __u8* option = &context->options[ft_below(at, 64)];
-    if (at + 3 > bytes || option[0] == END || (option[0] != NO_OPERATION && option[1] < 2)) break;
-    if (option[0] == WINDOW_SCALE && option[1] == 3) {
+    if (at + 3 > bytes || option[0] == FT_OPTION_END ||
+        (option[0] != FT_OPTION_NOP && option[1] < 2))
+      break;
+    if (option[0] == FT_OPTION_SCALE && option[1] == 3) {
       return option[2] < FT_MAX_SCALE ? option[2] : (int)FT_MAX_SCALE;
     }
-    context->option_at = at + (option[0] == NO_OPERATION ? 1 : option[1]);
+    context->option_at = at + (option[0] == FT_OPTION_NOP ? 1 : option[1]);
   }
   return FT_NO_SCALE;
 }
@@ -248,8 +250,8 @@ FT_FUNCTION int ft_judge_segment(const struct ft_context* context, struct ft_con
 
 // One direction's packets may be on two processors at once, and the lower number must not win.
 FT_INLINE void ft_raise(__u32* number, __u32 value) {
-  enum { MOST_TRIES = 3 };
-  FT_ROLLED for (int i = 0; i < MOST_TRIES; i++) {
+  enum { FT_MOST_TRIES = 3 };
+  FT_ROLLED for (int i = 0; i < FT_MOST_TRIES; i++) {
     const __u32 before = FT_LOAD(*number);
     if (!ft_after(value, before) || FT_REPLACE(*number, before, value)) return;
   }

@@ -300,7 +300,7 @@ FT_INLINE void ft_count_packets(struct ft_context* context, struct ft_connection
 // Moves an existing connection along, unless it has gone meanwhile.
 FT_INLINE void ft_move_along(struct ft_context* context, const struct ft_tracked* tracked,
                              struct ft_connection* connection) {
-  enum { MOST_TRIES = 3 };
+  enum { FT_MOST_TRIES = 3 };
   __u64 status = FT_LOAD(connection->status);
   if (!ft_is_still(status, tracked->status)) return;
   const bool reply = tracked->link & 1;
@@ -318,7 +318,7 @@ FT_INLINE void ft_move_along(struct ft_context* context, const struct ft_tracked
   }
   if (!(tracked->ct_state & FT_CT_RELATED)) ft_count_packets(context, connection, reply);
 
-  FT_ROLLED for (int i = 0; i < MOST_TRIES && ft_is_still(status, tracked->status); i++) {
+  FT_ROLLED for (int i = 0; i < FT_MOST_TRIES && ft_is_still(status, tracked->status); i++) {
     const __u64 next = ft_next_status(context, tracked, connection, status);
     if (next == status) return;
     if (FT_REPLACE(connection->status, status, next)) {

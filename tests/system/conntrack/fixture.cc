@@ -135,7 +135,7 @@ v1::Connection ConntrackTest::Listed(const Conversation& it, Caller caller) cons
 
 void ConntrackPlacementTest::SetUp() {
   SwitchTest::SetUp();
-  if (!IsSkipped()) Start(GetParam());
+  if (!IsSkipped()) Start(GetParam(), DaemonFlags());
 }
 
 }  // namespace flowtier

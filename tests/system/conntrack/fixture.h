@@ -69,6 +69,7 @@ class ConntrackTest : public SwitchTest {
 class ConntrackPlacementTest : public ConntrackTest, public testing::WithParamInterface<Placement> {
  protected:
   void SetUp() override;
+  virtual std::vector<std::string> DaemonFlags() const { return {}; }
 
   const std::string& tier() const { return GetParam().tiers.at(0); }
 };

@@ -30,10 +30,12 @@ table=1,ct_state=+est+rpl,ct_zone=3 actions=output:3
 class LimitsTest : public ConntrackPlacementTest {
  protected:
   void SetUp() override {
-    SwitchTest::SetUp();
-    if (IsSkipped()) return;
-    Start(GetParam(), {absl::StrCat("--max-connections=", kCapacity)});
-    AddHosts(3);
+    ConntrackPlacementTest::SetUp();
+    if (!IsSkipped()) AddHosts(3);
+  }
+
+  std::vector<std::string> DaemonFlags() const override {
+    return {absl::StrCat("--max-connections=", kCapacity)};
   }
 
   void SetFirewall(const std::string& ports = "4000-59999") {

@@ -48,12 +48,14 @@ Frame FirstPacket(uint8_t protocol, const Ends& ends, uint32_t number) {
 class RacesTest : public ConntrackPlacementTest {
  protected:
   void SetUp() override {
-    SwitchTest::SetUp();
-    if (IsSkipped()) return;
     cpus_ = TwoProcessors();
     if (cpus_.size() < 2) GTEST_SKIP() << "needs two processors";
-    Start(GetParam(), {"--worker-cpus=" + absl::StrJoin(cpus_, ",")});
-    AddHosts(3);
+    ConntrackPlacementTest::SetUp();
+    if (!IsSkipped()) AddHosts(3);
+  }
+
+  std::vector<std::string> DaemonFlags() const override {
+    return {"--worker-cpus=" + absl::StrJoin(cpus_, ",")};
   }
 
   // In each round, sender 0 and sender 1 each open the connections that `ends_of` gives them, to a

@@ -113,7 +113,7 @@ class Simulation {
   void Deliver() {
     const int last = std::min(static_cast<int>(network_.size()) - 1, 3);
     const auto chosen = network_.begin() + (dice_.Percent(20) ? dice_.Between(0, last) : 0);
-    const Segment segment = *chosen;
+    const Segment segment = *chosen;  // NOLINT(performance-*): the original is erased.
     if (!dice_.Percent(6)) network_.erase(chosen);
     // The trackers differ on a SYN for a connection that is open or closed.
     if (dice_.Percent(6) || (segment.flags == "S" && past_handshake_)) return;

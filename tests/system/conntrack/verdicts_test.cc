@@ -86,7 +86,7 @@ bool ExpectVerdicts(const std::string& who, const std::vector<Step>& steps, cons
 
 class VerdictsTest : public ConntrackPlacementTest {
  public:
-  static void TearDownTestSuite() { linux_.reset(); }
+  static void TearDownTestSuite() { linux_host.reset(); }
 
  protected:
   void SetUp() override {
@@ -94,7 +94,7 @@ class VerdictsTest : public ConntrackPlacementTest {
     if (IsSkipped()) return;
     AddHosts(2);
     SetRules(absl::Substitute(kVerdictRules, "ip") + absl::Substitute(kVerdictRules, "ipv6"));
-    if (!linux_) linux_.emplace();
+    if (!linux_host) linux_host.emplace();
   }
 
   void Check(const std::string& script, Caller caller = Caller()) {
@@ -105,7 +105,7 @@ class VerdictsTest : public ConntrackPlacementTest {
   void CheckOver(bool ipv6, const std::string& script, Caller caller = Caller()) {
     SCOPED_TRACE(ipv6 ? "IPv6" : "IPv4");
     std::vector<Step> steps = Instantiate(script, ipv6);
-    const Verdicts of_linux = Play(steps, linux_->client(), linux_->server());
+    const Verdicts of_linux = Play(steps, linux_host->client(), linux_host->server());
     Verdicts wanted = of_linux;
     Verdicts wanted_of_linux = of_linux;
     for (size_t i = 0; i < steps.size(); ++i) {
@@ -150,7 +150,7 @@ class VerdictsTest : public ConntrackPlacementTest {
   }
 
  private:
-  static inline std::optional<LinuxTracker> linux_;
+  static inline std::optional<LinuxTracker> linux_host;
   std::map<std::string, int> linux_verdicts_;
 };
 

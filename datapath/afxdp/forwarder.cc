@@ -210,8 +210,7 @@ void Forwarder::RunActions(Packet packet, const Injection& how, bool lent) {
                          .transport = Upcall::TransportOf(packet),
                          .now = MonotonicNow(),
                          .length = packet.length,
-                         .runner = &runner,
-                         .in_one_stage = true};
+                         .runner = &runner};
   runner.Start(pipeline_->GetState(), upcall);
   Verdict verdict;
   std::optional<size_t> done;

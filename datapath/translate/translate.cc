@@ -137,8 +137,9 @@ Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const Flow
 }
 
 Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
-                         PortNumber in_port, const Upcall& packet, const Actions& actions,
+                         PortNumber in_port, Upcall packet, const Actions& actions,
                          absl::Span<const PausedActions> continuation) {
+  packet.in_one_stage = true;  // A stage belongs to a port, and this packet may have none.
   return Translator(pipeline, bridge, in_port, packet).Run(actions, continuation);
 }
 

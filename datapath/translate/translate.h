@@ -90,7 +90,7 @@ Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const Flow
 
 // For a packet-out, which starts with `actions` and `continuation` rather than with table 0.
 Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
-                         PortNumber in_port, const Upcall& packet, const Actions& actions,
+                         PortNumber in_port, Upcall packet, const Actions& actions,
                          absl::Span<const PausedActions> continuation = {});
 
 // The verdict's steps as rule actions, for people to read. A port has the number that it has in

@@ -60,6 +60,14 @@ TEST(TranslateTest, ThePacketMarkStartsAtZeroAndCrossesAPatchPortWithoutTheRegis
   EXPECT_EQ(FormatActions(FlatActions(*pipeline, flow)), "output:2");
 }
 
+TEST(TranslateTest, APacketOutWithoutAPortLeadsToNoStage) {
+  const auto pipeline = MakePipeline({});
+  const Verdict verdict =
+      TranslateActions(*pipeline, *pipeline->FindBridge("default"), kNoPort,
+                       {KeyOf(BuildFrame({}))}, Spec("ip actions=ct(table=1)").actions);
+  EXPECT_FALSE(verdict.IsStaged());
+}
+
 TEST(TranslateTest, TheFlowLabelIsNotTakenForTheIpv4SourceWhoseBitsItShares) {
   const std::vector<std::string> rules = {
       "ipv6,ipv6_label=5 actions=set_field:9->ipv6_label,output:2",

@@ -74,7 +74,9 @@ FT_FUNCTION int ft_try_binding(struct ft_context* context, __u32 turn) {
         FT_SWAP16((__u16)(binding->nat.first_port + binding->offset));
   }
 
-  const struct ft_found holder = ft_find(context, &binding->reply);
+  const struct ft_tuple* reply = &binding->reply;
+  const __u32 link = ft_may_be_taken(context, reply) ? ft_search_index(context, reply) : 0;
+  const struct ft_found holder = ft_follow_link(context, link, reply);
   binding->found = !holder.connection || holder.link >> 1 == binding->replaced ||
                    ft_has_expired(context, holder.connection, holder.status);
   if (!binding->found && !binding->found_closed && ft_is_closed(holder.status)) {

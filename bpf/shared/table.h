@@ -23,6 +23,8 @@ FT_INLINE struct ft_connection* ft_entry(const struct ft_context* context, __u32
   return row ? &row->connection : 0;
 }
 
+typedef __u64 __attribute__((may_alias)) ft_slot_pair;
+
 // Where a tuple's link is in the index. The search of the bucket starts at a slot that the hash
 // names, so that the first slot is usually the right one.
 struct ft_place {
@@ -62,6 +64,21 @@ FT_INLINE __u32 ft_link_in(const struct ft_context* context, const struct ft_pla
   const __u32 slot = FT_LOAD(*ft_slot(place, i));
   return (slot ^ place->hash) <= ft_shape(context)->link_mask ? slot & ft_shape(context)->link_mask
                                                               : 0;
+}
+
+// How many of the bucket's slots have the tuple's tag. For a new connection the answer is nearly
+// always none, which this finds without a branch, and two slots at a time.
+FT_INLINE __u32 ft_count_tagged(const struct ft_context* context, const struct ft_place* place) {
+  const __u64 both = 1ULL << 32 | 1;
+  const __u64 tags = place->hash * both;
+  const __u64 tag_bits = (~ft_shape(context)->link_mask >> 1) * both;
+  __u64 others = 0;
+  for (int i = 0; i < FT_BUCKET_SLOTS / 2; i++) {
+    const __u64 differences =
+        (FT_LOAD(((const ft_slot_pair*)place->slots)[i]) ^ tags) >> 1 & tag_bits;
+    others += (differences + 0x7fffffff * both) >> 31 & both;
+  }
+  return FT_BUCKET_SLOTS - (__u32)(others + (others >> 32));
 }
 
 FT_INLINE bool ft_has_tuple(const struct ft_connection* connection, __u32 link,
@@ -104,8 +121,10 @@ FT_INLINE struct ft_found ft_follow_link(const struct ft_context* context, __u32
 // The first link whose tag fits, which nearly always is the tuple's. Zero if none does.
 FT_INLINE __u32 ft_likely_link(const struct ft_context* context, const struct ft_tuple* tuple) {
   const struct ft_place place = ft_place_of(context, tuple);
-  __u32 link = 0;
-  FT_ROLLED for (__u32 i = 0; place.slots && !link && i < FT_BUCKET_SLOTS; i++) {
+  if (!place.slots) return 0;
+  __u32 link = ft_link_in(context, &place, 0);
+  if (link || !ft_count_tagged(context, &place)) return link;
+  FT_ROLLED for (__u32 i = 1; !link && i < FT_BUCKET_SLOTS; i++) {
     link = ft_link_in(context, &place, i);
   }
   return link;
@@ -125,6 +144,13 @@ FT_FUNCTION __u32 ft_search_index(const struct ft_context* context, const struct
     if (link && ft_leads_to(context, link, tuple)) return link;
   }
   return 0;
+}
+
+// False only if no connection has the tuple.
+FT_FUNCTION int ft_may_be_taken(const struct ft_context* context, const struct ft_tuple* tuple) {
+  if (!context || !tuple) return false;
+  const struct ft_place place = ft_place_of(context, tuple);
+  return place.slots && ft_count_tagged(context, &place);
 }
 
 FT_INLINE struct ft_found ft_find(const struct ft_context* context, const struct ft_tuple* tuple) {
@@ -246,6 +272,7 @@ FT_INLINE bool ft_claim(struct ft_context* context, __u32 link) {
     __u32* slot = ft_slot(&place, i);
     if (!FT_LOAD(*slot) && FT_REPLACE(*slot, 0, ft_tagged(context, &place, link))) break;
   }
+  if (ft_count_tagged(context, &place) == 1) return true;
   FT_ROLLED for (__u32 i = 0; i < FT_BUCKET_SLOTS; i++) {
     const __u32 other = ft_link_in(context, &place, i);
     if (other && other != link && !ft_gives_way(context, other, link)) return false;

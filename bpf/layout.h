@@ -195,8 +195,9 @@ struct ft_port {
   __u32 ifindex;
   __u32 flags;
   __u32 max_frame;     // The MTU and an Ethernet header. A tagged frame may be 4 bytes longer.
-  __u32 first_socket;  // Receive queue N's socket is at first_socket + N in the socket map.
-  __u32 sockets;
+  __u16 first_socket;  // Receive queue N's socket is at first_socket + N in the socket map.
+  __u16 sockets;
+  __u32 busiest_flow;  // One more than its slot, if it leads to a stage. Otherwise zero.
   __u32 flower_limit;  // The longest frame that its `tc` flows may get. Zero if it has none.
   __u32 likely_step;   // The first step of most of its packets. Only a guess.
   union ft_shortcut shortcut;
@@ -251,8 +252,9 @@ struct ft_tunnel_port {
 // ---- Flows -------------------------------------------------------------------------------------
 
 enum {
-  FT_MAX_CHAIN = 8,   // Flows in one hash bucket.
-  FT_MAX_STEPS = 32,  // Outputs of one flow.
+  FT_MAX_CHAIN = 8,        // Flows in one hash bucket.
+  FT_MAX_STEPS = 1 << 16,  // Of one flow, which is more than translation makes.
+  FT_FLOW_METERS = 32,
 };
 
 // Leads to a flow of some bucket: one more than its distance from that bucket's slot, or zero.
@@ -267,7 +269,8 @@ struct ft_flow {
   ft_link next;
   __u32 mask_id : FT_MASK_ID_BITS;
   __u32 per_cpu : 1;
-  __u32 first_step : 31 - FT_MASK_ID_BITS;  // Index 0 of the steps means "none".
+  __u32 learns : 1;                         // It notes when its last packet came; see ft_upcalls.
+  __u32 first_step : 30 - FT_MASK_ID_BITS;  // Index 0 of the steps means "none".
   union {
     __u64 packets;  // The next daemon finds these two side by side.
     __u64 counted_in;
@@ -296,7 +299,7 @@ enum ft_target {
   FT_TARGET_NONE,        // No step, but an ft_encap.
 };
 
-// All but FT_FALL_THROUGH are for the whole flow, and are read from its first step.
+// All but FT_FALL_THROUGH and FT_NOT_BACK are for the whole flow, and are read from its first step.
 enum ft_step_flag {
   FT_RUN_AT_XDP = 1 << 0,
   FT_RUN_AT_TC = 1 << 1,
@@ -304,6 +307,7 @@ enum ft_step_flag {
   FT_CHANGES_CHECKSUM = 1 << 3,  // Rewrites addresses or ports.
   FT_FALL_THROUGH = 1 << 4,      // The last step, to the host, with no edit in it or before it.
   FT_ENCAPSULATES = 1 << 5,
+  FT_NOT_BACK = 1 << 6,  // It sends nothing to the port that the packet came in by.
 };
 
 enum ft_edit {
@@ -606,9 +610,18 @@ struct ft_punt_prefix {
   __u16 serial;       // its number among all the frames admitted there,
   __u16 port_serial;  // and among its port's.
   __be16 eth_type;
-  __u16 tunnel;  // Whether an ft_tunnel follows.
-  __u16 after;   // The serial number of the last frame before it in the queue's other stream.
+  __u16 tunnel;      // Whether an ft_tunnel follows.
+  __u16 after;       // The serial number of the last frame before it in the queue's other stream.
+  __u16 arrival[2];  // The low bits of its place in ft_upcalls' order.
 };
+
+// Orders the packets that addresses are learned from, so that the latest wins although some wait
+// for a worker and others follow a flow. Each upcall raises it by two and takes the new value. A
+// packet that follows a flow takes the odd number after that.
+struct ft_upcalls {
+  __u64 latest;
+  __u64 rest_of_cache_line[7];
+} __attribute__((aligned(64)));
 
 enum {
   FT_SOCKET_RING = 2048,  // The frames that can wait at an AF_XDP socket.

@@ -94,14 +94,20 @@ static __always_inline const struct ft_key* ft_in_memory(const struct ft_key* ke
 
 // Null if no flow matches.
 //
-// The busiest mask is tried without a call. A key whose address never reaches one stays in
-// registers, which suits a key that was made a word at a time: for that, ask for a `copy`.
+// A flow that leads to a stage may have all of a port's connections, and is compared before any
+// hashing. Next the busiest mask is tried, without a call. A key whose address never reaches one
+// stays in registers, which suits a key that was made a word at a time: for that, ask for a `copy`.
 static __always_inline struct ft_flow* ft_lookup(const struct ft_key* key, bool copy, __u32 port_id,
                                                  const struct ft_port* port) {
+  __u32 slot = READ_ONCE(port->busiest_flow);
+  struct ft_flow* flow = slot ? ft_element(&flows, --slot) : 0;
+  if (flow) {
+    const struct ft_mask* mask = &port->masks[flow->mask_id];
+    if (ft_is_match(flow, slot, key, mask, flow->mask_id, mask->wide)) return flow;
+  }
   const __u64 order = READ_ONCE(port->mask_order);
-  __u32 slot;
   const __u32 busiest = order & FT_MASK_ID;
-  struct ft_flow* flow = order ? ft_probe(key, &port->masks[busiest], busiest, &slot) : 0;
+  flow = order ? ft_probe(key, &port->masks[busiest], busiest, &slot) : 0;
   if (flow || order <= FT_MASK_ID) return flow;
 
   slot = ft_probe_each(ft_in_memory(key, copy), port_id, order >> FT_MASK_ID_BITS);
@@ -123,7 +129,15 @@ static __always_inline const struct ft_step* ft_first_step(const struct ft_flow*
   return ft_element(&steps, step);
 }
 
+static __always_inline void ft_note_arrival(const struct ft_flow* flow) {
+  const struct ft_flow* table = ft_element(&flows, 0);
+  __u64* arrival = table ? ft_element(&arrivals, flow - table) : 0;
+  const __u64 now = READ_ONCE(upcalls.latest) + 1;
+  if (arrival && *arrival != now) *arrival = now;
+}
+
 static __always_inline void ft_credit(struct ft_flow* flow, __u64 packets, __u64 bytes) {
+  if (__builtin_expect(flow->learns, 0)) ft_note_arrival(flow);
   if (flow->per_cpu) {
     flow = ft_element(&flows, flow->counted_in + bpf_get_smp_processor_id() * FT_PER_CPU_FLOWS);
     if (!flow) return;

@@ -40,9 +40,11 @@ struct ft_capture captures[FT_CAPTURES];
 struct ft_mask stage_masks[FT_MAX_STAGE_MASKS];
 volatile __u32 vxlan_in_use;
 __u32 withdrawals;  // Of flows that lead to a stage or belong to one.
+struct ft_upcalls upcalls;
 
 MAPPED_ARRAY(flows, struct ft_flow, 1);
 MAPPED_ARRAY(wide_keys, struct ft_flow_wide, 1);
+MAPPED_ARRAY(arrivals, __u64, 1);  // By slot, for the flows that learn.
 MAPPED_ARRAY(steps, struct ft_step, 1);
 MAPPED_ARRAY(stages, struct ft_stage, 1);
 MAPPED_ARRAY(meters, struct ft_meter, FT_MAX_METERS);

@@ -3,21 +3,19 @@
 #ifndef FLOWTIER_BPF_METERS_H_
 #define FLOWTIER_BPF_METERS_H_
 
-#include "bpf/maps.h"
+#include "bpf/steps.h"
 
-// Counts packets for the ports of the steps from `index` up to the next meter.
-static __always_inline void ft_count_metered_sends(__u32 index, __u32 packets) {
+// Counts the walk's number of packets for the ports of the steps up to the next meter.
+static __always_inline bool ft_count_metered_send(const struct ft_step* step,
+                                                  struct ft_walk* walk) {
   struct ft_metered_sends* sends = ft_element(&metered_sends, 0);
-#pragma nounroll
-  for (int i = 0; sends && index && i < FT_MAX_STEPS; i++) {
-    const struct ft_step* step = ft_element(&steps, index);
-    if (!step || step->target == FT_TARGET_METER) return;
-    if (step->target != FT_TARGET_HOST) {
-      __sync_fetch_and_add(&sends->packets[step->port % FT_MAX_PORTS], packets);
-    }
-    index = step->next;
+  if (!sends || step->target == FT_TARGET_METER) return false;
+  if (step->target != FT_TARGET_HOST) {
+    __sync_fetch_and_add(&sends->packets[step->port % FT_MAX_PORTS], walk->number);
   }
+  return true;
 }
+FT_STEP_WALK(ft_count_metered_sends, struct ft_walk, ft_count_metered_send)
 
 // Counts the packets, whether it admits or refuses them.
 __noinline int ft_run_meter(const struct ft_step* step, __u32 packets, __u32 bytes) {
@@ -27,7 +25,7 @@ __noinline int ft_run_meter(const struct ft_step* step, __u32 packets, __u32 byt
     ft_count(FT_DROP_METER, packets);
     return false;
   }
-  ft_count_metered_sends(step->next, packets);
+  ft_count_metered_sends(&(struct ft_walk){step->next, packets});
   return true;
 }
 

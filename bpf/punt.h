@@ -30,6 +30,8 @@ static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const s
 
   // The tag stays beside the frame, where XDP on the workers' end does not see it.
   struct ft_punt_prefix prefix = {.port = port_id, .eth_type = bpf_htons(FT_PUNT_ETH_TYPE)};
+  const __u32 arrival = __sync_fetch_and_add(&upcalls.latest, 2) + 2;
+  __builtin_memcpy(prefix.arrival, &arrival, sizeof(arrival));
   if (skb->vlan_present) {
     prefix.vlan_tpid = skb->vlan_proto;
     prefix.vlan_tci = bpf_htons(skb->vlan_tci);

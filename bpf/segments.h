@@ -5,6 +5,7 @@
 
 #include "bpf/parse.h"
 #include "bpf/ports.h"
+#include "bpf/steps.h"
 
 struct ft_wire {
   __u32 packets;
@@ -75,20 +76,17 @@ static __always_inline bool ft_measure(struct __sk_buff* skb, const struct ft_ke
   return !skb->gso_segs || skb->gso_segs == wire->packets;
 }
 
+static __always_inline bool ft_takes_segment(const struct ft_step* step, struct ft_walk* walk) {
+  return step->target != FT_TARGET_PORT ||
+         ft_refuse_output(ft_port_at(step->port), walk->number + step->growth) != FT_DROP_TOO_BIG;
+}
+FT_STEP_WALK(ft_find_small_output, struct ft_walk, ft_takes_segment)
+
 // Whether every output can take the buffer's full segments. If not, it may still take the last.
 __noinline int ft_segments_fit(__u32 index, __u32 longest) {
-#pragma nounroll
-  for (int i = 0; index && i < FT_MAX_STEPS; i++) {
-    const struct ft_step* step = ft_element(&steps, index);
-    if (!step) break;
-    const struct ft_port* port = ft_port_at(step->port);
-    if (step->target == FT_TARGET_PORT &&
-        ft_refuse_output(port, longest + step->growth) == FT_DROP_TOO_BIG) {
-      return false;
-    }
-    index = step->next;
-  }
-  return true;
+  struct ft_walk walk = {index, longest};
+  ft_find_small_output(&walk);
+  return !walk.index;
 }
 
 #endif  // FLOWTIER_BPF_SEGMENTS_H_

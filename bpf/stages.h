@@ -231,7 +231,7 @@ static __always_inline bool ft_is_for_daemon(struct ft_context* context,
 // them.
 __noinline int ft_first_meters(const struct ft_context* context, __u32 index) {
 #pragma nounroll
-  for (int i = 0; context && i < FT_MAX_STEPS; i++) {
+  for (int i = 0; context && i <= FT_FLOW_METERS; i++) {
     const struct ft_step* step = ft_element(&steps, index);
     if (!step) break;
     if (step->target != FT_TARGET_METER) return index;

@@ -112,6 +112,7 @@ static __always_inline int ft_tc_output(struct __sk_buff* skb, const struct ft_s
     return TC_ACT_SHOT;
   }
 
+  if (step->flags & FT_NOT_BACK && port->ifindex == skb->ifindex) return TC_ACT_SHOT;
   enum ft_counter refused = ft_refuse_output(port, wire->longest + step->growth);
   if (step->target == FT_TARGET_TUNNEL) {
     const struct ft_encap* encap = ft_element(&steps, step->index);
@@ -135,8 +136,8 @@ static __always_inline int ft_tc_output(struct __sk_buff* skb, const struct ft_s
 
 // Returns FT_NEXT_STEP, or else the verdict on the buffer.
 enum { FT_NEXT_STEP = -2 };
-__noinline int ft_tc_step(struct __sk_buff* skb, const struct ft_step* step,
-                          struct ft_headers* headers, const struct ft_wire* wire) {
+static __always_inline int ft_tc_step(struct __sk_buff* skb, const struct ft_step* step,
+                                      struct ft_headers* headers, const struct ft_wire* wire) {
   if (!step || !headers || !wire || step->target == FT_TARGET_DROP) return TC_ACT_SHOT;
   if (step->edits && !ft_tc_edit(skb, step, headers)) {
     ft_count(FT_DROP_EDIT_FAILED, wire->packets);
@@ -149,15 +150,35 @@ __noinline int ft_tc_step(struct __sk_buff* skb, const struct ft_step* step,
   return step->next ? FT_NEXT_STEP : verdict;
 }
 
+__noinline int ft_tc_first_step(struct __sk_buff* skb, const struct ft_step* step,
+                                struct ft_headers* headers, const struct ft_wire* wire) {
+  return ft_tc_step(skb, step, headers, wire);
+}
+
+struct ft_tc_walk {
+  struct __sk_buff* skb;
+  struct ft_headers* headers;
+  const struct ft_wire* wire;
+  __u32 index;
+  int verdict;
+};
+
+static __always_inline bool ft_tc_visit(const struct ft_step* step, struct ft_tc_walk* walk) {
+  return (walk->verdict = ft_tc_step(walk->skb, step, walk->headers, walk->wire)) == FT_NEXT_STEP;
+}
+FT_STEP_WALK(ft_tc_walk_steps, struct ft_tc_walk, ft_tc_visit)
+
+__noinline int ft_tc_later_steps(struct __sk_buff* skb, __u32 index, struct ft_headers* headers,
+                                 const struct ft_wire* wire) {
+  struct ft_tc_walk walk = {skb, headers, wire, index, TC_ACT_SHOT};
+  ft_tc_walk_steps(&walk);
+  return walk.verdict;
+}
+
 static __always_inline int ft_tc_run(struct __sk_buff* skb, const struct ft_step* step,
                                      struct ft_headers* headers, const struct ft_wire* wire) {
-#pragma nounroll
-  for (int i = 0; step && i < FT_MAX_STEPS; i++) {
-    const int verdict = ft_tc_step(skb, step, headers, wire);
-    if (verdict != FT_NEXT_STEP) return verdict;
-    step = ft_element(&steps, step->next);
-  }
-  return TC_ACT_SHOT;
+  const int verdict = ft_tc_first_step(skb, step, headers, wire);
+  return verdict == FT_NEXT_STEP ? ft_tc_later_steps(skb, step->next, headers, wire) : verdict;
 }
 
 // Whether the XDP program, a worker or this program has already sent the packet to the host.

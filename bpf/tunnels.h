@@ -5,6 +5,7 @@
 #define FLOWTIER_BPF_TUNNELS_H_
 
 #include "bpf/ports.h"
+#include "bpf/steps.h"
 
 static __always_inline bool ft_is_ipv4(const __be32* address) {
   return !(address[0] | address[1]) && address[2] == bpf_htonl(0xffff);
@@ -100,23 +101,22 @@ __noinline int ft_tc_tunnel_port_id(struct __sk_buff* skb, __u32 kind, __u64* wo
   return id;
 }
 
+static __always_inline bool ft_is_no_ipv6_tunnel(const struct ft_step* step, struct ft_walk* walk) {
+  if (step->target != FT_TARGET_TUNNEL) return true;
+  const struct ft_encap* encap = ft_element(&steps, step->index);
+  return encap && !encap->ipv6;
+}
+FT_STEP_WALK(ft_find_ipv6_tunnel, struct ft_walk, ft_is_no_ipv6_tunnel)
+
 // For an IPv4 packet that is too big for a tunnel of the flow that starts at this step: whether to
 // leave it to the kernel, which fragments outer packets over IPv4. The workers see to the rest.
 __noinline int ft_kernel_fragments(struct __sk_buff* skb, __u32 l3, __u32 index) {
   enum { FLAGS_AT = 6, DONT_FRAGMENT = 0x40 };
   __u8 flags = 0;
   if (bpf_skb_load_bytes(skb, l3 + FLAGS_AT, &flags, 1) || flags & DONT_FRAGMENT) return false;
-#pragma nounroll
-  for (int i = 0; index && i < FT_MAX_STEPS; i++) {
-    const struct ft_step* step = ft_element(&steps, index);
-    if (!step) break;
-    if (step->target == FT_TARGET_TUNNEL) {
-      const struct ft_encap* encap = ft_element(&steps, step->index);
-      if (!encap || encap->ipv6) return false;
-    }
-    index = step->next;
-  }
-  return true;
+  struct ft_walk walk = {index};
+  ft_find_ipv6_tunnel(&walk);
+  return !walk.index;
 }
 
 #endif  // FLOWTIER_BPF_TUNNELS_H_

@@ -45,6 +45,9 @@ class Tier {
 
     // What it has carried since the last call.
     virtual Counts Harvest() = 0;
+    // For a flow that learns: the place of its last packet in the order of ft_upcalls. Zero if it
+    // has had none since the last call, or cannot tell.
+    virtual uint64_t TakeLastArrival() { return 0; }
     // A hint that Harvest is about to be called.
     virtual void Prefetch() const {}
 

@@ -13,6 +13,11 @@ void CountDown(Cow<Map>& counts, const typename Map::key_type& key) {
   if (--counts.Mutable()[key] == 0) counts.Mutable().erase(key);
 }
 
+uint64_t KeyOfOwner(const std::string& owner) { return ft_mix(StableHash(owner), 0); }
+
+// No two rules have the same.
+uint64_t KeyOfRule(const Rule& rule) { return ft_mix(reinterpret_cast<uintptr_t>(&rule), 0); }
+
 }  // namespace
 
 void ForEachResourceNamed(const Actions& actions, absl::FunctionRef<void(ResourceId)> visit) {
@@ -29,6 +34,9 @@ void BridgeConfig::AddRule(const RulePtr& rule) {
   ForEachAction<action::Learn>(
       rule->spec.actions, [&](const action::Learn& learn) { ++taught.Mutable()[learn.table]; });
   if (rule->learned) ++learned.Mutable()[{rule->spec.table, rule->spec.cookie}];
+  OwnedRules& owned = by_owner[KeyOfOwner(rule->owner)].Mutable();
+  if (owned.rules.Empty()) owned.owner = rule->owner;
+  owned.rules[KeyOfRule(*rule)] = rule.get();
 }
 
 void BridgeConfig::RemoveRule(const Rule& rule) {
@@ -40,6 +48,9 @@ void BridgeConfig::RemoveRule(const Rule& rule) {
   ForEachAction<action::Learn>(rule.spec.actions,
                                [&](const action::Learn& learn) { CountDown(taught, learn.table); });
   if (rule.learned) CountDown(learned, {rule.spec.table, rule.spec.cookie});
+  CowHashMap<const Rule*>& owned = by_owner[KeyOfOwner(rule.owner)].Mutable().rules;
+  owned.Erase(KeyOfRule(rule));
+  if (owned.Empty()) by_owner.Erase(KeyOfOwner(rule.owner));
 }
 
 size_t BridgeConfig::CountRules() const {
@@ -53,10 +64,30 @@ RulePtr BridgeConfig::FindRule(const RuleSpec& key) const {
   return table == tables.end() ? nullptr : table->second->Find(key.match, key.priority);
 }
 
-std::vector<RulePtr> BridgeConfig::SelectRules(const RuleFilter& filter) const {
+size_t BridgeConfig::CostToSelect(const RuleFilter& filter, const std::string& owner) const {
+  if (filter.strict) return 1;
+  if (owner.empty()) return CountRules();
+  const Cow<OwnedRules>* owned = by_owner.Find(KeyOfOwner(owner));
+  return owned != nullptr ? (*owned)->rules.Size() : 0;
+}
+
+std::vector<RulePtr> BridgeConfig::SelectRules(const RuleFilter& filter,
+                                               const std::string& owner) const {
   std::vector<RulePtr> selected;
+  const auto wanted = [&](const Rule& rule) {
+    return filter.Selects(rule.spec) && (owner.empty() || rule.owner == owner);
+  };
+  // By its owner, a rule takes a few times as long to reach as by its table.
+  if (!filter.strict && CostToSelect(filter, owner) < CountRules() / 4) {
+    if (const Cow<OwnedRules>* owned = by_owner.Find(KeyOfOwner(owner))) {
+      (*owned)->rules.ForEach([&](uint64_t /*key*/, const Rule* rule) {
+        if (wanted(*rule)) selected.push_back(FindRule(rule->spec));
+      });
+    }
+    return selected;
+  }
   const auto consider = [&](const RulePtr& rule) {
-    if (rule != nullptr && filter.Selects(rule->spec)) selected.push_back(rule);
+    if (rule != nullptr && wanted(*rule)) selected.push_back(rule);
   };
   for (const auto& [number, table] : tables) {
     if (filter.table && number != *filter.table) continue;
@@ -113,7 +144,8 @@ absl::flat_hash_set<std::string> Config::Owners() const {
   absl::flat_hash_set<std::string> owners;
   for (const auto& [name, bridge] : bridges) {
     owners.insert(bridge->owner);
-    for (const RulePtr& rule : bridge->SelectRules({})) owners.insert(rule->owner);
+    bridge->by_owner.ForEach(
+        [&](uint64_t /*key*/, const Cow<OwnedRules>& owned) { owners.insert(owned->owner); });
   }
   for (const auto& [name, port] : *ports) owners.insert(port.owner);
   for (const auto& [key, resource] : *resources) owners.insert(resource->owner);
@@ -128,6 +160,11 @@ const BridgeConfig* Config::FindBridge(const std::string& name) const {
 const PortConfig* Config::FindPort(const std::string& name) const {
   const auto found = ports->find(name);
   return found == ports->end() ? nullptr : &found->second;
+}
+
+bool Config::HasRule(const std::string& bridge, const RulePtr& rule) const {
+  const BridgeConfig* found = FindBridge(bridge);
+  return found != nullptr && found->FindRule(rule->spec) == rule;
 }
 
 ResourcePtr Config::FindResource(const ResourceKey& key) const {

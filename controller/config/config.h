@@ -44,6 +44,11 @@ using ResourceId = std::pair<ResourceKind, uint32_t>;
 // Visits the groups and meters that some actions name.
 void ForEachResourceNamed(const Actions& actions, absl::FunctionRef<void(ResourceId)> visit);
 
+struct OwnedRules {
+  std::string owner;  // Any others whose names have the same hash are here too.
+  CowHashMap<const Rule*> rules;
+};
+
 struct BridgeConfig {
   BridgeSpec spec;
   std::string owner;
@@ -52,6 +57,7 @@ struct BridgeConfig {
   Cow<absl::flat_hash_map<ResourceId, size_t>> uses;      // And each group or meter.
   Cow<absl::flat_hash_map<uint8_t, size_t>> taught;       // And each table to learn into.
   Cow<LearnedCounts> learned;
+  CowHashMap<Cow<OwnedRules>> by_owner;
 
   // There must be none with its key.
   void AddRule(const RulePtr& rule);
@@ -60,8 +66,10 @@ struct BridgeConfig {
 
   size_t CountRules() const;
   RulePtr FindRule(const RuleSpec& key) const;
-  // In no particular order.
-  std::vector<RulePtr> SelectRules(const RuleFilter& filter) const;
+  // In no particular order. With no owner, everyone's.
+  std::vector<RulePtr> SelectRules(const RuleFilter& filter, const std::string& owner = "") const;
+  // How many it may have to look at for that.
+  size_t CostToSelect(const RuleFilter& filter, const std::string& owner) const;
   // Whether some rule that may match the port's packets has the action `host`.
   bool SendsToHost(PortNumber port) const;
 };
@@ -119,12 +127,13 @@ struct Config {
   Config();
 
   size_t CountRules() const;
-  // Those that have anything. It visits every rule.
+  // Those that have anything.
   absl::flat_hash_set<std::string> Owners() const;
   const BridgeConfig* FindBridge(const std::string& name) const;
   const PortConfig* FindPort(const std::string& name) const;
   std::optional<PortNumber> NumberOf(const std::string& bridge, absl::string_view port) const;
 
+  bool HasRule(const std::string& bridge, const RulePtr& rule) const;  // This very one.
   ResourcePtr FindResource(const ResourceKey& key) const;
 
   // Whether the bridge has every group and meter that the actions name.

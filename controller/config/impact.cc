@@ -19,6 +19,25 @@ std::optional<PortNumber> IngressOf(const Rule& rule) {
   return PortNumber{ntohs(rule.spec.match.value.in_port)};
 }
 
+// Whether the rule's table has been searched while the registers were as the rule wants them.
+bool HasSearchedWithRegistersOf(const RuleSpec& rule, const Basis& basis) {
+  const uint64_t table = Basis::TableBit(rule.table);
+  if ((basis.tables & table) == 0) return false;
+  if (!rule.match.metadata) return true;
+  const Registers wanted = RegistersOf(rule.match.metadata->value);
+  const Registers mask = RegistersOf(rule.match.metadata->mask);
+  uint32_t wrong = 0;  // A bit for each word.
+  const auto set = [&](uint32_t word, uint32_t value) {
+    wrong = (wrong & ~(1U << word)) | uint32_t{(value & mask[word]) != wanted[word]} << word;
+  };
+  for (uint32_t word = 0; word < mask.size(); ++word) set(word, 0);
+  if (basis.registers.empty()) return wrong == 0;
+  return std::ranges::any_of(basis.registers, [&](const RegisterChange& change) {
+    set(change.word, change.value);
+    return wrong == 0 && (change.tables & table) != 0;
+  });
+}
+
 // False if `visit` is.
 bool VisitPairings(const Pipeline::Bridge& bridge, const RuleSet& rules,
                    absl::FunctionRef<bool(const RuleAtPort&)> visit) {
@@ -43,18 +62,43 @@ Impact::Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
   }
   for (const auto& [name, changes] : rules) {
     BridgeImpact& bridge = bridges_[after.FindBridge(name)] = {.changes = &changes};
-    const auto add = [&](const RulePtr& rule) {
-      bridge.tables_added_to |= Basis::TableBit(rule->spec.table);
-      if (bridge.added.size() <= kMostRulesToCompare) bridge.added.push_back(&rule->spec);
-    };
-    for (const RulePtr& rule : changes.added) add(rule);
-    // A clause is in no flow's rules, so its going is like another rule's coming.
+    if (changes.Size() > kMostRulesToCompare) continue;
+    for (const RulePtr& rule : changes.added) bridge.added.push_back(&rule->spec);
     for (const RulePtr& rule : changes.removed) {
-      if (rule->spec.IsClause()) add(rule);
-      bridge.tables_removed_from |= Basis::TableBit(rule->spec.table);
+      if (rule->spec.IsClause()) bridge.added.push_back(&rule->spec);
     }
-    if (bridge.added.size() > kMostRulesToCompare) bridge.added.clear();
   }
+}
+
+std::vector<FlowSummary> Impact::Patterns() const {
+  using enum FlowSummary::Flag;
+  std::vector<FlowSummary> patterns;
+  for (const PortId port : ports_) patterns.emplace_back().WithPort(port);
+  if (!ports_.empty()) patterns.emplace_back().With(kPortSet);
+  if (resources_) patterns.emplace_back().With(kResources);
+  for (const auto& [bridge, impact] : bridges_) {
+    const RuleChanges& changes = *impact.changes;
+    if (bridge == nullptr || changes.Size() == 0)
+      continue;  // The flows of one that is gone go with its ports.
+    const auto add = [&, &bridge = bridge]() -> FlowSummary& {
+      return patterns.emplace_back().WithBridge(*bridge);
+    };
+    if (changes.Size() > kMostRulesToCompare) {
+      add();
+      continue;
+    }
+    if (!changes.removed.empty()) add().With(kLearnedRules);
+    for (const RuleSet* rules : {&changes.added, &changes.removed}) {
+      for (const RulePtr& rule : *rules) {
+        const uint64_t table = Basis::TableBit(rule->spec.table);
+        (changes.moves_stages & table) != 0 ? add().WithTables(table)
+                                            : add().WithMatchOf(rule->spec);
+      }
+    }
+  }
+  std::ranges::sort(patterns);
+  patterns.erase(std::ranges::unique(patterns).begin(), patterns.end());
+  return patterns;
 }
 
 bool Impact::TouchesPorts(const Flow& flow) const {
@@ -85,33 +129,34 @@ bool Impact::MayAffect(const Flow& flow, PortNumber in_port, const BridgeImpact&
   const Verdict& verdict = flow.verdict;
   // Where a stage ends depends on rules that do not match too, such as one on ct_label. A cached
   // flow that ends elsewhere than a new translation would never get the flows of its next stage.
-  const uint64_t changed_tables = bridge.tables_added_to | bridge.tables_removed_from;
-  if (verdict.NextStage() != nullptr && (verdict.basis->tables & changed_tables) != 0) return true;
+  const RuleChanges& changes = *bridge.changes;
+  if (verdict.NextStage() != nullptr && (verdict.basis->tables & changes.moves_stages) != 0)
+    return true;
 
   // Removing a rule that did not match changes nothing, unless it would now be learned.
-  const auto removed = [&](const RulePtr& rule) { return bridge.changes->removed.Contains(rule); };
+  const auto removed = [&](const RulePtr& rule) { return changes.removed.Contains(rule); };
   if (std::ranges::any_of(verdict.rules, removed)) return true;
   if (verdict.dependencies && std::ranges::any_of(verdict.dependencies->learned, removed))
     return true;
-  if ((verdict.basis->tables & bridge.tables_added_to) == 0) return false;
-  if (bridge.added.empty()) return true;
+  if ((verdict.basis->tables & changes.may_match_anew) == 0) return false;
+  if (changes.Size() > kMostRulesToCompare) return true;
 
   // A new rule is harmless if it differs from the flow in a bit that all the flow's packets share.
   FlowKey key = flow.key;
   key.in_port = htons(Raw(in_port));
   const FlowKey known = *flow.mask & ~verdict.basis->rewritten & ~BitsWithoutFlowerKey(key);
   return std::ranges::any_of(bridge.added, [&](const RuleSpec* rule) {
-    return (verdict.basis->tables & Basis::TableBit(rule->table)) != 0 &&
-           key.Agrees(rule->match.value, rule->match.mask & known);
+    return key.Agrees(rule->match.value, rule->match.mask & known) &&
+           HasSearchedWithRegistersOf(*rule, *verdict.basis);
   });
 }
 
 bool Impact::ForEachChangedPairing(absl::FunctionRef<bool(const RuleAtPort&)> visit) const {
   return ports_.empty() && !resources_ && std::ranges::all_of(bridges_, [&](const auto& entry) {
-           const auto& [added, removed] = *entry.second.changes;
-           return entry.first != nullptr && added.size() + removed.size() <= kMostRulesToCompare &&
-                  VisitPairings(*entry.first, added, visit) &&
-                  VisitPairings(*entry.first, removed, visit);
+           const RuleChanges& changes = *entry.second.changes;
+           return entry.first != nullptr && changes.Size() <= kMostRulesToCompare &&
+                  VisitPairings(*entry.first, changes.added, visit) &&
+                  VisitPairings(*entry.first, changes.removed, visit);
          });
 }
 

@@ -10,7 +10,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
-#include "controller/config/transaction.h"
+#include "controller/config/flow_summary.h"
+#include "controller/config/rule_changes.h"
 #include "datapath/translate/flow.h"
 #include "datapath/translate/pipeline.h"
 
@@ -19,17 +20,20 @@ namespace flowtier {
 class Impact {
  public:
   // `ports` are those that have come, gone or changed in any way, and `resources` says whether a
-  // group or meter has. `rules` and `after` must outlive
-  // the object.
+  // group or meter has. `rules` and `after` must outlive the object.
   Impact(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, const Pipeline& before,
          const Pipeline& after, bool resources = false);
 
   // Whether the flow's verdict or mask might have to change.
   bool MayAffect(const Flow& flow) const;
 
+  // The summary of each flow that it may affect has one of these.
+  std::vector<FlowSummary> Patterns() const;
+
   // Whether it uses a changed port, so that the tiers might answer differently about it.
   bool TouchesPorts(const Flow& flow) const;
 
+  const std::vector<PortId>& CameUp() const { return came_up_; }
   bool AnyPort() const { return !ports_.empty(); }
 
   // Visits each rule that has come or gone, with each port that it may match. A flow that is
@@ -44,9 +48,8 @@ class Impact {
  private:
   struct BridgeImpact {
     const RuleChanges* changes;
-    uint64_t tables_added_to = 0;
-    uint64_t tables_removed_from = 0;
-    std::vector<const RuleSpec*> added;  // Empty if there are too many to compare with each flow.
+    // Those that may match anew. Empty if there are too many to compare with each flow.
+    std::vector<const RuleSpec*> added;
   };
 
   static bool MayAffect(const Flow& flow, PortNumber in_port, const BridgeImpact& bridge);

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "controller/config/transaction.h"
 #include "datapath/translate/test_pipeline.h"
 
 namespace flowtier {
@@ -31,6 +32,11 @@ std::string WithServices(std::string rule, std::mt19937& random) {
     case 3:
       return absl::StrCat(match, ",reg0=1 actions=clone(mod_dl_dst:01:00:5e:00:00:01,resubmit(,",
                           table, ")),resubmit(,2)");
+    case 4:
+      return absl::StrCat(match, ",reg1=", random() % 3, " actions=load:", random() % 3,
+                          "->reg1[],resubmit(,", table, ")");
+    case 5:
+      return absl::StrCat("reg1=", random() % 2 * 2, "/2,", rule);
     default:
       return rule;
   }
@@ -59,12 +65,15 @@ TEST(ImpactTest, AFlowThatItPassesOverIsStillRightForAllItsPackets) {
       const auto before = PipelineOf(config);
       const auto after = PipelineOf(change.Staged());
       const Impact impact(change.Rules(), {}, *before, *after);
+      const std::vector<FlowSummary> patterns = impact.Patterns();
       std::vector<Flow> now;
       for (const FlowKey& key : keys) now.push_back(MakeFlow(*after, key));
       for (const FlowKey& key : keys) {
         const Flow flow = MakeFlow(*before, key);
         ++(impact.MayAffect(flow) ? affected : passed_over);
-        if (impact.MayAffect(flow)) continue;
+        const FlowSummary summary = FlowSummary::Of(flow, *before);
+        const auto is_there = [&](const FlowSummary& pattern) { return summary.Has(pattern); };
+        if (impact.MayAffect(flow) && std::ranges::any_of(patterns, is_there)) continue;
         for (const Flow& packet : now) {
           ASSERT_TRUE(!packet.key.Agrees(key, *flow.mask) ||
                       packet.verdict.rules == flow.verdict.rules);
@@ -106,6 +115,25 @@ TEST(ImpactTest, PassesOverFlowsOfOtherPortsAddressesAndTables) {
   EXPECT_FALSE(affects("table=1", {TestPortId(3)}));
   EXPECT_TRUE(affects("table=1", {TestPortId(2)}));
   EXPECT_TRUE(affects("in_port=1,tcp"));
+}
+
+TEST(ImpactTest, GoesByTheRegistersAsEachTableSawThem) {
+  Transaction first(Config(), "a", false, {});
+  Put(first, "actions=load:7->OXM_OF_METADATA[],load:3->reg14[],resubmit(,1)");
+  Put(first, "table=1 actions=load:4->reg14[],load:1->reg0[2],resubmit(,2)");
+  Put(first, "table=2 actions=output:2");
+  const auto before = PipelineOf(first.Staged());
+  const Flow flow = MakeFlow(*before, KeyOf(BuildFrame({})));
+  const auto affects = [&](const std::string& match) {
+    Transaction change(first.Staged(), "a", false, {});
+    Put(change, match + " actions=drop");
+    return Impact(change.Rules(), {}, *before, *PipelineOf(change.Staged())).MayAffect(flow);
+  };
+  for (const char* match : {"reg14=0", "table=1,metadata=7,reg14=3", "table=2,reg14=4,reg0=4/4"})
+    EXPECT_TRUE(affects(match)) << match;
+  for (const char* match :
+       {"metadata=7", "table=1,metadata=8,reg14=3", "table=1,reg14=4", "table=2,reg0=0/4"})
+    EXPECT_FALSE(affects(match)) << match;
 }
 
 }  // namespace

@@ -3,19 +3,27 @@
 namespace flowtier {
 
 void RuleTimeouts::Track(const std::string& bridge, const RulePtr& rule, absl::Time now) {
-  if (HasTimeout(rule))
-    timers_[rule] = {
-        .bridge = bridge, .last_used = now, .begun = rule->learned ? now : rule->created};
+  if (!HasTimeout(rule)) return;
+  const MutexLock lock(mutex_);
+  timers_[rule] = {
+      .bridge = bridge, .last_used = now, .begun = rule->learned ? now : rule->created};
 }
 
 void RuleTimeouts::Apply(const RuleChangesMap& changes) {
   for (const auto& [bridge, rules] : changes) {
-    for (const RulePtr& rule : rules.removed) timers_.erase(rule);
+    for (const RulePtr& rule : rules.removed) Forget(rule);
     for (const RulePtr& rule : rules.added) Track(bridge, rule, rule->created);
   }
 }
 
+void RuleTimeouts::Forget(const RulePtr& rule) {
+  if (!HasTimeout(rule)) return;
+  const MutexLock lock(mutex_);
+  timers_.erase(rule);
+}
+
 std::vector<RuleTimeouts::Expired> RuleTimeouts::Due(absl::Time now) {
+  const MutexLock lock(mutex_);
   const auto passed = [&](uint16_t seconds, absl::Time since) {
     return seconds != 0 && now - since >= absl::Seconds(seconds);
   };

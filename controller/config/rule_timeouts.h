@@ -1,4 +1,4 @@
-// RuleTimeouts: the rules that have a timeout, and which of them are due. For one thread at a time.
+// RuleTimeouts: the rules that have a timeout, and which of them are due. Thread-safe.
 
 #ifndef FLOWTIER_CONTROLLER_CONFIG_RULE_TIMEOUTS_H_
 #define FLOWTIER_CONTROLLER_CONFIG_RULE_TIMEOUTS_H_
@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "controller/config/transaction.h"
+#include "controller/config/rule_changes.h"
+#include "datapath/base/mutex.h"
 
 namespace flowtier {
 
@@ -25,7 +26,9 @@ class RuleTimeouts {
 
   // It has been idle since `now` at most.
   void Track(const std::string& bridge, const RulePtr& rule, absl::Time now);
+  // Writes may do this out of order, so a rule that is due may be gone already. Forget it then.
   void Apply(const RuleChangesMap& changes);
+  void Forget(const RulePtr& rule);
 
   // The rules' counts must be up to date. A rule is idle from the call that last saw them rise, so
   // none expires early.
@@ -39,7 +42,8 @@ class RuleTimeouts {
     absl::Time begun;  // Its hard timeout. When a rule was last learned is not stored.
   };
 
-  absl::flat_hash_map<RulePtr, Timer> timers_;
+  Mutex mutex_;
+  absl::flat_hash_map<RulePtr, Timer> timers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flowtier

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "controller/config/errors.h"
+#include "datapath/base/memory_limits.h"
 #include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
 
@@ -123,6 +124,12 @@ void Compare(const auto& before, const auto& after, auto same, auto was_put, Wri
 
 }  // namespace
 
+absl::Status CheckRoomForWrite(size_t bytes) {
+  constexpr size_t kForAnyWrite = 32 << 20;
+  const absl::Status room = CheckMemory(kForAnyWrite + bytes);
+  return room.ok() ? room : WithReason(WithContext(room, "the write does not fit"), "NO_MEMORY");
+}
+
 absl::Status ValidateOwner(absl::string_view owner) {
   return ValidateText("the owner", owner, 256);
 }
@@ -146,6 +153,7 @@ absl::StatusOr<const BridgeConfig*> Transaction::GetBridge(const std::string& na
 }
 
 absl::Status Transaction::PutBridge(BridgeSpec spec, Put put) {
+  touches_entities_ = true;
   RETURN_IF_ERROR(Validate(spec));
   const bool shared = spec.name == kDefaultBridge;
   if (const BridgeConfig* old = config_.FindBridge(spec.name)) {
@@ -160,6 +168,7 @@ absl::Status Transaction::PutBridge(BridgeSpec spec, Put put) {
 }
 
 absl::Status Transaction::DeleteBridge(const std::string& name) {
+  touches_entities_ = true;
   if (name == kDefaultBridge) return InvalidError("the bridge 'default' cannot be deleted");
   ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(name));
   RETURN_IF_ERROR(CheckOwner(absl::StrCat("bridge ", name), bridge->owner));
@@ -167,7 +176,7 @@ absl::Status Transaction::DeleteBridge(const std::string& name) {
     if (port.spec.bridge != name) continue;
     RETURN_IF_ERROR(CheckOwner(absl::StrCat("its port ", port_name), port.owner));
   }
-  for (const RulePtr& rule : bridge->SelectRules({})) {
+  for (const RulePtr& rule : Select(*bridge, {name})) {
     if (!MayChange(rule->owner)) return CheckOwner("its " + Name(rule->spec), rule->owner);
     RemoveRule(name, rule);
   }
@@ -182,6 +191,7 @@ absl::Status Transaction::DeleteBridge(const std::string& name) {
 }
 
 absl::Status Transaction::PutPort(PortSpec spec, Put put, size_t index) {
+  touches_entities_ = true;
   RETURN_IF_ERROR(Validate(spec));
   ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(spec.bridge));
   if (const PortConfig* old = config_.FindPort(spec.name)) {
@@ -236,7 +246,7 @@ absl::StatusOr<PortNumber> Transaction::ChooseNumber(const PortSpec& spec,
 // A port that is deleted and put back in one transaction keeps its id, and so its device.
 absl::StatusOr<PortId> Transaction::ChooseId(const std::string& name) {
   absl::flat_hash_set<PortId> taken;
-  for (const Config* config : {&base_, &std::as_const(config_)}) {
+  for (const Config* config : {&base_, &config_}) {
     if (const PortConfig* port = config->FindPort(name)) return port->id;
     for (const auto& [other, port] : *config->ports) taken.insert(port.id);
   }
@@ -251,6 +261,7 @@ absl::StatusOr<PortId> Transaction::ChooseId(const std::string& name) {
 }
 
 absl::Status Transaction::DeletePort(const std::string& name) {
+  touches_entities_ = true;
   const PortConfig* port = config_.FindPort(name);
   if (port == nullptr) return Error(Code::kNotFound, "NOT_FOUND", "there is no port '", name, "'");
   RETURN_IF_ERROR(CheckOwner(absl::StrCat("port ", name), port->owner));
@@ -259,6 +270,7 @@ absl::Status Transaction::DeletePort(const std::string& name) {
 }
 
 absl::Status Transaction::DeletePorts(const PortFilter& filter) {
+  touches_entities_ = true;
   RETURN_IF_ERROR(GetBridge(filter.bridge).status());
   std::erase_if(config_.ports.Mutable(), [&](const auto& port) {
     return filter.Selects(port.second.spec) && MayChange(port.second.owner);
@@ -270,6 +282,8 @@ absl::Status Transaction::PutRule(const std::string& bridge_name, RuleSpec spec,
   ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(bridge_name));
   RETURN_IF_ERROR(config_.CheckNamed(bridge_name, spec.actions));
   bridges_used_.insert(bridge_name);
+  constexpr size_t kBetweenChecks = 256;
+  if (++work_ % kBetweenChecks == 0) RETURN_IF_ERROR(CheckRoom());
   const auto is_same = [&](const RulePtr& rule) {
     return rule != nullptr && !rule->learned && rule->owner == owner_ && rule->spec == spec;
   };
@@ -296,23 +310,40 @@ absl::Status Transaction::DeleteRule(const std::string& bridge_name, const RuleS
   const RulePtr rule = bridge->FindRule(key);
   if (rule == nullptr) return Error(Code::kNotFound, "NOT_FOUND", "there is no ", Name(key));
   if (!MayChange(rule->owner)) return CheckOwner(Name(key), rule->owner);
+  ++work_;
   RemoveRule(bridge_name, rule);
   return absl::OkStatus();
 }
 
 absl::Status Transaction::DeleteRules(const std::string& bridge_name, const RuleFilter& filter) {
   ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(bridge_name));
-  for (const RulePtr& rule : bridge->SelectRules(filter)) {
-    if (MayChange(rule->owner)) RemoveRule(bridge_name, rule);
-  }
+  for (const RulePtr& rule : Select(*bridge, {bridge_name, filter, ChangeableOwner()}))
+    RemoveRule(bridge_name, rule);
   return absl::OkStatus();
+}
+
+std::vector<RulePtr> Transaction::Select(const BridgeConfig& bridge, Selection selection) {
+  work_ += bridge.CostToSelect(selection.filter, selection.owner);
+  const Selection& kept = selections_.emplace_back(std::move(selection));
+  return bridge.SelectRules(kept.filter, kept.owner);
+}
+
+// Beyond what the rules take now, there must be room to store them and put them in force, to
+// delete them, and for the next daemon to load them.
+absl::Status Transaction::CheckRoom() const {
+  constexpr size_t kForEachRule = 192;
+  constexpr size_t kForEachChange = 256;
+  return CheckRoomForWrite(kForEachRule * config_.CountRules() +
+                           kForEachChange * CountChanges(rules_));
 }
 
 void Transaction::Learn(const std::string& bridge_name, const RulePtr& rule) {
   const BridgeConfig* bridge = config_.FindBridge(bridge_name);
   if (bridge == nullptr || config_.CountRules() >= kMaxRules) return;
   const RulePtr old = bridge->FindRule(rule->spec);
-  if (old != nullptr && (old->owner != rule->owner || old->spec == rule->spec)) return;
+  ++work_;
+  if (old != nullptr && old->spec == rule->spec) return RaiseTo(old->taught, rule->taught);
+  if (old != nullptr && old->owner != rule->owner) return;
   if (old != nullptr) RemoveRule(bridge_name, old);
   AddRule(bridge_name, rule);
 }
@@ -328,6 +359,7 @@ void Transaction::DeleteOrphans(const std::string& bridge) {
     for_each_taught(rule, [&](const auto& kind) { orphaned.insert(kind); });
   if (orphaned.empty()) return;
   const std::vector<RulePtr> rules = config_.FindBridge(bridge)->SelectRules({});
+  work_ += rules.size();
   for (const RulePtr& rule : rules)
     for_each_taught(rule, [&](const auto& kind) { orphaned.erase(kind); });
   for (const RulePtr& rule : rules) {
@@ -339,20 +371,25 @@ void Transaction::DeleteOrphans(const std::string& bridge) {
 void Transaction::AddRule(const std::string& bridge_name, const RulePtr& rule) {
   config_.bridges.at(bridge_name).Mutable().AddRule(rule);
   ++rules_gained_;
-  RuleChanges& changes = rules_[bridge_name];
-  if (!changes.removed.Erase(rule)) changes.added.Insert(rule);
+  rules_[bridge_name].Add(rule);
 }
 
-void Transaction::RemoveRule(const std::string& bridge_name, RulePtr rule) {
+void Transaction::RemoveRule(const std::string& bridge_name, const RulePtr& rule) {
   config_.bridges.at(bridge_name).Mutable().RemoveRule(*rule);
   --rules_gained_;
   rules_kept_.erase(rule.get());
-  RuleChanges& changes = rules_[bridge_name];
-  if (!changes.added.Erase(rule)) changes.removed.Insert(std::move(rule));
+  if (rules_[bridge_name].added.Contains(rule)) rules_undone_.emplace_back(bridge_name, rule);
+  rules_[bridge_name].Remove(rule);
+  ForEachAction<action::Learn>(rule->spec.actions, [&](const action::Learn& learn) {
+    removes_teacher_ |= learn.delete_learned;
+  });
 }
 
 absl::Status Transaction::Reconcile(const Scope& scope) {
   force_ = scope.every_owner;
+  touches_entities_ |= scope.bridges || scope.ports || !scope.resources.empty();
+  if (scope.rules && scope.within.empty())
+    selections_.push_back({.owner = ChangeableOwner(), .learned_too = false});
   const auto covers = [&](const std::string& bridge) {
     return scope.within.empty() || scope.within.contains(bridge);
   };
@@ -376,9 +413,9 @@ absl::Status Transaction::Reconcile(const Scope& scope) {
   for (const auto& [name, bridge] : base_.bridges) {
     if (!covers(name) || config_.FindBridge(name) == nullptr) continue;
     if (scope.rules) {
-      for (const RulePtr& rule : bridge->SelectRules({})) {
-        const bool stale =
-            MayChange(rule->owner) && !rule->learned && !rules_kept_.contains(rule.get());
+      for (const RulePtr& rule :
+           Select(*bridge, {name, {}, ChangeableOwner(), /*learned_too=*/false})) {
+        const bool stale = !rule->learned && !rules_kept_.contains(rule.get());
         if (stale && !rules_[name].removed.Contains(rule)) RemoveRule(name, rule);
       }
     }
@@ -392,9 +429,14 @@ absl::Status Transaction::Reconcile(const Scope& scope) {
 
 absl::Status Transaction::Finish() {
   for (const auto& [name, bridge] : config_.bridges) {
-    if (rules_.contains(name) && bridge->learned && !bridge->learned->empty()) DeleteOrphans(name);
+    if (removes_teacher_ && rules_.contains(name) && bridge->learned && !bridge->learned->empty())
+      DeleteOrphans(name);
   }
   if (!ports_put_.empty()) RETURN_IF_ERROR(CheckTunnels(config_));
+  if (rules_gained_ > 0 || config_.ports->size() > base_.ports->size() ||
+      config_.resources->size() > base_.resources->size()) {
+    RETURN_IF_ERROR(CheckRoom());
+  }
   return config_.CountRules() > kMaxRules ? TooManyRules() : CheckResources();
 }
 

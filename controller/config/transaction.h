@@ -16,17 +16,9 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "controller/config/config.h"
-#include "controller/config/rule_set.h"
+#include "controller/config/rule_changes.h"
 
 namespace flowtier {
-
-struct RuleChanges {
-  RuleSet added;
-  RuleSet removed;  // A changed rule is in both, as two Rules.
-};
-
-// By bridge.
-using RuleChangesMap = std::map<std::string, RuleChanges>;
 
 struct WriteOptions {
   std::string owner;
@@ -59,8 +51,7 @@ class Transaction {
     std::set<ResourceKind> resources;
   };
 
-  // `base` must outlive it. With `force`, other owners' entities count as this owner's, except to
-  // Reconcile.
+  // With `force`, other owners' entities count as this owner's, except to Reconcile.
   Transaction(const Config& base, std::string owner, bool force, absl::Time now)
       : base_(base), config_(base), owner_(std::move(owner)), force_(force), now_(now) {}
 
@@ -94,8 +85,18 @@ class Transaction {
   // After all else. Deletes the learned rules that go with their teachers, and checks the whole.
   absl::Status Finish();
 
+  // After Finish. Gives it the result that it would have had on `next`, which other writes have
+  // made of its base. False, and it must be dropped, if they have changed something that it has
+  // read or written. It costs what those have changed, whatever its own size.
+  bool Rebase(const Config& next, const RuleChangesMap& meanwhile);
+
+  // How many rules it has looked at, roughly, which is what staging it again would cost.
+  size_t Work() const { return work_; }
+
+  const Config& Base() const { return base_; }
   const Config& Staged() const { return config_; }
   const RuleChangesMap& Rules() const { return rules_; }
+  RuleChangesMap TakeRules() { return std::move(rules_); }  // After all else.
   const std::map<std::string, size_t>& PortsPut() const {
     return ports_put_;
   }  // With their indices.
@@ -104,6 +105,19 @@ class Transaction {
   std::set<std::string> OwnersAffected() const;
 
  private:
+  // Rules that it has looked for, other than by their keys.
+  struct Selection {
+    std::optional<std::string> bridge;  // Unset for all.
+    RuleFilter filter;
+    std::string owner;  // Empty for all.
+    bool learned_too = true;
+  };
+
+  std::string ChangeableOwner() const { return force_ ? "" : owner_; }  // Empty for all.
+  std::vector<RulePtr> Select(const BridgeConfig& bridge, Selection selection);
+  absl::Status CheckRoom() const;
+  bool Conflicts(const std::string& bridge, const RuleChanges& others) const;
+  bool ReliesOnSamePorts(const Config& next) const;
   bool MayChange(const std::string& owner) const { return force_ || owner == owner_; }
   absl::Status CheckOwner(absl::string_view what, const std::string& owner) const;
   absl::Status CheckPut(absl::string_view what, const std::string& owner, Put put) const;
@@ -113,9 +127,10 @@ class Transaction {
   absl::Status CheckResources() const;
   void DeleteOrphans(const std::string& bridge);
   void AddRule(const std::string& bridge, const RulePtr& rule);
-  void RemoveRule(const std::string& bridge, RulePtr rule);
+  void RemoveRule(const std::string& bridge, const RulePtr& rule);
 
-  const Config& base_;
+  Config base_;
+  std::vector<Config> earlier_bases_;  // As originals, they must outlive changes to their copy.
   Config config_;
   std::string owner_;
   bool force_;
@@ -128,7 +143,18 @@ class Transaction {
   std::set<ResourceKey> resources_put_;
   std::set<std::string> bridges_put_;
   std::set<std::string> bridges_used_;  // By something that was put.
+
+  // What a Rebase goes by.
+  std::vector<Selection> selections_;
+  // Put and then removed, each in its bridge, which leaves no other trace.
+  std::vector<std::pair<std::string, RulePtr>> rules_undone_;
+  bool touches_entities_ = false;  // Other than rules.
+  bool removes_teacher_ = false;   // Whose learned rules are to go with it.
+  size_t work_ = 0;
 };
+
+// Whether the daemon's memory limits allow so many more bytes, and leave it some to go on with.
+absl::Status CheckRoomForWrite(size_t bytes);
 
 // Owners, like the other names here, end up in logs and on terminals.
 absl::Status ValidateOwner(absl::string_view owner);

@@ -19,6 +19,7 @@ absl::Status InUseError(const ResourceKey& key, absl::string_view user) {
 }  // namespace
 
 absl::Status Transaction::PutResource(const std::string& bridge, ResourceSpec spec, Put put) {
+  touches_entities_ = true;
   const ResourceKey key = ResourceKey::Of(bridge, spec);
   if (key.kind != ResourceKind::kZone) {
     RETURN_IF_ERROR(GetBridge(bridge).status());
@@ -38,6 +39,7 @@ absl::Status Transaction::PutResource(const std::string& bridge, ResourceSpec sp
 }
 
 absl::Status Transaction::DeleteResource(const ResourceKey& key) {
+  touches_entities_ = true;
   const ResourcePtr old = config_.FindResource(key);
   if (old == nullptr) return Error(Code::kNotFound, "NOT_FOUND", "there is no ", key.Name());
   RETURN_IF_ERROR(CheckOwner(key.Name(), old->owner));
@@ -46,6 +48,7 @@ absl::Status Transaction::DeleteResource(const ResourceKey& key) {
 }
 
 absl::Status Transaction::DeleteResources(ResourceKind kind, const std::string& bridge) {
+  touches_entities_ = true;
   if (kind != ResourceKind::kZone) RETURN_IF_ERROR(GetBridge(bridge).status());
   std::erase_if(config_.resources.Mutable(), [&](const auto& entry) {
     const auto& [key, resource] = entry;

@@ -34,40 +34,44 @@ class WriteHistory {
     WriteOutcome outcome;
   };
 
-  const std::map<std::string, uint64_t>& Revisions() const { return revisions_; }
-  uint64_t Revision(const std::string& owner) const {
-    const auto found = revisions_.find(owner);
-    return found == revisions_.end() ? 0 : found->second;
-  }
-  void SetRevisions(const std::map<std::string, uint64_t>& revisions) {
-    for (const auto& [owner, revision] : revisions) {
+  // By owner. As changes, a zero forgets one.
+  using Revisions = std::map<std::string, uint64_t>;
+
+  const Revisions& AllRevisions() const { return revisions_; }
+  void SetRevisions(const Revisions& changes) {
+    for (const auto& [owner, revision] : changes) {
       (owner == kForgotten ? highest_forgotten_ : revisions_[owner]) = revision;
       if (revision == 0) revisions_.erase(owner);
     }
   }
 
-  // Above all that the owner may have had before it was forgotten.
-  uint64_t NextRevision(const std::string& owner) const {
-    return (revisions_.contains(owner) ? Revision(owner) : highest_forgotten_) + 1;
+  // The next three take the changes that are yet to be set.
+
+  uint64_t Revision(const std::string& owner, const Revisions& changes = {}) const {
+    for (const Revisions* revisions : {&changes, &revisions_}) {
+      if (const auto found = revisions->find(owner); found != revisions->end())
+        return found->second;
+    }
+    return 0;
   }
 
-  // What a transaction gives to SetRevisions. Some clients have an owner for each container, so now
-  // and then the owners that have nothing left go back to zero.
-  std::map<std::string, uint64_t> RevisionsAfter(const Transaction& transaction) {
-    std::map<std::string, uint64_t> changed;
-    if (revisions_.size() >= review_at_) {
-      const auto present = transaction.Staged().Owners();
-      uint64_t& highest = changed[kForgotten] = highest_forgotten_;
-      for (const auto& [owner, revision] : revisions_) {
-        if (present.contains(owner)) continue;
-        changed[owner] = 0;
+  // To above all that the owner may have had before it was forgotten.
+  void Advance(const std::string& owner, Revisions& changes) const {
+    const uint64_t revision = Revision(owner, changes);
+    changes[owner] = (revision != 0 ? revision : highest_forgotten_) + 1;
+  }
+
+  // Some clients have an owner for each container, so now and then the owners that have nothing
+  // left go back to zero. It comes last.
+  void ForgetIdleOwners(const Config& config, Revisions& changes) {
+    if (revisions_.size() < review_at_) return;
+    const auto present = config.Owners();
+    uint64_t& highest = changes[kForgotten] = highest_forgotten_;
+    for (const auto& [owner, revision] : revisions_) {
+      if (!present.contains(owner) && changes.emplace(owner, 0).second)
         highest = std::max(highest, revision);
-      }
-      review_at_ = 2 * present.size() + kSpareOwners;
     }
-    for (const std::string& owner : transaction.OwnersAffected())
-      changed[owner] = NextRevision(owner);
-    return changed;
+    review_at_ = 2 * present.size() + kSpareOwners;
   }
 
   const WriteOutcome* Find(const std::string& owner, const std::string& request_id) const {
@@ -88,7 +92,7 @@ class WriteHistory {
 
   using Key = std::pair<std::string, std::string>;
 
-  std::map<std::string, uint64_t> revisions_;
+  Revisions revisions_;
   uint64_t highest_forgotten_ = 0;
   size_t review_at_ = kSpareOwners;
   absl::flat_hash_map<Key, WriteOutcome> results_;

@@ -1,6 +1,7 @@
 // flowtierd: claims its state directory and socket, starts the switch, and waits for a signal.
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -11,6 +12,7 @@
 #include <csignal>
 #include <filesystem>
 #include <iostream>
+#include <new>
 
 #include "absl/strings/strip.h"
 #include "controller/daemon/flags.h"
@@ -110,6 +112,22 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// Writes are refused long before memory runs out. If it does all the same, nothing that is half
+// done must go on: the kernel keeps forwarding, and the next daemon starts from what is stored.
+void PrepareForMemoryLimits() {
+  std::set_new_handler([] {
+    constexpr absl::string_view kLastWords =
+        "flowtierd: out of memory; flows in the kernel keep forwarding\n";
+    std::ignore = write(STDERR_FILENO, kLastWords.data(), kLastWords.size());
+    _exit(1);
+  });
+  // What one thread has freed counts against these limits, so the others must be able to use it.
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit; getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+      mallopt(M_ARENA_MAX, 1);
+  }
+}
+
 absl::Status Serve(Flags flags) {
   // Before there are threads, which inherit it.
   sigset_t stop_signals;
@@ -120,6 +138,7 @@ absl::Status Serve(Flags flags) {
   signal(SIGPIPE, SIG_IGN);
   umask(077);  // Whoever can reach the socket controls the switch.
   RaiseDescriptorLimit();
+  PrepareForMemoryLimits();
 
   ASSIGN_OR_RETURN(const Descriptor claim, ClaimStateDirectory(flags.dataplane.state_directory));
   for (const Listener& listener : flags.listeners) RETURN_IF_ERROR(PrepareSocket(listener.address));

@@ -9,6 +9,8 @@ cc_library(
     srcs = [
         "flow_table.cc",
         "recovery.cc",
+        "revalidation.cc",
+        "rounds.cc",
     ],
     hdrs = [
         "flow_table.h",
@@ -19,6 +21,9 @@ cc_library(
         "//controller/config",
         "//controller/placement",
         "//datapath/afxdp:workers",
+        "//datapath/base:clock",
+        "//datapath/base:fair_mutex",
+        "//datapath/base:memory_limits",
         "//datapath/base:prefetch",
         "//datapath/base:slab",
         "//datapath/state",

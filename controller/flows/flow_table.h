@@ -1,5 +1,6 @@
 // FlowTable: every flow in the switch, and its life. A flow is what Open vSwitch calls a megaflow.
-// For one thread at a time.
+// For the holder of the controller's lock. The calls that are said to yield let other threads make
+// calls meanwhile, so they hold on to flows by their ids, and look again at what they find there.
 //
 //   a worker's miss -> in `user` <-> in a kernel tier <- a rule, ahead of traffic
 //                          |               |
@@ -12,8 +13,10 @@
 #ifndef FLOWTIER_CONTROLLER_FLOWS_FLOW_TABLE_H_
 #define FLOWTIER_CONTROLLER_FLOWS_FLOW_TABLE_H_
 
+#include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/container/btree_set.h"
@@ -26,6 +29,7 @@
 #include "controller/placement/ahead.h"
 #include "controller/placement/placer.h"
 #include "datapath/afxdp/workers.h"
+#include "datapath/base/fair_mutex.h"
 #include "datapath/base/slab.h"
 #include "datapath/state/state.h"
 
@@ -45,8 +49,11 @@ class FlowTable {
   // Whether something else, such as a whole table, serves a rule's packets from a port.
   using NeedsNoFlow = std::function<bool(const RuleAtPort&)>;
 
-  FlowTable(Workers& workers, State& state, const TierList& tiers, NeedsNoFlow needs_no_flow,
-            size_t most_ahead, Observer observer, std::function<void()> commit_counts);
+  using Id = uint32_t;  // It may be another flow's once this one has gone.
+
+  FlowTable(FairMutex& lock, Workers& workers, State& state, const TierList& tiers,
+            NeedsNoFlow needs_no_flow, size_t most_ahead, Observer observer,
+            std::function<void()> commit_counts);
   // Leaves the kernel tiers as they are.
   ~FlowTable();
 
@@ -57,43 +64,49 @@ class FlowTable {
   // Once the devices have this daemon's programs, withdraws what it has not gone on with.
   void FinishInheriting() { mover_.WithdrawDismissed(); }
 
-  // Places the flows of these ports' rules ahead of traffic.
-  void PlaceAhead(const Pipeline& pipeline, const Impact& impact, absl::Time now);
+  // Places flows ahead of traffic, for `sources` and the pairings that are new. Yields.
+  void PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact, absl::Time now);
 
   // Takes the flows that the workers have made, and places them. Withdraws those that changes to
-  // the State have proved wrong.
+  // the State have proved wrong. Yields.
   void Adopt(absl::Time now);
 
   // The same, for changes that the caller has made and will wait for with the tiers'
   // AwaitWithdrawals.
   void Enforce(absl::Time now);
 
-  // Puts a new pipeline in force. On return, every flow that it contradicts has been withdrawn, and
-  // its new rules' flows have been placed.
-  void Publish(const std::shared_ptr<const Pipeline>& pipeline, const Impact& impact,
-               absl::Time now);
+  // Puts a new pipeline in force. It calls `published` once the workers have that, and yields from
+  // then on. On return, every flow that the change contradicts has been withdrawn. Returns what
+  // those that were placed ahead of traffic were made from.
+  std::vector<RuleAtPort> Publish(const std::shared_ptr<const Pipeline>& pipeline,
+                                  const Impact& impact, absl::FunctionRef<void()> published,
+                                  absl::Time now);
 
   void Poll(absl::Time now) { mover_.Poll(now); }
 
-  // Brings the counters up to date.
+  // Brings the counters up to date. Yields.
   void Harvest(absl::Time now);
 
   // Makes a flattened flow for the connection of each packet, if a tier without stages would take
-  // it. The packets that BPF has reported get theirs `only_for_hardware`.
+  // it. The packets that BPF has reported get theirs `only_for_hardware`. Yields.
   void Flatten(absl::Span<const FlowKey> packets, bool only_for_hardware, absl::Time now);
 
-  // Harvests, removes idle flows, and runs a placement round.
+  // Harvests, removes idle flows, and runs a placement round. Yields, but not to itself.
   void Maintain(absl::Time now);
   // In place of that, if no packet has come.
   void SkipRound(absl::Time now) { placer_.SkipRound(now); }
   // Whether a round would have anything to do but for packets that a BPF program or worker counts.
   bool NeedsRounds() const;
 
+  // How often a flow has been translated again.
+  uint64_t Revalidations() const { return revalidations_; }
   const TierTraffic& Traffic(TierKind tier) const { return mover_.Traffic(tier); }
   const Placer& GetPlacer() const { return placer_; }
   const TierList& Tiers() const { return tiers_; }
   MaskPool& Masks() const { return workers_.Masks(); }
-  void ForEach(absl::FunctionRef<void(const FlowStatus&)> visit) const;
+  // Yields.
+  void ForEach(absl::FunctionRef<void(Id, const FlowStatus&)> visit) const;
+  const FlowStatus* Find(Id id) const { return records_.Find(id); }
   // Of the flows that match a packet, the one in the fastest tier. Null if there is none.
   const FlowStatus* Find(const FlowKey& key, const Stage* stage = nullptr) const;
 
@@ -106,7 +119,7 @@ class FlowTable {
   struct Record : FlowStatus {
     absl::InlinedVector<Copy, 1> copies;
     absl::Time copies_used;
-    uint32_t id = 0;                  // In the slab.
+    Id id = 0;
     uint32_t connection_packets = 0;  // For a flattened flow: the low bits, as last read.
     bool wants_placing = true;
   };
@@ -126,32 +139,45 @@ class FlowTable {
     }
   };
 
+  static constexpr size_t kSlice = 128;  // The flows that long work deals with between two yields.
+
+  // flow_table.cc
   Record& Add(const FlowPtr& flow, absl::Time now);
   Record& Add(std::unique_ptr<CachedFlow> cached, absl::Time now);
   std::vector<std::unique_ptr<CachedFlow>> TakeNewFlows(absl::Time now);
   bool IsCurrent(const Flow& flow) const;
   void SetFlow(Record& record, FlowPtr flow);
-  void FollowState(absl::Time now);
   void Place(Record& record);
   void SetOrigin(Record& record, RulePtr rule);
-  // For these, and then the pairings that are new.
-  void PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact, AheadFlows& ahead,
-                  absl::Time now);
-  bool FindOverlapping(const Impact& impact, std::vector<Record*>& found) const;
-  bool Revalidate(Record& record, const Pipeline& pipeline, AheadFlows& ahead, absl::Time now);
+  void Relearn(const Flow& flow, uint64_t arrival) const;
+  void EvictCopies(absl::Span<Record* const> records, absl::Time now);
+  void Remove(absl::Span<Record* const> records, absl::Time now);
+  // Gives `visit` the records that there are at these ids, a slice at a time. Yields.
+  void InSlices(absl::Span<const Id> ids, absl::FunctionRef<void(std::vector<Record*>)> visit);
+  void RemoveIf(absl::Span<const Id> ids, absl::FunctionRef<bool(Record&)> unwanted,
+                absl::Time now);
+  void RemoveOrphans(absl::Time now);
+
+  // revalidation.cc
+  void FollowState(absl::Time now);
+  std::vector<Id> FindSuspects(const Impact& impact, const absl::flat_hash_set<PortId>& unsettled);
+  bool FindOverlapping(const Impact& impact, std::vector<Id>& found) const;
+  bool Revalidate(Record& record, absl::Time now);
+
+  // rounds.cc
+  static uint32_t PacketsOfConnection(const Flow& flow);
   void Harvest(Record& record, absl::Time now);
   void Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit);
   void FollowConnection(Record& record, absl::Time now);
-  void GiveUpIdle(std::vector<Record*> needed, std::vector<Record*>& idle) const;
+  void GiveUpIdle(absl::Span<const Id> needed, std::vector<Id>& idle) const;
   bool MayBeNeeded(const Record& record) const;
   void TakeBackConnections(absl::Time now);
-  void RemoveOrphans(absl::Time now);
-  void EvictCopies(absl::Span<Record* const> records, absl::Time now);
-  void Remove(absl::Span<Record* const> records, absl::Time now);
 
+  FairMutex& lock_;
   Workers& workers_;
   State& state_;
   std::shared_ptr<const Pipeline> pipeline_;
+  std::optional<AheadFlows> retranslator_;  // With that pipeline.
   const TierList& tiers_;
   const NeedsNoFlow needs_no_flow_;
   const size_t most_ahead_;
@@ -160,6 +186,7 @@ class FlowTable {
   Mover mover_;
   Placer placer_;
   Slab<Record> records_;
+  std::deque<FlowSummary> summaries_;  // By id. Empty where there is no flow.
   absl::flat_hash_set<Record*, ByMatch, ByMatch> by_match_;
   absl::btree_set<std::pair<DependencyKey, Record*>> by_dependency_;
   StageGraph<Record> stages_;
@@ -170,6 +197,8 @@ class FlowTable {
   bool learns_ = false;
 
   size_t ahead_ = 0;
+  int publishing_ = 0;  // While any is, flows may follow an earlier pipeline.
+  uint64_t revalidations_ = 0;
   absl::Time last_maintained_;
 };
 

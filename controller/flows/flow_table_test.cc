@@ -42,7 +42,7 @@ class FlowTableTest : public testing::Test {
   // Replaces all rules, and has every flow checked against them.
   void Write(const std::vector<std::string>& rules) {
     const auto before = std::exchange(pipeline_, MakePipeline(rules));
-    flows_.Publish(pipeline_, Impact(no_rules_, {TestPortId(1)}, *before, *pipeline_), now_);
+    flows_.Publish(pipeline_, Impact(no_rules_, {TestPortId(1)}, *before, *pipeline_), [] {}, now_);
   }
 
   // Does what a worker does on a miss. Returns the rule that the packet has met.
@@ -76,7 +76,10 @@ class FlowTableTest : public testing::Test {
   std::unique_ptr<Workers> workers_ = Workers::Start({}, counters_).value();
   TierList tiers_ = FakeTiers();
   std::shared_ptr<const Pipeline> pipeline_ = MakePipeline({});
-  FlowTable flows_{*workers_,
+  FairMutex lock_;
+  const std::scoped_lock<FairMutex> held_{lock_};
+  FlowTable flows_{lock_,
+                   *workers_,
                    *state_,
                    tiers_,
                    [](const RuleAtPort&) { return false; },

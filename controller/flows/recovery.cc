@@ -74,7 +74,7 @@ class Examiner {
   // What became of such packets is no longer known, so they count for no output and no drop.
   FlowPtr WithRulesOf(const FlowNote& note, const Flow* now) {
     if (by_id_.empty()) {
-      for (const RulePtr& rule : daemon_.rules) by_id_[rule->id] = &rule;
+      for (const RulePtr& rule : daemon_.rules) by_id_[rule->id.load()] = &rule;
     }
     Flow flow = {.key = note->key, .mask = std::make_shared<FlowKey>(note->mask)};
     // A packet counts as received in its first stage only.

@@ -4,7 +4,6 @@
 #ifndef FLOWTIER_CONTROLLER_FLOWS_STAGE_GRAPH_H_
 #define FLOWTIER_CONTROLLER_FLOWS_STAGE_GRAPH_H_
 
-#include <algorithm>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -18,57 +17,53 @@ template <typename Record>
 class StageGraph {
  public:
   void Add(Record& record) {
-    records_.insert(&record);
-    if (const Stage* next = record.flow->verdict.NextStage()) ++parents_[next];
-    may_have_orphans_ |= IsOrphan(record, parents_);
+    const Verdict& verdict = record.flow->verdict;
+    if (const Stage* next = verdict.NextStage()) ++nodes_[next].parents;
+    if (const Stage* own = verdict.OwnStage()) nodes_[own].flows.insert(&record);
+    Review(verdict);
   }
 
   void Remove(Record& record) {
-    records_.erase(&record);
-    may_have_orphans_ |= Unlink(record, parents_);
+    const Verdict& verdict = record.flow->verdict;
+    if (const Stage* next = verdict.NextStage()) --nodes_[next].parents;
+    if (const Stage* own = verdict.OwnStage()) nodes_[own].flows.erase(&record);
+    Review(verdict);
   }
 
-  // Returns the flows that `is_stale` says so of, and those that this leaves as orphans. It is
-  // asked about no orphan, and so about no flow whose stage is of rules that are gone.
-  std::vector<Record*> FindStale(auto is_stale) {
-    std::vector<Record*> records(records_.begin(), records_.end());
-    std::ranges::sort(records, {}, [](const Record* record) {
-      const Stage* stage = record->flow->verdict.OwnStage();
-      return stage != nullptr ? stage->Depth() : 0;
-    });
-    Parents left = parents_;
-    std::vector<Record*> stale;
-    for (Record* record : records) {
-      if (!IsOrphan(*record, left) && !is_stale(*record)) continue;
-      Unlink(*record, left);
-      stale.push_back(record);
+  bool Empty() const { return nodes_.empty(); }
+
+  bool IsOrphan(const Record& record) const {
+    return orphaned_.contains(record.flow->verdict.OwnStage());
+  }
+
+  // Removing them may make more.
+  std::vector<Record*> Orphans() const {
+    std::vector<Record*> orphans;
+    for (const Stage* stage : orphaned_) {
+      const auto& flows = nodes_.at(stage).flows;
+      orphans.insert(orphans.end(), flows.begin(), flows.end());
     }
-    return stale;
-  }
-
-  // The caller must remove them.
-  std::vector<Record*> TakeOrphans() {
-    if (!std::exchange(may_have_orphans_, false)) return {};
-    return FindStale([](const Record& /*record*/) { return false; });
+    return orphans;
   }
 
  private:
-  using Parents = absl::flat_hash_map<const Stage*, size_t>;
+  struct Node {
+    size_t parents = 0;
+    absl::flat_hash_set<Record*> flows;
+  };
 
-  static bool IsOrphan(const Record& record, const Parents& parents) {
-    const Stage* stage = record.flow->verdict.OwnStage();
-    return stage != nullptr && !parents.contains(stage);
+  void Review(const Verdict& verdict) {
+    for (const Stage* stage : {verdict.OwnStage(), verdict.NextStage()}) {
+      if (stage == nullptr) continue;
+      const Node& node = nodes_.at(stage);
+      orphaned_.erase(stage);
+      if (node.parents > 0) continue;
+      node.flows.empty() ? void(nodes_.erase(stage)) : void(orphaned_.insert(stage));
+    }
   }
 
-  // Returns whether it was the last that led to its next stage.
-  static bool Unlink(const Record& record, Parents& parents) {
-    const Stage* next = record.flow->verdict.NextStage();
-    return next != nullptr && --parents[next] == 0 && parents.erase(next) != 0;
-  }
-
-  absl::flat_hash_set<Record*> records_;
-  Parents parents_;
-  bool may_have_orphans_ = false;
+  absl::flat_hash_map<const Stage*, Node> nodes_;
+  absl::flat_hash_set<const Stage*> orphaned_;
 };
 
 }  // namespace flowtier

@@ -39,6 +39,7 @@ cc_library(
     ],
     deps = [
         ":policy",
+        "//datapath/base:fair_mutex",
         "//datapath/base:two_stages",
         "//datapath/text:rate_text",
         "//datapath/translate",

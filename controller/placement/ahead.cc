@@ -11,7 +11,7 @@
 namespace flowtier {
 namespace {
 
-constexpr size_t kBatch = 1024;
+constexpr size_t kBatch = 512;
 
 // To a software tier, that is. A port that offloads has its flows refined whatever their pin.
 bool IsPinnedToRefined(const Verdict& verdict) {
@@ -95,7 +95,8 @@ bool AheadFlows::Complete(Candidate& candidate) {
   return flow.mask != nullptr && HasPlace(flow);
 }
 
-void AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit) {
+size_t AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit,
+                        absl::FunctionRef<bool()> go_on) {
   struct Task {
     const RuleAtPort* source;
     bool refine;
@@ -119,6 +120,7 @@ void AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit) {
     return candidates;
   };
   bool going = true;
+  size_t done = sources.size();
   // Returns whether any was fit to be visited.
   const auto offer = [&](const RuleAtPort& source, Candidates candidates) {
     bool any = false;
@@ -132,12 +134,16 @@ void AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit) {
   const auto place = [&](absl::Span<const Task> some, std::vector<Candidates>& candidates) {
     for (size_t i = 0; i < some.size() && going; ++i) {
       const auto [source, refine] = some[i];
-      if (offer(*source, std::move(candidates[i])) || refine || !AnyRoom(source->port)) continue;
-      offer(*source, Planner(pipeline_, *source, /*refine=*/true, overlaps_).Run());
+      if (!offer(*source, std::move(candidates[i])) && !refine && AnyRoom(source->port))
+        offer(*source, Planner(pipeline_, *source, /*refine=*/true, overlaps_).Run());
+      if (go_on()) continue;
+      done = source - sources.data() + 1;
+      return false;
     }
     return going && std::ranges::any_of(ports, [&](PortId port) { return AnyRoom(port); });
   };
   InTwoStages(absl::MakeConstSpan(tasks), kBatch, plan, place);
+  return done;
 }
 
 std::optional<Verdict> AheadFlows::Retranslate(const Flow& flow) {

@@ -27,9 +27,10 @@ class AheadFlows {
       : pipeline_(pipeline), masks_(masks), tiers_(tiers) {}
 
   // Visits, in order and until told to stop, the flows for each rule's packets from its port that
-  // some tier would take at once.
+  // some tier would take at once. It asks `go_on` between two sources, and returns how many of
+  // those it has dealt with.
   using Visit = absl::FunctionRef<bool(const RuleAtPort& source, FlowPtr flow)>;
-  void Make(absl::Span<const RuleAtPort> sources, Visit visit);
+  size_t Make(absl::Span<const RuleAtPort> sources, Visit visit, absl::FunctionRef<bool()> go_on);
 
   // The verdict for such a flow now, unless it no longer suits all its packets or its port.
   std::optional<Verdict> Retranslate(const Flow& flow);

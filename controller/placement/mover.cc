@@ -126,6 +126,7 @@ void Mover::Drain(PlacedFlow& flow, std::unique_ptr<Tier::Entry> entry) {
   const Counts counts = entry->Harvest();
   flow.counts += counts;
   Credit(*flow.flow, counts);
+  last_packet_(*flow.flow, entry->TakeLastArrival());
   if (flow.drained == nullptr) flow.drained = std::make_shared<Counts>();
   draining_.push_back({flow.flow, std::move(entry), flow.drained});
 }
@@ -178,19 +179,16 @@ Counts Mover::Harvest(PlacedFlow& flow) {
   return counts;
 }
 
-void Mover::HarvestDraining() {
-  for (auto& [flow, entry, flow_counts] : draining_) {
-    const bool last = entry->Settled();
-    const Counts counts = entry->Harvest();
-    Credit(*flow, counts);
-    if (flow_counts != nullptr) *flow_counts += counts;
-    if (last) drained_.push_back(std::move(entry));
-  }
-  std::erase_if(draining_, [](const Draining& draining) { return draining.entry == nullptr; });
-}
-
-void Mover::RetireDrained() {
-  for (const auto& entry : std::exchange(drained_, {})) entry->Retire();
+void Mover::HarvestNextDraining() {
+  if (draining_.empty()) return;
+  auto& [flow, entry, flow_counts] = draining_.front();
+  const bool last = entry->Settled();
+  const Counts counts = entry->Harvest();
+  Credit(*flow, counts);
+  if (flow_counts != nullptr) *flow_counts += counts;
+  last_packet_(*flow, entry->TakeLastArrival());
+  last ? drained_.push_back(std::move(entry)) : draining_.push_back(std::move(draining_.front()));
+  draining_.pop_front();
 }
 
 void Mover::Adopt(PlacedFlow& flow, TierKind tier, std::unique_ptr<Tier::Entry> entry) {

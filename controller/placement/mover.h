@@ -7,6 +7,7 @@
 #ifndef FLOWTIER_CONTROLLER_PLACEMENT_MOVER_H_
 #define FLOWTIER_CONTROLLER_PLACEMENT_MOVER_H_
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -30,11 +31,16 @@ class Mover {
   // Told of each flow that has changed tier.
   using Observer = std::function<void(const PlacedFlow&)>;
 
-  Mover(const TierList& tiers, Counters& counters, ConnectionTable& connections, Observer observer)
+  // Told of a withdrawn entry's last packet; see Tier::Entry::TakeLastArrival.
+  using LastPacket = std::function<void(const Flow&, uint64_t arrival)>;
+
+  Mover(const TierList& tiers, Counters& counters, ConnectionTable& connections, Observer observer,
+        LastPacket last_packet)
       : tiers_(tiers),
         counters_(counters),
         connections_(connections),
-        observer_(std::move(observer)) {}
+        observer_(std::move(observer)),
+        last_packet_(std::move(last_packet)) {}
 
   // A flow starts in `user`, and must stay at its address until it has been released.
   void Admit(PlacedFlow& flow);
@@ -56,9 +62,11 @@ class Mover {
   // Returns what the flow's entries have carried since the last call. What its former entries have
   // is in the counters already, and goes straight to its counts.
   static Counts Harvest(PlacedFlow& flow);
-  void HarvestDraining();
-  // Lets go of the entries that have drained. Their counts must have been committed.
-  void RetireDrained();
+  // Harvests the draining entry whose turn it is, if there is any.
+  void HarvestNextDraining();
+  size_t CountDraining() const { return draining_.size(); }
+  // Those whose last counts have been harvested. Retire them once those have been committed.
+  std::vector<std::unique_ptr<Tier::Entry>> TakeDrained() { return std::exchange(drained_, {}); }
 
   // For entries of an earlier daemon: one that runs a flow which is in `user`, and one that is to
   // go. That must run until this daemon is the one that gets its misses, and then
@@ -105,9 +113,10 @@ class Mover {
   Counters& counters_;
   ConnectionTable& connections_;
   const Observer observer_;
+  const LastPacket last_packet_;
   absl::flat_hash_set<PlacedFlow*> with_pending_;
   std::vector<std::pair<PlacedFlow*, TierKind>> waiting_;
-  std::vector<Draining> draining_;
+  std::deque<Draining> draining_;
   std::vector<std::unique_ptr<Tier::Entry>> drained_;
   std::vector<Tier::Entry*> dismissed_;
   PerTier<TierTraffic> traffic_;

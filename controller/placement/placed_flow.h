@@ -64,6 +64,7 @@ struct PlacedFlow {
   RateMeter meter;
   uint64_t metered_packets = 0;
   uint8_t retry_seconds = 1;  // After the next failure. A success resets it.
+  uint32_t observation = 0;   // Its index in the latest round that had it.
   std::optional<absl::Time> retry_at;
 };
 

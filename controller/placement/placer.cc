@@ -22,7 +22,7 @@ void Placer::SkipRound(absl::Time now) {
   skipped_seconds_ += absl::ToDoubleSeconds(now - std::exchange(now_, now));
 }
 
-void Placer::FinishRound() {
+void Placer::FinishRound(FairMutex& lock) {
   skipped_seconds_ = 0;
   Places places;
   tiers_.ForEach([&](const Tier& tier) {
@@ -31,7 +31,7 @@ void Placer::FinishRound() {
     for (const auto& [place, port] : nics_) rooms.push_back(tier.RoomFor(port));
   });
 
-  const Plan plan = PlanMoves(places, observations_);
+  const Plan plan = lock.Unlocked([&] { return PlanMoves(places, observations_); });
   standings_.clear();
   for (const TierKind place : kAllTiers) {
     for (size_t i = 0; i < places[place].size(); ++i) {
@@ -40,6 +40,7 @@ void Placer::FinishRound() {
   }
   std::vector<std::pair<PlacedFlow*, TierKind>> moves;
   for (const auto [index, to] : plan.moves) {
+    if (flows_[index] == nullptr) continue;
     PlacedFlow& flow = *flows_[index];
     if (std::exchange(flow.retry_at, std::nullopt)) {
       flow.retry_seconds = std::min(2 * flow.retry_seconds, 60);
@@ -83,8 +84,14 @@ void Placer::Observe(PlacedFlow& flow) {
       seen.nic = NicIndex(*tiers_.Find(tier.kind), flow.port);
     }
   }
+  flow.observation = flows_.size();
   flows_.push_back(&flow);
   observations_.push_back(seen);
+}
+
+void Placer::Forget(const PlacedFlow& flow) {
+  if (flow.observation < flows_.size() && flows_[flow.observation] == &flow)
+    flows_[flow.observation] = nullptr;
 }
 
 uint16_t Placer::NicIndex(const Tier& hardware, PortId port) {

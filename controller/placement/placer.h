@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "controller/placement/mover.h"
+#include "datapath/base/fair_mutex.h"
 
 namespace flowtier {
 
@@ -21,11 +22,12 @@ class Placer {
  public:
   Placer(const TierList& tiers, Mover& mover) : tiers_(tiers), mover_(mover) {}
 
-  // In a round it must observe every flow, with its counts up to date. Those must then stay until
-  // the round finishes, which plans the moves and starts them.
+  // In a round it must observe every flow, with its counts up to date, and be told of those that go
+  // meanwhile. Finishing plans the moves, without the caller's `lock`, and starts them.
   void BeginRound(absl::Time now);
   void Observe(PlacedFlow& flow);
-  void FinishRound();
+  void Forget(const PlacedFlow& flow);
+  void FinishRound(FairMutex& lock);
   // No flow has had a packet since the last round.
   void SkipRound(absl::Time now);
 
@@ -48,9 +50,9 @@ class Placer {
 
   // Of the latest round.
   absl::Time now_;
-  float seconds_ = 0;          // Since the one before, run or skipped.
-  float skipped_seconds_ = 0;  // Before those.
-  std::vector<PlacedFlow*> flows_;
+  float seconds_ = 0;               // Since the one before, run or skipped.
+  float skipped_seconds_ = 0;       // Before those.
+  std::vector<PlacedFlow*> flows_;  // Null if it has gone.
   std::vector<Observation> observations_;
   std::vector<std::pair<const void*, PortId>> nics_;  // The place of each, and one of its ports.
   absl::flat_hash_map<PortId, uint16_t> nic_indices_;

@@ -27,6 +27,7 @@ cc_library(
         "//controller/config",
         "//datapath/afxdp:workers",
         "//datapath/base:mapped_file",
+        "//datapath/base:mutex",
         "//datapath/base:posix",
         "//datapath/base:status_macros",
         "//datapath/model",

@@ -39,7 +39,8 @@ absl::StatusOr<CountJournal> CountJournal::Open(const std::filesystem::path& pat
 
 std::vector<CountNote*> CountJournal::TakeInherited() {
   std::vector<CountNote*> notes;
-  for (void* record : file_.TakeInherited()) {
+  const MutexLock lock(file_->mutex);
+  for (void* record : file_->notes.TakeInherited()) {
     notes.emplace_back(static_cast<CountNote*>(record))->harvested.UndoAfter(Committed());
   }
   return notes;

@@ -1,14 +1,16 @@
 // CountJournal: the file of CountNotes. They are to whole tables what a FlowJournal's notes are to
-// flows, at a fifth of the size. For one thread at a time.
+// flows, at a fifth of the size. Any thread may write and close notes of its own.
 
 #ifndef FLOWTIER_CONTROLLER_STATS_COUNT_JOURNAL_H_
 #define FLOWTIER_CONTROLLER_STATS_COUNT_JOURNAL_H_
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <vector>
 
 #include "controller/stats/persistent_counters.h"
+#include "datapath/base/mutex.h"
 #include "datapath/translate/flow.h"
 #include "offload/restart/count_note.h"
 
@@ -27,7 +29,8 @@ class CountJournal {
 
   // Before the counter starts. While the disk is full it gives null, which the next three accept.
   CountNote* Write(CounterKey total, MapWord counts) {
-    auto* note = static_cast<CountNote*>(file_.Allocate());
+    const MutexLock lock(file_->mutex);
+    auto* note = static_cast<CountNote*>(file_->notes.Allocate());
     if (note == nullptr) return nullptr;
     note->counts = counts;
     OrderStores();
@@ -49,16 +52,22 @@ class CountJournal {
 
   // Once Committed has risen since its last Advance.
   void Close(CountNote* note) {
-    if (note != nullptr) file_.Free(note);
+    const MutexLock lock(file_->mutex);
+    if (note != nullptr) file_->notes.Free(note);
   }
 
   uint64_t Committed() const { return *committed_; }
 
  private:
-  CountJournal(MappedFile file, Epochs epochs)
-      : file_(std::move(file)), committed_(epochs.committed) {}
+  struct File {
+    MappedFile notes ABSL_GUARDED_BY(mutex);
+    Mutex mutex;
+  };
 
-  MappedFile file_;
+  CountJournal(MappedFile file, Epochs epochs)
+      : file_(new File{std::move(file)}), committed_(epochs.committed) {}
+
+  std::unique_ptr<File> file_;
   const uint64_t* committed_;
 };
 

@@ -18,7 +18,7 @@ RecoveredCounts::RecoveredCounts(CountJournal& journal, OldTables& old_tables, i
 void RecoveredCounts::SetRules(const std::vector<RulePtr>& rules) {
   if (notes_.empty()) return;
   rules_.reserve(rules.size());
-  for (const RulePtr& rule : rules) rules_[rule->id] = rule;
+  for (const RulePtr& rule : rules) rules_[rule->id.load()] = rule;
 }
 
 void RecoveredCounts::Harvest() {

@@ -39,7 +39,7 @@ std::vector<FlowNote> Statistics::Restore(const Config& config, const std::vecto
   const std::vector<uint64_t> counted = persistent_.Ids(kRule);
   absl::flat_hash_set<uint64_t> unclaimed(counted.begin(), counted.end());
   for (const RulePtr& rule : rules) {
-    if (unclaimed.erase(rule->id) != 0) rule->counts.Add(persistent_.Get({kRule, rule->id}));
+    if (unclaimed.erase(rule->id.load()) != 0) rule->counts.Add(persistent_.Get({kRule, rule->id}));
   }
   for (const uint64_t id : unclaimed) persistent_.Erase({kRule, id});
   for (const auto& [name, port] : *config.ports) {
@@ -100,15 +100,11 @@ void Statistics::Save(const Config& config) {
   sources_->metered_sends.ReleaseOldMaps();
 }
 
-void Statistics::Forget(const RuleChangesMap& rules, const std::vector<PortId>& ports) {
-  for (const auto& [bridge, changes] : rules) {
-    for (const RulePtr& rule : changes.removed)
-      persistent_.Erase({kRule, std::exchange(rule->id, 0)});
-  }
-  for (const PortId id : ports) {
-    for (const CounterKey::Kind kind : {kPortReceived, kPortSent})
-      persistent_.Erase({kind, Raw(id)});
-  }
+void Statistics::Forget(const Rule& rule) { persistent_.Erase({kRule, rule.id.exchange(0)}); }
+
+void Statistics::Forget(PortId port) {
+  for (const CounterKey::Kind kind : {kPortReceived, kPortSent})
+    persistent_.Erase({kind, Raw(port)});
 }
 
 }  // namespace flowtier

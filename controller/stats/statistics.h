@@ -63,7 +63,8 @@ class Statistics {
   const Totals& Saved() const { return saved_; }
 
   // Forgets the counts of what is gone.
-  void Forget(const RuleChangesMap& rules, const std::vector<PortId>& ports);
+  void Forget(const Rule& rule);
+  void Forget(PortId port);
 
  private:
   struct Sources {

@@ -15,6 +15,7 @@ cc_library(
     deps = [
         "//controller/config",
         "//controller/config:entity_codec",
+        "//datapath/base:fair_mutex",
         "//datapath/base:mapped_file",
         "//datapath/base:posix",
         "//datapath/base:prefetch",

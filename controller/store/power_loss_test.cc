@@ -54,6 +54,8 @@ TEST(PowerLossTest, LeavesTheLastConfirmedWriteOrTheNextWhole) {
   };
   empty_directory();
   std::vector<size_t> confirmed_at;  // For each write, an index in the history.
+  FairMutex lock;
+  const std::scoped_lock held(lock);
   for (int run = 0; run < 3; ++run) {
     StateStore store = StateStore::Open(directory).value();
     Config config = store.Load({})->config;
@@ -63,12 +65,26 @@ TEST(PowerLossTest, LeavesTheLastConfirmedWriteOrTheNextWhole) {
         const RuleSpec rule = {.priority = static_cast<uint16_t>(config.CountRules() + i)};
         ASSERT_TRUE(change.PutRule(kDefaultBridge, rule, Transaction::Put::kInsert).ok());
       }
-      ASSERT_TRUE(store.Commit({config, change, confirmed_at.size() + 1}, {}).ok());
+      // Every other write also replaces some rules, by way of a draft.
+      for (uint16_t priority = 0; write % 2 == 1 && priority < kRulesPerWrite; priority += 3) {
+        const RuleSpec rule = {.cookie = confirmed_at.size(), .priority = priority};
+        ASSERT_TRUE(change.PutRule(kDefaultBridge, rule, Transaction::Put::kUpsert).ok());
+      }
+      StateStore::Change stored = {config, change.Staged(), change.Rules(),
+                                   confirmed_at.size() + 1};
+      if (write % 2 == 1) {
+        ASSERT_TRUE(
+            store.WriteDraft(stored.draft.emplace(store.NewDraft()), change.Rules(), {}, lock)
+                .ok());
+      }
+      ASSERT_TRUE(store.Commit(stored, {}).ok());
       confirmed_at.push_back(history.size() - 1);
+      ASSERT_TRUE(!stored.draft || store.Purge(*stored.draft, lock).ok());
       config = Config(change.Staged());
     }
   }
 
+  size_t drafts_left = 0;
   for (size_t moment = 0; Platter & platter : std::vector(history)) {
     empty_directory();
     for (const auto& [name, inode] : platter.names) {
@@ -76,11 +92,21 @@ TEST(PowerLossTest, LeavesTheLastConfirmedWriteOrTheNextWhole) {
     }
     const uint64_t confirmed =
         std::ranges::count_if(confirmed_at, [&](size_t at) { return at <= moment; });
-    const StateStore::Contents read = StateStore::Open(directory).value().Load({}).value();
+    StateStore store = StateStore::Open(directory).value();
+    const StateStore::Contents read = store.Load({}).value();
     EXPECT_TRUE(read.revision == confirmed || read.revision == confirmed + 1) << moment;
     EXPECT_EQ(read.config.CountRules(), read.revision * kRulesPerWrite) << moment;
+    if (const RulePtr first = read.config.FindBridge(kDefaultBridge)->FindRule({.priority = 0})) {
+      EXPECT_EQ(first->spec.cookie, std::max<uint64_t>(read.revision / 2 * 2, 1) - 1) << moment;
+    }
+    for (const StateStore::DraftId draft : read.drafts) ASSERT_TRUE(store.Purge(draft, lock).ok());
+    drafts_left += read.drafts.size();
+    const StateStore::Contents purged = store.Load({}).value();
+    EXPECT_EQ(purged.config.CountRules(), read.config.CountRules()) << moment;
+    EXPECT_TRUE(purged.drafts.empty()) << moment;
     ++moment;
   }
+  EXPECT_GT(drafts_left, 6);
   fs::remove_all(directory);
 }
 

@@ -32,7 +32,14 @@ constexpr std::array kMigrations = {R"(
   CREATE TABLE owners (name BLOB PRIMARY KEY, revision INT);
   CREATE TABLE requests (serial INTEGER PRIMARY KEY, owner BLOB, id BLOB, revision INT,
                          added INT, changed INT, removed INT, unchanged INT, ports BLOB);
+)",
+                                    R"(
+  CREATE TABLE drafted_rules (draft INT, removed INT, first_id INT, last_id INT);
+  CREATE TABLE committed_drafts (draft INTEGER PRIMARY KEY);
 )"};
+
+// Of rules: what one thread encodes while another stores, and the least between two breaks.
+constexpr size_t kStoreBatch = 2048;
 
 int64_t Checksum(absl::string_view owner, absl::string_view message, uint64_t rest = 0) {
   return StableHash(owner) * 31 + StableHash(message) + rest;
@@ -108,6 +115,12 @@ absl::StatusOr<StateStore::Contents> StateStore::Load(absl::Time now) {
   RETURN_IF_ERROR(LoadRules(contents, now));
   RETURN_IF_ERROR(LoadHistory(contents.history));
   RETURN_IF_ERROR(
+      database_.Run("SELECT draft FROM drafted_rules UNION SELECT draft FROM committed_drafts", {},
+                    [&](const Row& row) {
+                      contents.drafts.push_back(row.Number(0));
+                      return absl::OkStatus();
+                    }));
+  RETURN_IF_ERROR(
       database_.Run("SELECT revision, last_port_id, rules FROM switch", {}, [&](const Row& row) {
         contents.revision = row.Number(0);
         contents.config.last_id = static_cast<PortId>(row.Number(1));
@@ -159,9 +172,21 @@ absl::Status StateStore::LoadRules(Contents& contents, absl::Time now) {
   const absl::Time wall = absl::Now();
   Scratch<v1::Rule> scratch;
   std::vector<LoadedRule> loaded;
+  std::vector<IdRange> void_ids;  // The lowest last.
   RETURN_IF_ERROR(database_.Run(
-      "SELECT owner, message, checksum, id, created_ms, learned FROM rules", {},
+      "SELECT first_id, last_id FROM drafted_rules WHERE removed = (draft IN committed_drafts) "
+      "ORDER BY first_id DESC",
+      {}, [&](const Row& row) {
+        void_ids.push_back(
+            {static_cast<uint64_t>(row.Number(0)), static_cast<uint64_t>(row.Number(1))});
+        return absl::OkStatus();
+      }));
+  RETURN_IF_ERROR(database_.Run(
+      "SELECT owner, message, checksum, id, created_ms, learned FROM rules ORDER BY id", {},
       [&](const Row& row) {
+        const uint64_t id = row.Number(3);
+        while (!void_ids.empty() && void_ids.back().last < id) void_ids.pop_back();
+        if (!void_ids.empty() && void_ids.back().first <= id) return absl::OkStatus();
         v1::Rule& message = scratch.Next();
         RETURN_IF_ERROR(
             Parse(database_, row, row.Number(3) + row.Number(4) + row.Number(5), message));
@@ -174,7 +199,7 @@ absl::Status StateStore::LoadRules(Contents& contents, absl::Time now) {
             std::max(wall - absl::FromUnixMillis(row.Number(4)), absl::ZeroDuration());
         const RulePtr& rule = contents.rules.emplace_back(
             MakeRule(*std::move(spec), row.Text(0), now - age, row.Number(5) != 0));
-        rule->id = row.Number(3);
+        rule->id = id;
         loaded.push_back({OrderOf(rule->spec.match.value), rule, &bridge->second.Mutable()});
         return absl::OkStatus();
       }));
@@ -202,11 +227,13 @@ absl::Status StateStore::LoadHistory(WriteHistory& history) {
 }
 
 absl::Status StateStore::Commit(const Change& change, absl::Time now) {
-  const Config& after = change.transaction.Staged();
+  const Config& after = change.after;
   return database_.Atomically([&] {
     RETURN_IF_ERROR(WriteEntities(change.before, after));
     RETURN_IF_ERROR(WriteResources(change.before, after));
-    RETURN_IF_ERROR(WriteRules(change.transaction.Rules(), now));
+    RETURN_IF_ERROR(change.draft
+                        ? database_.Run("INSERT INTO committed_drafts VALUES (?)", {*change.draft})
+                        : WriteRules(change.rules, now));
     RETURN_IF_ERROR(WriteHistoryOf(change));
     return database_.Run(
         "UPDATE switch SET revision = ?, last_port_id = ?, last_rule_id = ?, rules = ?",
@@ -266,32 +293,124 @@ absl::Status StateStore::WriteResources(const Config& before, const Config& afte
 absl::Status StateStore::WriteRules(const RuleChangesMap& changes, absl::Time now) {
   for (const auto& [bridge, rules] : changes) {
     for (const RulePtr& rule : rules.removed) {
-      RETURN_IF_ERROR(database_.Run("DELETE FROM rules WHERE id = ?", {rule->id}));
+      RETURN_IF_ERROR(database_.Run("DELETE FROM rules WHERE id = ?", {rule->id.load()}));
     }
-    RETURN_IF_ERROR(AddRules(bridge, rules.added.All(), now));
+    RETURN_IF_ERROR(AddRules(bridge, rules.added.All(), now, [] { return false; }).status());
   }
   return absl::OkStatus();
 }
 
-absl::Status StateStore::AddRules(const std::string& bridge, absl::Span<const RulePtr> rules,
-                                  absl::Time now) {
-  constexpr size_t kBatch = 2048;
+absl::StatusOr<size_t> StateStore::AddRules(const std::string& bridge,
+                                            absl::Span<const RulePtr> rules, absl::Time now,
+                                            absl::FunctionRef<bool()> enough) {
   const absl::Time wall = absl::Now();
   const auto encode = [&](absl::Span<const RulePtr> some) { return Serialize(bridge, some); };
   absl::Status status;
-  InTwoStages(rules, kBatch, encode, [&](absl::Span<const RulePtr> some, const auto& messages) {
-    for (size_t i = 0; i < some.size() && status.ok(); ++i) {
-      const Rule& rule = *some[i];
-      const int64_t id = rule.id = ++last_rule_id_;
-      const int64_t created = absl::ToUnixMillis(wall - (now - rule.created));
-      status = database_.Run("INSERT INTO rules VALUES (?, ?, ?, ?, ?, ?)",
-                             {id, rule.owner, messages[i],
-                              Checksum(rule.owner, messages[i], id + created + rule.learned),
-                              created, int64_t{rule.learned}});
+  size_t added = 0;
+  InTwoStages(
+      rules, kStoreBatch, encode, [&](absl::Span<const RulePtr> some, const auto& messages) {
+        for (size_t i = 0; i < some.size() && status.ok(); ++i) {
+          const Rule& rule = *some[i];
+          const int64_t id = rule.id = ++last_rule_id_;
+          const int64_t created = absl::ToUnixMillis(wall - (now - rule.created));
+          status = database_.Run("INSERT INTO rules VALUES (?, ?, ?, ?, ?, ?)",
+                                 {id, rule.owner, messages[i],
+                                  Checksum(rule.owner, messages[i], id + created + rule.learned),
+                                  created, int64_t{rule.learned}});
+        }
+        added += some.size();
+        return status.ok() && !enough();
+      });
+  RETURN_IF_ERROR(status);
+  return added;
+}
+
+// None is so long that deleting it would keep others waiting.
+std::vector<StateStore::IdRange> StateStore::RangesOf(absl::Span<const RulePtr> rules) {
+  std::vector<uint64_t> ids;
+  ids.reserve(rules.size());
+  for (const RulePtr& rule : rules) ids.push_back(rule->id);
+  std::ranges::sort(ids);
+  std::vector<IdRange> ranges;
+  for (const uint64_t id : ids) {
+    if (ranges.empty() || id != ranges.back().last + 1 || id - ranges.back().first == kStoreBatch)
+      ranges.push_back({id, id});
+    ranges.back().last = id;
+  }
+  return ranges;
+}
+
+absl::Status StateStore::NoteInDraft(DraftId draft, bool removed,
+                                     absl::Span<const IdRange> ranges) {
+  for (const auto [first, last] : ranges) {
+    RETURN_IF_ERROR(database_.Run("INSERT INTO drafted_rules VALUES (?, ?, ?, ?)",
+                                  {draft, removed, first, last}));
+  }
+  return database_.Run("UPDATE switch SET last_rule_id = ?", {last_rule_id_});
+}
+
+absl::Status StateStore::WriteDraft(DraftId draft, const RuleChangesMap& rules, absl::Time now,
+                                    FairMutex& lock) {
+  // Whoever comes next may have to wait for so many to reach the disk.
+  constexpr size_t kMostAtOnce = 16 * kStoreBatch;
+  for (const auto& [bridge, changes] : rules) {
+    const std::vector<IdRange> removed =
+        lock.Unlocked([&, &changes = changes] { return RangesOf(changes.removed.All()); });
+    for (size_t done = 0; done < removed.size(); done += kMostAtOnce) {
+      RETURN_IF_ERROR(database_.Atomically([&] {
+        return NoteInDraft(draft, /*removed=*/true,
+                           absl::MakeConstSpan(removed).subspan(done, kMostAtOnce));
+      }));
+      lock.Yield();
     }
-    return status.ok();
-  });
-  return status;
+    for (absl::Span<const RulePtr> left = changes.added.All(); !left.empty(); lock.Yield()) {
+      RETURN_IF_ERROR(database_.Atomically([&, &bridge = bridge]() -> absl::Status {
+        ASSIGN_OR_RETURN(const size_t added, AddRules(bridge, left.subspan(0, kMostAtOnce), now,
+                                                      [&] { return lock.ShouldYield(); }));
+        return NoteInDraft(draft, /*removed=*/false,
+                           RangesOf(std::exchange(left, left.subspan(added)).first(added)));
+      }));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StateStore::Purge(DraftId draft, FairMutex& lock) {
+  constexpr size_t kMostAtOnce = 16 * kStoreBatch;
+  struct Note {
+    int64_t row;
+    IdRange ids;
+    bool is_void;
+  };
+  for (bool done = false; !done; lock.Yield()) {
+    std::vector<Note> notes;
+    RETURN_IF_ERROR(database_.Run(
+        "SELECT rowid, first_id, last_id, removed = (draft IN committed_drafts) FROM drafted_rules "
+        "WHERE draft = ? LIMIT ?",
+        {draft, kStoreBatch}, [&](const Row& row) {
+          notes.push_back(
+              {row.Number(0),
+               {static_cast<uint64_t>(row.Number(1)), static_cast<uint64_t>(row.Number(2))},
+               row.Number(3) != 0});
+          return absl::OkStatus();
+        }));
+    RETURN_IF_ERROR(database_.Atomically([&] {
+      size_t deleted = 0;
+      for (const auto& [row, ids, is_void] : notes) {
+        if (deleted >= (lock.ShouldYield() ? kStoreBatch : kMostAtOnce)) return absl::OkStatus();
+        if (is_void) {
+          RETURN_IF_ERROR(
+              database_.Run("DELETE FROM rules WHERE id BETWEEN ? AND ?", {ids.first, ids.last}));
+          deleted += ids.last - ids.first + 1;
+        }
+        RETURN_IF_ERROR(database_.Run("DELETE FROM drafted_rules WHERE rowid = ?", {row}));
+      }
+      done = notes.size() < kStoreBatch;
+      return done ? database_.Run("DELETE FROM committed_drafts WHERE draft = ?", {draft})
+                  : absl::OkStatus();
+    }));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status StateStore::WriteHistoryOf(const Change& change) {
@@ -300,13 +419,14 @@ absl::Status StateStore::WriteHistoryOf(const Change& change) {
                         ? database_.Run("DELETE FROM owners WHERE name = ?", {owner})
                         : database_.Run("REPLACE INTO owners VALUES (?, ?)", {owner, revision}));
   }
-  if (!change.request) return absl::OkStatus();
-  const auto& [owner, id, outcome] = *change.request;
-  const WriteCounts& counts = outcome.counts;
-  RETURN_IF_ERROR(
-      database_.Run("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    {owner, id, outcome.revision, counts.added, counts.changed, counts.removed,
-                     counts.unchanged, absl::StrJoin(outcome.ports, "\n")}));
+  if (change.requests.empty()) return absl::OkStatus();
+  for (const auto& [owner, id, outcome] : change.requests) {
+    const WriteCounts& counts = outcome.counts;
+    RETURN_IF_ERROR(
+        database_.Run("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+                      {owner, id, outcome.revision, counts.added, counts.changed, counts.removed,
+                       counts.unchanged, absl::StrJoin(outcome.ports, "\n")}));
+  }
   return database_.Run("DELETE FROM requests WHERE serial <= last_insert_rowid() - ?",
                        {WriteHistory::kRequests});
 }

@@ -29,7 +29,7 @@ std::multiset<std::string> Describe(const Config& config) {
   for (const auto& [name, bridge] : config.bridges) {
     lines.insert(absl::StrCat(name, bridge->owner, bridge->spec.labels.size()));
     for (const RulePtr& rule : bridge->SelectRules({})) {
-      lines.insert(absl::StrCat(name, rule->owner, rule->id, FormatRule(rule->spec)));
+      lines.insert(absl::StrCat(name, rule->owner, rule->id.load(), FormatRule(rule->spec)));
     }
   }
   for (const auto& [key, resource] : *config.resources) {
@@ -74,8 +74,11 @@ class StoreTest : public testing::Test {
       const uint64_t revision = i;
       const WriteHistory::Request request = {
           "a", absl::StrCat(i), {revision, change.Count(), {"p1", "p2"}}};
-      EXPECT_EQ(store.Commit({config, change, revision, {{"a", revision}}, request}, {}),
-                absl::OkStatus());
+      EXPECT_EQ(
+          store.Commit(
+              {config, change.Staged(), change.Rules(), revision, {{"a", revision}}, {request}},
+              {}),
+          absl::OkStatus());
       config = Config(change.Staged());
     }
     return config;

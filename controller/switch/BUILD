@@ -21,6 +21,7 @@ cc_library(
         "build_pipeline.cc",
         "connection_store.cc",
         "dataplane.cc",
+        "dataplane_views.cc",
         "explain_query.cc",
         "flow_views.cc",
         "packet_hub.cc",
@@ -51,6 +52,7 @@ cc_library(
         "//controller/whole",
         "//datapath/afxdp:workers",
         "//datapath/base:clock",
+        "//datapath/base:fair_mutex",
         "//datapath/base:mapped_file",
         "//datapath/base:mutex",
         "//datapath/base:status_macros",
@@ -72,15 +74,20 @@ cc_library(
     name = "switch",
     srcs = [
         "switch.cc",
+        "write_events.cc",
+        "writer.cc",
     ],
     hdrs = [
         "switch.h",
+        "write_events.h",
+        "writer.h",
     ],
     deps = [
         ":dataplane",
         "//controller/config",
         "//controller/store",
         "//datapath/base:clock",
+        "//datapath/base:fair_mutex",
         "//datapath/base:mutex",
         "//datapath/base:status_macros",
         "@system//:absl",
@@ -105,6 +112,21 @@ kernel_test(
     deps = [
         ":dataplane",
         "//datapath/base:clock",
+        "//datapath/translate:test_pipeline",
+        "//tests/lab",
+        "//tests/system/harness:traffic",
+        "@system//:absl",
+        "@system//:gtest_main",
+    ],
+)
+
+kernel_test(
+    name = "switch_test",
+    srcs = ["switch_test.cc"],
+    tags = ["threads"],
+    deps = [
+        ":switch",
+        "//datapath/base:status_macros",
         "//datapath/translate:test_pipeline",
         "//tests/lab",
         "//tests/system/harness:traffic",

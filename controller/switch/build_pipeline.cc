@@ -25,7 +25,7 @@ std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config&
                    .peer = peer != nullptr ? peer->id : PortId{},
                    .vlans = port.spec.vlans,
                    .ifindex = state.ifindex,
-                   .tunnel = state.tunnel,
+                   .tunnel = state.tunnel ? std::optional(port.spec.options.tunnel) : std::nullopt,
                    .role = backend.GetUnderlay().RoleOf(state),
                    .container = port.spec.labels.contains(kContainerLabel)});
   }

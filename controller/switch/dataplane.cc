@@ -33,7 +33,8 @@ bool AddsGroupThatTracks(const Config& before, const Config& after) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptions& options,
+absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(FairMutex& lock,
+                                                            const DataplaneOptions& options,
                                                             uint64_t store, PacketInSink packet_in,
                                                             EventLogs& events) {
   const std::filesystem::path& directory = options.state_directory;
@@ -58,25 +59,27 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(const DataplaneOptio
   // device may be the last that do.
   stats->Watch(backend->Bpf(), backend->GetWorkers());
   RETURN_IF_ERROR(backend->GetPorts().RenewPuntDevice());
-  return std::unique_ptr<Dataplane>(new Dataplane(options, events, std::move(stats),
+  return std::unique_ptr<Dataplane>(new Dataplane(lock, options, events, std::move(stats),
                                                   std::move(connections), std::move(backend),
                                                   std::move(state), std::move(paths)));
 }
 
-Dataplane::Dataplane(const DataplaneOptions& options, EventLogs& events,
+Dataplane::Dataplane(FairMutex& lock, const DataplaneOptions& options, EventLogs& events,
                      std::unique_ptr<Statistics> stats, ConnectionStore connections,
                      std::unique_ptr<Backend> backend, std::unique_ptr<State> state,
                      std::unique_ptr<TunnelPaths> paths)
-    : events_(events),
+    : lock_(lock),
+      events_(events),
       stats_(std::move(stats)),
       connections_(std::move(connections)),
       backend_(std::move(backend)),
       paths_(std::move(paths)),
       services_(std::move(state), backend_->Bpf().maps->meters),
       whole_tables_(
+          lock,
           {backend_->Bpf(), stats_->GetCountJournal(), stats_->GetCounters(), backend_->Tiers()},
           options.whole_rules),
-      flows_(backend_->GetWorkers(), services_.GetState(), backend_->Tiers(),
+      flows_(lock, backend_->GetWorkers(), services_.GetState(), backend_->Tiers(),
              std::bind_front(&WholeTables::Serves, &whole_tables_), options.ahead_flows,
              std::bind_front(&Dataplane::LogFlow, this), [this] { stats_->Save(config_); }) {}
 
@@ -115,7 +118,8 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
 
   PublishStates(changed, now);
   FollowDevices(now);
-  flows_.PlaceAhead(*pipeline_, Impact({}, std::move(all), Pipeline(), *pipeline_), now);
+  came_up_ = std::move(all);
+  PlaceAheadForPorts(now);
   if (const absl::Status status = AwaitWithdrawals(); !status.ok()) {
     spdlog::error("{}", std::string(status.message()));
   }
@@ -137,7 +141,9 @@ void Dataplane::Harvest(absl::Time now) {
 
 absl::Status Dataplane::AwaitWithdrawals() const {
   absl::Status status;
-  backend_->Tiers().ForEach([&](Tier& tier) { status.Update(tier.AwaitWithdrawals()); });
+  lock_.Unlocked([&] {
+    backend_->Tiers().ForEach([&](Tier& tier) { status.Update(tier.AwaitWithdrawals()); });
+  });
   return WithReason(
       WithContext(status, "the write is applied, but an old flow may still be running"),
       "STALE_FLOW");
@@ -148,51 +154,69 @@ void Dataplane::RemoveOwnDevices() {
   backend_->Tiers().ForEach([](Tier& tier) { tier.AwaitSettling(); });
 }
 
-// Taking devices and storing are all that can fail, so they come first. Devices are given back
-// last, once no flow leads to them.
-absl::Status Dataplane::Commit(const Transaction& transaction, bool force,
-                               absl::FunctionRef<absl::Status()> store, absl::Time now) {
-  const Config before = config_;
-  const auto adds_ct = [](const auto& bridge) {
-    return std::ranges::any_of(bridge.second.added, RuleTracks);
+absl::Status Dataplane::ReserveConnections(const Transaction& transaction, absl::Time now) {
+  const auto tracks = [&] {
+    const auto adds_ct = [](const auto& bridge) {
+      return std::ranges::any_of(bridge.second.added, RuleTracks);
+    };
+    return std::ranges::any_of(transaction.Rules(), adds_ct) ||
+           AddsGroupThatTracks(transaction.Base(), transaction.Staged());
   };
-  if (!services_.GetState().connections.Attached() &&
-      (std::ranges::any_of(transaction.Rules(), adds_ct) ||
-       AddsGroupThatTracks(before, transaction.Staged()))) {
-    RETURN_IF_ERROR(ReserveConnections(now));
-  }
-  PortChanges changes(before, transaction, GetPorts());
-  absl::Status status = changes.TakeDevices(force, stats_->GetCounters());
-  if (status.ok()) status = store();
-  if (!status.ok()) {
-    changes.Undo();
-    return status;
-  }
-  const bool tunnel_changed = GetPorts().CloseTunnels();
-  config_ = transaction.Staged();
-  absl::flat_hash_set<PortId> changed = changes.Changed();
-  const std::vector<PortId> removed = changes.Removed();
-  const bool any_port = !changed.empty();
+  if (services_.GetState().connections.Attached() || !lock_.Unlocked(tracks))
+    return absl::OkStatus();
+  return ReserveConnections(now);
+}
+
+void Dataplane::Commit(const Change& change, absl::Time now) {
+  const Config before = std::exchange(config_, change.after);
+  auto [ports, removed] = PortDifference(before, config_);
+  const bool any_port = !ports.empty();
+  const bool tunnel_changed = any_port && GetPorts().CloseTunnels();
   paths_->Listen(GetPorts().AnyTunnel());
-  Publish(transaction.Rules(), std::move(changed), now, services_.Apply(before, config_));
-  if (any_port) {
-    services_.ForgetMoved(before, config_);
-    flows_.Enforce(now);
+  const bool resources = services_.Apply(before, config_);
+
+  const std::shared_ptr<const Pipeline> old = ReplacePipeline(ports);
+  const std::shared_ptr<const Pipeline> next = pipeline_;
+  whole_tables_.Update(*next, change.rules, resources || !ports.empty(), change.whole_tables);
+  const Impact impact(change.rules, std::move(ports), *old, *next, resources);
+  const auto published = [&] {
+    if (any_port) services_.ForgetMoved(before, config_);
+    change.published();
+  };
+  std::vector<RuleAtPort> sources = flows_.Publish(next, impact, published, now);
+  if (any_port) flows_.Enforce(now);
+  change.revalidated();
+
+  flows_.PlaceAhead(std::move(sources), impact, now);
+  if (any_port) ReleasePorts(removed, tunnel_changed, now);
+  for (const auto& [bridge, rules] : change.rules) {
+    for (const RulePtr& rule : rules.removed) {
+      stats_->Forget(*rule);
+      lock_.Yield();
+    }
   }
+  stats_->Save(config_);
+}
+
+// Devices are given back last, once no flow leads to them.
+void Dataplane::ReleasePorts(const std::vector<PortId>& removed, bool tunnel_changed,
+                             absl::Time now) {
   // A filter that is being added must not arrive after its device has been swept of them, and
   // a tunnel's old flow must not meet another key's packets.
   if (!removed.empty() || tunnel_changed) AwaitWithdrawals().IgnoreError();
-  for (const PortId id : removed) GetPorts().Remove(id);
-  if (any_port) GetPorts().SettleTunnels();
-  if (any_port) FollowDevices(now);
+  for (const PortId id : removed) {
+    GetPorts().Remove(id);
+    stats_->Forget(id);
+    lock_.Yield();
+  }
+  GetPorts().SettleTunnels();
+  FollowDevices(now);
   paths_->Listen(GetPorts().AnyTunnel());
-  stats_->Forget(transaction.Rules(), removed);
-  stats_->Save(config_);
-  return absl::OkStatus();
 }
 
-void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports,
-                        absl::Time now, bool resources) {
+// Adds the ports that the new one differs in by the way. Returns the old one, which should be kept
+// until the workers have let go, so that none of them has to free it.
+std::shared_ptr<const Pipeline> Dataplane::ReplacePipeline(absl::flat_hash_set<PortId>& ports) {
   const std::shared_ptr<const Pipeline> next =
       BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_);
   for (const PortId id : PortsWithNewRoles(*pipeline_, *backend_)) ports.insert(id);
@@ -200,19 +224,37 @@ void Dataplane::Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId>
   if (!std::ranges::includes(pipeline_->TunnelKinds(), next->TunnelKinds())) {
     for (const auto& [name, port] : *config_.ports) ports.insert(port.id);
   }
-  // The old one is kept until the workers have let go, so that none of them has to free it.
-  const std::shared_ptr<const Pipeline> old = std::exchange(pipeline_, next);
-  whole_tables_.Update(*next, rules, resources || !ports.empty());
-  flows_.Publish(next, Impact(rules, std::move(ports), *old, *next, resources), now);
+  return std::exchange(pipeline_, next);
 }
 
+// With many rules, placing flows ahead of traffic is left to the next round, since further events
+// would wait for it.
+void Dataplane::PublishPorts(absl::flat_hash_set<PortId> ports, absl::Time now) {
+  constexpr size_t kFewRules = 1024;
+  const std::shared_ptr<const Pipeline> old = ReplacePipeline(ports);
+  const std::shared_ptr<const Pipeline> next = pipeline_;
+  whole_tables_.Update(*next, {}, /*surroundings=*/true);
+  const Impact impact({}, std::move(ports), *old, *next);
+  std::ranges::move(flows_.Publish(next, impact, [] {}, now), std::back_inserter(ahead_sources_));
+  came_up_.insert(impact.CameUp().begin(), impact.CameUp().end());
+  if (config_.CountRules() <= kFewRules) PlaceAheadForPorts(now);
+}
+
+void Dataplane::PlaceAheadForPorts(absl::Time now) {
+  const std::shared_ptr<const Pipeline> pipeline = pipeline_;
+  const Impact impact({}, std::exchange(came_up_, {}), Pipeline(), *pipeline);
+  flows_.PlaceAhead(std::exchange(ahead_sources_, {}), impact, now);
+}
+
+// Some may be ports that a write is about to add, or has just removed.
 void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now) {
   if (changed.empty() && PortsWithNewRoles(*pipeline_, *backend_).empty()) return;
-  Publish({}, {changed.begin(), changed.end()}, now);
   for (const PortId id : changed) {
-    const PortConfig& port = *config_.FindPort(GetPorts().States().at(id).name);
-    events_.entities.Append({Event::Type::kPut, std::make_shared<PortView>(ViewPort(port))});
+    const PortConfig* port = config_.FindPort(GetPorts().States().at(id).name);
+    if (port != nullptr)
+      events_.entities.Append({Event::Type::kPut, std::make_shared<PortView>(ViewPort(*port))});
   }
+  PublishPorts({changed.begin(), changed.end()}, now);
 }
 
 absl::Status Dataplane::ReserveConnections(absl::Time now) {
@@ -229,6 +271,7 @@ std::optional<uint64_t> Dataplane::Activity() {
 void Dataplane::Maintain(absl::Time now) {
   stats_->HarvestOldTables();
   whole_tables_.Maintain(now);
+  PlaceAheadForPorts(now);
   flows_.Flatten(backend_->Bpf().maps->TakeHeavyPackets(), /*only_for_hardware=*/true, now);
   if (pacer_.Wants(Activity(), now)) {
     flows_.Maintain(now);
@@ -236,10 +279,15 @@ void Dataplane::Maintain(absl::Time now) {
   } else {
     flows_.SkipRound(now);
   }
-  stats_->GetCounters().Drop(DropReason::kFragment, services_.Expire(config_, now));
+  stats_->GetCounters().Drop(DropReason::kFragment, services_.Expire(config_, now, lock_));
   if (backend_->Tiers().InDriver()) return;
   services_.GetState().paths.Maintain(now);
-  PublishStates(GetPorts().Patrol(), now);
+  constexpr int kPatrols = 16;
+  for (int i = 0; i < kPatrols; ++i) {
+    lock_.Yield();
+    PublishStates(GetPorts().Patrol(), now);
+    if (GetPorts().HasPatrolledAll()) return;
+  }
 }
 
 absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const Injection& how) {
@@ -299,47 +347,7 @@ void Dataplane::PublishCaptures(PortId id, absl::Time now) {
   for (const auto& [other, state] : GetPorts().States()) {
     if (other == id || state.tunnel) concerned.insert(other);
   }
-  Publish({}, std::move(concerned), now);
-}
-
-PortView Dataplane::ViewPort(const PortConfig& port) const {
-  const auto state = GetPorts().States().find(port.id);
-  if (state == GetPorts().States().end()) return {port};
-  PortView view = {port, state->second, stats_->GetCounters().Port(port.id)};
-  if (port.spec.options.kind != PortKind::kPatch) return view;
-  view.state.up = config_.PeerOf(port) != nullptr;
-  if (!view.state.up)
-    view.state.warnings = {
-        absl::StrCat("it waits for a patch port ", port.spec.peer, " whose peer it is")};
-  return view;
-}
-
-void Dataplane::LogFlow(const FlowStatus& flow, bool gone) {
-  if (events_.flow_watchers == 0) return;
-  const FlowViewer viewer = Flows(flow.last_used);
-  events_.flows.Append(
-      {gone ? Event::Type::kDeleted : Event::Type::kPut,
-       std::make_shared<FlowView>(gone ? viewer.ViewGone(flow) : viewer.View(flow))});
-}
-
-void Dataplane::ViewStatus(StatusView& status) {
-  status.connections = services_.GetState().connections.Size();
-  status.max_connections = services_.GetState().connections.Capacity();
-  status.large_tables = whole_tables_.View();
-  status.placement_rounds = pacer_.Rounds();
-  status.placement_round = pacer_.LastRound();
-  status.workers = GetWorkers().Stats();
-  if (!backend_->Tiers().InDriver()) GetPorts().CountPuntDrops();
-  stats_->Save(config_);
-  const Statistics::Totals& totals = stats_->Saved();
-  status.drops = totals.drops;
-  status.misses_to_host = totals.misses_to_host;
-  for (const TierKind kind : kAllTiers) {
-    TierView& view =
-        status.tiers.emplace_back(ViewTier(kind, backend_->Tiers(), GetPorts().States()));
-    view.traffic = flows_.Traffic(kind);
-    view.packets = totals.decided[kind];
-  }
+  PublishPorts(std::move(concerned), now);
 }
 
 }  // namespace flowtier

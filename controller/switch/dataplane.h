@@ -1,5 +1,8 @@
 // Dataplane: makes the workers, the kernel and the devices do what a Config says, and keeps them
-// at it. It knows nothing of owners or requests. For one thread at a time.
+// at it. It knows nothing of owners or requests.
+//
+// Its caller holds the controller's lock. No call keeps that for long: long work yields it between
+// slices, so that several calls may be under way at once, and waiting is done without it.
 
 #ifndef FLOWTIER_CONTROLLER_SWITCH_DATAPLANE_H_
 #define FLOWTIER_CONTROLLER_SWITCH_DATAPLANE_H_
@@ -38,9 +41,19 @@ struct DataplaneOptions {
 
 class Dataplane {
  public:
+  // A stored change, and whom to tell of its progress.
+  struct Change {
+    const Config& after;
+    const RuleChangesMap& rules;
+    WholeTables::Prepared* whole_tables;    // May be null.
+    absl::FunctionRef<void()> published;    // It is the configuration, and others may follow it.
+    absl::FunctionRef<void()> revalidated;  // The flows that it contradicts have been withdrawn.
+  };
+
   // Gets ready, but touches no port. It logs changes to flows and to ports' states in `events`.
   // `store` tells the stored rules and ports from any others.
-  static absl::StatusOr<std::unique_ptr<Dataplane>> Start(const DataplaneOptions& options,
+  static absl::StatusOr<std::unique_ptr<Dataplane>> Start(FairMutex& lock,
+                                                          const DataplaneOptions& options,
                                                           uint64_t store, PacketInSink packet_in,
                                                           EventLogs& events);
 
@@ -61,33 +74,41 @@ class Dataplane {
   const Config& GetConfig() const { return config_; }
 
   // Whether the transaction's new ports have devices that can be taken.
-  absl::Status Check(const Transaction& transaction, bool force) const {
-    return PortChanges(config_, transaction, GetPorts()).Check(force);
+  absl::Status Check(const Transaction& transaction, bool force) {
+    return CheckDevices(transaction, force, GetPorts(), lock_);
   }
   // What putting a staged port into effect would do to its device, or why that is refused.
   absl::StatusOr<std::vector<std::string>> Forecast(const PortConfig& port) const {
     return GetPorts().Forecast(port.id, port.spec.name, port.spec.options);
   }
 
-  // Puts a checked transaction in force, or changes nothing. No packet follows it before `store`,
-  // which may fail, has returned.
-  absl::Status Commit(const Transaction& transaction, bool force,
-                      absl::FunctionRef<absl::Status()> store, absl::Time now);
+  // These take all that a write needs and that can fail, before it is stored. If it is not stored
+  // after all, the two after them give that back.
+  absl::Status ReserveConnections(const Transaction& transaction, absl::Time now);
+  absl::Status TakeDevices(const Transaction& transaction, bool force, DeviceClaims& claims) {
+    return claims.Take(transaction, force, GetPorts(), stats_->GetCounters(), lock_);
+  }
+  WholeTables::Prepared PrepareWholeTables(const Transaction& transaction) {
+    return whole_tables_.Prepare(transaction.Staged(), transaction.Rules());
+  }
+  void GiveBack(DeviceClaims& claims) { claims.Undo(GetPorts(), lock_); }
+  void GiveBack(WholeTables::Prepared& tables) { whole_tables_.Discard(tables); }
+
+  // Puts a change in force. It cannot fail. Only one at a time may change ports.
+  void Commit(const Change& change, absl::Time now);
 
   // With no port left, leaves nothing in the kernel's network.
   void RemoveOwnDevices();
 
   // Waits until the tiers have carried out the withdrawals so far, which a NIC may take long over.
-  // Unlike the rest, any thread may call it at any time.
   absl::Status AwaitWithdrawals() const;
 
-  // Each of the next four is due when its descriptor is readable, and so is storing learned rules.
+  // Each of the next four is due when its descriptor is readable.
   struct Descriptors {
     int new_flows;
     int state_changes;  // Also for AdoptFlows.
     int devices;
     int tiers;
-    int pending_rules;
     int routes;
     int host_policy;  // Also for FollowDevices.
   };
@@ -98,7 +119,6 @@ class Dataplane {
             .state_changes = state.changes.Fd(),
             .devices = GetPorts().EventFd(),
             .tiers = backend_->TierNews().Fd(),
-            .pending_rules = state.pending_rules.Fd(),
             .routes = paths_->Fd(),
             .host_policy = backend_->GetUnderlay().PolicyFd()};
   }
@@ -114,7 +134,7 @@ class Dataplane {
     if (paths_->Follow()) FollowDevices(now);
   }
 
-  // Due every kRoundSeconds.
+  // Due every kRoundSeconds, from one thread.
   void Maintain(absl::Time now);
 
   // These bring all counts up to date: the second those of whole tables' rules.
@@ -134,32 +154,42 @@ class Dataplane {
   void Enforce(absl::Time now) { flows_.Enforce(now); }
 
   PortView ViewPort(const PortConfig& port) const;
+  std::vector<PortView> ViewPorts() const;  // By bridge and number.
   FlowViewer Flows(absl::Time now) const {
     return {flows_, whole_tables_, *pipeline_, GetPorts().States(), now};
   }
+  absl::StatusOr<std::vector<FlowView>> ListFlows(const FlowQuery& query, absl::Time now);
   // Fills in the tiers, rounds, drops and workers.
   void ViewStatus(StatusView& status);
 
  private:
-  Dataplane(const DataplaneOptions& options, EventLogs& events, std::unique_ptr<Statistics> stats,
-            ConnectionStore connections, std::unique_ptr<Backend> backend,
-            std::unique_ptr<State> state, std::unique_ptr<TunnelPaths> paths);
+  Dataplane(FairMutex& lock, const DataplaneOptions& options, EventLogs& events,
+            std::unique_ptr<Statistics> stats, ConnectionStore connections,
+            std::unique_ptr<Backend> backend, std::unique_ptr<State> state,
+            std::unique_ptr<TunnelPaths> paths);
 
   Ports& GetPorts() const { return backend_->GetPorts(); }
   Workers& GetWorkers() const { return backend_->GetWorkers(); }
 
   absl::Status ReserveConnections(absl::Time now);
   std::optional<uint64_t> Activity();
-  void Publish(const RuleChangesMap& rules, absl::flat_hash_set<PortId> ports, absl::Time now,
-               bool resources = false);
+  std::shared_ptr<const Pipeline> ReplacePipeline(absl::flat_hash_set<PortId>& ports);
+  void PublishPorts(absl::flat_hash_set<PortId> ports, absl::Time now);
+  void PlaceAheadForPorts(absl::Time now);
+  void ReleasePorts(const std::vector<PortId>& removed, bool tunnel_changed, absl::Time now);
   void PublishStates(const std::vector<PortId>& changed, absl::Time now);
   void PublishCaptures(PortId id, absl::Time now);
   void LogFlow(const FlowStatus& flow, bool gone);
 
+  FairMutex& lock_;
   EventLogs& events_;
   Config config_;
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
   RoundPacer pacer_;
+
+  // What events have left to be placed ahead of traffic.
+  std::vector<RuleAtPort> ahead_sources_;
+  absl::flat_hash_set<PortId> came_up_;
 
   // The constructor gives each what it needs of those above it.
   const std::unique_ptr<Statistics> stats_;

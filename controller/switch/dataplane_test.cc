@@ -30,7 +30,9 @@ class DataplaneTest : public testing::Test {
     const Host one(ns, {.port = "p1", .queues = 4, .offloads = lab::Offloads::kForXdpUnmerged});
     const Host two(ns, {.port = "p2"});
     Must(ns.Enter([&] {
-      dataplane_ = Must(Dataplane::Start({.state_directory = dir.path(),
+      const std::scoped_lock held(lock_);
+      dataplane_ = Must(Dataplane::Start(lock_,
+                                         {.state_directory = dir.path(),
                                           .tiers = {TierKind::kXdp, TierKind::kTcBpf},
                                           .bpf_flows = kFlows / 2,
                                           .ahead_flows = 0,
@@ -49,7 +51,10 @@ class DataplaneTest : public testing::Test {
     const Config base = dataplane_->GetConfig();
     Transaction transaction(base, "test", false, MonotonicNow());
     stage(transaction);
-    Must(dataplane_->Commit(transaction, false, absl::OkStatus, MonotonicNow()));
+    DeviceClaims devices;
+    Must(dataplane_->TakeDevices(transaction, false, devices));
+    dataplane_->Commit({transaction.Staged(), transaction.Rules(), nullptr, [] {}, [] {}},
+                       MonotonicNow());
   }
 
   void Put(const std::string& rule) {
@@ -65,6 +70,7 @@ class DataplaneTest : public testing::Test {
     });
   }
 
+  FairMutex lock_;
   EventLogs events_;
   PacketHub hub_;
   std::unique_ptr<Dataplane> dataplane_;

@@ -29,6 +29,27 @@ class EventLog {
     changed_.notify_all();
   }
 
+  // Both return the events that this displaces, which may take long to free. The second is for more
+  // events than it holds, which leave every reader behind.
+  std::deque<Event> AppendAll(std::vector<Event> events) {
+    const MutexLock lock(mutex_);
+    std::ranges::move(events, std::back_inserter(events_));
+    const auto kept = events_.end() - std::min(events_.size(), kCapacity);
+    std::deque<Event> displaced(std::make_move_iterator(events_.begin()),
+                                std::make_move_iterator(kept));
+    events_.erase(events_.begin(), kept);
+    end_ += events.size();
+    changed_.notify_all();
+    return displaced;
+  }
+
+  std::deque<Event> Overflow() {
+    const MutexLock lock(mutex_);
+    end_ += kCapacity + 1;
+    changed_.notify_all();
+    return std::exchange(events_, {});
+  }
+
   // The number that the next event will have.
   uint64_t End() const {
     const MutexLock lock(mutex_);

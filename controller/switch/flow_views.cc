@@ -1,9 +1,7 @@
 #include "controller/switch/flow_views.h"
 
 #include <algorithm>
-#include <functional>
 
-#include "controller/config/errors.h"
 #include "datapath/translate/details.h"
 #include "datapath/translate/stage.h"
 #include "datapath/translate/stage_runner.h"
@@ -75,29 +73,6 @@ FlowView FlowViewer::View(const FlowStatus& status) const {
   FlowView view = ViewGone(status);
   view.refusals = flows.GetPlacer().Explain(status);
   return view;
-}
-
-absl::StatusOr<std::vector<FlowView>> FlowViewer::List(const FlowQuery& query) const {
-  std::vector<std::pair<double, const FlowStatus*>> selected;
-  flows.ForEach([&](const FlowStatus& flow) {
-    if (query.tier.value_or(flow.tier) != flow.tier) return;
-    if (!query.bridge.empty() && pipeline.FindPort(flow.port)->bridge->name != query.bridge) return;
-    selected.emplace_back(query.by_rate ? double{flow.meter.Read().likely} : flow.counts.packets,
-                          &flow);
-  });
-  if (query.limit != 0 && query.limit < selected.size()) {
-    std::ranges::nth_element(selected, selected.begin() + query.limit, std::greater());
-    selected.resize(query.limit);
-  }
-  if (selected.size() > kMostListed) {
-    return Error(absl::StatusCode::kResourceExhausted, "LIMIT", "a list may have ", kMostListed,
-                 " flows, and there are ", selected.size(), "; give a limit, a tier or a bridge");
-  }
-  std::ranges::sort(selected, std::greater());
-  std::vector<FlowView> views;
-  views.reserve(selected.size());
-  for (const auto& [weight, flow] : selected) views.push_back(View(*flow));
-  return views;
 }
 
 FlowStatus FlowViewer::Imagine(const FlowKey& key, Translation translation) const {

@@ -20,7 +20,7 @@ struct FlowQuery {
   bool by_rate = false;
 };
 
-// For the length of a call.
+// For as long as the controller's lock is held.
 struct FlowViewer {
   static constexpr size_t kMostListed = 1 << 21;
 
@@ -33,7 +33,6 @@ struct FlowViewer {
   // Without the refusals, which a flow that has gone is not to be asked about.
   FlowView ViewGone(const FlowStatus& status) const;
   FlowView View(const FlowStatus& status) const;
-  absl::StatusOr<std::vector<FlowView>> List(const FlowQuery& query) const;
 
   // `packet` is null if only the key is known.
   Explanation Explain(Upcall upcall, const Packet* packet,

@@ -13,22 +13,38 @@ absl::Status DeviceError(const absl::Status& status, const std::string& port, si
 
 }  // namespace
 
-absl::Status PortChanges::Check(bool force) const {
-  const Config& next = transaction_.Staged();
-  for (const auto& [name, index] : transaction_.PortsPut()) {
+PortDifference::PortDifference(const Config& before, const Config& after) {
+  if (before.ports.Get() == after.ports.Get()) return;
+  for (const auto& [name, port] : *before.ports) {
+    if (after.FindPort(name) == nullptr) removed.push_back(port.id);
+  }
+  changed.insert(removed.begin(), removed.end());
+  for (const auto& [name, port] : *after.ports) {
+    const PortConfig* old = before.FindPort(name);
+    if (old == nullptr || *old != port) changed.insert(port.id);
+  }
+}
+
+absl::Status CheckDevices(const Transaction& transaction, bool force, Ports& ports,
+                          FairMutex& lock) {
+  const Config& next = transaction.Staged();
+  for (const auto& [name, index] : transaction.PortsPut()) {
+    lock.Yield();
     const PortConfig* port = next.FindPort(name);
     if (port == nullptr) continue;
-    if (before_.FindPort(name) == nullptr) {
-      const absl::StatusOr<std::string> use = ports_.Check(name, port->spec.options.kind);
+    if (transaction.Base().FindPort(name) == nullptr) {
+      const absl::StatusOr<std::string> use = ports.Check(name, port->spec.options.kind);
       if (!use.ok()) return DeviceError(use.status(), name, index);
-      if (!use->empty() && !force &&
-          !next.FindBridge(port->spec.bridge)->SendsToHost(port->number)) {
+      const auto sends_to_host = [&] {
+        return next.FindBridge(port->spec.bridge)->SendsToHost(port->number);
+      };
+      if (!use->empty() && !force && !lock.Unlocked(sends_to_host)) {
         return DeviceError(
             Error(absl::StatusCode::kFailedPrecondition, "HOST_ADDRESS", HostUseRefusal(*use)),
             name, index);
       }
     }
-    if (const absl::Status status = ports_.Forecast(port->id, name, port->spec.options).status();
+    if (const absl::Status status = ports.Forecast(port->id, name, port->spec.options).status();
         !status.ok()) {
       return DeviceError(status, name, index);
     }
@@ -36,48 +52,29 @@ absl::Status PortChanges::Check(bool force) const {
   return absl::OkStatus();
 }
 
-absl::Status PortChanges::TakeDevices(bool force, Counters& counters) {
-  for (const auto& [name, index] : transaction_.PortsPut()) {
-    const PortConfig* port = transaction_.Staged().FindPort(name);
-    const PortConfig* old = before_.FindPort(name);
+absl::Status DeviceClaims::Take(const Transaction& transaction, bool force, Ports& ports,
+                                Counters& counters, FairMutex& lock) {
+  for (const auto& [name, index] : transaction.PortsPut()) {
+    lock.Yield();
+    const PortConfig* port = transaction.Staged().FindPort(name);
+    const PortConfig* old = transaction.Base().FindPort(name);
     if (port == nullptr || (old != nullptr && old->spec.options == port->spec.options)) continue;
     const absl::Status status = old == nullptr
-                                    ? ports_.Add(port->id, name, port->spec.options, force)
-                                    : ports_.Change(port->id, port->spec.options);
+                                    ? ports.Add(port->id, name, port->spec.options, force)
+                                    : ports.Change(port->id, port->spec.options);
     if (!status.ok()) return DeviceError(status, name, index);
-    if (old == nullptr) {
-      counters.SetPort(port->id, {});
-      undo_.emplace_back([this, port] { ports_.Remove(port->id); });
-    } else {
-      undo_.emplace_back([this, old] { ports_.Change(old->id, old->spec.options).IgnoreError(); });
-    }
+    if (old == nullptr) counters.SetPort(port->id, {});
+    claims_.push_back({port->id, old != nullptr ? std::optional(old->spec.options) : std::nullopt});
   }
   return absl::OkStatus();
 }
 
-void PortChanges::Undo() {
-  for (const auto& step : std::exchange(undo_, {})) step();
-  ports_.SettleTunnels();
-}
-
-absl::flat_hash_set<PortId> PortChanges::Changed() const {
-  if (!Any()) return {};
-  const std::vector<PortId> removed = Removed();
-  absl::flat_hash_set<PortId> changed(removed.begin(), removed.end());
-  for (const auto& [name, port] : *transaction_.Staged().ports) {
-    const PortConfig* old = before_.FindPort(name);
-    if (old == nullptr || *old != port) changed.insert(port.id);
+void DeviceClaims::Undo(Ports& ports, FairMutex& lock) {
+  for (const auto& [id, before] : std::exchange(claims_, {})) {
+    before ? ports.Change(id, *before).IgnoreError() : ports.Remove(id);
+    lock.Yield();
   }
-  return changed;
-}
-
-std::vector<PortId> PortChanges::Removed() const {
-  std::vector<PortId> removed;
-  if (!Any()) return removed;
-  for (const auto& [name, port] : *before_.ports) {
-    if (transaction_.Staged().FindPort(name) == nullptr) removed.push_back(port.id);
-  }
-  return removed;
+  ports.SettleTunnels();
 }
 
 }  // namespace flowtier

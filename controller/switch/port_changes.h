@@ -1,42 +1,46 @@
-// PortChanges: what one write does to ports, and to their devices.
+// What one write does to ports, and to their devices.
 
 #ifndef FLOWTIER_CONTROLLER_SWITCH_PORT_CHANGES_H_
 #define FLOWTIER_CONTROLLER_SWITCH_PORT_CHANGES_H_
 
-#include <functional>
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "controller/config/transaction.h"
+#include "datapath/base/fair_mutex.h"
 #include "offload/ports/ports.h"
 
 namespace flowtier {
 
-class PortChanges {
+struct PortDifference {
+  PortDifference(const Config& before, const Config& after);
+
+  absl::flat_hash_set<PortId> changed;  // Those that come, go or change.
+  std::vector<PortId> removed;
+};
+
+// Whether the new ports have devices that can be taken, and new options can be had. Yields.
+absl::Status CheckDevices(const Transaction& transaction, bool force, Ports& ports,
+                          FairMutex& lock);
+
+// The devices that a write has taken or changed before it is stored. For the holder of the
+// controller's lock, and only one write at a time may have any.
+class DeviceClaims {
  public:
-  // `before` is in force. All three must outlive it.
-  PortChanges(const Config& before, const Transaction& transaction, Ports& ports)
-      : before_(before), transaction_(transaction), ports_(ports) {}
-
-  // Whether the new ports have devices that can be taken, and new options can be had.
-  absl::Status Check(bool force) const;
-
   // Takes new ports' devices, whose counts start from zero, and applies new options. Undo reverses
-  // as much of it as was done.
-  absl::Status TakeDevices(bool force, Counters& counters);
-  void Undo();
-
-  // The ports that come, go or change, and of those the ones that go.
-  absl::flat_hash_set<PortId> Changed() const;
-  std::vector<PortId> Removed() const;
+  // as much of it as was done. Both yield.
+  absl::Status Take(const Transaction& transaction, bool force, Ports& ports, Counters& counters,
+                    FairMutex& lock);
+  void Undo(Ports& ports, FairMutex& lock);
 
  private:
-  bool Any() const { return before_.ports.Get() != transaction_.Staged().ports.Get(); }
+  struct Claim {
+    PortId port;
+    std::optional<PortOptions> before;  // Unset if it is new.
+  };
 
-  const Config& before_;
-  const Transaction& transaction_;
-  Ports& ports_;
-  std::vector<std::function<void()>> undo_;
+  std::vector<Claim> claims_;
 };
 
 }  // namespace flowtier

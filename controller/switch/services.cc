@@ -93,12 +93,12 @@ void Services::ForgetMoved(const Config& before, const Config& after) {
   });
 }
 
-size_t Services::Expire(const Config& config, absl::Time now) {
+size_t Services::Expire(const Config& config, absl::Time now, FairMutex& lock) {
   absl::flat_hash_map<uint64_t, absl::Duration> ageing;
   for (const auto& [name, bridge] : config.bridges)
     ageing[StableHash(name)] = bridge->spec.MacAgeing();
   state_->macs.Expire(now, [&](uint64_t bridge) { return ageing[bridge]; });
-  state_->connections.Expire(now);
+  state_->connections.Expire(now, [&] { lock.Yield(); });
   return state_->fragments.Expire(now);
 }
 
@@ -117,26 +117,6 @@ ResourceView Services::View(const ResourcePtr& resource) const {
     view.connections = state_->connections.OpenIn(key.id);
   }
   return view;
-}
-
-std::vector<FdbEntryView> Services::ListFdb(const Config& config, const std::string& bridge,
-                                            absl::Time now) const {
-  absl::flat_hash_map<PortId, const PortSpec*> ports;
-  for (const auto& [name, port] : *config.ports) {
-    if (bridge.empty() || port.spec.bridge == bridge) ports[port.id] = &port.spec;
-  }
-  std::vector<FdbEntryView> views;
-  for (const MacEntry& entry : state_->macs.List()) {
-    const auto port = ports.find(entry.port);
-    if (port == ports.end()) continue;
-    views.push_back({port->second->bridge, static_cast<uint16_t>(entry.address.vlan),
-                     entry.address.mac, port->second->name,
-                     std::max(now - absl::FromUnixMillis(entry.used_ms), absl::ZeroDuration())});
-  }
-  std::ranges::sort(views, {}, [](const FdbEntryView& view) {
-    return std::tie(view.bridge, view.vlan, view.mac);
-  });
-  return views;
 }
 
 size_t Services::FlushFdb(const std::string& bridge) {

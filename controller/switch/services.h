@@ -10,6 +10,7 @@
 
 #include "controller/config/config.h"
 #include "controller/switch/views.h"
+#include "datapath/base/fair_mutex.h"
 #include "datapath/state/state.h"
 
 namespace flowtier {
@@ -33,13 +34,11 @@ class Services {
   void ForgetMoved(const Config& before, const Config& after);
 
   // Flows' counts must be up to date. Returns how many fragments have been lost.
-  size_t Expire(const Config& config, absl::Time now);
+  size_t Expire(const Config& config, absl::Time now, FairMutex& lock);
 
   ResourceView View(const ResourcePtr& resource) const;
 
   // With an empty bridge, those of all.
-  std::vector<FdbEntryView> ListFdb(const Config& config, const std::string& bridge,
-                                    absl::Time now) const;
   size_t FlushFdb(const std::string& bridge);
 
  private:

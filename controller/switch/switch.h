@@ -1,7 +1,9 @@
-// Switch: the controller. It applies writes one at a time, answers questions, and runs a thread
-// that promotes new flows, follows devices and expires what is idle. Thread-safe.
+// Switch: the controller. It applies writes and answers questions, and has three threads of its
+// own: for events, such as new flows and links that go down; for rounds; and for storing learned
+// rules. Thread-safe.
 //
-// One lock covers all of that. No worker ever takes it, so packets keep moving meanwhile.
+// They and the callers share the Dataplane under one lock, which nobody keeps for long. No worker
+// ever takes it.
 
 #ifndef FLOWTIER_CONTROLLER_SWITCH_SWITCH_H_
 #define FLOWTIER_CONTROLLER_SWITCH_SWITCH_H_
@@ -14,12 +16,12 @@
 
 #include "absl/functional/function_ref.h"
 #include "controller/config/rule_timeouts.h"
-#include "controller/store/store.h"
 #include "controller/switch/dataplane.h"
 #include "controller/switch/event_log.h"
 #include "controller/switch/explain_query.h"
 #include "controller/switch/packet_hub.h"
-#include "datapath/base/mutex.h"
+#include "controller/switch/writer.h"
+#include "datapath/base/fair_mutex.h"
 
 namespace flowtier {
 
@@ -38,7 +40,8 @@ class Switch {
   // Leaves the kernel tiers forwarding.
   ~Switch();
 
-  // Calls `stage` to fill a transaction, and returns once that is on disk and in force.
+  // Calls `stage` to fill a transaction, perhaps again and on another thread, and returns once that
+  // is on disk and in force.
   absl::StatusOr<WriteResult> Write(const WriteOptions& options,
                                     absl::FunctionRef<absl::Status(Transaction&)> stage);
 
@@ -73,55 +76,34 @@ class Switch {
   PacketHub& Packets() { return packets_; }
 
  private:
-  // How each expired rule is to be logged.
-  using Causes = absl::flat_hash_map<const Rule*, Event::Type>;
-
   Switch() = default;
 
-  absl::StatusOr<WriteResult> Apply(const WriteOptions& options,
-                                    absl::FunctionRef<absl::Status(Transaction&)> stage);
-  absl::Status Recover(StateStore::Contents contents) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  StateStore::Change ChangeOf(const Config& base, const Transaction& transaction)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status Commit(const StateStore::Change& change, bool force, const Causes& causes = {})
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  WriteResult ResultOf(const WriteOutcome& outcome, const Config& config) const
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void LogEntities(const Config& before, const Config& after, Event::Type type)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  std::vector<PortView> ViewPorts() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void LogResources(const Config& before, const Config& after, Event::Type type);
   absl::StatusOr<uint64_t> Flush(absl::FunctionRef<size_t(Services&)> flush);
-  void ExpireRules(absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void StorePendingRules() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Run();
+  void ExpireRules(absl::Time now);
+  void StorePendingRules();
 
-  Dataplane::Descriptors Fds() {
-    const MutexLock lock(mutex_);
-    return dataplane_->Fds();
-  }
-
-  // The one call to the dataplane that needs no lock. It may take long, so it must not hold it.
-  absl::Status AwaitWithdrawals() const ABSL_LOCKS_EXCLUDED(mutex_) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    return dataplane_->AwaitWithdrawals();
-  }
+  // Each is a thread.
+  void FollowEvents();
+  void RunRounds();
+  void Learn();
+  // False if the switch is stopping.
+  bool Sleep(absl::Duration most, int fd = -1) const;
 
   EventLogs events_;
   PacketHub packets_;
   absl::Time started_;
   std::string store_id_;
+  RuleTimeouts timeouts_;
+  Guarded<Dataplane> dataplane_;
+  State* state_ = nullptr;  // The dataplane's.
+  std::optional<Writer> writer_;
 
-  Mutex mutex_;
-  std::optional<StateStore> store_ ABSL_GUARDED_BY(mutex_);
-  std::unique_ptr<Dataplane> dataplane_ ABSL_PT_GUARDED_BY(mutex_);
-  RuleTimeouts timeouts_ ABSL_GUARDED_BY(mutex_);
-  WriteHistory history_ ABSL_GUARDED_BY(mutex_);
-  uint64_t revision_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool cannot_expire_ ABSL_GUARDED_BY(mutex_) = false;
-  bool cannot_learn_ ABSL_GUARDED_BY(mutex_) = false;
+  bool cannot_expire_ = false;  // For the thread of the rounds.
+  Mutex learning_;              // It keeps learned rules in order, and is taken before any other.
+  bool cannot_learn_ ABSL_GUARDED_BY(learning_) = false;
 
   Doorbell stop_;
-  std::thread thread_;
+  std::vector<std::thread> threads_;
 };
 
 }  // namespace flowtier

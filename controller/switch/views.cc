@@ -54,12 +54,30 @@ std::vector<RuleView> ViewRules(const Config& config, const std::optional<std::s
   std::vector<RuleView> views;
   for (const auto& [name, bridge] : config.bridges) {
     if (only_bridge && name != *only_bridge) continue;
-    std::vector<RulePtr> rules = bridge->SelectRules(filter);
-    if (!owner.empty())
-      std::erase_if(rules, [&](const RulePtr& rule) { return rule->owner != owner; });
+    std::vector<RulePtr> rules = bridge->SelectRules(filter, owner);
     std::ranges::sort(rules, ListsBefore);
     for (RulePtr& rule : rules) views.push_back({name, std::move(rule)});
   }
+  return views;
+}
+
+std::vector<FdbEntryView> ListFdb(MacTable& macs, const Config& config, const std::string& bridge,
+                                  absl::Time now) {
+  absl::flat_hash_map<PortId, const PortSpec*> ports;
+  for (const auto& [name, port] : *config.ports) {
+    if (bridge.empty() || port.spec.bridge == bridge) ports[port.id] = &port.spec;
+  }
+  std::vector<FdbEntryView> views;
+  for (const MacEntry& entry : macs.List()) {
+    const auto port = ports.find(entry.port);
+    if (port == ports.end()) continue;
+    views.push_back({port->second->bridge, static_cast<uint16_t>(entry.address.vlan),
+                     entry.address.mac, port->second->name,
+                     std::max(now - absl::FromUnixMillis(entry.used_ms), absl::ZeroDuration())});
+  }
+  std::ranges::sort(views, {}, [](const FdbEntryView& view) {
+    return std::tie(view.bridge, view.vlan, view.mac);
+  });
   return views;
 }
 

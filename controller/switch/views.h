@@ -15,6 +15,7 @@
 #include "controller/placement/placer.h"
 #include "controller/whole/whole_tables.h"
 #include "datapath/afxdp/worker.h"
+#include "datapath/state/mac_table.h"
 #include "datapath/translate/counters.h"
 #include "datapath/translate/translate.h"
 
@@ -104,6 +105,7 @@ struct StatusView {
   size_t rules = 0;
   absl::Duration uptime;
   uint64_t misses_to_host = 0;
+  uint64_t revalidations = 0;
   uint64_t placement_rounds = 0;
   absl::Duration placement_round;  // The last one.
   size_t connections = 0;
@@ -130,6 +132,10 @@ BridgeView ViewBridge(const Config& config, const BridgeConfig& bridge);
 // By bridge, table and falling priority. With no owner, everyone's; with no bridge, all.
 std::vector<RuleView> ViewRules(const Config& config, const std::optional<std::string>& bridge,
                                 const RuleFilter& filter, const std::string& owner);
+
+// With an empty bridge, those of all.
+std::vector<FdbEntryView> ListFdb(MacTable& macs, const Config& config, const std::string& bridge,
+                                  absl::Time now);
 
 }  // namespace flowtier
 

@@ -25,6 +25,7 @@ cc_library(
         "//controller/config",
         "//controller/placement",
         "//controller/stats",
+        "//datapath/base:fair_mutex",
         "//datapath/base:status_macros",
         "//datapath/model",
         "//datapath/translate",

@@ -55,12 +55,7 @@ void HeldTable::Published() {
 }
 
 void HeldTable::Withdraw() {
-  for (size_t i = 0; i < rules_.size(); ++i) {
-    const Line line = table_->FirstLine() + i;
-    if (rules_[i].rule != nullptr && table_->IsAlive(line)) Remove(line);
-  }
   for (const auto& [identity, line] : planned_) Remove(line);
-  Published();
   withdrawn_ = true;
 }
 
@@ -170,21 +165,25 @@ void HeldTable::Harvest(Line line, OutcomeEntry& entry) {
   for (CountNote* note : entry.notes) parts_.journal.Advance(note, read);
   const Flow& flow = entry.outcome.flow;
   parts_.counters.Credit(flow.InPort(), flow.verdict, read - std::exchange(entry.read, read));
-  rules_unread_ = true;
+  ++busy_harvests_;
 }
 
 void HeldTable::Harvest() {
   for (auto& [line, entry] : outcomes_) Harvest(line, entry);
-  if (!rules_unread_) return;
+  if (rules_read_at_ == busy_harvests_) return;
   for (const Line line : with_idle_timeout_) Harvest(line, RuleAt(line));
 }
 
-void HeldTable::HarvestRules() {
+void HeldTable::HarvestRules(absl::FunctionRef<void()> between) {
   Harvest();
-  if (!std::exchange(rules_unread_, false)) return;
+  const uint64_t at = busy_harvests_;
+  if (rules_read_at_ == at) return;
   for (size_t i = 0; i < rules_.size(); ++i) {
-    if (rules_[i].rule != nullptr) Harvest(table_->FirstLine() + i, rules_[i]);
+    if (rules_[i].rule == nullptr) continue;
+    Harvest(table_->FirstLine() + i, rules_[i]);
+    between();
   }
+  rules_read_at_ = std::max(rules_read_at_, at);
 }
 
 void HeldTable::Free(Line line) {
@@ -197,27 +196,44 @@ void HeldTable::Free(Line line) {
   table_->Free(line);
 }
 
-void HeldTable::Sweep() {
+bool HeldTable::Sweep() {
+  size_t allowance = 2048;
+  // Returns whether it has come to the end.
+  const auto go_through = [&](const std::vector<Line>& lines, size_t& done, auto visit) {
+    for (; done < lines.size() && allowance > 0; --allowance) visit(lines[done++]);
+    return done == lines.size();
+  };
+  for (; withdrawn_ && emptied_ < rules_.size(); ++emptied_) {
+    const Line line = table_->FirstLine() + emptied_;
+    if (rules_[emptied_].rule == nullptr || !table_->IsAlive(line)) continue;
+    if (--allowance == 0) return true;
+    Remove(line);
+  }
+  if (withdrawn_) Published();
+
   const uint64_t committed = parts_.journal.Committed();
+  const auto unlink = [&](Line line) {
+    const auto outcome = outcomes_.find(line);
+    outcome != outcomes_.end() ? Harvest(line, outcome->second) : Harvest(line, RuleAt(line));
+    table_->Unlink(line);
+  };
   for (Turnover& turnover : turnovers_) {
     if (turnover.harvested_at || !parts_.bpf.grace->Passed(turnover.ticket)) continue;
-    for (const Line line : turnover.removed) {
-      const auto outcome = outcomes_.find(line);
-      outcome != outcomes_.end() ? Harvest(line, outcome->second) : Harvest(line, RuleAt(line));
-      table_->Unlink(line);
-    }
+    if (!go_through(turnover.removed, turnover.unlinked, unlink)) return true;
     turnover.harvested_at = committed;
     turnover.ticket = parts_.bpf.grace->Request();
   }
   for (; !turnovers_.empty(); turnovers_.pop_front()) {
-    const Turnover& oldest = turnovers_.front();
-    if (oldest.harvested_at.value_or(committed) == committed) return;
-    if (!parts_.bpf.grace->Passed(oldest.ticket)) return;
-    for (const Line line : oldest.removed) Free(line);
-    // Only now, so that a rule can have the slot of one that it replaced.
-    for (const Line line : oldest.added) AddToIndex(line);
+    Turnover& oldest = turnovers_.front();
+    if (oldest.harvested_at.value_or(committed) == committed) break;
+    if (!parts_.bpf.grace->Passed(oldest.ticket)) break;
+    // In this order, so that a rule can have the slot of one that it replaced.
+    if (!go_through(oldest.removed, oldest.freed, [&](Line line) { Free(line); }) ||
+        !go_through(oldest.added, oldest.indexed, [&](Line line) { AddToIndex(line); })) {
+      return true;
+    }
   }
-  if (withdrawn_) table_->Release();
+  return false;
 }
 
 }  // namespace flowtier

@@ -28,7 +28,8 @@ struct WholeTableParts {
 
 class HeldTable {
  public:
-  // With all the table's rules, as changes that have yet to be closed.
+  // With all the table's rules, as changes that have yet to be closed. Any thread may call it,
+  // for a place that is its alone.
   static absl::StatusOr<std::unique_ptr<HeldTable>> Create(const WholeTableParts& parts,
                                                            uint32_t place, uint8_t number,
                                                            const Classifier& rules);
@@ -54,15 +55,18 @@ class HeldTable {
   absl::StatusOr<const Outcome*> OutcomeOf(const Rule* rule, const FlowKey& key) const;
 
   // Between them, these bring the counters up to date. The first reads only the rules that have an
-  // idle timeout. The second waits for memory for each rule, if any packet has come.
+  // idle timeout. The second waits for memory for each rule, if any packet has come, and calls
+  // `between` where other calls may be made.
   void Harvest();
-  void HarvestRules();
-  // Frees what no program can still be using, and indexes the rules that all of them know by now.
-  void Sweep();
+  void HarvestRules(absl::FunctionRef<void()> between = [] {});
+  // Frees some of what no program can still be using, and indexes some of the rules that all of
+  // them know by now. Returns whether there is more to do.
+  bool Sweep();
 
-  // Once no port has its word. It may then be destroyed when it is Drained.
+  // Once no port has its word. When it is Drained, any thread may Release it, which takes a while.
   void Withdraw();
-  bool Drained() const { return withdrawn_ && turnovers_.empty(); }
+  bool Drained() const { return withdrawn_ && emptied_ == rules_.size() && turnovers_.empty(); }
+  void Release() const { table_->Release(); }
 
  private:
   using Line = WholeTable::Line;
@@ -86,6 +90,11 @@ class HeldTable {
     std::vector<Line> added;
     GracePeriods::Ticket ticket = 0;
     std::optional<uint64_t> harvested_at;  // The journal's Committed, when they were unlinked.
+
+    // How far the sweeps have come.
+    size_t unlinked = 0;
+    size_t freed = 0;
+    size_t indexed = 0;
   };
 
   HeldTable(const WholeTableParts& parts, uint32_t place, uint8_t number,
@@ -115,7 +124,8 @@ class HeldTable {
   std::vector<RuleEntry> rules_;  // From the table's first line.
   absl::flat_hash_map<Line, OutcomeEntry> outcomes_;
   absl::flat_hash_set<Line> with_idle_timeout_;
-  bool rules_unread_ = false;  // Some outcome has counted packets since they were all read.
+  uint64_t busy_harvests_ = 0;  // Of an outcome, that have found packets.
+  uint64_t rules_read_at_ = 0;  // Their count, when the rules were last all read.
 
   // As last planned.
   FlowKey matched_;
@@ -130,6 +140,7 @@ class HeldTable {
   Turnover open_;
   std::deque<Turnover> turnovers_;
   bool withdrawn_ = false;
+  size_t emptied_ = 0;  // Since then, how far its rules have been removed.
 };
 
 }  // namespace flowtier

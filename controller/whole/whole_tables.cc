@@ -1,7 +1,6 @@
 #include "controller/whole/whole_tables.h"
 
 #include <algorithm>
-#include <bitset>
 
 namespace flowtier {
 namespace {
@@ -18,11 +17,56 @@ std::vector<RulePtr> InTable(const RuleSet& rules, uint8_t table) {
 
 }  // namespace
 
-void WholeTables::Update(const Pipeline& pipeline, const RuleChangesMap& rules, bool surroundings) {
-  Sweep();
+WholeTables::Prepared WholeTables::Prepare(const Config& after, const RuleChangesMap& rules) {
+  Prepared prepared;
   for (const auto& [name, changes] : rules) {
-    Count(pipeline, name, changes);
-    Follow(name, changes);
+    // A table that is changed in place keeps the lock for as long as that takes.
+    constexpr size_t kMostInPlace = 4096;
+    const BridgeConfig* config = after.FindBridge(name);
+    if (changes.Size() <= std::max(kMostInPlace, config != nullptr ? config->CountRules() / 32 : 0))
+      continue;
+    Bridge& fresh = prepared.bridges_[name];
+    if (config != nullptr) lock_.Unlocked([&] { Profile(config->tables, fresh.large); });
+
+    const auto current = bridges_.find(name);
+    const std::shared_ptr<HeldTable> old =
+        current != bridges_.end() ? current->second.held : nullptr;
+    const std::optional<uint8_t> number = Choose(fresh, old.get());
+    if (const absl::StatusOr<uint32_t> place = FindPlace(old.get()); number && place.ok()) {
+      reserved_.set(*place);
+      auto created = lock_.Unlocked(
+          [&] { return HeldTable::Create(parts_, *place, *number, *config->tables.at(*number)); });
+      created.ok() ? void(fresh.held = *std::move(created)) : void(reserved_.reset(*place));
+    }
+    // For the events that tell of the rules' going.
+    if (old != nullptr) old->HarvestRules([&] { lock_.Yield(); });
+  }
+  return prepared;
+}
+
+void WholeTables::Discard(Prepared& prepared) {
+  for (auto& [name, bridge] : std::exchange(prepared.bridges_, {})) {
+    if (bridge.held == nullptr) continue;
+    reserved_.reset(bridge.held->Place());
+    draining_.emplace_back(std::move(bridge.held))->Withdraw();
+  }
+}
+
+void WholeTables::Update(const Pipeline& pipeline, const RuleChangesMap& rules, bool surroundings,
+                         Prepared* prepared) {
+  for (const auto& table : AllTables()) table->Sweep();
+  for (const auto& [name, changes] : rules) {
+    const RuleChanges* left = &changes;
+    if (prepared != nullptr && prepared->bridges_.contains(name)) {
+      Bridge& bridge = bridges_[name];
+      if (bridge.held != nullptr) replaced_.push_back(std::move(bridge.held));
+      bridge = std::move(prepared->bridges_.extract(name).mapped());
+      if (bridge.held != nullptr) reserved_.reset(bridge.held->Place());
+      left = &prepared->since[name];
+      surroundings = true;
+    }
+    Count(pipeline, name, *left);
+    Follow(name, *left);
   }
   for (auto& [name, bridge] : bridges_) {
     const bool beyond =
@@ -53,7 +97,12 @@ void WholeTables::Count(const Pipeline& pipeline, const std::string& name,
   if (bridge == nullptr) return large.clear();
   std::erase_if(large,
                 [](const auto& entry) { return entry.second.Rules() < TableProfile::kLeastRules; });
-  for (const auto& [number, table] : bridge->tables) {
+  Profile(bridge->tables, large);
+}
+
+// Adds those that have become large.
+void WholeTables::Profile(const Tables& tables, std::map<uint8_t, TableProfile>& large) {
+  for (const auto& [number, table] : tables) {
     if (table->Size() < TableProfile::kLeastRules || large.contains(number)) continue;
     table->ForEach({},
                    [&profile = large[number]](const RulePtr& rule) { profile.Add(rule->spec); });
@@ -61,11 +110,11 @@ void WholeTables::Count(const Pipeline& pipeline, const std::string& name,
 }
 
 // The one that is held already, or else the largest.
-std::optional<uint8_t> WholeTables::Choose(const Bridge& bridge) const {
+std::optional<uint8_t> WholeTables::Choose(const Bridge& bridge, const HeldTable* held) const {
   std::optional<uint8_t> best;
   for (const auto& [number, profile] : bridge.large) {
     if (!profile.WhyNot(most_rules_).empty()) continue;
-    if (bridge.held != nullptr && bridge.held->Number() == number) return number;
+    if (held != nullptr && held->Number() == number) return number;
     if (!best || profile.Rules() > bridge.large.at(*best).Rules()) best = number;
   }
   return best;
@@ -73,7 +122,7 @@ std::optional<uint8_t> WholeTables::Choose(const Bridge& bridge) const {
 
 void WholeTables::Follow(const std::string& name, const RuleChanges& changes) {
   Bridge& bridge = bridges_[name];
-  const std::optional<uint8_t> table = Choose(bridge);
+  const std::optional<uint8_t> table = Choose(bridge, bridge.held.get());
   if (bridge.held != nullptr && bridge.held->Number() == table) {
     const std::vector<RulePtr> removed = InTable(changes.removed, *table);
     const std::vector<RulePtr> added = InTable(changes.added, *table);
@@ -106,17 +155,25 @@ void WholeTables::Close(const Pipeline& pipeline, const std::string& name, bool 
   bridge.held->Close(pipeline, rules, true);
 }
 
-absl::StatusOr<uint32_t> WholeTables::FindPlace() const {
+absl::StatusOr<uint32_t> WholeTables::FindPlace(const HeldTable* to_replace) {
   if (!parts_.tiers.Any([](const Tier& tier) { return tier.Traits().whole_table_hook != 0; })) {
     return absl::UnavailableError("--tiers allows neither xdp nor tc-bpf");
+  }
+  // Writes may replace tables faster than the rounds release them.
+  if (draining_.size() >= kMostHeld / 2) {
+    std::erase_if(draining_, [](const auto& table) {
+      if (table->Drained()) table->Release();
+      return table->Drained();
+    });
   }
   std::bitset<FT_WHOLE_TABLES> taken;
   for (const auto& [name, other] : bridges_) {
     if (other.held != nullptr) taken.set(other.held->Place());
   }
-  if (taken.count() == kMostHeld) {
+  if (taken.count() >= kMostHeld && to_replace == nullptr) {
     return absl::ResourceExhaustedError(absl::StrCat(kMostHeld, " other bridges have one"));
   }
+  taken |= reserved_;
   for (const auto* leaving : {&replaced_, &draining_}) {
     for (const auto& old : *leaving) taken.set(old->Place());
   }
@@ -150,35 +207,40 @@ bool WholeTables::Serves(const RuleAtPort& source) const {
          found->second->Serves(*source.rule, source.port);
 }
 
-void WholeTables::Sweep() {
-  for (auto& [name, bridge] : bridges_) {
-    if (bridge.held != nullptr) bridge.held->Sweep();
+std::vector<std::shared_ptr<HeldTable>> WholeTables::AllTables() const {
+  std::vector<std::shared_ptr<HeldTable>> tables = draining_;
+  for (const auto& [name, bridge] : bridges_) {
+    if (bridge.held != nullptr) tables.push_back(bridge.held);
   }
-  for (const auto& table : draining_) table->Sweep();
-  std::erase_if(draining_, [](const auto& table) { return table->Drained(); });
+  return tables;
+}
+
+void WholeTables::Sweep() {
+  for (std::shared_ptr<HeldTable>& table : AllTables()) {
+    while (table->Sweep()) lock_.Yield();
+    if (!table->Drained() || std::erase(draining_, table) == 0) continue;
+    const uint32_t place = table->Place();
+    reserved_.set(place);
+    lock_.Unlocked([&] { std::exchange(table, nullptr)->Release(); });
+    reserved_.reset(place);
+  }
 }
 
 void WholeTables::Harvest() {
-  Sweep();
-  for (auto& [name, bridge] : bridges_) {
-    if (bridge.held != nullptr) bridge.held->Harvest();
-  }
-  for (const auto& table : draining_) table->Harvest();
+  for (const auto& table : AllTables()) table->Harvest();
 }
 
 // Only a loss of power needs the rules read: a daemon reads what the last one has left unread.
 void WholeTables::Maintain(absl::Time now) {
+  Sweep();
   Harvest();
   if (now < rules_due_) return;
-  HarvestRules();
   rules_due_ = now + absl::Minutes(1);
+  HarvestRules();
 }
 
 void WholeTables::HarvestRules() {
-  for (auto& [name, bridge] : bridges_) {
-    if (bridge.held != nullptr) bridge.held->HarvestRules();
-  }
-  for (const auto& table : draining_) table->HarvestRules();
+  for (const auto& table : AllTables()) table->HarvestRules([&] { lock_.Yield(); });
 }
 
 std::string WholeTables::WhyNot(const Bridge& bridge, uint8_t table) const {

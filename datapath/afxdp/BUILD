@@ -10,10 +10,12 @@ package(default_visibility = [
 cc_library(
     name = "forwarder",
     srcs = [
+        "backlog.cc",
         "flow_cache.cc",
         "forwarder.cc",
     ],
     hdrs = [
+        "backlog.h",
         "flow_cache.h",
         "forwarder.h",
     ],
@@ -57,7 +59,10 @@ cc_library(
 cc_test(
     name = "forwarder_test",
     size = "small",
-    srcs = ["forwarder_test.cc"],
+    srcs = [
+        "backlog_test.cc",
+        "forwarder_test.cc",
+    ],
     deps = [
         ":forwarder",
         "//datapath/translate:test_pipeline",

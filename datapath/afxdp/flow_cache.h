@@ -25,12 +25,15 @@ class CachedFlow {
         generation_(generation),
         worker_(worker) {}
 
-  void Count(uint32_t bytes) {
+  // `order` is as in a Sighting.
+  void Count(uint32_t bytes, uint64_t order = 0) {
     constexpr auto kRelaxed = std::memory_order_relaxed;
+    last_arrival_.store(order, kRelaxed);
     bytes_.store(bytes_.load(kRelaxed) + bytes, kRelaxed);
     packets_.store(packets_.load(kRelaxed) + 1, kRelaxed);
   }
   Counts Read() const { return {packets_, bytes_}; }
+  uint64_t LastArrival() const { return last_arrival_; }
 
   absl::Span<const Step> GetSteps() const { return steps_; }
   bool LeadsOn() const { return !steps_.empty() && steps_[0].target == Step::Target::kStage; }
@@ -42,12 +45,13 @@ class CachedFlow {
   friend class FlowCache;
 
   // All that a hit touches comes first.
-  static constexpr size_t kHotBytes = sizeof(FlowKey) + 40;
+  static constexpr size_t kHotBytes = sizeof(FlowKey) + 48;
   FlowKey key_;
   const FlowKey* mask_;
   absl::Span<const Step> steps_;
   std::atomic<uint64_t> packets_ = 0;
   std::atomic<uint64_t> bytes_ = 0;
+  std::atomic<uint64_t> last_arrival_ = 0;
 
   FlowPtr flow_;
   uint64_t generation_;

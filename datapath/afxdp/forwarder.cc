@@ -47,7 +47,7 @@ void Forwarder::Expect(absl::Span<const Arrival> batch) {
 }
 
 void Forwarder::Forward(Arrival& arrival) {
-  auto& [packet, key, in_port, whole, tunnel] = arrival;
+  auto& [packet, key, in_port, whole, tunnel, order] = arrival;
   CountPacket();
   if (!whole) return context_.counters.Drop(DropReason::kTruncated);
   if (packet.bad_fragment) return context_.counters.Drop(DropReason::kFragment);
@@ -60,19 +60,20 @@ void Forwarder::Forward(Arrival& arrival) {
 void Forwarder::Dispatch(Arrival& arrival, bool lent) {
   CachedFlow* flow = cache_.Lookup(arrival.key);
   if (flow == nullptr || flow->LeadsOn()) return Traverse(arrival, flow, lent);
-  flow->Count(arrival.packet.length);
+  flow->Count(arrival.packet.length, arrival.order);
   Run(flow->GetSteps(), arrival, lent);
 }
 
 // For a packet that has no flow, or whose `first` leads to more stages.
 void Forwarder::Traverse(Arrival& arrival, CachedFlow* first, bool lent) {
-  auto& [packet, key, in_port, whole, tunnel] = arrival;
+  auto& [packet, key, in_port, whole, tunnel, order] = arrival;
   State& state = pipeline_->GetState();
   Upcall upcall = {.key = key,
                    .transport = Upcall::TransportOf(packet),
                    .now = MonotonicNow(),
                    .length = packet.length,
-                   .runner = &runner_};
+                   .runner = &runner_,
+                   .sighting = {order}};
   if (tunnel) upcall.SetTunnel(*tunnel);
   runner_.Start(state, upcall, /*reports_heavy=*/pipeline_->FindPort(in_port)->refine != nullptr);
   const bool use_stages = !context_.revalidating;
@@ -100,7 +101,7 @@ void Forwarder::Traverse(Arrival& arrival, CachedFlow* first, bool lent) {
   for (Fragments::Frame& frame : waiting) {
     Arrival later(
         {frame.data() + kPacketHeadroom, static_cast<uint32_t>(frame.size() - kPacketHeadroom)},
-        in_port);
+        in_port, order);
     if (tunnel) later.SetTunnel(*tunnel);
     Dispatch(later, false);
   }
@@ -171,7 +172,7 @@ absl::Span<const Step> Forwarder::CountPath(const Arrival& arrival, bool use_sta
   bool caching = use_stages || path_.size() == 1;
   for (Hop& hop : path_) {
     if (hop.cached != nullptr) {
-      hop.cached->Count(length);
+      hop.cached->Count(length, arrival.order);
       continue;
     }
     const Verdict& verdict = hop.fresh->verdict;
@@ -184,7 +185,7 @@ absl::Span<const Step> Forwarder::CountPath(const Arrival& arrival, bool use_sta
       auto owned = std::make_unique<CachedFlow>(hop.flow, pipeline_->Generation(), index_);
       CachedFlow* cached =
           owned.get();  // Its owner frees it only after having this thread evict it.
-      cached->Count(length);
+      cached->Count(length, arrival.order);
       caching = context_.inbox.Offer(std::move(owned));
       if (caching) cache_.Insert(cached);
     }
@@ -193,12 +194,12 @@ absl::Span<const Step> Forwarder::CountPath(const Arrival& arrival, bool use_sta
   return path_.back().GetVerdict().steps;
 }
 
-void Forwarder::Inject(Packet packet, const Injection& how) {
+void Forwarder::Inject(Packet packet, const Injection& how, uint64_t order) {
   CountPacket();
-  RunActions(packet, how, true);
+  RunActions(packet, how, order, true);
 }
 
-void Forwarder::RunActions(Packet packet, const Injection& how, bool lent) {
+void Forwarder::RunActions(Packet packet, const Injection& how, uint64_t order, bool lent) {
   FlowKey key;
   if (!packet.Parse(key)) return context_.counters.Drop(DropReason::kTruncated);
   if (packet.bad_fragment) return context_.counters.Drop(DropReason::kFragment);
@@ -210,7 +211,8 @@ void Forwarder::RunActions(Packet packet, const Injection& how, bool lent) {
                          .transport = Upcall::TransportOf(packet),
                          .now = MonotonicNow(),
                          .length = packet.length,
-                         .runner = &runner};
+                         .runner = &runner,
+                         .sighting = {order}};
   runner.Start(pipeline_->GetState(), upcall);
   Verdict verdict;
   std::optional<size_t> done;
@@ -249,7 +251,7 @@ void Forwarder::AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arri
   const Pipeline::Port& port = *pipeline_->FindPort(arrival.in_port);
   RunActions(
       {reply.data() + kPacketHeadroom, static_cast<uint32_t>(reply.size() - kPacketHeadroom)},
-      {port.bridge->name, port.number, back.metadata, {action::InPort{}}}, false);
+      {port.bridge->name, port.number, back.metadata, {action::InPort{}}}, arrival.order, false);
 }
 
 void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent) {

@@ -62,8 +62,8 @@ struct ForwarderContext {
 // A received packet, with its key.
 struct Arrival {
   // The packet needs kPacketHeadroom in front.
-  Arrival(Packet received, PortId port)
-      : packet(received), in_port(port), whole(packet.Parse(key)) {
+  Arrival(Packet received, PortId port, uint64_t place_in_order = 0)
+      : packet(received), in_port(port), whole(packet.Parse(key)), order(place_in_order) {
     key.in_port = htons(Raw(port));
   }
 
@@ -78,6 +78,7 @@ struct Arrival {
   PortId in_port;
   bool whole;  // It has its Ethernet header.
   std::optional<ft_tunnel> tunnel;
+  uint64_t order;  // As in a Sighting.
 };
 
 // What a packet-out does with its frame.
@@ -112,7 +113,7 @@ class Forwarder {
   void Forward(Arrival& arrival);
 
   // The packet needs kPacketHeadroom in front.
-  void Inject(Packet packet, const Injection& how);
+  void Inject(Packet packet, const Injection& how, uint64_t order = 0);
 
   // Those whose fate it has decided. Any thread may ask.
   uint64_t Packets() const { return packets_; }
@@ -147,7 +148,7 @@ class Forwarder {
   absl::Span<const Step> CountPath(const Arrival& arrival, bool use_stages);
   void Run(absl::Span<const Step> steps, Arrival& arrival, bool lent);
   void AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arrival);
-  void RunActions(Packet packet, const Injection& how, bool lent);
+  void RunActions(Packet packet, const Injection& how, uint64_t order, bool lent);
   void RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent);
   bool SendInFragments(const Step& step, Packet packet);
   bool Admits(const Step& meter, uint32_t bytes) const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "absl/container/flat_hash_set.h"
 
@@ -12,6 +13,8 @@ namespace {
 
 // Large frames need a system call to notice, so a busy worker looks only this often.
 constexpr int kRoundsBetweenPolls = 32;
+
+constexpr uint64_t kFewCopies = 8;
 
 // Enough to empty a socket that is about to close.
 constexpr int kLastBatches = 64;
@@ -62,7 +65,8 @@ void Worker::Call(absl::FunctionRef<void()> function) {
 
 void Worker::Run() {
   for (int round = 1; !stopping_; ++round) {
-    bool busy = false;
+    bool busy = !backlog_.Empty();
+    if (busy) ServeBacklog();
     for (const Queue& queue : queues_) busy |= Serve(queue);
     if (call_.load(std::memory_order_acquire) != nullptr) {
       // Moved here, because the caller's is gone the moment that it has run.
@@ -100,9 +104,15 @@ bool Worker::Serve(const Queue& queue) {
   FramePool& pool = queue.socket->Pool();
   const bool punted = queue.port == kPuntPort;
   arrivals_.clear();
+  uint64_t order = punted ? 0 : NumberUpcalls(batch.size());
   for (const xdp_desc& frame : batch) {
-    if (punted) places_[arrivals_.size()] = LargeFrames::PlaceOf(pool.At(frame.addr));
-    arrivals_.push_back(Receive({.data = pool.At(frame.addr), .length = frame.len}, queue.port));
+    const Packet packet = {.data = pool.At(frame.addr), .length = frame.len};
+    if (punted) {
+      places_[arrivals_.size()] = LargeFrames::PlaceOf(packet.data);
+      arrivals_.push_back(ReceivePunted(packet));
+    } else {
+      arrivals_.emplace_back(packet, queue.port, std::exchange(order, order + 2));
+    }
   }
   forwarder_.Expect(arrivals_);
   for (size_t i = 0; i < batch.size(); ++i) {
@@ -112,7 +122,7 @@ bool Worker::Serve(const Queue& queue) {
       ForwardLarge(*large);
     }
     frame_pool_ = &pool;
-    forwarder_.Forward(arrivals_[i]);
+    Forward(arrivals_[i]);
     if (std::exchange(frame_pool_, nullptr) != nullptr) pool.Free(batch[i].addr);
   }
   Flush();
@@ -129,12 +139,36 @@ void Worker::ServeLargeFrames() {
 
 void Worker::ForwardLarge(Packet packet) {
   if (packet.length > LargeFrames::kLongest) return counters_.Drop(DropReason::kTooBig);
-  Arrival arrival = Receive(packet, kPuntPort);
-  forwarder_.Forward(arrival);
+  Arrival arrival = ReceivePunted(packet);
+  Forward(arrival);
 }
 
-Arrival Worker::Receive(Packet packet, PortId port) const {
-  if (port != kPuntPort) return {packet, port};
+// A port whose packet has cost many copies must take turns with the others for a while.
+void Worker::Forward(Arrival& arrival) {
+  if (backlog_.Has(arrival.in_port)) {
+    if (!backlog_.Add(arrival)) counters_.Drop(DropReason::kQueueFull);
+    return;
+  }
+  const uint64_t before = copies_;
+  forwarder_.Forward(arrival);
+  if (copies_ - before > kFewCopies) backlog_.Enlist(arrival.in_port);
+}
+
+// A turn is as much work as a batch of packets with one output each.
+void Worker::ServeBacklog() {
+  uint64_t packets = 0;
+  backlog_.TakeTurn([&, before = copies_](Arrival& arrival) {
+    forwarder_.Forward(arrival);
+    return std::max(++packets, copies_ - before) < Xsk::kBatch;
+  });
+}
+
+// For packets that come straight from XDP, which cannot say when. Returns the first one's order.
+uint64_t Worker::NumberUpcalls(size_t count) const {
+  return std::atomic_ref(punt_.upcalls->latest).fetch_add(2 * count) + 2;
+}
+
+Arrival Worker::ReceivePunted(Packet packet) const {
   const auto take = [&]<typename Header>(Header& header) {
     header = Load<Header>(packet.data);
     packet.data += sizeof(header);
@@ -148,7 +182,9 @@ Arrival Worker::Receive(Packet packet, PortId port) const {
   const bool tunnelled = prefix.tunnel != 0 && packet.length >= sizeof(tunnel) + kEthHeaderBytes;
   if (tunnelled) take(tunnel);
   if (prefix.vlan_tpid != 0) packet.PushVlan(prefix.vlan_tpid, prefix.vlan_tci);
-  Arrival arrival(packet, PortId{prefix.port});
+  const uint64_t latest = std::atomic_ref(punt_.upcalls->latest);
+  const uint32_t behind = static_cast<uint32_t>(latest) - std::bit_cast<uint32_t>(prefix.arrival);
+  Arrival arrival(packet, PortId{prefix.port}, latest - behind);
   if (tunnelled) arrival.SetTunnel(tunnel);
   return arrival;
 }
@@ -162,6 +198,7 @@ void Worker::NoteTaken(const ft_punt_prefix& prefix) const {
 }
 
 void Worker::Send(const Step& step, const Packet& packet, bool last) {
+  ++copies_;
   const bool to_host = step.target == Step::Target::kHost;
   const ft_target target = to_host      ? FT_TARGET_HOST
                            : step.encap ? FT_TARGET_TUNNEL
@@ -223,6 +260,7 @@ std::vector<std::unique_ptr<Xsk>> Worker::RemoveQueues(PortId port) {
       ServeLargeFrames();
     }
   }
+  while (port == kPuntPort ? !backlog_.Empty() : backlog_.Has(port)) ServeBacklog();
   Flush();
   egress_[Raw(port)] = nullptr;
   for (Queue& queue : queues_) {
@@ -240,7 +278,7 @@ void Worker::Inject(absl::Span<const uint8_t> frame, const Injection& how) {
   const Packet packet = {.data = injected_.data() + kPacketHeadroom,
                          .length = static_cast<uint32_t>(frame.size())};
   std::ranges::copy(frame, packet.data);
-  forwarder_.Inject(packet, how);
+  forwarder_.Inject(packet, how, NumberUpcalls(1));
   Flush();
 }
 

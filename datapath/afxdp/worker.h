@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "datapath/afxdp/backlog.h"
 #include "datapath/afxdp/forwarder.h"
 #include "datapath/afxdp/large_frames.h"
 #include "datapath/afxdp/xsk.h"
@@ -33,6 +34,7 @@ inline constexpr PortId kPuntPort{0};
 struct PuntProtocol {
   uint32_t cookie;  // ft_config's.
   std::span<ft_punt_queue> queues;
+  ft_upcalls* upcalls;
 };
 
 struct WorkerStats {
@@ -88,7 +90,10 @@ class Worker final : private Forwarder::Output {
   bool Serve(const Queue& queue);
   void ServeLargeFrames();
   void ForwardLarge(Packet packet);
-  Arrival Receive(Packet packet, PortId port) const;
+  void Forward(Arrival& arrival);
+  void ServeBacklog();
+  uint64_t NumberUpcalls(size_t count) const;
+  Arrival ReceivePunted(Packet packet) const;
   void NoteTaken(const ft_punt_prefix& prefix) const;
   void Send(const Step& step, const Packet& packet, bool last) override;
   void Flush();
@@ -105,6 +110,8 @@ class Worker final : private Forwarder::Output {
   std::vector<Arrival> arrivals_;                       // Of the batch at hand.
   std::array<LargeFrames::Place, Xsk::kBatch> places_;  // Likewise, if it is the punt device's.
   LargeFrames large_frames_;
+  Backlog backlog_;
+  uint64_t copies_ = 0;  // All that it has been asked to send.
   std::vector<uint8_t> injected_;
 
   // The pool of the frame being forwarded, until an output takes the frame over.

@@ -23,6 +23,46 @@ cc_library(
 )
 
 cc_library(
+    name = "fair_mutex",
+    hdrs = ["fair_mutex.h"],
+    deps = [
+        ":mutex",
+        "@system//:absl",
+    ],
+)
+
+cc_test(
+    name = "fair_mutex_test",
+    size = "small",
+    srcs = ["fair_mutex_test.cc"],
+    tags = ["threads"],
+    deps = [
+        ":fair_mutex",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "memory_limits",
+    srcs = ["memory_limits.cc"],
+    hdrs = ["memory_limits.h"],
+    deps = [
+        ":posix",
+        "@system//:absl",
+    ],
+)
+
+cc_test(
+    name = "memory_limits_test",
+    size = "small",
+    srcs = ["memory_limits_test.cc"],
+    deps = [
+        ":memory_limits",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_library(
     name = "prefetch",
     hdrs = ["prefetch.h"],
 )

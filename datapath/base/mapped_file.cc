@@ -13,12 +13,6 @@
 #include "spdlog/spdlog.h"
 
 namespace flowtier {
-namespace {
-
-// Only addresses are set aside for it.
-constexpr size_t kMostBytes = size_t{1} << 34;
-
-}  // namespace
 
 absl::StatusOr<MappedFile> MappedFile::Open(const std::filesystem::path& path, Format format) {
   MappedFile self;
@@ -29,11 +23,10 @@ absl::StatusOr<MappedFile> MappedFile::Open(const std::filesystem::path& path, F
   struct stat file;
   if (!self.file_ || fstat(self.file_.Get(), &file) != 0)
     return SystemError("open " + path.string());
-  ASSIGN_OR_RETURN(self.mapping_, Mapping::Create(kMostBytes, self.file_.Get()));
 
-  const size_t bytes = std::min<size_t>(file.st_size, kMostBytes);
-  if (bytes >= sizeof(Header) && self.GetHeader().format == format) {
-    RETURN_IF_ERROR(self.Resize((bytes - sizeof(Header)) / format.record_bytes));
+  if (Header header; pread(self.file_.Get(), &header, sizeof(header), 0) == sizeof(header) &&
+                     header.format == format) {
+    RETURN_IF_ERROR(self.Resize((file.st_size - sizeof(Header)) / format.record_bytes));
     return self;
   }
   if (ftruncate(self.file_.Get(), 0) != 0) return SystemError("empty " + path.string());
@@ -56,7 +49,7 @@ absl::Status MappedFile::Extend(const std::filesystem::path& path, Format older,
   ASSIGN_OR_RETURN(MappedFile to, Open(draft, format));
   const std::vector<void*> records = from.TakeInherited();
   RETURN_IF_ERROR(to.Resize(records.size()));
-  for (size_t i = 0; i < records.size(); ++i) std::memcpy(to.At(i), records[i], older.record_bytes);
+  for (const void* record : records) std::memcpy(to.Allocate(), record, older.record_bytes);
   header.format = format;
   to.GetHeader() = header;
   return rename(draft.c_str(), path.c_str()) == 0 ? absl::OkStatus()
@@ -66,13 +59,20 @@ absl::Status MappedFile::Extend(const std::filesystem::path& path, Format older,
 // The blocks are set aside now, since a store to one that a full disk cannot give is fatal.
 absl::Status MappedFile::Resize(size_t records) {
   const size_t bytes = sizeof(Header) + records * record_bytes_;
-  if (const int error = bytes > kMostBytes ? EFBIG : posix_fallocate(file_.Get(), 0, bytes)) {
+  if (const int error = posix_fallocate(file_.Get(), 0, bytes)) {
     return SystemError("grow " + path_.string(), error);
   }
+  const size_t page = getpagesize();
+  const size_t start =
+      mappings_.empty() ? 0 : (sizeof(Header) + records_ * record_bytes_) / page * page;
+  ASSIGN_OR_RETURN(Mapping mapping, Mapping::Create(bytes - start, file_.Get(), start));
+  // Reading the new part of a file that has just grown would fault in all its pages at once.
+  const bool all_free = !mappings_.empty();
   for (size_t i = records; i-- > records_;) {
-    auto* record = mapping_.At<uint64_t>(sizeof(Header) + i * record_bytes_);
-    (*record == 0 ? free_ : inherited_).push_back(record);
+    auto* record = mapping.At<uint64_t>(sizeof(Header) + i * record_bytes_ - start);
+    (all_free || *record == 0 ? free_ : inherited_).push_back(record);
   }
+  mappings_.push_back(std::move(mapping));
   records_ = records;
   return absl::OkStatus();
 }

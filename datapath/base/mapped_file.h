@@ -40,14 +40,10 @@ class MappedFile {
   // Those are zero. A kill leaves the one or the other.
   static absl::Status Extend(const std::filesystem::path& path, Format older, Format format);
 
-  Header& GetHeader() const { return *mapping_.At<Header>(); }
+  Header& GetHeader() const { return *mappings_.front().At<Header>(); }
 
   // Those that were in use when it was opened.
   std::vector<void*> TakeInherited() { return std::move(inherited_); }
-
-  // All of them, free or not.
-  size_t Records() const { return records_; }
-  void* At(size_t index) const { return mapping_.At<char>(sizeof(Header) + index * record_bytes_); }
 
   // A free record, whose first word the caller sets last. Null if the disk is full.
   void* Allocate();
@@ -58,7 +54,7 @@ class MappedFile {
 
   std::filesystem::path path_;
   Descriptor file_;
-  Mapping mapping_;
+  std::vector<Mapping> mappings_;  // One for each time that it has grown.
   size_t record_bytes_ = 0;
   size_t records_ = 0;
   std::vector<void*> free_;

@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -37,6 +38,11 @@ class Slab {
 
   T& operator[](Id id) const { return *(*chunks_[id / kChunkSlots])[id % kChunkSlots]; }
 
+  // Null if the place is free.
+  T* Find(Id id) const {
+    return (used_[id / kChunkSlots] >> id % kChunkSlots & 1) != 0 ? &(*this)[id] : nullptr;
+  }
+
   void Erase(Id id) {
     const size_t chunk = id / kChunkSlots;
     (*chunks_[chunk])[id % kChunkSlots].reset();
@@ -45,18 +51,23 @@ class Slab {
     first_open_ = std::min(first_open_, chunk);
   }
 
-  // Takes the objects through the stages a chunk at a time, so that each stage can prefetch what
-  // the next will follow. None may add or erase.
+  size_t Chunks() const { return used_.size(); }
+
+  // Takes one chunk's objects through the stages, so that each stage can prefetch what the next
+  // will follow. None may add or erase.
+  template <typename... Stages>
+  void ForEachIn(size_t chunk, Stages... stages) const {
+    const auto run = [&](auto& stage) {
+      for (uint64_t left = used_[chunk]; left != 0; left &= left - 1) {
+        stage(*(*chunks_[chunk])[std::countr_zero(left)]);
+      }
+    };
+    (run(stages), ...);
+  }
+
   template <typename... Stages>
   void ForEach(Stages... stages) const {
-    for (size_t chunk = 0; chunk < used_.size(); ++chunk) {
-      const auto run = [&](auto& stage) {
-        for (uint64_t left = used_[chunk]; left != 0; left &= left - 1) {
-          stage(*(*chunks_[chunk])[std::countr_zero(left)]);
-        }
-      };
-      (run(stages), ...);
-    }
+    for (size_t chunk = 0; chunk < Chunks(); ++chunk) ForEachIn(chunk, std::ref(stages)...);
   }
 
  private:

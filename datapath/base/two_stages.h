@@ -1,4 +1,4 @@
-// Puts a second processor to use on a large write, which keeps all others waiting while it lasts.
+// Puts a second processor to use on a large write.
 
 #ifndef FLOWTIER_DATAPATH_BASE_TWO_STAGES_H_
 #define FLOWTIER_DATAPATH_BASE_TWO_STAGES_H_

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "bpf/shared/tracker.h"
 #include "datapath/base/clock.h"
 
@@ -191,7 +192,7 @@ bool ConnectionTable::Remove(const ft_context& context, uint32_t entry, uint64_t
 }
 
 // A packet can give any connection the shortest timeout there is, but no shorter one.
-size_t ConnectionTable::Expire(absl::Time now) {
+size_t ConnectionTable::Expire(absl::Time now, absl::FunctionRef<void()> between) {
   if (!Attached()) return 0;
   const ft_context context = ContextAt(now);
   FT_STORE(ft_header(&context)->swept_at, context.now);
@@ -209,6 +210,7 @@ size_t ConnectionTable::Expire(absl::Time now) {
   const absl::Time start = MonotonicNow();
   size_t removed = 0;
   ForEachEntry([&](uint32_t entry, ft_connection& connection, uint64_t status) {
+    const absl::Cleanup afterwards = between;
     if (!ft_is_connection(status))
       return ft_free_if_abandoned(&context, &connection, entry, status);
     const absl::Time deadline = DeadlineOf(context, connection, status);

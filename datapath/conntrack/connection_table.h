@@ -43,7 +43,8 @@ class ConnectionTable {
   void SetZones(std::vector<ZoneSpec> zones);
 
   // Both return how many they have removed. The first does nothing until some may have expired.
-  size_t Expire(absl::Time now);
+  // It calls `between` between two connections, where other calls may be made.
+  size_t Expire(absl::Time now, absl::FunctionRef<void()> between = [] {});
   size_t Flush(const ConnectionFilter& filter, absl::Time now);
 
   // The oldest first.

@@ -114,10 +114,16 @@ struct Rule {
   mutable std::atomic<bool> counted = false;    // Since Counters::TakeCounted last had it.
   mutable std::atomic<bool> relearned = false;  // Since its hard timeout last began again.
   bool learned = false;
-  mutable uint64_t id = 0;  // The controller's, for as long as the rule is stored. Never reused.
+  mutable std::atomic<uint64_t> id = 0;      // For as long as the rule is stored. Never reused.
+  mutable std::atomic<uint64_t> taught = 0;  // The Sighting::order of the last packet that did.
 };
 
 using RulePtr = std::shared_ptr<const Rule>;
+
+inline void RaiseTo(std::atomic<uint64_t>& number, uint64_t least) {
+  for (uint64_t seen = number; seen < least && !number.compare_exchange_weak(seen, least);)
+    continue;
+}
 
 inline RulePtr MakeRule(RuleSpec spec, std::string owner = "", absl::Time created = {},
                         bool learned = false) {

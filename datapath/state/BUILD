@@ -20,6 +20,7 @@ cc_library(
         "mac_table.h",
         "path_cache.h",
         "pending_rules.h",
+        "sighting.h",
         "state.h",
     ],
     deps = [

@@ -24,17 +24,21 @@ MacTable::MacTable(MappedFile file, Changes& changes, absl::Time now)
 }
 
 std::optional<Dependency> MacTable::Learn(FdbKey address, PortId port, size_t capacity,
-                                          std::optional<absl::Time> now) {
+                                          std::optional<absl::Time> now, Sighting sighting) {
   const DependencyKey dependency_key = DependencyKeyOf(address);
   const MutexLock lock(mutex_);
-  const auto known = index_.find(address);
-  if (known != index_.end() && (*known->second)->port == port) {
-    if (now) Touch(known->second, *now);
-    return changes_.DependOn(Dependency::Kind::kSourceMac, dependency_key, *known->second);
+  if (const auto known = index_.find(address); known != index_.end()) {
+    auto& [place, taught] = known->second;
+    if ((*place)->port == port) {
+      taught = std::max(taught, sighting.order);
+      if (now && !sighting.replayed) Touch(place, *now);
+      return changes_.DependOn(Dependency::Kind::kSourceMac, dependency_key, *place);
+    }
+    if (!now || sighting.IsOlderThan(taught)) return std::nullopt;
+    Remove(**place);
+  } else if (!now || sighting.replayed) {
+    return std::nullopt;
   }
-  if (!now) return std::nullopt;
-
-  if (known != index_.end()) Remove(**known->second);
   for (Bridge& bridge = bridges_[address.bridge]; bridge.size >= capacity;) {
     const auto size = [](const auto& entries) { return entries.second.size(); };
     Remove(*std::ranges::max_element(bridge.ports, {}, size)->second.front());
@@ -44,7 +48,7 @@ std::optional<Dependency> MacTable::Learn(FdbKey address, PortId port, size_t ca
   *entry = {.address = address, .used_ms = absl::ToUnixMillis(*now), .port = port};
   OrderStores();
   entry->dependency_key = dependency_key;
-  Index(*entry);
+  Index(*entry, sighting.order);
   changes_.Announce(dependency_key);
   return changes_.DependOn(Dependency::Kind::kSourceMac, dependency_key, entry);
 }
@@ -52,21 +56,21 @@ std::optional<Dependency> MacTable::Learn(FdbKey address, PortId port, size_t ca
 std::pair<PortId, Dependency> MacTable::Find(FdbKey address) {
   const MutexLock lock(mutex_);
   const auto known = index_.find(address);
-  return {known != index_.end() ? (*known->second)->port : PortId{},
+  return {known != index_.end() ? (*known->second.place)->port : PortId{},
           changes_.DependOn(Dependency::Kind::kDestinationMac, DependencyKeyOf(address), nullptr)};
 }
 
 void MacTable::Renew(const Dependency& dependency, absl::Time now) {
   const MutexLock lock(mutex_);
   const auto& entry = *static_cast<const MacEntry*>(dependency.record);
-  if (entry.dependency_key == dependency.key) Touch(index_.at(entry.address), now);
+  if (entry.dependency_key == dependency.key) Touch(index_.at(entry.address).place, now);
 }
 
 size_t MacTable::RemoveIf(absl::FunctionRef<bool(const MacEntry&)> unwanted) {
   const MutexLock lock(mutex_);
   std::vector<MacEntry*> found;
-  for (const auto& [address, place] : index_) {
-    if (unwanted(**place)) found.push_back(*place);
+  for (const auto& [address, known] : index_) {
+    if (unwanted(**known.place)) found.push_back(*known.place);
   }
   for (MacEntry* entry : found) Remove(*entry);
   return found.size();
@@ -87,18 +91,18 @@ void MacTable::Expire(absl::Time now, absl::FunctionRef<absl::Duration(uint64_t)
 std::vector<MacEntry> MacTable::List() {
   const MutexLock lock(mutex_);
   std::vector<MacEntry> entries;
-  for (const auto& [address, place] : index_) entries.push_back(**place);
+  for (const auto& [address, known] : index_) entries.push_back(**known.place);
   return entries;
 }
 
-void MacTable::Index(MacEntry& entry) {
+void MacTable::Index(MacEntry& entry, uint64_t taught) {
   Entries& entries = EntriesOf(entry);
-  index_[entry.address] = entries.insert(entries.end(), &entry);
+  index_[entry.address] = {entries.insert(entries.end(), &entry), taught};
   ++bridges_[entry.address.bridge].size;
 }
 
 void MacTable::Remove(MacEntry& entry) {
-  EntriesOf(entry).erase(index_.extract(entry.address).mapped());
+  EntriesOf(entry).erase(index_.extract(entry.address).mapped().place);
   --bridges_[entry.address.bridge].size;
   changes_.Announce(entry.dependency_key);
   file_.Free(&entry);

@@ -16,6 +16,7 @@
 #include "datapath/base/mutex.h"
 #include "datapath/model/changes.h"
 #include "datapath/model/types.h"
+#include "datapath/state/sighting.h"
 
 namespace flowtier {
 
@@ -50,9 +51,9 @@ class MacTable {
 
   // A bridge that has `capacity` entries gives up the oldest of its fullest port, so that one port
   // cannot push out the others' by making addresses up. Without `now` it changes nothing, and
-  // returns nothing if there was something to learn.
+  // returns nothing if there was something to learn. Nor does it if a later packet knows better.
   std::optional<Dependency> Learn(FdbKey address, PortId port, size_t capacity,
-                                  std::optional<absl::Time> now);
+                                  std::optional<absl::Time> now, Sighting sighting = {});
 
   // Zero if it is unknown.
   std::pair<PortId, Dependency> Find(FdbKey address);
@@ -75,10 +76,15 @@ class MacTable {
     size_t size = 0;
   };
 
+  struct Known {
+    Entries::iterator place;
+    uint64_t taught = 0;  // A Sighting's order.
+  };
+
   Entries& EntriesOf(const MacEntry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return bridges_[entry.address.bridge].ports[entry.port];
   }
-  void Index(MacEntry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Index(MacEntry& entry, uint64_t taught = 0) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Remove(MacEntry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Touch(Entries::iterator place, absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -86,7 +92,7 @@ class MacTable {
   Mutex mutex_;
   MappedFile file_ ABSL_GUARDED_BY(mutex_);
   std::map<uint64_t, Bridge> bridges_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_map<FdbKey, Entries::iterator> index_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<FdbKey, Known> index_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flowtier

@@ -26,6 +26,20 @@ TEST_F(StateTest, APortThatMakesUpAddressesPushesOutOnlyItsOwn) {
   EXPECT_EQ(state_->macs.Find({1, 99, 5}).first, PortId{});
 }
 
+TEST_F(StateTest, TheLatestPacketDecidesWhereAnAddressIsInWhateverOrderTheyAreSeen) {
+  const auto see = [&](int port, Sighting sighting) {
+    state_->macs.Learn({1, 1, 0}, static_cast<PortId>(port), 8, kStart, sighting);
+    return Raw(state_->macs.Find({1, 1, 0}).first);
+  };
+  EXPECT_EQ(see(1, {.order = 3, .replayed = true}), 0);
+  EXPECT_EQ(see(1, {.order = 4}), 1);
+  EXPECT_EQ(see(1, {.order = 10}), 1);
+  EXPECT_EQ(see(2, {.order = 8}), 1);
+  EXPECT_EQ(see(2, {.order = 12}), 2);
+  EXPECT_EQ(see(1, {.order = 11, .replayed = true}), 2);
+  EXPECT_EQ(see(1, {.order = 13, .replayed = true}), 1);
+}
+
 TEST_F(StateTest, WorkersAndTheControllerShareTheMacTable) {
   std::vector<std::jthread> workers;
   for (uint32_t host = 10; host < 13; ++host) {

@@ -10,6 +10,7 @@
 #include <netinet/in.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -85,6 +86,23 @@ struct Step {
 
 using Steps = absl::InlinedVector<Step, 1>;
 
+// The registers and `metadata`, which are the same for all of a flow's packets, as 32-bit words.
+using Registers = std::array<uint32_t, 18>;
+
+inline Registers RegistersOf(const MetadataKey& key) {
+  static_assert(offsetof(MetadataLayout, metadata) + sizeof(key.metadata) == sizeof(Registers));
+  return Load<Registers>(reinterpret_cast<const uint8_t*>(key.words));
+}
+
+// One of those words has got a new value, and then some tables have been searched.
+struct RegisterChange {
+  uint64_t tables;
+  uint32_t word;
+  uint32_t value;
+
+  friend bool operator==(const RegisterChange&, const RegisterChange&) = default;
+};
+
 // What a verdict rests on, besides the rules that matched.
 struct Basis {
   FlowKey consulted;  // Every packet that agrees with the key on these bits gets the same verdict.
@@ -95,6 +113,7 @@ struct Basis {
   bool depends_on_port_set = false;  // It floods, or names a port that does not exist.
   bool uses_resources = false;       // Groups or meters.
   bool crosses_bridges = false;
+  std::vector<RegisterChange> registers;  // From zero. Empty if every table saw them so.
 
   static constexpr uint64_t TableBit(uint8_t table) { return uint64_t{1} << (table % 64); }
 
@@ -102,7 +121,7 @@ struct Basis {
 };
 
 // A million flows may have a handful of bases between them, so equal ones are usually one object.
-std::shared_ptr<const Basis> Share(const Basis& basis);
+std::shared_ptr<const Basis> Share(Basis basis);
 
 // What only some verdicts have.
 struct Dependencies {
@@ -140,6 +159,13 @@ struct Verdict {
   const Stage* NextStage() const { return dependencies ? dependencies->next.get() : nullptr; }
   bool IsStaged() const { return OwnStage() != nullptr || NextStage() != nullptr; }
   bool IsFlattened() const { return dependencies && dependencies->flattened; }
+
+  // Whether its packets would teach the switch something, were that not known already.
+  bool Learns() const {
+    return dependencies && (!dependencies->learned.empty() ||
+                            std::ranges::count(dependencies->state, Dependency::Kind::kSourceMac,
+                                               &Dependency::kind) > 0);
+  }
 
   // The wish of the first rule that has one.
   std::optional<TierKind> Pin() const {

@@ -40,13 +40,18 @@ bool Translator::Learn(RuleSpec spec, size_t limit) {
     MakeUncacheable("another owner has the rule that it would learn");
     return stored->spec == spec;
   }
-  if (stored != nullptr && waiting == nullptr && stored->spec == spec) {
+  const Sighting& sighting = packet_.sighting;
+  const RulePtr& known = waiting != nullptr ? waiting : stored;
+  const bool same = known != nullptr && known->spec == spec;
+  if (same) RaiseTo(known->taught, sighting.order);
+  if (same && waiting == nullptr) {
     dependencies_.learned.push_back(stored);
-    if (packet_.now) stored->relearned = true;
+    if (packet_.now && !sighting.replayed) stored->relearned = true;
     return true;
   }
   MakeUncacheable("it has a rule to learn");
-  if (waiting != nullptr && waiting->spec == spec) return true;
+  if (same || (packet_.now && known != nullptr && sighting.IsOlderThan(known->taught))) return true;
+  if (sighting.replayed && (known == nullptr || !known->learned)) return true;
 
   size_t used = 0;
   if (bridge.learned) {
@@ -55,9 +60,9 @@ bool Translator::Learn(RuleSpec spec, size_t limit) {
   }
   const size_t room = stored != nullptr ? SIZE_MAX : limit - std::min(used, limit);
   if (!packet_.now) return room > 0;
-  return pending_rules.Add(
-      {bridge.name, MakeRule(std::move(spec), owner, *packet_.now, /*learned=*/true), parent},
-      room);
+  RulePtr rule = MakeRule(std::move(spec), owner, *packet_.now, /*learned=*/true);
+  rule->taught = sighting.order;
+  return pending_rules.Add({bridge.name, std::move(rule), parent}, room);
 }
 
 }  // namespace flowtier

@@ -52,8 +52,8 @@ void Translator::Do(action::Normal /*normal*/) {
 
   const auto source = static_cast<uint64_t>(context_.Read(Field::kEthSrc));
   if (in != PortId{} && (source & kMulticast) == 0) {
-    const std::optional<Dependency> dependency =
-        macs.Learn({bridge.id, source, vlan}, in, bridge.mac_capacity, packet_.now);
+    const std::optional<Dependency> dependency = macs.Learn(
+        {bridge.id, source, vlan}, in, bridge.mac_capacity, packet_.now, packet_.sighting);
     dependency ? dependencies_.state.push_back(*dependency)
                : MakeUncacheable("its source address has yet to be learned");
   }

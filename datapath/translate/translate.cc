@@ -106,6 +106,16 @@ std::optional<Verdict> Retranslate(const Pipeline& pipeline, const Flow& flow) {
   return std::move(fresh.verdict);
 }
 
+void Relearn(const Pipeline& pipeline, const Flow& flow, uint64_t order, absl::Time now) {
+  if (order == 0 || !flow.verdict.Learns() || pipeline.FindPort(flow.InPort()) == nullptr) return;
+  const Upcall packet = {.key = flow.key, .now = now, .sighting = {order, /*replayed=*/true}};
+  if (const StagePtr& stage = flow.verdict.dependencies->stage) {
+    Resume(pipeline, stage, packet, flow.key);
+  } else {
+    Translate(pipeline, packet);
+  }
+}
+
 std::optional<Verdict> TranslateRegion(const Pipeline& pipeline, const FlowKey& key,
                                        const FlowKey& region, Classifier::Overlaps& overlaps) {
   const Pipeline::Port* port = pipeline.FindPort(PortId{ntohs(key.in_port)});

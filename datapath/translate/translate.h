@@ -6,6 +6,7 @@
 #define FLOWTIER_DATAPATH_TRANSLATE_TRANSLATE_H_
 
 #include "datapath/conntrack/fragments.h"
+#include "datapath/state/sighting.h"
 #include "datapath/translate/flow.h"
 #include "datapath/translate/pipeline.h"
 
@@ -23,6 +24,7 @@ struct Upcall {
   uint32_t length = 0;                  // Of the frame.
   StageRunner* runner = nullptr;        // Started with this packet. Without one, no `ct` can run.
   bool in_one_stage = false;            // Every `ct` and group runs within the translation.
+  Sighting sighting;
 
   // Gives `metadata` what the packet came with.
   void SetTunnel(const ft_tunnel& tunnel);
@@ -64,6 +66,9 @@ Translation Flatten(const Pipeline& pipeline, const FlowKey& key);
 
 // A flow's verdict under another pipeline. Unset if its packets no longer fare alike.
 std::optional<Verdict> Retranslate(const Pipeline& pipeline, const Flow& flow);
+
+// Learns from the last packet that has followed a flow. `order` is as in a Sighting.
+void Relearn(const Pipeline& pipeline, const Flow& flow, uint64_t order, absl::Time now);
 
 // For all the packets that agree with `key` on the bits of `region`. Unset unless the tables are
 // sure to treat them alike. The verdict consults no other bits, but those that its actions need.

@@ -49,7 +49,7 @@ Verdict Translator::Finish() {
   // A flow names the protocol whose fields it matches, as a rule must.
   FlowKey& consulted = basis_.consulted = context_.consulted;
   if ((consulted.tp_src | consulted.tp_dst | consulted.tcp_flags) != 0) consulted.ip_proto = 0xff;
-  verdict_.basis = Share(basis_);
+  verdict_.basis = Share(std::move(basis_));
   verdict_.steps = std::move(context_.steps);
   dependencies_.uncacheable = context_.uncacheable;
   if (dependencies_.Any()) verdict_.dependencies = Boxed(std::move(dependencies_));
@@ -105,10 +105,23 @@ void Translator::Search(uint8_t table, std::optional<PortNumber> in_port) {
   place_ = outer;
 }
 
+void Translator::NoteSearch(uint8_t table) {
+  std::vector<RegisterChange>& changes = basis_.registers;
+  if (const Registers now = RegistersOf(context_.Now().metadata); now != registers_searched_) {
+    if (changes.empty()) changes.push_back({.tables = basis_.tables});
+    for (uint32_t word = 0; word < now.size(); ++word) {
+      if (now[word] != registers_searched_[word]) changes.push_back({0, word, now[word]});
+    }
+    registers_searched_ = now;
+  }
+  basis_.tables |= Basis::TableBit(table);
+  if (!changes.empty()) changes.back().tables |= Basis::TableBit(table);
+}
+
 RulePtr Translator::Lookup(uint8_t table, const FlowKey& key, MetadataKey* read) {
   const Pipeline::Bridge& bridge = *place_.bridge;
   const TranslationContext::Headers& now = context_.Now();
-  basis_.tables |= Basis::TableBit(table);
+  NoteSearch(table);
   basis_.rewritten |= now.overwritten;
   if (pivot_ != nullptr && table == pivot_->table &&
       &bridge == pipeline_.FindPort(ingress_)->bridge) {

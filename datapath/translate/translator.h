@@ -57,6 +57,7 @@ class Translator {
   Verdict Finish();
   void RunList(const Actions& actions);
   void Search(uint8_t table, std::optional<PortNumber> in_port = std::nullopt);
+  void NoteSearch(uint8_t table);
   RulePtr Lookup(uint8_t table, const FlowKey& key, MetadataKey* read);
   RulePtr ReachPivot(const FlowKey& key);
   FlowKey DecideForRegion(const Classifier& table, const RulePtr* rule, const FlowKey& key,
@@ -157,6 +158,7 @@ class Translator {
   Place place_;
   Verdict verdict_;
   Basis basis_;
+  Registers registers_searched_{};  // As the last table saw them.
   Dependencies dependencies_;
 
   int nesting_ = 0;

@@ -17,7 +17,7 @@ absl::StatusOr<std::unique_ptr<Backend>> Backend::Start(const Options& options,
                                                  journal));
   BpfMaps& maps = *self->bpf_->maps;
   BpfPrograms& programs = *self->bpf_->programs;
-  const PuntProtocol punt = {maps.config.cookie, maps.punt_queues};
+  const PuntProtocol punt = {maps.config.cookie, maps.punt_queues, maps.upcalls};
   ASSIGN_OR_RETURN(self->workers_,
                    Workers::Start({options.worker_cpus, punt, std::move(packet_in)}, counters));
 

@@ -57,6 +57,7 @@ absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_
 void BpfMaps::Prepare(ft_switch& skeleton, uint32_t workers) const {
   bpf_map__set_max_entries(skeleton.maps.flows, slots + cpus * FT_PER_CPU_FLOWS);
   bpf_map__set_max_entries(skeleton.maps.wide_keys, slots);
+  bpf_map__set_max_entries(skeleton.maps.arrivals, slots);
   bpf_map__set_max_entries(skeleton.maps.steps, 1 + max_records);
   bpf_map__set_max_entries(skeleton.maps.stages,
                            std::min<uint32_t>(max_flows / 8 + 1024, FT_MAX_STAGE_INDEX));
@@ -105,6 +106,7 @@ absl::Status BpfMaps::MapArrays() {
   whole_tables = skeleton_->bss->whole_tables;
   captures = skeleton_->bss->captures;
   stage_masks = skeleton_->bss->stage_masks;
+  upcalls = &skeleton_->bss->upcalls;
   const auto take = [](void* keys, void* key, size_t /*size*/) {
     static_cast<std::vector<FlowKey>*>(keys)->push_back(*static_cast<const FlowKey*>(key));
     return 0;
@@ -115,6 +117,7 @@ absl::Status BpfMaps::MapArrays() {
   RETURN_IF_ERROR(Map(maps.stages, stages));
   RETURN_IF_ERROR(Map(maps.flows, flows));
   RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));
+  RETURN_IF_ERROR(Map(maps.arrivals, arrivals));
   RETURN_IF_ERROR(Map(maps.meters, meters));
   RETURN_IF_ERROR(Map(maps.punt_queues, punt_queues));
   return Map(maps.steps, steps);

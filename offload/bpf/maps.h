@@ -62,6 +62,7 @@ class BpfMaps {
   std::span<ft_port> ports;
   std::span<ft_flow> flows;
   std::span<ft_flow_wide> wide_keys;
+  std::span<uint64_t> arrivals;
   std::span<ft_step> steps;
   std::span<ft_stage> stages;
   std::span<ft_mask> stage_masks;
@@ -69,6 +70,7 @@ class BpfMaps {
   std::span<ft_capture> captures;
   std::span<ft_meter> meters;
   std::span<ft_punt_queue> punt_queues;
+  ft_upcalls* upcalls;
 
  private:
   BpfMaps() = default;

@@ -104,13 +104,34 @@ ft_encap EncodeEncap(const Encap& encap) {
   return encoded;
 }
 
+// Each port of a bridge floods to all the others. Given its own port too, and put in one order,
+// those lists are all the same and take their room only once.
+void MakeFloodsAlike(const Flow& flow, std::vector<ft_step>& steps) {
+  constexpr size_t kFewOutputs = 8;
+  const auto is_plain = [&](const ft_step& step) {
+    return step.target == FT_TARGET_PORT && step.port != Raw(flow.InPort()) &&
+           (step.edits == 0 || &step == steps.data());
+  };
+  if (steps.size() <= kFewOutputs || !std::ranges::all_of(steps, is_plain)) return;
+  steps.push_back(steps.back());
+  steps.back().port = Raw(flow.InPort());
+  std::vector<uint16_t> ports;
+  ports.reserve(steps.size());
+  for (const ft_step& step : steps) ports.push_back(step.port);
+  std::ranges::sort(ports);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    steps[i].port = ports[i];
+    steps[i].flags |= FT_NOT_BACK;
+  }
+}
+
 }  // namespace
 
 absl::Status CanEncodeSteps(const Flow& flow) {
   const Steps& steps = flow.verdict.steps;
-  if (steps.size() > FT_MAX_STEPS) {
-    return absl::UnimplementedError(absl::StrCat(
-        "it has ", steps.size(), " outputs, and the BPF program does at most ", FT_MAX_STEPS));
+  if (std::ranges::count(steps, Step::Target::kMeter, &Step::target) > FT_FLOW_METERS) {
+    return absl::UnimplementedError(
+        absl::StrCat("the BPF program runs at most ", int{FT_FLOW_METERS}, " meters"));
   }
   for (const Step& step : steps) {
     if (step.target == Step::Target::kController) {
@@ -150,6 +171,7 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
       encoded.front().flags |= FT_CHANGES_CHECKSUM;
     out.growth = growth[encoded.size() - 1];
   }
+  MakeFloodsAlike(flow, encoded);
   if (encoded.empty()) encoded.emplace_back().target = FT_TARGET_DROP;
   if (encoded.back().target == FT_TARGET_HOST && !edited) encoded.back().flags |= FT_FALL_THROUGH;
 

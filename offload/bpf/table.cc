@@ -76,8 +76,12 @@ class BpfTable::Entry final : public Tier::Entry {
     if (total == harvested_) return {};
     const Counts fresh = note_.Advance(harvested_ = total);
     if (withdrawn_ == 0)
-      mask_.Count(stages_.own != nullptr ? Slot() : record_.first_step, fresh.packets);
+      mask_.Count({record_.first_step, IsStaged() ? Slot() : FT_NO_SLOT}, fresh.packets);
     return fresh;
+  }
+
+  uint64_t TakeLastArrival() override {
+    return record_.learns != 0 ? std::atomic_ref(table_.maps_.arrivals[Slot()]).exchange(0) : 0;
   }
 
   void Prefetch() const override { __builtin_prefetch(&record_); }
@@ -89,9 +93,9 @@ class BpfTable::Entry final : public Tier::Entry {
     Publish(*link, record_.next);
     note_->withdrawn = true;
     --table_.running_;
-    if (stages_.own != nullptr && mask_.likely == Slot()) mask_.likely = FT_NO_SLOT;
-    if (--mask_.running == 0 || stages_.own != nullptr) table_.PublishOrder({port_, stages_.own});
-    if (stages_.own != nullptr || stages_.next != nullptr) table_.maps_.CountWithdrawal();
+    if (mask_.likely.slot == Slot()) mask_.likely = {};
+    if (--mask_.running == 0 || IsStaged()) table_.PublishOrder({port_, stages_.own});
+    if (IsStaged()) table_.maps_.CountWithdrawal();
     withdrawn_ = table_.grace_.Request();
   }
 
@@ -99,6 +103,7 @@ class BpfTable::Entry final : public Tier::Entry {
 
  private:
   FlowNote& Note() override { return note_; }
+  bool IsStaged() const { return stages_.own != nullptr || stages_.next != nullptr; }
   uint32_t Slot() const { return bucket_ + link_ - 1; }
 
   // All that the harvest of an idle flow touches comes first.
@@ -117,7 +122,7 @@ class BpfTable::Entry final : public Tier::Entry {
 };
 
 // Boyer and Moore's vote, which finds a majority without counting the rest.
-void BpfTable::MaskSlot::Count(uint32_t candidate, uint64_t packets) {
+void BpfTable::MaskSlot::Count(Guess candidate, uint64_t packets) {
   recent_packets += packets;
   if (candidate == likely) {
     lead += packets;
@@ -198,6 +203,8 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
   record.next = 0;
   record.mask_id = mask_id;
   record.first_step = list->second.first;
+  record.learns = flow.verdict.Learns();
+  if (record.learns != 0) maps_.arrivals[slot] = 0;
   record.per_cpu = flow.verdict.IsStaged() && per_cpu_slots_.Available() > 0;
   const uint32_t counted_in = record.counted_in =
       record.per_cpu != 0 ? per_cpu_slots_.Take() : slot;
@@ -210,7 +217,7 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, 
     where.more_counts = record.per_cpu != 0 ? maps_.cpus - 1 : 0;
     where.stride = FT_PER_CPU_FLOWS * sizeof(ft_flow);
   });
-  HoldMask(flow, mask_id, stages.own != nullptr ? slot : list->second.first);
+  HoldMask(flow, mask_id, {list->second.first, flow.verdict.IsStaged() ? slot : FT_NO_SLOT});
   Publish(*end, link);
   taken_[slot] = true;
   ++records_;
@@ -259,7 +266,7 @@ uint32_t BpfTable::MaskId(const Flow& flow) {
   return free;
 }
 
-void BpfTable::HoldMask(const Flow& flow, uint32_t id, uint32_t likely) {
+void BpfTable::HoldMask(const Flow& flow, uint32_t id, Guess likely) {
   const auto [port, stage] = OwnerOf(flow);
   MaskSlot& slot = masks_[{port, stage}][id];
   if (slot.holders++ == 0) {
@@ -311,17 +318,18 @@ void BpfTable::PublishOrder(Owner owner) {
   std::ranges::sort(ids, {}, [&](uint32_t id) { return slots[id].recent_packets; });
   uint64_t order = 0;
   for (uint32_t id : ids) order = order << FT_MASK_ID_BITS | id;
-  const uint32_t likely = slots[order & FT_MAX_MASKS].likely;
+  const Guess likely = slots[order & FT_MAX_MASKS].likely;
   if (stage == nullptr) {
-    Update(maps_.ports[Raw(port)].mask_order, order);
-    return Update(maps_.ports[Raw(port)].likely_step, likely);
+    ft_port& shared = maps_.ports[Raw(port)];
+    Update(shared.mask_order, order);
+    Update(shared.busiest_flow, likely.slot != FT_NO_SLOT ? likely.slot + 1 : 0);
+    return Update(shared.likely_step, likely.first_step);
   }
   ft_stage& shared = maps_.stages[stages_.IndexOf(*stage)];
   Update(shared.mask_order, order);
-  Update(shared.busiest_flow, likely);
+  Update(shared.busiest_flow, likely.slot);
   // Trying the short cut wastes a lookup for a packet that has more stages to go.
-  const bool goes_on =
-      likely != FT_NO_SLOT && maps_.steps[maps_.flows[likely].first_step].target == FT_TARGET_STAGE;
+  const bool goes_on = maps_.steps[likely.first_step].target == FT_TARGET_STAGE;
   Update(shared.has_shortcut, IsPlainLookup(stage->operation) && !goes_on);
 }
 

@@ -42,15 +42,23 @@ class BpfTable {
  private:
   class Entry;
 
+  // At what the next packet will find.
+  struct Guess {
+    uint32_t first_step = 0;
+    uint32_t slot = FT_NO_SLOT;  // Only of a running flow that has to do with stages.
+
+    friend bool operator==(Guess, Guess) = default;
+  };
+
   struct MaskSlot {
     std::shared_ptr<const FlowKey> mask;  // Null if the slot is free.
     uint32_t running = 0;                 // Flows.
     uint32_t holders = 0;                 // Those, and the withdrawn ones.
     uint64_t recent_packets = 0;
-    uint32_t likely = FT_NO_SLOT;  // For a port, a first step. For a stage, a running flow's slot.
-    uint64_t lead = 0;             // Of that over all others, in this round's packets.
+    Guess likely;
+    uint64_t lead = 0;  // Of that over all others, in this round's packets.
 
-    void Count(uint32_t candidate, uint64_t packets);
+    void Count(Guess candidate, uint64_t packets);
   };
   using MaskSlots = std::array<MaskSlot, FT_MAX_MASKS + 1>;
 
@@ -73,7 +81,7 @@ class BpfTable {
   ft_link* EndOfChain(uint32_t bucket) const;
   // Zero if none is within reach.
   ft_link NearestFreeSlot(uint32_t bucket) const;
-  void HoldMask(const Flow& flow, uint32_t id, uint32_t likely);
+  void HoldMask(const Flow& flow, uint32_t id, Guess likely);
   void ReleaseMask(Owner owner, MaskSlot& slot);
   void PublishOrder(Owner owner);
   absl::StatusOr<Stages> HoldStages(const Flow& flow);

@@ -93,7 +93,8 @@ class HwTier final : public FlowerTier {
   }
 
   Room RoomFor(PortId ingress) const override {
-    if (!parts_.ports.at(ingress).nic.unusable.empty()) return {};
+    const auto port = parts_.ports.find(ingress);
+    if (port == parts_.ports.end() || !port->second.nic.unusable.empty()) return {};
     const Nic& nic = nics_[NicOf(ingress)];
     Room room = RoomIn(&nic, nic.table.Flows());
     room.capacity = nic.table.Capacity().value_or(room.capacity);

@@ -236,7 +236,7 @@ std::vector<PortId> Ports::FollowEvents() {
 }
 
 std::vector<PortId> Ports::Patrol() {
-  int left = 64;
+  int left = 4;
   const PortId after = std::exchange(patrolled_, PortId{});
   return Refresh([&](PortId id, const Device& /*device*/) {
     if (id <= after || left == 0) return false;

@@ -74,9 +74,10 @@ class Ports {
   int EventFd() const { return monitor_.Fd(); }
 
   // Both return the ports whose state has changed. The first looks again at the devices that have
-  // had events. Some changes cause none, so the second looks at the next few dozen in turn.
+  // had events. Some changes cause none, so the second looks at the next few in turn.
   std::vector<PortId> FollowEvents();
   std::vector<PortId> Patrol();
+  bool HasPatrolledAll() const { return patrolled_ == PortId{}; }
 
  private:
   Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,

@@ -273,6 +273,7 @@ v1::GetStatusResponse Encode(const StatusView& status) {
   message.set_misses_to_host(status.misses_to_host);
   message.set_connections(status.connections);
   message.set_max_connections(status.max_connections);
+  message.set_revalidations(status.revalidations);
   message.set_placement_rounds(status.placement_rounds);
   message.set_placement_round_seconds(absl::ToDoubleSeconds(status.placement_round));
   return message;

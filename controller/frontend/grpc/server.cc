@@ -151,17 +151,19 @@ class GrpcService final : public v1::Switch::Service {
       return loan.AwaitClient([&] { return reader->Read(&part); });
     };
     const auto hold = [&](const v1::WriteRequest& part) {
-      return loan.Take({.bytes = static_cast<int64_t>(part.ByteSizeLong() + sizeof(std::string))});
+      const auto bytes = static_cast<int64_t>(part.ByteSizeLong() + sizeof(std::string));
+      return loan.Take({.bytes = bytes}) ? CheckRoomForWrite(kParsedGrowth * bytes)
+                                         : TooManyBytes();
     };
     v1::WriteRequest first;
     std::vector<std::string> more;
     bool complete = read(first) && first.last();
-    if (!hold(first)) return Finish(context, TooManyBytes());
+    if (const absl::Status held = hold(first); !held.ok()) return Finish(context, held);
     for (Scratch<v1::WriteRequest> scratch;;) {
       v1::WriteRequest& next = scratch.Next();
       if (!read(next)) break;
       if (complete) return Finish(context, InvalidError("a message follows the one with `last`"));
-      if (!hold(next)) return Finish(context, TooManyBytes());
+      if (const absl::Status held = hold(next); !held.ok()) return Finish(context, held);
       complete = next.last();
       next.clear_last();
       more.push_back(next.SerializeAsString());

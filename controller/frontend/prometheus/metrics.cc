@@ -80,6 +80,8 @@ void AddStatus(const StatusView& status, Scrape& scrape) {
   scrape.Add("max_connections", "How many can be tracked.", status.max_connections);
   scrape.Add("changes_total", "Writes that changed something, and rounds of learning or expiry.",
              status.revision);
+  scrape.Add("revalidations_total", "Cached flows that a change has had translated again.",
+             status.revalidations);
   scrape.Add("placement_round_seconds", "How long the last placement round took.",
              absl::ToDoubleSeconds(status.placement_round));
   for (const TierView& tier : status.tiers) AddTier(tier, scrape);

@@ -84,8 +84,9 @@ TEST_F(ExplainTest, WrongQuestionsAreRefused) {
 TEST_F(ExplainTest, EachRefusalOfTheBpfTiersIsBorneOutByTraffic) {
   AddHosts(3);
   AddHosts(1, {.hook = v1::HOOK_TC});
+  Write(Batch({Upsert(ResourceOf("meter=1,pktps,band=type=drop,rate=100000"))}));
   std::string many = "output:2";
-  for (int i = 0; i < 32; ++i) many += ",output:2";
+  for (int i = 0; i < 33; ++i) many.insert(0, "meter:1,");
   const struct {
     std::string rule;
     PortFrame input;
@@ -99,7 +100,7 @@ TEST_F(ExplainTest, EachRefusalOfTheBpfTiersIsBorneOutByTraffic) {
       {"actions=output:2,output:3", {1, BuildFrame({})}, "tc-bpf", "xdp", "cannot copy"},
       {"pin=tc-bpf actions=output:2", {1, BuildFrame({})}, "tc-bpf", "xdp", "pins it to tc-bpf"},
       {"pin=tc actions=output:2", {1, BuildFrame({})}, "xdp", "tc", "--tiers does not allow it"},
-      {"actions=" + many, {1, BuildFrame({})}, "user", "tc-bpf", "at most 32"},
+      {"actions=" + many, {1, BuildFrame({})}, "user", "tc-bpf", "at most 32 meters"},
       {"actions=controller", {1, BuildFrame({})}, "user", "tc-bpf", "only the daemon"},
       {"arp actions=set_field:2->arp_op,output:2",
        {1, BuildFrame({.arp = 1})},

@@ -1,0 +1,396 @@
+#include "controller/switch/writer.h"
+
+#include <algorithm>
+
+#include "controller/config/errors.h"
+#include "datapath/base/clock.h"
+#include "datapath/base/status_macros.h"
+#include "spdlog/spdlog.h"
+
+namespace flowtier {
+namespace {
+
+// In rules. Staging or storing so many takes a few milliseconds.
+constexpr size_t kLargestSmallWrite = 2048;
+
+// A write that others keep overtaking gets the store to itself in the end.
+constexpr int kMostAttemptsUnlocked = 3;
+
+// It never leaves this file.
+absl::Status Overtaken() { return absl::CancelledError("another write has come first"); }
+
+}  // namespace
+
+// One try at a write.
+struct Writer::Attempt {
+  const WriteOptions& Options() const { return request.options; }
+  bool IsLarge() const { return transaction->Work() > kLargestSmallWrite; }
+
+  const Request& request;
+  std::list<Attempt*>::iterator place;
+
+  // As staged.
+  uint64_t base_revision = 0;
+  std::optional<Transaction> transaction;  // Unset if the request has been made before.
+  WriteOutcome outcome;
+  std::set<std::string> owners;  // Whose revisions it advances.
+  bool changes_ports = false;
+  std::optional<WriteEvents> events;
+  // The changes that have been published since. Under the writer's lock.
+  std::vector<std::shared_ptr<const RuleChangesMap>> meanwhile;
+
+  // What it has taken beforehand.
+  std::optional<DeviceClaims> devices;
+  std::optional<StateStore::DraftId> draft;
+  std::optional<WholeTables::Prepared> whole_tables;
+
+  // Whoever commits it sets these, before letting go of the store.
+  std::optional<absl::Status> result;
+  std::vector<std::shared_future<void>> awaited;
+};
+
+// The writes of one turn at the store.
+struct Writer::Batch {
+  Config after;
+  uint64_t revision;
+  std::vector<Attempt*> writes;  // That change something.
+  std::shared_ptr<RuleChangesMap> rules = std::make_shared<RuleChangesMap>();
+  WriteHistory::Revisions owner_revisions;
+  std::vector<WriteHistory::Request> requests;
+  std::promise<void> finished;
+};
+
+Writer::Writer(StateStore store, StateStore::Contents contents, Guarded<Dataplane>& dataplane,
+               EventLog& events, RuleTimeouts& timeouts)
+    : dataplane_(dataplane),
+      events_(events),
+      timeouts_(timeouts),
+      config_(std::move(contents.config)),
+      revision_(contents.revision),
+      history_(std::move(contents.history)),
+      old_drafts_(std::move(contents.drafts)) {
+  store_.Set(std::make_unique<StateStore>(std::move(store)));
+}
+
+Config Writer::GetConfig() {
+  const MutexLock lock(mutex_);
+  return config_;
+}
+
+Writer::Revisions Writer::GetRevisions() {
+  const MutexLock lock(mutex_);
+  return {revision_, history_.AllRevisions()};
+}
+
+void Writer::WithSteadyPorts(absl::FunctionRef<void()> work) {
+  const MutexLock lock(ports_);
+  work();
+}
+
+absl::StatusOr<WriteResult> Writer::Write(const Request& request) {
+  std::unique_lock ports(ports_, std::defer_lock);
+  for (int attempts = 0;; ++attempts) {
+    StoreLock store;
+    if (attempts >= kMostAttemptsUnlocked) {
+      if (!ports) ports.lock();
+      store.emplace(store_.Lock());
+    }
+    Attempt write = {request};
+    const absl::Status status = Try(write, ports, store);
+    End(write, store);
+    if (status == Overtaken()) continue;
+    if (ports) ports.unlock();
+    RETURN_IF_ERROR(status);
+    for (const std::shared_future<void>& other : write.awaited) other.wait();
+    return ResultOf(write);
+  }
+}
+
+absl::Status Writer::Try(Attempt& write, std::unique_lock<Mutex>& ports, StoreLock& store) {
+  const WriteOptions& options = write.Options();
+  Config base;
+  ASSIGN_OR_RETURN(const bool is_new, Begin(write, base));
+  if (!is_new) return absl::OkStatus();
+  RETURN_IF_ERROR(Stage(write, base));
+  if (write.changes_ports && !options.validate_only && !ports) {
+    ports.lock();
+    if (GetConfig().ports.Get() != base.ports.Get()) return Overtaken();
+  }
+  if (!write.outcome.ports.empty())
+    RETURN_IF_ERROR(dataplane_.Lock()->Check(*write.transaction, options.force));
+  if (options.validate_only || (!write.outcome.counts.Any() && options.request_id.empty()))
+    return absl::OkStatus();
+
+  const bool has_store = store.has_value();
+  RETURN_IF_ERROR(Prepare(write, store));
+  if (!has_store && !write.IsLarge() && !write.changes_ports) return CommitWithOthers(write);
+  if (!has_store) RETURN_IF_ERROR(CatchUp(write, store));
+  Commit({&write}, store);
+  return *write.result;
+}
+
+// False, with the outcome set, if the request has been made before.
+absl::StatusOr<bool> Writer::Begin(Attempt& write, Config& base) {
+  const WriteOptions& options = write.Options();
+  const MutexLock lock(mutex_);
+  write.place = attempts_.insert(attempts_.end(), &write);
+  write.base_revision = revision_;
+  base = config_;
+  if (!options.validate_only) FollowWritesInProgress(write);
+  if (const WriteOutcome* earlier = history_.Find(options.owner, options.request_id)) {
+    write.outcome = *earlier;
+    return false;
+  }
+  write.outcome.revision = history_.Revision(options.owner);
+  RETURN_IF_ERROR(CheckRevision(options, {}));
+  return true;
+}
+
+void Writer::End(Attempt& write, StoreLock& store) {
+  store.reset();
+  {
+    const MutexLock lock(mutex_);
+    attempts_.erase(write.place);
+  }
+  if (write.devices) dataplane_.Lock()->GiveBack(*write.devices);
+  if (write.whole_tables) dataplane_.Lock()->GiveBack(*write.whole_tables);
+  if (write.draft) Purge(*write.draft);
+}
+
+absl::Status Writer::CheckRevision(const WriteOptions& options,
+                                   const WriteHistory::Revisions& changes) {
+  const uint64_t revision = history_.Revision(options.owner, changes);
+  if (options.expected_revision.value_or(revision) == revision) return absl::OkStatus();
+  return Error(absl::StatusCode::kAborted, "STALE_REVISION", "owner '", options.owner,
+               "' is at revision ", revision, ", not ", *options.expected_revision);
+}
+
+// A write may rest on the rules of such a one, and is not in force until those are.
+void Writer::FollowWritesInProgress(Attempt& write) {
+  const WriteOptions& options = write.Options();
+  if (write.request.by_switch) return;
+  for (const auto& [owners, revalidated] : in_progress_) {
+    if (options.force || options.every_owner || owners.contains(options.owner))
+      write.awaited.push_back(revalidated);
+  }
+}
+
+absl::Status Writer::Stage(Attempt& write, const Config& base) {
+  const WriteOptions& options = write.Options();
+  Transaction& transaction = write.transaction.emplace(
+      base, options.owner, options.force || options.every_owner, MonotonicNow());
+  RETURN_IF_ERROR(write.request.stage(transaction));
+  RETURN_IF_ERROR(transaction.Finish());
+  write.outcome.counts = transaction.Count();
+  write.outcome.ports.clear();
+  for (const auto& [name, index] : transaction.PortsPut()) write.outcome.ports.push_back(name);
+  if (!write.request.by_switch) write.owners = transaction.OwnersAffected();
+  write.changes_ports = !PortDifference(base, transaction.Staged()).changed.empty();
+  write.events.emplace(transaction, write.request.causes);
+  return absl::OkStatus();
+}
+
+// Takes all that can fail, and does all that takes long.
+absl::Status Writer::Prepare(Attempt& write, StoreLock& store) {
+  const Transaction& transaction = *write.transaction;
+  RETURN_IF_ERROR(dataplane_.Lock()->ReserveConnections(transaction, MonotonicNow()));
+  if (write.changes_ports) {
+    RETURN_IF_ERROR(dataplane_.Lock()->TakeDevices(transaction, write.Options().force,
+                                                   write.devices.emplace()));
+  }
+  if (store || !write.IsLarge() || CountChanges(transaction.Rules()) <= kLargestSmallWrite)
+    return absl::OkStatus();
+  {
+    const Guarded<StateStore>::Access shared = store_.Lock();
+    write.draft = shared->NewDraft();
+    RETURN_IF_ERROR(
+        shared->WriteDraft(*write.draft, transaction.Rules(), MonotonicNow(), store_.GetMutex()));
+  }
+  write.whole_tables = dataplane_.Lock()->PrepareWholeTables(transaction);
+  return absl::OkStatus();
+}
+
+// Takes the store once there is little left to rebase a large write on.
+absl::Status Writer::CatchUp(Attempt& write, StoreLock& store) {
+  const auto is_far_behind = [&] {
+    const MutexLock lock(mutex_);
+    size_t changes = 0;
+    for (const auto& rules : write.meanwhile) changes += CountChanges(*rules);
+    return changes > kLargestSmallWrite;
+  };
+  do {
+    store.reset();
+    if (write.IsLarge()) RETURN_IF_ERROR(Rebase(write));
+    store.emplace(store_.Lock());
+  } while (write.IsLarge() && is_far_behind());
+  return write.IsLarge() ? Rebase(write) : absl::OkStatus();
+}
+
+absl::Status Writer::Rebase(Attempt& write) {
+  std::vector<std::shared_ptr<const RuleChangesMap>> steps;
+  Config next;
+  {
+    const MutexLock lock(mutex_);
+    if (std::exchange(write.base_revision, revision_) == revision_) return absl::OkStatus();
+    steps = std::exchange(write.meanwhile, {});
+    next = config_;
+  }
+  RuleChangesMap meanwhile;
+  for (const auto& step : steps) Append(meanwhile, *step);
+  if (write.whole_tables) Append(write.whole_tables->since, meanwhile);
+  return write.transaction->Rebase(next, meanwhile) ? absl::OkStatus() : Overtaken();
+}
+
+// Whoever gets the store commits all that are waiting for it.
+absl::Status Writer::CommitWithOthers(Attempt& write) {
+  {
+    const MutexLock lock(mutex_);
+    queue_.push_back(&write);
+  }
+  StoreLock store(store_.Lock());
+  if (write.result) return *write.result;
+  std::vector<Attempt*> writes;
+  {
+    const MutexLock lock(mutex_);
+    writes.swap(queue_);
+  }
+  Commit(writes, store);
+  return *write.result;
+}
+
+void Writer::Commit(absl::Span<Attempt* const> writes, StoreLock& store) {
+  Batch batch = [&] {
+    const MutexLock lock(mutex_);
+    return Batch{config_, revision_};
+  }();
+  const Config before = batch.after;
+  for (Attempt* write : writes) write->result = Admit(*write, batch);
+  if (batch.writes.empty() && batch.requests.empty()) return;
+
+  for (Attempt* write : batch.writes) {
+    batch.writes.size() == 1 ? void(*batch.rules = write->transaction->TakeRules())
+                             : Append(*batch.rules, write->transaction->Rules());
+  }
+  {
+    const MutexLock lock(mutex_);
+    history_.ForgetIdleOwners(batch.after, batch.owner_revisions);
+  }
+  const absl::Status status = (*store)->Commit(
+      {before, batch.after, *batch.rules, batch.revision, batch.owner_revisions, batch.requests,
+       batch.writes.empty() ? std::nullopt : batch.writes[0]->draft},
+      MonotonicNow());
+  const std::shared_future<void> finished = batch.finished.get_future();
+  for (Attempt* write : writes) {
+    // One that has failed may have done so for the sake of another that now is not stored.
+    if (!status.ok()) write->result = write->result->ok() ? status : Overtaken();
+    if (status.ok()) write->awaited.push_back(finished);
+  }
+  if (status.ok()) Publish(batch, store);
+  batch.finished.set_value();
+}
+
+absl::Status Writer::Admit(Attempt& write, Batch& batch) {
+  const WriteOptions& options = write.Options();
+  const auto is_same = [&](const WriteHistory::Request& other) {
+    return other.owner == options.owner && other.id == options.request_id;
+  };
+  {
+    const MutexLock lock(mutex_);
+    if (history_.Find(options.owner, options.request_id) != nullptr ||
+        std::ranges::any_of(batch.requests, is_same))
+      return Overtaken();
+    RETURN_IF_ERROR(CheckRevision(options, batch.owner_revisions));
+  }
+  if (write.base_revision != batch.revision) {
+    RETURN_IF_ERROR(Stage(write, batch.after));
+    if (write.IsLarge() || write.changes_ports != write.devices.has_value()) return Overtaken();
+  }
+
+  const MutexLock lock(mutex_);
+  FollowWritesInProgress(write);
+  if (write.outcome.counts.Any()) {
+    batch.writes.push_back(&write);
+    batch.after = write.transaction->Staged();
+    ++batch.revision;
+    for (const std::string& owner : write.owners) history_.Advance(owner, batch.owner_revisions);
+  }
+  write.outcome.revision = history_.Revision(options.owner, batch.owner_revisions);
+  if (!options.request_id.empty())
+    batch.requests.push_back({options.owner, options.request_id, write.outcome});
+  return absl::OkStatus();
+}
+
+// The next turn at the store begins as soon as this one's pipeline is with the workers.
+void Writer::Publish(Batch& batch, StoreLock& store) {
+  std::promise<void> revalidated;
+  std::list<InProgress>::iterator progress;
+  const auto advance = [&] {
+    const MutexLock lock(mutex_);
+    config_ = batch.after;
+    revision_ = batch.revision;
+    history_.SetRevisions(batch.owner_revisions);
+    for (WriteHistory::Request& request : batch.requests) history_.Remember(std::move(request));
+    if (batch.writes.empty()) return;
+    for (Attempt* other : attempts_) other->meanwhile.push_back(batch.rules);
+    progress = in_progress_.insert(in_progress_.end(), {{}, revalidated.get_future()});
+    for (Attempt* write : batch.writes) progress->owners.merge(write->owners);
+  };
+  if (batch.writes.empty()) return advance();
+
+  {
+    const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
+    std::optional<WholeTables::Prepared>& whole_tables = batch.writes[0]->whole_tables;
+    const auto on_published = [&] {
+      dataplane->ConfirmedRevision() = batch.revision;
+      for (Attempt* write : batch.writes) {
+        write->devices.reset();
+        write->events->Log(*write->transaction, *dataplane, events_);
+      }
+      advance();
+      store.reset();
+    };
+    const auto on_revalidated = [&] {
+      const MutexLock lock(mutex_);
+      in_progress_.erase(progress);
+      revalidated.set_value();
+    };
+    dataplane->Commit({batch.after, *batch.rules, whole_tables ? &*whole_tables : nullptr,
+                       on_published, on_revalidated},
+                      MonotonicNow());
+  }
+  timeouts_.Apply(*batch.rules);
+}
+
+absl::StatusOr<WriteResult> Writer::ResultOf(const Attempt& write) {
+  WriteResult result = {write.outcome.revision, write.outcome.counts};
+  if (write.outcome.ports.empty()) return result;
+  const Config config = write.transaction ? write.transaction->Staged() : GetConfig();
+  const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
+  for (const std::string& name : write.outcome.ports) {
+    const PortConfig* port = config.FindPort(name);
+    if (port == nullptr) continue;
+    PortView& view = result.ports.emplace_back(dataplane->ViewPort(*port));
+    if (!write.Options().validate_only || !write.transaction) continue;
+    ASSIGN_OR_RETURN(view.state.notices, dataplane->Forecast(*port));
+    dataplane_.GetMutex().Yield();
+  }
+  return result;
+}
+
+// What it leaves does no harm, and the next daemon tries again.
+void Writer::Purge(StateStore::DraftId draft) {
+  const absl::Status status = store_.Lock()->Purge(draft, store_.GetMutex());
+  if (!status.ok())
+    spdlog::warn("unused rules stay in the database: {}", std::string(status.message()));
+}
+
+void Writer::PurgeOldDrafts() {
+  std::vector<StateStore::DraftId> drafts;
+  {
+    const MutexLock lock(mutex_);
+    drafts.swap(old_drafts_);
+  }
+  for (const StateStore::DraftId draft : drafts) Purge(draft);
+}
+
+}  // namespace flowtier

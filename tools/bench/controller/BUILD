@@ -1,0 +1,34 @@
+# The controller's benchmark: who waits for whom.
+
+load("//bazel:cc.bzl", "cc_binary")
+
+package(default_testonly = True)
+
+cc_binary(
+    name = "controller",
+    srcs = [
+        "delays.cc",
+        "floods.cc",
+        "main.cc",
+        "measures.h",
+        "ports.cc",
+        "site.cc",
+        "site.h",
+        "writes.cc",
+    ],
+    data = [
+        "//controller:flowtierd",
+        "//tools/cli:flowtier",
+    ],
+    deps = [
+        "//datapath/base:status_macros",
+        "//datapath/text",
+        "//proto:codec",
+        "//tests/lab",
+        "//tools/bench:basics",
+        "//tools/client",
+        "//tools/os",
+        "@system//:absl",
+        "@system//:cli11",
+    ],
+)

@@ -4,8 +4,8 @@ Something that is not installed fails only the targets that need it, so the daem
 the test and lint packages.
 """
 
-def _library(package, modules, link = True, extra_linkopts = []):
-    return struct(package = package, modules = modules, link = link, extra_linkopts = extra_linkopts)
+def _library(package, modules, link = True, static = False, extra_linkopts = []):
+    return struct(package = package, modules = modules, link = link, static = static, extra_linkopts = extra_linkopts)
 
 _ABSL = [
     "bits",
@@ -29,16 +29,25 @@ _ABSL = [
     "time",
 ]
 
+_ABSL_MODULES = ["absl_" + name for name in _ABSL]
+
+# Even in a static link, so that the system's updates reach them.
+_ALWAYS_SHARED = ["-latomic", "-lcares", "-lcrypto", "-lm", "-lrt", "-lssl", "-lz"]
+
 _LIBRARIES = {
-    "absl": _library("libabsl-dev", ["absl_" + name for name in _ABSL]),
+    "absl": _library("libabsl-dev", _ABSL_MODULES),
     "benchmark": _library("libbenchmark-dev", ["benchmark"]),
     "cli11": _library("libcli11-dev", ["CLI11"]),
-    "grpc": _library(
+    "grpc": _library("libgrpc++-dev", ["grpc++", "protobuf"]),
+    "grpc_reflection": _library(
         "libgrpc++-dev",
-        ["grpc++", "protobuf"],
-        # Reflection registers itself when loaded, so no symbol need refer to it.
+        ["grpc++"],
+        # It registers itself when loaded, so no symbol need refer to it.
         extra_linkopts = ["-Wl,--push-state,--no-as-needed", "-lgrpc++_reflection", "-Wl,--pop-state"],
     ),
+    # For a short-lived client, half of whose time would go to loading some sixty libraries. It must
+    # be the first of the program's deps.
+    "grpc_static": _library("libgrpc++-dev", _ABSL_MODULES + ["grpc++", "protobuf"], static = True),
     "gtest": _library("libgmock-dev", ["gmock"]),
     "gtest_main": _library("libgmock-dev", ["gmock_main"]),
     "json": _library("nlohmann-json3-dev", ["nlohmann_json"]),
@@ -111,6 +120,9 @@ def _library_target(ctx, name, library):
             ctx.symlink(flag[2:], includes[-1])
 
     libs = [flag for flag in libs if library.link and flag[:2] in ("-l", "-L")]
+    if library.static:
+        archives = [flag for flag in libs if flag not in _ALWAYS_SHARED]
+        libs = ["-Wl,--start-group,-Bstatic"] + archives + ["-Wl,-Bdynamic,--end-group"]
     return _CC_LIBRARY.format(
         name = name,
         defines = [flag[2:] for flag in cflags if flag.startswith("-D")],

@@ -12,6 +12,8 @@ cc_binary(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        # do not sort
+        "@system//:grpc_static",
         "//datapath/base:posix",
         "//datapath/base:status_macros",
         "//datapath/model",

@@ -18,6 +18,8 @@ cc_binary(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        # do not sort
+        "@system//:grpc_static",
         "//datapath/base:mapped_file",
         "//datapath/base:posix",
         "//datapath/base:status_macros",

@@ -74,5 +74,6 @@ cc_library(
         "//proto:version",
         "@system//:absl",
         "@system//:grpc",
+        "@system//:grpc_reflection",
     ],
 )

@@ -86,11 +86,18 @@ def run_bazel(targets: list[str], tally: Tally, everything: bool, sanitizer: str
 
 
 def run_under_sanitizers(targets: list[str], tally: Tally, everything: bool) -> None:
-    """Runs the unit tests and fuzzers under ASan and UBSan, and those of threads under TSan too."""
+    """Runs the unit tests and fuzzers under ASan and UBSan, and those of threads under TSan too.
+
+    With `everything`, the host's system tests run under ASan and UBSan, and so does their daemon.
+    """
     wanted = f"tests(set({' '.join(targets)}))"
     threads = f"attr(tags, threads, {wanted})"
     units = f"kind(cc_test, {wanted}) - attr(tags, kernel, {wanted})"
-    for sanitizer, query in (("asan", f"{units} + {threads}"), ("tsan", threads)):
+    addresses = f"{units} + {threads}"
+    if everything:
+        system = f"kind(cc_test, {wanted} ^ //tests/system/...)"
+        addresses += f" + ({system} - attr(tags, manual, {wanted}))"
+    for sanitizer, query in (("asan", addresses), ("tsan", threads)):
         found = subprocess.run(["bazel", "query", "--noshow_progress", query], check=False,
                                text=True, stdout=subprocess.PIPE)
         if found.returncode != 0:

@@ -67,6 +67,9 @@ class FlowTable {
   // Places flows ahead of traffic, for `sources` and the pairings that are new. Yields.
   void PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact, absl::Time now);
 
+  // Removes those that come from the impact's ports or lead to them, whatever they do. Yields.
+  void RemoveFlowsOfPorts(const Impact& impact, absl::Time now);
+
   // Takes the flows that the workers have made, and places them. Withdraws those that changes to
   // the State have proved wrong. Yields.
   void Adopt(absl::Time now);

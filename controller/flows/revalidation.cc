@@ -79,6 +79,12 @@ std::vector<RuleAtPort> FlowTable::Publish(const std::shared_ptr<const Pipeline>
   return sources;
 }
 
+void FlowTable::RemoveFlowsOfPorts(const Impact& impact, absl::Time now) {
+  const auto is_theirs = [&](Record& record) { return impact.TouchesPorts(*record.flow); };
+  RemoveIf(FindSuspects(impact, {}), is_theirs, now);
+  RemoveOrphans(now);
+}
+
 // Earlier stages come first, since the flows of one that none leads to need no translating.
 std::vector<FlowTable::Id> FlowTable::FindSuspects(const Impact& impact,
                                                    const absl::flat_hash_set<PortId>& unsettled) {
@@ -168,6 +174,8 @@ void FlowTable::PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact
   const auto place = [&](const RuleAtPort& source, const FlowPtr& flow) {
     // It could lead a packet into stages that still follow the old rules.
     if (publishing_ > 0 && flow->verdict.IsStaged()) return true;
+    // The change has been followed already, without this flow.
+    if (!IsCurrent(*flow)) return true;
     Record& record = Add(flow, now);
     SetOrigin(record, source.rule);
     Place(record);

@@ -37,6 +37,13 @@ void MapCounters::Harvest(absl::FunctionRef<void(size_t index, uint64_t packets)
   }
 }
 
+std::vector<uint32_t> MapCounters::MapIds() const {
+  std::vector<uint32_t> ids;
+  ids.reserve(maps_.size());
+  for (const auto& [id, map] : maps_) ids.push_back(id);
+  return ids;
+}
+
 void MapCounters::ReleaseOldMaps() {
   if (std::erase_if(maps_, [&](const auto& entry) { return entry.first != own_id_; }) == 0) return;
   for (const uint64_t key : persistent_.Ids(kind_)) {

@@ -27,6 +27,9 @@ class MapCounters {
   // Calls `add` for each counter that has risen, with the amount.
   void Harvest(absl::FunctionRef<void(size_t index, uint64_t packets)> add);
 
+  // This daemon's map, and those of earlier ones that are still read.
+  std::vector<uint32_t> MapIds() const;
+
   // Once their last harvest is committed.
   void ReleaseOldMaps();
 

@@ -51,6 +51,9 @@ class Statistics {
   // daemons' maps, so call it while their programs are still attached.
   void Watch(BpfDatapath& bpf, const Workers& workers);
 
+  // After Watch. The program of any daemon of this state directory counts in one of these.
+  std::vector<uint32_t> CounterMapIds() const { return sources_->program_counters.MapIds(); }
+
   // Starts from the stored totals. Returns the notes of the flows that earlier daemons left.
   std::vector<FlowNote> Restore(const Config& config, const std::vector<RulePtr>& rules);
 

@@ -98,7 +98,7 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
     stored.push_back({port.id, name, port.spec.options});
     all.insert(port.id);
   }
-  RETURN_IF_ERROR(GetPorts().Recover(stored));
+  RETURN_IF_ERROR(GetPorts().Recover(stored, stats_->CounterMapIds()));
   paths_->Listen(GetPorts().AnyTunnel());
 
   pipeline_ = BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_);
@@ -196,6 +196,17 @@ void Dataplane::Commit(const Change& change, absl::Time now) {
     }
   }
   stats_->Save(config_);
+}
+
+// Meanwhile flows may have been placed for options that are now never to be in force.
+void Dataplane::GiveBack(DeviceClaims& claims, absl::Time now) {
+  const std::vector<PortId> changed = claims.Undo(GetPorts(), lock_);
+  if (changed.empty()) return;
+  PublishPorts({changed.begin(), changed.end()}, now);
+  const std::shared_ptr<const Pipeline> pipeline = pipeline_;
+  flows_.RemoveFlowsOfPorts(Impact({}, {changed.begin(), changed.end()}, *pipeline, *pipeline),
+                            now);
+  came_up_.insert(changed.begin(), changed.end());
 }
 
 // Devices are given back last, once no flow leads to them.

@@ -91,7 +91,7 @@ class Dataplane {
   WholeTables::Prepared PrepareWholeTables(const Transaction& transaction) {
     return whole_tables_.Prepare(transaction.Staged(), transaction.Rules());
   }
-  void GiveBack(DeviceClaims& claims) { claims.Undo(GetPorts(), lock_); }
+  void GiveBack(DeviceClaims& claims, absl::Time now);
   void GiveBack(WholeTables::Prepared& tables) { whole_tables_.Discard(tables); }
 
   // Puts a change in force. It cannot fail. Only one at a time may change ports.

@@ -69,12 +69,15 @@ absl::Status DeviceClaims::Take(const Transaction& transaction, bool force, Port
   return absl::OkStatus();
 }
 
-void DeviceClaims::Undo(Ports& ports, FairMutex& lock) {
+std::vector<PortId> DeviceClaims::Undo(Ports& ports, FairMutex& lock) {
+  std::vector<PortId> changed;
   for (const auto& [id, before] : std::exchange(claims_, {})) {
     before ? ports.Change(id, *before).IgnoreError() : ports.Remove(id);
+    if (before) changed.push_back(id);
     lock.Yield();
   }
   ports.SettleTunnels();
+  return changed;
 }
 
 }  // namespace flowtier

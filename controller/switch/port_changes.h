@@ -29,10 +29,10 @@ absl::Status CheckDevices(const Transaction& transaction, bool force, Ports& por
 class DeviceClaims {
  public:
   // Takes new ports' devices, whose counts start from zero, and applies new options. Undo reverses
-  // as much of it as was done. Both yield.
+  // as much of it as was done, and returns the ports whose options it has put back. Both yield.
   absl::Status Take(const Transaction& transaction, bool force, Ports& ports, Counters& counters,
                     FairMutex& lock);
-  void Undo(Ports& ports, FairMutex& lock);
+  std::vector<PortId> Undo(Ports& ports, FairMutex& lock);
 
  private:
   struct Claim {

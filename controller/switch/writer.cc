@@ -152,7 +152,7 @@ void Writer::End(Attempt& write, StoreLock& store) {
     const MutexLock lock(mutex_);
     attempts_.erase(write.place);
   }
-  if (write.devices) dataplane_.Lock()->GiveBack(*write.devices);
+  if (write.devices) dataplane_.Lock()->GiveBack(*write.devices, MonotonicNow());
   if (write.whole_tables) dataplane_.Lock()->GiveBack(*write.whole_tables);
   if (write.draft) Purge(*write.draft);
 }
@@ -218,11 +218,12 @@ absl::Status Writer::CatchUp(Attempt& write, StoreLock& store) {
     for (const auto& rules : write.meanwhile) changes += CountChanges(*rules);
     return changes > kLargestSmallWrite;
   };
+  int passes = 0;
   do {
     store.reset();
     if (write.IsLarge()) RETURN_IF_ERROR(Rebase(write));
     store.emplace(store_.Lock());
-  } while (write.IsLarge() && is_far_behind());
+  } while (write.IsLarge() && is_far_behind() && ++passes < kMostAttemptsUnlocked);
   return write.IsLarge() ? Rebase(write) : absl::OkStatus();
 }
 
@@ -302,6 +303,9 @@ absl::Status Writer::Admit(Attempt& write, Batch& batch) {
     RETURN_IF_ERROR(CheckRevision(options, batch.owner_revisions));
   }
   if (write.base_revision != batch.revision) {
+    // It has taken its devices under the ids that come next.
+    if (write.devices && write.transaction->Base().last_id != batch.after.last_id)
+      return Overtaken();
     RETURN_IF_ERROR(Stage(write, batch.after));
     if (write.IsLarge() || write.changes_ports != write.devices.has_value()) return Overtaken();
   }

@@ -4,7 +4,9 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
+#include <algorithm>
 #include <array>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "offload/bpf/libbpf.h"
@@ -116,6 +118,15 @@ Descriptor FindSwitchProgram(int ifindex) {
 }
 
 uint32_t ProgramId(int program) { return InfoOf(program).id; }
+
+bool UsesAnyMap(int program, absl::Span<const uint32_t> map_ids) {
+  std::vector<uint32_t> used(InfoOf(program).nr_map_ids);
+  bpf_prog_info info = {.nr_map_ids = static_cast<uint32_t>(used.size()),
+                        .map_ids = reinterpret_cast<uintptr_t>(used.data())};
+  uint32_t length = sizeof(info);
+  return bpf_obj_get_info_by_fd(program, &info, &length) == 0 &&
+         std::ranges::find_first_of(used, map_ids) != used.end();
+}
 
 // libbpf_probe_bpf_helper would do, but it knows only older kernels' words for a refusal.
 bool KernelHasXdpMetadata() {

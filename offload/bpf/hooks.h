@@ -7,6 +7,7 @@
 #define FLOWTIER_OFFLOAD_BPF_HOOKS_H_
 
 #include "absl/status/status.h"
+#include "absl/types/span.h"
 #include "datapath/base/posix.h"
 
 namespace flowtier {
@@ -30,6 +31,8 @@ Descriptor FindSwitchProgram(int ifindex);
 
 // Zero if `program` is not open.
 uint32_t ProgramId(int program);
+
+bool UsesAnyMap(int program, absl::Span<const uint32_t> map_ids);
 
 // Whether the kernel lets an XDP program give a frame metadata. Not all do.
 bool KernelHasXdpMetadata();

@@ -40,6 +40,7 @@ Link ParseLink(const NetlinkReply<ifinfomsg>& reply) {
       .mac = ValueOr(reply.Find(IFLA_ADDRESS), MacAddress{}),
       .qdisc = TextOf(reply.Find(IFLA_QDISC)),
       .xdp_program = ValueOr<uint32_t>(FindNested(reply.Find(IFLA_XDP), IFLA_XDP_PROG_ID), 0),
+      .has_xdp = xdp != XDP_ATTACHED_NONE,
       .has_native_xdp = xdp == XDP_ATTACHED_DRV,
       .tx_dropped = ValueOr(reply.Find(IFLA_STATS64), rtnl_link_stats64{}).tx_dropped,
       .port_name = TextOf(reply.Find(IFLA_PHYS_PORT_NAME)),
@@ -257,11 +258,10 @@ absl::Status Links::Delete(int ifindex) {
 
 bool Links::HasIngressQdisc(int ifindex) {
   bool found = false;
-  const auto on_reply = [&](nlmsghdr* message) {
-    const tcmsg qdisc = NetlinkReply<tcmsg>(message).GetHeader();
-    found |= qdisc.tcm_ifindex == ifindex && qdisc.tcm_parent == TC_H_CLSACT;
-  };
-  route_.Request({RTM_GETQDISC, NLM_F_DUMP, tcmsg{}}, "list qdiscs", on_reply).IgnoreError();
+  const tcmsg qdisc = {.tcm_ifindex = ifindex, .tcm_parent = TC_H_CLSACT};
+  route_
+      .Request({RTM_GETQDISC, NLM_F_ECHO, qdisc}, "find a qdisc", [&](nlmsghdr*) { found = true; })
+      .IgnoreError();
   return found;
 }
 

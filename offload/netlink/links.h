@@ -29,6 +29,7 @@ struct Link {
   MacAddress mac{};
   std::string qdisc;
   uint32_t xdp_program = 0;  // Its id.
+  bool has_xdp = false;      // In any mode. With several, `xdp_program` is zero.
   bool has_native_xdp = false;
   uint64_t tx_dropped = 0;
   std::string switch_id;

@@ -31,6 +31,7 @@ absl::Status AwaitZeroCopyRelease(const DeviceContext& context, const Link& link
 // Linux 6.1's virtio-net lets its MTU grow under XDP, and then refuses even to detach the program
 // (virtnet_xdp_set). So the MTU goes back for a moment.
 absl::Status DetachXdpAtAnyMtu(const DeviceContext& context, const Link& link) {
+  if (!link.has_xdp) return absl::OkStatus();  // To find that out, libbpf would list every device.
   absl::Status status = DetachXdp(link.ifindex);
   if (status.ok()) return status;
   const Driver* driver = FindDriver(context.ethtool.Driver(link.name));
@@ -51,8 +52,10 @@ absl::Status Device::Take(const Link& link, bool force) {
         "it is a port of another flowtierd, or of one whose state directory is gone; --force "
         "takes it over");
   }
-  if (present != 0) context_.gates.Remove(link.ifindex);
-  DetachTc(link.ifindex);
+  if (present != 0) {
+    context_.gates.Remove(link.ifindex);
+    DetachTc(link.ifindex);
+  }
   absl::Status status = Attach(link);
   if (!status.ok()) Release();
   return status;
@@ -194,6 +197,7 @@ absl::Status Device::SetFeatures(const Link& link, Hook hook) {
 
   ASSIGN_OR_RETURN(Features features, context_.ethtool.ActiveFeatures(link.name));
   std::erase_if(features, std::not_fn(must_be_off));
+  if (features.empty()) return absl::OkStatus();
   changes_.features_cleared.insert(features.begin(), features.end());
   RETURN_IF_ERROR(context_.journal.Write(changes_));
   return context_.ethtool.SetFeatures(link.name, features, false);

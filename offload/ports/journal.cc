@@ -1,5 +1,9 @@
 #include "offload/ports/journal.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <fstream>
 #include <iterator>
 
@@ -22,14 +26,16 @@ absl::StatusOr<DeviceJournal> DeviceJournal::Open(const std::filesystem::path& d
 
 absl::Status DeviceJournal::Write(const DeviceChanges& changes) const {
   const std::filesystem::path path = directory_ / absl::StrCat(changes.ifindex);
-  // By way of another name, so that a kill leaves the old record or the new.
-  const std::filesystem::path draft = directory_ / "draft";
-  std::ofstream file(draft);
-  file << stamp_ << ' ' << changes.ifindex << ' ' << changes.port << ' ' << changes.hook << ' '
-       << changes.flags_set << ' ' << changes.qdisc_added << ' '
-       << absl::StrJoin(changes.features_cleared, " ") << '\n';
-  file.close();
-  const bool written = file && rename(draft.c_str(), path.c_str()) == 0;
+  std::string record = absl::StrCat(
+      stamp_, " ", changes.ifindex, " ", changes.port, " ", changes.hook, " ", changes.flags_set,
+      " ", changes.qdisc_added ? 1 : 0, " ", absl::StrJoin(changes.features_cleared, " "));
+  // One write within a page, over all of the old record, so that a kill leaves that or the new.
+  // Renaming a new file over it would have ext4 go to the disk.
+  constexpr size_t kRecordBytes = 1024;
+  record.resize(std::max(record.size() + 1, kRecordBytes), ' ');
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  const bool written =
+      file && write(file.Get(), record.data(), record.size()) == std::ssize(record);
   return written ? absl::OkStatus() : SystemError(absl::StrCat("write ", path.string()));
 }
 
@@ -45,10 +51,9 @@ std::vector<DeviceChanges> DeviceJournal::ReadAll() const {
     std::ifstream file(entry.path());
     uint64_t stamp = 0;
     DeviceChanges changes;
-    if (entry.path().filename() != "draft" &&
-        file >> stamp >> changes.ifindex >> changes.port >> changes.hook >> changes.flags_set >>
+    if (file >> stamp >> changes.ifindex >> changes.port >> changes.hook >> changes.flags_set >>
             changes.qdisc_added &&
-        stamp == stamp_) {
+        stamp == stamp_ && entry.path().filename() == absl::StrCat(changes.ifindex)) {
       changes.features_cleared = {std::istream_iterator<std::string>(file), {}};
       all.push_back(std::move(changes));
     } else {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "datapath/base/status_macros.h"
 #include "offload/bpf/hooks.h"
 #include "spdlog/spdlog.h"
@@ -37,7 +38,25 @@ absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& 
   return ports;
 }
 
-absl::Status Ports::Recover(absl::Span<const Stored> stored) {
+// A device whose record is lost is known by its program. What it was like before is not.
+std::vector<DeviceChanges> Ports::FindHeld(absl::Span<const Stored> stored,
+                                           absl::Span<const uint32_t> own_maps) {
+  std::vector<DeviceChanges> held = journal_.ReadAll();
+  absl::flat_hash_set<std::string> recorded;
+  for (const DeviceChanges& changes : held) recorded.insert(changes.port);
+  for (const auto& [id, device, options] : stored) {
+    if (!devices_.contains(id) || recorded.contains(device)) continue;
+    const absl::StatusOr<Link> link =
+        options.kind == PortKind::kInternal ? internal_.Ensure(device) : links_.Get(device);
+    if (!link.ok() || !UsesAnyMap(FindSwitchProgram(link->ifindex).Get(), own_maps)) continue;
+    spdlog::warn("device {} has lost its record, and will keep its settings when it is given back",
+                 device);
+    held.push_back({.ifindex = link->ifindex, .port = device});
+  }
+  return held;
+}
+
+absl::Status Ports::Recover(absl::Span<const Stored> stored, absl::Span<const uint32_t> own_maps) {
   for (const auto& [id, device, options] : stored) {
     Enlist(id, device, options);
     if (devices_.contains(id)) devices_.at(id).Release();
@@ -48,7 +67,7 @@ absl::Status Ports::Recover(absl::Span<const Stored> stored) {
     RETURN_IF_ERROR(punt_.Create());
   }
 
-  const std::vector<DeviceChanges> held = journal_.ReadAll();
+  const std::vector<DeviceChanges> held = FindHeld(stored, own_maps);
   std::vector<absl::StatusOr<Link>> links;
   for (const DeviceChanges& changes : held) links.push_back(links_.Get(changes.ifindex));
   // Which ports can take XDP frames must be known before flows are placed.

@@ -35,8 +35,8 @@ class Ports {
   };
   // Starts with these ports. The devices that an earlier daemon with this state directory had for
   // them keep its programs until TakeOver, and any others of its are given back. A port whose
-  // device cannot be had waits for it.
-  absl::Status Recover(absl::Span<const Stored> stored);
+  // device cannot be had waits for it. The earlier daemons' programs use `own_maps`.
+  absl::Status Recover(absl::Span<const Stored> stored, absl::Span<const uint32_t> own_maps);
   // Returns the ports whose state has changed.
   std::vector<PortId> TakeOver();
 
@@ -84,6 +84,8 @@ class Ports {
         const std::string& instance, BpfMaps& maps, BpfPrograms& programs, Workers& workers,
         FlowerGates gates);
 
+  std::vector<DeviceChanges> FindHeld(absl::Span<const Stored> stored,
+                                      absl::Span<const uint32_t> own_maps);
   absl::StatusOr<Link> FindDevice(const std::string& name);
   void Enlist(PortId id, const std::string& name, PortOptions options);
   absl::Status Take(PortId id, bool force);

@@ -182,6 +182,23 @@ TEST_F(DurabilityTest, DeviceThatIsRenamedStaysItsPortAcrossARestart) {
   ExpectCarried("tc-bpf", {1, ToPort(1)}, {{2, ToPort(1)}});
 }
 
+TEST_F(DurabilityTest, PortWhoseRecordIsLostOrDamagedGoesOnWorking) {
+  AddHosts(2);
+  SetRules("in_port=1 actions=output:2");
+  SpoilDaemon();
+  Must(testbed().daemon().Stop(SIGKILL));
+  const std::vector<std::filesystem::path> records(
+      std::filesystem::directory_iterator(testbed().daemon().state_dir() + "/devices"), {});
+  ASSERT_EQ(records.size(), 2);
+  std::filesystem::remove(records[0]);
+  std::filesystem::resize_file(records[1], 3);
+  testbed().Restart();
+  EXPECT_TRUE(StatusOf(host(1).port()).up() && StatusOf(host(2).port()).up());
+  SetRules("in_port=1 actions=output:2\nin_port=2 actions=output:1");
+  ExpectCarried("tc-bpf", {1, ToPort(1)}, {{2, ToPort(1)}});
+  ExpectCarried("tc-bpf", {2, ToPort(1)}, {{1, ToPort(1)}});
+}
+
 TEST_F(DurabilityTest, DamagedDatabaseStopsTheDaemonButNotTheFlows) {
   SpoilDaemon();
   AddHosts(2);

@@ -337,7 +337,10 @@ absl::Status Transaction::CheckRoom() const {
                            kForEachChange * CountChanges(rules_));
 }
 
-void Transaction::Learn(const std::string& bridge_name, const RulePtr& rule) {
+void Transaction::Learn(const std::string& bridge_name, const RulePtr& rule,
+                        const RulePtr& teacher) {
+  if (teacher != nullptr && !base_.HasRule(bridge_name, teacher)) return;
+  teachers_.insert(teacher.get());
   const BridgeConfig* bridge = config_.FindBridge(bridge_name);
   if (bridge == nullptr || config_.CountRules() >= kMaxRules) return;
   const RulePtr old = bridge->FindRule(rule->spec);

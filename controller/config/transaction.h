@@ -76,8 +76,9 @@ class Transaction {
   absl::Status DeleteResource(const ResourceKey& key);
   absl::Status DeleteResources(ResourceKind kind, const std::string& bridge);
 
-  // Adds a learned rule as it is, unless its bridge has gone or another owner has its key.
-  void Learn(const std::string& bridge, const RulePtr& rule);
+  // Adds a learned rule as it is, unless its bridge or teacher has gone or another owner has its
+  // key.
+  void Learn(const std::string& bridge, const RulePtr& rule, const RulePtr& teacher = nullptr);
 
   // Deletes what the owner has in the scope and has not put in this transaction. It comes last.
   absl::Status Reconcile(const Scope& scope);
@@ -117,6 +118,7 @@ class Transaction {
   std::vector<RulePtr> Select(const BridgeConfig& bridge, Selection selection);
   absl::Status CheckRoom() const;
   bool Conflicts(const std::string& bridge, const RuleChanges& others) const;
+  bool HasChosenNamedNumber(const Config& next) const;
   bool ReliesOnSamePorts(const Config& next) const;
   bool MayChange(const std::string& owner) const { return force_ || owner == owner_; }
   absl::Status CheckOwner(absl::string_view what, const std::string& owner) const;
@@ -148,8 +150,9 @@ class Transaction {
   std::vector<Selection> selections_;
   // Put and then removed, each in its bridge, which leaves no other trace.
   std::vector<std::pair<std::string, RulePtr>> rules_undone_;
-  bool touches_entities_ = false;  // Other than rules.
-  bool removes_teacher_ = false;   // Whose learned rules are to go with it.
+  absl::flat_hash_set<const Rule*> teachers_;  // Of the rules that it has learned.
+  bool touches_entities_ = false;              // Other than rules.
+  bool removes_teacher_ = false;               // Whose learned rules are to go with it.
   size_t work_ = 0;
 };
 

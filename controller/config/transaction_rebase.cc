@@ -32,7 +32,7 @@ bool SameEntities(const Config& a, const Config& b) {
 bool Transaction::Conflicts(const std::string& bridge, const RuleChanges& others) const {
   const auto has_touched = [&](const RulePtr& rule) {
     return RuleIn(config_, bridge, rule->spec) != RuleIn(base_, bridge, rule->spec) ||
-           rules_kept_.contains(rule.get()) ||
+           rules_kept_.contains(rule.get()) || teachers_.contains(rule.get()) ||
            (removes_teacher_ && (rule->learned || Teaches(*rule)));
   };
   const auto would_have_selected = [&](const RulePtr& rule) {
@@ -63,7 +63,19 @@ bool Transaction::ReliesOnSamePorts(const Config& next) const {
          std::ranges::all_of(base_.bridges, bridge_stays);
 }
 
+// A port is never given a number that some rule names.
+bool Transaction::HasChosenNamedNumber(const Config& next) const {
+  return std::ranges::any_of(PortsPut(), [&](const auto& entry) {
+    const PortConfig* port = config_.FindPort(entry.first);
+    if (port == nullptr || port->spec.number || base_.FindPort(entry.first) != nullptr)
+      return false;
+    const BridgeConfig* bridge = next.FindBridge(port->spec.bridge);
+    return bridge != nullptr && bridge->mentions && bridge->mentions->contains(port->number);
+  });
+}
+
 bool Transaction::Rebase(const Config& next, const RuleChangesMap& meanwhile) {
+  if (HasChosenNamedNumber(next)) return false;
   if (touches_entities_ ? !SameEntities(base_, next) : !ReliesOnSamePorts(next)) return false;
   for (const auto& [bridge, others] : meanwhile) {
     if (Conflicts(bridge, others)) return false;

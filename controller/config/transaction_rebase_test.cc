@@ -119,6 +119,32 @@ TEST(RebaseTest, GivesWhatStagingAgainWouldOrElseRefuses) {
   EXPECT_GT(refused, 500);
 }
 
+TEST(RebaseTest, RefusesOnceARuleNamesTheNumberThatItHasChosen) {
+  const Config base;
+  Transaction slow(base, "a", false, {});
+  ASSERT_TRUE(slow.PutPort({"p", kDefaultBridge}, Transaction::Put::kInsert, 0).ok());
+  ASSERT_TRUE(slow.Finish().ok());
+  ASSERT_EQ(slow.Staged().NumberOf(kDefaultBridge, "p"), PortNumber{1});
+  Transaction quick(base, "b", false, {});
+  ASSERT_TRUE(
+      quick.PutRule(kDefaultBridge, Spec("actions=output:1"), Transaction::Put::kInsert).ok());
+  EXPECT_FALSE(slow.Rebase(quick.Staged(), quick.Rules()));
+}
+
+TEST(RebaseTest, RefusesOnceTheTeacherOfWhatItHasLearnedIsGone) {
+  const RuleSpec spec = Spec("actions=learn(table=1,delete_learned,NXM_OF_ETH_SRC[])");
+  Transaction first(Config(), "a", false, {});
+  ASSERT_TRUE(first.PutRule(kDefaultBridge, spec, Transaction::Put::kInsert).ok());
+  const Config base = first.Staged();
+  Transaction slow(base, "", true, {});
+  slow.Learn(kDefaultBridge, MakeRule(Spec("table=1 actions=drop"), "a", {}),
+             base.FindBridge(kDefaultBridge)->FindRule(spec));
+  ASSERT_EQ(slow.Staged().CountRules(), 2);
+  Transaction quick(base, "a", false, {});
+  ASSERT_TRUE(quick.DeleteRule(kDefaultBridge, spec).ok());
+  EXPECT_FALSE(slow.Rebase(quick.Staged(), quick.Rules()));
+}
+
 TEST(RebaseTest, AnOwnersReconcileLooksOnlyAtItsOwnRules) {
   Transaction fill(Config(), "a", false, {});
   for (uint16_t priority = 1; priority <= 100; ++priority)

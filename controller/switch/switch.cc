@@ -191,10 +191,8 @@ void Switch::StorePendingRules() {
   const std::vector<PendingRule> pending_rules = waiting.Take();
   if (pending_rules.empty()) return;
   const auto learn = [&](Transaction& transaction) {
-    for (const auto& [bridge, rule, parent] : pending_rules) {
-      if (parent == nullptr || transaction.Base().HasRule(bridge, parent))
-        transaction.Learn(bridge, rule);
-    }
+    for (const auto& [bridge, rule, parent] : pending_rules)
+      transaction.Learn(bridge, rule, parent);
     return absl::OkStatus();
   };
   const absl::Status status = writer_->Write({{.force = true}, learn, /*by_switch=*/true}).status();

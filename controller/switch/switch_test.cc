@@ -111,7 +111,7 @@ TEST_F(SwitchInProcessTest, WritersReadersAndLearningLoseNoWriteAndNoPacket) {
         "priority=1 "
         "actions=learn(table=9,idle_timeout=1,NXM_OF_ETH_DST[]=NXM_OF_ETH_SRC[]),output:2");
     std::atomic<bool> done = false;
-    const auto repeat = [&](auto step) {
+    const auto repeat = [&](const auto& step) {
       return std::async(std::launch::async, [&done, step] {
         uint64_t count = 0;
         do {

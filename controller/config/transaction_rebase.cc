@@ -81,6 +81,7 @@ bool Transaction::Rebase(const Config& next, const RuleChangesMap& meanwhile) {
     if (Conflicts(bridge, others)) return false;
   }
   for (const auto& [bridge, rule] : rules_undone_) {
+    if (next.resources.Get() != base_.resources.Get()) return false;  // It may have named one.
     if (RuleIn(next, bridge, rule->spec) != RuleIn(base_, bridge, rule->spec)) return false;
   }
 

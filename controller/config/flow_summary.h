@@ -39,6 +39,11 @@ class FlowSummary {
     return missing == 0;
   }
 
+  FlowSummary& operator|=(const FlowSummary& other) {
+    for (size_t i = 0; i < words_.size(); ++i) words_[i] |= other.words_[i];
+    return *this;
+  }
+
   // Of the flow's stage.
   int Depth() const { return words_[1] >> kDepth % 64; }
 

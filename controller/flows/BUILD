@@ -16,6 +16,7 @@ cc_library(
         "flow_table.h",
         "recovery.h",
         "stage_graph.h",
+        "summary_table.h",
     ],
     deps = [
         "//controller/config",

@@ -98,8 +98,7 @@ void FlowTable::SetFlow(Record& record, FlowPtr flow) {
     for (const Dependency& dependency : record.flow->verdict.dependencies->state)
       by_dependency_.erase({dependency.key, &record});
   }
-  if (summaries_.size() <= record.id) summaries_.resize(record.id + 1);
-  summaries_[record.id] = flow != nullptr ? FlowSummary::Of(*flow, *pipeline_) : FlowSummary();
+  summaries_.Set(record.id, flow != nullptr ? FlowSummary::Of(*flow, *pipeline_) : FlowSummary());
   if (flow == nullptr) return;
   record.flow = std::move(flow);
   const Verdict& verdict = record.flow->verdict;

@@ -13,7 +13,6 @@
 #ifndef FLOWTIER_CONTROLLER_FLOWS_FLOW_TABLE_H_
 #define FLOWTIER_CONTROLLER_FLOWS_FLOW_TABLE_H_
 
-#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -26,6 +25,7 @@
 #include "controller/config/impact.h"
 #include "controller/flows/recovery.h"
 #include "controller/flows/stage_graph.h"
+#include "controller/flows/summary_table.h"
 #include "controller/placement/ahead.h"
 #include "controller/placement/placer.h"
 #include "datapath/afxdp/workers.h"
@@ -189,7 +189,7 @@ class FlowTable {
   Mover mover_;
   Placer placer_;
   Slab<Record> records_;
-  std::deque<FlowSummary> summaries_;  // By id. Empty where there is no flow.
+  SummaryTable summaries_;
   absl::flat_hash_set<Record*, ByMatch, ByMatch> by_match_;
   absl::btree_set<std::pair<DependencyKey, Record*>> by_dependency_;
   StageGraph<Record> stages_;

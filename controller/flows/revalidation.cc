@@ -61,7 +61,17 @@ std::vector<RuleAtPort> FlowTable::Publish(const std::shared_ptr<const Pipeline>
     if (record.wants_placing) to_place.push_back(record.id);
     return false;
   };
-  RemoveIf(FindSuspects(impact, unsettled), is_stale, now);
+  // Flows that chose their port by which are up go first. They have somewhere else to send.
+  std::vector<Id> choosers;
+  if (impact.AnyPort()) {
+    choosers =
+        summaries_.Find({FlowSummary().With(FlowSummary::Flag::kPortSet)}, [&] { lock_.Yield(); });
+    RemoveIf(choosers, is_stale, now);
+    std::ranges::sort(choosers);
+  }
+  std::vector<Id> others = FindSuspects(impact, unsettled);
+  std::erase_if(others, [&](Id id) { return std::ranges::binary_search(choosers, id); });
+  RemoveIf(others, is_stale, now);
   RemoveOrphans(now);
   if (--publishing_ == 0) workers_.SetRevalidating(false);
 
@@ -96,20 +106,7 @@ std::vector<FlowTable::Id> FlowTable::FindSuspects(const Impact& impact,
   }
   std::vector<FlowSummary> patterns = impact.Patterns();
   for (const PortId port : unsettled) patterns.emplace_back().WithPort(port);
-  std::array<std::vector<Id>, FT_MAX_STAGES> by_depth;
-  constexpr size_t kBetweenYields = 4096;
-  for (size_t start = 0; start < summaries_.size() && !patterns.empty(); start += kBetweenYields) {
-    auto summary = summaries_.begin() + start;
-    for (size_t id = start, end = std::min(start + kBetweenYields, summaries_.size()); id < end;
-         ++id, ++summary) {
-      const auto is_there = [&](const FlowSummary& pattern) { return summary->Has(pattern); };
-      if (std::ranges::any_of(patterns, is_there)) by_depth[summary->Depth()].push_back(id);
-    }
-    lock_.Yield();
-  }
-  ids.clear();
-  for (const std::vector<Id>& some : by_depth) ids.insert(ids.end(), some.begin(), some.end());
-  return ids;
+  return summaries_.Find(patterns, [&] { lock_.Yield(); });
 }
 
 // A rule that fixes every bit of a mask overlaps only one flow with that mask, which can be looked

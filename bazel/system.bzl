@@ -86,6 +86,7 @@ cc_library(
     defines = {defines},
     includes = {includes},
     linkopts = {linkopts},
+    deps = {deps},
 )
 """
 
@@ -120,14 +121,26 @@ def _library_target(ctx, name, library):
             ctx.symlink(flag[2:], includes[-1])
 
     libs = [flag for flag in libs if library.link and flag[:2] in ("-l", "-L")]
+    linkopts = library.extra_linkopts
+    deps = []
     if library.static:
-        archives = [flag for flag in libs if flag not in _ALWAYS_SHARED]
+        archives = [flag for flag in libs if flag not in _ALWAYS_SHARED] + ["-lstdc++"]
         libs = ["-Wl,--start-group,-Bstatic"] + archives + ["-Wl,-Bdynamic,--end-group"]
+
+        # A symbol that the program exported would keep its code, and every library that that uses.
+        deps = [name + ".lds"]
+        ctx.file(deps[0], "{ local: *; };\n")
+        linkopts = linkopts + [
+            "-static-libgcc",
+            "-Wl,--as-needed,-z,pack-relative-relocs",
+            "-Wl,--version-script=$(location {})".format(deps[0]),
+        ]
     return _CC_LIBRARY.format(
         name = name,
         defines = [flag[2:] for flag in cflags if flag.startswith("-D")],
         includes = includes,
-        linkopts = library.extra_linkopts + ["-Wl,--push-state,--as-needed"] + libs + ["-Wl,--pop-state"],
+        deps = deps,
+        linkopts = linkopts + ["-Wl,--push-state,--as-needed"] + libs + ["-Wl,--pop-state"],
     )
 
 def _tool_target(ctx, name, program, package):

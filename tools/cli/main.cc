@@ -312,6 +312,7 @@ class CommandLine {
                     const std::string& example, Handler handler) {
     const auto run = [this, handler = std::move(handler)]() -> absl::Status {
       ASSIGN_OR_RETURN(Client client, parser_.Connect());
+      client.KeepUntilExit();
       return handler({std::move(client), parser_.flags()});
     };
     return parser_.SetAction(Describe(parent, name, summary, example), run);

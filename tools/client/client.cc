@@ -12,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "datapath/base/status_macros.h"
 #include "proto/scratch.h"
 #include "tools/client/address.h"
@@ -159,6 +160,8 @@ std::optional<size_t> ErrorIndex(const absl::Status& status) {
 absl::StatusOr<Client> Client::Connect(const std::string& address,
                                        const std::optional<ClientTls>& tls) {
   ASSIGN_OR_RETURN(const std::string target, CheckAddress(address));
+  // Some builds of Abseil look for a deadlock at each of gRPC's locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   ASSIGN_OR_RETURN(const auto credentials,
                    Credentials(absl::StartsWith(target, "unix:") ? std::nullopt : tls));
   auto connection = std::make_shared<Connection>();
@@ -172,6 +175,10 @@ absl::StatusOr<Client> Client::Connect(const std::string& address,
   }
   connection->stub = v1::Switch::NewStub(connection->channel);
   return Client(std::move(connection));
+}
+
+void Client::KeepUntilExit() const {
+  [[maybe_unused]] static auto* volatile kept = new auto(connection_);
 }
 
 absl::StatusOr<v1::GetStatusResponse> Client::GetStatus() const {

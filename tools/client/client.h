@@ -44,6 +44,10 @@ class Client {
   static absl::StatusOr<Client> Connect(const std::string& address,
                                         const std::optional<ClientTls>& tls = std::nullopt);
 
+  // For the one client of a short-lived program. Closing the last connection waits some
+  // milliseconds for gRPC's threads to end.
+  void KeepUntilExit() const;
+
   absl::StatusOr<v1::GetStatusResponse> GetStatus() const;
   absl::StatusOr<v1::GetCapabilitiesResponse> GetCapabilities() const;
 

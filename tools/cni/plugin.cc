@@ -252,6 +252,7 @@ absl::StatusOr<Json> Serve(const Request& request) {
     return request.command == "STATUS" ? Error(Code::kUnavailable, client.status().message())
                                        : client.status();
   }
+  client->KeepUntilExit();
   ASSIGN_OR_RETURN(Ipam ipam, Ipam::Find(request));
   ASSIGN_OR_RETURN(Network host, Network::Open());
   Plugin plugin(request, *client, std::move(ipam), std::move(host));

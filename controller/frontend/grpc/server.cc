@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/synchronization/mutex.h"
 #include "controller/config/errors.h"
 #include "controller/frontend/grpc/quota.h"
 #include "controller/frontend/grpc/stalls.h"
@@ -30,6 +31,8 @@ constexpr int kMaxQuestionBytes = 1 << 20;
 // them, and gRPC itself refuses calls beyond the rest.
 constexpr int kMaxUnseenWaits = 256;
 constexpr int kMaxThreads = Service::kMaxStreams + kMaxUnseenWaits + 512;
+// Beyond so many, a thread ends with its call, and the next call must start one.
+constexpr int kMaxIdleThreads = 32;
 // Of messages on their way in or out. Beyond it, gRPC closes calls.
 constexpr size_t kMaxBufferedBytes = 1 << 30;
 // How much larger a write is once it has been parsed.
@@ -263,6 +266,8 @@ class GrpcService final : public v1::Switch::Service {
 class GrpcServer final : public Server {
  public:
   GrpcServer(Service& service, const Listener& listener) : service_(service, listener) {
+    // Some builds of Abseil look for a deadlock at each of gRPC's locks.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
@@ -287,6 +292,7 @@ class GrpcServer final : public Server {
                                                          : Service::kMaxRequestBytes)
             .SetResourceQuota(
                 grpc::ResourceQuota().SetMaxThreads(kMaxThreads).Resize(kMaxBufferedBytes))
+            .SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads)
             .RegisterService(&service_)
             .BuildAndStart();
   }

@@ -132,7 +132,8 @@ class Tier {
   // Brings the entries' outcomes up to date.
   virtual void Poll(absl::Time /*now*/) {}
 
-  // Brings their counts up to date: soon, or with `wait` by the time that it returns.
+  // Brings their counts up to date: soon, or with `wait` by the time that it returns. Any thread
+  // may call it.
   virtual void ReadCounters(bool /*wait*/) {}
 
   // Whether it may be in a driver, holding the lock that all requests about devices need.

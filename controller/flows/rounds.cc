@@ -122,7 +122,10 @@ void FlowTable::Harvest(Record& record, absl::Time now) {
 }
 
 void FlowTable::Harvest(absl::Time now) {
-  tiers_.ForEach([wait = !tiers_.InDriver()](Tier& tier) { tier.ReadCounters(wait); });
+  const bool wait = !tiers_.InDriver();
+  tiers_.ForEach([&](Tier& tier) {
+    if (tier.Traits().polls_counters) lock_.Unlocked([&] { tier.ReadCounters(wait); });
+  });
   Collect(now, [](const Record& /*record*/) {});
 }
 

@@ -51,10 +51,10 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(FairMutex& lock,
                       .worker_cpus = options.worker_cpus,
                       .bypass_host_firewall = options.bypass_host_firewall,
                       .connections = connections.Shape()},
-                     stats->GetFlowJournal(), stats->GetCounters(), std::move(packet_in)));
+                     lock, stats->GetFlowJournal(), stats->GetCounters(), std::move(packet_in)));
   ASSIGN_OR_RETURN(auto state,
                    State::Open({directory, boot ^ store, connections.Shape()}, MonotonicNow()));
-  ASSIGN_OR_RETURN(auto paths, TunnelPaths::Open(state->paths, backend->GetUnderlay()));
+  ASSIGN_OR_RETURN(auto paths, TunnelPaths::Open(state->paths));
   // Earlier daemons' maps last only as long as somebody holds them, and the programs on the punt
   // device may be the last that do.
   stats->Watch(backend->Bpf(), backend->GetWorkers());
@@ -200,7 +200,7 @@ void Dataplane::Commit(const Change& change, absl::Time now) {
 
 // Meanwhile flows may have been placed for options that are now never to be in force.
 void Dataplane::GiveBack(DeviceClaims& claims, absl::Time now) {
-  const std::vector<PortId> changed = claims.Undo(GetPorts(), lock_);
+  const std::vector<PortId> changed = claims.Undo(GetPorts());
   if (changed.empty()) return;
   PublishPorts({changed.begin(), changed.end()}, now);
   const std::shared_ptr<const Pipeline> pipeline = pipeline_;
@@ -218,7 +218,6 @@ void Dataplane::ReleasePorts(const std::vector<PortId>& removed, bool tunnel_cha
   for (const PortId id : removed) {
     GetPorts().Remove(id);
     stats_->Forget(id);
-    lock_.Yield();
   }
   GetPorts().SettleTunnels();
   FollowDevices(now);
@@ -291,11 +290,8 @@ void Dataplane::Maintain(absl::Time now) {
     flows_.SkipRound(now);
   }
   stats_->GetCounters().Drop(DropReason::kFragment, services_.Expire(config_, now, lock_));
-  if (backend_->Tiers().InDriver()) return;
-  services_.GetState().paths.Maintain(now);
   constexpr int kPatrols = 16;
-  for (int i = 0; i < kPatrols; ++i) {
-    lock_.Yield();
+  for (int i = 0; i < kPatrols && !backend_->InDriver(); ++i) {
     PublishStates(GetPorts().Patrol(), now);
     if (GetPorts().HasPatrolledAll()) return;
   }

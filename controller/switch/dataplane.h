@@ -57,6 +57,8 @@ class Dataplane {
                                                           uint64_t store, PacketInSink packet_in,
                                                           EventLogs& events);
 
+  ~Dataplane() { paths_->Stop(); }
+
   // Before all else. Puts the stored configuration in force, and takes over from earlier daemons
   // without a pause in their forwarding. `rules` are all of its rules.
   absl::Status Recover(Config config, const std::vector<RulePtr>& rules, absl::Time now);
@@ -86,7 +88,7 @@ class Dataplane {
   // after all, the two after them give that back.
   absl::Status ReserveConnections(const Transaction& transaction, absl::Time now);
   absl::Status TakeDevices(const Transaction& transaction, bool force, DeviceClaims& claims) {
-    return claims.Take(transaction, force, GetPorts(), stats_->GetCounters(), lock_);
+    return claims.Take(transaction, force, GetPorts(), stats_->GetCounters());
   }
   WholeTables::Prepared PrepareWholeTables(const Transaction& transaction) {
     return whole_tables_.Prepare(transaction.Staged(), transaction.Rules());
@@ -119,7 +121,7 @@ class Dataplane {
             .state_changes = state.changes.Fd(),
             .devices = GetPorts().EventFd(),
             .tiers = backend_->TierNews().Fd(),
-            .routes = paths_->Fd(),
+            .routes = paths_->RouteNews().Fd(),
             .host_policy = backend_->GetUnderlay().PolicyFd()};
   }
 
@@ -131,7 +133,9 @@ class Dataplane {
   }
 
   void FollowRoutes(absl::Time now) {
-    if (paths_->Follow()) FollowDevices(now);
+    paths_->RouteNews().Clear();
+    backend_->GetUnderlay().RoutesChanged();
+    FollowDevices(now);
   }
 
   // Due every kRoundSeconds, from one thread.

@@ -28,12 +28,13 @@ PortDifference::PortDifference(const Config& before, const Config& after) {
 absl::Status CheckDevices(const Transaction& transaction, bool force, Ports& ports,
                           FairMutex& lock) {
   const Config& next = transaction.Staged();
+  ASSIGN_OR_RETURN(const Inspector::AddressUses uses, ports.FindAddressUses());
   for (const auto& [name, index] : transaction.PortsPut()) {
     lock.Yield();
     const PortConfig* port = next.FindPort(name);
     if (port == nullptr) continue;
     if (transaction.Base().FindPort(name) == nullptr) {
-      const absl::StatusOr<std::string> use = ports.Check(name, port->spec.options.kind);
+      const absl::StatusOr<std::string> use = ports.Check(name, port->spec.options.kind, uses);
       if (!use.ok()) return DeviceError(use.status(), name, index);
       const auto sends_to_host = [&] {
         return next.FindBridge(port->spec.bridge)->SendsToHost(port->number);
@@ -53,28 +54,29 @@ absl::Status CheckDevices(const Transaction& transaction, bool force, Ports& por
 }
 
 absl::Status DeviceClaims::Take(const Transaction& transaction, bool force, Ports& ports,
-                                Counters& counters, FairMutex& lock) {
+                                Counters& counters) {
   for (const auto& [name, index] : transaction.PortsPut()) {
-    lock.Yield();
     const PortConfig* port = transaction.Staged().FindPort(name);
     const PortConfig* old = transaction.Base().FindPort(name);
     if (port == nullptr || (old != nullptr && old->spec.options == port->spec.options)) continue;
+    // Even a change that fails may have had flows placed by the device's state on the way.
+    if (old != nullptr) claims_.push_back({port->id, old->spec.options});
     const absl::Status status = old == nullptr
                                     ? ports.Add(port->id, name, port->spec.options, force)
                                     : ports.Change(port->id, port->spec.options);
     if (!status.ok()) return DeviceError(status, name, index);
-    if (old == nullptr) counters.SetPort(port->id, {});
-    claims_.push_back({port->id, old != nullptr ? std::optional(old->spec.options) : std::nullopt});
+    if (old != nullptr) continue;
+    counters.SetPort(port->id, {});
+    claims_.push_back({port->id});
   }
   return absl::OkStatus();
 }
 
-std::vector<PortId> DeviceClaims::Undo(Ports& ports, FairMutex& lock) {
+std::vector<PortId> DeviceClaims::Undo(Ports& ports) {
   std::vector<PortId> changed;
   for (const auto& [id, before] : std::exchange(claims_, {})) {
     before ? ports.Change(id, *before).IgnoreError() : ports.Remove(id);
     if (before) changed.push_back(id);
-    lock.Yield();
   }
   ports.SettleTunnels();
   return changed;

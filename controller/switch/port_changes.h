@@ -30,9 +30,8 @@ class DeviceClaims {
  public:
   // Takes new ports' devices, whose counts start from zero, and applies new options. Undo reverses
   // as much of it as was done, and returns the ports whose options it has put back. Both yield.
-  absl::Status Take(const Transaction& transaction, bool force, Ports& ports, Counters& counters,
-                    FairMutex& lock);
-  std::vector<PortId> Undo(Ports& ports, FairMutex& lock);
+  absl::Status Take(const Transaction& transaction, bool force, Ports& ports, Counters& counters);
+  std::vector<PortId> Undo(Ports& ports);
 
  private:
   struct Claim {

@@ -1,6 +1,5 @@
 #include "controller/switch/switch.h"
 
-#include <poll.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -55,7 +54,8 @@ absl::StatusOr<std::unique_ptr<Switch>> Switch::Start(const DataplaneOptions& op
   self->ExpireRules(MonotonicNow());
 
   for (const auto& [name, run] :
-       {std::pair("ft-events", &Switch::FollowEvents), std::pair("ft-rounds", &Switch::RunRounds),
+       {std::pair("ft-flows", &Switch::FollowFlows),
+        std::pair("ft-devices", &Switch::FollowDevices), std::pair("ft-rounds", &Switch::RunRounds),
         std::pair("ft-learning", &Switch::Learn)}) {
     pthread_setname_np(self->threads_.emplace_back(run, self.get()).native_handle(), name);
   }
@@ -72,27 +72,24 @@ Switch::~Switch() {
 
 void Switch::CheckAlive() { dataplane_.Lock()->CheckWorkers(); }
 
-void Switch::FollowEvents() {
-  const auto [flows, changes, devices, tiers, routes, host_policy] = dataplane_.Lock()->Fds();
-  std::array<pollfd, 7> fds = {{{stop_.Fd(), POLLIN},
-                                {flows, POLLIN},
-                                {changes, POLLIN},
-                                {devices, POLLIN},
-                                {host_policy, POLLIN},
-                                {tiers, POLLIN},
-                                {routes, POLLIN}}};
-  const auto is_ready = [&](int fd) {
-    return std::ranges::find(fds, fd, &pollfd::fd)->revents != 0;
-  };
-  while (true) {
-    poll(fds.data(), fds.size(), -1);
-    if (is_ready(stop_.Fd())) return;
+void Switch::FollowFlows() {
+  const Dataplane::Descriptors fds = dataplane_.Lock()->Fds();
+  while (const auto ready = WaitUnless(stop_, absl::InfiniteDuration(), fds.new_flows,
+                                       fds.state_changes, fds.tiers)) {
+    const auto [flows, changes, tiers] = *ready;
     const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
-    const absl::Time now = MonotonicNow();
-    if (is_ready(devices) || is_ready(host_policy)) dataplane->FollowDevices(now);
-    if (is_ready(flows) || is_ready(changes)) dataplane->AdoptFlows(now);
-    if (is_ready(tiers)) dataplane->FollowTiers(now);
-    if (is_ready(routes)) dataplane->FollowRoutes(now);
+    if (flows || changes) dataplane->AdoptFlows(MonotonicNow());
+    if (tiers) dataplane->FollowTiers(MonotonicNow());
+  }
+}
+
+void Switch::FollowDevices() {
+  const Dataplane::Descriptors fds = dataplane_.Lock()->Fds();
+  while (const auto ready = WaitUnless(stop_, absl::InfiniteDuration(), fds.routes, fds.devices,
+                                       fds.host_policy)) {
+    const bool routes = ready->front();
+    const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
+    routes ? dataplane->FollowRoutes(MonotonicNow()) : dataplane->FollowDevices(MonotonicNow());
   }
 }
 
@@ -102,23 +99,16 @@ void Switch::RunRounds() {
     const absl::Time now = MonotonicNow();
     dataplane_.Lock()->Maintain(now);
     ExpireRules(now);
-  } while (Sleep(kMaintenancePeriod));
+  } while (WaitUnless(stop_, kMaintenancePeriod));
 }
 
 // Traffic may teach without end, and must leave the disk to writers too.
 void Switch::Learn() {
-  while (Sleep(absl::InfiniteDuration(), state_->pending_rules.Fd())) {
+  while (WaitUnless(stop_, absl::InfiniteDuration(), state_->pending_rules.Fd())) {
     const absl::Time start = MonotonicNow();
     StorePendingRules();
-    Sleep(3 * (MonotonicNow() - start));
+    WaitUnless(stop_, 3 * (MonotonicNow() - start));
   }
-}
-
-bool Switch::Sleep(absl::Duration most, int fd) const {
-  std::array<pollfd, 2> fds = {{{stop_.Fd(), POLLIN}, {fd, POLLIN}}};
-  const timespec timeout = absl::ToTimespec(most);
-  ppoll(fds.data(), fds.size(), most != absl::InfiniteDuration() ? &timeout : nullptr, nullptr);
-  return fds[0].revents == 0;
 }
 
 absl::StatusOr<WriteResult> Switch::Write(const WriteOptions& options,

@@ -1,6 +1,5 @@
-// Switch: the controller. It applies writes and answers questions, and has three threads of its
-// own: for events, such as new flows and links that go down; for rounds; and for storing learned
-// rules. Thread-safe.
+// Switch: the controller. It applies writes and answers questions, and has four threads of its own:
+// for new flows, for devices that change, for rounds, and for storing learned rules. Thread-safe.
 //
 // They and the callers share the Dataplane under one lock, which nobody keeps for long. No worker
 // ever takes it.
@@ -83,11 +82,10 @@ class Switch {
   void StorePendingRules();
 
   // Each is a thread.
-  void FollowEvents();
+  void FollowFlows();
+  void FollowDevices();
   void RunRounds();
   void Learn();
-  // False if the switch is stopping.
-  bool Sleep(absl::Duration most, int fd = -1) const;
 
   EventLogs events_;
   PacketHub packets_;

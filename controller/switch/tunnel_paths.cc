@@ -1,38 +1,60 @@
 #include "controller/switch/tunnel_paths.h"
 
+#include <pthread.h>
+
+#include <functional>
 #include <utility>
 
+#include "datapath/base/clock.h"
 #include "datapath/base/status_macros.h"
 
 namespace flowtier {
 
-absl::StatusOr<std::unique_ptr<TunnelPaths>> TunnelPaths::Open(PathCache& cache,
-                                                               Underlay& underlay) {
-  ASSIGN_OR_RETURN(Routes routes, Routes::Open());
-  ASSIGN_OR_RETURN(RouteMonitor monitor, RouteMonitor::Open());
+absl::StatusOr<std::unique_ptr<TunnelPaths>> TunnelPaths::Open(PathCache& cache) {
+  ASSIGN_OR_RETURN(Routes for_new, Routes::Open());
+  ASSIGN_OR_RETURN(Routes for_checks, Routes::Open());
+  ASSIGN_OR_RETURN(auto monitor, RouteMonitor::Open());
   std::unique_ptr<TunnelPaths> self(
-      new TunnelPaths(cache, underlay, std::move(routes), std::move(monitor)));
-  cache.SetResolver([&kernel = self->routes_](const PathCache::Question& asked) {
-    return kernel.Find(asked.key, asked.was, asked.in_use);
+      new TunnelPaths(cache, std::move(for_new), std::move(for_checks), std::move(monitor)));
+  cache.SetResolver([&paths = *self](const PathKey& key) {
+    return paths.for_new_.Find(key, std::bind_front(&RouteMonitor::MacOf, paths.monitor_.get()));
   });
+  self->thread_ = std::thread(&TunnelPaths::Follow, self.get());
+  pthread_setname_np(self->thread_.native_handle(), "ft-paths");
   return self;
+}
+
+void TunnelPaths::Stop() {
+  stop_.Ring();
+  if (thread_.joinable()) thread_.join();
 }
 
 void TunnelPaths::Listen(bool any_tunnel) {
   if (std::exchange(listening_, any_tunnel) == any_tunnel) return;
-  monitor_.Listen(listening_);
-  if (!listening_) return;
-  cache_.Refresh([](const Path& /*unheard*/) { return true; });
-  underlay_.RoutesChanged();
+  monitor_->Listen(any_tunnel);
+  if (!any_tunnel) return;
+  cache_.Clear();
+  route_news_.Ring();
 }
 
-bool TunnelPaths::Follow() {
-  const RouteMonitor::Changes changes = monitor_.Read();
-  cache_.Refresh([&](const Path& path) {
-    return changes.routes || changes.neighbours.contains(path.next_hop);
-  });
-  if (changes.routes) underlay_.RoutesChanged();
-  return changes.routes;
+void TunnelPaths::Follow() {
+  constexpr absl::Duration kPeriod = absl::Milliseconds(500);
+  const auto check = std::bind_front(&Routes::Check, &for_checks_);
+  absl::Time due = MonotonicNow();
+  while (const auto ready = WaitUnless(stop_, kPeriod, monitor_->Fd())) {
+    if (ready->front()) {
+      const RouteMonitor::Changes changes = monitor_->Read();
+      if (changes.routes) route_news_.Ring();
+      const auto is_affected = [&](const Path& path) {
+        return changes.routes || changes.neighbours.contains(path.next_hop);
+      };
+      cache_.Refresh(is_affected, check);
+    }
+    if (const absl::Time now = MonotonicNow(); now >= due) {
+      due = now + kPeriod;
+      cache_.Maintain(now, check);
+    }
+  }
 }
 
 }  // namespace flowtier

@@ -1,42 +1,52 @@
 // TunnelPaths: keeps the paths to tunnels' remotes in step with the kernel's routes and neighbours.
-// For one thread at a time.
+// It has a thread of its own for that, since the kernel may take long to answer.
 
 #ifndef FLOWTIER_CONTROLLER_SWITCH_TUNNEL_PATHS_H_
 #define FLOWTIER_CONTROLLER_SWITCH_TUNNEL_PATHS_H_
 
 #include <memory>
+#include <thread>
 
 #include "absl/status/statusor.h"
 #include "datapath/state/path_cache.h"
-#include "offload/netlink/routes.h"
-#include "offload/ports/underlay.h"
+#include "offload/netlink/route_monitor.h"
 
 namespace flowtier {
 
 class TunnelPaths {
  public:
   // Becomes the cache's resolver, so it must outlive the workers' use of that.
-  static absl::StatusOr<std::unique_ptr<TunnelPaths>> Open(PathCache& cache, Underlay& underlay);
+  static absl::StatusOr<std::unique_ptr<TunnelPaths>> Open(PathCache& cache);
+  ~TunnelPaths() { Stop(); }
 
-  // The kernel's announcements are of interest only while there is a tunnel port.
+  // Before the cache goes.
+  void Stop();
+
+  // The kernel's announcements are of interest only while there is a tunnel port. For one thread at
+  // a time.
   void Listen(bool any_tunnel);
 
-  // Follow is due when this is readable. It returns whether a route has changed.
-  int Fd() const { return monitor_.Fd(); }
-  bool Follow();
+  // Rung when a route may have changed.
+  const Doorbell& RouteNews() const { return route_news_; }
 
  private:
-  TunnelPaths(PathCache& cache, Underlay& underlay, Routes routes, RouteMonitor monitor)
+  TunnelPaths(PathCache& cache, Routes for_new, Routes for_checks,
+              std::unique_ptr<RouteMonitor> monitor)
       : cache_(cache),
-        underlay_(underlay),
-        routes_(std::move(routes)),
+        for_new_(std::move(for_new)),
+        for_checks_(std::move(for_checks)),
         monitor_(std::move(monitor)) {}
 
+  void Follow();
+
   PathCache& cache_;
-  Underlay& underlay_;
-  Routes routes_;
-  RouteMonitor monitor_;
+  Routes for_new_;     // The resolver's.
+  Routes for_checks_;  // The thread's.
+  const std::unique_ptr<RouteMonitor> monitor_;
   bool listening_ = false;
+  Doorbell route_news_;
+  Doorbell stop_;
+  std::thread thread_;
 };
 
 }  // namespace flowtier

@@ -3,17 +3,23 @@
 #ifndef FLOWTIER_DATAPATH_BASE_POSIX_H_
 #define FLOWTIER_DATAPATH_BASE_POSIX_H_
 
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
+#include <concepts>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 
 namespace flowtier {
 
@@ -83,6 +89,20 @@ class Doorbell {
  private:
   Descriptor fd_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
 };
+
+// Waits for any of the descriptors, and returns which are readable. Unset once `stop` has rung.
+template <std::same_as<int>... Fds>
+std::optional<std::array<bool, sizeof...(Fds)>> WaitUnless(const Doorbell& stop,
+                                                           absl::Duration most, Fds... fds) {
+  std::array<pollfd, sizeof...(Fds) + 1> all = {{{fds, POLLIN}..., {stop.Fd(), POLLIN}}};
+  const timespec timeout = absl::ToTimespec(most);
+  ppoll(all.data(), all.size(), most != absl::InfiniteDuration() ? &timeout : nullptr, nullptr);
+  if (all.back().revents != 0) return std::nullopt;
+  std::array<bool, sizeof...(Fds)> ready{};
+  std::transform(all.begin(), all.end() - 1, ready.begin(),
+                 [](const pollfd& fd) { return fd.revents != 0; });
+  return ready;
+}
 
 }  // namespace flowtier
 

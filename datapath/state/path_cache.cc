@@ -1,7 +1,5 @@
 #include "datapath/state/path_cache.h"
 
-#include <vector>
-
 namespace flowtier {
 namespace {
 
@@ -16,7 +14,7 @@ std::pair<Path, std::optional<Dependency>> PathCache::Find(const PathKey& key) {
   const MutexLock lock(mutex_);
   auto found = entries_.find(key);
   if (found == entries_.end()) {
-    Path path = resolver_({key});
+    Path path = resolver_(key);
     if (entries_.size() == kMostPaths) return {std::move(path), std::nullopt};
     found = entries_.emplace(key, Entry{absl::HashOf(key), std::move(path)}).first;
     by_dependency_[found->second.dependency_key] = key;
@@ -32,31 +30,37 @@ void PathCache::Renew(const Dependency& dependency) {
   if (found != by_dependency_.end()) entries_.at(found->second).used = true;
 }
 
-// It takes the lock for each, so that workers never wait for more than one answer.
-void PathCache::Resolve(const PathKey& key, bool in_use) {
+void PathCache::Clear() {
   const MutexLock lock(mutex_);
-  const auto found = entries_.find(key);
-  if (found == entries_.end()) return;
-  Entry& entry = found->second;
-  Path path = resolver_({key, &entry.path, in_use});
-  if (path == entry.path) return;
-  entry.path = std::move(path);
-  changes_.Announce(entry.dependency_key);
+  for (const auto& [dependency_key, key] : by_dependency_) changes_.Announce(dependency_key);
+  by_dependency_.clear();
+  entries_.clear();
 }
 
-void PathCache::Refresh(absl::FunctionRef<bool(const Path&)> affected) {
-  std::vector<PathKey> due;
+void PathCache::CheckEach(const Paths& paths, bool in_use, Check check) {
+  for (const auto& [key, was] : paths) {
+    Path path = check(key, was, in_use);
+    const MutexLock lock(mutex_);
+    const auto found = entries_.find(key);
+    if (found == entries_.end() || found->second.path == path) continue;
+    found->second.path = std::move(path);
+    changes_.Announce(found->second.dependency_key);
+  }
+}
+
+void PathCache::Refresh(absl::FunctionRef<bool(const Path&)> affected, Check check) {
+  Paths due;
   {
     const MutexLock lock(mutex_);
     for (const auto& [key, entry] : entries_) {
-      if (affected(entry.path)) due.push_back(key);
+      if (affected(entry.path)) due.emplace_back(key, entry.path);
     }
   }
-  for (const PathKey& key : due) Resolve(key, false);
+  CheckEach(due, /*in_use=*/false, check);
 }
 
-void PathCache::Maintain(absl::Time now) {
-  std::vector<PathKey> due;
+void PathCache::Maintain(absl::Time now, Check check) {
+  Paths due;
   {
     const MutexLock lock(mutex_);
     for (auto next = entries_.begin(); next != entries_.end();) {
@@ -64,7 +68,7 @@ void PathCache::Maintain(absl::Time now) {
       Entry& entry = at->second;
       const absl::Duration age = now - entry.checked;
       if (entry.used && age >= (entry.path.unreachable.empty() ? kCheckEvery : kRetryEvery)) {
-        due.push_back(at->first);
+        due.emplace_back(at->first, entry.path);
         entry.used = false;
         entry.checked = now;
       } else if (!entry.used && age >= kForgetAfter) {
@@ -74,7 +78,7 @@ void PathCache::Maintain(absl::Time now) {
       }
     }
   }
-  for (const PathKey& key : due) Resolve(key, true);
+  CheckEach(due, /*in_use=*/true, check);
 }
 
 }  // namespace flowtier

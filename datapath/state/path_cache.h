@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
@@ -18,13 +19,11 @@ namespace flowtier {
 
 class PathCache {
  public:
-  struct Question {
-    PathKey key;
-    const Path* was = nullptr;  // What the last answer was.
-    bool in_use = false;        // Packets are taking it, so its next hop is worth asking after.
-  };
-  // It is called by one thread at a time.
-  using Resolver = std::function<Path(const Question&)>;
+  // For a new path. Workers call it, one at a time, so it must not wait.
+  using Resolver = std::function<Path(const PathKey&)>;
+  // For a known path, which was as given. With `in_use`, packets are taking it, so its next hop is
+  // worth asking after. It may wait.
+  using Check = absl::FunctionRef<Path(const PathKey&, const Path& was, bool in_use)>;
 
   explicit PathCache(Changes& changes) : changes_(changes) {}
 
@@ -35,12 +34,15 @@ class PathCache {
   std::pair<Path, std::optional<Dependency>> Find(const PathKey& key);
   void Renew(const Dependency& dependency);
 
-  // Asks again about these, and announces those that have changed.
-  void Refresh(absl::FunctionRef<bool(const Path&)> affected);
+  void Clear();
+
+  // These two are for one thread. The first checks some paths, and announces those that have
+  // changed.
+  void Refresh(absl::FunctionRef<bool(const Path&)> affected, Check check);
 
   // Due about twice a second. Looks after those in use, since packets that XDP sends tell the
   // kernel nothing, and forgets the rest.
-  void Maintain(absl::Time now);
+  void Maintain(absl::Time now, Check check);
 
  private:
   struct Entry {
@@ -50,10 +52,12 @@ class PathCache {
     absl::Time checked = absl::InfinitePast();
   };
 
-  void Resolve(const PathKey& key, bool in_use);
+  using Paths = std::vector<std::pair<PathKey, Path>>;
+
+  void CheckEach(const Paths& paths, bool in_use, Check check) ABSL_LOCKS_EXCLUDED(mutex_);
 
   Changes& changes_;
-  Resolver resolver_ = [](const Question&) { return Path{"there is no network"}; };
+  Resolver resolver_ = [](const PathKey&) { return Path{"there is no network"}; };
   Mutex mutex_;
   absl::flat_hash_map<PathKey, Entry> entries_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<DependencyKey, PathKey> by_dependency_ ABSL_GUARDED_BY(mutex_);

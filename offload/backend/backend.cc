@@ -7,7 +7,7 @@
 
 namespace flowtier {
 
-absl::StatusOr<std::unique_ptr<Backend>> Backend::Start(const Options& options,
+absl::StatusOr<std::unique_ptr<Backend>> Backend::Start(const Options& options, FairMutex& lock,
                                                         FlowJournal& journal, Counters& counters,
                                                         PacketInSink packet_in) {
   std::unique_ptr<Backend> self(new Backend);
@@ -27,7 +27,7 @@ absl::StatusOr<std::unique_ptr<Backend>> Backend::Start(const Options& options,
   ASSIGN_OR_RETURN(TcSocket socket, TcSocket::Open());
   FlowerGates gates(std::move(socket), programs, tc && flower.ok(), hw && flower.ok());
   ASSIGN_OR_RETURN(self->ports_, Ports::Open(options.state_directory, maps, programs,
-                                             *self->workers_, std::move(gates)));
+                                             *self->workers_, std::move(gates), lock));
   if (options.bypass_host_firewall) self->GetUnderlay().BypassHostFirewall();
 
   std::vector<TierSlot> slots;

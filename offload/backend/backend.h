@@ -29,8 +29,8 @@ class Backend {
     ft_table_shape connections;
   };
 
-  // Touches no device. `journal` and `counters` must outlive it.
-  static absl::StatusOr<std::unique_ptr<Backend>> Start(const Options& options,
+  // Touches no device. `lock` is the controller's. It, `journal` and `counters` must outlive this.
+  static absl::StatusOr<std::unique_ptr<Backend>> Start(const Options& options, FairMutex& lock,
                                                         FlowJournal& journal, Counters& counters,
                                                         PacketInSink packet_in);
 
@@ -39,6 +39,9 @@ class Backend {
   Ports& GetPorts() const { return *ports_; }
   Underlay& GetUnderlay() const { return ports_->GetTunnels().GetUnderlay(); }
   const TierList& Tiers() const { return tiers_; }
+
+  // Whether a request about any device may have to wait for some driver.
+  bool InDriver() const { return tiers_.InDriver() || ports_->InDriver(); }
 
   // Rung when a tier needs a Poll.
   const Doorbell& TierNews() const { return tier_news_; }

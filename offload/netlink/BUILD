@@ -22,6 +22,7 @@ cc_library(
         "links.cc",
         "namespace_finder.cc",
         "netlink.cc",
+        "route_monitor.cc",
         "routes.cc",
     ],
     hdrs = [
@@ -34,9 +35,11 @@ cc_library(
         "links.h",
         "namespace_finder.h",
         "netlink.h",
+        "route_monitor.h",
         "routes.h",
     ],
     deps = [
+        "//datapath/base:mutex",
         "//datapath/base:posix",
         "//datapath/base:status_macros",
         "//datapath/model",

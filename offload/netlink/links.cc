@@ -91,6 +91,9 @@ absl::StatusOr<Link> Links::Get(int ifindex, std::optional<NamespaceId> where) {
   return Get(request);
 }
 
+// The kernel takes the lock before it finds that the request names no device.
+void Links::AwaitRtnl() { Get(0).IgnoreError(); }
+
 absl::StatusOr<Link> Links::Get(const NetlinkMessage& request) {
   Link link;
   RETURN_IF_ERROR(route_.Request(request, "look the device up", [&](nlmsghdr* message) {

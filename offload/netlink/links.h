@@ -58,6 +58,9 @@ class Links {
   absl::StatusOr<Link> Get(const std::string& name);
   absl::StatusOr<Link> Get(int ifindex, std::optional<NamespaceId> where = std::nullopt);
 
+  // Returns once it has had the rtnl lock, which nearly all other calls here wait for.
+  void AwaitRtnl();
+
   // Unset before Linux 6.3, which does not tell.
   std::optional<XdpFeatures> GetXdpFeatures(int ifindex);
 

@@ -1,6 +1,8 @@
 #include "offload/netlink/routes.h"
 
+#include <net/if_arp.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <linux/fib_rules.h>
 #include <linux/if.h>
@@ -12,6 +14,7 @@
 
 #include "datapath/base/posix.h"
 #include "datapath/base/status_macros.h"
+#include "offload/netlink/links.h"
 
 namespace flowtier {
 namespace {
@@ -54,25 +57,74 @@ uint32_t MtuInsideIpsec(const PathKey& key, const Path& path) {
   return known ? std::min(mtu, path.mtu) : path.mtu;
 }
 
+// Unlike RTM_GETLINK, these ioctls do not take the rtnl lock. Any socket will do for them.
+absl::StatusOr<Link> PeekAtLink(int socket, int ifindex) {
+  ifreq name = {};
+  name.ifr_ifindex = ifindex;
+  if (ioctl(socket, SIOCGIFNAME, &name) != 0) return SystemError("look the device up");
+  ifreq flags = name;
+  ifreq mtu = name;
+  ifreq address = name;
+  if (ioctl(socket, SIOCGIFFLAGS, &flags) != 0 || ioctl(socket, SIOCGIFMTU, &mtu) != 0 ||
+      ioctl(socket, SIOCGIFHWADDR, &address) != 0) {
+    return SystemError("look the device up");
+  }
+  Link link = {.ifindex = ifindex, .name = name.ifr_name};
+  link.flags = static_cast<uint16_t>(flags.ifr_flags);
+  link.mtu = mtu.ifr_mtu;
+  link.ethernet = address.ifr_hwaddr.sa_family == ARPHRD_ETHER;
+  std::memcpy(&link.mac, address.ifr_hwaddr.sa_data, sizeof(link.mac));
+  return link;
+}
+
 }  // namespace
+
+Neighbour ParseNeighbour(nlmsghdr* message) {
+  const NetlinkReply<ndmsg> reply(message);
+  const ndmsg header = reply.GetHeader();
+  const bool is_ip = header.ndm_family == AF_INET || header.ndm_family == AF_INET6;
+  if (!is_ip || (header.ndm_flags & NTF_PROXY) != 0) return {};
+  Neighbour neighbour = {header.ndm_ifindex, AddressOr(reply.Find(NDA_DST), {}), header.ndm_state};
+  if (message->nlmsg_type == RTM_NEWNEIGH && (neighbour.state & kHasMac) != 0)
+    neighbour.mac = ValueOr(reply.Find(NDA_LLADDR), MacAddress{});
+  return neighbour;
+}
 
 absl::StatusOr<Routes> Routes::Open() {
   ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
-  ASSIGN_OR_RETURN(Links links, Links::Open());
-  return Routes(std::move(netlink), std::move(links));
+  return Routes(std::move(netlink));
 }
 
-Path Routes::Find(const PathKey& key, const Path* was, bool probe) {
+Path Routes::Find(const PathKey& key, MacOf mac_of) {
   Path path;
   bool adds_headers = false;
   const absl::Status route = FindRoute(key, path, adds_headers);
-  const absl::StatusOr<Link> link = route.ok() ? links_.Get(path.ifindex) : route;
+  const absl::StatusOr<Link> link =
+      route.ok() ? PeekAtLink(nl_socket_get_fd(netlink_.Get()), path.ifindex) : route;
   if (!link.ok()) return {std::string(link.status().message())};
-  if ((link->flags & IFF_LOWER_UP) == 0) return {absl::StrCat(link->name, " has no carrier")};
+  if ((link->flags & IFF_RUNNING) == 0) return {absl::StrCat(link->name, " has no carrier")};
   if (path.mtu == 0 || path.mtu > link->mtu) path.mtu = link->mtu;
   if (!key.remote.IsIpv4()) path.mtu = MtuInsideIpsec(key, path);
-  if (link->ethernet && (link->flags & IFF_NOARP) == 0) FindNeighbour(*link, was, probe, path);
-  if (adds_headers) path.macs.reset();  // Only the kernel can send by it.
+  if (!link->ethernet || (link->flags & IFF_NOARP) != 0) return path;
+  const std::optional<MacAddress> mac = mac_of(path.ifindex, path.next_hop);
+  // Only the kernel can send by a route that adds headers.
+  if (mac && !adds_headers) path.macs = {{*mac, link->mac}};
+  return path;
+}
+
+Path Routes::Check(const PathKey& key, const Path& was, bool probe) {
+  std::optional<Neighbour> next_hop;
+  Path path = Find(key, [&](int ifindex, IpAddress address) {
+    return next_hop.emplace(FindNeighbour(ifindex, address)).mac;
+  });
+  if (!next_hop) return path;
+  const bool was_silent = was.unreachable == kSilent && was.next_hop == path.next_hop;
+  // One that has only just lost its MAC address gets another chance, since the kernel then asks in
+  // another way.
+  const bool fails = next_hop->state == NUD_FAILED && !was.macs;
+  if (!next_hop->mac && (fails || was_silent)) path.unreachable = kSilent;
+  // A probe would make a permanent entry an ordinary one.
+  if (probe && (next_hop->state & ~(NUD_STALE | NUD_FAILED)) == 0) Probe(*next_hop);
   return path;
 }
 
@@ -111,32 +163,23 @@ absl::Status Routes::FindRoute(const PathKey& key, Path& path, bool& adds_header
   return absl::FailedPreconditionError("the host has no address to send from");
 }
 
-void Routes::FindNeighbour(const Link& link, const Path* was, bool probe, Path& path) {
-  ndmsg header = {.ndm_family = FamilyOf(path.next_hop), .ndm_ifindex = link.ifindex};
-  NetlinkMessage request(RTM_GETNEIGH, 0, header);
-  request.Put(NDA_DST, path.next_hop);
-  uint16_t state = NUD_NONE;
-  const auto on_reply = [&](nlmsghdr* message) {
-    const NetlinkReply<ndmsg> reply(message);
-    state = reply.GetHeader().ndm_state;
-    if ((state & kHasMac) != 0)
-      path.macs = {{ValueOr(reply.Find(NDA_LLADDR), MacAddress{}), link.mac}};
-  };
+Neighbour Routes::FindNeighbour(int ifindex, IpAddress address) {
+  NetlinkMessage request(RTM_GETNEIGH, 0,
+                         ndmsg{.ndm_family = FamilyOf(address), .ndm_ifindex = ifindex});
+  request.Put(NDA_DST, address);
+  Neighbour neighbour = {ifindex, address};
+  const auto on_reply = [&](nlmsghdr* message) { neighbour = ParseNeighbour(message); };
   netlink_.Request(request, "find a neighbour", on_reply).IgnoreError();  // It may have none yet.
+  return neighbour;
+}
 
-  const bool was_silent =
-      was != nullptr && was->unreachable == kSilent && was->next_hop == path.next_hop;
-  // A failure from before any packet wanted the path may be long out of date. One that has only
-  // just lost its MAC address gets another chance too, since the kernel then asks in another way.
-  const bool fails = state == NUD_FAILED && was != nullptr && !was->macs;
-  if (!path.macs && (fails || was_silent)) path.unreachable = kSilent;
-
-  // This would make a permanent entry an ordinary one.
-  if (!probe || (state & ~(NUD_STALE | NUD_FAILED)) != 0) return;
-  if (!path.macs && !path.next_hop.IsIpv4()) SendEmptyPacket(path.next_hop, link.ifindex);
-  header.ndm_flags = NTF_USE;
-  NetlinkMessage use(RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_REPLACE, header);
-  use.Put(NDA_DST, path.next_hop);
+void Routes::Probe(const Neighbour& neighbour) {
+  const auto& [ifindex, address, state, mac] = neighbour;
+  if (!mac && !address.IsIpv4()) SendEmptyPacket(address, ifindex);
+  NetlinkMessage use(
+      RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_REPLACE,
+      ndmsg{.ndm_family = FamilyOf(address), .ndm_ifindex = ifindex, .ndm_flags = NTF_USE});
+  use.Put(NDA_DST, address);
   netlink_.Request(use, "probe a neighbour").IgnoreError();
 }
 
@@ -177,40 +220,6 @@ absl::StatusOr<Routes::ReversePathFilters> Routes::ReadReversePathFilters() {
     if (mode != 0) filters[ifindex] = mode == 1 ? ReversePath::kStrict : ReversePath::kLoose;
   }
   return filters;
-}
-
-absl::StatusOr<RouteMonitor> RouteMonitor::Open() {
-  ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
-  return RouteMonitor(std::move(netlink));
-}
-
-void RouteMonitor::Listen(bool listen) const {
-  for (const int group : {RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_NEXTHOP, RTNLGRP_IPV4_IFADDR,
-                          RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV4_RULE, RTNLGRP_IPV4_NETCONF,
-                          RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE}) {
-    (listen ? nl_socket_add_membership : nl_socket_drop_membership)(netlink_.Get(), group);
-  }
-}
-
-RouteMonitor::Changes RouteMonitor::Read() const {
-  constexpr int kMostAtOnce = 4096;
-  Changes changes;
-  for (int i = 0; i < kMostAtOnce; ++i) {
-    // Each datagram is one event. Of a longer one, the start will do.
-    union {
-      nlmsghdr header;
-      char bytes[256];
-    } event;
-    const ssize_t length = recv(Fd(), &event, sizeof(event), MSG_DONTWAIT);
-    if (length < 0 && errno != ENOBUFS) break;
-    const bool neighbour = length >= NLMSG_HDRLEN && (event.header.nlmsg_type == RTM_NEWNEIGH ||
-                                                      event.header.nlmsg_type == RTM_DELNEIGH);
-    changes.routes |= !neighbour;
-    if (!neighbour) continue;
-    event.header.nlmsg_len = length;
-    changes.neighbours.insert(AddressOr(NetlinkReply<ndmsg>(&event.header).Find(NDA_DST), {}));
-  }
-  return changes;
 }
 
 }  // namespace flowtier

@@ -26,6 +26,7 @@ cc_library(
         "captures.h",
         "departed.h",
         "device.h",
+        "device_lock.h",
         "device_plan.h",
         "drivers.h",
         "inspector.h",
@@ -39,6 +40,7 @@ cc_library(
     deps = [
         "//bpf:layout",
         "//datapath/afxdp:workers",
+        "//datapath/base:fair_mutex",
         "//datapath/base:mapped_file",
         "//datapath/base:status_macros",
         "//offload:tier",

@@ -31,7 +31,6 @@ absl::Status AwaitZeroCopyRelease(const DeviceContext& context, const Link& link
 // Linux 6.1's virtio-net lets its MTU grow under XDP, and then refuses even to detach the program
 // (virtnet_xdp_set). So the MTU goes back for a moment.
 absl::Status DetachXdpAtAnyMtu(const DeviceContext& context, const Link& link) {
-  if (!link.has_xdp) return absl::OkStatus();  // To find that out, libbpf would list every device.
   absl::Status status = DetachXdp(link.ifindex);
   if (status.ok()) return status;
   const Driver* driver = FindDriver(context.ethtool.Driver(link.name));
@@ -40,6 +39,11 @@ absl::Status DetachXdpAtAnyMtu(const DeviceContext& context, const Link& link) {
   status = DetachXdp(link.ifindex);
   status.Update(context.links.SetMtu(link.ifindex, link.mtu));
   return status;
+}
+
+absl::Status DetachXdpSafely(const DeviceContext& context, const Link& link, bool maybe_zero_copy) {
+  if (maybe_zero_copy) RETURN_IF_ERROR(AwaitZeroCopyRelease(context, link));
+  return DetachXdpAtAnyMtu(context, link);
 }
 
 }  // namespace
@@ -53,8 +57,10 @@ absl::Status Device::Take(const Link& link, bool force) {
         "takes it over");
   }
   if (present != 0) {
-    context_.gates.Remove(link.ifindex);
-    DetachTc(link.ifindex);
+    context_.lock.SlowCall([&] {
+      context_.gates.Remove(link.ifindex);
+      DetachTc(link.ifindex);
+    });
   }
   absl::Status status = Attach(link);
   if (!status.ok()) Release();
@@ -75,8 +81,10 @@ absl::Status Device::Attach(const Link& link) {
               .flags_set = (IFF_UP | IFF_PROMISC) & ~link.flags,
               .qdisc_added = !context_.links.HasIngressQdisc(link.ifindex)};
   RETURN_IF_ERROR(context_.journal.Write(changes_));
-  RETURN_IF_ERROR(AttachTc(link.ifindex, context_.programs.TcFd()));
-  RETURN_IF_ERROR(context_.links.SetFlags(link.ifindex, changes_.flags_set, true));
+  RETURN_IF_ERROR(context_.lock.SlowCall([&] {
+    RETURN_IF_ERROR(AttachTc(link.ifindex, context_.programs.TcFd()));
+    return context_.links.SetFlags(link.ifindex, changes_.flags_set, true);
+  }));
   return SetHook(link);
 }
 
@@ -173,34 +181,44 @@ absl::Status Device::SetHook(const Link& link) {
 
 absl::Status Device::RemoveXdp(const Link& link) {
   CloseQueues();
-  if (maybe_zero_copy_) RETURN_IF_ERROR(AwaitZeroCopyRelease(context_, link));
-  RETURN_IF_ERROR(DetachXdpAtAnyMtu(context_, link));
+  if (link.has_xdp) {
+    RETURN_IF_ERROR(
+        context_.lock.SlowCall([&] { return DetachXdpSafely(context_, link, maybe_zero_copy_); }));
+  }
   state_.mode = PortMode::kPunt;
   return absl::OkStatus();
 }
 
 void Device::TryXdp(const Link& link, const DevicePlan& plan) {
-  const int program = context_.programs.XdpFd();
-  absl::Status attached = AttachXdp(link.ifindex, program, false);
+  const auto attach = [&](bool generic) {
+    return context_.lock.SlowCall(
+        [&] { return AttachXdp(link.ifindex, context_.programs.XdpFd(), generic); });
+  };
+  absl::Status attached = attach(false);
   const bool generic = absl::IsUnimplemented(attached) && plan.generic_allowed;
-  if (generic) attached = AttachXdp(link.ifindex, program, true);
+  if (generic) attached = attach(true);
   if (attached.ok()) state_.mode = generic ? PortMode::kGeneric : PortMode::kDriver;
   xdp_error_ = std::string(attached.message());
 }
 
 // Only while the device has no XDP program, since drivers then refuse some of these changes.
 absl::Status Device::SetFeatures(const Link& link, Hook hook) {
+  const auto set = [&](const Features& features, bool on) {
+    if (features.empty()) return absl::OkStatus();
+    return context_.lock.SlowCall(
+        [&] { return context_.ethtool.SetFeatures(link.name, features, on); });
+  };
   const auto must_be_off = [&](const std::string& feature) { return MustBeOff(feature, hook); };
   Features harmless = changes_.features_cleared;
   std::erase_if(harmless, must_be_off);
-  RETURN_IF_ERROR(context_.ethtool.SetFeatures(link.name, harmless, true));
+  RETURN_IF_ERROR(set(harmless, true));
 
   ASSIGN_OR_RETURN(Features features, context_.ethtool.ActiveFeatures(link.name));
   std::erase_if(features, std::not_fn(must_be_off));
   if (features.empty()) return absl::OkStatus();
   changes_.features_cleared.insert(features.begin(), features.end());
   RETURN_IF_ERROR(context_.journal.Write(changes_));
-  return context_.ethtool.SetFeatures(link.name, features, false);
+  return set(features, false);
 }
 
 void Device::Refresh() {
@@ -342,17 +360,17 @@ void Device::Release() {
 
 void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes,
                    bool maybe_zero_copy) {
-  if (const absl::StatusOr<Link> link = context.links.Get(changes.ifindex); link.ok()) {
-    const absl::Status released =
-        maybe_zero_copy ? AwaitZeroCopyRelease(context, *link) : absl::OkStatus();
-    LogIfError(link->name, released.ok() ? DetachXdpAtAnyMtu(context, *link) : released);
+  context.lock.SlowCall([&] {
+    const absl::StatusOr<Link> link = context.links.Get(changes.ifindex);
+    if (!link.ok()) return;
+    if (link->has_xdp) LogIfError(link->name, DetachXdpSafely(context, *link, maybe_zero_copy));
     DetachTc(link->ifindex);
     context.gates.Remove(link->ifindex);
     if (changes.qdisc_added)
       LogIfError(link->name, context.links.RemoveUnusedIngressQdisc(link->ifindex));
     LogIfError(link->name, context.ethtool.SetFeatures(link->name, changes.features_cleared, true));
     LogIfError(link->name, context.links.SetFlags(link->ifindex, changes.flags_set, false));
-  }
+  });
   context.journal.Erase(changes.ifindex);
 }
 

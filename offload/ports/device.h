@@ -1,6 +1,6 @@
 // Device: one port's hold on its network device. It takes the device over, keeps the programs on
 // it, and gives it back as it was found. Destroying it gives nothing back, so that forwarding
-// outlives the daemon. For one thread at a time.
+// outlives the daemon. For the holder of both the DeviceLock and the controller's lock.
 
 #ifndef FLOWTIER_OFFLOAD_PORTS_DEVICE_H_
 #define FLOWTIER_OFFLOAD_PORTS_DEVICE_H_
@@ -11,6 +11,7 @@
 #include "offload/netlink/link_monitor.h"
 #include "offload/port_state.h"
 #include "offload/ports/departed.h"
+#include "offload/ports/device_lock.h"
 #include "offload/ports/inspector.h"
 #include "offload/ports/journal.h"
 
@@ -27,6 +28,7 @@ struct DeviceContext {
   Workers& workers;
   Inspector& inspector;
   FlowerGates& gates;
+  DeviceLock& lock;
 };
 
 class Device {

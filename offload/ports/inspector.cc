@@ -157,36 +157,37 @@ void Inspector::Inspect(const Link& link, const DeviceFacts& facts, const Device
   }
 }
 
-absl::StatusOr<std::string> Inspector::HostsUse(const Link& link) {
+absl::StatusOr<Inspector::AddressUses> Inspector::FindAddressUses() {
   ASSIGN_OR_RETURN(const auto addresses, links_.Addresses());
-  int examined = 0;  // A device's addresses of one family come together.
+  AddressUses uses;
   for (const auto& [ifindex, address] : addresses) {
-    if (std::exchange(examined, ifindex) == ifindex) continue;
-    const absl::StatusOr<Link> holder = links_.Get(ifindex);
-    if (!holder.ok() || !Carries(link, *holder, 0)) continue;
-    return absl::StrCat("the host has the address ", address.Text(), " on ",
-                        ifindex == link.ifindex ? "it" : holder->name + ", which runs over it");
+    const std::string use = absl::StrCat("the host has the address ", address.Text(), " on ");
+    if (!uses.emplace(ifindex, use + "it").second) continue;
+    if (const absl::StatusOr<Link> holder = links_.Get(ifindex); holder.ok())
+      NoteDevicesBelow(*holder, absl::StrCat(use, holder->name, ", which runs over it"), uses);
   }
-  if (link.master == 0) return "";
-  ASSIGN_OR_RETURN(const Link master, links_.Get(link.master));
-  if (master.kind == "vrf") return "";
-  return absl::StrCat("the host has it as a member of ", master.name);
+  return uses;
 }
 
-// Whether `upper` is `link`, or gets its frames through it.
-bool Inspector::Carries(const Link& link, const Link& upper, int depth) {
-  constexpr int kDeepest = 8;  // The kernel's MAX_NEST_DEV.
-  if (upper.ifindex == link.ifindex) return true;
-  if (depth == kDeepest) return false;
+void Inspector::NoteDevicesBelow(const Link& upper, const std::string& use, AddressUses& uses) {
   std::vector<int> below;
   if (upper.lower != 0) below = {upper.lower};
   if (upper.kind == "bridge" || upper.kind == "bond" || upper.kind == "team") {
     below = links_.Members(upper.ifindex);
   }
-  return std::ranges::any_of(below, [&](int ifindex) {
-    const absl::StatusOr<Link> lower = links_.Get(ifindex);
-    return lower.ok() && Carries(link, *lower, depth + 1);
-  });
+  for (const int ifindex : below) {
+    if (!uses.emplace(ifindex, use).second) continue;
+    if (const absl::StatusOr<Link> lower = links_.Get(ifindex); lower.ok())
+      NoteDevicesBelow(*lower, use, uses);
+  }
+}
+
+absl::StatusOr<std::string> Inspector::HostsUse(const Link& link, const AddressUses& uses) {
+  if (const auto use = uses.find(link.ifindex); use != uses.end()) return use->second;
+  if (link.master == 0) return "";
+  ASSIGN_OR_RETURN(const Link master, links_.Get(link.master));
+  if (master.kind == "vrf") return "";
+  return absl::StrCat("the host has it as a member of ", master.name);
 }
 
 std::optional<Features> Inspector::PeerFeatures(const Link& link, const Link& peer) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "offload/netlink/ethtool.h"
 #include "offload/netlink/links.h"
 #include "offload/netlink/namespace_finder.h"
@@ -33,9 +34,13 @@ class Inspector {
   void Inspect(const Link& link, const DeviceFacts& facts, const DevicePlan& plan,
                PortState& state);
 
+  // By index, the devices that the host's addresses are on or run over.
+  using AddressUses = absl::flat_hash_map<int, std::string>;
+  absl::StatusOr<AddressUses> FindAddressUses();
+
   // What the host would lose if the device were a port, as in "the host has the address A on it".
   // Empty if nothing.
-  absl::StatusOr<std::string> HostsUse(const Link& link);
+  absl::StatusOr<std::string> HostsUse(const Link& link, const AddressUses& uses);
 
   // Before Linux 6.3 it is costly to learn whether a veth takes XDP frames, so that is skipped
   // while no port has the XDP hook. Returns whether this is news.
@@ -44,7 +49,7 @@ class Inspector {
   bool SetZeroCopyInUse(bool in_use) { return std::exchange(zero_copy_in_use_, in_use) != in_use; }
 
  private:
-  bool Carries(const Link& link, const Link& upper, int depth);
+  void NoteDevicesBelow(const Link& upper, const std::string& use, AddressUses& uses);
   std::optional<Features> PeerFeatures(const Link& link, const Link& peer);
   std::string NoVethEgress(const Link& link, const Link& peer, PortMode mode);
   void WarnOfPeer(const Link& link, const Link& peer, std::vector<std::string>& warnings);

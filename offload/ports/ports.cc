@@ -11,15 +11,17 @@ namespace flowtier {
 
 Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,
              const std::string& instance, BpfMaps& maps, BpfPrograms& programs, Workers& workers,
-             FlowerGates gates)
+             FlowerGates gates, FairMutex& lock)
     : links_(std::move(links)),
+      lock_(lock, links_),
       monitor_(std::move(monitor)),
       ethtool_(std::move(ethtool)),
       journal_(std::move(journal)),
       gates_(std::move(gates)),
       table_(maps),
       inspector_(links_, ethtool_),
-      context_{links_, ethtool_, journal_, maps, programs, table_, workers, inspector_, gates_},
+      context_{links_, ethtool_, journal_,   maps,   programs,
+               table_, workers,  inspector_, gates_, lock_},
       punt_(context_, instance),
       internal_(links_, instance),
       tunnels_(context_, instance, states_),
@@ -27,14 +29,15 @@ Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal jo
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& state_directory,
                                                    BpfMaps& maps, BpfPrograms& programs,
-                                                   Workers& workers, FlowerGates gates) {
+                                                   Workers& workers, FlowerGates gates,
+                                                   FairMutex& lock) {
   ASSIGN_OR_RETURN(Links links, Links::Open());
   ASSIGN_OR_RETURN(LinkMonitor monitor, LinkMonitor::Open());
   ASSIGN_OR_RETURN(Ethtool ethtool, Ethtool::Open());
   ASSIGN_OR_RETURN(DeviceJournal journal, DeviceJournal::Open(state_directory / "devices"));
   std::unique_ptr<Ports> ports(new Ports(std::move(links), std::move(monitor), std::move(ethtool),
                                          std::move(journal), state_directory, maps, programs,
-                                         workers, std::move(gates)));
+                                         workers, std::move(gates), lock));
   return ports;
 }
 
@@ -57,6 +60,7 @@ std::vector<DeviceChanges> Ports::FindHeld(absl::Span<const Stored> stored,
 }
 
 absl::Status Ports::Recover(absl::Span<const Stored> stored, absl::Span<const uint32_t> own_maps) {
+  const MutexLock lock(lock_);
   for (const auto& [id, device, options] : stored) {
     Enlist(id, device, options);
     if (devices_.contains(id)) devices_.at(id).Release();
@@ -94,6 +98,7 @@ absl::Status Ports::Recover(absl::Span<const Stored> stored, absl::Span<const ui
 }
 
 std::vector<PortId> Ports::TakeOver() {
+  const MutexLock lock(lock_);
   const PortStates before = states_;
   tunnels_.TakeOver();
   for (auto& [id, device] : devices_) {
@@ -113,6 +118,7 @@ std::vector<PortId> Ports::TakeOver() {
 }
 
 void Ports::StopServing() {
+  const MutexLock lock(lock_);
   for (auto& [id, device] : devices_) device.CloseQueues();
   table_.ClearPuntSockets();
   context_.workers.RemoveQueues(kPuntPort);
@@ -143,26 +149,35 @@ absl::StatusOr<Link> Ports::FindDevice(const std::string& name) {
   return link;
 }
 
-absl::StatusOr<std::string> Ports::Check(const std::string& device, PortKind kind) {
-  if (kind == PortKind::kInternal) RETURN_IF_ERROR(internal_.Check(device));
-  if (kind != PortKind::kDevice) return "";
-  ASSIGN_OR_RETURN(const Link link, FindDevice(device));
-  return inspector_.HostsUse(link);
+absl::StatusOr<Inspector::AddressUses> Ports::FindAddressUses() {
+  return lock_.Ask([&] { return inspector_.FindAddressUses(); });
+}
+
+absl::StatusOr<std::string> Ports::Check(const std::string& device, PortKind kind,
+                                         const Inspector::AddressUses& uses) {
+  return lock_.Ask([&]() -> absl::StatusOr<std::string> {
+    if (kind == PortKind::kInternal) RETURN_IF_ERROR(internal_.Check(device));
+    if (kind != PortKind::kDevice) return "";
+    ASSIGN_OR_RETURN(const Link link, FindDevice(device));
+    return inspector_.HostsUse(link, uses);
+  });
 }
 
 absl::StatusOr<std::vector<std::string>> Ports::Forecast(PortId id, const std::string& device,
                                                          const PortOptions& options) {
-  const auto port = devices_.find(id);
-  const bool exists = port != devices_.end();
-  if (options.kind != PortKind::kDevice || (exists && !AsksAnew(port->second.Options(), options))) {
-    return std::vector<std::string>();
-  }
-  const absl::StatusOr<Link> link =
-      exists ? links_.Get(states_.at(id).ifindex) : links_.Get(device);
-  if (!link.ok()) return std::vector<std::string>();  // The options apply when it is back.
-  DevicePlan plan = PlanDevice(inspector_.Facts(*link, options), options);
-  if (!plan.refusal.empty()) return absl::FailedPreconditionError(plan.refusal);
-  return std::move(plan.forecasts);
+  using Forecasts = std::vector<std::string>;
+  if (options.kind != PortKind::kDevice) return Forecasts();
+  return lock_.Ask([&]() -> absl::StatusOr<Forecasts> {
+    const auto port = devices_.find(id);
+    const bool exists = port != devices_.end();
+    if (exists && !AsksAnew(port->second.Options(), options)) return Forecasts();
+    const absl::StatusOr<Link> link =
+        exists ? links_.Get(states_.at(id).ifindex) : links_.Get(device);
+    if (!link.ok()) return Forecasts();  // The options apply when it is back.
+    DevicePlan plan = PlanDevice(inspector_.Facts(*link, options), options);
+    if (!plan.refusal.empty()) return absl::FailedPreconditionError(plan.refusal);
+    return std::move(plan.forecasts);
+  });
 }
 
 void Ports::Enlist(PortId id, const std::string& name, PortOptions options) {
@@ -175,18 +190,20 @@ void Ports::Enlist(PortId id, const std::string& name, PortOptions options) {
 }
 
 absl::Status Ports::Add(PortId id, const std::string& device, PortOptions options, bool force) {
+  const MutexLock lock(lock_);
   RETURN_IF_ERROR(punt_.Create());
   Enlist(id, device, options);
   if (options.kind == PortKind::kPatch) return absl::OkStatus();
   absl::Status status =
       options.kind == PortKind::kTunnel ? tunnels_.Set(id, options.tunnel) : Take(id, force);
   if (status.ok() && devices_.contains(id)) status = devices_.at(id).Refusal();
-  if (!status.ok()) Remove(id);
+  if (!status.ok()) Release(id);
   WatchSendsIfNeeded();
   return status;
 }
 
 absl::Status Ports::Change(PortId id, PortOptions options) {
+  const MutexLock lock(lock_);
   if (tunnels_.Has(id)) return tunnels_.Set(id, options.tunnel);
   absl::Status status = devices_.at(id).Change(options);
   WatchSendsIfNeeded();
@@ -194,14 +211,34 @@ absl::Status Ports::Change(PortId id, PortOptions options) {
 }
 
 void Ports::Remove(PortId id) {
+  const MutexLock lock(lock_);
+  Release(id);
+}
+
+void Ports::Release(PortId id) {
   captures_.End(id);
   if (tunnels_.Has(id)) tunnels_.Remove(id);
   if (auto device = devices_.extract(id)) {
     device.mapped().Release();
-    if (device.mapped().IsInternal()) internal_.Remove(states_.at(id).name);
+    if (device.mapped().IsInternal())
+      lock_.SlowCall([&] { internal_.Remove(states_.at(id).name); });
   }
   states_.erase(id);
   WatchSendsIfNeeded();
+}
+
+void Ports::SettleTunnels() {
+  const MutexLock lock(lock_);
+  tunnels_.Settle();
+}
+
+void Ports::RemovePuntDevice() {
+  const MutexLock lock(lock_);
+  punt_.Remove();
+}
+
+void Ports::CountPuntDrops() {
+  lock_.Ask([&] { punt_.CountDrops(); });
 }
 
 bool Ports::AnyXdpHook() const {
@@ -237,6 +274,7 @@ absl::Status Ports::Take(PortId id, bool force) {
 }
 
 std::vector<PortId> Ports::FollowEvents() {
+  const MutexLock lock(lock_);
   const LinkMonitor::Changes events = monitor_.Read();
   if (events.some_lost || punt_.Concerns(events)) punt_.Repair();
   // The first port with the XDP hook makes it matter which of the others can take its frames.
@@ -255,6 +293,7 @@ std::vector<PortId> Ports::FollowEvents() {
 }
 
 std::vector<PortId> Ports::Patrol() {
+  const MutexLock lock(lock_);
   int left = 4;
   const PortId after = std::exchange(patrolled_, PortId{});
   return Refresh([&](PortId id, const Device& /*device*/) {

@@ -1,5 +1,8 @@
 // Ports: the network devices that the switch has taken over, and the punt device that serves them.
-// It follows what happens to them. For one thread at a time.
+// It follows what happens to them.
+//
+// For the holder of the controller's lock. Every call that looks at a device lets go of that for a
+// while, as DeviceLock does.
 
 #ifndef FLOWTIER_OFFLOAD_PORTS_PORTS_H_
 #define FLOWTIER_OFFLOAD_PORTS_PORTS_H_
@@ -23,9 +26,11 @@ class Ports {
  public:
   static absl::StatusOr<std::unique_ptr<Ports>> Open(const std::filesystem::path& state_directory,
                                                      BpfMaps& maps, BpfPrograms& programs,
-                                                     Workers& workers, FlowerGates gates);
+                                                     Workers& workers, FlowerGates gates,
+                                                     FairMutex& lock);
 
-  // Before Recover. Replaces any that an earlier daemon has left, which takes the kernel a while.
+  // Before Recover, and with no lock. Replaces any that an earlier daemon has left, which takes the
+  // kernel a while.
   absl::Status RenewPuntDevice() { return punt_.Remove() ? punt_.Create() : absl::OkStatus(); }
 
   struct Stored {
@@ -43,9 +48,11 @@ class Ports {
   // From now on misses fare as with no daemon. None that a worker has been given is lost.
   void StopServing();
 
-  // Whether a device could become a port. If so, returns the use that the host would lose, as
-  // Inspector::HostsUse does.
-  absl::StatusOr<std::string> Check(const std::string& device, PortKind kind);
+  // The second says whether a device could become a port. If so, it returns the use that the host
+  // would lose, as Inspector::HostsUse does.
+  absl::StatusOr<Inspector::AddressUses> FindAddressUses();
+  absl::StatusOr<std::string> Check(const std::string& device, PortKind kind,
+                                    const Inspector::AddressUses& uses);
   // What giving these options to a port, new or not, would do to its device. It fails if they
   // would be refused.
   absl::StatusOr<std::vector<std::string>> Forecast(PortId id, const std::string& device,
@@ -58,17 +65,20 @@ class Ports {
 
   // After those, tunnel ports get their packets in two steps. See Tunnels.
   bool CloseTunnels() { return tunnels_.Close(); }
-  void SettleTunnels() { tunnels_.Settle(); }
+  void SettleTunnels();
 
   // Once no port is left, removes the last of what is in the kernel.
-  void RemovePuntDevice() { punt_.Remove(); }
+  void RemovePuntDevice();
 
   bool AnyTunnel() const { return tunnels_.Any(); }
   Tunnels& GetTunnels() { return tunnels_; }
   const PortStates& States() const { return states_; }
   const BpfPortTable& Table() const { return table_; }
   Captures& GetCaptures() { return captures_; }
-  void CountPuntDrops() { punt_.CountDrops(); }
+  void CountPuntDrops();
+
+  // Whether some driver is taking its time, so that a look at any device would have to wait.
+  bool InDriver() const { return lock_.InSlowCall(); }
 
   // Readable when a device has changed.
   int EventFd() const { return monitor_.Fd(); }
@@ -82,19 +92,21 @@ class Ports {
  private:
   Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,
         const std::string& instance, BpfMaps& maps, BpfPrograms& programs, Workers& workers,
-        FlowerGates gates);
+        FlowerGates gates, FairMutex& lock);
 
   std::vector<DeviceChanges> FindHeld(absl::Span<const Stored> stored,
                                       absl::Span<const uint32_t> own_maps);
   absl::StatusOr<Link> FindDevice(const std::string& name);
   void Enlist(PortId id, const std::string& name, PortOptions options);
   absl::Status Take(PortId id, bool force);
+  void Release(PortId id);
   bool AnyXdpHook() const;
   bool AnyZeroCopy() const;
   void WatchSendsIfNeeded();
   std::vector<PortId> Refresh(absl::FunctionRef<bool(PortId, const Device&)> wanted);
 
   Links links_;
+  DeviceLock lock_;
   LinkMonitor monitor_;
   Ethtool ethtool_;
   DeviceJournal journal_;

@@ -33,7 +33,7 @@ absl::Status PuntDevice::Create() {
 }
 
 absl::Status PuntDevice::SetUp() {
-  const auto& [links, ethtool, journal, maps, programs, table, workers, inspector, gates] =
+  const auto& [links, ethtool, journal, maps, programs, table, workers, inspector, gates, lock] =
       context_;
   RETURN_IF_ERROR(links.AddVeth(kernel_end_, workers_end_, workers.Count(), kMtu));
   for (const std::string& end : {kernel_end_, workers_end_}) links.Quieten(end);

@@ -71,7 +71,8 @@ void Tunnels::Settle() {
   }
   for (const uint32_t kind : idle) {
     const absl::StatusOr<Link> link = context_.links.Get(NameOf(kind));
-    if (link.ok()) context_.links.Delete(link->ifindex).IgnoreError();
+    if (link.ok())
+      context_.lock.SlowCall([&] { context_.links.Delete(link->ifindex).IgnoreError(); });
     Forget(kind, devices_.at(kind));
     devices_.erase(kind);
   }

@@ -70,7 +70,8 @@ void Underlay::ReadRouting() {
 int Underlay::DeviceTowards(const TunnelSpec& tunnel) {
   const PathKey key = {*tunnel.remote, tunnel.FixedLocal(), tunnel.UdpPort()};
   const auto [entry, is_new] = devices_towards_.try_emplace(key, 0);
-  if (is_new && routes_.ok()) entry->second = routes_->Find(key, nullptr, false).ifindex;
+  const auto no_mac = [](int /*ifindex*/, IpAddress /*neighbour*/) { return std::nullopt; };
+  if (is_new && routes_.ok()) entry->second = routes_->Find(key, no_mac).ifindex;
   return entry->second;
 }
 

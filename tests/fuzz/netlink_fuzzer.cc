@@ -87,7 +87,7 @@ void Fuzz(absl::string_view input) {
   ask([] { links.Addresses().IgnoreError(); });
   ask([] { links.Names(); });
   static Routes& routes = *new Routes(*Routes::Open());
-  ask([] { routes.Find({IpAddress::Ipv4(1)}, nullptr, true); });
+  ask([] { routes.Check({IpAddress::Ipv4(1)}, {}, true); });
   ask([] { links.HasIngressQdisc(1); });
   ask([] { links.IdOf(0); });
   ask([] { kMonitor.Read(); });

@@ -160,7 +160,9 @@ class Examiner {
     }
     std::vector<std::string> notes = subject.plan.notices;
     std::ranges::copy(subject.plan.forecasts, std::back_inserter(notes));
-    if (const std::string use = inspector_.HostsUse(subject.link).value_or(""); !use.empty()) {
+    const auto uses = inspector_.FindAddressUses().value_or(Inspector::AddressUses());
+    if (const std::string use = inspector_.HostsUse(subject.link, uses).value_or("");
+        !use.empty()) {
       notes.push_back("`port add` refuses it: " + HostUseRefusal(use));
     }
     return notes;

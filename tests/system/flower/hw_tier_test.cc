@@ -211,6 +211,26 @@ TEST_F(HwTierTest, SlowInsertStallsNeitherForwardingNorCallsThoughItHoldsTheKern
   ExpectCarried("hw", {1, ToPort(0)}, {{2, ToPort(0)}});
 }
 
+TEST_F(HwTierTest, DeletingAPortOfASlowNicStallsNoOtherWrite) {
+  PlugHost();
+  SetNic("unlocked", "N");
+  AddPort("nic1", {.number = 1});
+  // It looks like a flow, but the daemon first meets it as it gives the device back.
+  Tc("filter add dev nic1 ingress pref 9 handle 0x40001234 protocol all flower skip_sw "
+     "dst_mac 02:00:00:00:00:99 action drop");
+  SetNic("delete_delay_ms", "4000");
+  auto deletion =
+      std::async(std::launch::async, [&] { return api().Write(Batch({Delete(PortOf("nic1"))})); });
+  Eventually("the port has gone",
+             [&] { return Must(api().ListBridges()).bridges(0).ports() == 0; });
+  for (int cookie = 1; cookie <= 10; ++cookie)
+    Write(Batch({Upsert(RuleOf(absl::StrCat("table=1,cookie=", cookie, " actions=drop")))}));
+  EXPECT_EQ(GetNic("rules_held"), 1);
+  Must(deletion.get());
+  EXPECT_EQ(GetNic("rules_held"), 0);
+  SetNic("delete_delay_ms", "0");
+}
+
 TEST_F(HwTierTest, BusyFlowStaysThoughTheNicHasNoCounters) {
   AddHosts(2);
   SetNic("basic", "Y");

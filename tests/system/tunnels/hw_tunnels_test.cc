@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <map>
 #include <memory>
 #include <string>
@@ -278,6 +279,23 @@ TEST_F(HwTunnelsTest, UnderlaysRulesAndTheHostsFirewallAndIpsecPolicyStillApply)
   expect_kept_out(
       {"ip", "xfrm", "policy", "add", "dst", "192.0.2.2", "dir", "out", "action", "block"},
       {"ip", "xfrm", "policy", "flush"}, "IPsec");
+}
+
+TEST_F(HwTunnelsTest, FirstPacketToARemoteDoesNotWaitForADriverThatHoldsTheKernelsLock) {
+  Use({});
+  SetNic("unlocked", "N");
+  Tc("qdisc add dev nic2 clsact");
+  SetNic("insert_delay_ms", "4000");
+  const uint64_t attempts = GetNic("insert_attempts");
+  auto insert = std::async(std::launch::async, [&] {
+    Tc("filter add dev nic2 ingress flower skip_sw dst_mac 02:00:00:00:00:99 action drop");
+  });
+  Eventually("the driver has the lock", [&] { return GetNic("insert_attempts") > attempts; });
+  SetNic("insert_delay_ms", "0");
+  Send(plain_);
+  Write(Batch({Insert(RuleOf("table=1 actions=drop"))}));
+  EXPECT_EQ(insert.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  insert.get();
 }
 
 TEST_F(HwTunnelsTest, FilterOnTheTunnelDeviceNeverRunsInSoftware) {

@@ -18,6 +18,7 @@ kernel_test(
                 "ComparisonTest.RandomPipelines*/AllTiers*",
                 "HwTierTest.NoSpace*",
                 "HwTierTest.FlowMoves*",
+                "HwTierTest.DeletingAPortOfASlowNic*",
                 "TcTierTest.Co*",
                 "TcTierTest.Rewrites*",
             ],

@@ -46,6 +46,7 @@ kernel_test(
             nic = True,
             quick = [
                 "HwTunnelsTest.FramesAndCounts*",
+                "HwTunnelsTest.FirstPacketToARemote*",
                 "GeneveTest.*/TcBpf",
             ],
         ),

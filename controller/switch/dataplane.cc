@@ -33,6 +33,22 @@ bool AddsGroupThatTracks(const Config& before, const Config& after) {
 
 }  // namespace
 
+bool AddsTracking(const Transaction& transaction) {
+  const auto adds_ct = [](const auto& bridge) {
+    return std::ranges::any_of(bridge.second.added, RuleTracks);
+  };
+  return std::ranges::any_of(transaction.Rules(), adds_ct) ||
+         AddsGroupThatTracks(transaction.Base(), transaction.Staged());
+}
+
+absl::Status AwaitWithdrawals(const TierList& tiers) {
+  absl::Status status;
+  tiers.ForEach([&](Tier& tier) { status.Update(tier.AwaitWithdrawals()); });
+  return WithReason(
+      WithContext(status, "the write is applied, but an old flow may still be running"),
+      "STALE_FLOW");
+}
+
 absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(FairMutex& lock,
                                                             const DataplaneOptions& options,
                                                             uint64_t store, PacketInSink packet_in,
@@ -140,31 +156,12 @@ void Dataplane::Harvest(absl::Time now) {
 }
 
 absl::Status Dataplane::AwaitWithdrawals() const {
-  absl::Status status;
-  lock_.Unlocked([&] {
-    backend_->Tiers().ForEach([&](Tier& tier) { status.Update(tier.AwaitWithdrawals()); });
-  });
-  return WithReason(
-      WithContext(status, "the write is applied, but an old flow may still be running"),
-      "STALE_FLOW");
+  return lock_.Unlocked([&] { return flowtier::AwaitWithdrawals(Tiers()); });
 }
 
 void Dataplane::RemoveOwnDevices() {
   GetPorts().RemovePuntDevice();
   backend_->Tiers().ForEach([](Tier& tier) { tier.AwaitSettling(); });
-}
-
-absl::Status Dataplane::ReserveConnections(const Transaction& transaction, absl::Time now) {
-  const auto tracks = [&] {
-    const auto adds_ct = [](const auto& bridge) {
-      return std::ranges::any_of(bridge.second.added, RuleTracks);
-    };
-    return std::ranges::any_of(transaction.Rules(), adds_ct) ||
-           AddsGroupThatTracks(transaction.Base(), transaction.Staged());
-  };
-  if (services_.GetState().connections.Attached() || !lock_.Unlocked(tracks))
-    return absl::OkStatus();
-  return ReserveConnections(now);
 }
 
 void Dataplane::Commit(const Change& change, absl::Time now) {

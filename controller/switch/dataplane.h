@@ -39,6 +39,13 @@ struct DataplaneOptions {
   bool bypass_host_firewall = false;
 };
 
+// Whether it needs the table of connections.
+bool AddsTracking(const Transaction& transaction);
+
+// Waits until the tiers have carried out the withdrawals so far, which a NIC may take long over. It
+// needs no lock.
+absl::Status AwaitWithdrawals(const TierList& tiers);
+
 class Dataplane {
  public:
   // A stored change, and whom to tell of its progress.
@@ -86,7 +93,7 @@ class Dataplane {
 
   // These take all that a write needs and that can fail, before it is stored. If it is not stored
   // after all, the two after them give that back.
-  absl::Status ReserveConnections(const Transaction& transaction, absl::Time now);
+  absl::Status ReserveConnections(absl::Time now);
   absl::Status TakeDevices(const Transaction& transaction, bool force, DeviceClaims& claims) {
     return claims.Take(transaction, force, GetPorts(), stats_->GetCounters());
   }
@@ -102,7 +109,7 @@ class Dataplane {
   // With no port left, leaves nothing in the kernel's network.
   void RemoveOwnDevices();
 
-  // Waits until the tiers have carried out the withdrawals so far, which a NIC may take long over.
+  const TierList& Tiers() const { return backend_->Tiers(); }
   absl::Status AwaitWithdrawals() const;
 
   // Each of the next four is due when its descriptor is readable.
@@ -175,7 +182,6 @@ class Dataplane {
   Ports& GetPorts() const { return backend_->GetPorts(); }
   Workers& GetWorkers() const { return backend_->GetWorkers(); }
 
-  absl::Status ReserveConnections(absl::Time now);
   std::optional<uint64_t> Activity();
   std::shared_ptr<const Pipeline> ReplacePipeline(absl::flat_hash_set<PortId>& ports);
   void PublishPorts(absl::flat_hash_set<PortId> ports, absl::Time now);

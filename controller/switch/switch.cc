@@ -40,6 +40,7 @@ absl::StatusOr<std::unique_ptr<Switch>> Switch::Start(const DataplaneOptions& op
                      "go on with it, delete the file `counts` there"));
   }
   self->state_ = &dataplane->GetServices().GetState();
+  self->tiers_ = &dataplane->Tiers();
   self->dataplane_.Set(std::move(dataplane));
   RETURN_IF_ERROR(
       self->dataplane_.Lock()->Recover(contents.config, contents.rules, MonotonicNow()));
@@ -122,7 +123,7 @@ absl::StatusOr<WriteResult> Switch::Write(const WriteOptions& options,
   if (options.validate_only) return result;
   StorePendingRules();  // Those that the old rules have taught meanwhile.
   // An earlier write's stale flows may contradict this one too, so it waits for all.
-  RETURN_IF_ERROR(dataplane_.Lock()->AwaitWithdrawals());
+  RETURN_IF_ERROR(AwaitWithdrawals(*tiers_));
   return result;
 }
 
@@ -203,7 +204,7 @@ absl::Status Switch::Capture(const std::string& port, CaptureFilter filter,
                              absl::FunctionRef<absl::Status(CaptureRing&)> read) {
   ASSIGN_OR_RETURN(CaptureRing* const ring,
                    dataplane_.Lock()->StartCapture(port, std::move(filter), MonotonicNow()));
-  absl::Status status = dataplane_.Lock()->AwaitWithdrawals();
+  absl::Status status = AwaitWithdrawals(*tiers_);
   if (status.ok()) status = read(*ring);
   dataplane_.Lock()->StopCapture(ring, MonotonicNow());
   return status;

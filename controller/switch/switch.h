@@ -93,7 +93,9 @@ class Switch {
   std::string store_id_;
   RuleTimeouts timeouts_;
   Guarded<Dataplane> dataplane_;
-  State* state_ = nullptr;  // The dataplane's.
+  // The dataplane's, for the calls that need no lock.
+  State* state_ = nullptr;
+  const TierList* tiers_ = nullptr;
   std::optional<Writer> writer_;
 
   bool cannot_expire_ = false;  // For the thread of the rounds.

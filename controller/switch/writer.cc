@@ -44,7 +44,7 @@ struct Writer::Attempt {
   std::optional<StateStore::DraftId> draft;
   std::optional<WholeTables::Prepared> whole_tables;
 
-  // Whoever commits it sets these, before letting go of the store.
+  // Whoever commits it sets these.
   std::optional<absl::Status> result;
   std::vector<std::shared_future<void>> awaited;
 };
@@ -57,7 +57,6 @@ struct Writer::Batch {
   std::shared_ptr<RuleChangesMap> rules = std::make_shared<RuleChangesMap>();
   WriteHistory::Revisions owner_revisions;
   std::vector<WriteHistory::Request> requests;
-  std::promise<void> finished;
 };
 
 Writer::Writer(StateStore store, StateStore::Contents contents, Guarded<Dataplane>& dataplane,
@@ -193,7 +192,8 @@ absl::Status Writer::Stage(Attempt& write, const Config& base) {
 // Takes all that can fail, and does all that takes long.
 absl::Status Writer::Prepare(Attempt& write, StoreLock& store) {
   const Transaction& transaction = *write.transaction;
-  RETURN_IF_ERROR(dataplane_.Lock()->ReserveConnections(transaction, MonotonicNow()));
+  if (AddsTracking(transaction))
+    RETURN_IF_ERROR(dataplane_.Lock()->ReserveConnections(MonotonicNow()));
   if (write.changes_ports) {
     RETURN_IF_ERROR(dataplane_.Lock()->TakeDevices(transaction, write.Options().force,
                                                    write.devices.emplace()));
@@ -242,20 +242,27 @@ absl::Status Writer::Rebase(Attempt& write) {
   return write.transaction->Rebase(next, meanwhile) ? absl::OkStatus() : Overtaken();
 }
 
-// Whoever gets the store commits all that are waiting for it.
+// The first to want the store commits all that have joined it by the time that it gets that.
 absl::Status Writer::CommitWithOthers(Attempt& write) {
+  std::optional<std::promise<void>> leading;
+  std::shared_future<void> committed;
   {
     const MutexLock lock(mutex_);
+    if (queue_.empty()) queue_committed_ = leading.emplace().get_future();
     queue_.push_back(&write);
+    committed = queue_committed_;
   }
-  StoreLock store(store_.Lock());
-  if (write.result) return *write.result;
-  std::vector<Attempt*> writes;
-  {
-    const MutexLock lock(mutex_);
-    writes.swap(queue_);
+  if (leading) {
+    StoreLock store(store_.Lock());
+    std::vector<Attempt*> writes;
+    {
+      const MutexLock lock(mutex_);
+      writes.swap(queue_);
+    }
+    Commit(writes, store);
+    leading->set_value();
   }
-  Commit(writes, store);
+  committed.get();
   return *write.result;
 }
 
@@ -280,14 +287,9 @@ void Writer::Commit(absl::Span<Attempt* const> writes, StoreLock& store) {
       {before, batch.after, *batch.rules, batch.revision, batch.owner_revisions, batch.requests,
        batch.writes.empty() ? std::nullopt : batch.writes[0]->draft},
       MonotonicNow());
-  const std::shared_future<void> finished = batch.finished.get_future();
-  for (Attempt* write : writes) {
-    // One that has failed may have done so for the sake of another that now is not stored.
-    if (!status.ok()) write->result = write->result->ok() ? status : Overtaken();
-    if (status.ok()) write->awaited.push_back(finished);
-  }
-  if (status.ok()) Publish(batch, store);
-  batch.finished.set_value();
+  if (status.ok()) return Publish(batch, store);
+  // One that has failed may have done so for the sake of another that now is not stored.
+  for (Attempt* write : writes) write->result = write->result->ok() ? status : Overtaken();
 }
 
 absl::Status Writer::Admit(Attempt& write, Batch& batch) {

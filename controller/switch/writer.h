@@ -102,6 +102,7 @@ class Writer {
   WriteHistory history_ ABSL_GUARDED_BY(mutex_);
   std::list<Attempt*> attempts_ ABSL_GUARDED_BY(mutex_);
   std::vector<Attempt*> queue_ ABSL_GUARDED_BY(mutex_);  // Small ones that wait for the store.
+  std::shared_future<void> queue_committed_ ABSL_GUARDED_BY(mutex_);
   std::list<InProgress> in_progress_ ABSL_GUARDED_BY(mutex_);
   std::vector<StateStore::DraftId> old_drafts_ ABSL_GUARDED_BY(mutex_);
 };

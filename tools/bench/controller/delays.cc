@@ -45,8 +45,8 @@ class Probes {
     }));
     RETURN_IF_ERROR(Time(delays[2], [&] { return site_.Api().GetStatus().status(); }));
     return Time(delays[3], [&] {
-      return site_.PutRules("own", absl::StrCat("table=1,cookie=", count_, " actions=drop"),
-                            "small");
+      return PutRules(site_.Api(), "own", absl::StrCat("table=1,cookie=", count_, " actions=drop"),
+                      "small");
     });
   }
 
@@ -106,8 +106,8 @@ absl::StatusOr<Probes> SetUpProbes(const Site& site) {
   v1::WriteRequest request;
   *request.add_updates()->mutable_insert() = EncodeResource(group, "own");
   RETURN_IF_ERROR(site.Api().Write(request).status());
-  RETURN_IF_ERROR(
-      site.PutRules("own", "priority=9,udp,tp_dst=1 actions=group:1\npriority=0 actions=normal"));
+  RETURN_IF_ERROR(PutRules(site.Api(), "own",
+                           "priority=9,udp,tp_dst=1 actions=group:1\npriority=0 actions=normal"));
   ASSIGN_OR_RETURN(Descriptor control, site.Far().Socket(AF_INET, SOCK_DGRAM));
   return Probes(site, std::move(hosts), std::move(control));
 }

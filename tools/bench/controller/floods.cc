@@ -88,7 +88,7 @@ absl::Status MeasureFloods(const Sizes& sizes) {
   ASSIGN_OR_RETURN(const lab::FrameSocket to_linux, SetUpLinuxBridge(*site));
   ASSIGN_OR_RETURN(const std::vector<lab::FrameSocket> bystanders, site->AddHosts("narrow", 2));
   for (const char* bridge : {"wide", "narrow"})
-    RETURN_IF_ERROR(site->PutRules(bridge, "actions=normal"));
+    RETURN_IF_ERROR(PutRules(site->Api(), bridge, "actions=normal"));
   RETURN_IF_ERROR(SendBroadcasts(to_flowtier, 1));
   absl::SleepFor(absl::Milliseconds(200));
 
@@ -105,7 +105,7 @@ absl::Status MeasureFloods(const Sizes& sizes) {
   std::cout << "Another bridge's first packets, with the flood in the kernel:\n";
   RETURN_IF_ERROR(MeasureBystander(sizes, to_flowtier, bystanders));
   std::cout << "With the flood pinned to user:\n";
-  RETURN_IF_ERROR(site->PutRules("wide", "pin=user actions=normal"));
+  RETURN_IF_ERROR(PutRules(site->Api(), "wide", "pin=user actions=normal"));
   return MeasureBystander(sizes, to_flowtier, bystanders);
 }
 

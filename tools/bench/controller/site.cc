@@ -64,8 +64,8 @@ absl::StatusOr<std::vector<lab::FrameSocket>> Site::AddHosts(const std::string& 
   return sockets;
 }
 
-absl::Status Site::PutRules(const std::string& bridge, const std::string& text,
-                            const std::string& owner) const {
+absl::Status PutRules(const Client& api, const std::string& bridge, const std::string& text,
+                      const std::string& owner) {
   ASSIGN_OR_RETURN(const std::vector<RuleLine> lines, ParseRuleFile(text, "rules"));
   v1::WriteRequest request;
   request.set_owner(owner);
@@ -73,9 +73,9 @@ absl::Status Site::PutRules(const std::string& bridge, const std::string& text,
     EncodeRule(lines[index].rule, *update.mutable_upsert()->mutable_rule());
     update.mutable_upsert()->mutable_rule()->set_bridge(bridge);
   };
-  if (lines.size() != 1) return api_->Write(request, lines.size(), make).status();
+  if (lines.size() != 1) return api.Write(request, lines.size(), make).status();
   make(0, *request.add_updates());
-  return api_->Write(request).status();
+  return api.Write(request).status();
 }
 
 absl::Status Time(std::vector<double>& times, absl::FunctionRef<absl::Status()> work) {

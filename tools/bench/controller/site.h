@@ -33,10 +33,6 @@ class Site {
   absl::StatusOr<std::vector<lab::FrameSocket>> AddHosts(const std::string& bridge,
                                                          int count) const;
 
-  // One write of rule text.
-  absl::Status PutRules(const std::string& bridge, const std::string& text,
-                        const std::string& owner = "") const;
-
  private:
   Site(lab::Namespace near, lab::Namespace far) : near_(std::move(near)), far_(std::move(far)) {}
 
@@ -45,6 +41,10 @@ class Site {
   std::optional<lab::Daemon> daemon_;
   std::optional<Client> api_;
 };
+
+// One write of rule text.
+absl::Status PutRules(const Client& api, const std::string& bridge, const std::string& text,
+                      const std::string& owner = "");
 
 // Runs `work`, and adds how many milliseconds it took.
 absl::Status Time(std::vector<double>& times, absl::FunctionRef<absl::Status()> work);

@@ -20,11 +20,13 @@ absl::StatusOr<double> WritesPerSecond(const Site& site, int clients) {
   static std::atomic<int> cookie = 0;
   const absl::Time start = absl::Now();
   const auto write = [&](int client) -> absl::StatusOr<int> {
+    ASSIGN_OR_RETURN(const Client api, Client::Connect(site.Address()));
     int written = 0;
     for (; absl::Now() < start + absl::Seconds(1); ++written) {
-      RETURN_IF_ERROR(site.PutRules(
-          "own", absl::StrFormat("cookie=%d,ip,nw_src=%s actions=drop", ++cookie, Source(client)),
-          absl::StrCat(client)));
+      RETURN_IF_ERROR(
+          PutRules(api, "own",
+                   absl::StrFormat("cookie=%d,ip,nw_src=%s actions=drop", ++cookie, Source(client)),
+                   absl::StrCat(client)));
     }
     return written;
   };
@@ -106,7 +108,7 @@ absl::Status MeasurePipeline(const Sizes& sizes) {
   constexpr size_t kRules = 100'000;
   ASSIGN_OR_RETURN(const std::unique_ptr<Site> site, Site::Start());
   ASSIGN_OR_RETURN(const std::vector<lab::FrameSocket> hosts, site->AddHosts("own", 2));
-  RETURN_IF_ERROR(site->PutRules("own", LongPipeline(kRules)));
+  RETURN_IF_ERROR(PutRules(site->Api(), "own", LongPipeline(kRules)));
   std::mt19937 random(1);
   std::vector<double> times;
   uint64_t flows = 0;
@@ -115,7 +117,7 @@ absl::Status MeasurePipeline(const Sizes& sizes) {
     for (int i = 0; i < 20; ++i) {
       const int table = 2 + random() % (kTables - 3);
       const std::string rule = PortRule(table, random() % kLogicalPorts, 4 + i);
-      RETURN_IF_ERROR(Time(times, [&] { return site->PutRules("own", rule); }));
+      RETURN_IF_ERROR(Time(times, [&] { return PutRules(site->Api(), "own", rule); }));
     }
   }
   ASSIGN_OR_RETURN(const v1::GetStatusResponse status, site->Api().GetStatus());

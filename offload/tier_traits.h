@@ -25,11 +25,8 @@ struct TierTraits {
   bool hardware = false;
   // Its flows must have masks that Tier::RefinerFor has made more specific.
   bool needs_refined_masks = false;
-  // Only reading each entry's counters shows that it has carried packets.
+  // Only reading each entry's counters shows that it has carried packets, and counts arrive late.
   bool polls_counters = false;
-  // An entry whose flow comes to count for other rules is replaced. Its counts arrive late, and
-  // would go to the wrong ones.
-  bool replaces_to_reattribute = false;
   // It runs flows that have to do with stages. Any other gets a heavy connection as one flow.
   bool has_stages = false;
 
@@ -64,7 +61,6 @@ inline constexpr std::array<TierTraits, kAllTiers.size()> kTierTraits = {{
      .cost = 750,
      .needs_refined_masks = true,
      .polls_counters = true,
-     .replaces_to_reattribute = true,
      .affected_by_captures = true,
      .behind_whole_tables = true},
     {.kind = TierKind::kUser,

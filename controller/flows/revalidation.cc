@@ -141,7 +141,9 @@ bool FlowTable::Revalidate(Record& record, absl::Time now) {
       verdict->NextStage() != flow.verdict.NextStage())
     return false;
   const bool same_rules = verdict->rules == flow.verdict.rules;
-  if (!same_rules && TraitsOf(record.tier).replaces_to_reattribute) return false;
+  // Counts that arrive late would go to the wrong rules.
+  if (!same_rules && TraitsOf(record.tier).polls_counters && record.entry->HasCounters())
+    return false;
 
   Harvest(record, now);
   if (std::ranges::count(verdict->rules, record.ahead_of) == 0) SetOrigin(record, nullptr);

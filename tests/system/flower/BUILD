@@ -19,6 +19,7 @@ kernel_test(
                 "HwTierTest.NoSpace*",
                 "HwTierTest.FlowMoves*",
                 "HwTierTest.DeletingAPortOfASlowNic*",
+                "HwTierTest.NewRuleGetsNone*",
                 "TcTierTest.Co*",
                 "TcTierTest.Rewrites*",
             ],

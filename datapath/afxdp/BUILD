@@ -48,6 +48,7 @@ cc_library(
     deps = [
         ":forwarder",
         "//bpf:layout",
+        "//datapath/base:clock",
         "//datapath/base:posix",
         "//datapath/base:status_macros",
         "//datapath/packet",

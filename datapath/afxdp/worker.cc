@@ -7,6 +7,8 @@
 #include <bit>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/time/clock.h"
+#include "datapath/base/clock.h"
 
 namespace flowtier {
 namespace {
@@ -199,6 +201,7 @@ void Worker::NoteTaken(const ft_punt_prefix& prefix) const {
 
 void Worker::Send(const Step& step, const Packet& packet, bool last) {
   ++copies_;
+  const bool one_of_many = std::exchange(more_copies_, !last) || !last;
   const bool to_host = step.target == Step::Target::kHost;
   const ft_target target = to_host      ? FT_TARGET_HOST
                            : step.encap ? FT_TARGET_TUNNEL
@@ -218,7 +221,8 @@ void Worker::Send(const Step& step, const Packet& packet, bool last) {
   Xsk* const own = to_host ? nullptr : egress_[Raw(step.port)];
   const bool direct = own != nullptr && !own->Stranded() && !captured_[Raw(step.port)];
   Xsk* const socket = direct ? own : egress_[Raw(kPuntPort)];
-  if (socket == nullptr || !socket->CanSend()) return counters_.Drop(DropReason::kSendFailed);
+  if (socket == nullptr || !(socket->CanSend() || (one_of_many && !direct && AwaitRoom(*socket))))
+    return counters_.Drop(DropReason::kSendFailed);
 
   uint8_t* data = packet.data;
   if (FramePool& pool = socket->Pool(); last && !step.encap && frame_pool_ == &pool) {
@@ -231,6 +235,22 @@ void Worker::Send(const Step& step, const Packet& packet, bool last) {
   if (!direct) Store(data + packet.length + extra, trailer);
   socket->Send(data, packet.length + (direct ? 0 : extra + sizeof(trailer)));
   if (std::ranges::find(unflushed_, socket) == unflushed_.end()) unflushed_.push_back(socket);
+}
+
+// A flood soon fills the punt device's ring if the kernel has left its work on those frames to
+// ksoftirqd, which may need this processor. The worker may wake on another, whose frames would
+// overtake them, so it waits for all. If they are held up in some port's qdisc instead, it gives
+// up, and does not wait again for a second.
+bool Worker::AwaitRoom(Xsk& socket) {
+  constexpr int kMostNaps = 400;
+  const absl::Time now = MonotonicNow();
+  if (now < next_wait_) return false;
+  for (int naps = 0; naps < kMostNaps && !socket.HasSentAll(); ++naps) {
+    absl::SleepFor(absl::Microseconds(20));
+    socket.Flush();
+  }
+  if (!socket.HasSentAll()) next_wait_ = now + absl::Seconds(1);
+  return socket.CanSend();
 }
 
 void Worker::Flush() {

@@ -96,6 +96,7 @@ class Worker final : private Forwarder::Output {
   Arrival ReceivePunted(Packet packet) const;
   void NoteTaken(const ft_punt_prefix& prefix) const;
   void Send(const Step& step, const Packet& packet, bool last) override;
+  bool AwaitRoom(Xsk& socket);
   void Flush();
   void ReportDrops(Queue& queue);
 
@@ -111,7 +112,9 @@ class Worker final : private Forwarder::Output {
   std::array<LargeFrames::Place, Xsk::kBatch> places_;  // Likewise, if it is the punt device's.
   LargeFrames large_frames_;
   Backlog backlog_;
-  uint64_t copies_ = 0;  // All that it has been asked to send.
+  uint64_t copies_ = 0;       // All that it has been asked to send.
+  bool more_copies_ = false;  // Of the packet that it has last sent.
+  absl::Time next_wait_ = absl::InfinitePast();
   std::vector<uint8_t> injected_;
 
   // The pool of the frame being forwarded, until an output takes the frame over.

@@ -120,6 +120,7 @@ class Xsk {
 
   // Whether Send can take a frame.
   bool CanSend();
+  bool HasSentAll() const { return sending_.Count() == 0; }  // As of the last Flush.
   // Queues a frame of this socket's pool, and takes it over.
   void Send(const uint8_t* data, uint32_t length);
   // Has the kernel send all that is queued. False if some remains, to be flushed again later.

@@ -42,7 +42,7 @@ class FloodsTest : public PlacementTest {
       Must(sockets_[from - 1].Send(Numbered(kBroadcast, number)));
     for (int port = 1; port <= kPorts; ++port) {
       for (uint32_t number = 0; number < frames && port != from; ++number)
-        ASSERT_EQ(Must(sockets_[port - 1].Receive()), Numbered(out, number)) << port;
+        ASSERT_EQ(Hex(Must(sockets_[port - 1].Receive())), Hex(Numbered(out, number))) << port;
       ASSERT_FALSE(sockets_[port - 1].Receive(absl::ZeroDuration()).ok()) << port;
     }
   }

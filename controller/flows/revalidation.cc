@@ -141,11 +141,11 @@ bool FlowTable::Revalidate(Record& record, absl::Time now) {
       verdict->NextStage() != flow.verdict.NextStage())
     return false;
   const bool same_rules = verdict->rules == flow.verdict.rules;
-  // Counts that arrive late would go to the wrong rules.
-  if (!same_rules && TraitsOf(record.tier).polls_counters && record.entry->HasCounters())
-    return false;
 
   Harvest(record, now);
+  // An entry whose counts arrive late must go on counting for the old rules, so it is replaced.
+  if (!same_rules && TraitsOf(record.tier).polls_counters && record.entry->HasCounters())
+    mover_.ReturnToUser(record);
   if (std::ranges::count(verdict->rules, record.ahead_of) == 0) SetOrigin(record, nullptr);
   // The tiers may answer differently about other rules, with their pins and timeouts.
   record.wants_placing |= !same_rules || verdict->basis->consulted != flow.verdict.basis->consulted;

@@ -18,6 +18,8 @@ void Mover::Release(PlacedFlow& flow) {
   --traffic_[flow.tier].flows;
 }
 
+void Mover::ReturnToUser(PlacedFlow& flow) { Switch(flow, TierKind::kUser, nullptr); }
+
 // Tries the tiers from the best down, until one runs the flow. One that is being evicted lingers
 // while its next tier is pending.
 void Mover::Place(PlacedFlow& flow, TierKind planned) {
@@ -65,7 +67,7 @@ absl::StatusOr<std::unique_ptr<Tier::Entry>> Mover::Install(PlacedFlow& flow, Ti
   if (admitted) return tier.Install(flow.flow);
   if (PlaceOf(tier.Kind()) != PlaceOf(flow.tier)) return Failures::MustCompete();
   // To change hooks in a full table it gives up its own room, and is the workers' for a moment.
-  Switch(flow, TierKind::kUser, nullptr);
+  ReturnToUser(flow);
   return tier.Install(flow.flow);
 }
 

@@ -46,6 +46,9 @@ class Mover {
   void Admit(PlacedFlow& flow);
   void Release(PlacedFlow& flow);
 
+  // Withdraws its entry, whose last counts go to the rules that the flow has now.
+  void ReturnToUser(PlacedFlow& flow);
+
   // Puts the flow in the best tier that accepts it, has not failed it and admits it at once.
   void Place(PlacedFlow& flow) { Place(flow, TierKind::kUser); }
 

@@ -186,10 +186,7 @@ TEST_P(TieringTest, AThousandMovesLoseDoubleAndMiscountNothing) {
   EXPECT_GE(counted, tier() == "hw" ? 0.99 * stream.next() : stream.next());
   uint64_t by_flows = 0;
   for (const v1::Flow& flow : Flows()) by_flows += flow.counters().packets();
-  // A flow in `tc` ends when its rules change.
-  if (overflow() != "tc") {
-    EXPECT_EQ(by_flows, counted);
-  }
+  EXPECT_EQ(by_flows, counted);
 }
 
 INSTANTIATE_PLACEMENTS(TieringTest, testing::ValuesIn(TieringPlacements()));

@@ -220,8 +220,10 @@ TEST_P(ComparisonTest, ConversationsFareAsUnderOpenVswitch) {
   AddHosts(kScenarioPorts);
   for (const auto& [name, scenario] : Conversations()) {
     const lab::TierPackets carried = Converse(name, ForTheWires(scenario));
-    const bool refused =
-        !scenario.meters.empty() && GetParam().needs_flower && GetParam().tiers.size() == 1;
+    // flower takes no meter, and of packets that meet `ct` only those of heavy connections.
+    const bool all_tracked = name == "a firewall" || name == "NAT";
+    const bool refused = (!scenario.meters.empty() || all_tracked) && GetParam().needs_flower &&
+                         GetParam().tiers.size() == 1;
     EXPECT_EQ(carried.In("user") < carried.Total(), tier() != "user" && !refused)
         << name << ": " << carried.FormatShares();
   }

@@ -127,15 +127,24 @@ TEST_F(TierTableTest, SaysWhatTheTiersRun) {
       ResourceOf("group_id=1,type=all,bucket=actions=meter:1,output:4,bucket=actions=output:2"))}));
   Check("Other meters", {{"udp", "controller"}, {"tcp", "group:1"}});
 
-  Check("Established", [&](const std::string& tier, const std::string& /*cell*/) {
+  Check("[ct]", [&](const std::string& tier, const std::string& cell) {
     const int in = Ingress(tier);
     Pin(tier, absl::StrCat("udp,in_port=", in, " actions=ct(commit,nat(src=10.0.0.9)),$OUT\n",
                            "udp,in_port=$OUT actions=ct(nat),output:", in));
-    Exchange({{in, BuildFrame({})}}, 1);
+    Must(api().FlushConnections({}));
     const FrameSpec reply = {
         .src = "10.0.0.2", .dst = "10.0.0.9", .src_port = 2000, .dst_port = 1000};
-    Exchange({{in + 1, BuildFrame(reply)}}, 1);
-    return TierFor(in, "udp,nw_src=10.0.0.1,nw_dst=10.0.0.2,tp_src=1000,tp_dst=2000") == tier;
+    const auto carries_request = [&] {
+      const lab::TierPackets before = Packets();
+      Exchange({{in, BuildFrame({})}}, 1);
+      const bool carried = (Packets() - before).In(tier) > 0;
+      Exchange({{in + 1, BuildFrame(reply)}}, 1);
+      return carried;
+    };
+    bool while_short = false;
+    for (int i = 0; i < 4; ++i) while_short |= carries_request();
+    if (cell != "Heavy connections") return while_short;
+    return !while_short && os::WaitFor(carries_request);
   });
 
   std::string blocklist = "priority=0 actions=output:4\n";

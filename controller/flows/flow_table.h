@@ -87,8 +87,8 @@ class FlowTable {
 
   void Poll(absl::Time now) { mover_.Poll(now); }
 
-  // Brings the counters up to date. Yields.
-  void Harvest(absl::Time now);
+  // Brings the counters up to date, or without `wait` those of filters only soon. Yields.
+  void Harvest(absl::Time now, bool wait = true);
 
   // Makes a flattened flow for the connection of each packet, if a tier without stages would take
   // it. The packets that BPF has reported get theirs `only_for_hardware`. Yields.

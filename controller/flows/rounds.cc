@@ -121,8 +121,7 @@ void FlowTable::Harvest(Record& record, absl::Time now) {
   workers_.GetCounters().Credit(record.port, record.flow->verdict, counts);
 }
 
-void FlowTable::Harvest(absl::Time now) {
-  const bool wait = !tiers_.InDriver();
+void FlowTable::Harvest(absl::Time now, bool wait) {
   tiers_.ForEach([&](Tier& tier) {
     if (tier.Traits().polls_counters) lock_.Unlocked([&] { tier.ReadCounters(wait); });
   });

@@ -115,7 +115,7 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
     all.insert(port.id);
   }
   RETURN_IF_ERROR(GetPorts().Recover(stored, stats_->CounterMapIds()));
-  paths_->Listen(GetPorts().AnyTunnel());
+  ListenIfAnyTunnel();
 
   pipeline_ = BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_);
   RuleChangesMap every_bridge;
@@ -152,7 +152,7 @@ void Dataplane::Stop(absl::Time now) {
 void Dataplane::Harvest(absl::Time now) {
   stats_->HarvestOldTables();
   whole_tables_.Harvest();
-  flows_.Harvest(now);
+  flows_.Harvest(now, /*wait=*/!backend_->InDriver());
 }
 
 absl::Status Dataplane::AwaitWithdrawals() const {
@@ -164,12 +164,23 @@ void Dataplane::RemoveOwnDevices() {
   backend_->Tiers().ForEach([](Tier& tier) { tier.AwaitSettling(); });
 }
 
+absl::Status Dataplane::TakeDevices(const Transaction& transaction, bool force,
+                                    DeviceClaims& claims) {
+  RETURN_IF_ERROR(claims.Take(transaction, force, GetPorts(), stats_->GetCounters()));
+  ListenIfAnyTunnel();
+  return absl::OkStatus();
+}
+
+// For the one write that may change ports.
+void Dataplane::ListenIfAnyTunnel() {
+  lock_.Unlocked([&, any = GetPorts().AnyTunnel()] { paths_->Listen(any); });
+}
+
 void Dataplane::Commit(const Change& change, absl::Time now) {
   const Config before = std::exchange(config_, change.after);
   auto [ports, removed] = PortDifference(before, config_);
   const bool any_port = !ports.empty();
   const bool tunnel_changed = any_port && GetPorts().CloseTunnels();
-  paths_->Listen(GetPorts().AnyTunnel());
   const bool resources = services_.Apply(before, config_);
 
   const std::shared_ptr<const Pipeline> old = ReplacePipeline(ports);
@@ -198,6 +209,7 @@ void Dataplane::Commit(const Change& change, absl::Time now) {
 // Meanwhile flows may have been placed for options that are now never to be in force.
 void Dataplane::GiveBack(DeviceClaims& claims, absl::Time now) {
   const std::vector<PortId> changed = claims.Undo(GetPorts());
+  ListenIfAnyTunnel();
   if (changed.empty()) return;
   PublishPorts({changed.begin(), changed.end()}, now);
   const std::shared_ptr<const Pipeline> pipeline = pipeline_;
@@ -218,7 +230,7 @@ void Dataplane::ReleasePorts(const std::vector<PortId>& removed, bool tunnel_cha
   }
   GetPorts().SettleTunnels();
   FollowDevices(now);
-  paths_->Listen(GetPorts().AnyTunnel());
+  ListenIfAnyTunnel();
 }
 
 // Adds the ports that the new one differs in by the way. Returns the old one, which should be kept
@@ -227,6 +239,11 @@ std::shared_ptr<const Pipeline> Dataplane::ReplacePipeline(absl::flat_hash_set<P
   const std::shared_ptr<const Pipeline> next =
       BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_);
   for (const PortId id : PortsWithNewRoles(*pipeline_, *backend_)) ports.insert(id);
+  // The look at the devices that found one up may still be going on.
+  for (const auto& [name, port] : *config_.ports) {
+    const Pipeline::Port* old = pipeline_->FindPort(port.id);
+    if (old != nullptr && old->up != next->FindPort(port.id)->up) ports.insert(port.id);
+  }
   // With a new kind of tunnel, what any port's flows have let through may be its outer packets.
   if (!std::ranges::includes(pipeline_->TunnelKinds(), next->TunnelKinds())) {
     for (const auto& [name, port] : *config_.ports) ports.insert(port.id);

@@ -94,9 +94,7 @@ class Dataplane {
   // These take all that a write needs and that can fail, before it is stored. If it is not stored
   // after all, the two after them give that back.
   absl::Status ReserveConnections(absl::Time now);
-  absl::Status TakeDevices(const Transaction& transaction, bool force, DeviceClaims& claims) {
-    return claims.Take(transaction, force, GetPorts(), stats_->GetCounters());
-  }
+  absl::Status TakeDevices(const Transaction& transaction, bool force, DeviceClaims& claims);
   WholeTables::Prepared PrepareWholeTables(const Transaction& transaction) {
     return whole_tables_.Prepare(transaction.Staged(), transaction.Rules());
   }
@@ -148,8 +146,11 @@ class Dataplane {
   // Due every kRoundSeconds, from one thread.
   void Maintain(absl::Time now);
 
-  // These bring all counts up to date: the second those of whole tables' rules.
+  // These bring all counts up to date. The last is for those of whole tables' rules.
   void Harvest(absl::Time now);
+  void HarvestPuntDrops() {
+    if (!backend_->InDriver()) GetPorts().CountPuntDrops();
+  }
   void HarvestHeldRules() { whole_tables_.HarvestRules(); }
 
   absl::Status Inject(absl::Span<const uint8_t> frame, const Injection& how);
@@ -184,6 +185,7 @@ class Dataplane {
 
   std::optional<uint64_t> Activity();
   std::shared_ptr<const Pipeline> ReplacePipeline(absl::flat_hash_set<PortId>& ports);
+  void ListenIfAnyTunnel();
   void PublishPorts(absl::flat_hash_set<PortId> ports, absl::Time now);
   void PlaceAheadForPorts(absl::Time now);
   void ReleasePorts(const std::vector<PortId>& removed, bool tunnel_changed, absl::Time now);

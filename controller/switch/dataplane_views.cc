@@ -79,7 +79,6 @@ void Dataplane::ViewStatus(StatusView& status) {
   status.placement_round = pacer_.LastRound();
   status.revalidations = flows_.Revalidations();
   status.workers = GetWorkers().Stats();
-  if (!backend_->InDriver()) GetPorts().CountPuntDrops();
   stats_->Save(config_);
   const Statistics::Totals& totals = stats_->Saved();
   status.drops = totals.drops;

@@ -28,7 +28,7 @@ PortDifference::PortDifference(const Config& before, const Config& after) {
 absl::Status CheckDevices(const Transaction& transaction, bool force, Ports& ports,
                           FairMutex& lock) {
   const Config& next = transaction.Staged();
-  ASSIGN_OR_RETURN(const Inspector::AddressUses uses, ports.FindAddressUses());
+  std::optional<Inspector::AddressUses> uses;
   for (const auto& [name, index] : transaction.PortsPut()) {
     lock.Yield();
     const PortConfig* port = next.FindPort(name);

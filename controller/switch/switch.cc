@@ -227,6 +227,7 @@ Switch::Snapshot Switch::GetSnapshot() {
 StatusView Switch::GetStatus(std::vector<PortView>* ports) {
   const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
   dataplane->Harvest(MonotonicNow());
+  dataplane->HarvestPuntDrops();
   const Config& config = dataplane->GetConfig();
   auto [revision, owner_revisions] = writer_->GetRevisions();
   StatusView status = {.revision = revision,

@@ -6,7 +6,7 @@
 // large one is rebased on what they have changed, and by then has done all that takes time for each
 // rule. Small writes that wait for the store together are stored and published as one.
 //
-// The locks are taken in this order: ports, store, controller, and last the writer's own.
+// The locks are taken in this order: ports, store, devices, controller, and last the writer's own.
 
 #ifndef FLOWTIER_CONTROLLER_SWITCH_WRITER_H_
 #define FLOWTIER_CONTROLLER_SWITCH_WRITER_H_

@@ -25,7 +25,7 @@ class RouteMonitor {
 
   static absl::StatusOr<std::unique_ptr<RouteMonitor>> Open();
 
-  // It starts deaf, since a router has many changes.
+  // It starts deaf, since a router has many changes. This may wait for the rtnl lock.
   void Listen(bool listen);
 
   // Readable while there are changes.

@@ -149,17 +149,16 @@ absl::StatusOr<Link> Ports::FindDevice(const std::string& name) {
   return link;
 }
 
-absl::StatusOr<Inspector::AddressUses> Ports::FindAddressUses() {
-  return lock_.Ask([&] { return inspector_.FindAddressUses(); });
-}
-
 absl::StatusOr<std::string> Ports::Check(const std::string& device, PortKind kind,
-                                         const Inspector::AddressUses& uses) {
+                                         std::optional<Inspector::AddressUses>& uses) {
   return lock_.Ask([&]() -> absl::StatusOr<std::string> {
     if (kind == PortKind::kInternal) RETURN_IF_ERROR(internal_.Check(device));
     if (kind != PortKind::kDevice) return "";
     ASSIGN_OR_RETURN(const Link link, FindDevice(device));
-    return inspector_.HostsUse(link, uses);
+    if (!uses) {
+      ASSIGN_OR_RETURN(uses, inspector_.FindAddressUses());
+    }
+    return inspector_.HostsUse(link, *uses);
   });
 }
 
@@ -309,14 +308,17 @@ std::vector<PortId> Ports::Refresh(absl::FunctionRef<bool(PortId, const Device&)
     if (!wanted(id, device)) continue;
     PortState& state = states_.at(id);
     const PortState before = state;
+    bool was_seen_changing = false;  // Flows may have been placed by its state on the way.
     if (state.ifindex != 0) {
       if (device.IsInternal()) internal_.FollowMtu(state.name);
+      const uint64_t slow_calls = lock_.SlowCalls();
       device.Refresh();
+      was_seen_changing = lock_.SlowCalls() != slow_calls;
       captures_.Check(id);
     } else if (const absl::Status status = Take(id, false); !status.ok()) {
       state.warnings = {std::string(status.message())};
     }
-    if (state != before) changed.push_back(id);
+    if (state != before || was_seen_changing) changed.push_back(id);
   }
   if (!changed.empty()) WatchSendsIfNeeded();
   std::ranges::copy(tunnels_.Refresh(), std::back_inserter(changed));

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -48,11 +49,10 @@ class Ports {
   // From now on misses fare as with no daemon. None that a worker has been given is lost.
   void StopServing();
 
-  // The second says whether a device could become a port. If so, it returns the use that the host
-  // would lose, as Inspector::HostsUse does.
-  absl::StatusOr<Inspector::AddressUses> FindAddressUses();
+  // Whether a device could become a port. If so, returns the use that the host would lose, as
+  // Inspector::HostsUse does. `uses` is filled in when first needed, and serves later calls.
   absl::StatusOr<std::string> Check(const std::string& device, PortKind kind,
-                                    const Inspector::AddressUses& uses);
+                                    std::optional<Inspector::AddressUses>& uses);
   // What giving these options to a port, new or not, would do to its device. It fails if they
   // would be refused.
   absl::StatusOr<std::vector<std::string>> Forecast(PortId id, const std::string& device,

@@ -1,5 +1,6 @@
 // Tunnels: the tunnel ports, and the kernel's tunnel devices that they share. Destroying it removes
-// nothing, so that forwarding outlives the daemon. For one thread at a time.
+// nothing, so that forwarding outlives the daemon. For the holder of both the DeviceLock and the
+// controller's lock; Close needs only the second.
 
 #ifndef FLOWTIER_OFFLOAD_PORTS_TUNNELS_H_
 #define FLOWTIER_OFFLOAD_PORTS_TUNNELS_H_

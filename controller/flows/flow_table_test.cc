@@ -165,9 +165,16 @@ TEST_F(FlowTableTest, EntryWhoseCountsArriveLateIsNotKeptForOtherRules) {
   Allow({kTc});
   Write({"udp actions=output:2"});
   Miss(1);
+  FakeTier::Resident& old = ResidentFor(kTc, 1);
   Write({"cookie=7,udp actions=output:2"});
-  EXPECT_THAT(Fake(kTc).residents, SizeIs(1));
-  EXPECT_THAT(Fake(kTc).Held(), IsEmpty());
+  EXPECT_TRUE(old.withdrawn);
+  ASSERT_THAT(Fake(kTc).Held(), SizeIs(1));
+  old.unread = {5, 500};
+  Round();
+  EXPECT_EQ(old.flow->verdict.rules.at(0)->counts.Read().packets, 5);
+  const Rule& rule = *Fake(kTc).Held()[0]->flow->verdict.rules.at(0);
+  EXPECT_EQ(rule.spec.cookie, 7);
+  EXPECT_EQ(rule.counts.Read().packets, 0);
 }
 
 TEST_F(FlowTableTest, IdleFlowExpiresAndRoundsGoOnUntilItsEntryHasDrained) {

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -52,9 +53,11 @@ TEST_F(DurabilityTest, KillAmidWritesLeavesTheLastConfirmedOrTheNextWholeAndNoFl
   uint64_t confirmed = 1;
   Write(version(confirmed));
   for (int round = 0; round < 12; ++round) {
+    const uint64_t before = confirmed;
     auto writer = std::async(std::launch::async, [&] {
-      while (api().Write(version(confirmed + 1)).ok()) ++confirmed;
+      while (api().Write(version(confirmed + 1)).ok()) ++std::atomic_ref(confirmed);
     });
+    EXPECT_TRUE(os::WaitFor([&] { return std::atomic_ref(confirmed).load() > before; }));
     absl::SleepFor(absl::Microseconds(random() % 50'000));
     Must(testbed().daemon().Stop(SIGKILL));
     writer.get();

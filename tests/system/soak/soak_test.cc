@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/base/config.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -199,7 +200,9 @@ TEST_P(SoakTest, OneDaemonAgreesWithTheModelAndDoesNotGrow) {
   std::cout << "Private memory went from " << kilobytes << " to " << PrivateKilobytes() << " kB\n";
   EXPECT_EQ(Descriptors(), descriptors);
   if (!emulated) {
+#ifndef ABSL_HAVE_ADDRESS_SANITIZER  // Whose own reserves go on growing for longer.
     EXPECT_LT(PrivateKilobytes(), kilobytes + 12'000);
+#endif
   }
 }
 

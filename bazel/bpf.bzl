@@ -3,7 +3,8 @@
 # `gen object` drops the DWARF that -g adds and keeps the BTF. The pragma exempts the generated
 # code from warnings and lint.
 _COMMAND = """
-$(location @system//:clang) -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fdebug-compilation-dir=. \
+$(location @system//:clang) -target bpf -mcpu=v3 -O2 -g -Wall -Werror \
+    -fno-strict-aliasing -fdebug-compilation-dir=. \
     -iquote . -iquote $(GENDIR) -idirafter /usr/include/$$(uname -m)-linux-gnu \
     -c $(location {src}) -o $(location {object}).debug
 $(location @system//:bpftool) gen object $(location {object}) $(location {object}).debug

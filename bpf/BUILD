@@ -11,6 +11,16 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "table_layout",
+    hdrs = ["table/layout.h"],
+    visibility = [
+        "//offload:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [":layout"],
+)
+
 # The C that the workers run too.
 cc_library(
     name = "shared",
@@ -41,6 +51,7 @@ exports_files(
         "kernel_types.h",
         "layout.h",
         "switch.bpf.c",
+        "table/layout.h",
     ],
     visibility = [
         "//tests/upgrade:__pkg__",

@@ -73,8 +73,8 @@ static __always_inline bool ft_load_start(void* context, bool at_xdp, void* to, 
                   : bpf_skb_load_bytes(context, 0, to, last + 1));
 }
 
-static __always_inline bool ft_record(void* context, bool at_xdp, void* ring,
-                                      const struct ft_captured* header, __u32 room) {
+static __always_inline bool ft_record_frame(void* context, bool at_xdp, void* ring,
+                                            const struct ft_captured* header, __u32 room) {
   struct ft_captured* record = bpf_ringbuf_reserve(ring, sizeof(*record) + room, 0);
   if (!record) return false;
   *record = *header;
@@ -101,11 +101,11 @@ static __always_inline void ft_offer(void* context, bool at_xdp, __u32 port_id,
     void* ring = kept ? ft_element(&capture_rings, slot) : 0;
     if (!ring) continue;
     // Room in a ring comes only in constant sizes.
-    const bool recorded = kept <= 256    ? ft_record(context, at_xdp, ring, record, 256)
-                          : kept <= 2048 ? ft_record(context, at_xdp, ring, record, 2048)
+    const bool recorded = kept <= 256    ? ft_record_frame(context, at_xdp, ring, record, 256)
+                          : kept <= 2048 ? ft_record_frame(context, at_xdp, ring, record, 2048)
                           : kept <= 16384
-                              ? ft_record(context, at_xdp, ring, record, 16384)
-                              : ft_record(context, at_xdp, ring, record, FT_CAPTURE_BYTES);
+                              ? ft_record_frame(context, at_xdp, ring, record, 16384)
+                              : ft_record_frame(context, at_xdp, ring, record, FT_CAPTURE_BYTES);
     if (!recorded) __sync_fetch_and_add(&ft_capture_at(slot)->lost, 1);
   }
 }

@@ -50,6 +50,11 @@ static __always_inline void ft_update_checksum(__u16* checksum, __u64 delta) {
   if (delta) *checksum = ~ft_fold((__u16) ~*checksum + delta);
 }
 
+// As every router does, so it is worth the few instructions of its own.
+static __always_inline bool ft_only_lowers_ttl(const struct ft_step* step) {
+  return (step->edits & (FT_EDIT_IP | FT_EDIT_TTL_DOWN)) == FT_EDIT_TTL_DOWN;
+}
+
 static __always_inline bool ft_edit_ipv4(const struct ft_frame* frame, const struct ft_step* step,
                                          const struct ft_headers* headers,
                                          struct ft_deltas* deltas) {
@@ -65,6 +70,12 @@ static __always_inline bool ft_edit_ipv4(const struct ft_frame* frame, const str
     delta += ft_patch_ttl(ip + 2, 24, step);
   }
   ft_update_checksum((__u16*)ip + 5, delta);
+  if (ft_only_lowers_ttl(step)) {
+    struct iphdr* header = (void*)ip;
+    header->ttl--;
+    const __u32 sum = (__u16)~header->check + (__u16)~bpf_htons(0x0100);
+    header->check = ~(sum + (sum >> 16));
+  }
   return true;
 }
 
@@ -85,8 +96,8 @@ static __always_inline bool ft_edit_ipv6(const struct ft_frame* frame, const str
     deltas->ipv6_header += source + destination;
     deltas->pseudo_header += headers->source_routed ? source : source + destination;
   }
-  if (step->edits & FT_EDIT_IP) {
-    deltas->ipv6_header += ft_patch(ip, step->ip_first_word);
+  if (step->edits & FT_EDIT_IP) deltas->ipv6_header += ft_patch(ip, step->ip_first_word);
+  if (step->edits & (FT_EDIT_IP | FT_EDIT_TTL_DOWN)) {
     deltas->ipv6_header += ft_patch_ttl(ip + 1, 0, step);
   }
   return true;
@@ -158,7 +169,7 @@ static __always_inline bool ft_edit_headers(const struct ft_frame* frame,
     if (!ports) return false;
     deltas->ports += ft_patch(ports, step->ports);
   }
-  if (!(step->edits & (FT_EDIT_ADDRESSES | FT_EDIT_IP))) return true;
+  if (!(step->edits & (FT_EDIT_ADDRESSES | FT_EDIT_IP | FT_EDIT_TTL_DOWN))) return true;
   return headers->ipv6 ? ft_edit_ipv6(frame, step, headers, deltas)
                        : ft_edit_ipv4(frame, step, headers, deltas);
 }

@@ -1,5 +1,5 @@
-// The memory that the kernel programs share with C++: the flow key, the mapped table, the port
-// table, the counters and the punt device's framing. Valid as both C and C++.
+// The memory that the kernel programs share with C++: the flow key, the ports, the steps, the
+// counters and the punt device's framing. table/layout.h has the flows. Valid as both C and C++.
 //
 // Userspace is the only writer of everything here except counters and admissions. It fills a record
 // while no program can reach it, publishes it with one aligned store, and reuses it only after a
@@ -17,7 +17,6 @@
 enum {
   FT_KEY_WORDS = 10,
   FT_NARROW_WORDS = 5,  // All that an IPv4 packet fills.
-  FT_WIDE_WORDS = FT_KEY_WORDS - FT_NARROW_WORDS,
 
   FT_MAX_VLANS = 2,
   FT_VLAN_PRESENT = 0x1000,   // In a key's TCI, this takes the place of the DEI bit.
@@ -68,7 +67,7 @@ struct ft_key {
 
     // For the stages after the first (shared/stage.h).
     struct {
-      __be32 stage;  // Only in the BPF table, which has the stage and the outcome here.
+      __u32 table_outcome;  // Only in the BPF table; see ft_stage.
       __be32 details_hash;
       __u64 details_label[2];
       __u64 unused[2];
@@ -103,11 +102,8 @@ static inline __attribute__((always_inline)) __u64 ft_mix(__u64 hash, __u64 word
   return hash ^ (hash >> 32);
 }
 
-// The table's hash is this, of the sum of each masked word mixed with a seed of its own. No term
-// waits for another, which matters because nothing else can be done for a packet until its hash is
-// known.
-static inline __attribute__((always_inline)) __u32 ft_finish(__u64 sum, __u32 mask_id) {
-  return ((sum + mask_id) * 0x9e3779b97f4a7c15ULL) >> 32;
+static inline __attribute__((always_inline)) __u32 ft_finish(__u64 hash, __u32 last) {
+  return ((hash + last) * 0x9e3779b97f4a7c15ULL) >> 32;
 }
 
 static inline __attribute__((always_inline)) __u32 ft_bucket(__u32 hash, __u32 buckets) {
@@ -118,8 +114,7 @@ static inline __attribute__((always_inline)) __u32 ft_bucket(__u32 hash, __u32 b
 
 enum {
   FT_MAX_PORTS = 4096,  // Port ids are 1 to 4095.
-  FT_MAX_MASKS = 15,    // For each ingress port: ids 1 to 15, so that their order fits one word.
-  FT_MASK_ID_BITS = 4,
+  FT_MAX_MASKS = 15,    // For each ingress port.
 
   FT_DEVICE_SLOTS = 4 * FT_MAX_PORTS,
   FT_DEVICE_PROBES = 8,
@@ -152,6 +147,7 @@ enum ft_port_flag {
   FT_PORT_XDP_ON_EACH_BUFFER = 1 << 11,  // ... and then each of the others, as if it were a frame.
   FT_PORT_XDP_MULTI_BUFFER = 1 << 12,    // XDP can send it a frame that is in several buffers.
   FT_PORT_FLOWER_TRANSPORT = 1 << 13,    // It has `tc` flows of that ft_flower_class.
+  FT_PORT_SKIPS_STACK = 1 << 14,  // It is a tunnel whose outer packets the host need not see.
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.
@@ -161,11 +157,6 @@ union ft_device {
     __u32 ifindex;
     __u32 port;  // Or a tunnel device's kind.
   };
-};
-
-struct ft_mask {
-  __u64 words[FT_KEY_WORDS];
-  __u64 wide;  // Nonzero if any word past the narrow ones is.
 };
 
 // A port's whole table, as of one generation. Zero if it has none.
@@ -178,33 +169,19 @@ union ft_whole {
   };
 };
 
-// The outcome of all of a port's untagged IPv4 packets that match a rule of its table's address
-// index. It holds only while the port has that table, in a generation that has the entry. Zero for
-// none.
-union ft_shortcut {
-  __u32 word;
-  struct {
-    __u32 line : 24;
-    __u32 table : 8;
-  };
-};
-
 struct ft_port {
-  __u64 mask_order;  // The ids of the masks to try, lowest nibble first, up to a zero.
-  __u64 peer_mac;    // In its first six bytes.
+  __u32 flows;        // The address of its ft_packed_table.
+  __u32 likely_step;  // The first step of most of its packets. Only a guess.
   __u32 ifindex;
   __u32 flags;
   __u32 max_frame;     // The MTU and an Ethernet header. A tagged frame may be 4 bytes longer.
   __u16 first_socket;  // Receive queue N's socket is at first_socket + N in the socket map.
   __u16 sockets;
-  __u32 busiest_flow;  // One more than its slot, if it leads to a stage. Otherwise zero.
   __u32 flower_limit;  // The longest frame that its `tc` flows may get. Zero if it has none.
-  __u32 likely_step;   // The first step of most of its packets. Only a guess.
-  union ft_shortcut shortcut;
-  __u64 mac;  // Its own, likewise.
+  __u64 mac;           // In its first six bytes.
+  __u64 peer_mac;
   union ft_whole whole;
-  struct ft_mask masks[FT_MAX_MASKS + 1];
-};
+} __attribute__((aligned(64)));
 
 // ---- Tunnels -----------------------------------------------------------------------------------
 
@@ -249,43 +226,11 @@ struct ft_tunnel_port {
   __u32 port;
 };
 
-// ---- Flows -------------------------------------------------------------------------------------
+// ---- Steps -------------------------------------------------------------------------------------
 
 enum {
-  FT_MAX_CHAIN = 8,        // Flows in one hash bucket.
   FT_MAX_STEPS = 1 << 16,  // Of one flow, which is more than translation makes.
   FT_FLOW_METERS = 32,
-};
-
-// Leads to a flow of some bucket: one more than its distance from that bucket's slot, or zero.
-typedef __u16 ft_link;
-
-// A slot of the table, and one cache line. Slot N starts the chain of bucket N, and apart from that
-// holds a flow of any bucket up to N. Most flows lie in their own bucket's slot, so that finding
-// and counting one waits for memory only once.
-struct ft_flow {
-  __u64 key[FT_NARROW_WORDS];  // Already masked.
-  ft_link first;               // The bucket's. The rest is the flow's.
-  ft_link next;
-  __u32 mask_id : FT_MASK_ID_BITS;
-  __u32 per_cpu : 1;
-  __u32 learns : 1;                         // It notes when its last packet came; see ft_upcalls.
-  __u32 first_step : 30 - FT_MASK_ID_BITS;  // Index 0 of the steps means "none".
-  union {
-    __u64 packets;  // The next daemon finds these two side by side.
-    __u64 counted_in;
-  };
-  __u64 bytes;
-};
-
-// A flow of a stage serves many connections, and so every processor. So many of those can be
-// `per_cpu`, and count in slots past the table's end: the first processor's is `counted_in`, and
-// each next one's is this much further on.
-enum { FT_PER_CPU_FLOWS = 2048 };
-
-// The rest of a flow's key, in a parallel array that narrow masks never touch.
-struct ft_flow_wide {
-  __u64 key[FT_WIDE_WORDS];
 };
 
 enum ft_target {
@@ -316,7 +261,7 @@ enum ft_edit {
   FT_EDIT_IP = 1 << 2,  // The first word of the IP header, or the TTL.
   FT_EDIT_PORTS = 1 << 3,
   FT_EDIT_VLAN = 1 << 4,
-  FT_EDIT_TTL_DOWN = 1 << 5,  // By one. Both come with FT_EDIT_IP.
+  FT_EDIT_TTL_DOWN = 1 << 5,  // By one. Only the second comes with FT_EDIT_IP.
   FT_EDIT_TTL_UP = 1 << 6,
   FT_EDIT_TUPLE = 1 << 7,  // Before the rest: the addresses and ports from some stage, for NAT.
 };
@@ -346,7 +291,7 @@ struct ft_step {
   __u16 longest;  // With FT_ENCAPSULATES, of the frames that all its tunnels take.
   struct ft_patch ip_first_word;
   __be16 vlans[FT_MAX_VLANS];  // TCIs, perhaps with FT_PUSH_8021AD. Pushed in this order.
-  struct ft_patch eth[3];
+  struct ft_patch eth[3];      // The patches from here on can take action data.
   struct ft_patch ports;
   struct ft_patch addresses[8];  // Source then destination: two for IPv4, eight for IPv6.
   __u32 index : 28;              // Of a tunnel's ft_encap among the steps, or of a stage.
@@ -354,123 +299,14 @@ struct ft_step {
 };
 
 struct ft_encap {
-  __u32 unused;
-  __u16 underlay;  // The port that XDP sends to.
+  __u32 longest;   // Of the frames that it takes whole.
+  __u16 underlay;  // The port to send to, with `headers`.
   __u8 target;
-  __u8 ipv6;
+  __u8 ipv6 : 1;
+  __u8 has_headers : 1;
   struct ft_tunnel tunnel;
-  __u64 headers[10];  // For XDP: VXLAN's, with no lengths or source port, and IPv4's checksum so.
+  __u64 headers[10];  // With no lengths or source port, and IPv4's checksum so.
 };
-
-// ---- Whole tables ------------------------------------------------------------------------------
-
-// A whole table is searched twice. The first search finds the packet's rule, and so its class of
-// actions. The second finds the outcome of that class for such a packet, and so its steps.
-enum {
-  FT_WHOLE_TABLES = 16,
-  FT_WHOLE_WORDS = 4,       // Of the key, that one subtable may match on.
-  FT_WHOLE_SUBTABLES = 64,  // For each search. The first stands for none, and heads their list.
-  FT_WHOLE_RULES = 0,
-  FT_WHOLE_OUTCOMES = FT_WHOLE_SUBTABLES,
-  FT_WHOLE_CHAIN = 32,
-
-  FT_WHOLE_CLASS_WORD = FT_KEY_WORDS,  // In the second search: the class, and this bit.
-  FT_WHOLE_TTL_EXPIRES = 1 << 30,
-
-  FT_WHOLE_PARTS = 256,  // Of one table's lines, at most.
-  FT_PART_LINES = 1 << 16,
-
-  FT_LINE_PREFILTER = 8,
-  FT_LINE_BUCKETS = 16,
-  FT_HOME_BUCKETS = 2,  // Share a home: the line at or just after which their entries usually lie.
-  FT_PREFILTER_LINES = (1 << 16) / FT_LINE_PREFILTER,
-
-  FT_LINE_SLOTS = 8,
-  FT_LINE_OWNERS = 16,
-  FT_PACKED_BYTE_BITS = 22,  // The bits above these count packets.
-};
-
-// The entries that have one mask and, if they are rules, one priority.
-struct ft_whole_subtable {
-  __u64 mask[FT_WHOLE_WORDS];
-  __u8 words[FT_WHOLE_WORDS];  // Which of the key's. The first is always its first.
-};
-
-// A dense index of the rules of one subtable and class that differ only in an IPv4 address, such as
-// a blocklist's. At eight bytes a rule it stays in the processor's caches, as their entries cannot.
-// A rule has a slot there only while it exists in every generation that a program may be using, and
-// if there is room. Slot N is in line N / FT_LINE_SLOTS.
-struct ft_address_index {
-  __u64 first_mask;  // Of the key's first word.
-  __u64 first_word;
-  __be32 source_mask;  // One of the two is zero. Both are if the table has no address index.
-  __be32 destination_mask;
-  __u64 higher_subtables;  // The subtables that beat its own.
-  __u32 action_class;
-  __u32 first_line;
-  __u32 lines;  // Of slots. Their owners follow.
-  __u32 subtable;
-};
-
-struct ft_index_slots {
-  __be32 addresses[FT_LINE_SLOTS];  // Zero where there is none.
-  __u32 counters[FT_LINE_SLOTS];    // Small counts, which move to the rule's entry when full.
-};
-
-struct ft_whole_table {
-  __u8 next[2 * FT_WHOLE_SUBTABLES];  // Two lists of subtables, in which the first match wins.
-  __u32 buckets;
-  __u32 prefilter_at;  // The key's 16 bits at this index say which subtables of rules might match.
-  __u64 unfiltered;    // These always might. If that is all, the prefilter is not read.
-  struct ft_address_index address_index;
-  struct ft_whole_subtable subtables[2 * FT_WHOLE_SUBTABLES];
-};
-
-// It exists for the generations from `born` until `died`, so that one store to a port can bring any
-// number of changes into force.
-struct ft_whole_entry {
-  __u64 key[FT_WHOLE_WORDS];
-  __u32 next;  // A line, or zero.
-  __u32 born;
-  __u32 died;
-  __u32 subtable : 7;
-  __u32 value : 25;  // A rule's class, or an outcome's first step.
-  __u64 packets;
-  __u64 bytes;
-};
-
-// A table has lines of each of these kinds, in this order.
-union ft_whole_line {
-  __u64 prefilter[FT_LINE_PREFILTER];
-  __u32 buckets[FT_LINE_BUCKETS];
-  struct ft_whole_entry entry;
-  struct ft_index_slots slots;
-  __u32 owners[FT_LINE_OWNERS];  // For each slot, the line of its rule's entry.
-};
-
-static inline __attribute__((always_inline)) __u32 ft_whole_hash(const volatile __u64* seeds,
-                                                                 const __u64* key, __u32 subtable) {
-  return ft_finish(ft_mix(seeds[0], key[0]) + ft_mix(seeds[1], key[1]) + ft_mix(seeds[2], key[2]) +
-                       ft_mix(seeds[3], key[3]),
-                   subtable);
-}
-
-static inline __attribute__((always_inline)) __u32 ft_whole_home(__u32 bucket, __u32 buckets) {
-  return FT_PREFILTER_LINES + buckets / FT_LINE_BUCKETS + bucket / FT_HOME_BUCKETS;
-}
-
-static inline __attribute__((always_inline)) __u32
-ft_index_line(const struct ft_address_index* address_index, __u64 seed, __be32 address) {
-  return address_index->first_line +
-         ft_bucket(ft_finish(ft_mix(seed, address), 0), address_index->lines);
-}
-
-// Where a slot's owner is, counting FT_LINE_OWNERS for each line of the table.
-static inline __attribute__((always_inline)) __u32
-ft_index_owner(const struct ft_address_index* address_index, __u32 slot) {
-  return (address_index->first_line + address_index->lines) * FT_LINE_OWNERS + slot -
-         address_index->first_line * FT_LINE_SLOTS;
-}
 
 // ---- Meters ------------------------------------------------------------------------------------
 
@@ -651,11 +487,9 @@ struct ft_punt_trailer {
 
 // Set once, before the programs load.
 struct ft_config {
-  __u64 seeds[FT_KEY_WORDS];
-  __u32 buckets;
+  __u64 seed;    // Of the tables' hashes.
   __u32 cookie;  // Random. Marks a packet that is already on its way to the host's stack.
   __u32 netns;   // The inode of the switch's network namespace.
-  __u32 unused;
 };
 
 // NOLINTEND(modernize-*,performance-enum-size)

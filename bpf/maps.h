@@ -1,4 +1,4 @@
-// The maps, and the counters that every program keeps. The daemon sizes the table before loading.
+// The maps, and the counters that every program keeps. The daemon sizes some before loading.
 
 #ifndef FLOWTIER_BPF_MAPS_H_
 #define FLOWTIER_BPF_MAPS_H_
@@ -10,6 +10,7 @@
 
 #include "bpf/layout.h"
 #include "bpf/stage_layout.h"
+#include "bpf/table/layout.h"
 
 // For a word that userspace may store to at any time.
 #define READ_ONCE(x) (*(const volatile typeof(x)*)&(x))
@@ -37,34 +38,31 @@ union ft_device devices[FT_DEVICE_SLOTS];
 struct ft_port ports[FT_MAX_PORTS];
 struct ft_whole_table whole_tables[FT_WHOLE_TABLES];
 struct ft_capture captures[FT_CAPTURES];
-struct ft_mask stage_masks[FT_MAX_STAGE_MASKS];
-volatile __u32 vxlan_in_use;
+struct ft_fixed_part fixed_part;
+volatile __u32 udp_tunnels_in_use;
 __u32 withdrawals;  // Of flows that lead to a stage or belong to one.
 struct ft_upcalls upcalls;
 
-MAPPED_ARRAY(flows, struct ft_flow, 1);
-MAPPED_ARRAY(wide_keys, struct ft_flow_wide, 1);
-MAPPED_ARRAY(arrivals, __u64, 1);  // By slot, for the flows that learn.
+MAPPED_ARRAY(cpu_counters, struct ft_cpu_counters, 1);
 MAPPED_ARRAY(steps, struct ft_step, 1);
 MAPPED_ARRAY(stages, struct ft_stage, 1);
 MAPPED_ARRAY(meters, struct ft_meter, FT_MAX_METERS);
 MAPPED_ARRAY(punt_queues, struct ft_punt_queue, 1);
 
-// A whole table's lines are in parts that it brings along, so a switch without one pays nothing.
 // The parts have one size, since the kernel inlines no lookup in an array whose size may vary.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-  __uint(max_entries, (FT_WHOLE_TABLES * FT_WHOLE_PARTS));
+  __uint(max_entries, FT_PARTS);
   __type(key, __u32);
   __array(
       values, struct {
         __uint(type, BPF_MAP_TYPE_ARRAY);
         __uint(map_flags, BPF_F_MMAPABLE);
-        __uint(max_entries, FT_PART_LINES);
+        __uint(max_entries, 1);
         __uint(key_size, sizeof(__u32));
-        __uint(value_size, sizeof(union ft_whole_line));
+        __uint(value_size, sizeof(struct ft_part));
       });
-} whole_parts SEC(".maps");
+} arena SEC(".maps");
 
 // The connection table is put here once a rule needs it, and may be an earlier daemon's. The
 // daemon gives the inner map its real shape.
@@ -144,6 +142,10 @@ struct {
   __type(key, __u32);
   __type(value, struct ft_metered_sends);
 } metered_sends SEC(".maps");
+
+// Makes the verifier forget a number's range, so that it follows one path onwards from a loop's
+// turn and not one for each combination of the turns so far.
+volatile __u32 ft_opaque_zero;
 
 const volatile struct ft_config config;
 const volatile struct ft_table_shape table_shape;

@@ -16,10 +16,6 @@ enum {
   FT_MAX_OFFSET = 0x3fff,
 };
 
-// Makes the verifier forget an offset's range, so that it follows one path onwards from the
-// extension headers and not one for each combination of them.
-volatile __u32 ft_opaque_zero;
-
 // The part of a frame that a program can address.
 struct ft_frame {
   __u8* data;

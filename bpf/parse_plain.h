@@ -1,6 +1,7 @@
-// A short cut through the parser for the commonest frame: untagged, unfragmented TCP or UDP over
-// IPv4 without options. Every offset is a constant, and the key is stored a whole word at a time,
-// so that the lookup's loads need not wait for narrower stores to reach the cache.
+// A short cut through the parser for the commonest frames: untagged, unfragmented TCP or UDP,
+// with no IP options or extension headers. Every offset is a constant, and the key is stored a
+// whole word at a time, so that the lookup's loads need not wait for narrower stores to reach the
+// cache.
 
 #ifndef FLOWTIER_BPF_PARSE_PLAIN_H_
 #define FLOWTIER_BPF_PARSE_PLAIN_H_
@@ -14,7 +15,33 @@ enum {
   FT_PLAIN_VERSION_AND_LENGTH = 0x45,
 };
 
-// If the frame is plain and its IP packet is all there, gives the key that ft_parse would.
+// Returns the length of a TCP or UDP header, or zero. TCP's flags must be addressable.
+static __always_inline __u32 ft_parse_plain_transport(const __u8* l4, __u8 proto,
+                                                      __be16* tcp_flags) {
+  *tcp_flags = 0;
+  if (proto == IPPROTO_UDP) return 8;
+  if (proto != IPPROTO_TCP || l4[12] < 0x50) return 0;
+  *tcp_flags = *(const __be16*)(l4 + 12) & bpf_htons(0x0fff);
+  return 4 * (l4[12] >> 4);
+}
+
+// The key's first three words.
+static __always_inline void ft_key_ethernet(const __u8* data, __be16 in_port, __u16 type,
+                                            __be16 tcp_flags, struct ft_key* key) {
+  key->words[0] = FT_JOIN(__u64, __u32, FT_JOIN(__u32, __u16, in_port, bpf_htons(type)), 0);
+  key->words[1] = *(const __u64*)data;
+  key->words[2] =
+      FT_JOIN(__u64, __u32, *(const __u32*)(data + 8), FT_JOIN(__u32, __u16, tcp_flags, 0));
+}
+
+// Its fifth.
+static __always_inline __u64 ft_transport_word(__u8 proto, __u8 tos, __u8 ttl, const __u8* l4) {
+  const __u32 ip_fields =
+      FT_JOIN(__u32, __u16, FT_JOIN(__u16, __u8, proto, tos), FT_JOIN(__u16, __u8, ttl, 0));
+  return FT_JOIN(__u64, __u32, ip_fields, *(const __u32*)l4);
+}
+
+// If the frame is plain IPv4 and its IP packet is all there, gives the key that ft_parse would.
 static __always_inline bool ft_parse_plain(const struct ft_frame* frame, __be16 in_port,
                                            struct ft_key* key) {
   const __u8* data = frame->data;
@@ -26,28 +53,44 @@ static __always_inline bool ft_parse_plain(const struct ft_frame* frame, __be16 
   if (ip->frag_off & bpf_htons(0x3fff)) return false;
 
   const __u8 proto = ip->protocol;
-  __u32 payload = FT_PLAIN_L4 + 8;
-  __be16 tcp_flags = 0;
-  if (proto != IPPROTO_UDP) {
-    if (proto != IPPROTO_TCP || l4[12] < 0x50) return false;
-    payload = FT_PLAIN_L4 + 4 * (l4[12] >> 4);
-    tcp_flags = *(const __be16*)(l4 + 12) & bpf_htons(0x0fff);
-  }
+  __be16 tcp_flags;
+  const __u32 transport = ft_parse_plain_transport(l4, proto, &tcp_flags);
   const __u32 ip_end = ETH_HLEN + bpf_ntohs(ip->tot_len);
-  if (ip_end < payload || ip_end > (__u32)(frame->end - data)) return false;
+  if (!transport || ip_end < FT_PLAIN_L4 + transport || ip_end > (__u32)(frame->end - data))
+    return false;
 
-  const __u32 type_and_port = FT_JOIN(__u32, __u16, in_port, bpf_htons(ETH_P_IP));
-  const __u32 ip_fields =
-      FT_JOIN(__u32, __u16, FT_JOIN(__u16, __u8, proto, ip->tos), FT_JOIN(__u16, __u8, ip->ttl, 0));
-  key->words[0] = FT_JOIN(__u64, __u32, type_and_port, 0);
-  key->words[1] = *(const __u64*)data;
-  key->words[2] =
-      FT_JOIN(__u64, __u32, *(const __u32*)(data + 8), FT_JOIN(__u32, __u16, tcp_flags, 0));
   key->words[3] = *(const __u64*)&ip->saddr;
-  key->words[4] = FT_JOIN(__u64, __u32, ip_fields, *(const __u32*)l4);
-  barrier_var(key->words[2]);  // Or the compiler keeps their parts, and runs out of stack.
-  barrier_var(key->words[4]);
+  key->words[4] = ft_transport_word(proto, ip->tos, ip->ttl, l4);
+  ft_key_ethernet(data, in_port, ETH_P_IP, tcp_flags, key);
   for (int i = FT_NARROW_WORDS; i < FT_KEY_WORDS; i++) key->words[i] = 0;
+  return true;
+}
+
+// The same for IPv6, which also gets its headers.
+static __always_inline bool ft_parse_plain_ipv6(const struct ft_frame* frame, __be16 in_port,
+                                                struct ft_key* key, struct ft_headers* headers) {
+  enum { L4 = ETH_HLEN + sizeof(struct ipv6hdr) };
+  const __u8* data = ft_at(frame, 0, L4 + 8);
+  if (!data || *(const __be16*)(data + 2 * ETH_ALEN) != bpf_htons(ETH_P_IPV6)) return false;
+  const struct ipv6hdr* ip = (const void*)(data + ETH_HLEN);
+  const __u8 proto = ip->nexthdr;
+  const __u8* l4 = data + L4;
+  __be16 tcp_flags = 0;
+  __u32 transport = 8;
+  if (proto != IPPROTO_UDP) {
+    const __u8* tcp = ft_at(frame, L4, FT_TCP_HEADER_BYTES);
+    transport = tcp ? ft_parse_plain_transport(tcp, proto, &tcp_flags) : 0;
+  }
+  const __u32 ip_end = L4 + bpf_ntohs(ip->payload_len);
+  if (!transport || ip_end < L4 + transport || ip_end > (__u32)(frame->end - data)) return false;
+
+  for (int i = 0; i < 4; i++) key->words[FT_NARROW_WORDS + i] = ((const __u64*)&ip->saddr)[i];
+  key->words[3] = FT_JOIN(__u64, __u32, *(const __be32*)ip & bpf_htonl(FT_IPV6_LABEL_MASK), 0);
+  key->words[4] = ft_transport_word(proto, bpf_ntohs(*(const __be16*)ip) >> 4, ip->hop_limit, l4);
+  ft_key_ethernet(data, in_port, ETH_P_IPV6, tcp_flags, key);
+  key->words[FT_KEY_WORDS - 1] = 0;
+  *headers =
+      (struct ft_headers){ETH_HLEN, L4, L4 + transport, ip_end, .ipv6 = true, .proto = proto};
   return true;
 }
 

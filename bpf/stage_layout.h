@@ -8,12 +8,7 @@
 
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
 
-enum {
-  FT_MAX_STAGE_MASKS = 4096,  // Of all stages together, which share equal ones.
-  FT_OUTCOME_BITS = 12,
-  FT_MAX_STAGE_INDEX = (1 << (31 - FT_OUTCOME_BITS)) - 1,
-  FT_STEP_CANDIDATES = 7,
-};
+enum { FT_OUTCOME_BITS = 12, FT_STEP_CANDIDATES = 7 };
 
 // The connection table's map has as few elements as the verifier allows, each of many rows. With
 // only one, finding a row need not wait for a lookup.
@@ -32,14 +27,11 @@ FT_INLINE struct ft_table_elements ft_elements_of(const struct ft_table_shape* s
   return elements;
 }
 
-static const __u32 FT_NO_SLOT = 0xffffffff;
-
-// Its flows are in the same table as the ports'. Like a port, it has masks of its own.
+// Its flows' keys have the outcome in place of the port and the Ethernet type, which the stage
+// implies. That saves most of them a word.
 struct ft_stage {
-  __u64 mask_order;
-  __u32 busiest_flow;  // A slot of the table, or FT_NO_SLOT.
-  __u32 candidates;    // A select group's first ft_candidates.
-  __u16 masks[FT_MAX_MASKS + 1];
+  __u32 flows;        // The address of its ft_packed_table.
+  __u32 candidates;   // A select group's first ft_candidates.
   __u8 has_shortcut;  // See stage_shortcut.h.
   struct ft_operation operation;
 };
@@ -52,12 +44,6 @@ struct ft_candidates {
   __u8 unused[9];
   struct ft_candidate candidates[FT_STEP_CANDIDATES];
 };
-
-// What a later stage's key has in place of the port and the Ethernet type, which the stage implies.
-// That keeps most such keys narrow. No port's id has the first bit.
-FT_INLINE __be32 ft_stage_word(__u32 index, __u32 outcome) {
-  return FT_SWAP32(1U << 31 | index << FT_OUTCOME_BITS | outcome);
-}
 
 // NOLINTEND(modernize-*,performance-enum-size)
 

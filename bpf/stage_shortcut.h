@@ -12,7 +12,8 @@ struct ft_only_stage {
   struct ft_tracked tracked;
   struct ft_result result;
   struct ft_connection* connection;
-  struct ft_flow* flow;
+  struct ft_hit flow;
+  __u32 step;  // Its first.
 };
 
 // Null unless the short cut can run the stage that the step leads to.
@@ -30,12 +31,11 @@ static __always_inline bool ft_may_continue(const struct ft_segment* segment) {
 // The context must describe the packet, and have its segment and the time. Returns the first step
 // of the stage's flow, or null if the packet must take the long way.
 static __always_inline const struct ft_step* ft_run_only_stage(struct ft_context* context,
-                                                               const struct ft_key* arrived,
-                                                               const struct ft_step* first,
                                                                const struct ft_stage* stage,
                                                                struct ft_only_stage* it) {
   context->role = FT_ANY_PACKET;
   context->reports_heavy = false;
+  const struct ft_key* arrived = &context->arrived;
   const struct ft_ct* ct = &stage->operation.track.ct;
   struct ft_tracked* tracked = &it->tracked;
   *tracked = (struct ft_tracked){.before = {.zone = ct->zone, .protocol = arrived->ip_proto}};
@@ -50,16 +50,19 @@ static __always_inline const struct ft_step* ft_run_only_stage(struct ft_context
   it->result = (struct ft_result){.tuple = tracked->before};
   ft_conclude(context, ct, tracked, &it->result);
 
-  struct ft_key key = {};
-  for (int i = 0; i < FT_NARROW_WORDS; i++) key.words[i] = arrived->words[i];
-  __builtin_memcpy(&key.tp_src, it->result.tuple.ports, sizeof(it->result.tuple.ports));
-  key.words[3] = it->result.tuple.words[1];
-  key.ct_mark = FT_SWAP32(it->result.marks.mark);
-  key.stage = ft_stage_word(first->index, it->result.outcome);
-  __u32 slot;
-  it->flow = ft_lookup_stage(context, &key, true, stage, &slot);
-  if (!it->flow || READ_ONCE(withdrawals) != context->withdrawals) return 0;
-  return ft_element(&steps, it->flow->first_step);
+  // A word at a time, so that the search's loads need not wait for narrower stores.
+  struct ft_key* key = &context->key;
+  const __u32 ip_fields = *(const __u32*)&arrived->ip_proto;
+  key->words[0] = FT_JOIN(__u64, __u32, it->result.outcome, arrived->details_hash);
+  key->words[1] = arrived->words[1];
+  key->words[2] = arrived->words[2];
+  key->words[3] = it->result.tuple.words[1];
+  key->words[4] = FT_JOIN(__u64, __u32, ip_fields, *(const __u32*)it->result.tuple.ports);
+  for (int i = FT_NARROW_WORDS; i < FT_KEY_WORDS - 1; i++) key->words[i] = 0;
+  key->words[FT_KEY_WORDS - 1] = FT_JOIN(__u64, __u32, FT_SWAP32(it->result.marks.mark), 0);
+  it->flow = ft_search(key, READ_ONCE(stage->flows), 0);
+  if (!it->flow.value || READ_ONCE(withdrawals) != context->withdrawals) return 0;
+  return ft_element(&steps, it->step = ft_first_step(it->flow));
 }
 
 #endif  // FLOWTIER_BPF_STAGE_SHORTCUT_H_

@@ -4,7 +4,7 @@
 #ifndef FLOWTIER_BPF_STAGES_H_
 #define FLOWTIER_BPF_STAGES_H_
 
-#include "bpf/lookup.h"
+#include "bpf/flows.h"
 #include "bpf/maps.h"
 #include "bpf/meters.h"
 #include "bpf/parse.h"
@@ -80,42 +80,12 @@ static __always_inline int ft_draw_lots(struct ft_context* context, __u32 turn) 
 }
 FT_LOOP_BODY(ft_draw_lots)
 
-static __always_inline const struct ft_mask* ft_stage_mask(const struct ft_stage* stage, __u64 id) {
-  return &stage_masks[ft_below(stage->masks[ft_below(id, FT_MASK_ID + 1)], FT_MAX_STAGE_MASKS)];
-}
-
-// Returns a slot, or -1.
-__noinline int ft_probe_stage(const struct ft_key* key, const struct ft_stage* stage) {
-  if (!key || !stage) return -1;
-  __u64 order = READ_ONCE(stage->mask_order);
+__noinline int ft_credit_stages(const struct ft_context* context) {
 #pragma nounroll
-  for (int i = 0; order && i < FT_MAX_MASKS; i++, order >>= FT_MASK_ID_BITS) {
-    __u32 slot;
-    if (ft_probe(key, ft_stage_mask(stage, order), order & FT_MASK_ID, &slot)) return slot;
+  for (__u32 i = 0; context && i < FT_MAX_STAGES && i < context->hit_count; i++) {
+    ft_credit(ft_unpack(context->hits[i]), 0, context->packets, context->bytes);
   }
-  return -1;
-}
-
-// One flow usually has most of a stage's packets. It can be fetched while the tracker is still
-// waiting for memory, and then takes no hashing. Without `copy`, the key is the context's.
-static __always_inline struct ft_flow* ft_lookup_stage(struct ft_context* context,
-                                                       const struct ft_key* key, bool copy,
-                                                       const struct ft_stage* stage, __u32* slot) {
-  struct ft_flow* flow = ft_element(&flows, *slot = READ_ONCE(stage->busiest_flow));
-  if (flow) {
-    const struct ft_mask* mask = ft_stage_mask(stage, flow->mask_id);
-    if (ft_is_match(flow, *slot, key, mask, flow->mask_id, mask->wide)) return flow;
-  }
-  if (copy) context->key = *key;
-  return ft_element(&flows, *slot = ft_probe_stage(&context->key, stage));
-}
-
-static __always_inline void ft_credit_stages(const struct ft_context* context) {
-#pragma nounroll
-  for (__u32 i = 0; i < FT_MAX_STAGES && i < context->flow_count; i++) {
-    struct ft_flow* flow = ft_element(&flows, context->flows[i]);
-    if (flow) ft_credit(flow, context->packets, context->bytes);
-  }
+  return 0;
 }
 
 static __always_inline enum ft_counter ft_refusal_counter(__u32 outcome) {
@@ -175,13 +145,12 @@ __noinline int ft_run_stage(struct ft_context* context, __u32 index, int finishe
   }
   ft_stage_key(context, operation);
   const __u32 outcome = context->key.outcome;
-  context->key.stage = ft_stage_word(index, outcome);
+  context->key.words[0] = FT_JOIN(__u64, __u32, outcome, context->key.details_hash);
 
-  __u32 slot;
-  const struct ft_flow* flow = ft_lookup_stage(context, &context->key, false, stage, &slot);
-  if (flow) {
-    context->flows[ft_below(context->flow_count++, FT_MAX_STAGES)] = slot;
-    return flow->first_step;
+  const struct ft_hit flow = ft_search(&context->key, READ_ONCE(stage->flows), 0);
+  if (flow.value) {
+    context->hits[ft_below(context->hit_count++, FT_MAX_STAGES)] = ft_pack(flow);
+    return ft_first_step(flow);
   }
   // A refusal has a flow like any other outcome, but needs none to be counted for what it is.
   if (operation->kind != FT_TRACK || !(outcome & FT_CT_REFUSED) || ft_daemon_runs()) {
@@ -195,7 +164,7 @@ __noinline int ft_run_stage(struct ft_context* context, __u32 index, int finishe
 __noinline int ft_follow(struct ft_context* context, const struct ft_step* step, int hook) {
   if (!context || !step) return FT_PASS_DOWN;
   ft_start_attempt(context);
-  context->flow_count = 0;
+  context->hit_count = 0;
 #pragma nounroll
   for (int i = 1; i < FT_MAX_STAGES; i++) {
     if (!(step->flags & hook) && (hook == FT_RUN_AT_XDP || ft_daemon_runs())) return FT_OTHER_HOOK;

@@ -12,15 +12,15 @@
 #include "bpf/capture.h"
 #include "bpf/edit.h"
 #include "bpf/flower_gates.h"
+#include "bpf/flows.h"
 #include "bpf/handover.h"
-#include "bpf/lookup.h"
 #include "bpf/meters.h"
 #include "bpf/ports.h"
 #include "bpf/punt.h"
 #include "bpf/segments.h"
 #include "bpf/stage_shortcut.h"
 #include "bpf/stages.h"
-#include "bpf/whole.h"
+#include "bpf/tc_tunnels.h"
 
 enum { FT_HEADER_BYTES = 256 };  // What is pulled in if the headers are not all addressable.
 
@@ -96,6 +96,7 @@ static __always_inline bool ft_tc_is_for_peer(struct __sk_buff* skb, const struc
 
 // Returns the verdict on the buffer, which matters if the step is the last.
 static __always_inline int ft_tc_output(struct __sk_buff* skb, const struct ft_step* step,
+                                        const struct ft_headers* headers,
                                         const struct ft_wire* wire) {
   const struct ft_port* port = ft_port_at(step->port);
 
@@ -116,8 +117,13 @@ static __always_inline int ft_tc_output(struct __sk_buff* skb, const struct ft_s
   enum ft_counter refused = ft_refuse_output(port, wire->longest + step->growth);
   if (step->target == FT_TARGET_TUNNEL) {
     const struct ft_encap* encap = ft_element(&steps, step->index);
-    if (!encap || !ft_set_tunnel(skb, &encap->tunnel)) refused = FT_DROP_EDIT_FAILED;
     if (!refused && ft_is_captured(port)) ft_capture_skb(skb, step->port, FT_OUT);
+    if (!refused && !step->next && port->flags & FT_PORT_SKIPS_STACK) {
+      const int verdict =
+          ft_tc_encapsulate(skb, encap, headers->proto, wire->longest + step->growth);
+      if (verdict != FT_BY_DEVICE) return verdict;
+    }
+    if (!encap || !ft_set_tunnel(skb, &encap->tunnel)) refused = FT_DROP_EDIT_FAILED;
   }
   if (refused) {
     ft_count(refused, wire->packets);
@@ -146,7 +152,7 @@ static __always_inline int ft_tc_step(struct __sk_buff* skb, const struct ft_ste
   if (step->target == FT_TARGET_METER) {
     return ft_run_meter(step, wire->packets, wire->bytes) ? FT_NEXT_STEP : TC_ACT_SHOT;
   }
-  const int verdict = ft_tc_output(skb, step, wire);
+  const int verdict = ft_tc_output(skb, step, headers, wire);
   return step->next ? FT_NEXT_STEP : verdict;
 }
 
@@ -220,10 +226,10 @@ __noinline int ft_tc_can_run_last(struct __sk_buff* skb, const struct ft_context
 }
 
 // Returns the step to run, or zero if the buffer must take the long way.
-static __always_inline int ft_tc_continue(struct __sk_buff* skb, struct ft_context* context,
-                                          const struct ft_step* first,
-                                          const struct ft_headers* headers,
-                                          const struct ft_wire* wire) {
+__noinline int ft_tc_continue(struct __sk_buff* skb, struct ft_context* context,
+                              const struct ft_step* first, const struct ft_headers* headers,
+                              const struct ft_wire* wire) {
+  if (!context || !first || !headers || !wire) return 0;
   const struct ft_key* key = &context->arrived;
   const struct ft_stage* stage = ft_shortcut_after(first, FT_RUN_AT_TC);
   if (!stage || headers->ipv6 || key->ip_frag || first->segment_flags & context->split_flags)
@@ -232,15 +238,14 @@ static __always_inline int ft_tc_continue(struct __sk_buff* skb, struct ft_conte
                                     : headers->proto != IPPROTO_UDP)
     return 0;
   struct ft_only_stage it;
-  const struct ft_step* last = ft_run_only_stage(context, key, first, stage, &it);
+  const struct ft_step* last = ft_run_only_stage(context, stage, &it);
   if (!last || last->target == FT_TARGET_STAGE || last->target == FT_TARGET_METER) return 0;
   for (int i = 0; i < FT_HEAD_WORDS; i++)
     context->results[1].tuple.words[i] = it.result.tuple.words[i];
-  const __u32 index = it.flow->first_step;
-  if (!ft_tc_can_run(skb, index, last, key, headers, wire)) return 0;
-  ft_credit(it.flow, wire->packets, wire->bytes);
+  if (!ft_tc_can_run(skb, it.step, last, key, headers, wire)) return 0;
+  ft_credit(it.flow, 0, wire->packets, wire->bytes);
   ft_move_along(context, &it.tracked, it.connection);
-  return index;
+  return it.step;
 }
 
 // Takes the buffer through the stages after its first. Returns the step to run, or why there is
@@ -291,13 +296,9 @@ int ft_tc(struct __sk_buff* skb) {
   const bool parsed =
       ft_tc_pull_and_parse(skb, key, &headers) && ft_measure(skb, key, &headers, &wire);
   const __u32 withdrawn = READ_ONCE(withdrawals);
-  struct ft_flow* flow = parsed ? ft_lookup(key, false, port_id, port) : 0;
-  const struct ft_step* step = ft_first_step(flow, port);
-  struct ft_whole_hit hit = {};
-  __u32 first = flow ? flow->first_step : 0;
-  if (parsed && !flow && (first = ft_whole_lookup(key, false, port, &hit))) {
-    step = ft_element(&steps, first);
-  }
+  struct ft_hit flow = {};
+  const __u32 first = parsed ? ft_lookup(context, port, &flow) : 0;
+  const struct ft_step* step = first ? ft_element(&steps, first) : 0;
   if (step && step->target == FT_TARGET_STAGE) {
     ft_describe(context, withdrawn, wire.packets, wire.bytes);
     const int index = ft_tc_stages(skb, context, step, &headers, &wire);
@@ -312,8 +313,7 @@ int ft_tc(struct __sk_buff* skb) {
     return to_flower ? TC_ACT_UNSPEC : ft_punt(skb, port_id, port, wire.packets);
   }
 
-  flow ? ft_credit(flow, wire.packets, wire.bytes)
-       : ft_whole_credit(&hit, wire.packets, wire.bytes);
+  ft_credit_lookup(context, flow, wire.packets, wire.bytes);
   ft_count(FT_COUNT_TC, wire.packets);
   return ft_tc_run(skb, step, &headers, &wire);
 }

@@ -42,19 +42,20 @@ static __always_inline int ft_xdp_send_plain(struct xdp_md* xdp, const struct ft
 
 // For a frame in one buffer, whose `first` step leads to a stage. The context must describe it.
 // Returns the verdict, or else FT_NO_SHORTCUT with nothing changed.
-static __always_inline int ft_xdp_continue(struct xdp_md* xdp, struct ft_context* context,
-                                           const struct ft_key* arrived, struct ft_flow* first_flow,
-                                           const struct ft_step* first) {
+__noinline int ft_xdp_continue(struct xdp_md* xdp, struct ft_context* context, __u64 first_flow,
+                               const struct ft_step* first) {
+  if (!context || !first) return FT_NO_SHORTCUT;
+  const struct ft_key* arrived = &context->arrived;
   const struct ft_stage* stage = ft_shortcut_after(first, FT_RUN_AT_XDP);
   if (!stage || !ft_read_plain_segment(context, xdp, arrived->ip_proto)) return FT_NO_SHORTCUT;
   ft_read_clock(context);
   struct ft_only_stage it;
-  const struct ft_step* last = ft_run_only_stage(context, arrived, first, stage, &it);
+  const struct ft_step* last = ft_run_only_stage(context, stage, &it);
   if (!ft_only_sends(last)) return FT_NO_SHORTCUT;
 
   const __u32 length = context->bytes;
-  ft_credit(first_flow, 1, length);
-  ft_credit(it.flow, 1, length);
+  ft_credit(ft_unpack(first_flow), 0, 1, length);
+  ft_credit(it.flow, 0, 1, length);
   ft_count(FT_COUNT_XDP, 1);
 
   // The frame leaves only once the program has returned, so the atomic operations can come last.

@@ -11,6 +11,11 @@ static __always_inline struct ft_frame ft_xdp_frame(struct xdp_md* xdp) {
   return (struct ft_frame){(void*)(long)xdp->data, (void*)(long)xdp->data_end};
 }
 
+static __always_inline __u32 ft_xdp_first_buffer(struct xdp_md* xdp) {
+  const struct ft_frame frame = ft_xdp_frame(xdp);
+  return frame.end - frame.data;
+}
+
 static __always_inline int ft_xdp_drop(enum ft_counter reason) {
   ft_count(reason, 1);
   return XDP_DROP;

@@ -4,16 +4,15 @@
 #define FLOWTIER_BPF_XDP_HOOK_H_
 
 #include "bpf/drivers.h"
+#include "bpf/flows.h"
 #include "bpf/handover.h"
-#include "bpf/lookup.h"
 #include "bpf/meters.h"
 #include "bpf/parse_plain.h"
 #include "bpf/ports.h"
 #include "bpf/stages.h"
-#include "bpf/vxlan.h"
-#include "bpf/whole.h"
 #include "bpf/xdp_connection.h"
 #include "bpf/xdp_edit.h"
+#include "bpf/xdp_tunnels.h"
 
 // In place of a verdict.
 enum {
@@ -64,22 +63,19 @@ __noinline int ft_xdp_meters(const struct ft_step* step, __u32 length) {
 }
 
 static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* step,
-                                      const struct ft_key* key, struct ft_headers* headers,
-                                      bool plain, __u32 length, __u32 untagged_length) {
+                                      const struct ft_headers* headers, __u32 length,
+                                      __u32 untagged_length) {
   if (step->target != FT_TARGET_PORT) {
     if (step->target == FT_TARGET_METER) step = ft_element(&steps, ft_xdp_meters(step, length));
     if (!step || step->target == FT_TARGET_DROP) return XDP_DROP;
   }
   if (step->edits) {
-    const struct ft_headers at = ft_plain_headers(key);
-    if (!(plain ? ft_xdp_edit(xdp, step, &at) : ft_xdp_edit_any(xdp, step, headers)))
-      return ft_xdp_drop(FT_DROP_EDIT_FAILED);
+    if (!ft_xdp_edit_any(xdp, step, headers)) return ft_xdp_drop(FT_DROP_EDIT_FAILED);
     untagged_length += step->growth;
   }
   if (step->target == FT_TARGET_PORT) return ft_xdp_send(xdp, step->port, untagged_length);
   if (step->target == FT_TARGET_HOST) return FT_FOR_THE_HOST;
-  if (ft_is_captured(ft_port_at(step->port))) ft_capture_xdp(xdp, step->port, FT_OUT);
-  return ft_xdp_encapsulate(xdp, step->index);
+  return ft_xdp_encapsulate(xdp, step->port, step->index);
 }
 
 // Not every device can send an XDP frame that is in several buffers. One that is too long for a
@@ -119,34 +115,18 @@ static __always_inline int ft_xdp_stages(struct xdp_md* xdp, struct ft_context* 
   return index;
 }
 
-// For a well-formed frame. `plain` is a constant, and says that `headers` is not filled in.
-static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
-                                         const struct ft_port* port, const struct ft_key* key,
-                                         struct ft_headers* headers, bool plain, __u32 length,
-                                         bool one_buffer) {
-  const __u32 withdrawn = READ_ONCE(withdrawals);
-  struct ft_flow* flow = ft_lookup(key, plain, port_id, port);
-  const struct ft_step* step = ft_first_step(flow, port);
-  struct ft_whole_hit hit;
-  if (__builtin_expect(!flow, 0)) {
-    const __u32 first = ft_whole_lookup(key, plain, port, &hit);
-    if (first) step = ft_element(&steps, first);
-  }
-  const __u32 untagged_length = length - (!plain && headers->tags ? FT_VLAN_BYTES : 0);
+// Does whatever the lookup has found, for a well-formed frame that the context describes.
+__noinline int ft_xdp_follow(struct xdp_md* xdp, struct ft_context* context,
+                             const struct ft_headers* headers, __u64 flow, __u32 first) {
+  if (!context || !headers) return XDP_ABORTED;
+  const __u32 port_id = bpf_ntohs(context->arrived.in_port);
+  const struct ft_port* port = ft_port_at(port_id);
+  const __u32 length = context->bytes;
+  const __u32 untagged_length = length - (headers->tags ? FT_VLAN_BYTES : 0);
+  const bool one_buffer = length == ft_xdp_first_buffer(xdp);
+  const struct ft_step* step = first ? ft_element(&steps, first) : 0;
   bool can_run = false;
-  if (flow && step && step->target == FT_TARGET_STAGE) {
-    struct ft_context* context = ft_own_context();
-    if (!context) return XDP_ABORTED;
-    ft_describe(context, withdrawn, 1, length);
-    if (plain) {
-      const int verdict =
-          one_buffer ? ft_xdp_continue(xdp, context, key, flow, step) : FT_NO_SHORTCUT;
-      if (verdict != FT_NO_SHORTCUT) return verdict;
-      // Parsing again spares the short cut the keeping of the key.
-      const struct ft_frame frame = ft_xdp_frame(xdp);
-      if (!ft_parse_plain(&frame, bpf_htons(port_id), &context->arrived)) return XDP_ABORTED;
-      *headers = ft_plain_headers(&context->arrived);
-    }
+  if (step && step->target == FT_TARGET_STAGE) {
     const int index = ft_xdp_stages(xdp, context, step, headers, one_buffer);
     // Step 0 is no flow's, and drops.
     can_run = index > 0 || index == FT_DROPPED;
@@ -155,57 +135,108 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, __u32 port_id,
     can_run = step && ft_xdp_can_run(step, untagged_length, one_buffer);
   }
   if (!step || !can_run) {
-    if (!plain && port->flags & FT_PORT_TUNNEL) return FT_NOT_HERE;
+    if (port->flags & FT_PORT_TUNNEL) return FT_NOT_HERE;
     return step || port->flower_limit ? ft_hand_over(xdp, FT_HANDOVER_SWITCH)
                                       : ft_xdp_miss(xdp, port, length);
   }
+  if (ft_is_captured(port) && port->flags & FT_PORT_TUNNEL) ft_capture_xdp(xdp, port_id, FT_IN);
 
-  if (!plain && ft_is_captured(port) && port->flags & FT_PORT_TUNNEL) {
-    ft_capture_xdp(xdp, port_id, FT_IN);
-  }
-
-  // Counting comes last, because the atomic additions would hold up the loads behind them.
-  const int verdict = ft_xdp_run(xdp, step, key, headers, plain, length, untagged_length);
+  const int verdict = ft_xdp_run(xdp, step, headers, length, untagged_length);
   ft_count(FT_COUNT_XDP, 1);
-  flow ? ft_credit(flow, 1, length) : ft_whole_credit(&hit, 1, length);
+  ft_credit_lookup(context, ft_unpack(flow), 1, length);
   return verdict;
 }
 
-__noinline int ft_xdp_parse(struct xdp_md* xdp, struct ft_key* key, struct ft_headers* headers) {
+// For any frame. Returns its length, or zero if it is for the workers to parse.
+__noinline int ft_xdp_parse(struct xdp_md* xdp, struct ft_key* key, struct ft_headers* headers,
+                            __u32 port_id) {
+  if (!key || !headers) return 0;
+  *key = (struct ft_key){.in_port = bpf_htons(port_id)};
+  *headers = (struct ft_headers){};
   const struct ft_frame frame = ft_xdp_frame(xdp);
-  return key && headers && ft_parse(&frame, key, headers);
+  if (!ft_parse(&frame, key, headers)) return 0;
+  const __u32 first_buffer = ft_xdp_first_buffer(xdp);
+  const __u32 length =
+      ft_xdp_length(xdp, first_buffer, headers->ip_end && headers->ip_end <= first_buffer);
+  return headers->ip_end <= length && length >= FT_MIN_HANDOVER ? length : 0;
 }
 
-// For any frame. `tunnel` is the key's last word.
-static __always_inline int ft_xdp_parse_and_switch(struct xdp_md* xdp, __u32 port_id,
-                                                   __u64 tunnel) {
-  const struct ft_port* port = ft_port_at(port_id);
+// For a frame that has come out of a tunnel. The key has its last word.
+static __always_inline int ft_xdp_switch_inner(struct xdp_md* xdp, struct ft_context* context,
+                                               struct ft_headers* headers, __u32 port_id) {
+  const __u64 tunnel = context->arrived.words[FT_KEY_WORDS - 1];
+  const __u32 length = ft_xdp_parse(xdp, &context->arrived, headers, port_id);
+  if (!length) return FT_NOT_HERE;
+  context->arrived.words[FT_KEY_WORDS - 1] = tunnel;
+  ft_describe(context, READ_ONCE(withdrawals), 1, length);
+  struct ft_hit flow;
+  const __u32 first = ft_lookup(context, ft_port_at(port_id), &flow);
+  return ft_xdp_follow(xdp, context, headers, ft_pack(flow), first);
+}
+
+static __always_inline int ft_xdp_edit_and_send(struct xdp_md* xdp, const struct ft_step* step,
+                                                const struct ft_key* key,
+                                                const struct ft_headers* headers, bool plain,
+                                                __u32 length) {
+  if (step->target == FT_TARGET_DROP) return XDP_DROP;
+  if (!plain && headers->tags) length -= FT_VLAN_BYTES;
+  if (step->edits) {
+    const struct ft_headers at = ft_plain_headers(key);
+    if (!(plain ? ft_xdp_edit(xdp, step, &at) : ft_xdp_edit_any(xdp, step, headers)))
+      return ft_xdp_drop(FT_DROP_EDIT_FAILED);
+    length += step->growth;
+  }
+  return step->target == FT_TARGET_PORT ? ft_xdp_send(xdp, step->port, length)
+                                        : ft_xdp_encapsulate(xdp, step->port, step->index);
+}
+
+// The commonest case takes no call: a frame in one buffer, that is dropped or sent to one port.
+static __always_inline int ft_xdp_switch(struct xdp_md* xdp, struct ft_context* context,
+                                         struct ft_headers* headers, __u32 port_id,
+                                         const struct ft_port* port) {
   const struct ft_frame frame = ft_xdp_frame(xdp);
   const __u32 first_buffer = frame.end - frame.data;
-  struct ft_context* context = ft_own_context();
-  if (!context) return XDP_ABORTED;
   struct ft_key* key = &context->arrived;
-  *key = (struct ft_key){};
-  key->in_port = bpf_htons(port_id);
-  key->words[FT_KEY_WORDS - 1] = tunnel;
-  struct ft_headers headers = {};
-  const bool parsed = ft_xdp_parse(xdp, key, &headers);
-  const __u32 length =
-      ft_xdp_length(xdp, first_buffer, headers.ip_end && headers.ip_end <= first_buffer);
-  if (!parsed || headers.ip_end > length || length < FT_MIN_HANDOVER) {
-    return port->flags & FT_PORT_TUNNEL ? FT_NOT_HERE : ft_xdp_miss(xdp, port, length);
+  const bool plain = ft_parse_plain(&frame, bpf_htons(port_id), key);
+  __u32 length;
+  if (__builtin_expect(plain, 1) || ft_parse_plain_ipv6(&frame, bpf_htons(port_id), key, headers)) {
+    length = ft_xdp_length(xdp, first_buffer, true);
+  } else if (!(length = ft_xdp_parse(xdp, key, headers, port_id))) {
+    return ft_xdp_miss(xdp, port, bpf_xdp_get_buff_len(xdp));
   }
-  return ft_xdp_switch(xdp, port_id, port, key, &headers, false, length, length == first_buffer);
+  ft_describe(context, READ_ONCE(withdrawals), 1, length);
+  const bool one_buffer = length == first_buffer;
+
+  struct ft_hit flow;
+  const __u32 first = ft_lookup(context, port, &flow);
+  const struct ft_step* step = ft_element(&steps, first);
+  if (__builtin_expect(one_buffer && step && step->flags & FT_RUN_AT_XDP, 1)) {
+    if (__builtin_expect(step->target <= FT_TARGET_PORT, 1) ||
+        (step->target == FT_TARGET_TUNNEL && ft_xdp_can_run(step, length, true))) {
+      // Counting comes last, because an atomic operation would hold up the loads behind it.
+      const int verdict = ft_xdp_edit_and_send(xdp, step, key, headers, plain, length);
+      ft_count(FT_COUNT_XDP, 1);
+      ft_credit_lookup(context, flow, 1, length);
+      return verdict;
+    }
+    if (plain && step->target == FT_TARGET_STAGE) {
+      const int verdict = ft_xdp_continue(xdp, context, ft_pack(flow), step);
+      if (verdict != FT_NO_SHORTCUT) return verdict;
+    }
+  }
+  if (plain) *headers = ft_plain_headers(key);
+  return ft_xdp_follow(xdp, context, headers, ft_pack(flow), first);
 }
 
 // The host would give a tunnel's packet back to the switch, so it need not go there.
-static __always_inline int ft_xdp_to_host(struct xdp_md* xdp, __u32 port_id) {
-  __u64 tunnel = 0;
-  const __u32 found =
-      vxlan_in_use && ft_may_skip_stack() ? ft_xdp_read_vxlan(xdp, port_id, &tunnel) : 0;
+static __always_inline int ft_xdp_to_host(struct xdp_md* xdp, struct ft_context* context,
+                                          struct ft_headers* headers, __u32 port_id) {
+  const __u32 found = udp_tunnels_in_use && ft_may_skip_stack()
+                          ? ft_xdp_read_tunnel(xdp, port_id, &context->arrived)
+                          : 0;
   const int outer = found & 0xffff;
   if (found && !bpf_xdp_adjust_head(xdp, outer)) {
-    const int verdict = ft_xdp_parse_and_switch(xdp, found >> 16, tunnel);
+    const int verdict = ft_xdp_switch_inner(xdp, context, headers, found >> 16);
     if (verdict >= 0) return verdict;
     if (bpf_xdp_adjust_head(xdp, -outer)) return ft_xdp_drop(FT_DROP_EDIT_FAILED);
   }
@@ -226,19 +257,11 @@ int ft_xdp(struct xdp_md* xdp) {
     if (port->flags & FT_PORT_ZERO_COPY) ft_reserve_headroom(xdp);
   }
 
-  const struct ft_frame frame = ft_xdp_frame(xdp);
-  struct ft_key key;
-  int verdict;
-  if (ft_parse_plain(&frame, bpf_htons(port_id), &key)) {
-    const __u32 first_buffer = frame.end - frame.data;
-    const __u32 length = ft_xdp_length(xdp, first_buffer, true);
-    struct ft_headers headers;
-    verdict =
-        ft_xdp_switch(xdp, port_id, port, &key, &headers, true, length, length == first_buffer);
-  } else {
-    verdict = ft_xdp_parse_and_switch(xdp, port_id, 0);
-  }
-  return verdict == FT_FOR_THE_HOST ? ft_xdp_to_host(xdp, port_id) : verdict;
+  struct ft_context* context = ft_own_context();
+  if (!context) return XDP_ABORTED;
+  struct ft_headers headers = {};
+  const int verdict = ft_xdp_switch(xdp, context, &headers, port_id, port);
+  return verdict == FT_FOR_THE_HOST ? ft_xdp_to_host(xdp, context, &headers, port_id) : verdict;
 }
 
 #endif  // FLOWTIER_BPF_XDP_HOOK_H_

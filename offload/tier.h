@@ -33,7 +33,7 @@ class Tier {
   class Entry {
    public:
     // Harvesting an idle entry should touch no more of the object than this.
-    static constexpr size_t kHotBytes = 32;
+    static constexpr size_t kHotBytes = 48;
 
     virtual ~Entry() = default;
 
@@ -48,8 +48,13 @@ class Tier {
     // For a flow that learns: the place of its last packet in the order of ft_upcalls. Zero if it
     // has had none since the last call, or cannot tell.
     virtual uint64_t TakeLastArrival() { return 0; }
-    // A hint that Harvest is about to be called.
+    // Hints that Harvest is about to be called. The second needs what the first has fetched.
     virtual void Prefetch() const {}
+    virtual void PrefetchFurther() const {}
+
+    // Called once a round. If another kind of entry would now suit the flow's traffic better, it
+    // returns one, which is running.
+    virtual std::unique_ptr<Entry> Replacement(const Flow& /*flow*/) { return nullptr; }
 
     // Stops it, perhaps in the background.
     virtual void Withdraw() = 0;

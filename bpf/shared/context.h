@@ -195,9 +195,11 @@ struct ft_context {
   struct ft_binding binding;
   struct ft_choice choice;
 
-  // For BPF alone: the flow of each stage after the first.
-  __u32 flows[FT_MAX_STAGES];
-  __u32 flow_count;
+  // For BPF alone.
+  __u64 hits[FT_MAX_STAGES];  // The flow of each stage after the first, or a whole table's two.
+  __u32 hit_count;
+  __u32 generation;   // That whole table's.
+  __u32 last_table;   // The flows of the last packet's port.
   __u32 withdrawals;  // Their count, from before the first lookup.
   __u8 split_flags;   // Those of its TCP flags that not all of its packets will have.
 };

@@ -19,13 +19,13 @@ class Examiner {
 
   // A later stage is known once a flow that leads to it has been examined.
   bool CanExamine(const FlowNote& note) const {
-    return note->stage == 0 || stages_.contains(std::pair(note->map.id, note->stage));
+    return note->stage == 0 || stages_.contains(std::pair(note->stages_of, note->stage));
   }
 
   Inheritance Examine(FlowNote note) {
     FlowPtr flow = Translate(note);
     if (flow != nullptr && !note->withdrawn && flow->verdict.NextStage() != nullptr) {
-      stages_.try_emplace({note->map.id, note->next_stage}, flow->verdict.dependencies->next);
+      stages_.try_emplace({note->stages_of, note->next_stage}, flow->verdict.dependencies->next);
     }
     const bool same_rules = flow != nullptr && HasRulesOf(note, *flow);
     FlowPtr counted_as = same_rules ? flow : WithRulesOf(note, flow.get());
@@ -43,7 +43,7 @@ class Examiner {
     if (!CanExamine(note)) return nullptr;
     if (note->stage != 0) {
       flow.verdict.dependencies =
-          Boxed(Dependencies{.stage = stages_.at({note->map.id, note->stage})});
+          Boxed(Dependencies{.stage = stages_.at({note->stages_of, note->stage})});
     }
     flow.mask = daemon_.masks.Of(flow.InPort(), flow.verdict.OwnStage()).Restore(note->mask);
     if (flow.mask == nullptr) return nullptr;
@@ -93,7 +93,7 @@ class Examiner {
   const NewDaemon& daemon_;
   AheadFlows regions_;
   absl::flat_hash_map<uint32_t, const RulePtr*> by_id_;
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, StagePtr> stages_;  // By map, and id there.
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, StagePtr> stages_;  // By daemon, and its id.
 };
 
 }  // namespace

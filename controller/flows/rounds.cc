@@ -147,6 +147,9 @@ void FlowTable::Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit) 
         [](const Record& record) {
           if (record.entry != nullptr) record.entry->Prefetch();
         },
+        [](const Record& record) {
+          if (record.entry != nullptr) record.entry->PrefetchFurther();
+        },
         [&](Record& record) {
           Harvest(record, now);
           uncommitted += record.last_packet == now;
@@ -190,6 +193,7 @@ void FlowTable::Maintain(absl::Time now) {
       SetOrigin(record, nullptr);
     }
     if (is_idle(record)) return (MayBeNeeded(record) ? needed : idle).push_back(record.id);
+    mover_.ReplaceEntry(record);
     placer_.Observe(record);
     if (is_promoted(record)) promoted.push_back(record.id);
   });

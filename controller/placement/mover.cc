@@ -164,6 +164,11 @@ void Mover::Poll(absl::Time now) {
   TryWaitingMoves();
 }
 
+void Mover::ReplaceEntry(PlacedFlow& flow) {
+  auto better = flow.entry != nullptr ? flow.entry->Replacement(*flow.flow) : nullptr;
+  if (better != nullptr) Drain(flow, std::exchange(flow.entry, std::move(better)));
+}
+
 bool Mover::LeaveIfFailed(PlacedFlow& flow) {
   if (flow.entry == nullptr || flow.entry->Outcome()->ok()) return false;
   flow.failures[flow.tier] = *flow.entry->Outcome();

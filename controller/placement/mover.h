@@ -59,6 +59,9 @@ class Mover {
   // Moves the flows whose pending entries have begun to run, and those that this makes room for.
   void Poll(absl::Time now);
 
+  // See Tier::Entry::Replacement.
+  void ReplaceEntry(PlacedFlow& flow);
+
   // Returns whether the flow's entry had stopped running, in which case it needs placing again.
   bool LeaveIfFailed(PlacedFlow& flow);
 

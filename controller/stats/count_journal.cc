@@ -6,8 +6,9 @@
 namespace flowtier {
 namespace {
 
-constexpr uint32_t kTablesVersion = 1;
-static_assert(sizeof(CountNote) == 64);
+constexpr uint32_t kTablesVersion = 2;
+constexpr uint32_t kVersion1NoteBytes = 64;
+static_assert(sizeof(CountNote) == 72 && offsetof(CountNote, has_totals) == kVersion1NoteBytes);
 
 // Lists the totals, in place of adding to them.
 struct KeyList {
@@ -32,8 +33,9 @@ std::vector<CounterKey> TotalsOf(const Flow& flow) {
 }
 
 absl::StatusOr<CountJournal> CountJournal::Open(const std::filesystem::path& path, Epochs epochs) {
-  ASSIGN_OR_RETURN(MappedFile file,
-                   MappedFile::Open(path, {kTablesVersion, sizeof(CountNote), epochs.lineage}));
+  const MappedFile::Format format = {kTablesVersion, sizeof(CountNote), epochs.lineage};
+  RETURN_IF_ERROR(MappedFile::Extend(path, {1, kVersion1NoteBytes, epochs.lineage}, format));
+  ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path, format));
   return CountJournal(std::move(file), epochs);
 }
 

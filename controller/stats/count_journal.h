@@ -27,23 +27,16 @@ class CountJournal {
   // Earlier daemons' notes.
   std::vector<CountNote*> TakeInherited();
 
-  // Before the counter starts. While the disk is full it gives null, which the next three accept.
+  // Before the counter starts. While the disk is full it gives null, which the next two accept.
   CountNote* Write(CounterKey total, MapWord counts) {
     const MutexLock lock(file_->mutex);
     auto* note = static_cast<CountNote*>(file_->notes.Allocate());
     if (note == nullptr) return nullptr;
     note->counts = counts;
+    note->has_totals = true;
     OrderStores();
     note->total = total.Packed();
     return note;
-  }
-
-  // Before the packed counter starts.
-  static void AddPackedCounter(CountNote* note, MapWord packed) {
-    if (note == nullptr) return;
-    note->packed.word = packed.word;
-    OrderStores();
-    note->packed.map_id = packed.map_id;
   }
 
   void Advance(CountNote* note, Counts read) const {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "offload/bpf/libbpf.h"
+#include "offload/bpf/base/libbpf.h"
 
 namespace flowtier {
 

@@ -13,7 +13,7 @@
 #include "absl/functional/function_ref.h"
 #include "controller/stats/persistent_counters.h"
 #include "datapath/base/posix.h"
-#include "offload/bpf/map_reference.h"
+#include "offload/bpf/base/map_reference.h"
 
 namespace flowtier {
 

@@ -1,5 +1,7 @@
 #include "controller/stats/recovered_counts.h"
 
+#include "offload/bpf/base/shared_memory.h"
+
 namespace flowtier {
 
 RecoveredCounts::RecoveredCounts(CountJournal& journal, OldTables& old_tables, int program,
@@ -9,10 +11,10 @@ RecoveredCounts::RecoveredCounts(CountJournal& journal, OldTables& old_tables, i
       counters_(counters),
       notes_(journal.TakeInherited()) {
   for (const CountNote* note : notes_) {
-    for (const uint32_t id : {note->counts.map_id, note->packed.map_id}) {
-      if (id != 0 && !maps_.contains(id)) maps_[id] = old_tables.Hold(id, program);
-    }
+    old_tables.Hold({note->counts, note->has_totals}, program);
+    old_tables.Hold({note->packed}, program);
   }
+  if (!notes_.empty()) maps_ = old_tables.Held();
 }
 
 void RecoveredCounts::SetRules(const std::vector<RulePtr>& rules) {
@@ -25,7 +27,7 @@ void RecoveredCounts::Harvest() {
   if (notes_.empty() || finished_at_ == journal_.Committed()) return;
   if (finished_at_) {
     for (CountNote* note : std::exchange(notes_, {})) journal_.Close(note);
-    maps_.clear();
+    maps_.reset();
     return rules_.clear();
   }
   if (old_tables_.Settled()) finished_at_ = journal_.Committed();
@@ -39,10 +41,11 @@ void RecoveredCounts::Harvest() {
 }
 
 Counts RecoveredCounts::Read(const CountNote& note) const {
-  Counts read = maps_.at(note.counts.map_id)->Read(note.counts.Offset());
-  if (note.packed.map_id == 0) return read;
-  return read +=
-         CountNote::InPackedCounter(maps_.at(note.packed.map_id)->ReadWord(note.packed.Offset()));
+  constexpr int kByteBits = 22;
+  Counts read = maps_->Read({note.counts, note.has_totals});
+  const auto* packed = maps_->Find<uint32_t>(note.packed);
+  const uint32_t counts = packed != nullptr ? Acquire(*packed) : 0;
+  return read += {counts >> kByteBits, counts % (1U << kByteBits)};
 }
 
 void RecoveredCounts::Credit(CounterKey total, Counts counts) {

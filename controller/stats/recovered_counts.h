@@ -34,7 +34,7 @@ class RecoveredCounts {
   const OldTables& old_tables_;
   Counters& counters_;
   std::vector<CountNote*> notes_;
-  absl::flat_hash_map<uint32_t, std::shared_ptr<const OldTables::Table>> maps_;
+  std::shared_ptr<const OldTables::Maps> maps_;
   absl::flat_hash_map<uint64_t, RulePtr> rules_;
   std::optional<uint64_t> finished_at_;  // The journal's Committed, at the last harvest.
 };

@@ -27,7 +27,7 @@ absl::StatusOr<std::unique_ptr<Statistics>> Statistics::Open(const std::filesyst
 
 void Statistics::Watch(BpfDatapath& bpf, const Workers& workers) {
   const int program = bpf.programs->TcFd();
-  for (const FlowNote& note : recovered_) bpf.old_tables.Hold(note->map.id, program);
+  for (const FlowNote& note : recovered_) bpf.old_tables.Hold(OldTables::PlaceOf(note), program);
   sources_.emplace(Sources{
       workers, bpf.old_tables,
       MapCounters(persistent_, kBpfCounter, kCounterBits, bpf.maps->CountersMapFd(), program),

@@ -88,7 +88,6 @@ void AddToBridges(std::vector<LoadedRule>& rules) {
   std::ranges::sort(rules, {}, &LoadedRule::order);
   for (size_t i = 0; i < rules.size(); ++i) {
     if (i + kPrefetchDistance < rules.size()) Prefetch(rules[i + kPrefetchDistance].rule.get());
-    if (i + 1 < rules.size()) __builtin_prefetch(rules[i + 1].rule->spec.actions.data());
     rules[i].bridge->AddRule(rules[i].rule);
   }
 }

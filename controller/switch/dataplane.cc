@@ -303,6 +303,7 @@ void Dataplane::Maintain(absl::Time now) {
   } else {
     flows_.SkipRound(now);
   }
+  while (backend_->Bpf().table->Compact()) lock_.Yield();
   stats_->GetCounters().Drop(DropReason::kFragment, services_.Expire(config_, now, lock_));
   constexpr int kPatrols = 16;
   for (int i = 0; i < kPatrols && !backend_->InDriver(); ++i) {

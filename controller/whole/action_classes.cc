@@ -4,17 +4,8 @@
 
 namespace flowtier {
 
-// Only by what usually tells lists apart.
 size_t ActionClasses::ByDeeds::operator()(const Rule* rule) const {
-  size_t hash = 0;
-  for (const Action& step : rule->spec.actions) {
-    FieldValue value = 0;
-    if (const auto* output = std::get_if<action::Output>(&step)) value = Raw(output->port);
-    if (const auto* set = std::get_if<action::SetField>(&step)) value = set->bits.value;
-    if (const auto* group = std::get_if<action::Group>(&step)) value = group->id;
-    hash = absl::HashOf(hash, step.index(), value);
-  }
-  return hash;
+  return HashOfActions(rule->spec.actions);
 }
 
 // With the Ethernet type, a class needs outcomes for just one.

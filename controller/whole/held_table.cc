@@ -6,6 +6,13 @@
 #include "offload/bpf/steps.h"
 
 namespace flowtier {
+namespace {
+
+// Between two readings, for counters of each processor's own. Rules are read far more seldom.
+constexpr uint64_t kBusyOutcomePackets = 1 << 10;
+constexpr uint64_t kBusyRulePackets = 1 << 18;
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<HeldTable>> HeldTable::Create(const WholeTableParts& parts,
                                                              uint32_t place, uint8_t number,
@@ -14,39 +21,53 @@ absl::StatusOr<std::unique_ptr<HeldTable>> HeldTable::Create(const WholeTablePar
   all.reserve(rules.Size());
   rules.ForEach({}, [&](const RulePtr& rule) { all.push_back(rule); });
   std::ranges::reverse(all);  // If classes run out, the rules for everything else have theirs.
-  const size_t capacity = all.size() + all.size() / 4 + 2 * kMostOutcomes;
-  ASSIGN_OR_RETURN(auto table, WholeTable::Create(*parts.bpf.maps, place, capacity, all));
-  std::unique_ptr<HeldTable> self(new HeldTable(parts, place, number, std::move(table)));
-  self->rules_.resize(capacity);
-  std::vector<Line> lines;
-  lines.reserve(all.size());
-  for (const RulePtr& rule : all) lines.push_back(self->AddRule(rule));
-  self->table_->MakeAddressIndex(lines);
-  for (const Line line : lines) self->AddToIndex(line);
+  std::unique_ptr<HeldTable> self(new HeldTable(parts, place, number));
+  self->rules_.reserve(all.size() + all.size() / 8);
+  for (const RulePtr& rule : all) {
+    const absl::StatusOr<Id> added = self->AddRule(rule);
+    if (added.ok()) {
+      self->table_->Settle(*added);
+      continue;
+    }
+    // No program has seen it.
+    for (Id id = 0; id < self->rules_.size(); ++id) {
+      self->table_->Unlink(id);
+      self->Free(id);
+    }
+    return added.status();
+  }
+  while (self->table_->Compact()) continue;
   return self;
 }
 
 // The new rules come first, so that a class outlasts the replacement of its only rule.
 bool HeldTable::Change(absl::Span<const RulePtr> removed, absl::Span<const RulePtr> added) {
-  if (!table_->HasRoom(added, kMostOutcomes)) return false;
   const size_t first = open_.removed.size();
   for (const RulePtr& rule : removed) {
-    const Line line = table_->FindRule(rule->spec);
-    Harvest(line, RuleAt(line));  // For the event that tells of its going.
-    Remove(line);
+    const Id id =
+        table_->FindRule(rule->spec).value();  // NOLINT(bugprone-unchecked-optional-access)
+    Harvest(id, rules_[id]);                   // For the event that tells of its going.
+    Remove(id);
   }
-  for (const RulePtr& rule : added) open_.added.push_back(AddRule(rule));
-  for (const Line line : absl::MakeSpan(open_.removed).subspan(first)) {
-    classes_.Remove(table_->ClassOf(line));
+  size_t unclassed = 0;
+  for (const RulePtr& rule : added) {
+    const absl::StatusOr<Id> id = AddRule(rule);
+    if (!id.ok()) return false;
+    open_.added.push_back(*id);
+    unclassed += table_->ClassOf(*id) == ActionClasses::kUnclassed ? 1 : 0;
+  }
+  // A new table would give them the classes of the rules that they replace.
+  if (std::min(unclassed, removed.size()) > rules_.size() / 8) return false;
+  for (const Id id : absl::MakeSpan(open_.removed).subspan(first)) {
+    classes_.Remove(table_->ClassOf(id));
   }
   return true;
 }
 
 bool HeldTable::Close(const Pipeline& pipeline, const Pipeline::Bridge& bridge, bool replan) {
   if (classes_.TakeChanged() || matched_ != table_->Matched() || replan) Replan(pipeline, bridge);
-  table_->Advance();
   has_sufficed_ |= !ran_out_;
-  return !ran_out_ || !has_sufficed_;
+  return table_->Advance() && (!ran_out_ || !has_sufficed_);
 }
 
 void HeldTable::Published() {
@@ -55,47 +76,44 @@ void HeldTable::Published() {
 }
 
 void HeldTable::Withdraw() {
-  for (const auto& [identity, line] : planned_) Remove(line);
+  for (const auto& [identity, id] : planned_) Remove(id);
   withdrawn_ = true;
 }
 
-CountNote* HeldTable::Note(CounterKey total, Line line) const {
-  return parts_.journal.Write(total, table_->LocateCounts(line));
+CountNote* HeldTable::Note(CounterKey total, Id id) const {
+  return parts_.journal.Write(total, table_->LocateCounts(id));
 }
 
-HeldTable::Line HeldTable::AddRule(const RulePtr& rule) {
-  const Line line = table_->AddRule(rule->spec, classes_.Add(rule));
-  RuleAt(line) = {rule, {}, Note({CounterKey::Kind::kRule, rule->id}, line)};
-  if (rule->spec.idle_timeout != 0) with_idle_timeout_.insert(line);
-  return line;
+absl::StatusOr<HeldTable::Id> HeldTable::AddRule(const RulePtr& rule) {
+  ASSIGN_OR_RETURN(const Id id, table_->AddRule(rule->spec, classes_.Add(rule)));
+  if (id >= rules_.size()) rules_.resize(id + 1);
+  rules_[id] = {rule, {}, Note({CounterKey::Kind::kRule, rule->id}, id)};
+  if (rule->spec.idle_timeout != 0) with_idle_timeout_.insert(id);
+  return id;
 }
 
-void HeldTable::AddToIndex(Line rule) {
-  table_->AddToIndex(
-      rule, [&](MapWord packed) { CountJournal::AddPackedCounter(RuleAt(rule).note, packed); });
-}
-
-HeldTable::Line HeldTable::AddOutcome(Outcome outcome) {
+std::optional<HeldTable::Id> HeldTable::AddOutcome(Outcome outcome) {
   StepStore::List* steps = parts_.bpf.table->Steps().Hold(EncodeSteps(outcome.flow, outcome.hooks));
-  if (steps == nullptr) return 0;
-  const Line line =
+  if (steps == nullptr) return std::nullopt;
+  const absl::StatusOr<Id> added =
       table_->AddOutcome(outcome.guard, outcome.action_class, outcome.ttl, steps->second.first);
-  if (line == 0) {
+  if (!added.ok()) {
     parts_.bpf.table->Steps().Release(*steps);
     ran_out_ = true;
-    return 0;
+    return std::nullopt;
   }
-  OutcomeEntry& entry = outcomes_[line] = {std::move(outcome), steps};
+  const Id id = open_.added.emplace_back(*added);
+  OutcomeEntry& entry = outcomes_[id] = {std::move(outcome), steps};
   for (const CounterKey total : TotalsOf(entry.outcome.flow)) {
-    entry.notes.push_back(Note(total, line));
+    entry.notes.push_back(Note(total, id));
   }
-  return line;
+  return id;
 }
 
-void HeldTable::Remove(Line line) {
-  table_->Remove(line);
-  with_idle_timeout_.erase(line);
-  open_.removed.push_back(line);
+void HeldTable::Remove(Id id) {
+  table_->Remove(id);
+  with_idle_timeout_.erase(id);
+  open_.removed.push_back(id);
 }
 
 void HeldTable::Replan(const Pipeline& pipeline, const Pipeline::Bridge& bridge) {
@@ -111,25 +129,25 @@ void HeldTable::Replan(const Pipeline& pipeline, const Pipeline::Bridge& bridge)
     const Outcome::Identity identity = outcome.Identify();
     const ClassAtPort whose = {outcome.action_class, outcome.flow.InPort()};
     const auto old = stale.find(identity);
-    const Line line = old != stale.end() && outcomes_.at(old->second).outcome.SameAs(outcome)
-                          ? stale.extract(old).mapped()
-                          : AddOutcome(std::move(outcome));
-    if (line == 0) {
+    const std::optional<Id> id =
+        old != stale.end() && outcomes_.at(old->second).outcome.SameAs(outcome)
+            ? stale.extract(old).mapped()
+            : AddOutcome(std::move(outcome));
+    if (!id) {
       refusals_[whose] = "the BPF table has no room for its actions or its mask";
       continue;
     }
-    planned_[identity] = line;
+    planned_[identity] = *id;
     served_.insert(whose);
-    ft_shortcut& shortcut = ports_[whose.second];
-    if (shortcut.word == 0) shortcut = table_->Shortcut(line);
+    ports_.insert(whose.second);
   }
-  for (const auto& [identity, line] : stale) Remove(line);
+  for (const auto& [identity, id] : stale) Remove(id);
 }
 
 uint32_t HeldTable::ClassOf(const Rule* rule) const {
   if (rule == nullptr) return ActionClasses::kMiss;
-  const Line line = table_->FindRule(rule->spec);
-  return line != 0 ? table_->ClassOf(line) : ActionClasses::kUnclassed;
+  const std::optional<Id> id = table_->FindRule(rule->spec);
+  return id ? table_->ClassOf(*id) : ActionClasses::kUnclassed;
 }
 
 bool HeldTable::Serves(const Rule& rule, PortId port) const {
@@ -142,8 +160,8 @@ absl::StatusOr<const Outcome*> HeldTable::OutcomeOf(const Rule* rule, const Flow
     return absl::NotFoundError(absl::StrCat("the table had ", ActionClasses::kMost,
                                             " other lists of actions when its rule came"));
   }
-  for (const auto& [identity, line] : planned_) {
-    const Outcome& outcome = outcomes_.at(line).outcome;
+  for (const auto& [identity, id] : planned_) {
+    const Outcome& outcome = outcomes_.at(id).outcome;
     if (outcome.action_class == action_class && outcome.Covers(key)) return &outcome;
   }
   const auto refusal = refusals_.find({action_class, PortId{ntohs(key.in_port)}});
@@ -152,26 +170,31 @@ absl::StatusOr<const Outcome*> HeldTable::OutcomeOf(const Rule* rule, const Flow
       "its way to the table, or its tags, type or protocol, are none that were planned for");
 }
 
-void HeldTable::Harvest(Line line, RuleEntry& entry) {
-  const Counts read = table_->Read(line);
+void HeldTable::Harvest(Id id, RuleEntry& entry) {
+  const Counts read = table_->Read(id);
   if (!read.Exceeds(entry.read)) return;
   parts_.journal.Advance(entry.note, read);
-  parts_.counters.Credit(entry.rule, read - std::exchange(entry.read, read));
+  const Counts fresh = read - std::exchange(entry.read, read);
+  parts_.counters.Credit(entry.rule, fresh);
+  if (fresh.packets >= kBusyRulePackets) table_->CountPerCpu(id);
 }
 
-void HeldTable::Harvest(Line line, OutcomeEntry& entry) {
-  const Counts read = table_->Read(line);
+void HeldTable::Harvest(Id id, OutcomeEntry& entry) {
+  const Counts read = table_->Read(id);
   if (read == entry.read) return;
   for (CountNote* note : entry.notes) parts_.journal.Advance(note, read);
   const Flow& flow = entry.outcome.flow;
-  parts_.counters.Credit(flow.InPort(), flow.verdict, read - std::exchange(entry.read, read));
+  const Counts fresh = read - std::exchange(entry.read, read);
+  parts_.counters.Credit(flow.InPort(), flow.verdict, fresh);
+  if (fresh.packets >= kBusyOutcomePackets) table_->CountPerCpu(id);
+  if (fresh.packets != 0) table_->Observe(id, fresh.packets);
   ++busy_harvests_;
 }
 
 void HeldTable::Harvest() {
-  for (auto& [line, entry] : outcomes_) Harvest(line, entry);
+  for (auto& [id, entry] : outcomes_) Harvest(id, entry);
   if (rules_read_at_ == busy_harvests_) return;
-  for (const Line line : with_idle_timeout_) Harvest(line, RuleAt(line));
+  for (const Id id : with_idle_timeout_) Harvest(id, rules_[id]);
 }
 
 void HeldTable::HarvestRules(absl::FunctionRef<void()> between) {
@@ -180,42 +203,42 @@ void HeldTable::HarvestRules(absl::FunctionRef<void()> between) {
   if (rules_read_at_ == at) return;
   for (size_t i = 0; i < rules_.size(); ++i) {
     if (rules_[i].rule == nullptr) continue;
-    Harvest(table_->FirstLine() + i, rules_[i]);
+    Harvest(i, rules_[i]);
     between();
   }
   rules_read_at_ = std::max(rules_read_at_, at);
 }
 
-void HeldTable::Free(Line line) {
-  if (auto node = outcomes_.extract(line)) {
+void HeldTable::Free(Id id) {
+  if (auto node = outcomes_.extract(id)) {
     for (CountNote* note : node.mapped().notes) parts_.journal.Close(note);
     parts_.bpf.table->Steps().Release(*node.mapped().steps);
   } else {
-    parts_.journal.Close(std::exchange(RuleAt(line), {}).note);
+    parts_.journal.Close(std::exchange(rules_[id], {}).note);
   }
-  table_->Free(line);
+  table_->Free(id);
 }
 
 bool HeldTable::Sweep() {
   size_t allowance = 2048;
   // Returns whether it has come to the end.
-  const auto go_through = [&](const std::vector<Line>& lines, size_t& done, auto visit) {
-    for (; done < lines.size() && allowance > 0; --allowance) visit(lines[done++]);
-    return done == lines.size();
+  const auto go_through = [&](const std::vector<Id>& ids, size_t& done, auto visit) {
+    for (; done < ids.size() && allowance > 0; --allowance) visit(ids[done++]);
+    return done == ids.size();
   };
   for (; withdrawn_ && emptied_ < rules_.size(); ++emptied_) {
-    const Line line = table_->FirstLine() + emptied_;
-    if (rules_[emptied_].rule == nullptr || !table_->IsAlive(line)) continue;
+    const Id id = emptied_;
+    if (rules_[emptied_].rule == nullptr || !table_->IsAlive(id)) continue;
     if (--allowance == 0) return true;
-    Remove(line);
+    Remove(id);
   }
   if (withdrawn_) Published();
 
   const uint64_t committed = parts_.journal.Committed();
-  const auto unlink = [&](Line line) {
-    const auto outcome = outcomes_.find(line);
-    outcome != outcomes_.end() ? Harvest(line, outcome->second) : Harvest(line, RuleAt(line));
-    table_->Unlink(line);
+  const auto unlink = [&](Id id) {
+    const auto outcome = outcomes_.find(id);
+    outcome != outcomes_.end() ? Harvest(id, outcome->second) : Harvest(id, rules_[id]);
+    table_->Unlink(id);
   };
   for (Turnover& turnover : turnovers_) {
     if (turnover.harvested_at || !parts_.bpf.grace->Passed(turnover.ticket)) continue;
@@ -227,13 +250,13 @@ bool HeldTable::Sweep() {
     Turnover& oldest = turnovers_.front();
     if (oldest.harvested_at.value_or(committed) == committed) break;
     if (!parts_.bpf.grace->Passed(oldest.ticket)) break;
-    // In this order, so that a rule can have the slot of one that it replaced.
-    if (!go_through(oldest.removed, oldest.freed, [&](Line line) { Free(line); }) ||
-        !go_through(oldest.added, oldest.indexed, [&](Line line) { AddToIndex(line); })) {
+    // In this order, since an entry is settled only once those that it replaced have gone.
+    if (!go_through(oldest.removed, oldest.freed, [&](Id id) { Free(id); }) ||
+        !go_through(oldest.added, oldest.settled, [&](Id id) { table_->Settle(id); })) {
       return true;
     }
   }
-  return false;
+  return !withdrawn_ && table_->Compact();
 }
 
 }  // namespace flowtier

@@ -37,14 +37,13 @@ class HeldTable {
   uint32_t Place() const { return place_; }
   uint8_t Number() const { return number_; }
 
-  // A change is: these two, then WordFor and ShortcutFor stored to each port that it serves, then
-  // Published. The first does nothing and returns false if there is no room.
+  // A change is: these two, then WordFor stored to each port that it serves, then
+  // Published. The first returns false if there is no room, and the table must then be withdrawn.
   bool Change(absl::Span<const RulePtr> removed, absl::Span<const RulePtr> added);
   // With `replan`, something other than its own rules has changed too. False if it has worn out:
   // a new table would have room for outcomes that this one has not.
   bool Close(const Pipeline& pipeline, const Pipeline::Bridge& bridge, bool replan);
   ft_whole WordFor(PortNumber number) const { return table_->For(number); }
-  ft_shortcut ShortcutFor(PortId port) const { return ports_.at(port); }
   void Published();
 
   bool CrossesBridges() const { return crosses_bridges_; }
@@ -59,20 +58,21 @@ class HeldTable {
   // `between` where other calls may be made.
   void Harvest();
   void HarvestRules(absl::FunctionRef<void()> between = [] {});
-  // Frees some of what no program can still be using, and indexes some of the rules that all of
-  // them know by now. Returns whether there is more to do.
+  // Once a round; see PackedTable.
+  void Reorder() { table_->Reorder(); }
+  // Frees some of what no program can still be using, settles some of the entries that all of
+  // them know by now, and compacts. Returns whether there is more to do.
   bool Sweep();
 
-  // Once no port has its word. When it is Drained, any thread may Release it, which takes a while.
+  // Once no port has its word. When it is Drained, it holds none of the kernel's memory.
   void Withdraw();
   bool Drained() const { return withdrawn_ && emptied_ == rules_.size() && turnovers_.empty(); }
-  void Release() const { table_->Release(); }
 
  private:
-  using Line = WholeTable::Line;
+  using Id = WholeTable::Id;
 
   struct RuleEntry {
-    RulePtr rule;  // Null if the line is free, or has an outcome.
+    RulePtr rule;  // Null if the id is free, or has an outcome.
     Counts read;
     CountNote* note = nullptr;
   };
@@ -84,35 +84,35 @@ class HeldTable {
     std::vector<CountNote*> notes;
   };
 
-  // The entries that one generation has removed, and the rules that it has added.
+  // The entries that one generation has removed, and those that it has added.
   struct Turnover {
-    std::vector<Line> removed;
-    std::vector<Line> added;
+    std::vector<Id> removed;
+    std::vector<Id> added;
     GracePeriods::Ticket ticket = 0;
     std::optional<uint64_t> harvested_at;  // The journal's Committed, when they were unlinked.
 
     // How far the sweeps have come.
     size_t unlinked = 0;
     size_t freed = 0;
-    size_t indexed = 0;
+    size_t settled = 0;
   };
 
-  HeldTable(const WholeTableParts& parts, uint32_t place, uint8_t number,
-            std::unique_ptr<WholeTable> table)
-      : parts_(parts), place_(place), number_(number), table_(std::move(table)) {}
+  HeldTable(const WholeTableParts& parts, uint32_t place, uint8_t number)
+      : parts_(parts),
+        place_(place),
+        number_(number),
+        table_(std::make_unique<WholeTable>(*parts.bpf.maps, parts.bpf.table->Memory(), place)) {}
 
-  RuleEntry& RuleAt(Line line) { return rules_[line - table_->FirstLine()]; }
-  Line AddRule(const RulePtr& rule);
-  void AddToIndex(Line rule);
-  // Zero if there is no room.
-  Line AddOutcome(Outcome outcome);
-  void Remove(Line line);
+  absl::StatusOr<Id> AddRule(const RulePtr& rule);
+  // Unset if there is no room.
+  std::optional<Id> AddOutcome(Outcome outcome);
+  void Remove(Id id);
   void Replan(const Pipeline& pipeline, const Pipeline::Bridge& bridge);
   uint32_t ClassOf(const Rule* rule) const;
-  CountNote* Note(CounterKey total, Line line) const;
-  void Harvest(Line line, RuleEntry& entry);
-  void Harvest(Line line, OutcomeEntry& entry);
-  void Free(Line line);
+  CountNote* Note(CounterKey total, Id id) const;
+  void Harvest(Id id, RuleEntry& entry);
+  void Harvest(Id id, OutcomeEntry& entry);
+  void Free(Id id);
 
   const WholeTableParts parts_;
   const uint32_t place_;
@@ -121,21 +121,21 @@ class HeldTable {
   ActionClasses classes_;
 
   // These two also have the entries that are departing.
-  std::vector<RuleEntry> rules_;  // From the table's first line.
-  absl::flat_hash_map<Line, OutcomeEntry> outcomes_;
-  absl::flat_hash_set<Line> with_idle_timeout_;
+  std::vector<RuleEntry> rules_;  // By id.
+  absl::flat_hash_map<Id, OutcomeEntry> outcomes_;
+  absl::flat_hash_set<Id> with_idle_timeout_;
   uint64_t busy_harvests_ = 0;  // Of an outcome, that have found packets.
   uint64_t rules_read_at_ = 0;  // Their count, when the rules were last all read.
 
   // As last planned.
   FlowKey matched_;
   bool crosses_bridges_ = false;
-  bool ran_out_ = false;       // Of lines or subtables.
+  bool ran_out_ = false;       // Of memory or subtables.
   bool has_sufficed_ = false;  // For some plan.
-  absl::flat_hash_map<Outcome::Identity, Line> planned_;
+  absl::flat_hash_map<Outcome::Identity, Id> planned_;
   absl::flat_hash_map<ClassAtPort, std::string> refusals_;
   absl::flat_hash_set<ClassAtPort> served_;
-  absl::flat_hash_map<PortId, ft_shortcut> ports_;
+  absl::flat_hash_set<PortId> ports_;
 
   Turnover open_;
   std::deque<Turnover> turnovers_;

@@ -127,8 +127,7 @@ class Planner {
     if (IsArbitrary(verdict, region.mask)) {
       return "other tables or the actions depend on its addresses or ports, or on learned state";
     }
-    if (WholeTable::FitsOutcome(verdict.basis->consulted)) return nullptr;
-    return "other tables or the actions depend on too many fields";
+    return nullptr;
   }
 
   void Keep(Outcome outcome) {

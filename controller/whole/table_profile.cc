@@ -49,7 +49,6 @@ std::string TableProfile::WhyNot(size_t most_rules) const {
       return rule + " is a clause, or matches on a register or another field that is no header";
     }
     if ((mask.ip_ttl | mask.tcp_flags) != 0) return rule + " matches on the TTL or TCP's flags";
-    if (!WholeTable::FitsRule(mask)) return rule + " matches on too many fields";
     if (IsForAnAddress(mask)) for_addresses += rules;
   }
   if (for_addresses >= rules_ - rules_ / 10) return "";

@@ -160,12 +160,7 @@ absl::StatusOr<uint32_t> WholeTables::FindPlace(const HeldTable* to_replace) {
     return absl::UnavailableError("--tiers allows neither xdp nor tc-bpf");
   }
   // Writes may replace tables faster than the rounds release them.
-  if (draining_.size() >= kMostHeld / 2) {
-    std::erase_if(draining_, [](const auto& table) {
-      if (table->Drained()) table->Release();
-      return table->Drained();
-    });
-  }
+  std::erase_if(draining_, [](const auto& table) { return table->Drained(); });
   std::bitset<FT_WHOLE_TABLES> taken;
   for (const auto& [name, other] : bridges_) {
     if (other.held != nullptr) taken.set(other.held->Place());
@@ -184,8 +179,7 @@ absl::StatusOr<uint32_t> WholeTables::FindPlace(const HeldTable* to_replace) {
 }
 
 void WholeTables::SetPorts(const Pipeline& pipeline) {
-  const auto set = [&](PortId port, ft_whole whole, ft_shortcut shortcut) {
-    Publish(parts_.bpf.maps->ports[Raw(port)].shortcut.word, shortcut.word);
+  const auto set = [&](PortId port, ft_whole whole) {
     Publish(parts_.bpf.maps->ports[Raw(port)].whole.word, whole.word);
   };
   auto unserved = std::exchange(ports_, {});
@@ -193,12 +187,12 @@ void WholeTables::SetPorts(const Pipeline& pipeline) {
     if (bridge.held == nullptr) continue;
     for (const auto& [number, id] : pipeline.FindBridge(name)->ports) {
       if (!bridge.held->Serves(id)) continue;
-      set(id, bridge.held->WordFor(number), bridge.held->ShortcutFor(id));
+      set(id, bridge.held->WordFor(number));
       ports_[id] = bridge.held.get();
       unserved.erase(id);
     }
   }
-  for (const auto& [id, table] : unserved) set(id, {}, {});
+  for (const auto& [id, table] : unserved) set(id, {});
 }
 
 bool WholeTables::Serves(const RuleAtPort& source) const {
@@ -216,13 +210,9 @@ std::vector<std::shared_ptr<HeldTable>> WholeTables::AllTables() const {
 }
 
 void WholeTables::Sweep() {
-  for (std::shared_ptr<HeldTable>& table : AllTables()) {
+  for (const auto& table : AllTables()) {
     while (table->Sweep()) lock_.Yield();
-    if (!table->Drained() || std::erase(draining_, table) == 0) continue;
-    const uint32_t place = table->Place();
-    reserved_.set(place);
-    lock_.Unlocked([&] { std::exchange(table, nullptr)->Release(); });
-    reserved_.reset(place);
+    if (table->Drained()) std::erase(draining_, table);
   }
 }
 
@@ -234,6 +224,7 @@ void WholeTables::Harvest() {
 void WholeTables::Maintain(absl::Time now) {
   Sweep();
   Harvest();
+  for (const auto& table : AllTables()) table->Reorder();
   if (now < rules_due_) return;
   rules_due_ = now + absl::Minutes(1);
   HarvestRules();

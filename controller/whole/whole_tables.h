@@ -94,7 +94,7 @@ class WholeTables {
   absl::flat_hash_map<PortId, const HeldTable*> ports_;
   std::vector<std::shared_ptr<HeldTable>> replaced_;  // Ports may still have them.
   std::vector<std::shared_ptr<HeldTable>> draining_;
-  std::bitset<FT_WHOLE_TABLES> reserved_;  // Places of tables that are being prepared or released.
+  std::bitset<FT_WHOLE_TABLES> reserved_;  // Places of tables that are being prepared.
   absl::Time rules_due_;
 };
 

@@ -171,5 +171,36 @@ TEST(ClassifierTest, RulesThatCannotWinAreNotConsulted) {
   EXPECT_EQ(Consulted(table, {}), "ip");
 }
 
+// The bits that decide are those that tell the value from each prefix, and no more.
+TEST(PrefixTrieTest, AgreesWithAListAsPrefixesComeAndGo) {
+  std::mt19937 random(1);
+  const auto any_value = [&] { return PrefixTrie::Bits(random() % 4096) << 116 | random() % 2; };
+  PrefixTrie trie;
+  std::vector<std::pair<PrefixTrie::Bits, int>> prefixes;
+  for (int step = 0; step < 3000; ++step) {
+    const PrefixTrie before = trie;
+    if (prefixes.empty() || random() % 3000 > static_cast<unsigned>(step)) {
+      const int length = random() % 8 == 0 ? 128 : 1 + random() % 14;
+      const auto& added =
+          prefixes.emplace_back(any_value() >> (128 - length) << (128 - length), length);
+      trie.Insert(added.first, length);
+    } else {
+      std::swap(prefixes[random() % prefixes.size()], prefixes.back());
+      trie.Erase(prefixes.back().first, prefixes.back().second);
+      prefixes.pop_back();
+    }
+    const PrefixTrie::Bits value = any_value();
+    PrefixTrie::Result right;
+    for (const auto& [prefix, length] : prefixes) {
+      int same = 0;
+      while (same < length && (prefix ^ value) >> (127 - same) == 0) ++same;
+      if (same == length) right.lengths[length] = true;
+      right.decided_by = std::max(right.decided_by, std::min(same + 1, length));
+    }
+    ASSERT_EQ(trie.Lookup(value).lengths, right.lengths) << step;
+    ASSERT_EQ(trie.Lookup(value).decided_by, right.decided_by) << step;
+  }
+}
+
 }  // namespace
 }  // namespace flowtier

@@ -7,6 +7,7 @@
 #include <array>
 #include <bitset>
 #include <cstdint>
+#include <vector>
 
 #include "absl/numeric/int128.h"
 #include "datapath/classifier/cow.h"
@@ -30,14 +31,29 @@ class PrefixTrie {
   Result Lookup(Bits value) const;
 
  private:
-  // Paths are compressed: a node either holds a prefix or has two children.
-  struct Node {
-    Bits prefix;
-    int length = 0;
-    uint32_t count = 0;
-    std::array<Cow<Node>, 2> children;
+  struct Prefix {
+    // In halves, which need no padding. The bits after its length mean nothing.
+    uint64_t high;
+    uint64_t low;
+    uint32_t count;
+    int length;
+
+    Bits Value() const { return absl::MakeUint128(high, low); }
+    bool Is(Bits other, int others_length) const;
   };
 
+  // A node for each prefix would take five times the memory, and most of the time to load a table.
+  // So a leaf has several, in no order, and is split when they get too many. Paths are compressed:
+  // any other node either is a prefix or has two children.
+  struct Node {
+    bool IsLeaf() const { return !leaf.empty(); }
+
+    Prefix prefix = {};  // That all below it begin with. Not for a leaf.
+    std::array<Cow<Node>, 2> children;
+    std::vector<Prefix> leaf;
+  };
+
+  static void Split(Node& node);
   static void Erase(Cow<Node>& link, Bits prefix, int length);
 
   Cow<Node> root_;

@@ -13,17 +13,19 @@ absl::StatusOr<RuleSpec> LearnedRule(const action::Learn& learn,
                    .hard_timeout = learn.hard_timeout,
                    .table = learn.table};
   std::vector<FieldBits> terms;
+  Actions actions;
   for (const auto& [kind, to, from, constant] : learn.parts) {
     const FieldValue value = from ? read(*from) : constant;
     if (kind == Kind::kOutput) {
       if (value <= UINT16_MAX)
-        rule.actions.push_back(OutputTo(static_cast<PortNumber>(static_cast<uint16_t>(value))));
+        actions.push_back(OutputTo(static_cast<PortNumber>(static_cast<uint16_t>(value))));
       continue;
     }
     const FieldBits bits = {to.field, value << to.offset, to.Mask()};
     if (kind == Kind::kMatch) terms.push_back(bits);
-    if (kind == Kind::kLoad) rule.actions.emplace_back(action::SetField{bits});
+    if (kind == Kind::kLoad) actions.emplace_back(action::SetField{bits});
   }
+  rule.actions = std::move(actions);
   ASSIGN_OR_RETURN(rule.match, Match::FromTerms(terms));
   RETURN_IF_ERROR(ValidateActions(rule.actions, rule.match, rule.table));
   return rule;

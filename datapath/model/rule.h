@@ -12,8 +12,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "datapath/model/action.h"
 #include "datapath/model/match.h"
+#include "datapath/model/shared_actions.h"
 #include "datapath/model/types.h"
 
 namespace flowtier {
@@ -27,7 +27,7 @@ inline constexpr int kMaxNesting = 16;  // Of action lists within actions.
 // Within a bridge, a rule's key is its table, priority and match.
 struct RuleSpec {
   Match match;
-  Actions actions;
+  SharedActions actions;
   uint64_t cookie = 0;
   uint16_t priority = kDefaultPriority;
   uint16_t idle_timeout = 0;  // Seconds; zero is none.
@@ -36,7 +36,7 @@ struct RuleSpec {
   std::optional<TierKind> pin;
 
   bool IsClause() const {
-    return !actions.empty() && std::holds_alternative<action::Conjunction>(actions[0]);
+    return !actions->empty() && std::holds_alternative<action::Conjunction>(actions->front());
   }
 
   friend bool operator==(const RuleSpec&, const RuleSpec&) = default;
@@ -86,7 +86,7 @@ void ForEachPortNamed(const RuleSpec& rule, Visit visit) {
   if (rule.match.mask.in_port != 0) {
     visit(PortNumber{static_cast<uint16_t>(Describe(Field::kInPort).Get(rule.match.value))});
   }
-  ForEachPortNamed(rule.actions, visit);
+  ForEachPortNamed(*rule.actions, visit);
 }
 
 // Counts that any thread may add to or read.

@@ -21,10 +21,12 @@ class Generator {
         .table = static_cast<uint8_t>(Below(kMaxTable + 1)),
     };
     if (Below(4) == 0) rule.pin = kAllTiers[Below(kAllTiers.size())];
+    Actions actions;
     for (size_t tries = Below(8); tries > 0; --tries) {
-      rule.actions.push_back(AnyAction());
-      if (!ValidateActions(rule.actions, rule.match, rule.table).ok()) rule.actions.pop_back();
+      actions.push_back(AnyAction());
+      if (!ValidateActions(actions, rule.match, rule.table).ok()) actions.pop_back();
     }
+    rule.actions = std::move(actions);
     return rule;
   }
 

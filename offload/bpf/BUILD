@@ -1,4 +1,4 @@
-load("//bazel:cc.bzl", "cc_library", "cc_test")
+load("//bazel:cc.bzl", "cc_library")
 load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 
 package(default_visibility = [
@@ -12,14 +12,10 @@ package(default_visibility = [
 cc_library(
     name = "bpf",
     srcs = [
-        "address_index.cc",
         "capture_ring.cc",
         "connection_map.cc",
         "datapath.cc",
-        "grace_periods.cc",
         "hooks.cc",
-        "libbpf.cc",
-        "map_reference.cc",
         "maps.cc",
         "old_tables.cc",
         "passed_down.cc",
@@ -32,25 +28,18 @@ cc_library(
         "table.cc",
         "tiers.cc",
         "tunnel_table.cc",
-        "whole_lines.cc",
         "whole_table.cc",
     ],
     hdrs = [
-        "address_index.h",
         "capture_ring.h",
         "connection_map.h",
         "datapath.h",
-        "grace_periods.h",
         "hooks.h",
-        "libbpf.h",
-        "map_reference.h",
         "maps.h",
-        "near_indices.h",
         "old_tables.h",
         "passed_down.h",
         "port_table.h",
         "programs.h",
-        "shared_memory.h",
         "skeleton.h",
         "stage_store.h",
         "step_store.h",
@@ -58,22 +47,25 @@ cc_library(
         "table.h",
         "tiers.h",
         "tunnel_table.h",
-        "whole_lines.h",
         "whole_table.h",
     ],
     deps = [
         "//bpf:ft_switch",
         "//bpf:layout",
         "//bpf:shared",
+        "//bpf:table_layout",
         "//datapath/base:clock",
         "//datapath/base:mutex",
         "//datapath/base:posix",
+        "//datapath/base:prefetch",
         "//datapath/base:status_macros",
         "//datapath/classifier",
         "//datapath/model",
         "//datapath/packet",
         "//datapath/translate",
         "//offload:tier",
+        "//offload/bpf/base",
+        "//offload/bpf/table",
         "//offload/netlink",
         "//offload/restart",
         "@system//:absl",
@@ -84,7 +76,11 @@ cc_library(
 
 kernel_test(
     name = "programs_test",
-    srcs = ["programs_test.cc"],
+    srcs = [
+        "programs_fixture.h",
+        "programs_test.cc",
+        "table_test.cc",
+    ],
     guests = [guest(
         "6.1",
         quick = ["*"],
@@ -99,14 +95,4 @@ kernel_test(
         "@system//:gtest_main",
         "@system//:libbpf",
     ],
-)
-
-cc_test(
-    name = "near_indices_test",
-    size = "small",
-    srcs = [
-        "near_indices.h",
-        "near_indices_test.cc",
-    ],
-    deps = ["@system//:gtest_main"],
 )

@@ -10,7 +10,7 @@
 #include "absl/time/clock.h"
 #include "datapath/base/clock.h"
 #include "datapath/packet/packet.h"
-#include "offload/bpf/shared_memory.h"
+#include "offload/bpf/base/shared_memory.h"
 
 namespace flowtier {
 namespace {

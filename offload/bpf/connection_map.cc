@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "datapath/base/status_macros.h"
-#include "offload/bpf/libbpf.h"
+#include "offload/bpf/base/libbpf.h"
 
 namespace flowtier {
 namespace {

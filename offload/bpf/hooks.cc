@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "offload/bpf/libbpf.h"
+#include "offload/bpf/base/libbpf.h"
 #include "offload/netlink/link_monitor.h"
 
 namespace flowtier {

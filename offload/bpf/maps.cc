@@ -7,18 +7,15 @@
 
 #include "bpf/ft_switch.skel.h"
 #include "datapath/base/status_macros.h"
+#include "offload/bpf/base/libbpf.h"
 #include "offload/bpf/connection_map.h"
-#include "offload/bpf/libbpf.h"
 
 namespace flowtier {
 namespace {
 
-static_assert(sizeof(ft_flow) == 64 && sizeof(ft_step) == 128 && sizeof(ft_whole_line) == 64);
+static_assert(sizeof(ft_port) == 64 && sizeof(ft_step) == 128);
 static_assert(sizeof(ft_candidates) == sizeof(ft_step) &&
               offsetof(ft_candidates, target) == offsetof(ft_step, target));
-
-// Slots past the last bucket, for the flows that the last ones have no room for.
-constexpr uint32_t kSpillSlots = 256;
 
 }  // namespace
 
@@ -34,19 +31,16 @@ absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_
   maps->table_shape = connections;
   maps->max_flows = flows;
   maps->max_records = flows + flows / 8 + 1024;
-  maps->config = {.buckets = 2 * flows + 2048,
+  maps->config = {.seed = uint64_t{random()} << 32 | random(),
                   .cookie = cookie | 1U << 31,  // So that no mark made from it is zero.
                   .netns = static_cast<uint32_t>(netns.st_ino)};
-  maps->slots = maps->config.buckets + kSpillSlots;
   const int cpus = libbpf_num_possible_cpus();
   if (cpus < 0) return SystemError("count the processors (is /sys mounted?)", -cpus);
-  maps->cpus = cpus;
-  for (auto& seed : maps->config.seeds) seed = uint64_t{random()} << 32 | random();
   Descriptor example;  // The kernel wants one of what a map of maps will hold.
   const auto prepare = [&](ft_switch& skeleton) -> absl::Status {
     ASSIGN_OR_RETURN(example, ConnectionMap::CreateArray(connections));
     bpf_map__set_inner_map_fd(skeleton.maps.connections, example.Get());
-    maps->Prepare(skeleton, workers);
+    maps->Prepare(skeleton, workers, cpus);
     return absl::OkStatus();
   };
   ASSIGN_OR_RETURN(maps->skeleton_, LoadSkeleton(prepare));
@@ -54,13 +48,10 @@ absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_
   return maps;
 }
 
-void BpfMaps::Prepare(ft_switch& skeleton, uint32_t workers) const {
-  bpf_map__set_max_entries(skeleton.maps.flows, slots + cpus * FT_PER_CPU_FLOWS);
-  bpf_map__set_max_entries(skeleton.maps.wide_keys, slots);
-  bpf_map__set_max_entries(skeleton.maps.arrivals, slots);
-  bpf_map__set_max_entries(skeleton.maps.steps, 1 + max_records);
-  bpf_map__set_max_entries(skeleton.maps.stages,
-                           std::min<uint32_t>(max_flows / 8 + 1024, FT_MAX_STAGE_INDEX));
+void BpfMaps::Prepare(ft_switch& skeleton, uint32_t workers, uint32_t cpus) const {
+  bpf_map__set_max_entries(skeleton.maps.cpu_counters, cpus);
+  bpf_map__set_max_entries(skeleton.maps.steps, 1 + cpus + max_records);
+  bpf_map__set_max_entries(skeleton.maps.stages, max_flows / 8 + 1024);
   bpf_map__set_max_entries(skeleton.maps.punt_queues, 2 * workers);
   bpf_program* program;
   bpf_object__for_each_program(program, skeleton.obj) bpf_program__set_autoload(program, false);
@@ -80,7 +71,7 @@ absl::Status BpfMaps::ShareWith(ft_switch& other) const {
   return absl::OkStatus();
 }
 
-void BpfMaps::SetVxlanInUse(bool in_use) { skeleton_->bss->vxlan_in_use = in_use; }
+void BpfMaps::SetUdpTunnelsInUse(bool in_use) { skeleton_->bss->udp_tunnels_in_use = in_use; }
 
 void BpfMaps::CountWithdrawal() { ++std::atomic_ref(skeleton_->bss->withdrawals); }
 
@@ -100,13 +91,16 @@ absl::Status BpfMaps::Map(const bpf_map* map, std::span<T>& view) {
 
 absl::Status BpfMaps::MapArrays() {
   const auto& maps = skeleton_->maps;
-  flows_map_id = MapInfo(bpf_map__fd(maps.flows)).id;
+  cpu_counters_map_id = MapInfo(bpf_map__fd(maps.cpu_counters)).id;
   devices = skeleton_->bss->devices;
   ports = skeleton_->bss->ports;
   whole_tables = skeleton_->bss->whole_tables;
   captures = skeleton_->bss->captures;
-  stage_masks = skeleton_->bss->stage_masks;
   upcalls = &skeleton_->bss->upcalls;
+  fixed_part = &skeleton_->bss->fixed_part;
+  fixed_part_at =
+      MapWord::At(MapInfo(bpf_map__fd(maps.bss)).id,
+                  offsetof(std::remove_pointer_t<decltype(skeleton_->bss)>, fixed_part));
   const auto take = [](void* keys, void* key, size_t /*size*/) {
     static_cast<std::vector<FlowKey>*>(keys)->push_back(*static_cast<const FlowKey*>(key));
     return 0;
@@ -115,9 +109,7 @@ absl::Status BpfMaps::MapArrays() {
                     ring_buffer__free);
   if (heavy_ring_ == nullptr) return SystemError("map the ring of heavy packets");
   RETURN_IF_ERROR(Map(maps.stages, stages));
-  RETURN_IF_ERROR(Map(maps.flows, flows));
-  RETURN_IF_ERROR(Map(maps.wide_keys, wide_keys));
-  RETURN_IF_ERROR(Map(maps.arrivals, arrivals));
+  RETURN_IF_ERROR(Map(maps.cpu_counters, cpu_counters));
   RETURN_IF_ERROR(Map(maps.meters, meters));
   RETURN_IF_ERROR(Map(maps.punt_queues, punt_queues));
   return Map(maps.steps, steps);
@@ -129,7 +121,7 @@ int BpfMaps::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
 int BpfMaps::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
 int BpfMaps::CountersMapFd() const { return bpf_map__fd(skeleton_->maps.counters); }
 int BpfMaps::MeteredSendsMapFd() const { return bpf_map__fd(skeleton_->maps.metered_sends); }
-int BpfMaps::WholePartsMapFd() const { return bpf_map__fd(skeleton_->maps.whole_parts); }
+int BpfMaps::ArenaMapFd() const { return bpf_map__fd(skeleton_->maps.arena); }
 int BpfMaps::TunnelsMapFd() const { return bpf_map__fd(skeleton_->maps.tunnels); }
 
 }  // namespace flowtier

@@ -12,9 +12,11 @@
 #include "absl/status/statusor.h"
 #include "bpf/layout.h"
 #include "bpf/stage_layout.h"
+#include "bpf/table/layout.h"
 #include "datapath/base/posix.h"
 #include "datapath/model/key.h"
 #include "offload/bpf/skeleton.h"
+#include "offload/restart/count_note.h"
 
 struct bpf_map;
 struct ring_buffer;
@@ -40,10 +42,10 @@ class BpfMaps {
   int SocketMapFd() const;
   int CountersMapFd() const;
   int MeteredSendsMapFd() const;
-  int WholePartsMapFd() const;
+  int ArenaMapFd() const;  // Of maps: see Arena.
   int TunnelsMapFd() const;
 
-  void SetVxlanInUse(bool in_use);
+  void SetUdpTunnelsInUse(bool in_use);
 
   // Call it after unlinking a flow that has to do with stages.
   void CountWithdrawal();
@@ -53,29 +55,26 @@ class BpfMaps {
 
   uint32_t max_flows;
   uint32_t max_records;  // With those of withdrawn flows, which keep them for a grace period.
-  uint32_t flows_map_id;
-  uint32_t slots;  // Of `flows`, before those that hold each processor's counts.
-  uint32_t cpus;
+  uint32_t cpu_counters_map_id;
   ft_config config;
   ft_table_shape table_shape;
   std::span<ft_device> devices;
   std::span<ft_port> ports;
-  std::span<ft_flow> flows;
-  std::span<ft_flow_wide> wide_keys;
-  std::span<uint64_t> arrivals;
-  std::span<ft_step> steps;
+  std::span<ft_cpu_counters> cpu_counters;
+  std::span<ft_step> steps;  // Step 0, one for each processor (bpf/flows.h), and then the flows'.
   std::span<ft_stage> stages;
-  std::span<ft_mask> stage_masks;
   std::span<ft_whole_table> whole_tables;
   std::span<ft_capture> captures;
   std::span<ft_meter> meters;
   std::span<ft_punt_queue> punt_queues;
   ft_upcalls* upcalls;
+  ft_fixed_part* fixed_part;
+  MapWord fixed_part_at;
 
  private:
   BpfMaps() = default;
 
-  void Prepare(ft_switch& skeleton, uint32_t workers) const;
+  void Prepare(ft_switch& skeleton, uint32_t workers, uint32_t cpus) const;
   absl::Status MapArrays();
   template <typename T>
   absl::Status Map(const bpf_map* map, std::span<T>& view);

@@ -2,24 +2,17 @@
 
 #include <bpf/bpf.h>
 
-#include <atomic>
-
-#include "offload/bpf/libbpf.h"
+#include "offload/bpf/base/libbpf.h"
+#include "offload/bpf/table/totals.h"
 
 namespace flowtier {
 
 class OldTables::Entry final : public Tier::Entry {
  public:
-  Entry(const OldTables& owner, std::shared_ptr<Table> table, FlowNote note)
-      : owner_(owner), table_(std::move(table)), note_(std::move(note)) {}
+  Entry(const OldTables& owner, std::shared_ptr<const Maps> maps, FlowNote note)
+      : owner_(owner), maps_(std::move(maps)), note_(std::move(note)) {}
 
-  Counts Harvest() override {
-    Counts total;
-    for (uint64_t i = 0; i <= note_->more_counts; ++i) {
-      total += table_->Read(note_->map.offset + i * note_->stride);
-    }
-    return note_.Advance(total);
-  }
+  Counts Harvest() override { return note_.Advance(maps_->Read(PlaceOf(note_))); }
 
   // It stops when its programs are replaced.
   void Withdraw() override {}
@@ -29,37 +22,42 @@ class OldTables::Entry final : public Tier::Entry {
   FlowNote& Note() override { return note_; }
 
   const OldTables& owner_;
-  const std::shared_ptr<Table> table_;
+  const std::shared_ptr<const Maps> maps_;
   FlowNote note_;
 };
 
-Counts OldTables::Table::Read(uint64_t offset) const {
-  if (offset % sizeof(uint64_t) != 0 || offset / 2 + sizeof(uint64_t) > bytes / 2) return {};
-  auto* words = memory.At<uint64_t>(offset);
-  return {std::atomic_ref(words[0]).load(), std::atomic_ref(words[1]).load()};
-}
-
-uint32_t OldTables::Table::ReadWord(uint64_t offset) const {
-  if (offset % sizeof(uint32_t) != 0 || offset >= bytes) return 0;
-  return std::atomic_ref(*memory.At<uint32_t>(offset)).load();
-}
-
-std::shared_ptr<const OldTables::Table> OldTables::Hold(uint32_t map_id, int program) {
-  std::shared_ptr<Table>& table = tables_[map_id];
-  if (table != nullptr) return table;
-  table = std::make_shared<Table>();
-  const Descriptor map(bpf_map_get_fd_by_id(map_id));
-  const bpf_map_info info = MapInfo(map.Get());
-  const size_t bytes = size_t{info.max_entries} * info.value_size;
-  if (auto memory = Mapping::Create(bytes, map.Get()); memory.ok()) {
-    *table = {*std::move(memory), bytes, MapReference(map.Get(), program)};
+Counts OldTables::Maps::Read(Place place) const {
+  const ft_totals* totals = place.has_totals ? Find<ft_totals>(place.counts) : nullptr;
+  const MapWord more = totals != nullptr ? MapWord{totals->map_id, totals->word} : MapWord{};
+  if (totals != nullptr && totals->per_cpu != 0 && Find<Counts>(more) != nullptr) {
+    const Map& map = by_id_.at(more.map_id);
+    return ReadTotals(*totals, Find<Counts>(more), map.elements, map.element_bytes);
   }
-  return table;
+  if (const auto* packed = Find<uint32_t>(more)) return ReadTotals(*totals, *packed);
+  const auto* counts = Find<Counts>(place.counts);
+  return counts != nullptr ? ReadCounts(counts) : Counts();
+}
+
+void OldTables::Hold(Place place, int program) {
+  HoldMap(place.counts.map_id, program);
+  const ft_totals* totals = place.has_totals ? maps_->Find<ft_totals>(place.counts) : nullptr;
+  if (totals != nullptr) HoldMap(totals->map_id, program);
+}
+
+void OldTables::HoldMap(uint32_t id, int program) {
+  if (id == 0) return;
+  const auto [held, is_new] = maps_->by_id_.try_emplace(id);
+  if (!is_new) return;
+  const Descriptor map(bpf_map_get_fd_by_id(id));
+  const bpf_map_info info = MapInfo(map.Get());
+  auto memory = Mapping::Create(size_t{info.max_entries} * info.value_size, map.Get());
+  if (!memory.ok()) return;
+  held->second = {*std::move(memory), info.max_entries, info.value_size,
+                  MapReference(map.Get(), program)};
 }
 
 std::unique_ptr<Tier::Entry> OldTables::Open(FlowNote note) {
-  std::shared_ptr<Table> table = tables_.at(note->map.id);
-  return std::make_unique<Entry>(*this, std::move(table), std::move(note));
+  return std::make_unique<Entry>(*this, maps_, std::move(note));
 }
 
 }  // namespace flowtier

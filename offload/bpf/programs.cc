@@ -4,8 +4,8 @@
 
 #include "bpf/ft_switch.skel.h"
 #include "datapath/base/status_macros.h"
+#include "offload/bpf/base/libbpf.h"
 #include "offload/bpf/hooks.h"
-#include "offload/bpf/libbpf.h"
 
 namespace flowtier {
 namespace {

@@ -1,141 +1,14 @@
-// Runs the real programs on frames, through BPF_PROG_TEST_RUN, beside the userspace path.
+// Runs the real programs on frames, beside the userspace path.
 
 #include "offload/bpf/programs.h"
 
-#include <gtest/gtest.h>
-#include <sched.h>
-#include <linux/pkt_cls.h>
-#include <bpf/bpf.h>
-
-#include <thread>
-
-#include "datapath/afxdp/test_switch.h"
 #include "datapath/base/clock.h"
-#include "datapath/translate/mask_pool.h"
-#include "datapath/translate/test_pipeline.h"
 #include "offload/bpf/connection_map.h"
 #include "offload/bpf/hooks.h"
-#include "offload/bpf/libbpf.h"
-#include "offload/bpf/port_table.h"
-#include "offload/bpf/tiers.h"
-#include "offload/netlink/links.h"
+#include "offload/bpf/programs_fixture.h"
 
 namespace flowtier {
 namespace {
-
-enum class Fate : uint8_t { kMiss, kDrop, kSend, kHost };
-
-struct Outcome {
-  Fate fate;
-  std::string frame;  // In hex, for kSend and kHost.
-
-  friend bool operator==(const Outcome&, const Outcome&) = default;
-  friend std::ostream& operator<<(std::ostream& out, const Outcome& outcome) {
-    return out << "fate " << static_cast<int>(outcome.fate) << " " << outcome.frame;
-  }
-};
-
-// A test run arrives by the loopback device, which is therefore port 1.
-class ProgramsTest : public testing::TestWithParam<TierKind> {
- protected:
-  static constexpr uint32_t kFlows = 512;
-
-  void SetUp() override {
-    if (geteuid() != 0) GTEST_SKIP() << "needs root";
-    ASSERT_EQ(unshare(CLONE_NEWNET), 0);
-    maps_ = BpfMaps::Create(kFlows, 1, TestSwitch::SmallTable()).value();
-    auto programs = BpfPrograms::Load(*maps_);
-    ASSERT_TRUE(programs.ok()) << programs.status();
-    programs_ = *std::move(programs);
-    grace_ = GracePeriods::Create().value();
-    table_ = std::make_unique<BpfTable>(*maps_, *grace_, journal_);
-    const BpfTierParts parts = {*table_, ports_};
-    tier_ = AtXdp() ? MakeXdpTier(parts, false) : MakeTcBpfTier(parts);
-
-    Links links = Links::Open().value();
-    BpfPortTable port_table(*maps_);
-    for (int number = 1; number <= kTestPorts; ++number) {
-      const std::string name = number == 1 ? "lo" : absl::StrCat("port", number);
-      ASSERT_TRUE(number == 1 || links.AddVeth(name, name + "peer", 1, 1500).ok());
-      const PortState& state =
-          ports_[TestPortId(number)] = {.ifindex = links.Get(name)->ifindex,
-                                        .up = true,
-                                        .mtu = 1500,
-                                        .mode = AtXdp() ? PortMode::kDriver : PortMode::kPunt};
-      ASSERT_TRUE(port_table.Set(TestPortId(number), state, false).ok());
-    }
-  }
-
-  bool AtXdp() const { return GetParam() == TierKind::kXdp; }
-
-  Flow FlowOf(const Pipeline& pipeline, const Frame& frame) {
-    Flow flow = MakeFlow(pipeline, KeyOf(frame));
-    flow.mask = masks_.Of(flow.InPort()).Fit(*flow.mask);
-    return flow;
-  }
-
-  absl::StatusOr<std::unique_ptr<Tier::Entry>> Install(const Flow& flow) {
-    return tier_->Install(std::make_shared<Flow>(flow));
-  }
-
-  uint64_t Decided() const {
-    return ReadCounters(maps_->CountersMapFd()).at(AtXdp() ? FT_COUNT_XDP : FT_COUNT_TC);
-  }
-
-  Outcome Run(const Frame& frame) {
-    const uint64_t before = Decided();
-    Frame out(frame.size() + 64);
-    bpf_test_run_opts options = {.sz = sizeof(options),
-                                 .data_in = frame.data(),
-                                 .data_out = out.data(),
-                                 .data_size_in = static_cast<uint32_t>(frame.size()),
-                                 .data_size_out = static_cast<uint32_t>(out.size())};
-    // The kernel itself refuses to run tc programs on some malformed frames.
-    const int error =
-        bpf_prog_test_run_opts(AtXdp() ? programs_->XdpFd() : programs_->TcFd(), &options);
-    EXPECT_TRUE(error == 0 || (error == -EINVAL && !AtXdp())) << error;
-    if (Decided() == before) return {Fate::kMiss};
-    out.resize(options.data_size_out);
-    const int verdict = options.retval;
-    if (verdict == (AtXdp() ? int{XDP_DROP} : TC_ACT_SHOT)) return {Fate::kDrop};
-    return {verdict == (AtXdp() ? int{XDP_PASS} : TC_ACT_UNSPEC) ? Fate::kHost : Fate::kSend,
-            Hex(out)};
-  }
-
-  // What the userspace path does last with the frame.
-  Outcome Expected(const Flow& flow, const Frame& frame) const {
-    const Steps& steps = flow.verdict.steps;
-    if (steps.empty()) return {Fate::kDrop};
-    // tc gives an edited frame to the host by redirecting it.
-    const bool host = steps.back().target == Step::Target::kHost &&
-                      (AtXdp() || std::ranges::none_of(steps, [](const Step& step) {
-                         return step.edit != nullptr;
-                       }));
-    return {host ? Fate::kHost : Fate::kSend, Hex(RunSteps(flow.verdict, frame).back())};
-  }
-
-  // A test run cannot show a tag that tc holds beside the frame. The system tests cover those.
-  bool Observable(const Flow& flow) const {
-    return AtXdp() || std::ranges::none_of(flow.verdict.steps, [](const Step& step) {
-             return step.edit && step.edit->ChangesVlans();
-           });
-  }
-
-  static void Remove(std::vector<std::unique_ptr<Tier::Entry>>& entries) {
-    for (const auto& entry : entries) entry->Withdraw();
-    while (!entries.empty() && !entries.back()->Settled()) std::this_thread::yield();
-    entries.clear();
-  }
-
-  FlowJournal journal_;
-  MaskPool masks_;
-  PortStates ports_;
-  std::unique_ptr<BpfMaps> maps_;
-  std::unique_ptr<BpfPrograms> programs_;
-  std::unique_ptr<GracePeriods> grace_;
-  std::unique_ptr<BpfTable> table_;
-  std::unique_ptr<Tier> tier_;
-};
 
 INSTANTIATE_TEST_SUITE_P(Hooks, ProgramsTest, testing::Values(TierKind::kXdp, TierKind::kTcBpf),
                          [](const auto& test) {
@@ -210,6 +83,7 @@ TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomPipelinesAndDamagedFrames) {
     for (int i = 0; i < 16; ++i) rules.push_back(RandomRuleText(random, i % 2, 2));
     const auto pipeline = MakePipeline(rules);
     std::vector<std::unique_ptr<Tier::Entry>> entries;
+    std::vector<std::shared_ptr<const FlowKey>> masks;
     for (int i = 0; i < 120; ++i) {
       Frame frame = BuildFrame(RandomFrameSpec(random));
       const bool damaged = i % 2 == 1;
@@ -220,9 +94,9 @@ TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomPipelinesAndDamagedFrames) {
       if (!tier_->Accepts(flow).ok() || !Observable(flow)) continue;
       Outcome outcome = Run(frame);  // An earlier flow may cover it.
       if (outcome.fate == Fate::kMiss) {
-        // A flow that only damaged frames reach is installed again and again, until its bucket is
-        // full.
-        if (auto entry = Install(flow); entry.ok()) entries.push_back(*std::move(entry));
+        // A flow that only damaged frames reach is installed again and again.
+        entries.push_back(Install(flow).value());
+        masks.push_back(flow.mask);
         outcome = Run(frame);
       }
       if (damaged) ++(outcome.fate == Fate::kMiss ? damaged_misses : damaged_hits);
@@ -325,13 +199,6 @@ TEST_P(ProgramsTest, ReplacementProgramsGoOnWithTheFlowsAndCounters) {
   EXPECT_EQ(Run(frame), Outcome{Fate::kMiss});
 }
 
-TEST_P(ProgramsTest, ABucketTakesNoMoreFlowsThanAProgramLooksAt) {
-  const Flow flow = FlowOf(*MakePipeline({"actions=drop"}), BuildFrame({}));
-  std::vector<std::unique_ptr<Tier::Entry>> entries;
-  for (int i = 0; i < FT_MAX_CHAIN; ++i) entries.push_back(Install(flow).value());
-  EXPECT_EQ(Install(flow).status(), absl::UnavailableError("its hash bucket is full"));
-}
-
 TEST_P(ProgramsTest, ThePortGuessesTheBusiestStepAndAWrongGuessChangesNothing) {
   const auto pipeline =
       MakePipeline({"udp,tp_dst=1 actions=drop", "udp,tp_dst=2 actions=mod_nw_ttl:9,output:2"});
@@ -339,7 +206,7 @@ TEST_P(ProgramsTest, ThePortGuessesTheBusiestStepAndAWrongGuessChangesNothing) {
   const std::array flows = {FlowOf(*pipeline, frames[0]), FlowOf(*pipeline, frames[1])};
   const std::array entries = {Install(flows[0]).value(), Install(flows[1]).value()};
   for (const int busy : {1, 0}) {
-    for (const int which : {0, 1, busy}) {
+    for (const int which : {0, 1, busy, busy}) {
       EXPECT_EQ(Run(frames[which]), Expected(flows[which], frames[which]));
     }
     for (const auto& entry : entries) entry->Harvest();
@@ -349,19 +216,23 @@ TEST_P(ProgramsTest, ThePortGuessesTheBusiestStepAndAWrongGuessChangesNothing) {
   }
 }
 
-TEST_P(ProgramsTest, TheBusiestMaskIsTriedFirst) {
+TEST_P(ProgramsTest, TheBusiestFlowAndMaskAreTriedFirst) {
   const auto pipeline =
       MakePipeline({"priority=2,arp actions=drop", "priority=1,ip,nw_dst=10.0.0.2 actions=drop"});
   const std::array frames = {BuildFrame({.arp = 1}), BuildFrame({})};
   const std::array flows = {FlowOf(*pipeline, frames[0]), FlowOf(*pipeline, frames[1])};
   const std::array entries = {Install(flows[0]).value(), Install(flows[1]).value()};
   for (const int busy : {0, 1}) {
-    for (int i = 0; i < 10; ++i) Run(frames[busy]);
+    for (int i = 0; i < 20; ++i) Run(frames[busy]);
     entries[busy]->Harvest();
     tier_->Maintain({});
-    const ft_port& port = maps_->ports[Raw(TestPortId(1))];
-    EXPECT_TRUE(
-        std::ranges::equal(port.masks[port.mask_order & 0xf].words, flows[busy].mask->words));
+    // The flow itself comes first, and then its subtable.
+    EXPECT_EQ(Searched().subtables[0].words, 0);
+    for (const ft_subtable& subtable : std::span(Searched().subtables, 2)) {
+      EXPECT_EQ(subtable.common[0].value, (flows[busy].key & *flows[busy].mask).words[0]);
+    }
+    for (const int which : {0, 1}) EXPECT_EQ(Run(frames[which]).fate, Fate::kDrop);
+    for (const auto& entry : entries) entry->Harvest();
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include "bpf/ft_switch.skel.h"
 #include "datapath/base/status_macros.h"
-#include "offload/bpf/libbpf.h"
+#include "offload/bpf/base/libbpf.h"
 
 namespace flowtier {
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <vector>
 
 namespace flowtier {
@@ -22,13 +21,6 @@ std::vector<ft_step> EncodeCandidates(absl::Span<const ft_candidate> all) {
 
 }  // namespace
 
-ft_mask EncodeMask(const FlowKey& mask) {
-  ft_mask encoded = {.wide = std::any_of(mask.words + FT_NARROW_WORDS, mask.words + FT_KEY_WORDS,
-                                         std::identity())};
-  std::ranges::copy(mask.words, encoded.words);
-  return encoded;
-}
-
 uint32_t StageStore::Hold(const StagePtr& stage) {
   auto held = stages_.find(stage.get());
   if (held == stages_.end()) {
@@ -40,18 +32,11 @@ uint32_t StageStore::Hold(const StagePtr& stage) {
     held =
         stages_.emplace(stage.get(), HeldStage{stage, stage_indices_.Take(), 0, candidates}).first;
     maps_.stages[held->second.index] = {
-        .busiest_flow = FT_NO_SLOT,
         .candidates = candidates != nullptr ? candidates->second.first : 0,
         .operation = stage->operation};
   }
   ++held->second.holders;
   return held->second.index;
-}
-
-uint32_t StageStore::Hold(const FlowKey& mask) {
-  HeldMask& held = masks_[mask];
-  if (held.holders++ == 0) maps_.stage_masks[held.index = mask_indices_.Take()] = EncodeMask(mask);
-  return held.index;
 }
 
 void StageStore::Release(const Stage& stage) {
@@ -60,13 +45,6 @@ void StageStore::Release(const Stage& stage) {
   if (held->second.candidates != nullptr) steps_.Release(*held->second.candidates);
   stage_indices_.Free(held->second.index);
   stages_.erase(held);
-}
-
-void StageStore::Release(const FlowKey& mask) {
-  const auto held = masks_.find(mask);
-  if (--held->second.holders > 0) return;
-  mask_indices_.Free(held->second.index);
-  masks_.erase(held);
 }
 
 }  // namespace flowtier

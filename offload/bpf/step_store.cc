@@ -5,8 +5,7 @@
 namespace flowtier {
 
 StepStore::List* StepStore::Hold(absl::Span<const ft_step> steps) {
-  const absl::string_view bytes(reinterpret_cast<const char*>(steps.data()),
-                                steps.size() * sizeof(ft_step));
+  const absl::string_view bytes = BytesOf(steps);
   auto list = lists_.find(bytes);
   if (list == lists_.end()) {
     if (indices_.Available() < steps.size()) return nullptr;

@@ -11,7 +11,7 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/types/span.h"
 #include "bpf/layout.h"
-#include "offload/bpf/shared_memory.h"
+#include "offload/bpf/base/shared_memory.h"
 
 namespace flowtier {
 
@@ -23,9 +23,12 @@ class StepStore {
   };
   using List = std::pair<const std::string, Place>;  // With the steps' bytes.
 
-  explicit StepStore(std::span<ft_step> array) : array_(array), indices_(1, array.size()) {}
+  StepStore(std::span<ft_step> array, uint32_t first)
+      : array_(array), indices_(first, array.size()) {}
 
   size_t Available() const { return indices_.Available(); }
+  size_t Lists() const { return lists_.size(); }
+  bool Has(absl::Span<const ft_step> steps) const { return lists_.contains(BytesOf(steps)); }
 
   // As EncodeSteps gives them. Null if there is no room.
   List* Hold(absl::Span<const ft_step> steps);
@@ -33,6 +36,10 @@ class StepStore {
   void Release(List& list);
 
  private:
+  static absl::string_view BytesOf(absl::Span<const ft_step> steps) {
+    return {reinterpret_cast<const char*>(steps.data()), steps.size() * sizeof(ft_step)};
+  }
+
   const std::span<ft_step> array_;
   Indices indices_;
   absl::node_hash_map<std::string, Place> lists_;

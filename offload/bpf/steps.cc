@@ -56,7 +56,8 @@ void EncodeEdit(const Edit& edit, const FlowKey& key, ft_step& step) {
     step.edits |= FT_EDIT_ADDRESSES;
   }
   if (FirstIpWord(edit.mask, ipv6) != 0 || edit.mask.ip_ttl != 0 || edit.ttl_change != 0) {
-    step.edits |= FT_EDIT_IP;
+    if (FirstIpWord(edit.mask, ipv6) != 0 || edit.mask.ip_ttl != 0 || edit.ttl_change > 0)
+      step.edits |= FT_EDIT_IP;
     step.ip_first_word = {.keep = ~FirstIpWord(edit.mask, ipv6),
                           .set = FirstIpWord(edit.value, ipv6)};
     step.ttl_keep = ~edit.mask.ip_ttl;
@@ -72,11 +73,13 @@ void EncodeEdit(const Edit& edit, const FlowKey& key, ft_step& step) {
 
 ft_encap EncodeEncap(const Encap& encap) {
   const bool ipv4 = encap.remote.IsIpv4();
-  ft_encap encoded = {.underlay = Raw(encap.underlay),
+  ft_encap encoded = {.longest = encap.max_frame,
+                      .underlay = Raw(encap.underlay),
                       .target = FT_TARGET_NONE,
                       .ipv6 = !ipv4,
                       .tunnel = encap.Shared()};
-  if (encap.type != TunnelType::kVxlan || !encap.macs) return encoded;
+  if (encap.type == TunnelType::kGre || !encap.macs) return encoded;
+  encoded.has_headers = true;
 
   auto* at = reinterpret_cast<uint8_t*>(encoded.headers);
   const auto append = [&](const auto& header) {
@@ -100,7 +103,8 @@ ft_encap EncodeEncap(const Encap& encap) {
                    std::bit_cast<in6_addr>(encoded.tunnel.remote)});
   }
   append(std::array<uint16_t, 4>{0, htons(encap.udp_port)});
-  append(std::array{htonl(FT_VXLAN_HAS_KEY), htonl(encap.key << 8)});
+  const uint32_t first = encap.type == TunnelType::kVxlan ? uint32_t{FT_VXLAN_HAS_KEY} : ETH_P_TEB;
+  append(std::array{htonl(first), htonl(encap.key << 8)});
   return encoded;
 }
 

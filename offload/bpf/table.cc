@@ -1,29 +1,56 @@
 #include "offload/bpf/table.h"
 
 #include <algorithm>
-#include <atomic>
-#include <limits>
 
+#include "absl/cleanup/cleanup.h"
+#include "datapath/base/prefetch.h"
 #include "datapath/base/status_macros.h"
+#include "offload/bpf/steps.h"
 
 namespace flowtier {
 namespace {
 
 constexpr char kFullOfActions[] = "the BPF table is full of actions (--bpf-flows)";
 
-// As the table has them. In a later stage, the outcome goes with the stage's word.
-FlowKey TableMask(const FlowKey& mask, const Stage* stage) {
-  FlowKey encoded = mask;
-  if (stage == nullptr) return encoded;
-  encoded.stage = UINT32_MAX;
-  encoded.outcome = 0;
-  return encoded;
+// A flow starts with counters for each processor while more than this share of them is free. One
+// of a stage is likelier to need them, since it serves many connections.
+constexpr double kSpareForAny = 0.5;
+constexpr double kSpareForStaged = 0.125;
+// Otherwise it gets them after a round with so many packets. When they run short, it loses them
+// after a round with under a sixteenth of that.
+constexpr uint32_t kBusyPackets = 4096;
+constexpr double kShortOfCounters = 0.0625;
+
+// Beyond so many lists, steps no longer stay in the processor's caches.
+constexpr size_t kMostCachedSteps = 1024;
+
+// As the table has a key or mask; see ft_stage.
+FlowKey InTable(FlowKey key, const Flow& flow, uint32_t outcome) {
+  if (flow.verdict.OwnStage() == nullptr) return key;
+  key.table_outcome = outcome;
+  key.outcome = 0;
+  return key;
 }
 
-// An idle store would still take the cache line from every CPU that forwards.
-template <typename T>
-void Update(T& word, std::type_identity_t<T> value) {
-  if (word != value) Publish(word, value);
+SubtableShape ShapeOf(const Flow& flow) { return {InTable(*flow.mask, flow, UINT32_MAX)}; }
+
+// Moves what the step sets in the MAC addresses, ports and IPv4 addresses to the entry.
+void TakeActionData(const Flow& flow, ft_step& step, TableEntry& entry) {
+  if (step.target != FT_TARGET_PORT && step.target != FT_TARGET_TUNNEL) return;
+  const bool ipv4 = !Meets(flow.key, Prerequisite::kIpv6);
+  const std::array<std::pair<ft_patch*, bool>, FT_DATA_WORDS> patches = {
+      {{&step.eth[0], true},
+       {&step.eth[1], true},
+       {&step.eth[2], true},
+       {&step.ports, true},
+       {&step.addresses[0], ipv4},
+       {&step.addresses[1], ipv4}}};
+  for (int i = 0; step.edits != 0 && i < FT_DATA_WORDS; ++i) {
+    const auto [patch, is_whole] = patches[i];
+    if (!is_whole || patch->keep == UINT32_MAX) continue;
+    entry.value |= 1 << (FT_DATA_SHIFT + i);
+    entry.data[entry.data_words++] = std::exchange(patch->set, 0);
+  }
 }
 
 // Whether ft_run_only_stage can run it.
@@ -36,66 +63,58 @@ bool IsPlainLookup(const ft_operation& operation) {
 
 }  // namespace
 
-void BpfTable::ForEachCounter(ft_flow& record, auto visit) const {
-  if (record.per_cpu == 0) return visit(record);
-  for (size_t cpu = 0; cpu < maps_.cpus; ++cpu) {
-    visit(maps_.flows[record.counted_in + cpu * FT_PER_CPU_FLOWS]);
-  }
-}
-
 class BpfTable::Entry final : public Tier::Entry {
  public:
-  Entry(BpfTable& table, PortId port, Stages stages, MaskSlot& mask, StepStore::List& steps,
-        uint32_t bucket, ft_link link, FlowNote note)
-      : record_(table.Follow(bucket, link)),
-        table_(table),
-        bucket_(bucket),
-        link_(link),
+  Entry(BpfTable& table, Flows& flows, PortId port, bool per_cpu, Holdings held, FlowNote note)
+      : table_(table),
+        record_(held.record),
+        per_cpu_(per_cpu),
         port_(port),
-        stages_(stages),
-        mask_(mask),
-        steps_(steps),
+        flows_(&flows),
+        held_(held),
         note_(std::move(note)) {}
 
   ~Entry() override {
     if (!Settled()) return;
-    table_.taken_[Slot()] = false;
-    --table_.records_;
-    if (record_.per_cpu != 0) table_.per_cpu_slots_.Free(record_.counted_in);
-    table_.steps_.Release(steps_);
-    table_.ReleaseMask({port_, stages_.own}, mask_);
-    table_.Release(stages_);
+    --table_.entries_;
+    table_.Release(held_);
   }
 
   Counts Harvest() override {
-    Counts total;
-    table_.ForEachCounter(record_, [&](ft_flow& counter) {
-      total += {std::atomic_ref(counter.packets).load(), std::atomic_ref(counter.bytes).load()};
-    });
+    const Counts total = table_.memory_.Read(record_);
     // Most flows are idle, and their notes are best left alone.
     if (total == harvested_) return {};
     const Counts fresh = note_.Advance(harvested_ = total);
-    if (withdrawn_ == 0)
-      mask_.Count({record_.first_step, IsStaged() ? Slot() : FT_NO_SLOT}, fresh.packets);
+    if (flows_ == nullptr || fresh.packets == 0) return fresh;
+    packets_in_round_ = std::min<uint64_t>(packets_in_round_ + fresh.packets, kBusyPackets);
+    flows_->table.Observe(record_, fresh.packets);
+    flows_->first_steps.Count(table_.memory_.Record(record_).value & ~FT_LEARNS, fresh.packets);
     return fresh;
   }
 
-  uint64_t TakeLastArrival() override {
-    return record_.learns != 0 ? std::atomic_ref(table_.maps_.arrivals[Slot()]).exchange(0) : 0;
+  uint64_t TakeLastArrival() override { return table_.memory_.TakeLastArrival(record_); }
+
+  void Prefetch() const override { flowtier::Prefetch(&table_.memory_.Record(record_)); }
+  void PrefetchFurther() const override { table_.memory_.Prefetch(record_); }
+
+  std::unique_ptr<Tier::Entry> Replacement(const Flow& flow) override {
+    const uint32_t packets = std::exchange(packets_in_round_, 0);
+    const double spare = table_.cpu_counters_.Spare();
+    const bool changes = per_cpu_ ? packets < kBusyPackets / 16 && spare < kShortOfCounters
+                                  : packets == kBusyPackets && spare > 0;
+    if (!changes || table_.entries_ >= table_.maps_.max_records) return nullptr;
+    const uint8_t hooks =
+        table_.maps_.steps[held_.steps->second.first].flags & (FT_RUN_AT_XDP | FT_RUN_AT_TC);
+    auto entry = table_.Add(flow, static_cast<TierKind>(note_->tier), hooks, !per_cpu_);
+    return entry.ok() ? *std::move(entry) : nullptr;
   }
 
-  void Prefetch() const override { __builtin_prefetch(&record_); }
-
-  // The record keeps its own `next`, for any program that is passing through it.
   void Withdraw() override {
-    ft_link* link = &table_.maps_.flows[bucket_].first;
-    while (*link != link_) link = &table_.Follow(bucket_, *link).next;
-    Publish(*link, record_.next);
+    flows_->table.Erase(record_);
+    table_.Changed({port_, held_.own_stage}, *std::exchange(flows_, nullptr));
     note_->withdrawn = true;
     --table_.running_;
-    if (mask_.likely.slot == Slot()) mask_.likely = {};
-    if (--mask_.running == 0 || IsStaged()) table_.PublishOrder({port_, stages_.own});
-    if (IsStaged()) table_.maps_.CountWithdrawal();
+    if (held_.own_stage != nullptr || held_.next_stage != nullptr) table_.maps_.CountWithdrawal();
     withdrawn_ = table_.grace_.Request();
   }
 
@@ -103,45 +122,30 @@ class BpfTable::Entry final : public Tier::Entry {
 
  private:
   FlowNote& Note() override { return note_; }
-  bool IsStaged() const { return stages_.own != nullptr || stages_.next != nullptr; }
-  uint32_t Slot() const { return bucket_ + link_ - 1; }
 
-  // All that the harvest of an idle flow touches comes first.
-  ft_flow& record_;
-  Counts harvested_;
-
+  // All that a round touches of an idle flow comes first.
   BpfTable& table_;
-  const uint32_t bucket_;
-  const ft_link link_;
+  Counts harvested_;
+  const Address record_;
+  uint16_t packets_in_round_ = 0;
+  const bool per_cpu_;
+
   const PortId port_;
-  const Stages stages_;
-  MaskSlot& mask_;
-  StepStore::List& steps_;
+  Flows* flows_;  // Null once it is withdrawn.
+  const Holdings held_;
   GracePeriods::Ticket withdrawn_ = 0;
   FlowNote note_;
 };
-
-// Boyer and Moore's vote, which finds a majority without counting the rest.
-void BpfTable::MaskSlot::Count(Guess candidate, uint64_t packets) {
-  recent_packets += packets;
-  if (candidate == likely) {
-    lead += packets;
-  } else if (packets <= lead) {
-    lead -= packets;
-  } else {
-    likely = candidate;
-    lead = packets - lead;
-  }
-}
 
 BpfTable::BpfTable(BpfMaps& maps, GracePeriods& grace, FlowJournal& journal, int masks_per_port)
     : maps_(maps),
       grace_(grace),
       journal_(journal),
       masks_per_port_(masks_per_port),
-      taken_(maps.slots),
-      per_cpu_slots_(maps.slots, maps.slots + FT_PER_CPU_FLOWS),
-      steps_(maps.steps),
+      arena_(*maps.fixed_part, maps.fixed_part_at, maps.ArenaMapFd(), grace),
+      cpu_counters_(maps.cpu_counters, maps.cpu_counters_map_id),
+      memory_{arena_, cpu_counters_, maps.config.seed},
+      steps_(maps.steps, 1 + maps.cpu_counters.size()),
       full_(absl::ResourceExhaustedError(
           absl::StrCat("the BPF table is full, with ", maps.max_flows, " flows (--bpf-flows)"))) {}
 
@@ -159,11 +163,10 @@ Room BpfTable::GetRoom() const {
 }
 
 absl::Status BpfTable::HasRoom(const Flow& flow) const {
-  if (const auto port = masks_.find(OwnerOf(flow)); port != masks_.end()) {
-    const int others = std::ranges::count_if(port->second, [&](const MaskSlot& slot) {
-      return slot.running > 0 && slot.mask != flow.mask;
-    });
-    if (others >= masks_per_port_) {
+  if (const auto port = flows_.find(OwnerOf(flow)); port != flows_.end()) {
+    const auto subtables = port->second.table.Subtables();
+    if (std::ssize(subtables) >= masks_per_port_ &&
+        std::ranges::count(subtables, ShapeOf(flow), &Subtable::Shape) == 0) {
       return absl::ResourceExhaustedError(absl::StrCat("its port has the ", masks_per_port_,
                                                        " masks that it may there (--bpf-masks)"));
     }
@@ -172,175 +175,117 @@ absl::Status BpfTable::HasRoom(const Flow& flow) const {
   if (flow.verdict.IsStaged() && !stages_.HasRoom()) {
     return absl::ResourceExhaustedError("the BPF table is full of stages (--bpf-flows)");
   }
-  if (records_ < maps_.max_records) return absl::OkStatus();
+  if (entries_ < maps_.max_records) return absl::OkStatus();
   return absl::ResourceExhaustedError("the BPF table is waiting for withdrawn flows to drain");
 }
 
 absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Insert(const Flow& flow, TierKind tier,
-                                                              std::vector<ft_step> steps) {
+                                                              uint8_t hooks) {
   RETURN_IF_ERROR(HasRoom(flow));
-  ASSIGN_OR_RETURN(const Stages stages, HoldStages(flow));
-  if (stages.next != nullptr) steps.front().index = stages_.IndexOf(*stages.next);
-  const uint32_t mask_id = MaskId(flow);
-  const FlowKey mask = TableMask(*flow.mask, stages.own);
-  FlowKey masked = flow.key & mask;
-  if (stages.own != nullptr)
-    masked.stage = ft_stage_word(stages_.IndexOf(*stages.own), flow.key.outcome);
-  const uint32_t bucket = Bucket(masked, mask, mask_id);
-  ft_link* const end = EndOfChain(bucket);
-  const ft_link link = NearestFreeSlot(bucket);
-  const bool has_slot = end != nullptr && link != 0;
-  StepStore::List* list = has_slot ? steps_.Hold(steps) : nullptr;
-  if (list == nullptr) {
-    Release(stages);
-    return absl::UnavailableError(has_slot ? kFullOfActions : "its hash bucket is full");
-  }
+  return Add(flow, tier, hooks,
+             cpu_counters_.Spare() > (flow.verdict.IsStaged() ? kSpareForStaged : kSpareForAny));
+}
 
-  // Programs may be reading the slot's `first`, which is its bucket's.
-  const uint32_t slot = bucket + link - 1;
-  ft_flow& record = maps_.flows[slot];
-  std::copy_n(masked.words, FT_NARROW_WORDS, record.key);
-  record.next = 0;
-  record.mask_id = mask_id;
-  record.first_step = list->second.first;
-  record.learns = flow.verdict.Learns();
-  if (record.learns != 0) maps_.arrivals[slot] = 0;
-  record.per_cpu = flow.verdict.IsStaged() && per_cpu_slots_.Available() > 0;
-  const uint32_t counted_in = record.counted_in =
-      record.per_cpu != 0 ? per_cpu_slots_.Take() : slot;
-  ForEachCounter(record, [](ft_flow& counter) { counter.packets = counter.bytes = 0; });
-  if (EncodeMask(mask).wide != 0) {
-    std::copy_n(masked.words + FT_NARROW_WORDS, FT_WIDE_WORDS, maps_.wide_keys[slot].key);
-  }
+// The note comes before the flow, so that a kill leaves no flow without one.
+absl::StatusOr<std::unique_ptr<Tier::Entry>> BpfTable::Add(const Flow& flow, TierKind tier,
+                                                           uint8_t hooks, bool per_cpu) {
+  Holdings held;
+  absl::Cleanup release = [&] { Release(held); };
+  TableEntry entry = {InTable(flow.key & *flow.mask, flow, flow.key.outcome)};
+  RETURN_IF_ERROR(Hold(flow, hooks, held, entry));
   FlowNote note = journal_.Write(flow, tier, [&](FlowRecord& where) {
-    where.map = {maps_.flows_map_id, counted_in * sizeof(ft_flow) + offsetof(ft_flow, packets)};
-    where.more_counts = record.per_cpu != 0 ? maps_.cpus - 1 : 0;
-    where.stride = FT_PER_CPU_FLOWS * sizeof(ft_flow);
+    const MapWord totals = arena_.Locate(held.record);
+    where.map = {totals.map_id, totals.Offset()};
+    where.has_totals = true;
+    where.stages_of = maps_.cpu_counters_map_id;
   });
-  HoldMask(flow, mask_id, {list->second.first, flow.verdict.IsStaged() ? slot : FT_NO_SLOT});
-  Publish(*end, link);
-  taken_[slot] = true;
-  ++records_;
+
+  const Owner owner = OwnerOf(flow);
+  Flows& flows = FlowsOf(owner);
+  if (flows.table.Empty()) SetLikelyStep(owner, held.steps->second.first);
+  const absl::Status inserted = flows.table.Insert(ShapeOf(flow), entry, held.record);
+  Changed(owner, flows);
+  if (!inserted.ok()) {
+    note.Close();
+    return absl::UnavailableError(inserted.message());
+  }
+  flows.table.Thaw(held.record);
+  if (per_cpu) flows.table.CountPerCpu(held.record);
+  std::move(release).Cancel();
+  ++entries_;
   ++running_;
-  return std::make_unique<Entry>(*this, flow.InPort(), stages, masks_[OwnerOf(flow)][mask_id],
-                                 *list, bucket, link, std::move(note));
+  return std::make_unique<Entry>(*this, flows, flow.InPort(), per_cpu, held, std::move(note));
 }
 
-// New flows go last, since the earlier ones are nearer to the bucket's own slot.
-ft_link* BpfTable::EndOfChain(uint32_t bucket) const {
-  ft_link* link = &maps_.flows[bucket].first;
-  for (int length = 0; length < FT_MAX_CHAIN; ++length) {
-    if (*link == 0) return link;
-    link = &Follow(bucket, *link).next;
-  }
-  return nullptr;
-}
-
-ft_link BpfTable::NearestFreeSlot(uint32_t bucket) const {
-  const size_t reach =
-      std::min<size_t>(std::numeric_limits<ft_link>::max(), taken_.size() - bucket);
-  for (size_t distance = 0; distance < reach; ++distance) {
-    if (!taken_[bucket + distance]) return distance + 1;
-  }
-  return 0;
-}
-
-// The same as ft_search in bpf/lookup.h.
-uint32_t BpfTable::Bucket(const FlowKey& masked, const FlowKey& mask, uint32_t mask_id) const {
-  uint64_t sum = 0;
-  for (int i = 0; i < FT_KEY_WORDS; ++i) {
-    if (mask.words[i] != 0) sum += ft_mix(maps_.config.seeds[i], masked.words[i]);
-  }
-  return ft_bucket(ft_finish(sum, mask_id), maps_.config.buckets);
-}
-
-uint32_t BpfTable::MaskId(const Flow& flow) {
-  const auto found = masks_.find(OwnerOf(flow));
-  if (found == masks_.end()) return 1;
-  const MaskSlots& slots = found->second;
-  uint32_t free = 0;
-  for (uint32_t id = FT_MAX_MASKS; id > 0; --id) {
-    if (slots[id].mask == flow.mask) return id;
-    if (slots[id].mask == nullptr) free = id;
-  }
-  return free;
-}
-
-void BpfTable::HoldMask(const Flow& flow, uint32_t id, Guess likely) {
-  const auto [port, stage] = OwnerOf(flow);
-  MaskSlot& slot = masks_[{port, stage}][id];
-  if (slot.holders++ == 0) {
-    slot.mask = flow.mask;
-    slot.likely = likely;
-    if (stage != nullptr) {
-      maps_.stages[stages_.IndexOf(*stage)].masks[id] = stages_.Hold(TableMask(*flow.mask, stage));
-    } else {
-      maps_.ports[Raw(port)].masks[id] = EncodeMask(*flow.mask);
+absl::Status BpfTable::Hold(const Flow& flow, uint8_t hooks, Holdings& held, TableEntry& entry) {
+  std::vector<ft_step> steps = EncodeSteps(flow, hooks);
+  if (flow.verdict.IsStaged()) {
+    const Dependencies& wanted = *flow.verdict.dependencies;
+    const auto hold = [&](const StagePtr& stage) {
+      return stage != nullptr && stages_.Hold(stage) != 0 ? stage.get() : nullptr;
+    };
+    held = {hold(wanted.stage), hold(wanted.next)};
+    if (held.own_stage != wanted.stage.get() || held.next_stage != wanted.next.get()) {
+      return absl::UnavailableError(kFullOfActions);
     }
+    if (held.next_stage != nullptr) steps.front().index = stages_.IndexOf(*held.next_stage);
   }
-  if (slot.running++ == 0) PublishOrder({port, stage});
+  if (steps_.Lists() >= kMostCachedSteps && !steps_.Has(steps)) {
+    TakeActionData(flow, steps.front(), entry);
+  }
+  held.steps = steps_.Hold(steps);
+  if (held.steps == nullptr) return absl::UnavailableError(kFullOfActions);
+  entry.value |= held.steps->second.first | (flow.verdict.Learns() ? FT_LEARNS : 0);
+  const absl::StatusOr<Address> record = records_.Allocate();
+  held.record = record.value_or(0);
+  return record.ok() ? absl::OkStatus() : absl::UnavailableError(record.status().message());
 }
 
-void BpfTable::ReleaseMask(Owner owner, MaskSlot& slot) {
-  if (--slot.holders > 0) return;
-  if (owner.second != nullptr) stages_.Release(TableMask(*slot.mask, owner.second));
-  slot = {};
-  if (std::ranges::all_of(masks_[owner], [](const MaskSlot& it) { return it.holders == 0; }))
-    masks_.erase(owner);
-}
-
-absl::StatusOr<BpfTable::Stages> BpfTable::HoldStages(const Flow& flow) {
-  Stages held = {};
-  if (!flow.verdict.IsStaged()) return held;
-  const Dependencies& wanted = *flow.verdict.dependencies;
-  const auto hold = [&](const StagePtr& stage) {
-    return stage != nullptr && stages_.Hold(stage) != 0 ? stage.get() : nullptr;
-  };
-  held = {hold(wanted.stage), hold(wanted.next)};
-  if (held.own == wanted.stage.get() && held.next == wanted.next.get()) return held;
-  Release(held);
-  return absl::UnavailableError(kFullOfActions);
-}
-
-void BpfTable::Release(Stages stages) {
-  for (const Stage* stage : {stages.own, stages.next}) {
+void BpfTable::Release(const Holdings& held) {
+  if (held.record != 0) records_.Free(held.record);
+  if (held.steps != nullptr) steps_.Release(*held.steps);
+  for (const Stage* stage : {held.own_stage, held.next_stage}) {
     if (stage != nullptr) stages_.Release(*stage);
   }
 }
 
-void BpfTable::PublishOrder(Owner owner) {
+BpfTable::Flows& BpfTable::FlowsOf(Owner owner) {
   const auto [port, stage] = owner;
-  const MaskSlots& slots = masks_[owner];
-  absl::InlinedVector<uint32_t, FT_MAX_MASKS> ids;
-  for (uint32_t id = 1; id <= FT_MAX_MASKS; ++id) {
-    if (slots[id].running > 0) ids.push_back(id);
-  }
-  std::ranges::sort(ids, {}, [&](uint32_t id) { return slots[id].recent_packets; });
-  uint64_t order = 0;
-  for (uint32_t id : ids) order = order << FT_MASK_ID_BITS | id;
-  const Guess likely = slots[order & FT_MAX_MASKS].likely;
-  if (stage == nullptr) {
-    ft_port& shared = maps_.ports[Raw(port)];
-    Update(shared.mask_order, order);
-    Update(shared.busiest_flow, likely.slot != FT_NO_SLOT ? likely.slot + 1 : 0);
-    return Update(shared.likely_step, likely.first_step);
-  }
-  ft_stage& shared = maps_.stages[stages_.IndexOf(*stage)];
-  Update(shared.mask_order, order);
-  Update(shared.busiest_flow, likely.slot);
-  // Trying the short cut wastes a lookup for a packet that has more stages to go.
-  const bool goes_on = maps_.steps[likely.first_step].target == FT_TARGET_STAGE;
-  Update(shared.has_shortcut, IsPlainLookup(stage->operation) && !goes_on);
+  Address& published =
+      stage != nullptr ? maps_.stages[stages_.IndexOf(*stage)].flows : maps_.ports[Raw(port)].flows;
+  return flows_.try_emplace(owner, memory_, published).first->second;
 }
 
-void BpfTable::SortMasks() {
-  for (auto& [owner, slots] : masks_) {
-    PublishOrder(owner);
-    for (MaskSlot& slot : slots) {
-      slot.recent_packets -= slot.recent_packets / 4;
-      slot.lead = 0;
-    }
+void BpfTable::Changed(Owner owner, const Flows& flows) {
+  to_compact_.insert(owner);
+  if (flows.table.Empty()) flows_.erase(owner);
+}
+
+void BpfTable::SetLikelyStep(Owner owner, uint32_t step) {
+  const auto [port, stage] = owner;
+  if (stage == nullptr) return PublishIfChanged(maps_.ports[Raw(port)].likely_step, step);
+  // Trying the short cut wastes a lookup for a packet that has more stages to go.
+  const bool goes_on = maps_.steps[step & FT_STEP_INDEX].target == FT_TARGET_STAGE;
+  PublishIfChanged(maps_.stages[stages_.IndexOf(*stage)].has_shortcut,
+                   IsPlainLookup(stage->operation) && !goes_on);
+}
+
+void BpfTable::Reorder() {
+  for (auto& [owner, flows] : flows_) {
+    const Majority steps = std::exchange(flows.first_steps, {});
+    if (steps.total == 0) continue;
+    // A guess that is often wrong costs more than none.
+    SetLikelyStep(owner, owner.second != nullptr || steps.IsClear() ? steps.leader : 0);
+    flows.table.Reorder();
   }
+}
+
+bool BpfTable::Compact() {
+  if (to_compact_.empty()) return arena_.Shrink();
+  const auto flows = flows_.find(*to_compact_.begin());
+  if (flows == flows_.end() || !flows->second.table.Compact())
+    to_compact_.erase(to_compact_.begin());
+  return true;
 }
 
 }  // namespace flowtier

@@ -25,10 +25,10 @@ class BpfTier : public Tier {
   absl::Status HasRoom(const Flow& flow) const final { return parts_.table.HasRoom(flow); }
 
   absl::StatusOr<std::unique_ptr<Entry>> Install(const FlowPtr& flow) final {
-    return parts_.table.Insert(*flow, Kind(), EncodeSteps(*flow, hooks_));
+    return parts_.table.Insert(*flow, Kind(), hooks_);
   }
 
-  void Maintain(absl::Time /*now*/) final { parts_.table.SortMasks(); }
+  void Maintain(absl::Time /*now*/) final { parts_.table.Reorder(); }
 
  protected:
   const PortState& Port(PortId id) const { return parts_.ports.at(id); }

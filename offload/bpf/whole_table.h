@@ -1,4 +1,5 @@
-// WholeTable: the writer's side of one whole table, which bpf/whole.h searches.
+// WholeTable: the writer's side of one whole table, which is a packed table of rules and another of
+// outcomes.
 //
 // Entries are added and removed in the next generation, which no program sees until a port is given
 // its number. A removed entry is unlinked a grace period after that, and freed after another. For
@@ -7,114 +8,77 @@
 #ifndef FLOWTIER_OFFLOAD_BPF_WHOLE_TABLE_H_
 #define FLOWTIER_OFFLOAD_BPF_WHOLE_TABLE_H_
 
-#include <array>
 #include <cstdint>
-#include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/types/span.h"
 #include "datapath/model/rule.h"
-#include "offload/bpf/address_index.h"
 #include "offload/bpf/maps.h"
-#include "offload/bpf/near_indices.h"
-#include "offload/bpf/shared_memory.h"
-#include "offload/bpf/whole_lines.h"
+#include "offload/bpf/table/packed_table.h"
 
 namespace flowtier {
 
 class WholeTable {
  public:
-  using Line = uint32_t;  // An entry. Never zero.
+  using Id = uint32_t;  // Of an entry. They are kept low.
 
   enum class Ttl : uint8_t { kAny, kLasts, kExpires };
 
-  static constexpr size_t kMostSubtables = FT_WHOLE_SUBTABLES - 1;
+  static constexpr size_t kMostSubtables = PackedTable::kMostSubtables;
 
-  static bool FitsRule(const FlowKey& mask);
-  static bool FitsOutcome(const FlowKey& mask);
+  // An empty table, in one of the programs' FT_WHOLE_TABLES places. Its entries stay there until
+  // they are freed, however this process ends.
+  WholeTable(BpfMaps& maps, const TableMemory& memory, uint32_t place);
 
-  // An empty table, in one of the programs' FT_WHOLE_TABLES places, that suits rules like these.
-  // It stays there until Release, however this process ends.
-  static absl::StatusOr<std::unique_ptr<WholeTable>> Create(BpfMaps& maps, uint32_t place,
-                                                            size_t capacity,
-                                                            absl::Span<const RulePtr> rules);
-  void Release() const { lines_.Release(); }
-
-  // For these rules, and so many outcomes. A subtable is never given up, so a table can run out.
-  bool HasRoom(absl::Span<const RulePtr> rules, size_t outcomes) const;
-
-  Line AddRule(const RuleSpec& rule, uint32_t action_class);
-  Line FindRule(const RuleSpec& rule) const;
-  uint32_t ClassOf(Line rule) const { return At(rule).value; }
+  absl::StatusOr<Id> AddRule(const RuleSpec& rule, uint32_t action_class);
+  std::optional<Id> FindRule(const RuleSpec& rule) const;
+  uint32_t ClassOf(Id rule) const { return At(rule).value; }
   // The bits that any of its rules has matched on.
   const FlowKey& Matched() const { return matched_; }
 
-  // Gives it an address index, with no rule in it yet, if most of its rules suit one and there is
-  // memory. At most once, with all its rules, and before any port has it.
-  void MakeAddressIndex(absl::Span<const Line> rules);
-  // For a rule that no generation in use is too old to have. If it gets a slot, `note` is told
-  // where its packed counter is before that starts counting.
-  void AddToIndex(Line rule, absl::FunctionRef<void(MapWord)> note) {
-    if (IsAlive(rule)) address_index_.AddToIndex(rule, note);
-  }
+  absl::StatusOr<Id> AddOutcome(const Match& guard, uint32_t action_class, Ttl ttl,
+                                uint32_t first_step);
 
-  // Zero if it has no line left, or no subtable for the guard's mask.
-  Line AddOutcome(const Match& guard, uint32_t action_class, Ttl ttl, uint32_t first_step);
+  // For an entry that no generation in use is too old to have: lets packets find and count it
+  // without its record.
+  void Settle(Id entry);
+  // For a settled entry, which many packets meet. It needs the controller's lock.
+  void CountPerCpu(Id entry);
 
-  void Remove(Line line);
-  bool IsAlive(Line line) const { return At(line).died == kAlive; }
-  void Unlink(Line line);
-  void Free(Line line);
+  void Remove(Id entry);
+  bool IsAlive(Id entry) const { return At(entry).died == kAlive; }
+  void Unlink(Id entry) { TableOf(entry).Erase(records_.At(entry)); }
+  void Free(Id entry) { records_.Free(records_.At(entry)); }
 
-  // Closes the generation.
-  void Advance() { ++next_generation_; }
+  // Closes the generation. False if that was the last.
+  bool Advance() { return ++next_generation_ < kAlive - 1; }
   // What puts the last closed one in force at a port.
   ft_whole For(PortNumber port) const;
 
-  // A port's shortcut to one of its outcomes, or zero if that is not fit to be one.
-  ft_shortcut Shortcut(Line outcome) const;
+  Counts Read(Id entry) const { return memory_.Read(records_.At(entry)); }
+  MapWord LocateCounts(Id entry) const { return memory_.arena.Locate(records_.At(entry)); }
 
-  // An indexed rule's counts may fall short for a moment, even of an earlier reading.
-  Counts Read(Line line) const;
-  MapWord LocateCounts(Line line) const {
-    return lines_.Locate(line, offsetof(ft_whole_entry, packets));
-  }
-
-  Line FirstLine() const { return ft_whole_home(0, header_.buckets); }
+  // See PackedTable.
+  void Observe(Id outcome, uint64_t packets);
+  void Reorder() { outcomes_.Reorder(); }
+  bool Compact() { return rules_.Compact() || outcomes_.Compact(); }
 
  private:
   static constexpr uint32_t kAlive = UINT32_MAX;
 
-  struct Subtable {
-    RuleSpec shape;  // Its priority and mask.
-    uint32_t class_mask = 0;
-  };
+  ft_record& At(Id entry) const { return memory_.Record(records_.At(entry)); }
+  PackedTable& TableOf(Id entry) { return is_outcome_[entry] ? outcomes_ : rules_; }
+  absl::StatusOr<Id> Add(PackedTable& table, const SubtableShape& shape, const TableEntry& entry);
 
-  WholeTable(BpfMaps& maps, uint32_t place, size_t capacity);
-
-  ft_whole_entry& At(Line line) const { return lines_[line].entry; }
-  // The subtable's id, or zero.
-  uint32_t FindSubtable(uint32_t list, uint16_t priority, const FlowKey& mask,
-                        uint32_t class_mask) const;
-  uint32_t AddSubtable(uint32_t list, uint16_t priority, const FlowKey& mask, uint32_t class_mask);
-  ft_whole_entry Pack(uint32_t subtable, const FlowKey& key, uint32_t class_word) const;
-  uint32_t BucketOf(const ft_whole_entry& entry) const;
-  uint32_t& Head(uint32_t bucket) const;
-  Line Link(ft_whole_entry entry, uint32_t value);
-  void AddToPrefilter(const Match& match, uint32_t subtable);
-  void NoteIfHigher(const ft_whole_entry& rule);
-
-  BpfMaps& maps_;
+  const TableMemory& memory_;
   const uint32_t place_;
-  ft_whole_table& header_;
-  WholeLines lines_;
-  NearIndices entries_;  // From the first line.
-  AddressIndex address_index_;
+  RecordPool records_{memory_};
+  PackedTable rules_;
+  PackedTable outcomes_;
+  std::vector<bool> is_outcome_;  // By id.
   uint32_t next_generation_ = 1;
-  std::array<std::vector<Subtable>, 2> subtables_;  // Of each list, by id.
   FlowKey matched_;
-  uint64_t unfiltered_ = 0;
 };
 
 }  // namespace flowtier

@@ -154,7 +154,6 @@ absl::Status Tunnels::SetUp(uint32_t kind, Shared& device) {
 }
 
 void Tunnels::SurveyUnderlay() {
-  const bool vxlan = devices_.lower_bound(FT_GENEVE) != devices_.begin();
   std::vector<TunnelSpec> tunnels;
   for (const PortId id : ports_) tunnels.push_back(*states_.at(id).tunnel);
   underlay_.Survey(tunnels);
@@ -167,7 +166,7 @@ void Tunnels::SurveyUnderlay() {
   }
   xdp_underlay_ = !xdp_ports.empty();
   table_.SetEndpoints(xdp_ports, underlay_.Addresses());
-  context_.maps.SetVxlanInUse(vxlan);
+  context_.maps.SetUdpTunnelsInUse(devices_.lower_bound(FT_GRE) != devices_.begin());
   if (const absl::Status status = context_.programs.WatchTunnels(Any()); !status.ok()) {
     spdlog::warn("bad tunnel headers will not be counted: {}", std::string(status.message()));
   }
@@ -184,12 +183,12 @@ void Tunnels::Describe(PortId id) {
   const std::string to_send = underlay_.WhyNeedsStack(tunnel, NameOf(tunnel.DeviceKind()));
   const std::string to_receive =
       to_send.empty() ? underlay_.WhyNeedsStackToReceive(tunnel) : to_send;
-  if (tunnel.type == TunnelType::kVxlan) {
+  if (tunnel.type != TunnelType::kGre) {
     state.no_xdp_egress = to_send;
     state.no_xdp_ingress =
         xdp_underlay_ ? to_receive : "no port with the xdp hook has an IP address";
   } else {
-    state.no_xdp_egress = state.no_xdp_ingress = "XDP has no tunnel but VXLAN";
+    state.no_xdp_egress = state.no_xdp_ingress = "XDP has no GRE";
   }
   const auto underlay = states_.find(hw_underlay_);
   if (underlay == states_.end()) {

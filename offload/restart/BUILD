@@ -3,7 +3,7 @@ load("//bazel:cc.bzl", "cc_library")
 package(default_visibility = [
     "//controller:__subpackages__",
     "//offload:__pkg__",
-    "//offload/bpf:__pkg__",
+    "//offload/bpf:__subpackages__",
     "//offload/flower:__pkg__",
     "//tests:__subpackages__",
 ])

@@ -22,15 +22,12 @@ struct MapWord {
 
 // The stored form. Changing it takes a new version of the file.
 struct CountNote {
-  static constexpr int kPackedByteBits = 22;
-  static Counts InPackedCounter(uint32_t packed) {
-    return {packed >> kPackedByteBits, packed % (1U << kPackedByteBits)};
-  }
-
   uint64_t total;  // A packed CounterKey.
-  MapWord counts;  // 64 bits of packets, then of bytes.
-  MapWord packed;  // 32 bits of further counts. They move to the others, so read those first.
+  MapWord counts;  // An ft_totals or, from version 1, only its packets and bytes.
+  MapWord packed;  // From version 1: 10 bits of further packets, above 22 of bytes.
   DurableCounts harvested;
+
+  bool has_totals;  // Since version 2.
 };
 
 }  // namespace flowtier

@@ -6,7 +6,7 @@
 namespace flowtier {
 namespace {
 
-constexpr uint32_t kJournalVersion = 2;
+constexpr uint32_t kJournalVersion = 3;
 constexpr uint32_t kVersion1Bytes = 336;
 static_assert(sizeof(FlowRecord) == 352 && offsetof(FlowRecord, stage) == kVersion1Bytes &&
               std::is_trivially_copyable_v<FlowRecord>);

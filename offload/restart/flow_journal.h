@@ -22,7 +22,7 @@ namespace flowtier {
 
 // The stored form. Changing it, or the layout of the key, takes a new version of the file.
 struct FlowRecord {
-  // Two 64-bit words in an array map, for packets and bytes.
+  // In an array map: an ft_totals or, from version 1, only its packets and bytes.
   struct InMap {
     uint32_t id;
     uint64_t offset;
@@ -49,11 +49,11 @@ struct FlowRecord {
   uint16_t rule_count;             // With more than fit, none is given.
   std::array<uint32_t, 15> rules;  // The low bits of their ids.
 
-  // Since version 2. The ids mean something only among the notes of one map. Zero is none.
-  uint32_t stage;
+  // Since version 3.
+  uint32_t stage;  // Zero is none.
   uint32_t next_stage;
-  uint32_t more_counts;  // Like those of `map`, for further processors,
-  uint32_t stride;       // each this many bytes after the last.
+  uint32_t stages_of;  // Those ids mean something only among the notes that have the same here.
+  bool has_totals;
 };
 
 class FlowJournal;

@@ -1,18 +1,17 @@
 load("//bazel:bpf.bzl", "bpf_skeleton")
 load("//bazel:cc.bzl", "cc_binary")
 
-# Another release of the daemon, to upgrade to and from. Its BPF table has the counters at the start
-# of a record, and a different hash. The linker takes its object in place of the library's.
+# Another release of the daemon, to upgrade to and from. Its BPF table has its counters elsewhere,
+# and a different hash. The linker takes its objects in place of the libraries'.
 
 genrule(
     name = "other_layout",
-    srcs = ["//bpf:layout.h"],
+    srcs = ["//bpf:table/layout.h"],
     outs = ["layout.h"],
     cmd = """
-sed -e '/^struct ft_flow {/,/^};/{/union {/,/__u64 bytes;/d}' \\
-    -e 's/^struct ft_flow {/& union { __u64 packets, counted_in; }; __u64 bytes;/' \\
-    -e 's/(sum + mask_id)/(sum + 3 * mask_id)/' $< > $@
-grep -q 'ft_flow { union' $@ && grep -q '3 . mask_id' $@
+sed -e 's/margin.2 \\* FT_LINE_WORDS./margin[4 * FT_LINE_WORDS]/' \\
+    -e 's/hash >> 24 |/hash >> 23 |/' $< > $@
+grep -q 'margin.4' $@ && grep -q 'hash >> 23' $@
 """,
 )
 
@@ -22,10 +21,12 @@ genrule(
     srcs = [
         "//bpf:switch.bpf.c",
         "//offload/bpf:bpf_unit",
+        "//offload/bpf/table:table_unit",
     ],
     outs = [
         "switch.bpf.c",
         "bpf_unit.cc",
+        "table_unit.cc",
     ],
     cmd = """
 for source in $(SRCS); do
@@ -50,6 +51,7 @@ cc_binary(
     srcs = [
         "bpf_unit.cc",
         "layout.h",
+        "table_unit.cc",
     ],
     visibility = ["//tests:__subpackages__"],
     deps = [

@@ -8,11 +8,17 @@ package(
     default_visibility = ["//tools/bench:__subpackages__"],
 )
 
+exports_files(
+    ["wire_layout.h"],
+    visibility = ["//tools/bench/rig:__pkg__"],
+)
+
 cc_library(
     name = "basics",
     hdrs = [
         "flows.h",
         "spread.h",
+        "wire_layout.h",
     ],
     deps = [
         "//tools/frames",

@@ -77,9 +77,10 @@ cc_library(
     copts = TEST_COPTS,
     deps = [
         ":traffic",
+        "//bpf:table_layout",
         "//datapath/base:posix",
-        "//datapath/model",
-        "//offload/bpf",
+        "//offload/bpf/base",
+        "//offload/restart",
         "@system//:absl",
     ],
 )

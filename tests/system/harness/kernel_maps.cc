@@ -2,14 +2,16 @@
 
 #include <bpf/bpf.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "bpf/table/layout.h"
 #include "datapath/base/posix.h"
-#include "offload/bpf/libbpf.h"
+#include "offload/bpf/base/libbpf.h"
+#include "offload/restart/count_note.h"
 #include "tests/system/harness/must.h"
 
 namespace flowtier {
@@ -29,30 +31,30 @@ Descriptor OpenMap(pid_t daemon, const std::string& name) {
   return Must<Descriptor>(absl::NotFoundError("the daemon has no map " + name));
 }
 
-template <typename Element>
-Element Read(const Descriptor& map, uint32_t index) {
-  Element element;
-  if (bpf_map_lookup_elem(map.Get(), &index, &element) != 0) Must(SystemError("read a map"));
-  return element;
-}
-
 }  // namespace
 
-uint32_t TableId(pid_t daemon) { return MapInfo(OpenMap(daemon, "flows").Get()).id; }
+uint32_t TableId(pid_t daemon) { return MapInfo(OpenMap(daemon, "cpu_counters").Get()).id; }
 
 bool MapExists(uint32_t id) { return static_cast<bool>(Descriptor(bpf_map_get_fd_by_id(id))); }
 
-std::vector<std::vector<FlowKey>> ReadBuckets(pid_t daemon) {
-  const Descriptor flows = OpenMap(daemon, "flows");
-  std::vector<std::vector<FlowKey>> buckets(MapInfo(flows.Get()).max_entries);
-  for (uint32_t i = 0; i < buckets.size(); ++i) {
-    for (ft_link link = Read<ft_flow>(flows, i).first; link != 0;) {
-      const auto flow = Read<ft_flow>(flows, i + link - 1);
-      std::ranges::copy(flow.key, buckets[i].emplace_back().words);
-      link = flow.next;
+// An outcome has a note for each of several totals.
+int CountSettledRules(const std::string& state_dir) {
+  std::ifstream file(state_dir + "/tables", std::ios::binary);
+  file.seekg(sizeof(MappedFile::Header));
+  std::map<uint32_t, std::map<uint64_t, int>> notes;  // By map and offset.
+  for (CountNote note; file.read(reinterpret_cast<char*>(&note), sizeof(note));) {
+    if (note.total != 0) ++notes[note.counts.map_id][note.counts.Offset()];
+  }
+  int settled = 0;
+  for (const auto& [id, offsets] : notes) {
+    const Descriptor map(bpf_map_get_fd_by_id(id));
+    const auto memory = Mapping::Create(MapInfo(map.Get()).value_size, map.Get());
+    if (!memory.ok()) continue;  // Its entries have gone meanwhile.
+    for (const auto& [offset, count] : offsets) {
+      settled += count == 1 && memory->At<ft_totals>(offset)->more != 0 ? 1 : 0;
     }
   }
-  return buckets;
+  return settled;
 }
 
 }  // namespace flowtier

@@ -5,19 +5,18 @@
 
 #include <sys/types.h>
 
-#include <vector>
-
-#include "datapath/model/key.h"
+#include <cstdint>
+#include <string>
 
 namespace flowtier {
 
-// The id of the map that has its flows.
+// The id of a map that has counts of its flows.
 uint32_t TableId(pid_t daemon);
 bool MapExists(uint32_t id);
 
-// For each hash bucket, the narrow words of its flows' masked keys. The daemon must be changing
-// nothing.
-std::vector<std::vector<FlowKey>> ReadBuckets(pid_t daemon);
+// How many of its whole tables' rules count in their slots, or have. No call tells, but its notes
+// for the next daemon do.
+int CountSettledRules(const std::string& state_dir);
 
 }  // namespace flowtier
 

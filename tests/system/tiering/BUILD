@@ -27,7 +27,6 @@ kernel_test(
         ":tiering_suite",
         "//tests/system/harness:bpf_placements",
         "//tests/system/harness:fixture",
-        "//tests/system/harness:kernel_maps",
         "@system//:absl",
         "@system//:gtest_main",
     ],

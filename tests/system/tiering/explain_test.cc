@@ -1,15 +1,12 @@
 // Explain: the rules that a packet meets, its tier, and each reason that it is in no faster one.
 // The reasons of `tc` and `hw` are with those tiers' tests.
 
-#include <map>
-#include <numeric>
 #include <string>
 #include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/system/harness/fixture.h"
-#include "tests/system/harness/kernel_maps.h"
 #include "tests/system/harness/load.h"
 
 namespace flowtier {
@@ -215,45 +212,6 @@ TEST_F(ExplainTest, TableWhoseRecordsAreAllDrainingSaysSo) {
     Write(fill);
     return absl::StrContains(WhyNot("xdp", "in_port=1,arp"), "withdrawn flows to drain");
   });
-}
-
-// The hash has a secret seed, so the test learns which flows collide by trying thousands.
-TEST_F(ExplainTest, FlowWhoseBucketIsFullSaysSoAndIsForwardedAllTheSame) {
-  Start(Ahead(kBpf), {"--bpf-flows=512"});
-  AddHosts(2);
-  const auto rules_for = [](const std::vector<uint16_t>& ports) {
-    std::string rules;
-    for (const uint16_t port : ports) {
-      absl::StrAppend(&rules, "in_port=1,udp,tp_dst=", port, " actions=output:2\n");
-    }
-    return rules;
-  };
-  std::map<size_t, std::vector<uint16_t>> by_bucket;
-  std::vector<uint16_t> colliding;
-  for (uint16_t first = 1; colliding.empty(); first += 100) {
-    std::vector<uint16_t> ports(100);
-    std::iota(ports.begin(), ports.end(), first);
-    SetRules(rules_for(ports));
-    for (size_t i = 0; const auto& keys : ReadBuckets(testbed().daemon().pid())) {
-      std::vector<uint16_t>& known = by_bucket[i++];
-      for (const FlowKey& key : keys) known.push_back(ntohs(key.tp_dst));
-      if (known.size() > FT_MAX_CHAIN) colliding = known;
-    }
-    ASSERT_LT(first, 60'000);
-  }
-
-  const uint16_t last = colliding[FT_MAX_CHAIN];
-  colliding.resize(FT_MAX_CHAIN);
-  Eventually("the flows of the search have drained, and the bucket is full", [&] {
-    SetRules("");
-    SetRules(rules_for(colliding));
-    return TierStatus("xdp").flows() == FT_MAX_CHAIN;
-  });
-  colliding.push_back(last);
-  SetRules(rules_for(colliding));
-  const Frame frame = BuildFrame({.dst_port = last});
-  ExpectCarried("user", {1, frame}, {{2, frame}});
-  AwaitReason(absl::StrCat("in_port=1,udp,tp_dst=", last), "its hash bucket is full");
 }
 
 TEST_F(ExplainTest, GenericXdpCannotEditForTheHost) {

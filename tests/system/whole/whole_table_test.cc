@@ -174,20 +174,20 @@ TEST_P(WholeTableTest, WritesApplyWholeAndInPlaceWhileNoPacketMisses) {
   }
   EXPECT_EQ(Maps(), maps);
 
-  // This many do not fit, so the table is made anew, in two parts instead of one.
+  // For so many, the table is made anew, and needs another part.
   std::vector<std::string> more;
   for (int i = 0; i < Scaled(30'000, 0); ++i)
     more.push_back("ip,nw_src=" + Blocked(1 << 16 | i) + " actions=drop");
   if (!more.empty()) {
     Upserts(more);
-    Eventually("the old table is freed",
-               [&] { return api().GetStatus().ok() && !std::ranges::includes(Maps(), maps); });
-    EXPECT_EQ(Maps().size(), maps.size() + 1);
+    EXPECT_GT(Maps().size(), maps.size());
   }
   const std::vector<Frame> arrived = stream.Stop();
   EXPECT_EQ(arrived.size(), stream.next());
   EXPECT_EQ(Packets().In(tier()), stream.next());
   EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), stream.next());
+  SetRules("");
+  Eventually("its memory is given back", [&] { return api().GetStatus().ok() && Maps() == maps; });
 }
 
 TEST_P(WholeTableTest, NewAddressesPassAndAreCountedWhileNoDaemonRuns) {
@@ -214,12 +214,12 @@ TEST_P(WholeTableTest, NewAddressesPassAndAreCountedWhileNoDaemonRuns) {
 }
 
 TEST_P(WholeTableTest, EachPartOfALargeTableDropsAndIsCountedByTheNextDaemon) {
-  constexpr int kRules = 25'000;
+  constexpr int kRules = 60'000;
   AddHosts(2);
   SpoilDaemon();
   const size_t maps_before = Maps().size();
   SetRules(Blocklist(kRules));
-  ASSERT_EQ(Maps().size(), maps_before + 2);
+  ASSERT_GE(Maps().size(), maps_before + 2);
   Must(testbed().daemon().Stop(SIGKILL));
   for (int i = 0; i < kRules; i += 250) host(1).Send(BuildFrame({.src = Blocked(i)}));
   const Frame allowed = BuildFrame({.src = Blocked(kRules)});

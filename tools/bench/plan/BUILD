@@ -10,11 +10,6 @@ package(
     ],
 )
 
-exports_files(
-    ["wire_layout.h"],
-    visibility = ["//tools/bench/rig:__pkg__"],
-)
-
 cc_library(
     name = "plan",
     srcs = [
@@ -31,7 +26,6 @@ cc_library(
         "plan.h",
         "scenario.h",
         "stateful_workloads.h",
-        "wire_layout.h",
         "workload.h",
     ],
     deps = [

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tools/bench/plan/wire_layout.h"
+#include "tools/bench/wire_layout.h"
 
 namespace flowtier::bench {
 

@@ -1,7 +1,10 @@
 #include "tools/bench/plan/edge_workloads.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
@@ -38,6 +41,25 @@ std::vector<Prefix> RandomPrefixes(size_t count, std::mt19937& random, auto leng
 
 std::string Prefix::Text() const { return absl::StrCat(Dotted(address), "/", length); }
 
+ft_wire_packet Ipv6PacketFrom(uint32_t address) {
+  const uint64_t scattered = address * 0x9e3779b97f4a7c15;
+  return {.source = htonl(address),
+          .destination = static_cast<uint32_t>(scattered >> 32),
+          .source_port = static_cast<uint16_t>(scattered >> 16),
+          .destination_port = static_cast<uint16_t>(scattered)};
+}
+
+std::string Ipv6Source(const ft_wire_packet& packet) {
+  std::array<uint8_t, 16> address = {0xfd};
+  std::memcpy(&address[4], &packet, 12);
+  std::array<char, INET6_ADDRSTRLEN> text;
+  return inet_ntop(AF_INET6, address.data(), text.data(), text.size());
+}
+
+std::string Prefix::Host(bool ipv6) const {
+  return ipv6 ? Ipv6Source(Ipv6PacketFrom(address)) : Dotted(address);
+}
+
 uint32_t Prefix::RandomAddress(std::mt19937& random) const {
   return address | static_cast<uint32_t>(uint64_t{random()} >> length);
 }
@@ -67,10 +89,13 @@ std::string RouterRules(const std::vector<Prefix>& routes) {
   return rules;
 }
 
-std::string BlocklistRules(const std::vector<Prefix>& blocked) {
-  std::string rules = "priority=0 actions=host\n";
-  for (const Prefix& source : blocked) {
-    absl::StrAppend(&rules, "ip,nw_src=", source.Text(), " actions=drop\n");
+std::string BlocklistRules(const std::vector<Prefix>& hosts, const char* action, int priority,
+                           bool ipv6) {
+  std::string rules;
+  for (const Prefix& source : hosts) {
+    absl::StrAppend(&rules, "priority=", priority,
+                    ipv6 ? ",ipv6,ipv6_src=" : ",ip,nw_src=", source.Host(ipv6),
+                    " actions=", action, "\n");
   }
   return rules;
 }

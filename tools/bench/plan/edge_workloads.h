@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "tools/bench/wire_layout.h"
+
 namespace flowtier::bench {
 
 inline constexpr int kNextHops = 16;
@@ -15,8 +17,15 @@ inline constexpr const char* kGatewayMac = "02:00:00:00:00:fe";
 inline constexpr const char* kSenderMac = "02:00:00:00:00:01";
 inline constexpr const char* kReceiverMac = "02:00:00:00:00:02";
 
+// The packet from the IPv6 address that stands for an IPv4 one, and that address. All but its first
+// 32 bits depend on the other.
+ft_wire_packet Ipv6PacketFrom(uint32_t address);
+std::string Ipv6Source(const ft_wire_packet& packet);
+
 struct Prefix {
   std::string Text() const;
+  // Of a single address.
+  std::string Host(bool ipv6) const;
   uint32_t RandomAddress(std::mt19937& random) const;
 
   uint32_t address;
@@ -34,7 +43,8 @@ std::vector<Prefix> RandomRoutes(size_t count, std::mt19937& random);
 std::vector<Prefix> RandomHosts(size_t count, std::mt19937& random);
 
 std::string RouterRules(const std::vector<Prefix>& routes);
-std::string BlocklistRules(const std::vector<Prefix>& blocked);
+std::string BlocklistRules(const std::vector<Prefix>& hosts, const char* action, int priority,
+                           bool ipv6);
 // Between the sender, 10.0.1.2, and the receiver.
 std::string TenantRules();
 

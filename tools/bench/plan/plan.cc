@@ -22,9 +22,10 @@ Names UsualSubjects(const Scenario& scenario) {
   if (action == Action::kNat && measure == kRate) {
     return {"nftables", "flowtier", "ovs-afxdp", "bare-xdp"};
   }
+  if (scenario.IsOverlay()) return {"bridge", "flowtier"};
   if (action == Action::kVxlan) return {"bare-xdp", "flowtier"};
   if (action == Action::kRoute && measure == kRate) return {"linux-router", "flowtier", "bare-xdp"};
-  if (action == Action::kBlock) return {"nftables", "flowtier", "bare-xdp"};
+  if (scenario.Blocks()) return {"nftables", "flowtier", "bare-xdp"};
   if (action == Action::kTenant) return {"router-namespace", "flowtier"};
   if (scenario.HasHosts()) return {"bridge", "flowtier", "ovs-afxdp"};
   if (measure == kNewFlows || measure == kLoad || measure == kChange || measure == kMemory) {
@@ -108,8 +109,9 @@ absl::StatusOr<std::vector<Scenario>> Combinations(const Sweep& sweep) {
   vary("--tap-offloads", &Scenario::tap_offloads, sweep.tap_offloads, has_tap);
   vary("--classbench", &Scenario::classbench, sweep.classbench, has_wire);
   vary("--layer", &Scenario::layer, sweep.layers, has_layer);
-  const bool routes_hosts = std::ranges::any_of(
-      sweep.actions, [](Action it) { return it == Action::kTenant || it == Action::kSnat; });
+  const bool routes_hosts = std::ranges::any_of(sweep.actions, [](Action it) {
+    return it == Action::kTenant || it == Action::kSnat || it == Action::kVxlan;
+  });
   vary("--action", &Scenario::action, sweep.actions, routes_hosts ? +always : +has_wire);
   vary("--traffic", &Scenario::traffic, sweep.traffic, has_wire);
   vary("--size", &Scenario::frame_bytes, sweep.frame_bytes, has_wire);

@@ -21,9 +21,9 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-Frame FrameOf(const ft_wire_packet& packet, bool vary_mac = false) {
-  Frame frame = FrameFrom(0);
-  ft_wire_stamp(frame.data(), &packet, FT_MAC_SINK, vary_mac);
+Frame FrameOf(const ft_wire_packet& packet, Layer layer = Layer::kL3) {
+  Frame frame = FrameFrom(0, 64, FramingOf(layer));
+  ft_wire_stamp(frame.data(), &packet, FT_MAC_SINK, FramingOf(layer));
   return frame;
 }
 
@@ -54,7 +54,8 @@ TEST(PlanTest, SettingsThatDoNotGoTogetherAreNamed) {
 }
 
 TEST(WorkloadTest, EachFlowHasARuleOfItsOwnAtEveryLayer) {
-  for (const Layer layer : {Layer::kL2, Layer::kL3, Layer::kL4}) {
+  for (const Layer layer :
+       {Layer::kL2, Layer::kL3, Layer::kL4, Layer::kIpv6, Layer::kTagged, Layer::kMasks}) {
     const Workload workload = MakeWorkload({.flows = 50, .layer = layer}).value();
     Tables tables;
     for (const RuleLine& line : std::vector(ParseRuleFile(workload.rules, "rules").value())) {
@@ -62,7 +63,7 @@ TEST(WorkloadTest, EachFlowHasARuleOfItsOwnAtEveryLayer) {
     }
     std::set<RulePtr> met;
     for (size_t i = 0; i < 50; ++i) {
-      const FlowKey key = KeyOf(FrameOf(workload.trace[i], layer == Layer::kL2), kIn);
+      const FlowKey key = KeyOf(FrameOf(workload.trace[i], layer), kIn);
       met.insert(Translate(*PipelineOf(tables), key).verdict.rules.at(0));
     }
     EXPECT_EQ(met.size(), 50) << NameOf(layer);

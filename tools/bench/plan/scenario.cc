@@ -36,18 +36,31 @@ absl::Status Scenario::Check() const {
   if ((action == Action::kSnat || action == Action::kBalance) && layer != Layer::kL3) {
     return refuse(NameOf(action), " has its own packets, and takes no layer");
   }
-  if (IsEdge() && (topology != Topology::kPort || !classbench.empty() || layer != Layer::kL3)) {
+  if ((layer == Layer::kIpv6 || layer == Layer::kTagged) &&
+      (!IsClosedLoop() || topology != Topology::kPort ||
+       (action != Action::kForward && action != Action::kMac && !Blocks()))) {
+    return refuse(NameOf(layer), " frames only circle from port to port, with forward or mac");
+  }
+  if (layer == Layer::kMasks && (IsStateful() || measure == Measure::kChange)) {
+    return refuse("the layer masks has rules of its own");
+  }
+  if (action == Action::kNextHop && !classbench.empty()) {
+    return refuse("next-hop takes no ClassBench file");
+  }
+  const bool usual_layer = layer == Layer::kL3 || (Blocks() && layer == Layer::kIpv6);
+  if (IsEdge() && (topology != Topology::kPort || !classbench.empty() || !usual_layer)) {
     return refuse(NameOf(action), " is measured from port to port, with its own rules");
   }
-  if (HasHosts()
-          ? action != Action::kForward && action != Action::kSnat && action != Action::kTenant
-          : action == Action::kTenant) {
+  if (HasHosts() ? action != Action::kForward && action != Action::kSnat &&
+                       action != Action::kTenant && !IsOverlay()
+                 : action == Action::kTenant) {
     return refuse(
-        "measures between containers take the action forward, snat or tenant, and only they take "
+        "measures between containers take the action forward, snat, vxlan or tenant, and only they "
+        "take "
         "tenant");
   }
-  if (action == Action::kBlock && measure != Measure::kRate) {
-    return refuse("block has no ", NameOf(measure), ", only a rate");
+  if (Blocks() && measure != Measure::kRate) {
+    return refuse(NameOf(action), " has no ", NameOf(measure), ", only a rate");
   }
   for (const Width width : widths) {
     if (width.cores > 1 && !IsClosedLoop()) {

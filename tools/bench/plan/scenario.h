@@ -14,18 +14,20 @@
 namespace flowtier::bench {
 
 enum class Topology : uint8_t { kPort, kPvp, kContainer, kDrop };
-enum class Layer : uint8_t { kL2, kL3, kL4 };
+enum class Layer : uint8_t { kL2, kL3, kL4, kIpv6, kTagged, kMasks };
 enum class Traffic : uint8_t { kUniform, kZipf, kChurn };
 enum class Action : uint8_t {
   kForward,
   kMac,
   kVlan,
+  kNextHop,
   kNat,
   kSnat,
   kBalance,
   kVxlan,
   kRoute,
   kBlock,
+  kBlockExcept,
   kTenant,
 };
 enum class Measure : uint8_t {
@@ -46,11 +48,11 @@ enum class Measure : uint8_t {
 
 // In the order of the values.
 constexpr auto NamesOf(Topology) { return std::array{"port", "pvp", "container", "drop"}; }
-constexpr auto NamesOf(Layer) { return std::array{"l2", "l3", "l4"}; }
+constexpr auto NamesOf(Layer) { return std::array{"l2", "l3", "l4", "ipv6", "tagged", "masks"}; }
 constexpr auto NamesOf(Traffic) { return std::array{"uniform", "zipf", "churn"}; }
 constexpr auto NamesOf(Action) {
-  return std::array{"forward", "mac",   "vlan",  "nat",   "snat",
-                    "balance", "vxlan", "route", "block", "tenant"};
+  return std::array{"forward", "mac",   "vlan",  "next-hop", "nat",          "snat",
+                    "balance", "vxlan", "route", "block",    "block-except", "tenant"};
 }
 constexpr auto NamesOf(Measure) {
   return std::array{"rate",      "zero-loss", "latency",   "cpu",  "tcp",    "tcp-rr", "short-tcp",
@@ -104,6 +106,9 @@ struct Scenario {
   bool OpensConnections() const { return IsStateful() && measure == Measure::kNewFlows; }
   // Whether its rules and rig are the action's own, whatever the layer.
   bool IsEdge() const { return action >= Action::kVxlan; }
+  // Whether each of the hosts has a switch of its own, with a tunnel between those.
+  bool IsOverlay() const { return HasHosts() && action == Action::kVxlan; }
+  bool Blocks() const { return action == Action::kBlock || action == Action::kBlockExcept; }
   // Whether the frames circle, so that no generator needs a processor.
   bool IsClosedLoop() const {
     return topology != Topology::kDrop &&

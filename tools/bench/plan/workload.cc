@@ -8,6 +8,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "datapath/base/status_macros.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/plan/classbench.h"
@@ -20,7 +21,20 @@ namespace {
 constexpr uint32_t kFirstServer = 0xc6120000;  // 198.18.0.0.
 constexpr uint32_t kServers = 256;
 
+constexpr size_t kExceptions = 100;
+
+// For the layer `masks`: what the flows' rules match in turn, besides the source address.
+constexpr std::array kShapes = {"ip",
+                                "udp",
+                                "udp,tp_dst=$1",
+                                "udp,tp_src=1000",
+                                "ip,nw_dst=$0",
+                                "udp,nw_dst=$0/24,tp_dst=$1",
+                                "ip,dl_dst=02:00:00:00:00:00/ff:ff:ff:ff:ff:f0",
+                                "ip,nw_tos=0"};
+
 ft_wire_packet PacketOf(uint32_t flow, Layer layer) {
+  if (layer == Layer::kIpv6) return Ipv6PacketFrom(kFirstSource + flow);
   return {.source = htonl(kFirstSource + flow),
           .destination = inet_addr(kServiceAddress),
           .source_port = htons(layer == Layer::kL4 ? 1024 + flow % 60'000 : 1000),
@@ -35,6 +49,15 @@ std::string MatchOf(const ft_wire_packet& packet, Layer layer) {
                            source >> 8 & 0xff, source & 0xff);
   }
   if (layer == Layer::kL3) return "ip,nw_src=" + Dotted(source);
+  if (layer == Layer::kIpv6) return "ipv6,ipv6_src=" + Ipv6Source(packet);
+  if (layer == Layer::kTagged)
+    return absl::StrCat("dl_vlan=", kVlan, ",ip,nw_src=", Dotted(source));
+  if (layer == Layer::kMasks) {
+    const size_t shape = source % kShapes.size();
+    return absl::StrCat("priority=", 100 + shape, ",",
+                        absl::Substitute(kShapes[shape], kServiceAddress, kServicePort),
+                        ",nw_src=", Dotted(source));
+  }
   return absl::StrCat("udp,nw_src=", Dotted(source), ",nw_dst=", Dotted(ntohl(packet.destination)),
                       ",tp_src=", ntohs(packet.source_port),
                       ",tp_dst=", ntohs(packet.destination_port));
@@ -70,9 +93,10 @@ std::vector<uint32_t> Order(uint32_t flows, Traffic traffic, std::mt19937& rando
   return order;
 }
 
-void AddRules(const Scenario& scenario, const std::string& match, std::string& rules) {
+void AddRules(const Scenario& scenario, const std::string& match, uint32_t flow,
+              std::string& rules) {
   const std::string last_hop =
-      scenario.topology == Topology::kDrop ? "drop" : ActionsFor(scenario.action);
+      scenario.topology == Topology::kDrop ? "drop" : ActionsFor(scenario.action, flow);
   absl::StrAppend(&rules, "in_port=", kIn, ",", match,
                   " actions=", scenario.HasGuest() ? absl::StrCat("output:", kGuest) : last_hop,
                   "\n");
@@ -124,7 +148,7 @@ absl::StatusOr<std::vector<ft_wire_packet>> FromClassBench(const Scenario& scena
   ASSIGN_OR_RETURN(const std::vector<Filter> filters, ReadClassBench(scenario.classbench));
   for (int priority = 65535; const Filter& filter : filters) {
     for (const std::string& match : filter.Matches()) {
-      AddRules(scenario, absl::StrCat("priority=", priority, ",", match), rules);
+      AddRules(scenario, absl::StrCat("priority=", priority, ",", match), 0, rules);
     }
     --priority;
   }
@@ -137,24 +161,42 @@ absl::StatusOr<std::vector<ft_wire_packet>> FromClassBench(const Scenario& scena
 std::vector<ft_wire_packet> FromPrefixes(const Scenario& scenario, std::mt19937& random,
                                          Workload& workload) {
   const bool routes = scenario.action == Action::kRoute;
-  workload.prefixes = (routes ? RandomRoutes : RandomHosts)(scenario.flows, random);
-  workload.rules = (routes ? RouterRules : BlocklistRules)(workload.prefixes);
+  const bool ipv6 = scenario.layer == Layer::kIpv6;
+  const size_t exceptions = scenario.action == Action::kBlockExcept ? kExceptions : 0;
+  workload.prefixes = (routes ? RandomRoutes : RandomHosts)(scenario.flows + exceptions, random);
+  workload.exceptions.assign(workload.prefixes.end() - exceptions, workload.prefixes.end());
+  workload.prefixes.resize(scenario.flows);
+  workload.rules = routes ? RouterRules(workload.prefixes)
+                          : absl::StrCat("priority=0 actions=host\n",
+                                         BlocklistRules(workload.prefixes, "drop", 1, ipv6),
+                                         BlocklistRules(workload.exceptions, "host", 2, ipv6));
   std::vector<ft_wire_packet> packets;
   for (const Prefix& prefix : workload.prefixes) {
     ft_wire_packet& packet = packets.emplace_back(PacketOf(0, scenario.layer));
     (routes ? packet.destination : packet.source) = htonl(prefix.RandomAddress(random));
+    if (ipv6) packet = Ipv6PacketFrom(prefix.address);
   }
   return packets;
 }
 
 }  // namespace
 
-std::string ActionsFor(Action action) {
-  if (action == Action::kVxlan) return absl::StrCat("output:", kTunnel);
-  constexpr std::array kEdits = {"", "mod_dl_dst:02:00:00:00:00:04,", "mod_vlan_vid:5,",
-                                 "mod_dl_dst:02:00:00:00:00:04,"};
+std::string ActionsFor(Action action, uint32_t flow) {
   static_assert(FT_MAC_REWRITTEN == 4);
-  return absl::StrCat(kEdits[static_cast<int>(action)], "output:", kOut);
+  std::string edits;
+  if (action == Action::kMac || action == Action::kNat) edits = "mod_dl_dst:02:00:00:00:00:04,";
+  if (action == Action::kVlan) edits = "mod_vlan_vid:5,";
+  if (action == Action::kNextHop) {
+    edits = absl::StrFormat("dec_ttl,mod_dl_dst:02:%02x:%02x:%02x:%02x:04,", flow >> 16 & 0xff,
+                            flow >> 8 & 0xff, flow & 0xff, flow * 7 & 0xff);
+  }
+  return absl::StrCat(edits, "output:", action == Action::kVxlan ? kTunnel : kOut);
+}
+
+ft_wire_framing FramingOf(Layer layer) {
+  if (layer == Layer::kL2) return FT_WIRE_OWN_MAC;
+  if (layer == Layer::kTagged) return FT_WIRE_TAGGED;
+  return layer == Layer::kIpv6 ? FT_WIRE_IPV6 : FT_WIRE_IPV4;
 }
 
 absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario) {
@@ -168,6 +210,12 @@ absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario) {
           absl::StrFormat("in_port=%1$d actions=output:%2$d\nin_port=%2$d actions=output:%1$d\n",
                           int{kIn}, int{kOut});
     }
+    if (scenario.IsOverlay()) {
+      workload.rules = absl::StrFormat(
+          "in_port=%1$d actions=output:%3$d\nin_port=%3$d actions=output:%1$d\nin_port=%2$d "
+          "actions=host\n",
+          int{kIn}, int{kOut}, int{kTunnel});
+    }
     if (scenario.action == Action::kTenant) workload.rules = TenantRules();
     workload.trace.resize(1);
     return workload;
@@ -175,13 +223,13 @@ absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario) {
   if (!scenario.classbench.empty()) {
     ASSIGN_OR_RETURN(packets, FromClassBench(scenario, random, workload.rules));
   }
-  if (scenario.action == Action::kRoute || scenario.action == Action::kBlock) {
+  if (scenario.action == Action::kRoute || scenario.Blocks()) {
     packets = FromPrefixes(scenario, random, workload);
   }
   if (scenario.IsStateful()) packets = FromConnections(scenario, random, workload);
   while (packets.size() < scenario.flows) {
     packets.push_back(PacketOf(packets.size(), scenario.layer));
-    AddRules(scenario, MatchOf(packets.back(), scenario.layer), workload.rules);
+    AddRules(scenario, MatchOf(packets.back(), scenario.layer), packets.size(), workload.rules);
   }
   Frame frame = FrameFrom(0, scenario.frame_bytes);
   for (ft_wire_packet& packet : packets) SetChecksum(packet, frame);

@@ -11,7 +11,7 @@
 #include "tools/bench/plan/edge_workloads.h"
 #include "tools/bench/plan/scenario.h"
 #include "tools/bench/plan/stateful_workloads.h"
-#include "tools/bench/plan/wire_layout.h"
+#include "tools/bench/wire_layout.h"
 #include "tools/frames/frames.h"
 
 namespace flowtier::bench {
@@ -27,6 +27,7 @@ struct Workload {
   std::string first_match;            // Of the rule that takes the first packet to kOut.
   std::vector<Frame> replies;         // For nat: one for each connection, which establishes it.
   std::vector<Prefix> prefixes;       // For route and block: what the rules are for.
+  std::vector<Prefix> exceptions;     // For block-except: let in before those are looked at.
   uint32_t connections = 0;           // The most that a subject has to track at once.
   int back_ends = 0;  // How many addresses destination NAT shares the connections between.
 };
@@ -34,7 +35,9 @@ struct Workload {
 absl::StatusOr<Workload> MakeWorkload(const Scenario& scenario);
 
 // For the last hop.
-std::string ActionsFor(Action action);
+std::string ActionsFor(Action action, uint32_t flow = 0);
+
+ft_wire_framing FramingOf(Layer layer);
 
 }  // namespace flowtier::bench
 

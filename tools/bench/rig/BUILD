@@ -13,7 +13,7 @@ bpf_skeleton(
     src = "wire.bpf.c",
     hdrs = [
         "bpf_map.h",
-        "//tools/bench/plan:wire_layout.h",
+        "//tools/bench:wire_layout.h",
     ],
 )
 

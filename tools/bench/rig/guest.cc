@@ -13,7 +13,7 @@
 
 #include "datapath/base/status_macros.h"
 #include "tests/lab/veth.h"
-#include "tools/bench/plan/wire_layout.h"
+#include "tools/bench/wire_layout.h"
 
 namespace flowtier::bench {
 namespace {

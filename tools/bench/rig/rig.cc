@@ -17,9 +17,22 @@ absl::Status SetGateway(const lab::Namespace& host, const std::string& address) 
   return host.Ip({GatewayNeighbour(address), "route add default via " + address});
 }
 
+constexpr std::array kUnderlayAddresses = {"192.0.2.1", "192.0.2.2"};
+
+absl::Status AddUnderlay(Rig& rig) {
+  ASSIGN_OR_RETURN(rig.second_switch_ns, lab::Namespace::Create());
+  RETURN_IF_ERROR(lab::AddVeth(rig.switch_ns, *rig.second_switch_ns,
+                               {.port = "out",
+                                .device = "out",
+                                .addresses = {absl::StrCat(kUnderlayAddresses[1], "/24")},
+                                .mtu = 1600}));
+  return rig.switch_ns.Ip({absl::StrCat("address add ", kUnderlayAddresses[0], "/24 dev out")});
+}
+
 // For a subject that edits nothing, the hosts share a subnet.
 absl::Status AddHosts(Rig& rig) {
-  const bool routed = rig.scenario.action != Action::kForward && rig.options.edits;
+  const bool routed =
+      rig.scenario.action != Action::kForward && !rig.scenario.IsOverlay() && rig.options.edits;
   ASSIGN_OR_RETURN(rig.receiver_ns, lab::Namespace::Create());
   lab::VethOptions veth = {
       .port = "in",
@@ -28,10 +41,11 @@ absl::Status AddHosts(Rig& rig) {
       .queues = rig.options.width.queues,
       .offloads = rig.options.for_xdp ? lab::Offloads::kForXdp : lab::Offloads::kDefault};
   RETURN_IF_ERROR(lab::AddVeth(rig.switch_ns, rig.far_ns, veth));
-  veth.port = "out";
+  if (rig.scenario.IsOverlay()) RETURN_IF_ERROR(AddUnderlay(rig));
+  veth.port = rig.scenario.IsOverlay() ? "in" : "out";
   veth.mac = kReceiverMac;
   veth.addresses = {absl::StrCat(Rig::kReceiverAddress, "/24")};
-  RETURN_IF_ERROR(lab::AddVeth(rig.switch_ns, *rig.receiver_ns, veth));
+  RETURN_IF_ERROR(lab::AddVeth(rig.Sites().back().ns, *rig.receiver_ns, veth));
   if (!routed) return absl::OkStatus();
   RETURN_IF_ERROR(SetGateway(rig.far_ns, "10.0.1.1"));
   if (rig.scenario.action == Action::kSnat) {
@@ -87,14 +101,15 @@ absl::StatusOr<std::unique_ptr<Rig>> Rig::Create(const Scenario& scenario, const
     RETURN_IF_ERROR(scenario.HasHosts() ? AddHosts(*rig) : AddWireAndGuest(*rig));
   }
   if (rig->outside != nullptr || scenario.HasHosts()) return rig;
-  const bool echo = scenario.action == Action::kBlock;
+  const bool echo = scenario.Blocks();
   const bool edits = rig->options.edits && scenario.action != Action::kForward && !echo;
   const ft_wire_config config = {
       .first_hop = static_cast<uint8_t>(scenario.HasGuest() ? FT_MAC_GUEST : FT_MAC_SINK),
-      .vary_mac = scenario.layer == Layer::kL2,
+      .framing = FramingOf(scenario.layer),
       .want_edits = edits,
       .want_vxlan = edits && scenario.action == Action::kVxlan,
-      .want_hop = edits && scenario.action == Action::kRoute,
+      .want_hop =
+          edits && (scenario.action == Action::kRoute || scenario.action == Action::kNextHop),
       .echo = echo,
       .once = scenario.OpensConnections(),
       .back_ends = static_cast<uint8_t>(workload.back_ends),
@@ -116,11 +131,17 @@ absl::Status Rig::AddNextHops() const {
   return switch_ns.Ip(commands);
 }
 
+std::vector<Rig::Site> Rig::Sites() const {
+  if (!second_switch_ns)
+    return {{switch_ns, scenario.action == Action::kVxlan ? NextHopAddress(0) : ""}};
+  return {{switch_ns, kUnderlayAddresses[1]}, {*second_switch_ns, kUnderlayAddresses[0]}};
+}
+
 std::vector<Rig::Hop> Rig::Hops() const {
   const std::string& in = ports[kIn - 1];
   const std::string& out = ports[kOut - 1];
   if (scenario.HasHosts()) return {{in, out, FT_MAC_SINK}, {out, in, FT_MAC_GUEST}};
-  const bool drops = scenario.topology == Topology::kDrop || scenario.action == Action::kBlock;
+  const bool drops = scenario.topology == Topology::kDrop || scenario.Blocks();
   if (!scenario.HasGuest()) return {{in, drops ? "" : out, FT_MAC_SINK}};
   return {{in, ports[kGuest - 1], FT_MAC_GUEST}, {ports[kGuest - 1], out, FT_MAC_SINK}};
 }

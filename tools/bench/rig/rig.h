@@ -48,6 +48,13 @@ struct Rig {
   // Gives the switch's namespace an address on the second port, and neighbours there.
   absl::Status AddNextHops() const;
 
+  // The switches: one, or with an overlay the sender's and the receiver's. Each has both ports.
+  struct Site {
+    const lab::Namespace& ns;
+    std::string remote;  // The far end of its tunnel, if it has one.
+  };
+  std::vector<Site> Sites() const;
+
   // The way that frames take through the switch.
   std::vector<Hop> Hops() const;
 
@@ -61,6 +68,7 @@ struct Rig {
   std::unique_ptr<Outside> outside;
   std::unique_ptr<Guest> guest;
   std::unique_ptr<Wire> wire;  // Null between hosts, and with outside devices.
+  std::optional<lab::Namespace> second_switch_ns;
 };
 
 }  // namespace flowtier::bench

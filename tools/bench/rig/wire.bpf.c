@@ -6,8 +6,8 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-#include "tools/bench/plan/wire_layout.h"
 #include "tools/bench/rig/bpf_map.h"
+#include "tools/bench/wire_layout.h"
 
 MAP(tx, BPF_MAP_TYPE_DEVMAP, __u32, 2, 0);  // The second is for the echo.
 MAP(sinks, BPF_MAP_TYPE_PERCPU_ARRAY, struct ft_wire_sink, 1, 0);
@@ -50,7 +50,10 @@ int sink(struct xdp_md* xdp) {
   __u8* frame = frame_of(xdp);
   if (!state || !frame) return XDP_DROP;
   bool edited = frame[5] == FT_MAC_REWRITTEN;
-  if (*(__be16*)(frame + 2 * ETH_ALEN) == bpf_htons(ETH_P_8021Q)) {
+  const __u16 type = config.framing == FT_WIRE_TAGGED ? ETH_P_8021Q
+                     : config.framing == FT_WIRE_IPV6 ? ETH_P_IPV6
+                                                      : ETH_P_IP;
+  if (type != ETH_P_8021Q && *(__be16*)(frame + 2 * ETH_ALEN) == bpf_htons(ETH_P_8021Q)) {
     edited = true;
     __builtin_memmove(frame + 4, frame, 2 * ETH_ALEN);
     if (bpf_xdp_adjust_head(xdp, 4) || !(frame = frame_of(xdp))) return XDP_DROP;
@@ -62,7 +65,7 @@ int sink(struct xdp_md* xdp) {
   }
   if (config.want_hop) edited = edited && frame[22] == FT_WIRE_TTL - 1;
   // Anything else is some device's own chatter.
-  if (*(__be16*)(frame + 2 * ETH_ALEN) != bpf_htons(ETH_P_IP) || frame[0] != 2) return XDP_DROP;
+  if (*(__be16*)(frame + 2 * ETH_ALEN) != bpf_htons(type) || frame[0] != 2) return XDP_DROP;
   if (!edited && (config.want_edits || frame[5] != FT_MAC_SINK)) state->wrong++;
   if (!closed) {
     state->collected++;
@@ -74,7 +77,7 @@ int sink(struct xdp_md* xdp) {
   const __u32 index = (state->first + lap) & config.trace_mask;
   const struct ft_wire_packet* next = bpf_map_lookup_elem(&trace, &index);
   if (!next) return XDP_DROP;
-  ft_wire_stamp(frame, next, config.first_hop, config.vary_mac);
+  ft_wire_stamp(frame, next, config.first_hop, config.framing);
   return bpf_redirect_map(&tx, 0, config.echo ? BPF_F_BROADCAST : 0);
 }
 
@@ -117,7 +120,7 @@ int sink_once(struct xdp_md* xdp) {
   const struct ft_wire_packet* next = bpf_map_lookup_elem(&trace, &index);
   if (!next) return XDP_DROP;
   state->sent++;
-  ft_wire_stamp(frame, next, config.first_hop, config.vary_mac);
+  ft_wire_stamp(frame, next, config.first_hop, config.framing);
   return bpf_redirect_map(&tx, 0, 0);
 }
 

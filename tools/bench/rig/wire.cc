@@ -62,7 +62,7 @@ absl::StatusOr<std::unique_ptr<Wire>> Wire::Create(const lab::Namespace& ns, ft_
                                                    uint32_t frame_bytes) {
   config.trace_mask = trace.size() - 1;
   std::unique_ptr<Wire> wire(new Wire(ns, config));
-  wire->batch_.assign(kBatch, FrameFrom(0, frame_bytes));
+  wire->batch_.assign(kBatch, FrameFrom(0, frame_bytes, config.framing));
   RETURN_IF_ERROR(wire->LoadPrograms(trace));
   RETURN_IF_ERROR(SetDevice(ns, wire->programs_->maps.tx, 0, kTx));
   const auto& programs = wire->programs_->progs;
@@ -263,8 +263,9 @@ uint64_t Wire::SendBatch(uint64_t first, uint64_t step, size_t count) {
     Frame& frame = batch_[i];
     ft_wire_stamp(frame.data(),
                   trace_.At<ft_wire_packet>() + ((first + i * step) & config_.trace_mask),
-                  config_.once ? uint8_t{FT_MAC_WAITING} : config_.first_hop, config_.vary_mac);
-    std::memcpy(&frame[FT_WIRE_TIME_AT], &now, sizeof(now));
+                  config_.once ? uint8_t{FT_MAC_WAITING} : config_.first_hop, config_.framing);
+    // IPv6 has its UDP header there, and is never timed.
+    if (config_.framing != FT_WIRE_IPV6) std::memcpy(&frame[FT_WIRE_TIME_AT], &now, sizeof(now));
     parts[i] = {frame.data(), frame.size()};
     messages[i] = {{.msg_iov = &parts[i], .msg_iovlen = 1}};
   }

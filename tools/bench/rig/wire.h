@@ -34,7 +34,7 @@
 #include "absl/types/span.h"
 #include "datapath/base/posix.h"
 #include "tests/lab/namespace.h"
-#include "tools/bench/plan/wire_layout.h"
+#include "tools/bench/wire_layout.h"
 #include "tools/frames/frames.h"
 
 struct ft_wire;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <functional>
 #include <future>
 
@@ -35,9 +36,14 @@ T Percentile(std::vector<T>& values, double percent) {
 
 absl::Status NothingForwarded() { return absl::DataLossError("it forwarded nothing"); }
 
-// That the namespace's own IPv4 stack has received.
+// That the namespace's own IP stacks have received.
 absl::StatusOr<uint64_t> IpPacketsIn(const lab::Namespace& ns) {
-  return SnmpCounter(ns, "Ip", "InReceives");
+  ASSIGN_OR_RETURN(const uint64_t ipv4, SnmpCounter(ns, "Ip", "InReceives"));
+  std::ifstream file(absl::StrCat("/proc/self/task/", ns.tid(), "/net/snmp6"));
+  std::string name;
+  uint64_t ipv6 = 0;
+  while (file >> name >> ipv6 && name != "Ip6InReceives") continue;
+  return ipv4 + ipv6;
 }
 
 class Sampler {
@@ -60,7 +66,7 @@ class Sampler {
     switch (scenario_.measure) {
       case Measure::kRate:
         if (rig_.outside != nullptr) return OutsideRate();
-        if (scenario_.action == Action::kBlock) return BlockCost();
+        if (scenario_.Blocks()) return BlockCost();
         return scenario_.topology == Topology::kDrop ? DropCost() : Rate();
       case Measure::kZeroLoss:
         return ZeroLoss();

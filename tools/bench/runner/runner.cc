@@ -78,6 +78,10 @@ class Contestant {
     const bool edits = kind.follows_rules || !kind.only_for.empty();
     if (scenario_.action == Action::kTenant && !edits)
       return absl::UnimplementedError("it does not route");
+    if (scenario_.IsOverlay() && entry_.subject != "bridge" &&
+        !(kind.follows_rules && entry_.subject.starts_with("flowtier"))) {
+      return absl::UnimplementedError("the runner gives it no tunnel");
+    }
     ASSIGN_OR_RETURN(rig_, Rig::Create(scenario_, workload_,
                                        {entry_.width, AffinityFor(entry_.width), kind.for_xdp,
                                         edits, options_.devices, options_.baseline_daemon}));
@@ -139,6 +143,10 @@ absl::Status CheckRunnable(const Scenario& scenario, const RunOptions& options) 
   if (scenario.IsStateful() || scenario.IsEdge()) {
     return absl::InvalidArgumentError(
         absl::StrCat("--action ", NameOf(scenario.action), " needs the runner's own generator"));
+  }
+  if (scenario.layer > Layer::kL4) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--layer ", NameOf(scenario.layer), " needs the runner's own generator"));
   }
   if (!scenario.classbench.empty() || scenario.traffic != Traffic::kUniform) {
     return absl::InvalidArgumentError(

@@ -24,8 +24,10 @@ bool IsInMemory(const std::string& path) {
 
 class Flowtier final : public Subject {
  public:
-  Flowtier(lab::Switch sw, Client client, Measure measure)
-      : switch_(std::move(sw)),
+  // With an overlay, `far_end` is the receiver's switch, which has the same rules.
+  Flowtier(lab::Switch sw, Client client, Measure measure, std::unique_ptr<Subject> far_end)
+      : far_end_(std::move(far_end)),
+        switch_(std::move(sw)),
         client_(std::move(client)),
         lacks_disk_((measure == Measure::kLoad || measure == Measure::kChange) &&
                     IsInMemory(switch_.daemon().state_dir())) {}
@@ -33,6 +35,7 @@ class Flowtier final : public Subject {
   ~Flowtier() override { switch_.Teardown().IgnoreError(); }
 
   absl::Status LoadRules(const std::string& text) override {
+    if (far_end_ != nullptr) RETURN_IF_ERROR(far_end_->LoadRules(text));
     return switch_.WithLog(switch_.LoadRules(text));
   }
   absl::Status SetRule(const std::string& text) override {
@@ -51,9 +54,14 @@ class Flowtier final : public Subject {
     return switch_.WithLog(client_.FlushConnections().status());
   }
   std::string Caveat() const override { return lacks_disk_ ? "no disk" : ""; }
-  std::vector<pid_t> Processes() override { return {switch_.daemon().pid()}; }
+  std::vector<pid_t> Processes() override {
+    std::vector<pid_t> all = far_end_ != nullptr ? far_end_->Processes() : std::vector<pid_t>();
+    all.push_back(switch_.daemon().pid());
+    return all;
+  }
 
  private:
+  const std::unique_ptr<Subject> far_end_;
   lab::Switch switch_;
   const Client client_;
   const bool lacks_disk_;
@@ -110,24 +118,32 @@ std::string PatchRules(const Rig& rig) {
   return rules;
 }
 
-// With `binary` empty, the daemon is this build's.
+// With `binary` empty, the daemon is this build's. It starts those of the later sites too.
 absl::StatusOr<std::unique_ptr<Subject>> StartDaemon(Rig& rig, const std::string& binary,
-                                                     const std::string& only_tier) {
-  ASSIGN_OR_RETURN(
-      lab::Switch sw,
-      lab::Switch::Start(rig.switch_ns, {.binary = binary, .flags = FlagsFor(rig, only_tier)}));
+                                                     const std::string& only_tier,
+                                                     size_t site = 0) {
+  std::unique_ptr<Subject> far_end;
+  if (site + 1 < rig.Sites().size()) {
+    ASSIGN_OR_RETURN(far_end, StartDaemon(rig, binary, only_tier, site + 1));
+  }
+  const auto [ns, remote] = rig.Sites()[site];
+  ASSIGN_OR_RETURN(lab::Switch sw,
+                   lab::Switch::Start(ns, {.binary = binary, .flags = FlagsFor(rig, only_tier)}));
   ASSIGN_OR_RETURN(Client client, Client::Connect(sw.daemon().address()));
-  absl::Status status;
+  // The underlay has an address, which only a rule for the host lets a switch take.
+  absl::Status status =
+      rig.scenario.IsOverlay() ? sw.SetRule("priority=0 actions=host") : absl::OkStatus();
   for (const std::string& port : rig.ports) {
     if (status.ok()) status = sw.AddPort(port, HookFor(rig, port, only_tier));
   }
-  if (status.ok() && rig.scenario.action == Action::kVxlan) {
-    status = rig.AddNextHops();
-    status.Update(sw.AddVxlanPort("tunnel", NextHopAddress(0)));
+  if (status.ok() && !remote.empty()) {
+    if (!rig.scenario.IsOverlay()) status = rig.AddNextHops();
+    status.Update(sw.AddVxlanPort("tunnel", remote));
   }
   if (status.ok() && !only_tier.empty()) status = sw.FlowsIn(only_tier).status();
   if (status.ok()) status = AddGroups(client, rig.workload.groups);
-  auto subject = std::make_unique<Flowtier>(std::move(sw), std::move(client), rig.scenario.measure);
+  auto subject = std::make_unique<Flowtier>(std::move(sw), std::move(client), rig.scenario.measure,
+                                            std::move(far_end));
   RETURN_IF_ERROR(status);
   return subject;
 }

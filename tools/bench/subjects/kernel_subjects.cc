@@ -30,6 +30,14 @@ absl::StatusOr<std::unique_ptr<Subject>> StartBareXdp(Rig& rig) {
 
 absl::StatusOr<std::unique_ptr<Subject>> StartBridge(Rig& rig) {
   if (rig.Hops()[0].to.empty()) return absl::UnimplementedError("it has no drop");
+  if (rig.scenario.IsOverlay()) {
+    for (const auto& [ns, remote] : rig.Sites()) {
+      RETURN_IF_ERROR(ns.Ip(
+          {"link add tunnel up type vxlan id 1 dstport 4789 dev out noudpcsum remote " + remote}));
+      RETURN_IF_ERROR(AddBridge(ns, "br0", {"in", "tunnel"}));
+    }
+    return std::make_unique<Subject>();
+  }
   RETURN_IF_ERROR(AddBridge(rig.switch_ns, "br0", rig.ports));
   if (rig.scenario.HasHosts()) return std::make_unique<Subject>();
   // A source comes in by two ports, and the sink never sends, so there is nothing to learn.

@@ -86,16 +86,22 @@ absl::StatusOr<std::unique_ptr<Subject>> StartLinuxRouter(Rig& rig) {
 absl::StatusOr<std::unique_ptr<Subject>> StartNftables(Rig& rig) {
   if (rig.scenario.IsStateful()) return StartStatefulRouter(rig);
   // A blocklist, at the earliest hook that it has, and without counters.
-  const auto address = [](std::string* out, const Prefix& host) { *out += Dotted(host.address); };
+  const bool ipv6 = rig.scenario.layer == Layer::kIpv6;
+  std::string sets;
+  std::string rules;
+  const auto add = [&](const char* verdict, const std::vector<Prefix>& hosts) {
+    if (hosts.empty()) return;
+    const auto address = [&](std::string* out, const Prefix& host) { *out += host.Host(ipv6); };
+    absl::StrAppendFormat(&sets, "set to_%s { type %s_addr; size %d; elements = { %s }; }\n",
+                          verdict, ipv6 ? "ipv6" : "ipv4", hosts.size(),
+                          absl::StrJoin(hosts, ",", address));
+    absl::StrAppendFormat(&rules, "%s saddr @to_%s %s; ", ipv6 ? "ip6" : "ip", verdict, verdict);
+  };
+  add("accept", rig.workload.exceptions);
+  add("drop", rig.workload.prefixes);
   const std::string script = absl::StrCat(
-      "table netdev edge {\n"
-      "  set blocked { type ipv4_addr; size ",
-      rig.workload.prefixes.size(), "; elements = { ",
-      absl::StrJoin(rig.workload.prefixes, ",", address),
-      " }; }\n"
-      "  chain early { type filter hook ingress device \"in\" priority 0; ip saddr @blocked drop; "
-      "}\n"
-      "}\n");
+      "table netdev edge {\n", sets,
+      "chain early { type filter hook ingress device \"in\" priority 0; ", rules, "}\n}\n");
   RETURN_IF_ERROR(LoadNftables(rig.switch_ns, script));
   return std::make_unique<Subject>();
 }

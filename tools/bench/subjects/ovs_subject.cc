@@ -134,7 +134,7 @@ std::string Setup(const Rig& rig, bool afxdp) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Subject>> StartOpenVswitch(Rig& rig, bool afxdp) {
-  if (rig.scenario.action == Action::kVxlan || rig.scenario.action == Action::kBlock) {
+  if (rig.scenario.action == Action::kVxlan || rig.scenario.Blocks()) {
     return absl::UnimplementedError(
         absl::StrCat("the runner cannot set it up for ", NameOf(rig.scenario.action)));
   }

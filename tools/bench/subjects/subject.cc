@@ -5,7 +5,7 @@ namespace flowtier::bench {
 absl::Span<const SubjectKind> SubjectKinds() {
   using enum Action;
   static constexpr Action kRouterActions[] = {kRoute};
-  static constexpr Action kNftablesActions[] = {kBlock, kNat, kSnat, kBalance};
+  static constexpr Action kNftablesActions[] = {kBlock, kBlockExcept, kNat, kSnat, kBalance};
   static constexpr Action kTenantActions[] = {kTenant};
   static constexpr SubjectKind kKinds[] = {
       {"flowtier", [](Rig& rig) { return StartFlowtier(rig, ""); }, true},

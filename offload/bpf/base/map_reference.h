@@ -4,8 +4,8 @@
 // A map that is bound to a program stays until the program goes. So what is bound is a map of maps,
 // with the real one as its only element, which can be deleted.
 
-#ifndef FLOWTIER_OFFLOAD_BPF_MAP_REFERENCE_H_
-#define FLOWTIER_OFFLOAD_BPF_MAP_REFERENCE_H_
+#ifndef FLOWTIER_OFFLOAD_BPF_BASE_MAP_REFERENCE_H_
+#define FLOWTIER_OFFLOAD_BPF_BASE_MAP_REFERENCE_H_
 
 #include <utility>
 
@@ -32,4 +32,4 @@ class MapReference {
 
 }  // namespace flowtier
 
-#endif  // FLOWTIER_OFFLOAD_BPF_MAP_REFERENCE_H_
+#endif  // FLOWTIER_OFFLOAD_BPF_BASE_MAP_REFERENCE_H_

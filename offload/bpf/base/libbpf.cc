@@ -1,4 +1,4 @@
-#include "offload/bpf/libbpf.h"
+#include "offload/bpf/base/libbpf.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -1,7 +1,7 @@
 // What the writers of the programs' arrays have in common.
 
-#ifndef FLOWTIER_OFFLOAD_BPF_SHARED_MEMORY_H_
-#define FLOWTIER_OFFLOAD_BPF_SHARED_MEMORY_H_
+#ifndef FLOWTIER_OFFLOAD_BPF_BASE_SHARED_MEMORY_H_
+#define FLOWTIER_OFFLOAD_BPF_BASE_SHARED_MEMORY_H_
 
 #include <atomic>
 #include <cstdint>
@@ -14,6 +14,17 @@ namespace flowtier {
 template <typename T>
 void Publish(T& word, std::type_identity_t<T> value) {
   std::atomic_ref(word).store(value, std::memory_order_release);
+}
+
+template <typename T>
+T Acquire(const T& word) {
+  return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+}
+
+// An idle store would still take the cache line from every CPU that forwards.
+template <typename T>
+void PublishIfChanged(T& word, std::type_identity_t<T> value) {
+  if (word != value) Publish(word, value);
 }
 
 // Hands out a range of an array's indices, freed ones first, which keeps the used part dense.
@@ -40,4 +51,4 @@ class Indices {
 
 }  // namespace flowtier
 
-#endif  // FLOWTIER_OFFLOAD_BPF_SHARED_MEMORY_H_
+#endif  // FLOWTIER_OFFLOAD_BPF_BASE_SHARED_MEMORY_H_

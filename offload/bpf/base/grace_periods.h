@@ -5,8 +5,8 @@
 // One takes the kernel about 10 ms, so a thread of its own waits for them, and one serves all who
 // asked before it began. Thread-safe.
 
-#ifndef FLOWTIER_OFFLOAD_BPF_GRACE_PERIODS_H_
-#define FLOWTIER_OFFLOAD_BPF_GRACE_PERIODS_H_
+#ifndef FLOWTIER_OFFLOAD_BPF_BASE_GRACE_PERIODS_H_
+#define FLOWTIER_OFFLOAD_BPF_BASE_GRACE_PERIODS_H_
 
 #include <atomic>
 #include <condition_variable>
@@ -46,4 +46,4 @@ class GracePeriods {
 
 }  // namespace flowtier
 
-#endif  // FLOWTIER_OFFLOAD_BPF_GRACE_PERIODS_H_
+#endif  // FLOWTIER_OFFLOAD_BPF_BASE_GRACE_PERIODS_H_

@@ -1,7 +1,7 @@
 // What the wire's BPF programs share with C++.
 
-#ifndef FLOWTIER_TOOLS_BENCH_PLAN_WIRE_LAYOUT_H_
-#define FLOWTIER_TOOLS_BENCH_PLAN_WIRE_LAYOUT_H_
+#ifndef FLOWTIER_TOOLS_BENCH_WIRE_LAYOUT_H_
+#define FLOWTIER_TOOLS_BENCH_WIRE_LAYOUT_H_
 
 #include <linux/types.h>
 
@@ -18,6 +18,14 @@ enum {
   FT_WIRE_CLAIM = 64,  // How many of the trace's packets a processor takes at a time.
 };
 
+// Where a frame has the packet's addresses and ports.
+enum ft_wire_framing {
+  FT_WIRE_IPV4,
+  FT_WIRE_OWN_MAC,  // The same, and the source MAC ends in the source address.
+  FT_WIRE_TAGGED,
+  FT_WIRE_IPV6,  // All three are the end of its source address.
+};
+
 // One packet of a trace, in network order.
 struct ft_wire_packet {
   __be32 source;
@@ -31,8 +39,8 @@ struct ft_wire_packet {
 
 struct ft_wire_config {
   __u32 trace_mask;
-  __u8 first_hop;   // An ft_wire_mac.
-  __u8 vary_mac;    // The source MAC ends in the source address.
+  __u8 first_hop;  // An ft_wire_mac.
+  __u8 framing;
   __u8 want_edits;  // A frame that comes back as it left is wrong.
   __u8 want_vxlan;  // So is one without those headers,
   __u8 want_hop;    // and one whose TTL is not one less.
@@ -69,19 +77,21 @@ struct ft_wire_sink {
   __u64 back_ends;  // A bit for each that a packet was for.
 };
 
-// Gives an untagged frame the packet's addresses and ports.
+// Gives a frame the packet's addresses and ports.
 static inline __attribute__((always_inline)) void ft_wire_stamp(__u8* frame,
                                                                 const struct ft_wire_packet* packet,
-                                                                __u8 first_hop, __u8 vary_mac) {
-  frame[4] = 0;
+                                                                __u8 first_hop, __u8 framing) {
+  frame[1] = frame[2] = frame[3] = frame[4] = 0;
   frame[5] = first_hop;
-  if (vary_mac) __builtin_memcpy(frame + 8, &packet->source, 4);
-  frame[22] = FT_WIRE_TTL;
-  frame[23] = packet->protocol;
-  __builtin_memcpy(frame + 24, &packet->checksum, 2);
-  __builtin_memcpy(frame + 26, packet, 12);
+  if (framing == FT_WIRE_OWN_MAC) __builtin_memcpy(frame + 8, &packet->source, 4);
+  __u8* ip = frame + (framing == FT_WIRE_TAGGED ? 18 : 14);
+  __builtin_memcpy(ip + 12, packet, 12);
+  if (framing == FT_WIRE_IPV6) return;
+  ip[8] = FT_WIRE_TTL;
+  ip[9] = packet->protocol;
+  __builtin_memcpy(ip + 10, &packet->checksum, 2);
 }
 
 // NOLINTEND(modernize-*,performance-enum-size)
 
-#endif  // FLOWTIER_TOOLS_BENCH_PLAN_WIRE_LAYOUT_H_
+#endif  // FLOWTIER_TOOLS_BENCH_WIRE_LAYOUT_H_

@@ -1,17 +1,17 @@
-// A whole table's address index changes nothing but its speed.
+// A whole table's rules count in their slots once they have settled, which changes nothing but
+// speed.
 
 #include <atomic>
 #include <csignal>
-#include <cstring>
 #include <future>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "offload/restart/count_note.h"
 #include "tests/lab/tcp.h"
 #include "tests/system/harness/dice.h"
+#include "tests/system/harness/kernel_maps.h"
 #include "tests/system/harness/stream.h"
 #include "tests/system/whole/whole_tables.h"
 
@@ -24,25 +24,13 @@ using ::testing::Gt;
 using ::testing::Le;
 using ::testing::Pair;
 
-class AddressIndexTest : public WholeTableFixture {
+class PackedRulesTest : public WholeTableFixture {
  protected:
-  // How many rules have slots. No call tells, but the notes for the next daemon do.
-  int Indexed() const {
-    const std::string file = ReadSource(testbed().daemon().state_dir() + "/tables");
-    int indexed = 0;
-    CountNote note;
-    for (size_t at = sizeof(MappedFile::Header); at + sizeof(note) <= file.size();
-         at += sizeof(note)) {
-      std::memcpy(&note, &file[at], sizeof(note));
-      indexed += note.total != 0 && note.packed.map_id != 0 ? 1 : 0;
-    }
-    return indexed;
-  }
+  int Settled() const { return CountSettledRules(testbed().daemon().state_dir()); }
 
-  // Each daemon has a hash of its own, so a test cannot know how many rules find their line full.
-  void AwaitIndexed(const testing::Matcher<int>& rules) const {
-    Eventually("the number of indexed rules " + testing::DescribeMatcher<int>(rules),
-               [&] { return api().GetStatus().ok() && rules.Matches(Indexed()); });
+  void AwaitSettled(const testing::Matcher<int>& rules) const {
+    Eventually("the number of settled rules " + testing::DescribeMatcher<int>(rules),
+               [&] { return api().GetStatus().ok() && rules.Matches(Settled()); });
   }
 
   // Returns once the switch has dealt with them.
@@ -63,7 +51,7 @@ class AddressIndexTest : public WholeTableFixture {
   std::atomic<uint64_t> repeated_ = 0;
 };
 
-TEST_P(AddressIndexTest, CountsStayExactAsPackedCountersFillWithOrWithoutADaemon) {
+TEST_P(PackedRulesTest, CountsStayExactAsPackedCountersFillWithOrWithoutADaemon) {
   AddHosts(1, {.mtu = 9000});
   SpoilDaemon();
   SetRules(Rules());
@@ -71,7 +59,7 @@ TEST_P(AddressIndexTest, CountsStayExactAsPackedCountersFillWithOrWithoutADaemon
   const Frame large =
       Sized({.src = Blocked(2)}, 9000);  // Its packed counter runs out of bytes first.
   for (uint64_t round = 1; round <= 3; ++round) {
-    AwaitIndexed(AllOf(Gt(990), Le(1000)));
+    AwaitSettled(AllOf(Gt(1000), Le(1010)));
     Repeat(1, small, 700);
     Repeat(1, large, 300);
     EXPECT_EQ(CountsByCookie()[11].packets, 1100 * round - 400);
@@ -86,7 +74,7 @@ TEST_P(AddressIndexTest, CountsStayExactAsPackedCountersFillWithOrWithoutADaemon
   EXPECT_THAT(Drops(), ElementsAre(Pair("rule", 3 * 1700)));
 }
 
-TEST_P(AddressIndexTest, CountsNeverFallOrOvershootWhileTwoPortsShareAPackedCounter) {
+TEST_P(PackedRulesTest, CountsNeverFallOrOvershootWhileTwoPortsShareAPackedCounter) {
   const int each = Scaled(20'000, 2000);
   AddHosts(2);
   SetRules(Rules());
@@ -107,34 +95,34 @@ TEST_P(AddressIndexTest, CountsNeverFallOrOvershootWhileTwoPortsShareAPackedCoun
   EXPECT_EQ(CountsByCookie()[11], (Counts{2UL * each, 2 * each * frame.size()}));
 }
 
-TEST_P(AddressIndexTest, RuleThatTakesAnothersSlotCountsFromZero) {
+TEST_P(PackedRulesTest, RuleThatTakesAnothersSlotCountsFromZero) {
   AddHosts(1);
   SetRules(Rules());
-  const int indexed = Indexed();
+  const int settled = Settled();
   const std::string match = "ip,nw_src=" + Blocked(1);
   const Frame frame = BuildFrame({.src = Blocked(1)});
   Repeat(1, frame, 5);
   Write(Batch({DeleteRules(match)}));
   EXPECT_THAT(Exchange({{1, frame}}, 1), ElementsAre(PortFrame{1, frame}));
-  AwaitIndexed(indexed - 1);
+  AwaitSettled(settled - 1);
   Write(Batch({Insert(RuleOf("cookie=5," + match + " actions=drop"))}));
   Repeat(1, frame, 2);
-  AwaitIndexed(indexed);
+  AwaitSettled(settled);
   Repeat(1, frame, 1);
   EXPECT_EQ(CountsByCookie()[5].packets, 3);
 }
 
 // The stream's address is only ever listed together with an exception for it.
-TEST_P(AddressIndexTest, WritesApplyWhole) {
+TEST_P(PackedRulesTest, WritesApplyWhole) {
   AddHosts(2);
   SetRules(Blocklist(1000));
-  const int indexed = Indexed();
+  const int settled = Settled();
   const auto listed = RuleOf("ip,nw_src=10.0.0.1 actions=drop");
   const auto excepted = RuleOf("priority=40000,ip,nw_src=10.0.0.0/24 actions=output:2");
   Stream stream(host(1), host(2), 1);
   for (int round = 0; round < Scaled(100, 5); ++round) {
     Write(Batch({Insert(listed), Insert(excepted)}));
-    if (round % 50 == 0) AwaitIndexed(indexed + 1);
+    if (round % 50 == 0) AwaitSettled(settled + 2);
     Write(Batch({Delete(listed), Delete(excepted)}));
   }
   const size_t arrived = stream.Stop().size();
@@ -154,7 +142,7 @@ std::string Allowlist(int size, const std::string& last_rule = "cookie=2 actions
   return rules + "table=1," + last_rule;
 }
 
-TEST_P(AddressIndexTest, ShortcutFollowsALaterTableAndARebuiltOne) {
+TEST_P(PackedRulesTest, BusyOutcomeFollowsALaterTableAndARebuiltOne) {
   constexpr size_t kTtlAt = 22;
   AddHosts(2);
   SetRules(Allowlist(1000));
@@ -165,7 +153,7 @@ TEST_P(AddressIndexTest, ShortcutFollowsALaterTableAndARebuiltOne) {
     in_force_from.push_back(stream.next());
     if (ttl != 30) continue;
     SetRules(Allowlist(30'000, "cookie=0 actions=mod_nw_ttl:130,2"));
-    AwaitIndexed(Gt(25'000));
+    AwaitSettled(Gt(25'000));
   }
   const std::vector<Frame> arrived = stream.Stop();
   for (const Frame& frame : arrived) {
@@ -178,7 +166,7 @@ TEST_P(AddressIndexTest, ShortcutFollowsALaterTableAndARebuiltOne) {
 }
 
 // At the tc hook, a buffer is many packets.
-TEST_P(AddressIndexTest, PackedCountersCountTcpAsItsOutcomeDoes) {
+TEST_P(PackedRulesTest, PackedCountersCountTcpAsItsOutcomeDoes) {
   const uint64_t bytes = Scaled(20 << 20, 5 << 20);
   AddHosts(2, {.ip = true});
   SetRules(Allowlist(1000));
@@ -187,7 +175,7 @@ TEST_P(AddressIndexTest, PackedCountersCountTcpAsItsOutcomeDoes) {
     std::map<uint64_t, Counts> counts = CountsByCookie();
     return counts[1] == counts[2] && counts[1].packets > bytes / 1500;
   });
-  EXPECT_GT(Indexed(), 990);
+  EXPECT_GT(Settled(), 990);
 }
 
 // A list of addresses, and the rules that lead to it.
@@ -231,7 +219,7 @@ PortFrame RandomPacket(Dice& dice) {
   return {dice.Between(1, 2), BuildFrame(spec)};
 }
 
-TEST_P(AddressIndexTest, ListsOfEveryShapeAgreeWithTheWorkers) {
+TEST_P(PackedRulesTest, ListsOfEveryShapeAgreeWithTheWorkers) {
   const std::string all = "actions=goto_table:1";
   const std::vector<ListShape> shapes = {
       {all, "ip,nw_src", "", "drop"},
@@ -249,11 +237,11 @@ TEST_P(AddressIndexTest, ListsOfEveryShapeAgreeWithTheWorkers) {
     std::vector<std::pair<std::vector<PortFrame>, std::map<uint64_t, Counts>>> results;
     for (const ListShape& shape : shapes) {
       SetRules("");
-      if (whole) AwaitIndexed(0);
+      if (whole) AwaitSettled(0);
       // The second list changes the first in place.
       for (int round = 0; round < 2; ++round) {
         SetRules(RandomList(shape, dice));
-        EXPECT_TRUE(!whole || Indexed() > 800) << shape.match;
+        EXPECT_TRUE(!whole || Settled() > 800) << shape.match;
         std::vector<PortFrame> inputs(Scaled(200, 40));
         std::ranges::generate(inputs, [&] { return RandomPacket(dice); });
         std::vector<PortFrame> out = ExchangeAll(inputs);
@@ -271,7 +259,7 @@ TEST_P(AddressIndexTest, ListsOfEveryShapeAgreeWithTheWorkers) {
   }
 }
 
-INSTANTIATE_PLACEMENTS(AddressIndexTest, testing::Values(Ahead(kXdpFirst), kTcBpf));
+INSTANTIATE_PLACEMENTS(PackedRulesTest, testing::Values(Ahead(kXdpFirst), kTcBpf));
 
 }  // namespace
 }  // namespace flowtier

@@ -1,7 +1,7 @@
 // Small additions to libbpf.
 
-#ifndef FLOWTIER_OFFLOAD_BPF_LIBBPF_H_
-#define FLOWTIER_OFFLOAD_BPF_LIBBPF_H_
+#ifndef FLOWTIER_OFFLOAD_BPF_BASE_LIBBPF_H_
+#define FLOWTIER_OFFLOAD_BPF_BASE_LIBBPF_H_
 
 #include <linux/bpf.h>
 
@@ -36,4 +36,4 @@ class LibbpfMessages {
 
 }  // namespace flowtier
 
-#endif  // FLOWTIER_OFFLOAD_BPF_LIBBPF_H_
+#endif  // FLOWTIER_OFFLOAD_BPF_BASE_LIBBPF_H_

@@ -1,23 +1,11 @@
-// VXLAN at the XDP hook, where no tunnel device can help. It gives the frames that one would, and
-// leaves all that is out of the ordinary to it.
+// VXLAN and Geneve at the XDP hook, where no tunnel device can help. It leaves all that is out of
+// the ordinary to one.
 
-#ifndef FLOWTIER_BPF_VXLAN_H_
-#define FLOWTIER_BPF_VXLAN_H_
+#ifndef FLOWTIER_BPF_XDP_TUNNELS_H_
+#define FLOWTIER_BPF_XDP_TUNNELS_H_
 
-#include "bpf/edit.h"
-#include "bpf/tunnels.h"
+#include "bpf/outer_headers.h"
 #include "bpf/xdp_frame.h"
-
-enum {
-  FT_UDP_AND_VXLAN = 16,
-  FT_ECT_1 = 1,
-  FT_ECT_0 = 2,
-  FT_CONGESTED = 3,
-};
-
-// Only a daemon can withdraw a flow when the host gets a firewall or an IPsec policy. So while none
-// runs, tunnels' packets go through the host's stack.
-static __always_inline bool ft_may_skip_stack(void) { return ft_daemon_runs(); }
 
 // The ones' complement sum of part of the frame. With no such bytes, zero.
 __noinline int ft_xdp_sum(struct xdp_md* xdp, __u32 offset, __u32 bytes) {
@@ -53,37 +41,6 @@ static __always_inline __u16 ft_udp_sum(struct xdp_md* xdp, bool ipv6, __u16 udp
   return ft_fold((__u64)sum + bpf_htons(IPPROTO_UDP) + bpf_htons(udp_length));
 }
 
-// The outer source port, which is the same for all of a connection, and the outer ECN bits.
-static __always_inline __be16 ft_vxlan_entropy(const struct ft_frame* frame, __u8* ecn) {
-  const __u64* start = ft_at(frame, 0, ETH_HLEN);
-  if (!start) return 0;
-  __u64 hash = start[0];
-  __be16 type = ((const __be16*)start)[6];
-  __u32 l3 = ETH_HLEN;
-  for (int i = 0; i < FT_MAX_VLANS && ft_is_vlan(type); i++, l3 += FT_VLAN_BYTES) {
-    const __be16* tag = ft_at(frame, l3, FT_VLAN_BYTES);
-    type = tag ? tag[1] : 0;
-  }
-  __u8 proto = 0;
-  __u32 l4 = 0;
-  const struct iphdr* ip;
-  const struct ipv6hdr* ipv6;
-  if (type == bpf_htons(ETH_P_IP) && (ip = ft_at(frame, l3, sizeof(*ip)))) {
-    *ecn = ip->tos & 3;
-    hash = *(const __u64*)&ip->saddr;
-    if (!(ip->frag_off & bpf_htons(0x3fff))) proto = ip->protocol;
-    l4 = l3 + 4 * ip->ihl;
-  } else if (type == bpf_htons(ETH_P_IPV6) && (ipv6 = ft_at(frame, l3, sizeof(*ipv6)))) {
-    *ecn = ipv6->flow_lbl[0] >> 4 & 3;
-    hash = ((const __u64*)&ipv6->saddr)[1] + 3 * ((const __u64*)&ipv6->daddr)[1];
-    proto = ipv6->nexthdr;
-    l4 = l3 + sizeof(*ipv6);
-  }
-  if (*ecn == FT_CONGESTED) *ecn = FT_ECT_0;
-  const __u32* ports = proto == IPPROTO_TCP || proto == IPPROTO_UDP ? ft_at(frame, l4, 4) : 0;
-  return bpf_htons(0xc000 | ft_finish(hash ^ hash >> 32, ports ? *ports : 0) >> 18);
-}
-
 // Returns the frame's start, or null.
 static __always_inline __u16* ft_prepend(struct xdp_md* xdp, const __u64* headers, __u32 bytes) {
   if (bpf_xdp_adjust_head(xdp, -bytes)) return 0;
@@ -98,36 +55,30 @@ static __always_inline __u16* ft_prepend(struct xdp_md* xdp, const __u64* header
 }
 
 // For a frame in one buffer. Returns the verdict.
-__noinline int ft_xdp_encapsulate(struct xdp_md* xdp, __u32 index) {
+__noinline int ft_xdp_encapsulate(struct xdp_md* xdp, __u32 port_id, __u32 index) {
+  if (ft_is_captured(ft_port_at(port_id))) ft_capture_xdp(xdp, port_id, FT_OUT);
   const struct ft_encap* encap = ft_element(&steps, index);
   const struct ft_counters* counted = ft_element(&counters, 0);
   if (!encap || !counted) return XDP_DROP;
   struct ft_frame frame = ft_xdp_frame(xdp);
-  const __u16 udp_length = frame.end - frame.data + FT_UDP_AND_VXLAN;
+  const __u16 udp_length = frame.end - frame.data + FT_UDP_AND_TUNNEL;
   __u8 ecn = 0;
-  const __be16 source_port = ft_vxlan_entropy(&frame, &ecn);
+  const __be16 source_port = ft_tunnel_entropy(&frame, &ecn);
 
   __u16* start;
-  __u16* udp;
   if (encap->ipv6) {
     if (!(start = ft_prepend(xdp, encap->headers, FT_VXLAN_OVER_IPV6))) goto failed;
     struct ipv6hdr* ip = (void*)start + ETH_HLEN;
     ip->flow_lbl[0] = ecn << 4;
-    udp = (void*)(ip + 1);
+    __u16* udp = (void*)(ip + 1);
     udp[0] = source_port;
     udp[2] = ip->payload_len = bpf_htons(udp_length);
     const __u16 checksum = ~ft_udp_sum(xdp, true, udp_length);
     udp[3] = checksum ?: 0xffff;
   } else {
     if (!(start = ft_prepend(xdp, encap->headers, FT_VXLAN_OVER_IPV4))) goto failed;
-    struct iphdr* ip = (void*)start + ETH_HLEN;
-    const __be16 length = ip->tot_len = bpf_htons(sizeof(*ip) + udp_length);
-    const __be16 id = ip->id = counted->values[FT_COUNT_XDP] + source_port;
-    ip->tos = ecn;
-    ft_update_checksum(&ip->check, (__u64)length + id + bpf_htons(ecn));
-    udp = (void*)(ip + 1);
-    udp[0] = source_port;
-    udp[2] = bpf_htons(udp_length);
+    ft_finish_outer_ipv4((void*)start + ETH_HLEN, udp_length, source_port, ecn,
+                         counted->values[FT_COUNT_XDP]);
   }
   return ft_xdp_send(xdp, encap->underlay, 0);
 
@@ -162,34 +113,45 @@ static __always_inline __u32 ft_read_outer_ipv6(const struct ft_frame* frame,
   return ft_is_ipv4(tunnel->remote) || ft_is_ipv4(tunnel->local) ? 0 : FT_VXLAN_OVER_IPV6;
 }
 
-// If the host would give the frame to a VXLAN port, returns that in the high half and the outer
-// headers' length in the low, and gives the key's last word. Otherwise zero.
-__noinline int ft_xdp_read_vxlan(struct xdp_md* xdp, __u32 port_id, __u64* word) {
+// The kind of tunnel that a header begins, or zero. Adds the length of its options, which no rule
+// reads. Geneve's control messages and critical options are for the kernel's device to refuse.
+static __always_inline __u32 ft_read_tunnel_header(const __be32* header, __u32* outer) {
+  enum { VERSION = 0xc0000000, CONTROL_OR_CRITICAL = 0x00c00000, TYPE = 0xffff };
+  const __u32 first = bpf_ntohl(header[0]);
+  if (first == FT_VXLAN_HAS_KEY) return header[1] & bpf_htonl(0xff) ? 0 : FT_VXLAN;
+  if ((first & (VERSION | CONTROL_OR_CRITICAL | TYPE)) != ETH_P_TEB) return 0;
+  *outer += 4 * (first >> 24);
+  return FT_GENEVE;
+}
+
+// If the host would give the frame to a tunnel port, returns that in the high half and the outer
+// headers' length in the low, and sets the key's last word. Otherwise zero.
+__noinline int ft_xdp_read_tunnel(struct xdp_md* xdp, __u32 port_id, struct ft_key* key) {
   const struct ft_frame frame = ft_xdp_frame(xdp);
   const __u64* start = ft_at(&frame, 0, ETH_HLEN);
-  if (!word || !start || !ft_same_mac(*start, ft_port_at(port_id)->mac)) return 0;
+  if (!key || !start || !ft_same_mac(*start, ft_port_at(port_id)->mac)) return 0;
   const __be16 type = ((const __be16*)start)[6];
   const bool ipv6 = type == bpf_htons(ETH_P_IPV6);
   if (!ipv6 && type != bpf_htons(ETH_P_IP)) return 0;
 
   struct ft_tunnel tunnel = {};
-  const __u32 outer =
-      ipv6 ? ft_read_outer_ipv6(&frame, &tunnel) : ft_read_outer_ipv4(&frame, &tunnel);
-  const __be16* udp = outer ? ft_at(&frame, outer - FT_UDP_AND_VXLAN, FT_UDP_AND_VXLAN) : 0;
+  __u32 outer = ipv6 ? ft_read_outer_ipv6(&frame, &tunnel) : ft_read_outer_ipv4(&frame, &tunnel);
+  const __be16* udp = outer ? ft_at(&frame, outer - FT_UDP_AND_TUNNEL, FT_UDP_AND_TUNNEL) : 0;
   if (!udp) return 0;
-  const __be32* vxlan = (const void*)(udp + 4);
+  const __be32* header = (const void*)(udp + 4);
   const __u16 udp_length = bpf_ntohs(udp[2]);
-  if (vxlan[0] != bpf_htonl(FT_VXLAN_HAS_KEY) || vxlan[1] & bpf_htonl(0xff)) return 0;
-  if (udp_length != frame.end - frame.data - outer + FT_UDP_AND_VXLAN) return 0;
-  tunnel.key = bpf_ntohl(vxlan[1]) >> 8;
+  if (udp_length != frame.end - frame.data - outer + FT_UDP_AND_TUNNEL) return 0;
+  const __u32 kind = ft_read_tunnel_header(header, &outer);
+  if (!kind) return 0;
+  tunnel.key = bpf_ntohl(header[1]) >> 8;
 
   struct ft_tunnel_match own = {.key = port_id, .scope = FT_HOST_HAS_ADDRESS};
   ft_copy_address(own.address, tunnel.local);
   if (!bpf_map_lookup_elem(&tunnels, &own)) return 0;
-  const __u32 id = ft_tunnel_port_id(FT_VXLAN + bpf_ntohs(udp[1]), &tunnel);
+  const __u32 id = ft_tunnel_port_id(kind + bpf_ntohs(udp[1]), &tunnel);
   if (!id || (udp[3] && ft_udp_sum(xdp, ipv6, udp_length) != 0xffff)) return 0;
-  *word = ft_tunnel_word(&tunnel);
+  key->words[FT_KEY_WORDS - 1] = ft_tunnel_word(&tunnel);
   return id << 16 | outer;
 }
 
-#endif  // FLOWTIER_BPF_VXLAN_H_
+#endif  // FLOWTIER_BPF_XDP_TUNNELS_H_

@@ -1,4 +1,4 @@
-#include "offload/bpf/grace_periods.h"
+#include "offload/bpf/base/grace_periods.h"
 
 #include <bpf/bpf.h>
 

@@ -1,6 +1,8 @@
-#include "offload/bpf/map_reference.h"
+#include "offload/bpf/base/map_reference.h"
 
 #include <bpf/bpf.h>
+
+#include "offload/bpf/base/inner_map.h"
 
 namespace flowtier {
 namespace {
@@ -14,13 +16,12 @@ MapReference::MapReference(int map, int program) {
                                        .inner_map_fd = static_cast<uint32_t>(map)};
   box_ = Descriptor(bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "ft_reference", sizeof(kOnly),
                                    sizeof(map), 1, &options));
-  if (box_ && bpf_map_update_elem(box_.Get(), &kOnly, &map, BPF_ANY) == 0) {
-    bpf_prog_bind_map(program, box_.Get(), nullptr);
-  }
+  if (box_ && !SetInnerMap(box_.Get(), kOnly, map).ok()) box_ = {};
+  if (box_) bpf_prog_bind_map(program, box_.Get(), nullptr);
 }
 
 MapReference::~MapReference() {
-  if (box_) bpf_map_delete_elem(box_.Get(), &kOnly);
+  if (box_) ClearInnerMap(box_.Get(), kOnly).IgnoreError();
 }
 
 }  // namespace flowtier

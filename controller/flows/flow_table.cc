@@ -35,7 +35,10 @@ void FlowTable::Inherit(const std::shared_ptr<const Pipeline>& pipeline,
   retranslator_.emplace(*pipeline, workers_.Masks(), tiers_);
   by_match_.reserve(inherited.size());
   std::vector<Record*> to_place;
-  for (auto& [tier, old, counted_as] : inherited) {
+  for (size_t next = kPrefetchDistance; auto& [tier, old, counted_as] : inherited) {
+    if (next < inherited.size() && inherited[next].old.flow != nullptr)
+      by_match_.prefetch(*inherited[next].old.flow);
+    ++next;
     Record* record = old.flow != nullptr ? &Add(old.flow, now) : nullptr;
     if (record != nullptr) to_place.push_back(record);
     if (record != nullptr && old.flow->ahead && ahead_ < most_ahead_) {

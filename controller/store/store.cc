@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
+#include <functional>
+#include <future>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -47,16 +50,20 @@ int64_t Checksum(absl::string_view owner, absl::string_view message, uint64_t re
 
 uint64_t PortRest(uint64_t number, uint64_t id) { return number << 16 | id; }
 
-// From a row that begins with owner, message and checksum.
-absl::Status Parse(const Database& database, const Row& row, int64_t rest,
+absl::Status Parse(const Database& database, absl::string_view bytes, bool is_intact,
                    google::protobuf::Message& message) {
-  const absl::string_view bytes = row.Bytes(1);
-  if (row.Number(2) == Checksum(row.Bytes(0), bytes, rest) &&
-      message.ParseFromArray(bytes.data(), bytes.size())) {
+  if (is_intact && message.ParseFromArray(bytes.data(), bytes.size())) {
     return absl::OkStatus();
   }
   return database.Damaged(
       absl::StrCat("a ", message.GetDescriptor()->name(), " fails its checksum"));
+}
+
+// From a row that begins with owner, message and checksum.
+absl::Status Parse(const Database& database, const Row& row, int64_t rest,
+                   google::protobuf::Message& message) {
+  const bool is_intact = row.Number(2) == Checksum(row.Bytes(0), row.Bytes(1), rest);
+  return Parse(database, row.Bytes(1), is_intact, message);
 }
 
 std::optional<PortNumber> NoNames(absl::string_view /*name*/) { return std::nullopt; }
@@ -75,11 +82,42 @@ std::vector<std::string> Serialize(const std::string& bridge, absl::Span<const R
 struct LoadedRule {
   uint64_t order;
   RulePtr rule;
-  BridgeConfig* bridge;
+  Cow<BridgeConfig>* bridge;
 };
 
 uint64_t OrderOf(const FlowKey& key) {
   return uint64_t{ntohl(key.ipv4_dst)} << 32 | ntohl(key.ipv4_src);
+}
+
+struct RuleRow {
+  std::string owner;
+  std::string message;
+  int64_t checksum;
+  int64_t id;
+  int64_t created_ms;
+  int64_t learned;
+};
+
+// Any thread may call it. `offset` is from the wall clock to the controller's.
+absl::StatusOr<std::vector<LoadedRule>> DecodeRules(const Database& database, Config& config,
+                                                    absl::Time now, absl::Duration offset,
+                                                    const std::vector<RuleRow>& rows) {
+  std::vector<LoadedRule> rules;
+  for (Scratch<v1::Rule> scratch; const RuleRow& row : rows) {
+    v1::Rule& message = scratch.Next();
+    const uint64_t rest = uint64_t{0} + row.id + row.created_ms + row.learned;
+    RETURN_IF_ERROR(Parse(database, row.message,
+                          row.checksum == Checksum(row.owner, row.message, rest), message));
+    absl::StatusOr<RuleSpec> spec = DecodeRule(message, NoNames);
+    if (!spec.ok()) return database.Damaged(spec.status().message());
+    const auto bridge = config.bridges.find(message.bridge());
+    if (bridge == config.bridges.end()) return database.Damaged("a rule has no bridge");
+    const absl::Time created = std::min(now, absl::FromUnixMillis(row.created_ms) + offset);
+    RulePtr rule = MakeRule(*std::move(spec), row.owner, created, row.learned != 0);
+    rule->id = row.id;
+    rules.push_back({OrderOf(rule->spec.match.value), std::move(rule), &bridge->second});
+  }
+  return rules;
 }
 
 // In the order of their addresses, one rule's way through the prefix tries is still in the cache
@@ -88,7 +126,7 @@ void AddToBridges(std::vector<LoadedRule>& rules) {
   std::ranges::sort(rules, {}, &LoadedRule::order);
   for (size_t i = 0; i < rules.size(); ++i) {
     if (i + kPrefetchDistance < rules.size()) Prefetch(rules[i + kPrefetchDistance].rule.get());
-    rules[i].bridge->AddRule(rules[i].rule);
+    rules[i].bridge->Mutable().AddRule(rules[i].rule);
   }
 }
 
@@ -168,9 +206,6 @@ absl::Status StateStore::LoadResources(Config& config) {
 }
 
 absl::Status StateStore::LoadRules(Contents& contents, absl::Time now) {
-  const absl::Time wall = absl::Now();
-  Scratch<v1::Rule> scratch;
-  std::vector<LoadedRule> loaded;
   std::vector<IdRange> void_ids;  // The lowest last.
   RETURN_IF_ERROR(database_.Run(
       "SELECT first_id, last_id FROM drafted_rules WHERE removed = (draft IN committed_drafts) "
@@ -180,28 +215,34 @@ absl::Status StateStore::LoadRules(Contents& contents, absl::Time now) {
             {static_cast<uint64_t>(row.Number(0)), static_cast<uint64_t>(row.Number(1))});
         return absl::OkStatus();
       }));
+
+  // Other threads decode the rows, a few batches at a time.
+  constexpr size_t kDecoders = 3;
+  const auto decode = std::bind_front(DecodeRules, std::cref(database_), std::ref(contents.config),
+                                      now, now - absl::Now());
+  std::vector<RuleRow> rows;
+  std::deque<std::future<absl::StatusOr<std::vector<LoadedRule>>>> decoding;
+  std::vector<LoadedRule> loaded;
+  const auto hand_over = [&](size_t most_left) -> absl::Status {
+    decoding.push_back(std::async(std::launch::async, decode, std::exchange(rows, {})));
+    for (; decoding.size() > most_left; decoding.pop_front()) {
+      ASSIGN_OR_RETURN(std::vector<LoadedRule> some, decoding.front().get());
+      for (LoadedRule& each : some)
+        contents.rules.push_back(loaded.emplace_back(std::move(each)).rule);
+    }
+    return absl::OkStatus();
+  };
   RETURN_IF_ERROR(database_.Run(
       "SELECT owner, message, checksum, id, created_ms, learned FROM rules ORDER BY id", {},
       [&](const Row& row) {
         const uint64_t id = row.Number(3);
         while (!void_ids.empty() && void_ids.back().last < id) void_ids.pop_back();
         if (!void_ids.empty() && void_ids.back().first <= id) return absl::OkStatus();
-        v1::Rule& message = scratch.Next();
-        RETURN_IF_ERROR(
-            Parse(database_, row, row.Number(3) + row.Number(4) + row.Number(5), message));
-        absl::StatusOr<RuleSpec> spec = DecodeRule(message, NoNames);
-        if (!spec.ok()) return database_.Damaged(spec.status().message());
-        const auto bridge = contents.config.bridges.find(message.bridge());
-        if (bridge == contents.config.bridges.end())
-          return database_.Damaged("a rule has no bridge");
-        const absl::Duration age =
-            std::max(wall - absl::FromUnixMillis(row.Number(4)), absl::ZeroDuration());
-        const RulePtr& rule = contents.rules.emplace_back(
-            MakeRule(*std::move(spec), row.Text(0), now - age, row.Number(5) != 0));
-        rule->id = id;
-        loaded.push_back({OrderOf(rule->spec.match.value), rule, &bridge->second.Mutable()});
-        return absl::OkStatus();
+        rows.push_back(
+            {row.Text(0), row.Text(1), row.Number(2), row.Number(3), row.Number(4), row.Number(5)});
+        return rows.size() < 4 * kStoreBatch ? absl::OkStatus() : hand_over(kDecoders);
       }));
+  RETURN_IF_ERROR(hand_over(0));
   AddToBridges(loaded);
   return absl::OkStatus();
 }

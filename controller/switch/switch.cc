@@ -1,5 +1,6 @@
 #include "controller/switch/switch.h"
 
+#include <malloc.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -96,10 +97,13 @@ void Switch::FollowDevices() {
 
 void Switch::RunRounds() {
   writer_->PurgeOldDrafts();
+  bool has_freed_much = true;
   do {
     const absl::Time now = MonotonicNow();
     dataplane_.Lock()->Maintain(now);
     ExpireRules(now);
+    // A round later, the request has been freed too. The allocator would keep all that for itself.
+    if (std::exchange(has_freed_much, writer_->TakeLargeWrite())) malloc_trim(0);
   } while (WaitUnless(stop_, kMaintenancePeriod));
 }
 

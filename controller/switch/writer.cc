@@ -153,7 +153,9 @@ void Writer::End(Attempt& write, StoreLock& store) {
   }
   if (write.devices) dataplane_.Lock()->GiveBack(*write.devices, MonotonicNow());
   if (write.whole_tables) dataplane_.Lock()->GiveBack(*write.whole_tables);
-  if (write.draft) Purge(*write.draft);
+  if (!write.draft) return;
+  Purge(*write.draft);
+  large_write_ended_ = true;
 }
 
 absl::Status Writer::CheckRevision(const WriteOptions& options,

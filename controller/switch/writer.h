@@ -11,6 +11,7 @@
 #ifndef FLOWTIER_CONTROLLER_SWITCH_WRITER_H_
 #define FLOWTIER_CONTROLLER_SWITCH_WRITER_H_
 
+#include <atomic>
 #include <future>
 #include <list>
 #include <memory>
@@ -56,6 +57,9 @@ class Writer {
   // Deletes what large writes of an earlier daemon have left in the store.
   void PurgeOldDrafts();
 
+  // Whether a large write has ended since the last call.
+  bool TakeLargeWrite() { return large_write_ended_.exchange(false); }
+
   // Runs `work` while no write changes ports.
   void WithSteadyPorts(absl::FunctionRef<void()> work);
 
@@ -87,6 +91,7 @@ class Writer {
   absl::StatusOr<WriteResult> ResultOf(const Attempt& write);
   void Purge(StateStore::DraftId draft);
 
+  std::atomic<bool> large_write_ended_ = false;
   Guarded<Dataplane>& dataplane_;
   EventLog& events_;
   RuleTimeouts& timeouts_;

@@ -257,7 +257,7 @@ BpfTable::Flows& BpfTable::FlowsOf(Owner owner) {
 }
 
 void BpfTable::Changed(Owner owner, const Flows& flows) {
-  to_compact_.insert(owner);
+  changed_.insert(owner);
   if (flows.table.Empty()) flows_.erase(owner);
 }
 
@@ -280,12 +280,28 @@ void BpfTable::Reorder() {
   }
 }
 
+// A large table that is still filling would only have to grow again.
 bool BpfTable::Compact() {
-  if (to_compact_.empty()) return arena_.Shrink();
-  const auto flows = flows_.find(*to_compact_.begin());
-  if (flows == flows_.end() || !flows->second.table.Compact())
-    to_compact_.erase(to_compact_.begin());
-  return true;
+  constexpr size_t kLittleGrowth = 4096;
+  if (!to_compact_) {
+    to_compact_.emplace();
+    absl::erase_if(changed_, [&](Owner owner) {
+      const auto flows = flows_.find(owner);
+      if (flows == flows_.end()) return true;
+      const size_t size = flows->second.table.Size();
+      const size_t before = std::exchange(flows->second.last_size, size);
+      if (size > before + std::max(kLittleGrowth, before / 16)) return false;
+      to_compact_->push_back(owner);
+      return true;
+    });
+  }
+  if (!to_compact_->empty()) {
+    const auto flows = flows_.find(to_compact_->back());
+    if (flows == flows_.end() || !flows->second.table.Compact()) to_compact_->pop_back();
+    return true;
+  }
+  if (!arena_.Shrink()) to_compact_.reset();
+  return to_compact_.has_value();
 }
 
 }  // namespace flowtier

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -36,7 +37,8 @@ class BpfTable {
   // Puts the busiest masks and flows first, and guesses at each port's next step, going by the
   // harvests since the last call.
   void Reorder();
-  // Does some of the work that fits the memory to the flows. False if there is none left.
+  // Does some of the work that fits the memory to the flows. Call it once a round, until it is
+  // false.
   bool Compact();
 
   // Whole tables share these.
@@ -55,6 +57,7 @@ class BpfTable {
 
     PackedTable table;
     Majority first_steps;
+    size_t last_size = 0;  // At the end of a round.
   };
 
   // What a flow keeps from being reused.
@@ -87,7 +90,8 @@ class BpfTable {
   uint32_t running_ = 0;
   uint32_t entries_ = 0;                     // Those, and the withdrawn ones.
   absl::node_hash_map<Owner, Flows> flows_;  // None is empty.
-  absl::flat_hash_set<Owner> to_compact_;
+  absl::flat_hash_set<Owner> changed_;
+  std::optional<std::vector<Owner>> to_compact_;  // In this round.
   const absl::Status full_;
 };
 

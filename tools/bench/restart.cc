@@ -25,6 +25,7 @@ namespace {
 
 struct Flags {
   uint32_t rules = 100'000;
+  uint32_t flows = 131'072;
   int rounds = 7;
 };
 
@@ -35,8 +36,8 @@ struct Stop {
   std::vector<double> answering;
 };
 
-// One rule for each address, in random order, all with flows in the kernel. The probe's is pinned
-// to `user`, so only a daemon can forward it.
+// One rule for each address, in random order, with flows in the kernel as far as they fit. The
+// probe's is pinned to `user`, so only a daemon can forward it.
 std::string Rules(uint32_t count) {
   std::vector<uint32_t> order(count);
   std::iota(order.begin(), order.end(), 0);
@@ -78,7 +79,7 @@ std::string FormatSpread(std::vector<double> values) {
 absl::Status Run(const Flags& flags) {
   ASSIGN_OR_RETURN(const lab::Namespace ns, lab::Namespace::Create());
   ASSIGN_OR_RETURN(const lab::Namespace hosts, lab::Namespace::Create());
-  const std::string room = absl::StrCat(std::max(flags.rules, 131'072U));
+  const std::string room = absl::StrCat(flags.flows);
   ASSIGN_OR_RETURN(lab::Switch sw,
                    lab::Switch::Start(ns, {.flags = {"--bpf-flows", room, "--ahead-flows", room}}));
   for (const char* name : {"in", "out"}) {
@@ -115,6 +116,7 @@ int main(int argc, char** argv) {
   flowtier::bench::Flags flags;
   app.option_defaults()->always_capture_default();
   app.add_option("--rules", flags.rules, "One for each address")->check(CLI::Range(1, 4'000'000));
+  app.add_option("--flows", flags.flows, "The BPF table's room")->check(CLI::Range(1, 4'000'000));
   app.add_option("--rounds", flags.rounds, "Restarts of each kind")->check(CLI::Range(1, 1'000));
   CLI11_PARSE(app, argc, argv);
 

@@ -34,6 +34,7 @@ class PackedTable {
       : memory_(memory), published_(published), precedence_(precedence) {}
 
   absl::Span<const std::unique_ptr<Subtable>> Subtables() const { return subtables_; }
+  size_t Size() const { return size_; }
   bool Empty() const { return size_ == 0; }
 
   // Entries with the same key may be found in any order. It starts frozen.

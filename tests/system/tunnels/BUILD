@@ -47,7 +47,7 @@ kernel_test(
             quick = [
                 "HwTunnelsTest.FramesAndCounts*",
                 "HwTunnelsTest.FirstPacketToARemote*",
-                "GeneveTest.*/TcBpf",
+                "GeneveTest.*",
             ],
         ),
         guest(

@@ -1,5 +1,6 @@
 // What only Geneve has. It needs a kernel with Geneve devices.
 
+#include "absl/strings/str_format.h"
 #include "tests/system/harness/tunnel_fixture.h"
 
 namespace flowtier {
@@ -30,7 +31,33 @@ TEST_P(GeneveTest, ControlMessagesAndCriticalOptionsAreNotForwarded) {
   EXPECT_THAT(host(1).Drain(), testing::IsEmpty());
 }
 
-INSTANTIATE_PLACEMENTS(GeneveTest, testing::Values(kTcBpf));
+TEST_P(GeneveTest, FramesAreTheSameBothWaysAndOptionsAreSkipped) {
+  AddHosts(1);
+  AddUnderlay();
+  if (tier() == "tc-bpf") AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_TC});
+  Write(Batch({Insert(TunnelOf("t", {.type = "geneve"}))}));
+  SetTunnelRules("in_port=9 actions=1\nin_port=1 actions=9");
+  const Frame inner = BuildFrame({.proto = IPPROTO_TCP});
+  for (const char words : {0, 2, 63}) {
+    FrameSpec spec = FromPeer(inner, 100);
+    spec.dst_port = 6081;
+    spec.payload.replace(0, 4, {words, 0, 0x65, 0x58});
+    for (int i = 0; i < words; ++i) spec.payload.insert(8, {1, 2, 3, 0});
+    UntilCarried([&] {
+      peer().Send(BuildFrame(spec));
+      EXPECT_EQ(host(1).Receive(), inner);
+    });
+  }
+  UntilCarried([&] {
+    host(1).Send(inner);
+    Frame outer;
+    while (std::ranges::search(outer, inner).empty()) outer = peer().Receive();
+    EXPECT_EQ(Hex({outer.begin() + 36, outer.end()}),
+              absl::StrFormat("17c1%04x00000000655800006400%s", 16 + inner.size(), Hex(inner)));
+  });
+}
+
+INSTANTIATE_PLACEMENTS(GeneveTest, testing::Values(kXdp, kTcBpf));
 
 }  // namespace
 }  // namespace flowtier

@@ -1,9 +1,9 @@
 // The memory that the kernel programs share with C++: the flow key, the ports, the steps, the
 // counters and the punt device's framing. table/layout.h has the flows. Valid as both C and C++.
 //
-// Userspace is the only writer of everything here except counters and admissions. It fills a record
-// while no program can reach it, publishes it with one aligned store, and reuses it only after a
-// grace period. docs/internals.md has the whole picture.
+// Userspace is the only writer of everything here except counters, admissions and each processor's
+// own step. It fills a record while no program can reach it, publishes it with one aligned store,
+// and reuses it only after a grace period. docs/internals.md has the whole picture.
 
 #ifndef FLOWTIER_BPF_LAYOUT_H_
 #define FLOWTIER_BPF_LAYOUT_H_
@@ -261,7 +261,7 @@ enum ft_edit {
   FT_EDIT_IP = 1 << 2,  // The first word of the IP header, or the TTL.
   FT_EDIT_PORTS = 1 << 3,
   FT_EDIT_VLAN = 1 << 4,
-  FT_EDIT_TTL_DOWN = 1 << 5,  // By one. Only the second comes with FT_EDIT_IP.
+  FT_EDIT_TTL_DOWN = 1 << 5,  // By one. The second always comes with FT_EDIT_IP.
   FT_EDIT_TTL_UP = 1 << 6,
   FT_EDIT_TUPLE = 1 << 7,  // Before the rest: the addresses and ports from some stage, for NAT.
 };

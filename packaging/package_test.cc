@@ -76,7 +76,7 @@ TEST_F(PackageTest, CompletesCommandsFlagsAndTheirValues) {
            {"flowtier port add eth1 --ho", "--hook"},
            {"flowtier port add eth1 --hook ''", "auto xdp tc"},
            {"flowtier bench --top", "--topology"},
-           {"flowtier bench --layer ''", "l2 l3 l4"},
+           {"flowtier bench --layer ''", "l2 l3 l4 ipv6 tagged masks"},
            {"flowtierd --bpf-f", "--bpf-flows"}}) {
     EXPECT_EQ(
         Sh("set +e; . usr/share/bash-completion/completions/flowtier; COMP_WORDS=(" + words +

@@ -8,9 +8,9 @@
 // fits because a slot has only the words of the key in which the subtable's entries differ. What
 // they all have in common is in the ft_subtable, and is tested before any hashing.
 //
-// An ft_packed_table and its subtables never change. To add a subtable, reorder them or give one
-// new buckets, the daemon writes another, stores its address, and frees the old one a grace period
-// later.
+// An ft_packed_table and its subtables hardly ever change in place. To add a subtable, reorder them
+// or give one new buckets, the daemon writes another, stores its address, and frees the old one a
+// grace period later.
 
 #ifndef FLOWTIER_BPF_TABLE_LAYOUT_H_
 #define FLOWTIER_BPF_TABLE_LAYOUT_H_

@@ -44,9 +44,8 @@ absl::StatusOr<std::unique_ptr<HeldTable>> HeldTable::Create(const WholeTablePar
 bool HeldTable::Change(absl::Span<const RulePtr> removed, absl::Span<const RulePtr> added) {
   const size_t first = open_.removed.size();
   for (const RulePtr& rule : removed) {
-    const Id id =
-        table_->FindRule(rule->spec).value();  // NOLINT(bugprone-unchecked-optional-access)
-    Harvest(id, rules_[id]);                   // For the event that tells of its going.
+    const Id id = table_->FindRule(rule->spec).value_or(0);
+    Harvest(id, rules_[id]);  // For the event that tells of its going.
     Remove(id);
   }
   size_t unclassed = 0;
@@ -57,7 +56,7 @@ bool HeldTable::Change(absl::Span<const RulePtr> removed, absl::Span<const RuleP
     unclassed += table_->ClassOf(*id) == ActionClasses::kUnclassed ? 1 : 0;
   }
   // A new table would give them the classes of the rules that they replace.
-  if (std::min(unclassed, removed.size()) > rules_.size() / 8) return false;
+  if (std::min(unclassed, removed.size()) > table_->Rules() / 8) return false;
   for (const Id id : absl::MakeSpan(open_.removed).subspan(first)) {
     classes_.Remove(table_->ClassOf(id));
   }
@@ -77,6 +76,7 @@ void HeldTable::Published() {
 
 void HeldTable::Withdraw() {
   for (const auto& [identity, id] : planned_) Remove(id);
+  open_.added.clear();  // They will be freed first.
   withdrawn_ = true;
 }
 

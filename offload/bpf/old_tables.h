@@ -1,5 +1,6 @@
 // OldTables: the BPF tables of earlier daemons, which go on counting until their programs have been
-// replaced. Nothing is known of their layout but where the counts are. For one thread at a time.
+// replaced. Nothing is known of their layout but where the counts are, and their form. For one
+// thread at a time.
 
 #ifndef FLOWTIER_OFFLOAD_BPF_OLD_TABLES_H_
 #define FLOWTIER_OFFLOAD_BPF_OLD_TABLES_H_

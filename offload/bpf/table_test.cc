@@ -226,11 +226,18 @@ TEST_P(TableTest, TheArenaGrowsAndGivesItsPartsBack) {
     const auto freed = blocks.extract(std::next(blocks.begin(), random() % blocks.size()));
     arena.Free({freed.key(), freed.mapped()});
   }
-  EXPECT_GT(arena.Bytes(), 0);
+  const auto parts = [&] {
+    uint32_t count = 0;
+    for (uint32_t index = 0, id; index < FT_PARTS; ++index) {
+      count += bpf_map_lookup_elem(maps_->ArenaMapFd(), &index, &id) == 0 ? 1 : 0;
+    }
+    return count;
+  };
+  EXPECT_GT(parts(), 0);
   for (const auto& [address, words] : blocks) arena.Free({address, words});
   AwaitGracePeriod();
   Compact();
-  EXPECT_EQ(arena.Bytes(), 0);
+  EXPECT_EQ(parts(), 0);
 }
 
 }  // namespace

@@ -33,6 +33,7 @@ class WholeTable {
 
   absl::StatusOr<Id> AddRule(const RuleSpec& rule, uint32_t action_class);
   std::optional<Id> FindRule(const RuleSpec& rule) const;
+  size_t Rules() const { return rules_.Size(); }  // With those that are departing.
   uint32_t ClassOf(Id rule) const { return At(rule).value; }
   // The bits that any of its rules has matched on.
   const FlowKey& Matched() const { return matched_; }

@@ -1,9 +1,9 @@
 // FlowJournal: a note of each entry in a kernel tier, from which the next daemon can take it over.
 //
 // A note says what the flow matches, where the kernel counts its packets, and how many of those are
-// in the totals. It says nothing of how the BPF table is laid out, so that is free to change from
-// one release to the next. It is written before its entry starts, and closed after the entry's last
-// count has been committed. For one thread at a time.
+// in the totals. It says nothing of how the BPF table finds the flow, so that is free to change
+// from one release to the next. It is written before its entry starts, and closed after the entry's
+// last count has been committed. For one thread at a time.
 
 #ifndef FLOWTIER_OFFLOAD_RESTART_FLOW_JOURNAL_H_
 #define FLOWTIER_OFFLOAD_RESTART_FLOW_JOURNAL_H_

@@ -33,42 +33,55 @@ Arena::Arena(ft_fixed_part& fixed, MapWord fixed_at, int parts, GracePeriods& gr
         fixed.words + start, fixed.owners + start / 2, {fixed_at.map_id, fixed_at.word + start}};
   }
   const MutexLock lock(mutex_);
+  std::fill_n(taken_.begin(), int{FT_FIXED_WORDS} / FT_PART_WORDS, true);
   AddFree({kAlignment, FT_FIXED_WORDS - kAlignment});
 }
 
-// Cold blocks take a little of the fixed part too, so that a small switch needs no other.
 absl::StatusOr<Arena::Block> Arena::Allocate(size_t words, Use use) {
   words =
       std::min<size_t>((words + kAlignment - 1) / kAlignment * kAlignment, 1 << FT_ADDRESS_BITS);
+  const Block block = Reuse(words, use);
+  if (block.address == 0) return Grow(words);
+  std::memset(&At(block.address), 0, words * sizeof(uint32_t));
+  std::fill_n(&Owner(block.address), words / 2, 0);
+  return block;
+}
+
+// Cold blocks take a little of the fixed part too, so that a small switch needs no other.
+Arena::Block Arena::Reuse(uint32_t words, Use use) {
   const MutexLock lock(mutex_);
   Reclaim();
   const bool beyond = use == Use::kCold && fixed_free_ < FT_FIXED_WORDS / 16 * 15;
   auto best = by_size_.lower_bound(BySize(beyond, words, 0));
   if (best != by_size_.end() && std::get<bool>(*best))
     best = by_size_.lower_bound(BySize(true, words, 0));
-  if (best == by_size_.end()) return Grow(words);
+  if (best == by_size_.end()) return {};
   const Block found = TakeFree(std::get<2>(*best));
-  const Block block = {found.address, static_cast<uint32_t>(words)};
-  AddFree({block.address + block.words, found.words - block.words});
-  std::memset(&At(block.address), 0, words * sizeof(uint32_t));
-  std::fill_n(&Owner(block.address), words / 2, 0);
-  return block;
+  AddFree({found.address + words, found.words - words});
+  return {found.address, words};
 }
 
+// Other threads go on while it makes the parts.
 absl::StatusOr<Arena::Block> Arena::Grow(uint32_t words) {
   const uint32_t count = (words + FT_PART_WORDS - 1) / FT_PART_WORDS;
-  const auto run = std::ranges::search_n(parts_, count, nullptr, {}, &Part::words);
-  if (run.empty()) return absl::ResourceExhaustedError("the BPF table is as large as it can be");
-  const uint32_t first = run.begin() - parts_.begin();
-  const Address start = first * FT_PART_WORDS;
-  for (uint32_t added = 0; added < count; ++added) {
-    if (const absl::Status status = AddPart(first + added); !status.ok()) {
-      AddFree({start, added * FT_PART_WORDS});
-      return status;
-    }
+  uint32_t first;
+  {
+    const MutexLock lock(mutex_);
+    const auto run = std::ranges::search_n(taken_, count, false);
+    if (run.empty()) return absl::ResourceExhaustedError("the BPF table is as large as it can be");
+    std::ranges::fill(run, true);
+    first = run.begin() - taken_.begin();
   }
-  AddFree({start + words, count * FT_PART_WORDS - words});
-  return Block{start, words};
+  absl::Status status;
+  uint32_t added = 0;
+  while (added < count && (status = AddPart(first + added)).ok()) ++added;
+
+  const MutexLock lock(mutex_);
+  std::fill_n(taken_.begin() + first + added, count - added, false);
+  const Block block = {first * FT_PART_WORDS, status.ok() ? words : 0};
+  AddFree({block.address + block.words, added * FT_PART_WORDS - block.words});
+  RETURN_IF_ERROR(status);
+  return block;
 }
 
 absl::Status Arena::AddPart(uint32_t index) {
@@ -81,7 +94,6 @@ absl::Status Arena::AddPart(uint32_t index) {
   ft_part& part = *memory.At<ft_part>();
   parts_[index] = {part.words, part.owners,
                    MapWord::At(MapInfo(map.Get()).id, offsetof(ft_part, words)), std::move(memory)};
-  ++part_count_;
   return absl::OkStatus();
 }
 
@@ -134,13 +146,8 @@ bool Arena::Shrink() {
   if (!ClearInnerMap(parts_map_, address / FT_PART_WORDS).ok()) return false;
   TakeFree(address);
   parts_[address / FT_PART_WORDS] = {};
-  --part_count_;
+  taken_[address / FT_PART_WORDS] = false;
   return true;
-}
-
-size_t Arena::Bytes() const {
-  const MutexLock lock(mutex_);
-  return part_count_ * sizeof(ft_part);
 }
 
 }  // namespace flowtier

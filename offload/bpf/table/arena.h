@@ -39,6 +39,7 @@ class Arena {
   Arena(ft_fixed_part& fixed, MapWord fixed_at, int parts, GracePeriods& grace);
 
   // Zeroed, and aligned to two cache lines. It lies in one part, unless it is larger than that.
+  // Each part that it has to add takes about a millisecond.
   absl::StatusOr<Block> Allocate(size_t words, Use use = Use::kHot);
 
   // Both take effect, in order, once no program that is running now can be using the memory.
@@ -47,8 +48,6 @@ class Arena {
 
   // Gives back an empty part, if there is one.
   bool Shrink();
-  // Of the parts that come and go.
-  size_t Bytes() const;
 
   template <typename T = uint32_t>
   T& At(Address address) const {
@@ -69,7 +68,7 @@ class Arena {
  private:
   // The fixed part has several of these.
   struct Part {
-    uint32_t* words = nullptr;  // Null if it does not exist.
+    uint32_t* words = nullptr;
     Address* owners = nullptr;
     MapWord start = {};
     Mapping memory;
@@ -78,9 +77,11 @@ class Arena {
   // Whether it is beyond the fixed part, its words, and its address.
   using BySize = std::tuple<bool, uint32_t, Address>;
 
+  // Empty if no free block is large enough.
+  Block Reuse(uint32_t words, Use use);
   // Takes them from new parts, which are zero already.
-  absl::StatusOr<Block> Grow(uint32_t words) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status AddPart(uint32_t index) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<Block> Grow(uint32_t words);
+  absl::Status AddPart(uint32_t index);
   void Reclaim() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddFree(Block block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Block TakeFree(Address address) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -90,7 +91,7 @@ class Arena {
   std::array<Part, FT_PARTS> parts_;
 
   mutable Mutex mutex_;
-  size_t part_count_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::array<bool, FT_PARTS> taken_ ABSL_GUARDED_BY(mutex_) = {};
   uint32_t fixed_free_ ABSL_GUARDED_BY(mutex_) = 0;  // Words.
   // The free blocks, each within a part.
   absl::btree_map<Address, uint32_t> by_address_ ABSL_GUARDED_BY(mutex_);

@@ -55,12 +55,22 @@ absl::StatusOr<Subtable*> PackedTable::Prepare(const SubtableShape& shape,
   }
   const absl::StatusOr<bool> started = subtable->Prepare(entry);
   outdated_ |= started.value_or(false);
-  if (subtable->Arrays().empty()) {
-    std::erase_if(subtables_, [&](const auto& it) { return it.get() == subtable; });
+  const absl::Status status = !started.ok() ? started.status()
+                              : outdated_   ? Republish()
+                                            : absl::OkStatus();
+  if (status.ok()) return subtable;
+  if (subtable->Size() == 0) {
+    Remove(*subtable);
+    Republish().IgnoreError();
   }
-  RETURN_IF_ERROR(started.status());
-  if (outdated_) RETURN_IF_ERROR(Republish());
-  return subtable;
+  return status;
+}
+
+void PackedTable::Remove(const Subtable& empty) {
+  for (const BucketArray& array : empty.Arrays()) retired_.push_back(array.GetBlock());
+  std::erase_if(subtables_, [&](const auto& it) { return it.get() == &empty; });
+  built_ = {};
+  outdated_ = true;
 }
 
 absl::Status PackedTable::Insert(const SubtableShape& shape, const TableEntry& entry,
@@ -118,12 +128,7 @@ void PackedTable::Erase(Address record) {
   subtable.EraseVersion(record);
   --size_;
   ++changes_;
-  if (subtable.Size() == 0) {
-    for (const BucketArray& array : subtable.Arrays()) retired_.push_back(array.GetBlock());
-    std::erase_if(subtables_, [&](const auto& it) { return it.get() == &subtable; });
-    built_ = {};
-    outdated_ = true;
-  }
+  if (subtable.Size() == 0) Remove(subtable);
   if (size_ == 0) {
     Discard(prefilter_);
     Discard(next_prefilter_);
@@ -154,8 +159,7 @@ void PackedTable::Reorder() {
                    (record.value & FT_HAS_DATA) == 0;
   const Address preferred = fit ? busiest.leader : 0;
   outdated_ |= std::exchange(preferred_, preferred) != preferred;
-  // Which subtables skip the prefilter follows their packets too.
-  if (outdated_ || prefilter_) Republish().IgnoreError();
+  if (outdated_ || FirstFiltered() != first_filtered_) Republish().IgnoreError();
 }
 
 bool PackedTable::Compact() {
@@ -182,7 +186,8 @@ bool PackedTable::BuildPrefilter() {
     const Subtable& subtable = *subtables_[built_.subtable];
     const BucketArray& array = subtable.Arrays().back();
     const uint32_t end = next_prefilter_->BitOf(subtable) != 0 ? array.Buckets() : 0;
-    for (uint32_t left = kSlice; left > 0 && built_.bucket < end; --left) {
+    for (uint32_t left = kSlice / next_prefilter_->MarksForEach(subtable);
+         left > 0 && built_.bucket < end; --left) {
       array.ForEachIn(built_.bucket++,
                       [&](Address slot) { next_prefilter_->Add(subtable, array.Read(slot).key); });
     }
@@ -198,8 +203,23 @@ bool PackedTable::BuildPrefilter() {
   return published;
 }
 
-// Returns how many subtables it has. A subtable that has most of the packets that come so far is
-// probed without asking the prefilter.
+// A subtable that has most of the packets that come so far is probed without asking the prefilter.
+size_t PackedTable::FirstFiltered() const {
+  if (!prefilter_) return 0;
+  const bool has_traffic = subtables_.front()->recent_packets != 0;
+  const auto weight = [&](const Subtable& it) {
+    return has_traffic ? it.recent_packets : it.Size();
+  };
+  uint64_t left = 0;
+  for (const auto& subtable : subtables_) left += weight(*subtable);
+  size_t index = 0;
+  for (; index < subtables_.size(); left -= weight(*subtables_[index++])) {
+    if (prefilter_->BitOf(*subtables_[index]) != 0 && 2 * weight(*subtables_[index]) < left) break;
+  }
+  return index;
+}
+
+// Returns how many subtables it has.
 uint32_t PackedTable::Describe(ft_packed_table& table) const {
   uint32_t count = 0;
   if (preferred_ != 0) {
@@ -209,21 +229,13 @@ uint32_t PackedTable::Describe(ft_packed_table& table) const {
     table.subtables[count] = SlotLayout(subtable.Shape().mask, entry).Describe();
     table.subtables[count++].hit = {FT_PER_CPU | CpuCounters::IndexOf(record.totals), record.value};
   }
-  const bool has_traffic = subtables_.front()->recent_packets != 0;
-  const auto weight = [&](const Subtable& it) {
-    return has_traffic ? it.recent_packets : it.Size();
-  };
-  uint64_t left = 0;
-  for (const auto& subtable : subtables_) left += weight(*subtable);
-  bool filtering = false;
-  for (const auto& subtable : subtables_) {
-    const uint16_t bit = prefilter_ ? prefilter_->BitOf(*subtable) : 0;
-    filtering |= bit != 0 && 2 * weight(*subtable) < left;
-    left -= weight(*subtable);
+  for (size_t index = 0; const auto& subtable : subtables_) {
+    const uint16_t bit =
+        prefilter_ && index++ >= first_filtered_ ? prefilter_->BitOf(*subtable) : 0;
     const absl::Span<const BucketArray> arrays = SearchedArrays(*subtable);
     for (auto array = arrays.rbegin(); array != arrays.rend(); ++array) {
       table.subtables[count] = array->Describe();
-      table.subtables[count++].prefilter_bit = filtering ? bit : 0;
+      table.subtables[count++].prefilter_bit = bit;
     }
   }
   return count;
@@ -240,6 +252,7 @@ absl::Status PackedTable::Republish() {
     const size_t more = prefilter_ ? sizeof(ft_prefilter) : 0;
     ASSIGN_OR_RETURN(block, memory_.arena.Allocate((bytes + more) / sizeof(uint32_t)));
     auto& table = memory_.arena.At<ft_packed_table>(block.address);
+    first_filtered_ = FirstFiltered();
     table.count = Describe(table);
     if (prefilter_) {
       table.prefilter = block.address + bytes / sizeof(uint32_t);

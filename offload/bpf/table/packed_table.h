@@ -1,6 +1,6 @@
-// PackedTable: the writer's side of one ft_packed_table. Writing an entry or reading its counts
-// takes no system call. No call does more than a bounded part of any resizing, and Compact does the
-// rest.
+// PackedTable: the writer's side of one ft_packed_table. Reading an entry's counts takes no system
+// call, nor does writing one, unless the arena must grow. An insert moves only a few entries for a
+// resizing, and Compact does the rest.
 //
 // An entry is named by its record, which the caller allocates, and frees a grace period after
 // erasing it. A table without entries holds no memory. For one thread at a time.
@@ -71,12 +71,14 @@ class PackedTable {
   Subtable& SubtableOf(Address record) const;
   // The entry's subtable, ready for it.
   absl::StatusOr<Subtable*> Prepare(const SubtableShape& shape, const TableEntry& entry);
+  void Remove(const Subtable& empty);
   void Added(Subtable& subtable, const FlowKey& key);
   bool Move(Subtable& subtable, uint32_t buckets);
   bool BuildPrefilter();
   void Discard(std::optional<Prefilter>& prefilter);
   // Has the programs search the table as it now is.
   absl::Status Republish();
+  size_t FirstFiltered() const;
   uint32_t Describe(ft_packed_table& table) const;
 
   const TableMemory& memory_;
@@ -94,8 +96,9 @@ class PackedTable {
 
   std::optional<Prefilter> prefilter_;
   std::optional<Prefilter> next_prefilter_;
-  Cursor built_;        // How far that has come.
-  size_t changes_ = 0;  // Keys added or erased, since the prefilter was chosen.
+  size_t first_filtered_ = 0;  // As the programs have it.
+  Cursor built_;               // How far that has come.
+  size_t changes_ = 0;         // Keys added or erased, since the prefilter was chosen.
 };
 
 }  // namespace flowtier

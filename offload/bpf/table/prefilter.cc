@@ -74,6 +74,10 @@ uint16_t Prefilter::BitOf(const Subtable& subtable) const {
   return too_open ? 0 : 1 << subtable.Number() % 16;
 }
 
+uint32_t Prefilter::MarksForEach(const Subtable& subtable) const {
+  return 1U << std::min((mask_ & ~subtable.Shape().mask).CountBits(), kMostOpenBits);
+}
+
 void Prefilter::Add(const Subtable& subtable, const FlowKey& key) const {
   const uint16_t bit = BitOf(subtable);
   if (bit == 0) return;

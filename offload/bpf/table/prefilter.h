@@ -25,6 +25,8 @@ class Prefilter {
 
   // Zero for a subtable that leaves too many of the prefilter's bits open to be in it.
   uint16_t BitOf(const Subtable& subtable) const;
+  // How many cells it marks for each of the subtable's entries, if that is in it.
+  uint32_t MarksForEach(const Subtable& subtable) const;
   void Add(const Subtable& subtable, const FlowKey& key) const;
 
   ft_prefilter Describe(absl::Span<const ft_subtable> subtables) const;

@@ -10,6 +10,9 @@ namespace {
 
 constexpr size_t kLeastCapacity = 8;
 
+// A capacity for so many entries, and some more.
+size_t Snug(size_t entries) { return entries + entries / 6 + 1; }
+
 }  // namespace
 
 const BucketArray* Subtable::ArrayOf(Address slot) const {
@@ -34,11 +37,9 @@ absl::StatusOr<bool> Subtable::Prepare(const TableEntry& entry) {
   }
   varying_ |= entry.key ^ first_key_;
   const BucketArray& newest = arrays_.back();
-  if (newest.Layout().Fits(entry) && size_ < newest.Capacity() &&
-      newest.FindFreeSlot(entry.key) != 0) {
-    return false;
-  }
-  RETURN_IF_ERROR(StartArray(newest.Layout().Widened(entry), 2 * size_));
+  const bool fits = newest.Layout().Fits(entry);
+  if (fits && size_ < newest.Capacity() && newest.FindFreeSlot(entry.key) != 0) return false;
+  RETURN_IF_ERROR(StartArray(newest.Layout().Widened(entry), fits ? 2 * size_ : Snug(size_)));
   return true;
 }
 
@@ -65,7 +66,6 @@ void Subtable::Erase(Address record) {
     array.Unlink(slot, key);
     memory_.arena.FreeSlot(slot);
   });
-  Freeze(record);
   memory_.Record(record).slot = 0;
   --size_;
 }
@@ -81,7 +81,6 @@ Address Subtable::Find(const FlowKey& key) const {
 void Subtable::AddVersion(Address record, Address newest) {
   const Address old_slot = memory_.Record(newest).slot;
   if (!arrays_.back().Contains(old_slot)) MoveEntry(*ArrayOf(old_slot), old_slot);
-  Freeze(newest);
   memory_.Record(record).slot = memory_.Record(newest).slot;
   memory_.Record(record).older = newest;
   ForEachSlotOf(newest, [&](const BucketArray& /*array*/, Address slot, const FlowKey& /*key*/) {
@@ -145,12 +144,11 @@ void Subtable::CountPerCpu(Address address) const {
   Publish(memory_.arena.At(record.slot), FT_PER_CPU | index);
 }
 
-// Between these two shares of its capacity it is left alone.
 bool Subtable::Shrink() {
   if (arrays_.size() != 1) return false;
   const BucketArray& array = arrays_.back();
   if (size_ >= array.Capacity() * 2 / 3 || array.Capacity() <= 4 * kLeastCapacity) return false;
-  return StartArray(array.Layout(), size_ + size_ / 6).ok();
+  return StartArray(array.Layout(), Snug(size_)).ok();
 }
 
 // At each step, the record says where the counts are.

@@ -44,13 +44,12 @@ class Subtable {
   absl::StatusOr<bool> Prepare(const TableEntry& entry);
   // For a prepared entry. Its slot is frozen at first.
   void Insert(const TableEntry& entry, Address record);
-  void Erase(Address record);
 
   // The owner of the slot with this key, or zero.
   Address Find(const FlowKey& key) const;
-  // For a prepared entry whose key is there already: makes it the first of the versions.
+  // For a prepared entry whose key is there already, frozen: makes it the first of the versions.
   void AddVersion(Address record, Address newest);
-  // Erases the key with its last version.
+  // For a frozen entry. Erases the key with its last version.
   void EraseVersion(Address record);
 
   // Has the entry count in its record from now on.
@@ -73,6 +72,7 @@ class Subtable {
   uint64_t recent_packets = 0;
 
  private:
+  void Erase(Address record);
   absl::Status StartArray(const SlotLayout& layout, size_t capacity);
   // False if the newest array has no slot for it.
   bool MoveEntry(const BucketArray& from, Address slot);

@@ -301,6 +301,7 @@ TEST_P(WholeTableTest, TrafficKeepsARuleFromItsIdleTimeout) {
 TEST_P(WholeTableTest, PacketsBeyondTheRoomForOutcomesGetFlows) {
   constexpr int kHosts = 10;
   AddHosts(kHosts);
+  const std::set<std::string> maps = Maps();
   for (const int round : {1, 2, 3}) {
     std::string rules = "priority=0 actions=drop\n";
     for (int i = 0; i < 1000; ++i) {
@@ -318,6 +319,8 @@ TEST_P(WholeTableTest, PacketsBeyondTheRoomForOutcomesGetFlows) {
     }
     EXPECT_THAT(notes, ElementsAre("its 1001 rules are held whole", HasSubstr("too many")));
   }
+  SetRules("");
+  Eventually("every table has drained", [&] { return api().GetStatus().ok() && Maps() == maps; });
 }
 
 TEST_P(WholeTableTest, NinthBridgeTakesThePlaceThatAnotherGivesUp) {

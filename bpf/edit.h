@@ -40,11 +40,9 @@ static __always_inline __be16 ft_pushed_tpid(__be16 tag) {
 
 static __always_inline __be16 ft_pushed_tci(__be16 tag) { return tag & ~bpf_htons(FT_PUSH_8021AD); }
 
-// With its halves added crosswise, a number's high half has their sum and the carry.
-static __always_inline __u16 ft_fold(__u64 sum) {
-  const __u32 half = (sum + (sum << 32 | sum >> 32)) >> 32;
-  return (half + (half << 16 | half >> 16)) >> 16;
-}
+// For a sum below 2^48. The factor is (2^64 - 1) / 65535, so the product's top 16 bits are the sum
+// modulo 65535, in the form in which only zero gives zero.
+static __always_inline __u16 ft_fold(__u64 sum) { return sum * 0x0001000100010001 >> 48; }
 
 static __always_inline void ft_update_checksum(__u16* checksum, __u64 delta) {
   if (delta) *checksum = ~ft_fold((__u16) ~*checksum + delta);

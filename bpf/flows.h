@@ -77,10 +77,8 @@ __noinline int ft_search_whole_table(struct ft_context* context, __u64 word) {
 // Returns the first step for the context's packet, or zero. `flow` is zero unless it is a flow's.
 static __always_inline __u32 ft_lookup(struct ft_context* context, const struct ft_port* port,
                                        struct ft_hit* flow) {
-  // The last packet's is likely to be right, and is known long before the port.
-  const __u32 table = READ_ONCE(port->flows);
-  if (__builtin_expect(table != context->last_table, 0)) context->last_table = table;
-  *flow = ft_search(&context->arrived, READ_ONCE(context->last_table), 0);
+  const __u32 table = ft_as_last_time(&context->last_table, READ_ONCE(port->flows));
+  *flow = ft_search(&context->arrived, table, 0);
   if (__builtin_expect(flow->value != 0, 1)) return ft_likely_first_step(*flow, port);
   const __u64 whole = READ_ONCE(port->whole.word);
   return whole ? ft_search_whole_table(context, whole) : 0;

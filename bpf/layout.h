@@ -169,9 +169,12 @@ union ft_whole {
   };
 };
 
+enum { FT_HAS_ZONE = 1 << 16 };
+
 struct ft_port {
   __u32 flows;        // The address of its ft_packed_table.
   __u32 likely_step;  // The first step of most of its packets. Only a guess.
+  __u32 likely_zone;  // With FT_HAS_ZONE, where exact_cache.h is likely to find them. Or zero.
   __u32 ifindex;
   __u32 flags;
   __u32 max_frame;     // The MTU and an Ethernet header. A tagged frame may be 4 bytes longer.

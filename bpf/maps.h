@@ -64,27 +64,51 @@ struct {
       });
 } arena SEC(".maps");
 
-// The connection table is put here once a rule needs it, and may be an earlier daemon's. The
-// daemon gives the inner map its real shape.
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __array(
-      values, struct {
-        __uint(type, BPF_MAP_TYPE_ARRAY);
-        __uint(map_flags, BPF_F_MMAPABLE);
-        __uint(max_entries, 1);
-        __uint(key_size, sizeof(__u32));
-        __uint(value_size, sizeof(union ft_row));
-      });
-} connections SEC(".maps");
+// Room for an array that is made once a rule needs it. The daemon gives that its real shape.
+#define LATER_ARRAY(name, element)             \
+  struct {                                     \
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);  \
+    __uint(max_entries, 1);                    \
+    __type(key, __u32);                        \
+    __array(                                   \
+        values, struct {                       \
+          __uint(type, BPF_MAP_TYPE_ARRAY);    \
+          __uint(map_flags, BPF_F_MMAPABLE);   \
+          __uint(max_entries, 1);              \
+          __uint(key_size, sizeof(__u32));     \
+          __uint(value_size, sizeof(element)); \
+        });                                    \
+  } name SEC(".maps")
+
+LATER_ARRAY(connections, union ft_row);  // It may be an earlier daemon's.
+LATER_ARRAY(exact_cache, struct ft_exact_match);
+
+// Offsets from the start of the frame, zero for a header that is absent.
+struct ft_headers {
+  __u32 l3;
+  __u32 l4;
+  __u32 payload;  // TCP's or UDP's, or where GRE's header starts.
+  __u32 ip_end;   // As the IP header has it. The caller checks that the frame is so long.
+  __u8 ipv6;
+  __u8 proto;
+  __u8 extended;       // It has IPv6 extension headers.
+  __u8 source_routed;  // The IPv6 destination is not the final one.
+  __u8 tags;           // In the frame or beside it.
+};
+
+// What is known of a processor's packet, which the stack has no room for.
+struct ft_packet {
+  struct ft_context context;
+  struct ft_headers headers;
+  __u32 last_zone;  // These two are guesses for exact_cache.h.
+  __u32 last_step;
+};
 
 struct {
   __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
   __uint(max_entries, 1);
   __type(key, __u32);
-  __type(value, struct ft_context);
+  __type(value, struct ft_packet);
 } contexts SEC(".maps");
 
 // The keys of packets whose connections deserve flows in a NIC.
@@ -147,12 +171,29 @@ struct {
 // turn and not one for each combination of the turns so far.
 volatile __u32 ft_opaque_zero;
 
-const volatile struct ft_config config;
-const volatile struct ft_table_shape table_shape;
-const volatile struct ft_table_elements table_elements;
+// The daemon sets these before loading. Being weak keeps the compiler from taking them for zero.
+__weak const struct ft_config config;
+__weak const struct ft_table_shape table_shape;
+__weak const struct ft_table_elements table_elements;
 
 static __always_inline void* ft_element(void* map, __u32 index) {
   return bpf_map_lookup_elem(map, &index);
+}
+
+// For an array whose first element stays where it is. A function looks that up only once, however
+// often it asks.
+static __always_inline void* ft_first_element(void* map) {
+  static const __u32 zero = 0;
+  static void* (*const look_up)(void*, const __u32*)__attribute__((const)) =
+      (void*)BPF_FUNC_map_lookup_elem;
+  return look_up(map, &zero);
+}
+
+// Gives the value. When that is the same as for the last packet, as is likely, the processor can go
+// on with it before it is known.
+static __always_inline __u32 ft_as_last_time(__u32* last, __u32 value) {
+  if (__builtin_expect(value != *last, 0)) *last = value;
+  return READ_ONCE(*last);
 }
 
 static __always_inline void ft_prefetch(const __u32* line) {
@@ -160,27 +201,38 @@ static __always_inline void ft_prefetch(const __u32* line) {
 }
 
 // No program runs within another, so one for each processor will do. It is never null.
-static __always_inline struct ft_context* ft_own_context(void) { return ft_element(&contexts, 0); }
-
-FT_INLINE union ft_row* ft_row_at(const struct ft_context* context, __u32 row) {
-  void* table = ft_element(&connections, 0);
-  __u64 offset = row;
-  __u64 element = 0;
-  if (table_elements.count > 1) {
-    element = row * table_elements.reciprocal >> FT_RECIPROCAL_SHIFT;
-    offset -= element * table_elements.rows;
-  }
-  union ft_row* rows = table ? ft_element(table, element) : 0;
-  barrier_var(offset);
-  return rows && offset < table_elements.rows ? rows + offset : 0;
+static __always_inline struct ft_context* ft_own_context(void) {
+  return ft_first_element(&contexts);
 }
 
-FT_INLINE const volatile struct ft_table_shape* ft_shape(const struct ft_context* context) {
+// `context` must be that.
+static __always_inline struct ft_packet* ft_packet_of(struct ft_context* context) {
+  return (struct ft_packet*)context;
+}
+
+FT_INLINE union ft_row* ft_row_at(const struct ft_context* context, __u32 row) {
+  void* table = ft_first_element(&connections);
+  if (!table) return 0;
+  union ft_row* rows = ft_first_element(table);
+  __u64 offset = row;
+  if (__builtin_expect(table_elements.count > 1, 0)) {
+    const __u64 element = row * table_elements.reciprocal >> FT_RECIPROCAL_SHIFT;
+    offset -= element * table_elements.rows;
+    rows = ft_element(table, element);
+  }
+  FT_HIDE(offset);
+  if (!rows || offset >= table_elements.rows) return 0;
+  FT_HIDE(rows);  // Or the compiler adds before it has checked.
+  __builtin_assume(rows);
+  return rows + offset;
+}
+
+FT_INLINE const struct ft_table_shape* ft_shape(const struct ft_context* context) {
   return &table_shape;
 }
 
 static __always_inline const struct ft_port* ft_port_at(__u64 id) {
-  barrier_var(id);  // Or the compiler drops the modulo where it, unlike the verifier, knows better.
+  FT_HIDE(id);  // Or the compiler drops the modulo where it, unlike the verifier, knows better.
   return &ports[id % FT_MAX_PORTS];
 }
 

@@ -23,28 +23,16 @@ struct ft_frame {
   __u32 copied;  // For a copy in a map, the most that it may have. A constant.
 };
 
-// Offsets from the start of the frame, zero for a header that is absent.
-struct ft_headers {
-  __u32 l3;
-  __u32 l4;
-  __u32 payload;  // TCP's or UDP's, or where GRE's header starts.
-  __u32 ip_end;   // As the IP header has it. The caller checks that the frame is so long.
-  __u8 ipv6;
-  __u8 proto;
-  __u8 extended;       // It has IPv6 extension headers.
-  __u8 source_routed;  // The IPv6 destination is not the final one.
-  __u8 tags;           // In the frame or beside it.
-};
-
 // Null unless all the bytes are there. The barriers keep the compiler from rearranging the checks
 // into a form that the verifier cannot follow.
 static __always_inline void* ft_at(const struct ft_frame* frame, __u64 offset, __u32 bytes) {
   if (!__builtin_constant_p(offset)) {
-    barrier_var(offset);
+    FT_HIDE(offset);
     if (offset > (frame->copied ?: FT_MAX_OFFSET)) return 0;
   }
   __u8* at = frame->data + offset;
-  barrier_var(at);
+  FT_HIDE(at);
+  __builtin_assume(at);
   return at + bytes <= frame->end ? at : 0;
 }
 

@@ -1,7 +1,7 @@
-// A short cut through the parser for the commonest frames: untagged, unfragmented TCP or UDP,
-// with no IP options or extension headers. Every offset is a constant, and the key is stored a
-// whole word at a time, so that the lookup's loads need not wait for narrower stores to reach the
-// cache.
+// A short cut through the parser for the commonest frames: unfragmented TCP or UDP, with no IP
+// options or extension headers, and no tag but for one before IPv4. Every offset is a constant, and
+// the key is stored a whole word at a time, so that the lookup's loads need not wait for narrower
+// stores to reach the cache.
 
 #ifndef FLOWTIER_BPF_PARSE_PLAIN_H_
 #define FLOWTIER_BPF_PARSE_PLAIN_H_
@@ -11,7 +11,7 @@
 
 enum {
   FT_PLAIN_L4 = ETH_HLEN + sizeof(struct iphdr),
-  FT_PLAIN_BYTES = FT_PLAIN_L4 + 14,  // Up to and with TCP's flags.
+  FT_UP_TO_TCP_WINDOW = 14,
   FT_PLAIN_VERSION_AND_LENGTH = 0x45,
 };
 
@@ -27,8 +27,9 @@ static __always_inline __u32 ft_parse_plain_transport(const __u8* l4, __u8 proto
 
 // The key's first three words.
 static __always_inline void ft_key_ethernet(const __u8* data, __be16 in_port, __u16 type,
-                                            __be16 tcp_flags, struct ft_key* key) {
-  key->words[0] = FT_JOIN(__u64, __u32, FT_JOIN(__u32, __u16, in_port, bpf_htons(type)), 0);
+                                            __be16 vlan_tci, __be16 tcp_flags, struct ft_key* key) {
+  key->words[0] = FT_JOIN(__u64, __u32, FT_JOIN(__u32, __u16, in_port, bpf_htons(type)),
+                          FT_JOIN(__u32, __u16, vlan_tci, 0));
   key->words[1] = *(const __u64*)data;
   key->words[2] =
       FT_JOIN(__u64, __u32, *(const __u32*)(data + 8), FT_JOIN(__u32, __u16, tcp_flags, 0));
@@ -41,32 +42,53 @@ static __always_inline __u64 ft_transport_word(__u8 proto, __u8 tos, __u8 ttl, c
   return FT_JOIN(__u64, __u32, ip_fields, *(const __u32*)l4);
 }
 
-// If the frame is plain IPv4 and its IP packet is all there, gives the key that ft_parse would.
-static __always_inline bool ft_parse_plain(const struct ft_frame* frame, __be16 in_port,
-                                           struct ft_key* key) {
+// If plain IPv4 begins at `l3` and is all there, gives the key that ft_parse would. Returns where
+// the packet ends, or else zero.
+static __always_inline __u32 ft_parse_plain_ipv4(const struct ft_frame* frame, __u32 l3,
+                                                 __be16 in_port, __be16 vlan_tci,
+                                                 struct ft_key* key) {
   const __u8* data = frame->data;
-  if (data + FT_PLAIN_BYTES > frame->end) return false;
-  const struct iphdr* ip = (const void*)(data + ETH_HLEN);
-  const __u8* l4 = data + FT_PLAIN_L4;
-  if (*(const __be16*)(data + 2 * ETH_ALEN) != bpf_htons(ETH_P_IP)) return false;
-  if (data[ETH_HLEN] != FT_PLAIN_VERSION_AND_LENGTH) return false;
-  if (ip->frag_off & bpf_htons(0x3fff)) return false;
+  const struct iphdr* ip = (const void*)(data + l3);
+  const __u8* l4 = (const void*)(ip + 1);
+  if (l4 + FT_UP_TO_TCP_WINDOW > frame->end) return 0;
+  if (((const __be16*)ip)[-1] != bpf_htons(ETH_P_IP)) return 0;
+  if (data[l3] != FT_PLAIN_VERSION_AND_LENGTH || ip->frag_off & bpf_htons(0x3fff)) return 0;
 
   const __u8 proto = ip->protocol;
   __be16 tcp_flags;
   const __u32 transport = ft_parse_plain_transport(l4, proto, &tcp_flags);
-  const __u32 ip_end = ETH_HLEN + bpf_ntohs(ip->tot_len);
-  if (!transport || ip_end < FT_PLAIN_L4 + transport || ip_end > (__u32)(frame->end - data))
-    return false;
+  const __u32 ip_end = l3 + bpf_ntohs(ip->tot_len);
+  if (!transport || ip_end < l3 + sizeof(*ip) + transport || ip_end > (__u32)(frame->end - data))
+    return 0;
 
   key->words[3] = *(const __u64*)&ip->saddr;
   key->words[4] = ft_transport_word(proto, ip->tos, ip->ttl, l4);
-  ft_key_ethernet(data, in_port, ETH_P_IP, tcp_flags, key);
+  ft_key_ethernet(data, in_port, ETH_P_IP, vlan_tci, tcp_flags, key);
   for (int i = FT_NARROW_WORDS; i < FT_KEY_WORDS; i++) key->words[i] = 0;
+  return ip_end;
+}
+
+// A frame that is called plain is untagged IPv4. Its headers follow from its key.
+static __always_inline bool ft_parse_plain(const struct ft_frame* frame, __be16 in_port,
+                                           struct ft_key* key) {
+  return ft_parse_plain_ipv4(frame, ETH_HLEN, in_port, 0, key);
+}
+
+// With an 802.1Q tag. It also gets as much of its headers as edits and stages need.
+static __always_inline bool ft_parse_plain_tagged(const struct ft_frame* frame, __be16 in_port,
+                                                  struct ft_key* key, struct ft_headers* headers) {
+  enum { L3 = ETH_HLEN + 4 };
+  const __be16* tag = ft_at(frame, 2 * ETH_ALEN, 4);
+  if (!tag || tag[0] != bpf_htons(ETH_P_8021Q)) return false;
+  const __u32 ip_end =
+      ft_parse_plain_ipv4(frame, L3, in_port, tag[1] | bpf_htons(FT_VLAN_PRESENT), key);
+  if (!ip_end) return false;
+  *headers = (struct ft_headers){L3, L3 + sizeof(struct iphdr), .ip_end = ip_end,
+                                 .proto = key->ip_proto, .tags = 1};
   return true;
 }
 
-// The same for IPv6, which also gets its headers.
+// The same for untagged IPv6.
 static __always_inline bool ft_parse_plain_ipv6(const struct ft_frame* frame, __be16 in_port,
                                                 struct ft_key* key, struct ft_headers* headers) {
   enum { L4 = ETH_HLEN + sizeof(struct ipv6hdr) };
@@ -87,7 +109,7 @@ static __always_inline bool ft_parse_plain_ipv6(const struct ft_frame* frame, __
   for (int i = 0; i < 4; i++) key->words[FT_NARROW_WORDS + i] = ((const __u64*)&ip->saddr)[i];
   key->words[3] = FT_JOIN(__u64, __u32, *(const __be32*)ip & bpf_htonl(FT_IPV6_LABEL_MASK), 0);
   key->words[4] = ft_transport_word(proto, bpf_ntohs(*(const __be16*)ip) >> 4, ip->hop_limit, l4);
-  ft_key_ethernet(data, in_port, ETH_P_IPV6, tcp_flags, key);
+  ft_key_ethernet(data, in_port, ETH_P_IPV6, 0, tcp_flags, key);
   key->words[FT_KEY_WORDS - 1] = 0;
   *headers =
       (struct ft_headers){ETH_HLEN, L4, L4 + transport, ip_end, .ipv6 = true, .proto = proto};

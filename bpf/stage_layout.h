@@ -16,23 +16,46 @@ enum { FT_MOST_ELEMENT_ROWS = 1 << 21, FT_RECIPROCAL_SHIFT = 56 };
 
 struct ft_table_elements {
   __u64 count;
-  __u64 rows;        // In each.
-  __u64 reciprocal;  // Of that, rounded up.
+  __u64 rows;              // In each.
+  __u64 reciprocal;        // Of that, rounded up.
+  __u64 exact_cache_mask;  // One less than that cache's size, which is a power of two.
 };
 
 FT_INLINE struct ft_table_elements ft_elements_of(const struct ft_table_shape* shape) {
   const __u64 count = (ft_table_rows(shape) + FT_MOST_ELEMENT_ROWS - 1) / FT_MOST_ELEMENT_ROWS;
   const __u64 rows = (ft_table_rows(shape) + count - 1) / count;
-  const struct ft_table_elements elements = {count, rows, (1ULL << FT_RECIPROCAL_SHIFT) / rows + 1};
+  const __u32 cached =
+      shape->capacity < FT_MOST_ELEMENT_ROWS ? shape->capacity : (__u32)FT_MOST_ELEMENT_ROWS;
+  const struct ft_table_elements elements = {count, rows, (1ULL << FT_RECIPROCAL_SHIFT) / rows + 1,
+                                             (~0U >> 1) >> __builtin_clz(cached | 1)};
   return elements;
 }
+
+// All that decides which flows a packet meets, but for its tuple. See exact_cache.h.
+struct ft_exact_key {
+  __u64 ethernet[3];  // The first words of its key.
+  __u64 ip_and_withdrawals;
+  __u64 link_and_status;  // These two also tell the connection from its entry's earlier ones.
+  __u64 mark_and_opened;
+};
+
+struct ft_exact_match {
+  struct ft_exact_key key;
+  __u32 version;  // Odd while a program is writing the rest.
+  __u32 step;
+  __u32 counters[2];  // For ft_count_per_cpu.
+};
+
+// What stage_shortcut.h can do with a stage. The first two are for a plain lookup, and say what
+// most of its packets do next.
+enum ft_shortcut { FT_DECIDES = 1, FT_LEADS_TO_COMMIT = 2, FT_PLAIN_COMMIT = 4 };
 
 // Its flows' keys have the outcome in place of the port and the Ethernet type, which the stage
 // implies. That saves most of them a word.
 struct ft_stage {
-  __u32 flows;        // The address of its ft_packed_table.
-  __u32 candidates;   // A select group's first ft_candidates.
-  __u8 has_shortcut;  // See stage_shortcut.h.
+  __u32 flows;       // The address of its ft_packed_table.
+  __u32 candidates;  // A select group's first ft_candidates.
+  __u8 shortcuts;    // An ft_shortcut, or zero.
   struct ft_operation operation;
 };
 

@@ -109,27 +109,38 @@ __noinline int ft_finish_operation(struct ft_context* context, __u32 index) {
   return 0;
 }
 
-// A new connection waits for the index twice, once for each direction. While connections are
-// opening one after another, the next is likely to get the same addresses from NAT as the last. So
-// both waits can begin at once.
-static __always_inline void ft_expect_new_connection(struct ft_context* context) {
+// A new connection waits for the index twice, once for each direction, and for its entry. While
+// connections are opening one after another, the next is likely to get the same addresses from NAT
+// as the last. So all three waits can begin at once. The tuple is IPv4, and this returns its place.
+static __always_inline struct ft_place ft_expect_new_connection(struct ft_context* context,
+                                                                const struct ft_tuple* original) {
   context->inserting = 0;
-  const struct ft_tuple* arrived = &context->results[0].tuple;
   const struct ft_tuple* last = context->fresh_tuples;
-  if (arrived->ipv6) return;
-  struct ft_tuple reply = {.zone = last->zone, .protocol = arrived->protocol};
+  struct ft_tuple reply = {.zone = original->zone, .protocol = original->protocol};
   for (int side = 0; side < 2; side++) {
     const __be32 translated = last[1].addresses[0][!side];
     reply.addresses[0][!side] =
-        translated != last->addresses[0][side] ? translated : arrived->addresses[0][side];
-    reply.ports[!side] = arrived->ports[side];
+        translated != last->addresses[0][side] ? translated : original->addresses[0][side];
+    reply.ports[!side] = original->ports[side];
   }
+  const struct ft_connection* entry = ft_entry(context, context->hand + 1);
+  const struct ft_place places[] = {ft_place_of(context, original), ft_place_of(context, &reply)};
+  for (int i = 0; i < 2; i++) ft_prefetch(places[i].slots);
+  if (entry) {
+    ft_prefetch(&entry->mark);
+    ft_prefetch(&entry->stray.number);
+  }
+  return places[0];
+}
+
+__noinline int ft_expect_another(struct ft_context* context) {
+  if (!context) return 0;
+  const struct ft_tuple* arrived = &context->results[0].tuple;
   struct ft_tuple original = {.words = {arrived->words[0], arrived->words[1]}};
-  original.zone = last->zone;
-  original.ipv6 = false;
-  const __u32* buckets[] = {ft_place_of(context, &original).slots,
-                            ft_place_of(context, &reply).slots};
-  for (int i = 0; i < 2; i++) ft_prefetch(buckets[i]);
+  original.zone = context->fresh_tuples[0].zone;
+  context->inserting = 0;
+  if (!original.ipv6) ft_expect_new_connection(context, &original);
+  return 0;
 }
 
 // Runs a stage's operation, unless that is `finished`, and returns the first step of its flow.
@@ -139,7 +150,7 @@ __noinline int ft_run_stage(struct ft_context* context, __u32 index, int finishe
   const struct ft_operation* operation = &stage->operation;
   if (!finished && operation->kind == FT_SELECT) return FT_TO_FINISH;
   if (!finished && operation->kind == FT_TRACK) {
-    if (context->inserting) ft_expect_new_connection(context);
+    if (context->inserting) ft_expect_another(context);
     const enum ft_progress progress = ft_run_track(context, operation);
     if (progress != FT_DONE) return progress == FT_UNFINISHED ? FT_TO_FINISH : FT_PASS_DOWN;
   }

@@ -231,7 +231,7 @@ __noinline int ft_tc_continue(struct __sk_buff* skb, struct ft_context* context,
                               const struct ft_wire* wire) {
   if (!context || !first || !headers || !wire) return 0;
   const struct ft_key* key = &context->arrived;
-  const struct ft_stage* stage = ft_shortcut_after(first, FT_RUN_AT_TC);
+  const struct ft_stage* stage = ft_shortcut_after(first, FT_RUN_AT_TC, FT_DECIDES);
   if (!stage || headers->ipv6 || key->ip_frag || first->segment_flags & context->split_flags)
     return 0;
   if (headers->proto == IPPROTO_TCP ? !ft_may_continue(&context->segment)

@@ -197,15 +197,19 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, struct ft_context* 
   const struct ft_frame frame = ft_xdp_frame(xdp);
   const __u32 first_buffer = frame.end - frame.data;
   struct ft_key* key = &context->arrived;
-  const bool plain = ft_parse_plain(&frame, bpf_htons(port_id), key);
+  const __be16 in_port = bpf_htons(port_id);
+  const bool plain = ft_parse_plain(&frame, in_port, key);
   __u32 length;
-  if (__builtin_expect(plain, 1) || ft_parse_plain_ipv6(&frame, bpf_htons(port_id), key, headers)) {
+  if (__builtin_expect(plain, 1) || ft_parse_plain_ipv6(&frame, in_port, key, headers) ||
+      ft_parse_plain_tagged(&frame, in_port, key, headers)) {
     length = ft_xdp_length(xdp, first_buffer, true);
   } else if (!(length = ft_xdp_parse(xdp, key, headers, port_id))) {
     return ft_xdp_miss(xdp, port, bpf_xdp_get_buff_len(xdp));
   }
   ft_describe(context, READ_ONCE(withdrawals), 1, length);
   const bool one_buffer = length == first_buffer;
+  int shortcut = plain && one_buffer ? ft_xdp_try_cache(xdp, context, port) : FT_NO_SHORTCUT;
+  if (shortcut >= 0) return shortcut;
 
   struct ft_hit flow;
   const __u32 first = ft_lookup(context, port, &flow);
@@ -220,8 +224,10 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, struct ft_context* 
       return verdict;
     }
     if (plain && step->target == FT_TARGET_STAGE) {
-      const int verdict = ft_xdp_continue(xdp, context, ft_pack(flow), step);
-      if (verdict != FT_NO_SHORTCUT) return verdict;
+      const bool seems_new = shortcut == FT_SEEMS_NEW || context->inserting;
+      if (seems_new && (shortcut = ft_xdp_open(xdp, context, ft_pack(flow), step)) >= 0)
+        return shortcut;
+      if ((shortcut = ft_xdp_continue(xdp, context, ft_pack(flow), step)) >= 0) return shortcut;
     }
   }
   if (plain) *headers = ft_plain_headers(key);
@@ -259,9 +265,9 @@ int ft_xdp(struct xdp_md* xdp) {
 
   struct ft_context* context = ft_own_context();
   if (!context) return XDP_ABORTED;
-  struct ft_headers headers = {};
-  const int verdict = ft_xdp_switch(xdp, context, &headers, port_id, port);
-  return verdict == FT_FOR_THE_HOST ? ft_xdp_to_host(xdp, context, &headers, port_id) : verdict;
+  struct ft_headers* headers = &ft_packet_of(context)->headers;
+  const int verdict = ft_xdp_switch(xdp, context, headers, port_id, port);
+  return verdict == FT_FOR_THE_HOST ? ft_xdp_to_host(xdp, context, headers, port_id) : verdict;
 }
 
 #endif  // FLOWTIER_BPF_XDP_HOOK_H_

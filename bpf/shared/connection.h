@@ -189,7 +189,7 @@ union ft_row {
   struct ft_connection connection;
 };
 
-FT_INLINE __u32 ft_entry_row(const volatile struct ft_table_shape* shape, __u32 entry) {
+FT_INLINE __u32 ft_entry_row(const struct ft_table_shape* shape, __u32 entry) {
   return FT_FIRST_INDEX_ROW + shape->index_rows + entry - 1;
 }
 
@@ -227,6 +227,14 @@ FT_INLINE __s64 ft_idle(__u64 status, __u64 now) {
 
 FT_INLINE __u64 ft_used_at(__u64 status, __u64 now) {
   return now << FT_USED_SHIFT | (status & ((1 << FT_USED_SHIFT) - 1));
+}
+
+// It stores the whole word, or the next load of that would have to wait.
+FT_INLINE void ft_set_zone(struct ft_tuple* tuple, __u16 zone) {
+  struct ft_tuple first = {};
+  first.words[0] = tuple->words[0];
+  first.zone = zone;
+  tuple->words[0] = first.words[0];
 }
 
 FT_INLINE void ft_reverse(const struct ft_tuple* tuple, struct ft_tuple* reversed) {

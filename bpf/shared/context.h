@@ -207,7 +207,7 @@ struct ft_context {
 // Each side has its own way to the table. A row is null if there is no table.
 #ifdef __bpf__
 FT_INLINE union ft_row* ft_row_at(const struct ft_context* context, __u32 row);
-FT_INLINE const volatile struct ft_table_shape* ft_shape(const struct ft_context* context);
+FT_INLINE const struct ft_table_shape* ft_shape(const struct ft_context* context);
 #else
 FT_INLINE ft_row* ft_row_at(const ft_context* context, __u32 row) {
   return context->rows != nullptr ? context->rows + row : nullptr;

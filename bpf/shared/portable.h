@@ -19,6 +19,9 @@
 // possibly null.
 #define FT_FUNCTION __noinline
 
+// Before a function that stores nothing.
+#define FT_PURE __attribute__((pure))
+
 // Before a loop that usually ends early, or whose copies would take too much of the BPF stack.
 #define FT_ROLLED _Pragma("nounroll")
 
@@ -40,9 +43,17 @@
     bpf_loop(count, body##_turn, &on_stack, 0); \
   } while (0)
 
+// Keeps the compiler from using what it knows of a variable. Unlike barrier_var, it does not also
+// make it forget what it knows of memory.
+#define FT_HIDE(variable) asm("" : "+r"(variable))
+
+// Has the variable computed before any later load. Otherwise the compiler may do all loads first,
+// and keep what they give on the stack.
+#define FT_KEEP_ORDER(variable) barrier_var(variable)
+
 // An index that is below `size`, a power of two, in a form that shows the verifier so.
 FT_INLINE __u64 ft_below(__u64 index, __u64 size) {
-  if (!__builtin_constant_p(index)) barrier_var(index);
+  if (!__builtin_constant_p(index)) FT_HIDE(index);
   return index % size;
 }
 
@@ -54,6 +65,9 @@ FT_INLINE __u32 ft_random(void) { return bpf_get_prandom_u32(); }
 
 #define FT_INLINE [[gnu::always_inline]] inline
 #define FT_FUNCTION inline
+#define FT_PURE
+#define FT_HIDE(variable)
+#define FT_KEEP_ORDER(variable)
 #define FT_ROLLED
 #define FT_LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 #define FT_STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)

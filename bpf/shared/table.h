@@ -34,14 +34,15 @@ struct ft_place {
 
 FT_INLINE struct ft_place ft_place_of(const struct ft_context* context,
                                       const struct ft_tuple* tuple) {
-  const volatile struct ft_table_shape* shape = ft_shape(context);
+  const struct ft_table_shape* shape = ft_shape(context);
   __u64 sum = ft_mix(shape->seeds[0], tuple->words[0]) + ft_mix(shape->seeds[1], tuple->words[1]);
   if (tuple->ipv6) {
     for (int i = FT_HEAD_WORDS; i < FT_TUPLE_WORDS; i++) {
       sum += ft_mix(shape->seeds[i], tuple->words[i]);
     }
   }
-  const __u64 hash = ft_mix(sum, 0);
+  __u64 hash = ft_mix(sum, 0);
+  FT_KEEP_ORDER(hash);  // So that the tuple need not be kept while the table is looked up.
   const __u64 scaled = (hash >> 32) * shape->index_rows;
   const __u64 bucket = (__u64)(__u32)scaled * FT_ROW_BUCKETS >> 32;
   union ft_row* row = ft_row_at(context, FT_FIRST_INDEX_ROW + (scaled >> 32));
@@ -69,16 +70,19 @@ FT_INLINE __u32 ft_link_in(const struct ft_context* context, const struct ft_pla
 // How many of the bucket's slots have the tuple's tag. For a new connection the answer is nearly
 // always none, which this finds without a branch, and two slots at a time.
 FT_INLINE __u32 ft_count_tagged(const struct ft_context* context, const struct ft_place* place) {
+  enum { FT_ROOM = 5 };  // Above each tag, for the carries that show it to be another.
   const __u64 both = 1ULL << 32 | 1;
   const __u64 tags = place->hash * both;
-  const __u64 tag_bits = (~ft_shape(context)->link_mask >> 1) * both;
+  const __u64 tag_bits = (~ft_shape(context)->link_mask >> FT_ROOM) * both;
+  __u64 carries = both << (32 - FT_ROOM);
+  FT_HIDE(carries);
   __u64 others = 0;
   for (int i = 0; i < FT_BUCKET_SLOTS / 2; i++) {
-    const __u64 differences =
-        (FT_LOAD(((const ft_slot_pair*)place->slots)[i]) ^ tags) >> 1 & tag_bits;
-    others += (differences + 0x7fffffff * both) >> 31 & both;
+    const __u64 pair = FT_LOAD(((const ft_slot_pair*)place->slots)[i]);
+    others += (((pair ^ tags) >> FT_ROOM & tag_bits) + tag_bits) & carries;
+    FT_KEEP_ORDER(others);
   }
-  return FT_BUCKET_SLOTS - (__u32)(others + (others >> 32));
+  return FT_BUCKET_SLOTS - ((__u32)(others + (others >> 32)) >> (32 - FT_ROOM));
 }
 
 FT_INLINE bool ft_has_tuple(const struct ft_connection* connection, __u32 link,
@@ -166,9 +170,9 @@ FT_FUNCTION int ft_unlink(const struct ft_context* context, __u32 link) {
   struct ft_tuple tuple;
   ft_read_tuple(connection, link & 1, ft_first_word_of(connection).ipv6, &tuple);
   const struct ft_place place = ft_place_of(context, &tuple);
+  const __u32 tagged = ft_tagged(context, &place, link);
   FT_ROLLED for (__u32 i = 0; place.slots && i < FT_BUCKET_SLOTS; i++) {
     __u32* slot = ft_slot(&place, i);
-    const __u32 tagged = ft_tagged(context, &place, link);
     if (FT_LOAD(*slot) == tagged) return FT_REPLACE(*slot, tagged, 0);
   }
   return false;
@@ -248,12 +252,11 @@ FT_INLINE const struct ft_tuple* ft_fresh_tuple(const struct ft_context* context
 
 // Whether the linked entry leaves the tuple to the caller's, or has been made to.
 FT_FUNCTION int ft_gives_way(struct ft_context* context, __u32 link, __u32 own_link) {
-  if (!context) return false;
-  const __u32 own = own_link >> 1;
   const __u32 entry = link >> 1;
-  struct ft_connection* rival = ft_entry(context, entry);
-  const __u64 status = ft_status_if(rival, link, ft_fresh_tuple(context, own_link));
+  struct ft_connection* rival = context ? ft_entry(context, entry) : 0;
+  const __u32 own = own_link >> 1;
   if (!rival || entry == own) return true;
+  const __u64 status = ft_status_if(rival, link, ft_fresh_tuple(context, own_link));
   if (ft_state_of(status) == FT_INSERTING) {
     // At first a fixed order decides. Later the rival always loses, in case it is stuck.
     return (own < entry || context->attempt > 0) && ft_seize(context, rival, status);

@@ -237,8 +237,9 @@ FT_INLINE int ft_judge_data(const struct ft_exchange* it) {
   return ft_judge_window(it, next);
 }
 
-FT_FUNCTION int ft_judge_segment(const struct ft_context* context, struct ft_connection* connection,
-                                 __u64 status, int reply) {
+FT_PURE FT_FUNCTION int ft_judge_segment(const struct ft_context* context,
+                                         struct ft_connection* connection, __u64 status,
+                                         int reply) {
   if (!context || !connection) return FT_IS_INVALID;
   const struct ft_exchange it = ft_exchange_of(context, connection, status, reply);
   if (context->segment.flags & FT_RST) return ft_judge_reset(&it);

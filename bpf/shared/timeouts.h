@@ -66,8 +66,8 @@ FT_INLINE bool ft_is_in_doubt(const struct ft_connection* connection, __u64 stat
 }
 
 // In seconds.
-FT_FUNCTION __u32 ft_timeout(const struct ft_context* context,
-                             const struct ft_connection* connection, __u64 status) {
+FT_PURE FT_FUNCTION __u32 ft_timeout(const struct ft_context* context,
+                                     const struct ft_connection* connection, __u64 status) {
   const struct ft_zone* zone =
       context && connection ? ft_zone_at(context, ft_zone_of(connection)) : 0;
   if (!zone) return 0;

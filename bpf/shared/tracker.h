@@ -76,6 +76,24 @@ FT_INLINE bool ft_continue(const struct ft_context* context, struct ft_found fou
   return ft_is_still(FT_LOAD(connection->status), status);
 }
 
+// The same in brief, for an ordinary packet of an open connection over IPv4 that has had a reply.
+// It is also false if the packet would change the connection's state.
+FT_INLINE bool ft_carries_on(const struct ft_context* context, struct ft_found found,
+                             struct ft_tracked* tracked) {
+  const bool reply = (tracked->link = found.link) & 1;
+  const enum ft_state state = ft_state_of(tracked->status = found.status);
+  if (ft_has_expired(context, found.connection, found.status)) return false;
+  if (state != FT_UDP && ft_judge_segment(context, found.connection, found.status, reply) !=
+                             (FT_ESTABLISHED << FT_NEXT_SHIFT | FT_ADVANCE)) {
+    return false;
+  }
+  tracked->next = state;
+  tracked->effect = FT_ADVANCE;
+  ft_read_tuple(found.connection, !reply, false, &tracked->after);
+  ft_reverse(&tracked->after, &tracked->after);
+  return ft_is_still(FT_LOAD(found.connection->status), found.status);
+}
+
 // Which of the packet's connections has this tuple in this zone. Their count if none has.
 FT_FUNCTION __u32 ft_recall(struct ft_context* context, const struct ft_tuple* tuple,
                             int translated) {
@@ -173,7 +191,7 @@ enum ft_progress {
 FT_INLINE enum ft_progress ft_track(struct ft_context* context, const struct ft_ct* ct,
                                     struct ft_result* result) {
   const struct ft_marks none = {};
-  result->tuple.zone = ct->zone;
+  ft_set_zone(&result->tuple, ct->zone);
   result->marks = none;
   result->outcome = FT_CT_TRACKED | FT_CT_INVALID;
   if (!ft_is_trackable(context, &result->tuple)) return FT_DONE;
@@ -242,18 +260,30 @@ FT_FUNCTION int ft_open(struct ft_context* context, struct ft_tracked* tracked) 
   return tracked->opened != 0;
 }
 
-// The status that the packet gives a connection.
-FT_INLINE __u64 ft_next_status(const struct ft_context* context, const struct ft_tracked* tracked,
+// What a packet does to a connection's status, in a form that fits a register.
+union ft_transition {
+  __u64 word;
+  struct {
+    __u8 from;  // Two ft_states.
+    __u8 to;
+    __u16 effect;  // An ft_tcp_effect.
+    __u32 flags;   // Those that it sets in any case.
+  };
+};
+
+// The status that the packet gives a connection. An assured one is given a tick's grace, so that
+// few of its packets need to change it.
+FT_INLINE __u64 ft_next_status(const struct ft_context* context, union ft_transition change,
                                const struct ft_connection* connection, __u64 status) {
-  const __u8 effect = tracked->effect;
   const enum ft_state state = ft_state_of(status);
   const bool had_reply = status & FT_REPLIED;
-  if (tracked->flags & FT_MARKED) status |= ft_label_flag(&tracked->marks);
-  if (tracked->ct_state & FT_CT_ESTABLISHED) status |= FT_REPLIED;
-  if (effect < FT_ADVANCE || effect > FT_OVERRUN) return status;
+  status |= change.flags;
+  if (change.effect < FT_ADVANCE || change.effect > FT_OVERRUN) return status;
 
-  if (ft_idle(status, context->now) > 0) status = ft_used_at(status, context->now);
-  if (state == ft_state_of(tracked->status)) status = (status & ~(__u64)FT_STATE) | tracked->next;
+  if (ft_idle(status, context->now) > 0) {
+    status = ft_used_at(status, context->now + (status & FT_ASSURED ? 1 << FT_TICK_SHIFT : 0));
+  }
+  if (state == change.from) status = (status & ~(__u64)FT_STATE) | change.to;
   if (status & FT_ASSURED && !(status & FT_RELEARNING) && !context->partial) return status;
 
   if (state >= FT_UDP) {
@@ -261,24 +291,37 @@ FT_INLINE __u64 ft_next_status(const struct ft_context* context, const struct ft
     if (had_reply && state != FT_ICMP && (__s32)age > FT_STREAM_TICKS) status |= FT_ASSURED;
     return status;
   }
-  if (status & FT_REPLIED && tracked->next >= FT_ESTABLISHED && tracked->next <= FT_FIN_WAIT) {
+  if (status & FT_REPLIED && change.to >= FT_ESTABLISHED && change.to <= FT_FIN_WAIT) {
     status |= FT_ASSURED;
   }
   const __u8 both = FT_LOAD(connection->peers[0].flags) & FT_LOAD(connection->peers[1].flags);
-  if (effect == FT_ADVANCE && both & FT_HAS_ACKED && status & FT_RELEARNING) {
+  if (change.effect == FT_ADVANCE && both & FT_HAS_ACKED && status & FT_RELEARNING) {
     status = (status & ~(__u64)FT_RELEARNING) | FT_RELEARNED;
   }
   return context->partial ? status | FT_RELEARNING : status;
 }
 
-// What else changes with the ft_load_of a connection.
-FT_FUNCTION int ft_change_load(const struct ft_context* context, __u32 zone_id, __u32 entry,
-                               __u64 before, __u64 after) {
-  struct ft_zone* zone = context ? ft_zone_at(context, zone_id) : 0;
-  if (!zone) return 0;
-  __sync_fetch_and_add(&zone->load, ft_load_of(after) - ft_load_of(before));
-  // A connection that is refused at once is not worth keeping.
-  if (ft_state_of(after) == FT_RESET && !(before & FT_REPLIED)) ft_remove(context, entry, after);
+// For the connection that had the status `found`, unless it has gone meanwhile. Returns its status
+// if it has been refused at once, and so is not worth keeping. Otherwise zero.
+FT_FUNCTION __u64 ft_change_status(const struct ft_context* context,
+                                   struct ft_connection* connection, __u64 found,
+                                   __u64 transition) {
+  enum { FT_MOST_TRIES = 3 };
+  if (!context || !connection) return 0;
+  const union ft_transition change = {transition};
+  const __u16 zone_id = ft_zone_of(connection);
+  FT_ROLLED for (int i = 0; i < FT_MOST_TRIES; i++) {
+    const __u64 before = FT_LOAD(connection->status);
+    if (!ft_is_still(before, found)) break;
+    const __u64 after = ft_next_status(context, change, connection, before);
+    if (after == before) break;
+    if (!FT_REPLACE(connection->status, before, after)) continue;
+    const __u64 load = ft_load_of(after) - ft_load_of(before);
+    struct ft_zone* zone = load ? ft_zone_at(context, zone_id) : 0;
+    if (!zone) break;
+    __sync_fetch_and_add(&zone->load, load);
+    return ft_state_of(after) == FT_RESET && !(before & FT_REPLIED) ? after : 0;
+  }
   return 0;
 }
 
@@ -297,19 +340,28 @@ FT_INLINE void ft_count_packets(struct ft_context* context, struct ft_connection
   context->heavy = true;
 }
 
+// Whether the packet is sure to leave the status as it was found, as most do.
+FT_INLINE bool ft_keeps_status(const struct ft_context* context, const struct ft_tracked* tracked) {
+  const __u64 steady = FT_ASSURED | tracked->next;
+  return (tracked->status & (FT_ASSURED | FT_RELEARNING | FT_STATE)) == steady &&
+         ft_idle(tracked->status, context->now) <= 0 && !(tracked->flags & FT_MARKED) &&
+         !context->partial;
+}
+
 // Moves an existing connection along, unless it has gone meanwhile.
 FT_INLINE void ft_move_along(struct ft_context* context, const struct ft_tracked* tracked,
                              struct ft_connection* connection) {
-  enum { FT_MOST_TRIES = 3 };
-  __u64 status = FT_LOAD(connection->status);
+  const __u64 status = FT_LOAD(connection->status);
   if (!ft_is_still(status, tracked->status)) return;
   const bool reply = tracked->link & 1;
-  if (tracked->effect == FT_ADVANCE) {
-    const struct ft_exchange it = ft_exchange_of(context, connection, status, reply);
-    ft_advance(&it);
-    if (FT_LOAD(it.stray->flags)) FT_STORE(it.stray->flags, 0);
-  } else if (tracked->effect != FT_NO_EFFECT && ft_state_of(status) < FT_UDP) {
-    ft_record_segment(context, connection, tracked->effect, reply);
+  if (ft_state_of(status) < FT_UDP && tracked->effect != FT_NO_EFFECT) {
+    if (tracked->effect == FT_ADVANCE) {
+      const struct ft_exchange it = ft_exchange_of(context, connection, status, reply);
+      ft_advance(&it);
+      if (FT_LOAD(it.stray->flags)) FT_STORE(it.stray->flags, 0);
+    } else {
+      ft_record_segment(context, connection, tracked->effect, reply);
+    }
   }
   if (tracked->ct_state & FT_CT_INVALID) return;
   if (tracked->flags & FT_MARKED) {
@@ -317,18 +369,16 @@ FT_INLINE void ft_move_along(struct ft_context* context, const struct ft_tracked
     for (int i = 0; i < 2; i++) FT_STORE(connection->label[i], tracked->marks.label[i]);
   }
   if (!(tracked->ct_state & FT_CT_RELATED)) ft_count_packets(context, connection, reply);
+  if (ft_keeps_status(context, tracked)) return;
 
-  FT_ROLLED for (int i = 0; i < FT_MOST_TRIES && ft_is_still(status, tracked->status); i++) {
-    const __u64 next = ft_next_status(context, tracked, connection, status);
-    if (next == status) return;
-    if (FT_REPLACE(connection->status, status, next)) {
-      if (ft_load_of(next) != ft_load_of(status)) {
-        ft_change_load(context, tracked->before.zone, tracked->link >> 1, status, next);
-      }
-      return;
-    }
-    status = FT_LOAD(connection->status);
-  }
+  union ft_transition change = {};
+  change.from = ft_state_of(tracked->status);
+  change.to = tracked->next;
+  change.effect = tracked->effect;
+  change.flags = (tracked->flags & FT_MARKED ? ft_label_flag(&tracked->marks) : 0) |
+                 (tracked->ct_state & FT_CT_ESTABLISHED ? FT_REPLIED : 0);
+  const __u64 refused = ft_change_status(context, connection, status, change.word);
+  if (refused) ft_remove(context, tracked->link >> 1, refused);
 }
 
 FT_FUNCTION int ft_update(struct ft_context* context, __u32 index) {

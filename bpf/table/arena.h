@@ -21,14 +21,14 @@ static __always_inline struct ft_part* ft_part_of(__u32 address) {
 
 // No address that a program can find is null, but the verifier cannot know.
 static __always_inline void* ft_arena_at(__u64 address) {
-  barrier_var(address);
+  FT_HIDE(address);
   if (__builtin_expect(address < FT_FIXED_WORDS, 1)) return &fixed_part.words[address];
   struct ft_part* part = ft_part_of(address);
   return part ? &part->words[ft_below(address, FT_PART_WORDS)] : 0;
 }
 
 static __always_inline __u32 ft_owner_of(__u64 slot) {
-  barrier_var(slot);
+  FT_HIDE(slot);
   if (slot < FT_FIXED_WORDS) return READ_ONCE(fixed_part.owners[slot / 2]);
   const struct ft_part* part = ft_part_of(slot);
   return part ? READ_ONCE(part->owners[ft_below(slot, FT_PART_WORDS) / 2]) : 0;

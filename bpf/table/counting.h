@@ -42,6 +42,26 @@ static __always_inline void ft_count_in_slot(struct ft_hit hit, __u32* counter, 
   if (hit.value & FT_LEARNS) ft_note_arrival_in_record(hit.counter);
 }
 
+// What ft_count_per_cpu takes for the entry, or zero if it does not count so.
+static __always_inline __u32 ft_cpu_counter_of(struct ft_hit hit) {
+  const __u32* packed = hit.counter & FT_PER_CPU ? 0 : ft_arena_at(hit.counter);
+  const __u32 seen = packed ? READ_ONCE(*packed) : hit.counter;
+  return (__s32)seen < (__s32)FT_PER_CPU ? 0 : seen | (hit.value & FT_LEARNS);
+}
+
+static __always_inline struct ft_cpu_counters* ft_own_counters(void) {
+  return ft_element(&cpu_counters, bpf_get_smp_processor_id());
+}
+
+// `which` is an index, perhaps with FT_LEARNS.
+static __always_inline void ft_count_per_cpu(struct ft_cpu_counters* own, __u32 which,
+                                             __u32 packets, __u32 bytes) {
+  struct ft_cpu_counter* counter = &own->counters[ft_below(which, FT_CPU_COUNTERS)];
+  counter->packets += packets;
+  counter->bytes += bytes;
+  if (__builtin_expect(which & FT_LEARNS, 0)) ft_note_arrival(&counter->arrival);
+}
+
 // `generation` is the search's.
 static __always_inline void ft_credit(struct ft_hit hit, __u32 generation, __u32 packets,
                                       __u32 bytes) {
@@ -54,12 +74,8 @@ static __always_inline void ft_credit(struct ft_hit hit, __u32 generation, __u32
       return ft_count_in_slot(hit, packed, seen, generation, packets, bytes);
     }
   }
-  struct ft_cpu_counters* mine = ft_element(&cpu_counters, bpf_get_smp_processor_id());
-  if (!mine) return;
-  struct ft_cpu_counter* counter = &mine->counters[ft_below(seen, FT_CPU_COUNTERS)];
-  counter->packets += packets;
-  counter->bytes += bytes;
-  if (hit.value & FT_LEARNS) ft_note_arrival(&counter->arrival);
+  struct ft_cpu_counters* own = ft_own_counters();
+  if (own) ft_count_per_cpu(own, seen | (hit.value & FT_LEARNS), packets, bytes);
 }
 
 #endif  // FLOWTIER_BPF_TABLE_COUNTING_H_

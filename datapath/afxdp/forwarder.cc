@@ -189,7 +189,7 @@ absl::Span<const Step> Forwarder::CountPath(const Arrival& arrival, bool use_sta
       caching = context_.inbox.Offer(std::move(owned));
       if (caching) cache_.Insert(cached);
     }
-    if (!caching) context_.counters.Credit(arrival.in_port, hop.GetVerdict(), {1, length});
+    if (!caching) context_.counters.CreditTracked(arrival.in_port, hop.GetVerdict(), {1, length});
   }
   return path_.back().GetVerdict().steps;
 }
@@ -221,7 +221,7 @@ void Forwarder::RunActions(Packet packet, const Injection& how, uint64_t order, 
         TranslateActions(*pipeline_, *bridge, how.in_port, upcall, how.actions, how.continuation);
     done = Confirm(runner, verdict.steps, packet.length, metered);
   }
-  context_.counters.Credit(PortId{}, verdict, {1, packet.length});
+  context_.counters.CreditTracked(PortId{}, verdict, {1, packet.length});
   RunSteps(absl::MakeConstSpan(verdict.steps).subspan(*done), packet, lent);
 }
 

@@ -43,13 +43,17 @@ void CreditFlow(Totals& totals, PortId in_port, const Verdict& verdict, Counts c
 class Counters {
  public:
   void Credit(PortId in_port, const Verdict& verdict, Counts counts) {
-    CreditFlow(*this, in_port, verdict, counts);
-    if (!verdict.dependencies) return;
-    for (const auto& bucket : verdict.dependencies->buckets) bucket->Add(counts);
-    for (const Dependency& dependency : verdict.dependencies->state) {
+    CreditTracked(in_port, verdict, counts);
+    for (const Dependency& dependency : verdict.dependencies.OrDefault().state) {
       if (dependency.kind == Dependency::Kind::kConnection)
         ConnectionTable::Credit(dependency, counts);
     }
+  }
+
+  // For packets that the tracker has seen, and so has counted for their connections.
+  void CreditTracked(PortId in_port, const Verdict& verdict, Counts counts) {
+    CreditFlow(*this, in_port, verdict, counts);
+    for (const auto& bucket : verdict.dependencies.OrDefault().buckets) bucket->Add(counts);
   }
 
   void Credit(const RulePtr& rule, Counts counts) {

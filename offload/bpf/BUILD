@@ -79,6 +79,7 @@ kernel_test(
     srcs = [
         "programs_fixture.h",
         "programs_test.cc",
+        "shortcuts_test.cc",
         "table_test.cc",
     ],
     guests = [guest(

@@ -53,12 +53,27 @@ void TakeActionData(const Flow& flow, ft_step& step, TableEntry& entry) {
   }
 }
 
-// Whether ft_run_only_stage can run it.
-bool IsPlainLookup(const ft_operation& operation) {
+// Whether it tracks the packet's own tuple, and only follows or adds a connection.
+bool IsPlain(const ft_operation& operation) {
   const ft_track_operation& track = operation.track;
-  return operation.kind == FT_TRACK && operation.depth == 1 && operation.shows_nat != 0 &&
-         operation.reports_heavy == 0 && track.ct.force == 0 && track.ct.sets_marks == 0 &&
+  return operation.kind == FT_TRACK && operation.reports_heavy == 0 && track.ct.force == 0 &&
          std::ranges::count(track.keep.words, UINT64_MAX) == FT_TUPLE_WORDS;
+}
+
+bool IsPlainCommit(const ft_operation& operation) {
+  return IsPlain(operation) && operation.depth == 2 && operation.track.ct.commit != 0;
+}
+
+// Trying a short cut wastes a lookup for a packet that it does not suit. `next` is the stage that
+// most of this one's packets go on to, or null.
+uint8_t ShortcutOf(const ft_operation& operation, const ft_operation* next) {
+  if (IsPlainCommit(operation)) return next == nullptr ? FT_PLAIN_COMMIT : 0;
+  if (!IsPlain(operation) || operation.depth != 1 || operation.shows_nat == 0 ||
+      operation.track.ct.sets_marks != 0) {
+    return 0;
+  }
+  if (next == nullptr) return FT_DECIDES;
+  return IsPlainCommit(*next) ? FT_LEADS_TO_COMMIT : 0;
 }
 
 }  // namespace
@@ -261,22 +276,31 @@ void BpfTable::Changed(Owner owner, const Flows& flows) {
   if (flows.table.Empty()) flows_.erase(owner);
 }
 
-void BpfTable::SetLikelyStep(Owner owner, uint32_t step) {
+void BpfTable::SetLikelyStep(Owner owner, uint32_t index) {
   const auto [port, stage] = owner;
-  if (stage == nullptr) return PublishIfChanged(maps_.ports[Raw(port)].likely_step, step);
-  // Trying the short cut wastes a lookup for a packet that has more stages to go.
-  const bool goes_on = maps_.steps[step & FT_STEP_INDEX].target == FT_TARGET_STAGE;
-  PublishIfChanged(maps_.stages[stages_.IndexOf(*stage)].has_shortcut,
-                   IsPlainLookup(stage->operation) && !goes_on);
+  const ft_step& step = maps_.steps[index & FT_STEP_INDEX];
+  const ft_stage* next = step.target == FT_TARGET_STAGE ? &maps_.stages[step.index] : nullptr;
+  if (stage != nullptr) {
+    return PublishIfChanged(maps_.stages[stages_.IndexOf(*stage)].shortcuts,
+                            ShortcutOf(stage->operation, next ? &next->operation : nullptr));
+  }
+  ft_port& shared = maps_.ports[Raw(port)];
+  const bool cached = next != nullptr && next->shortcuts == FT_DECIDES;
+  PublishIfChanged(shared.likely_step, index);
+  PublishIfChanged(shared.likely_zone, cached ? FT_HAS_ZONE | next->operation.track.ct.zone : 0);
 }
 
 void BpfTable::Reorder() {
-  for (auto& [owner, flows] : flows_) {
-    const Majority steps = std::exchange(flows.first_steps, {});
-    if (steps.total == 0) continue;
-    // A guess that is often wrong costs more than none.
-    SetLikelyStep(owner, owner.second != nullptr || steps.IsClear() ? steps.leader : 0);
-    flows.table.Reorder();
+  // A port's guesses follow from those of the stages.
+  for (const bool of_stage : {true, false}) {
+    for (auto& [owner, flows] : flows_) {
+      if ((owner.second != nullptr) != of_stage) continue;
+      const Majority steps = std::exchange(flows.first_steps, {});
+      if (steps.total == 0) continue;
+      // A guess that is often wrong costs more than none.
+      SetLikelyStep(owner, of_stage || steps.IsClear() ? steps.leader : 0);
+      flows.table.Reorder();
+    }
   }
 }
 

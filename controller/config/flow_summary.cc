@@ -13,6 +13,8 @@ FlowSummary FlowSummary::Of(const Flow& flow, const Pipeline& pipeline) {
     summary.WithPort(step.port);
     if (step.encap) summary.WithPort(step.encap->underlay);
   }
+  for (const auto& [from, to] : verdict.dependencies.OrDefault().patches)
+    summary.WithPort(from).WithPort(to);
   if (const Pipeline::Port* port = pipeline.FindPort(flow.InPort());
       port != nullptr && !basis.crosses_bridges) {
     summary.WithBridge(*port->bridge);

@@ -89,6 +89,8 @@ class FlowTable {
 
   // Brings the counters up to date, or without `wait` those of filters only soon. Yields.
   void Harvest(absl::Time now, bool wait = true);
+  // The same for these ports' own, by the flows that may use them.
+  void HarvestPorts(absl::Span<const PortId> ports, absl::Time now, bool wait);
 
   // Makes a flattened flow for the connection of each packet, if a tier without stages would take
   // it. The packets that BPF has reported get theirs `only_for_hardware`. Yields.
@@ -170,6 +172,8 @@ class FlowTable {
   // rounds.cc
   static uint32_t PacketsOfConnection(const Flow& flow);
   void Harvest(Record& record, absl::Time now);
+  void ReadTiersCounters(bool wait);
+  void BeginHarvest(absl::Time now);
   void Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit);
   void FollowConnection(Record& record, absl::Time now);
   void GiveUpIdle(absl::Span<const Id> needed, std::vector<Id>& idle) const;

@@ -9,6 +9,9 @@
 namespace flowtier {
 namespace {
 
+// A commit cannot yield, and takes time for each rule that has had packets.
+constexpr size_t kMostUncommitted = 2048;
+
 // Of a flattened flow. All its connections have the same packets.
 const Dependency& ConnectionOf(const Flow& flow) {
   return *std::ranges::find(flow.verdict.dependencies->state, Dependency::Kind::kConnection,
@@ -121,22 +124,43 @@ void FlowTable::Harvest(Record& record, absl::Time now) {
   workers_.GetCounters().Credit(record.port, record.flow->verdict, counts);
 }
 
-void FlowTable::Harvest(absl::Time now, bool wait) {
+void FlowTable::ReadTiersCounters(bool wait) {
   tiers_.ForEach([&](Tier& tier) {
     if (tier.Traits().polls_counters) lock_.Unlocked([&] { tier.ReadCounters(wait); });
   });
+}
+
+void FlowTable::Harvest(absl::Time now, bool wait) {
+  ReadTiersCounters(wait);
   Collect(now, [](const Record& /*record*/) {});
 }
 
-void FlowTable::Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit) {
+void FlowTable::HarvestPorts(absl::Span<const PortId> ports, absl::Time now, bool wait) {
+  ReadTiersCounters(wait);
+  BeginHarvest(now);
+  std::vector<FlowSummary> patterns;
+  for (const PortId port : ports) patterns.emplace_back().WithPort(port);
+  size_t uncommitted = 0;
+  InSlices(summaries_.Find(patterns, [&] { lock_.Yield(); }),
+           [&](const std::vector<Record*>& records) {
+             for (Record* record : records) Harvest(*record, now);
+             if ((uncommitted += records.size()) % kMostUncommitted < records.size())
+               commit_counts_();
+           });
+  commit_counts_();
+}
+
+void FlowTable::BeginHarvest(absl::Time now) {
   Adopt(now);
   Poll(now);
   for (size_t left = mover_.CountDraining(); left > 0; --left) {
     mover_.HarvestNextDraining();
     lock_.Yield();
   }
-  // A commit cannot yield, and takes time for each rule that has had packets.
-  constexpr size_t kMostUncommitted = 2048;
+}
+
+void FlowTable::Collect(absl::Time now, absl::FunctionRef<void(Record&)> visit) {
+  BeginHarvest(now);
   for (size_t chunk = 0, uncommitted = 0; chunk < records_.Chunks(); ++chunk) {
     records_.ForEachIn(
         chunk,

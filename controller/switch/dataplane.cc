@@ -155,6 +155,19 @@ void Dataplane::Harvest(absl::Time now) {
   flows_.Harvest(now, /*wait=*/!backend_->InDriver());
 }
 
+void Dataplane::HarvestPorts(absl::FunctionRef<bool(const PortConfig&)> wanted, absl::Time now) {
+  constexpr size_t kMostToSearchFor = 16;  // More are likely to be those of most flows.
+  std::vector<PortId> ports;
+  for (const auto& [name, port] : *config_.ports) {
+    if (wanted(port)) ports.push_back(port.id);
+  }
+  if (ports.empty()) return;
+  if (ports.size() > kMostToSearchFor || ports.size() == config_.ports->size()) return Harvest(now);
+  stats_->HarvestOldTables();
+  whole_tables_.Harvest();
+  flows_.HarvestPorts(ports, now, /*wait=*/!backend_->InDriver());
+}
+
 absl::Status Dataplane::AwaitWithdrawals() const {
   return lock_.Unlocked([&] { return flowtier::AwaitWithdrawals(Tiers()); });
 }

@@ -146,11 +146,12 @@ class Dataplane {
   // Due every kRoundSeconds, from one thread.
   void Maintain(absl::Time now);
 
-  // These bring all counts up to date. The last is for those of whole tables' rules.
+  // These bring counts up to date. The last is for those of whole tables' rules.
   void Harvest(absl::Time now);
   void HarvestPuntDrops() {
     if (!backend_->InDriver()) GetPorts().CountPuntDrops();
   }
+  void HarvestPorts(absl::FunctionRef<bool(const PortConfig&)> wanted, absl::Time now);
   void HarvestHeldRules() { whole_tables_.HarvestRules(); }
 
   absl::Status Inject(absl::Span<const uint8_t> frame, const Injection& how);
@@ -166,7 +167,9 @@ class Dataplane {
   void Enforce(absl::Time now) { flows_.Enforce(now); }
 
   PortView ViewPort(const PortConfig& port) const;
-  std::vector<PortView> ViewPorts() const;  // By bridge and number.
+  // By bridge and number.
+  std::vector<PortView> ViewPorts(absl::FunctionRef<bool(const PortConfig&)> wanted =
+                                      [](const PortConfig& /*port*/) { return true; }) const;
   FlowViewer Flows(absl::Time now) const {
     return {flows_, whole_tables_, *pipeline_, GetPorts().States(), now};
   }

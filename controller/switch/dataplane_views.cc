@@ -21,9 +21,12 @@ PortView Dataplane::ViewPort(const PortConfig& port) const {
   return view;
 }
 
-std::vector<PortView> Dataplane::ViewPorts() const {
+std::vector<PortView> Dataplane::ViewPorts(
+    absl::FunctionRef<bool(const PortConfig&)> wanted) const {
   std::vector<PortView> ports;
-  for (const auto& [name, port] : *config_.ports) ports.push_back(ViewPort(port));
+  for (const auto& [name, port] : *config_.ports) {
+    if (wanted(port)) ports.push_back(ViewPort(port));
+  }
   std::ranges::sort(ports, {}, [](const PortView& port) {
     return std::tie(port.config.spec.bridge, port.config.number);
   });

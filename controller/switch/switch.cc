@@ -245,6 +245,13 @@ StatusView Switch::GetStatus(std::vector<PortView>* ports) {
   return status;
 }
 
+std::vector<PortView> Switch::GetPorts(absl::FunctionRef<bool(const PortConfig&)> wanted,
+                                       bool counted) {
+  const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
+  if (counted) dataplane->HarvestPorts(wanted, MonotonicNow());
+  return dataplane->ViewPorts(wanted);
+}
+
 absl::StatusOr<std::vector<FlowView>> Switch::GetFlows(const FlowQuery& query) {
   const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
   const absl::Time now = MonotonicNow();

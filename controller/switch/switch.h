@@ -57,6 +57,8 @@ class Switch {
   Snapshot GetSnapshot();
   // Any `ports` gets the ports at the same moment.
   StatusView GetStatus(std::vector<PortView>* ports = nullptr);
+  // Their counts are up to date only if they are `counted`.
+  std::vector<PortView> GetPorts(absl::FunctionRef<bool(const PortConfig&)> wanted, bool counted);
   absl::StatusOr<std::vector<FlowView>> GetFlows(const FlowQuery& query);
   std::vector<Connection> GetConnections(const ConnectionFilter& filter);
   std::vector<FdbEntryView> GetFdb(const std::string& bridge);

@@ -72,6 +72,11 @@ class Client {
   absl::StatusOr<v1::ListBridgesResponse> ListBridges(
       const v1::ListBridgesRequest& request = {}) const;
   absl::StatusOr<v1::ListPortsResponse> ListPorts(const v1::ListPortsRequest& request = {}) const;
+  absl::StatusOr<v1::ListPortsResponse> ListPortsWithoutCounters(
+      v1::ListPortsRequest request = {}) const {
+    request.set_without_counters(true);
+    return ListPorts(request);
+  }
   absl::StatusOr<v1::ListRulesResponse> ListRules(const v1::ListRulesRequest& request = {}) const;
   absl::StatusOr<v1::ListResourcesResponse> ListResources(
       const v1::ListResourcesRequest& request = {}) const;

@@ -117,7 +117,7 @@ class Plugin {
     v1::ListPortsRequest request;
     request.mutable_selector()->set_bridge(request_.bridge);
     request.mutable_selector()->mutable_labels()->insert(labels.begin(), labels.end());
-    const absl::StatusOr<v1::ListPortsResponse> reply = client_.ListPorts(request);
+    const absl::StatusOr<v1::ListPortsResponse> reply = client_.ListPortsWithoutCounters(request);
     if (ErrorReason(reply.status()) == "NO_SUCH_BRIDGE") return std::vector<v1::PortState>();
     RETURN_IF_ERROR(reply.status());
     return std::vector(reply->ports().begin(), reply->ports().end());

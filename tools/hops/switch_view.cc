@@ -47,7 +47,7 @@ void SwitchView::Refresh() {
   refreshed_ = absl::Now();
   flows_.clear();
   if (!client_.ok() && !(client_ = daemon_.connect()).ok()) return;
-  const absl::StatusOr<v1::ListPortsResponse> reply = client_->ListPorts();
+  const absl::StatusOr<v1::ListPortsResponse> reply = client_->ListPortsWithoutCounters();
   const absl::StatusOr<v1::GetStatusResponse> status = client_->GetStatus();
   if (!reply.ok() || !status.ok()) return;
   if (netns_ == 0) netns_ = NamespaceOfServer(daemon_.address);

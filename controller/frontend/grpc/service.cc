@@ -278,12 +278,14 @@ absl::Status Service::Stream(const v1::ListPortsRequest& request,
                              ReplyStream<v1::ListPortsResponse>& out) {
   const PortFilter filter = DecodePortSelector(request.selector());
   RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), filter.bridge));
-  std::vector<PortView> ports;
-  switch_.GetStatus(&ports);
-  std::erase_if(ports, [&](const PortView& port) {
-    return (!request.owner().empty() && port.config.owner != request.owner()) ||
-           (request.has_selector() && !filter.Selects(port.config.spec));
-  });
+  const auto wanted = [&](const PortConfig& port) {
+    return (request.owner().empty() || port.owner == request.owner()) &&
+           (!request.has_selector() || filter.Selects(port.spec));
+  };
+  std::vector<PortView> ports = switch_.GetPorts(wanted, !request.without_counters());
+  if (request.without_counters()) {
+    for (PortView& port : ports) port.counts = {};
+  }
   return SendList(ports, out, &v1::ListPortsResponse::mutable_ports);
 }
 

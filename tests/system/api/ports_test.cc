@@ -77,6 +77,27 @@ TEST_F(PortsTest, PortCountsWhatItReceivesAndIsSent) {
   EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), sent);
 }
 
+TEST_F(PortsTest, AListOfSomePortsHasTheirLatestCountsUnlessItAsksForNone) {
+  AddHosts(2);
+  Write(Batch({Insert(BridgeOf("b")), Insert(PatchOf("to-b", "to-default", "", 7)),
+               Insert(PatchOf("to-default", "to-b", "b", 8)),
+               Insert(RuleOf("in_port=1 actions=output:2,output:7"))}));
+  const Frame frame = BuildFrame({});
+  uint64_t sent = ExpectCarried("tc-bpf", {1, frame}, {{2, frame}});
+
+  v1::ListPortsRequest request;
+  request.mutable_selector()->set_bridge("b");
+  const auto received = [&] {
+    return Must(api().ListPorts(request)).ports().at(0).status().received().packets();
+  };
+  for (int i = 0; i < 10; ++i) {
+    host(1).Send(frame);
+    EXPECT_EQ(received(), ++sent);
+  }
+  request.set_without_counters(true);
+  EXPECT_EQ(received(), 0);
+}
+
 TEST_F(PortsTest, DeviceWithTheHostsAddressIsTakenOnlyByForce) {
   const std::string& device = PlugHost().port();
   Ip(switch_ns(), {"address add 10.0.0.100/24 dev " + device});

@@ -124,7 +124,7 @@ absl::Status Apply(const PortFlags& flags, v1::Port& port) {
 
 // Names are unique among all bridges, so --bridge is needed only as a check.
 absl::StatusOr<v1::Port> FindPort(const Context& context, const std::string& name) {
-  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply, context.client.ListPorts());
+  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply, context.client.ListPortsWithoutCounters());
   for (const v1::PortState& state : reply.ports()) {
     const v1::Port& port = state.port();
     if (port.name() != name) continue;

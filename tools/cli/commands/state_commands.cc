@@ -201,7 +201,7 @@ absl::Status ImportState(const Context& context, const std::string& path, bool d
   std::optional<Progress> progress("parsing");
   ASSIGN_OR_RETURN(StateFile file, ParseState(contents, name));
   progress.reset();
-  ASSIGN_OR_RETURN(const v1::ListPortsResponse ports, context.client.ListPorts());
+  ASSIGN_OR_RETURN(const v1::ListPortsResponse ports, context.client.ListPortsWithoutCounters());
   NumberPorts(file, ports);
 
   v1::WriteRequest request = context.NewWrite();

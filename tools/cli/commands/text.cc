@@ -24,7 +24,8 @@ std::optional<PortNumber> NoNames(absl::string_view /*name*/) { return std::null
 absl::StatusOr<PortNames> FetchPortNames(const Context& context) {
   v1::ListPortsRequest request;
   request.mutable_selector()->set_bridge(context.bridge());
-  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply, context.client.ListPorts(request));
+  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply,
+                   context.client.ListPortsWithoutCounters(request));
   PortNames names;
   for (const v1::PortState& state : reply.ports()) {
     names[state.port().name()] = PortNumber{static_cast<uint16_t>(state.status().number())};

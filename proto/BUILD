@@ -22,8 +22,12 @@ cc_library(
         "codec_parts.h",
         "codec_resources.cc",
         "codec_unknown.cc",
+        "known_fields.cc",
     ],
-    hdrs = ["codec.h"],
+    hdrs = [
+        "codec.h",
+        "known_fields.h",
+    ],
     deps = [
         ":api",
         "//datapath/base:status_macros",

@@ -16,6 +16,7 @@
 #include "datapath/text/random_rule.h"
 #include "datapath/text/rule_text.h"
 #include "flowtier/v1/write.pb.h"
+#include "proto/known_fields.h"
 
 namespace flowtier {
 namespace {
@@ -255,11 +256,19 @@ TEST(Codec, FindsWhatIsUnknownAtAnyDepth) {
   const auto error_after = [&](auto change) {
     v1::WriteRequest request = known;
     change(request, *request.mutable_updates(1)->mutable_insert()->mutable_rule());
-    return std::string(RefuseUnknownFields(request).message());
+    std::string error(RefuseUnknownFields(request).message());
+    if (request.reconcile().kinds_size() == 1) request.clear_reconcile();  // Its field is packed.
+    EXPECT_EQ(SurelyHasNoUnknownFields(request.SerializeAsString()), error.empty()) << error;
+    return error;
   };
   const auto extend = [](google::protobuf::Message& message) {
     message.GetReflection()->MutableUnknownFields(&message)->AddVarint(99, 1);
   };
+  EXPECT_EQ(error_after([](auto&, auto&) {}), "");
+  EXPECT_THAT(error_after([](auto&, auto& rule) {
+                rule.GetReflection()->MutableUnknownFields(&rule)->AddFixed32(1, 1);
+              }),
+              StartsWith("updates[1].insert.rule: unknown field number 1"));
   EXPECT_THAT(error_after([&](auto& request, auto&) { extend(request); }),
               StartsWith("unknown field number 99 in WriteRequest"));
   EXPECT_THAT(

@@ -8,6 +8,7 @@
 #include "datapath/base/status_macros.h"
 #include "datapath/base/two_stages.h"
 #include "proto/codec.h"
+#include "proto/known_fields.h"
 #include "proto/scratch.h"
 
 namespace flowtier {
@@ -48,9 +49,9 @@ struct Prepared {
   std::optional<RuleSpec> rule;  // Unset if it has none to put, or one that names a port or is bad.
 };
 
-Prepared Prepare(const v1::Update& update) {
+Prepared Prepare(const v1::Update& update, bool all_known = false) {
   const auto no_names = [](absl::string_view) { return std::optional<PortNumber>(); };
-  Prepared prepared = {RefuseUnknown(update)};
+  Prepared prepared = {all_known ? absl::OkStatus() : RefuseUnknown(update)};
   const v1::Rule* message = RuleToPut(update);
   if (message == nullptr) return prepared;
   if (auto rule = DecodeRule(*message, no_names); rule.ok()) prepared.rule = *std::move(rule);
@@ -58,12 +59,12 @@ Prepared Prepare(const v1::Update& update) {
 }
 
 // Only so many, since each may be a hundred times the size of its update.
-std::vector<Prepared> PrepareFirst(const v1::WriteRequest& request) {
+std::vector<Prepared> PrepareFirst(const v1::WriteRequest& request, bool all_known) {
   constexpr int kMost = 1 << 14;
   const int count = std::min(request.updates_size(), kMost);
   std::vector<Prepared> first;
   first.reserve(count);
-  for (int i = 0; i < count; ++i) first.push_back(Prepare(request.updates(i)));
+  for (int i = 0; i < count; ++i) first.push_back(Prepare(request.updates(i), all_known));
   return first;
 }
 
@@ -156,11 +157,11 @@ absl::Status StageMore(Stager& stager, absl::Span<const std::string> more) {
     v1::WriteRequest* request;
     std::vector<Prepared> updates;
   };
-  std::array<Scratch<v1::WriteRequest>, 2> scratches;  // One for each stage.
+  std::array<Scratch<v1::WriteRequest>, kBatchesAtOnce> scratches;
   const auto prepare = [&, count = size_t{0}](absl::Span<const std::string> one) mutable {
-    v1::WriteRequest& request = scratches[count++ % 2].Next();
+    v1::WriteRequest& request = scratches[count++ % kBatchesAtOnce].Next();
     request.ParseFromString(one[0]);
-    return Part{&request, PrepareFirst(request)};
+    return Part{&request, PrepareFirst(request, SurelyHasNoUnknownFields(one[0]))};
   };
   absl::Status status;
   InTwoStages(more, 1, prepare, [&](absl::Span<const std::string> /*bytes*/, Part& part) {

@@ -116,19 +116,36 @@ void Switch::Learn() {
   }
 }
 
+absl::Status Switch::Check(const WriteOptions& options) {
+  RETURN_IF_ERROR(ValidateOwner(options.owner));
+  if (options.request_id.size() <= kMaxRequestId) return absl::OkStatus();
+  return InvalidError("request_id is longer than ", kMaxRequestId, " bytes");
+}
+
 absl::StatusOr<WriteResult> Switch::Write(const WriteOptions& options,
                                           absl::FunctionRef<absl::Status(Transaction&)> stage) {
-  RETURN_IF_ERROR(ValidateOwner(options.owner));
-  if (options.request_id.size() > kMaxRequestId) {
-    return InvalidError("request_id is longer than ", kMaxRequestId, " bytes");
-  }
+  RETURN_IF_ERROR(Check(options));
   StorePendingRules();
   ASSIGN_OR_RETURN(WriteResult result, writer_->Write({options, stage}));
-  if (options.validate_only) return result;
+  if (!options.validate_only) RETURN_IF_ERROR(FinishWriting());
+  return result;
+}
+
+std::vector<std::optional<absl::StatusOr<WriteResult>>> Switch::WriteTogether(
+    absl::Span<const Writer::Request> requests) {
+  StorePendingRules();
+  auto results = writer_->WriteTogether(requests);
+  const absl::Status finished = FinishWriting();
+  for (auto& result : results) {
+    if (result && result->ok() && !finished.ok()) result = finished;
+  }
+  return results;
+}
+
+absl::Status Switch::FinishWriting() {
   StorePendingRules();  // Those that the old rules have taught meanwhile.
   // An earlier write's stale flows may contradict this one too, so it waits for all.
-  RETURN_IF_ERROR(AwaitWithdrawals(*tiers_));
-  return result;
+  return AwaitWithdrawals(*tiers_);
 }
 
 absl::StatusOr<uint64_t> Switch::Teardown() {

@@ -44,6 +44,11 @@ class Switch {
   absl::StatusOr<WriteResult> Write(const WriteOptions& options,
                                     absl::FunctionRef<absl::Status(Transaction&)> stage);
 
+  // See Writer::WriteTogether. Their options must have passed the check.
+  std::vector<std::optional<absl::StatusOr<WriteResult>>> WriteTogether(
+      absl::Span<const Writer::Request> requests);
+  static absl::Status Check(const WriteOptions& options);
+
   // Returns how many entities it removed.
   absl::StatusOr<uint64_t> Teardown();
 
@@ -80,6 +85,7 @@ class Switch {
   Switch() = default;
 
   absl::StatusOr<uint64_t> Flush(absl::FunctionRef<size_t(Services&)> flush);
+  absl::Status FinishWriting();
   void ExpireRules(absl::Time now);
   void StorePendingRules();
 

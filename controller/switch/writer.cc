@@ -105,6 +105,28 @@ absl::StatusOr<WriteResult> Writer::Write(const Request& request) {
   }
 }
 
+std::vector<std::optional<absl::StatusOr<WriteResult>>> Writer::WriteTogether(
+    absl::Span<const Request> requests) {
+  StoreLock store(store_.Lock());
+  std::list<Attempt> writes;
+  std::vector<Attempt*> to_commit;
+  for (const Request& request : requests) {
+    Attempt& write = writes.emplace_back(Attempt{request});
+    Config base;
+    const absl::StatusOr<bool> is_new = Begin(write, base);
+    write.result = write.awaited.empty() ? is_new.status() : Overtaken();
+    if (write.result->ok() && *is_new) to_commit.push_back(&write);
+  }
+  Commit(to_commit, store);
+  std::vector<std::optional<absl::StatusOr<WriteResult>>> results;
+  for (Attempt& write : writes) {
+    End(write, store);
+    auto& result = results.emplace_back();
+    if (*write.result != Overtaken()) result = write.result->ok() ? ResultOf(write) : *write.result;
+  }
+  return results;
+}
+
 absl::Status Writer::Try(Attempt& write, std::unique_lock<Mutex>& ports, StoreLock& store) {
   const WriteOptions& options = write.Options();
   Config base;
@@ -274,7 +296,7 @@ void Writer::Commit(absl::Span<Attempt* const> writes, StoreLock& store) {
     return Batch{config_, revision_};
   }();
   const Config before = batch.after;
-  for (Attempt* write : writes) write->result = Admit(*write, batch);
+  for (Attempt* write : writes) write->result = Admit(*write, batch, store);
   if (batch.writes.empty() && batch.requests.empty()) return;
 
   for (Attempt* write : batch.writes) {
@@ -294,7 +316,7 @@ void Writer::Commit(absl::Span<Attempt* const> writes, StoreLock& store) {
   for (Attempt* write : writes) write->result = write->result->ok() ? status : Overtaken();
 }
 
-absl::Status Writer::Admit(Attempt& write, Batch& batch) {
+absl::Status Writer::Admit(Attempt& write, Batch& batch, StoreLock& store) {
   const WriteOptions& options = write.Options();
   const auto is_same = [&](const WriteHistory::Request& other) {
     return other.owner == options.owner && other.id == options.request_id;
@@ -306,12 +328,14 @@ absl::Status Writer::Admit(Attempt& write, Batch& batch) {
       return Overtaken();
     RETURN_IF_ERROR(CheckRevision(options, batch.owner_revisions));
   }
-  if (write.base_revision != batch.revision) {
+  if (const bool is_staged = write.transaction.has_value();
+      !is_staged || write.base_revision != batch.revision) {
     // It has taken its devices under the ids that come next.
     if (write.devices && write.transaction->Base().last_id != batch.after.last_id)
       return Overtaken();
     RETURN_IF_ERROR(Stage(write, batch.after));
     if (write.IsLarge() || write.changes_ports != write.devices.has_value()) return Overtaken();
+    if (!is_staged) RETURN_IF_ERROR(Prepare(write, store));
   }
 
   const MutexLock lock(mutex_);

@@ -51,6 +51,11 @@ class Writer {
   // Returns once it is on disk, and the flows that it contradicts have been withdrawn.
   absl::StatusOr<WriteResult> Write(const Request& request);
 
+  // The same for writes that are likely to be small and change no port. Each is staged only in its
+  // turn. One that would hold up the others gets no result, and is for Write.
+  std::vector<std::optional<absl::StatusOr<WriteResult>>> WriteTogether(
+      absl::Span<const Request> requests);
+
   Config GetConfig();
   Revisions GetRevisions();
 
@@ -83,7 +88,7 @@ class Writer {
   absl::Status Rebase(Attempt& write);
   absl::Status CommitWithOthers(Attempt& write);
   void Commit(absl::Span<Attempt* const> writes, StoreLock& store);
-  absl::Status Admit(Attempt& write, Batch& batch);
+  absl::Status Admit(Attempt& write, Batch& batch, StoreLock& store);
   void Publish(Batch& batch, StoreLock& store);
   absl::Status CheckRevision(const WriteOptions& options, const WriteHistory::Revisions& changes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

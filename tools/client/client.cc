@@ -190,6 +190,7 @@ absl::StatusOr<v1::GetCapabilitiesResponse> Client::GetCapabilities() const {
 }
 
 absl::StatusOr<v1::WriteResponse> Client::Write(const v1::WriteRequest& request) const {
+  if (request.ByteSizeLong() <= kChunkBytes) return Call(Stub(*this), &SwitchStub::Write, request);
   v1::WriteRequest options = request;
   google::protobuf::RepeatedPtrField<v1::Update> updates;
   updates.Swap(options.mutable_updates());

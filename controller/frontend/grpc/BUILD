@@ -6,6 +6,22 @@ package(default_visibility = [
 ])
 
 cc_library(
+    name = "batcher",
+    hdrs = ["batcher.h"],
+    deps = ["//datapath/base:mutex"],
+)
+
+cc_test(
+    name = "batcher_test",
+    size = "small",
+    srcs = ["batcher_test.cc"],
+    deps = [
+        ":batcher",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_library(
     name = "decode",
     srcs = ["decode.cc"],
     hdrs = ["decode.h"],
@@ -51,12 +67,15 @@ cc_library(
         "service.cc",
         "stalls.cc",
         "stalls.h",
+        "unary_writes.cc",
+        "unary_writes.h",
     ],
     hdrs = [
         "server.h",
         "service.h",
     ],
     deps = [
+        ":batcher",
         ":decode",
         ":quota",
         "//controller/config",
@@ -75,5 +94,6 @@ cc_library(
         "@system//:absl",
         "@system//:grpc",
         "@system//:grpc_reflection",
+        "@system//:protobuf",
     ],
 )

@@ -199,6 +199,10 @@ PortFilter DecodePortSelector(const v1::PortSelector& selector) {
 
 absl::StatusOr<WriteOptions> DecodeWriteOptions(const v1::WriteRequest& first) {
   RETURN_IF_ERROR(RefuseUnknown(OptionsOf(first)));
+  return DecodeKnownOptions(first);
+}
+
+WriteOptions DecodeKnownOptions(const v1::WriteRequest& first) {
   WriteOptions options = {.owner = OwnerOf(first),
                           .request_id = first.request_id(),
                           .validate_only = first.validate_only(),
@@ -206,6 +210,11 @@ absl::StatusOr<WriteOptions> DecodeWriteOptions(const v1::WriteRequest& first) {
                           .every_owner = first.reconcile().every_owner()};
   if (first.has_expected_revision()) options.expected_revision = first.expected_revision();
   return options;
+}
+
+absl::Status StageKnownUpdates(Transaction& transaction, const v1::WriteRequest& request) {
+  return Stager(transaction, OwnerOf(request))
+      .Stage(request, PrepareFirst(request, /*all_known=*/true));
 }
 
 absl::Status StageWrite(Transaction& transaction, const v1::WriteRequest& first,

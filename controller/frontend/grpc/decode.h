@@ -27,6 +27,10 @@ absl::StatusOr<WriteOptions> DecodeWriteOptions(const v1::WriteRequest& first);
 absl::Status StageWrite(Transaction& transaction, const v1::WriteRequest& first,
                         const std::vector<std::string>& more = {});
 
+// Like the last two, for a request that SurelyHasNoUnknownFields and is no reconcile.
+WriteOptions DecodeKnownOptions(const v1::WriteRequest& first);
+absl::Status StageKnownUpdates(Transaction& transaction, const v1::WriteRequest& request);
+
 }  // namespace flowtier
 
 #endif  // FLOWTIER_CONTROLLER_FRONTEND_GRPC_DECODE_H_

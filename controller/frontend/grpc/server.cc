@@ -12,6 +12,7 @@
 #include "controller/config/errors.h"
 #include "controller/frontend/grpc/quota.h"
 #include "controller/frontend/grpc/stalls.h"
+#include "controller/frontend/grpc/unary_writes.h"
 #include "datapath/base/mutex.h"
 #include "datapath/base/status_macros.h"
 #include "flowtier/v1/switch.grpc.pb.h"
@@ -27,8 +28,8 @@ using grpc::ServerWriter;
 constexpr size_t kMaxMessage = 2000;
 // For an address that takes no writes.
 constexpr int kMaxQuestionBytes = 1 << 20;
-// Each call has a thread while it runs. Those that wait for their clients can have only some of
-// them, and gRPC itself refuses calls beyond the rest.
+// Each call but `Write` has a thread while it runs. Those that wait for their clients can have only
+// some of them, and gRPC itself refuses calls beyond the rest.
 constexpr int kMaxUnseenWaits = 256;
 constexpr int kMaxThreads = Service::kMaxStreams + kMaxUnseenWaits + 512;
 // Beyond so many, a thread ends with its call, and the next call must start one.
@@ -46,7 +47,7 @@ std::string DefaultReason(const absl::Status& status) {
   return absl::IsInvalidArgument(status) ? "INVALID" : absl::StatusCodeToString(status.code());
 }
 
-grpc::Status Finish(ServerContext* context, const absl::Status& result) {
+grpc::Status Finish(grpc::ServerContextBase* context, const absl::Status& result) {
   if (result.ok()) return grpc::Status::OK;
   WithReason(result, DefaultReason(result))
       .ForEachPayload([&](absl::string_view key, const absl::Cord& value) {
@@ -117,7 +118,7 @@ class GrpcStream final : public ReplyStream<Message> {
   Mutex& gathering_;
 };
 
-class GrpcService final : public v1::Switch::Service {
+class GrpcService final : public v1::Switch::WithRawCallbackMethod_Write<v1::Switch::Service> {
  public:
   GrpcService(flowtier::Service& service, const Listener& listener)
       : service_(service), listener_(listener) {}
@@ -134,14 +135,27 @@ class GrpcService final : public v1::Switch::Service {
     return grpc::Status::OK;
   }
 
-  grpc::Status Write(ServerContext* context, const v1::WriteRequest* request,
-                     v1::WriteResponse* reply) override {
-    if (!MayWrite(*context)) return Finish(context, ReadOnly());
-    Quota::Loan loan(quota_, CancellerOf(*context));
-    if (!loan.Take({.bytes = kParsedGrowth * static_cast<int64_t>(request->ByteSizeLong())})) {
-      return Finish(context, TooManyBytes());
+  grpc::ServerUnaryReactor* Write(grpc::CallbackServerContext* context,
+                                  const grpc::ByteBuffer* request,
+                                  grpc::ByteBuffer* reply) override {
+    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+    const auto loan = std::make_shared<Quota::Loan>(quota_, CancellerOf(*context));
+    const auto finish = [context, reply, reactor,
+                         loan](const absl::StatusOr<v1::WriteResponse>& result) {
+      loan->ReturnBytes();
+      bool owns_buffer;
+      reactor->Finish(result.ok() ? grpc::SerializationTraits<v1::WriteResponse>::Serialize(
+                                        *result, reply, &owns_buffer)
+                                  : Finish(context, result.status()));
+    };
+    if (!MayWrite(*context)) {
+      finish(ReadOnly());
+    } else if (!loan->Take({.bytes = kParsedGrowth * static_cast<int64_t>(request->Length())})) {
+      finish(TooManyBytes());
+    } else {
+      unary_writes_.Start(*request, finish);
     }
-    return Finish(context, service_.Write(*request), reply);
+    return reactor;
   }
 
   grpc::Status WriteStream(ServerContext* context, grpc::ServerReader<v1::WriteRequest>* reader,
@@ -236,7 +250,7 @@ class GrpcService final : public v1::Switch::Service {
 #undef STREAMING_CALL
 
  private:
-  bool MayWrite(const ServerContext& context) const {
+  bool MayWrite(const grpc::ServerContextBase& context) const {
     if (listener_.read_only) return false;
     if (!listener_.tls || listener_.tls->writers.empty()) return true;
     // Its alternative names or, if it has none, its common name.
@@ -261,6 +275,7 @@ class GrpcService final : public v1::Switch::Service {
   Mutex gathering_;  // Guards no data. It is held while a list is gathered.
   Quota quota_{{flowtier::Service::kMaxStreams, flowtier::Service::kMaxStreamedBytes},
                kStalledAfter};
+  UnaryWrites unary_writes_{service_};
 };
 
 class GrpcServer final : public Server {

@@ -1,5 +1,6 @@
 #include "controller/frontend/grpc/service.h"
 
+#include <algorithm>
 #include <random>
 
 #include "absl/cleanup/cleanup.h"
@@ -197,6 +198,41 @@ absl::StatusOr<v1::WriteResponse> Service::Write(const v1::WriteRequest& first,
   const auto stage = [&](Transaction& transaction) { return StageWrite(transaction, first, more); };
   ASSIGN_OR_RETURN(const WriteResult result, switch_.Write(options, stage));
   return Encode(result);
+}
+
+bool Service::SuitsBatch(const v1::WriteRequest& request) {
+  return !request.has_reconcile() && !request.validate_only() &&
+         std::ranges::all_of(request.updates(), [](const v1::Update& update) {
+           return update.upsert().has_rule() || update.insert().has_rule() ||
+                  update.delete_().has_rule();
+         });
+}
+
+std::vector<std::optional<absl::StatusOr<v1::WriteResponse>>> Service::WriteTogether(
+    absl::Span<const v1::WriteRequest* const> requests) {
+  struct Decoded {
+    absl::Status operator()(Transaction& transaction) const {
+      return StageKnownUpdates(transaction, *request);
+    }
+    const v1::WriteRequest* request;
+    WriteOptions options;
+    size_t index;
+  };
+  std::vector<Decoded> decoded;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    WriteOptions options = DecodeKnownOptions(*requests[i]);
+    if (Switch::Check(options).ok()) decoded.push_back({requests[i], std::move(options), i});
+  }
+  std::vector<Writer::Request> writes;
+  writes.reserve(decoded.size());
+  for (const Decoded& write : decoded) writes.push_back({write.options, write});
+
+  std::vector<std::optional<absl::StatusOr<v1::WriteResponse>>> replies(requests.size());
+  for (auto write = decoded.begin(); const auto& result : switch_.WriteTogether(writes)) {
+    auto& reply = replies[write++->index];
+    if (result) result->ok() ? reply = Encode(**result) : reply = result->status();
+  }
+  return replies;
 }
 
 absl::StatusOr<v1::TeardownResponse> Service::Teardown() {

@@ -45,6 +45,12 @@ class Service {
 
   absl::StatusOr<v1::WriteResponse> Write(const v1::WriteRequest& first,
                                           const std::vector<std::string>& more = {});
+  // For those that put or delete single rules, do nothing else, and have no unknown fields. One
+  // that gets no reply is for Write.
+  static bool SuitsBatch(const v1::WriteRequest& request);
+  std::vector<std::optional<absl::StatusOr<v1::WriteResponse>>> WriteTogether(
+      absl::Span<const v1::WriteRequest* const> requests);
+
   absl::StatusOr<v1::TeardownResponse> Teardown();
   absl::StatusOr<v1::SendPacketResponse> SendPacket(const v1::SendPacketRequest& request);
   absl::StatusOr<v1::FlushResponse> Flush(const v1::FlushConnectionsRequest& request);

@@ -1,0 +1,160 @@
+// Batcher: serves calls on threads of its own, either alone or many at a time. Thread-safe.
+//
+// The calls that come while one batch is being served are the next. They then need no thread each,
+// whose waking would cost more than a small write does. A batch that takes long holds up no other.
+
+#ifndef FLOWTIER_CONTROLLER_FRONTEND_GRPC_BATCHER_H_
+#define FLOWTIER_CONTROLLER_FRONTEND_GRPC_BATCHER_H_
+
+#include <pthread.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "datapath/base/mutex.h"
+
+namespace flowtier {
+
+template <typename Call>
+class Batcher {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  struct Limits {
+    size_t batch = 64;
+    Clock::duration patience = std::chrono::milliseconds(2);  // For the batch before.
+    // For as many calls as the last batch had, since each batch costs as much as several calls.
+    Clock::duration gathering = std::chrono::microseconds(500);
+    int alone = 256;  // Calls at once. Others wait.
+    int batches = 64;
+  };
+
+  Batcher(std::function<void(std::vector<Call>)> serve_batch, std::function<void(Call)> serve_alone,
+          Limits limits = {})
+      : serve_batch_(std::move(serve_batch)),
+        serve_alone_(std::move(serve_alone)),
+        limits_(limits) {
+    const MutexLock lock(mutex_);
+    StartThread();
+  }
+
+  // Returns once all calls have been served.
+  ~Batcher() {
+    const MutexLock lock(mutex_);
+    stopping_ = true;
+    changed_.notify_all();
+    while (threads_ > 0) ended_.wait(mutex_);
+  }
+
+  void Add(Call call) {
+    const MutexLock lock(mutex_);
+    for_batches_.push_back(std::move(call));
+    if (for_batches_.size() == expected_) next_batch_ = {};
+    if (for_batches_.size() == 1 || for_batches_.size() == expected_) CallThread();
+  }
+
+  void AddAlone(Call call) {
+    const MutexLock lock(mutex_);
+    for_alone_.push_back(std::move(call));
+    CallThread();
+  }
+
+ private:
+  static constexpr int kMostIdle = 2;
+
+  bool HasAlone() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !for_alone_.empty() && alone_ < limits_.alone;
+  }
+  bool HasBatch() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !for_batches_.empty() && batches_ < limits_.batches;
+  }
+  int Idle() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return threads_ - alone_ - batches_; }
+
+  void StartThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    std::thread(&Batcher::Run, this).detach();
+    ++threads_;
+  }
+
+  void CallThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!HasAlone() && !HasBatch()) return;
+    try {
+      Idle() > 0 ? changed_.notify_one() : StartThread();
+    } catch (const std::system_error&) {
+      return;  // The system has no more. One of the busy threads will come.
+    }
+  }
+
+  void Run() {
+    pthread_setname_np(pthread_self(), "ft-writes");
+    const MutexLock lock(mutex_);
+    while (HasAlone() || HasBatch() || (!stopping_ && Idle() <= kMostIdle)) {
+      if (HasAlone()) {
+        ServeAlone();
+      } else if (!HasBatch()) {
+        changed_.wait(mutex_);
+      } else if (Clock::now() < next_batch_) {
+        changed_.wait_until(mutex_, Clock::time_point(next_batch_));
+      } else {
+        ServeBatch();
+      }
+    }
+    --threads_;
+    changed_.notify_all();
+    ended_.notify_one();
+  }
+
+  void ServeAlone() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    Call call = std::move(for_alone_.front());
+    for_alone_.pop_front();
+    ++alone_;
+    CallThread();
+    mutex_.unlock();
+    serve_alone_(std::move(call));
+    mutex_.lock();
+    --alone_;
+  }
+
+  void ServeBatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    std::vector<Call> calls;
+    for (; !for_batches_.empty() && calls.size() < limits_.batch; for_batches_.pop_front())
+      calls.push_back(std::move(for_batches_.front()));
+    const Clock::time_point overdue = next_batch_ = Clock::now() + limits_.patience;
+    ++batches_;
+    CallThread();
+    const size_t served = calls.size();
+    expected_ = 0;
+    mutex_.unlock();
+    serve_batch_(std::move(calls));
+    mutex_.lock();
+    --batches_;
+    if (next_batch_ != overdue) return;
+    expected_ = served;
+    next_batch_ =
+        expected_ > for_batches_.size() ? Clock::now() + limits_.gathering : Clock::time_point();
+  }
+
+  const std::function<void(std::vector<Call>)> serve_batch_;
+  const std::function<void(Call)> serve_alone_;
+  const Limits limits_;
+
+  Mutex mutex_;
+  std::condition_variable_any changed_;
+  std::condition_variable_any ended_;
+  std::deque<Call> for_batches_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Call> for_alone_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point next_batch_ ABSL_GUARDED_BY(mutex_);  // Unless the latest ends before.
+  size_t expected_ ABSL_GUARDED_BY(mutex_) = 0;           // Or so many calls have come.
+  int threads_ ABSL_GUARDED_BY(mutex_) = 0;
+  int alone_ ABSL_GUARDED_BY(mutex_) = 0;  // These two count those that are serving.
+  int batches_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace flowtier
+
+#endif  // FLOWTIER_CONTROLLER_FRONTEND_GRPC_BATCHER_H_

@@ -37,16 +37,34 @@ static __always_inline __u32 ft_first_step(struct ft_hit hit) {
                                  : hit.value & FT_STEP_INDEX;
 }
 
+// No checksum covers the MAC addresses. So where they are all of a flow's data, the shared step can
+// run as it is, and leave their bits zero for this to set.
+enum { FT_MAC_DATA = 7 << FT_DATA_SHIFT };
+
+static __always_inline bool ft_has_only_mac_data(struct ft_hit hit) {
+  return (hit.value & FT_HAS_DATA & ~FT_MAC_DATA) == 0;
+}
+
+static __always_inline bool ft_set_mac_data(struct ft_hit hit, __u32* macs) {
+  const __u32* data = ft_arena_at(hit.counter);
+  if (!macs || !data) return false;
+#pragma unroll
+  for (int i = 0; i < 3; i++) {
+    if (hit.value & 1 << (FT_DATA_SHIFT + i)) macs[i] |= *--data;
+  }
+  return true;
+}
+
 // When the port's guess is right, the branch lets the processor go on with the step while it is
 // still waiting for the bucket. The barrier keeps the compiler from seeing that both ways give the
 // same.
-static __always_inline __u32 ft_likely_first_step(struct ft_hit hit, const struct ft_port* port) {
+static __always_inline __u32 ft_likely_value(__u32 value, const struct ft_port* port) {
   const __u32 guess = READ_ONCE(port->likely_step);
-  __u32 error = (hit.value & ~FT_LEARNS) ^ guess;
+  __u32 error = (value & ~FT_LEARNS) ^ guess;
   barrier_var(error);
-  if (__builtin_expect(!error, 1)) hit.value = guess;
-  barrier_var(hit.value);
-  return ft_first_step(hit);
+  if (__builtin_expect(!error, 1)) value = guess;
+  barrier_var(value);
+  return value;
 }
 
 // Returns the first step of the packet's outcome, or zero. The context gets the two hits.
@@ -75,11 +93,15 @@ __noinline int ft_search_whole_table(struct ft_context* context, __u64 word) {
 }
 
 // Returns the first step for the context's packet, or zero. `flow` is zero unless it is a flow's.
+// A caller that `sets_macs` may get a shared step, and must then call ft_set_mac_data.
 static __always_inline __u32 ft_lookup(struct ft_context* context, const struct ft_port* port,
-                                       struct ft_hit* flow) {
+                                       struct ft_hit* flow, bool sets_macs) {
   const __u32 table = ft_as_last_time(&context->last_table, READ_ONCE(port->flows));
   *flow = ft_search(&context->arrived, table, 0);
-  if (__builtin_expect(flow->value != 0, 1)) return ft_likely_first_step(*flow, port);
+  if (__builtin_expect(flow->value != 0, 1)) {
+    const struct ft_hit hit = {flow->counter, ft_likely_value(flow->value, port)};
+    return sets_macs && ft_has_only_mac_data(hit) ? hit.value & FT_STEP_INDEX : ft_first_step(hit);
+  }
   const __u64 whole = READ_ONCE(port->whole.word);
   return whole ? ft_search_whole_table(context, whole) : 0;
 }

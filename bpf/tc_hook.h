@@ -297,7 +297,7 @@ int ft_tc(struct __sk_buff* skb) {
       ft_tc_pull_and_parse(skb, key, &headers) && ft_measure(skb, key, &headers, &wire);
   const __u32 withdrawn = READ_ONCE(withdrawals);
   struct ft_hit flow = {};
-  const __u32 first = parsed ? ft_lookup(context, port, &flow) : 0;
+  const __u32 first = parsed ? ft_lookup(context, port, &flow, false) : 0;
   const struct ft_step* step = first ? ft_element(&steps, first) : 0;
   if (step && step->target == FT_TARGET_STAGE) {
     ft_describe(context, withdrawn, wire.packets, wire.bytes);

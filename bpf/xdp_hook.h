@@ -170,12 +170,12 @@ static __always_inline int ft_xdp_switch_inner(struct xdp_md* xdp, struct ft_con
   context->arrived.words[FT_KEY_WORDS - 1] = tunnel;
   ft_describe(context, READ_ONCE(withdrawals), 1, length);
   struct ft_hit flow;
-  const __u32 first = ft_lookup(context, ft_port_at(port_id), &flow);
+  const __u32 first = ft_lookup(context, ft_port_at(port_id), &flow, false);
   return ft_xdp_follow(xdp, context, headers, ft_pack(flow), first);
 }
 
 static __always_inline int ft_xdp_edit_and_send(struct xdp_md* xdp, const struct ft_step* step,
-                                                const struct ft_key* key,
+                                                struct ft_hit flow, const struct ft_key* key,
                                                 const struct ft_headers* headers, bool plain,
                                                 __u32 length) {
   if (step->target == FT_TARGET_DROP) return XDP_DROP;
@@ -184,6 +184,11 @@ static __always_inline int ft_xdp_edit_and_send(struct xdp_md* xdp, const struct
     const struct ft_headers at = ft_plain_headers(key);
     if (!(plain ? ft_xdp_edit(xdp, step, &at) : ft_xdp_edit_any(xdp, step, headers)))
       return ft_xdp_drop(FT_DROP_EDIT_FAILED);
+    if (flow.value & FT_MAC_DATA && ft_has_only_mac_data(flow)) {
+      const struct ft_frame frame = ft_xdp_frame(xdp);
+      if (!ft_set_mac_data(flow, ft_at(&frame, 0, 2 * ETH_ALEN)))
+        return ft_xdp_drop(FT_DROP_EDIT_FAILED);
+    }
     length += step->growth;
   }
   return step->target == FT_TARGET_PORT ? ft_xdp_send(xdp, step->port, length)
@@ -212,13 +217,13 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, struct ft_context* 
   if (shortcut >= 0) return shortcut;
 
   struct ft_hit flow;
-  const __u32 first = ft_lookup(context, port, &flow);
+  __u32 first = ft_lookup(context, port, &flow, true);
   const struct ft_step* step = ft_element(&steps, first);
   if (__builtin_expect(one_buffer && step && step->flags & FT_RUN_AT_XDP, 1)) {
     if (__builtin_expect(step->target <= FT_TARGET_PORT, 1) ||
         (step->target == FT_TARGET_TUNNEL && ft_xdp_can_run(step, length, true))) {
       // Counting comes last, because an atomic operation would hold up the loads behind it.
-      const int verdict = ft_xdp_edit_and_send(xdp, step, key, headers, plain, length);
+      const int verdict = ft_xdp_edit_and_send(xdp, step, flow, key, headers, plain, length);
       ft_count(FT_COUNT_XDP, 1);
       ft_credit_lookup(context, flow, 1, length);
       return verdict;
@@ -231,6 +236,7 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, struct ft_context* 
     }
   }
   if (plain) *headers = ft_plain_headers(key);
+  if (flow.value & FT_MAC_DATA) first = ft_first_step(flow);
   return ft_xdp_follow(xdp, context, headers, ft_pack(flow), first);
 }
 

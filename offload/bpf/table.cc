@@ -21,7 +21,9 @@ constexpr double kSpareForStaged = 0.125;
 constexpr uint32_t kBusyPackets = 4096;
 constexpr double kShortOfCounters = 0.0625;
 
-// Beyond so many lists, steps no longer stay in the processor's caches.
+// Beyond so many lists, steps no longer stay in the processor's first cache, and then its second.
+// MAC addresses are cheap enough as action data to be worth it from the first of those.
+constexpr size_t kMostStepsForMacs = 64;
 constexpr size_t kMostCachedSteps = 1024;
 
 // As the table has a key or mask; see ft_stage.
@@ -245,7 +247,8 @@ absl::Status BpfTable::Hold(const Flow& flow, uint8_t hooks, Holdings& held, Tab
     }
     if (held.next_stage != nullptr) steps.front().index = stages_.IndexOf(*held.next_stage);
   }
-  if (steps_.Lists() >= kMostCachedSteps && !steps_.Has(steps)) {
+  const bool only_macs = (steps.front().edits & (FT_EDIT_ADDRESSES | FT_EDIT_PORTS)) == 0;
+  if (steps_.Lists() >= (only_macs ? kMostStepsForMacs : kMostCachedSteps) && !steps_.Has(steps)) {
     TakeActionData(flow, steps.front(), entry);
   }
   held.steps = steps_.Hold(steps);

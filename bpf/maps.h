@@ -64,24 +64,21 @@ struct {
       });
 } arena SEC(".maps");
 
-// Room for an array that is made once a rule needs it. The daemon gives that its real shape.
-#define LATER_ARRAY(name, element)             \
-  struct {                                     \
-    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);  \
-    __uint(max_entries, 1);                    \
-    __type(key, __u32);                        \
-    __array(                                   \
-        values, struct {                       \
-          __uint(type, BPF_MAP_TYPE_ARRAY);    \
-          __uint(map_flags, BPF_F_MMAPABLE);   \
-          __uint(max_entries, 1);              \
-          __uint(key_size, sizeof(__u32));     \
-          __uint(value_size, sizeof(element)); \
-        });                                    \
-  } name SEC(".maps")
-
-LATER_ARRAY(connections, union ft_row);  // It may be an earlier daemon's.
-LATER_ARRAY(exact_cache, struct ft_exact_match);
+// The connection table is put here once a rule needs it, and may be an earlier daemon's. The
+// daemon gives the inner map its real shape.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __array(
+      values, struct {
+        __uint(type, BPF_MAP_TYPE_ARRAY);
+        __uint(map_flags, BPF_F_MMAPABLE);
+        __uint(max_entries, 1);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(union ft_row));
+      });
+} connections SEC(".maps");
 
 // Offsets from the start of the frame, zero for a header that is absent.
 struct ft_headers {
@@ -210,21 +207,30 @@ static __always_inline struct ft_packet* ft_packet_of(struct ft_context* context
   return (struct ft_packet*)context;
 }
 
-FT_INLINE union ft_row* ft_row_at(const struct ft_context* context, __u32 row) {
+// The connection table, as an array of items of which a row has `in_row`.
+static __always_inline void* ft_table_item(__u32 index, __u32 in_row) {
   void* table = ft_first_element(&connections);
   if (!table) return 0;
-  union ft_row* rows = ft_first_element(table);
-  __u64 offset = row;
+  void* items = ft_first_element(table);
+  __u64 offset = index;
   if (__builtin_expect(table_elements.count > 1, 0)) {
-    const __u64 element = row * table_elements.reciprocal >> FT_RECIPROCAL_SHIFT;
-    offset -= element * table_elements.rows;
-    rows = ft_element(table, element);
+    const __u64 element = index / in_row * table_elements.reciprocal >> FT_RECIPROCAL_SHIFT;
+    offset -= element * table_elements.rows * in_row;
+    items = ft_element(table, element);
   }
   FT_HIDE(offset);
-  if (!rows || offset >= table_elements.rows) return 0;
-  FT_HIDE(rows);  // Or the compiler adds before it has checked.
-  __builtin_assume(rows);
-  return rows + offset;
+  if (!items || offset >= table_elements.rows * in_row) return 0;
+  FT_HIDE(items);  // Or the compiler adds before it has checked.
+  __builtin_assume(items);
+  return items + offset * (sizeof(union ft_row) / in_row);
+}
+
+FT_INLINE union ft_row* ft_row_at(const struct ft_context* context, __u32 row) {
+  return ft_table_item(row, 1);
+}
+
+FT_INLINE __u32* ft_bucket_at(const struct ft_context* context, __u32 bucket) {
+  return ft_table_item(bucket, FT_ROW_BUCKETS);
 }
 
 FT_INLINE const struct ft_table_shape* ft_shape(const struct ft_context* context) {

@@ -12,39 +12,20 @@ enum { FT_OUTCOME_BITS = 12, FT_STEP_CANDIDATES = 7 };
 
 // The connection table's map has as few elements as the verifier allows, each of many rows. With
 // only one, finding a row need not wait for a lookup.
-enum { FT_MOST_ELEMENT_ROWS = 1 << 21, FT_RECIPROCAL_SHIFT = 56 };
+enum { FT_MOST_ELEMENT_ROWS = 1 << 20, FT_RECIPROCAL_SHIFT = 56 };
 
 struct ft_table_elements {
   __u64 count;
-  __u64 rows;              // In each.
-  __u64 reciprocal;        // Of that, rounded up.
-  __u64 exact_cache_mask;  // One less than that cache's size, which is a power of two.
+  __u64 rows;        // In each.
+  __u64 reciprocal;  // Of that, rounded up.
 };
 
 FT_INLINE struct ft_table_elements ft_elements_of(const struct ft_table_shape* shape) {
   const __u64 count = (ft_table_rows(shape) + FT_MOST_ELEMENT_ROWS - 1) / FT_MOST_ELEMENT_ROWS;
   const __u64 rows = (ft_table_rows(shape) + count - 1) / count;
-  const __u32 cached =
-      shape->capacity < FT_MOST_ELEMENT_ROWS ? shape->capacity : (__u32)FT_MOST_ELEMENT_ROWS;
-  const struct ft_table_elements elements = {count, rows, (1ULL << FT_RECIPROCAL_SHIFT) / rows + 1,
-                                             (~0U >> 1) >> __builtin_clz(cached | 1)};
+  const struct ft_table_elements elements = {count, rows, (1ULL << FT_RECIPROCAL_SHIFT) / rows + 1};
   return elements;
 }
-
-// All that decides which flows a packet meets, but for its tuple. See exact_cache.h.
-struct ft_exact_key {
-  __u64 ethernet[3];  // The first words of its key.
-  __u64 ip_and_withdrawals;
-  __u64 link_and_status;  // These two also tell the connection from its entry's earlier ones.
-  __u64 mark_and_opened;
-};
-
-struct ft_exact_match {
-  struct ft_exact_key key;
-  __u32 version;  // Odd while a program is writing the rest.
-  __u32 step;
-  __u32 counters[2];  // For ft_count_per_cpu.
-};
 
 // What stage_shortcut.h can do with a stage. The first two are for a plain lookup, and say what
 // most of its packets do next.

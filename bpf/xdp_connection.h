@@ -58,14 +58,17 @@ __noinline int ft_xdp_repeat(struct xdp_md* xdp, struct ft_packet* packet, __u64
   const __u8 protocol = it.tracked.before.protocol;
   if (!ft_read_later_segment(context, xdp, protocol)) return FT_SEEMS_NEW;
   const struct ft_step* last = ft_find_cached(packet, &it);
-  if (!last) return it.connection ? FT_NO_SHORTCUT : FT_SEEMS_NEW;
+  if (!last) {
+    barrier_var(it.connection);  // Or each way here stores the verdict before it branches.
+    return it.connection ? FT_NO_SHORTCUT : FT_SEEMS_NEW;
+  }
 
   const __u32 length = context->bytes;
   ft_count(FT_COUNT_XDP, 1);
   const int verdict = ft_xdp_send_plain(xdp, last, &it.tracked.after, protocol, length);
   struct ft_cpu_counters* own = ft_own_counters();
   for (int i = 0; own && i < 2; i++) ft_count_per_cpu(own, it.counters[i], 1, length);
-  context->reports_heavy = false;
+  context->reports_heavy = context->partial = false;
   ft_move_along(context, &it.tracked, it.connection);
   return verdict;
 }
@@ -92,10 +95,8 @@ __noinline int ft_xdp_continue(struct xdp_md* xdp, struct ft_context* context, _
   struct ft_only_stage it;
   const struct ft_step* last = ft_run_only_stage(context, stage, &it);
   if (!ft_only_sends(last)) return FT_NO_SHORTCUT;
-  if (ft_may_cache(&it, first, last)) {
-    ft_cache(context, it.connection, ft_link_and_status(it.tracked.link, it.tracked.status),
-             first_flow, ft_pack(it.flow));
-  }
+  if (ft_may_cache(&it, first, last))
+    ft_cache(context, it.tracked.link, it.tracked.status, first_flow, ft_pack(it.flow));
 
   const __u32 length = context->bytes;
   ft_credit(ft_unpack(first_flow), 0, 1, length);

@@ -15,7 +15,7 @@
 
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is also C.
 
-enum { FT_TABLE_VERSION = 2 };  // Version 1 was a file.
+enum { FT_TABLE_VERSION = 3 };  // Version 1 was a file, and 2 was never released.
 
 enum { FT_SOURCE, FT_DESTINATION };
 
@@ -175,18 +175,25 @@ struct ft_table_header {
 
 enum {
   FT_ROW_ZONES = 4,
-  FT_ROW_BUCKETS = 3,
+  FT_ROW_BUCKETS = 5,
   FT_BUCKET_SLOTS = 16,  // A cache line.
   FT_FIRST_ZONE_ROW = 1,
   FT_FIRST_INDEX_ROW = FT_FIRST_ZONE_ROW + (1 << 16) / FT_ROW_ZONES,
+};
+
+// An entry's row also has a cache line for each direction, which is for bpf/exact_cache.h alone.
+struct ft_connection_row {
+  struct ft_connection connection;
+  __u64 cached[2][8];
 };
 
 // A link is an entry's number, from 1, and then a bit for the direction. A free slot is zero.
 union ft_row {
   struct ft_table_header header;
   struct ft_zone zones[FT_ROW_ZONES];
-  __u32 slots[FT_ROW_BUCKETS * FT_BUCKET_SLOTS];
+  __u32 slots[FT_ROW_BUCKETS][FT_BUCKET_SLOTS];
   struct ft_connection connection;
+  struct ft_connection_row with_cache;
 };
 
 FT_INLINE __u32 ft_entry_row(const struct ft_table_shape* shape, __u32 entry) {
@@ -229,7 +236,14 @@ FT_INLINE __u64 ft_used_at(__u64 status, __u64 now) {
   return now << FT_USED_SHIFT | (status & ((1 << FT_USED_SHIFT) - 1));
 }
 
-// It stores the whole word, or the next load of that would have to wait.
+// These two store the whole word, or the next load of that would have to wait.
+FT_INLINE void ft_set_port(struct ft_tuple* tuple, int side, __be16 port) {
+  struct ft_tuple first = {};
+  first.words[0] = tuple->words[0];
+  first.ports[side] = port;
+  tuple->words[0] = first.words[0];
+}
+
 FT_INLINE void ft_set_zone(struct ft_tuple* tuple, __u16 zone) {
   struct ft_tuple first = {};
   first.words[0] = tuple->words[0];

@@ -190,6 +190,7 @@ struct ft_context {
   __u32 option_at;   // In a register, the verifier would follow each value that it may have.
   struct ft_connection fresh;
   struct ft_tuple fresh_tuples[2];
+  __u64 fresh_hashes[2];
   __u64 inserting;
   __u16 evicting_for;  // A zone.
   struct ft_binding binding;
@@ -204,13 +205,19 @@ struct ft_context {
   __u8 split_flags;   // Those of its TCP flags that not all of its packets will have.
 };
 
-// Each side has its own way to the table. A row is null if there is no table.
+// Each side has its own way to the table. A row is null if there is no table. Buckets are numbered
+// as if all rows had them.
 #ifdef __bpf__
 FT_INLINE union ft_row* ft_row_at(const struct ft_context* context, __u32 row);
+FT_INLINE __u32* ft_bucket_at(const struct ft_context* context, __u32 bucket);
 FT_INLINE const struct ft_table_shape* ft_shape(const struct ft_context* context);
 #else
 FT_INLINE ft_row* ft_row_at(const ft_context* context, __u32 row) {
   return context->rows != nullptr ? context->rows + row : nullptr;
+}
+FT_INLINE __u32* ft_bucket_at(const ft_context* context, __u32 bucket) {
+  ft_row* row = ft_row_at(context, bucket / FT_ROW_BUCKETS);
+  return row != nullptr ? row->slots[bucket % FT_ROW_BUCKETS] : nullptr;
 }
 FT_INLINE const ft_table_shape* ft_shape(const ft_context* context) { return context->shape; }
 #endif

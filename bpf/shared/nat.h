@@ -37,7 +37,10 @@ FT_INLINE void ft_set_address(struct ft_binding* binding, int side, __u32 n) {
   const __u64 high = nat->first_address[0] + (low < offset);
   struct ft_tuple* tuple = &binding->reply;
   if (!tuple->ipv6) {
-    tuple->addresses[0][side] = FT_SWAP32((__u32)low);
+    struct ft_tuple whole = {};  // As in ft_set_port.
+    whole.words[1] = tuple->words[1];
+    whole.addresses[0][side] = FT_SWAP32((__u32)low);
+    tuple->words[1] = whole.words[1];
     return;
   }
   tuple->addresses[0][side] = FT_SWAP32((__u32)(high >> 32));
@@ -64,14 +67,14 @@ FT_FUNCTION int ft_try_binding(struct ft_context* context, __u32 turn) {
     if (binding->nat.side == FT_NEW_SOURCE_NAT) {
       ft_set_address(binding, FT_DESTINATION, turn ? turn / binding->tries_each : 0);
     }
-    binding->reply.ports[FT_DESTINATION] = binding->own_port;
+    ft_set_port(&binding->reply, FT_DESTINATION, binding->own_port);
     if (!binding->own_port_first) return false;
   } else {
     // Steps of a prime that is above any count visit each port once.
     const __u32 ports = binding->nat.more_ports + 1U;
     binding->offset = n == 1 ? ft_draw(context, ports) : (binding->offset + 65537) % ports;
-    binding->reply.ports[FT_DESTINATION] =
-        FT_SWAP16((__u16)(binding->nat.first_port + binding->offset));
+    ft_set_port(&binding->reply, FT_DESTINATION,
+                FT_SWAP16((__u16)(binding->nat.first_port + binding->offset)));
   }
 
   const struct ft_tuple* reply = &binding->reply;

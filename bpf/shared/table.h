@@ -32,8 +32,7 @@ struct ft_place {
   __u32 hash;  // Its low bits name that slot, and those above a link are the tuple's tag.
 };
 
-FT_INLINE struct ft_place ft_place_of(const struct ft_context* context,
-                                      const struct ft_tuple* tuple) {
+FT_INLINE __u64 ft_hash_tuple(const struct ft_context* context, const struct ft_tuple* tuple) {
   const struct ft_table_shape* shape = ft_shape(context);
   __u64 sum = ft_mix(shape->seeds[0], tuple->words[0]) + ft_mix(shape->seeds[1], tuple->words[1]);
   if (tuple->ipv6) {
@@ -43,11 +42,19 @@ FT_INLINE struct ft_place ft_place_of(const struct ft_context* context,
   }
   __u64 hash = ft_mix(sum, 0);
   FT_KEEP_ORDER(hash);  // So that the tuple need not be kept while the table is looked up.
-  const __u64 scaled = (hash >> 32) * shape->index_rows;
-  const __u64 bucket = (__u64)(__u32)scaled * FT_ROW_BUCKETS >> 32;
-  union ft_row* row = ft_row_at(context, FT_FIRST_INDEX_ROW + (scaled >> 32));
-  const struct ft_place place = {row ? row->slots + bucket * FT_BUCKET_SLOTS : 0, (__u32)hash};
+  return hash;
+}
+
+FT_INLINE struct ft_place ft_place_at(const struct ft_context* context, __u64 hash) {
+  const __u32 bucket = ft_bucket(hash >> 32, ft_shape(context)->index_rows * FT_ROW_BUCKETS);
+  const struct ft_place place = {
+      ft_bucket_at(context, FT_FIRST_INDEX_ROW * FT_ROW_BUCKETS + bucket), (__u32)hash};
   return place;
+}
+
+FT_INLINE struct ft_place ft_place_of(const struct ft_context* context,
+                                      const struct ft_tuple* tuple) {
+  return ft_place_at(context, ft_hash_tuple(context, tuple));
 }
 
 FT_INLINE __u32* ft_slot(const struct ft_place* place, __u32 i) {
@@ -268,7 +275,7 @@ FT_FUNCTION int ft_gives_way(struct ft_context* context, __u32 link, __u32 own_l
 
 // Links one direction of the caller's entry into the index. False if it cannot have the tuple.
 FT_INLINE bool ft_claim(struct ft_context* context, __u32 link) {
-  const struct ft_place place = ft_place_of(context, ft_fresh_tuple(context, link));
+  const struct ft_place place = ft_place_at(context, context->fresh_hashes[ft_below(link & 1, 2)]);
   if (!place.slots) return false;
   FT_ROLLED for (__u32 i = 0;; i++) {
     if (i == FT_BUCKET_SLOTS) return false;
@@ -338,6 +345,9 @@ FT_INLINE __u32 ft_insert(struct ft_context* context) {
   struct ft_zone* zone = ft_zone_at(context, context->fresh_tuples[0].zone);
   struct ft_table_header* header = ft_header(context);
   if (!header || !zone) return 0;
+  // Now, since nothing that loads can overlap with the atomic operations that follow.
+  for (int i = 0; i < 2; i++)
+    context->fresh_hashes[i] = ft_hash_tuple(context, &context->fresh_tuples[i]);
   const __s64 limit = FT_LOAD(zone->limit);
   const __u64 load = __sync_fetch_and_add(&zone->load, ft_load_of(context->fresh.status));
   const bool fits = ft_resize(header, 1) < ft_shape(context)->capacity || context->has_evicted;

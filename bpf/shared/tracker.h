@@ -327,9 +327,10 @@ FT_FUNCTION __u64 ft_change_status(const struct ft_context* context,
 
 FT_INLINE void ft_count_packets(struct ft_context* context, struct ft_connection* connection,
                                 bool reply) {
+  const bool reports_heavy = context->reports_heavy;
   const __u32 before =
       ft_add_counts(&connection->counts[ft_below(reply, 2)], context->packets, context->bytes);
-  if (!context->reports_heavy) return;
+  if (!reports_heavy) return;
   if (before % FT_HEAVY_PACKETS + context->packets < FT_HEAVY_PACKETS) return;
   const __u32 tick = context->now >> FT_TICK_SHIFT;
   const __u16 second = tick / 8;
@@ -368,8 +369,9 @@ FT_INLINE void ft_move_along(struct ft_context* context, const struct ft_tracked
     FT_STORE(connection->mark, tracked->marks.mark);
     for (int i = 0; i < 2; i++) FT_STORE(connection->label[i], tracked->marks.label[i]);
   }
+  const bool keeps_status = ft_keeps_status(context, tracked);
   if (!(tracked->ct_state & FT_CT_RELATED)) ft_count_packets(context, connection, reply);
-  if (ft_keeps_status(context, tracked)) return;
+  if (keeps_status) return;
 
   union ft_transition change = {};
   change.from = ft_state_of(tracked->status);

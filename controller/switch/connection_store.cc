@@ -45,7 +45,7 @@ absl::Status ConnectionStore::Reserve(const BpfMaps& maps, ConnectionTable& tabl
   if (!own_) {
     ASSIGN_OR_RETURN(own_, ConnectionMap::Create(shape_));
   }
-  RETURN_IF_ERROR(maps.Install(*own_));
+  RETURN_IF_ERROR(own_->Install(maps.ConnectionsMapFd()));
   table.Attach(own_->Rows(), now);
   WriteIds();
   ImportOthers(table, now);

@@ -13,7 +13,7 @@
 namespace flowtier {
 namespace {
 
-static_assert(sizeof(ft_row) == 192 && sizeof(ft_connection) == sizeof(ft_row) &&
+static_assert(sizeof(ft_connection) == 192 && sizeof(ft_connection_row) == sizeof(ft_row) &&
               offsetof(ft_connection, tails) == 128);
 
 // A Dependency's key has the entry and its generation. Its version has the direction, and a hash of
@@ -96,7 +96,7 @@ ft_table_shape ConnectionTable::ShapeFor(uint32_t capacity) {
   ft_table_shape shape = {.version = FT_TABLE_VERSION,
                           .capacity = capacity,
                           .entries = capacity + capacity / 4 + 64,
-                          .index_rows = capacity / 4 + 16};
+                          .index_rows = capacity / 4 * 3 / FT_ROW_BUCKETS + 16};
   shape.link_mask = std::bit_ceil(2 * shape.entries + 2) - 1;
   std::random_device random;
   for (auto& seed : shape.seeds) seed = uint64_t{random()} << 32 | random();

@@ -11,28 +11,20 @@
 namespace flowtier {
 namespace {
 
-constexpr char kTableName[] = "ft_connections";
-
-absl::StatusOr<Descriptor> CreateFor(const ft_table_shape& shape, const char* name,
-                                     uint32_t element_bytes, uint32_t elements) {
-  const bpf_map_create_opts options = {.sz = sizeof(options), .map_flags = BPF_F_MMAPABLE};
-  Descriptor map(bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), element_bytes, elements,
-                                &options));
-  if (map) return map;
-  return SystemError(
-      absl::StrCat("make a table for ", shape.capacity, " connections (--max-connections)"));
-}
+constexpr absl::string_view kTableName = "ft_connections";
 
 }  // namespace
 
 absl::StatusOr<Descriptor> ConnectionMap::CreateArray(const ft_table_shape& shape) {
+  const bpf_map_create_opts options = {.sz = sizeof(options), .map_flags = BPF_F_MMAPABLE};
   const ft_table_elements elements = ft_elements_of(&shape);
-  return CreateFor(shape, kTableName, elements.rows * sizeof(ft_row), elements.count);
-}
-
-absl::StatusOr<Descriptor> ConnectionMap::CreateCache(const ft_table_shape& shape) {
-  const uint32_t matches = ft_elements_of(&shape).exact_cache_mask + 1;
-  return CreateFor(shape, "ft_exact_cache", matches * sizeof(ft_exact_match), 1);
+  Descriptor map(bpf_map_create(BPF_MAP_TYPE_ARRAY, std::string(kTableName).c_str(),
+                                sizeof(uint32_t), elements.rows * sizeof(ft_row), elements.count,
+                                &options));
+  if (!map)
+    return SystemError(
+        absl::StrCat("make a table for ", shape.capacity, " connections (--max-connections)"));
+  return map;
 }
 
 absl::StatusOr<ConnectionMap> ConnectionMap::Create(const ft_table_shape& shape) {
@@ -43,8 +35,7 @@ absl::StatusOr<ConnectionMap> ConnectionMap::Create(const ft_table_shape& shape)
 std::optional<ConnectionMap> ConnectionMap::Find(uint32_t id) {
   Descriptor map(bpf_map_get_fd_by_id(id));
   const bpf_map_info info = MapInfo(map.Get());
-  if (absl::string_view(info.name) != kTableName || info.value_size < sizeof(ft_row))
-    return std::nullopt;
+  if (info.name != kTableName || info.value_size < sizeof(ft_row)) return std::nullopt;
   absl::StatusOr<ConnectionMap> found = Map(std::move(map));
   if (!found.ok() || found->Rows()->header.shape.version != FT_TABLE_VERSION) return std::nullopt;
   return *std::move(found);
@@ -57,6 +48,13 @@ absl::StatusOr<ConnectionMap> ConnectionMap::Map(Descriptor map) {
                    Mapping::Create(size_t{info.max_entries} * info.value_size, map.Get()));
   self.map_ = std::move(map);
   return self;
+}
+
+absl::Status ConnectionMap::Install(int outer_map) const {
+  const uint32_t only = 0;
+  const int map = map_.Get();
+  if (bpf_map_update_elem(outer_map, &only, &map, BPF_ANY) == 0) return absl::OkStatus();
+  return SystemError("give the BPF programs the connection table");
 }
 
 uint32_t ConnectionMap::Id() const { return MapInfo(map_.Get()).id; }

@@ -21,13 +21,12 @@ class ConnectionMap {
   // The same, but not mapped.
   static absl::StatusOr<Descriptor> CreateArray(const ft_table_shape& shape);
 
-  // The exact-match cache for such a table. Each daemon has its own.
-  static absl::StatusOr<Descriptor> CreateCache(const ft_table_shape& shape);
-
   // Unset if the map is gone, or is no table of this version.
   static std::optional<ConnectionMap> Find(uint32_t id);
 
-  int Fd() const { return map_.Get(); }
+  // Lets the programs that have that map of maps use it. It must have their shape.
+  absl::Status Install(int outer_map) const;
+
   uint32_t Id() const;
   ft_row* Rows() const { return memory_.At<ft_row>(); }
 

@@ -8,11 +8,12 @@
 #include "bpf/ft_switch.skel.h"
 #include "datapath/base/status_macros.h"
 #include "offload/bpf/base/libbpf.h"
+#include "offload/bpf/connection_map.h"
 
 namespace flowtier {
 namespace {
 
-static_assert(sizeof(ft_port) == 64 && sizeof(ft_step) == 128 && sizeof(ft_exact_match) == 64);
+static_assert(sizeof(ft_port) == 64 && sizeof(ft_step) == 128);
 static_assert(sizeof(ft_candidates) == sizeof(ft_step) &&
               offsetof(ft_candidates, target) == offsetof(ft_step, target));
 
@@ -36,12 +37,9 @@ absl::StatusOr<std::unique_ptr<BpfMaps>> BpfMaps::Create(uint32_t flows, uint32_
   const int cpus = libbpf_num_possible_cpus();
   if (cpus < 0) return SystemError("count the processors (is /sys mounted?)", -cpus);
   Descriptor example;  // The kernel wants one of what a map of maps will hold.
-  Descriptor example_cache;
   const auto prepare = [&](ft_switch& skeleton) -> absl::Status {
     ASSIGN_OR_RETURN(example, ConnectionMap::CreateArray(connections));
     bpf_map__set_inner_map_fd(skeleton.maps.connections, example.Get());
-    ASSIGN_OR_RETURN(example_cache, ConnectionMap::CreateCache(connections));
-    bpf_map__set_inner_map_fd(skeleton.maps.exact_cache, example_cache.Get());
     maps->Prepare(skeleton, workers, cpus);
     return absl::OkStatus();
   };
@@ -71,18 +69,6 @@ absl::Status BpfMaps::ShareWith(ft_switch& other) const {
     }
   }
   return absl::OkStatus();
-}
-
-absl::Status BpfMaps::Install(const ConnectionMap& table) const {
-  ASSIGN_OR_RETURN(const Descriptor cache, ConnectionMap::CreateCache(table_shape));
-  const auto put = [](const bpf_map* outer, int inner) {
-    const uint32_t only = 0;
-    return bpf_map__update_elem(outer, &only, sizeof(only), &inner, sizeof(inner), BPF_ANY) == 0;
-  };
-  const auto& maps = skeleton_->maps;
-  if (put(maps.exact_cache, cache.Get()) && put(maps.connections, table.Fd()))
-    return absl::OkStatus();
-  return SystemError("give the BPF programs the connection table");
 }
 
 void BpfMaps::SetUdpTunnelsInUse(bool in_use) { skeleton_->bss->udp_tunnels_in_use = in_use; }
@@ -130,6 +116,7 @@ absl::Status BpfMaps::MapArrays() {
 }
 
 int BpfMaps::CaptureRingsMapFd() const { return bpf_map__fd(skeleton_->maps.capture_rings); }
+int BpfMaps::ConnectionsMapFd() const { return bpf_map__fd(skeleton_->maps.connections); }
 int BpfMaps::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
 int BpfMaps::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
 int BpfMaps::CountersMapFd() const { return bpf_map__fd(skeleton_->maps.counters); }

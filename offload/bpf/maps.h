@@ -15,7 +15,6 @@
 #include "bpf/table/layout.h"
 #include "datapath/base/posix.h"
 #include "datapath/model/key.h"
-#include "offload/bpf/connection_map.h"
 #include "offload/bpf/skeleton.h"
 #include "offload/restart/count_note.h"
 
@@ -37,10 +36,8 @@ class BpfMaps {
   // Has a skeleton that is yet to be loaded use these maps in place of its own.
   absl::Status ShareWith(ft_switch& other) const;
 
-  // Lets the programs use a connection table of their shape, with an empty exact-match cache.
-  absl::Status Install(const ConnectionMap& table) const;
-
   int CaptureRingsMapFd() const;
+  int ConnectionsMapFd() const;  // Of maps: see ConnectionMap.
   int EgressMapFd() const;
   int SocketMapFd() const;
   int CountersMapFd() const;

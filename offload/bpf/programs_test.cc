@@ -3,6 +3,7 @@
 #include "offload/bpf/programs.h"
 
 #include "datapath/base/clock.h"
+#include "offload/bpf/connection_map.h"
 #include "offload/bpf/hooks.h"
 #include "offload/bpf/programs_fixture.h"
 
@@ -113,7 +114,7 @@ TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomPipelinesAndDamagedFrames) {
 // What the programs miss goes to a worker on the same table, whose flows they then get.
 TEST_P(ProgramsTest, AgreesWithUserspaceOnRandomStatefulPipelines) {
   const ConnectionMap table = ConnectionMap::Create(maps_->table_shape).value();
-  ASSERT_TRUE(maps_->Install(table).ok());
+  ASSERT_TRUE(table.Install(maps_->ConnectionsMapFd()).ok());
   const auto refused = [&] {
     return ReadCounters(maps_->CountersMapFd()).at(FT_DROP_NAT_EXHAUSTED);
   };

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "datapath/base/clock.h"
+#include "offload/bpf/connection_map.h"
 #include "offload/bpf/programs_fixture.h"
 
 namespace flowtier {
@@ -23,8 +24,8 @@ StatefulRules Firewall(const std::string& commit, const std::string& exception =
                 "table=1,priority=9,ct_state=+trk+inv actions=drop",
                 absl::StrCat("table=1,priority=8,ct_state=+est,ip,nw_ttl=", kTtlThatMarks,
                              " actions=ct(commit,zone=1,exec(load:2->ct_mark[])),output:2"),
-                "table=1,priority=7,ct_state=+est,ct_mark=2 "
-                "actions=mod_dl_dst:02:00:00:00:00:07,output:3",
+                ("table=1,priority=7,ct_state=+est,ct_mark=2 "
+                 "actions=mod_dl_dst:02:00:00:00:00:07,output:3"),
                 absl::StrCat("table=1,priority=6,ct_state=+est,", exception, " actions=output:4"),
                 "table=1,priority=5,ct_state=+est,ip actions=dec_ttl,output:2",
                 absl::StrCat("table=1,priority=4,ct_state=+new,ip actions=", commit),
@@ -71,7 +72,7 @@ class ShortcutsTest : public ProgramsTest {
     ProgramsTest::SetUp();
     if (IsSkipped() || HasFatalFailure()) return;
     connections_ = ConnectionMap::Create(maps_->table_shape).value();
-    ASSERT_TRUE(maps_->Install(*connections_).ok());
+    ASSERT_TRUE(connections_->Install(maps_->ConnectionsMapFd()).ok());
   }
 
   void Start(const StatefulRules& rules) {

@@ -108,7 +108,10 @@ cc_test(
 cc_library(
     name = "two_stages",
     hdrs = ["two_stages.h"],
-    deps = ["@system//:absl"],
+    deps = [
+        ":mutex",
+        "@system//:absl",
+    ],
 )
 
 cc_test(

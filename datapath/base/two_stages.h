@@ -8,16 +8,38 @@
 #include <cstddef>
 #include <functional>
 #include <future>
-#include <mutex>
 #include <type_traits>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/types/span.h"
+#include "datapath/base/mutex.h"
 
 namespace flowtier {
 
 // With the one that is being used.
 inline constexpr size_t kBatchesAtOnce = 4;
+
+// How many batches one stage has finished, for the other to wait on.
+class BatchCount {
+ public:
+  void Reach(size_t count) {
+    const MutexLock lock(mutex_);
+    count_ = count;
+    changed_.notify_one();
+  }
+
+  // Returns the count that it has reached by then.
+  size_t WaitFor(size_t count) {
+    const MutexLock lock(mutex_);
+    while (count_ < count) changed_.wait(mutex_);
+    return count_;
+  }
+
+ private:
+  Mutex mutex_;
+  std::condition_variable_any changed_;
+  size_t count_ ABSL_GUARDED_BY(mutex_) = 0;
+};
 
 // Takes the items through two stages in order, `batch` at a time: use(some, prepare(some)), until
 // that returns false. While one batch is being used, another thread prepares the next few. A single
@@ -34,31 +56,19 @@ void InTwoStages(absl::Span<const Item> items, size_t batch, Prepare prepare, Us
   if (batches <= 1) return;
 
   std::array<std::future<Prepared>, kBatchesAtOnce> ring;
-  std::mutex mutex;  // Guards these two, which say whose each place in the ring is.
-  size_t made = 0;
-  size_t used = 0;
-  std::condition_variable changed;
-  const auto set = [&](size_t& count, size_t value) {
-    const std::lock_guard lock(mutex);
-    count = value;
-    changed.notify_one();
-  };
+  BatchCount made;  // These two say whose each place in the ring is.
+  BatchCount used;
   const std::future<void> helper = std::async(std::launch::async, [&] {
-    for (size_t i = 0; i < batches; set(made, ++i)) {
-      std::unique_lock lock(mutex);
-      changed.wait(lock, [&] { return i < used + kBatchesAtOnce; });
-      if (used == batches) return;
-      lock.unlock();
+    for (size_t i = 0; i < batches; made.Reach(++i)) {
+      if (used.WaitFor(i < kBatchesAtOnce ? 0 : i + 1 - kBatchesAtOnce) == batches) return;
       auto& result = ring[i % kBatchesAtOnce] =
           std::async(std::launch::deferred, std::ref(prepare), items_of(i));
       result.wait();
     }
   });
-  const absl::Cleanup stop = [&] { set(used, batches); };
-  for (size_t i = 0; i < batches; set(used, ++i)) {
-    std::unique_lock lock(mutex);
-    changed.wait(lock, [&] { return i < made; });
-    lock.unlock();
+  const absl::Cleanup stop = [&] { used.Reach(batches); };
+  for (size_t i = 0; i < batches; used.Reach(++i)) {
+    made.WaitFor(i + 1);
     Prepared prepared = ring[i % kBatchesAtOnce].get();
     if (!use(items_of(i), prepared)) return;
   }

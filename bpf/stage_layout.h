@@ -27,16 +27,22 @@ FT_INLINE struct ft_table_elements ft_elements_of(const struct ft_table_shape* s
   return elements;
 }
 
-// What stage_shortcut.h can do with a stage. The first two are for a plain lookup, and say what
-// most of its packets do next.
-enum ft_shortcut { FT_DECIDES = 1, FT_LEADS_TO_COMMIT = 2, FT_PLAIN_COMMIT = 4 };
+// What stage_shortcut.h can do with a stage, going by what most of its packets do next. The first
+// two are for a plain lookup, and FT_REPEATS is for one that decides in a way that can be cached.
+enum ft_shortcut { FT_DECIDES = 1, FT_LEADS_TO_COMMIT = 2, FT_PLAIN_COMMIT = 4, FT_REPEATS = 8 };
+
+// Whether a short cut at XDP can end with this step.
+FT_INLINE bool ft_only_sends(const struct ft_step* step) {
+  return step && step->target == FT_TARGET_PORT && step->flags & FT_RUN_AT_XDP &&
+         !(step->edits & FT_EDIT_VLAN);
+}
 
 // Its flows' keys have the outcome in place of the port and the Ethernet type, which the stage
 // implies. That saves most of them a word.
 struct ft_stage {
   __u32 flows;       // The address of its ft_packed_table.
   __u32 candidates;  // A select group's first ft_candidates.
-  __u8 shortcuts;    // An ft_shortcut, or zero.
+  __u8 shortcuts;    // Of ft_shortcut.
   struct ft_operation operation;
 };
 

@@ -82,7 +82,8 @@ static __always_inline const struct ft_step* ft_run_only_stage(struct ft_context
 // Each stage gives the first step of its flow, or zero, and leaves the flow in the context's
 // `hits`. The connection is then the context's first, for ft_open.
 
-// The context must describe the packet, and have its segment and the time.
+// For a stage that does not commit. The context must describe the packet, and have its segment and
+// the time.
 __noinline int ft_run_first_lookup(struct ft_context* context, const struct ft_stage* stage) {
   if (!context || !stage) return 0;
   ft_start_attempt(context);

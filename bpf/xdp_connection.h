@@ -30,11 +30,6 @@ static __always_inline bool ft_read_later_segment(struct ft_context* context, st
          (protocol != IPPROTO_TCP || ft_may_continue(&context->segment));
 }
 
-static __always_inline bool ft_only_sends(const struct ft_step* step) {
-  return step && step->target == FT_TARGET_PORT && step->flags & FT_RUN_AT_XDP &&
-         !(step->edits & FT_EDIT_VLAN);
-}
-
 static __always_inline int ft_xdp_send_plain(struct xdp_md* xdp, const struct ft_step* step,
                                              const struct ft_tuple* tuple, __u8 protocol,
                                              __u32 length) {
@@ -116,7 +111,7 @@ __noinline int ft_xdp_open(struct xdp_md* xdp, struct ft_context* context, __u64
   const struct ft_stage* lookup =
       ft_shortcut_after(first, FT_RUN_AT_XDP, FT_DECIDES | FT_LEADS_TO_COMMIT);
   const int options = ft_read_plain_segment(context, xdp, context->arrived.ip_proto);
-  if (!lookup || options < 0) return FT_NO_SHORTCUT;
+  if (!lookup || lookup->operation.track.ct.commit || options < 0) return FT_NO_SHORTCUT;
   ft_read_clock(context);
   const struct ft_headers headers = {.l4 = FT_PLAIN_L4};
   FT_READ_SCALE(context, bpf_xdp_load_bytes, xdp, &headers, options);

@@ -125,7 +125,7 @@ FT_INLINE __u32 ft_add_counts(struct ft_direction_counts* counts, __u64 packets,
 }
 
 // Arrays of two are by direction: as the first packet came, and as replies come. NAT is what lies
-// between the two tuples. An IPv4 packet touches only the first two cache lines.
+// between the two tuples. An IPv4 packet needs only the first two cache lines of it.
 struct ft_connection {
   __u64 status;
   __u64 heads[2][FT_HEAD_WORDS];

@@ -322,20 +322,19 @@ FT_INLINE __u32 ft_publish(struct ft_context* context) {
   enum { FT_MOST_LOOKS = 256 };  // At least one entry in five is free.
   context->inserting = 0;
   if (!ft_take_entry(context)) FT_LOOP(FT_MOST_LOOKS, ft_take_other_entry, context);
-  const __u64 inserting = context->inserting;
   const __u32 entry = context->hand + 1;
   struct ft_connection* connection = ft_entry(context, entry);
-  if (!inserting || !connection) return 0;
+  if (!context->inserting || !connection) return 0;
   ft_move_hand(context, false);
 
   ft_fill(connection, &context->fresh, context->fresh_tuples);
   context->fresh.status =
-      (context->fresh.status & ~(__u64)FT_GENERATION) | (inserting & FT_GENERATION);
+      (context->fresh.status & ~(__u64)FT_GENERATION) | (context->inserting & FT_GENERATION);
   if (ft_claim(context, entry << 1) && ft_claim(context, entry << 1 | 1) &&
-      FT_REPLACE(connection->status, inserting, context->fresh.status)) {
+      FT_REPLACE(connection->status, context->inserting, context->fresh.status)) {
     return entry;
   }
-  ft_free(context, connection, entry, inserting);
+  ft_free(context, connection, entry, context->inserting);
   return 0;
 }
 

@@ -84,7 +84,12 @@ kernel_test(
     ],
     guests = [guest(
         "6.1",
-        quick = ["*"],
+        # Each case loads the programs, which takes half a minute there.
+        quick = [
+            "*ProgramsTest.*",
+            "*.Agree*",
+            "*LargeTableTest.*",
+        ],
     )],
     deps = [
         ":bpf",

@@ -39,11 +39,12 @@ class ProgramsTest : public testing::TestWithParam<TierKind> {
   static constexpr uint32_t kFlows = 512;
 
   virtual uint32_t MostFlows() const { return kFlows; }
+  virtual ft_table_shape TableShape() const { return TestSwitch::SmallTable(); }
 
   void SetUp() override {
     if (geteuid() != 0) GTEST_SKIP() << "needs root";
     ASSERT_EQ(unshare(CLONE_NEWNET), 0);
-    maps_ = BpfMaps::Create(MostFlows(), 1, TestSwitch::SmallTable()).value();
+    maps_ = BpfMaps::Create(MostFlows(), 1, TableShape()).value();
     auto programs = BpfPrograms::Load(*maps_);
     ASSERT_TRUE(programs.ok()) << programs.status();
     programs_ = *std::move(programs);

@@ -203,6 +203,17 @@ TEST_P(ShortcutsTest, AgreeWithUserspaceOnRandomConversations) {
   EXPECT_GT(cached_, 2000);
 }
 
+// A connection that NAT leaves as it is has flows that one to another address must not take.
+TEST_P(ShortcutsTest, ANewConnectionGetsTheNatOfAFirstStageThatCommits) {
+  Start({.rules = {"ip actions=ct(commit,zone=1,nat(dst=10.0.0.9),table=1)",
+                   "table=1,ip actions=ct(commit,zone=1,exec(load:1->ct_mark[])),output:2"}});
+  for (uint16_t port = 1; port <= 12; ++port) {
+    const Sent sent = Forward({.dst = port <= 6 ? "10.0.0.9" : "10.0.0.8", .src_port = port});
+    EXPECT_EQ(sent.back().second, BuildFrame({.dst = "10.0.0.9", .src_port = port}));
+    RunRound();
+  }
+}
+
 TEST_P(ShortcutsTest, ACachedPacketCountsForBothOfItsFlows) {
   const Frame frame = BuildFrame(OpenAndCache(IPPROTO_UDP));
   for (int i = 0; i < 5; ++i) EXPECT_EQ(RunFromCache(frame).fate, Fate::kSend);
@@ -229,6 +240,25 @@ TEST_P(ShortcutsTest, TheCacheLetsNoSegmentPastTheWindow) {
   spec.tcp_seq += 1 << 20;
   EXPECT_EQ(RunFromCache(BuildFrame(spec)).fate, Fate::kMiss);
   EXPECT_EQ(Forward(spec), Sent{});
+}
+
+class LargeTableTest : public ShortcutsTest {
+  ft_table_shape TableShape() const override { return ConnectionTable::ShapeFor(800'000); }
+};
+
+INSTANTIATE_TEST_SUITE_P(Xdp, LargeTableTest, testing::Values(TierKind::kXdp));
+
+TEST_P(LargeTableTest, ProgramsAndWorkersFindTheSameRowsInAllItsElements) {
+  ASSERT_GT(ft_elements_of(&maps_->table_shape).count, 1);
+  OpenAndCache(IPPROTO_UDP);
+  constexpr int kConnections = 300;
+  cached_ = 0;
+  for (int i = 0; i < kConnections; ++i) {
+    Conversation conversation(IPPROTO_UDP, 20000 + i);
+    for (int j = 0; j < 6; ++j) conversation.Hear(Forward(conversation.Next(j % 2 == 1)));
+  }
+  EXPECT_GE(cached_, kConnections);
+  EXPECT_EQ(Connections().List({}, MonotonicNow()).size(), 1 + kConnections);
 }
 
 }  // namespace

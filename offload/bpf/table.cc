@@ -66,16 +66,17 @@ bool IsPlainCommit(const ft_operation& operation) {
   return IsPlain(operation) && operation.depth == 2 && operation.track.ct.commit != 0;
 }
 
-// Trying a short cut wastes a lookup for a packet that it does not suit. `next` is the stage that
-// most of this one's packets go on to, or null.
-uint8_t ShortcutOf(const ft_operation& operation, const ft_operation* next) {
-  if (IsPlainCommit(operation)) return next == nullptr ? FT_PLAIN_COMMIT : 0;
+// Trying a short cut wastes a lookup for a packet that it does not suit. Most of the stage's
+// packets have this step, and go on to `next` unless that is null.
+uint8_t ShortcutsOf(const ft_operation& operation, const ft_step& step, bool has_data,
+                    const ft_operation* next) {
+  if (IsPlainCommit(operation)) return ft_only_sends(&step) ? FT_PLAIN_COMMIT : 0;
   if (!IsPlain(operation) || operation.depth != 1 || operation.shows_nat == 0 ||
       operation.track.ct.sets_marks != 0) {
     return 0;
   }
-  if (next == nullptr) return FT_DECIDES;
-  return IsPlainCommit(*next) ? FT_LEADS_TO_COMMIT : 0;
+  if (next != nullptr) return IsPlainCommit(*next) ? FT_LEADS_TO_COMMIT : 0;
+  return FT_DECIDES | (ft_only_sends(&step) && !has_data ? FT_REPEATS : 0);
 }
 
 }  // namespace
@@ -285,10 +286,11 @@ void BpfTable::SetLikelyStep(Owner owner, uint32_t index) {
   const ft_stage* next = step.target == FT_TARGET_STAGE ? &maps_.stages[step.index] : nullptr;
   if (stage != nullptr) {
     return PublishIfChanged(maps_.stages[stages_.IndexOf(*stage)].shortcuts,
-                            ShortcutOf(stage->operation, next ? &next->operation : nullptr));
+                            ShortcutsOf(stage->operation, step, (index & FT_HAS_DATA) != 0,
+                                        next ? &next->operation : nullptr));
   }
   ft_port& shared = maps_.ports[Raw(port)];
-  const bool cached = next != nullptr && next->shortcuts == FT_DECIDES;
+  const bool cached = next != nullptr && (next->shortcuts & FT_REPEATS) != 0;
   PublishIfChanged(shared.likely_step, index);
   PublishIfChanged(shared.likely_zone, cached ? FT_HAS_ZONE | next->operation.track.ct.zone : 0);
 }

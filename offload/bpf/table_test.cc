@@ -41,8 +41,8 @@ class TableTest : public ProgramsTest {
         absl::StrCat("ip,nw_src=", spec.src, ",dl_src=", spec.eth_src),
         absl::StrCat("udp6,ipv6_src=", spec.src, ",ipv6_dst=", spec.dst, ",dl_src=", spec.eth_src,
                      ",tp_dst=", spec.dst_port)};
-    const std::string nat =
-        shape == 2 ? absl::StrCat("mod_nw_dst:", spec.src, ",mod_tp_src:", number % 999, ",") : "";
+    std::string nat = shape >= 2 && !ipv6 ? absl::StrCat("mod_nw_dst:", spec.src, ",") : "";
+    if (shape == 2) absl::StrAppend(&nat, "mod_tp_src:", number % 999, ",");
     const std::string rule =
         absl::StrFormat("%s actions=%smod_dl_dst:02:00:00:%02x:%02x:%02x,output:2", matches[shape],
                         nat, number >> 16, number >> 8 & 255, number & 255);
@@ -114,12 +114,14 @@ TEST_P(TableTest, AgreesWithAModelAsFlowsComeAndGo) {
       }
       if (random() % 500 == 0) tier_->Maintain({});
       had_prefilter |= Searched().prefilter != 0;
-      had_data |= (maps_->steps[1].edits | maps_->steps[maps_->cpu_counters.size()].edits) != 0;
     }
+    had_data |= std::ranges::any_of(maps_->steps, [](const ft_step& step) {
+      return (step.edits & FT_EDIT_ADDRESSES) != 0 && step.addresses[1].set == 0;
+    });
   }
   for (Installed& it : gone) ASSERT_EQ(it.harvested += it.entry->Harvest(), it.sent);
   EXPECT_TRUE(had_prefilter);
-  EXPECT_TRUE(had_data || maps_->cpu_counters.size() > 2);
+  EXPECT_TRUE(had_data);
   EXPECT_EQ(maps_->ports[Raw(TestPortId(1))].flows, 0);
 }
 

@@ -9,6 +9,7 @@ kernel_test(
     ],
     copts = TEST_COPTS,
     deps = [
+        "//bpf:table_layout",
         "//tests/lab",
         "//tests/system/harness:bpf_placements",
         "//tests/system/harness:calls",

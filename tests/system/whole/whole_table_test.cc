@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "bpf/table/layout.h"
 #include "tests/system/harness/calls.h"
 #include "tests/system/harness/dice.h"
 #include "tests/system/harness/fixture.h"
@@ -57,14 +58,23 @@ class WholeTableTest : public WholeTableFixture {
     return absl::StrJoin(Explain(packet).tables(visit).notes(), "; ");
   }
 
-  // Where the daemon has mapped BPF maps.
-  std::set<std::string> Maps() const {
-    std::set<std::string> places;
+  // How many of the arena's further parts the daemon has mapped.
+  int Parts() const {
+    int parts = 0;
     const std::string maps = ReadSource(absl::StrCat("/proc/", testbed().daemon().pid(), "/maps"));
     for (const absl::string_view line : absl::StrSplit(maps, '\n')) {
-      if (absl::StrContains(line, "bpf-map")) places.emplace(line);
+      if (!absl::StrContains(line, "bpf-map")) continue;
+      const std::pair<std::string, std::string> range = absl::StrSplit(line, '-');
+      const size_t size =
+          std::stoul(range.second, nullptr, 16) - std::stoul(range.first, nullptr, 16);
+      parts += size / getpagesize() == (sizeof(ft_part) + getpagesize() - 1) / getpagesize();
     }
-    return places;
+    return parts;
+  }
+
+  // An earlier test may have left the daemon some.
+  void AwaitNoParts() const {
+    Eventually("all parts are given back", [&] { return api().GetStatus().ok() && Parts() == 0; });
   }
 };
 
@@ -160,7 +170,7 @@ TEST_P(WholeTableTest, RouterAgreesWithTheWorkersAsItsRoutesChange) {
 // Half of each write would send the stream to the rule that drops it.
 TEST_P(WholeTableTest, WritesApplyWholeAndInPlaceWhileNoPacketMisses) {
   AddHosts(2);
-  const std::set<std::string> maps = Maps();
+  AwaitNoParts();
   SetRules(Blocklist(2000) +
            "priority=1,ip,nw_src=10.0.0.0/8 actions=drop\n"
            "priority=24,ip,nw_src=10.0.0.0/24 actions=output:2");
@@ -172,8 +182,7 @@ TEST_P(WholeTableTest, WritesApplyWholeAndInPlaceWhileNoPacketMisses) {
   for (int round = 0; round < Scaled(300, 10); ++round) {
     Write(Batch({Delete(route(round)), Insert(route(round + 1))}));
   }
-  // Whether records spill into a part depends on how much still waits for a grace period.
-  EXPECT_LE(Maps().size(), maps.size() + 1);
+  EXPECT_EQ(Parts(), 0);
 
   // For so many, the table is made anew, and needs another part.
   std::vector<std::string> more;
@@ -181,14 +190,14 @@ TEST_P(WholeTableTest, WritesApplyWholeAndInPlaceWhileNoPacketMisses) {
     more.push_back("ip,nw_src=" + Blocked(1 << 16 | i) + " actions=drop");
   if (!more.empty()) {
     Upserts(more);
-    EXPECT_GT(Maps().size(), maps.size());
+    EXPECT_GT(Parts(), 0);
   }
   const std::vector<Frame> arrived = stream.Stop();
   EXPECT_EQ(arrived.size(), stream.next());
   EXPECT_EQ(Packets().In(tier()), stream.next());
   EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), stream.next());
   SetRules("");
-  Eventually("its memory is given back", [&] { return api().GetStatus().ok() && Maps() == maps; });
+  AwaitNoParts();
 }
 
 TEST_P(WholeTableTest, NewAddressesPassAndAreCountedWhileNoDaemonRuns) {
@@ -218,9 +227,9 @@ TEST_P(WholeTableTest, EachPartOfALargeTableDropsAndIsCountedByTheNextDaemon) {
   constexpr int kRules = 60'000;
   AddHosts(2);
   SpoilDaemon();
-  const size_t maps_before = Maps().size();
+  AwaitNoParts();
   SetRules(Blocklist(kRules));
-  ASSERT_GE(Maps().size(), maps_before + 2);
+  ASSERT_GE(Parts(), 2);
   Must(testbed().daemon().Stop(SIGKILL));
   for (int i = 0; i < kRules; i += 250) host(1).Send(BuildFrame({.src = Blocked(i)}));
   const Frame allowed = BuildFrame({.src = Blocked(kRules)});
@@ -302,7 +311,6 @@ TEST_P(WholeTableTest, TrafficKeepsARuleFromItsIdleTimeout) {
 TEST_P(WholeTableTest, PacketsBeyondTheRoomForOutcomesGetFlows) {
   constexpr int kHosts = 10;
   AddHosts(kHosts);
-  const std::set<std::string> maps = Maps();
   for (const int round : {1, 2, 3}) {
     std::string rules = "priority=0 actions=drop\n";
     for (int i = 0; i < 1000; ++i) {
@@ -321,7 +329,7 @@ TEST_P(WholeTableTest, PacketsBeyondTheRoomForOutcomesGetFlows) {
     EXPECT_THAT(notes, ElementsAre("its 1001 rules are held whole", HasSubstr("too many")));
   }
   SetRules("");
-  Eventually("every table has drained", [&] { return api().GetStatus().ok() && Maps() == maps; });
+  AwaitNoParts();
 }
 
 TEST_P(WholeTableTest, NinthBridgeTakesThePlaceThatAnotherGivesUp) {

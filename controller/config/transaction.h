@@ -93,6 +93,8 @@ class Transaction {
 
   // How many rules it has looked at, roughly, which is what staging it again would cost.
   size_t Work() const { return work_; }
+  // If so, Finish may look at all the rules of a bridge.
+  bool RemovesTeacher() const { return removes_teacher_; }
 
   const Config& Base() const { return base_; }
   const Config& Staged() const { return config_; }

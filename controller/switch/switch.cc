@@ -132,9 +132,9 @@ absl::StatusOr<WriteResult> Switch::Write(const WriteOptions& options,
 }
 
 std::vector<std::optional<absl::StatusOr<WriteResult>>> Switch::WriteTogether(
-    absl::Span<const Writer::Request> requests) {
+    absl::Span<const Writer::Request> requests, absl::FunctionRef<void()> stored) {
   StorePendingRules();
-  auto results = writer_->WriteTogether(requests);
+  auto results = writer_->WriteTogether(requests, stored);
   const absl::Status finished = FinishWriting();
   for (auto& result : results) {
     if (result && result->ok() && !finished.ok()) result = finished;

@@ -46,7 +46,7 @@ class Switch {
 
   // See Writer::WriteTogether. Their options must have passed the check.
   std::vector<std::optional<absl::StatusOr<WriteResult>>> WriteTogether(
-      absl::Span<const Writer::Request> requests);
+      absl::Span<const Writer::Request> requests, absl::FunctionRef<void()> stored);
   static absl::Status Check(const WriteOptions& options);
 
   // Returns how many entities it removed.

@@ -105,6 +105,41 @@ TEST_F(SwitchInProcessTest, ALargeWriteThatKeepsBeingOvertakenIsStagedAgainAndWi
   });
 }
 
+TEST_F(SwitchInProcessTest, EachWriteOfABatchHasItsOwnFate) {
+  WithSwitch([&](const Host& /*one*/, const Host& /*two*/) {
+    Put("teacher", "table=5 actions=learn(table=9,delete_learned,NXM_OF_ETH_DST[])");
+    const auto put = [](const char* rule) {
+      return
+          [rule](Transaction& write) { return write.PutRule(kDefaultBridge, Spec(rule), kUpsert); };
+    };
+    const auto first = put("priority=1 actions=drop");
+    const auto second = put("priority=2 actions=drop");
+    const auto third = put("priority=3 actions=drop");
+    const auto stops_teaching = put("table=5 actions=drop");
+    const WriteOptions a = {.owner = "a", .request_id = "once"};
+    const WriteOptions b = {.owner = "b"};
+    const WriteOptions stale = {.owner = "a", .expected_revision = 0};
+    const WriteOptions teacher = {.owner = "teacher"};
+    int turns = 0;
+    const auto results = switch_->WriteTogether({{a, first},
+                                                 {b, first},
+                                                 {stale, third},
+                                                 {a, third},
+                                                 {teacher, stops_teaching},
+                                                 {b, second}},
+                                                [&] { ++turns; });
+
+    EXPECT_EQ(turns, 1);
+    std::vector<std::string> fates;
+    fates.reserve(results.size());
+    for (const auto& result : results)
+      fates.push_back(result ? absl::StatusCodeToString(result->status().code()) : "alone");
+    EXPECT_EQ(fates, (std::vector<std::string>{"OK", "PERMISSION_DENIED", "ABORTED", "alone",
+                                               "alone", "OK"}));
+    EXPECT_EQ(switch_->GetStatus().rules, 3);
+  });
+}
+
 TEST_F(SwitchInProcessTest, WritersReadersAndLearningLoseNoWriteAndNoPacket) {
   WithSwitch([&](const Host& one, const Host& two) {
     Put("base",

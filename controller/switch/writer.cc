@@ -27,6 +27,7 @@ struct Writer::Attempt {
   bool IsLarge() const { return transaction->Work() > kLargestSmallWrite; }
 
   const Request& request;
+  bool must_be_brief = false;  // Others wait while it is staged.
   std::list<Attempt*>::iterator place;
 
   // As staged.
@@ -106,18 +107,19 @@ absl::StatusOr<WriteResult> Writer::Write(const Request& request) {
 }
 
 std::vector<std::optional<absl::StatusOr<WriteResult>>> Writer::WriteTogether(
-    absl::Span<const Request> requests) {
+    absl::Span<const Request> requests, absl::FunctionRef<void()> stored) {
   StoreLock store(store_.Lock());
   std::list<Attempt> writes;
   std::vector<Attempt*> to_commit;
   for (const Request& request : requests) {
-    Attempt& write = writes.emplace_back(Attempt{request});
-    Config base;
-    const absl::StatusOr<bool> is_new = Begin(write, base);
+    Attempt& write = writes.emplace_back(Attempt{.request = request, .must_be_brief = true});
+    const absl::StatusOr<bool> is_new = Begin(write, nullptr);
     write.result = write.awaited.empty() ? is_new.status() : Overtaken();
     if (write.result->ok() && *is_new) to_commit.push_back(&write);
   }
-  Commit(to_commit, store);
+  std::optional<Batch> batch = Store(to_commit, store);
+  stored();
+  if (batch) Publish(*batch, store);
   std::vector<std::optional<absl::StatusOr<WriteResult>>> results;
   for (Attempt& write : writes) {
     End(write, store);
@@ -130,7 +132,7 @@ std::vector<std::optional<absl::StatusOr<WriteResult>>> Writer::WriteTogether(
 absl::Status Writer::Try(Attempt& write, std::unique_lock<Mutex>& ports, StoreLock& store) {
   const WriteOptions& options = write.Options();
   Config base;
-  ASSIGN_OR_RETURN(const bool is_new, Begin(write, base));
+  ASSIGN_OR_RETURN(const bool is_new, Begin(write, &base));
   if (!is_new) return absl::OkStatus();
   RETURN_IF_ERROR(Stage(write, base));
   if (write.changes_ports && !options.validate_only && !ports) {
@@ -151,12 +153,12 @@ absl::Status Writer::Try(Attempt& write, std::unique_lock<Mutex>& ports, StoreLo
 }
 
 // False, with the outcome set, if the request has been made before.
-absl::StatusOr<bool> Writer::Begin(Attempt& write, Config& base) {
+absl::StatusOr<bool> Writer::Begin(Attempt& write, Config* base) {
   const WriteOptions& options = write.Options();
   const MutexLock lock(mutex_);
   write.place = attempts_.insert(attempts_.end(), &write);
   write.base_revision = revision_;
-  base = config_;
+  if (base != nullptr) *base = config_;
   if (!options.validate_only) FollowWritesInProgress(write);
   if (const WriteOutcome* earlier = history_.Find(options.owner, options.request_id)) {
     write.outcome = *earlier;
@@ -203,6 +205,7 @@ absl::Status Writer::Stage(Attempt& write, const Config& base) {
   Transaction& transaction = write.transaction.emplace(
       base, options.owner, options.force || options.every_owner, MonotonicNow());
   RETURN_IF_ERROR(write.request.stage(transaction));
+  if (write.must_be_brief && transaction.RemovesTeacher()) return Overtaken();
   RETURN_IF_ERROR(transaction.Finish());
   write.outcome.counts = transaction.Count();
   write.outcome.ports.clear();
@@ -291,13 +294,18 @@ absl::Status Writer::CommitWithOthers(Attempt& write) {
 }
 
 void Writer::Commit(absl::Span<Attempt* const> writes, StoreLock& store) {
+  if (std::optional<Batch> batch = Store(writes, store)) Publish(*batch, store);
+}
+
+// Gives each write its result. Unset if there is nothing to publish.
+std::optional<Writer::Batch> Writer::Store(absl::Span<Attempt* const> writes, StoreLock& store) {
   Batch batch = [&] {
     const MutexLock lock(mutex_);
     return Batch{config_, revision_};
   }();
   const Config before = batch.after;
   for (Attempt* write : writes) write->result = Admit(*write, batch, store);
-  if (batch.writes.empty() && batch.requests.empty()) return;
+  if (batch.writes.empty() && batch.requests.empty()) return std::nullopt;
 
   for (Attempt* write : batch.writes) {
     batch.writes.size() == 1 ? void(*batch.rules = write->transaction->TakeRules())
@@ -311,9 +319,10 @@ void Writer::Commit(absl::Span<Attempt* const> writes, StoreLock& store) {
       {before, batch.after, *batch.rules, batch.revision, batch.owner_revisions, batch.requests,
        batch.writes.empty() ? std::nullopt : batch.writes[0]->draft},
       MonotonicNow());
-  if (status.ok()) return Publish(batch, store);
+  if (status.ok()) return batch;
   // One that has failed may have done so for the sake of another that now is not stored.
   for (Attempt* write : writes) write->result = write->result->ok() ? status : Overtaken();
+  return std::nullopt;
 }
 
 absl::Status Writer::Admit(Attempt& write, Batch& batch, StoreLock& store) {
@@ -363,7 +372,9 @@ void Writer::Publish(Batch& batch, StoreLock& store) {
     history_.SetRevisions(batch.owner_revisions);
     for (WriteHistory::Request& request : batch.requests) history_.Remember(std::move(request));
     if (batch.writes.empty()) return;
-    for (Attempt* other : attempts_) other->meanwhile.push_back(batch.rules);
+    for (Attempt* other : attempts_) {
+      if (!other->must_be_brief) other->meanwhile.push_back(batch.rules);
+    }
     progress = in_progress_.insert(in_progress_.end(), {{}, revalidated.get_future()});
     for (Attempt* write : batch.writes) progress->owners.merge(write->owners);
   };

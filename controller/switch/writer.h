@@ -1,7 +1,7 @@
 // Writer: takes writes from staging to the disk and into force, such that none waits for a larger
 // one. Thread-safe.
 //
-// Each write is staged on a snapshot, with no lock. Then it takes its turn at the store, and that
+// A write is staged on a snapshot, with no lock. Then it takes its turn at the store, and that
 // order is the order of the writes. If others have come first, a small write is staged again. A
 // large one is rebased on what they have changed, and by then has done all that takes time for each
 // rule. Small writes that wait for the store together are stored and published as one.
@@ -52,9 +52,10 @@ class Writer {
   absl::StatusOr<WriteResult> Write(const Request& request);
 
   // The same for writes that are likely to be small and change no port. Each is staged only in its
-  // turn. One that would hold up the others gets no result, and is for Write.
+  // turn. One that would hold up the others gets no result, and is for Write. It calls `stored`
+  // once it has done with the disk.
   std::vector<std::optional<absl::StatusOr<WriteResult>>> WriteTogether(
-      absl::Span<const Request> requests);
+      absl::Span<const Request> requests, absl::FunctionRef<void()> stored);
 
   Config GetConfig();
   Revisions GetRevisions();
@@ -80,7 +81,7 @@ class Writer {
   };
 
   absl::Status Try(Attempt& write, std::unique_lock<Mutex>& ports, StoreLock& store);
-  absl::StatusOr<bool> Begin(Attempt& write, Config& base);
+  absl::StatusOr<bool> Begin(Attempt& write, Config* base);
   void End(Attempt& write, StoreLock& store);
   static absl::Status Stage(Attempt& write, const Config& base);
   absl::Status Prepare(Attempt& write, StoreLock& store);
@@ -88,6 +89,7 @@ class Writer {
   absl::Status Rebase(Attempt& write);
   absl::Status CommitWithOthers(Attempt& write);
   void Commit(absl::Span<Attempt* const> writes, StoreLock& store);
+  std::optional<Batch> Store(absl::Span<Attempt* const> writes, StoreLock& store);
   absl::Status Admit(Attempt& write, Batch& batch, StoreLock& store);
   void Publish(Batch& batch, StoreLock& store);
   absl::Status CheckRevision(const WriteOptions& options, const WriteHistory::Revisions& changes)

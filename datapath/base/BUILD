@@ -118,6 +118,7 @@ cc_test(
     name = "two_stages_test",
     size = "small",
     srcs = ["two_stages_test.cc"],
+    tags = ["threads"],
     deps = [
         ":two_stages",
         "@system//:gtest_main",

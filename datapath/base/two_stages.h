@@ -43,7 +43,7 @@ class BatchCount {
 
 // Takes the items through two stages in order, `batch` at a time: use(some, prepare(some)), until
 // that returns false. While one batch is being used, another thread prepares the next few. A single
-// batch needs no thread.
+// batch needs no thread, and more do without if the system has none to give.
 template <typename Item, typename Prepare, typename Use>
 void InTwoStages(absl::Span<const Item> items, size_t batch, Prepare prepare, Use use) {
   using Prepared = std::invoke_result_t<Prepare&, absl::Span<const Item>>;
@@ -58,7 +58,7 @@ void InTwoStages(absl::Span<const Item> items, size_t batch, Prepare prepare, Us
   std::array<std::future<Prepared>, kBatchesAtOnce> ring;
   BatchCount made;  // These two say whose each place in the ring is.
   BatchCount used;
-  const std::future<void> helper = std::async(std::launch::async, [&] {
+  const std::future<void> helper = std::async([&] {
     for (size_t i = 0; i < batches; made.Reach(++i)) {
       if (used.WaitFor(i < kBatchesAtOnce ? 0 : i + 1 - kBatchesAtOnce) == batches) return;
       auto& result = ring[i % kBatchesAtOnce] =
@@ -66,10 +66,11 @@ void InTwoStages(absl::Span<const Item> items, size_t batch, Prepare prepare, Us
       result.wait();
     }
   });
+  const bool alone = helper.wait_for(std::chrono::seconds(0)) == std::future_status::deferred;
   const absl::Cleanup stop = [&] { used.Reach(batches); };
   for (size_t i = 0; i < batches; used.Reach(++i)) {
-    made.WaitFor(i + 1);
-    Prepared prepared = ring[i % kBatchesAtOnce].get();
+    if (!alone) made.WaitFor(i + 1);
+    Prepared prepared = alone ? prepare(items_of(i)) : ring[i % kBatchesAtOnce].get();
     if (!use(items_of(i), prepared)) return;
   }
 }

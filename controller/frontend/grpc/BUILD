@@ -8,13 +8,17 @@ package(default_visibility = [
 cc_library(
     name = "batcher",
     hdrs = ["batcher.h"],
-    deps = ["//datapath/base:mutex"],
+    deps = [
+        "//datapath/base:mutex",
+        "@system//:absl",
+    ],
 )
 
 cc_test(
     name = "batcher_test",
     size = "small",
     srcs = ["batcher_test.cc"],
+    tags = ["threads"],
     deps = [
         ":batcher",
         "@system//:gtest_main",
@@ -63,6 +67,8 @@ cc_library(
     srcs = [
         "encode.cc",
         "encode.h",
+        "errors.cc",
+        "errors.h",
         "server.cc",
         "service.cc",
         "stalls.cc",

@@ -1,7 +1,8 @@
 // Batcher: serves calls on threads of its own, either alone or many at a time. Thread-safe.
 //
 // The calls that come while one batch is being served are the next. They then need no thread each,
-// whose waking would cost more than a small write does. A batch that takes long holds up no other.
+// whose waking would cost more than a small write does. Batches take turns at the disk, but one
+// that takes long after that holds up no other.
 
 #ifndef FLOWTIER_CONTROLLER_FRONTEND_GRPC_BATCHER_H_
 #define FLOWTIER_CONTROLLER_FRONTEND_GRPC_BATCHER_H_
@@ -16,6 +17,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "datapath/base/mutex.h"
 
 namespace flowtier {
@@ -25,17 +27,18 @@ class Batcher {
  public:
   using Clock = std::chrono::steady_clock;
 
+  // It calls `stored` once, when its turn is over.
+  using ServeBatch = std::function<void(std::vector<Call>, absl::FunctionRef<void()> stored)>;
+
   struct Limits {
     size_t batch = 64;
-    Clock::duration patience = std::chrono::milliseconds(2);  // For the batch before.
+    // For the rest of the batch before, once that is stored.
+    Clock::duration patience = std::chrono::milliseconds(2);
     // For as many calls as the last batch had, since each batch costs as much as several calls.
     Clock::duration gathering = std::chrono::microseconds(500);
-    int alone = 256;  // Calls at once. Others wait.
-    int batches = 64;
   };
 
-  Batcher(std::function<void(std::vector<Call>)> serve_batch, std::function<void(Call)> serve_alone,
-          Limits limits = {})
+  Batcher(ServeBatch serve_batch, std::function<void(Call)> serve_alone, Limits limits = {})
       : serve_batch_(std::move(serve_batch)),
         serve_alone_(std::move(serve_alone)),
         limits_(limits) {
@@ -43,8 +46,10 @@ class Batcher {
     StartThread();
   }
 
-  // Returns once all calls have been served.
-  ~Batcher() {
+  ~Batcher() { Drain(); }
+
+  // Returns once all calls have been served. Only its own threads may add more from then on.
+  void Drain() {
     const MutexLock lock(mutex_);
     stopping_ = true;
     changed_.notify_all();
@@ -67,13 +72,13 @@ class Batcher {
  private:
   static constexpr int kMostIdle = 2;
 
-  bool HasAlone() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return !for_alone_.empty() && alone_ < limits_.alone;
-  }
   bool HasBatch() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return !for_batches_.empty() && batches_ < limits_.batches;
+    return !for_batches_.empty() && !storing_;
   }
-  int Idle() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return threads_ - alone_ - batches_; }
+  bool HasWork() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !for_alone_.empty() || HasBatch();
+  }
+  int Idle() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return threads_ - serving_; }
 
   void StartThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     std::thread(&Batcher::Run, this).detach();
@@ -81,7 +86,7 @@ class Batcher {
   }
 
   void CallThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (!HasAlone() && !HasBatch()) return;
+    if (!HasWork()) return;
     try {
       Idle() > 0 ? changed_.notify_one() : StartThread();
     } catch (const std::system_error&) {
@@ -92,15 +97,15 @@ class Batcher {
   void Run() {
     pthread_setname_np(pthread_self(), "ft-writes");
     const MutexLock lock(mutex_);
-    while (HasAlone() || HasBatch() || (!stopping_ && Idle() <= kMostIdle)) {
-      if (HasAlone()) {
-        ServeAlone();
+    while (HasWork() || (!stopping_ && Idle() <= kMostIdle)) {
+      if (!for_alone_.empty()) {
+        ServeNextAlone();
       } else if (!HasBatch()) {
         changed_.wait(mutex_);
       } else if (Clock::now() < next_batch_) {
         changed_.wait_until(mutex_, Clock::time_point(next_batch_));
       } else {
-        ServeBatch();
+        ServeNextBatch();
       }
     }
     --threads_;
@@ -108,37 +113,42 @@ class Batcher {
     ended_.notify_one();
   }
 
-  void ServeAlone() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  void ServeNextAlone() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     Call call = std::move(for_alone_.front());
     for_alone_.pop_front();
-    ++alone_;
+    ++serving_;
     CallThread();
     mutex_.unlock();
     serve_alone_(std::move(call));
     mutex_.lock();
-    --alone_;
+    --serving_;
   }
 
-  void ServeBatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  void ServeNextBatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     std::vector<Call> calls;
     for (; !for_batches_.empty() && calls.size() < limits_.batch; for_batches_.pop_front())
       calls.push_back(std::move(for_batches_.front()));
-    const Clock::time_point overdue = next_batch_ = Clock::now() + limits_.patience;
-    ++batches_;
-    CallThread();
     const size_t served = calls.size();
+    const uint64_t turn = ++turns_;
+    storing_ = true;
     expected_ = 0;
+    ++serving_;
     mutex_.unlock();
-    serve_batch_(std::move(calls));
+    serve_batch_(std::move(calls), [&] {
+      const MutexLock lock(mutex_);
+      storing_ = false;
+      next_batch_ = Clock::now() + limits_.patience;
+      CallThread();
+    });
     mutex_.lock();
-    --batches_;
-    if (next_batch_ != overdue) return;
+    --serving_;
+    if (turn != turns_) return;
     expected_ = served;
     next_batch_ =
         expected_ > for_batches_.size() ? Clock::now() + limits_.gathering : Clock::time_point();
   }
 
-  const std::function<void(std::vector<Call>)> serve_batch_;
+  const ServeBatch serve_batch_;
   const std::function<void(Call)> serve_alone_;
   const Limits limits_;
 
@@ -149,9 +159,10 @@ class Batcher {
   std::deque<Call> for_alone_ ABSL_GUARDED_BY(mutex_);
   Clock::time_point next_batch_ ABSL_GUARDED_BY(mutex_);  // Unless the latest ends before.
   size_t expected_ ABSL_GUARDED_BY(mutex_) = 0;           // Or so many calls have come.
+  uint64_t turns_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool storing_ ABSL_GUARDED_BY(mutex_) = false;
   int threads_ ABSL_GUARDED_BY(mutex_) = 0;
-  int alone_ ABSL_GUARDED_BY(mutex_) = 0;  // These two count those that are serving.
-  int batches_ ABSL_GUARDED_BY(mutex_) = 0;
+  int serving_ ABSL_GUARDED_BY(mutex_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

@@ -13,20 +13,27 @@ namespace {
 using ::testing::Each;
 using ::testing::ElementsAre;
 
-TEST(BatcherTest, WhatComesDuringOneBatchIsTheNext) {
+using Stored = absl::FunctionRef<void()>;
+
+// It has no patience, so only the turn holds the next batch back.
+TEST(BatcherTest, WhatComesWhileOneBatchIsStoredIsTheNext) {
   std::latch begun(1);
   std::latch added(1);
   std::vector<std::vector<int>> batches;
   {
-    const auto serve = [&](const std::vector<int>& calls) {
+    const auto serve = [&](const std::vector<int>& calls, Stored stored) {
       if (batches.empty()) begun.count_down();
       added.wait();
       batches.push_back(calls);
+      stored();
     };
-    Batcher<int> batcher(serve, nullptr, {.batch = 3, .patience = std::chrono::hours(1)});
+    Batcher<int> batcher(serve, nullptr, {.batch = 3, .patience = {}});
     batcher.Add(0);
     begun.wait();
-    for (int call = 1; call <= 4; ++call) batcher.Add(call);
+    for (int call = 1; call <= 4; ++call) {
+      batcher.Add(call);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
     added.count_down();
   }
   EXPECT_THAT(batches, ElementsAre(ElementsAre(0), ElementsAre(1, 2, 3), ElementsAre(4)));
@@ -34,41 +41,32 @@ TEST(BatcherTest, WhatComesDuringOneBatchIsTheNext) {
 
 // Each call ends only once all have begun.
 TEST(BatcherTest, NoCallWaitsForOneThatTakesLong) {
-  constexpr int kCalls = 8;
+  constexpr int kCalls = 600;
   std::latch begun(kCalls);
   std::atomic<int> ended = 0;
   {
-    const auto serve = [&](int /*call*/) {
+    const auto serve_alone = [&](int /*call*/) {
       begun.arrive_and_wait();
       ++ended;
     };
-    Batcher<int> batcher([&](const std::vector<int>& calls) { serve(calls[0]); }, serve,
-                         {.batch = 1});
-    for (int call = 0; call < kCalls; ++call) call % 2 ? batcher.Add(call) : batcher.AddAlone(call);
+    const auto serve_batch = [&](const std::vector<int>& calls, Stored stored) {
+      stored();
+      serve_alone(calls[0]);
+    };
+    Batcher<int> batcher(serve_batch, serve_alone, {.batch = 1});
+    for (int call = 0; call < kCalls; ++call)
+      call % 50 == 0 ? batcher.Add(call) : batcher.AddAlone(call);
   }
   EXPECT_EQ(ended, kCalls);
-}
-
-TEST(BatcherTest, CallsThatAreAloneLeaveThreadsForBatches) {
-  std::latch batch_served(1);
-  std::atomic<int> at_once = 0;
-  const auto serve_alone = [&](int /*call*/) {
-    EXPECT_LE(++at_once, 2);
-    batch_served.wait();
-    --at_once;
-  };
-  Batcher<int> batcher([&](const auto& /*calls*/) { batch_served.count_down(); }, serve_alone,
-                       {.alone = 2});
-  for (int call = 0; call < 5; ++call) batcher.AddAlone(call);
-  batcher.Add(5);
 }
 
 TEST(BatcherTest, EachCallOfManyThreadsIsServedOnce) {
   constexpr int kCalls = 4000;
   std::vector<int> served(kCalls);
   {
-    const auto serve_batch = [&](const std::vector<int>& calls) {
+    const auto serve_batch = [&](const std::vector<int>& calls, Stored stored) {
       for (const int call : calls) ++served[call];
+      stored();
     };
     Batcher<int> batcher(serve_batch, [&](int call) { ++served[call]; });
     std::atomic<int> next = 0;

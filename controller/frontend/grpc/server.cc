@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 #include "controller/config/errors.h"
+#include "controller/frontend/grpc/errors.h"
 #include "controller/frontend/grpc/quota.h"
 #include "controller/frontend/grpc/stalls.h"
 #include "controller/frontend/grpc/unary_writes.h"
@@ -21,11 +22,10 @@
 namespace flowtier {
 namespace {
 
+using flowtier::Finish;
 using grpc::ServerContext;
 using grpc::ServerWriter;
 
-// The message travels in a trailer, percent-encoded, and clients refuse trailers above 8 KB.
-constexpr size_t kMaxMessage = 2000;
 // For an address that takes no writes.
 constexpr int kMaxQuestionBytes = 1 << 20;
 // Each call but `Write` has a thread while it runs. Those that wait for their clients can have only
@@ -36,49 +36,16 @@ constexpr int kMaxThreads = Service::kMaxStreams + kMaxUnseenWaits + 512;
 constexpr int kMaxIdleThreads = 32;
 // Of messages on their way in or out. Beyond it, gRPC closes calls.
 constexpr size_t kMaxBufferedBytes = 1 << 30;
-// How much larger a write is once it has been parsed.
-constexpr int64_t kParsedGrowth = 10;
 constexpr absl::Duration kStalledAfter = absl::Seconds(2);
 // A client that has been silent for so long is pinged, and dropped unless it answers in time.
 constexpr int kPingAfterMs = 10'000;
 constexpr int kPingTimeoutMs = 20'000;
-
-std::string DefaultReason(const absl::Status& status) {
-  return absl::IsInvalidArgument(status) ? "INVALID" : absl::StatusCodeToString(status.code());
-}
-
-grpc::Status Finish(grpc::ServerContextBase* context, const absl::Status& result) {
-  if (result.ok()) return grpc::Status::OK;
-  WithReason(result, DefaultReason(result))
-      .ForEachPayload([&](absl::string_view key, const absl::Cord& value) {
-        context->AddTrailingMetadata(std::string(key), std::string(value));
-      });
-  return {static_cast<grpc::StatusCode>(result.code()),
-          std::string(result.message().substr(0, kMaxMessage))};
-}
 
 template <typename Reply>
 grpc::Status Finish(ServerContext* context, absl::StatusOr<Reply> result, Reply* reply) {
   if (!result.ok()) return Finish(context, result.status());
   *reply = *std::move(result);
   return grpc::Status::OK;
-}
-
-absl::Status ReadOnly() {
-  return Error(
-      absl::StatusCode::kPermissionDenied, "READ_ONLY",
-      "this client may only read; use the daemon's --listen address, as one of any --tls-writers");
-}
-
-absl::Status TooManyStreams() {
-  return Error(absl::StatusCode::kResourceExhausted, "LIMIT", "there are already ",
-               Service::kMaxStreams, " streams open");
-}
-
-absl::Status TooManyBytes() {
-  return Error(absl::StatusCode::kResourceExhausted, "LIMIT",
-               "the writes and lists that are under way exceed ", Service::kMaxStreamedBytes >> 20,
-               " MB");
 }
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<TlsOptions>& tls) {
@@ -118,10 +85,15 @@ class GrpcStream final : public ReplyStream<Message> {
   Mutex& gathering_;
 };
 
-class GrpcService final : public v1::Switch::WithRawCallbackMethod_Write<v1::Switch::Service> {
+class GrpcService final : public UnaryWrites::Method {
  public:
   GrpcService(flowtier::Service& service, const Listener& listener)
       : service_(service), listener_(listener) {}
+
+  std::unique_ptr<UnaryWrites> ServeWrites(grpc::ServerCompletionQueue& queue) {
+    return std::make_unique<UnaryWrites>(service_, *this, queue, quota_,
+                                         std::bind_front(&GrpcService::MayWrite, this));
+  }
 
   grpc::Status GetStatus(ServerContext* context, const v1::GetStatusRequest* /*request*/,
                          v1::GetStatusResponse* reply) override {
@@ -135,29 +107,6 @@ class GrpcService final : public v1::Switch::WithRawCallbackMethod_Write<v1::Swi
     return grpc::Status::OK;
   }
 
-  grpc::ServerUnaryReactor* Write(grpc::CallbackServerContext* context,
-                                  const grpc::ByteBuffer* request,
-                                  grpc::ByteBuffer* reply) override {
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    const auto loan = std::make_shared<Quota::Loan>(quota_, CancellerOf(*context));
-    const auto finish = [context, reply, reactor,
-                         loan](const absl::StatusOr<v1::WriteResponse>& result) {
-      loan->ReturnBytes();
-      bool owns_buffer;
-      reactor->Finish(result.ok() ? grpc::SerializationTraits<v1::WriteResponse>::Serialize(
-                                        *result, reply, &owns_buffer)
-                                  : Finish(context, result.status()));
-    };
-    if (!MayWrite(*context)) {
-      finish(ReadOnly());
-    } else if (!loan->Take({.bytes = kParsedGrowth * static_cast<int64_t>(request->Length())})) {
-      finish(TooManyBytes());
-    } else {
-      unary_writes_.Start(*request, finish);
-    }
-    return reactor;
-  }
-
   grpc::Status WriteStream(ServerContext* context, grpc::ServerReader<v1::WriteRequest>* reader,
                            v1::WriteResponse* reply) override {
     if (!MayWrite(*context)) return Finish(context, ReadOnly());
@@ -169,8 +118,9 @@ class GrpcService final : public v1::Switch::WithRawCallbackMethod_Write<v1::Swi
     };
     const auto hold = [&](const v1::WriteRequest& part) {
       const auto bytes = static_cast<int64_t>(part.ByteSizeLong() + sizeof(std::string));
-      return loan.Take({.bytes = bytes}) ? CheckRoomForWrite(kParsedGrowth * bytes)
-                                         : TooManyBytes();
+      return loan.Take({.bytes = bytes})
+                 ? CheckRoomForWrite(flowtier::Service::kParsedGrowth * bytes)
+                 : TooManyBytes();
     };
     v1::WriteRequest first;
     std::vector<std::string> more;
@@ -275,7 +225,6 @@ class GrpcService final : public v1::Switch::WithRawCallbackMethod_Write<v1::Swi
   Mutex gathering_;  // Guards no data. It is held while a list is gathered.
   Quota quota_{{flowtier::Service::kMaxStreams, flowtier::Service::kMaxStreamedBytes},
                kStalledAfter};
-  UnaryWrites unary_writes_{service_};
 };
 
 class GrpcServer final : public Server {
@@ -288,7 +237,7 @@ class GrpcServer final : public Server {
     grpc::ServerBuilder builder;
     std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>>
         interceptors;
-    interceptors.push_back(LimitUnseenWaits(kMaxUnseenWaits));
+    interceptors.push_back(LimitUnseenWaits(kMaxUnseenWaits, UnaryWrites::kMethodName));
     builder.experimental().SetInterceptorCreators(std::move(interceptors));
     // Clients may ping as often as they like. A ping costs less than any call.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
@@ -299,6 +248,7 @@ class GrpcServer final : public Server {
           .AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1)
           .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     }
+    queue_ = builder.AddCompletionQueue();
     server_ =
         builder.AddListeningPort(listener.address, Credentials(listener.tls))
             .AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, Service::kMaxCallsPerConnection)
@@ -310,6 +260,7 @@ class GrpcServer final : public Server {
             .SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads)
             .RegisterService(&service_)
             .BuildAndStart();
+    if (Listening()) writes_ = service_.ServeWrites(*queue_);
   }
 
   ~GrpcServer() override {
@@ -322,7 +273,9 @@ class GrpcServer final : public Server {
 
  private:
   GrpcService service_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<UnaryWrites> writes_;
 };
 
 }  // namespace

@@ -209,7 +209,7 @@ bool Service::SuitsBatch(const v1::WriteRequest& request) {
 }
 
 std::vector<std::optional<absl::StatusOr<v1::WriteResponse>>> Service::WriteTogether(
-    absl::Span<const v1::WriteRequest* const> requests) {
+    absl::Span<const v1::WriteRequest* const> requests, absl::FunctionRef<void()> stored) {
   struct Decoded {
     absl::Status operator()(Transaction& transaction) const {
       return StageKnownUpdates(transaction, *request);
@@ -228,7 +228,7 @@ std::vector<std::optional<absl::StatusOr<v1::WriteResponse>>> Service::WriteToge
   for (const Decoded& write : decoded) writes.push_back({write.options, write});
 
   std::vector<std::optional<absl::StatusOr<v1::WriteResponse>>> replies(requests.size());
-  for (auto write = decoded.begin(); const auto& result : switch_.WriteTogether(writes)) {
+  for (auto write = decoded.begin(); const auto& result : switch_.WriteTogether(writes, stored)) {
     auto& reply = replies[write++->index];
     if (result) result->ok() ? reply = Encode(**result) : reply = result->status();
   }

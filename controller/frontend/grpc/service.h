@@ -34,6 +34,8 @@ class Service {
  public:
   static constexpr int kMaxRequestBytes = 64 << 20;
   // These are for each address, so that readers cannot use up what writers need.
+  static constexpr int kMaxWrites = 1280;
+  static constexpr int64_t kParsedGrowth = 10;  // How much larger a write is once it is parsed.
   static constexpr int kMaxStreams = 512;
   static constexpr int kMaxCallsPerConnection = 64;
   static constexpr int64_t kMaxStreamedBytes = int64_t{2} << 30;  // Of writes and lists under way.
@@ -49,7 +51,7 @@ class Service {
   // that gets no reply is for Write.
   static bool SuitsBatch(const v1::WriteRequest& request);
   std::vector<std::optional<absl::StatusOr<v1::WriteResponse>>> WriteTogether(
-      absl::Span<const v1::WriteRequest* const> requests);
+      absl::Span<const v1::WriteRequest* const> requests, absl::FunctionRef<void()> stored);
 
   absl::StatusOr<v1::TeardownResponse> Teardown();
   absl::StatusOr<v1::SendPacketResponse> SendPacket(const v1::SendPacketRequest& request);

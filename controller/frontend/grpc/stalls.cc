@@ -35,9 +35,11 @@ class WaitWatcher final : public grpc::experimental::Interceptor {
 
 class WaitWatchers final : public grpc::experimental::ServerInterceptorFactoryInterface {
  public:
-  explicit WaitWatchers(int most) : waits_({.streams = most}, absl::ZeroDuration()) {}
+  WaitWatchers(int most, std::string_view except)
+      : waits_({.streams = most}, absl::ZeroDuration()), except_(except) {}
 
   grpc::experimental::Interceptor* CreateServerInterceptor(ServerRpcInfo* call) override {
+    if (call->method() == except_) return nullptr;
     if (call->type() == ServerRpcInfo::Type::UNARY) {
       return new WaitWatcher(waits_, *call, InterceptionHookPoints::PRE_SEND_STATUS);
     }
@@ -47,6 +49,7 @@ class WaitWatchers final : public grpc::experimental::ServerInterceptorFactoryIn
 
  private:
   Quota waits_;
+  const std::string except_;
 };
 
 }  // namespace
@@ -60,8 +63,9 @@ std::function<void()> CancellerOf(grpc::ServerContextBase& context) {
   };
 }
 
-std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> LimitUnseenWaits(int most) {
-  return std::make_unique<WaitWatchers>(most);
+std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> LimitUnseenWaits(
+    int most, std::string_view except) {
+  return std::make_unique<WaitWatchers>(most, except);
 }
 
 }  // namespace flowtier

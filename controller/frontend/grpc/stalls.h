@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <memory>
+#include <string_view>
 
 namespace flowtier {
 
@@ -15,8 +16,10 @@ namespace flowtier {
 std::function<void()> CancellerOf(grpc::ServerContextBase& context);
 
 // A thread also waits for its client where no handler can see it: while a unary call's reply is
-// sent, and all through a reflection stream. This ends the oldest such wait beyond `most`.
-std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> LimitUnseenWaits(int most);
+// sent, and all through a reflection stream. This ends the oldest such wait beyond `most`, in
+// calls of any method but that one.
+std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> LimitUnseenWaits(
+    int most, std::string_view except);
 
 }  // namespace flowtier
 

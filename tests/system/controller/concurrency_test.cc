@@ -31,7 +31,7 @@ struct Agent {
           Upsert(RuleOf(absl::StrFormat("cookie=%d,ip,nw_src=%s actions=mod_nw_ttl:%d,output:2",
                                         version, Source(rule), version % 256)));
     };
-    v1::WriteRequest request = ReplaceRules("", Owner());
+    v1::WriteRequest request = reconciles ? ReplaceRules("", Owner()) : Batch({}, Owner());
     request.set_expected_revision(confirmed);
     absl::Status status = api.Write(request, rules, make).status();
     confirmed += status.ok();
@@ -44,6 +44,7 @@ struct Agent {
 
   int network;
   int rules;
+  bool reconciles = true;  // Otherwise its small writes are served in batches with others.
   uint64_t confirmed = 0;
   bool in_doubt = false;
 };
@@ -133,7 +134,8 @@ class ConcurrencyTest : public StartedTest<kDefaults> {
 
 TEST_F(ConcurrencyTest, EachWriteIsWholeOrAbsentAndInForceExactlyWhenItIsStored) {
   Dice dice(FromEnvironment("FLOWTIER_SEED", 1));
-  std::vector<Agent> agents = {{11, 5000}, {12, 2500}, {13, 1}, {14, 1}, {15, 20}};
+  std::vector<Agent> agents = {{11, 5000},     {12, 2500},     {13, 1},        {14, 20},
+                               {15, 1, false}, {16, 1, false}, {17, 20, false}};
   for (int round = FromEnvironment("FLOWTIER_ROUNDS", 8); round > 0; --round) {
     SCOPED_TRACE(round);
     std::vector<std::jthread> writers;

@@ -13,6 +13,12 @@ cc_grpc_proto(
     services = ["flowtier/v1/switch.proto"],
 )
 
+cc_grpc_proto(
+    name = "health",
+    srcs = ["grpc/health/v1/health.proto"],
+    services = ["grpc/health/v1/health.proto"],
+)
+
 cc_library(
     name = "codec",
     srcs = [

@@ -34,8 +34,6 @@ class Batcher {
     size_t batch = 64;
     // For the rest of the batch before, once that is stored.
     Clock::duration patience = std::chrono::milliseconds(2);
-    // For as many calls as the last batch had, since each batch costs as much as several calls.
-    Clock::duration gathering = std::chrono::microseconds(500);
   };
 
   Batcher(ServeBatch serve_batch, std::function<void(Call)> serve_alone, Limits limits = {})
@@ -59,8 +57,7 @@ class Batcher {
   void Add(Call call) {
     const MutexLock lock(mutex_);
     for_batches_.push_back(std::move(call));
-    if (for_batches_.size() == expected_) next_batch_ = {};
-    if (for_batches_.size() == 1 || for_batches_.size() == expected_) CallThread();
+    if (for_batches_.size() == 1) CallThread();
   }
 
   void AddAlone(Call call) {
@@ -128,10 +125,8 @@ class Batcher {
     std::vector<Call> calls;
     for (; !for_batches_.empty() && calls.size() < limits_.batch; for_batches_.pop_front())
       calls.push_back(std::move(for_batches_.front()));
-    const size_t served = calls.size();
     const uint64_t turn = ++turns_;
     storing_ = true;
-    expected_ = 0;
     ++serving_;
     mutex_.unlock();
     serve_batch_(std::move(calls), [&] {
@@ -142,10 +137,7 @@ class Batcher {
     });
     mutex_.lock();
     --serving_;
-    if (turn != turns_) return;
-    expected_ = served;
-    next_batch_ =
-        expected_ > for_batches_.size() ? Clock::now() + limits_.gathering : Clock::time_point();
+    if (turn == turns_) next_batch_ = {};
   }
 
   const ServeBatch serve_batch_;
@@ -158,7 +150,6 @@ class Batcher {
   std::deque<Call> for_batches_ ABSL_GUARDED_BY(mutex_);
   std::deque<Call> for_alone_ ABSL_GUARDED_BY(mutex_);
   Clock::time_point next_batch_ ABSL_GUARDED_BY(mutex_);  // Unless the latest ends before.
-  size_t expected_ ABSL_GUARDED_BY(mutex_) = 0;           // Or so many calls have come.
   uint64_t turns_ ABSL_GUARDED_BY(mutex_) = 0;
   bool storing_ ABSL_GUARDED_BY(mutex_) = false;
   int threads_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -2,7 +2,6 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include "absl/synchronization/mutex.h"
 #include "controller/config/errors.h"
 #include "controller/frontend/grpc/errors.h"
+#include "controller/frontend/grpc/health.h"
 #include "controller/frontend/grpc/quota.h"
 #include "controller/frontend/grpc/stalls.h"
 #include "controller/frontend/grpc/unary_writes.h"
@@ -87,8 +87,8 @@ class GrpcStream final : public ReplyStream<Message> {
 
 class GrpcService final : public UnaryWrites::Method {
  public:
-  GrpcService(flowtier::Service& service, const Listener& listener)
-      : service_(service), listener_(listener) {}
+  GrpcService(flowtier::Service& service, const Listener& listener, Quota& quota)
+      : service_(service), listener_(listener), quota_(quota) {}
 
   std::unique_ptr<UnaryWrites> ServeWrites(grpc::ServerCompletionQueue& queue) {
     return std::make_unique<UnaryWrites>(service_, *this, queue, quota_,
@@ -222,17 +222,15 @@ class GrpcService final : public UnaryWrites::Method {
 
   flowtier::Service& service_;
   const Listener listener_;
+  Quota& quota_;
   Mutex gathering_;  // Guards no data. It is held while a list is gathered.
-  Quota quota_{{flowtier::Service::kMaxStreams, flowtier::Service::kMaxStreamedBytes},
-               kStalledAfter};
 };
 
 class GrpcServer final : public Server {
  public:
-  GrpcServer(Service& service, const Listener& listener) : service_(service, listener) {
+  GrpcServer(Service& service, const Listener& listener) : service_(service, listener, quota_) {
     // Some builds of Abseil look for a deadlock at each of gRPC's locks.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>>
@@ -259,20 +257,23 @@ class GrpcServer final : public Server {
                 grpc::ResourceQuota().SetMaxThreads(kMaxThreads).Resize(kMaxBufferedBytes))
             .SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads)
             .RegisterService(&service_)
+            .RegisterService(&health_)
             .BuildAndStart();
     if (Listening()) writes_ = service_.ServeWrites(*queue_);
   }
 
   ~GrpcServer() override {
     if (!Listening()) return;
-    server_->GetHealthCheckService()->Shutdown();
+    health_.StopServing();
     server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
   }
 
   bool Listening() const { return server_ != nullptr; }
 
  private:
+  Quota quota_{{Service::kMaxStreams, Service::kMaxStreamedBytes}, kStalledAfter};
   GrpcService service_;
+  Health health_{quota_};
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<UnaryWrites> writes_;

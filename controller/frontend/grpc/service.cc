@@ -18,9 +18,6 @@
 namespace flowtier {
 namespace {
 
-// How long a call that waits for something may take to notice that its caller has gone.
-constexpr absl::Duration kPatience = absl::Milliseconds(200);
-
 std::string RandomId() {
   std::random_device random;
   return absl::StrFormat("%08x%08x%08x%08x", random(), random(), random(), random());

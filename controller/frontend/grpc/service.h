@@ -34,6 +34,8 @@ class Service {
  public:
   static constexpr int kMaxRequestBytes = 64 << 20;
   // These are for each address, so that readers cannot use up what writers need.
+  // How long a call that waits for something may take to notice that its caller has gone.
+  static constexpr absl::Duration kPatience = absl::Milliseconds(200);
   static constexpr int kMaxWrites = 1280;
   static constexpr int64_t kParsedGrowth = 10;  // How much larger a write is once it is parsed.
   static constexpr int kMaxStreams = 512;

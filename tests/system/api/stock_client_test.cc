@@ -1,8 +1,9 @@
 // A client that knows nothing of flowtier can find the API and use it.
 
+#include <csignal>
 #include <string>
 
-#include "tests/lab/temp_dir.h"
+#include "absl/strings/match.h"
 #include "tests/system/harness/fixture.h"
 
 namespace flowtier {
@@ -32,20 +33,25 @@ TEST_F(StockClientTest, ReflectionIsEnoughToWriteARule) {
 }
 
 TEST_F(StockClientTest, HealthServiceAnswers) {
-  // Debian's gRPC serves it without describing it.
-  const lab::TempDir dir = Must(lab::TempDir::Create());
-  Must(os::WriteFile(dir.path() + "/health.proto", R"(
-      syntax = "proto3";
-      package grpc.health.v1;
-      message Request {}
-      message Response {
-        enum Status { UNKNOWN = 0; SERVING = 1; }
-        Status status = 1;
-      }
-      service Health { rpc Check(Request) returns (Response); })"));
-  EXPECT_THAT(Grpcurl({"-import-path", dir.path(), "-proto", "health.proto"},
-                      "grpc.health.v1.Health/Check"),
-              HasSubstr(R"("status": "SERVING")"));
+  const auto check = [&](const std::string& service) {
+    return switch_ns().Output({"grpcurl", "-plaintext", "-d", R"({"service": ")" + service + "\"}",
+                               "unix://" + testbed().daemon().socket_path(),
+                               "grpc.health.v1.Health/Check"});
+  };
+  EXPECT_THAT(Must(check("")), HasSubstr(R"("status": "SERVING")"));
+  EXPECT_THAT(Must(check("flowtier.v1.Switch")), HasSubstr(R"("status": "SERVING")"));
+  EXPECT_THAT(check("other").status().ToString(), HasSubstr("NotFound"));
+}
+
+TEST_F(StockClientTest, HealthWatchersHearThatTheDaemonStops) {
+  SpoilDaemon();
+  const os::Process watcher =
+      Must(switch_ns().Start({"grpcurl", "-plaintext", "unix://" + testbed().daemon().socket_path(),
+                              "grpc.health.v1.Health/Watch"}));
+  Eventually("it has the first answer",
+             [&] { return absl::StrContains(watcher.Stdout(), "SERVING"); });
+  Must(testbed().daemon().Stop(SIGTERM));
+  Eventually("it has the last", [&] { return absl::StrContains(watcher.Stdout(), "NOT_SERVING"); });
 }
 
 }  // namespace

@@ -140,6 +140,23 @@ TEST_F(SwitchInProcessTest, EachWriteOfABatchHasItsOwnFate) {
   });
 }
 
+// Or an agent that answers an event with a reconcile would find nothing to do.
+TEST_F(SwitchInProcessTest, WhoeverHearsOfAWriteSeesIt) {
+  WithSwitch([&](const Host& /*one*/, const Host& /*two*/) {
+    constexpr size_t kWrites = 1000;
+    const EventLog& log = switch_->Events().entities;
+    const uint64_t first = log.End();
+    const std::jthread writer([&] {
+      for (size_t i = 0; i < kWrites; ++i)
+        Put("a", absl::StrCat("table=1,priority=", i, " actions=drop"));
+    });
+    for (size_t heard = 0; heard < kWrites;) {
+      heard += log.Read(first + heard, kWrites, absl::Seconds(1)).value().size();
+      ASSERT_GE(switch_->GetConfig().CountRules(), heard);
+    }
+  });
+}
+
 TEST_F(SwitchInProcessTest, WritersReadersAndLearningLoseNoWriteAndNoPacket) {
   WithSwitch([&](const Host& one, const Host& two) {
     Put("base",

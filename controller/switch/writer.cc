@@ -385,11 +385,11 @@ void Writer::Publish(Batch& batch, StoreLock& store) {
     std::optional<WholeTables::Prepared>& whole_tables = batch.writes[0]->whole_tables;
     const auto on_published = [&] {
       dataplane->ConfirmedRevision() = batch.revision;
+      advance();  // Before any watcher hears of it.
       for (Attempt* write : batch.writes) {
         write->devices.reset();
         write->events->Log(*write->transaction, *dataplane, events_);
       }
-      advance();
       store.reset();
     };
     const auto on_revalidated = [&] {

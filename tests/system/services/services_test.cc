@@ -124,6 +124,7 @@ TEST_F(ServicesTest, TheSecurityGroupsDropForgedDiscoveryAndDhcp) {
     EXPECT_EQ(Exchange({{1, forged}}, 0), Frames());
   }
   EXPECT_EQ(Drops()["rule"], 4);
+  Eventually("the later fragment is dropped too", [&] { return Drops()["fragment"] == 1; });
 }
 
 TEST_F(ServicesTest, FragmentedPingsAndErrorsFindTheirWayBackThroughNat) {

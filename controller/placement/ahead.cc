@@ -73,6 +73,14 @@ class AheadFlows::Planner {
   Candidates candidates_;
 };
 
+// A table of filters may have hundreds of masks. Proving that no rule overlaps another then takes
+// long, and is in vain for all but the few masks that a port has room for.
+AheadFlows::Candidates AheadFlows::Plan(const RuleAtPort& source, bool refine,
+                                        Classifier::Overlaps& overlaps) const {
+  if (!masks_.Of(source.port).CouldSpare(source.rule->spec.match.mask, IdentifyingBits())) return {};
+  return Planner(pipeline_, source, refine, overlaps).Run();
+}
+
 bool AheadFlows::AnyRoom(PortId port) const {
   return tiers_.Any([&](const Tier& tier) { return AdmitsAtOnce(tier.RoomFor(port)); });
 }
@@ -115,7 +123,7 @@ size_t AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit,
     std::vector<Candidates> candidates;
     candidates.reserve(some.size());
     for (const auto [source, refine] : some) {
-      candidates.push_back(Planner(pipeline_, *source, refine, first_stage_overlaps).Run());
+      candidates.push_back(Plan(*source, refine, first_stage_overlaps));
     }
     return candidates;
   };
@@ -135,7 +143,7 @@ size_t AheadFlows::Make(absl::Span<const RuleAtPort> sources, Visit visit,
     for (size_t i = 0; i < some.size() && going; ++i) {
       const auto [source, refine] = some[i];
       if (!offer(*source, std::move(candidates[i])) && !refine && AnyRoom(source->port))
-        offer(*source, Planner(pipeline_, *source, /*refine=*/true, overlaps_).Run());
+        offer(*source, Plan(*source, /*refine=*/true, overlaps_));
       if (go_on()) continue;
       done = source - sources.data() + 1;
       return false;

@@ -44,6 +44,8 @@ class AheadFlows {
   using Candidates = absl::InlinedVector<Candidate, 1>;
   class Planner;
 
+  // Any thread may call it.
+  Candidates Plan(const RuleAtPort& source, bool refine, Classifier::Overlaps& overlaps) const;
   bool Complete(Candidate& candidate);
   bool AnyRoom(PortId port) const;
   bool Offloads(PortId port) const;

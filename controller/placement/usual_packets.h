@@ -24,21 +24,28 @@ inline absl::InlinedVector<int, 3> UsualValues(Field field, const FlowKey& key) 
           Meets(key, Prerequisite::kIpv4) ? int{IPPROTO_ICMP} : IPPROTO_ICMPV6};
 }
 
+// Those of addresses and ports, which have no usual value.
+inline const FlowKey& IdentifyingBits() {
+  static const FlowKey kBits = [] {
+    using enum Field;
+    FlowKey bits;
+    for (const Field field : {kEthSrc, kEthDst, kIpv4Src, kIpv4Dst, kIpv6Src, kIpv6Dst, kTpSrc, kTpDst})
+      bits |= Describe(field).Mask();
+    return bits;
+  }();
+  return kBits;
+}
+
 // Whether a flow would be for some made-up address or connection, rather than for the usual
 // packets.
 inline bool IsArbitrary(const Verdict& verdict, const FlowKey& region) {
-  using enum Field;
   if (verdict.IsStaged()) return true;
   if (verdict.dependencies &&
       (!verdict.dependencies->state.empty() || !verdict.dependencies->learned.empty()))
     return true;
   const FlowKey beyond = verdict.basis->consulted & ~region;
   if ((beyond.tun_id | beyond.tun_src) != 0) return true;
-  constexpr std::array kIdentifying = {kEthSrc,  kEthDst,  kIpv4Src, kIpv4Dst,
-                                       kIpv6Src, kIpv6Dst, kTpSrc,   kTpDst};
-  return beyond.Any() && std::ranges::any_of(kIdentifying, [&](Field field) {
-           return Describe(field).Get(beyond) != 0;
-         });
+  return (beyond & IdentifyingBits()).Any();
 }
 
 }  // namespace flowtier

@@ -7,6 +7,8 @@
 #include <optional>
 #include <utility>
 
+#include "absl/hash/hash.h"
+
 namespace flowtier {
 namespace {
 
@@ -14,6 +16,10 @@ constexpr std::array kTrieFields = {Field::kIpv4Dst, Field::kIpv4Src, Field::kIp
                                     Field::kIpv6Src, Field::kTpDst,   Field::kTpSrc};
 
 uint64_t HashOf(const FlowKey& key, const FlowKey& mask) { return key.Hash(mask, 1); }
+
+size_t HashOfMask(const Match& match) {
+  return match.metadata ? absl::HashOf(match.mask, match.metadata->mask) : absl::HashOf(match.mask);
+}
 
 PrefixTrie::Bits TrieBits(size_t trie, const FlowKey& key) {
   const FieldInfo& field = Describe(kTrieFields[trie]);
@@ -253,7 +259,10 @@ void Classifier::Insert(RulePtr rule) {
   const uint16_t priority = rule->spec.priority;
   const bool clause = rule->spec.IsClause();
   const size_t index = IndexOf(match, clause);
-  if (index == subtables_.size()) subtables_.emplace_back().Mutable() = NewSubtable(match, clause);
+  if (index == subtables_.size()) {
+    subtables_.push_back({{}, HashOfMask(match)});
+    subtables_.back().Mutable() = NewSubtable(match, clause);
+  }
   clauses_ += clause;
   with_metadata_ += static_cast<bool>(match.metadata);
   Subtable& subtable = subtables_[index].Mutable();
@@ -375,7 +384,9 @@ Classifier::Subtable Classifier::NewSubtable(const Match& match, bool clauses) {
 }
 
 size_t Classifier::IndexOf(const Match& match, bool clauses) const {
-  const auto fits = [&](const auto& it) { return it->Holds(match) && it->clauses == clauses; };
+  const auto fits = [&, hash = HashOfMask(match)](const HashedSubtable& it) {
+    return it.mask_hash == hash && it->Holds(match) && it->clauses == clauses;
+  };
   return std::ranges::find_if(subtables_, fits) - subtables_.begin();
 }
 

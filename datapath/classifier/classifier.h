@@ -126,6 +126,11 @@ class Classifier {
     Cow<absl::btree_map<uint16_t, uint32_t, std::greater<>>> priorities;
   };
 
+  // With the hash at hand, finding a mask among a thousand follows only one pointer.
+  struct HashedSubtable : Cow<Subtable> {
+    size_t mask_hash;
+  };
+
   class Search;
 
   // Whether a rule of this priority in `a` wins over one of that priority in `b`.
@@ -136,7 +141,7 @@ class Classifier {
   size_t IndexOf(const Match& match, bool clauses) const;
   void Reposition(size_t index);
 
-  std::vector<Cow<Subtable>> subtables_;  // By the best rule that each could hold.
+  std::vector<HashedSubtable> subtables_;  // By the best rule that each could hold.
   std::array<PrefixTrie, kTries> tries_;
   size_t size_ = 0;
   size_t clauses_ = 0;

@@ -62,6 +62,18 @@ std::shared_ptr<const FlowKey> MaskSet::Spare(const FlowKey& mask) {
   return Exactly(mask, kSpareMasks - 1);
 }
 
+bool MaskSet::CouldSpare(const FlowKey& mask, const FlowKey& bits) {
+  const MutexLock lock(mutex_);
+  if (masks_.size() < kSpareMasks) return true;
+  size_t others = 0;
+  for (const auto& weak : masks_) {
+    const auto held = weak.lock();
+    if (held != nullptr && held->Agrees(mask, bits)) return true;
+    others += held != nullptr && *held != ~FlowKey();
+  }
+  return others < kSpareMasks;
+}
+
 std::shared_ptr<const FlowKey> MaskSet::Restore(const FlowKey& mask) {
   return Exactly(mask, mask == ~FlowKey() ? kFieldMasks : kFieldMasks - 1);
 }

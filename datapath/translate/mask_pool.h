@@ -35,6 +35,9 @@ class MaskSet {
   // Just this mask, or null if that would leave traffic too few of its own.
   std::shared_ptr<const FlowKey> Spare(const FlowKey& mask);
 
+  // False if Spare would refuse every mask that has the same of these `bits`.
+  bool CouldSpare(const FlowKey& mask, const FlowKey& bits);
+
   // Just this mask, or null if there is no room for it.
   std::shared_ptr<const FlowKey> Restore(const FlowKey& mask);
 

@@ -51,6 +51,19 @@ TEST_F(AheadTest, RulesForAddressesArePlacedUnlessAHigherOneOverlaps) {
   EXPECT_EQ(FirstPacketsTier({.dst = "10.0.0.4"}), "user");
 }
 
+TEST_F(AheadTest, OnceSpareMasksRunOutOnlyRulesWithOneOfThoseArePlaced) {
+  AddHosts(2);
+  std::string rules;
+  for (int length = 24; length <= 30; ++length)
+    absl::StrAppend(&rules, "in_port=1,ip,nw_dst=10.", length, ".0.0/", length, " actions=2\n");
+  SetRules(rules);
+  EXPECT_EQ(Flows().size(), 6);
+  Write(Batch({Insert(RuleOf("in_port=1,ip,nw_dst=11.0.0.0/24 actions=2")),
+               Insert(RuleOf("in_port=1,ip,nw_dst=12.0.0.0/8 actions=2"))}));
+  EXPECT_EQ(FirstPacketsTier({.dst = "11.0.0.1"}), "xdp");
+  EXPECT_EQ(FirstPacketsTier({.dst = "12.0.0.1"}), "user");
+}
+
 TEST_F(AheadTest, EditsAndLaterTablesArePlacedForTheUsualPackets) {
   AddHosts(2);
   SetRules(

@@ -18,6 +18,7 @@ cc_library(
         "prefix_trie.h",
     ],
     deps = [
+        "//datapath/base:prefetch",
         "//datapath/model",
         "@system//:absl",
     ],

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
+#include "datapath/base/prefetch.h"
 
 namespace flowtier {
 namespace {
@@ -320,17 +321,21 @@ bool Classifier::MatchesOn(const MetadataKey& bits) const {
 }
 
 void Classifier::ForEach(const Match& match, absl::FunctionRef<void(const RulePtr&)> visit) const {
-  const auto visit_all = [&](uint64_t /*hash*/, const auto& rules) {
-    for (const RulePtr& rule : rules) {
-      if (match.Contains(rule->spec.match)) visit(rule);
-    }
+  std::vector<const RulePtr*> candidates;
+  const auto add = [&](uint64_t /*hash*/, const auto& rules) {
+    for (const RulePtr& rule : rules) candidates.push_back(&rule);
   };
   for (const Cow<Subtable>& subtable : subtables_) {
     if (subtable->Holds(match)) {
-      if (const auto* rules = subtable->rules.Find(subtable->RuleHash(match))) visit_all(0, *rules);
+      if (const auto* rules = subtable->rules.Find(subtable->RuleHash(match))) add(0, *rules);
     } else if (subtable->mask.Covers(match.mask)) {
-      subtable->rules.ForEach(visit_all);
+      subtable->rules.ForEach(add);
     }
+  }
+  // In the order of their hashes, each would be a wait for memory.
+  for (size_t next = kPrefetchDistance; const RulePtr* rule : candidates) {
+    if (next < candidates.size()) Prefetch(candidates[next++]->get());
+    if (match.Contains((*rule)->spec.match)) visit(*rule);
   }
 }
 

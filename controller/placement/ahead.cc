@@ -77,7 +77,8 @@ class AheadFlows::Planner {
 // long, and is in vain for all but the few masks that a port has room for.
 AheadFlows::Candidates AheadFlows::Plan(const RuleAtPort& source, bool refine,
                                         Classifier::Overlaps& overlaps) const {
-  if (!masks_.Of(source.port).CouldSpare(source.rule->spec.match.mask, IdentifyingBits())) return {};
+  if (!masks_.Of(source.port).CouldSpare(source.rule->spec.match.mask, IdentifyingBits()))
+    return {};
   return Planner(pipeline_, source, refine, overlaps).Run();
 }
 

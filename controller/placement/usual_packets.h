@@ -29,7 +29,8 @@ inline const FlowKey& IdentifyingBits() {
   static const FlowKey kBits = [] {
     using enum Field;
     FlowKey bits;
-    for (const Field field : {kEthSrc, kEthDst, kIpv4Src, kIpv4Dst, kIpv6Src, kIpv6Dst, kTpSrc, kTpDst})
+    for (const Field field :
+         {kEthSrc, kEthDst, kIpv4Src, kIpv4Dst, kIpv6Src, kIpv6Dst, kTpSrc, kTpDst})
       bits |= Describe(field).Mask();
     return bits;
   }();

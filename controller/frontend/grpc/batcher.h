@@ -31,6 +31,8 @@ class Batcher {
   using ServeBatch = std::function<void(std::vector<Call>, absl::FunctionRef<void()> stored)>;
 
   struct Limits {
+    // Of the calls that wait for a batch, and apart from those, of the calls that are alone.
+    size_t calls = 1280;
     size_t batch = 64;
     // For the rest of the batch before, once that is stored.
     Clock::duration patience = std::chrono::milliseconds(2);
@@ -54,16 +56,22 @@ class Batcher {
     while (threads_ > 0) ended_.wait(mutex_);
   }
 
-  void Add(Call call) {
+  // Both leave the call as it is, and are false, if there are too many of its kind.
+  bool Add(Call& call) {
     const MutexLock lock(mutex_);
+    if (for_batches_.size() == limits_.calls) return false;
     for_batches_.push_back(std::move(call));
     if (for_batches_.size() == 1) CallThread();
+    return true;
   }
 
-  void AddAlone(Call call) {
+  bool AddAlone(Call& call) {
     const MutexLock lock(mutex_);
+    if (alone_ == limits_.calls) return false;
+    ++alone_;
     for_alone_.push_back(std::move(call));
     CallThread();
+    return true;
   }
 
  private:
@@ -118,6 +126,7 @@ class Batcher {
     mutex_.unlock();
     serve_alone_(std::move(call));
     mutex_.lock();
+    --alone_;
     --serving_;
   }
 
@@ -153,6 +162,7 @@ class Batcher {
   uint64_t turns_ ABSL_GUARDED_BY(mutex_) = 0;
   bool storing_ ABSL_GUARDED_BY(mutex_) = false;
   int threads_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t alone_ ABSL_GUARDED_BY(mutex_) = 0;  // Waiting or being served.
   int serving_ ABSL_GUARDED_BY(mutex_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };

@@ -15,6 +15,9 @@ using ::testing::ElementsAre;
 
 using Stored = absl::FunctionRef<void()>;
 
+bool Add(Batcher<int>& batcher, int call) { return batcher.Add(call); }
+bool AddAlone(Batcher<int>& batcher, int call) { return batcher.AddAlone(call); }
+
 // It has no patience, so only the turn holds the next batch back.
 TEST(BatcherTest, WhatComesWhileOneBatchIsStoredIsTheNext) {
   std::latch begun(1);
@@ -28,15 +31,55 @@ TEST(BatcherTest, WhatComesWhileOneBatchIsStoredIsTheNext) {
       stored();
     };
     Batcher<int> batcher(serve, nullptr, {.batch = 3, .patience = {}});
-    batcher.Add(0);
+    Add(batcher, 0);
     begun.wait();
     for (int call = 1; call <= 4; ++call) {
-      batcher.Add(call);
+      Add(batcher, call);
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     added.count_down();
   }
   EXPECT_THAT(batches, ElementsAre(ElementsAre(0), ElementsAre(1, 2, 3), ElementsAre(4)));
+}
+
+TEST(BatcherTest, APatientBatchStartsWhenTheOneBeforeHasEnded) {
+  std::latch is_stored(1);
+  std::latch added(1);
+  std::vector<std::vector<int>> batches;
+  {
+    const auto serve = [&](const std::vector<int>& calls, Stored stored) {
+      stored();
+      if (calls[0] == 0) is_stored.count_down();
+      added.wait();
+      batches.push_back(calls);
+    };
+    Batcher<int> batcher(serve, nullptr, {.patience = std::chrono::hours(1)});
+    Add(batcher, 0);
+    is_stored.wait();
+    for (int call = 1; call <= 3; ++call) {
+      Add(batcher, call);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    added.count_down();
+  }
+  EXPECT_THAT(batches, ElementsAre(ElementsAre(0), ElementsAre(1, 2, 3)));
+}
+
+TEST(BatcherTest, EachKindOfCallHasALimitOfItsOwnUntilSomeHaveEnded) {
+  std::latch begun(1);
+  std::latch released(1);
+  const auto serve_batch = [&](const std::vector<int>& calls, Stored stored) {
+    if (calls[0] == 0) begun.count_down();
+    released.wait();
+    stored();
+  };
+  Batcher<int> batcher(serve_batch, [&](int /*call*/) { released.wait(); }, {.calls = 2});
+  for (int call = 0; call < 3; ++call) EXPECT_EQ(AddAlone(batcher, call), call < 2);
+  EXPECT_TRUE(Add(batcher, 0));
+  begun.wait();
+  for (int call = 1; call <= 3; ++call) EXPECT_EQ(Add(batcher, call), call < 3);
+  released.count_down();
+  while (!AddAlone(batcher, 4) || !Add(batcher, 5)) std::this_thread::yield();
 }
 
 // Each call ends only once all have begun.
@@ -55,7 +98,7 @@ TEST(BatcherTest, NoCallWaitsForOneThatTakesLong) {
     };
     Batcher<int> batcher(serve_batch, serve_alone, {.batch = 1});
     for (int call = 0; call < kCalls; ++call)
-      call % 50 == 0 ? batcher.Add(call) : batcher.AddAlone(call);
+      call % 50 == 0 ? Add(batcher, call) : AddAlone(batcher, call);
   }
   EXPECT_EQ(ended, kCalls);
 }
@@ -68,13 +111,13 @@ TEST(BatcherTest, EachCallOfManyThreadsIsServedOnce) {
       for (const int call : calls) ++served[call];
       stored();
     };
-    Batcher<int> batcher(serve_batch, [&](int call) { ++served[call]; });
+    Batcher<int> batcher(serve_batch, [&](int call) { ++served[call]; }, {.calls = kCalls});
     std::atomic<int> next = 0;
     std::vector<std::future<void>> callers(4);
     for (std::future<void>& caller : callers) {
       caller = std::async(std::launch::async, [&] {
         for (int call; (call = next++) < kCalls;)
-          call % 7 ? batcher.Add(call) : batcher.AddAlone(call);
+          call % 7 ? Add(batcher, call) : AddAlone(batcher, call);
       });
     }
   }

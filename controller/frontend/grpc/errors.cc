@@ -38,7 +38,7 @@ absl::Status TooManyStreams() {
 
 absl::Status TooManyWrites() {
   return Error(absl::StatusCode::kResourceExhausted, "LIMIT", "there are already ",
-               Service::kMaxWrites, " writes under way");
+               Service::kMaxWrites, " such writes under way");
 }
 
 absl::Status TooManyBytes() {

@@ -1,5 +1,6 @@
 #include "controller/frontend/grpc/health.h"
 
+#include "controller/config/errors.h"
 #include "controller/frontend/grpc/errors.h"
 #include "controller/frontend/grpc/service.h"
 #include "controller/frontend/grpc/stalls.h"
@@ -24,8 +25,10 @@ grpc::Status Health::Check(grpc::ServerContext* context, const Request* request,
 
 grpc::Status Health::Watch(grpc::ServerContext* context, const Request* request,
                            grpc::ServerWriter<Response>* writer) {
-  Quota::Loan loan(quota_, CancellerOf(*context));
-  if (!loan.Take({.streams = 1})) return Finish(context, TooManyStreams());
+  Quota::Loan loan(watches_, CancellerOf(*context));
+  if (!loan.Take({.streams = 1}))
+    return Finish(context, Error(absl::StatusCode::kResourceExhausted, "LIMIT",
+                                 "there are already ", kMaxWatches, " health watches"));
   const auto send = [&] {
     return loan.AwaitClient([&] { return writer->Write(Answer(*request)); });
   };

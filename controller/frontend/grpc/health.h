@@ -17,8 +17,7 @@ class Health final : public grpc::health::v1::Health::Service {
   using Request = grpc::health::v1::HealthCheckRequest;
   using Response = grpc::health::v1::HealthCheckResponse;
 
-  // Each watch takes a stream from the quota.
-  explicit Health(Quota& quota) : quota_(quota) {}
+  static constexpr int kMaxWatches = 256;
 
   grpc::Status Check(grpc::ServerContext* context, const Request* request,
                      Response* reply) override;
@@ -31,7 +30,8 @@ class Health final : public grpc::health::v1::Health::Service {
  private:
   Response Answer(const Request& request) const;
 
-  Quota& quota_;
+  // Apart from other streams, since a client sends nothing once its health watch has failed.
+  Quota watches_{{.streams = kMaxWatches}, absl::Seconds(2)};
   absl::Notification stopped_;
 };
 

@@ -31,7 +31,7 @@ constexpr int kMaxQuestionBytes = 1 << 20;
 // Each call but `Write` has a thread while it runs. Those that wait for their clients can have only
 // some of them, and gRPC itself refuses calls beyond the rest.
 constexpr int kMaxUnseenWaits = 256;
-constexpr int kMaxThreads = Service::kMaxStreams + kMaxUnseenWaits + 512;
+constexpr int kMaxThreads = Service::kMaxStreams + Health::kMaxWatches + kMaxUnseenWaits + 256;
 // Beyond so many, a thread ends with its call, and the next call must start one.
 constexpr int kMaxIdleThreads = 32;
 // Of messages on their way in or out. Beyond it, gRPC closes calls.
@@ -87,8 +87,8 @@ class GrpcStream final : public ReplyStream<Message> {
 
 class GrpcService final : public UnaryWrites::Method {
  public:
-  GrpcService(flowtier::Service& service, const Listener& listener, Quota& quota)
-      : service_(service), listener_(listener), quota_(quota) {}
+  GrpcService(flowtier::Service& service, const Listener& listener)
+      : service_(service), listener_(listener) {}
 
   std::unique_ptr<UnaryWrites> ServeWrites(grpc::ServerCompletionQueue& queue) {
     return std::make_unique<UnaryWrites>(service_, *this, queue, quota_,
@@ -222,13 +222,14 @@ class GrpcService final : public UnaryWrites::Method {
 
   flowtier::Service& service_;
   const Listener listener_;
-  Quota& quota_;
+  Quota quota_{{flowtier::Service::kMaxStreams, flowtier::Service::kMaxStreamedBytes},
+               kStalledAfter};
   Mutex gathering_;  // Guards no data. It is held while a list is gathered.
 };
 
 class GrpcServer final : public Server {
  public:
-  GrpcServer(Service& service, const Listener& listener) : service_(service, listener, quota_) {
+  GrpcServer(Service& service, const Listener& listener) : service_(service, listener) {
     // Some builds of Abseil look for a deadlock at each of gRPC's locks.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -271,9 +272,8 @@ class GrpcServer final : public Server {
   bool Listening() const { return server_ != nullptr; }
 
  private:
-  Quota quota_{{Service::kMaxStreams, Service::kMaxStreamedBytes}, kStalledAfter};
   GrpcService service_;
-  Health health_{quota_};
+  Health health_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<UnaryWrites> writes_;

@@ -33,11 +33,11 @@ class ReplyStream {
 class Service {
  public:
   static constexpr int kMaxRequestBytes = 64 << 20;
-  // These are for each address, so that readers cannot use up what writers need.
+  static constexpr int64_t kParsedGrowth = 10;  // How much larger a write is once it is parsed.
   // How long a call that waits for something may take to notice that its caller has gone.
   static constexpr absl::Duration kPatience = absl::Milliseconds(200);
-  static constexpr int kMaxWrites = 1280;
-  static constexpr int64_t kParsedGrowth = 10;  // How much larger a write is once it is parsed.
+  // These are for each address, so that readers cannot use up what writers need.
+  static constexpr int kMaxWrites = 1280;  // For batches, and as many others.
   static constexpr int kMaxStreams = 512;
   static constexpr int kMaxCallsPerConnection = 64;
   static constexpr int64_t kMaxStreamedBytes = int64_t{2} << 30;  // Of writes and lists under way.

@@ -16,7 +16,8 @@ namespace flowtier {
 namespace {
 
 constexpr size_t kMostBytesInBatch = 4096;  // Of one request.
-constexpr int kMostUnreadReplies = 256;     // Beyond that, the oldest one's call is ended.
+// Beyond so many, the oldest one's call is ended. All the writes under way may reply at once.
+constexpr int kMostUnreadReplies = 2 * Service::kMaxWrites;
 
 }  // namespace
 
@@ -56,7 +57,8 @@ UnaryWrites::UnaryWrites(Service& service, Method& method, grpc::ServerCompletio
                [this](CallPtr call) {
                  const absl::StatusOr<v1::WriteResponse> result = ServeAlone(*call);
                  Reply(std::move(call), result);
-               }),
+               },
+               {.calls = Service::kMaxWrites}),
       thread_(&UnaryWrites::Run, this) {
   AwaitCall();
 }
@@ -86,11 +88,15 @@ void UnaryWrites::AwaitCall() {
 
 void UnaryWrites::Start(CallPtr call) {
   if (const absl::Status status = Admit(*call); !status.ok()) return Reply(std::move(call), status);
-  call->ParseForBatch() ? batcher_.Add(std::move(call)) : batcher_.AddAlone(std::move(call));
+  if (!call->ParseForBatch()) return StartAlone(std::move(call));
+  if (!batcher_.Add(call)) Reply(std::move(call), TooManyWrites());
+}
+
+void UnaryWrites::StartAlone(CallPtr call) {
+  if (!batcher_.AddAlone(call)) Reply(std::move(call), TooManyWrites());
 }
 
 absl::Status UnaryWrites::Admit(Call& call) {
-  if (++under_way_ > Service::kMaxWrites) return TooManyWrites();
   if (!may_write_(call.context)) return ReadOnly();
   // It never waits for its client, so nothing cancels it.
   return call.loan.emplace(quota_, nullptr).Take({.bytes = call.ParsedSize()}) ? absl::OkStatus()
@@ -103,7 +109,7 @@ void UnaryWrites::ServeBatch(std::vector<CallPtr> calls, absl::FunctionRef<void(
   for (const CallPtr& call : calls) requests.push_back(call->request);
   const auto replies = service_.WriteTogether(requests, stored);
   for (size_t i = 0; i < calls.size(); ++i)
-    replies[i] ? Reply(std::move(calls[i]), *replies[i]) : batcher_.AddAlone(std::move(calls[i]));
+    replies[i] ? Reply(std::move(calls[i]), *replies[i]) : StartAlone(std::move(calls[i]));
 }
 
 absl::StatusOr<v1::WriteResponse> UnaryWrites::ServeAlone(Call& call) {
@@ -122,7 +128,6 @@ void UnaryWrites::Reply(CallPtr call, const absl::StatusOr<v1::WriteResponse>& r
                                           : Finish(&call->context, result.status());
   call->bytes.Clear();
   call->arena.Reset();
-  --under_way_;
   call->loan.emplace(unread_replies_, CancellerOf(call->context)).AwaitClientForGood();
   call->loan->Take({.streams = 1});  // There is always an older one to end.
   call->replied = true;

@@ -6,7 +6,6 @@
 #ifndef FLOWTIER_CONTROLLER_FRONTEND_GRPC_UNARY_WRITES_H_
 #define FLOWTIER_CONTROLLER_FRONTEND_GRPC_UNARY_WRITES_H_
 
-#include <atomic>
 #include <functional>
 #include <memory>
 #include <thread>
@@ -40,6 +39,7 @@ class UnaryWrites {
   void Run();
   void AwaitCall();
   void Start(CallPtr call);
+  void StartAlone(CallPtr call);
   absl::Status Admit(Call& call);
   void ServeBatch(std::vector<CallPtr> calls, absl::FunctionRef<void()> stored);
   absl::StatusOr<v1::WriteResponse> ServeAlone(Call& call);
@@ -51,7 +51,6 @@ class UnaryWrites {
   Quota& quota_;
   const MayWrite may_write_;
   Quota unread_replies_;
-  std::atomic<int> under_way_ = 0;
   Batcher<CallPtr> batcher_;
   std::jthread thread_;
 };

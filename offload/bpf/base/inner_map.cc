@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <future>
+#include <system_error>
 #include <thread>
 
 #include "datapath/base/posix.h"
@@ -13,7 +14,11 @@ namespace {
 
 absl::Status ChangeInnerMap(int outer, uint32_t index, bool fills, std::packaged_task<int()> call) {
   std::future<int> result = call.get_future();
-  std::thread(std::move(call)).detach();
+  try {
+    std::thread(std::move(call)).detach();
+  } catch (const std::system_error& error) {
+    return SystemError("start a thread to change a BPF map of maps", error.code().value());
+  }
   uint32_t id;
   while (result.wait_for(std::chrono::microseconds(20)) != std::future_status::ready) {
     if ((bpf_map_lookup_elem(outer, &index, &id) == 0) == fills) return absl::OkStatus();

@@ -154,6 +154,16 @@ TEST_F(AccessTest, RepliesThatNobodyReadsDoNotUseUpTheThreads) {
   }
 }
 
+TEST_F(AccessTest, WritesWhoseRepliesNobodyReadsKeepNoOtherOut) {
+  Start(kDefaults);
+  SpoilDaemon();
+  const std::shared_ptr<void> stalled = StalledCalls(address(), "/flowtier.v1.Switch/Write", 3000);
+  const v1::WriteRequest small = Batch({Upsert(RuleOf("arp actions=drop"))});
+  Eventually("they have all been served", [&] { return api().Write(small).ok(); });
+  SetRules("ip actions=drop");
+  Must(testbed().daemon().Stop(SIGTERM));
+}
+
 TEST_F(AccessTest, RequestThatIsTooLargeIsRefusedAndChangesNothing) {
   Start(kDefaults);
   const auto limits = Must(api().GetCapabilities()).limits();

@@ -11,6 +11,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <system_error>
@@ -32,7 +33,7 @@ class Batcher {
 
   struct Limits {
     // Of the calls that wait for a batch, and apart from those, of the calls that are alone.
-    size_t calls = 1280;
+    size_t calls = SIZE_MAX;
     size_t batch = 64;
     // For the rest of the batch before, once that is stored.
     Clock::duration patience = std::chrono::milliseconds(2);

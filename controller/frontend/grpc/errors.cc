@@ -31,15 +31,14 @@ absl::Status ReadOnly() {
       "this client may only read; use the daemon's --listen address, as one of any --tls-writers");
 }
 
-absl::Status TooManyStreams() {
-  return Error(absl::StatusCode::kResourceExhausted, "LIMIT", "there are already ",
-               Service::kMaxStreams, " streams open");
+absl::Status TooMany(int limit, absl::string_view what) {
+  return Error(absl::StatusCode::kResourceExhausted, "LIMIT", "there are already ", limit, " ",
+               what);
 }
 
-absl::Status TooManyWrites() {
-  return Error(absl::StatusCode::kResourceExhausted, "LIMIT", "there are already ",
-               Service::kMaxWrites, " such writes under way");
-}
+absl::Status TooManyStreams() { return TooMany(Service::kMaxStreams, "streams open"); }
+
+absl::Status TooManyWrites() { return TooMany(Service::kMaxWrites, "such writes under way"); }
 
 absl::Status TooManyBytes() {
   return Error(absl::StatusCode::kResourceExhausted, "LIMIT",

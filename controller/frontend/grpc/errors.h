@@ -13,6 +13,7 @@ namespace flowtier {
 grpc::Status Finish(grpc::ServerContext* context, const absl::Status& result);
 
 absl::Status ReadOnly();
+absl::Status TooMany(int limit, absl::string_view what);
 absl::Status TooManyStreams();
 absl::Status TooManyWrites();
 absl::Status TooManyBytes();

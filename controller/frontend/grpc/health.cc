@@ -1,6 +1,5 @@
 #include "controller/frontend/grpc/health.h"
 
-#include "controller/config/errors.h"
 #include "controller/frontend/grpc/errors.h"
 #include "controller/frontend/grpc/service.h"
 #include "controller/frontend/grpc/stalls.h"
@@ -26,9 +25,7 @@ grpc::Status Health::Check(grpc::ServerContext* context, const Request* request,
 grpc::Status Health::Watch(grpc::ServerContext* context, const Request* request,
                            grpc::ServerWriter<Response>* writer) {
   Quota::Loan loan(watches_, CancellerOf(*context));
-  if (!loan.Take({.streams = 1}))
-    return Finish(context, Error(absl::StatusCode::kResourceExhausted, "LIMIT",
-                                 "there are already ", kMaxWatches, " health watches"));
+  if (!loan.Take({.streams = 1})) return Finish(context, TooMany(kMaxWatches, "health watches"));
   const auto send = [&] {
     return loan.AwaitClient([&] { return writer->Write(Answer(*request)); });
   };

@@ -200,7 +200,7 @@ class GrpcService final : public UnaryWrites::Method {
 #undef STREAMING_CALL
 
  private:
-  bool MayWrite(const grpc::ServerContextBase& context) const {
+  bool MayWrite(const ServerContext& context) const {
     if (listener_.read_only) return false;
     if (!listener_.tls || listener_.tls->writers.empty()) return true;
     // Its alternative names or, if it has none, its common name.

@@ -199,6 +199,7 @@ absl::StatusOr<v1::WriteResponse> Service::Write(const v1::WriteRequest& first,
 
 bool Service::SuitsBatch(const v1::WriteRequest& request) {
   return !request.has_reconcile() && !request.validate_only() &&
+         Switch::Check(DecodeKnownOptions(request)).ok() &&
          std::ranges::all_of(request.updates(), [](const v1::Update& update) {
            return update.upsert().has_rule() || update.insert().has_rule() ||
                   update.delete_().has_rule();
@@ -213,20 +214,18 @@ std::vector<std::optional<absl::StatusOr<v1::WriteResponse>>> Service::WriteToge
     }
     const v1::WriteRequest* request;
     WriteOptions options;
-    size_t index;
   };
   std::vector<Decoded> decoded;
-  for (size_t i = 0; i < requests.size(); ++i) {
-    WriteOptions options = DecodeKnownOptions(*requests[i]);
-    if (Switch::Check(options).ok()) decoded.push_back({requests[i], std::move(options), i});
-  }
+  decoded.reserve(requests.size());
+  for (const v1::WriteRequest* request : requests)
+    decoded.push_back({request, DecodeKnownOptions(*request)});
   std::vector<Writer::Request> writes;
   writes.reserve(decoded.size());
   for (const Decoded& write : decoded) writes.push_back({write.options, write});
 
-  std::vector<std::optional<absl::StatusOr<v1::WriteResponse>>> replies(requests.size());
-  for (auto write = decoded.begin(); const auto& result : switch_.WriteTogether(writes, stored)) {
-    auto& reply = replies[write++->index];
+  std::vector<std::optional<absl::StatusOr<v1::WriteResponse>>> replies;
+  for (const auto& result : switch_.WriteTogether(writes, stored)) {
+    auto& reply = replies.emplace_back();
     if (result) result->ok() ? reply = Encode(**result) : reply = result->status();
   }
   return replies;

@@ -8,13 +8,8 @@ FlowSummary FlowSummary::Of(const Flow& flow, const Pipeline& pipeline) {
   const Verdict& verdict = flow.verdict;
   const Basis& basis = *verdict.basis;
   FlowSummary summary;
-  summary.WithTables(basis.tables).WithPort(flow.InPort());
-  for (const Step& step : verdict.steps) {
-    summary.WithPort(step.port);
-    if (step.encap) summary.WithPort(step.encap->underlay);
-  }
-  for (const auto& [from, to] : verdict.dependencies.OrDefault().patches)
-    summary.WithPort(from).WithPort(to);
+  summary.WithTables(basis.tables);
+  flow.ForEachPort([&](PortId port) { summary.WithPort(port); });
   if (const Pipeline::Port* port = pipeline.FindPort(flow.InPort());
       port != nullptr && !basis.crosses_bridges) {
     summary.WithBridge(*port->bridge);

@@ -14,6 +14,7 @@ cc_library(
     ],
     hdrs = [
         "flow_table.h",
+        "port_index.h",
         "recovery.h",
         "stage_graph.h",
         "summary_table.h",

@@ -101,9 +101,11 @@ void FlowTable::SetFlow(Record& record, FlowPtr flow) {
     for (const Dependency& dependency : record.flow->verdict.dependencies->state)
       by_dependency_.erase({dependency.key, &record});
   }
+  if (record.flow != nullptr) by_port_.Remove(record.id, *record.flow);
   summaries_.Set(record.id, flow != nullptr ? FlowSummary::Of(*flow, *pipeline_) : FlowSummary());
   if (flow == nullptr) return;
   record.flow = std::move(flow);
+  by_port_.Add(record.id, *record.flow);
   const Verdict& verdict = record.flow->verdict;
   if (!verdict.IsStaged() && !verdict.IsFlattened()) rewritten_ |= verdict.basis->rewritten;
   if (!verdict.dependencies) return;

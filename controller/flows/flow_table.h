@@ -23,6 +23,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "controller/config/impact.h"
+#include "controller/flows/port_index.h"
 #include "controller/flows/recovery.h"
 #include "controller/flows/stage_graph.h"
 #include "controller/flows/summary_table.h"
@@ -89,7 +90,7 @@ class FlowTable {
 
   // Brings the counters up to date, or without `wait` those of filters only soon. Yields.
   void Harvest(absl::Time now, bool wait = true);
-  // The same for these ports' own, by the flows that may use them.
+  // The same for these ports' own, by the flows that use them.
   void HarvestPorts(absl::Span<const PortId> ports, absl::Time now, bool wait);
 
   // Makes a flattened flow for the connection of each packet, if a tier without stages would take
@@ -194,6 +195,7 @@ class FlowTable {
   Placer placer_;
   Slab<Record> records_;
   SummaryTable summaries_;
+  PortIndex by_port_;
   absl::flat_hash_set<Record*, ByMatch, ByMatch> by_match_;
   absl::btree_set<std::pair<DependencyKey, Record*>> by_dependency_;
   StageGraph<Record> stages_;

@@ -97,6 +97,30 @@ TEST_F(FlowTableTest, NewFlowGoesToTheFastestTierThatAcceptsItUnlessPinned) {
   EXPECT_EQ(TierOf(2), kTc);
 }
 
+TEST_F(FlowTableTest, HarvestOfAPortReadsOnlyTheFlowsThatUseItNow) {
+  Write({"udp,tp_dst=1 actions=output:2", "udp,tp_dst=2 actions=output:3"});
+  Miss(1);
+  Miss(2);
+  const auto harvest = [&](int port) {
+    flows_.HarvestPorts({TestPortId(port)}, now_, /*wait=*/true);
+    return counters_.Port(TestPortId(port)).sent_packets;
+  };
+  ResidentFor(kXdp, 1).unread = {5, 500};
+  ResidentFor(kXdp, 2).unread = {7, 700};
+  EXPECT_EQ(harvest(2), 5);
+  EXPECT_EQ(ResidentFor(kXdp, 2).unread.packets, 7);
+  EXPECT_EQ(harvest(3), 7);
+
+  // The new flow may have the id of the one that has gone.
+  Write({"udp,tp_dst=1 actions=output:3", "udp,tp_dst=2 actions=output:3"});
+  Round();
+  Miss(1);
+  ResidentFor(kXdp, 1).unread = {2, 200};
+  EXPECT_EQ(harvest(2), 5);
+  EXPECT_EQ(ResidentFor(kXdp, 1).unread.packets, 2);
+  EXPECT_EQ(harvest(3), 9);
+}
+
 TEST_F(FlowTableTest, FlowRunsInSoftwareUntilASlowTierHasItAndCountsExactlyAcrossTheMove) {
   Allow({kHw, kXdp});
   Fake(kHw).slow = true;

@@ -135,18 +135,28 @@ void FlowTable::Harvest(absl::Time now, bool wait) {
   Collect(now, [](const Record& /*record*/) {});
 }
 
+// A flower tier's counters are read all together, and so only if it has one of these flows.
 void FlowTable::HarvestPorts(absl::Span<const PortId> ports, absl::Time now, bool wait) {
-  ReadTiersCounters(wait);
+  Adopt(now);
+  const std::vector<Id> ids = by_port_.Find(ports, [&] { lock_.Yield(); });
+  bool has_read = !mover_.Still();
+  if (has_read) ReadTiersCounters(wait);
   BeginHarvest(now);
-  std::vector<FlowSummary> patterns;
-  for (const PortId port : ports) patterns.emplace_back().WithPort(port);
+  std::vector<Id> polled;
   size_t uncommitted = 0;
-  InSlices(summaries_.Find(patterns, [&] { lock_.Yield(); }),
-           [&](const std::vector<Record*>& records) {
-             for (Record* record : records) Harvest(*record, now);
-             if ((uncommitted += records.size()) % kMostUncommitted < records.size())
-               commit_counts_();
-           });
+  const auto harvest = [&](const std::vector<Record*>& records) {
+    for (Record* record : records) {
+      if (!has_read && TraitsOf(record->tier).polls_counters) polled.push_back(record->id);
+      Harvest(*record, now);
+    }
+    if ((uncommitted += records.size()) % kMostUncommitted < records.size()) commit_counts_();
+  };
+  InSlices(ids, harvest);
+  if (!polled.empty()) {
+    ReadTiersCounters(wait);
+    has_read = true;
+    InSlices(polled, harvest);
+  }
   commit_counts_();
 }
 

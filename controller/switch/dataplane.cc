@@ -156,13 +156,12 @@ void Dataplane::Harvest(absl::Time now) {
 }
 
 void Dataplane::HarvestPorts(absl::FunctionRef<bool(const PortConfig&)> wanted, absl::Time now) {
-  constexpr size_t kMostToSearchFor = 16;  // More are likely to be those of most flows.
   std::vector<PortId> ports;
   for (const auto& [name, port] : *config_.ports) {
     if (wanted(port)) ports.push_back(port.id);
   }
   if (ports.empty()) return;
-  if (ports.size() > kMostToSearchFor || ports.size() == config_.ports->size()) return Harvest(now);
+  if (ports.size() == config_.ports->size()) return Harvest(now);
   stats_->HarvestOldTables();
   whole_tables_.Harvest();
   flows_.HarvestPorts(ports, now, /*wait=*/!backend_->InDriver());

@@ -186,6 +186,19 @@ struct Flow {
   PortId InPort() const { return PortId{ntohs(key.in_port)}; }
 
   std::optional<TierKind> Pin() const { return verdict.Pin(); }
+
+  // Visits the ports that its packets come from, cross or leave by, some of them more than once.
+  void ForEachPort(auto visit) const {
+    visit(InPort());
+    for (const Step& step : verdict.steps) {
+      if (step.port != PortId{}) visit(step.port);
+      if (step.encap && step.encap->underlay != PortId{}) visit(step.encap->underlay);
+    }
+    for (const auto& [from, to] : verdict.dependencies.OrDefault().patches) {
+      visit(from);
+      visit(to);
+    }
+  }
 };
 
 using FlowPtr = std::shared_ptr<const Flow>;

@@ -14,7 +14,7 @@ cc_binary(
         "ports.cc",
         "site.cc",
         "site.h",
-        "writes.cc",
+        "small_calls.cc",
     ],
     data = [
         "//controller:flowtierd",

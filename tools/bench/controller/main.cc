@@ -13,12 +13,10 @@
 int main(int argc, char** argv) {
   namespace bench = flowtier::bench;
   const std::map<std::string, absl::Status (*)(const bench::Sizes&)> measures = {
-      {"delays", bench::MeasureDelays},
-      {"floods", bench::MeasureFloods},
-      {"clients", bench::MeasureClients},
-      {"pipeline", bench::MeasurePipeline},
-      {"ports", bench::MeasurePorts}};
-  std::vector<std::string> chosen = {"delays", "floods", "clients", "pipeline", "ports"};
+      {"delays", bench::MeasureDelays},   {"floods", bench::MeasureFloods},
+      {"clients", bench::MeasureClients}, {"pipeline", bench::MeasurePipeline},
+      {"lists", bench::MeasureLists},     {"ports", bench::MeasurePorts}};
+  std::vector<std::string> chosen = {"delays", "floods", "clients", "pipeline", "lists", "ports"};
   bench::Sizes sizes;
   CLI::App app(
       "Times flowtierd's controller. Needs root. $FLOWTIERD chooses another daemon than the one "

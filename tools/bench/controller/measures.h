@@ -19,6 +19,7 @@ absl::Status MeasureDelays(const Sizes& sizes);
 absl::Status MeasureFloods(const Sizes& sizes);
 absl::Status MeasureClients(const Sizes& sizes);
 absl::Status MeasurePipeline(const Sizes& sizes);
+absl::Status MeasureLists(const Sizes& sizes);
 absl::Status MeasurePorts(const Sizes& sizes);
 
 }  // namespace flowtier::bench

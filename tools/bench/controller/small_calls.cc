@@ -1,4 +1,4 @@
-// Small writes: from many clients at once, and to a long pipeline that has many flows.
+// Small calls: from many clients at once, and beside a long pipeline that has many flows.
 
 #include <future>
 #include <iostream>
@@ -45,6 +45,7 @@ absl::StatusOr<double> WritesPerSecond(const Site& site, int clients) {
 // As OVN's. The first tables put the network and both logical ports in registers, and the rest
 // match on those alone.
 constexpr int kTables = 40;
+constexpr size_t kRules = 100'000;
 constexpr int kNetworks = 20;
 constexpr int kPortsEach = 50;  // Each sends to all of its network.
 constexpr int kLogicalPorts = kNetworks * kPortsEach;
@@ -105,7 +106,6 @@ absl::Status MeasureClients(const Sizes& sizes) {
 }
 
 absl::Status MeasurePipeline(const Sizes& sizes) {
-  constexpr size_t kRules = 100'000;
   ASSIGN_OR_RETURN(const std::unique_ptr<Site> site, Site::Start());
   ASSIGN_OR_RETURN(const std::vector<lab::FrameSocket> hosts, site->AddHosts("own", 2));
   RETURN_IF_ERROR(PutRules(site->Api(), "own", LongPipeline(kRules)));
@@ -126,6 +126,38 @@ absl::Status MeasurePipeline(const Sizes& sizes) {
       "translated again.\n",
       status.rules(), kTables, Summary(times), flows, kPortsEach,
       static_cast<double>(status.revalidations()) / times.size());
+  return absl::OkStatus();
+}
+
+absl::Status MeasureLists(const Sizes& sizes) {
+  constexpr int kListed = 100;
+  const auto list = [](const Site& site, std::vector<double>& medians) {
+    v1::ListPortsRequest request;
+    request.mutable_selector()->set_bridge("listed");
+    std::vector<double> times;
+    for (int i = 0; i < 50; ++i)
+      RETURN_IF_ERROR(Time(times, [&] { return site.Api().ListPorts(request).status(); }));
+    medians.push_back(Median(times));
+    return absl::OkStatus();
+  };
+  ASSIGN_OR_RETURN(const std::unique_ptr<Site> empty, Site::Start());
+  ASSIGN_OR_RETURN(const std::unique_ptr<Site> full, Site::Start());
+  RETURN_IF_ERROR(empty->AddHosts("listed", kListed).status());
+  RETURN_IF_ERROR(full->AddHosts("listed", kListed).status());
+  ASSIGN_OR_RETURN(const std::vector<lab::FrameSocket> hosts, full->AddHosts("own", 2));
+  RETURN_IF_ERROR(PutRules(full->Api(), "own", LongPipeline(kRules)));
+  std::vector<double> alone;
+  std::vector<double> beside;
+  uint64_t flows = 0;
+  for (int round = 0; round < sizes.rounds; ++round) {
+    ASSIGN_OR_RETURN(flows, SendEachFlowsPacket(*full, hosts));
+    RETURN_IF_ERROR(list(*empty, alone));
+    RETURN_IF_ERROR(list(*full, beside));
+  }
+  std::cout << absl::StreamFormat(
+      "Beside another bridge's %d flows, %d ports are listed with their counters in %s ms, which "
+      "is %s of the time without.\n",
+      flows, kListed, Summary(beside), Summary(Ratios(beside, alone)));
   return absl::OkStatus();
 }
 

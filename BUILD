@@ -10,5 +10,8 @@ filegroup(
         "CHANGELOG.md",
         "README.md",
     ] + glob(["docs/*"]),
-    visibility = ["//packaging:__pkg__"],
+    visibility = [
+        "//packaging:__pkg__",
+        "//tests/openvswitch:__pkg__",
+    ],
 )

@@ -7,11 +7,11 @@ CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/flowtier
 BUILD_PACKAGES=(
   bazel-bootstrap g++ lld-19 pkg-config clang-19 bpftool dpkg-dev
   libabsl-dev libbpf-dev libcli11-dev libgrpc++-dev libmnl-dev libnl-3-dev libnl-route-3-dev
-  libprotobuf-dev libspdlog-dev libsqlite3-dev libsystemd-dev libxdp-dev prometheus-cpp-dev
+  libprotobuf-dev libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libxdp-dev prometheus-cpp-dev
   nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc
   ethtool iproute2 iputils-ping
 )
-# The last line is what the unpacked Open vSwitch links against.
+# The last line is what the unpacked Open vSwitch and OVN link against.
 TEST_PACKAGES=(
   gnuplot-nox groff-base libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev nftables openssl
   python3 python3-venv socat tcpdump
@@ -168,6 +168,32 @@ set_up_openvswitch() {
   export OVS_SCHEMA=$usr/share/openvswitch/vswitch.ovsschema
 }
 
+set_up_ovn() {
+  set_up_openvswitch
+  cached ovn unpack_packages busybox ovn-central ovn-common ovn-host
+  link_into_path "$CACHE"/ovn/usr/bin/ovn-{appctl,controller,nbctl,northd,sbctl}
+  ln -sf "$CACHE/ovn/bin/busybox" "$CACHE/bin/udhcpc"
+}
+
+unpack_openvswitch_suite() {
+  unpack_packages netcat-openbsd openvswitch-source
+  tar --extract --file usr/src/openvswitch/openvswitch.tar.gz
+}
+
+# For the tests that only `--all` runs.
+set_up_openvswitch_suite() {
+  install_packages curl libbsd0 wget
+  cached openvswitch-suite unpack_openvswitch_suite
+  link_into_path "$CACHE/openvswitch-suite/bin/nc.openbsd"
+}
+
+set_up_controllers() {
+  cached mininet unpack_packages mininet
+  link_into_path "$CACHE/mininet/usr/bin/mnexec"
+  make_environment "$CACHE/controllers" "$ROOT/tests/openvswitch/requirements.txt"
+  link_into_path "$CACHE/controllers/bin/osken-manager"
+}
+
 # go_tool NAME MODULE: puts a Go program on PATH, from conda-forge or else from source.
 go_tool() {
   local name=$1 module=$2
@@ -184,18 +210,24 @@ go_tool() {
     GOBIN=$CACHE/bin CGO_ENABLED=0 go install "$module" >&2
 }
 
-# An environment cannot be moved, so it is made in its place. `flowtier-python` runs it.
+# make_environment HOME REQUIREMENTS: one of Python's cannot be moved, so it is made in its place.
+make_environment() {
+  cmp --silent "$2" "$1/requirements.txt" && return
+  note "installing Python packages into $1"
+  /usr/bin/python3 -m venv --clear "$1" >&2 || die "cannot make $1"
+  "$1/bin/pip" install --quiet --requirement "$2" >&2 || die "cannot fill $1"
+  cp "$2" "$1/requirements.txt"
+}
+
+# `flowtier-python` runs it.
 set_up_python() {
-  local requirements=$ROOT/tools/python/requirements.txt home=$CACHE/python
-  cmp --silent "$requirements" "$home/requirements.txt" && return
-  note "installing Python's tools into $home"
-  /usr/bin/python3 -m venv --clear "$home" >&2 || die "cannot make $home"
-  "$home/bin/pip" install --quiet --requirement "$requirements" >&2 || die "cannot fill $home"
+  local home=$CACHE/python
+  make_environment "$home" "$ROOT/tools/python/requirements.txt"
+  [[ ! -x $home/bin/flowtier-python ]] || return 0
   # shellcheck disable=SC2016
   printf '#!/bin/sh\nPATH="%s:$PATH" exec python3 "$@"\n' "$home/bin" >"$home/bin/flowtier-python"
   chmod +x "$home/bin/flowtier-python"
   link_into_path "$home/bin/flowtier-python"
-  cp "$requirements" "$home/"
 }
 
 set_up_test_tools() {
@@ -203,7 +235,8 @@ set_up_test_tools() {
   cached cni unpack_packages containernetworking-plugins
   link_into_path "$CACHE/cni/usr/lib/cni/host-local"
   go_tool cnitool "$CNITOOL_MODULE" || note "cannot get cnitool, which the CNI tests need"
-  set_up_openvswitch
+  set_up_ovn
+  set_up_controllers
   cached prometheus unpack_packages prometheus
   link_into_path "$CACHE/prometheus/usr/bin/promtool"
   go_tool grpcurl "$GRPCURL_MODULE" || note "cannot get grpcurl, which one test needs"

@@ -56,6 +56,7 @@ _LIBRARIES = {
     "libnl": _library("libnl-route-3-dev", ["libnl-3.0", "libnl-route-3.0"]),
     "libxdp": _library("libxdp-dev", ["libxdp"], link = False),
     "libxdp_sockets": _library("libxdp-dev", ["libxdp"]),
+    "openssl": _library("libssl-dev", ["openssl"]),
     "prometheus": _library("prometheus-cpp-dev", ["prometheus-cpp-core", "prometheus-cpp-pull"]),
     "protobuf": _library("libprotobuf-dev", ["protobuf"]),
     "spdlog": _library("libspdlog-dev", ["spdlog"]),

@@ -61,8 +61,11 @@ struct ft_key {
       __u8 ipv6_src[16];  // Also ARP's sender MAC.
       __u8 ipv6_dst[16];  // Also ARP's target MAC.
 
-      __be32 tun_id;   // Of the tunnel that it came in by. Rules see these as metadata.
-      __be32 tun_src;  // Zero over IPv6.
+      __be32 tun_id;  // Of the tunnel that it came in by. Rules see these as metadata.
+      union {
+        __be32 tun_src;     // Zero over IPv6.
+        __be32 tun_option;  // In its place, for a port that has a `geneve_option`.
+      };
     };
 
     // For the stages after the first (shared/stage.h).
@@ -148,6 +151,7 @@ enum ft_port_flag {
   FT_PORT_XDP_MULTI_BUFFER = 1 << 12,    // XDP can send it a frame that is in several buffers.
   FT_PORT_FLOWER_TRANSPORT = 1 << 13,    // It has `tc` flows of that ft_flower_class.
   FT_PORT_SKIPS_STACK = 1 << 14,  // It is a tunnel whose outer packets the host need not see.
+  FT_PORT_UDP_TUNNEL = 1 << 15,
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.
@@ -184,6 +188,7 @@ struct ft_port {
   __u64 mac;           // In its first six bytes.
   __u64 peer_mac;
   union ft_whole whole;
+  __be32 geneve_option;  // The header of the one that it understands. Zero if there is none.
 } __attribute__((aligned(64)));
 
 // ---- Tunnels -----------------------------------------------------------------------------------
@@ -198,6 +203,7 @@ enum {
   FT_VXLAN_HAS_KEY = 0x08000000,
   FT_VXLAN_OVER_IPV4 = 14 + 20 + 8 + 8,
   FT_VXLAN_OVER_IPV6 = 14 + 40 + 8 + 8,
+  FT_GENEVE_OPTION_BYTES = 8,  // Of a port's own, with its header.
 };
 
 // What a packet's outer headers say, or are to. IPv4 addresses are mapped into IPv6.
@@ -205,7 +211,7 @@ struct ft_tunnel {
   __be32 remote[4];
   __be32 local[4];
   __u32 key;
-  __u32 checksum;  // Whether to send one.
+  __be32 option;  // The data of the port's Geneve option. If it is zero, there is none.
 };
 
 // A packet belongs to the first port that it finds, with none of these, then each, then both.
@@ -255,7 +261,8 @@ enum ft_step_flag {
   FT_CHANGES_CHECKSUM = 1 << 3,  // Rewrites addresses or ports.
   FT_FALL_THROUGH = 1 << 4,      // The last step, to the host, with no edit in it or before it.
   FT_ENCAPSULATES = 1 << 5,
-  FT_NOT_BACK = 1 << 6,  // It sends nothing to the port that the packet came in by.
+  FT_NOT_BACK = 1 << 6,       // It sends nothing to the port that the packet came in by.
+  FT_CHECKS_LENGTH = 1 << 7,  // The rules treat frames that are longer than `longest` otherwise.
 };
 
 enum ft_edit {
@@ -291,18 +298,19 @@ struct ft_step {
   __u8 segment_flags;  // With FT_PER_SEGMENT, which they are.
   __u8 ttl_keep;
   __u8 ttl_set;
-  __u16 longest;  // With FT_ENCAPSULATES, of the frames that all its tunnels take.
+  __u16 longest;  // Of the frames that it takes, with FT_ENCAPSULATES or FT_CHECKS_LENGTH.
   struct ft_patch ip_first_word;
   __be16 vlans[FT_MAX_VLANS];  // TCIs, perhaps with FT_PUSH_8021AD. Pushed in this order.
   struct ft_patch eth[3];      // The patches from here on can take action data.
   struct ft_patch ports;
   struct ft_patch addresses[8];  // Source then destination: two for IPv4, eight for IPv6.
-  __u32 index : 28;              // Of a tunnel's ft_encap among the steps, or of a stage.
-  __u32 tuple_from : 4;          // With FT_EDIT_TUPLE, that stage's depth.
+  __u32 index : 28;      // Of a tunnel's ft_encap among the steps, or of a stage. Or a queue.
+  __u32 tuple_from : 4;  // With FT_EDIT_TUPLE, that stage's depth.
 };
 
 struct ft_encap {
-  __u32 longest;   // Of the frames that it takes whole.
+  __u16 longest;  // Of the frames that it takes whole.
+  __u16 queue;
   __u16 underlay;  // The port to send to, with `headers`.
   __u8 target;
   __u8 ipv6 : 1;
@@ -310,6 +318,11 @@ struct ft_encap {
   struct ft_tunnel tunnel;
   __u64 headers[10];  // With no lengths or source port, and IPv4's checksum so.
 };
+
+// The priority that takes a packet to class 1:(QUEUE + 1) of the egress device's qdisc.
+static inline __attribute__((always_inline)) __u32 ft_queue_priority(__u32 queue) {
+  return 0x10000 + queue + 1;
+}
 
 // ---- Meters ------------------------------------------------------------------------------------
 
@@ -484,8 +497,9 @@ static inline __attribute__((always_inline)) __u32 ft_punt_stream(__u32 queue, i
 // a tunnel, an ft_tunnel comes between them.
 struct ft_punt_trailer {
   __u32 cookie;
-  __u16 port;
-  __u16 target;
+  __u16 port : 12;
+  __u16 target : 4;
+  __u16 queue;
 };
 
 // Set once, before the programs load.

@@ -13,8 +13,11 @@
 #include "bpf/capture.h"
 #include "bpf/tunnels.h"
 
-__noinline int ft_prepend_tunnel(struct __sk_buff* skb) {
+__noinline int ft_prepend_tunnel(struct __sk_buff* skb, __u32 port_id) {
+  const struct ft_context* context = ft_own_context();
+  if (!context) return false;
   struct ft_tunnel tunnel = {};
+  if (ft_port_at(port_id)->geneve_option) tunnel.option = context->arrived.tun_option;
   return ft_get_tunnel(skb, &tunnel) && !bpf_skb_change_head(skb, sizeof(tunnel), 0) &&
          !bpf_skb_store_bytes(skb, 0, &tunnel, sizeof(tunnel), 0);
 }
@@ -37,7 +40,8 @@ static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const s
     prefix.vlan_tci = bpf_htons(skb->vlan_tci);
   }
   prefix.tunnel = !!(port->flags & FT_PORT_TUNNEL);
-  if ((prefix.tunnel && !ft_prepend_tunnel(skb)) || bpf_skb_change_head(skb, sizeof(prefix), 0) ||
+  if ((prefix.tunnel && !ft_prepend_tunnel(skb, port_id)) ||
+      bpf_skb_change_head(skb, sizeof(prefix), 0) ||
       bpf_skb_store_bytes(skb, 0, &prefix, sizeof(prefix), 0)) {
     ft_count(FT_DROP_PUNT_FAILED, packets);
     return TC_ACT_SHOT;
@@ -94,11 +98,11 @@ static __always_inline bool ft_strip_trailer(struct __sk_buff* skb) {
   return !bpf_skb_change_tail(skb, skb->len - sizeof(struct ft_punt_trailer), 0);
 }
 
-static __always_inline bool ft_take_tunnel(struct __sk_buff* skb) {
+static __always_inline bool ft_take_tunnel(struct __sk_buff* skb, __u32 port_id) {
   struct ft_tunnel tunnel;
   const __u32 length = skb->len - sizeof(tunnel);
   return !bpf_skb_load_bytes(skb, length, &tunnel, sizeof(tunnel)) &&
-         !bpf_skb_change_tail(skb, length, 0) && ft_set_tunnel(skb, &tunnel);
+         !bpf_skb_change_tail(skb, length, 0) && ft_set_tunnel(skb, &tunnel, port_id);
 }
 
 // On the kernel's end.
@@ -114,7 +118,7 @@ int ft_punt_return(struct __sk_buff* skb) {
   const bool to_host = trailer.target == FT_TARGET_HOST;
   const bool keep_trailer = to_host && port->flags & FT_PORT_XDP_GENERIC;
   if ((!keep_trailer && !ft_strip_trailer(skb)) ||
-      (trailer.target == FT_TARGET_TUNNEL && !ft_take_tunnel(skb))) {
+      (trailer.target == FT_TARGET_TUNNEL && !ft_take_tunnel(skb, trailer.port))) {
     ft_count(FT_DROP_SEND_FAILED, 1);
     return TC_ACT_SHOT;
   }
@@ -123,6 +127,7 @@ int ft_punt_return(struct __sk_buff* skb) {
   }
   // The egress device would choose its queue by this, which differs between a worker's two sockets.
   skb->queue_mapping = 0;
+  if (trailer.queue) skb->priority = ft_queue_priority(trailer.queue);
   if (!to_host) return bpf_redirect(port->ifindex, 0);
   skb->mark = ft_host_mark(port);
   return bpf_redirect(port->ifindex, BPF_F_INGRESS);

@@ -33,7 +33,8 @@ enum ft_shortcut { FT_DECIDES = 1, FT_LEADS_TO_COMMIT = 2, FT_PLAIN_COMMIT = 4, 
 
 // Whether a short cut at XDP can end with this step.
 FT_INLINE bool ft_only_sends(const struct ft_step* step) {
-  return step && step->target == FT_TARGET_PORT && step->flags & FT_RUN_AT_XDP &&
+  return step && step->target == FT_TARGET_PORT &&
+         (step->flags & (FT_RUN_AT_XDP | FT_CHECKS_LENGTH)) == FT_RUN_AT_XDP &&
          !(step->edits & FT_EDIT_VLAN);
 }
 

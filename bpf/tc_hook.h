@@ -115,15 +115,19 @@ static __always_inline int ft_tc_output(struct __sk_buff* skb, const struct ft_s
 
   if (step->flags & FT_NOT_BACK && port->ifindex == skb->ifindex) return TC_ACT_SHOT;
   enum ft_counter refused = ft_refuse_output(port, wire->longest + step->growth);
-  if (step->target == FT_TARGET_TUNNEL) {
-    const struct ft_encap* encap = ft_element(&steps, step->index);
+  const struct ft_encap* encap =
+      step->target == FT_TARGET_TUNNEL ? ft_element(&steps, step->index) : 0;
+  const __u32 queue = encap ? encap->queue : step->index;
+  const __u32 priority = skb->priority;
+  if (queue) skb->priority = ft_queue_priority(queue);
+  if (encap) {
     if (!refused && ft_is_captured(port)) ft_capture_skb(skb, step->port, FT_OUT);
     if (!refused && !step->next && port->flags & FT_PORT_SKIPS_STACK) {
       const int verdict =
           ft_tc_encapsulate(skb, encap, headers->proto, wire->longest + step->growth);
       if (verdict != FT_BY_DEVICE) return verdict;
     }
-    if (!encap || !ft_set_tunnel(skb, &encap->tunnel)) refused = FT_DROP_EDIT_FAILED;
+    if (!ft_set_tunnel(skb, &encap->tunnel, step->port)) refused = FT_DROP_EDIT_FAILED;
   }
   if (refused) {
     ft_count(refused, wire->packets);
@@ -132,11 +136,12 @@ static __always_inline int ft_tc_output(struct __sk_buff* skb, const struct ft_s
     if (result < 0 || (result && !(port->flags & FT_PORT_COUNTS_DROPS))) {
       ft_count(FT_DROP_SEND_FAILED, wire->packets);
     }
-  } else if (ft_tc_is_for_peer(skb, port) && !bpf_skb_change_type(skb, PACKET_HOST)) {
+  } else if (!queue && ft_tc_is_for_peer(skb, port) && !bpf_skb_change_type(skb, PACKET_HOST)) {
     return bpf_redirect_peer(port->ifindex, 0);
   } else {
     return bpf_redirect(port->ifindex, 0);
   }
+  skb->priority = priority;
   return TC_ACT_SHOT;
 }
 
@@ -206,8 +211,9 @@ static __always_inline bool ft_tc_can_run(struct __sk_buff* skb, __u32 index,
   if (!(first->flags & FT_RUN_AT_TC) && (!(first->flags & FT_RUN_AT_XDP) || ft_daemon_runs())) {
     return false;
   }
-  if (first->flags & FT_ENCAPSULATES && wire->longest > first->longest &&
-      (key->eth_type != bpf_htons(ETH_P_IP) || !ft_kernel_fragments(skb, headers->l3, index))) {
+  if (first->flags & (FT_ENCAPSULATES | FT_CHECKS_LENGTH) && wire->longest > first->longest &&
+      (first->flags & FT_CHECKS_LENGTH || key->eth_type != bpf_htons(ETH_P_IP) ||
+       !ft_kernel_fragments(skb, headers->l3, index))) {
     return false;
   }
   // The kernel's helper would take the inner packet's unfinished checksum for the outer one.

@@ -4,6 +4,7 @@
 #ifndef FLOWTIER_BPF_TUNNELS_H_
 #define FLOWTIER_BPF_TUNNELS_H_
 
+#include "bpf/geneve_options.h"
 #include "bpf/ports.h"
 #include "bpf/steps.h"
 
@@ -22,12 +23,11 @@ static __always_inline void ft_copy_address(__be32* to, const __be32* from) {
 }
 
 // The key's last word.
-static __always_inline __u64 ft_tunnel_word(const struct ft_tunnel* tunnel) {
-  const union {
-    __be32 halves[2];
-    __u64 word;
-  } both = {{bpf_htonl(tunnel->key), ft_is_ipv4(tunnel->remote) ? tunnel->remote[3] : 0}};
-  return both.word;
+static __always_inline __u64 ft_tunnel_word(const struct ft_tunnel* tunnel,
+                                            const struct ft_port* port) {
+  const __be32 source = ft_is_ipv4(tunnel->remote) ? tunnel->remote[3] : 0;
+  return FT_JOIN(__u64, __be32, bpf_htonl(tunnel->key),
+                 port->geneve_option ? tunnel->option : source);
 }
 
 // Zero if there is none.
@@ -50,9 +50,8 @@ __noinline int ft_tunnel_port_id(__u32 kind, const struct ft_tunnel* tunnel) {
   return 0;
 }
 
-// Geneve's O and C bits, as the kernel reports them. RFC 8926 forbids forwarding a control message,
-// or a packet with a critical option that is not understood, and none is.
-enum { FT_GENEVE_CONTROL = 0x0200, FT_GENEVE_CRITICAL = 0x0400 };
+// Geneve's O bit, as the kernel reports it. RFC 8926 forbids forwarding a control message.
+enum { FT_GENEVE_CONTROL = 0x0200 };
 
 // False if the outer headers are not ones to accept.
 __noinline int ft_get_tunnel(struct __sk_buff* skb, struct ft_tunnel* tunnel) {
@@ -69,24 +68,35 @@ __noinline int ft_get_tunnel(struct __sk_buff* skb, struct ft_tunnel* tunnel) {
     return false;
   }
   tunnel->key = key.tunnel_id;
-  return !(key.tunnel_flags & bpf_htons(FT_GENEVE_CONTROL | FT_GENEVE_CRITICAL));
+  return !(key.tunnel_flags & bpf_htons(FT_GENEVE_CONTROL));
 }
 
-__noinline int ft_set_tunnel(struct __sk_buff* skb, const struct ft_tunnel* tunnel) {
+__noinline int ft_set_tunnel(struct __sk_buff* skb, const struct ft_tunnel* tunnel, __u32 port_id) {
   if (!tunnel) return false;
+  const struct ft_port* port = ft_port_at(port_id);
   struct bpf_tunnel_key key = {};
   key.tunnel_id = tunnel->key;
   key.tunnel_ttl = FT_TUNNEL_TTL;
-  __u64 flags = tunnel->checksum ? 0 : BPF_F_ZERO_CSUM_TX;
+  __u64 flags = BPF_F_ZERO_CSUM_TX;
   if (ft_is_ipv4(tunnel->remote)) {
     key.remote_ipv4 = bpf_ntohl(tunnel->remote[3]);
     key.local_ipv4 = bpf_ntohl(tunnel->local[3]);
   } else {
     ft_copy_address(key.remote_ipv6, tunnel->remote);
     ft_copy_address(key.local_ipv6, tunnel->local);
-    flags |= BPF_F_TUNINFO_IPV6;
+    flags = BPF_F_TUNINFO_IPV6 | (port->flags & FT_PORT_UDP_TUNNEL ? 0 : BPF_F_ZERO_CSUM_TX);
   }
-  return !bpf_skb_set_tunnel_key(skb, &key, sizeof(key), flags);
+  if (bpf_skb_set_tunnel_key(skb, &key, sizeof(key), flags)) return false;
+  __be32 option[] = {port->geneve_option, tunnel->option};
+  return !option[0] || !option[1] || !bpf_skb_set_tunnel_opt(skb, option, sizeof(option));
+}
+
+// As ft_read_options.
+static __always_inline bool ft_get_option(struct __sk_buff* skb, const struct ft_port* port,
+                                          struct ft_tunnel* tunnel) {
+  struct ft_options* options = ft_element(&geneve_options, 0);
+  const int bytes = options ? bpf_skb_get_tunnel_opt(skb, options, sizeof(*options)) : 0;
+  return bytes <= 0 || ft_read_options(bytes / 4, port->geneve_option, &tunnel->option);
 }
 
 // For a packet on a tunnel device of this kind: its port and the key's last word. Zero if it has no
@@ -96,9 +106,13 @@ __noinline int ft_tc_tunnel_port_id(struct __sk_buff* skb, __u32 kind, __u64* wo
   if (!word) return 0;
   const bool accepted = ft_get_tunnel(skb, &tunnel);
   const __u32 id = accepted ? ft_tunnel_port_id(kind, &tunnel) : 0;
-  if (!id) ft_count(accepted ? FT_DROP_UNKNOWN_TUNNEL : FT_DROP_BAD_TUNNEL, skb->gso_segs ?: 1);
-  *word = ft_tunnel_word(&tunnel);
-  return id;
+  const struct ft_port* port = ft_port_at(id);
+  if (id && (kind >> 16 != FT_GENEVE >> 16 || ft_get_option(skb, port, &tunnel))) {
+    *word = ft_tunnel_word(&tunnel, port);
+    return id;
+  }
+  ft_count(accepted && !id ? FT_DROP_UNKNOWN_TUNNEL : FT_DROP_BAD_TUNNEL, skb->gso_segs ?: 1);
+  return 0;
 }
 
 static __always_inline bool ft_is_no_ipv6_tunnel(const struct ft_step* step, struct ft_walk* walk) {

@@ -82,10 +82,10 @@ static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* 
 // tunnel is for the tc hook or the workers.
 static __always_inline bool ft_xdp_can_run(const struct ft_step* first, __u32 untagged_length,
                                            bool one_buffer) {
-  if (one_buffer && (first->flags & (FT_RUN_AT_XDP | FT_ENCAPSULATES)) == FT_RUN_AT_XDP)
-    return true;
   if (!(first->flags & FT_RUN_AT_XDP)) return false;
-  if (one_buffer) return untagged_length <= first->longest && ft_may_skip_stack();
+  if (first->flags & (FT_ENCAPSULATES | FT_CHECKS_LENGTH) && untagged_length > first->longest)
+    return false;
+  if (one_buffer) return !(first->flags & FT_ENCAPSULATES) || ft_may_skip_stack();
   if (first->target == FT_TARGET_PORT) {
     return ft_port_at(first->port)->flags & FT_PORT_XDP_MULTI_BUFFER;
   }
@@ -219,7 +219,9 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, struct ft_context* 
   struct ft_hit flow;
   __u32 first = ft_lookup(context, port, &flow, true);
   const struct ft_step* step = ft_element(&steps, first);
-  if (__builtin_expect(one_buffer && step && step->flags & FT_RUN_AT_XDP, 1)) {
+  if (__builtin_expect(
+          one_buffer && step && (step->flags & (FT_RUN_AT_XDP | FT_CHECKS_LENGTH)) == FT_RUN_AT_XDP,
+          1)) {
     if (__builtin_expect(step->target <= FT_TARGET_PORT, 1) ||
         (step->target == FT_TARGET_TUNNEL && ft_xdp_can_run(step, length, true))) {
       // Counting comes last, because an atomic operation would hold up the loads behind it.

@@ -54,6 +54,12 @@ static __always_inline __u16* ft_prepend(struct xdp_md* xdp, const __u64* header
   return start;
 }
 
+static __always_inline __u16* ft_prepend_outer(struct xdp_md* xdp, const struct ft_encap* encap,
+                                               __u32 bytes) {
+  return encap->tunnel.option ? ft_prepend(xdp, encap->headers, bytes + FT_GENEVE_OPTION_BYTES)
+                              : ft_prepend(xdp, encap->headers, bytes);
+}
+
 // For a frame in one buffer. Returns the verdict.
 __noinline int ft_xdp_encapsulate(struct xdp_md* xdp, __u32 port_id, __u32 index) {
   if (ft_is_captured(ft_port_at(port_id))) ft_capture_xdp(xdp, port_id, FT_OUT);
@@ -61,13 +67,14 @@ __noinline int ft_xdp_encapsulate(struct xdp_md* xdp, __u32 port_id, __u32 index
   const struct ft_counters* counted = ft_element(&counters, 0);
   if (!encap || !counted) return XDP_DROP;
   struct ft_frame frame = ft_xdp_frame(xdp);
-  const __u16 udp_length = frame.end - frame.data + FT_UDP_AND_TUNNEL;
+  const __u16 udp_length = frame.end - frame.data + FT_UDP_AND_TUNNEL +
+                           (encap->tunnel.option ? FT_GENEVE_OPTION_BYTES : 0);
   __u8 ecn = 0;
   const __be16 source_port = ft_tunnel_entropy(&frame, &ecn);
 
   __u16* start;
   if (encap->ipv6) {
-    if (!(start = ft_prepend(xdp, encap->headers, FT_VXLAN_OVER_IPV6))) goto failed;
+    if (!(start = ft_prepend_outer(xdp, encap, FT_VXLAN_OVER_IPV6))) goto failed;
     struct ipv6hdr* ip = (void*)start + ETH_HLEN;
     ip->flow_lbl[0] = ecn << 4;
     __u16* udp = (void*)(ip + 1);
@@ -76,7 +83,7 @@ __noinline int ft_xdp_encapsulate(struct xdp_md* xdp, __u32 port_id, __u32 index
     const __u16 checksum = ~ft_udp_sum(xdp, true, udp_length);
     udp[3] = checksum ?: 0xffff;
   } else {
-    if (!(start = ft_prepend(xdp, encap->headers, FT_VXLAN_OVER_IPV4))) goto failed;
+    if (!(start = ft_prepend_outer(xdp, encap, FT_VXLAN_OVER_IPV4))) goto failed;
     ft_finish_outer_ipv4((void*)start + ETH_HLEN, udp_length, source_port, ecn,
                          counted->values[FT_COUNT_XDP]);
   }
@@ -113,15 +120,26 @@ static __always_inline __u32 ft_read_outer_ipv6(const struct ft_frame* frame,
   return ft_is_ipv4(tunnel->remote) || ft_is_ipv4(tunnel->local) ? 0 : FT_VXLAN_OVER_IPV6;
 }
 
-// The kind of tunnel that a header begins, or zero. Adds the length of its options, which no rule
-// reads. Geneve's control messages and critical options are for the kernel's device to refuse.
-static __always_inline __u32 ft_read_tunnel_header(const __be32* header, __u32* outer) {
-  enum { VERSION = 0xc0000000, CONTROL_OR_CRITICAL = 0x00c00000, TYPE = 0xffff };
+// The kind of tunnel that a header begins, or zero. Geneve's control messages are for the tc hook
+// to refuse, as is all else that is wrong here.
+static __always_inline __u32 ft_read_tunnel_header(const __be32* header, __u32* option_words) {
+  enum { VERSION = 0xc0000000, CONTROL = 0x00800000, TYPE = 0xffff };
   const __u32 first = bpf_ntohl(header[0]);
   if (first == FT_VXLAN_HAS_KEY) return header[1] & bpf_htonl(0xff) ? 0 : FT_VXLAN;
-  if ((first & (VERSION | CONTROL_OR_CRITICAL | TYPE)) != ETH_P_TEB) return 0;
-  *outer += 4 * (first >> 24);
+  if ((first & (VERSION | CONTROL | TYPE)) != ETH_P_TEB) return 0;
+  *option_words = first >> 24;
   return FT_GENEVE;
+}
+
+// As ft_read_options, for those at this offset.
+__noinline int ft_xdp_get_option(struct xdp_md* xdp, __u32 offset, __u32 words, __u32 port_id,
+                                 __be32* data) {
+  struct ft_options* options = ft_element(&geneve_options, 0);
+  __u64 last = words - 1;
+  FT_HIDE(last);
+  if (!options || last >= FT_OPTION_WORDS) return false;
+  return !bpf_xdp_load_bytes(xdp, offset, options, 4 * last + 4) &&
+         ft_read_options(words, ft_port_at(port_id)->geneve_option, data);
 }
 
 // If the host would give the frame to a tunnel port, returns that in the high half and the outer
@@ -135,13 +153,15 @@ __noinline int ft_xdp_read_tunnel(struct xdp_md* xdp, __u32 port_id, struct ft_k
   if (!ipv6 && type != bpf_htons(ETH_P_IP)) return 0;
 
   struct ft_tunnel tunnel = {};
-  __u32 outer = ipv6 ? ft_read_outer_ipv6(&frame, &tunnel) : ft_read_outer_ipv4(&frame, &tunnel);
+  const __u32 outer =
+      ipv6 ? ft_read_outer_ipv6(&frame, &tunnel) : ft_read_outer_ipv4(&frame, &tunnel);
   const __be16* udp = outer ? ft_at(&frame, outer - FT_UDP_AND_TUNNEL, FT_UDP_AND_TUNNEL) : 0;
   if (!udp) return 0;
   const __be32* header = (const void*)(udp + 4);
   const __u16 udp_length = bpf_ntohs(udp[2]);
   if (udp_length != frame.end - frame.data - outer + FT_UDP_AND_TUNNEL) return 0;
-  const __u32 kind = ft_read_tunnel_header(header, &outer);
+  __u32 option_words = 0;
+  const __u32 kind = ft_read_tunnel_header(header, &option_words);
   if (!kind) return 0;
   tunnel.key = bpf_ntohl(header[1]) >> 8;
 
@@ -150,8 +170,9 @@ __noinline int ft_xdp_read_tunnel(struct xdp_md* xdp, __u32 port_id, struct ft_k
   if (!bpf_map_lookup_elem(&tunnels, &own)) return 0;
   const __u32 id = ft_tunnel_port_id(kind + bpf_ntohs(udp[1]), &tunnel);
   if (!id || (udp[3] && ft_udp_sum(xdp, ipv6, udp_length) != 0xffff)) return 0;
-  key->words[FT_KEY_WORDS - 1] = ft_tunnel_word(&tunnel);
-  return id << 16 | outer;
+  if (option_words && !ft_xdp_get_option(xdp, outer, option_words, id, &tunnel.option)) return 0;
+  key->words[FT_KEY_WORDS - 1] = ft_tunnel_word(&tunnel, ft_port_at(id));
+  return id << 16 | (outer + 4 * option_words);
 }
 
 #endif  // FLOWTIER_BPF_XDP_TUNNELS_H_

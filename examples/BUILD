@@ -16,6 +16,7 @@ kernel_test(
     ]) + [
         "lib.sh",
         "probe.py",
+        "//controller:flowtier-vswitchd",
         "//controller:flowtierd",
         "//tools/cli:flowtier",
         "//tools/python:sources",

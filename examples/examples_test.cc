@@ -40,6 +40,11 @@ TEST(Examples, Agent) {
   ExpectRuns("agent", "passes  web reaches db after b has lost its state and devices");
 }
 
+TEST(Examples, Ovn) {
+  if (!os::FindProgram("ovn-northd").ok()) GTEST_SKIP() << "needs ./dev env";
+  ExpectRuns("ovn", "passes  the load balancer shares connections");
+}
+
 TEST(Examples, Hops) { ExpectRuns("hops", "passes  all 200 pings are followed to switched-b"); }
 
 TEST(Examples, WrongDescriptionOfTenantsNamesTheEntryAndGivesNoState) {

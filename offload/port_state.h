@@ -27,6 +27,9 @@ struct PortOptions {
   bool zero_copy = false;
   PortKind kind = PortKind::kDevice;
   TunnelSpec tunnel;  // For that kind.
+  // To give the device. The address is for an internal port's, and an MTU of zero is none.
+  std::optional<MacAddress> mac;
+  uint32_t mtu = 0;
 
   friend bool operator==(const PortOptions&, const PortOptions&) = default;
 };
@@ -57,6 +60,8 @@ struct PortState {
   bool up = false;
   uint32_t mtu = 0;
   MacAddress mac{};
+  bool enabled = false;  // Administratively. For an internal port, these two are of the user's end.
+  MacAddress visible_mac{};
   uint32_t queues = 0;
   PortMode mode = PortMode::kPunt;
   std::string no_xdp_egress;        // Why XDP cannot send to it; empty if it can.

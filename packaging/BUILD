@@ -5,6 +5,7 @@ PROGRAMS = [
     "//tools/cli:flowtier",
     "//tools/cni:flowtier",
     "//tools/lab:flowtier-lab",
+    "//controller:flowtier-vswitchd",
 ]
 
 genrule(
@@ -16,6 +17,7 @@ genrule(
         "flowtier.service",
         "flowtierd.conf",
         "manual.sh",
+        "ovs-vswitchd.conf",
         "postinst",
         "postrm",
         "prerm",

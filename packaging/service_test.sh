@@ -18,6 +18,7 @@ if [[ ${1-} != inside ]]; then
   mkdir /run/{box,upper,work}
   mount -t overlay -o lowerdir=/,upperdir=/run/upper,workdir=/run/work overlay /run/box
   cp packaging/flowtier.deb "$0" /run/box/
+  cp --archive "$(dirname "$(realpath "$(command -v ovs-vsctl)")")/../.." /run/box/openvswitch
   rm -f /run/box/usr/sbin/policy-rc.d
   unshare --pid --fork --mount --kill-child bash -ec '
     cd /run/box; mount -t sysfs -o ro none sys; mount -t proc none proc
@@ -30,7 +31,7 @@ if [[ ${1-} != inside ]]; then
   inside() { nsenter --all --target "$(pgrep --parent $box)" "$@"; }
   await inside systemctl is-active sysinit.target
   inside bash /service_test.sh inside && exit
-  inside journalctl --unit flowtier --no-pager
+  inside journalctl --unit flowtier --unit 'ovs*' --no-pager
   exit 1
 fi
 
@@ -66,6 +67,25 @@ grep -oP 'icmp_seq=\K\d+' /run/pings | sort -n | awk '$1 != NR { exit 1 } END { 
 
 dpkg --remove flowtier && exit 1
 systemctl is-active flowtier
+
+# Open vSwitch's files, and the alternative that its package would install.
+cp --archive --force /openvswitch/{etc,usr,var} /
+cp --archive /openvswitch/lib/systemd /lib/
+update-alternatives --install /usr/sbin/ovs-vswitchd ovs-vswitchd /usr/lib/openvswitch-switch/ovs-vswitchd 100
+systemctl daemon-reload
+update-alternatives --set ovs-vswitchd /usr/sbin/flowtier-vswitchd
+systemctl restart openvswitch-switch
+ovs-vsctl add-br br0
+ovs-ofctl add-flow br0 udp,actions=drop
+systemctl restart flowtier
+systemctl is-active flowtier && exit 1
+systemctl restart openvswitch-switch
+ovs-ofctl dump-flows br0 | grep udp
+flowtier rule list | grep tp_dst=22
+ovs-appctl exit --cleanup
+systemctl stop openvswitch-switch
+update-alternatives --auto ovs-vswitchd
+systemctl restart flowtier
 flowtier teardown
 dpkg --purge flowtier
 [[ ! -e /var/lib/flowtier && ! -e /etc/flowtier ]]

@@ -100,6 +100,7 @@ absl::StatusOr<PortNumber> DecodePort(const v1::PortRef& port, PortResolver reso
   if (port.has_name()) return Resolve(port.name(), resolve);
   if (!port.has_number()) return Invalid("the port has neither a number nor a name");
   if (port.number() == Raw(kLocalPort)) return kLocalPort;
+  if (port.number() == Raw(kControllerPort)) return kControllerPort;
   ASSIGN_OR_RETURN(const uint16_t number, Narrow("port", port.number(), Raw(kMaxPortNumber)));
   return PortNumber{number};
 }
@@ -132,6 +133,8 @@ absl::StatusOr<RuleSpec> DecodeRule(const v1::Rule& rule, PortResolver resolve) 
   }
   ASSIGN_OR_RETURN(spec.idle_timeout, Narrow<uint16_t>("idle_timeout", rule.idle_timeout()));
   ASSIGN_OR_RETURN(spec.hard_timeout, Narrow<uint16_t>("hard_timeout", rule.hard_timeout()));
+  ASSIGN_OR_RETURN(spec.openflow_flags, Narrow<uint8_t>("openflow_flags", rule.openflow_flags()));
+  ASSIGN_OR_RETURN(spec.importance, Narrow<uint16_t>("importance", rule.importance()));
   if (!v1::Tier_IsValid(rule.pin())) return Invalid("pin: unknown tier ", rule.pin());
   if (rule.pin() != v1::TIER_UNSPECIFIED) spec.pin = static_cast<TierKind>(rule.pin());
 

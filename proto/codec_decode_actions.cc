@@ -8,7 +8,8 @@ namespace flowtier {
 namespace {
 
 absl::StatusOr<Action> DecodeController(const v1::Action::Controller& message) {
-  action::Controller controller = {.userdata = message.userdata(), .pause = message.pause()};
+  action::Controller controller = {
+      .userdata = message.userdata(), .pause = message.pause(), .meter = message.meter_id()};
   ASSIGN_OR_RETURN(controller.id, Narrow<uint16_t>("controller_id", message.controller_id()));
   if (message.has_max_length()) {
     ASSIGN_OR_RETURN(controller.max_length, Narrow<uint16_t>("max_length", message.max_length()));
@@ -116,6 +117,33 @@ absl::StatusOr<Action> DecodeLearn(const v1::Action::Learn& message, PortResolve
   return learn;
 }
 
+absl::StatusOr<Action> DecodeSetField(const v1::Action::SetField& message, PortResolver resolve) {
+  ASSIGN_OR_RETURN(const FieldBits bits, DecodeBits(message.bits(), resolve));
+  if (!v1::Action::SetField::Spelling_IsValid(message.spelling()))
+    return Invalid("unknown spelling ", message.spelling());
+  return action::SetField{bits, message.if_present(),
+                          static_cast<action::SetField::Spelling>(message.spelling())};
+}
+
+absl::StatusOr<Action> DecodeCheckLength(const v1::Action::CheckLength& message) {
+  ASSIGN_OR_RETURN(const uint16_t length, Narrow<uint16_t>("length", message.length()));
+  ASSIGN_OR_RETURN(const Slice result, At("result", DecodeSlice(message.result())));
+  return action::CheckLength{length, result};
+}
+
+absl::StatusOr<Action> DecodeBundle(const v1::Action::Bundle& message, PortResolver resolve) {
+  action::Bundle bundle;
+  for (const v1::PortRef& member : message.members()) {
+    ASSIGN_OR_RETURN(bundle.members.emplace_back(), At("members", DecodePort(member, resolve)));
+  }
+  if (message.has_to()) {
+    ASSIGN_OR_RETURN(bundle.to, At("to", DecodeSlice(message.to())));
+  }
+  ASSIGN_OR_RETURN(bundle.hash_fields, Narrow<uint16_t>("hash_fields", message.hash_fields()));
+  ASSIGN_OR_RETURN(bundle.hash_basis, Narrow<uint16_t>("hash_basis", message.hash_basis()));
+  return bundle;
+}
+
 absl::StatusOr<Action> DecodeAction(const v1::Action& message, PortResolver resolve) {
   switch (message.kind_case()) {
     case v1::Action::kOutput: {
@@ -137,10 +165,8 @@ absl::StatusOr<Action> DecodeAction(const v1::Action& message, PortResolver reso
                        Narrow<uint8_t>("table", message.goto_table().table(), kMaxTable));
       return action::GotoTable{table};
     }
-    case v1::Action::kSetField: {
-      ASSIGN_OR_RETURN(const FieldBits bits, DecodeBits(message.set_field().bits(), resolve));
-      return action::SetField{bits, message.set_field().if_present()};
-    }
+    case v1::Action::kSetField:
+      return DecodeSetField(message.set_field(), resolve);
     case v1::Action::kDecTtl:
       return action::DecTtl{};
     case v1::Action::kPushVlan: {
@@ -184,6 +210,30 @@ absl::StatusOr<Action> DecodeAction(const v1::Action& message, PortResolver reso
       return action::CtClear{};
     case v1::Action::kLearn:
       return DecodeLearn(message.learn(), resolve);
+    case v1::Action::kPush: {
+      ASSIGN_OR_RETURN(const Slice from, At("from", DecodeSlice(message.push().from())));
+      return action::Push{from};
+    }
+    case v1::Action::kPop: {
+      ASSIGN_OR_RETURN(const Slice to, At("to", DecodeSlice(message.pop().to())));
+      return action::Pop{to};
+    }
+    case v1::Action::kNote:
+      return action::Note{message.note().bytes()};
+    case v1::Action::kCheckLength:
+      return DecodeCheckLength(message.check_length());
+    case v1::Action::kSetQueue:
+      return action::SetQueue{message.set_queue().id()};
+    case v1::Action::kPopQueue:
+      return action::PopQueue{};
+    case v1::Action::kBundle:
+      return DecodeBundle(message.bundle(), resolve);
+    case v1::Action::kWriteActions: {
+      ASSIGN_OR_RETURN(Actions actions, DecodeActions(message.write_actions().actions(), resolve));
+      return action::WriteActions{std::move(actions)};
+    }
+    case v1::Action::kClearActions:
+      return action::ClearActions{};
     case v1::Action::KIND_NOT_SET:
       break;
   }

@@ -59,11 +59,41 @@ struct ActionEncoder {
     out.set_reason(static_cast<v1::PacketInReason>(controller.reason));
     out.set_userdata(controller.userdata);
     out.set_pause(controller.pause);
+    out.set_meter_id(controller.meter);
   }
 
   void operator()(const action::SetField& set) const {
-    EncodeBits(set.bits, *message.mutable_set_field()->mutable_bits());
-    message.mutable_set_field()->set_if_present(set.if_present);
+    v1::Action::SetField& out = *message.mutable_set_field();
+    EncodeBits(set.bits, *out.mutable_bits());
+    out.set_if_present(set.if_present);
+    out.set_spelling(static_cast<v1::Action::SetField::Spelling>(set.spelling));
+  }
+
+  void operator()(action::Push push) const {
+    EncodeSlice(push.from, *message.mutable_push()->mutable_from());
+  }
+  void operator()(action::Pop pop) const {
+    EncodeSlice(pop.to, *message.mutable_pop()->mutable_to());
+  }
+  void operator()(const action::Note& note) const { message.mutable_note()->set_bytes(note.bytes); }
+  void operator()(action::SetQueue queue) const { message.mutable_set_queue()->set_id(queue.id); }
+  void operator()(action::PopQueue /*action*/) const { message.mutable_pop_queue(); }
+  void operator()(action::ClearActions /*action*/) const { message.mutable_clear_actions(); }
+  void operator()(const action::WriteActions& write) const {
+    *message.mutable_write_actions()->mutable_actions() = EncodeActions(write.actions);
+  }
+
+  void operator()(action::CheckLength check) const {
+    message.mutable_check_length()->set_length(check.length);
+    EncodeSlice(check.result, *message.mutable_check_length()->mutable_result());
+  }
+
+  void operator()(const action::Bundle& bundle) const {
+    v1::Action::Bundle& out = *message.mutable_bundle();
+    for (const PortNumber member : bundle.members) out.add_members()->set_number(Raw(member));
+    if (bundle.to) EncodeSlice(*bundle.to, *out.mutable_to());
+    out.set_hash_fields(bundle.hash_fields);
+    out.set_hash_basis(bundle.hash_basis);
   }
 
   void operator()(action::Normal /*action*/) const { message.mutable_normal(); }
@@ -169,6 +199,8 @@ void EncodeRule(const RuleSpec& rule, v1::Rule& message) {
   message.set_cookie(rule.cookie);
   message.set_idle_timeout(rule.idle_timeout);
   message.set_hard_timeout(rule.hard_timeout);
+  message.set_openflow_flags(rule.openflow_flags);
+  message.set_importance(rule.importance);
   if (rule.pin) message.set_pin(static_cast<v1::Tier>(*rule.pin));
 }
 

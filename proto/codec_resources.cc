@@ -26,7 +26,8 @@ absl::StatusOr<ResourceSpec> DecodeGroup(const v1::Group& message, PortResolver 
   }
   GroupSpec group = {.id = message.id(),
                      .type = static_cast<GroupSpec::Type>(message.type()),
-                     .hash_basis = message.hash_basis()};
+                     .hash_basis = message.hash_basis(),
+                     .method = static_cast<GroupSpec::Method>(message.method())};
   for (const v1::Group::Bucket& each : message.buckets()) {
     absl::StatusOr<Bucket> bucket = DecodeBucket(each, resolve);
     if (!bucket.ok()) return AtIndex("buckets", group.buckets.size(), bucket.status());
@@ -71,6 +72,7 @@ struct ResourceEncoder {
     message.set_id(group.id);
     message.set_type(static_cast<v1::Group::Type>(group.type));
     message.set_hash_basis(group.hash_basis);
+    message.set_method(static_cast<v1::Group::Method>(group.method));
     for (const FieldBits& bits : group.hash_fields) EncodeBits(bits, *message.add_hash_fields());
     for (const Bucket& bucket : group.buckets) {
       v1::Group::Bucket& out = *message.add_buckets();

@@ -68,7 +68,8 @@ TEST(Codec, EnumsHaveTheApisNumbers) {
   EXPECT_EQ(static_cast<int>(kAction), v1::PACKET_IN_REASON_ACTION);
   EXPECT_EQ(static_cast<int>(kNoMatch), v1::PACKET_IN_REASON_NO_MATCH);
   EXPECT_EQ(static_cast<int>(kInvalidTtl), v1::PACKET_IN_REASON_INVALID_TTL);
-  EXPECT_EQ(static_cast<int>(kInvalidTtl), v1::PacketInReason_MAX);
+  EXPECT_EQ(static_cast<int>(kBfd), v1::PACKET_IN_REASON_BFD);
+  EXPECT_EQ(static_cast<int>(kBfd), v1::PacketInReason_MAX);
 }
 
 // The round trips through the API and rule text cover only what these rules have.
@@ -224,7 +225,8 @@ TEST(Codec, RefusesABadRule) {
            {"actions { output { port { number: 65537 } } }", "actions[0]: port 65537"},
            {"actions { controller { controller_id: 65536 } }", "actions[0]: controller_id"},
            {"actions { controller { max_length: 65536 } }", "actions[0]: max_length"},
-           {"actions { controller { reason: 4 } }", "actions[0]: unknown reason"},
+           {"actions { controller { reason: 5 } }", "actions[0]: unknown reason"},
+           {"actions { controller { reason: 4 } }", "actions[0]: only the switch itself"},
            {"actions { goto_table { table: 257 } }", "actions[0]: table 257"},
            {"actions { goto_table { table: 1 } } actions { all {} }",
             "actions[1]: goto_table must"},

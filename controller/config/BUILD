@@ -4,7 +4,7 @@ load("//bazel:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = [
     "//controller/flows:__pkg__",
-    "//controller/frontend/grpc:__pkg__",
+    "//controller/frontend:__subpackages__",
     "//controller/stats:__pkg__",
     "//controller/store:__pkg__",
     "//controller/switch:__pkg__",

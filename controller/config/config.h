@@ -30,6 +30,9 @@ struct BridgeSpec {
   Labels labels;
   uint32_t mac_ageing_seconds = 0;  // For both, zero means the default.
   uint32_t mac_table_size = 0;
+  TableMiss table_miss = TableMiss::kDrop;
+  bool report_invalid_ttl = false;
+  std::optional<GeneveOption> geneve_option;
 
   absl::Duration MacAgeing() const {
     return absl::Seconds(mac_ageing_seconds != 0 ? mac_ageing_seconds : 300);
@@ -82,6 +85,13 @@ struct PortSpec {
   PortOptions options;
   std::string peer;  // A patch port's.
   PortVlans vlans;
+  std::optional<BfdSpec> bfd;
+
+  // Takes over what it has of its bridge's settings.
+  void Join(const BridgeSpec& of_bridge) {
+    if (options.kind == PortKind::kTunnel && options.tunnel.type == TunnelType::kGeneve)
+      options.tunnel.option = of_bridge.geneve_option;
+  }
 
   friend bool operator==(const PortSpec&, const PortSpec&) = default;
 };

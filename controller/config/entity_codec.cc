@@ -41,6 +41,23 @@ absl::StatusOr<TunnelSpec> DecodeTunnel(const v1::Port::Tunnel& tunnel) {
   return spec;
 }
 
+absl::StatusOr<std::optional<MacAddress>> DecodeMac(const std::string& bytes) {
+  if (bytes.empty()) return std::nullopt;
+  MacAddress mac;
+  if (bytes.size() != mac.size()) return InvalidError("a MAC address has 6 bytes");
+  std::ranges::copy(bytes, mac.begin());
+  return mac;
+}
+
+absl::StatusOr<BfdSpec> DecodeBfd(const v1::Port::Bfd& bfd) {
+  if (bfd.multiplier() > UINT8_MAX) return InvalidError("BFD's multiplier is at most 255");
+  BfdSpec spec;
+  if (bfd.min_tx_ms() != 0) spec.min_tx_ms = bfd.min_tx_ms();
+  if (bfd.min_rx_ms() != 0) spec.min_rx_ms = bfd.min_rx_ms();
+  if (bfd.multiplier() != 0) spec.multiplier = bfd.multiplier();
+  return spec;
+}
+
 }  // namespace
 
 v1::Bridge EncodeBridgeSpec(const BridgeSpec& spec) {
@@ -49,14 +66,29 @@ v1::Bridge EncodeBridgeSpec(const BridgeSpec& spec) {
   bridge.mutable_labels()->insert(spec.labels.begin(), spec.labels.end());
   bridge.set_mac_ageing_seconds(spec.mac_ageing_seconds);
   bridge.set_mac_table_size(spec.mac_table_size);
+  bridge.set_table_miss(static_cast<v1::Bridge::TableMiss>(spec.table_miss));
+  bridge.set_report_invalid_ttl(spec.report_invalid_ttl);
+  if (spec.geneve_option) {
+    bridge.mutable_geneve_option()->set_option_class(spec.geneve_option->option_class);
+    bridge.mutable_geneve_option()->set_type(spec.geneve_option->type);
+  }
   return bridge;
 }
 
-BridgeSpec DecodeBridgeSpec(const v1::Bridge& bridge) {
-  return {bridge.name(),
-          {bridge.labels().begin(), bridge.labels().end()},
-          bridge.mac_ageing_seconds(),
-          bridge.mac_table_size()};
+absl::StatusOr<BridgeSpec> DecodeBridgeSpec(const v1::Bridge& bridge) {
+  BridgeSpec spec = {bridge.name(),
+                     {bridge.labels().begin(), bridge.labels().end()},
+                     bridge.mac_ageing_seconds(),
+                     bridge.mac_table_size(),
+                     static_cast<TableMiss>(bridge.table_miss()),
+                     bridge.report_invalid_ttl()};
+  if (!bridge.has_geneve_option()) return spec;
+  const v1::Bridge::GeneveOption& option = bridge.geneve_option();
+  if (option.option_class() > UINT16_MAX || option.type() > UINT8_MAX)
+    return InvalidError("a Geneve option's class has 16 bits, and its type 8");
+  spec.geneve_option = {static_cast<uint16_t>(option.option_class()),
+                        static_cast<uint8_t>(option.type())};
+  return spec;
 }
 
 v1::Port EncodePortSpec(const PortSpec& spec) {
@@ -67,6 +99,12 @@ v1::Port EncodePortSpec(const PortSpec& spec) {
   port.mutable_labels()->insert(spec.labels.begin(), spec.labels.end());
   if (spec.vlans.tag) port.set_tag(*spec.vlans.tag);
   for (const uint16_t vlan : spec.vlans.trunks) port.add_trunks(vlan);
+  port.set_mtu(spec.options.mtu);
+  if (spec.bfd) {
+    port.mutable_bfd()->set_min_tx_ms(spec.bfd->min_tx_ms);
+    port.mutable_bfd()->set_min_rx_ms(spec.bfd->min_rx_ms);
+    port.mutable_bfd()->set_multiplier(spec.bfd->multiplier);
+  }
   const v1::FailMode fail_mode =
       spec.options.fail_to_host ? v1::FAIL_MODE_HOST : v1::FAIL_MODE_DROP;
   if (spec.options.kind == PortKind::kPatch) {
@@ -75,6 +113,8 @@ v1::Port EncodePortSpec(const PortSpec& spec) {
     EncodeTunnel(spec.options.tunnel, *port.mutable_tunnel());
   } else if (spec.options.kind == PortKind::kInternal) {
     port.mutable_internal()->set_fail_mode(fail_mode);
+    if (const auto& mac = spec.options.mac)
+      port.mutable_internal()->set_mac(mac->data(), mac->size());
   } else {
     port.mutable_device()->set_hook(static_cast<v1::Hook>(spec.options.hook));
     port.mutable_device()->set_fail_mode(fail_mode);
@@ -93,12 +133,17 @@ absl::StatusOr<PortSpec> DecodePortSpec(const v1::Port& port) {
   if (port.has_internal()) {
     spec.options = {.fail_to_host = port.internal().fail_mode() == v1::FAIL_MODE_HOST,
                     .kind = PortKind::kInternal};
+    ASSIGN_OR_RETURN(spec.options.mac, DecodeMac(port.internal().mac()));
   } else if (port.has_tunnel()) {
     spec.options.kind = PortKind::kTunnel;
     ASSIGN_OR_RETURN(spec.options.tunnel, DecodeTunnel(port.tunnel()));
   } else if (port.has_patch()) {
     spec.options.kind = PortKind::kPatch;
     spec.peer = port.patch().peer();
+  }
+  spec.options.mtu = port.mtu();
+  if (port.has_bfd()) {
+    ASSIGN_OR_RETURN(spec.bfd, DecodeBfd(port.bfd()));
   }
   const std::set<uint32_t> trunks(port.trunks().begin(), port.trunks().end());
   if (const uint32_t last = std::max(port.tag(), trunks.empty() ? 0 : *trunks.rbegin());

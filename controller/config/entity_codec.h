@@ -17,7 +17,7 @@ inline std::string BridgeName(const std::string& name) {
 }
 
 v1::Bridge EncodeBridgeSpec(const BridgeSpec& spec);
-BridgeSpec DecodeBridgeSpec(const v1::Bridge& bridge);
+absl::StatusOr<BridgeSpec> DecodeBridgeSpec(const v1::Bridge& bridge);
 
 v1::Port EncodePortSpec(const PortSpec& spec);
 absl::StatusOr<PortSpec> DecodePortSpec(const v1::Port& port);

@@ -4,8 +4,11 @@
 #ifndef FLOWTIER_CONTROLLER_CONFIG_ERRORS_H_
 #define FLOWTIER_CONTROLLER_CONFIG_ERRORS_H_
 
+#include <optional>
+
 #include "absl/status/status.h"
 #include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 
 namespace flowtier {
@@ -25,6 +28,12 @@ inline absl::Status WithIndex(absl::Status status, size_t index) {
     status.SetPayload(kIndexKey, absl::Cord(absl::StrCat(index)));
   }
   return status;
+}
+
+inline std::optional<size_t> IndexOf(const absl::Status& status) {
+  const auto text = status.GetPayload(kIndexKey);
+  size_t index = 0;
+  return text && absl::SimpleAtoi(std::string(*text), &index) ? std::optional(index) : std::nullopt;
 }
 
 template <typename... Parts>

@@ -82,6 +82,29 @@ absl::Status CheckTunnels(const Config& config) {
   return absl::OkStatus();
 }
 
+absl::Status ValidateDeviceSettings(const PortOptions& options) {
+  constexpr uint32_t kLeastMtu = 68;
+  if (options.mac && (*options.mac == MacAddress() || (options.mac->front() & 1) != 0))
+    return InvalidError("a device's MAC address must be unicast, and not zero");
+  if (options.mtu == 0) return absl::OkStatus();
+  if (options.kind == PortKind::kPatch || options.kind == PortKind::kTunnel)
+    return InvalidError("a patch or tunnel port has no MTU of its own");
+  if (options.mtu >= kLeastMtu && options.mtu <= FT_MAX_MTU) return absl::OkStatus();
+  return InvalidError("the MTU must be ", kLeastMtu, " to ", FT_MAX_MTU);
+}
+
+absl::Status ValidateBfd(BfdSpec bfd, const PortOptions& options) {
+  constexpr uint32_t kLeastMs = 10;
+  constexpr uint32_t kMostMs = 3'600'000;
+  if (options.kind == PortKind::kPatch ||
+      (options.kind == PortKind::kTunnel && !options.tunnel.remote))
+    return InvalidError("BFD needs a device, or a tunnel with a remote address");
+  const auto [least, most] = std::minmax(bfd.min_tx_ms, bfd.min_rx_ms);
+  if (least >= kLeastMs && most <= kMostMs && bfd.multiplier != 0) return absl::OkStatus();
+  return InvalidError("BFD's times must be ", kLeastMs, " to ", kMostMs,
+                      " ms, and its multiplier above 0");
+}
+
 absl::Status Validate(const PortSpec& port) {
   if (port.options.kind == PortKind::kPatch) {
     RETURN_IF_ERROR(ValidateText("a patch port's name", port.name, 128));
@@ -94,6 +117,8 @@ absl::Status Validate(const PortSpec& port) {
   } else {
     RETURN_IF_ERROR(ValidateText("a device's name", port.name, 15));
   }
+  RETURN_IF_ERROR(ValidateDeviceSettings(port.options));
+  if (port.bfd) RETURN_IF_ERROR(ValidateBfd(*port.bfd, port.options));
   return ValidateLabels(port.labels);
 }
 
@@ -142,7 +167,7 @@ absl::Status Transaction::CheckOwner(absl::string_view what, const std::string& 
 
 absl::Status Transaction::CheckPut(absl::string_view what, const std::string& owner,
                                    Put put) const {
-  if (put == Put::kUpsert) return CheckOwner(what, owner);
+  if (put != Put::kInsert) return CheckOwner(what, owner);
   return Error(Code::kAlreadyExists, "ALREADY_EXISTS", what, " already exists");
 }
 
@@ -162,8 +187,13 @@ absl::Status Transaction::PutBridge(BridgeSpec spec, Put put) {
   }
   bridges_put_.insert(spec.name);
   BridgeConfig& bridge = config_.bridges[spec.name].Mutable();
+  const bool has_new_option = bridge.spec.geneve_option != spec.geneve_option;
   bridge.spec = std::move(spec);
   if (!shared) bridge.owner = owner_;
+  if (!has_new_option) return absl::OkStatus();
+  for (auto& [name, port] : config_.ports.Mutable()) {
+    if (port.spec.bridge == bridge.spec.name) port.spec.Join(bridge.spec);
+  }
   return absl::OkStatus();
 }
 
@@ -208,6 +238,7 @@ absl::Status Transaction::PutPort(PortSpec spec, Put put, size_t index) {
   }
   ASSIGN_OR_RETURN(const PortNumber number, ChooseNumber(spec, *bridge));
   ASSIGN_OR_RETURN(const PortId id, ChooseId(spec.name));
+  spec.Join(bridge->spec);
   ports_put_[spec.name] = index;
   bridges_used_.insert(spec.bridge);
   PortConfig& port = config_.ports.Mutable()[spec.name];
@@ -285,7 +316,8 @@ absl::Status Transaction::PutRule(const std::string& bridge_name, RuleSpec spec,
   constexpr size_t kBetweenChecks = 256;
   if (++work_ % kBetweenChecks == 0) RETURN_IF_ERROR(CheckRoom());
   const auto is_same = [&](const RulePtr& rule) {
-    return rule != nullptr && !rule->learned && rule->owner == owner_ && rule->spec == spec;
+    return rule != nullptr && put != Put::kRenew && !rule->learned && rule->owner == owner_ &&
+           rule->spec == spec;
   };
   RulePtr rule = bridge->FindRule(spec);
   if (rule != nullptr && (put == Put::kInsert || !MayChange(rule->owner))) {
@@ -316,10 +348,15 @@ absl::Status Transaction::DeleteRule(const std::string& bridge_name, const RuleS
 }
 
 absl::Status Transaction::DeleteRules(const std::string& bridge_name, const RuleFilter& filter) {
-  ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(bridge_name));
-  for (const RulePtr& rule : Select(*bridge, {bridge_name, filter, ChangeableOwner()}))
-    RemoveRule(bridge_name, rule);
+  ASSIGN_OR_RETURN(const std::vector<RulePtr> rules, SelectRules(bridge_name, filter));
+  for (const RulePtr& rule : rules) RemoveRule(bridge_name, rule);
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<RulePtr>> Transaction::SelectRules(const std::string& bridge_name,
+                                                              const RuleFilter& filter) {
+  ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(bridge_name));
+  return Select(*bridge, {bridge_name, filter, ChangeableOwner()});
 }
 
 std::vector<RulePtr> Transaction::Select(const BridgeConfig& bridge, Selection selection) {

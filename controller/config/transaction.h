@@ -27,6 +27,8 @@ struct WriteOptions {
   bool validate_only = false;
   bool force = false;
   bool every_owner = false;  // Like force, but not for devices.
+  // It returns once it would outlast the daemon. It outlasts the machine within a second.
+  bool sync_later = false;
 };
 
 struct WriteCounts {
@@ -40,7 +42,8 @@ struct WriteCounts {
 
 class Transaction {
  public:
-  enum class Put : uint8_t { kInsert, kUpsert };
+  // With kRenew, a rule replaces even its like, and so starts its counters and timers afresh.
+  enum class Put : uint8_t { kInsert, kUpsert, kRenew };
 
   struct Scope {
     bool bridges = false;
@@ -70,6 +73,10 @@ class Transaction {
   absl::Status PutRule(const std::string& bridge, RuleSpec spec, Put put);
   absl::Status DeleteRule(const std::string& bridge, const RuleSpec& key);
   absl::Status DeleteRules(const std::string& bridge, const RuleFilter& filter);
+
+  // Of those that it may change.
+  absl::StatusOr<std::vector<RulePtr>> SelectRules(const std::string& bridge,
+                                                   const RuleFilter& filter);
 
   // The spec must be valid.
   absl::Status PutResource(const std::string& bridge, ResourceSpec spec, Put put);

@@ -1,9 +1,10 @@
-# Flags, the configuration file and main().
+# The daemon's process, its flags and configuration file, and flowtierd's main().
 
 load("//bazel:cc.bzl", "cc_library")
 
 package(default_visibility = [
     "//controller:__pkg__",
+    "//controller/vswitchd:__pkg__",
     "//tests:__subpackages__",
 ])
 
@@ -12,9 +13,12 @@ cc_library(
     srcs = [
         "config_file.cc",
         "config_file.h",
+        "daemon.cc",
         "flags.cc",
+    ],
+    hdrs = [
+        "daemon.h",
         "flags.h",
-        "main.cc",
     ],
     deps = [
         "//controller/frontend/grpc",
@@ -27,6 +31,15 @@ cc_library(
         "@system//:cli11",
         "@system//:spdlog",
         "@system//:systemd",
+    ],
+)
+
+cc_library(
+    name = "main",
+    srcs = ["main.cc"],
+    deps = [
+        ":daemon",
+        "@system//:spdlog",
     ],
     alwayslink = True,
 )

@@ -138,7 +138,8 @@ bool FlowTable::Revalidate(Record& record, absl::Time now) {
   std::optional<Verdict> verdict =
       record.ahead_of != nullptr ? retranslator_->Retranslate(flow) : Retranslate(*pipeline_, flow);
   if (!verdict || verdict->steps != flow.verdict.steps ||
-      verdict->NextStage() != flow.verdict.NextStage())
+      verdict->NextStage() != flow.verdict.NextStage() ||
+      verdict->Longest() != flow.verdict.Longest())
     return false;
   const bool same_rules = verdict->rules == flow.verdict.rules;
 

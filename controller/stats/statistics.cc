@@ -1,6 +1,7 @@
 #include "controller/stats/statistics.h"
 
 #include "absl/container/flat_hash_set.h"
+#include "datapath/base/clock.h"
 #include "datapath/base/status_macros.h"
 
 namespace flowtier {
@@ -76,7 +77,9 @@ void Statistics::Save(const Config& config) {
   const bool old_programs_done = sources_ && sources_->old_tables.Settled();
   if (sources_) Collect(*sources_);
 
+  const auto now = static_cast<uint32_t>(absl::ToUnixSeconds(MonotonicNow()));
   for (const RulePtr& rule : counters_.TakeCounted()) {
+    rule->last_used.store(now, std::memory_order_relaxed);
     if (rule->id != 0) persistent_.Set({kRule, rule->id}, rule->counts.Read());
   }
   for (const auto& [name, port] : *config.ports) {

@@ -147,7 +147,11 @@ absl::Status Database::Run(const char* sql, std::initializer_list<Value> values,
   return result == SQLITE_DONE ? absl::OkStatus() : Failure();
 }
 
-absl::Status Database::Atomically(absl::FunctionRef<absl::Status()> work) {
+absl::Status Database::Atomically(absl::FunctionRef<absl::Status()> work, bool sync) {
+  if (sync != syncs_) {
+    RETURN_IF_ERROR(Execute(sync ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL"));
+    syncs_ = sync;
+  }
   RETURN_IF_ERROR(Run("BEGIN IMMEDIATE"));
   absl::Status status = work();
   if (status.ok()) status = Run("COMMIT");
@@ -157,6 +161,13 @@ absl::Status Database::Atomically(absl::FunctionRef<absl::Status()> work) {
     sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
   }
   return status;
+}
+
+absl::Status Database::Sync() {
+  sqlite3_file* log = nullptr;
+  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+  if (log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) == SQLITE_OK) return absl::OkStatus();
+  return SystemError("write the log of " + path_.string());
 }
 
 absl::Status Database::Damaged(absl::string_view cause) const {

@@ -57,8 +57,10 @@ class Database {
         return absl::OkStatus();
       });
 
-  // Keeps all that `work` does, or none of it.
-  absl::Status Atomically(absl::FunctionRef<absl::Status()> work);
+  // Keeps all that `work` does, or none of it. Without `sync`, a power loss may undo it and those
+  // after it, until one with `sync` or a call of Sync.
+  absl::Status Atomically(absl::FunctionRef<absl::Status()> work, bool sync = true);
+  absl::Status Sync();
 
   // For what only the caller can tell.
   absl::Status Damaged(absl::string_view cause) const;
@@ -81,6 +83,7 @@ class Database {
   std::filesystem::path path_;
   std::unique_ptr<sqlite3, Closer> connection_;
   absl::flat_hash_map<const char*, std::unique_ptr<sqlite3_stmt, Closer>> statements_;
+  bool syncs_ = true;
 };
 
 }  // namespace flowtier

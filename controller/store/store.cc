@@ -172,8 +172,8 @@ absl::Status StateStore::LoadEntities(Config& config) {
       database_.Run("SELECT owner, message, checksum FROM bridges", {}, [&](const Row& row) {
         v1::Bridge message;
         RETURN_IF_ERROR(Parse(database_, row, 0, message));
-        config.bridges[message.name()].Mutable() = {.spec = DecodeBridgeSpec(message),
-                                                    .owner = row.Text(0)};
+        ASSIGN_OR_RETURN(BridgeSpec spec, DecodeBridgeSpec(message));
+        config.bridges[message.name()].Mutable() = {.spec = std::move(spec), .owner = row.Text(0)};
         return absl::OkStatus();
       }));
   return database_.Run(
@@ -183,6 +183,7 @@ absl::Status StateStore::LoadEntities(Config& config) {
         ASSIGN_OR_RETURN(PortSpec spec, DecodePortSpec(message));
         if (config.FindBridge(spec.bridge) == nullptr)
           return database_.Damaged("a port has no bridge");
+        spec.Join(config.FindBridge(spec.bridge)->spec);
         config.ports.Mutable()[message.name()] = {std::move(spec), row.Text(0),
                                                   static_cast<PortNumber>(row.Number(3)),
                                                   static_cast<PortId>(row.Number(4))};
@@ -268,7 +269,7 @@ absl::Status StateStore::LoadHistory(WriteHistory& history) {
 
 absl::Status StateStore::Commit(const Change& change, absl::Time now) {
   const Config& after = change.after;
-  return database_.Atomically([&] {
+  const auto write = [&] {
     RETURN_IF_ERROR(WriteEntities(change.before, after));
     RETURN_IF_ERROR(WriteResources(change.before, after));
     RETURN_IF_ERROR(change.draft
@@ -278,7 +279,8 @@ absl::Status StateStore::Commit(const Change& change, absl::Time now) {
     return database_.Run(
         "UPDATE switch SET revision = ?, last_port_id = ?, last_rule_id = ?, rules = ?",
         {change.revision, Raw(after.last_id), last_rule_id_, after.CountRules()});
-  });
+  };
+  return database_.Atomically(write, change.sync);
 }
 
 absl::Status StateStore::WriteEntities(const Config& before, const Config& after) {

@@ -44,6 +44,7 @@ class StateStore {
     WriteHistory::Revisions owner_revisions;  // Those that change.
     std::vector<WriteHistory::Request> requests;
     std::optional<DraftId> draft;  // That has the rules already.
+    bool sync = true;              // Otherwise only Sync, or a later change, takes it to the disk.
   };
 
   static absl::StatusOr<StateStore> Open(const std::filesystem::path& directory);
@@ -56,6 +57,8 @@ class StateStore {
 
   // On return it is on disk, and new rules have their ids. On failure nothing has changed.
   absl::Status Commit(const Change& change, absl::Time now);
+
+  absl::Status Sync() { return database_.Sync(); }
 
   // `lock` is what guards the store. The calls that take it yield it.
 

@@ -5,8 +5,8 @@ load("//bazel:kernel_test.bzl", "kernel_test")
 
 package(default_visibility = [
     "//controller/daemon:__pkg__",
-    "//controller/frontend/grpc:__pkg__",
-    "//controller/frontend/prometheus:__pkg__",
+    "//controller/frontend:__subpackages__",
+    "//controller/vswitchd:__pkg__",
 ])
 
 cc_library(
@@ -45,6 +45,7 @@ cc_library(
     ],
     deps = [
         ":round_pacer",
+        "//controller/bfd",
         "//controller/config",
         "//controller/flows",
         "//controller/placement",

@@ -3,12 +3,14 @@
 namespace flowtier {
 
 std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config& config,
-                                              const Services& services, const Backend& backend) {
+                                              const Services& services, const Backend& backend,
+                                              const BfdSessions& bfd) {
   auto next =
       std::make_shared<Pipeline>(generation, &services.GetState(), backend.Bpf().maps->meters);
   for (const auto& [name, bridge] : config.bridges) {
     next->AddBridge({name, bridge->tables, bridge->learned, services.ResourcesOf(name),
-                     bridge->spec.MacCapacity()});
+                     bridge->spec.MacCapacity(), bridge->spec.table_miss,
+                     bridge->spec.report_invalid_ttl});
     if (!bridge->taught) continue;
     for (const auto& [table, teachers] : *bridge->taught) next->AddTaughtTable(table);
   }
@@ -27,7 +29,9 @@ std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config&
                    .ifindex = state.ifindex,
                    .tunnel = state.tunnel ? std::optional(port.spec.options.tunnel) : std::nullopt,
                    .role = backend.GetUnderlay().RoleOf(state),
-                   .container = port.spec.labels.contains(kContainerLabel)});
+                   .container = port.spec.labels.contains(kContainerLabel),
+                   .bfd = port.spec.bfd.has_value(),
+                   .bfd_down = port.spec.bfd && !bfd.Status(port.id).value_or(BfdStatus()).IsUp()});
   }
   return next;
 }

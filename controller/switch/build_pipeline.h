@@ -6,13 +6,15 @@
 #include <memory>
 #include <vector>
 
+#include "controller/bfd/sessions.h"
 #include "controller/switch/services.h"
 #include "offload/backend/backend.h"
 
 namespace flowtier {
 
 std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config& config,
-                                              const Services& services, const Backend& backend);
+                                              const Services& services, const Backend& backend,
+                                              const BfdSessions& bfd);
 
 // Those whose part in the underlay is no longer what the pipeline says.
 std::vector<PortId> PortsWithNewRoles(const Pipeline& pipeline, const Backend& backend);

@@ -71,25 +71,27 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(FairMutex& lock,
   ASSIGN_OR_RETURN(auto state,
                    State::Open({directory, boot ^ store, connections.Shape()}, MonotonicNow()));
   ASSIGN_OR_RETURN(auto paths, TunnelPaths::Open(state->paths));
+  ASSIGN_OR_RETURN(auto bfd, BfdSessions::Open(directory, boot ^ store));
   // Earlier daemons' maps last only as long as somebody holds them, and the programs on the punt
   // device may be the last that do.
   stats->Watch(backend->Bpf(), backend->GetWorkers());
   RETURN_IF_ERROR(backend->GetPorts().RenewPuntDevice());
-  return std::unique_ptr<Dataplane>(new Dataplane(lock, options, events, std::move(stats),
-                                                  std::move(connections), std::move(backend),
-                                                  std::move(state), std::move(paths)));
+  return std::unique_ptr<Dataplane>(
+      new Dataplane(lock, options, events, std::move(stats), std::move(connections),
+                    std::move(backend), std::move(state), std::move(paths), std::move(bfd)));
 }
 
 Dataplane::Dataplane(FairMutex& lock, const DataplaneOptions& options, EventLogs& events,
                      std::unique_ptr<Statistics> stats, ConnectionStore connections,
                      std::unique_ptr<Backend> backend, std::unique_ptr<State> state,
-                     std::unique_ptr<TunnelPaths> paths)
+                     std::unique_ptr<TunnelPaths> paths, std::unique_ptr<BfdSessions> bfd)
     : lock_(lock),
       events_(events),
       stats_(std::move(stats)),
       connections_(std::move(connections)),
       backend_(std::move(backend)),
       paths_(std::move(paths)),
+      bfd_(std::move(bfd)),
       services_(std::move(state), backend_->Bpf().maps->meters),
       whole_tables_(
           lock,
@@ -116,8 +118,9 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
   }
   RETURN_IF_ERROR(GetPorts().Recover(stored, stats_->CounterMapIds()));
   ListenIfAnyTunnel();
+  ConfigureBfd();
 
-  pipeline_ = BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_);
+  pipeline_ = BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_, *bfd_);
   RuleChangesMap every_bridge;
   for (const auto& [name, bridge] : config_.bridges) every_bridge[name];
   whole_tables_.Update(*pipeline_, every_bridge, /*surroundings=*/true);
@@ -194,6 +197,7 @@ void Dataplane::Commit(const Change& change, absl::Time now) {
   const bool any_port = !ports.empty();
   const bool tunnel_changed = any_port && GetPorts().CloseTunnels();
   const bool resources = services_.Apply(before, config_);
+  if (any_port) ConfigureBfd();
 
   const std::shared_ptr<const Pipeline> old = ReplacePipeline(ports);
   const std::shared_ptr<const Pipeline> next = pipeline_;
@@ -249,7 +253,7 @@ void Dataplane::ReleasePorts(const std::vector<PortId>& removed, bool tunnel_cha
 // until the workers have let go, so that none of them has to free it.
 std::shared_ptr<const Pipeline> Dataplane::ReplacePipeline(absl::flat_hash_set<PortId>& ports) {
   const std::shared_ptr<const Pipeline> next =
-      BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_);
+      BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_, *bfd_);
   for (const PortId id : PortsWithNewRoles(*pipeline_, *backend_)) ports.insert(id);
   // The look at the devices that found one up may still be going on.
   for (const auto& [name, port] : *config_.ports) {
@@ -257,7 +261,15 @@ std::shared_ptr<const Pipeline> Dataplane::ReplacePipeline(absl::flat_hash_set<P
     if (old != nullptr && old->up != next->FindPort(port.id)->up) ports.insert(port.id);
   }
   // With a new kind of tunnel, what any port's flows have let through may be its outer packets.
-  if (!std::ranges::includes(pipeline_->TunnelKinds(), next->TunnelKinds())) {
+  // Any may also cross a bridge that now treats misses or expired packets otherwise.
+  const auto has_changed = [&](const auto& entry) {
+    const Pipeline::Bridge* old = pipeline_->FindBridge(entry.first);
+    const BridgeSpec& spec = entry.second->spec;
+    return old != nullptr && (old->table_miss != spec.table_miss ||
+                              old->report_invalid_ttl != spec.report_invalid_ttl);
+  };
+  if (!std::ranges::includes(pipeline_->TunnelKinds(), next->TunnelKinds()) ||
+      std::ranges::any_of(config_.bridges, has_changed)) {
     for (const auto& [name, port] : *config_.ports) ports.insert(port.id);
   }
   return std::exchange(pipeline_, next);
@@ -291,6 +303,41 @@ void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now
       events_.entities.Append({Event::Type::kPut, std::make_shared<PortView>(ViewPort(*port))});
   }
   PublishPorts({changed.begin(), changed.end()}, now);
+}
+
+void Dataplane::ConfigureBfd() {
+  std::map<PortId, BfdSpec> ports;
+  for (const auto& [name, port] : *config_.ports) {
+    if (port.spec.bfd) ports[port.id] = *port.spec.bfd;
+  }
+  bfd_->Configure(ports);
+}
+
+absl::Time Dataplane::RunBfd(PacketHub::Subscription& packets, absl::Time now) {
+  for (size_t i = 0; i < PacketHub::kQueuePackets; ++i) {
+    std::optional<PacketIn> packet = packets.Next();
+    if (!packet) break;
+    const Pipeline::Bridge* bridge = pipeline_->FindBridge(packet->context.bridge);
+    if (bridge != nullptr && bridge->ports.contains(packet->context.in_port))
+      bfd_->Receive(bridge->ports.at(packet->context.in_port), std::move(packet->frame), now);
+  }
+  const auto [changed, due] = bfd_->Run(now, [&](PortId id, const BfdPacket& packet) {
+    const Pipeline::Port& port = *pipeline_->FindPort(id);
+    constexpr MacAddress kOfTunnels = {2, 0, 0, 0, 0, 1};
+    GetWorkers().Inject(packet.Frame(port.tunnel ? kOfTunnels : GetPorts().States().at(id).mac),
+                        {.bridge = port.bridge->name, .actions = {action::Output{port.number}}});
+  });
+  if (!changed.empty()) PublishStates(changed, now);
+  return due;
+}
+
+void Dataplane::PurgeFlows(absl::Time now) {
+  absl::flat_hash_set<PortId> all;
+  for (const auto& [name, port] : *config_.ports) all.insert(port.id);
+  came_up_ = all;
+  const std::shared_ptr<const Pipeline> pipeline = pipeline_;
+  flows_.Enforce(now);
+  flows_.RemoveFlowsOfPorts(Impact({}, std::move(all), *pipeline, *pipeline), now);
 }
 
 absl::Status Dataplane::ReserveConnections(absl::Time now) {
@@ -335,6 +382,8 @@ absl::Status Dataplane::Inject(absl::Span<const uint8_t> frame, const Injection&
   }
   RETURN_IF_ERROR(ValidateActions(how.actions, exact, std::nullopt));
   RETURN_IF_ERROR(config_.CheckNamed(how.bridge, how.actions));
+  if (how.stack.size() > kMaxStack)
+    return InvalidError("the stack has over ", kMaxStack, " values");
   bool tracks = Tracks(how.actions);
   for (const PausedActions& paused : how.continuation) {
     RETURN_IF_ERROR(

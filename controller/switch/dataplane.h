@@ -13,11 +13,13 @@
 #include <set>
 #include <vector>
 
+#include "controller/bfd/sessions.h"
 #include "controller/config/transaction.h"
 #include "controller/stats/statistics.h"
 #include "controller/switch/connection_store.h"
 #include "controller/switch/event_log.h"
 #include "controller/switch/flow_views.h"
+#include "controller/switch/packet_hub.h"
 #include "controller/switch/port_changes.h"
 #include "controller/switch/round_pacer.h"
 #include "controller/switch/services.h"
@@ -110,7 +112,7 @@ class Dataplane {
   const TierList& Tiers() const { return backend_->Tiers(); }
   absl::Status AwaitWithdrawals() const;
 
-  // Each of the next four is due when its descriptor is readable.
+  // Each of the next five is due when its descriptor is readable.
   struct Descriptors {
     int new_flows;
     int state_changes;  // Also for AdoptFlows.
@@ -118,6 +120,7 @@ class Dataplane {
     int tiers;
     int routes;
     int host_policy;  // Also for FollowDevices.
+    int bfd;
   };
 
   Descriptors Fds() const {
@@ -127,7 +130,8 @@ class Dataplane {
             .devices = GetPorts().EventFd(),
             .tiers = backend_->TierNews().Fd(),
             .routes = paths_->RouteNews().Fd(),
-            .host_policy = backend_->GetUnderlay().PolicyFd()};
+            .host_policy = backend_->GetUnderlay().PolicyFd(),
+            .bfd = bfd_->Fd()};
   }
 
   void AdoptFlows(absl::Time now) { flows_.Adopt(now); }
@@ -142,6 +146,9 @@ class Dataplane {
     backend_->GetUnderlay().RoutesChanged();
     FollowDevices(now);
   }
+
+  // Also due for each of its packets, and at the time that it returns.
+  absl::Time RunBfd(PacketHub::Subscription& packets, absl::Time now);
 
   // Due every kRoundSeconds, from one thread.
   void Maintain(absl::Time now);
@@ -160,6 +167,9 @@ class Dataplane {
   absl::StatusOr<CaptureRing*> StartCapture(const std::string& name, CaptureFilter filter,
                                             absl::Time now);
   void StopCapture(const CaptureRing* ring, absl::Time now);
+
+  // Removes every flow. AwaitWithdrawals then waits for their last counts.
+  void PurgeFlows(absl::Time now);
 
   Services& GetServices() { return services_; }
 
@@ -181,7 +191,7 @@ class Dataplane {
   Dataplane(FairMutex& lock, const DataplaneOptions& options, EventLogs& events,
             std::unique_ptr<Statistics> stats, ConnectionStore connections,
             std::unique_ptr<Backend> backend, std::unique_ptr<State> state,
-            std::unique_ptr<TunnelPaths> paths);
+            std::unique_ptr<TunnelPaths> paths, std::unique_ptr<BfdSessions> bfd);
 
   Ports& GetPorts() const { return backend_->GetPorts(); }
   Workers& GetWorkers() const { return backend_->GetWorkers(); }
@@ -189,6 +199,7 @@ class Dataplane {
   std::optional<uint64_t> Activity();
   std::shared_ptr<const Pipeline> ReplacePipeline(absl::flat_hash_set<PortId>& ports);
   void ListenIfAnyTunnel();
+  void ConfigureBfd();
   void PublishPorts(absl::flat_hash_set<PortId> ports, absl::Time now);
   void PlaceAheadForPorts(absl::Time now);
   void ReleasePorts(const std::vector<PortId>& removed, bool tunnel_changed, absl::Time now);
@@ -211,6 +222,7 @@ class Dataplane {
   ConnectionStore connections_;
   const std::unique_ptr<Backend> backend_;
   const std::unique_ptr<TunnelPaths> paths_;
+  const std::unique_ptr<BfdSessions> bfd_;
   Services services_;
   WholeTables whole_tables_;
   FlowTable flows_;

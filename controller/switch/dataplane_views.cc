@@ -12,7 +12,7 @@ namespace flowtier {
 PortView Dataplane::ViewPort(const PortConfig& port) const {
   const auto state = GetPorts().States().find(port.id);
   if (state == GetPorts().States().end()) return {port};
-  PortView view = {port, state->second, stats_->GetCounters().Port(port.id)};
+  PortView view = {port, state->second, stats_->GetCounters().Port(port.id), bfd_->Status(port.id)};
   if (port.spec.options.kind != PortKind::kPatch) return view;
   view.state.up = config_.PeerOf(port) != nullptr;
   if (!view.state.up)

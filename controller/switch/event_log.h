@@ -14,6 +14,7 @@
 
 #include "controller/switch/views.h"
 #include "datapath/base/mutex.h"
+#include "datapath/base/posix.h"
 
 namespace flowtier {
 
@@ -21,12 +22,42 @@ class EventLog {
  public:
   static constexpr size_t kCapacity = 1 << 16;
 
+  // Reads the events from when it was made, for a thread that polls.
+  class Reader {
+   public:
+    explicit Reader(EventLog& log) : log_(log) {
+      const MutexLock lock(log_.mutex_);
+      next_ = log_.end_;
+      log_.doorbells_.push_back(&doorbell_);
+    }
+    ~Reader() {
+      const MutexLock lock(log_.mutex_);
+      std::erase(log_.doorbells_, &doorbell_);
+    }
+
+    // Readable if there may be new ones.
+    int Fd() const { return doorbell_.Fd(); }
+
+    // Unset if it has missed some, and then it goes on with the next to come.
+    std::optional<std::vector<Event>> Take() {
+      doorbell_.Clear();
+      std::optional<std::vector<Event>> events = log_.Read(next_, kCapacity, absl::ZeroDuration());
+      next_ = events ? next_ + events->size() : log_.End();
+      return events;
+    }
+
+   private:
+    EventLog& log_;
+    Doorbell doorbell_;
+    uint64_t next_;
+  };
+
   void Append(Event event) {
     const MutexLock lock(mutex_);
     if (events_.size() == kCapacity) events_.pop_front();
     events_.push_back(std::move(event));
     ++end_;
-    changed_.notify_all();
+    Notify();
   }
 
   // Both return the events that this displaces, which may take long to free. The second is for more
@@ -39,14 +70,14 @@ class EventLog {
                                 std::make_move_iterator(kept));
     events_.erase(events_.begin(), kept);
     end_ += events.size();
-    changed_.notify_all();
+    Notify();
     return displaced;
   }
 
   std::deque<Event> Overflow() {
     const MutexLock lock(mutex_);
     end_ += kCapacity + 1;
-    changed_.notify_all();
+    Notify();
     return std::exchange(events_, {});
   }
 
@@ -68,7 +99,13 @@ class EventLog {
   }
 
  private:
+  void Notify() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    changed_.notify_all();
+    for (const Doorbell* doorbell : doorbells_) doorbell->Ring();
+  }
+
   mutable Mutex mutex_;
+  std::vector<const Doorbell*> doorbells_ ABSL_GUARDED_BY(mutex_);
   mutable std::condition_variable_any changed_;
   std::deque<Event> events_ ABSL_GUARDED_BY(mutex_);
   uint64_t end_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -40,6 +40,7 @@ void MakeTunnelled(const TunnelSpec& tunnel, Upcall& packet) {
   packet.key.tun_id = htonl(tunnel.key.value_or(take(Field::kTunId)));
   const IpAddress remote = tunnel.remote.value_or(IpAddress::Ipv4(take(Field::kTunSrc)));
   packet.key.tun_src = remote.IsIpv4() ? htonl(static_cast<uint32_t>(remote.Value())) : 0;
+  if (tunnel.option) packet.key.tun_option = htonl(take(Field::kTunMetadata0));
 }
 
 }  // namespace

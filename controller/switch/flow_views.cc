@@ -36,6 +36,9 @@ void ViewStage(const Stage& stage, const Flow& flow, FlowView& view) {
   view.match.value &= view.match.mask;
   if (metadata.mask.Any()) view.match.metadata = Boxed(metadata);
   if (stage.operation.kind == FT_SELECT) view.bucket = flow.key.outcome;
+  if (const uint32_t known = ntohl(stage.context.now.metadata.ct_state);
+      stage.operation.kind == FT_READ_DETAILS && known != 0)
+    view.match.Add({Field::kCtState, known, 0xff});
   if (stage.operation.kind != FT_TRACK) return;
   const uint32_t state = flow.key.outcome & ~FT_CT_REFUSED;
   view.match.Add({Field::kCtState, state, 0xff});
@@ -63,7 +66,8 @@ FlowView FlowViewer::ViewGone(const FlowStatus& status) const {
   } else if (port != nullptr && port->tunnel) {
     view.match.Add(
         {Field::kTunId, ntohl(flow.key.tun_id), flow.mask->tun_id != 0 ? UINT64_MAX : 0});
-    view.match.Add({Field::kTunSrc, ntohl(flow.key.tun_src), ntohl(flow.mask->tun_src)});
+    view.match.Add({port->tunnel->option ? Field::kTunMetadata0 : Field::kTunSrc,
+                    ntohl(flow.key.tun_src), ntohl(flow.mask->tun_src)});
   }
   if (flow.verdict.steps.empty()) view.drop_reason = flow.verdict.drop_reason;
   return view;

@@ -4,9 +4,9 @@
 #ifndef FLOWTIER_CONTROLLER_SWITCH_PACKET_HUB_H_
 #define FLOWTIER_CONTROLLER_SWITCH_PACKET_HUB_H_
 
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +14,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "datapath/base/mutex.h"
+#include "datapath/base/posix.h"
 #include "datapath/translate/flow.h"
 
 namespace flowtier {
@@ -21,7 +22,6 @@ namespace flowtier {
 struct PacketIn {
   PacketInContext context;
   std::string frame;
-  uint32_t length;      // Before it was cut.
   uint64_t overflowed;  // How many the subscriber had lost when it took this one.
 };
 
@@ -31,20 +31,25 @@ class PacketHub {
 
   class Subscription {
    public:
+    // Called by any worker, under the hub's lock.
+    using Filter = std::function<bool(const PacketInContext&)>;
+
+    Subscription(PacketHub& hub, Filter wants);
     // With an empty bridge, to all.
     Subscription(PacketHub& hub, uint16_t controller_id, std::string bridge);
     ~Subscription();
 
     // Unset if `wait` passes first.
-    std::optional<PacketIn> Next(absl::Duration wait);
+    std::optional<PacketIn> Next(absl::Duration wait = absl::ZeroDuration());
+    // Readable while there is a next one.
+    int Fd() const { return ready_.Fd(); }
 
    private:
     friend class PacketHub;
 
     PacketHub& hub_;
-    const uint16_t controller_id_;
-    const std::string bridge_;
-    std::condition_variable_any ready_;
+    const Filter wants_;
+    Doorbell ready_;
     std::deque<PacketIn> queue_ ABSL_GUARDED_BY(hub_.mutex_);
     uint64_t overflowed_ ABSL_GUARDED_BY(hub_.mutex_) = 0;
   };

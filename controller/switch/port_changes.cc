@@ -55,19 +55,20 @@ absl::Status CheckDevices(const Transaction& transaction, bool force, Ports& por
 
 absl::Status DeviceClaims::Take(const Transaction& transaction, bool force, Ports& ports,
                                 Counters& counters) {
-  for (const auto& [name, index] : transaction.PortsPut()) {
-    const PortConfig* port = transaction.Staged().FindPort(name);
+  for (const auto& [name, port] : *transaction.Staged().ports) {
     const PortConfig* old = transaction.Base().FindPort(name);
-    if (port == nullptr || (old != nullptr && old->spec.options == port->spec.options)) continue;
+    if (old != nullptr && old->spec.options == port.spec.options) continue;
     // Even a change that fails may have had flows placed by the device's state on the way.
-    if (old != nullptr) claims_.push_back({port->id, old->spec.options});
-    const absl::Status status = old == nullptr
-                                    ? ports.Add(port->id, name, port->spec.options, force)
-                                    : ports.Change(port->id, port->spec.options);
-    if (!status.ok()) return DeviceError(status, name, index);
+    if (old != nullptr) claims_.push_back({port.id, old->spec.options});
+    const absl::Status status = old == nullptr ? ports.Add(port.id, name, port.spec.options, force)
+                                               : ports.Change(port.id, port.spec.options);
+    // A port that was not put has changed with its bridge.
+    const auto put = transaction.PortsPut().find(name);
+    if (!status.ok())
+      return DeviceError(status, name, put != transaction.PortsPut().end() ? put->second : 0);
     if (old != nullptr) continue;
-    counters.SetPort(port->id, {});
-    claims_.push_back({port->id});
+    counters.SetPort(port.id, {});
+    claims_.push_back({port.id});
   }
   return absl::OkStatus();
 }

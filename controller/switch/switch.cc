@@ -58,7 +58,8 @@ absl::StatusOr<std::unique_ptr<Switch>> Switch::Start(const DataplaneOptions& op
   for (const auto& [name, run] :
        {std::pair("ft-flows", &Switch::FollowFlows),
         std::pair("ft-devices", &Switch::FollowDevices), std::pair("ft-rounds", &Switch::RunRounds),
-        std::pair("ft-learning", &Switch::Learn)}) {
+        std::pair("ft-bfd", &Switch::RunBfd), std::pair("ft-learning", &Switch::Learn),
+        std::pair("ft-sync", &Switch::SyncStore)}) {
     pthread_setname_np(self->threads_.emplace_back(run, self.get()).native_handle(), name);
   }
   return self;
@@ -105,6 +106,28 @@ void Switch::RunRounds() {
     // A round later, the request has been freed too. The allocator would keep all that for itself.
     if (std::exchange(has_freed_much, writer_->TakeLargeWrite())) malloc_trim(0);
   } while (WaitUnless(stop_, kMaintenancePeriod));
+}
+
+void Switch::RunBfd() {
+  PacketHub::Subscription packets(packets_, [](const PacketInContext& context) {
+    return context.action.reason == action::PacketInReason::kBfd;
+  });
+  const int configured = dataplane_.Lock()->Fds().bfd;
+  absl::Time due;
+  do {
+    due = dataplane_.Lock()->RunBfd(packets, MonotonicNow());
+  } while (WaitUnless(stop_, std::max(due - MonotonicNow(), absl::ZeroDuration()), configured,
+                      packets.Fd()));
+}
+
+// Closing the store syncs what is left.
+void Switch::SyncStore() {
+  constexpr absl::Duration kDelay = absl::Milliseconds(250);
+  while (WaitUnless(stop_, absl::InfiniteDuration(), writer_->UnsyncedFd()) &&
+         WaitUnless(stop_, kDelay)) {
+    if (const absl::Status status = writer_->Sync(); !status.ok())
+      spdlog::error("{}", std::string(status.message()));
+  }
 }
 
 // Traffic may teach without end, and must leave the disk to writers too.
@@ -302,6 +325,12 @@ absl::StatusOr<uint64_t> Switch::Flush(absl::FunctionRef<size_t(Services&)> flus
   dataplane->Enforce(MonotonicNow());
   RETURN_IF_ERROR(dataplane->AwaitWithdrawals());
   return removed;
+}
+
+absl::Status Switch::PurgeFlows() {
+  const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
+  dataplane->PurgeFlows(MonotonicNow());
+  return dataplane->AwaitWithdrawals();
 }
 
 absl::StatusOr<Explanation> Switch::Explain(ExplainQuery query) {

@@ -1,5 +1,6 @@
-// Switch: the controller. It applies writes and answers questions, and has four threads of its own:
-// for new flows, for devices that change, for rounds, and for storing learned rules. Thread-safe.
+// Switch: the controller. It applies writes and answers questions, and has threads of its own:
+// for new flows, devices that change, BFD, rounds, storing learned rules, and late syncs.
+// Thread-safe.
 //
 // They and the callers share the Dataplane under one lock, which nobody keeps for long. No worker
 // ever takes it.
@@ -72,6 +73,14 @@ class Switch {
   absl::StatusOr<uint64_t> FlushConnections(const ConnectionFilter& filter);
   absl::StatusOr<uint64_t> FlushFdb(const std::string& bridge);
 
+  // Returns once every flow has left its tier.
+  absl::Status PurgeFlows();
+
+  // See Fragments::SetShortest.
+  void SetShortestFragment(bool ipv6, uint32_t bytes) {
+    state_->fragments.SetShortest(ipv6, bytes);
+  }
+
   absl::StatusOr<Explanation> Explain(ExplainQuery query);
 
   // Returns once the controller and every worker have answered.
@@ -93,7 +102,9 @@ class Switch {
   void FollowFlows();
   void FollowDevices();
   void RunRounds();
+  void RunBfd();
   void Learn();
+  void SyncStore();
 
   EventLogs events_;
   PacketHub packets_;

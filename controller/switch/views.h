@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "controller/bfd/session.h"
 #include "controller/config/config.h"
 #include "controller/config/transaction.h"
 #include "controller/placement/placer.h"
@@ -29,9 +30,20 @@ struct BridgeView {
 };
 
 struct PortView {
+  bool HasLostDevice() const {
+    return state.ifindex == 0 && config.spec.options.kind != PortKind::kPatch;
+  }
+
+  // Administratively. A port without a device of its own always is.
+  bool IsEnabled() const {
+    const PortKind kind = config.spec.options.kind;
+    return state.enabled || kind == PortKind::kPatch || kind == PortKind::kTunnel;
+  }
+
   PortConfig config;
   PortState state;
   PortCounts counts;
+  std::optional<BfdStatus> bfd;
 };
 
 struct WriteResult {
@@ -43,6 +55,7 @@ struct WriteResult {
 struct RuleView {
   std::string bridge;
   RulePtr rule;
+  bool replaces = false;  // In an event: another rule had its key.
 };
 
 struct ResourceView {

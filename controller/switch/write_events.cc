@@ -8,8 +8,12 @@ std::optional<std::vector<Event>> RuleEvents(const Transaction& transaction, con
   for (const auto& [name, changes] : transaction.Rules()) {
     if (std::max(changes.added.size(), changes.removed.size()) > EventLog::kCapacity)
       return std::nullopt;
-    for (const RulePtr& rule : changes.added)
-      events.push_back({Event::Type::kPut, RuleView{name, rule}});
+    const BridgeConfig* before =
+        changes.removed.empty() ? nullptr : transaction.Base().FindBridge(name);
+    for (const RulePtr& rule : changes.added) {
+      const bool replaces = before != nullptr && before->FindRule(rule->spec) != nullptr;
+      events.push_back({Event::Type::kPut, RuleView{name, rule, replaces}});
+    }
     const BridgeConfig* bridge = transaction.Staged().FindBridge(name);
     for (const RulePtr& rule : changes.removed) {
       if (bridge != nullptr && bridge->FindRule(rule->spec) != nullptr) continue;  // Replaced.

@@ -58,6 +58,7 @@ struct Writer::Batch {
   std::shared_ptr<RuleChangesMap> rules = std::make_shared<RuleChangesMap>();
   WriteHistory::Revisions owner_revisions;
   std::vector<WriteHistory::Request> requests;
+  bool sync = false;
 };
 
 Writer::Writer(StateStore store, StateStore::Contents contents, Guarded<Dataplane>& dataplane,
@@ -317,7 +318,7 @@ std::optional<Writer::Batch> Writer::Store(absl::Span<Attempt* const> writes, St
   }
   const absl::Status status = (*store)->Commit(
       {before, batch.after, *batch.rules, batch.revision, batch.owner_revisions, batch.requests,
-       batch.writes.empty() ? std::nullopt : batch.writes[0]->draft},
+       batch.writes.empty() ? std::nullopt : batch.writes[0]->draft, batch.sync},
       MonotonicNow());
   if (status.ok()) return batch;
   // One that has failed may have done so for the sake of another that now is not stored.
@@ -349,6 +350,7 @@ absl::Status Writer::Admit(Attempt& write, Batch& batch, StoreLock& store) {
 
   const MutexLock lock(mutex_);
   FollowWritesInProgress(write);
+  batch.sync |= !options.sync_later;
   if (write.outcome.counts.Any()) {
     batch.writes.push_back(&write);
     batch.after = write.transaction->Staged();
@@ -384,7 +386,8 @@ void Writer::Publish(Batch& batch, StoreLock& store) {
     const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
     std::optional<WholeTables::Prepared>& whole_tables = batch.writes[0]->whole_tables;
     const auto on_published = [&] {
-      dataplane->ConfirmedRevision() = batch.revision;
+      if (batch.sync) dataplane->ConfirmedRevision() = batch.revision;
+      if (!batch.sync) unsynced_.Ring();
       advance();  // Before any watcher hears of it.
       for (Attempt* write : batch.writes) {
         write->devices.reset();
@@ -425,6 +428,15 @@ void Writer::Purge(StateStore::DraftId draft) {
   const absl::Status status = store_.Lock()->Purge(draft, store_.GetMutex());
   if (!status.ok())
     spdlog::warn("unused rules stay in the database: {}", std::string(status.message()));
+}
+
+absl::Status Writer::Sync() {
+  unsynced_.Clear();
+  const Guarded<StateStore>::Access store = store_.Lock();
+  RETURN_IF_ERROR(store->Sync());
+  const uint64_t revision = GetRevisions().of_switch;
+  dataplane_.Lock()->ConfirmedRevision() = revision;
+  return absl::OkStatus();
 }
 
 void Writer::PurgeOldDrafts() {

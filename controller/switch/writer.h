@@ -60,6 +60,10 @@ class Writer {
   Config GetConfig();
   Revisions GetRevisions();
 
+  // Readable while some write with `sync_later` waits for Sync.
+  int UnsyncedFd() const { return unsynced_.Fd(); }
+  absl::Status Sync();
+
   // Deletes what large writes of an earlier daemon have left in the store.
   void PurgeOldDrafts();
 
@@ -99,6 +103,7 @@ class Writer {
   void Purge(StateStore::DraftId draft);
 
   std::atomic<bool> large_write_ended_ = false;
+  Doorbell unsynced_;
   Guarded<Dataplane>& dataplane_;
   EventLog& events_;
   RuleTimeouts& timeouts_;

@@ -173,7 +173,8 @@ bool Outcome::SameAs(const Outcome& other) const {
     const Verdict& verdict = outcome.flow.verdict;
     const Dependencies& dependencies = verdict.dependencies.OrDefault();
     return std::tie(outcome.hooks, verdict.steps, verdict.drop_reason, verdict.rules,
-                    dependencies.patches, dependencies.buckets, dependencies.lost_copies);
+                    dependencies.patches, dependencies.buckets, dependencies.lost_copies,
+                    dependencies.longest);
   };
   return deeds(*this) == deeds(other);
 }

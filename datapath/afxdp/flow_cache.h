@@ -21,6 +21,7 @@ class CachedFlow {
       : key_(flow->key & *flow->mask),
         mask_(flow->mask.get()),
         steps_(flow->verdict.steps),
+        longest_(flow->verdict.Longest()),
         flow_(std::move(flow)),
         generation_(generation),
         worker_(worker) {}
@@ -36,6 +37,8 @@ class CachedFlow {
   uint64_t LastArrival() const { return last_arrival_; }
 
   absl::Span<const Step> GetSteps() const { return steps_; }
+  // Whether it holds for a frame of this length, without an outer VLAN tag.
+  bool Takes(uint32_t length) const { return length <= longest_; }
   bool LeadsOn() const { return !steps_.empty() && steps_[0].target == Step::Target::kStage; }
   const FlowPtr& GetFlow() const { return flow_; }
   uint64_t Generation() const { return generation_; }  // Of the pipeline that translated it.
@@ -45,13 +48,14 @@ class CachedFlow {
   friend class FlowCache;
 
   // All that a hit touches comes first.
-  static constexpr size_t kHotBytes = sizeof(FlowKey) + 48;
+  static constexpr size_t kHotBytes = sizeof(FlowKey) + 56;
   FlowKey key_;
   const FlowKey* mask_;
   absl::Span<const Step> steps_;
   std::atomic<uint64_t> packets_ = 0;
   std::atomic<uint64_t> bytes_ = 0;
   std::atomic<uint64_t> last_arrival_ = 0;
+  uint16_t longest_;
 
   FlowPtr flow_;
   uint64_t generation_;

@@ -8,6 +8,13 @@
 #include "datapath/translate/stage.h"
 
 namespace flowtier {
+namespace {
+
+Packet AfterHeadroom(std::vector<uint8_t>& buffer) {
+  return {buffer.data() + kPacketHeadroom, static_cast<uint32_t>(buffer.size() - kPacketHeadroom)};
+}
+
+}  // namespace
 
 bool FlowInbox::Offer(std::unique_ptr<CachedFlow> flow) {
   constexpr size_t kCapacity = 1 << 16;
@@ -58,8 +65,13 @@ void Forwarder::Forward(Arrival& arrival) {
 }
 
 void Forwarder::Dispatch(Arrival& arrival, bool lent) {
+  if (arrival.tunnel) {
+    const std::optional<TunnelSpec>& tunnel = pipeline_->FindPort(arrival.in_port)->tunnel;
+    if (tunnel && tunnel->option) arrival.key.tun_option = arrival.tunnel->option;
+  }
   CachedFlow* flow = cache_.Lookup(arrival.key);
-  if (flow == nullptr || flow->LeadsOn()) return Traverse(arrival, flow, lent);
+  if (flow == nullptr || flow->LeadsOn() || !flow->Takes(arrival.packet.length))
+    return Traverse(arrival, flow, lent);
   flow->Count(arrival.packet.length, arrival.order);
   Run(flow->GetSteps(), arrival, lent);
 }
@@ -78,30 +90,26 @@ void Forwarder::Traverse(Arrival& arrival, CachedFlow* first, bool lent) {
   runner_.Start(state, upcall, /*reports_heavy=*/pipeline_->FindPort(in_port)->refine != nullptr);
   const bool use_stages = !context_.revalidating;
 
+  const auto find_path = [&] {
+    FindPath(upcall, first, use_stages);
+    return path_.back().fresh && path_.back().fresh->met_ct;
+  };
+
   // Of the last stage's steps, how many are done with.
   std::optional<size_t> done;
   for (bool metered = false; !done;) {
-    if ((key.ip_frag & FT_FRAG_LATER) == 0) {
-      FindPath(upcall, first, use_stages);
-    } else if (!FindPathOfFragment(arrival, upcall, first, use_stages)) {
-      return;
-    }
+    if (!TranslateWhenReady(packet, upcall, find_path)) return;
     done = Confirm(runner_, path_.back().GetVerdict().steps, packet.length, metered);
   }
   if (runner_.IsHeavy()) context_.inbox.ReportHeavy(key);
 
   std::vector<Fragments::Frame> waiting;
-  if (std::optional<Translation>& last = path_.back().fresh;
-      last && last->met_ct && key.ip_frag == FT_FRAG_ANY) {
-    waiting = state.fragments.Remember(packet, key, std::move(last->tracked), *upcall.now);
-  }
+  if (path_.back().fresh) waiting = RememberFirstFragment(packet, upcall, *path_.back().fresh);
   Run(CountPath(arrival, use_stages).subspan(*done), arrival, lent);
   path_.clear();
 
   for (Fragments::Frame& frame : waiting) {
-    Arrival later(
-        {frame.data() + kPacketHeadroom, static_cast<uint32_t>(frame.size() - kPacketHeadroom)},
-        in_port, order);
+    Arrival later(AfterHeadroom(frame), in_port, order);
     if (tunnel) later.SetTunnel(*tunnel);
     Dispatch(later, false);
   }
@@ -113,7 +121,7 @@ void Forwarder::FindPath(const Upcall& upcall, CachedFlow* first, bool use_stage
   CachedFlow* cached = use_stages ? first : nullptr;
   for (const StagePtr* stage = nullptr;;) {
     Hop& hop = path_.emplace_back(key);
-    if (cached != nullptr &&
+    if (cached != nullptr && cached->Takes(upcall.UntaggedLength()) &&
         (!cached->LeadsOn() || runner_.CanRun(*cached->GetFlow()->verdict.NextStage()))) {
       hop.cached = cached;
     } else {
@@ -127,23 +135,31 @@ void Forwarder::FindPath(const Upcall& upcall, CachedFlow* first, bool use_stage
   }
 }
 
-// For a later fragment. False if it is dropped, or waits for its first.
-bool Forwarder::FindPathOfFragment(const Arrival& arrival, Upcall& upcall, CachedFlow* first,
-                                   bool use_stages) {
+// `translate` returns whether it has met a `ct`, which a later fragment passes only after its
+// first. False if the packet waits for that, or is dropped.
+bool Forwarder::TranslateWhenReady(const Packet& packet, Upcall& upcall,
+                                   absl::FunctionRef<bool()> translate) {
+  const bool is_later = (upcall.key.ip_frag & FT_FRAG_LATER) != 0;
   Fragments& fragments = pipeline_->GetState().fragments;
   while (true) {
-    upcall.first = fragments.FirstOf(arrival.packet, arrival.key);
-    FindPath(upcall, first, use_stages);
-    if (!path_.back().fresh || !path_.back().fresh->met_ct) return true;
-    if (!upcall.first) {
-      if (fragments.Hold(arrival.packet, arrival.key, *upcall.now)) return false;
-      runner_.Start(pipeline_->GetState(), upcall);
-      continue;
-    }
-    if (!Fragments::Overlaps(arrival.packet, *upcall.first)) return true;
-    context_.counters.Drop(DropReason::kFragment);
-    return false;
+    if (is_later) upcall.first = fragments.FirstOf(packet, upcall.key);
+    if (!translate() || !is_later) return true;
+    if (upcall.first) break;
+    if (fragments.Hold(packet, upcall.key, *upcall.now)) return false;
+    upcall.runner->Start(pipeline_->GetState(), upcall);
   }
+  if (!Fragments::Overlaps(packet, *upcall.first)) return true;
+  context_.counters.Drop(DropReason::kFragment);
+  return false;
+}
+
+// Returns those that have waited for it. It does nothing for any other packet.
+std::vector<Fragments::Frame> Forwarder::RememberFirstFragment(const Packet& packet,
+                                                               const Upcall& upcall,
+                                                               Translation& translation) {
+  if (!translation.met_ct || upcall.key.ip_frag != FT_FRAG_ANY) return {};
+  return pipeline_->GetState().fragments.Remember(packet, upcall.key,
+                                                  std::move(translation.tracked), *upcall.now);
 }
 
 // Runs the meters that all the steps are behind, so that a packet that they drop changes no
@@ -206,23 +222,30 @@ void Forwarder::RunActions(Packet packet, const Injection& how, uint64_t order, 
   const Pipeline::Bridge* bridge = pipeline_->FindBridge(how.bridge);
   if (bridge == nullptr) return context_.counters.Drop(DropReason::kUnknownIngress);
   StageRunner runner;  // The other may be in the middle of a packet that this one answers.
-  const Upcall upcall = {.key = key,
-                         .metadata = how.metadata,
-                         .transport = Upcall::TransportOf(packet),
-                         .now = MonotonicNow(),
-                         .length = packet.length,
-                         .runner = &runner,
-                         .sighting = {order}};
+  Upcall upcall = {.key = key,
+                   .metadata = how.metadata,
+                   .transport = Upcall::TransportOf(packet),
+                   .now = MonotonicNow(),
+                   .length = packet.length,
+                   .runner = &runner,
+                   .sighting = {order},
+                   .stack = how.stack};
   runner.Start(pipeline_->GetState(), upcall);
-  Verdict verdict;
+  Translation fresh;
+  const auto translate = [&] {
+    fresh =
+        TranslateActions(*pipeline_, *bridge, how.in_port, upcall, how.actions, how.continuation);
+    return fresh.met_ct;
+  };
   std::optional<size_t> done;
   for (bool metered = false; !done;) {
-    verdict =
-        TranslateActions(*pipeline_, *bridge, how.in_port, upcall, how.actions, how.continuation);
-    done = Confirm(runner, verdict.steps, packet.length, metered);
+    if (!TranslateWhenReady(packet, upcall, translate)) return;
+    done = Confirm(runner, fresh.verdict.steps, packet.length, metered);
   }
-  context_.counters.CreditTracked(PortId{}, verdict, {1, packet.length});
-  RunSteps(absl::MakeConstSpan(verdict.steps).subspan(*done), packet, lent);
+  std::vector<Fragments::Frame> waiting = RememberFirstFragment(packet, upcall, fresh);
+  context_.counters.CreditTracked(PortId{}, fresh.verdict, {1, packet.length});
+  RunSteps(absl::MakeConstSpan(fresh.verdict.steps).subspan(*done), packet, lent);
+  for (Fragments::Frame& frame : waiting) RunActions(AfterHeadroom(frame), how, order, false);
 }
 
 void Forwarder::Run(absl::Span<const Step> steps, Arrival& arrival, bool lent) {
@@ -249,9 +272,9 @@ void Forwarder::AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arri
     back.SetTunnel(outer);
   }
   const Pipeline::Port& port = *pipeline_->FindPort(arrival.in_port);
-  RunActions(
-      {reply.data() + kPacketHeadroom, static_cast<uint32_t>(reply.size() - kPacketHeadroom)},
-      {port.bridge->name, port.number, back.metadata, {action::InPort{}}}, arrival.order, false);
+  RunActions(AfterHeadroom(reply),
+             {port.bridge->name, port.number, back.metadata, {action::InPort{}}}, arrival.order,
+             false);
 }
 
 void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent) {

@@ -88,6 +88,7 @@ struct Injection {
   MetadataKey metadata;
   Actions actions;
   std::vector<PausedActions> continuation;
+  std::vector<FieldValue> stack;
 };
 
 class Forwarder {
@@ -141,8 +142,10 @@ class Forwarder {
   void Dispatch(Arrival& arrival, bool lent);
   void Traverse(Arrival& arrival, CachedFlow* first, bool lent);
   void FindPath(const Upcall& upcall, CachedFlow* first, bool use_stages);
-  bool FindPathOfFragment(const Arrival& arrival, Upcall& upcall, CachedFlow* first,
-                          bool use_stages);
+  bool TranslateWhenReady(const Packet& packet, Upcall& upcall,
+                          absl::FunctionRef<bool()> translate);
+  std::vector<Fragments::Frame> RememberFirstFragment(const Packet& packet, const Upcall& upcall,
+                                                      Translation& translation);
   std::optional<size_t> Confirm(StageRunner& runner, absl::Span<const Step> steps, uint32_t bytes,
                                 bool& metered);
   absl::Span<const Step> CountPath(const Arrival& arrival, bool use_stages);

@@ -206,7 +206,8 @@ void Worker::Send(const Step& step, const Packet& packet, bool last) {
   const ft_target target = to_host      ? FT_TARGET_HOST
                            : step.encap ? FT_TARGET_TUNNEL
                                         : FT_TARGET_PORT;
-  ft_punt_trailer trailer = {punt_.cookie, Raw(step.port), static_cast<uint16_t>(target)};
+  ft_punt_trailer trailer = {punt_.cookie, Raw(step.port), static_cast<uint16_t>(target),
+                             step.queue};
   ft_tunnel tunnel;
   if (step.encap) tunnel = step.encap->Shared();
   const size_t extra = step.encap ? sizeof(tunnel) : 0;
@@ -219,7 +220,8 @@ void Worker::Send(const Step& step, const Packet& packet, bool last) {
   }
 
   Xsk* const own = to_host ? nullptr : egress_[Raw(step.port)];
-  const bool direct = own != nullptr && !own->Stranded() && !captured_[Raw(step.port)];
+  const bool direct =
+      own != nullptr && step.queue == 0 && !own->Stranded() && !captured_[Raw(step.port)];
   Xsk* const socket = direct ? own : egress_[Raw(kPuntPort)];
   if (socket == nullptr || !(socket->CanSend() || (one_of_many && !direct && AwaitRoom(*socket))))
     return counters_.Drop(DropReason::kSendFailed);

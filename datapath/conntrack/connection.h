@@ -73,6 +73,7 @@ struct Connection {
   std::array<Counts, 2> counts;
   Marks marks;
   Phase phase;
+  ft_state state;
   bool offloaded;
   absl::Duration age;
   absl::Duration left;  // If no more packets come.

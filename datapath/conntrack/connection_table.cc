@@ -75,6 +75,7 @@ std::optional<Connection> Read(const ft_context& context, const ft_connection& e
   ft_read_marks(&entry, status, &marks);
   Connection connection = {.marks = Marks::Of(marks),
                            .phase = static_cast<Phase>(ft_phase_of(status)),
+                           .state = ft_state_of(status),
                            .offloaded = (status & FT_OFFLOADED) != 0,
                            .age = std::max(now - OpenedAt(entry), absl::ZeroDuration()),
                            .left = DeadlineOf(context, entry, status) - now};

@@ -5,6 +5,7 @@
 #define FLOWTIER_DATAPATH_CONNTRACK_FRAGMENTS_H_
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <optional>
 #include <vector>
@@ -50,6 +51,10 @@ class Fragments {
   // Whether it would overwrite some of the header that was checked (RFC 1858).
   static bool Overlaps(const Packet& later, const FirstFragment& first);
 
+  // A datagram is invalid if the IP packet of its first fragment is shorter than this.
+  void SetShortest(bool ipv6, uint32_t bytes) { shortest_[ipv6] = bytes; }
+  bool IsTooShort(bool ipv6, uint32_t bytes) const { return bytes < shortest_[ipv6]; }
+
   // Returns how many frames have been lost since the last call.
   size_t Expire(absl::Time now);
 
@@ -66,6 +71,7 @@ class Fragments {
   std::vector<Frame> Release(Datagram& datagram) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ForgetOldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  std::array<std::atomic<uint32_t>, 2> shortest_{};
   Mutex mutex_;
   absl::flat_hash_map<Id, Datagram> datagrams_ ABSL_GUARDED_BY(mutex_);
   std::deque<std::pair<absl::Time, Id>> by_age_ ABSL_GUARDED_BY(mutex_);

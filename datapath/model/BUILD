@@ -14,6 +14,7 @@ package(default_visibility = [
 cc_library(
     name = "model",
     srcs = [
+        "action_set.cc",
         "field.cc",
         "match.cc",
         "prerequisite.cc",
@@ -25,6 +26,7 @@ cc_library(
     ],
     hdrs = [
         "action.h",
+        "action_set.h",
         "drop_reason.h",
         "field.h",
         "field_info.h",

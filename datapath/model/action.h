@@ -44,8 +44,8 @@ struct Host {
   friend bool operator==(Host, Host) = default;
 };
 
-// The values are the API's.
-enum class PacketInReason : uint8_t { kAction = 1, kNoMatch, kInvalidTtl };
+// The values are the API's. The last is only for the switch's own use.
+enum class PacketInReason : uint8_t { kAction = 1, kNoMatch, kInvalidTtl, kBfd };
 
 struct Controller {
   uint16_t id = 0;
@@ -53,6 +53,7 @@ struct Controller {
   PacketInReason reason = PacketInReason::kAction;
   std::string userdata;
   bool pause = false;  // The actions after it do not run. They go to the controller, to be resumed.
+  uint32_t meter = 0;  // Limits these packet-ins, and nothing else. Zero is none.
   friend bool operator==(const Controller&, const Controller&) = default;
 };
 
@@ -64,9 +65,14 @@ struct GotoTable {
 // Does nothing to a packet that lacks the field. Setting the "present" bit of kVlanTci tags an
 // untagged frame, which is all that mod_vlan_vid and mod_vlan_pcp need.
 struct SetField {
+  // OpenFlow has several actions that set a field, and gives back the one that was written. The
+  // values are the API's.
+  enum class Spelling : uint8_t { kSetField, kLoad, kOwnAction };
+
   FieldBits bits;
   // Whether the rule may also match packets without the field, as with the mod_* actions.
   bool if_present = false;
+  Spelling spelling = Spelling::kSetField;
   friend bool operator==(const SetField&, const SetField&) = default;
 };
 
@@ -197,6 +203,59 @@ struct Learn {
   friend bool operator==(const Learn&, const Learn&) = default;
 };
 
+// Both work on a stack of values, which lasts as long as the registers. An empty one pops nothing.
+struct Push {
+  Slice from;
+  friend bool operator==(Push, Push) = default;
+};
+struct Pop {
+  Slice to;
+  friend bool operator==(Pop, Pop) = default;
+};
+
+// Does nothing.
+struct Note {
+  std::string bytes;
+  friend bool operator==(const Note&, const Note&) = default;
+};
+
+// Sets one bit to whether the frame came in longer than this, not counting an outer VLAN tag.
+struct CheckLength {
+  uint16_t length;
+  Slice result;
+  friend bool operator==(CheckLength, CheckLength) = default;
+};
+
+// The egress queue of later outputs. Queue 0 is the default, to which PopQueue returns.
+struct SetQueue {
+  uint32_t id;
+  friend bool operator==(SetQueue, SetQueue) = default;
+};
+struct PopQueue {
+  friend bool operator==(PopQueue, PopQueue) = default;
+};
+
+// Chooses the first of some ports that is live, or kNoPort.
+struct Bundle {
+  static constexpr uint16_t kHashFields = 7;  // How many choices there are.
+
+  std::vector<PortNumber> members;
+  std::optional<Slice> to;  // Gets the port's number. Without this, it sends to the port.
+  // What Open vSwitch would hash for another algorithm. They are only kept and printed.
+  uint16_t hash_fields = 0;
+  uint16_t hash_basis = 0;
+  friend bool operator==(const Bundle&, const Bundle&) = default;
+};
+
+// These change the packet's action set, which runs when no other action is left.
+struct WriteActions {
+  Actions actions;
+  bool operator==(const WriteActions& other) const;
+};
+struct ClearActions {
+  friend bool operator==(ClearActions, ClearActions) = default;
+};
+
 }  // namespace action
 
 struct Action
@@ -204,20 +263,25 @@ struct Action
                    action::Controller, action::GotoTable, action::SetField, action::DecTtl,
                    action::PushVlan, action::PopVlan, action::Resubmit, action::Move,
                    action::OutputField, action::Clone, action::Conjunction, action::Normal,
-                   action::Group, action::Meter, action::Ct, action::CtClear, action::Learn> {
+                   action::Group, action::Meter, action::Ct, action::CtClear, action::Learn,
+                   action::Push, action::Pop, action::Note, action::CheckLength, action::SetQueue,
+                   action::PopQueue, action::Bundle, action::WriteActions, action::ClearActions> {
   using variant::variant;
 };
 
 inline bool action::Clone::operator==(const Clone& other) const = default;
 inline bool action::Ct::operator==(const Ct& other) const = default;
+inline bool action::WriteActions::operator==(const WriteActions& other) const = default;
 
-// Visits the actions of one kind, also within clones.
+// Visits the actions of one kind, also within other actions' lists.
 template <typename Kind, typename Visit>
 void ForEachAction(const Actions& actions, const Visit& visit) {
   for (const Action& step : actions) {
     if (const auto* found = std::get_if<Kind>(&step)) visit(*found);
     if (const auto* clone = std::get_if<action::Clone>(&step))
       ForEachAction<Kind>(clone->actions, visit);
+    if (const auto* write = std::get_if<action::WriteActions>(&step))
+      ForEachAction<Kind>(write->actions, visit);
   }
 }
 

@@ -82,7 +82,8 @@ enum class Field : uint8_t {
   kTunDst,
   kTunIpv6Src,
   kTunIpv6Dst,
-  kEnd,  // No field.
+  kTunMetadata0,  // The Geneve option that the bridge has named.
+  kEnd,           // No field.
 };
 
 // Big-endian, like ft_key, so that an xreg or xxreg is just a run of registers. Add members at the
@@ -115,6 +116,7 @@ struct MetadataLayout {
       __u8 ct_ipv6_src[16];
       __u8 ct_ipv6_dst[16];
       __u8 ct_nw_proto;
+      __be32 tun_metadata0;
     };
   };
 };
@@ -335,6 +337,8 @@ inline constexpr auto kRows = std::to_array<FieldInfo>({
    C::kTunnel, METADATA(tun_ipv6_src), F::kIpv6, P::kNone, kMasked, kWritable},
   {kTunIpv6Dst, 77, "tun_ipv6_dst", "", {NXM_NX(TUN_IPV6_DST, 110)},
    C::kTunnel, METADATA(tun_ipv6_dst), F::kIpv6, P::kNone, kMasked, kWritable},
+  {kTunMetadata0, 87, "tun_metadata0", "", {NXM_NX(TUN_METADATA0, 40)},
+   C::kTunnel, METADATA(tun_metadata0), F::kHex, P::kNone, kMasked, kWritable},
 });
 // clang-format on
 

@@ -29,7 +29,7 @@ TEST(FieldTable, ApiNumbersAreTheReleasedOnes) {
       "reg6 reg7 reg8 reg9 reg10 reg11 reg12 reg13 reg14 reg15 "
       "xreg0 xreg1 xreg2 xreg3 xreg4 xreg5 xreg6 xreg7 xxreg0 xxreg1 "
       "xxreg2 xxreg3 tun_id tun_src tun_dst tun_ipv6_src tun_ipv6_dst pkt_mark ipv6_label "
-      "ct_nw_src ct_nw_dst ct_ipv6_src ct_ipv6_dst ct_nw_proto ct_tp_src ct_tp_dst",
+      "ct_nw_src ct_nw_dst ct_ipv6_src ct_ipv6_dst ct_nw_proto ct_tp_src ct_tp_dst tun_metadata0",
       ' ');
   ASSERT_EQ(names.size(), AllFields().size());
   for (int number = 1; const absl::string_view name : names) {

@@ -31,6 +31,8 @@ struct Bucket {
 struct GroupSpec {
   // The values are the API's.
   enum class Type : uint8_t { kAll = 1, kSelect, kIndirect, kFastFailover };
+  // Open vSwitch's name for how a select group chooses. It is only kept and printed.
+  enum class Method : uint8_t { kDefault, kHash, kDpHash };
 
   uint32_t id = 0;
   Type type = Type::kAll;
@@ -40,6 +42,7 @@ struct GroupSpec {
   // ports.
   std::vector<FieldBits> hash_fields;
   uint64_t hash_basis = 0;
+  Method method = Method::kDefault;
 
   friend bool operator==(const GroupSpec&, const GroupSpec&) = default;
 };

@@ -23,6 +23,9 @@ inline constexpr uint16_t kDefaultPriority = 32768;
 inline constexpr size_t kMaxActions = 8192;
 inline constexpr size_t kMaxUserdata = 4096;
 inline constexpr int kMaxNesting = 16;  // Of action lists within actions.
+inline constexpr uint32_t kMaxQueue = 0xefff;
+inline constexpr size_t kMaxBundleMembers = 2048;
+inline constexpr size_t kMaxStack = 4096;
 
 // Within a bridge, a rule's key is its table, priority and match.
 struct RuleSpec {
@@ -34,6 +37,9 @@ struct RuleSpec {
   uint16_t hard_timeout = 0;
   uint8_t table = 0;
   std::optional<TierKind> pin;
+  // Only OpenFlow reads these two. The flags are numbered as in its version 1.3.
+  uint8_t openflow_flags = 0;
+  uint16_t importance = 0;
 
   bool IsClause() const {
     return !actions->empty() && std::holds_alternative<action::Conjunction>(actions->front());
@@ -76,6 +82,9 @@ void ForEachPortNamed(const Actions& actions, Visit visit) {
   ForEachAction<action::Resubmit>(actions, [&](action::Resubmit resubmit) {
     if (resubmit.in_port) visit(*resubmit.in_port);
   });
+  ForEachAction<action::Bundle>(actions, [&](const action::Bundle& bundle) {
+    for (const PortNumber member : bundle.members) visit(member);
+  });
   ForEachAction<action::SetField>(actions, [&](const action::SetField& set) {
     if (set.bits.field == Field::kInPort) visit(PortNumber{static_cast<uint16_t>(set.bits.value)});
   });
@@ -114,8 +123,9 @@ struct Rule {
   mutable std::atomic<bool> counted = false;    // Since Counters::TakeCounted last had it.
   mutable std::atomic<bool> relearned = false;  // Since its hard timeout last began again.
   bool learned = false;
-  mutable std::atomic<uint64_t> id = 0;      // For as long as the rule is stored. Never reused.
-  mutable std::atomic<uint64_t> taught = 0;  // The Sighting::order of the last packet that did.
+  mutable std::atomic<uint32_t> last_used = 0;  // When its counts last rose, in monotonic seconds.
+  mutable std::atomic<uint64_t> id = 0;         // For as long as the rule is stored. Never reused.
+  mutable std::atomic<uint64_t> taught = 0;     // The Sighting::order of the last packet that did.
 };
 
 using RulePtr = std::shared_ptr<const Rule>;

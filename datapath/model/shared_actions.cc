@@ -16,6 +16,7 @@ size_t HashOfActions(const Actions& actions) {
     if (const auto* next = std::get_if<action::GotoTable>(&step)) value = next->table;
     if (const auto* next = std::get_if<action::Resubmit>(&step)) value = next->table.value_or(0);
     if (const auto* clause = std::get_if<action::Conjunction>(&step)) value = clause->id;
+    if (const auto* move = std::get_if<action::Move>(&step)) value = move->to.Mask();
     hash = absl::HashOf(hash, step.index(), value);
   }
   return hash;

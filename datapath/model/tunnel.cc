@@ -59,9 +59,8 @@ bool TunnelSpec::Reaches(IpAddress address) const {
   return !local || local->IsIpv4() == address.IsIpv4();
 }
 
-// Receivers may refuse UDP over IPv6 that has no checksum.
 ft_tunnel Encap::Shared() const {
-  ft_tunnel tunnel = {.key = key, .checksum = type != TunnelType::kGre && !remote.IsIpv4()};
+  ft_tunnel tunnel = {.key = key, .option = htonl(option_data)};
   remote.ToWords(tunnel.remote);
   local.ToWords(tunnel.local);
   return tunnel;

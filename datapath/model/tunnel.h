@@ -55,6 +55,19 @@ constexpr const char* TunnelTypeName(TunnelType type) {
   return std::array{"vxlan", "geneve", "gre"}[static_cast<int>(type) - 1];
 }
 
+// A kind of Geneve option, with four bytes of data.
+struct GeneveOption {
+  static constexpr uint32_t kBytes = FT_GENEVE_OPTION_BYTES;
+
+  // As it is in a packet, in host order.
+  uint32_t Header() const { return uint32_t{option_class} << 16 | type << 8 | 1; }
+
+  uint16_t option_class = 0;
+  uint8_t type = 0;
+
+  friend bool operator==(GeneveOption, GeneveOption) = default;
+};
+
 struct TunnelSpec {
   // Which packets it takes. No two ports have the same.
   struct Identity {
@@ -88,7 +101,8 @@ struct TunnelSpec {
   std::optional<IpAddress> remote;  // For these two, unset means each flow's own.
   std::optional<uint32_t> key;
   std::optional<IpAddress> local;
-  uint16_t dst_port = 0;  // Zero means the type's usual one.
+  uint16_t dst_port = 0;               // Zero means the type's usual one.
+  std::optional<GeneveOption> option;  // Its bridge's, which carries tun_metadata0.
 
   friend bool operator==(const TunnelSpec&, const TunnelSpec&) = default;
 };
@@ -140,12 +154,27 @@ struct Path {
   friend bool operator==(const Path&, const Path&) = default;
 };
 
+// Bidirectional Forwarding Detection (RFC 5880) on a port.
+struct BfdSpec {
+  uint32_t min_tx_ms = 100;
+  uint32_t min_rx_ms = 1000;
+  uint8_t multiplier = 3;
+
+  friend bool operator==(BfdSpec, BfdSpec) = default;
+};
+
+inline constexpr uint16_t kBfdUdpPort = 3784;
+
 // The outer headers of a step.
 struct Encap {
   ft_tunnel Shared() const;
+  // Receivers may refuse UDP over IPv6 that has none.
+  bool HasChecksum() const { return type != TunnelType::kGre && !remote.IsIpv4(); }
 
   TunnelType type;
   uint32_t key;
+  std::optional<GeneveOption> option;
+  uint32_t option_data = 0;
   uint16_t udp_port;
   IpAddress remote;
   IpAddress local;

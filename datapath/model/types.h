@@ -16,8 +16,9 @@ namespace flowtier {
 // What rules call a port. It belongs to a bridge, and may name a port that does not exist.
 enum class PortNumber : uint16_t {};
 inline constexpr PortNumber kMaxPortNumber{0xfeff};
-inline constexpr PortNumber kLocalPort{0xfffe};  // Open vSwitch's LOCAL.
-inline constexpr PortNumber kNoPort{0xffff};     // The ingress port of a packet that has none.
+inline constexpr PortNumber kControllerPort{0xfffd};  // Where a controller's packets come from.
+inline constexpr PortNumber kLocalPort{0xfffe};       // Open vSwitch's LOCAL.
+inline constexpr PortNumber kNoPort{0xffff};          // The ingress port of a packet that has none.
 
 // What flows and tiers call a port: a small index, unique in the switch. Zero is no port.
 enum class PortId : uint16_t {};
@@ -40,6 +41,10 @@ struct PortVlans {
 
   friend bool operator==(const PortVlans&, const PortVlans&) = default;
 };
+
+// What a packet gets if it enters a bridge, or goes to a table, and no rule there matches. The
+// values are the API's.
+enum class TableMiss : uint8_t { kDrop, kController, kNormal };
 
 // The places that run flows, fastest first. The values are the API's.
 enum class TierKind : uint8_t { kHw = 1, kXdp, kTcBpf, kTc, kUser };

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "datapath/base/status_macros.h"
+#include "datapath/model/action_set.h"
 #include "datapath/model/rule.h"
 
 namespace flowtier {
@@ -45,6 +46,8 @@ class Validator {
   }
 
   absl::Status operator()(const action::Controller& controller) const {
+    if (controller.reason == action::PacketInReason::kBfd)
+      return Invalid("only the switch itself gives the reason bfd");
     if (controller.userdata.size() <= kMaxUserdata) return absl::OkStatus();
     return Invalid("userdata is longer than ", kMaxUserdata, " bytes");
   }
@@ -106,7 +109,8 @@ class Validator {
   absl::Status operator()(action::Resubmit resubmit) const {
     if (!resubmit.in_port && !resubmit.table) return Invalid("resubmit needs a port or a table");
     if (resubmit.table > kMaxTable) return Invalid("the last table is ", kMaxTable);
-    return resubmit.in_port ? (*this)(action::Output{*resubmit.in_port}) : absl::OkStatus();
+    const PortNumber port = resubmit.in_port.value_or(kNoPort);
+    return port >= kControllerPort ? absl::OkStatus() : (*this)(action::Output{port});
   }
 
   absl::Status operator()(action::Move move) {
@@ -173,9 +177,46 @@ class Validator {
     return WithContext(LearnedRule(learn, read).status(), "the rule that it would learn");
   }
 
+  absl::Status operator()(action::Push push) const { return CheckRead(push.from); }
+  absl::Status operator()(action::Pop pop) const { return CheckWrite(pop.to); }
+
+  absl::Status operator()(const action::Note& note) const {
+    if (note.bytes.size() <= kMaxUserdata) return absl::OkStatus();
+    return Invalid("a note is longer than ", kMaxUserdata, " bytes");
+  }
+
+  absl::Status operator()(action::CheckLength check) const {
+    if (check.result.width != 1) return Invalid("check_pkt_larger sets one bit");
+    return CheckWrite(check.result);
+  }
+
+  absl::Status operator()(action::SetQueue queue) const {
+    return queue.id <= kMaxQueue ? absl::OkStatus() : Invalid("the last queue is ", kMaxQueue);
+  }
+
+  absl::Status operator()(const action::Bundle& bundle) const {
+    if (bundle.members.size() > kMaxBundleMembers)
+      return Invalid("a bundle has at most ", kMaxBundleMembers, " members");
+    for (const PortNumber member : bundle.members) RETURN_IF_ERROR((*this)(action::Output{member}));
+    if (bundle.hash_fields >= action::Bundle::kHashFields)
+      return Invalid("unknown hash_fields ", bundle.hash_fields);
+    if (!bundle.to) return absl::OkStatus();
+    if (bundle.to->width < 16) return Invalid("a port's number needs 16 bits or more");
+    return CheckWrite(*bundle.to);
+  }
+
+  absl::Status operator()(const action::WriteActions& write) {
+    if (nesting_ > 0) return Invalid("write_actions cannot be within another action");
+    for (const Action& inner : write.actions) {
+      if (!RankInSet(inner)) return Invalid("an action set cannot hold one of those actions");
+    }
+    return CheckNested(write.actions, false);
+  }
+
   // They are named, so that a new action does not compile until somebody has thought of its checks.
   template <OneOf<action::InPort, action::Flood, action::All, action::Host, action::DecTtl,
-                  action::Normal, action::Group, action::Meter, action::CtClear>
+                  action::Normal, action::Group, action::Meter, action::CtClear, action::PopQueue,
+                  action::ClearActions>
                 AlwaysValid>
   absl::Status operator()(AlwaysValid /*action*/) const {
     return absl::OkStatus();
@@ -189,8 +230,9 @@ class Validator {
   absl::Status Check(const Action& next, const Action& first) {
     if (++count_ > kMaxActions) return Invalid("more than ", kMaxActions, " actions");
     if (ended_) return Invalid("goto_table must be the last action");
-    if (std::holds_alternative<action::Conjunction>(next) !=
-        std::holds_alternative<action::Conjunction>(first)) {
+    const bool is_clause = std::holds_alternative<action::Conjunction>(first);
+    if (std::holds_alternative<action::Conjunction>(next) != is_clause &&
+        !std::holds_alternative<action::Note>(next)) {
       return Invalid("a rule with conjunction can have no other kind of action");
     }
     if (in_exec_ && !std::holds_alternative<action::SetField>(next) &&

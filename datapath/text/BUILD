@@ -28,13 +28,13 @@ cc_library(
         "slices.h",
         "stateful.h",
         "values.cc",
-        "values.h",
         "vocabulary.cc",
         "vocabulary.h",
         "words.cc",
     ],
     hdrs = [
         "rule_text.h",
+        "values.h",
         "words.h",
     ],
     deps = [

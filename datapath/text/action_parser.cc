@@ -81,9 +81,10 @@ absl::Status SetOption(const Item& option, action::Controller& controller) {
   } else if (Is(option.key, "pause")) {
     if (!option.IsFlag("pause")) return Invalid("pause takes no value");
     controller.pause = true;
+  } else if (Is(option.key, "meter_id")) {
+    ASSIGN_OR_RETURN(controller.meter, ParseInteger<uint32_t>(option.value));
   } else {
-    return UnknownOption(option.key, {"id", "max_len", "reason", "userdata", "pause"},
-                         {"meter_id"});
+    return UnknownOption(option.key, {"id", "max_len", "reason", "userdata", "pause", "meter_id"});
   }
   return absl::OkStatus();
 }
@@ -177,9 +178,10 @@ Parsed ParseResubmit(absl::string_view argument, const PortNames& ports) {
   return resubmit;
 }
 
-Parsed ParseClone(absl::string_view argument, const PortNames& ports) {
+template <typename WithList>
+Parsed ParseWithList(absl::string_view argument, const PortNames& ports) {
   ASSIGN_OR_RETURN(Actions actions, ParseActionList(argument, ports));
-  return action::Clone{std::move(actions)};
+  return WithList{std::move(actions)};
 }
 
 Parsed ParseConjunction(absl::string_view argument, const PortNames& /*ports*/) {
@@ -196,6 +198,64 @@ template <typename Numbered>
 Parsed ParseNumbered(absl::string_view argument, const PortNames& /*ports*/) {
   ASSIGN_OR_RETURN(const uint32_t id, ParseInteger<uint32_t>(argument));
   return Numbered{id};
+}
+
+template <typename OnSlice>
+Parsed ParseOnSlice(absl::string_view argument, const PortNames& /*ports*/) {
+  ASSIGN_OR_RETURN(const Slice slice, ParseSlice(argument));
+  return OnSlice{slice};
+}
+
+Parsed ParseNote(absl::string_view argument, const PortNames& /*ports*/) {
+  ASSIGN_OR_RETURN(std::string bytes, ParseUserdata(argument));
+  return action::Note{std::move(bytes)};
+}
+
+// "->BIT" follows the parentheses, as an item of its own.
+Parsed ParseCheckLength(absl::string_view argument, ItemReader& items) {
+  ASSIGN_OR_RETURN(const uint16_t length, ParseInteger<uint16_t>(argument));
+  ASSIGN_OR_RETURN(Item arrow, items.done() ? Item() : items.Next());
+  if (!absl::ConsumePrefix(&arrow.text, "->")) return Invalid("expected ->BIT after it");
+  ASSIGN_OR_RETURN(const Slice result, ParseSlice(arrow.text));
+  return action::CheckLength{length, result};
+}
+
+// "FIELDS,BASIS,active_backup,ofport,[BITS,]members:PORT,...".
+template <bool kLoads>
+Parsed ParseBundle(absl::string_view argument, const PortNames& ports) {
+  std::vector<absl::string_view> parts =
+      absl::StrSplit(argument, absl::ByAnyChar(", "), absl::SkipEmpty());
+  constexpr size_t kMembersAt = kLoads ? 5 : 4;
+  if (parts.size() <= kMembersAt || !Is(parts[3], "ofport") ||
+      !(absl::ConsumePrefix(&parts[kMembersAt], "members:") ||
+        absl::ConsumePrefix(&parts[kMembersAt], "slaves:"))) {
+    return Invalid("expected FIELDS,BASIS,active_backup,ofport,", kLoads ? "BITS," : "",
+                   "members:PORT,...");
+  }
+  if (!Is(parts[2], "active_backup"))
+    return Invalid("the algorithm ", Quoted(parts[2]), " is not supported; active_backup is");
+  const HashFields* fields = Find(kHashFields, parts[0]);
+  if (fields == nullptr) return Invalid("unknown fields ", Quoted(parts[0]));
+  action::Bundle bundle = {.hash_fields = static_cast<uint16_t>(fields - kHashFields)};
+  ASSIGN_OR_RETURN(bundle.hash_basis, ParseInteger<uint16_t>(parts[1]));
+  if (kLoads) {
+    ASSIGN_OR_RETURN(bundle.to, ParseSlice(parts[4]));
+  }
+  for (const absl::string_view member : absl::MakeSpan(parts).subspan(kMembersAt)) {
+    if (member.empty()) continue;
+    ASSIGN_OR_RETURN(bundle.members.emplace_back(), ParsePort(member, ports));
+  }
+  return bundle;
+}
+
+// "PORT,QUEUE" or "PORT:QUEUE", which stands for three actions.
+absl::StatusOr<Actions> ParseEnqueue(absl::string_view argument, const PortNames& ports) {
+  const size_t split = argument.find_last_of(",:");
+  if (split == absl::string_view::npos) return Invalid("expected enqueue(PORT,QUEUE)");
+  ASSIGN_OR_RETURN(Action output, ParseOutput(argument.substr(0, split), ports));
+  ASSIGN_OR_RETURN(Action queue,
+                   ParseNumbered<action::SetQueue>(argument.substr(split + 1), ports));
+  return Actions{std::move(queue), std::move(output), action::PopQueue{}};
 }
 
 struct Syntax {
@@ -225,7 +285,7 @@ constexpr Syntax kSyntaxes[] = {
     {"set_tunnel", ParseWrite<Field::kTunId>},
     {"set_tunnel64", ParseWrite<Field::kTunId>},
     {"resubmit", ParseResubmit},
-    {"clone", ParseClone},
+    {"clone", ParseWithList<action::Clone>},
     {"conjunction", ParseConjunction},
     {"normal", ParseBare<action::Normal>},
     {"group", ParseNumbered<action::Group>},
@@ -235,9 +295,18 @@ constexpr Syntax kSyntaxes[] = {
     {"learn", ParseLearn},
     {"pop_vlan", ParseBare<action::PopVlan>},
     {"strip_vlan", ParseBare<action::PopVlan>},
+    {"push", ParseOnSlice<action::Push>},
+    {"pop", ParseOnSlice<action::Pop>},
+    {"note", ParseNote},
+    {"set_queue", ParseNumbered<action::SetQueue>},
+    {"pop_queue", ParseBare<action::PopQueue>},
+    {"bundle", ParseBundle<false>},
+    {"bundle_load", ParseBundle<true>},
+    {"write_actions", ParseWithList<action::WriteActions>},
+    {"clear_actions", ParseBare<action::ClearActions>},
 };
 
-static_assert(std::variant_size_v<Action::variant> == 22, "add a new action to kSyntaxes");
+static_assert(std::variant_size_v<Action::variant> == 31, "add a new action to kSyntaxes");
 
 // Checked first, since each level of parsing takes stack and another pass over the text. The
 // innermost action may have two levels of its own.
@@ -267,7 +336,7 @@ Parsed ParseAction(const Item& item, const PortNames& ports) {
     return ParseOutput(item.key, ports);
   }
 
-  std::vector<absl::string_view> names = {"drop", "LOCAL"};
+  std::vector<absl::string_view> names = {"drop", "LOCAL", "check_pkt_larger", "enqueue"};
   AppendNames(kSyntaxes, names);
   AppendNames(kModifiers, names);
   if (bare) {
@@ -290,11 +359,17 @@ absl::StatusOr<Actions> ParseActionList(absl::string_view text, const PortNames&
       if (actions.empty() && items.done() && item.value.empty()) break;
       return Invalid("'drop' must be the only action, with nothing after it");
     }
-    if (Is(item.key, "set_queue") && item.value == "0") continue;  // The queue that it has anyway.
-    Parsed parsed = ParseAction(item, ports);
-    if (!parsed.ok()) return Blame(item.text, parsed.status());
-    actions.push_back(*std::move(parsed));
-    if (sources != nullptr) sources->push_back(item.text);
+    if (Is(item.key, "enqueue")) {
+      const absl::StatusOr<Actions> three = ParseEnqueue(item.value, ports);
+      if (!three.ok()) return Blame(item.text, three.status());
+      actions.insert(actions.end(), three->begin(), three->end());
+    } else {
+      Parsed parsed = Is(item.key, "check_pkt_larger") ? ParseCheckLength(item.value, items)
+                                                       : ParseAction(item, ports);
+      if (!parsed.ok()) return Blame(item.text, parsed.status());
+      actions.push_back(*std::move(parsed));
+    }
+    if (sources != nullptr) sources->resize(actions.size(), item.text);
   }
   return actions;
 }

@@ -76,6 +76,13 @@ std::string FormatTerm(const FieldBits& term) {
   return absl::StrCat(Describe(CommonName(term.field)).name, "=", FormatBits(term));
 }
 
+std::string DottedHex(absl::string_view bytes) {
+  return absl::StrJoin(
+      bytes, ".", [](std::string* out, uint8_t byte) { absl::StrAppendFormat(out, "%02x", byte); });
+}
+
+std::string FormatPort(PortNumber port) { return text::FormatValue(Describe(kInPort), Raw(port)); }
+
 struct ActionFormatter {
   std::string operator()(action::Output output) const {
     return output.port == kLocalPort ? "LOCAL" : absl::StrCat("output:", Raw(output.port));
@@ -112,9 +119,32 @@ struct ActionFormatter {
     return absl::StrCat("conjunction(", part.id, ",", part.clause, "/", part.clauses, ")");
   }
 
+  std::string operator()(action::Push push) const { return "push:" + text::FormatSlice(push.from); }
+  std::string operator()(action::Pop pop) const { return "pop:" + text::FormatSlice(pop.to); }
+  std::string operator()(const action::Note& note) const { return "note:" + DottedHex(note.bytes); }
+  std::string operator()(action::PopQueue /*action*/) const { return "pop_queue"; }
+  std::string operator()(action::ClearActions /*action*/) const { return "clear_actions"; }
+  std::string operator()(action::SetQueue queue) const {
+    return absl::StrCat("set_queue:", queue.id);
+  }
+  std::string operator()(action::CheckLength check) const {
+    return absl::StrCat("check_pkt_larger(", check.length, ")->", text::FormatSlice(check.result));
+  }
+  std::string operator()(const action::WriteActions& write) const {
+    return absl::StrCat("write_actions(", FormatActions(write.actions), ")");
+  }
+
+  std::string operator()(const action::Bundle& bundle) const {
+    const auto member = [](std::string* out, PortNumber port) { *out += FormatPort(port); };
+    return absl::StrCat(bundle.to ? "bundle_load(" : "bundle(",
+                        text::kHashFields[bundle.hash_fields].name, ",", bundle.hash_basis,
+                        ",active_backup,ofport,",
+                        bundle.to ? text::FormatSlice(*bundle.to) + "," : "",
+                        "members:", absl::StrJoin(bundle.members, ",", member), ")");
+  }
+
   std::string operator()(action::Resubmit resubmit) const {
-    const std::string port =
-        resubmit.in_port ? text::FormatValue(Describe(kInPort), Raw(*resubmit.in_port)) : "";
+    const std::string port = resubmit.in_port ? FormatPort(*resubmit.in_port) : "";
     return resubmit.table ? absl::StrCat("resubmit(", port, ",", *resubmit.table, ")")
                           : "resubmit:" + port;
   }
@@ -134,13 +164,10 @@ struct ActionFormatter {
       options.push_back(absl::StrCat("max_len=", controller.max_length));
     }
     if (controller.id != usual.id) options.push_back(absl::StrCat("id=", controller.id));
-    if (!controller.userdata.empty()) {
-      const auto hex = [](std::string* out, uint8_t byte) {
-        absl::StrAppendFormat(out, "%02x", byte);
-      };
-      options.push_back("userdata=" + absl::StrJoin(controller.userdata, ".", hex));
-    }
+    if (!controller.userdata.empty())
+      options.push_back("userdata=" + DottedHex(controller.userdata));
     if (controller.pause) options.emplace_back("pause");
+    if (controller.meter != 0) options.push_back(absl::StrCat("meter_id=", controller.meter));
     return absl::StrCat("controller(", absl::StrJoin(options, ","), ")");
   }
 

@@ -137,7 +137,23 @@ class Generator {
          action::CtClear{}, AnyCt(), AnyLearn()});
   }
 
+  Action AnyExtension() {
+    const Slice slice = AnySlice();
+    action::Bundle bundle = {
+        .to = Maybe(AnySlice(16)),
+        .hash_fields = static_cast<uint16_t>(Below(action::Bundle::kHashFields)),
+        .hash_basis = Number<uint16_t>()};
+    while (Below(3) != 0) bundle.members.push_back(PortNumber{Number<uint8_t>()});
+    if (Below(8) == 0) return action::WriteActions{{AnyAction(), AnyAction()}};
+    return OneOf<Action>({action::Push{slice}, action::Pop{slice},
+                          action::Note{std::string(6 + 8 * Below(2), Number<char>())},
+                          action::CheckLength{Number<uint16_t>(), AnySlice(1)},
+                          action::SetQueue{Number<uint16_t>()}, action::PopQueue{}, bundle,
+                          action::ClearActions{}});
+  }
+
   Action AnyAction() {
+    if (Below(8) == 0) return AnyExtension();
     if (Below(4) == 0) return AnyService();
     if (Below(2) == 0) return action::SetField{AnyBits(), Below(2) == 0};
     action::Controller controller = {
@@ -145,6 +161,7 @@ class Generator {
         .max_length = Number<uint16_t>(),
         .reason = static_cast<action::PacketInReason>(1 + Below(3)),
         .pause = Below(4) == 0,
+        .meter = Below(4) == 0 ? Number<uint16_t>() : 0U,
     };
     while (Below(2) == 0) controller.userdata.push_back(Number<char>());
     return OneOf<Action>({action::Output{PortNumber{Number<uint16_t>()}}, action::InPort{},

@@ -194,7 +194,8 @@ absl::StatusOr<PortNumber> ParsePort(absl::string_view text, const PortNames& po
     return Invalid(Quoted(text), " has a bad escape sequence");
   }
   if (const auto found = ports.find(name); found != ports.end()) return found->second;
-  if (Is(text, "controller") || Is(text, "normal") || Is(text, "table")) {
+  if (Is(text, "controller")) return kControllerPort;
+  if (Is(text, "normal") || Is(text, "table")) {
     return Invalid("the Open vSwitch port ", Quoted(text), " is not supported here");
   }
   std::vector<absl::string_view> names = {"LOCAL"};
@@ -223,6 +224,16 @@ absl::StatusOr<FieldBits> ParseBits(const FieldInfo& field, absl::string_view te
   if (!masked) return FieldBits{field.id, value, field.AllOnes()};
   ASSIGN_OR_RETURN(const FieldValue mask, ParseFieldMask(field, text.substr(slash + 1)));
   return FieldBits{field.id, value & mask, mask};
+}
+
+std::optional<MacAddress> ParseMac(absl::string_view text) {
+  const FieldInfo& field = Describe(Field::kEthSrc);
+  absl::StatusOr<FieldBits> bits = ParseBits(field, text, {});
+  if (!bits.ok() || bits->mask != field.AllOnes()) return std::nullopt;
+  MacAddress mac;
+  for (auto byte = mac.rbegin(); byte != mac.rend(); bits->value >>= 8)
+    *byte++ = static_cast<uint8_t>(bits->value);
+  return mac;
 }
 
 absl::StatusOr<FieldBits> ParseTos(absl::string_view text) {

@@ -30,6 +30,9 @@ absl::StatusOr<PortNumber> ParsePort(absl::string_view text, const PortNames& po
 absl::StatusOr<FieldBits> ParseBits(const FieldInfo& field, absl::string_view text,
                                     const PortNames& ports);
 
+// Unset if it is none, or has a mask.
+std::optional<MacAddress> ParseMac(absl::string_view text);
+
 // A value of nw_tos, as bits of ip_dscp.
 absl::StatusOr<FieldBits> ParseTos(absl::string_view text);
 

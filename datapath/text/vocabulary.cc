@@ -19,11 +19,9 @@ constexpr absl::string_view kOpenVswitchFields =
     "OXM_OF_MPLS_* OXM_OF_PACKET_TYPE";
 
 constexpr absl::string_view kOpenVswitchActions =
-    "apply_actions bundle bundle_load check_pkt_larger clear_actions debug_recirc debug_slow "
-    "dec_mpls_ttl dec_nsh_ttl decap delete_field encap enqueue exit fin_timeout multipath nat note "
-    "output_reg pop pop_mpls pop_queue push push_mpls sample set_mpls_label set_mpls_tc "
-    "set_mpls_ttl "
-    "set_queue table write_actions";
+    "apply_actions debug_recirc debug_slow dec_mpls_ttl dec_nsh_ttl decap delete_field encap exit "
+    "fin_timeout multipath nat output_reg pop_mpls push_mpls sample set_mpls_label set_mpls_tc "
+    "set_mpls_ttl table";
 
 bool IsListed(absl::string_view name, absl::string_view list) {
   for (absl::string_view entry : absl::StrSplit(list, ' ')) {

@@ -61,7 +61,17 @@ inline constexpr Reason kReasons[] = {
     {"action", action::PacketInReason::kAction},
     {"no_match", action::PacketInReason::kNoMatch},
     {"invalid_ttl", action::PacketInReason::kInvalidTtl},
+    {"bfd", action::PacketInReason::kBfd},
 };
+
+// What a bundle may hash, in the order of Open vSwitch's numbers.
+struct HashFields {
+  absl::string_view name;
+};
+inline constexpr HashFields kHashFields[] = {
+    {"eth_src"}, {"symmetric_l4"}, {"symmetric_l3l4"}, {"symmetric_l3l4+udp"},
+    {"nw_src"},  {"nw_dst"},       {"symmetric_l3"}};
+static_assert(std::size(kHashFields) == action::Bundle::kHashFields);
 
 // A part of the outer VLAN tag. Matching one asks for a tag, and setting one adds a tag.
 struct TagPart {

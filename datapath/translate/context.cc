@@ -42,7 +42,9 @@ MetadataKey FromThePacket(const TranslationContext::Headers& headers) {
 
 TranslationContext::TranslationContext(const Upcall& packet, PortNumber in_port)
     : packet_(packet),
-      now_{.actual = packet.key, .metadata = packet.metadata},
+      now_{.actual = packet.key,
+           .metadata = packet.metadata,
+           .stack = {packet.stack.begin(), packet.stack.end()}},
       sent_tags_(TagsOf(packet.key)) {
   FlowKey& key = now_.actual;
   key.in_port = htons(Raw(in_port));
@@ -263,7 +265,8 @@ TranslationContext::Frozen TranslationContext::Freeze() const {
       .dirty = dirty_,
       .applied = applied_,
       .sent_tags = std::ranges::any_of(steps, Retags) ? std::optional(sent_tags_) : std::nullopt,
-      .sent_from = sent_from_};
+      .sent_from = sent_from_,
+      .longest = longest};
 }
 
 void TranslationContext::Thaw(const Frozen& frozen, const ft_operation& operation,
@@ -280,6 +283,7 @@ void TranslationContext::Thaw(const Frozen& frozen, const ft_operation& operatio
   applied_ = frozen.applied;
   sent_tags_ = frozen.sent_tags.value_or(sent_tags_);
   sent_from_ = frozen.sent_from;
+  longest = frozen.longest;
 }
 
 TranslationContext::Headers TranslationContext::Thaw(const Headers& frozen) const {
@@ -324,6 +328,7 @@ void TranslationContext::AddStep(Step step) {
   dirty_ = {};
   sent_tags_ = tags;
   if (!edit.Empty()) step.edit = std::make_shared<Edit>(std::move(edit));
+  if (step.target == Step::Target::kPort) step.queue = now_.queue;
   step.behind_meter =
       step.target == Step::Target::kPort && std::ranges::any_of(steps, &Step::IsOpenMeter);
   steps.push_back(std::move(step));

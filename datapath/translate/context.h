@@ -39,6 +39,10 @@ class TranslationContext {
     Boxed<MetadataKey> hidden;           // The outer addresses that no flow could match on.
     std::optional<Field> tunnel_remote;  // Whichever destination was set last.
 
+    std::vector<FieldValue> stack;
+    Actions action_set;
+    uint16_t queue = 0;
+
     friend bool operator==(const Headers&, const Headers&) = default;
   };
 
@@ -52,6 +56,7 @@ class TranslationContext {
     FlowKey applied;
     std::optional<Tags> sent_tags;
     uint8_t sent_from = 0;
+    uint16_t longest = kAnyLength;
 
     friend bool operator==(const Frozen&, const Frozen&) = default;
   };
@@ -67,6 +72,9 @@ class TranslationContext {
 
   const Headers& Now() const { return now_; }
   MetadataKey& Metadata() { return now_.metadata; }
+  std::vector<FieldValue>& Stack() { return now_.stack; }
+  Actions& ActionSet() { return now_.action_set; }
+  void SetQueue(uint16_t queue) { now_.queue = queue; }
   std::string& IcmpBody() { return now_.icmp_body; }
   PortNumber InPort() const { return PortNumber{ntohs(now_.seen.in_port)}; }
 
@@ -120,7 +128,8 @@ class TranslationContext {
 
   FlowKey consulted;
   Steps steps;
-  const char* uncacheable = nullptr;  // See Dependencies.
+  const char* uncacheable = nullptr;  // For these two, see Dependencies.
+  uint16_t longest = kAnyLength;
 
  private:
   static Tags TagsOf(const FlowKey& key);

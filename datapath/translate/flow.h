@@ -41,6 +41,9 @@ struct PausedActions {
 
 // All of a packet-in but the packet.
 struct PacketInContext {
+  // OpenFlow tells these apart. A table-miss rule has priority 0 and matches everything.
+  enum class Origin : uint8_t { kRule, kTableMissRule, kNoRule };
+
   action::Controller action;
   std::string bridge;
   PortNumber in_port;
@@ -48,6 +51,8 @@ struct PacketInContext {
   uint64_t cookie;
   MetadataKey metadata;
   std::vector<PausedActions> continuation;  // Innermost first.
+  std::vector<FieldValue> stack;            // Of a paused packet, from the bottom.
+  Origin origin = Origin::kNoRule;
 
   friend bool operator==(const PacketInContext&, const PacketInContext&) = default;
 };
@@ -72,6 +77,7 @@ struct Step {
   uint16_t meter : 15 = 0;        // Its slot.
   bool behind_meter : 1 = false;  // For kPort: whoever runs it counts the packets it sends.
   uint16_t metered = 0;           // How many of the next steps send nothing if it drops the packet.
+  uint16_t queue = 0;             // For kPort.
   std::shared_ptr<const Edit> edit;                  // Null if there is none.
   std::shared_ptr<const PacketInContext> packet_in;  // For kController.
   Boxed<Encap> encap;                                // For a tunnel port.
@@ -79,8 +85,8 @@ struct Step {
   friend bool operator==(const Step& a, const Step& b) {
     const auto same = [](const auto& x, const auto& y) { return x && y ? *x == *y : x == y; };
     return a.target == b.target && a.tuple_from == b.tuple_from && a.port == b.port &&
-           a.meter == b.meter && a.metered == b.metered && same(a.edit, b.edit) &&
-           same(a.packet_in, b.packet_in) && a.encap == b.encap;
+           a.meter == b.meter && a.metered == b.metered && a.queue == b.queue &&
+           same(a.edit, b.edit) && same(a.packet_in, b.packet_in) && a.encap == b.encap;
   }
 };
 
@@ -123,6 +129,8 @@ struct Basis {
 // A million flows may have a handful of bases between them, so equal ones are usually one object.
 std::shared_ptr<const Basis> Share(Basis basis);
 
+inline constexpr uint16_t kAnyLength = UINT16_MAX;
+
 // What only some verdicts have.
 struct Dependencies {
   const char* uncacheable = nullptr;  // Why it holds for this packet alone, and so makes no flow.
@@ -137,10 +145,12 @@ struct Dependencies {
   StagePtr stage;          // That it belongs to. Null for the first, which is a packet's arrival.
   StagePtr next;           // That it leads to.
   bool flattened = false;  // It is all the stages of one direction of a connection, as one flow.
+  uint16_t longest = kAnyLength;  // Of the frames that it holds for, without an outer VLAN tag.
 
   bool Any() const {
-    return uncacheable != nullptr || stage != nullptr || next != nullptr || !state.empty() ||
-           !learned.empty() || !patches.empty() || !buckets.empty() || !lost_copies.empty();
+    return uncacheable != nullptr || longest != kAnyLength || stage != nullptr || next != nullptr ||
+           !state.empty() || !learned.empty() || !patches.empty() || !buckets.empty() ||
+           !lost_copies.empty();
   }
 };
 
@@ -158,6 +168,7 @@ struct Verdict {
   const Stage* OwnStage() const { return dependencies ? dependencies->stage.get() : nullptr; }
   const Stage* NextStage() const { return dependencies ? dependencies->next.get() : nullptr; }
   bool IsStaged() const { return OwnStage() != nullptr || NextStage() != nullptr; }
+  uint16_t Longest() const { return dependencies ? dependencies->longest : kAnyLength; }
   bool IsFlattened() const { return dependencies && dependencies->flattened; }
 
   // Whether its packets would teach the switch something, were that not known already.

@@ -3,34 +3,22 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
+#include "datapath/model/action_set.h"
 
 namespace flowtier {
 namespace {
 
-enum class Rank : uint8_t { kPop, kPush, kDecTtl, kSet, kLast };
-
-Rank RankOf(const Action& step) {
-  if (std::holds_alternative<action::PopVlan>(step)) return Rank::kPop;
-  if (std::holds_alternative<action::PushVlan>(step)) return Rank::kPush;
-  if (std::holds_alternative<action::DecTtl>(step)) return Rank::kDecTtl;
-  const bool sets =
-      std::holds_alternative<action::SetField>(step) || std::holds_alternative<action::Move>(step);
-  return sets ? Rank::kSet : Rank::kLast;
-}
-
-// To OpenFlow a bucket is a set, which runs in a fixed order and has one of each kind but kSet.
-// Open vSwitch silently leaves out the rest; such a bucket runs here as it is written.
-Actions InRunningOrder(Actions actions) {
-  for (const Rank rank : {Rank::kPop, Rank::kPush, Rank::kDecTtl, Rank::kLast}) {
-    if (std::ranges::count(actions, rank, RankOf) > 1) return actions;
-  }
-  Actions ordered;
-  for (const Rank rank : {Rank::kPop, Rank::kPush, Rank::kDecTtl, Rank::kSet, Rank::kLast}) {
-    for (Action& step : actions) {
-      if (RankOf(step) == rank) ordered.push_back(step);
-    }
-  }
-  return ordered;
+// To OpenFlow a bucket is a set. Open vSwitch silently leaves out what a set would lose; such a
+// bucket runs here as it is written.
+Actions InRunningOrder(const Actions& actions) {
+  Actions set;
+  for (const Action& step : actions) AddToSet(step, set);
+  // One action that no set holds may stand in for the output.
+  if (!set.empty() && !RankInSet(set.front())) std::ranges::rotate(set, set.begin() + 1);
+  const auto is_last = [](const Action& step) {
+    return RankInSet(step).value_or(SetRank::kGroup) >= SetRank::kGroup;
+  };
+  return set.size() == actions.size() && std::ranges::count_if(set, is_last) <= 1 ? set : actions;
 }
 
 }  // namespace

@@ -54,6 +54,7 @@ void Translator::RunBucket(uint32_t id, size_t index, uint8_t hash_from,
   });
   dependencies_.buckets.emplace_back(group, &member.counts);
   Fork([&] {
+    context_.ActionSet().clear();
     if (hash_from != 0 || hash) context_.SetHashFrom(hash_from);
     if (hash) context_.Metadata().dp_hash = htonl(*hash);
     RunList(member.actions);
@@ -141,13 +142,26 @@ std::shared_ptr<const Group> Translator::FindGroup(uint32_t id) const {
   return found != groups.end() ? found->second : nullptr;
 }
 
+void Translator::Do(const action::Bundle& bundle) {
+  const auto live = std::ranges::find_if(bundle.members, [&](PortNumber it) { return IsLive(it); });
+  const PortNumber port = live != bundle.members.end() ? *live : kNoPort;
+  Note([&] {
+    return port != kNoPort ? absl::StrCat("bundle: port ", Raw(port)) : "bundle: none is live";
+  });
+  if (!bundle.to) return Do(action::Output{port});
+  context_.Write({bundle.to->field, FieldValue{Raw(port)} << bundle.to->offset, bundle.to->Mask()});
+}
+
+bool Translator::IsLive(PortNumber number) {
+  basis_.depends_on_port_set = true;
+  const auto port = place_.bridge->ports.find(number);
+  return port != place_.bridge->ports.end() && pipeline_.FindPort(port->second)->IsLive();
+}
+
 // A group is live while one of its buckets is.
 bool Translator::IsLive(const Bucket& bucket, int depth) {
   if (!bucket.watch_port && !bucket.watch_group) return true;
-  basis_.depends_on_port_set = true;
-  const auto& ports = place_.bridge->ports;
-  const auto port = ports.find(bucket.watch_port.value_or(kNoPort));
-  if (port != ports.end() && pipeline_.FindPort(port->second)->up) return true;
+  if (IsLive(bucket.watch_port.value_or(kNoPort))) return true;
 
   const std::shared_ptr<const Group> group =
       bucket.watch_group ? FindGroup(*bucket.watch_group) : nullptr;

@@ -35,7 +35,7 @@ void Translator::Do(action::Normal /*normal*/) {
   // A packet-out may have no port, and then has every VLAN.
   const auto found = bridge.ports.find(context_.InPort());
   const PortId in = found != bridge.ports.end() ? found->second : PortId{};
-  if (in == PortId{} && context_.InPort() != kNoPort)
+  if (in == PortId{} && context_.InPort() != kNoPort && context_.InPort() != kControllerPort)
     return drop(DropReason::kNoSuchPort, "in_port is no port");
   static const auto* const kEveryVlan = new PortVlans;
   const PortVlans& vlans = in != PortId{} ? pipeline_.FindPort(in)->vlans : *kEveryVlan;

@@ -49,6 +49,8 @@ class Pipeline {
     Cow<LearnedCounts> learned;
     Boxed<BridgeResources> resources;
     size_t mac_capacity = 8192;
+    TableMiss table_miss = TableMiss::kDrop;
+    bool report_invalid_ttl = false;
 
     // The pipeline fills these in.
     uint64_t id = 0;  // The same for its name in every run.
@@ -70,6 +72,11 @@ class Pipeline {
     std::optional<TunnelSpec> tunnel;
     UnderlayRole role;
     bool container = false;  // It may send no tunnel's outer packets at all.
+    bool bfd = false;
+    bool bfd_down = false;
+
+    // Whether failover may choose it.
+    bool IsLive() const { return up && !bfd_down; }
   };
 
   // Only one without bridges can do without a state.

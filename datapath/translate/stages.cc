@@ -178,6 +178,8 @@ void Translator::PrepareFor(const Action& next) {
     read(move->from);
   } else if (const auto* output = std::get_if<action::OutputField>(&next)) {
     read(output->from);
+  } else if (const auto* push = std::get_if<action::Push>(&next)) {
+    read(push->from);
   } else if (const auto* learn = std::get_if<action::Learn>(&next)) {
     for (const action::Learn::Part& part : learn->parts) read(part.from);
   } else if (const auto* ct = std::get_if<action::Ct>(&next)) {
@@ -197,6 +199,12 @@ void Translator::PrepareFor(const Action& next) {
 void Translator::FinishPause() {
   paused_ = false;
   PacketInContext packet_in = *context_.steps.back().packet_in;
+  packet_in.stack = context_.Stack();
+  Actions state;
+  if (const uint16_t queue = context_.Now().queue; queue != 0)
+    state.emplace_back(action::SetQueue{queue});
+  if (!context_.ActionSet().empty()) state.emplace_back(action::WriteActions{context_.ActionSet()});
+  if (!state.empty()) deferred_.insert(deferred_.begin(), {FreezePlace(true), std::move(state)});
   for (auto& [place, task] : std::exchange(deferred_, {})) {
     PausedActions& paused = packet_in.continuation.emplace_back();
     paused.table = std::max(place.table, 0);

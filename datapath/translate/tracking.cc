@@ -145,6 +145,10 @@ void Translator::TrackNow(const action::Ct& ct, const ft_ct& encoded) {
   }
   auto [tuple, role] = ReadTuple();
   tuple.zone = encoded.zone;
+  if (packet_.key.ip_frag == FT_FRAG_ANY && packet_.length != 0 &&
+      pipeline_.GetState().fragments.IsTooShort(tuple.ipv6,
+                                                packet_.UntaggedLength() - kEthHeaderBytes))
+    role = FT_UNTRACKABLE;
 
   // By now the first fragment may have changed the connection, but the whole datagram must agree.
   const size_t turn = tracked_.size();

@@ -37,6 +37,7 @@ void AppendEncap(const Encap& encap, Actions& actions) {
   };
   set(Field::kTunId, encap.key);
   set(encap.remote.IsIpv4() ? Field::kTunDst : Field::kTunIpv6Dst, encap.remote.Value());
+  if (encap.option) set(Field::kTunMetadata0, encap.option_data);
 }
 
 // Leaves out the fields that stay as they are.
@@ -146,17 +147,20 @@ Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const Flow
   return verdict;
 }
 
-Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
-                         PortNumber in_port, Upcall packet, const Actions& actions,
-                         absl::Span<const PausedActions> continuation) {
+Translation TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
+                             PortNumber in_port, Upcall packet, const Actions& actions,
+                             absl::Span<const PausedActions> continuation) {
   packet.in_one_stage = true;  // A stage belongs to a port, and this packet may have none.
-  return Translator(pipeline, bridge, in_port, packet).Run(actions, continuation);
+  Translator translator(pipeline, bridge, in_port, packet);
+  Verdict verdict = translator.Run(actions, continuation);
+  return {std::move(verdict), {}, translator.MetCt(), translator.TakeTracked()};
 }
 
 Actions FlatActions(const Pipeline& pipeline, const Flow& flow, const StageRunner* runner) {
   if (const Stage* next = flow.verdict.NextStage()) return ActionsOf(*next);
   Actions actions;
   uint8_t tuple_from = 0;
+  uint16_t queue = 0;
   for (const Step& step : flow.verdict.steps) {
     if (runner != nullptr && step.tuple_from != Step::kSameTuple) {
       const uint8_t before = std::exchange(tuple_from, step.tuple_from);
@@ -165,6 +169,8 @@ Actions FlatActions(const Pipeline& pipeline, const Flow& flow, const StageRunne
     }
     if (step.edit) AppendEdit(*step.edit, flow.key, actions);
     if (step.encap) AppendEncap(*step.encap, actions);
+    if (step.target == Step::Target::kPort && std::exchange(queue, step.queue) != step.queue)
+      actions.emplace_back(action::SetQueue{queue});
     if (step.target == Step::Target::kController) {
       actions.emplace_back(step.packet_in->action);
     } else if (step.target == Step::Target::kMeter) {

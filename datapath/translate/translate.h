@@ -25,6 +25,11 @@ struct Upcall {
   StageRunner* runner = nullptr;        // Started with this packet. Without one, no `ct` can run.
   bool in_one_stage = false;            // Every `ct` and group runs within the translation.
   Sighting sighting;
+  absl::Span<const FieldValue> stack;  // Of a packet that was paused.
+
+  uint32_t UntaggedLength() const {
+    return length - (length != 0 && key.vlan_tci[0] != 0 ? kVlanTagBytes : 0);
+  }
 
   // Gives `metadata` what the packet came with.
   void SetTunnel(const ft_tunnel& tunnel);
@@ -94,9 +99,9 @@ Verdict TranslateAround(const Pipeline& pipeline, const FlowKey& key, const Flow
                         Pivot& pivot);
 
 // For a packet-out, which starts with `actions` and `continuation` rather than with table 0.
-Verdict TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
-                         PortNumber in_port, Upcall packet, const Actions& actions,
-                         absl::Span<const PausedActions> continuation = {});
+Translation TranslateActions(const Pipeline& pipeline, const Pipeline::Bridge& bridge,
+                             PortNumber in_port, Upcall packet, const Actions& actions,
+                             absl::Span<const PausedActions> continuation = {});
 
 // The verdict's steps as rule actions, for people to read. A port has the number that it has in
 // its own bridge. With the `runner` of one packet, they include that packet's NAT.

@@ -41,6 +41,37 @@ TEST(TranslateTest, FloodLeavesOutTheIngressPort) {
   EXPECT_EQ(FlowText({"actions=set_field:3->in_port,all"}), "ip => IN_PORT,output:2,output:4");
 }
 
+TEST(TranslateTest, TheStackSwapsFieldsAndAnEmptyOnePopsNothing) {
+  EXPECT_EQ(
+      FlowText(
+          {"ip "
+           "actions=push:nw_src[],push:nw_dst[],pop:nw_src[],pop:nw_dst[],pop:nw_dst[],output:2"}),
+      "ip,nw_src=10.0.0.1,nw_dst=10.0.0.2 => "
+      "set_field:10.0.0.2->nw_src,set_field:10.0.0.1->nw_dst,output:2");
+}
+
+TEST(TranslateTest, TheActionSetRunsLastWithOneActionOfEachKind) {
+  const std::string first = "ip actions=write_actions(output:2,mod_nw_ttl:9),goto_table:1";
+  EXPECT_EQ(FlowText({first, "table=1 actions=output:4,write_actions(output:3)"}),
+            "ip => output:4,set_field:9->nw_ttl,output:3");
+  EXPECT_EQ(FlowText({first, "table=1 actions=clear_actions"}), "ip => rule");
+}
+
+TEST(TranslateTest, ABundleTakesItsFirstLiveMember) {
+  EXPECT_EQ(FlowText({"actions=bundle(eth_src,0,active_backup,ofport,members:9,3,2)"}),
+            "ip => output:3");
+  EXPECT_EQ(
+      FlowText(
+          {"actions=bundle_load(eth_src,0,active_backup,ofport,reg0[0..15],members:9),resubmit(,1)",
+           "table=1,reg0=0xffff actions=output:2"}),
+      "ip => output:2");
+}
+
+TEST(TranslateTest, AQueueHoldsUntilItIsPopped) {
+  EXPECT_EQ(FlowText({"actions=set_queue:5,note:01,output:2,pop_queue,output:3"}),
+            "ip => set_queue:5,output:2,set_queue:0,output:3");
+}
+
 TEST(TranslateTest, ALaterTableSeesEditsWithoutNarrowingTheFlow) {
   EXPECT_EQ(FlowText({"ip actions=mod_nw_dst:1.1.1.1,mod_nw_dst:10.9.9.9,goto_table:1",
                       "table=1,ip,nw_dst=10.9.9.9 actions=output:2"}),
@@ -64,7 +95,8 @@ TEST(TranslateTest, APacketOutWithoutAPortLeadsToNoStage) {
   const auto pipeline = MakePipeline({});
   const Verdict verdict =
       TranslateActions(*pipeline, *pipeline->FindBridge("default"), kNoPort,
-                       {KeyOf(BuildFrame({}))}, Spec("ip actions=ct(table=1)").actions);
+                       {KeyOf(BuildFrame({}))}, Spec("ip actions=ct(table=1)").actions)
+          .verdict;
   EXPECT_FALSE(verdict.IsStaged());
 }
 

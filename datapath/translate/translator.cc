@@ -1,5 +1,7 @@
 #include "datapath/translate/translator.h"
 
+#include "datapath/model/action_set.h"
+
 namespace flowtier {
 
 Translator::Translator(const Pipeline& pipeline, const Pipeline::Bridge& bridge, PortNumber in_port,
@@ -23,7 +25,12 @@ void Translator::TurnOn(Pivot& pivot, const FlowKey& region) {
 Verdict Translator::Run(const Actions& actions, absl::Span<const PausedActions> continuation) {
   // A packet-out has no port in its key, and its fields are as it gives them.
   const Pipeline::Port* port = pipeline_.FindPort(PortId{ntohs(packet_.key.in_port)});
-  if (port == nullptr || !port->tunnel || EnterByTunnel(*port->tunnel)) RunList(actions);
+  if (port != nullptr && port->tunnel && !EnterByTunnel(*port->tunnel)) return Finish();
+  if (port != nullptr && IsBfd(*port)) {
+    Do(action::Controller{.reason = action::PacketInReason::kBfd});
+    return Finish();
+  }
+  RunList(actions);
   for (const auto& [table, cookie, owner, rest] : continuation) {
     const RulePtr rule = MakeRule({.cookie = cookie, .table = table}, owner);
     place_ = {place_.bridge, table, &rule, 0, /*paused=*/true};
@@ -33,6 +40,7 @@ Verdict Translator::Run(const Actions& actions, absl::Span<const PausedActions> 
 }
 
 Verdict Translator::Finish() {
+  RunActionSet();
   if (paused_) FinishPause();
   if (frozen_ != nullptr) LeadToStage();
   CloseMeters(0);
@@ -52,6 +60,7 @@ Verdict Translator::Finish() {
   verdict_.basis = Share(std::move(basis_));
   verdict_.steps = std::move(context_.steps);
   dependencies_.uncacheable = context_.uncacheable;
+  dependencies_.longest = context_.longest;
   if (dependencies_.Any()) verdict_.dependencies = Boxed(std::move(dependencies_));
   return std::move(verdict_);
 }
@@ -72,7 +81,7 @@ void Translator::RunList(const Actions& actions) {
   --nesting_;
 }
 
-void Translator::Search(uint8_t table, std::optional<PortNumber> in_port) {
+void Translator::Search(uint8_t table, std::optional<PortNumber> in_port, bool may_miss) {
   const Place outer = place_;
   const int turns_back = outer.turns_back + (table <= outer.table);
   if (turns_back > kMostTurnsBack || ++searches_ > kMostSearches) return GiveUp();
@@ -92,10 +101,14 @@ void Translator::Search(uint8_t table, std::optional<PortNumber> in_port) {
       if (!Reveal(read)) break;
     }
   }
-  if (Suspended()) return Defer(Actions{action::Resubmit{in_port, table}});
+  if (Suspended()) {
+    return Defer(
+        Actions{may_miss ? Action(action::GotoTable{table}) : action::Resubmit{in_port, table}});
+  }
   if (trace_ != nullptr) trace_->push_back({outer.bridge->name, table, rule});
   if (rule == nullptr) {
     verdict_.drop_reason = DropReason::kNoMatch;
+    if (may_miss) Miss(table);
     return;
   }
   if (verdict_.drop_reason == DropReason::kNoMatch) verdict_.drop_reason = DropReason::kRule;
@@ -103,6 +116,21 @@ void Translator::Search(uint8_t table, std::optional<PortNumber> in_port) {
   verdict_.rules.push_back(rule);
   RunList(rule->spec.actions);
   place_ = outer;
+}
+
+void Translator::Miss(uint8_t table) {
+  context_.ActionSet().clear();
+  const Place outer = std::exchange(place_, {place_.bridge, table, nullptr, place_.turns_back});
+  if (outer.bridge->table_miss == TableMiss::kController)
+    Do(action::Controller{.reason = action::PacketInReason::kNoMatch});
+  if (outer.bridge->table_miss == TableMiss::kNormal) Do(action::Normal{});
+  place_ = outer;
+}
+
+// At the end of a copy of the packet. A suspended one keeps its set for later.
+void Translator::RunActionSet() {
+  if (context_.ActionSet().empty() || Suspended()) return;
+  RunList(RunningActions(std::exchange(context_.ActionSet(), {})));
 }
 
 void Translator::NoteSearch(uint8_t table) {
@@ -184,6 +212,7 @@ void Translator::Fork(absl::FunctionRef<void()> run) {
 }
 
 void Translator::EndCopy(TranslationContext::Headers original, size_t first_step) {
+  RunActionSet();
   if (paused_) FinishPause();
   if (frozen_ != nullptr) {
     deferred_.push_back(
@@ -248,12 +277,14 @@ void Translator::Send(PortId id) {
     context_.SetConnection(0, 0, 0);
     context_.SetHashFrom(0);
     context_.SetTunnel({});
+    context_.Stack().clear();
+    context_.ActionSet().clear();
     context_.Reparse();
     context_.ForgetTranslation();
     context_.SetInPort(peer->number);
     place_.bridge = peer->bridge;
     place_.table = 0;
-    Search(0);
+    Do(action::GotoTable{0});
   });
 }
 
@@ -292,14 +323,22 @@ void Translator::Do(const action::Controller& controller) {
   PacketInContext packet_in{.action = controller,
                             .bridge = place_.bridge->name,
                             .in_port = context_.InPort(),
+                            .table = static_cast<uint8_t>(std::max(place_.table, 0)),
                             .metadata = context_.Metadata()};
   for (const FieldInfo& field : MetadataFields()) {
     if (field.IsDiscovery()) field.Set(packet_in.metadata, 0);
   }
   if (context_.Now().hidden) MakeUncacheable(kReadsOuterAddress);
   if (const Rule* rule = CurrentRule()) {
-    packet_in.table = rule->spec.table;
+    using enum PacketInContext::Origin;
     packet_in.cookie = rule->spec.cookie;
+    packet_in.origin =
+        rule->spec.priority == 0 && rule->spec.match == Match() ? kTableMissRule : kRule;
+  }
+  if (controller.meter != 0) {
+    const size_t steps = context_.steps.size();
+    Do(action::Meter{controller.meter});
+    if (context_.steps.size() > steps) context_.steps.back().metered = 1;
   }
   context_.AddStep({.target = Step::Target::kController,
                     .packet_in = std::make_shared<PacketInContext>(std::move(packet_in))});
@@ -330,11 +369,38 @@ void Translator::Do(action::DecTtl /*decrement*/) {
     return context_.Write({Field::kIpTtl, ttl - 1, 0xff});
   }
   verdict_.drop_reason = DropReason::kTtlExpired;
+  if (place_.bridge->report_invalid_ttl)
+    Do(action::Controller{.reason = action::PacketInReason::kInvalidTtl});
   list_ended_ = true;
 }
 
 void Translator::Do(const action::Clone& clone) {
   Fork([&] { RunList(clone.actions); });
+}
+
+void Translator::Do(action::Push push) {
+  if (context_.Stack().size() == kMaxStack) return GiveUp();
+  context_.Stack().push_back(context_.Read(push.from));
+}
+
+void Translator::Do(action::Pop pop) {
+  if (context_.Stack().empty()) return Note([] { return "pop: the stack is empty"; });
+  const FieldValue value = context_.Stack().back() & pop.to.Largest();
+  context_.Stack().pop_back();
+  context_.Write({pop.to.field, value << pop.to.offset, pop.to.Mask()});
+}
+
+// No key has the length. So flows are for the shorter frames, and tiers pass the others down.
+void Translator::Do(action::CheckLength check) {
+  const bool larger = packet_.UntaggedLength() > check.length;
+  if (larger) MakeUncacheable("it is longer than a check_pkt_larger allows");
+  if (!larger) context_.longest = std::min(context_.longest, check.length);
+  context_.Write({check.result.field, larger ? check.result.Mask() : 0, check.result.Mask()});
+}
+
+void Translator::Do(const action::WriteActions& write) {
+  for (const Action& step : write.actions) AddToSet(step, context_.ActionSet());
+  if (context_.ActionSet().size() > kMaxActions) GiveUp();
 }
 
 void Translator::Do(action::Meter meter) {

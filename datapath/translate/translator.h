@@ -56,7 +56,11 @@ class Translator {
   // translator.cc
   Verdict Finish();
   void RunList(const Actions& actions);
-  void Search(uint8_t table, std::optional<PortNumber> in_port = std::nullopt);
+  // With `may_miss`, a packet that no rule matches gets the bridge's TableMiss.
+  void Search(uint8_t table, std::optional<PortNumber> in_port = std::nullopt,
+              bool may_miss = false);
+  void Miss(uint8_t table);
+  void RunActionSet();
   void NoteSearch(uint8_t table);
   RulePtr Lookup(uint8_t table, const FlowKey& key, MetadataKey* read);
   RulePtr ReachPivot(const FlowKey& key);
@@ -82,7 +86,7 @@ class Translator {
   void Do(action::All all);
   void Do(action::Host host);
   void Do(const action::Controller& controller);
-  void Do(action::GotoTable go) { Search(go.table); }
+  void Do(action::GotoTable go) { Search(go.table, std::nullopt, /*may_miss=*/true); }
   void Do(action::Resubmit resubmit);
   void Do(const action::SetField& set) { context_.Write(set.bits); }
   void Do(action::Move move);
@@ -93,6 +97,14 @@ class Translator {
   void Do(const action::Clone& clone);
   void Do(action::Conjunction /*never_run*/) {}
   void Do(action::Meter meter);
+  void Do(action::Push push);
+  void Do(action::Pop pop);
+  void Do(const action::Note& /*note*/) {}
+  void Do(action::CheckLength check);
+  void Do(action::SetQueue queue) { context_.SetQueue(queue.id); }
+  void Do(action::PopQueue /*pop*/) { context_.SetQueue(0); }
+  void Do(const action::WriteActions& write);
+  void Do(action::ClearActions /*clear*/) { context_.ActionSet().clear(); }
 
   // stages.cc
   bool Suspended() const { return frozen_ != nullptr || paused_; }
@@ -119,6 +131,8 @@ class Translator {
   // groups.cc
   void Do(action::Group group);
   std::shared_ptr<const Group> FindGroup(uint32_t id) const;
+  void Do(const action::Bundle& bundle);
+  bool IsLive(PortNumber number);
   bool IsLive(const Bucket& bucket, int depth = 0);
   void Select(const Group& group);
   void ConsultEnds();
@@ -141,6 +155,7 @@ class Translator {
 
   // tunnels.cc
   bool EnterByTunnel(const TunnelSpec& tunnel);
+  bool IsBfd(const Pipeline::Port& port);
   std::optional<IpAddress> RemoteFor(const TunnelSpec& tunnel);
   void SendByTunnel(PortId id, const TunnelSpec& tunnel);
   bool RefuseForgedTunnel(const Pipeline::Port* egress);

@@ -22,6 +22,7 @@ void SetAddress(MetadataKey& metadata, Field ipv4, Field ipv6, IpAddress address
 
 void Upcall::SetTunnel(const ft_tunnel& tunnel) {
   Describe(kTunId).Set(metadata, tunnel.key);
+  metadata.tun_metadata0 = tunnel.option;
   SetAddress(metadata, kTunSrc, kTunIpv6Src, IpAddress::FromWords(tunnel.remote));
   SetAddress(metadata, kTunDst, kTunIpv6Dst, IpAddress::FromWords(tunnel.local));
 }
@@ -39,13 +40,18 @@ bool Translator::EnterByTunnel(const TunnelSpec& tunnel) {
   if (!tunnel.key) context_.consulted.tun_id = UINT32_MAX;
 
   std::optional<IpAddress> remote = tunnel.remote;
-  if (!remote) context_.consulted.tun_src = UINT32_MAX;
-  if (!remote && key.tun_src != 0) remote = IpAddress::Ipv4(ntohl(key.tun_src));
+  if (!remote || tunnel.option) context_.consulted.tun_src = UINT32_MAX;
+  metadata.tun_metadata0 = tunnel.option ? key.tun_option : 0;
+  if (!remote && !tunnel.option && key.tun_src != 0) remote = IpAddress::Ipv4(ntohl(key.tun_src));
   remote ? SetAddress(metadata, kTunSrc, kTunIpv6Src, *remote) : hide(kTunIpv6Src);
 
   const IpAddress local = tunnel.FixedLocal();
   local.IsUnspecified() ? hide(remote && remote->IsIpv4() ? kTunDst : kTunIpv6Dst)
                         : SetAddress(metadata, kTunDst, kTunIpv6Dst, local);
+  if (!remote && tunnel.option) {  // The option has taken the address's place in the key.
+    hide(kTunSrc);
+    if (local.IsUnspecified()) hide(kTunDst);
+  }
   if (hidden.Any()) context_.SetTunnel(Boxed(hidden));
 
   // A new port may take over a flow's packets, which a filter on their shared device would not see.
@@ -61,6 +67,12 @@ bool Translator::EnterByTunnel(const TunnelSpec& tunnel) {
     return false;
   }
   return true;
+}
+
+// Tenants may run BFD of their own through a tunnel, but not under key 0.
+bool Translator::IsBfd(const Pipeline::Port& port) {
+  if (!port.bfd || (port.tunnel && !port.tunnel->key && packet_.key.tun_id != 0)) return false;
+  return context_.Has(Prerequisite::kIpv4) && context_.Read(kUdpDst) == kBfdUdpPort;
 }
 
 // What a packet came in with is the host's own address, so it does not count.
@@ -107,13 +119,17 @@ void Translator::SendByTunnel(PortId id, const TunnelSpec& tunnel) {
 
   const uint32_t tag = context_.Has(Prerequisite::kVlan) ? kVlanTagBytes : 0;
   const uint32_t mtu = std::clamp<uint32_t>(path.mtu, kLeastUnderlayMtu, FT_MAX_MTU);
-  Encap encap = {.type = tunnel.type,
-                 .key = static_cast<uint32_t>(key),
-                 .udp_port = tunnel.UdpPort(),
-                 .remote = *remote,
-                 .local = path.local,
-                 .max_frame = mtu - tunnel.Overhead(*remote) - tag,
-                 .underlay = pipeline_.PortOf(path.ifindex)};
+  const auto data = static_cast<uint32_t>(tunnel.option ? context_.Read(kTunMetadata0) : 0);
+  Encap encap = {
+      .type = tunnel.type,
+      .key = static_cast<uint32_t>(key),
+      .option = data != 0 ? tunnel.option : std::nullopt,
+      .option_data = data,
+      .udp_port = tunnel.UdpPort(),
+      .remote = *remote,
+      .local = path.local,
+      .max_frame = mtu - tunnel.Overhead(*remote) - tag - (data != 0 ? GeneveOption::kBytes : 0),
+      .underlay = pipeline_.PortOf(path.ifindex)};
   if (encap.underlay != PortId{}) encap.macs = path.macs;
   Note([&] {
     return absl::StrCat(TunnelTypeName(tunnel.type), ": key ", encap.key, ", from ",

@@ -70,8 +70,10 @@ void BpfPortTable::SetTunnel(PortId id, const PortState& state) const {
   ft_port& port = maps_.ports[Raw(id)];
   std::atomic_ref(port.ifindex) = state.ifindex;
   std::atomic_ref(port.max_frame) = UINT16_MAX;  // Each flow has its path's.
-  SetFlags(port, FT_PORT_TUNNEL | (state.no_xdp_egress.empty() ? FT_PORT_SKIPS_STACK : 0) |
-                     Flags(state, false));
+  const TunnelSpec tunnel = state.tunnel.value_or(TunnelSpec());
+  std::atomic_ref(port.geneve_option) = tunnel.option ? htonl(tunnel.option->Header()) : 0;
+  SetFlags(port, FT_PORT_TUNNEL | (tunnel.type != TunnelType::kGre ? FT_PORT_UDP_TUNNEL : 0) |
+                     (state.no_xdp_egress.empty() ? FT_PORT_SKIPS_STACK : 0) | Flags(state, false));
 }
 
 absl::Status BpfPortTable::AddTunnelDevice(int ifindex, uint32_t kind) const {

@@ -71,9 +71,15 @@ void EncodeEdit(const Edit& edit, const FlowKey& key, ft_step& step) {
         tag.tci | (tag.tpid == htons(ETH_P_8021AD) ? htons(FT_PUSH_8021AD) : 0);
 }
 
-ft_encap EncodeEncap(const Encap& encap) {
+// Like Linux's own device, it leaves the C bit clear whatever the option.
+uint32_t FirstGeneveWord(const std::optional<GeneveOption>& option) {
+  return (option ? GeneveOption::kBytes / 4 : 0) << 24 | ETH_P_TEB;
+}
+
+ft_encap EncodeEncap(const Encap& encap, uint16_t queue) {
   const bool ipv4 = encap.remote.IsIpv4();
-  ft_encap encoded = {.longest = encap.max_frame,
+  ft_encap encoded = {.longest = static_cast<uint16_t>(encap.max_frame),
+                      .queue = queue,
                       .underlay = Raw(encap.underlay),
                       .target = FT_TARGET_NONE,
                       .ipv6 = !ipv4,
@@ -103,8 +109,10 @@ ft_encap EncodeEncap(const Encap& encap) {
                    std::bit_cast<in6_addr>(encoded.tunnel.remote)});
   }
   append(std::array<uint16_t, 4>{0, htons(encap.udp_port)});
-  const uint32_t first = encap.type == TunnelType::kVxlan ? uint32_t{FT_VXLAN_HAS_KEY} : ETH_P_TEB;
+  const uint32_t first =
+      encap.type == TunnelType::kVxlan ? uint32_t{FT_VXLAN_HAS_KEY} : FirstGeneveWord(encap.option);
   append(std::array{htonl(first), htonl(encap.key << 8)});
+  if (encap.option) append(std::array{htonl(encap.option->Header()), htonl(encap.option_data)});
   return encoded;
 }
 
@@ -113,7 +121,7 @@ ft_encap EncodeEncap(const Encap& encap) {
 void MakeFloodsAlike(const Flow& flow, std::vector<ft_step>& steps) {
   constexpr size_t kFewOutputs = 8;
   const auto is_plain = [&](const ft_step& step) {
-    return step.target == FT_TARGET_PORT && step.port != Raw(flow.InPort()) &&
+    return step.target == FT_TARGET_PORT && step.port != Raw(flow.InPort()) && step.index == 0 &&
            (step.edits == 0 || &step == steps.data());
   };
   if (steps.size() <= kFewOutputs || !std::ranges::all_of(steps, is_plain)) return;
@@ -164,6 +172,7 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
       out.port = step.meter;
     }
     if (step.encap) out.target = FT_TARGET_TUNNEL;
+    if (out.target == FT_TARGET_PORT) out.index = step.queue;
     if (step.target == Step::Target::kStage) out.target = FT_TARGET_STAGE;
     if (step.tuple_from != Step::kSameTuple) {
       out.edits |= FT_EDIT_TUPLE;
@@ -184,9 +193,13 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
   if (encoded.front().segment_flags != 0) encoded.front().flags |= FT_PER_SEGMENT;
   for (const Step& step : flow.verdict.steps) {
     if (!step.encap) continue;
-    encoded.push_back(std::bit_cast<ft_step>(EncodeEncap(*step.encap)));
+    encoded.push_back(std::bit_cast<ft_step>(EncodeEncap(*step.encap, step.queue)));
     encoded.front().flags |= FT_ENCAPSULATES;
-    encoded.front().longest = LongestForTunnels(flow.key, flow.verdict.steps);
+  }
+  if (flow.verdict.Longest() != kAnyLength) encoded.front().flags |= FT_CHECKS_LENGTH;
+  if ((encoded.front().flags & (FT_ENCAPSULATES | FT_CHECKS_LENGTH)) != 0) {
+    encoded.front().longest =
+        std::min<uint32_t>(LongestForTunnels(flow.key, flow.verdict.steps), flow.verdict.Longest());
   }
   return encoded;
 }

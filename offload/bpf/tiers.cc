@@ -79,6 +79,7 @@ class XdpTier final : public BpfTier {
     if (steps.size() > 1)
       return Refuse("it has ", steps.size(), " outputs, and XDP cannot copy a frame");
     if (steps.empty() || steps[0].target != Step::Target::kPort) return absl::OkStatus();
+    if (steps[0].queue != 0) return Refuse("XDP sends past the device's queues");
     const Boxed<Encap>& encap = steps[0].encap;
     if (const PortState& tunnel = Port(steps[0].port); encap && !tunnel.no_xdp_egress.empty())
       return Refuse("port ", tunnel.name, ": ", tunnel.no_xdp_egress);

@@ -163,7 +163,7 @@ class ActionList {
       message_.Put(TCA_TUNNEL_KEY_ENC_DST_PORT, htons(encap.udp_port));
       message_.Put<uint8_t>(TCA_TUNNEL_KEY_ENC_TTL, FT_TUNNEL_TTL);
       if (ecn != 0) message_.Put(TCA_TUNNEL_KEY_ENC_TOS, ecn);
-      message_.Put<uint8_t>(TCA_TUNNEL_KEY_NO_CSUM, encap.Shared().checksum == 0);
+      message_.Put<uint8_t>(TCA_TUNNEL_KEY_NO_CSUM, !encap.HasChecksum());
     });
   }
 

@@ -103,6 +103,8 @@ absl::Status FitsFlower(const Flow& flow, const PortStates& ports, MaskRefiner r
   if (ft_misleads_flower(type))
     return Refuse("flower cannot match Ethernet type 0x", absl::Hex(type), " exactly");
   const std::optional<TunnelSpec>& tunnel = ports.at(flow.InPort()).tunnel;
+  if (tunnel && tunnel->option) return Refuse("its filter would not check Geneve options");
+  if (flow.verdict.Longest() != kAnyLength) return Refuse("flower cannot check a frame's length");
   if (tunnel && !tunnel->remote && flow.key.tun_src == 0)
     return Refuse("its filter could not tell its IPv6 sender from other tunnel ports'");
   int tags = CountVlans(flow.key);
@@ -113,6 +115,8 @@ absl::Status FitsFlower(const Flow& flow, const PortStates& ports, MaskRefiner r
       return Refuse("only the daemon can send to a controller");
     if (step.target == Step::Target::kMeter)
       return Refuse("flower cannot share a meter with the other tiers");
+    if (step.queue != 0) return Refuse("its filter would not choose a queue");
+    if (step.encap && step.encap->option) return Refuse("its filter would add no Geneve option");
     const PortState& port = ports.at(step.port);
     // Neither tier could count the drops.
     if (step.target == Step::Target::kPort && !port.up)
@@ -179,7 +183,7 @@ absl::Status EncapsulationFitsHw(const Step& step, const PortStates& ports) {
                   " has no known next hop, or adds headers of its own");
   }
   // mlx5e_tc_tun_create_header_ipv6 leaves it zero, whatever the filter asks for.
-  if (encap.Shared().checksum && absl::StartsWith(ports.at(encap.underlay).nic.driver, "mlx5"))
+  if (encap.HasChecksum() && absl::StartsWith(ports.at(encap.underlay).nic.driver, "mlx5"))
     return Refuse("mlx5 would leave out the UDP checksum, which receivers need over IPv6");
   return absl::OkStatus();
 }

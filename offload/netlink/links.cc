@@ -255,6 +255,12 @@ absl::Status Links::SetMtu(int ifindex, uint32_t mtu) {
   return route_.Request(request, "change the device's MTU");
 }
 
+absl::Status Links::SetMac(int ifindex, const MacAddress& mac) {
+  NetlinkMessage request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = ifindex});
+  request.Put(IFLA_ADDRESS, mac);
+  return route_.Request(request, "change the device's address");
+}
+
 absl::Status Links::Delete(int ifindex) {
   return route_.Request({RTM_DELLINK, 0, ifinfomsg{.ifi_index = ifindex}}, "delete the device");
 }

@@ -80,6 +80,8 @@ class Links {
 
   absl::Status SetMtu(int ifindex, uint32_t mtu);
 
+  absl::Status SetMac(int ifindex, const MacAddress& mac);
+
   // Keeps a device that is down from giving itself an IPv6 address.
   void Quieten(const std::string& name);
 

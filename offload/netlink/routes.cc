@@ -163,6 +163,33 @@ absl::Status Routes::FindRoute(const PathKey& key, Path& path, bool& adds_header
   return absl::FailedPreconditionError("the host has no address to send from");
 }
 
+absl::StatusOr<std::vector<Route>> Routes::List() {
+  std::vector<Route> routes;
+  RETURN_IF_ERROR(netlink_.Request(
+      NetlinkMessage(RTM_GETROUTE, NLM_F_DUMP, rtmsg{}), "list routes", [&](nlmsghdr* message) {
+        const NetlinkReply<rtmsg> reply(message);
+        const rtmsg route = reply.GetHeader();
+        const bool is_ip = route.rtm_family == AF_INET || route.rtm_family == AF_INET6;
+        if (!is_ip || route.rtm_table < RT_TABLE_MAIN ||
+            (route.rtm_type != RTN_UNICAST && route.rtm_type != RTN_LOCAL))
+          return;
+        const IpAddress any = route.rtm_family == AF_INET ? IpAddress::Ipv4(0) : IpAddress();
+        routes.push_back({AddressOr(reply.Find(RTA_DST), any), route.rtm_dst_len,
+                          ValueOr(reply.Find(RTA_OIF), 0), AddressOr(reply.Find(RTA_GATEWAY), any),
+                          AddressOr(reply.Find(RTA_PREFSRC), any), route.rtm_type == RTN_LOCAL});
+      }));
+  return routes;
+}
+
+absl::Status Routes::SetNeighbour(int ifindex, IpAddress address, const MacAddress& mac) {
+  NetlinkMessage request(
+      RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_REPLACE,
+      ndmsg{.ndm_family = FamilyOf(address), .ndm_ifindex = ifindex, .ndm_state = NUD_PERMANENT});
+  request.Put(NDA_DST, address);
+  request.Put(NDA_LLADDR, mac);
+  return netlink_.Request(request, "set a neighbour");
+}
+
 Neighbour Routes::FindNeighbour(int ifindex, IpAddress address) {
   NetlinkMessage request(RTM_GETNEIGH, 0,
                          ndmsg{.ndm_family = FamilyOf(address), .ndm_ifindex = ifindex});

@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "datapath/model/tunnel.h"
@@ -22,6 +23,15 @@ struct Neighbour {
 
 Neighbour ParseNeighbour(nlmsghdr* message);
 
+struct Route {
+  IpAddress destination;
+  int prefix_length;
+  int ifindex;
+  IpAddress gateway;  // These two may be unspecified.
+  IpAddress source;
+  bool is_local;
+};
+
 class Routes {
  public:
   using MacOf = absl::FunctionRef<std::optional<MacAddress>(int ifindex, IpAddress neighbour)>;
@@ -34,6 +44,12 @@ class Routes {
   // The same, asking the kernel about the next hop. One that has failed counts as such, if `was`
   // says so, until it answers. With `probe`, the kernel asks after one that it is not sure of.
   Path Check(const PathKey& key, const Path& was, bool probe);
+
+  // The unicast and local ones of the main and local tables.
+  absl::StatusOr<std::vector<Route>> List();
+
+  // For good, until somebody changes it.
+  absl::Status SetNeighbour(int ifindex, IpAddress address, const MacAddress& mac);
 
   // The routing rules that match on protocol or port. Only the kernel knows a packet's source port.
   absl::StatusOr<HostRules> RulesOnPorts();

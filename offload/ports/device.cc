@@ -224,7 +224,7 @@ absl::Status Device::SetFeatures(const Link& link, Hook hook) {
 void Device::Refresh() {
   const absl::StatusOr<Link> link = context_.links.Get(changes_.ifindex);
   if (absl::IsNotFound(link.status())) {
-    spdlog::warn("device {} is gone; its port waits for it", state_.name);
+    spdlog::info("device {} is gone; its port waits for it", state_.name);
     departed_ = {changes_, mac_};
     return Release();
   }
@@ -289,6 +289,10 @@ absl::Status Device::Update(const Link& link, DeviceFacts facts) {
   }
   refusal_ = plan.refusal;
   context_.inspector.Inspect(link, facts, plan, state_);
+  const absl::StatusOr<Link> visible =
+      IsInternal() ? context_.links.Get(link.peer, link.peer_namespace) : link;
+  state_.enabled = visible.ok() && (visible->flags & IFF_UP) != 0;
+  state_.visible_mac = visible.ok() ? visible->mac : MacAddress();
   CountDrops(link);
   EnsureGates(had_gates);
   status.Update(context_.table.Set(id_, state_, options_.fail_to_host));

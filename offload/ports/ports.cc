@@ -204,6 +204,9 @@ absl::Status Ports::Add(PortId id, const std::string& device, PortOptions option
 absl::Status Ports::Change(PortId id, PortOptions options) {
   const MutexLock lock(lock_);
   if (tunnels_.Has(id)) return tunnels_.Set(id, options.tunnel);
+  const PortOptions& before = devices_.at(id).Options();
+  if (before.mac != options.mac || before.mtu != options.mtu)
+    RETURN_IF_ERROR(Configure(states_.at(id).ifindex, options));
   absl::Status status = devices_.at(id).Change(options);
   WatchSendsIfNeeded();
   return status;
@@ -262,14 +265,31 @@ void Ports::WatchSendsIfNeeded() {
 
 absl::Status Ports::Take(PortId id, bool force) {
   const std::string& name = states_.at(id).name;
-  ASSIGN_OR_RETURN(const Link link,
+  ASSIGN_OR_RETURN(Link link,
                    devices_.at(id).IsInternal() ? internal_.Ensure(name) : FindDevice(name));
   for (const auto& [other, state] : states_) {
     if (state.ifindex != link.ifindex) continue;
     return absl::AlreadyExistsError(
         absl::StrCat("it is already port ", state.name, ", and was renamed"));
   }
+  if (const PortOptions& options = devices_.at(id).Options(); options.mac || options.mtu != 0) {
+    RETURN_IF_ERROR(Configure(link.ifindex, options));
+    ASSIGN_OR_RETURN(link, links_.Get(link.ifindex));
+  }
   return devices_.at(id).Take(link, force);
+}
+
+// An internal port's other end is the user's to look after once it is in another namespace.
+absl::Status Ports::Configure(int ifindex, const PortOptions& options) {
+  if (ifindex == 0) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Link link, links_.Get(ifindex));
+  const bool has_other_end = options.kind == PortKind::kInternal && !link.peer_namespace;
+  if (has_other_end && options.mac) RETURN_IF_ERROR(links_.SetMac(link.peer, *options.mac));
+  if (options.mtu == 0 || options.mtu == link.mtu) return absl::OkStatus();
+  return lock_.SlowCall([&] {
+    if (has_other_end) RETURN_IF_ERROR(links_.SetMtu(link.peer, options.mtu));
+    return links_.SetMtu(ifindex, options.mtu);
+  });
 }
 
 std::vector<PortId> Ports::FollowEvents() {

@@ -99,6 +99,7 @@ class Ports {
   absl::StatusOr<Link> FindDevice(const std::string& name);
   void Enlist(PortId id, const std::string& name, PortOptions options);
   absl::Status Take(PortId id, bool force);
+  absl::Status Configure(int ifindex, const PortOptions& options);
   void Release(PortId id);
   bool AnyXdpHook() const;
   bool AnyZeroCopy() const;

@@ -86,3 +86,21 @@ cc_test(
         "@system//:gtest_main",
     ],
 )
+
+fuzz_test(
+    name = "openflow_fuzzer",
+    deps = [
+        "//controller/frontend/openflow/codec",
+        "//datapath/text",
+        "//datapath/text:random_rule",
+        "//proto:codec",
+    ],
+)
+
+fuzz_test(
+    name = "ovsdb_fuzzer",
+    deps = [
+        "//controller/frontend/ovsdb",
+        "@system//:absl",
+    ],
+)

@@ -72,7 +72,8 @@ void FuzzPacketOut(const Config& base, const v1::SendPacketRequest& request) {
   const Match exact = {KeyOf(frame), ~FlowKey()};
   if (!ValidateActions(*actions, exact, std::nullopt).ok()) return;
   RunSteps(TranslateActions(*kPipeline, *kPipeline->FindBridge("default"), kNoPort, {exact.value},
-                            *actions),
+                            *actions)
+               .verdict,
            frame);
 }
 

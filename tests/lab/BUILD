@@ -87,3 +87,5 @@ kernel_test(
         "@system//:gtest_main",
     ],
 )
+
+exports_files(["report.py"])

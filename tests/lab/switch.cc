@@ -95,8 +95,10 @@ absl::Status Switch::SetRule(absl::string_view text) {
 
 absl::Status Switch::Teardown() { return api_->client.Teardown().status(); }
 
-absl::StatusOr<TierPackets> Switch::Packets() {
-  ASSIGN_OR_RETURN(const v1::GetStatusResponse status, api_->client.GetStatus());
+absl::StatusOr<TierPackets> Switch::Packets() { return PacketsOf(api_->client); }
+
+absl::StatusOr<TierPackets> PacketsOf(const Client& client) {
+  ASSIGN_OR_RETURN(const v1::GetStatusResponse status, client.GetStatus());
   TierPackets packets;
   for (const v1::TierStatus& tier : status.tiers()) packets.by_tier[tier.name()] = tier.packets();
   return packets;

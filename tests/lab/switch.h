@@ -18,7 +18,13 @@
 #include "tests/lab/namespace.h"
 #include "tests/lab/tier_packets.h"
 
+namespace flowtier {
+class Client;
+}
+
 namespace flowtier::lab {
+
+absl::StatusOr<TierPackets> PacketsOf(const Client& client);
 
 enum class Hook : uint8_t { kAuto, kXdp, kTc };
 

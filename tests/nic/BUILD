@@ -1,7 +1,7 @@
 # The module is built by `./dev vm --nic`, against the guest's kernel.
 
 load("//bazel:kernel_test.bzl", "WITH_SIMULATED_NIC", "vm_tests")
-load(":script_test.bzl", "script_test")
+load("//bazel:script_test.bzl", "script_test")
 
 script_test(
     name = "nic_test",
@@ -31,3 +31,5 @@ filegroup(
     ],
     visibility = ["//visibility:public"],
 )
+
+exports_files(["frames.py"])

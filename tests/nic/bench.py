@@ -1,4 +1,4 @@
-"""A test case with a fresh simulated NIC, and a runner that reports as googletest does."""
+"""A test case with a fresh simulated NIC."""
 
 import json
 import os
@@ -6,12 +6,11 @@ import pathlib
 import socket
 import struct
 import subprocess
-import sys
 import time
 import unittest
-from xml.etree import ElementTree
 
 import frames
+import report
 
 PARAMETERS = pathlib.Path("/sys/module/flowtier_simnic/parameters")
 ETH_P_ALL, SOL_PACKET, PACKET_AUXDATA, TP_STATUS_VLAN_VALID = 3, 263, 8, 0x10
@@ -94,20 +93,4 @@ class NicTest(unittest.TestCase):
 
 def main():
     os.sched_setaffinity(0, {0})
-    cases = [case for group in unittest.defaultTestLoader.loadTestsFromName("__main__")
-             for case in group]
-    result = unittest.TextTestRunner(verbosity=2).run(unittest.TestSuite(cases))
-    outcomes = {case: "skipped" for case, _ in result.skipped}
-    for case, _ in result.failures + result.errors:
-        outcomes[getattr(case, "test_case", case)] = "failure"  # A subtest stands for its test.
-
-    report = ElementTree.Element("testsuite")
-    for case in cases:
-        group, name = case.id().split(".")[-2:]
-        element = ElementTree.SubElement(report, "testcase", classname=group, name=name)
-        if case in outcomes:
-            element.set("result", outcomes[case])
-            ElementTree.SubElement(element, outcomes[case])
-    if "XML_OUTPUT_FILE" in os.environ:
-        ElementTree.ElementTree(report).write(os.environ["XML_OUTPUT_FILE"])
-    sys.exit(not result.wasSuccessful())
+    report.main()

@@ -56,6 +56,6 @@ cc_binary(
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":ft_switch",
-        "//controller/daemon",
+        "//controller/daemon:main",
     ],
 )

@@ -29,7 +29,10 @@ cc_library(
 cc_binary(
     name = "restart",
     srcs = ["restart.cc"],
-    data = ["//controller:flowtierd"],
+    data = [
+        "//controller:flowtier-vswitchd",
+        "//controller:flowtierd",
+    ],
     deps = [
         ":basics",
         "//datapath/base:status_macros",

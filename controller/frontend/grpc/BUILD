@@ -88,6 +88,7 @@ cc_library(
         ":quota",
         "//controller/config",
         "//controller/config:entity_codec",
+        "//controller/frontend:continuation",
         "//controller/switch",
         "//controller/switch:dataplane",
         "//datapath/base:clock",

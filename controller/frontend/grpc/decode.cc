@@ -100,7 +100,10 @@ class Stager {
   }
 
   absl::Status PutEntity(const v1::Entity& entity, Put put, std::optional<RuleSpec>& rule) {
-    if (entity.has_bridge()) return transaction_.PutBridge(DecodeBridgeSpec(entity.bridge()), put);
+    if (entity.has_bridge()) {
+      ASSIGN_OR_RETURN(BridgeSpec bridge, DecodeBridgeSpec(entity.bridge()));
+      return transaction_.PutBridge(std::move(bridge), put);
+    }
     if (entity.has_port()) {
       ASSIGN_OR_RETURN(PortSpec port, DecodePortSpec(entity.port()));
       return transaction_.PutPort(std::move(port), put, index_);

@@ -1,6 +1,7 @@
 #include "controller/frontend/grpc/encode.h"
 
 #include "controller/config/entity_codec.h"
+#include "controller/frontend/continuation.h"
 #include "controller/switch/event_log.h"
 #include "datapath/base/clock.h"
 #include "proto/codec.h"
@@ -71,6 +72,13 @@ v1::PortState Encode(const PortView& port) {
   for (const std::string& notice : state.notices) status.add_notices(notice);
   *status.mutable_received() = Encode(port.counts.received);
   status.set_sent_packets(port.counts.sent_packets);
+  if (port.bfd) {
+    v1::BfdStatus& bfd = *status.mutable_bfd();
+    bfd.set_state(BfdStateName(port.bfd->state));
+    bfd.set_remote_state(BfdStateName(port.bfd->remote_state));
+    bfd.set_diagnostic(BfdDiagnosticName(port.bfd->diagnostic));
+    bfd.set_flaps(port.bfd->flaps);
+  }
   return message;
 }
 
@@ -190,8 +198,9 @@ v1::PacketIn Encode(const PacketIn& packet) {
   const PacketInContext& context = packet.context;
   v1::PacketIn message;
   message.set_bridge(context.bridge);
-  message.set_frame(packet.frame);
-  message.set_length(packet.length);
+  message.set_frame(context.action.pause ? packet.frame
+                                         : packet.frame.substr(0, context.action.max_length));
+  message.set_length(packet.frame.size());
   message.set_in_port(context.in_port == kNoPort ? 0 : Raw(context.in_port));
   message.set_reason(static_cast<v1::PacketInReason>(context.action.reason));
   message.set_userdata(context.action.userdata);
@@ -200,13 +209,7 @@ v1::PacketIn Encode(const PacketIn& packet) {
   message.set_cookie(context.cookie);
   message.set_overflowed(packet.overflowed);
   message.set_paused(context.action.pause);
-  for (const auto& [table, cookie, owner, actions] : context.continuation) {
-    v1::PausedActions& paused = *message.add_continuation();
-    paused.set_table(table);
-    paused.set_cookie(cookie);
-    paused.set_owner(owner);
-    *paused.mutable_actions() = EncodeActions(actions);
-  }
+  EncodeContinuation(context, message);
   return message;
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "controller/config/errors.h"
+#include "controller/frontend/continuation.h"
 #include "controller/frontend/grpc/decode.h"
 #include "controller/frontend/grpc/encode.h"
 #include "datapath/base/status_macros.h"
@@ -152,22 +153,6 @@ absl::Status FellBehind() {
                "the daemon no longer has the changes since then; watch again without a token");
 }
 
-absl::StatusOr<std::vector<PausedActions>> DecodeContinuation(const v1::SendPacketRequest& request,
-                                                              const Config& config) {
-  const std::string bridge = BridgeName(request.bridge());
-  std::vector<PausedActions> continuation;
-  for (const v1::PausedActions& paused : request.continuation()) {
-    if (paused.table() > kMaxTable)
-      return InvalidError("continuation: the last table is ", kMaxTable);
-    const std::string owner = paused.owner().empty() ? "cli" : paused.owner();
-    RETURN_IF_ERROR(ValidateOwner(owner));
-    ASSIGN_OR_RETURN(Actions actions, DecodeActions(paused.actions(), PortsOf(config, bridge)));
-    continuation.push_back(
-        {static_cast<uint8_t>(paused.table()), paused.cookie(), owner, std::move(actions)});
-  }
-  return continuation;
-}
-
 }  // namespace
 
 Service::Service(Switch& target) : switch_(target), boot_id_(RandomId()) {}
@@ -252,7 +237,7 @@ absl::StatusOr<v1::SendPacketResponse> Service::SendPacket(const v1::SendPacketR
     ASSIGN_OR_RETURN(how.in_port, DecodePort(request.in_port(), PortsOf(config, how.bridge)));
   }
   ASSIGN_OR_RETURN(how.actions, DecodeActions(request.actions(), PortsOf(config, how.bridge)));
-  ASSIGN_OR_RETURN(how.continuation, DecodeContinuation(request, config));
+  RETURN_IF_ERROR(DecodeContinuation(request, PortsOf(config, how.bridge), how));
   const std::string& frame = request.frame();
   RETURN_IF_ERROR(
       switch_.SendPacket({reinterpret_cast<const uint8_t*>(frame.data()), frame.size()}, how));

@@ -57,6 +57,38 @@ TEST_P(GeneveTest, FramesAreTheSameBothWaysAndOptionsAreSkipped) {
   });
 }
 
+TEST_P(GeneveTest, TheBridgesOptionIsMatchedAndSent) {
+  AddHosts(2);
+  AddUnderlay();
+  if (tier() == "tc-bpf") AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_TC});
+  v1::Entity bridge = BridgeOf("default");
+  bridge.mutable_bridge()->mutable_geneve_option()->set_option_class(0x102);
+  bridge.mutable_bridge()->mutable_geneve_option()->set_type(0x80);
+  Write(Batch({Upsert(bridge), Insert(TunnelOf("t", {.type = "geneve"}))}));
+  SetTunnelRules(
+      "in_port=9,tun_metadata0=0x10001 actions=1\nin_port=9,tun_metadata0=0x10002 actions=2\n"
+      "in_port=1 actions=set_field:0xabcdef01->tun_metadata0,9");
+  const Frame inner = BuildFrame({.proto = IPPROTO_TCP});
+  for (const char port : {1, 2}) {
+    FrameSpec spec = FromPeer(inner, 100);
+    spec.dst_port = 6081;
+    spec.payload.replace(0, 4, {3, 0x40, 0x65, 0x58});
+    spec.payload.insert(8, {9, 9, 9, 0, 1, 2, '\x80', 1, 0, 1, 0, port});
+    UntilCarried([&] {
+      peer().Send(BuildFrame(spec));
+      EXPECT_EQ(host(port).Receive(), inner);
+    });
+  }
+  UntilCarried([&] {
+    host(1).Send(inner);
+    Frame outer;
+    while (std::ranges::search(outer, inner).empty()) outer = peer().Receive();
+    EXPECT_EQ(Hex({outer.begin() + 36, outer.end()}),
+              absl::StrFormat("17c1%04x0000020065580000640001028001abcdef01%s", 24 + inner.size(),
+                              Hex(inner)));
+  });
+}
+
 INSTANTIATE_PLACEMENTS(GeneveTest, testing::Values(kXdp, kTcBpf));
 
 }  // namespace

@@ -9,6 +9,7 @@ cc_binary(
     srcs = [
         "delays.cc",
         "floods.cc",
+        "flow_mods.cc",
         "main.cc",
         "measures.h",
         "ports.cc",
@@ -17,10 +18,13 @@ cc_binary(
         "small_calls.cc",
     ],
     data = [
+        "//controller:flowtier-vswitchd",
         "//controller:flowtierd",
         "//tools/cli:flowtier",
     ],
     deps = [
+        "//controller/frontend/openflow/codec",
+        "//controller/frontend/stream",
         "//datapath/base:status_macros",
         "//datapath/text",
         "//proto:codec",

@@ -13,10 +13,12 @@
 int main(int argc, char** argv) {
   namespace bench = flowtier::bench;
   const std::map<std::string, absl::Status (*)(const bench::Sizes&)> measures = {
-      {"delays", bench::MeasureDelays},   {"floods", bench::MeasureFloods},
-      {"clients", bench::MeasureClients}, {"pipeline", bench::MeasurePipeline},
-      {"lists", bench::MeasureLists},     {"ports", bench::MeasurePorts}};
-  std::vector<std::string> chosen = {"delays", "floods", "clients", "pipeline", "lists", "ports"};
+      {"delays", bench::MeasureDelays},     {"floods", bench::MeasureFloods},
+      {"clients", bench::MeasureClients},   {"pipeline", bench::MeasurePipeline},
+      {"lists", bench::MeasureLists},       {"ports", bench::MeasurePorts},
+      {"flow-mods", bench::MeasureFlowMods}};
+  std::vector<std::string> chosen = {"delays", "floods", "clients",  "pipeline",
+                                     "lists",  "ports",  "flow-mods"};
   bench::Sizes sizes;
   CLI::App app(
       "Times flowtierd's controller. Needs root. $FLOWTIERD chooses another daemon than the one "

@@ -21,6 +21,7 @@ absl::Status MeasureClients(const Sizes& sizes);
 absl::Status MeasurePipeline(const Sizes& sizes);
 absl::Status MeasureLists(const Sizes& sizes);
 absl::Status MeasurePorts(const Sizes& sizes);
+absl::Status MeasureFlowMods(const Sizes& sizes);
 
 }  // namespace flowtier::bench
 

@@ -19,7 +19,7 @@ Names UsualSubjects(const Scenario& scenario) {
   const Action action = scenario.action;
   if (scenario.OpensConnections()) return {"nftables", "flowtier", "ovs-afxdp"};
   if (action == Action::kSnat) return {"nftables", "flowtier", "flowtier-patch"};
-  if (action == Action::kNat && measure == kRate) {
+  if ((action == Action::kNat || action == Action::kFirewall) && measure == kRate) {
     return {"nftables", "flowtier", "ovs-afxdp", "bare-xdp"};
   }
   if (scenario.IsOverlay()) return {"bridge", "flowtier"};

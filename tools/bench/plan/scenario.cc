@@ -27,6 +27,8 @@ absl::Status Scenario::Check() const {
       (topology != Topology::kPort || !classbench.empty() || measure == Measure::kLoad)) {
     return refuse(NameOf(action), " is measured from port to port, with its own few rules");
   }
+  if (action == Action::kFirewall && measure != Measure::kRate)
+    return refuse("firewall is measured only by its rate");
   if (action == Action::kBalance && !OpensConnections()) {
     return refuse("balance is measured only by new-flows");
   }

@@ -21,6 +21,7 @@ enum class Action : uint8_t {
   kMac,
   kVlan,
   kNextHop,
+  kFirewall,
   kNat,
   kSnat,
   kBalance,
@@ -51,7 +52,7 @@ constexpr auto NamesOf(Topology) { return std::array{"port", "pvp", "container",
 constexpr auto NamesOf(Layer) { return std::array{"l2", "l3", "l4", "ipv6", "tagged", "masks"}; }
 constexpr auto NamesOf(Traffic) { return std::array{"uniform", "zipf", "churn"}; }
 constexpr auto NamesOf(Action) {
-  return std::array{"forward", "mac",   "vlan",  "next-hop", "nat",          "snat",
+  return std::array{"forward", "mac",   "vlan",  "next-hop", "firewall",     "nat",   "snat",
                     "balance", "vxlan", "route", "block",    "block-except", "tenant"};
 }
 constexpr auto NamesOf(Measure) {
@@ -99,9 +100,7 @@ struct Scenario {
            measure == Measure::kLongTcp;
   }
   // Whether its rules track connections.
-  bool IsStateful() const {
-    return action == Action::kNat || action == Action::kSnat || action == Action::kBalance;
-  }
+  bool IsStateful() const { return action >= Action::kFirewall && action <= Action::kBalance; }
   // Whether each of the wire's packets opens a connection.
   bool OpensConnections() const { return IsStateful() && measure == Measure::kNewFlows; }
   // Whether its rules and rig are the action's own, whatever the layer.

@@ -1,4 +1,5 @@
-// The workloads that track connections. Each policy is written twice: as rules, and for nftables.
+// The workloads that track connections. Each policy is written as rules, for nftables, and perhaps
+// for OVN.
 
 #ifndef FLOWTIER_TOOLS_BENCH_PLAN_STATEFUL_WORKLOADS_H_
 #define FLOWTIER_TOOLS_BENCH_PLAN_STATEFUL_WORKLOADS_H_
@@ -28,7 +29,11 @@ struct Policy {
   std::string rules;     // One a line, for flowtier and Open vSwitch alike.
   std::string groups;    // Likewise.
   std::string nftables;  // For a Linux router whose devices are named "in" and "out".
+  std::string ovn;       // Commands for ovn-nbctl, one a line. Empty if there is no such form.
 };
+
+// A router that lets connections in to the first back end, and only their replies back.
+Policy FirewallPolicy();
 
 // A firewall that lets connections in to the service, and translates them to the first back end.
 Policy DestinationNatPolicy();

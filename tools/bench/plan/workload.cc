@@ -109,6 +109,8 @@ void SetPolicy(const Scenario& scenario, Workload& workload) {
   if (scenario.action == Action::kSnat) {
     policy = scenario.HasHosts() ? SourceNatPolicy(kHostsNatAddress, kReceiverMac)
                                  : SourceNatPolicy(kWireNatAddress, NextHopMac(0));
+  } else if (scenario.action == Action::kFirewall) {
+    policy = FirewallPolicy();
   } else {
     const bool balances = scenario.action == Action::kBalance;
     policy = balances ? LoadBalancerPolicy() : DestinationNatPolicy();
@@ -117,6 +119,7 @@ void SetPolicy(const Scenario& scenario, Workload& workload) {
   workload.rules = std::move(policy.rules);
   workload.groups = std::move(policy.groups);
   workload.nftables = std::move(policy.nftables);
+  workload.ovn = std::move(policy.ovn);
   workload.connections = scenario.HasHosts() ? kMostShortConnections : scenario.flows;
   if (scenario.HasHosts() || scenario.OpensConnections())
     workload.connections += kWarmUpConnections;
@@ -132,6 +135,10 @@ std::vector<ft_wire_packet> FromConnections(const Scenario& scenario, std::mt199
     if (scenario.action != Action::kNat) packet.source_port = htons(ephemeral_port(random));
     if (scenario.action == Action::kSnat)
       packet.destination = htonl(kFirstServer + flow % kServers);
+    if (scenario.action == Action::kFirewall) {
+      packet.destination = inet_addr(NextHopAddress(0).c_str());
+      packet.destination_port = htons(kBackEndPort);
+    }
     if (scenario.OpensConnections()) continue;
     workload.replies.push_back(BuildFrame({.src = NextHopAddress(0),
                                            .dst = Source(flow),

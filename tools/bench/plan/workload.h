@@ -23,6 +23,7 @@ struct Workload {
   std::string rules;                  // One a line, for flowtier and Open vSwitch alike.
   std::string groups;                 // Likewise. The rules refer to them.
   std::string nftables;               // For a stateful action: the same policy for a Linux router.
+  std::string ovn;                    // For some of those, the same for OVN.
   std::vector<ft_wire_packet> trace;  // Its length is a power of two.
   std::string first_match;            // Of the rule that takes the first packet to kOut.
   std::vector<Frame> replies;         // For nat: one for each connection, which establishes it.

@@ -5,8 +5,10 @@ namespace flowtier::bench {
 absl::Span<const SubjectKind> SubjectKinds() {
   using enum Action;
   static constexpr Action kRouterActions[] = {kRoute};
-  static constexpr Action kNftablesActions[] = {kBlock, kBlockExcept, kNat, kSnat, kBalance};
+  static constexpr Action kNftablesActions[] = {kBlock, kBlockExcept, kFirewall,
+                                                kNat,   kSnat,        kBalance};
   static constexpr Action kTenantActions[] = {kTenant};
+  static constexpr Action kOvnActions[] = {kFirewall, kBalance};
   static constexpr SubjectKind kKinds[] = {
       {"flowtier", [](Rig& rig) { return StartFlowtier(rig, ""); }, true},
       {"flowtier-hw", [](Rig& rig) { return StartFlowtier(rig, "hw"); }, true},
@@ -23,8 +25,12 @@ absl::Span<const SubjectKind> SubjectKinds() {
       {"linux-router", StartLinuxRouter, false, false, kRouterActions},
       {"nftables", StartNftables, false, false, kNftablesActions},
       {"router-namespace", StartRouterNamespace, false, false, kTenantActions},
-      {"ovs-afxdp", [](Rig& rig) { return StartOpenVswitch(rig, true); }, true, true},
-      {"ovs-kernel", [](Rig& rig) { return StartOpenVswitch(rig, false); }, true},
+      {"ovs-afxdp", [](Rig& rig) { return StartOpenVswitch(rig, Vswitchd::kAfXdp); }, true, true},
+      {"ovs-kernel", [](Rig& rig) { return StartOpenVswitch(rig, Vswitchd::kKernel); }, true},
+      {"ovn-flowtier", [](Rig& rig) { return StartOvn(rig, Vswitchd::kFlowtier); }, false, true,
+       kOvnActions},
+      {"ovn-afxdp", [](Rig& rig) { return StartOvn(rig, Vswitchd::kAfXdp); }, false, true,
+       kOvnActions},
   };
   return kKinds;
 }

@@ -68,7 +68,10 @@ StartSubject StartLinuxRouter, StartNftables, StartRouterNamespace;
 StartSubject StartFlowtierBaseline, StartFlowtierPatch;
 // With no tier, as it comes.
 absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::string& only_tier);
-absl::StatusOr<std::unique_ptr<Subject>> StartOpenVswitch(Rig& rig, bool afxdp);
+
+enum class Vswitchd : uint8_t { kAfXdp, kKernel, kFlowtier };
+absl::StatusOr<std::unique_ptr<Subject>> StartOpenVswitch(Rig& rig, Vswitchd kind);
+absl::StatusOr<std::unique_ptr<Subject>> StartOvn(Rig& rig, Vswitchd kind);
 
 }  // namespace flowtier::bench
 

@@ -1,0 +1,184 @@
+#include "controller/frontend/openflow/writes.h"
+
+#include "controller/frontend/openflow/staging.h"
+#include "datapath/base/clock.h"
+#include "datapath/base/status_macros.h"
+
+namespace flowtier::openflow {
+namespace {
+
+constexpr size_t kMostWaiting = EventLog::kCapacity / 4;
+constexpr size_t kMostBundles = 16;
+constexpr size_t kLargestBundle = size_t{1} << 30;  // Bytes.
+
+// Deleting a meter deletes its rules. ovn-controller does so when it starts, just before the bundle
+// that adds them all again, and no packet is lost if both are one write.
+constexpr absl::Duration kWaitForBundle = absl::Milliseconds(500);
+
+}  // namespace
+
+void Writes::List::Add(Mod mod, absl::string_view request) {
+  mods.push_back({std::move(mod), static_cast<uint32_t>(requests.size())});
+  requests.append(request.data(), request.size());
+}
+
+absl::string_view Writes::List::RequestOf(const Entry& entry) const {
+  const absl::string_view rest = absl::string_view(requests).substr(entry.request_at);
+  return rest.substr(0, *Message::Split(rest));
+}
+
+absl::Status Writes::Add(const Message& message) {
+  ASSIGN_OR_RETURN(Mod mod, ReadMod(message, channel_.mods_have_table));
+  if (const auto* packet = std::get_if<PacketOut>(&mod)) {
+    Flush();
+    return Send(*packet);
+  }
+  // One write would take a rule that is deleted and added again for the same rule.
+  const bool follows_delete =
+      !waiting_.mods.empty() && std::holds_alternative<DeleteFlows>(waiting_.mods.back().mod);
+  if (follows_delete && !std::holds_alternative<DeleteFlows>(mod)) Flush();
+  const auto* meter = std::get_if<MeterMod>(&mod);
+  if (meter != nullptr && meter->command == MeterMod::Command::kDelete)
+    held_until_ = MonotonicNow() + kWaitForBundle;
+  waiting_.Add(std::move(mod), message.bytes);
+  if (waiting_.mods.size() == kMostWaiting) Flush();
+  return absl::OkStatus();
+}
+
+void Writes::Flush() {
+  WriteEach(waiting_.mods);
+  waiting_ = {};
+  held_until_ = {};
+}
+
+Writes::Failure Writes::WriteAtOnce(std::initializer_list<absl::Span<const Entry>> lists) {
+  Failure failure;
+  failure.status = bridge_.Write([&](Transaction& transaction) {
+    for (const absl::Span<const Entry> entries : lists) {
+      for (const Entry& entry : entries) {
+        failure.entry = &entry;
+        RETURN_IF_ERROR(Stage(entry.mod, bridge_, transaction));
+      }
+    }
+    failure.entry = nullptr;
+    return absl::OkStatus();
+  });
+  return failure;
+}
+
+void Writes::WriteEach(absl::Span<const Entry> entries) {
+  while (!entries.empty()) {
+    const auto [status, entry] = WriteAtOnce({entries});
+    if (status.ok()) return;
+    const size_t ahead = entry != nullptr ? entry - entries.data() : entries.size() / 2;
+    WriteEach(entries.first(ahead));
+    entries.remove_prefix(ahead);
+    if (ahead != 0) continue;
+    channel_.SendError(WithCodeFor(entries[0].mod, status), waiting_.RequestOf(entries[0]));
+    entries.remove_prefix(1);
+  }
+}
+
+absl::Status Writes::Send(const PacketOut& packet) {
+  constexpr size_t kEthernetHeader = 14;
+  if (packet.frame.size() < kEthernetHeader)
+    return Refuse(kBadPacket, "the frame is too short for its Ethernet header");
+  return WithCode(
+      bridge_.Send({bridge_.Name(), packet.in_port, packet.metadata, packet.actions}, packet.frame),
+      kBadArgument);
+}
+
+absl::StatusOr<Writes::Bundle*> Writes::Open(uint32_t id, uint16_t flags) {
+  constexpr uint16_t kAtomicAndOrdered = 3;
+  if (flags > kAtomicAndOrdered) return Refuse(kBadBundleFlags, "a bundle has an unknown flag");
+  if (bundles_.size() == kMostBundles && !bundles_.contains(id))
+    return Refuse(kOutOfBundles, "a connection has at most ", kMostBundles, " bundles");
+  return &bundles_.try_emplace(id, Bundle{flags}).first->second;
+}
+
+absl::Status Writes::AddToBundle(const Message& message) {
+  Reader in(message.body);
+  const uint32_t id = in.U32();
+  const auto flags = static_cast<uint16_t>(in.U32());
+  const absl::string_view rest = in.Rest();
+  const size_t length = Message::Split(rest).value_or(0);
+  if (length == 0) return Refuse(kBadBundledLength, "a bundled message is cut short");
+  ASSIGN_OR_RETURN(const Message inner, Message::Parse(rest.substr(0, length)));
+  if (inner.version != message.version)
+    return Refuse(kBadVersion, "a bundled message is of another version");
+  if (inner.xid != message.xid)
+    return Refuse(kBadBundledXid, "a bundled message has another transaction id");
+  if (!IsMod(inner.type))
+    return Refuse(kNotForBundles,
+                  "a bundle takes only mods of rules, groups and meters, and packet-outs");
+  ASSIGN_OR_RETURN(Bundle* const bundle, Open(id, flags));
+  if (bundle->closed || bundle->flags != flags) {
+    const ErrorCode& code = bundle->closed ? kBundleClosed : kBadBundleFlags;
+    bundles_.erase(id);
+    return Refuse(code, "bundle ", id, " is closed, or has other flags");
+  }
+  List& list = bundle->list;
+  if (list.requests.size() > kLargestBundle || list.mods.size() == kMaxRules)
+    return Refuse(kBundleTooLarge, "bundle ", id, " is too large");
+  if (list.mods.size() == list.mods.capacity() && list.mods.size() >= kMostWaiting)
+    RETURN_IF_ERROR(
+        WithCode(CheckRoomForWrite(4 * list.mods.size() * sizeof(Entry)), kBundleTooLarge));
+  ASSIGN_OR_RETURN(Mod mod, ReadMod(inner, channel_.mods_have_table));
+  list.Add(std::move(mod), inner.bytes);
+  return absl::OkStatus();
+}
+
+absl::Status Writes::ControlBundle(const Message& message) {
+  enum : uint8_t { kOpen = 0, kClose = 2, kCommit = 4, kDiscard = 6 };
+  Reader in(message.body);
+  const uint32_t id = in.U32();
+  const uint16_t command = in.U16();
+  const uint16_t flags = in.U16();
+  if (in.Overran()) return Refuse(kBadLength, "a bundle's control message is cut short");
+  if (command % 2 != 0 || command > kDiscard)
+    return Refuse(kBadBundleType, "a bundle has no request ", command);
+
+  // Any fault discards it.
+  auto taken = bundles_.extract(id);
+  if (command == kOpen) {
+    if (taken) return Refuse(kBundleExists, "bundle ", id, " is open already");
+    RETURN_IF_ERROR(Open(id, flags).status());
+  } else if (!taken) {
+    return Refuse(kBadBundleId, "there is no bundle ", id);
+  } else if (command != kDiscard && taken.mapped().flags != flags) {
+    return Refuse(kBadBundleFlags, "bundle ", id, " has other flags");
+  } else if (command == kClose) {
+    if (std::exchange(taken.mapped().closed, true))
+      return Refuse(kBundleClosed, "bundle ", id, " is closed already");
+    bundles_.insert(std::move(taken));
+  } else if (command == kCommit) {
+    RETURN_IF_ERROR(Commit(taken.mapped().list));
+  }
+  channel_.Send(Type::kBundleControl, message.xid,
+                [&](Writer& out) { out.U32(id).U16(command + 1).U16(flags); });
+  return absl::OkStatus();
+}
+
+absl::Status Writes::Commit(const List& list) {
+  Failure failure = WriteAtOnce({waiting_.mods, list.mods});
+  if (!failure.status.ok() && !waiting_.mods.empty()) {
+    Flush();
+    failure = WriteAtOnce({list.mods});
+  }
+  waiting_ = {};
+  held_until_ = {};
+  if (!failure.status.ok()) {
+    if (failure.entry != nullptr)
+      channel_.SendError(WithCodeFor(failure.entry->mod, failure.status),
+                         list.RequestOf(*failure.entry));
+    return Refuse(kBundleFailed, "the bundle has failed: ", failure.status.message());
+  }
+  for (const Entry& entry : list.mods) {
+    const auto* packet = std::get_if<PacketOut>(&entry.mod);
+    const absl::Status sent = packet != nullptr ? Send(*packet) : absl::OkStatus();
+    if (!sent.ok()) channel_.SendError(sent, list.RequestOf(entry));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace flowtier::openflow

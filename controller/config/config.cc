@@ -25,9 +25,6 @@ void ForEachResourceNamed(const Actions& actions, absl::FunctionRef<void(Resourc
       actions, [&](action::Group group) { visit({ResourceKind::kGroup, group.id}); });
   ForEachAction<action::Meter>(
       actions, [&](action::Meter meter) { visit({ResourceKind::kMeter, meter.id}); });
-  ForEachAction<action::Controller>(actions, [&](const action::Controller& controller) {
-    if (controller.meter != 0) visit({ResourceKind::kMeter, controller.meter});
-  });
 }
 
 void BridgeConfig::AddRule(const RulePtr& rule) {

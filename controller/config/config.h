@@ -44,7 +44,7 @@ struct BridgeSpec {
 
 using ResourceId = std::pair<ResourceKind, uint32_t>;
 
-// Visits the groups and meters that some actions name.
+// Visits the groups and meters that some actions need. A controller action does without its meter.
 void ForEachResourceNamed(const Actions& actions, absl::FunctionRef<void(ResourceId)> visit);
 
 struct OwnedRules {

@@ -44,6 +44,11 @@ absl::Status CheckPrerequisite(const FieldBits& term, const Match& match) {
   return absl::OkStatus();
 }
 
+// Most fields lie in words that a mask has nothing of, which is quick to see.
+bool LeavesOut(const auto& mask, const FieldInfo& field) {
+  return (mask.words[field.offset / 8] | mask.words[(field.offset + field.size - 1) / 8]) == 0;
+}
+
 }  // namespace
 
 absl::Status CheckMatchable(const FieldBits& term) {
@@ -85,8 +90,9 @@ void Match::Add(const FieldBits& term) {
 std::vector<FieldBits> MetadataMatch::Terms() const {
   std::vector<FieldBits> terms;
   for (const FieldInfo& field : MetadataFields()) {
-    const FieldValue bits = field.Get(mask);
-    if (bits != 0 && !field.IsRunOfRegisters()) terms.push_back({field.id, field.Get(value), bits});
+    if (field.IsRunOfRegisters() || LeavesOut(mask, field)) continue;
+    if (const FieldValue bits = field.Get(mask); bits != 0)
+      terms.push_back({field.id, field.Get(value), bits});
   }
   return terms;
 }
@@ -96,9 +102,7 @@ std::vector<FieldBits> Match::Terms() const {
   terms.reserve(8);
   FlowKey left = mask;
   for (const FieldInfo& field : HeaderFields()) {
-    // Most fields lie in words that the mask leaves out.
-    if ((left.words[field.offset / 8] | left.words[(field.offset + field.size - 1) / 8]) == 0)
-      continue;
+    if (LeavesOut(left, field)) continue;
     const FieldValue bits = field.Get(left);
     if (bits == 0 || !Implies(field.prerequisite)) continue;
     terms.push_back({field.id, field.Get(value), bits});

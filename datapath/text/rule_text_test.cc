@@ -225,7 +225,7 @@ TEST(RuleText, NamesTheFaultInActions) {
            {"load:0->nw_ttl[2..1]", "the lower bit comes first"},
            {"controller(userdata=123)", "not hexadecimal bytes"},
            {"controller(id=1", "is never closed"},
-           {"controller(limit=1)", "option 'limit' is not supported"},
+           {"controller(limit=1)", "unknown option 'limit'"},
            {"controller(pause=0)", "pause takes no value"},
            {"set_field:80->ct_tp_dst", "ct_tp_dst is read-only"},
            {"ct(commit,exec(set_field:1.2.3.4->ct_nw_src))", "ct_nw_src is read-only"},

@@ -25,7 +25,8 @@ MININET = """
 from mininet.net import Mininet
 from mininet.node import RemoteController
 from mininet.topolib import TreeTopo
-net = Mininet(TreeTopo(depth=2, fanout=2), controller=RemoteController("c0", port=6653), waitConnected=True)
+controller = RemoteController("c0", port=6653)
+net = Mininet(TreeTopo(depth=2, fanout=2), controller=controller, waitConnected=True)
 net.start()
 losses = [net.pingAll(timeout="5") for _ in range(2)]
 print("lost", losses[-1], net["s1"].dpctl("dump-flows").count("dl_dst="), "rules")
@@ -43,7 +44,11 @@ class Controllers(lab.Case):
     def test_faucet(self):
         chassis = self.chassis
         (chassis.directory / "faucet.yaml").write_text(FAUCET)
-        chassis.environment |= {"FAUCET_CONFIG": "faucet.yaml", "FAUCET_LOG": "STDOUT", "FAUCET_EXCEPTION_LOG": "STDOUT"}
+        chassis.environment |= {
+            "FAUCET_CONFIG": "faucet.yaml",
+            "FAUCET_LOG": "STDOUT",
+            "FAUCET_EXCEPTION_LOG": "STDOUT",
+        }
         chassis.start("osken-manager --ofp-listen-host 127.0.0.1 faucet.faucet", "faucet.out")
         chassis.add_bridge("br0", "fail_mode=secure other_config:datapath-id=0000000000000001")
         h1, h2, h3 = (chassis.add_host(f"h{n}", "br0", f"10.0.0.{n}/24") for n in (1, 2, 3))
@@ -61,8 +66,13 @@ class Controllers(lab.Case):
 
     def test_mininet_with_a_learning_switch(self):
         chassis = self.chassis
-        chassis.start(f"osken-manager --ofp-listen-host 127.0.0.1 {lab.HERE}/learning_switch.py", "controller.out")
-        chassis.environment["PYTHONPATH"] = str(lab.installed("mnexec").parents[1] / "lib/python3/dist-packages")
+        chassis.start(
+            f"osken-manager --ofp-listen-host 127.0.0.1 {lab.HERE}/learning_switch.py",
+            "controller.out",
+        )
+        chassis.environment["PYTHONPATH"] = str(
+            lab.installed("mnexec").parents[1] / "lib/python3/dist-packages"
+        )
         # Mininet would raise limits that the whole machine shares.
         script = "import mininet.net\nmininet.net.fixLimits = lambda: None\n" + MININET
         self.assertRegex(chassis.run("/usr/bin/python3 -", script), r"lost 0(\.0)? [1-9]\d* rules")

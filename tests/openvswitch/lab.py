@@ -22,7 +22,7 @@ FLOWTIER = os.path.abspath("controller/flowtier-vswitchd")
 STOCK = "ovs-vswitchd"
 HERE = os.path.abspath("tests/openvswitch")
 CLI = os.path.abspath("tools/cli/flowtier")
-PATIENCE = int(os.environ.get("TEST_PATIENCE", "120"))  # Seconds, which an emulated guest may need.
+PATIENCE = 300 if "FLOWTIER_TEST_EMULATED" in os.environ else 60  # Seconds.
 LIBC = ctypes.CDLL(None, use_errno=True)
 SERIAL = itertools.count()
 
@@ -41,9 +41,14 @@ def installed(program):
 
 def manual_rows(heading):
     """The cells of the table under that heading of the manual."""
-    section = pathlib.Path("docs/open-vswitch.md").read_text().split(f"# {heading}\n")[1].split("\n#")[0]
-    return [[cell.strip() for cell in line.split("|")[1:-1]]
-            for line in section.splitlines() if line.startswith("|")][2:]
+    section = (
+        pathlib.Path("docs/open-vswitch.md").read_text().split(f"# {heading}\n")[1].split("\n#")[0]
+    )
+    return [
+        [cell.strip() for cell in line.split("|")[1:-1]]
+        for line in section.splitlines()
+        if line.startswith("|")
+    ][2:]
 
 
 def wait_until(condition, what="a condition"):
@@ -79,8 +84,15 @@ class Host:
 
     def attempt(self, command, text=None):
         with self.inside():
-            return subprocess.run(shlex.split(command), input=text, capture_output=True, text=True,
-                                  env=self.environment, timeout=PATIENCE, check=False)
+            return subprocess.run(
+                shlex.split(command),
+                input=text,
+                capture_output=True,
+                text=True,
+                env=self.environment,
+                timeout=PATIENCE,
+                check=False,
+            )
 
     def run(self, command, text=None):
         result = self.attempt(command, text)
@@ -90,8 +102,14 @@ class Host:
 
     def start(self, command, log):
         with self.inside(), open(self.directory / log, "a") as output:
-            process = subprocess.Popen(shlex.split(command), env=self.environment, cwd=self.directory,
-                                       stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            process = subprocess.Popen(
+                shlex.split(command),
+                env=self.environment,
+                cwd=self.directory,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
         self.scope.callback(process.wait)
         self.scope.callback(process.kill)
         return process
@@ -104,8 +122,10 @@ class Host:
 
     def join(self, device, other, peer, mtu=1500, offloads=True):
         """Stock Open vSwitch's userspace datapath needs frames whole, and with their checksums."""
-        self.ip(f"link add {device} up mtu {mtu} type veth "
-                f"peer name {peer} mtu {mtu} netns {other.namespace}")
+        self.ip(
+            f"link add {device} up mtu {mtu} type veth "
+            f"peer name {peer} mtu {mtu} netns {other.namespace}"
+        )
         other.ip(f"link set {peer} up")
         if not offloads:
             self.run(f"ethtool -K {device} tx off")
@@ -176,7 +196,9 @@ class Chassis(Host):
         self.database = self.start("ovsdb-server --remote=punix:db.sock", "ovsdb-server.out")
 
     def start_switch(self):
-        self.switch = self.start(f"{self.daemon} --pidfile --log-file --disable-system", "switch.out")
+        self.switch = self.start(
+            f"{self.daemon} --pidfile --log-file --disable-system", "switch.out"
+        )
         self.vsctl(f"set Open_vSwitch . external_ids:start={next(SERIAL)}")
 
     def vsctl(self, arguments):
@@ -207,7 +229,9 @@ class Chassis(Host):
             host.ip("link set eth0 down", f"link set eth0 address {mac} up")
         if address:
             host.ip(f"address add {address} dev eth0")
-        self.vsctl(f"add-port {bridge} {name} {port} -- set Interface {name} type=system {settings}")
+        self.vsctl(
+            f"add-port {bridge} {name} {port} -- set Interface {name} type=system {settings}"
+        )
         return host
 
 
@@ -224,8 +248,19 @@ class Case(unittest.TestCase):
 def main():
     """Runs the script's cases in namespaces that end with it."""
     if os.getpid() != 1:
-        os.execvp("unshare", ["unshare", "--net", "--mount", "--pid", "--mount-proc",
-                              "--kill-child", sys.executable, *sys.argv])
+        os.execvp(
+            "unshare",
+            [
+                "unshare",
+                "--net",
+                "--mount",
+                "--pid",
+                "--mount-proc",
+                "--kill-child",
+                sys.executable,
+                *sys.argv,
+            ],
+        )
     # In a guest, the report goes below /run.
     report_directory = os.open(os.path.dirname(os.environ.get("XML_OUTPUT_FILE", "/")), os.O_PATH)
     if "XML_OUTPUT_FILE" in os.environ:

@@ -11,8 +11,14 @@ import lab
 from lab import Chassis, Host, wait_until
 
 # By name: the chassis, the logical switch's number, and the host's own.
-GUESTS = {"a1": ("ours", 1, 11), "a2": ("ours", 1, 12), "a3": ("ours", 2, 13),
-          "b1": ("stock", 1, 21), "b2": ("stock", 2, 22), "c1": ("third", 1, 31)}
+GUESTS = {
+    "a1": ("ours", 1, 11),
+    "a2": ("ours", 1, 12),
+    "a3": ("ours", 2, 13),
+    "b1": ("stock", 1, 21),
+    "b2": ("stock", 2, 22),
+    "c1": ("third", 1, 31),
+}
 
 NETWORK = """
 lr-add r
@@ -52,14 +58,23 @@ class Cloud:
         self.central = Host(scope, "central")
         self.start_central()
         self.outside = Host(scope, "outside")
-        self.outside.ip("link add provider up address 02:00:00:00:00:64 type bridge", "address add 192.0.2.100/24 dev provider")
+        self.outside.ip(
+            "link add provider up address 02:00:00:00:00:64 type bridge",
+            "address add 192.0.2.100/24 dev provider",
+        )
         self.central.ip("link add fabric up type bridge")
         self.ours = self.add_chassis(Chassis(scope, "ours"), 1, encapsulation)
         self.stock = self.add_chassis(Chassis(scope, "stock", lab.STOCK), 2, encapsulation)
         # A gateway takes over only if it still hears from some chassis.
         self.third = self.add_chassis(Chassis(scope, "third"), 3, encapsulation)
-        self.nbctl(" -- ".join((NETWORK + SWITCH.format(n=1) + SWITCH.format(n=2)).replace(
-            "\n\n", "\n").strip().splitlines()))
+        self.nbctl(
+            " -- ".join(
+                (NETWORK + SWITCH.format(n=1) + SWITCH.format(n=2))
+                .replace("\n\n", "\n")
+                .strip()
+                .splitlines()
+            )
+        )
         self.guests = {name: self.add_guest(name, *place) for name, place in GUESTS.items()}
         for name in GUESTS:
             self.nbctl(f"wait-until Logical_Switch_Port {name} up=true")
@@ -69,9 +84,12 @@ class Cloud:
 
     def start_central(self):
         directory = self.central.directory
-        self.central.environment |= {"OVS_RUNDIR": str(directory), "OVN_RUNDIR": str(directory),
-                                     "OVN_NB_DB": f"unix:{directory}/nb.sock",
-                                     "OVN_SB_DB": f"unix:{directory}/sb.sock"}
+        self.central.environment |= {
+            "OVS_RUNDIR": str(directory),
+            "OVN_RUNDIR": str(directory),
+            "OVN_NB_DB": f"unix:{directory}/nb.sock",
+            "OVN_SB_DB": f"unix:{directory}/sb.sock",
+        }
         for name in "nb", "sb":
             schema = lab.installed("ovn-northd").parents[1] / f"share/ovn/ovn-{name}.ovsschema"
             self.central.run(f"ovsdb-tool create {directory}/{name}.db {schema}")
@@ -94,14 +112,21 @@ class Cloud:
         self.outside.ip(f"link set {chassis.name} master provider")
         chassis.add_bridge("br-ex")
         chassis.vsctl("add-port br-ex uplink")
-        settings = {"system-id": chassis.name, "hostname": chassis.name,
-                    "ovn-remote": self.central.environment["OVN_SB_DB"],
-                    "ovn-encap-type": encapsulation, "ovn-encap-ip": f"198.51.100.{number}",
-                    "ovn-bridge-mappings": "provider:br-ex", "ovn-bridge-datapath-type": "netdev",
-                    # Otherwise a new ovn-controller replaces the rules before it knows them all.
-                    "ovn-monitor-all": "true"}
-        chassis.vsctl("set Open_vSwitch . " + " ".join(
-            f"external_ids:{key}='\"{value}\"'" for key, value in settings.items()))
+        settings = {
+            "system-id": chassis.name,
+            "hostname": chassis.name,
+            "ovn-remote": self.central.environment["OVN_SB_DB"],
+            "ovn-encap-type": encapsulation,
+            "ovn-encap-ip": f"198.51.100.{number}",
+            "ovn-bridge-mappings": "provider:br-ex",
+            "ovn-bridge-datapath-type": "netdev",
+            # Otherwise a new ovn-controller replaces the rules before it knows them all.
+            "ovn-monitor-all": "true",
+        }
+        chassis.vsctl(
+            "set Open_vSwitch . "
+            + " ".join(f"external_ids:{key}='\"{value}\"'" for key, value in settings.items())
+        )
         self.start_controller(chassis)
         chassis.vsctl("wait-until Bridge br-int")
         return chassis
@@ -112,10 +137,13 @@ class Cloud:
 
     def add_guest(self, name, chassis, network, number):
         mac, address = f"02:00:00:00:0{network}:{number}", f"10.0.{network}.{number}"
-        self.nbctl(f"lsp-add s{network} {name} -- lsp-set-addresses {name} '{mac} {address} "
-                   f"fd00:{network}::ff:fe00:{network}{number}'")
-        guest = getattr(self, chassis).add_host(name, "br-int", f"{address}/24", mac,
-                                                f"external_ids:iface-id={name}")
+        self.nbctl(
+            f"lsp-add s{network} {name} -- lsp-set-addresses {name} '{mac} {address} "
+            f"fd00:{network}::ff:fe00:{network}{number}'"
+        )
+        guest = getattr(self, chassis).add_host(
+            name, "br-int", f"{address}/24", mac, f"external_ids:iface-id={name}"
+        )
         guest.ip(f"route add default via 10.0.{network}.1")
         return guest
 
@@ -130,8 +158,10 @@ class Cloud:
             return self.central.run(f"ovn-sbctl --bare {arguments}")
 
         uuid = wait_until(lambda: sbctl(f"--columns _uuid find Chassis name={name}"))
-        wait_until(lambda: uuid == sbctl("--columns chassis find Port_Binding "
-                                         "logical_port=cr-r-public"), f"{name} to be the gateway")
+        wait_until(
+            lambda: uuid == sbctl("--columns chassis find Port_Binding logical_port=cr-r-public"),
+            f"{name} to be the gateway",
+        )
 
 
 class Scenarios:
@@ -150,11 +180,17 @@ class Scenarios:
     def test_the_switch_has_taken_every_rule(self):
         self.assertNotIn("OpenFlow error", self.ours.log("ovn-controller.out"))
         self.assertNotRegex(self.ours.log("ovs-vswitchd.log"), r"refused request|\|ERR\|")
-        self.assertGreater(len(self.ours.ofctl("-O OpenFlow15 dump-flows br-int").splitlines()), 500)
+        self.assertGreater(
+            len(self.ours.ofctl("-O OpenFlow15 dump-flows br-int").splitlines()), 500
+        )
 
     def test_switching_and_routing(self):
-        for client, address, server in ((self.a1, "10.0.1.12", "a2"), (self.a1, "10.0.1.21", "b1"),
-                                        (self.a1, "10.0.2.13", "a3"), (self.a1, "10.0.2.22", "b2")):
+        for client, address, server in (
+            (self.a1, "10.0.1.12", "a2"),
+            (self.a1, "10.0.1.21", "b1"),
+            (self.a1, "10.0.2.13", "a3"),
+            (self.a1, "10.0.2.22", "b2"),
+        ):
             self.assertEqual(client.call(address, 80), f"{server} sees 10.0.1.11")
         self.assertEqual(self.b2.call("10.0.1.11", 80), "a1 sees 10.0.2.22")
         self.assertIn("ttl=63", self.a1.run("ping -c 1 10.0.2.22"))
@@ -162,15 +198,19 @@ class Scenarios:
 
     def test_dhcp(self):
         options = self.cloud.nbctl(
-            "create DHCP_Options cidr=10.0.1.0/24 options:server_id=10.0.1.1 options:lease_time=3600 "
-            "options:server_mac='\"02:00:00:00:01:01\"' options:router=10.0.1.1")
+            "create DHCP_Options cidr=10.0.1.0/24 options:server_id=10.0.1.1 "
+            "options:lease_time=3600 "
+            "options:server_mac='\"02:00:00:00:01:01\"' options:router=10.0.1.1"
+        )
         self.cloud.change(f"lsp-set-dhcpv4-options a2 {options}")
         answer = self.a2.attempt("udhcpc -i eth0 -f -q -n -t 20 -s /bin/true")
         self.assertIn("lease of 10.0.1.12 obtained from 10.0.1.1", answer.stderr + answer.stdout)
 
     def test_router_advertisements(self):
         for guest, address in (self.a2, "fd00:1::ff:fe00:112"), (self.b2, "fd00:2::ff:fe00:222"):
-            guest.run("sysctl -q net.ipv6.conf.eth0.disable_ipv6=1 net.ipv6.conf.eth0.disable_ipv6=0")
+            guest.run(
+                "sysctl -q net.ipv6.conf.eth0.disable_ipv6=1 net.ipv6.conf.eth0.disable_ipv6=0"
+            )
             wait_until(lambda g=guest, a=address: a in g.run("ip -6 address show -tentative"))
         self.a2.await_ping("fd00:2::ff:fe00:222")
 
@@ -206,13 +246,19 @@ class Scenarios:
 
     def test_load_balancers_spread_and_hairpin(self):
         for client, address in (self.a1, "10.0.1.11"), (self.b1, "10.0.1.21"):
-            self.assertEqual({client.call("10.0.9.1", 80) for _ in range(40)},
-                             {f"a3 sees {address}", f"b2 sees {address}"})
+            self.assertEqual(
+                {client.call("10.0.9.1", 80) for _ in range(40)},
+                {f"a3 sees {address}", f"b2 sees {address}"},
+            )
         self.assertEqual(self.a1.call("10.0.9.2", 80), "a1 sees 10.0.9.2")
 
     def test_snat_and_floating_addresses(self):
-        for client, seen in ((self.a1, "192.0.2.1"), (self.b1, "192.0.2.1"),
-                             (self.a3, "192.0.2.13"), (self.b2, "192.0.2.22")):
+        for client, seen in (
+            (self.a1, "192.0.2.1"),
+            (self.b1, "192.0.2.1"),
+            (self.a3, "192.0.2.13"),
+            (self.b2, "192.0.2.22"),
+        ):
             self.assertEqual(client.call("192.0.2.100", 80), f"outside sees {seen}")
         self.assertEqual(self.outside.call("192.0.2.13", 80), "a3 sees 192.0.2.100")
         self.assertEqual(self.outside.call("192.0.2.22", 80), "b2 sees 192.0.2.100")
@@ -229,7 +275,10 @@ class Scenarios:
         self.cloud.change("qos-add s1 from-lport 100 'udp.dst == 9000' rate=8 burst=80")
         self.addCleanup(self.cloud.change, "qos-del s1")
         self.a2.await_ping("10.0.1.11")
-        with self.a1.socket(socket.SOCK_DGRAM) as server, self.a2.socket(socket.SOCK_DGRAM) as client:
+        with (
+            self.a1.socket(socket.SOCK_DGRAM) as server,
+            self.a2.socket(socket.SOCK_DGRAM) as client,
+        ):
             server.bind(("", 9000))
             start = time.monotonic()
             for _ in range(60):
@@ -250,14 +299,18 @@ class Scenarios:
         call_everyone(10)
         before = self.ours.packets_by_tier()
         call_everyone(200)
-        packets = {tier: count - before[tier] for tier, count in self.ours.packets_by_tier().items()}
+        packets = {
+            tier: count - before[tier] for tier, count in self.ours.packets_by_tier().items()
+        }
         self.assertGreater(sum(packets.values()), 6000)
         self.assertLess(packets["user"], sum(packets.values()) / 100, packets)
 
     def test_the_gateway_fails_over_each_way(self):
         for leaver, other in ("ours", "stock"), ("stock", "ours"):
-            self.cloud.change(f"lrp-set-gateway-chassis r-public {leaver} 20 -- "
-                              f"lrp-set-gateway-chassis r-public {other} 10")
+            self.cloud.change(
+                f"lrp-set-gateway-chassis r-public {leaver} 20 -- "
+                f"lrp-set-gateway-chassis r-public {other} 10"
+            )
             self.cloud.await_gateway(leaver)
             self.await_bfd("up")
             # The leaver is cut off from the underlay, the provider and the southbound database.
@@ -288,8 +341,10 @@ class Scenarios:
             self.ours.start_switch()
             self.settle(traffic)
 
-            self.ours.run(f"ovn-appctl -t {self.ours.directory}/ovn-controller."
-                          f"{self.ours.controller.pid}.ctl exit --restart")
+            self.ours.run(
+                f"ovn-appctl -t {self.ours.directory}/ovn-controller."
+                f"{self.ours.controller.pid}.ctl exit --restart"
+            )
             self.ours.controller.wait()
             self.cloud.start_controller(self.ours)
             self.settle(traffic)

@@ -6,9 +6,24 @@ import struct
 from lab import PATIENCE
 
 VERSION = 5
-(HELLO, ERROR, ECHO_REQUEST, ECHO_REPLY, FEATURES_REQUEST, FEATURES_REPLY, SET_CONFIG, PACKET_IN,
- FLOW_REMOVED, PORT_STATUS, FLOW_MOD, BARRIER_REQUEST, BARRIER_REPLY, ROLE_REQUEST, ROLE_REPLY, ROLE_STATUS) = (
-    0, 1, 2, 3, 5, 6, 9, 10, 11, 12, 14, 20, 21, 24, 25, 30)
+(
+    HELLO,
+    ERROR,
+    ECHO_REQUEST,
+    ECHO_REPLY,
+    FEATURES_REQUEST,
+    FEATURES_REPLY,
+    SET_CONFIG,
+    PACKET_IN,
+    FLOW_REMOVED,
+    PORT_STATUS,
+    FLOW_MOD,
+    BARRIER_REQUEST,
+    BARRIER_REPLY,
+    ROLE_REQUEST,
+    ROLE_REPLY,
+    ROLE_STATUS,
+) = (0, 1, 2, 3, 5, 6, 9, 10, 11, 12, 14, 20, 21, 24, 25, 30)
 PRIMARY, SECONDARY = 2, 3
 
 
@@ -56,8 +71,11 @@ class Peer:
     def errors(self):
         """The transaction id, type and code of each, up to a barrier."""
         self.send(BARRIER_REQUEST)
-        return [(xid, *struct.unpack_from("!HH", body))
-                for kind, xid, body in iter(self.receive, (BARRIER_REPLY, 0, b"")) if kind == ERROR]
+        return [
+            (xid, *struct.unpack_from("!HH", body))
+            for kind, xid, body in iter(self.receive, (BARRIER_REPLY, 0, b""))
+            if kind == ERROR
+        ]
 
     def take_role(self, role, generation):
         self.send(ROLE_REQUEST, struct.pack("!I4xQ", role, generation))

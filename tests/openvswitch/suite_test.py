@@ -10,7 +10,9 @@ import tempfile
 import lab
 
 # Each test has a network and namespaces' names of its own.
-ISOLATION = "mount -t tmpfs none /run && mount -t sysfs none /sys && ip link set lo up && exec bash \"$@\""
+ISOLATION = (
+    'mount -t tmpfs none /run && mount -t sysfs none /sys && ip link set lo up && exec bash "$@"'
+)
 
 
 def run_one(number, daemon):
@@ -22,22 +24,46 @@ def run_one(number, daemon):
         (directory / "nc").symlink_to(netcat)
         (directory / "ovs-vswitchd").symlink_to(daemon)
         (directory / "atconfig").write_text(
-            f"at_testdir=tests abs_builddir={name} abs_top_builddir={name} at_srcdir={tests} abs_srcdir={tests} "
-            f"at_top_srcdir={tests.parent} abs_top_srcdir={tests.parent} SHELL=/bin/bash\n")
+            f"at_testdir=tests abs_builddir={name} abs_top_builddir={name} at_srcdir={tests} "
+            f"abs_srcdir={tests} "
+            f"at_top_srcdir={tests.parent} abs_top_srcdir={tests.parent} SHELL=/bin/bash\n"
+        )
         values = {"PYTHON3": "/usr/bin/python3", "EGREP": "grep -E", "CFLAGS": ""}
         (directory / "atlocal").write_text(
-            re.sub(r"@(\w+)@", lambda match: values.get(match[1], "yes"), (tests / "atlocal.in").read_text()))
+            re.sub(
+                r"@(\w+)@",
+                lambda match: values.get(match[1], "yes"),
+                (tests / "atlocal.in").read_text(),
+            )
+        )
         path = f"{name}:{lab.installed('ovs-vsctl').parent}:{os.environ['PATH']}"
         output = subprocess.run(
-            ["unshare", "--net", "--mount", "sh", "-c", ISOLATION, "-", tests / "system-userspace-testsuite", str(number)],
-            cwd=name, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=False).stdout
+            [
+                "unshare",
+                "--net",
+                "--mount",
+                "sh",
+                "-c",
+                ISOLATION,
+                "-",
+                tests / "system-userspace-testsuite",
+                str(number),
+            ],
+            cwd=name,
+            env=os.environ | {"PATH": path},
+            capture_output=True,
+            text=True,
+            check=False,
+        ).stdout
         return re.search(rf"(?m)^ *{number}: .* (ok|FAILED|skipped)\b", output)[1]
 
 
 def run(numbers, daemon):
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         outcomes = pool.map(lambda number: run_one(number, daemon), numbers)
-        return {number for number, outcome in zip(numbers, outcomes, strict=True) if outcome == "ok"}
+        return {
+            number for number, outcome in zip(numbers, outcomes, strict=True) if outcome == "ok"
+        }
 
 
 class Suite(lab.Case):
@@ -52,7 +78,9 @@ class Suite(lab.Case):
         self.assertGreaterEqual(len(passed), 70)
         self.assertEqual(passed & excused, set())
         # The rest need what this kernel or machine lacks.
-        self.assertEqual(run(sorted(set(everything) - passed - excused), lab.installed(lab.STOCK)), set())
+        self.assertEqual(
+            run(sorted(set(everything) - passed - excused), lab.installed(lab.STOCK)), set()
+        )
 
 
 if __name__ == "__main__":

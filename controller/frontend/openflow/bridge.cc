@@ -111,13 +111,20 @@ std::map<PortNumber, PortDescription> Bridge::Ports() const {
   return ports;
 }
 
-std::vector<RuleView> Bridge::Rules(const Config& config, const Selector& selector) const {
-  std::vector<RuleView> rules = ViewRules(config, name_, selector.filter, kOwner);
-  std::erase_if(rules, [&](const RuleView& view) { return !selector.Keeps(view.rule->spec); });
-  std::ranges::stable_sort(rules, {}, [](const RuleView& view) {
-    const RuleSpec& rule = view.rule->spec;
-    return std::tuple(rule.table, -rule.priority, -rule.match.mask.CountBits());
-  });
+std::vector<RulePtr> Bridge::Rules(const Config& config, const Selector& selector) const {
+  const BridgeConfig* bridge = config.FindBridge(name_);
+  if (bridge == nullptr) return {};
+  std::vector<std::pair<std::tuple<int, int, int, uint64_t>, RulePtr>> ranked;
+  for (RulePtr& rule : bridge->SelectRules(selector.filter, kOwner)) {
+    const RuleSpec& spec = rule->spec;
+    const std::tuple rank = {spec.table, -spec.priority, -spec.match.mask.CountBits(),
+                             rule->id.load()};
+    if (selector.Keeps(spec)) ranked.emplace_back(rank, std::move(rule));
+  }
+  std::ranges::sort(ranked);
+  std::vector<RulePtr> rules;
+  rules.reserve(ranked.size());
+  for (auto& [rank, rule] : ranked) rules.push_back(std::move(rule));
   return rules;
 }
 

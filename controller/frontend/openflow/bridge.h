@@ -77,7 +77,7 @@ class Bridge {
   std::map<PortNumber, PortDescription> Ports() const;
 
   // Those of kOwner's, by table, and with those that would win first.
-  std::vector<RuleView> Rules(const Config& config, const Selector& selector) const;
+  std::vector<RulePtr> Rules(const Config& config, const Selector& selector) const;
 
   // Whether an earlier daemon has stored it. A controller may not expect to find it there.
   bool IsRestored(const ResourcePtr& resource) const;

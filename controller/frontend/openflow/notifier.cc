@@ -96,10 +96,10 @@ absl::Status Notifier::Monitor(Reader& in, MultipartReply& reply) {
   absl::flat_hash_set<const Rule*> sent;
   for (const MonitorRequest& monitor : added) {
     if (!monitor.Wants(RuleEvent::kInitial)) continue;
-    for (const RuleView& view : bridge_.Rules(config, monitor.selector)) {
-      if (!sent.insert(view.rule.get()).second) continue;
+    for (const RulePtr& rule : bridge_.Rules(config, monitor.selector)) {
+      if (!sent.insert(rule.get()).second) continue;
       reply.Add([&](Writer& out) {
-        WriteRuleUpdate(out, view.rule->spec, RuleEvent::kInitial, {}, monitor.WantsActions(),
+        WriteRuleUpdate(out, rule->spec, RuleEvent::kInitial, {}, monitor.WantsActions(),
                         channel_.version);
       });
       RETURN_IF_ERROR(channel_.Pace());

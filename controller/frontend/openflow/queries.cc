@@ -29,11 +29,11 @@ class Query {
 
   absl::Status Rules(bool nicira, bool aggregate) {
     ASSIGN_OR_RETURN(const Selector selector, ReadSelector(in_, version_, nicira));
-    const std::vector<RuleView> rules = bridge_.Rules(switch_.GetSnapshot().config, selector);
+    const std::vector<RulePtr> rules = bridge_.Rules(switch_.GetSnapshot().config, selector);
     const absl::Time now = MonotonicNow();
     Counts total;
-    for (const RuleView& view : rules) {
-      const RuleReport report = bridge_.History().Report(*view.rule, now);
+    for (const RulePtr& rule : rules) {
+      const RuleReport report = bridge_.History().Report(*rule, now);
       total += report.counts;
       if (!aggregate)
         RETURN_IF_ERROR(

@@ -25,6 +25,12 @@ void Server::Configure(BridgeSettings settings, std::vector<ControllerSettings> 
   }
 }
 
+void Server::KeepOnly(const std::set<std::string>& targets) {
+  std::erase_if(controllers_, [&](const auto& entry) {
+    return !entry.second.settings.session.is_service && !targets.contains(entry.first);
+  });
+}
+
 absl::StatusOr<std::unique_ptr<Remote>> Server::Start(const ControllerSettings& settings) {
   constexpr uint16_t kOpenFlowPort = 6653;
   ASSIGN_OR_RETURN(Endpoint endpoint,

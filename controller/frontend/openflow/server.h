@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,9 @@ class Server {
 
   // Connections go on unless their own settings, or the bridge's identity, have changed.
   void Configure(BridgeSettings settings, std::vector<ControllerSettings> controllers);
+
+  // Ends the connections of the controllers with other targets.
+  void KeepOnly(const std::set<std::string>& targets);
 
   ControllerStatus Status(const std::string& target) const;
 

@@ -62,6 +62,7 @@ class Session {
   absl::Status Run() {
     if (!options_.is_notified) RETURN_IF_ERROR(notifier_.Configure({}));
     if (!options_.is_service) RETURN_IF_ERROR(notifier_.Enable(true));
+    RETURN_IF_ERROR(HandleInput());  // What has come with the hello.
     absl::Time heard = MonotonicNow();
     for (bool has_probed = false;;) {
       ASSIGN_OR_RETURN(const bool has_more, stream_.Exchange());

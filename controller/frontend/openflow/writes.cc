@@ -8,6 +8,7 @@ namespace flowtier::openflow {
 namespace {
 
 constexpr size_t kMostWaiting = EventLog::kCapacity / 4;
+constexpr size_t kMostBytesWaiting = 4 << 20;
 constexpr size_t kMostBundles = 16;
 constexpr size_t kLargestBundle = size_t{1} << 30;  // Bytes.
 
@@ -33,15 +34,15 @@ absl::Status Writes::Add(const Message& message) {
     Flush();
     return Send(*packet);
   }
-  // One write would take a rule that is deleted and added again for the same rule.
-  const bool follows_delete =
-      !waiting_.mods.empty() && std::holds_alternative<DeleteFlows>(waiting_.mods.back().mod);
-  if (follows_delete && !std::holds_alternative<DeleteFlows>(mod)) Flush();
+  // In one write, adding a rule and deleting it would cancel out, in either order.
+  const auto deletes = [](const Mod& any) { return std::holds_alternative<DeleteFlows>(any); };
+  if (!waiting_.mods.empty() && deletes(waiting_.mods.back().mod) != deletes(mod)) Flush();
   const auto* meter = std::get_if<MeterMod>(&mod);
   if (meter != nullptr && meter->command == MeterMod::Command::kDelete)
     held_until_ = MonotonicNow() + kWaitForBundle;
   waiting_.Add(std::move(mod), message.bytes);
-  if (waiting_.mods.size() == kMostWaiting) Flush();
+  if (waiting_.mods.size() == kMostWaiting || waiting_.requests.size() >= kMostBytesWaiting)
+    Flush();
   return absl::OkStatus();
 }
 
@@ -120,9 +121,12 @@ absl::Status Writes::AddToBundle(const Message& message) {
   List& list = bundle->list;
   if (list.requests.size() > kLargestBundle || list.mods.size() == kMaxRules)
     return Refuse(kBundleTooLarge, "bundle ", id, " is too large");
-  if (list.mods.size() == list.mods.capacity() && list.mods.size() >= kMostWaiting)
-    RETURN_IF_ERROR(
-        WithCode(CheckRoomForWrite(4 * list.mods.size() * sizeof(Entry)), kBundleTooLarge));
+  // Whenever it has doubled, there must be room for it to do so again.
+  if (const size_t bytes = 2 * list.requests.size() + list.mods.size() * sizeof(Entry);
+      bytes >= 2 * bundle->checked_bytes) {
+    RETURN_IF_ERROR(WithCode(CheckRoomForWrite(2 * bytes), kBundleTooLarge));
+    bundle->checked_bytes = bytes;
+  }
   ASSIGN_OR_RETURN(Mod mod, ReadMod(inner, channel_.mods_have_table));
   list.Add(std::move(mod), inner.bytes);
   return absl::OkStatus();

@@ -43,6 +43,7 @@ class Writes {
   struct Bundle {
     uint16_t flags;
     bool closed = false;
+    size_t checked_bytes = 1 << 19;
     List list;
   };
 

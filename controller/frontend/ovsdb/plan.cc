@@ -96,6 +96,18 @@ BridgePlan PlanBridge(const Replica& replica, const Row& row, const TlsFiles& tl
   return plan;
 }
 
+// The schema lets two rows refer to one port or interface.
+void KeepFirstMentions(std::vector<BridgePlan>& bridges) {
+  std::set<std::string> names;
+  for (BridgePlan& bridge : bridges) {
+    std::erase_if(bridge.ports, [&](const PortPlan& port) {
+      if (names.insert(port.spec.name).second) return false;
+      bridge.remarks.unsupported.push_back("a second use of " + port.spec.name);
+      return true;
+    });
+  }
+}
+
 ZonePlan PlanZone(const Replica& replica, const Row& zone) {
   constexpr std::array<const char*, kPhases.size()> kTimeouts = {
       "tcp_syn_sent", "tcp_established", "tcp_fin_wait", "tcp_time_wait",
@@ -131,6 +143,7 @@ Plan Plan::Of(const Replica& replica) {
     for (const Row& bridge : replica.Follow(root, "bridges", "Bridge"))
       plan.bridges.push_back(PlanBridge(replica, bridge, tls));
   }
+  KeepFirstMentions(plan.bridges);
   for (const Row& datapath : replica.All("Datapath")) {
     for (const auto& [id, uuid] : datapath.Map("ct_zones")) {
       if (const std::optional<Row> zone = replica.Find("CT_Zone", uuid))

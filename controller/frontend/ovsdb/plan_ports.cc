@@ -88,7 +88,7 @@ absl::Status ReadVlans(const Row& port, PortVlans& vlans) {
 }
 
 void ReadBfd(const Row& interface, PortPlan& plan) {
-  if (interface.Map("bfd")["enable"] != "true") return;
+  if (!absl::EqualsIgnoreCase(interface.Map("bfd")["enable"], "true")) return;
   Options options(interface, "bfd", plan.remarks);
   options.Take("enable");
   BfdSpec& bfd = plan.spec.bfd.emplace();
@@ -131,6 +131,9 @@ absl::Status ReadPort(const Row& bridge, const Row& port, const Row& interface, 
     RemarkIfSet(interface, {"mtu_request"}, plan.remarks);
   }
   RemarkIfSet(port, {"qos", "lacp"}, plan.remarks);
+  // Agents keep keys of their own there too.
+  if (port.Map("other_config").contains("priority-tags"))
+    plan.remarks.unsupported.emplace_back("other_config:priority-tags");
   RemarkIfSet(interface,
               {"ingress_policing_rate", "ingress_policing_kpkts_rate", "cfm_mpid", "lldp"},
               plan.remarks);

@@ -177,6 +177,8 @@ void Reconciler::Number(const Config& config, BridgePlan& bridge) {
   constexpr uint16_t kLastAutomatic = 0x7fff;  // Those above are for requests.
   uint16_t& last = last_numbers_[bridge.spec.name];
   for (PortPlan& port : bridge.ports) {
+    if (!port.spec.number && taken.size() >= kLastAutomatic)
+      port.remarks.error = "its bridge has no number left";
     if (!IsWanted(port) || port.spec.number) continue;
     const auto refused = refusals_.find(port.spec.name);
     port.spec.number = refused != refusals_.end() ? refused->second.spec.number : std::nullopt;
@@ -192,6 +194,11 @@ void Reconciler::RemoveUnwanted(const Plan& plan) {
   for (const BridgePlan& bridge : plan.bridges) {
     if (!bridge.remarks.error.empty()) continue;
     bridges.insert(bridge.spec.name);
+    // Before a change of mode empties the bridge, which none of them may write to afterwards.
+    std::set<std::string> targets;
+    for (const ControllerPlan& controller : bridge.controllers)
+      targets.insert(controller.settings.session.target);
+    if (servers_.contains(bridge.spec.name)) servers_[bridge.spec.name]->KeepOnly(targets);
     for (const PortPlan& port : bridge.ports) {
       if (IsWanted(port)) ports[port.spec.name] = &port.spec;
     }
@@ -257,7 +264,7 @@ void Reconciler::PutPorts(Plan& plan, bool internal) {
       is_hopeless ? void(port.remarks.error = refused->second.error) : changed.push_back(&port);
     }
   }
-  while (!changed.empty()) {
+  for (absl::flat_hash_set<const PortPlan*> tried; !changed.empty();) {
     const absl::Status status = Write(/*force=*/true, [&](Transaction& transaction) {
       for (size_t i = 0; i < changed.size(); ++i)
         RETURN_IF_ERROR(WithIndex(transaction.PutPort(changed[i]->spec, kUpsert, i), i));
@@ -267,9 +274,17 @@ void Reconciler::PutPorts(Plan& plan, bool internal) {
     const auto blamed = changed.begin() + IndexOf(status).value_or(changed.size() - 1);
     PortPlan& port = **blamed;
     port.remarks.error = std::string(status.message());
-    refusals_[port.spec.name] = {port.spec, if_nametoindex(port.spec.name.c_str()),
-                                 port.remarks.error};
-    changed.erase(blamed);
+    const PortConfig* old = config.FindPort(port.spec.name);
+    if (tried.insert(&port).second) {
+      refusals_[port.spec.name] = {port.spec, if_nametoindex(port.spec.name.c_str()),
+                                   port.remarks.error};
+    } else {
+      old = nullptr;
+    }
+    // A port that is there keeps the settings that can be refused, and still gets its VLANs.
+    old != nullptr ? void(std::tie(port.spec.options, port.spec.bfd) =
+                              std::tie(old->spec.options, old->spec.bfd))
+                   : void(changed.erase(blamed));
   }
 }
 

@@ -20,6 +20,8 @@ absl::Status TlsError(absl::string_view doing) {
       absl::StrCat(doing, ": ", reason != nullptr ? reason : "TLS failed"));
 }
 
+absl::Status Unwanted() { return absl::CancelledError("it is no longer wanted"); }
+
 }  // namespace
 
 void Stream::FreeBio::operator()(BIO* bio) const { BIO_free_all(bio); }
@@ -72,6 +74,7 @@ absl::Status Stream::Send() {
 
 absl::StatusOr<bool> Stream::Exchange() {
   RETURN_IF_ERROR(Send());
+  if (!WaitUnless(stop_, absl::ZeroDuration())) return Unwanted();
   if (IsFull()) return false;
   input_.erase(0, std::exchange(consumed_, 0));
   char buffer[1 << 16];
@@ -98,7 +101,7 @@ absl::Status Stream::Poll(absl::Duration most, bool reads, absl::Span<const int>
   for (const int fd : others) all.push_back({fd, POLLIN});
   const timespec timeout = absl::ToTimespec(std::clamp(most, absl::ZeroDuration(), absl::Hours(1)));
   ppoll(all.data(), all.size(), &timeout, nullptr);
-  return all[0].revents != 0 ? absl::CancelledError("it is no longer wanted") : absl::OkStatus();
+  return all[0].revents != 0 ? Unwanted() : absl::OkStatus();
 }
 
 absl::Status Stream::Drain(size_t most_left) {

@@ -3,8 +3,11 @@
 #ifndef FLOWTIER_CONTROLLER_FRONTEND_OPENFLOW_CODEC_WIRE_H_
 #define FLOWTIER_CONTROLLER_FRONTEND_OPENFLOW_CODEC_WIRE_H_
 
+#include <endian.h>
+
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "absl/numeric/int128.h"
@@ -38,10 +41,10 @@ class Reader {
     for (const uint8_t byte : Bytes(bytes)) value = value << 8 | byte;
     return value;
   }
-  uint8_t U8() { return static_cast<uint8_t>(Number(1)); }
-  uint16_t U16() { return static_cast<uint16_t>(Number(2)); }
-  uint32_t U32() { return static_cast<uint32_t>(Number(4)); }
-  uint64_t U64() { return static_cast<uint64_t>(Number(8)); }
+  uint8_t U8() { return Fixed<uint8_t>(); }
+  uint16_t U16() { return be16toh(Fixed<uint16_t>()); }
+  uint32_t U32() { return be32toh(Fixed<uint32_t>()); }
+  uint64_t U64() { return be64toh(Fixed<uint64_t>()); }
 
   // Some bytes, and the padding that takes `before` bytes and them to a multiple of 8.
   absl::string_view Padded(size_t count, size_t before = 0) {
@@ -55,6 +58,14 @@ class Reader {
   inline Tlv NextTlv();
 
  private:
+  template <typename Integer>
+  Integer Fixed() {
+    Integer value = 0;
+    if (const absl::string_view bytes = Bytes(sizeof(value)); bytes.size() == sizeof(value))
+      std::memcpy(&value, bytes.data(), sizeof(value));
+    return value;
+  }
+
   absl::string_view rest_;
   bool overran_ = false;
 };

@@ -39,7 +39,7 @@ TEST_F(BfdTest, ComesUpAtOnceAndSendsAtTheSlowerEndsRate) {
   RunFor(absl::Milliseconds(5));
   EXPECT_TRUE(a_.Status().IsUp());
   EXPECT_TRUE(b_.Status().IsUp());
-  EXPECT_NEAR(RunFor(absl::Seconds(10)), 10'000 / 83, 2);
+  EXPECT_NEAR(RunFor(absl::Seconds(10)), 10'000.0 / 83, 2);
   EXPECT_EQ(a_.Status().flaps, 1);
 }
 

@@ -88,8 +88,9 @@ void Remote::Dial() {
   do {
     const absl::Time start = MonotonicNow();
     absl::StatusOr<Descriptor> socket = Connect();
-    socket.ok() ? Run(*std::move(socket)) : Report(socket.status());
-    const bool has_lasted = socket.ok() && MonotonicNow() - start > backoff;
+    const bool has_connected = socket.ok();
+    has_connected ? Run(*std::move(socket)) : Report(socket.status());
+    const bool has_lasted = has_connected && MonotonicNow() - start > backoff;
     backoff = has_lasted ? kShortestBackoff : std::min(2 * backoff, options_.longest_backoff);
   } while (WaitUnless(stop_, backoff));
 }

@@ -304,8 +304,9 @@ class ActionReader {
 
  private:
   static absl::Status Add(Decoded decoded, Actions& actions) {
-    if (decoded.ok()) actions.push_back(*std::move(decoded));
-    return decoded.status();
+    RETURN_IF_ERROR(decoded.status());
+    actions.push_back(*std::move(decoded));
+    return absl::OkStatus();
   }
 
   absl::Status Read(uint16_t type, Reader& in, Actions& actions, Boxed<action::Nat>* nat) {

@@ -15,6 +15,7 @@ await() {
 
 # Boots systemd on a writable view of the guest's files, and runs this script again beside it.
 if [[ ${1-} != inside ]]; then
+  modprobe openvswitch # Its service wants that, whichever daemon it runs.
   mkdir /run/{box,upper,work}
   mount -t overlay -o lowerdir=/,upperdir=/run/upper,workdir=/run/work overlay /run/box
   cp packaging/flowtier.deb "$0" /run/box/
@@ -37,7 +38,8 @@ fi
 
 # Reading the real database, and running its triggers, would take minutes here.
 mkdir -p /run/dpkg/{info,updates}
-dpkg() { command dpkg --admindir /run/dpkg --force-depends "$@"; }
+export DPKG_ADMINDIR=/run/dpkg
+dpkg() { command dpkg --force-depends "$@"; }
 
 set -x
 dpkg --install /flowtier.deb

@@ -9,14 +9,14 @@ import tempfile
 
 import lab
 
-# Each test has a network and namespaces' names of its own.
+# Each run has a network and namespaces' names of its own.
 ISOLATION = (
     'mount -t tmpfs none /run && mount -t sysfs none /sys && ip link set lo up && exec bash "$@"'
 )
 
 
-def run_one(number, daemon):
-    """Returns "ok", "FAILED" or "skipped"."""
+def run_in_turn(numbers, daemon):
+    """Returns those that pass."""
     netcat = lab.installed("nc.openbsd")
     tests = netcat.parents[1] / "openvswitch/tests"
     with tempfile.TemporaryDirectory() as name:
@@ -47,7 +47,7 @@ def run_one(number, daemon):
                 ISOLATION,
                 "-",
                 tests / "system-userspace-testsuite",
-                str(number),
+                *map(str, numbers),
             ],
             cwd=name,
             env=os.environ | {"PATH": path},
@@ -55,15 +55,13 @@ def run_one(number, daemon):
             text=True,
             check=False,
         ).stdout
-        return re.search(rf"(?m)^ *{number}: .* (ok|FAILED|skipped)\b", output)[1]
+        return {int(number) for number in re.findall(r"(?m)^ *(\d+): .* ok$", output)}
 
 
 def run(numbers, daemon):
-    with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        outcomes = pool.map(lambda number: run_one(number, daemon), numbers)
-        return {
-            number for number, outcome in zip(numbers, outcomes, strict=True) if outcome == "ok"
-        }
+    halves = [half for half in (numbers[::2], numbers[1::2]) if half]
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        return set().union(*pool.map(lambda half: run_in_turn(half, daemon), halves))
 
 
 class Suite(lab.Case):
@@ -74,7 +72,7 @@ class Suite(lab.Case):
                 excused |= set(range(int(first), int(last or first) + 1))
         everything = range(1, 171)
         passed = run(everything, lab.FLOWTIER)
-        print(len(passed), "have passed:", sorted(passed))
+        print(len(passed), "have passed:", sorted(passed), flush=True)
         self.assertGreaterEqual(len(passed), 70)
         self.assertEqual(passed & excused, set())
         # The rest need what this kernel or machine lacks.

@@ -247,20 +247,10 @@ class Case(unittest.TestCase):
 
 def main():
     """Runs the script's cases in namespaces that end with it."""
-    if os.getpid() != 1:
-        os.execvp(
-            "unshare",
-            [
-                "unshare",
-                "--net",
-                "--mount",
-                "--pid",
-                "--mount-proc",
-                "--kill-child",
-                sys.executable,
-                *sys.argv,
-            ],
-        )
+    if "LAB_IS_APART" not in os.environ:
+        # The shell reaps the daemons that detach.
+        apart = "unshare --net --mount --pid --mount-proc --kill-child bash -c".split()
+        os.execvp("unshare", [*apart, 'LAB_IS_APART=1 "$@"; exit', "-", sys.executable, *sys.argv])
     # In a guest, the report goes below /run.
     report_directory = os.open(os.path.dirname(os.environ.get("XML_OUTPUT_FILE", "/")), os.O_PATH)
     if "XML_OUTPUT_FILE" in os.environ:

@@ -43,13 +43,11 @@ class Client::Connection {
     rpc_.Request("lock", Json::array({"ovs_vswitchd"}), "lock");
     rpc_.Request("monitor", MonitorRequest(), "monitor");
     for (;;) {
-      ASSIGN_OR_RETURN(const bool has_more, stream_.Exchange());
       for (;;) {
         ASSIGN_OR_RETURN(const std::optional<Json> message, rpc_.Receive());
         if (!message) break;
         RETURN_IF_ERROR(Handle(*message));
       }
-      if (has_more) continue;
       TakeEvents();
       const bool may_act = has_lock_ && has_replica_ && !is_reporting_;
       if (may_act) Act(MonotonicNow());

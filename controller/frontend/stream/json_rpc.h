@@ -36,7 +36,7 @@ class JsonRpc {
  public:
   JsonRpc(Stream& stream, size_t longest_message) : stream_(stream), splitter_(longest_message) {}
 
-  // Unset if no whole one has come. It answers echoes by itself.
+  // Unset once the stream has no whole one left to give. It answers echoes by itself.
   absl::StatusOr<std::optional<Json>> Receive();
 
   void Request(const char* method, Json params, Json id);

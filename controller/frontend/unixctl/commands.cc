@@ -52,8 +52,7 @@ absl::Status Commands::Serve(Stream& stream) const {
       RETURN_IF_ERROR(stream.Drain());
       continue;
     }
-    ASSIGN_OR_RETURN(const bool has_more, stream.Exchange());
-    if (!has_more) RETURN_IF_ERROR(stream.Wait(absl::InfiniteDuration()));
+    RETURN_IF_ERROR(stream.Wait(absl::InfiniteDuration()));
   }
 }
 

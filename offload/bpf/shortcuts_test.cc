@@ -193,10 +193,14 @@ TEST_P(ShortcutsTest, AgreeWithUserspaceOnRandomConversations) {
     }
 
     const auto counts = [](const TestSwitch& in) {
-      std::map<std::pair<uint16_t, uint16_t>, std::array<Counts, 2>> by_zone_and_port;
-      for (const Connection& it : in.GetPipeline().GetState().connections.List({}, MonotonicNow()))
-        by_zone_and_port[{it.tuples[0].zone, it.tuples[0].source_port}] = it.counts;
-      return by_zone_and_port;
+      std::map<std::tuple<uint16_t, uint16_t, uint16_t>, std::array<Counts, 2>> by_zone_and_ports;
+      for (const Connection& it :
+           in.GetPipeline().GetState().connections.List({}, MonotonicNow())) {
+        const Tuple& first = it.tuples[0];
+        const std::tuple key(first.zone, first.source_port, first.destination_port);
+        EXPECT_TRUE(by_zone_and_ports.emplace(key, it.counts).second);
+      }
+      return by_zone_and_ports;
     };
     EXPECT_EQ(counts(*worker_), counts(*reference_));
   }

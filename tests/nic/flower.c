@@ -16,6 +16,14 @@ static void wait_for_firmware(unsigned int milliseconds) {
   if (milliseconds) fsleep(milliseconds * USEC_PER_MSEC);
 }
 
+static void wait_while_stalled(void) {
+  const unsigned long deadline = jiffies + 60 * HZ;
+  if (!READ_ONCE(knobs.stalled)) return;
+  atomic_long_inc(&gauges.inserts_waiting);
+  while (READ_ONCE(knobs.stalled) && time_before(jiffies, deadline)) wait_for_firmware(10);
+  atomic_long_dec(&gauges.inserts_waiting);
+}
+
 static int translate(struct rule* rule, const struct net_device* tunnel,
                      const struct flow_rule* flower, struct netlink_ext_ack* extack) {
   const bool basic = READ_ONCE(knobs.basic);
@@ -24,6 +32,7 @@ static int translate(struct rule* rule, const struct net_device* tunnel,
 }
 
 static int install(struct rule* rule, struct netlink_ext_ack* extack) {
+  wait_while_stalled();
   wait_for_firmware(READ_ONCE(knobs.insert_delay_ms));
   const int error = eswitch_insert(rule);
   if (error == -ENOSPC) NL_SET_ERR_MSG_MOD(extack, "The flow table is full");

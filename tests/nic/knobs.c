@@ -30,10 +30,12 @@ KNOB(rewrites, uint, 0644, "Most 32-bit words that a rule may rewrite, or 0 for 
 KNOB(insert_delay_ms, uint, 0644, "Time taken to insert a rule, or to find the table full");
 KNOB(delete_delay_ms, uint, 0644, "Time taken to delete a rule, which works until then");
 KNOB(counter_lag_ms, uint, 0644, "Time between updates of a rule's visible counters");
+KNOB(stalled, bool, 0644, "Inserts wait until this is cleared, for at most a minute");
 KNOB(unlocked, bool, 0644, "Run callbacks without the rtnl lock, on qdiscs added from now on");
 KNOB(basic, bool, 0644, "Only drop and redirect, no TCP flags or counters, zero IPv4 is any");
 KNOB(ice, uint, 0644, "Be ice, without fragment flags: 1 uplinks, 2 VFs, 3 no embedded switch");
 
 GAUGE(rules_held, "Rules in the table");
 GAUGE(insert_attempts, "Rules offered, whether taken or not");
+GAUGE(inserts_waiting, "Inserts that are stalled");
 GAUGE(frames_handled, "Frames that matched a rule");

@@ -19,6 +19,7 @@ struct knobs {
   unsigned int delete_delay_ms;
   unsigned int counter_lag_ms;
   unsigned int ice;
+  bool stalled;
   bool unlocked;
   bool basic;
 };
@@ -26,6 +27,7 @@ struct knobs {
 struct gauges {
   atomic_long_t rules_held;
   atomic_long_t insert_attempts;
+  atomic_long_t inserts_waiting;
   atomic_long_t frames_handled;
 };
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -285,17 +286,15 @@ TEST_F(HwTunnelsTest, FirstPacketToARemoteDoesNotWaitForADriverThatHoldsTheKerne
   Use({});
   SetNic("unlocked", "N");
   Tc("qdisc add dev nic2 clsact");
-  SetNic("insert_delay_ms", "4000");
-  const uint64_t attempts = GetNic("insert_attempts");
-  auto insert = std::async(std::launch::async, [&] {
+  SetNic("stalled", "Y");
+  const auto insert = std::async(std::launch::async, [&] {
     Tc("filter add dev nic2 ingress flower skip_sw dst_mac 02:00:00:00:00:99 action drop");
   });
-  Eventually("the driver has the lock", [&] { return GetNic("insert_attempts") > attempts; });
-  SetNic("insert_delay_ms", "0");
+  const absl::Cleanup resume = [] { SetNic("stalled", "N"); };
+  Eventually("the driver has the lock", [&] { return GetNic("inserts_waiting") > 0; });
   Send(plain_);
   Write(Batch({Insert(RuleOf("table=1 actions=drop"))}));
-  EXPECT_EQ(insert.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
-  insert.get();
+  EXPECT_GT(GetNic("inserts_waiting"), 0);
 }
 
 TEST_F(HwTunnelsTest, FilterOnTheTunnelDeviceNeverRunsInSoftware) {

@@ -66,11 +66,13 @@ absl::Status Switch::AddPort(const std::string& device, Hook hook) {
   return absl::OkStatus();
 }
 
-absl::Status Switch::AddVxlanPort(const std::string& name, const std::string& remote) {
+absl::Status Switch::AddTunnelPort(const std::string& name, absl::string_view type,
+                                   const std::string& remote) {
   v1::WriteRequest request;
   v1::Port& port = *request.add_updates()->mutable_insert()->mutable_port();
   port.set_name(name);
-  port.mutable_tunnel()->set_type(v1::Port::Tunnel::TYPE_VXLAN);
+  port.mutable_tunnel()->set_type(type == "vxlan" ? v1::Port::Tunnel::TYPE_VXLAN
+                                                  : v1::Port::Tunnel::TYPE_GENEVE);
   port.mutable_tunnel()->set_remote(remote);
   port.mutable_tunnel()->set_key(1);
   return api_->client.Write(request).status();

@@ -52,7 +52,9 @@ class Switch {
   ~Switch();
 
   absl::Status AddPort(const std::string& device, Hook hook);
-  absl::Status AddVxlanPort(const std::string& name, const std::string& remote);
+  // `type` is "vxlan" or "geneve".
+  absl::Status AddTunnelPort(const std::string& name, absl::string_view type,
+                             const std::string& remote);
 
   // Adds the rules in `text`, one a line, in a single write.
   absl::Status LoadRules(absl::string_view text);

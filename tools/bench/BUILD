@@ -1,7 +1,7 @@
 # The benchmarks. `flowtier bench` is made of the packages plan, rig, subjects and runner.
 
 load("//bazel:cc.bzl", "cc_binary", "cc_library")
-load("//bazel:kernel_test.bzl", "kernel_test")
+load("//bazel:kernel_test.bzl", "guest", "kernel_test")
 
 package(
     default_testonly = True,
@@ -52,6 +52,10 @@ kernel_test(
         "//tools/cli:flowtier",
         "//tools/lab:flowtier-lab",
     ],
+    guests = [guest(
+        "6.12",
+        long = ["BenchTest.Geneve*"],
+    )],
     deps = [
         ":basics",
         "//tests/lab",

@@ -145,6 +145,16 @@ TEST_F(BenchTest, EdgeWorkloadsRunInTheKernelBesideLinuxsOwnWays) {
                                     "xdp 100.00%", "router-namespace", HasSubstr("tc-bpf")));
 }
 
+TEST_F(BenchTest, GeneveIsMeasuredUnlessTheKernelLacksIt) {
+  const std::string arguments = "--action geneve --subjects flowtier --flows 9 --seconds 0.3";
+  if (ns_->Ip({"link add probe type geneve external"}).ok()) {
+    EXPECT_EQ(Rows(arguments).at(0).at("tiers").string_value(), "xdp 100.00%");
+  } else {
+    EXPECT_THAT(Run(arguments).out,
+                HasSubstr("skipped: port tunnel: this kernel has no geneve devices"));
+  }
+}
+
 TEST_F(BenchTest, EveryMeasureGivesItsFigures) {
   std::vector<std::string> figures;
   for (const Fields& row : Rows("--subjects flowtier --flows 9 --offered 2000 --measure "

@@ -14,7 +14,7 @@ enum {
   FT_WIRE_TIME_AT = 54,  // Where a frame of the generator's has the time that it was sent.
   FT_WIRE_DELAYS = 1 << 16,
   FT_WIRE_TTL = 64,
-  FT_WIRE_VXLAN_BYTES = 50,
+  FT_WIRE_OUTER_BYTES = 50,
   FT_WIRE_CLAIM = 64,  // How many of the trace's packets a processor takes at a time.
 };
 
@@ -41,10 +41,10 @@ struct ft_wire_config {
   __u32 trace_mask;
   __u8 first_hop;  // An ft_wire_mac.
   __u8 framing;
-  __u8 want_edits;  // A frame that comes back as it left is wrong.
-  __u8 want_vxlan;  // So is one without those headers,
-  __u8 want_hop;    // and one whose TTL is not one less.
-  __u8 echo;        // Each lap also goes straight back to the sink.
+  __u8 want_edits;     // A frame that comes back as it left is wrong.
+  __u8 want_hop;       // So is one whose TTL is not one less.
+  __u8 echo;           // Each lap also goes straight back to the sink.
+  __be16 want_tunnel;  // Unless it is zero, the UDP port in the outer headers that frames need.
 
   // The sink sends each packet of the trace only once, and checks its NAT.
   __u8 once;

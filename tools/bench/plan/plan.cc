@@ -23,7 +23,7 @@ Names UsualSubjects(const Scenario& scenario) {
     return {"nftables", "flowtier", "ovs-afxdp", "bare-xdp"};
   }
   if (scenario.IsOverlay()) return {"bridge", "flowtier"};
-  if (action == Action::kVxlan) return {"bare-xdp", "flowtier"};
+  if (IsTunnel(action)) return {"bare-xdp", "flowtier"};
   if (action == Action::kRoute && measure == kRate) return {"linux-router", "flowtier", "bare-xdp"};
   if (scenario.Blocks()) return {"nftables", "flowtier", "bare-xdp"};
   if (action == Action::kTenant) return {"router-namespace", "flowtier"};
@@ -110,7 +110,7 @@ absl::StatusOr<std::vector<Scenario>> Combinations(const Sweep& sweep) {
   vary("--classbench", &Scenario::classbench, sweep.classbench, has_wire);
   vary("--layer", &Scenario::layer, sweep.layers, has_layer);
   const bool routes_hosts = std::ranges::any_of(sweep.actions, [](Action it) {
-    return it == Action::kTenant || it == Action::kSnat || it == Action::kVxlan;
+    return it == Action::kTenant || it == Action::kSnat || IsTunnel(it);
   });
   vary("--action", &Scenario::action, sweep.actions, routes_hosts ? +always : +has_wire);
   vary("--traffic", &Scenario::traffic, sweep.traffic, has_wire);

@@ -57,9 +57,8 @@ absl::Status Scenario::Check() const {
                        action != Action::kTenant && !IsOverlay()
                  : action == Action::kTenant) {
     return refuse(
-        "measures between containers take the action forward, snat, vxlan or tenant, and only they "
-        "take "
-        "tenant");
+        "measures between containers take the action forward, snat, vxlan, geneve or tenant, and "
+        "only they take tenant");
   }
   if (Blocks() && measure != Measure::kRate) {
     return refuse(NameOf(action), " has no ", NameOf(measure), ", only a rate");

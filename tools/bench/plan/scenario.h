@@ -26,6 +26,7 @@ enum class Action : uint8_t {
   kSnat,
   kBalance,
   kVxlan,
+  kGeneve,
   kRoute,
   kBlock,
   kBlockExcept,
@@ -47,13 +48,16 @@ enum class Measure : uint8_t {
   kMemory,
 };
 
+constexpr bool IsTunnel(Action it) { return it == Action::kVxlan || it == Action::kGeneve; }
+constexpr uint16_t UdpPortOf(Action tunnel) { return tunnel == Action::kVxlan ? 4789 : 6081; }
+
 // In the order of the values.
 constexpr auto NamesOf(Topology) { return std::array{"port", "pvp", "container", "drop"}; }
 constexpr auto NamesOf(Layer) { return std::array{"l2", "l3", "l4", "ipv6", "tagged", "masks"}; }
 constexpr auto NamesOf(Traffic) { return std::array{"uniform", "zipf", "churn"}; }
 constexpr auto NamesOf(Action) {
-  return std::array{"forward", "mac",   "vlan",  "next-hop", "firewall",     "nat",   "snat",
-                    "balance", "vxlan", "route", "block",    "block-except", "tenant"};
+  return std::array{"forward", "mac",   "vlan",   "next-hop", "firewall", "nat",          "snat",
+                    "balance", "vxlan", "geneve", "route",    "block",    "block-except", "tenant"};
 }
 constexpr auto NamesOf(Measure) {
   return std::array{"rate",      "zero-loss", "latency",   "cpu",  "tcp",    "tcp-rr", "short-tcp",
@@ -106,7 +110,7 @@ struct Scenario {
   // Whether its rules and rig are the action's own, whatever the layer.
   bool IsEdge() const { return action >= Action::kVxlan; }
   // Whether each of the hosts has a switch of its own, with a tunnel between those.
-  bool IsOverlay() const { return HasHosts() && action == Action::kVxlan; }
+  bool IsOverlay() const { return HasHosts() && IsTunnel(action); }
   bool Blocks() const { return action == Action::kBlock || action == Action::kBlockExcept; }
   // Whether the frames circle, so that no generator needs a processor.
   bool IsClosedLoop() const {

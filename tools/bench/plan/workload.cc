@@ -197,7 +197,7 @@ std::string ActionsFor(Action action, uint32_t flow) {
     edits = absl::StrFormat("dec_ttl,mod_dl_dst:02:%02x:%02x:%02x:%02x:04,", flow >> 16 & 0xff,
                             flow >> 8 & 0xff, flow & 0xff, flow * 7 & 0xff);
   }
-  return absl::StrCat(edits, "output:", action == Action::kVxlan ? kTunnel : kOut);
+  return absl::StrCat(edits, "output:", IsTunnel(action) ? kTunnel : kOut);
 }
 
 ft_wire_framing FramingOf(Layer layer) {

@@ -61,7 +61,7 @@ absl::Status AddWireAndGuest(Rig& rig) {
     RETURN_IF_ERROR(lab::AddVeth(rig.switch_ns, rig.far_ns,
                                  {.port = port,
                                   .device = device,
-                                  .mtu = rig.scenario.action == Action::kVxlan ? 1600 : 1500,
+                                  .mtu = IsTunnel(rig.scenario.action) ? 1600 : 1500,
                                   .queues = width.queues,
                                   .offloads = lab::Offloads::kForXdp}));
   }
@@ -107,10 +107,10 @@ absl::StatusOr<std::unique_ptr<Rig>> Rig::Create(const Scenario& scenario, const
       .first_hop = static_cast<uint8_t>(scenario.HasGuest() ? FT_MAC_GUEST : FT_MAC_SINK),
       .framing = FramingOf(scenario.layer),
       .want_edits = edits,
-      .want_vxlan = edits && scenario.action == Action::kVxlan,
       .want_hop =
           edits && (scenario.action == Action::kRoute || scenario.action == Action::kNextHop),
       .echo = echo,
+      .want_tunnel = htons(edits && IsTunnel(scenario.action) ? UdpPortOf(scenario.action) : 0),
       .once = scenario.OpensConnections(),
       .back_ends = static_cast<uint8_t>(workload.back_ends),
       .first_back_end = ntohl(inet_addr(NextHopAddress(0).c_str())),
@@ -132,8 +132,7 @@ absl::Status Rig::AddNextHops() const {
 }
 
 std::vector<Rig::Site> Rig::Sites() const {
-  if (!second_switch_ns)
-    return {{switch_ns, scenario.action == Action::kVxlan ? NextHopAddress(0) : ""}};
+  if (!second_switch_ns) return {{switch_ns, IsTunnel(scenario.action) ? NextHopAddress(0) : ""}};
   return {{switch_ns, kUnderlayAddresses[1]}, {*second_switch_ns, kUnderlayAddresses[0]}};
 }
 

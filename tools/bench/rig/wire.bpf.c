@@ -58,9 +58,9 @@ int sink(struct xdp_md* xdp) {
     __builtin_memmove(frame + 4, frame, 2 * ETH_ALEN);
     if (bpf_xdp_adjust_head(xdp, 4) || !(frame = frame_of(xdp))) return XDP_DROP;
   }
-  if (config.want_vxlan) {
-    edited = edited && *(__be16*)(frame + 36) == bpf_htons(4789);
-    if (edited && (bpf_xdp_adjust_head(xdp, FT_WIRE_VXLAN_BYTES) || !(frame = frame_of(xdp))))
+  if (config.want_tunnel) {
+    edited = edited && *(__be16*)(frame + 36) == config.want_tunnel;
+    if (edited && (bpf_xdp_adjust_head(xdp, FT_WIRE_OUTER_BYTES) || !(frame = frame_of(xdp))))
       return XDP_DROP;
   }
   if (config.want_hop) edited = edited && frame[22] == FT_WIRE_TTL - 1;

@@ -138,7 +138,7 @@ absl::StatusOr<std::unique_ptr<Subject>> StartDaemon(Rig& rig, const std::string
   }
   if (status.ok() && !remote.empty()) {
     if (!rig.scenario.IsOverlay()) status = rig.AddNextHops();
-    status.Update(sw.AddVxlanPort("tunnel", remote));
+    status.Update(sw.AddTunnelPort("tunnel", NameOf(rig.scenario.action), remote));
   }
   if (status.ok() && !only_tier.empty()) status = sw.FlowsIn(only_tier).status();
   if (status.ok()) status = AddGroups(client, rig.workload.groups);

@@ -31,9 +31,11 @@ absl::StatusOr<std::unique_ptr<Subject>> StartBareXdp(Rig& rig) {
 absl::StatusOr<std::unique_ptr<Subject>> StartBridge(Rig& rig) {
   if (rig.Hops()[0].to.empty()) return absl::UnimplementedError("it has no drop");
   if (rig.scenario.IsOverlay()) {
+    const Action type = rig.scenario.action;
     for (const auto& [ns, remote] : rig.Sites()) {
-      RETURN_IF_ERROR(ns.Ip(
-          {"link add tunnel up type vxlan id 1 dstport 4789 dev out noudpcsum remote " + remote}));
+      RETURN_IF_ERROR(
+          ns.Ip({absl::StrCat("link add tunnel up type ", NameOf(type), " id 1 dstport ",
+                              UdpPortOf(type), " noudpcsum remote ", remote)}));
       RETURN_IF_ERROR(AddBridge(ns, "br0", {"in", "tunnel"}));
     }
     return std::make_unique<Subject>();

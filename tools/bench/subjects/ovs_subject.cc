@@ -181,7 +181,7 @@ absl::StatusOr<lab::OpenVswitch> Launch(const Rig& rig, Vswitchd kind) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Subject>> StartOpenVswitch(Rig& rig, Vswitchd kind) {
-  if (rig.scenario.action == Action::kVxlan || rig.scenario.Blocks()) {
+  if (IsTunnel(rig.scenario.action) || rig.scenario.Blocks()) {
     return absl::UnimplementedError(
         absl::StrCat("the runner cannot set it up for ", NameOf(rig.scenario.action)));
   }

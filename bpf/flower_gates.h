@@ -71,8 +71,7 @@ int ft_flower_miss(struct __sk_buff* skb) {
     }
   }
   __u32 port_id = ft_port_id(skb->ifindex);
-  __u64 unused = 0;
-  if (port_id >= FT_MAX_PORTS) port_id = ft_tc_tunnel_port_id(skb, port_id, &unused);
+  if (port_id >= FT_MAX_PORTS) port_id = ft_tc_tunnel_port_id(skb, port_id);
   const struct ft_port* port = ft_port_at(port_id);
   return port_id ? ft_punt(skb, port_id, port, skb->cb[FT_CB_PACKETS]) : TC_ACT_SHOT;
 }

@@ -19,6 +19,15 @@ struct {
   __type(value, struct ft_options);
 } geneve_options SEC(".maps");
 
+// Copies so many words there from a packet, with the hook's helper. False if it has too few.
+#define FT_LOAD_OPTIONS(load, packet, offset, words)                                  \
+  ({                                                                                  \
+    struct ft_options* options = ft_element(&geneve_options, 0);                      \
+    __u64 last = (words) - 1;                                                         \
+    FT_HIDE(last);                                                                    \
+    options&& last < FT_OPTION_WORDS && !load(packet, offset, options, 4 * last + 4); \
+  })
+
 // Reads so many words there. If one of the options has the `known` header, it sets `data`. False if
 // they are malformed, or another is critical.
 __noinline int ft_read_options(__u32 words, __be32 known, __be32* data) {

@@ -152,6 +152,8 @@ enum ft_port_flag {
   FT_PORT_FLOWER_TRANSPORT = 1 << 13,    // It has `tc` flows of that ft_flower_class.
   FT_PORT_SKIPS_STACK = 1 << 14,  // It is a tunnel whose outer packets the host need not see.
   FT_PORT_UDP_TUNNEL = 1 << 15,
+  FT_PORT_SKIPS_STACK_IN = 1 << 16,  // FT_PORT_SKIPS_STACK also holds for what it receives.
+  FT_PORT_UNFILTERED = 1 << 17,      // It is an underlay with no other program's ingress filter.
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.

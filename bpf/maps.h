@@ -93,12 +93,22 @@ struct ft_headers {
   __u8 tags;           // In the frame or beside it.
 };
 
+// What a buffer at the tc hook amounts to: see segments.h.
+struct ft_wire {
+  __u32 packets;
+  __u32 bytes;
+  __u32 longest;  // Without the outer VLAN tag.
+  __u32 in_port;
+};
+
 // What is known of a processor's packet, which the stack has no room for.
 struct ft_packet {
   struct ft_context context;
   struct ft_headers headers;
   __u32 last_zone;  // These two are guesses for exact_cache.h.
   __u32 last_step;
+  struct ft_wire wire;      // These two are for the tc hook.
+  struct ft_tunnel tunnel;  // The outer headers that it came in.
 };
 
 struct {

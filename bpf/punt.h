@@ -13,13 +13,12 @@
 #include "bpf/capture.h"
 #include "bpf/tunnels.h"
 
-__noinline int ft_prepend_tunnel(struct __sk_buff* skb, __u32 port_id) {
-  const struct ft_context* context = ft_own_context();
+__noinline int ft_prepend_tunnel(struct __sk_buff* skb) {
+  struct ft_context* context = ft_own_context();
   if (!context) return false;
-  struct ft_tunnel tunnel = {};
-  if (ft_port_at(port_id)->geneve_option) tunnel.option = context->arrived.tun_option;
-  return ft_get_tunnel(skb, &tunnel) && !bpf_skb_change_head(skb, sizeof(tunnel), 0) &&
-         !bpf_skb_store_bytes(skb, 0, &tunnel, sizeof(tunnel), 0);
+  const struct ft_tunnel* tunnel = &ft_packet_of(context)->tunnel;
+  return !bpf_skb_change_head(skb, sizeof(*tunnel), 0) &&
+         !bpf_skb_store_bytes(skb, 0, tunnel, sizeof(*tunnel), 0);
 }
 
 static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const struct ft_port* port,
@@ -40,8 +39,7 @@ static __always_inline int ft_punt(struct __sk_buff* skb, __u32 port_id, const s
     prefix.vlan_tci = bpf_htons(skb->vlan_tci);
   }
   prefix.tunnel = !!(port->flags & FT_PORT_TUNNEL);
-  if ((prefix.tunnel && !ft_prepend_tunnel(skb, port_id)) ||
-      bpf_skb_change_head(skb, sizeof(prefix), 0) ||
+  if ((prefix.tunnel && !ft_prepend_tunnel(skb)) || bpf_skb_change_head(skb, sizeof(prefix), 0) ||
       bpf_skb_store_bytes(skb, 0, &prefix, sizeof(prefix), 0)) {
     ft_count(FT_DROP_PUNT_FAILED, packets);
     return TC_ACT_SHOT;

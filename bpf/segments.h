@@ -7,12 +7,6 @@
 #include "bpf/ports.h"
 #include "bpf/steps.h"
 
-struct ft_wire {
-  __u32 packets;
-  __u32 bytes;
-  __u32 longest;  // Without the outer VLAN tag.
-};
-
 enum { FT_VXLAN_PORT = 4789, FT_LINUX_VXLAN_PORT = 8472, FT_GENEVE_PORT = 6081 };
 
 // A container or guest may run a tunnel of its own, and leave the inner packets' segmentation and
@@ -56,7 +50,7 @@ static __always_inline bool ft_measure(struct __sk_buff* skb, const struct ft_ke
   const __u32 outer_tag = headers->tags ? FT_VLAN_BYTES : 0;
   const __u32 length = skb->len + tag_beside;
   const __u32 segment = skb->gso_size;
-  *wire = (struct ft_wire){1, length, length - outer_tag};
+  *wire = (struct ft_wire){1, length, length - outer_tag, bpf_ntohs(key->in_port)};
   if (!segment) return true;
 
   __u32 header = headers->payload;

@@ -24,10 +24,6 @@
 
 enum { FT_HEADER_BYTES = 256 };  // What is pulled in if the headers are not all addressable.
 
-static __always_inline struct ft_frame ft_tc_frame(struct __sk_buff* skb) {
-  return (struct ft_frame){(void*)(long)skb->data, (void*)(long)skb->data_end};
-}
-
 __noinline int ft_tc_parse(struct __sk_buff* skb, struct ft_key* key, struct ft_headers* headers) {
   if (!key || !headers) return false;
   *key = (struct ft_key){.in_port = key->in_port, .tun_id = key->tun_id, .tun_src = key->tun_src};
@@ -113,7 +109,7 @@ static __always_inline int ft_tc_output(struct __sk_buff* skb, const struct ft_s
     return TC_ACT_SHOT;
   }
 
-  if (step->flags & FT_NOT_BACK && port->ifindex == skb->ifindex) return TC_ACT_SHOT;
+  if (step->flags & FT_NOT_BACK && step->port == wire->in_port) return TC_ACT_SHOT;
   enum ft_counter refused = ft_refuse_output(port, wire->longest + step->growth);
   const struct ft_encap* encap =
       step->target == FT_TARGET_TUNNEL ? ft_element(&steps, step->index) : 0;
@@ -279,49 +275,70 @@ static __always_inline int ft_tc_stages(struct __sk_buff* skb, struct ft_context
   return index;
 }
 
+// In place of TC_ACT_UNSPEC, for a packet that has yet to be switched.
+enum { FT_TO_FLOWER = -3 };
+
 // TC_ACT_UNSPEC leads to the filters, and past those to the host's stack.
-SEC("tc")
-int ft_tc(struct __sk_buff* skb) {
-  struct ft_context* context = ft_own_context();
-  if (!context) return TC_ACT_SHOT;
+__noinline int ft_tc_switch(struct __sk_buff* skb, struct ft_packet* packet, __u32 port_id) {
+  if (!packet) return TC_ACT_SHOT;
+  struct ft_context* context = &packet->context;
+  const struct ft_port* port = ft_port_at(port_id);
   struct ft_key* key = &context->arrived;
   key->words[FT_KEY_WORDS - 1] = 0;
-  __u32 port_id = ft_port_id(skb->ifindex);
-  if (!port_id) return TC_ACT_UNSPEC;
-  if (port_id >= FT_MAX_PORTS) {
-    port_id = ft_tc_tunnel_port_id(skb, port_id, &key->words[FT_KEY_WORDS - 1]);
-    if (!port_id) return TC_ACT_SHOT;
-    if (ft_is_captured(ft_port_at(port_id))) ft_capture_skb(skb, port_id, FT_IN);
+  if (port->flags & FT_PORT_TUNNEL) {
+    key->words[FT_KEY_WORDS - 1] = ft_tunnel_word(&packet->tunnel, port);
+    if (ft_is_captured(port)) ft_capture_skb(skb, port_id, FT_IN);
+  } else if (ft_tc_is_for_host(skb, port)) {
+    return TC_ACT_UNSPEC;
   }
-  const struct ft_port* port = ft_port_at(port_id);
-  if (ft_tc_is_for_host(skb, port)) return TC_ACT_UNSPEC;
 
   key->in_port = bpf_htons(port_id);
-  struct ft_headers headers = {};
-  struct ft_wire wire = {.packets = 1};
+  struct ft_headers* headers = &packet->headers;
+  struct ft_wire* wire = &packet->wire;
+  wire->packets = 1;
   const bool parsed =
-      ft_tc_pull_and_parse(skb, key, &headers) && ft_measure(skb, key, &headers, &wire);
+      ft_tc_pull_and_parse(skb, key, headers) && ft_measure(skb, key, headers, wire);
   const __u32 withdrawn = READ_ONCE(withdrawals);
   struct ft_hit flow = {};
   const __u32 first = parsed ? ft_lookup(context, port, &flow, false) : 0;
   const struct ft_step* step = first ? ft_element(&steps, first) : 0;
   if (step && step->target == FT_TARGET_STAGE) {
-    ft_describe(context, withdrawn, wire.packets, wire.bytes);
-    const int index = ft_tc_stages(skb, context, step, &headers, &wire);
+    ft_describe(context, withdrawn, wire->packets, wire->bytes);
+    const int index = ft_tc_stages(skb, context, step, headers, wire);
     // Step 0 is no flow's, and drops.
     step = index > 0 || index == FT_DROPPED ? ft_element(&steps, index > 0 ? index : 0) : 0;
-  } else if (step && !ft_tc_can_run(skb, first, step, key, &headers, &wire)) {
+  } else if (step && !ft_tc_can_run(skb, first, step, key, headers, wire)) {
     step = 0;
   }
   if (!step) {
-    const bool to_flower = parsed && wire.longest <= port->flower_limit &&
-                           ft_offer_to_flower(skb, key, &headers, wire.packets);
-    return to_flower ? TC_ACT_UNSPEC : ft_punt(skb, port_id, port, wire.packets);
+    const bool to_flower = parsed && wire->longest <= port->flower_limit &&
+                           ft_offer_to_flower(skb, key, headers, wire->packets);
+    return to_flower ? FT_TO_FLOWER : ft_punt(skb, port_id, port, wire->packets);
   }
 
-  ft_credit_lookup(context, flow, wire.packets, wire.bytes);
-  ft_count(FT_COUNT_TC, wire.packets);
-  return ft_tc_run(skb, step, &headers, &wire);
+  ft_credit_lookup(context, flow, wire->packets, wire->bytes);
+  ft_count(FT_COUNT_TC, wire->packets);
+  return ft_tc_run(skb, step, headers, wire);
+}
+
+SEC("tc")
+int ft_tc(struct __sk_buff* skb) {
+  struct ft_context* context = ft_own_context();
+  if (!context) return TC_ACT_SHOT;
+  __u32 port_id = ft_port_id(skb->ifindex);
+  if (!port_id) return TC_ACT_UNSPEC;
+  if (port_id >= FT_MAX_PORTS && !(port_id = ft_tc_tunnel_port_id(skb, port_id)))
+    return TC_ACT_SHOT;
+  // The second turn is for what comes out of a tunnel.
+#pragma nounroll
+  for (int turn = 0; port_id && turn < 2; turn++) {
+    const int verdict = ft_tc_switch(skb, ft_packet_of(context), port_id);
+    if (verdict == FT_TO_FLOWER) break;
+    if (verdict != TC_ACT_UNSPEC) return verdict;
+    if (!ft_tc_can_decapsulate() || !(ft_port_at(port_id)->flags & FT_PORT_UNFILTERED)) break;
+    port_id = ft_tc_decapsulate(skb, port_id);
+  }
+  return TC_ACT_UNSPEC;
 }
 
 #endif  // FLOWTIER_BPF_TC_HOOK_H_

@@ -99,18 +99,17 @@ static __always_inline bool ft_get_option(struct __sk_buff* skb, const struct ft
   return bytes <= 0 || ft_read_options(bytes / 4, port->geneve_option, &tunnel->option);
 }
 
-// For a packet on a tunnel device of this kind: its port and the key's last word. Zero if it has no
-// port, which counts as its drop.
-__noinline int ft_tc_tunnel_port_id(struct __sk_buff* skb, __u32 kind, __u64* word) {
-  struct ft_tunnel tunnel = {};
-  if (!word) return 0;
-  const bool accepted = ft_get_tunnel(skb, &tunnel);
-  const __u32 id = accepted ? ft_tunnel_port_id(kind, &tunnel) : 0;
-  const struct ft_port* port = ft_port_at(id);
-  if (id && (kind >> 16 != FT_GENEVE >> 16 || ft_get_option(skb, port, &tunnel))) {
-    *word = ft_tunnel_word(&tunnel, port);
+// For a packet on a tunnel device of this kind: sets its `tunnel`, and returns its port. Zero if it
+// has none, which counts as its drop.
+__noinline int ft_tc_tunnel_port_id(struct __sk_buff* skb, __u32 kind) {
+  struct ft_context* context = ft_own_context();
+  if (!context) return 0;
+  struct ft_tunnel* tunnel = &ft_packet_of(context)->tunnel;
+  tunnel->option = 0;
+  const bool accepted = ft_get_tunnel(skb, tunnel);
+  const __u32 id = accepted ? ft_tunnel_port_id(kind, tunnel) : 0;
+  if (id && (kind >> 16 != FT_GENEVE >> 16 || ft_get_option(skb, ft_port_at(id), tunnel)))
     return id;
-  }
   ft_count(accepted && !id ? FT_DROP_UNKNOWN_TUNNEL : FT_DROP_BAD_TUNNEL, skb->gso_segs ?: 1);
   return 0;
 }

@@ -93,52 +93,10 @@ failed:
   return ft_xdp_drop(FT_DROP_EDIT_FAILED);
 }
 
-// Both return the outer headers' length if the IP header is one that the kernel would take as it
-// is, for a UDP datagram that fills the frame. The kernel carries ECN's marks inwards.
-static __always_inline __u32 ft_read_outer_ipv4(const struct ft_frame* frame,
-                                                struct ft_tunnel* tunnel) {
-  const struct iphdr* ip = ft_at(frame, ETH_HLEN, sizeof(*ip));
-  if (!ip || *(const __u8*)ip != 0x45 || ip->protocol != IPPROTO_UDP) return 0;
-  if (ip->frag_off & bpf_htons(0x3fff) || ip->tos & FT_ECT_1) return 0;
-  if (ETH_HLEN + bpf_ntohs(ip->tot_len) != frame->end - frame->data) return 0;
-  ft_map_ipv4(tunnel->remote, ip->saddr);
-  ft_map_ipv4(tunnel->local, ip->daddr);
-  __u64 sum = 0;
-  for (int i = 0; i < 5; i++) sum += ((const __u32*)ip)[i];
-  return ft_fold(sum) == 0xffff ? FT_VXLAN_OVER_IPV4 : 0;
-}
-
-static __always_inline __u32 ft_read_outer_ipv6(const struct ft_frame* frame,
-                                                struct ft_tunnel* tunnel) {
-  const struct ipv6hdr* ip = ft_at(frame, ETH_HLEN, sizeof(*ip));
-  if (!ip || ip->version != 6 || ip->nexthdr != IPPROTO_UDP) return 0;
-  if (ip->flow_lbl[0] >> 4 & FT_ECT_1) return 0;
-  if (ETH_HLEN + sizeof(*ip) + bpf_ntohs(ip->payload_len) != (__u64)(frame->end - frame->data))
-    return 0;
-  ft_copy_address(tunnel->remote, ip->saddr.in6_u.u6_addr32);
-  ft_copy_address(tunnel->local, ip->daddr.in6_u.u6_addr32);
-  return ft_is_ipv4(tunnel->remote) || ft_is_ipv4(tunnel->local) ? 0 : FT_VXLAN_OVER_IPV6;
-}
-
-// The kind of tunnel that a header begins, or zero. Geneve's control messages are for the tc hook
-// to refuse, as is all else that is wrong here.
-static __always_inline __u32 ft_read_tunnel_header(const __be32* header, __u32* option_words) {
-  enum { VERSION = 0xc0000000, CONTROL = 0x00800000, TYPE = 0xffff };
-  const __u32 first = bpf_ntohl(header[0]);
-  if (first == FT_VXLAN_HAS_KEY) return header[1] & bpf_htonl(0xff) ? 0 : FT_VXLAN;
-  if ((first & (VERSION | CONTROL | TYPE)) != ETH_P_TEB) return 0;
-  *option_words = first >> 24;
-  return FT_GENEVE;
-}
-
 // As ft_read_options, for those at this offset.
 __noinline int ft_xdp_get_option(struct xdp_md* xdp, __u32 offset, __u32 words, __u32 port_id,
                                  __be32* data) {
-  struct ft_options* options = ft_element(&geneve_options, 0);
-  __u64 last = words - 1;
-  FT_HIDE(last);
-  if (!options || last >= FT_OPTION_WORDS) return false;
-  return !bpf_xdp_load_bytes(xdp, offset, options, 4 * last + 4) &&
+  return FT_LOAD_OPTIONS(bpf_xdp_load_bytes, xdp, offset, words) &&
          ft_read_options(words, ft_port_at(port_id)->geneve_option, data);
 }
 
@@ -146,33 +104,19 @@ __noinline int ft_xdp_get_option(struct xdp_md* xdp, __u32 offset, __u32 words, 
 // headers' length in the low, and sets the key's last word. Otherwise zero.
 __noinline int ft_xdp_read_tunnel(struct xdp_md* xdp, __u32 port_id, struct ft_key* key) {
   const struct ft_frame frame = ft_xdp_frame(xdp);
-  const __u64* start = ft_at(&frame, 0, ETH_HLEN);
-  if (!key || !start || !ft_same_mac(*start, ft_port_at(port_id)->mac)) return 0;
-  const __be16 type = ((const __be16*)start)[6];
-  const bool ipv6 = type == bpf_htons(ETH_P_IPV6);
-  if (!ipv6 && type != bpf_htons(ETH_P_IP)) return 0;
-
+  const __u32 length = frame.end - frame.data;
   struct ft_tunnel tunnel = {};
-  const __u32 outer =
-      ipv6 ? ft_read_outer_ipv6(&frame, &tunnel) : ft_read_outer_ipv4(&frame, &tunnel);
-  const __be16* udp = outer ? ft_at(&frame, outer - FT_UDP_AND_TUNNEL, FT_UDP_AND_TUNNEL) : 0;
-  if (!udp) return 0;
-  const __be32* header = (const void*)(udp + 4);
-  const __u16 udp_length = bpf_ntohs(udp[2]);
-  if (udp_length != frame.end - frame.data - outer + FT_UDP_AND_TUNNEL) return 0;
-  __u32 option_words = 0;
-  const __u32 kind = ft_read_tunnel_header(header, &option_words);
-  if (!kind) return 0;
-  tunnel.key = bpf_ntohl(header[1]) >> 8;
-
-  struct ft_tunnel_match own = {.key = port_id, .scope = FT_HOST_HAS_ADDRESS};
-  ft_copy_address(own.address, tunnel.local);
-  if (!bpf_map_lookup_elem(&tunnels, &own)) return 0;
-  const __u32 id = ft_tunnel_port_id(kind + bpf_ntohs(udp[1]), &tunnel);
-  if (!id || (udp[3] && ft_udp_sum(xdp, ipv6, udp_length) != 0xffff)) return 0;
-  if (option_words && !ft_xdp_get_option(xdp, outer, option_words, id, &tunnel.option)) return 0;
-  key->words[FT_KEY_WORDS - 1] = ft_tunnel_word(&tunnel, ft_port_at(id));
-  return id << 16 | (outer + 4 * option_words);
+  const struct ft_outer outer = ft_read_outer(&frame, length, port_id, &tunnel);
+  if (!key || !outer.port_id) return 0;
+  const __u16 udp_length = length - outer.bytes + FT_UDP_AND_TUNNEL;
+  if (outer.has_checksum &&
+      ft_udp_sum(xdp, outer.bytes == FT_VXLAN_OVER_IPV6, udp_length) != 0xffff)
+    return 0;
+  if (outer.option_words &&
+      !ft_xdp_get_option(xdp, outer.bytes, outer.option_words, outer.port_id, &tunnel.option))
+    return 0;
+  key->words[FT_KEY_WORDS - 1] = ft_tunnel_word(&tunnel, ft_port_at(outer.port_id));
+  return outer.port_id << 16 | (outer.bytes + 4 * outer.option_words);
 }
 
 #endif  // FLOWTIER_BPF_XDP_TUNNELS_H_

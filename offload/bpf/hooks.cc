@@ -42,12 +42,16 @@ Descriptor OpenIfOurs(uint32_t id) {
   return absl::StartsWith(InfoOf(program.Get()).name, "ft_") ? std::move(program) : Descriptor();
 }
 
-Descriptor FindInTcx(int ifindex) {
+std::vector<uint32_t> TcxIngressIds(int ifindex) {
   std::array<uint32_t, 64> ids;
   uint32_t count = ids.size();
   if (bpf_prog_query(ifindex, kTcxIngress, 0, nullptr, ids.data(), &count) != 0) return {};
-  for (uint32_t i = 0; i < count; ++i) {
-    if (Descriptor program = OpenIfOurs(ids[i])) return program;
+  return {ids.begin(), ids.begin() + count};
+}
+
+Descriptor FindInTcx(int ifindex) {
+  for (const uint32_t id : TcxIngressIds(ifindex)) {
+    if (Descriptor program = OpenIfOurs(id)) return program;
   }
   return {};
 }
@@ -145,6 +149,10 @@ bool KernelHasXdpMetadata() {
 bool HasTcxEgress(int ifindex) {
   uint32_t count = 0;
   return bpf_prog_query(ifindex, kTcxEgress, 0, nullptr, nullptr, &count) == 0 && count > 0;
+}
+
+bool HasOtherTcxIngress(int ifindex) {
+  return !std::ranges::all_of(TcxIngressIds(ifindex), IsSwitchProgram);
 }
 
 absl::Status DetachXdp(int ifindex) {

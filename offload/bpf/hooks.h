@@ -40,6 +40,9 @@ bool KernelHasXdpMetadata();
 // Whether anybody has a tcx program at the device's egress.
 bool HasTcxEgress(int ifindex);
 
+// Whether it has a tcx program at its ingress that is not flowtier's.
+bool HasOtherTcxIngress(int ifindex);
+
 // Removes the XDP program, if it is one of flowtier's.
 absl::Status DetachXdp(int ifindex);
 

@@ -22,7 +22,8 @@ uint32_t Flags(const PortState& state, bool fail_to_host) {
 }
 
 void SetFlags(ft_port& port, uint32_t fresh) {
-  constexpr uint32_t kKept = FT_PORT_HOOK_CHANGING | FT_PORT_ZERO_COPY | FT_PORT_FLOWER_TRANSPORT;
+  constexpr uint32_t kKept =
+      FT_PORT_HOOK_CHANGING | FT_PORT_ZERO_COPY | FT_PORT_FLOWER_TRANSPORT | FT_PORT_UNFILTERED;
   const std::atomic_ref flags(port.flags);
   uint32_t old = flags;
   while (!flags.compare_exchange_weak(old, (old & kKept) | fresh)) {
@@ -66,14 +67,15 @@ void BpfPortTable::Fill(ft_device& slot, uint32_t ifindex, uint32_t port) {
   std::atomic_ref(slot.word) = device.word;
 }
 
-void BpfPortTable::SetTunnel(PortId id, const PortState& state) const {
+void BpfPortTable::SetTunnel(PortId id, const PortState& state, bool skips_stack_in) const {
   ft_port& port = maps_.ports[Raw(id)];
   std::atomic_ref(port.ifindex) = state.ifindex;
   std::atomic_ref(port.max_frame) = UINT16_MAX;  // Each flow has its path's.
   const TunnelSpec tunnel = state.tunnel.value_or(TunnelSpec());
   std::atomic_ref(port.geneve_option) = tunnel.option ? htonl(tunnel.option->Header()) : 0;
   SetFlags(port, FT_PORT_TUNNEL | (tunnel.type != TunnelType::kGre ? FT_PORT_UDP_TUNNEL : 0) |
-                     (state.no_xdp_egress.empty() ? FT_PORT_SKIPS_STACK : 0) | Flags(state, false));
+                     (state.no_xdp_egress.empty() ? FT_PORT_SKIPS_STACK : 0) |
+                     (skips_stack_in ? FT_PORT_SKIPS_STACK_IN : 0) | Flags(state, false));
 }
 
 absl::Status BpfPortTable::AddTunnelDevice(int ifindex, uint32_t kind) const {

@@ -21,7 +21,7 @@ class BpfPortTable {
   void Remove(PortId id);
 
   // A tunnel port is none of its device's, which is entered apart.
-  void SetTunnel(PortId id, const PortState& state) const;
+  void SetTunnel(PortId id, const PortState& state, bool skips_stack_in = false) const;
   absl::Status AddTunnelDevice(int ifindex, uint32_t kind) const;
   void RemoveTunnelDevice(int ifindex) const;
 

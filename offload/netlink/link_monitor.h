@@ -13,9 +13,6 @@
 
 namespace flowtier {
 
-// Of every tc filter that holds one of flowtier's programs. Others' removals go unreported.
-inline constexpr uint32_t kHookFilterHandle = 0xf7;
-
 class LinkMonitor {
  public:
   // A namespace, or none for this one, and an interface index there.

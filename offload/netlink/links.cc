@@ -282,6 +282,19 @@ bool Links::HasFilters(int ifindex, uint32_t side) {
   return found || !status.ok();
 }
 
+bool Links::HasOthersIngressFilters(int ifindex) {
+  bool found = false;
+  NetlinkMessage request(
+      RTM_GETTFILTER, NLM_F_DUMP,
+      tcmsg{.tcm_ifindex = ifindex, .tcm_parent = TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_INGRESS)});
+  request.Put(TCA_CHAIN, uint32_t{0});
+  const absl::Status status = route_.Request(request, "list tc filters", [&](nlmsghdr* message) {
+    const uint32_t handle = NetlinkReply<tcmsg>(message).GetHeader().tcm_handle;
+    found |= handle != 0 && handle != kHookFilterHandle;  // Zero heads each priority.
+  });
+  return found || !status.ok();
+}
+
 absl::Status Links::RemoveUnusedIngressQdisc(int ifindex) {
   if (!HasIngressQdisc(ifindex) || HasFilters(ifindex, TC_H_MIN_INGRESS) ||
       HasFilters(ifindex, TC_H_MIN_EGRESS)) {

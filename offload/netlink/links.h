@@ -14,6 +14,9 @@
 
 namespace flowtier {
 
+// Of every tc filter that holds one of flowtier's programs.
+inline constexpr uint32_t kHookFilterHandle = 0xf7;
+
 // What the daemon's namespace calls another.
 enum class NamespaceId : int32_t {};
 
@@ -98,6 +101,8 @@ class Links {
   bool HasIngressQdisc(int ifindex);
   // On one side of that qdisc: TC_H_MIN_INGRESS or TC_H_MIN_EGRESS.
   bool HasFilters(int ifindex, uint32_t side);
+  // In the chain that packets start at.
+  bool HasOthersIngressFilters(int ifindex);
   // Removes that qdisc, unless it has filters.
   absl::Status RemoveUnusedIngressQdisc(int ifindex);
 

@@ -335,6 +335,7 @@ std::vector<PortId> Ports::Refresh(absl::FunctionRef<bool(PortId, const Device&)
       device.Refresh();
       was_seen_changing = lock_.SlowCalls() != slow_calls;
       captures_.Check(id);
+      if (state.ifindex != 0) tunnels_.LookForFilters(id);
     } else if (const absl::Status status = Take(id, false); !status.ok()) {
       state.warnings = {std::string(status.message())};
     }

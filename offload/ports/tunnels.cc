@@ -157,15 +157,14 @@ void Tunnels::SurveyUnderlay() {
   std::vector<TunnelSpec> tunnels;
   for (const PortId id : ports_) tunnels.push_back(*states_.at(id).tunnel);
   underlay_.Survey(tunnels);
-  std::vector<PortId> xdp_ports;
+  xdp_underlay_ = false;
   hw_underlay_ = {};
   for (const PortId id : underlay_.Addressed()) {
     const PortState& state = states_.at(id);
-    if (state.HookInForce() == Hook::kXdp) xdp_ports.push_back(id);
+    xdp_underlay_ |= state.HookInForce() == Hook::kXdp;
     if (state.nic.unusable.empty()) hw_underlay_ = id;
   }
-  xdp_underlay_ = !xdp_ports.empty();
-  table_.SetEndpoints(xdp_ports, underlay_.Addresses());
+  table_.SetEndpoints(underlay_.Addressed(), underlay_.Addresses());
   context_.maps.SetUdpTunnelsInUse(devices_.lower_bound(FT_GRE) != devices_.begin());
   if (const absl::Status status = context_.programs.WatchTunnels(Any()); !status.ok()) {
     spdlog::warn("bad tunnel headers will not be counted: {}", std::string(status.message()));
@@ -200,7 +199,16 @@ void Tunnels::Describe(PortId id) {
     state.mtu = underlay->second.mtu - kEthHeaderBytes -
                 tunnel.Overhead(tunnel.remote.value_or(IpAddress::Ipv4(0)));
   }
-  context_.table.SetTunnel(id, state);
+  context_.table.SetTunnel(id, state, state.up && to_receive.empty());
+}
+
+// A NIC that offloads has too many filters to list.
+void Tunnels::LookForFilters(PortId id) const {
+  const PortState& state = states_.at(id);
+  const bool unfiltered = Any() && underlay_.RoleOf(state).has_address &&
+                          !state.nic.unusable.empty() && !HasOtherTcxIngress(state.ifindex) &&
+                          !context_.links.HasOthersIngressFilters(state.ifindex);
+  context_.table.SetFlag(id, FT_PORT_UNFILTERED, unfiltered);
 }
 
 std::vector<PortId> Tunnels::Refresh() {

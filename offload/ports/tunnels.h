@@ -43,6 +43,10 @@ class Tunnels {
   void Recover(PortId id, const TunnelSpec& tunnel);
   void TakeOver();
 
+  // For a port that is no tunnel. If it is an underlay, the tc hook decapsulates only while that
+  // hides nothing from another program's filters.
+  void LookForFilters(PortId id) const;
+
   // Repairs the devices, and looks again at what the underlay offers. Returns the ports whose state
   // has changed.
   std::vector<PortId> Refresh();

@@ -99,6 +99,15 @@ Frame TunnelTest::ReceiveAtPeer() const {
   }
 }
 
+lab::DeviceState TunnelTest::TunnelDevice() const {
+  const std::string links = Must(switch_ns().Output({"ip", "link", "show"}));
+  return Must(lab::ReadDevice(switch_ns(), links.substr(links.find("ftt-"), 15)));
+}
+
+bool TunnelTest::KernelCanDecapsulate() const {
+  return switch_ns().Output({"grep", "-q", "DECAP_L4_UDP", "/sys/kernel/btf/vmlinux"}).ok();
+}
+
 void TunnelTest::UntilCarried(absl::FunctionRef<void()> send) const {
   const auto in_user = [&] { return Packets().In("user"); };
   Eventually(tier() + " carries the flow", [&] {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "tests/lab/device_state.h"
 #include "tests/system/harness/fixture.h"
 
 namespace flowtier {
@@ -48,6 +49,10 @@ class TunnelTest : public PlacementTest {
   static FrameSpec FromPeer(const Frame& inner, uint32_t key, bool ipv6 = false);
   // The next one that reaches the peer.
   Frame ReceiveAtPeer() const;
+  // What the switch's only tunnel device has carried.
+  lab::DeviceState TunnelDevice() const;
+  // Whether the tc hook can do without that to receive.
+  bool KernelCanDecapsulate() const;
   // Until the placement's tier has carried it: `send` must each time see the right result.
   void UntilCarried(absl::FunctionRef<void()> send) const;
 

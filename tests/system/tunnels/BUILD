@@ -18,12 +18,14 @@ cc_library(
 kernel_test(
     name = "tunnels_test",
     srcs = [
+        "tc_decapsulation_test.cc",
         "tunnel_ports_test.cc",
         "underlay_test.cc",
     ],
     copts = TEST_COPTS,
     deps = [
         ":tunnels_suite",
+        "//tests/lab",
         "//tests/system/harness:bpf_placements",
         "//tests/system/harness:tunnel_fixture",
         "@system//:absl",
@@ -54,6 +56,10 @@ kernel_test(
             "6.1",
             nic = True,
             without = ["NetfilterLinkTest.*"],
+        ),
+        guest(
+            "latest",
+            long = ["GeneveTest.*"],
         ),
     ],
     host = False,

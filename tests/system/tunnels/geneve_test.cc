@@ -74,9 +74,16 @@ TEST_P(GeneveTest, TheBridgesOptionIsMatchedAndSent) {
     spec.dst_port = 6081;
     spec.payload.replace(0, 4, {3, 0x40, 0x65, 0x58});
     spec.payload.insert(8, {9, 9, 9, 0, 1, 2, '\x80', 1, 0, 1, 0, port});
-    UntilCarried([&] {
+    const auto receive = [&] {
       peer().Send(BuildFrame(spec));
       EXPECT_EQ(host(port).Receive(), inner);
+    };
+    UntilCarried(receive);
+    spec.udp_checksum = false;
+    Eventually("the switch takes the headers off where it can", [&] {
+      const uint32_t before = TunnelDevice().received;
+      receive();
+      return (TunnelDevice().received == before) == (tier() == "xdp" || KernelCanDecapsulate());
     });
   }
   UntilCarried([&] {

@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "tests/lab/device_state.h"
 #include "tests/lab/tcp.h"
 #include "tests/system/harness/suite_placements.h"
 #include "tests/system/harness/tunnel_fixture.h"
@@ -159,19 +158,15 @@ TEST_P(TunnelsTest, FramesAreTheSameBothWays) {
 TEST_P(TunnelsTest, BpfDoesWithoutTheDeviceUntilTheHostHasAFirewall) {
   SetUpTunnel();
   if (tier() == "tc-bpf") AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_TC});
-  const auto by_device = [&] {
-    const std::string links = Must(switch_ns().Output({"ip", "link", "show", "type", "vxlan"}));
-    return Must(lab::ReadDevice(switch_ns(), links.substr(links.find("ftt-"), 15))).sent;
-  };
   // Returns how many of some frames the device has sent.
   const auto exchange = [&] {
     const std::vector<std::pair<Frame, uint8_t>> frames = {
         {BuildFrame({.tos = 0xb9}), 1},
         {BuildFrame({.src = "fd00::1", .dst = "fd00::2", .tos = 3, .proto = IPPROTO_TCP}), 2}};
     for (const auto& [inner, ecn] : frames) ExpectSent(inner, 100, ecn);
-    const uint64_t before = by_device();
+    const uint64_t before = TunnelDevice().sent;
     for (const auto& [inner, ecn] : frames) ExpectSent(inner, 100, ecn);
-    return by_device() - before;
+    return TunnelDevice().sent - before;
   };
   EXPECT_EQ(exchange(), tier() == "xdp" || tier() == "tc-bpf" ? 0 : 2);
   if (tier() != "tc-bpf") return;

@@ -28,7 +28,7 @@ FT_INLINE struct ft_table_elements ft_elements_of(const struct ft_table_shape* s
 }
 
 // What stage_shortcut.h can do with a stage, going by what most of its packets do next. The first
-// two are for a plain lookup, and FT_REPEATS is for one that decides in a way that can be cached.
+// two are for a plain lookup, and FT_REPEATS is for any from which exact_cache.h can go on.
 enum ft_shortcut { FT_DECIDES = 1, FT_LEADS_TO_COMMIT = 2, FT_PLAIN_COMMIT = 4, FT_REPEATS = 8 };
 
 // Whether a short cut at XDP can end with this step.

@@ -110,8 +110,9 @@ __noinline int ft_finish_operation(struct ft_context* context, __u32 index) {
 }
 
 // A new connection waits for the index twice, once for each direction, and for its entry. While
-// connections are opening one after another, the next is likely to get the same addresses from NAT
-// as the last. So all three waits can begin at once. The tuple is IPv4, and this returns its place.
+// connections are opening one after another in a zone, the next is likely to get the same addresses
+// from NAT as the last. So all three waits can begin at once. The tuple is IPv4, and this returns
+// its place.
 static __always_inline struct ft_place ft_expect_new_connection(struct ft_context* context,
                                                                 const struct ft_tuple* original) {
   context->inserting = 0;
@@ -120,10 +121,12 @@ static __always_inline struct ft_place ft_expect_new_connection(struct ft_contex
   for (int side = 0; side < 2; side++) {
     const __be32 translated = last[1].addresses[0][!side];
     reply.addresses[0][!side] =
-        translated != last->addresses[0][side] ? translated : original->addresses[0][side];
+        last->zone == original->zone && translated != last->addresses[0][side]
+            ? translated
+            : original->addresses[0][side];
     reply.ports[!side] = original->ports[side];
   }
-  const struct ft_connection* entry = ft_entry(context, context->hand + 1);
+  const struct ft_connection* entry = ft_entry(context, context->hand + 1 + context->commits);
   const struct ft_place places[] = {ft_place_of(context, original), ft_place_of(context, &reply)};
   for (int i = 0; i < 2; i++) ft_prefetch(places[i].slots);
   if (entry) {
@@ -133,11 +136,12 @@ static __always_inline struct ft_place ft_expect_new_connection(struct ft_contex
   return places[0];
 }
 
-__noinline int ft_expect_another(struct ft_context* context) {
+// For a stage that looks up the tuple of an earlier one in this zone.
+__noinline int ft_expect_another(struct ft_context* context, __u32 tuple_from, __u32 zone) {
   if (!context) return 0;
-  const struct ft_tuple* arrived = &context->results[0].tuple;
-  struct ft_tuple original = {.words = {arrived->words[0], arrived->words[1]}};
-  original.zone = context->fresh_tuples[0].zone;
+  const struct ft_tuple* tuple = &ft_result_at(context, tuple_from)->tuple;
+  struct ft_tuple original = {.words = {tuple->words[0], tuple->words[1]}};
+  original.zone = zone;
   context->inserting = 0;
   if (!original.ipv6) ft_expect_new_connection(context, &original);
   return 0;
@@ -150,7 +154,9 @@ __noinline int ft_run_stage(struct ft_context* context, __u32 index, int finishe
   const struct ft_operation* operation = &stage->operation;
   if (!finished && operation->kind == FT_SELECT) return FT_TO_FINISH;
   if (!finished && operation->kind == FT_TRACK) {
-    if (context->inserting) ft_expect_another(context);
+    // What is new in one zone is likely to be so in the next.
+    if (context->inserting || (context->commits && !operation->track.ct.commit))
+      ft_expect_another(context, operation->tuple_from, operation->track.ct.zone);
     const enum ft_progress progress = ft_run_track(context, operation);
     if (progress != FT_DONE) return progress == FT_UNFINISHED ? FT_TO_FINISH : FT_PASS_DOWN;
   }

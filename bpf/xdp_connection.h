@@ -61,10 +61,7 @@ __noinline int ft_xdp_repeat(struct xdp_md* xdp, struct ft_packet* packet, __u64
   const __u32 length = context->bytes;
   ft_count(FT_COUNT_XDP, 1);
   const int verdict = ft_xdp_send_plain(xdp, last, &it.tracked.after, protocol, length);
-  struct ft_cpu_counters* own = ft_own_counters();
-  for (int i = 0; own && i < 2; i++) ft_count_per_cpu(own, it.counters[i], 1, length);
-  context->reports_heavy = context->partial = false;
-  ft_move_along(context, &it.tracked, it.connection);
+  ft_confirm_cached(context, &it);
   return verdict;
 }
 
@@ -77,6 +74,14 @@ static __always_inline int ft_xdp_try_cache(struct xdp_md* xdp, struct ft_contex
   const struct ft_tuple tuple =
       ft_plain_tuple(&context->arrived, ft_as_last_time(&packet->last_zone, zone));
   return ft_xdp_repeat(xdp, packet, tuple.words[0], tuple.words[1]);
+}
+
+// Whether ft_xdp_try_cache would look for a frame like this one, which has gone through its stages.
+static __always_inline bool ft_suits_cache(const struct ft_context* context,
+                                           const struct ft_port* port,
+                                           const struct ft_headers* headers) {
+  return READ_ONCE(port->likely_zone) == (FT_HAS_ZONE | context->tracked[0].before.zone) &&
+         headers->l4 == FT_PLAIN_L4;
 }
 
 // For a frame of an existing connection, whose `first` step leads to a stage.

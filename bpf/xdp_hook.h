@@ -130,6 +130,8 @@ __noinline int ft_xdp_follow(struct xdp_md* xdp, struct ft_context* context,
     const int index = ft_xdp_stages(xdp, context, step, headers, one_buffer);
     // Step 0 is no flow's, and drops.
     can_run = index > 0 || index == FT_DROPPED;
+    if (index > 0 && !context->commits && ft_suits_cache(context, port, headers))
+      ft_cache_stages(context, flow, index);
     if (index != FT_OTHER_HOOK) step = can_run ? ft_element(&steps, index > 0 ? index : 0) : 0;
   } else {
     can_run = step && ft_xdp_can_run(step, untagged_length, one_buffer);

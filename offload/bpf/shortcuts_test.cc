@@ -34,6 +34,29 @@ StatefulRules Firewall(const std::string& commit, const std::string& exception =
                 "table=2,priority=0 actions=output:3"}};
 }
 
+// A packet is tracked in two zones, as under OVN. The second sees it with the NAT of the first.
+StatefulRules TwoZones(const std::string& nat, const std::string& exception = "tcp,tp_dst=1") {
+  return {.rules = {
+              "ip actions=ct(table=1,zone=1)", "table=1,priority=9,ct_state=+trk+inv actions=drop",
+              "table=1,priority=6,ct_state=+est+rpl,ip actions=load:1->reg0,ct(table=3,zone=2)",
+              "table=1,priority=5,ct_state=+est,ip actions=dec_ttl,ct(table=2,zone=1,nat)",
+              absl::StrCat("table=1,priority=4,ct_state=+new,ip actions=ct(commit,zone=1", nat,
+                           ",table=2)"),
+              "table=2,ip actions=ct(table=3,zone=2)",
+              "table=3,priority=10,ct_state=+trk+inv actions=drop",
+              "table=3,priority=9,reg0=1,ip actions=ct(zone=1,nat),output:2",
+              ("table=3,priority=8,ct_state=+est,ip,nw_tos=32 "
+               "actions=ct(commit,zone=2,exec(load:2->ct_mark[])),output:2"),
+              ("table=3,priority=8,ct_state=+est,ip,nw_tos=0,dl_src=02:00:00:00:00:05 "
+               "actions=ct(commit,zone=2,exec(load:3->ct_label[0..7])),output:2"),
+              "table=3,priority=7,ct_state=+est,ct_mark=2 "
+              "actions=mod_dl_dst:02:00:00:00:00:07,output:3",
+              absl::StrCat("table=3,priority=6,ct_state=+est,", exception,
+                           " actions=mod_dl_dst:02:00:00:00:00:06,output:4"),
+              "table=3,priority=5,ct_state=+est,ip actions=output:2",
+              "table=3,priority=4,ct_state=+new,ip actions=ct(commit,zone=2),output:2"}};
+}
+
 // The two ends of a connection, whose sequence numbers are right.
 class Conversation {
  public:
@@ -121,8 +144,9 @@ class ShortcutsTest : public ProgramsTest {
   }
 
   // Returns its client's next packet, which the cache has.
-  FrameSpec OpenAndCache(uint8_t protocol) {
-    Start(Firewall("ct(commit,zone=1,nat(src=10.9.9.9)),output:2"));
+  FrameSpec OpenAndCache(uint8_t protocol, const StatefulRules& rules = Firewall(
+                                               "ct(commit,zone=1,nat(src=10.9.9.9)),output:2")) {
+    Start(rules);
     Conversation conversation(protocol, 10000);
     for (int i = 0; i < 20; ++i) {
       conversation.Hear(Forward(conversation.Next(i % 2 == 1)));
@@ -131,30 +155,9 @@ class ShortcutsTest : public ProgramsTest {
     return conversation.Next(false);
   }
 
-  std::optional<ConnectionMap> connections_;
-  std::optional<TestSwitch> worker_;
-  std::optional<TestSwitch> reference_;
-  std::vector<std::unique_ptr<Tier::Entry>> entries_;
-  int cached_ = 0;
-};
-
-INSTANTIATE_TEST_SUITE_P(Xdp, ShortcutsTest, testing::Values(TierKind::kXdp));
-
-TEST_P(ShortcutsTest, AgreeWithUserspaceOnRandomConversations) {
-  const std::array commits = {"ct(commit,zone=1),output:2",
-                              "ct(commit,zone=1,nat(src=10.9.9.9)),dec_ttl,output:2",
-                              "ct(commit,zone=1,nat(dst=10.0.0.9:81),table=2)",
-                              "ct(commit,zone=1,nat(dst=10.0.0.9)),resubmit(,2)",
-                              "ct(commit,zone=1,exec(load:1->ct_mark[]),table=2)",
-                              "ct(commit,zone=2,nat(src=10.9.9.9)),output:2",
-                              "mod_tp_dst:82,ct(commit,zone=1),output:2",
-                              "clone(ct(commit,zone=1,nat(src=10.9.9.9))),output:2"};
-  const std::array exceptions = {"tcp,tcp_flags=+psh", "ip,nw_tos=32", "dl_src=02:00:00:00:00:05",
-                                 "udp,tp_src=10003", "ct_zone=1,ip,nw_src=10.9.9.9"};
-  for (size_t seed = 0; seed < commits.size() * exceptions.size() && !HasFailure(); ++seed) {
-    SCOPED_TRACE(seed);
+  void Converse(const StatefulRules& rules, size_t seed) {
     std::mt19937 random(seed);
-    Start(Firewall(commits[seed % commits.size()], exceptions[seed % exceptions.size()]));
+    Start(rules);
     std::vector<Conversation> conversations;
     for (int i = 0; i < 400 && !HasFailure(); ++i) {
       const bool opens = i < 4 || random() % 16 == 0;
@@ -204,7 +207,43 @@ TEST_P(ShortcutsTest, AgreeWithUserspaceOnRandomConversations) {
     };
     EXPECT_EQ(counts(*worker_), counts(*reference_));
   }
+
+  std::optional<ConnectionMap> connections_;
+  std::optional<TestSwitch> worker_;
+  std::optional<TestSwitch> reference_;
+  std::vector<std::unique_ptr<Tier::Entry>> entries_;
+  int cached_ = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(Xdp, ShortcutsTest, testing::Values(TierKind::kXdp));
+
+TEST_P(ShortcutsTest, AgreeWithUserspaceOnRandomConversations) {
+  const std::array commits = {"ct(commit,zone=1),output:2",
+                              "ct(commit,zone=1,nat(src=10.9.9.9)),dec_ttl,output:2",
+                              "ct(commit,zone=1,nat(dst=10.0.0.9:81),table=2)",
+                              "ct(commit,zone=1,nat(dst=10.0.0.9)),resubmit(,2)",
+                              "ct(commit,zone=1,exec(load:1->ct_mark[]),table=2)",
+                              "ct(commit,zone=2,nat(src=10.9.9.9)),output:2",
+                              "mod_tp_dst:82,ct(commit,zone=1),output:2",
+                              "clone(ct(commit,zone=1,nat(src=10.9.9.9))),output:2"};
+  const std::array exceptions = {"tcp,tcp_flags=+psh", "ip,nw_tos=32", "dl_src=02:00:00:00:00:05",
+                                 "udp,tp_src=10003", "ct_zone=1,ip,nw_src=10.9.9.9"};
+  for (size_t seed = 0; seed < commits.size() * exceptions.size() && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Converse(Firewall(commits[seed % commits.size()], exceptions[seed % exceptions.size()]), seed);
+  }
   EXPECT_GT(cached_, 2000);
+}
+
+TEST_P(ShortcutsTest, AgreeWithUserspaceOnConversationsInTwoZones) {
+  const std::array nats = {"", ",nat(src=10.9.9.9)", ",nat(dst=10.0.0.9:81)"};
+  const std::array exceptions = {"tcp,tcp_flags=+psh", "ct_label=3", "udp,tp_src=10003",
+                                 "ip,nw_ttl=8"};
+  for (size_t seed = 0; seed < nats.size() * exceptions.size() && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Converse(TwoZones(nats[seed % nats.size()], exceptions[seed % exceptions.size()]), seed);
+  }
+  EXPECT_GT(cached_, 600);
 }
 
 // A connection that NAT leaves as it is has flows that one to another address must not take.
@@ -222,6 +261,14 @@ TEST_P(ShortcutsTest, ACachedPacketCountsForBothOfItsFlows) {
   const Frame frame = BuildFrame(OpenAndCache(IPPROTO_UDP));
   for (int i = 0; i < 5; ++i) EXPECT_EQ(RunFromCache(frame).fate, Fate::kSend);
   EXPECT_EQ(RunRound(), 2 * 5);
+}
+
+TEST_P(ShortcutsTest, APacketWithTwoConnectionsIsCachedWhileItHasBoth) {
+  const Frame frame = BuildFrame(OpenAndCache(IPPROTO_UDP, TwoZones(",nat(src=10.9.9.9)")));
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(RunFromCache(frame).fate, Fate::kSend);
+  EXPECT_EQ(RunRound(), 4 * 5);
+  Connections().Flush({.zone = 2}, MonotonicNow());
+  EXPECT_EQ(RunFromCache(frame).fate, Fate::kMiss);
 }
 
 TEST_P(ShortcutsTest, TheCacheForgetsAWithdrawnFlow) {

@@ -69,14 +69,19 @@ bool IsPlainCommit(const ft_operation& operation) {
 // Trying a short cut wastes a lookup for a packet that it does not suit. Most of the stage's
 // packets have this step, and go on to `next` unless that is null.
 uint8_t ShortcutsOf(const ft_operation& operation, const ft_step& step, bool has_data,
-                    const ft_operation* next) {
-  if (IsPlainCommit(operation)) return ft_only_sends(&step) ? FT_PLAIN_COMMIT : 0;
+                    const ft_stage* next) {
+  const bool ends_well =
+      next != nullptr ? (next->shortcuts & FT_REPEATS) != 0 : ft_only_sends(&step) && !has_data;
+  const bool repeats = ends_well && operation.kind != FT_SELECT && operation.reports_heavy == 0 &&
+                       (operation.depth > 1 || IsPlain(operation));
+  const uint8_t shortcuts = repeats ? FT_REPEATS : 0;
+  if (IsPlainCommit(operation)) return shortcuts | (ft_only_sends(&step) ? FT_PLAIN_COMMIT : 0);
   if (!IsPlain(operation) || operation.depth != 1 || operation.shows_nat == 0 ||
       operation.track.ct.sets_marks != 0) {
-    return 0;
+    return shortcuts;
   }
-  if (next != nullptr) return IsPlainCommit(*next) ? FT_LEADS_TO_COMMIT : 0;
-  return FT_DECIDES | (ft_only_sends(&step) && !has_data ? FT_REPEATS : 0);
+  if (next == nullptr) return shortcuts | FT_DECIDES;
+  return shortcuts | (IsPlainCommit(next->operation) ? FT_LEADS_TO_COMMIT : 0);
 }
 
 }  // namespace
@@ -286,8 +291,7 @@ void BpfTable::SetLikelyStep(Owner owner, uint32_t index) {
   const ft_stage* next = step.target == FT_TARGET_STAGE ? &maps_.stages[step.index] : nullptr;
   if (stage != nullptr) {
     return PublishIfChanged(maps_.stages[stages_.IndexOf(*stage)].shortcuts,
-                            ShortcutsOf(stage->operation, step, (index & FT_HAS_DATA) != 0,
-                                        next ? &next->operation : nullptr));
+                            ShortcutsOf(stage->operation, step, (index & FT_HAS_DATA) != 0, next));
   }
   ft_port& shared = maps_.ports[Raw(port)];
   const bool cached = next != nullptr && (next->shortcuts & FT_REPEATS) != 0;

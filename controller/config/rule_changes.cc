@@ -6,11 +6,14 @@ namespace flowtier {
 namespace {
 
 uint64_t StagesMovedBy(const RuleSpec& rule) {
-  if (!rule.match.metadata) return 0;
-  MetadataKey rest = rule.match.metadata->mask;
-  std::ranges::fill(rest.registers, 0);
-  rest.metadata = rest.ct_state = rest.ct_zone = rest.conj_id = rest.pkt_mark = 0;
-  return rest.Any() ? Basis::TableBit(rule.table) : 0;
+  static const MetadataKey kGiven = [] {
+    MetadataKey rest = ~MetadataKey();
+    std::ranges::fill(rest.registers, 0);
+    rest.metadata = rest.ct_state = rest.ct_zone = rest.conj_id = rest.pkt_mark = 0;
+    return ~rest;
+  }();
+  const bool is_given = !rule.match.metadata || kGiven.Covers(rule.match.metadata->mask);
+  return is_given ? 0 : Basis::TableBit(rule.table);
 }
 
 }  // namespace

@@ -309,17 +309,20 @@ absl::Status Transaction::DeletePorts(const PortFilter& filter) {
   return absl::OkStatus();
 }
 
-absl::Status Transaction::PutRule(const std::string& bridge_name, RuleSpec spec, Put put) {
+absl::Status Transaction::PutRule(const std::string& bridge_name,
+                                  const std::shared_ptr<Rule>& fresh, Put put, RulePtr* found) {
+  const RuleSpec& spec = fresh->spec;
   ASSIGN_OR_RETURN(const BridgeConfig* bridge, GetBridge(bridge_name));
   RETURN_IF_ERROR(config_.CheckNamed(bridge_name, spec.actions));
   bridges_used_.insert(bridge_name);
   constexpr size_t kBetweenChecks = 256;
   if (++work_ % kBetweenChecks == 0) RETURN_IF_ERROR(CheckRoom());
   const auto is_same = [&](const RulePtr& rule) {
-    return rule != nullptr && put != Put::kRenew && !rule->learned && rule->owner == owner_ &&
-           rule->spec == spec;
+    return rule == fresh || (rule != nullptr && put != Put::kRenew && !rule->learned &&
+                             rule->owner == owner_ && rule->spec == spec);
   };
   RulePtr rule = bridge->FindRule(spec);
+  if (found != nullptr) *found = rule;
   if (rule != nullptr && (put == Put::kInsert || !MayChange(rule->owner))) {
     return CheckPut(Name(spec), rule->owner, put);
   }
@@ -329,8 +332,14 @@ absl::Status Transaction::PutRule(const std::string& bridge_name, RuleSpec spec,
     if (rules_gained_ >= static_cast<int64_t>(kMaxRules)) return TooManyRules();
     // A rule that ends up as it began is the same rule, with its counters.
     const BridgeConfig* original = base_.FindBridge(bridge_name);
-    rule = original != nullptr ? original->FindRule(spec) : nullptr;
-    if (!is_same(rule)) rule = MakeRule(std::move(spec), owner_, now_);
+    rule = original != nullptr && !rules_[bridge_name].removed.empty() ? original->FindRule(spec)
+                                                                       : nullptr;
+    if (!is_same(rule)) {
+      fresh->owner = owner_;
+      fresh->created = now_;
+      AddRule(bridge_name, fresh);
+      return absl::OkStatus();
+    }
     AddRule(bridge_name, rule);
   }
   if (!rules_[bridge_name].added.Contains(rule)) rules_kept_.insert(rule.get());
@@ -492,8 +501,11 @@ std::set<std::string> Transaction::OwnersAffected() const {
   std::set<std::string> owners;
   if (Count().Any()) owners.insert(owner_);
   for (const auto& [name, changes] : rules_) {
-    for (const RulePtr& rule : changes.removed) owners.insert(rule->owner);
-    for (const RulePtr& rule : changes.added) owners.insert(rule->owner);
+    for (const RuleSet* rules : {&changes.removed, &changes.added}) {
+      for (auto last = owners.end(); const RulePtr& rule : *rules) {
+        if (last == owners.end() || *last != rule->owner) last = owners.insert(rule->owner).first;
+      }
+    }
   }
   for (const auto& [name, index] : ports_put_) {
     const PortConfig* old = base_.FindPort(name);

@@ -27,7 +27,8 @@ struct WriteOptions {
   bool validate_only = false;
   bool force = false;
   bool every_owner = false;  // Like force, but not for devices.
-  // It returns once it would outlast the daemon. It outlasts the machine within a second.
+  // It is on disk within a second. Until then a power loss may undo it, and so may a kill if it is
+  // large or follows a large one.
   bool sync_later = false;
 };
 
@@ -70,7 +71,13 @@ class Transaction {
   absl::Status DeletePorts(const PortFilter& filter);
 
   // The rule must be valid.
-  absl::Status PutRule(const std::string& bridge, RuleSpec spec, Put put);
+  absl::Status PutRule(const std::string& bridge, RuleSpec spec, Put put) {
+    return PutRule(bridge, std::make_shared<Rule>(std::move(spec)), put, nullptr);
+  }
+  // The same for a new Rule, which gets its owner and age here. `found` is set to the one that had
+  // its key, or null.
+  absl::Status PutRule(const std::string& bridge, const std::shared_ptr<Rule>& fresh, Put put,
+                       RulePtr* found);
   absl::Status DeleteRule(const std::string& bridge, const RuleSpec& key);
   absl::Status DeleteRules(const std::string& bridge, const RuleFilter& filter);
 

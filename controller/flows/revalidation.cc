@@ -162,8 +162,12 @@ bool FlowTable::Revalidate(Record& record, absl::Time now) {
 // Rules that give no flow cost time too, so there is a limit on the tries.
 void FlowTable::PlaceAhead(std::vector<RuleAtPort> sources, const Impact& impact, absl::Time now) {
   if (ahead_ >= most_ahead_) return;
+  // A rule that matches on registers is seldom reached by all of its packets.
+  constexpr size_t kMostWithMetadata = 1024;
+  size_t with_metadata = 0;
   impact.ForEachNewPairing([&](const RuleAtPort& source) {
-    if (!source.rule->learned && !needs_no_flow_(source)) sources.push_back(source);
+    const bool is_tried = !source.rule->spec.match.metadata || ++with_metadata <= kMostWithMetadata;
+    if (is_tried && !source.rule->learned && !needs_no_flow_(source)) sources.push_back(source);
     lock_.Yield();
     return sources.size() < 2 * most_ahead_;
   });

@@ -6,11 +6,15 @@ cc_library(
     name = "store",
     srcs = [
         "database.cc",
+        "draft.cc",
         "store.cc",
+        "write_backlog.cc",
     ],
     hdrs = [
         "database.h",
+        "draft.h",
         "store.h",
+        "write_backlog.h",
     ],
     deps = [
         "//controller/config",
@@ -36,6 +40,17 @@ cc_test(
         ":store",
         "//datapath/text",
         "//datapath/text:random_rule",
+        "@system//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "write_backlog_test",
+    size = "small",
+    srcs = ["write_backlog_test.cc"],
+    deps = [
+        ":store",
+        "//datapath/text",
         "@system//:gtest_main",
     ],
 )

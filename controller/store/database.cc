@@ -24,7 +24,7 @@ absl::Status Publish(const std::filesystem::path& draft, const std::filesystem::
   return SystemError("write " + path.string());
 }
 
-std::filesystem::path Draft(const std::filesystem::path& path) {
+std::filesystem::path DraftPath(const std::filesystem::path& path) {
   const std::string draft = path.string() + ".draft";
   for (const char* suffix : {"", "-journal", "-wal"}) unlink((draft + suffix).c_str());
   return draft;
@@ -60,7 +60,7 @@ absl::StatusOr<Database> Database::Open(const std::filesystem::path& path,
   RETURN_IF_ERROR(self.Verify());
   if (version < migrations.size()) {
     const std::filesystem::path copy = absl::StrCat(path.string(), ".v", version);
-    const std::filesystem::path draft = Draft(copy);
+    const std::filesystem::path draft = DraftPath(copy);
     RETURN_IF_ERROR(self.Run("VACUUM INTO CAST(? AS TEXT)", {draft.string()}));
     RETURN_IF_ERROR(Publish(draft, copy));
     RETURN_IF_ERROR(self.Migrate(version, migrations));
@@ -71,7 +71,7 @@ absl::StatusOr<Database> Database::Open(const std::filesystem::path& path,
 
 absl::Status Database::Create(const std::filesystem::path& path,
                               absl::Span<const char* const> migrations) {
-  const std::filesystem::path draft = Draft(path);
+  const std::filesystem::path draft = DraftPath(path);
   {
     ASSIGN_OR_RETURN(Database fresh, Connect(draft));
     RETURN_IF_ERROR(fresh.Migrate(0, migrations));

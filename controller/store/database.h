@@ -62,6 +62,8 @@ class Database {
   absl::Status Atomically(absl::FunctionRef<absl::Status()> work, bool sync = true);
   absl::Status Sync();
 
+  const std::filesystem::path& Path() const { return path_; }
+
   // For what only the caller can tell.
   absl::Status Damaged(absl::string_view cause) const;
 

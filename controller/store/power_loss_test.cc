@@ -70,16 +70,15 @@ TEST(PowerLossTest, LeavesTheLastConfirmedWriteOrTheNextWhole) {
         const RuleSpec rule = {.cookie = confirmed_at.size(), .priority = priority};
         ASSERT_TRUE(change.PutRule(kDefaultBridge, rule, Transaction::Put::kUpsert).ok());
       }
-      StateStore::Change stored = {config, change.Staged(), change.Rules(),
-                                   confirmed_at.size() + 1};
+      StoreChange stored = {config, change.Staged(),
+                            std::make_shared<RuleChangesMap>(change.TakeRules()),
+                            confirmed_at.size() + 1};
       if (write % 2 == 1) {
-        ASSERT_TRUE(
-            store.WriteDraft(stored.draft.emplace(store.NewDraft()), change.Rules(), {}, lock)
-                .ok());
+        ASSERT_TRUE(store.Prepare(*stored.rules, /*sync=*/true, stored.draft, {}, lock).ok());
       }
       ASSERT_TRUE(store.Commit(stored, {}).ok());
       confirmed_at.push_back(history.size() - 1);
-      ASSERT_TRUE(!stored.draft || store.Purge(*stored.draft, lock).ok());
+      ASSERT_TRUE(!stored.draft || store.Purge(stored.draft->GetId(), lock).ok());
       config = Config(change.Staged());
     }
   }
@@ -99,7 +98,7 @@ TEST(PowerLossTest, LeavesTheLastConfirmedWriteOrTheNextWhole) {
     if (const RulePtr first = read.config.FindBridge(kDefaultBridge)->FindRule({.priority = 0})) {
       EXPECT_EQ(first->spec.cookie, std::max<uint64_t>(read.revision / 2 * 2, 1) - 1) << moment;
     }
-    for (const StateStore::DraftId draft : read.drafts) ASSERT_TRUE(store.Purge(draft, lock).ok());
+    for (const Draft::Id draft : read.drafts) ASSERT_TRUE(store.Purge(draft, lock).ok());
     drafts_left += read.drafts.size();
     const StateStore::Contents purged = store.Load({}).value();
     EXPECT_EQ(purged.config.CountRules(), read.config.CountRules()) << moment;

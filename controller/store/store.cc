@@ -41,8 +41,12 @@ constexpr std::array kMigrations = {R"(
   CREATE TABLE committed_drafts (draft INTEGER PRIMARY KEY);
 )"};
 
-// Of rules: what one thread encodes while another stores, and the least between two breaks.
-constexpr size_t kStoreBatch = 2048;
+// Of rules in one transaction. Whoever comes next may have to wait for so many to reach the disk.
+constexpr size_t kMostAtOnce = 16 * kStoreBatch;
+
+constexpr char kDeleteRules[] = "DELETE FROM rules WHERE id BETWEEN ? AND ?";
+
+bool Never() { return false; }
 
 int64_t Checksum(absl::string_view owner, absl::string_view message, uint64_t rest = 0) {
   return StableHash(owner) * 31 + StableHash(message) + rest;
@@ -267,18 +271,68 @@ absl::Status StateStore::LoadHistory(WriteHistory& history) {
       });
 }
 
-absl::Status StateStore::Commit(const Change& change, absl::Time now) {
+absl::Status StateStore::Commit(StoreChange& change, absl::Time now) {
+  const bool has_more_to_write = change.draft && !change.draft->IsWritten();
+  const bool waits = has_more_to_write || (!backlog_.Empty() && !change.sync);
+  if (waits && !change.sync && backlog_.Takes(change) && HasDiskFor(CountChanges(*change.rules))) {
+    if (!change.draft) change.draft.emplace(TakeIds(*change.rules), *change.rules);
+    // Counts that outlast the daemon go by these ids, so no other rule may get them.
+    RETURN_IF_ERROR(database_.Atomically([&] { return SaveLastId(); }, /*sync=*/false));
+    backlog_.Push(change, now);
+    change.draft.reset();
+    return absl::OkStatus();
+  }
+  for (const bool passes = backlog_.LetsPass(change); !passes && !backlog_.Empty();)
+    RETURN_IF_ERROR(WriteSomeOfBacklog(now, Never));
+  while (change.draft && !change.draft->IsWritten())
+    RETURN_IF_ERROR(WriteSomeOf(*change.draft, now, Never));
+  return Write(change, now);
+}
+
+// A write that is in force can no longer be refused.
+bool StateStore::HasDiskFor(size_t rules) const {
+  constexpr size_t kForEachRule = 1024;
+  constexpr size_t kSpare = 64 << 20;
+  std::error_code error;
+  const size_t available = std::filesystem::space(database_.Path(), error).available;
+  return !error && available >= kSpare + kForEachRule * (backlog_.Rules() + rules);
+}
+
+absl::Status StateStore::Sync(absl::Time now, FairMutex& lock) {
+  // Others may add to the backlog meanwhile, and without end.
+  const uint64_t last = !backlog_.Empty() ? backlog_.LastRevision() : 0;
+  for (; !backlog_.Empty() && backlog_.Front().revision <= last; lock.Yield())
+    RETURN_IF_ERROR(WriteSomeOfBacklog(now, [&] { return lock.ShouldYield(); }));
+  RETURN_IF_ERROR(database_.Sync());
+  for (const Draft::Id draft : std::exchange(to_purge_, {})) RETURN_IF_ERROR(Purge(draft, lock));
+  return absl::OkStatus();
+}
+
+absl::Status StateStore::WriteSomeOfBacklog(absl::Time now, Enough enough) {
+  StoreChange& change = backlog_.Front();
+  if (!change.draft->IsWritten()) return WriteSomeOf(*change.draft, now, enough);
+  RETURN_IF_ERROR(Write(change, now));
+  to_purge_.push_back(change.draft->GetId());
+  backlog_.Pop();
+  return absl::OkStatus();
+}
+
+// Later changes may have passed this one.
+absl::Status StateStore::Write(const StoreChange& change, absl::Time now) {
+  const Config& before = change.before;
   const Config& after = change.after;
   const auto write = [&] {
-    RETURN_IF_ERROR(WriteEntities(change.before, after));
-    RETURN_IF_ERROR(WriteResources(change.before, after));
-    RETURN_IF_ERROR(change.draft
-                        ? database_.Run("INSERT INTO committed_drafts VALUES (?)", {*change.draft})
-                        : WriteRules(change.rules, now));
+    RETURN_IF_ERROR(WriteEntities(before, after));
+    RETURN_IF_ERROR(WriteResources(before, after));
+    RETURN_IF_ERROR(change.draft ? database_.Run("INSERT INTO committed_drafts VALUES (?)",
+                                                 {change.draft->GetId()})
+                                 : WriteRules(*change.rules, now));
     RETURN_IF_ERROR(WriteHistoryOf(change));
+    if (after.last_id != before.last_id)
+      RETURN_IF_ERROR(database_.Run("UPDATE switch SET last_port_id = ?", {Raw(after.last_id)}));
     return database_.Run(
-        "UPDATE switch SET revision = ?, last_port_id = ?, last_rule_id = ?, rules = ?",
-        {change.revision, Raw(after.last_id), last_rule_id_, after.CountRules()});
+        "UPDATE switch SET revision = max(revision, ?), last_rule_id = ?, rules = rules + ?",
+        {change.revision, last_rule_id_, after.CountRules() - before.CountRules()});
   };
   return database_.Atomically(write, change.sync);
 }
@@ -332,93 +386,92 @@ absl::Status StateStore::WriteResources(const Config& before, const Config& afte
   return status;
 }
 
+// Returns the first.
+uint64_t StateStore::TakeIds(const RuleChangesMap& rules) {
+  return std::exchange(last_rule_id_, last_rule_id_ + Draft::IdsFor(rules)) + 1;
+}
+
 absl::Status StateStore::WriteRules(const RuleChangesMap& changes, absl::Time now) {
-  for (const auto& [bridge, rules] : changes) {
-    for (const RulePtr& rule : rules.removed) {
-      RETURN_IF_ERROR(database_.Run("DELETE FROM rules WHERE id = ?", {rule->id.load()}));
-    }
-    RETURN_IF_ERROR(AddRules(bridge, rules.added.All(), now, [] { return false; }).status());
-  }
+  const Draft draft(TakeIds(changes), changes);
+  for (const auto [first, last] : draft.removed)
+    RETURN_IF_ERROR(database_.Run(kDeleteRules, {first, last}));
+  for (const Draft::Added& added : draft.added)
+    RETURN_IF_ERROR(AddRules(added, now, Never).status());
   return absl::OkStatus();
 }
 
-absl::StatusOr<size_t> StateStore::AddRules(const std::string& bridge,
-                                            absl::Span<const RulePtr> rules, absl::Time now,
-                                            absl::FunctionRef<bool()> enough) {
+absl::StatusOr<size_t> StateStore::AddRules(const Draft::Added& added, absl::Time now,
+                                            Enough enough) {
   const absl::Time wall = absl::Now();
-  const auto encode = [&](absl::Span<const RulePtr> some) { return Serialize(bridge, some); };
+  const auto encode = [&](absl::Span<const RulePtr> some) { return Serialize(added.bridge, some); };
   absl::Status status;
-  size_t added = 0;
+  size_t done = 0;
   InTwoStages(
-      rules, kStoreBatch, encode, [&](absl::Span<const RulePtr> some, const auto& messages) {
+      added.rules, kStoreBatch, encode, [&](absl::Span<const RulePtr> some, const auto& messages) {
         for (size_t i = 0; i < some.size() && status.ok(); ++i) {
           const Rule& rule = *some[i];
-          const int64_t id = rule.id = ++last_rule_id_;
+          const int64_t id = added.first_id + done++;
           const int64_t created = absl::ToUnixMillis(wall - (now - rule.created));
           status = database_.Run("INSERT INTO rules VALUES (?, ?, ?, ?, ?, ?)",
                                  {id, rule.owner, messages[i],
                                   Checksum(rule.owner, messages[i], id + created + rule.learned),
                                   created, int64_t{rule.learned}});
         }
-        added += some.size();
-        return status.ok() && !enough();
+        return status.ok() && done < kMostAtOnce && !enough();
       });
   RETURN_IF_ERROR(status);
-  return added;
+  return done;
 }
 
-// None is so long that deleting it would keep others waiting.
-std::vector<StateStore::IdRange> StateStore::RangesOf(absl::Span<const RulePtr> rules) {
-  std::vector<uint64_t> ids;
-  ids.reserve(rules.size());
-  for (const RulePtr& rule : rules) ids.push_back(rule->id);
-  std::ranges::sort(ids);
-  std::vector<IdRange> ranges;
-  for (const uint64_t id : ids) {
-    if (ranges.empty() || id != ranges.back().last + 1 || id - ranges.back().first == kStoreBatch)
-      ranges.push_back({id, id});
-    ranges.back().last = id;
-  }
-  return ranges;
-}
-
-absl::Status StateStore::NoteInDraft(DraftId draft, bool removed,
+absl::Status StateStore::NoteInDraft(Draft::Id draft, bool removed,
                                      absl::Span<const IdRange> ranges) {
   for (const auto [first, last] : ranges) {
     RETURN_IF_ERROR(database_.Run("INSERT INTO drafted_rules VALUES (?, ?, ?, ?)",
                                   {draft, removed, first, last}));
   }
+  return SaveLastId();
+}
+
+absl::Status StateStore::SaveLastId() {
   return database_.Run("UPDATE switch SET last_rule_id = ?", {last_rule_id_});
 }
 
-absl::Status StateStore::WriteDraft(DraftId draft, const RuleChangesMap& rules, absl::Time now,
-                                    FairMutex& lock) {
-  // Whoever comes next may have to wait for so many to reach the disk.
-  constexpr size_t kMostAtOnce = 16 * kStoreBatch;
-  for (const auto& [bridge, changes] : rules) {
-    const std::vector<IdRange> removed =
-        lock.Unlocked([&, &changes = changes] { return RangesOf(changes.removed.All()); });
-    for (size_t done = 0; done < removed.size(); done += kMostAtOnce) {
-      RETURN_IF_ERROR(database_.Atomically([&] {
-        return NoteInDraft(draft, /*removed=*/true,
-                           absl::MakeConstSpan(removed).subspan(done, kMostAtOnce));
-      }));
-      lock.Yield();
-    }
-    for (absl::Span<const RulePtr> left = changes.added.All(); !left.empty(); lock.Yield()) {
-      RETURN_IF_ERROR(database_.Atomically([&, &bridge = bridge]() -> absl::Status {
-        ASSIGN_OR_RETURN(const size_t added, AddRules(bridge, left.subspan(0, kMostAtOnce), now,
-                                                      [&] { return lock.ShouldYield(); }));
-        return NoteInDraft(draft, /*removed=*/false,
-                           RangesOf(std::exchange(left, left.subspan(added)).first(added)));
-      }));
-    }
+absl::Status StateStore::WriteSomeOf(Draft& draft, absl::Time now, Enough enough) {
+  if (std::vector<IdRange>& removed = draft.removed; !removed.empty()) {
+    const auto some = absl::MakeConstSpan(removed).last(std::min(removed.size(), kMostAtOnce));
+    RETURN_IF_ERROR(
+        database_.Atomically([&] { return NoteInDraft(draft.GetId(), /*removed=*/true, some); }));
+    removed.resize(removed.size() - some.size());
+    return absl::OkStatus();
   }
+  Draft::Added& added = draft.added.back();
+  size_t done = 0;
+  RETURN_IF_ERROR(database_.Atomically([&]() -> absl::Status {
+    ASSIGN_OR_RETURN(done, AddRules(added, now, enough));
+    return NoteInDraft(draft.GetId(), /*removed=*/false,
+                       SplitRange({added.first_id, added.first_id + done - 1}));
+  }));
+  added.first_id += done;
+  added.rules.remove_prefix(done);
+  if (added.rules.empty()) draft.added.pop_back();
   return absl::OkStatus();
 }
 
-absl::Status StateStore::Purge(DraftId draft, FairMutex& lock) {
-  constexpr size_t kMostAtOnce = 16 * kStoreBatch;
+absl::Status StateStore::Prepare(const RuleChangesMap& rules, bool sync,
+                                 std::optional<Draft>& draft, absl::Time now, FairMutex& lock) {
+  const uint64_t first_id = TakeIds(rules);
+  lock.Unlocked([&] { draft.emplace(first_id, rules); });
+  const size_t count = CountChanges(rules);
+  const bool waits = !sync && count <= WriteBacklog::kMostRules;
+  const auto enough = [&] { return lock.ShouldYield(); };
+  for (; !waits && !draft->IsWritten(); lock.Yield())
+    RETURN_IF_ERROR(WriteSomeOf(*draft, now, enough));
+  // In its turn, this would keep others waiting.
+  const bool joins_backlog = waits && backlog_.HasRoomFor(count);
+  return !backlog_.Empty() && !joins_backlog ? Sync(now, lock) : absl::OkStatus();
+}
+
+absl::Status StateStore::Purge(Draft::Id draft, FairMutex& lock) {
   struct Note {
     int64_t row;
     IdRange ids;
@@ -441,8 +494,7 @@ absl::Status StateStore::Purge(DraftId draft, FairMutex& lock) {
       for (const auto& [row, ids, is_void] : notes) {
         if (deleted >= (lock.ShouldYield() ? kStoreBatch : kMostAtOnce)) return absl::OkStatus();
         if (is_void) {
-          RETURN_IF_ERROR(
-              database_.Run("DELETE FROM rules WHERE id BETWEEN ? AND ?", {ids.first, ids.last}));
+          RETURN_IF_ERROR(database_.Run(kDeleteRules, {ids.first, ids.last}));
           deleted += ids.last - ids.first + 1;
         }
         RETURN_IF_ERROR(database_.Run("DELETE FROM drafted_rules WHERE rowid = ?", {row}));
@@ -455,7 +507,7 @@ absl::Status StateStore::Purge(DraftId draft, FairMutex& lock) {
   return absl::OkStatus();
 }
 
-absl::Status StateStore::WriteHistoryOf(const Change& change) {
+absl::Status StateStore::WriteHistoryOf(const StoreChange& change) {
   for (const auto& [owner, revision] : change.owner_revisions) {
     RETURN_IF_ERROR(revision == 0
                         ? database_.Run("DELETE FROM owners WHERE name = ?", {owner})

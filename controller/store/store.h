@@ -6,6 +6,8 @@
 // first into a draft, in many transactions between which other writes can commit. A draft lists the
 // rules that it has added and those that it is to remove. Until it is committed the first do not
 // count, and from then on the second. Purging it deletes those that do not.
+//
+// A large write that need not be synced goes into the backlog, and is stored in that way later.
 
 #ifndef FLOWTIER_CONTROLLER_STORE_STORE_H_
 #define FLOWTIER_CONTROLLER_STORE_STORE_H_
@@ -20,31 +22,19 @@
 #include "controller/config/transaction.h"
 #include "controller/config/write_history.h"
 #include "controller/store/database.h"
+#include "controller/store/write_backlog.h"
 #include "datapath/base/fair_mutex.h"
 
 namespace flowtier {
 
 class StateStore {
  public:
-  using DraftId = uint64_t;
-
   struct Contents {
     Config config;
     std::vector<RulePtr> rules;  // All of the config's.
     uint64_t revision = 0;
     WriteHistory history;
-    std::vector<DraftId> drafts;  // Those that have yet to be purged.
-  };
-
-  struct Change {
-    const Config& before;
-    const Config& after;
-    const RuleChangesMap& rules;
-    uint64_t revision;
-    WriteHistory::Revisions owner_revisions;  // Those that change.
-    std::vector<WriteHistory::Request> requests;
-    std::optional<DraftId> draft;  // That has the rules already.
-    bool sync = true;              // Otherwise only Sync, or a later change, takes it to the disk.
+    std::vector<Draft::Id> drafts;  // Those that have yet to be purged.
   };
 
   static absl::StatusOr<StateStore> Open(const std::filesystem::path& directory);
@@ -55,27 +45,28 @@ class StateStore {
   // Before any Commit. `now` is the controller's time, in which rules get their ages.
   absl::StatusOr<Contents> Load(absl::Time now);
 
-  // On return it is on disk, and new rules have their ids. On failure nothing has changed.
-  absl::Status Commit(const Change& change, absl::Time now);
+  // On return it is on disk, or without `sync` perhaps only in the backlog, and new rules have
+  // their ids. On failure nothing has changed. It takes the draft along if it goes into the
+  // backlog.
+  absl::Status Commit(StoreChange& change, absl::Time now);
 
-  absl::Status Sync() { return database_.Sync(); }
+  // When its oldest change was committed. With none, long ago.
+  absl::Time BacklogSince() const { return backlog_.Since(); }
 
   // `lock` is what guards the store. The calls that take it yield it.
 
-  // Gives the new rules their ids. Purge the draft in the end, even if this fails.
-  DraftId NewDraft() { return ++last_rule_id_; }
-  absl::Status WriteDraft(DraftId draft, const RuleChangesMap& rules, absl::Time now,
-                          FairMutex& lock);
+  // Takes all that has been committed so far to the disk.
+  absl::Status Sync(absl::Time now, FairMutex& lock);
+
+  // For a large change. With `sync`, or if the backlog will not have it, this writes the draft.
+  // Purge that in the end, even after a failure, unless Commit has taken it.
+  absl::Status Prepare(const RuleChangesMap& rules, bool sync, std::optional<Draft>& draft,
+                       absl::Time now, FairMutex& lock);
   // Once it has been committed, or is sure not to be.
-  absl::Status Purge(DraftId draft, FairMutex& lock);
+  absl::Status Purge(Draft::Id draft, FairMutex& lock);
 
  private:
-  struct IdRange {
-    uint64_t first;
-    uint64_t last;
-  };
-
-  static std::vector<IdRange> RangesOf(absl::Span<const RulePtr> rules);
+  using Enough = absl::FunctionRef<bool()>;
 
   explicit StateStore(Database database) : database_(std::move(database)) {}
 
@@ -85,16 +76,24 @@ class StateStore {
   absl::Status LoadHistory(WriteHistory& history);
   absl::Status WriteEntities(const Config& before, const Config& after);
   absl::Status WriteResources(const Config& before, const Config& after);
+  uint64_t TakeIds(const RuleChangesMap& rules);
+  bool HasDiskFor(size_t rules) const;
+  absl::Status Write(const StoreChange& change, absl::Time now);
   absl::Status WriteRules(const RuleChangesMap& changes, absl::Time now);
-  // Stops early once `enough` says so. Returns how many it has added.
-  absl::StatusOr<size_t> AddRules(const std::string& bridge, absl::Span<const RulePtr> rules,
-                                  absl::Time now, absl::FunctionRef<bool()> enough);
-  absl::Status NoteInDraft(DraftId draft, bool removed, absl::Span<const IdRange> ranges);
-  absl::Status WriteHistoryOf(const Change& change);
+  // These three stop early once `enough` says so. The first returns how many it has added, and the
+  // others make one transaction.
+  absl::StatusOr<size_t> AddRules(const Draft::Added& added, absl::Time now, Enough enough);
+  absl::Status WriteSomeOf(Draft& draft, absl::Time now, Enough enough);
+  absl::Status WriteSomeOfBacklog(absl::Time now, Enough enough);
+  absl::Status NoteInDraft(Draft::Id draft, bool removed, absl::Span<const IdRange> ranges);
+  absl::Status SaveLastId();
+  absl::Status WriteHistoryOf(const StoreChange& change);
 
   Database database_;
   std::string id_;
   uint64_t last_rule_id_ = 0;
+  WriteBacklog backlog_;
+  std::vector<Draft::Id> to_purge_;  // That have left the backlog.
 };
 
 }  // namespace flowtier

@@ -74,11 +74,10 @@ class StoreTest : public testing::Test {
       const uint64_t revision = i;
       const WriteHistory::Request request = {
           "a", absl::StrCat(i), {revision, change.Count(), {"p1", "p2"}}};
-      EXPECT_EQ(
-          store.Commit(
-              {config, change.Staged(), change.Rules(), revision, {{"a", revision}}, {request}},
-              {}),
-          absl::OkStatus());
+      StoreChange stored = {
+          config,   change.Staged(),   std::make_shared<RuleChangesMap>(change.TakeRules()),
+          revision, {{"a", revision}}, {request}};
+      EXPECT_EQ(store.Commit(stored, {}), absl::OkStatus());
       config = Config(change.Staged());
     }
     return config;

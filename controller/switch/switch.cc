@@ -120,13 +120,19 @@ void Switch::RunBfd() {
                       packets.Fd()));
 }
 
-// Closing the store syncs what is left.
 void Switch::SyncStore() {
   constexpr absl::Duration kDelay = absl::Milliseconds(250);
-  while (WaitUnless(stop_, absl::InfiniteDuration(), writer_->UnsyncedFd()) &&
-         WaitUnless(stop_, kDelay)) {
-    if (const absl::Status status = writer_->Sync(); !status.ok())
-      spdlog::error("{}", std::string(status.message()));
+  constexpr absl::Duration kBurst = absl::Milliseconds(400);
+  absl::Status last;
+  for (bool going = true; going;) {
+    going = WaitUnless(stop_, absl::InfiniteDuration(), writer_->UnsyncedFd()) &&
+            WaitUnless(stop_, kDelay);
+    // Storing a backlog would slow the rest of the burst of writes that has made it.
+    const absl::Duration left = writer_->BacklogSince() + kBurst - MonotonicNow();
+    going = going && WaitUnless(stop_, std::max(left, absl::ZeroDuration()));
+    const absl::Status status = writer_->Sync();
+    if (std::exchange(last, status) != status && !status.ok())
+      spdlog::error("rules that are in force are not on disk: {}", std::string(status.message()));
   }
 }
 

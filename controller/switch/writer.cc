@@ -42,7 +42,7 @@ struct Writer::Attempt {
 
   // What it has taken beforehand.
   std::optional<DeviceClaims> devices;
-  std::optional<StateStore::DraftId> draft;
+  std::optional<Draft> draft;
   std::optional<WholeTables::Prepared> whole_tables;
 
   // Whoever commits it sets these.
@@ -178,9 +178,8 @@ void Writer::End(Attempt& write, StoreLock& store) {
   }
   if (write.devices) dataplane_.Lock()->GiveBack(*write.devices, MonotonicNow());
   if (write.whole_tables) dataplane_.Lock()->GiveBack(*write.whole_tables);
-  if (!write.draft) return;
-  Purge(*write.draft);
-  large_write_ended_ = true;
+  if (write.draft) Purge(write.draft->GetId());
+  if (write.whole_tables) large_write_ended_ = true;
 }
 
 absl::Status Writer::CheckRevision(const WriteOptions& options,
@@ -228,12 +227,9 @@ absl::Status Writer::Prepare(Attempt& write, StoreLock& store) {
   }
   if (store || !write.IsLarge() || CountChanges(transaction.Rules()) <= kLargestSmallWrite)
     return absl::OkStatus();
-  {
-    const Guarded<StateStore>::Access shared = store_.Lock();
-    write.draft = shared->NewDraft();
-    RETURN_IF_ERROR(
-        shared->WriteDraft(*write.draft, transaction.Rules(), MonotonicNow(), store_.GetMutex()));
-  }
+  const bool sync = !write.Options().sync_later || write.changes_ports;
+  RETURN_IF_ERROR(store_.Lock()->Prepare(transaction.Rules(), sync, write.draft, MonotonicNow(),
+                                         store_.GetMutex()));
   write.whole_tables = dataplane_.Lock()->PrepareWholeTables(transaction);
   return absl::OkStatus();
 }
@@ -316,10 +312,12 @@ std::optional<Writer::Batch> Writer::Store(absl::Span<Attempt* const> writes, St
     const MutexLock lock(mutex_);
     history_.ForgetIdleOwners(batch.after, batch.owner_revisions);
   }
-  const absl::Status status = (*store)->Commit(
-      {before, batch.after, *batch.rules, batch.revision, batch.owner_revisions, batch.requests,
-       batch.writes.empty() ? std::nullopt : batch.writes[0]->draft, batch.sync},
-      MonotonicNow());
+  StoreChange change = {before,         batch.after,           batch.rules,
+                        batch.revision, batch.owner_revisions, batch.requests};
+  change.sync = batch.sync;
+  if (!batch.writes.empty()) change.draft.swap(batch.writes[0]->draft);
+  const absl::Status status = (*store)->Commit(change, MonotonicNow());
+  if (!batch.writes.empty()) change.draft.swap(batch.writes[0]->draft);
   if (status.ok()) return batch;
   // One that has failed may have done so for the sake of another that now is not stored.
   for (Attempt* write : writes) write->result = write->result->ok() ? status : Overtaken();
@@ -424,7 +422,7 @@ absl::StatusOr<WriteResult> Writer::ResultOf(const Attempt& write) {
 }
 
 // What it leaves does no harm, and the next daemon tries again.
-void Writer::Purge(StateStore::DraftId draft) {
+void Writer::Purge(Draft::Id draft) {
   const absl::Status status = store_.Lock()->Purge(draft, store_.GetMutex());
   if (!status.ok())
     spdlog::warn("unused rules stay in the database: {}", std::string(status.message()));
@@ -432,20 +430,26 @@ void Writer::Purge(StateStore::DraftId draft) {
 
 absl::Status Writer::Sync() {
   unsynced_.Clear();
-  const Guarded<StateStore>::Access store = store_.Lock();
-  RETURN_IF_ERROR(store->Sync());
   const uint64_t revision = GetRevisions().of_switch;
-  dataplane_.Lock()->ConfirmedRevision() = revision;
+  if (const absl::Status status = store_.Lock()->Sync(MonotonicNow(), store_.GetMutex());
+      !status.ok()) {
+    unsynced_.Ring();
+    return status;
+  }
+  const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
+  dataplane->ConfirmedRevision() = std::max(dataplane->ConfirmedRevision(), revision);
   return absl::OkStatus();
 }
 
+absl::Time Writer::BacklogSince() { return store_.Lock()->BacklogSince(); }
+
 void Writer::PurgeOldDrafts() {
-  std::vector<StateStore::DraftId> drafts;
+  std::vector<Draft::Id> drafts;
   {
     const MutexLock lock(mutex_);
     drafts.swap(old_drafts_);
   }
-  for (const StateStore::DraftId draft : drafts) Purge(draft);
+  for (const Draft::Id draft : drafts) Purge(draft);
 }
 
 }  // namespace flowtier

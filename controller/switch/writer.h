@@ -60,9 +60,11 @@ class Writer {
   Config GetConfig();
   Revisions GetRevisions();
 
-  // Readable while some write with `sync_later` waits for Sync.
+  // Readable while some write with `sync_later` waits for Sync, also if that has failed.
   int UnsyncedFd() const { return unsynced_.Fd(); }
   absl::Status Sync();
+  // When the oldest of those that the store has yet to write was put in force, or else long ago.
+  absl::Time BacklogSince();
 
   // Deletes what large writes of an earlier daemon have left in the store.
   void PurgeOldDrafts();
@@ -100,7 +102,7 @@ class Writer {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void FollowWritesInProgress(Attempt& write) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<WriteResult> ResultOf(const Attempt& write);
-  void Purge(StateStore::DraftId draft);
+  void Purge(Draft::Id draft);
 
   std::atomic<bool> large_write_ended_ = false;
   Doorbell unsynced_;
@@ -121,7 +123,7 @@ class Writer {
   std::vector<Attempt*> queue_ ABSL_GUARDED_BY(mutex_);  // Small ones that wait for the store.
   std::shared_future<void> queue_committed_ ABSL_GUARDED_BY(mutex_);
   std::list<InProgress> in_progress_ ABSL_GUARDED_BY(mutex_);
-  std::vector<StateStore::DraftId> old_drafts_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Draft::Id> old_drafts_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flowtier

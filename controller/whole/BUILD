@@ -27,6 +27,7 @@ cc_library(
         "//controller/stats",
         "//datapath/base:fair_mutex",
         "//datapath/base:status_macros",
+        "//datapath/classifier",
         "//datapath/model",
         "//datapath/translate",
         "//offload:tier",

@@ -20,6 +20,12 @@ bool IsForAnAddress(FlowKey mask) {
 
 }  // namespace
 
+TableProfile::TableProfile(const Classifier& table) : rules_(table.Size()) {
+  table.ForEachShape([&](const Classifier::Shape& shape, size_t rules) {
+    shapes_[{shape.priority, shape.mask, !shape.only_headers}] += rules;
+  });
+}
+
 void TableProfile::Add(const RuleSpec& rule) {
   ++rules_;
   ++shapes_[ShapeOf(rule)];

@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
-#include "datapath/model/rule.h"
+#include "datapath/classifier/classifier.h"
 
 namespace flowtier {
 
@@ -16,6 +16,8 @@ class TableProfile {
  public:
   // The flow cache copes with the exceptions of fewer.
   static constexpr size_t kLeastRules = 1000;
+
+  explicit TableProfile(const Classifier& table);
 
   void Add(const RuleSpec& rule);
   void Remove(const RuleSpec& rule);

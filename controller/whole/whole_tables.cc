@@ -103,9 +103,7 @@ void WholeTables::Count(const Pipeline& pipeline, const std::string& name,
 // Adds those that have become large.
 void WholeTables::Profile(const Tables& tables, std::map<uint8_t, TableProfile>& large) {
   for (const auto& [number, table] : tables) {
-    if (table->Size() < TableProfile::kLeastRules || large.contains(number)) continue;
-    table->ForEach({},
-                   [&profile = large[number]](const RulePtr& rule) { profile.Add(rule->spec); });
+    if (table->Size() >= TableProfile::kLeastRules) large.try_emplace(number, *table);
   }
 }
 

@@ -91,6 +91,11 @@ cc_library(
 )
 
 cc_library(
+    name = "recent",
+    hdrs = ["recent.h"],
+)
+
+cc_library(
     name = "slab",
     hdrs = ["slab.h"],
 )

@@ -14,6 +14,7 @@ class Boxed {
  public:
   Boxed() = default;
   explicit Boxed(T value) : value_(std::make_shared<const T>(std::move(value))) {}
+  explicit Boxed(std::shared_ptr<const T> value) : value_(std::move(value)) {}
 
   explicit operator bool() const { return value_ != nullptr; }
   const T& operator*() const { return *value_; }

@@ -1,6 +1,7 @@
 load("//bazel:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = [
+    "//controller/whole:__pkg__",
     "//datapath/state:__pkg__",
     "//datapath/translate:__pkg__",
     "//offload:__subpackages__",

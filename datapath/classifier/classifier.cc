@@ -3,11 +3,11 @@
 #include <netinet/in.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <optional>
 #include <utility>
 
-#include "absl/hash/hash.h"
 #include "datapath/base/prefetch.h"
 
 namespace flowtier {
@@ -19,7 +19,13 @@ constexpr std::array kTrieFields = {Field::kIpv4Dst, Field::kIpv4Src, Field::kIp
 uint64_t HashOf(const FlowKey& key, const FlowKey& mask) { return key.Hash(mask, 1); }
 
 size_t HashOfMask(const Match& match) {
-  return match.metadata ? absl::HashOf(match.mask, match.metadata->mask) : absl::HashOf(match.mask);
+  // Equal hashes cost only a closer look, so this need not mix well.
+  const auto add = [](size_t hash, const auto& mask) {
+    for (const uint64_t word : mask.words) hash = std::rotl(hash, 5) + word;
+    return hash;
+  };
+  const size_t hash = add(0, match.mask);
+  return match.metadata ? add(hash, match.metadata->mask) : hash;
 }
 
 PrefixTrie::Bits TrieBits(size_t trie, const FlowKey& key) {
@@ -339,6 +345,13 @@ void Classifier::ForEach(const Match& match, absl::FunctionRef<void(const RulePt
   }
 }
 
+void Classifier::ForEachShape(absl::FunctionRef<void(const Shape&, size_t)> visit) const {
+  for (const Cow<Subtable>& subtable : subtables_) {
+    for (const auto& [priority, rules] : *subtable->priorities)
+      visit({subtable->mask, priority, !subtable->metadata && !subtable->clauses}, rules);
+  }
+}
+
 bool Classifier::Beats(uint16_t a_priority, const Subtable& a, uint16_t b_priority,
                        const Subtable& b) {
   if (a_priority != b_priority) return a_priority > b_priority;
@@ -389,8 +402,9 @@ Classifier::Subtable Classifier::NewSubtable(const Match& match, bool clauses) {
 }
 
 size_t Classifier::IndexOf(const Match& match, bool clauses) const {
-  const auto fits = [&, hash = HashOfMask(match)](const HashedSubtable& it) {
-    return it.mask_hash == hash && it->Holds(match) && it->clauses == clauses;
+  const bool is_long = subtables_.size() > 2;
+  const auto fits = [&, hash = is_long ? HashOfMask(match) : 0](const HashedSubtable& it) {
+    return (!is_long || it.mask_hash == hash) && it->Holds(match) && it->clauses == clauses;
   };
   return std::ranges::find_if(subtables_, fits) - subtables_.begin();
 }

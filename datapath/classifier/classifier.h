@@ -86,6 +86,15 @@ class Classifier {
   // Visits the rules that are as narrow as `match` or narrower.
   void ForEach(const Match& match, absl::FunctionRef<void(const RulePtr&)> visit) const;
 
+  // Rules that differ only in their values.
+  struct Shape {
+    FlowKey mask;
+    uint16_t priority;
+    bool only_headers;  // They match on no metadata, and are no clauses.
+  };
+  // With how many rules have each.
+  void ForEachShape(absl::FunctionRef<void(const Shape&, size_t)> visit) const;
+
  private:
   static constexpr size_t kTries = 6;
 

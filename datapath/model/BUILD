@@ -43,6 +43,7 @@ cc_library(
     deps = [
         "//bpf:layout",
         "//datapath/base:boxed",
+        "//datapath/base:recent",
         "//datapath/base:status_macros",
         "@system//:absl",
     ],

@@ -4,11 +4,22 @@
 #include <iterator>
 
 #include "absl/strings/str_cat.h"
+#include "datapath/base/recent.h"
 
 namespace flowtier {
 namespace {
 
-absl::Status AddTerm(const FieldBits& term, Match& match) {
+// `match` is a Match or a MetadataMatch. False if that had other values in some of those bits.
+bool AddBits(const FieldBits& term, auto& match) {
+  const FieldInfo& field = Describe(term.field);
+  const FieldValue value = field.Get(match.value);
+  const FieldValue mask = field.Get(match.mask);
+  field.Set(match.value, value | (term.value & term.mask));
+  field.Set(match.mask, mask | term.mask);
+  return ((value ^ term.value) & mask & term.mask) == 0;
+}
+
+absl::Status AddTerm(const FieldBits& term, Match& match, MetadataMatch& metadata) {
   const FieldInfo& field = Describe(term.field);
   if (term.value > field.AllOnes() || term.mask > field.AllOnes()) {
     return absl::InvalidArgumentError(
@@ -17,14 +28,10 @@ absl::Status AddTerm(const FieldBits& term, Match& match) {
   if (!field.maskable && term.mask != 0 && term.mask != field.AllOnes()) {
     return absl::InvalidArgumentError(absl::StrCat(field.name, " cannot be masked"));
   }
-  const MetadataMatch& metadata = match.metadata.OrDefault();
-  const FieldValue value = field.IsMetadata() ? field.Get(metadata.value) : field.Get(match.value);
-  const FieldValue mask = field.IsMetadata() ? field.Get(metadata.mask) : field.Get(match.mask);
-  if (((value ^ term.value) & mask & term.mask) != 0) {
+  if (!(field.IsMetadata() ? AddBits(term, metadata) : AddBits(term, match))) {
     return absl::InvalidArgumentError(
         absl::StrCat(field.name, " contradicts an earlier part of the match"));
   }
-  match.Add(term);
   return absl::OkStatus();
 }
 
@@ -63,28 +70,36 @@ absl::Status CheckMatchable(const FieldBits& term) {
 
 absl::StatusOr<Match> Match::FromTerms(absl::Span<const FieldBits> terms, size_t* bad_term) {
   Match match;
+  MetadataMatch metadata;
   for (const bool adding : {true, false}) {
     for (size_t i = 0; i < terms.size(); ++i) {
-      absl::Status status = adding ? AddTerm(terms[i], match) : CheckPrerequisite(terms[i], match);
+      absl::Status status =
+          adding ? AddTerm(terms[i], match, metadata) : CheckPrerequisite(terms[i], match);
       if (status.ok()) continue;
       if (bad_term != nullptr) *bad_term = i;
       return status;
     }
   }
+  // It is larger than the rest of a rule, and a pipeline's rules have few between them.
+  if (metadata.mask.Any()) {
+    uint64_t hash = 0;
+    for (const auto& [field, value, mask] : terms) {
+      if (Describe(field).IsMetadata())
+        hash += ft_mix(ft_mix(static_cast<uint64_t>(field), absl::Uint128Low64(value)), 0);
+    }
+    match.metadata = Boxed<MetadataMatch>(ShareWithRecent(std::move(metadata), hash));
+  }
   return match;
 }
 
 void Match::Add(const FieldBits& term) {
-  const FieldInfo& field = Describe(term.field);
-  const auto add_to = [&](auto& match) {
-    field.Set(match.value, field.Get(match.value) | (term.value & term.mask));
-    field.Set(match.mask, field.Get(match.mask) | term.mask);
-  };
-  if (!field.IsMetadata()) return add_to(*this);
-  if (term.mask == 0) return;
-  MetadataMatch more = metadata.OrDefault();
-  add_to(more);
-  metadata = Boxed(more);
+  if (!Describe(term.field).IsMetadata()) {
+    AddBits(term, *this);
+  } else if (term.mask != 0) {
+    MetadataMatch more = metadata.OrDefault();
+    AddBits(term, more);
+    metadata = Boxed(more);
+  }
 }
 
 std::vector<FieldBits> MetadataMatch::Terms() const {

@@ -1,8 +1,6 @@
 #include "datapath/model/shared_actions.h"
 
-#include <array>
-
-#include "absl/hash/hash.h"
+#include "datapath/base/recent.h"
 
 namespace flowtier {
 
@@ -17,23 +15,16 @@ size_t HashOfActions(const Actions& actions) {
     if (const auto* next = std::get_if<action::Resubmit>(&step)) value = next->table.value_or(0);
     if (const auto* clause = std::get_if<action::Conjunction>(&step)) value = clause->id;
     if (const auto* move = std::get_if<action::Move>(&step)) value = move->to.Mask();
-    hash = absl::HashOf(hash, step.index(), value);
+    hash = ft_mix(hash + step.index(), absl::Uint128Low64(value) + 3 * absl::Uint128High64(value));
   }
-  return hash;
+  return ft_mix(hash, 0);
 }
 
-// Each thread remembers those that it met last, which takes no lock and no upkeep.
 SharedActions::SharedActions(Actions actions) {
   if (actions.empty()) return;
-  thread_local std::array<std::array<std::weak_ptr<const Actions>, 2>, 256> recent;
-  auto& [newer, older] = recent[HashOfActions(actions) % recent.size()];
-  for (const auto* known : {&newer, &older}) {
-    list_ = known->lock();
-    if (list_ != nullptr && *list_ == actions) return;
-  }
+  const size_t hash = HashOfActions(actions);
   actions.shrink_to_fit();
-  list_ = std::make_shared<const Actions>(std::move(actions));
-  older = std::exchange(newer, list_);
+  list_ = ShareWithRecent(std::move(actions), hash);
 }
 
 }  // namespace flowtier

@@ -34,10 +34,10 @@ void Check(const Mod& mod) {
   std::string bytes;
   Writer out(bytes);
   if (const auto* add = std::get_if<AddFlow>(&mod)) {
-    CheckStored(add->rule);
+    CheckStored(add->rule->spec);
     for (const Version version : kVersions)
-      WriteRuleStatistics(out, {add->rule}, version, /*nicira=*/false);
-    WriteRuleStatistics(out, {add->rule}, Version::k10, /*nicira=*/true);
+      WriteRuleStatistics(out, {add->rule->spec}, version, /*nicira=*/false);
+    WriteRuleStatistics(out, {add->rule->spec}, Version::k10, /*nicira=*/true);
   }
   if (const auto* put = std::get_if<GroupMod>(&mod);
       put != nullptr && put->command == GroupMod::Command::kAdd && Validate(put->group).ok()) {

@@ -1,12 +1,17 @@
 """OpenFlow, as ovs-ofctl and a controller see it."""
 
 import contextlib
+import json
+import pathlib
 import random
 import re
+import shutil
 import socket
+import sqlite3
 import ssl
 import stat
 import struct
+import tempfile
 
 import frames
 import lab
@@ -241,6 +246,41 @@ class Mods(OpenFlowCase):
         )
         self.assertEqual(controller.errors(), [(1000, 2, 9), (2000, 2, 9), (3000, 2, 9)])
         self.assertIn("flow_count=2997", self.ofctl("dump-aggregate br0"))
+
+    def test_a_long_run_of_mods_keeps_its_order_and_soon_outlasts_a_kill(self):
+        def mod(n):
+            return peer.flow_mod(1, 9 if n % 30_000 == 0 else 1 + n // 50_000, metadata=n % 50_000)
+
+        def revision_on_disk():
+            with tempfile.TemporaryDirectory() as copy:
+                for file in pathlib.Path(self.chassis.directory).glob("*/state.db*"):
+                    shutil.copy(file, copy)
+                with contextlib.closing(sqlite3.connect(f"{copy}/state.db")) as database:
+                    return database.execute("SELECT revision FROM switch").fetchone()[0]
+
+        for group in 1, 2:
+            self.ofctl(f"add-group br0 group_id={group},type=all")
+        controller = Peer.of_bridge(self.chassis)
+        controller.connection.sendall(
+            b"".join(peer.message(peer.FLOW_MOD, mod(n), n) for n in range(1, 100_000))
+        )
+        self.assertEqual(controller.errors(), [(n, 2, 9) for n in (30_000, 60_000, 90_000)])
+        before = self.rules()
+        self.assertEqual(sum(rule.endswith("group:2") for rule in before), 49_998)
+        revision = int(json.loads(self.chassis.flowtier("--json status"))["revision"])
+        wait_until(lambda: revision_on_disk() >= revision)
+        self.chassis.switch.kill()
+        self.chassis.switch.wait()
+        self.chassis.start_switch()
+        self.assertEqual(self.rules(), before)
+
+    def test_a_large_write_outlasts_an_exit_that_follows_at_once(self):
+        rules = "\n".join(f"udp,tp_dst={n},actions=drop" for n in range(3000))
+        self.ofctl("--bundle add-flows br0 -", rules)
+        self.chassis.switch.terminate()
+        self.chassis.switch.wait()
+        self.chassis.start_switch()
+        self.assertEqual(len(self.rules()), 3000)
 
     def test_rules_outlast_a_restart_and_others_rules_stay_apart(self):
         self.chassis.flowtier("--bridge br0 rule add priority=9,arp,actions=drop")

@@ -31,9 +31,13 @@ def message(kind, body=b"", xid=0):
     return struct.pack("!BBHI", VERSION, kind, 8 + len(body), xid) + body
 
 
-def flow_mod(priority, group=None):
-    """Adds a rule that matches everything, and goes to the group or drops."""
-    body = struct.pack("!16xBB4xHIII4xHH4x", 0, 0, priority, *[0xFFFFFFFF] * 3, 1, 4)
+def flow_mod(priority, group=None, metadata=None):
+    """Adds a rule that matches everything or that metadata, and goes to the group or drops."""
+    body = struct.pack("!16xBB4xHIII4x", 0, 0, priority, *[0xFFFFFFFF] * 3)
+    if metadata is None:
+        body += struct.pack("!HH4x", 1, 4)
+    else:
+        body += struct.pack("!HHHBBQ", 1, 16, 0x8000, 4, 8, metadata)
     return body + (struct.pack("!HH4xHHI", 4, 16, 22, 8, group) if group else b"")
 
 

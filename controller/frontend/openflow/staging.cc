@@ -60,20 +60,25 @@ class Stager {
   Stager(Bridge& bridge, Transaction& transaction)
       : bridge_(bridge), name_(bridge.Name()), transaction_(transaction) {}
 
+  template <typename Rare>
+  absl::Status operator()(const Boxed<Rare>& mod) {
+    return (*this)(*mod);
+  }
+
   absl::Status operator()(const AddFlow& mod) {
-    const RuleSpec& rule = mod.rule;
+    const RuleSpec& rule = mod.rule->spec;
     if (rule.table >= kTables) return Refuse(kFlowNotPermitted, "the last table is ", kTables - 1);
     if ((rule.openflow_flags & kCheckOverlap) != 0) RETURN_IF_ERROR(CheckOverlap(rule));
     const bool resets = (rule.openflow_flags & kResetCounts) != 0;
     const bool has_timer = rule.idle_timeout != 0 || rule.hard_timeout != 0;
-    return Replace(rule, resets || has_timer ? Put::kRenew : Put::kUpsert, !resets,
+    return Replace(mod.rule, resets || has_timer ? Put::kRenew : Put::kUpsert, !resets,
                    /*keeps_age=*/false);
   }
 
   absl::Status operator()(const ModifyFlows& mod) {
     ASSIGN_OR_RETURN(const std::vector<RulePtr> rules,
                      transaction_.SelectRules(name_, mod.selector.filter));
-    if (rules.empty() && mod.may_add) return (*this)(AddFlow{mod.rule});
+    if (rules.empty() && mod.may_add) return (*this)(AddFlow{std::make_shared<Rule>(mod.rule)});
     const bool resets = (mod.rule.openflow_flags & kResetCounts) != 0;
     for (const RulePtr& old : rules) {
       RuleSpec rule = old->spec;
@@ -81,8 +86,8 @@ class Stager {
       if (mod.sets_cookie) rule.cookie = mod.rule.cookie;
       if (rule.table != mod.rule.table)
         RETURN_IF_ERROR(CheckActions(rule.actions, rule.match, rule.table));
-      RETURN_IF_ERROR(
-          Replace(rule, resets ? Put::kRenew : Put::kUpsert, !resets, /*keeps_age=*/true));
+      RETURN_IF_ERROR(Replace(std::make_shared<Rule>(std::move(rule)),
+                              resets ? Put::kRenew : Put::kUpsert, !resets, /*keeps_age=*/true));
     }
     return absl::OkStatus();
   }
@@ -153,13 +158,17 @@ class Stager {
                : absl::OkStatus();
   }
 
-  absl::Status Replace(const RuleSpec& rule, Put put, bool keeps_counts, bool keeps_age) {
-    RETURN_IF_ERROR(CheckNamed(rule.actions));
+  absl::Status Replace(const std::shared_ptr<Rule>& fresh, Put put, bool keeps_counts,
+                       bool keeps_age) {
+    const RuleSpec& rule = fresh->spec;
     if (!Staged().spec.geneve_option && UsesGeneveOption(rule))
       return Refuse(kTlvNotMapped, "tun_metadata0 is not mapped to an option");
-    const RulePtr old = keeps_counts || keeps_age ? Staged().FindRule(rule) : nullptr;
-    RETURN_IF_ERROR(transaction_.PutRule(name_, rule, put));
-    if (old == nullptr) return absl::OkStatus();
+    RulePtr old;
+    if (absl::Status status = transaction_.PutRule(name_, fresh, put, &old); !status.ok()) {
+      RETURN_IF_ERROR(CheckNamed(rule.actions));  // With OpenFlow's code.
+      return status;
+    }
+    if (old == nullptr || (!keeps_counts && !keeps_age)) return absl::OkStatus();
     const RulePtr heir = Staged().FindRule(rule);
     if (heir != old && !transaction_.Base().HasRule(name_, heir))
       bridge_.History().Inherit(heir, old, keeps_counts, keeps_age);
@@ -199,7 +208,7 @@ absl::Status Stage(const Mod& mod, Bridge& bridge, Transaction& transaction) {
 
 absl::Status WithCodeFor(const Mod& mod, const absl::Status& status) {
   const bool is_full = absl::IsResourceExhausted(status);
-  if (std::holds_alternative<PacketOut>(mod)) return WithCode(status, kBadArgument);
+  if (std::holds_alternative<Boxed<PacketOut>>(mod)) return WithCode(status, kBadArgument);
   if (std::holds_alternative<MeterMod>(mod))
     return WithCode(status, is_full ? kOutOfMeters : kMeterFailed);
   if (!std::holds_alternative<GroupMod>(mod))

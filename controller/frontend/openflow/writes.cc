@@ -7,7 +7,8 @@
 namespace flowtier::openflow {
 namespace {
 
-constexpr size_t kMostWaiting = EventLog::kCapacity / 4;
+// Three such lists may be put in force before this connection's monitors next read the log.
+constexpr size_t kMostWaiting = EventLog::kCapacity / 3;
 constexpr size_t kMostBytesWaiting = 4 << 20;
 constexpr size_t kMostBundles = 16;
 constexpr size_t kLargestBundle = size_t{1} << 30;  // Bytes.
@@ -30,26 +31,56 @@ absl::string_view Writes::List::RequestOf(const Entry& entry) const {
 
 absl::Status Writes::Add(const Message& message) {
   ASSIGN_OR_RETURN(Mod mod, ReadMod(message, channel_.mods_have_table));
-  if (const auto* packet = std::get_if<PacketOut>(&mod)) {
+  if (const auto* packet = std::get_if<Boxed<PacketOut>>(&mod)) {
     Flush();
-    return Send(*packet);
+    return Send(**packet);
   }
   // In one write, adding a rule and deleting it would cancel out, in either order.
-  const auto deletes = [](const Mod& any) { return std::holds_alternative<DeleteFlows>(any); };
+  const auto deletes = [](const Mod& any) {
+    return std::holds_alternative<Boxed<DeleteFlows>>(any);
+  };
   if (!waiting_.mods.empty() && deletes(waiting_.mods.back().mod) != deletes(mod)) Flush();
   const auto* meter = std::get_if<MeterMod>(&mod);
   if (meter != nullptr && meter->command == MeterMod::Command::kDelete)
     held_until_ = MonotonicNow() + kWaitForBundle;
   waiting_.Add(std::move(mod), message.bytes);
   if (waiting_.mods.size() == kMostWaiting || waiting_.requests.size() >= kMostBytesWaiting)
-    Flush();
+    StartWriting();
   return absl::OkStatus();
 }
 
+// The queue has at most two lists, so the one before those has room to use again.
+void Writes::StartWriting() {
+  const List& list = queued_.emplace_back(std::exchange(waiting_, {}));
+  writing_.Add([this, &list] { WriteEach(list, list.mods); });
+  held_until_ = {};
+  if (queued_.size() > 2) {
+    waiting_ = std::move(queued_.front());
+    queued_.pop_front();
+    waiting_.mods.clear();
+    waiting_.requests.clear();
+  }
+  waiting_.mods.reserve(kMostWaiting);
+  waiting_.requests.reserve(kMostBytesWaiting);
+}
+
+void Writes::FinishWriting() {
+  writing_.Finish();
+  queued_.clear();
+  SendRefusals();
+}
+
 void Writes::Flush() {
-  WriteEach(waiting_.mods);
+  FinishWriting();
+  WriteEach(waiting_, waiting_.mods);
+  SendRefusals();
   waiting_ = {};
   held_until_ = {};
+}
+
+void Writes::SendRefusals() {
+  for (const auto& [status, request] : std::exchange(refusals_, {}))
+    channel_.SendError(status, request);
 }
 
 Writes::Failure Writes::WriteAtOnce(std::initializer_list<absl::Span<const Entry>> lists) {
@@ -67,15 +98,16 @@ Writes::Failure Writes::WriteAtOnce(std::initializer_list<absl::Span<const Entry
   return failure;
 }
 
-void Writes::WriteEach(absl::Span<const Entry> entries) {
+void Writes::WriteEach(const List& list, absl::Span<const Entry> entries) {
   while (!entries.empty()) {
     const auto [status, entry] = WriteAtOnce({entries});
     if (status.ok()) return;
     const size_t ahead = entry != nullptr ? entry - entries.data() : entries.size() / 2;
-    WriteEach(entries.first(ahead));
+    WriteEach(list, entries.first(ahead));
     entries.remove_prefix(ahead);
     if (ahead != 0) continue;
-    channel_.SendError(WithCodeFor(entries[0].mod, status), waiting_.RequestOf(entries[0]));
+    refusals_.push_back(
+        {WithCodeFor(entries[0].mod, status), std::string(list.RequestOf(entries[0]))});
     entries.remove_prefix(1);
   }
 }
@@ -164,6 +196,7 @@ absl::Status Writes::ControlBundle(const Message& message) {
 }
 
 absl::Status Writes::Commit(const List& list) {
+  FinishWriting();
   Failure failure = WriteAtOnce({waiting_.mods, list.mods});
   if (!failure.status.ok() && !waiting_.mods.empty()) {
     Flush();
@@ -178,8 +211,8 @@ absl::Status Writes::Commit(const List& list) {
     return Refuse(kBundleFailed, "the bundle has failed: ", failure.status.message());
   }
   for (const Entry& entry : list.mods) {
-    const auto* packet = std::get_if<PacketOut>(&entry.mod);
-    const absl::Status sent = packet != nullptr ? Send(*packet) : absl::OkStatus();
+    const auto* packet = std::get_if<Boxed<PacketOut>>(&entry.mod);
+    const absl::Status sent = packet != nullptr ? Send(**packet) : absl::OkStatus();
     if (!sent.ok()) channel_.SendError(sent, list.RequestOf(entry));
   }
   return absl::OkStatus();

@@ -1,15 +1,18 @@
 // Writes: one connection's mods and bundles. Mods that come together are written together, which is
-// far faster, and each still succeeds or fails by itself.
+// far faster, and each still succeeds or fails by itself. Of a long run of them, one part is
+// written while the next is read.
 
 #ifndef FLOWTIER_CONTROLLER_FRONTEND_OPENFLOW_WRITES_H_
 #define FLOWTIER_CONTROLLER_FRONTEND_OPENFLOW_WRITES_H_
 
+#include <list>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "controller/frontend/openflow/bridge.h"
 #include "controller/frontend/openflow/channel.h"
+#include "controller/frontend/openflow/job_queue.h"
 
 namespace flowtier::openflow {
 
@@ -24,7 +27,9 @@ class Writes {
 
   // Puts in force all that has come outside bundles. It is due by itself at some time.
   void Flush();
-  absl::Time Due() const { return waiting_.mods.empty() ? absl::InfiniteFuture() : held_until_; }
+  absl::Time Due() const {
+    return waiting_.mods.empty() && queued_.empty() ? absl::InfiniteFuture() : held_until_;
+  }
 
  private:
   struct Entry {
@@ -52,8 +57,16 @@ class Writes {
     const Entry* entry = nullptr;  // Null if they have failed as a whole.
   };
 
+  struct Refusal {
+    absl::Status status;
+    std::string request;
+  };
+
   Failure WriteAtOnce(std::initializer_list<absl::Span<const Entry>> lists);
-  void WriteEach(absl::Span<const Entry> entries);
+  void WriteEach(const List& list, absl::Span<const Entry> entries);
+  void SendRefusals();
+  void StartWriting();
+  void FinishWriting();
   absl::Status Commit(const List& list);
   absl::Status Send(const PacketOut& packet);
   absl::StatusOr<Bundle*> Open(uint32_t id, uint16_t flags);
@@ -63,6 +76,9 @@ class Writes {
   List waiting_;
   absl::Time held_until_;
   std::map<uint32_t, Bundle> bundles_;
+  std::vector<Refusal> refusals_;  // They are the queue's until that has finished.
+  std::list<List> queued_;
+  JobQueue writing_;
 };
 
 }  // namespace flowtier::openflow

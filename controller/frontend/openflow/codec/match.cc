@@ -54,7 +54,8 @@ absl::StatusOr<Match> MatchEntries::ToMatch() const {
   return WithCode(match.status(), is_masked ? kBadMask : kBadPrerequisite);
 }
 
-absl::StatusOr<MatchEntries> ReadEntries(absl::string_view bytes) {
+// Inlining keeps its many small results out of memory, where loading each whole would stall.
+[[gnu::flatten]] absl::StatusOr<MatchEntries> ReadEntries(absl::string_view bytes) {
   MatchEntries entries;
   entries.terms.reserve(8);
   std::bitset<static_cast<size_t>(kEnd)> seen;

@@ -85,7 +85,7 @@ absl::StatusOr<Mod> ReadFlowMod(const Message& message, bool has_table) {
   RuleSpec& rule = mod.rule;
   filter.strict = command == kModifyStrict || command == kDeleteStrict;
   if (filter.strict) filter.priority = rule.priority;
-  if (command >= kDelete) return DeleteFlows{std::move(mod.selector)};
+  if (command >= kDelete) return Boxed(DeleteFlows{std::move(mod.selector)});
 
   if (mod.buffer != kNoBuffer) return Refuse(kUnknownBuffer, "the switch buffers no packets");
   rule.table = filter.table.value_or(0);
@@ -93,10 +93,10 @@ absl::StatusOr<Mod> ReadFlowMod(const Message& message, bool has_table) {
   rule.openflow_flags = mod.flags;
   ASSIGN_OR_RETURN(rule.actions, ReadInstructions(in.Rest(), message.version));
   RETURN_IF_ERROR(CheckActions(rule.actions, rule.match, rule.table));
-  if (command == kAdd) return AddFlow{std::move(rule)};
+  if (command == kAdd) return AddFlow{std::make_shared<Rule>(std::move(rule))};
   const bool sets_cookie = mod.is_legacy && rule.cookie != UINT64_MAX;
   const bool may_add = sets_cookie && filter.cookie_mask == 0;
-  return ModifyFlows{{std::move(filter)}, std::move(rule), sets_cookie, may_add};
+  return Boxed(ModifyFlows{{std::move(filter)}, std::move(rule), sets_cookie, may_add});
 }
 
 absl::StatusOr<Mod> ReadPacketOut(const Message& message) {
@@ -121,7 +121,7 @@ absl::StatusOr<Mod> ReadPacketOut(const Message& message) {
     return Refuse(kBadPort, "a packet cannot come in by a reserved port");
   ASSIGN_OR_RETURN(packet.actions, ReadActions(actions, message.version));
   packet.frame = std::string(in.Rest());
-  return packet;
+  return Boxed(std::move(packet));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #ifndef FLOWTIER_CONTROLLER_FRONTEND_OPENFLOW_CODEC_MODS_H_
 #define FLOWTIER_CONTROLLER_FRONTEND_OPENFLOW_CODEC_MODS_H_
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -30,9 +31,9 @@ struct Selector {
   bool Keeps(const RuleSpec& rule) const;
 };
 
-// The rule is valid.
+// The rule is valid, and has only its spec.
 struct AddFlow {
-  RuleSpec rule;
+  std::shared_ptr<Rule> rule;
 };
 
 struct ModifyFlows {
@@ -78,7 +79,9 @@ struct PacketOut {
   Actions actions;
 };
 
-using Mod = std::variant<AddFlow, ModifyFlows, DeleteFlows, GroupMod, MeterMod, PacketOut>;
+// It is small, since a bundle may have millions.
+using Mod = std::variant<AddFlow, Boxed<ModifyFlows>, Boxed<DeleteFlows>, GroupMod, MeterMod,
+                         Boxed<PacketOut>>;
 
 bool IsMod(Type type);
 

@@ -75,7 +75,7 @@ Decoded ReadFieldAction(const FieldAction& kind, Reader& in) {
   return action::SetField{{field.id, raw >> kind.shift, largest}, true, Spelling::kOwnAction};
 }
 
-Decoded ReadSetField(Reader& in, Spelling spelling) {
+[[gnu::flatten]] Decoded ReadSetField(Reader& in, Spelling spelling) {
   const FieldHeader header = FieldHeader::Read(in);
   ASSIGN_OR_RETURN(const FieldBits bits, ReadBits(header, in, kBadSetField));
   if (!Describe(bits.field).writable)
@@ -85,7 +85,7 @@ Decoded ReadSetField(Reader& in, Spelling spelling) {
   return action::SetField{bits, false, is_part ? Spelling::kLoad : spelling};
 }
 
-Decoded ReadLoad(Reader& in) {
+[[gnu::flatten]] Decoded ReadLoad(Reader& in) {
   const uint16_t run = in.U16();
   const FieldHeader header = FieldHeader::Read(in);
   ASSIGN_OR_RETURN(const Slice to, SliceOf(header, run));
@@ -290,6 +290,9 @@ class ActionReader {
     if (++depth_ > kMaxNesting + 1)
       return Refuse(kBadArgument, "actions are nested more than ", kMaxNesting, " deep");
     Actions actions;
+    size_t count = 0;
+    for (Reader list(bytes); !list.Done() && !list.Overran(); list.NextTlv()) ++count;
+    actions.reserve(count);
     for (Reader list(bytes); !list.Done();) {
       auto [type, in] = list.NextTlv();
       if (list.Overran() || (in.Left() + 4) % 8 != 0)

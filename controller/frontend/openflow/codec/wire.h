@@ -26,17 +26,20 @@ class Reader {
   bool Overran() const { return overran_; }
   size_t Left() const { return rest_.size(); }
 
-  absl::string_view Bytes(size_t count) {
+  [[gnu::always_inline]] absl::string_view Bytes(size_t count) {
     overran_ |= count > rest_.size();
-    const absl::string_view bytes = rest_.substr(0, count);
-    rest_.remove_prefix(bytes.size());
-    return bytes;
+    const char* const start = rest_.data();
+    const size_t there = std::min(count, rest_.size());
+    rest_ = {start + there, rest_.size() - there};
+    return {start, there};
   }
   absl::string_view Rest() { return Bytes(Left()); }
   void Skip(size_t count) { Bytes(count); }
 
   // Keeps the low 128 bits.
   absl::uint128 Number(size_t bytes) {
+    if (bytes == sizeof(uint32_t)) return U32();
+    if (bytes == sizeof(uint64_t)) return U64();
     absl::uint128 value = 0;
     for (const uint8_t byte : Bytes(bytes)) value = value << 8 | byte;
     return value;
@@ -59,7 +62,7 @@ class Reader {
 
  private:
   template <typename Integer>
-  Integer Fixed() {
+  [[gnu::always_inline]] Integer Fixed() {
     Integer value = 0;
     if (const absl::string_view bytes = Bytes(sizeof(value)); bytes.size() == sizeof(value))
       std::memcpy(&value, bytes.data(), sizeof(value));

@@ -15,8 +15,7 @@ enum {
   FT_PASS_DOWN = 0,    // Some stage has no flow for the packet.
   FT_OTHER_HOOK = -1,  // Some flow is not for this hook.
   FT_DROPPED = -2,     // And counted.
-  FT_RACE_LOST = -3,
-  FT_TO_FINISH = -4,
+  FT_TRY_AGAIN = -3,
 };
 
 // `withdrawn` is the count of withdrawals from before the packet's first lookup.
@@ -81,9 +80,13 @@ static __always_inline int ft_draw_lots(struct ft_context* context, __u32 turn) 
 FT_LOOP_BODY(ft_draw_lots)
 
 __noinline int ft_credit_stages(const struct ft_context* context) {
+  struct ft_cpu_counters* own = ft_own_counters();
 #pragma nounroll
-  for (__u32 i = 0; context && i < FT_MAX_STAGES && i < context->hit_count; i++) {
-    ft_credit(ft_unpack(context->hits[i]), 0, context->packets, context->bytes);
+  for (__u32 i = 0; context && own && i < FT_MAX_STAGES && i < context->hit_count; i++) {
+    const struct ft_hit flow = ft_unpack(context->hits[i]);
+    const __u32 which = ft_cpu_counter_of(flow);
+    which ? ft_count_per_cpu(own, which, context->packets, context->bytes)
+          : ft_credit(flow, 0, context->packets, context->bytes);
   }
   return 0;
 }
@@ -93,25 +96,28 @@ static __always_inline enum ft_counter ft_refusal_counter(__u32 outcome) {
   return outcome & FT_CT_NAT_EXHAUSTED ? FT_DROP_NAT_EXHAUSTED : FT_DROP_CONN_TABLE_FULL;
 }
 
-// The operations that new connections take.
-__noinline int ft_finish_operation(struct ft_context* context, __u32 index) {
-  const struct ft_stage* stage = ft_element(&stages, index);
+// False if it is unable to.
+__noinline int ft_run_commit(struct ft_context* context, const struct ft_operation* operation) {
+  if (!context || !operation) return false;
+  const enum ft_progress progress = ft_run_track(context, operation);
+  if (progress == FT_UNFINISHED)
+    ft_commit(context, &operation->track.ct, ft_result_at(context, operation->depth));
+  return progress != FT_UNABLE;
+}
+
+__noinline int ft_run_select(struct ft_context* context, const struct ft_stage* stage) {
   if (!context || !stage) return 0;
   const struct ft_operation* operation = &stage->operation;
-  if (operation->kind == FT_TRACK) {
-    ft_commit(context, &operation->track.ct, ft_result_at(context, operation->depth));
-    return 0;
-  }
   ft_hash_for_select(context, operation);
   context->choice.next = stage->candidates;
-  FT_LOOP(1 << FT_OUTCOME_BITS, ft_draw_lots, context);
+  if (!ft_draw_lots(context, 0)) FT_LOOP(1 << FT_OUTCOME_BITS, ft_draw_lots, context);
   ft_finish_select(context, operation);
   return 0;
 }
 
 // A new connection waits for the index twice, once for each direction, and for its entry. While
-// connections are opening one after another in a zone, the next is likely to get the same addresses
-// from NAT as the last. So all three waits can begin at once. The tuple is IPv4, and this returns
+// connections are opening one after another, the next is likely to get the same addresses from NAT
+// as the last. So all three waits can begin at once. The tuple is IPv4, and this returns
 // its place.
 static __always_inline struct ft_place ft_expect_new_connection(struct ft_context* context,
                                                                 const struct ft_tuple* original) {
@@ -121,44 +127,23 @@ static __always_inline struct ft_place ft_expect_new_connection(struct ft_contex
   for (int side = 0; side < 2; side++) {
     const __be32 translated = last[1].addresses[0][!side];
     reply.addresses[0][!side] =
-        last->zone == original->zone && translated != last->addresses[0][side]
-            ? translated
-            : original->addresses[0][side];
+        translated != last->addresses[0][side] ? translated : original->addresses[0][side];
     reply.ports[!side] = original->ports[side];
   }
-  const struct ft_connection* entry = ft_entry(context, context->hand + 1 + context->commits);
   const struct ft_place places[] = {ft_place_of(context, original), ft_place_of(context, &reply)};
   for (int i = 0; i < 2; i++) ft_prefetch(places[i].slots);
-  if (entry) {
-    ft_prefetch(&entry->mark);
-    ft_prefetch(&entry->stray.number);
-  }
+  ft_expect_entry(context, context->hand + 1);
   return places[0];
 }
 
-// For a stage that looks up the tuple of an earlier one in this zone.
-__noinline int ft_expect_another(struct ft_context* context, __u32 tuple_from, __u32 zone) {
-  if (!context) return 0;
-  const struct ft_tuple* tuple = &ft_result_at(context, tuple_from)->tuple;
-  struct ft_tuple original = {.words = {tuple->words[0], tuple->words[1]}};
-  original.zone = zone;
-  context->inserting = 0;
-  if (!original.ipv6) ft_expect_new_connection(context, &original);
-  return 0;
-}
-
-// Runs a stage's operation, unless that is `finished`, and returns the first step of its flow.
-__noinline int ft_run_stage(struct ft_context* context, __u32 index, int finished) {
-  const struct ft_stage* stage = ft_element(&stages, index);
+// Runs a stage's operation, unless that selects or commits, which takes more of the stack. Returns
+// the first step of its flow, which becomes that one of the context's `hits`.
+__noinline int ft_run_stage(struct ft_context* context, const struct ft_stage* stage, __u32 hit) {
   if (!context || !stage) return FT_PASS_DOWN;
   const struct ft_operation* operation = &stage->operation;
-  if (!finished && operation->kind == FT_SELECT) return FT_TO_FINISH;
-  if (!finished && operation->kind == FT_TRACK) {
-    // What is new in one zone is likely to be so in the next.
-    if (context->inserting || (context->commits && !operation->track.ct.commit))
-      ft_expect_another(context, operation->tuple_from, operation->track.ct.zone);
-    const enum ft_progress progress = ft_run_track(context, operation);
-    if (progress != FT_DONE) return progress == FT_UNFINISHED ? FT_TO_FINISH : FT_PASS_DOWN;
+  if (operation->kind == FT_TRACK && !operation->track.ct.commit &&
+      ft_run_track(context, operation) != FT_DONE) {
+    return FT_PASS_DOWN;
   }
   ft_stage_key(context, operation);
   const __u32 outcome = context->key.outcome;
@@ -166,36 +151,88 @@ __noinline int ft_run_stage(struct ft_context* context, __u32 index, int finishe
 
   const struct ft_hit flow = ft_search(&context->key, READ_ONCE(stage->flows), 0);
   if (flow.value) {
-    context->hits[ft_below(context->hit_count++, FT_MAX_STAGES)] = ft_pack(flow);
+    context->hits[ft_below(hit, FT_MAX_STAGES)] = ft_pack(flow);
     return ft_first_step(flow);
   }
   // A refusal has a flow like any other outcome, but needs none to be counted for what it is.
-  if (operation->kind != FT_TRACK || !(outcome & FT_CT_REFUSED) || ft_daemon_runs()) {
+  if (operation->kind != FT_TRACK || !(outcome & FT_CT_REFUSED) || context->presumes_new ||
+      ft_daemon_runs()) {
     return FT_PASS_DOWN;
   }
   ft_count(ft_refusal_counter(outcome), context->packets);
   return FT_DROPPED;
 }
 
-// Returns the first step of the last stage's flow. `hook` is FT_RUN_AT_XDP or FT_RUN_AT_TC.
-__noinline int ft_follow(struct ft_context* context, const struct ft_step* step, int hook) {
-  if (!context || !step) return FT_PASS_DOWN;
+static __always_inline int ft_run_stages(struct ft_context* context, const struct ft_step* step,
+                                         int hook) {
   ft_start_attempt(context);
   context->hit_count = 0;
 #pragma nounroll
   for (int i = 1; i < FT_MAX_STAGES; i++) {
     if (!(step->flags & hook) && (hook == FT_RUN_AT_XDP || ft_daemon_runs())) return FT_OTHER_HOOK;
     if (step->segment_flags & context->split_flags) return FT_PASS_DOWN;
-    int index = ft_run_stage(context, step->index, false);
-    if (index == FT_TO_FINISH) {
-      ft_finish_operation(context, step->index);
-      index = ft_run_stage(context, step->index, true);
-    }
+    const struct ft_stage* stage = ft_element(&stages, step->index);
+    if (!stage) break;
+    const struct ft_operation* operation = &stage->operation;
+    if (operation->kind == FT_SELECT) ft_run_select(context, stage);
+    if (operation->kind == FT_TRACK && operation->track.ct.commit &&
+        !ft_run_commit(context, operation))
+      break;
+    const int index = ft_run_stage(context, stage, i - 1);
+    context->hit_count = i - (index <= 0);
     if (index <= 0) return index;
     if (!(step = ft_element(&steps, index))) break;
     if (step->target != FT_TARGET_STAGE) return index;
   }
   return FT_PASS_DOWN;
+}
+
+// Whether no connection has any tuple that the packet was presumed to have to itself.
+// It begins all its waits for memory at once, with those for the entries.
+__noinline int ft_is_new_indeed(struct ft_context* context) {
+  if (!context) return false;
+#pragma nounroll
+  for (__u32 i = 0; i < FT_MAX_TRACKED && i < context->tracked_count; i++) {
+    struct ft_tuple reply;
+    ft_reverse(&context->tracked[i].after, &reply);
+    context->hashes[2 * i] = ft_hash_tuple(context, &context->tracked[i].before);
+    context->hashes[2 * i + 1] = ft_hash_tuple(context, &reply);
+  }
+#pragma nounroll
+  for (__u32 i = 0; i < FT_MAX_TRACKED && i < context->tracked_count; i++) {
+    for (int j = 0; j < 2; j++) ft_prefetch(ft_place_at(context, context->hashes[2 * i + j]).slots);
+    ft_expect_entry(context, context->hand + 1 + i);
+  }
+#pragma nounroll
+  for (__u32 i = 0; i < 2 * FT_MAX_TRACKED && i < 2 * context->tracked_count; i++) {
+    const struct ft_place place = ft_place_at(context, context->hashes[i]);
+    if (!place.slots || ft_count_tagged(context, &place)) return false;
+  }
+  return true;
+}
+
+static __always_inline bool ft_may_open(const struct ft_context* context) {
+  return context->arrived.ip_proto != IPPROTO_TCP ||
+         (context->segment.flags & (FT_SYN | FT_ACK)) == FT_SYN;
+}
+
+// Returns the first step of the last stage's flow. `hook` is FT_RUN_AT_XDP or FT_RUN_AT_TC.
+//
+// A new connection waits for the index twice in each zone, and each wait takes as long as two
+// stages. So while connections open one after another, this presumes that the packet opens one too,
+// and then waits for all its buckets at once. If that was wrong, the caller must try again.
+__noinline int ft_follow(struct ft_context* context, const struct ft_step* step, int hook) {
+  enum { FT_MANY_OPENINGS = 8 };
+  if (!context || !step) return FT_PASS_DOWN;
+  context->inserting = 0;
+  context->presumes_new =
+      context->openings >= FT_MANY_OPENINGS && !context->attempt && ft_may_open(context);
+  const int index = ft_run_stages(context, step, hook);
+  if (!context->presumes_new) return index;
+  context->presumes_new = false;
+  if (index > 0 && ft_is_new_indeed(context)) return index;
+  context->openings = 0;
+  return FT_TRY_AGAIN;
 }
 
 // Whether the daemon must have the packet after all.
@@ -235,8 +272,9 @@ __noinline int ft_commit_to(struct ft_context* context, const struct ft_step* la
   if (last->target == FT_TARGET_METER) index = ft_first_meters(context, index);
   if (index != FT_DROPPED && !ft_confirm(context)) {
     context->attempt++;
-    return FT_RACE_LOST;
+    return FT_TRY_AGAIN;
   }
+  if (ft_may_open(context)) context->openings = context->commits ? context->openings + 1 : 0;
   if (context->heavy) {
     bpf_ringbuf_output(&heavy_packets, &context->arrived, sizeof(context->arrived),
                        BPF_RB_NO_WAKEUP);

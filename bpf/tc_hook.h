@@ -263,10 +263,10 @@ static __always_inline int ft_tc_stages(struct __sk_buff* skb, struct ft_context
   context->split_flags = wire->packets > 1 ? bpf_ntohs(context->arrived.tcp_flags) : 0;
   int index = ft_tc_continue(skb, context, first, headers, wire);
   if (index) return index;
-  index = FT_RACE_LOST;
+  index = FT_TRY_AGAIN;
 #pragma nounroll
-  for (int i = 0; index == FT_RACE_LOST && i < FT_MOST_ATTEMPTS; i++) {
-    if ((index = ft_follow(context, first, FT_RUN_AT_TC)) <= 0) break;
+  for (int i = 0; index == FT_TRY_AGAIN && i <= FT_MOST_ATTEMPTS; i++) {
+    if ((index = ft_follow(context, first, FT_RUN_AT_TC)) <= 0) continue;
     const struct ft_step* last = ft_element(&steps, index);
     if (!last || !ft_tc_can_run_last(skb, context, index, headers, wire)) return FT_PASS_DOWN;
     index = ft_commit_to(context, last, index);

@@ -127,7 +127,7 @@ __noinline int ft_xdp_open(struct xdp_md* xdp, struct ft_context* context, __u64
   struct ft_tracked* tracked = context->tracked;
   if (!commit || commit->operation.track.ct.zone != tracked->before.zone) return FT_NO_SHORTCUT;
   const struct ft_step* last = ft_element(&steps, ft_run_first_commit(context, commit));
-  if (!ft_only_sends(last) || !ft_open(context, tracked)) return FT_NO_SHORTCUT;
+  if (!ft_only_sends(last) || !ft_open(context, tracked, true)) return FT_NO_SHORTCUT;
 
   const __u32 length = context->bytes;
   ft_credit(ft_unpack(first_flow), 0, 1, length);

@@ -102,10 +102,10 @@ static __always_inline int ft_xdp_stages(struct xdp_md* xdp, struct ft_context* 
   if (options < 0) return FT_PASS_DOWN;
   FT_READ_SCALE(context, bpf_xdp_load_bytes, xdp, headers, options);
   context->split_flags = 0;
-  int index = FT_RACE_LOST;
+  int index = FT_TRY_AGAIN;
 #pragma nounroll
-  for (int i = 0; index == FT_RACE_LOST && i < FT_MOST_ATTEMPTS; i++) {
-    if ((index = ft_follow(context, first, FT_RUN_AT_XDP)) <= 0) break;
+  for (int i = 0; index == FT_TRY_AGAIN && i <= FT_MOST_ATTEMPTS; i++) {
+    if ((index = ft_follow(context, first, FT_RUN_AT_XDP)) <= 0) continue;
     const struct ft_step* last = ft_element(&steps, index);
     const __u32 untagged_length = context->bytes - (headers->tags ? FT_VLAN_BYTES : 0);
     if (!last || !ft_xdp_can_run(last, untagged_length, one_buffer)) return FT_OTHER_HOOK;
@@ -232,7 +232,8 @@ static __always_inline int ft_xdp_switch(struct xdp_md* xdp, struct ft_context* 
       ft_credit_lookup(context, flow, 1, length);
       return verdict;
     }
-    if (plain && step->target == FT_TARGET_STAGE) {
+    if (plain && step->target == FT_TARGET_STAGE &&
+        ft_shortcut_after(step, FT_RUN_AT_XDP, FT_DECIDES | FT_LEADS_TO_COMMIT)) {
       const bool seems_new = shortcut == FT_SEEMS_NEW || context->inserting;
       if (seems_new && (shortcut = ft_xdp_open(xdp, context, ft_pack(flow), step)) >= 0)
         return shortcut;

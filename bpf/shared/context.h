@@ -164,6 +164,7 @@ struct ft_context {
   __u64 jiffies;
   __u32 hand;  // One less than the entry at which the search for room goes on.
   __u32 jumps;
+  __u32 openings;  // In BPF, how many in a row of the packets that might have opened one did so.
 
   __u32 packets;  // A buffer at the tc hook may be many.
   __u32 bytes;
@@ -176,6 +177,7 @@ struct ft_context {
   __u8 commits;            // How many of those are to be inserted.
   __u8 has_evicted;        // So it has a right to room, even if another processor takes that.
   __u8 changes_offloaded;  // It makes a connection's flower flows wrong.
+  __u8 presumes_new;       // The index is not searched, and must be before the packet is confirmed.
   __u8 reports_heavy;
   __u8 heavy;  // Some connection deserves flows in flower.
   struct ft_segment segment;
@@ -198,6 +200,7 @@ struct ft_context {
 
   // For BPF alone.
   __u64 hits[FT_MAX_STAGES];  // The flow of each stage after the first, or a whole table's two.
+  __u64 hashes[2 * FT_MAX_TRACKED];  // Of its connections' tuples.
   __u32 hit_count;
   __u32 generation;   // That whole table's.
   __u32 last_table;   // The flows of the last packet's port.

@@ -78,6 +78,7 @@ FT_FUNCTION int ft_try_binding(struct ft_context* context, __u32 turn) {
   }
 
   const struct ft_tuple* reply = &binding->reply;
+  if (context->presumes_new) return binding->found = true;
   const __u32 link = ft_may_be_taken(context, reply) ? ft_search_index(context, reply) : 0;
   const struct ft_found holder = ft_follow_link(context, link, reply);
   binding->found = !holder.connection || holder.link >> 1 == binding->replaced ||
@@ -94,6 +95,8 @@ FT_LOOP_BODY(ft_try_binding)
 // no such tuple, and then it has the last that was tried.
 FT_INLINE bool ft_bind(struct ft_context* context, const struct ft_nat* given,
                        struct ft_tracked* tracked) {
+  if (context->presumes_new && !(given->has_addresses | given->first_port | given->random))
+    return true;
   const struct ft_tuple* original = &tracked->before;
   struct ft_binding* binding = &context->binding;
   struct ft_nat* nat = &binding->nat;

@@ -59,10 +59,13 @@ FT_INLINE enum ft_role ft_tuple_of(const struct ft_key* key, __be16 identifier,
   return key->tp_dst && role != FT_ICMP_ERROR ? FT_UNTRACKABLE : role;
 }
 
-// Gives a key the tuple's addresses, and its ports if they are real ones.
+// Gives a key the tuple's addresses, and its ports if they are real ones. It stores whole words, as
+// ft_set_port does.
 FT_INLINE void ft_show_tuple(const struct ft_tuple* tuple, struct ft_key* key) {
-  if (ft_has_ports(tuple->protocol))
-    __builtin_memcpy(&key->tp_src, tuple->ports, sizeof(tuple->ports));
+  struct ft_key shown;
+  shown.words[4] = key->words[4];
+  __builtin_memcpy(&shown.tp_src, tuple->ports, sizeof(tuple->ports));
+  if (ft_has_ports(tuple->protocol)) key->words[4] = shown.words[4];
   if (!tuple->ipv6) {
     key->words[3] = tuple->words[1];
     return;

@@ -92,22 +92,23 @@ FT_INLINE __u64 ft_cost_of(__u64 lot) {
   return halvings * ln2 + (z * sum >> 31);
 }
 
-// Enters a bucket in the context's `choice`, whose `weight` starts as zero. It wins by its share of
-// the weights, as the least of some exponential variables does.
-FT_FUNCTION int ft_draw_lot(struct ft_context* context, const struct ft_candidate* candidate) {
-  if (!context || !candidate) return 0;
+// A bucket wins by its share of the weights, as the least of some exponential variables does.
+FT_PURE FT_FUNCTION int ft_outweighs(__u64 lot, __u64 weight, __u64 other_lot, __u64 other_weight) {
+  return ft_cost_of(lot) * other_weight < ft_cost_of(other_lot) * weight;
+}
+
+// Enters a bucket in the context's `choice`, whose `weight` starts as zero.
+FT_INLINE void ft_draw_lot(struct ft_context* context, const struct ft_candidate* candidate) {
   struct ft_choice* best = &context->choice;
   const __u64 lot = ft_mix(ft_mix(best->hash, candidate->seed), 0);
   bool wins = !best->weight || lot > best->lot;
-  if (best->weight && best->weight != candidate->weight) {
-    wins = ft_cost_of(lot) * best->weight < ft_cost_of(best->lot) * candidate->weight;
-  }
+  if (best->weight && best->weight != candidate->weight)
+    wins = ft_outweighs(lot, candidate->weight, best->lot, best->weight);
   if (wins) {
     best->lot = lot;
     best->weight = candidate->weight;
     best->bucket = candidate->bucket;
   }
-  return 0;
 }
 
 // NOLINTEND(modernize-*,performance-enum-size)

@@ -140,8 +140,10 @@ FT_INLINE void ft_stage_key(struct ft_context* context, const struct ft_operatio
   *key = context->arrived;
   if (from) ft_show_tuple(&ft_result_at(context, from)->tuple, key);
   const __u32 marks_from = operation->marks_from;
-  key->ct_mark = marks_from ? FT_SWAP32(ft_result_at(context, marks_from)->marks.mark) : 0;
-  key->outcome = outcome;
+  struct ft_key last;
+  last.ct_mark = marks_from ? FT_SWAP32(ft_result_at(context, marks_from)->marks.mark) : 0;
+  last.outcome = outcome;
+  key->words[FT_KEY_WORDS - 1] = last.words[FT_KEY_WORDS - 1];
 }
 
 // NOLINTEND(modernize-*,performance-enum-size)

@@ -205,7 +205,8 @@ FT_INLINE enum ft_progress ft_track(struct ft_context* context, const struct ft_
   if (index == count) {
     context->tracked_count = count + 1;
     tracked->before = result->tuple;
-    if (!ft_continue(context, ft_find(context, &tracked->before), tracked))
+    tracked->status = tracked->link = 0;
+    if (context->presumes_new || !ft_continue(context, ft_find(context, &tracked->before), tracked))
       ft_begin(context, tracked);
   }
   if (ct->commit && (ct->force || ct->sets_marks || tracked->flags == FT_FRESH) &&
@@ -230,14 +231,10 @@ FT_INLINE __u64 ft_label_flag(const struct ft_marks* marks) {
   return marks->label[0] | marks->label[1] ? FT_LABELLED : 0;
 }
 
-// Whether the packet's only connection is a new one, whose entry can then count it from the start.
-// With more, a lost race would have it counted twice.
-FT_INLINE bool ft_opens_alone(const struct ft_context* context) {
-  return context->tracked_count == 1 && context->commits;
-}
-
-// Inserts a connection that is being committed. False if it has lost a race.
-FT_FUNCTION int ft_open(struct ft_context* context, struct ft_tracked* tracked) {
+// Inserts a connection that is being committed. False if it has lost a race. The entry of the
+// packet's `last` counts it from the start. With any other, a race that is lost later would have it
+// counted twice.
+FT_FUNCTION int ft_open(struct ft_context* context, struct ft_tracked* tracked, int last) {
   if (!context || !tracked) return false;
   if (!(tracked->flags & FT_COMMITTED)) return true;
   const struct ft_connection* replaced = tracked->link ? ft_entry(context, tracked->link >> 1) : 0;
@@ -250,8 +247,7 @@ FT_FUNCTION int ft_open(struct ft_context* context, struct ft_tracked* tracked) 
   if (tracked->next == FT_ESTABLISHED) fresh->status |= FT_PICKED_UP;
   fresh->mark = tracked->marks.mark;
   fresh->opened = context->now >> FT_TICK_SHIFT;
-  if (ft_opens_alone(context))
-    fresh->counts[0].recent = ft_packed_counts(context->packets, context->bytes);
+  if (last) fresh->counts[0].recent = ft_packed_counts(context->packets, context->bytes);
   for (int i = 0; i < 2; i++) fresh->label[i] = tracked->marks.label[i];
   if (tracked->next < FT_UDP) ft_record_segment(context, fresh, FT_RESTART, false);
   context->fresh_tuples[0] = tracked->before;
@@ -401,10 +397,11 @@ FT_FUNCTION int ft_update(struct ft_context* context, __u32 index) {
 FT_INLINE bool ft_confirm(struct ft_context* context) {
   const __u32 count = context->tracked_count;
   FT_ROLLED for (__u32 i = 0; context->commits && i < FT_MAX_TRACKED && i < count; i++) {
-    if (!ft_open(context, ft_tracked_at(context, i))) return false;
+    if (!ft_open(context, ft_tracked_at(context, i), i + 1 == count)) return false;
   }
-  if (ft_opens_alone(context)) return true;
-  FT_ROLLED for (__u32 i = 0; i < FT_MAX_TRACKED && i < count; i++) ft_update(context, i);
+  const __u32 uncounted =
+      count - (count && ft_tracked_at(context, count - 1)->flags & FT_COMMITTED);
+  FT_ROLLED for (__u32 i = 0; i < FT_MAX_TRACKED && i < uncounted; i++) ft_update(context, i);
   return true;
 }
 

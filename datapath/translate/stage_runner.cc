@@ -126,7 +126,7 @@ TrackResult StageRunner::Track(const ft_ct& ct, const Tuple& tuple, ft_role role
   if (context_.tracked_count == FT_MAX_TRACKED) {
     // As in a flood through many zones. Those connections cannot wait for the packet to finish.
     for (uint32_t i = staged; packet_->now && i < FT_MAX_TRACKED; ++i) {
-      const bool lost = ft_open(&context_, &context_.tracked[i]) == 0;
+      const bool lost = ft_open(&context_, &context_.tracked[i], /*last=*/0) == 0;
       if (!lost) ft_update(&context_, i);
       lost_race_ |= lost;
     }

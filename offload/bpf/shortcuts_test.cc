@@ -246,6 +246,30 @@ TEST_P(ShortcutsTest, AgreeWithUserspaceOnConversationsInTwoZones) {
   EXPECT_GT(cached_, 600);
 }
 
+TEST_P(ShortcutsTest, APacketAfterARunOfNewConnectionsNeedNotBeNew) {
+  Start(TwoZones(",nat(src=10.9.9.9)"));
+  uint16_t port = 10000;
+  const auto open_many = [&] {
+    for (int i = 0; i < 16; ++i) Forward({.src_port = ++port});
+  };
+  for (int round = 0; round < 3; ++round) {
+    open_many();
+    Forward({.src_port = port});
+    open_many();
+    const Sent reply =
+        Forward({.src = "10.0.0.2", .dst = "10.9.9.9", .src_port = 2000, .dst_port = port});
+    EXPECT_EQ(KeyOf(reply.at(0).second).ipv4_dst, inet_addr("10.0.0.1"));
+  }
+  const size_t connections = Connections().List({}, MonotonicNow()).size();
+  EXPECT_EQ(connections, 2 * (port - 10000));
+
+  // Another host has that port already.
+  open_many();
+  const Outcome other = Run(BuildFrame({.src = "10.0.0.3", .src_port = port}));
+  EXPECT_EQ(other.fate, Fate::kSend);
+  EXPECT_NE(other.frame, Hex(BuildFrame({.src = "10.9.9.9", .src_port = port})));
+}
+
 // A connection that NAT leaves as it is has flows that one to another address must not take.
 TEST_P(ShortcutsTest, ANewConnectionGetsTheNatOfAFirstStageThatCommits) {
   Start({.rules = {"ip actions=ct(commit,zone=1,nat(dst=10.0.0.9),table=1)",

@@ -22,7 +22,8 @@ absl::StatusOr<OpenVswitch> OpenVswitch::Start(const Namespace& ns, const std::s
   self.daemons_.push_back(std::move(database));
   ASSIGN_OR_RETURN(os::Process daemon, self.Launch(absl::StrSplit(vswitchd + " --pidfile", ' ')));
   self.daemons_.push_back(std::move(daemon));
-  RETURN_IF_ERROR(self.Run(absl::StrSplit("ovs-vsctl --retry -- init -- " + setup, ' ')).status());
+  RETURN_IF_ERROR(
+      self.Run(absl::StrSplit("ovs-vsctl --retry --timeout=60 -- init -- " + setup, ' ')).status());
   return self;
 }
 

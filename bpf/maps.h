@@ -203,6 +203,10 @@ static __always_inline __u32 ft_as_last_time(__u32* last, __u32 value) {
   return READ_ONCE(*last);
 }
 
+static __always_inline void ft_prefetch(const __u32* line) {
+  if (line) READ_ONCE(*line);
+}
+
 // No program runs within another, so one for each processor will do. It is never null.
 static __always_inline struct ft_context* ft_own_context(void) {
   return ft_first_element(&contexts);

@@ -311,7 +311,9 @@ __noinline int ft_tc_switch(struct __sk_buff* skb, struct ft_packet* packet, __u
     step = 0;
   }
   if (!step) {
-    const bool to_flower = parsed && wire->longest <= port->flower_limit &&
+    // A frame that this program has decapsulated is not on its port's device.
+    const bool to_flower = parsed && skb->ifindex == port->ifindex &&
+                           wire->longest <= port->flower_limit &&
                            ft_offer_to_flower(skb, key, headers, wire->packets);
     return to_flower ? FT_TO_FLOWER : ft_punt(skb, port_id, port, wire->packets);
   }

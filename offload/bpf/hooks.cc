@@ -151,8 +151,9 @@ bool HasTcxEgress(int ifindex) {
   return bpf_prog_query(ifindex, kTcxEgress, 0, nullptr, nullptr, &count) == 0 && count > 0;
 }
 
-bool HasOtherTcxIngress(int ifindex) {
-  return !std::ranges::all_of(TcxIngressIds(ifindex), IsSwitchProgram);
+bool IsAloneAtTcxIngress(int ifindex) {
+  const std::vector<uint32_t> ids = TcxIngressIds(ifindex);
+  return !ids.empty() && std::ranges::all_of(ids, IsSwitchProgram);
 }
 
 absl::Status DetachXdp(int ifindex) {

@@ -40,8 +40,8 @@ bool KernelHasXdpMetadata();
 // Whether anybody has a tcx program at the device's egress.
 bool HasTcxEgress(int ifindex);
 
-// Whether it has a tcx program at its ingress that is not flowtier's.
-bool HasOtherTcxIngress(int ifindex);
+// Whether it is known to have a tcx program of flowtier's at its ingress, and no other.
+bool IsAloneAtTcxIngress(int ifindex);
 
 // Removes the XDP program, if it is one of flowtier's.
 absl::Status DetachXdp(int ifindex);

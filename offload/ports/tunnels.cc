@@ -163,7 +163,13 @@ void Tunnels::SurveyUnderlay() {
     const PortState& state = states_.at(id);
     xdp_underlay_ |= state.HookInForce() == Hook::kXdp;
     if (state.nic.unusable.empty()) hw_underlay_ = id;
+    const auto takes = [&](const TunnelSpec& it) {
+      return underlay_.WhyMayRefuse(state, it).empty();
+    };
+    context_.table.SetFlag(id, FT_PORT_UNFILTERED,
+                           unfiltered_.contains(id) && std::ranges::all_of(tunnels, takes));
   }
+  std::erase_if(unfiltered_, [&](PortId id) { return !states_.contains(id); });
   table_.SetEndpoints(underlay_.Addressed(), underlay_.Addresses());
   context_.maps.SetUdpTunnelsInUse(devices_.lower_bound(FT_GRE) != devices_.begin());
   if (const absl::Status status = context_.programs.WatchTunnels(Any()); !status.ok()) {
@@ -202,13 +208,20 @@ void Tunnels::Describe(PortId id) {
   context_.table.SetTunnel(id, state, state.up && to_receive.empty());
 }
 
-// A NIC that offloads has too many filters to list.
-void Tunnels::LookForFilters(PortId id) const {
+// With a NIC that offloads, there are too many filters to list.
+void Tunnels::LookForFilters(PortId id) {
+  const auto is_unfiltered = [&](int ifindex) {
+    return IsAloneAtTcxIngress(ifindex) && !context_.links.HasOthersIngressFilters(ifindex);
+  };
   const PortState& state = states_.at(id);
-  const bool unfiltered = Any() && underlay_.RoleOf(state).has_address &&
-                          !state.nic.unusable.empty() && !HasOtherTcxIngress(state.ifindex) &&
-                          !context_.links.HasOthersIngressFilters(state.ifindex);
-  context_.table.SetFlag(id, FT_PORT_UNFILTERED, unfiltered);
+  if (Any() && underlay_.RoleOf(state).has_address && hw_underlay_ == PortId{} &&
+      is_unfiltered(state.ifindex) &&
+      std::ranges::all_of(devices_, is_unfiltered, [](auto& it) { return it.second.ifindex; })) {
+    unfiltered_.insert(id);
+  } else {
+    unfiltered_.erase(id);
+    context_.table.SetFlag(id, FT_PORT_UNFILTERED, false);
+  }
 }
 
 std::vector<PortId> Tunnels::Refresh() {

@@ -45,7 +45,7 @@ class Tunnels {
 
   // For a port that is no tunnel. If it is an underlay, the tc hook decapsulates only while that
   // hides nothing from another program's filters.
-  void LookForFilters(PortId id) const;
+  void LookForFilters(PortId id);
 
   // Repairs the devices, and looks again at what the underlay offers. Returns the ports whose state
   // has changed.
@@ -73,6 +73,7 @@ class Tunnels {
   BpfTunnelTable table_;
   Underlay underlay_;
   std::set<PortId> ports_;
+  std::set<PortId> unfiltered_;         // As LookForFilters has found them.
   std::map<PortId, TunnelSpec> open_;   // What the programs have.
   std::map<uint32_t, Shared> devices_;  // By kind.
 

@@ -111,19 +111,24 @@ std::string Underlay::WhyNeedsStackToReceive(const TunnelSpec& tunnel) {
       !local.IsUnspecified() && !addresses_.contains(local)) {
     return absl::StrCat("the host does not have its local address ", local.Text());
   }
-  // The rest is as fib_validate_source decides, if that is the same for all of the packets.
-  if (!MayRunOver(tunnel, AF_INET)) return "";
-  if (!rp_filters_.ok()) return absl::StrCat("the daemon ", rp_filters_.status().message());
   for (const PortId id : addressed_) {
     const PortState& port = states_.at(id);
-    const auto filter = rp_filters_->find(port.ifindex);
-    if (!CanSkipStack(port) || filter == rp_filters_->end()) continue;
-    const int back = tunnel.remote ? DeviceTowards(tunnel) : 0;
-    const bool loose = filter->second == Routes::ReversePath::kLoose;
-    if (back == port.ifindex || (back != 0 && loose)) continue;
-    return absl::StrCat("the host's reverse-path filter on ", port.name, " may refuse its packets");
+    if (std::string why = CanSkipStack(port) ? WhyMayRefuse(port, tunnel) : ""; !why.empty())
+      return why;
   }
   return "";
+}
+
+// As fib_validate_source decides, if that is the same for all of the packets.
+std::string Underlay::WhyMayRefuse(const PortState& port, const TunnelSpec& tunnel) {
+  if (!MayRunOver(tunnel, AF_INET)) return "";
+  if (!rp_filters_.ok()) return absl::StrCat("the daemon ", rp_filters_.status().message());
+  const auto filter = rp_filters_->find(port.ifindex);
+  if (filter == rp_filters_->end()) return "";
+  const int back = tunnel.remote ? DeviceTowards(tunnel) : 0;
+  const bool loose = filter->second == Routes::ReversePath::kLoose;
+  if (back == port.ifindex || (back != 0 && loose)) return "";
+  return absl::StrCat("the host's reverse-path filter on ", port.name, " may refuse its packets");
 }
 
 }  // namespace flowtier

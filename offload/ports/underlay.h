@@ -43,6 +43,8 @@ class Underlay {
   // has the further reasons for those that it receives. `device` is the name of the tunnel's own.
   std::string WhyNeedsStack(const TunnelSpec& tunnel, const std::string& device);
   std::string WhyNeedsStackToReceive(const TunnelSpec& tunnel);
+  // Why the host might not take those by this port. The last asks it of all with XDP or `hw`.
+  std::string WhyMayRefuse(const PortState& port, const TunnelSpec& tunnel);
 
  private:
   struct HostDevice {

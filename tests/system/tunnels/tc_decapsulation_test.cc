@@ -92,6 +92,14 @@ TEST_P(TcDecapsulationTest, StopsWhileTheHostHasAFirewallOrAFilterOnTheUnderlay)
   AwaitByDevice(false);
 }
 
+TEST_P(TcDecapsulationTest, StopsWhileTheReversePathFilterMayRefuseAPacket) {
+  SetUpTunnel();
+  Write(Batch({Upsert(TunnelOf("t", {.remote = ""}))}));
+  AwaitByDevice(false);
+  Must(switch_ns().SetSysctl("ipv4/conf/under/rp_filter", "1"));
+  AwaitByDevice(true);
+}
+
 TEST_P(TcDecapsulationTest, TheUnderlaysRulesComeFirst) {
   SetUpTunnel();
   SetRules(

@@ -115,6 +115,12 @@ __noinline int ft_run_select(struct ft_context* context, const struct ft_stage* 
   return 0;
 }
 
+static __always_inline void ft_expect_entry(const struct ft_connection* entry) {
+  if (!entry) return;
+  ft_prefetch(&entry->mark);
+  ft_prefetch(&entry->stray.number);
+}
+
 // A new connection waits for the index twice, once for each direction, and for its entry. While
 // connections are opening one after another, the next is likely to get the same addresses from NAT
 // as the last. So all three waits can begin at once. The tuple is IPv4, and this returns
@@ -130,9 +136,10 @@ static __always_inline struct ft_place ft_expect_new_connection(struct ft_contex
         translated != last->addresses[0][side] ? translated : original->addresses[0][side];
     reply.ports[!side] = original->ports[side];
   }
+  const struct ft_connection* entry = ft_entry(context, context->hand + 1);
   const struct ft_place places[] = {ft_place_of(context, original), ft_place_of(context, &reply)};
   for (int i = 0; i < 2; i++) ft_prefetch(places[i].slots);
-  ft_expect_entry(context, context->hand + 1);
+  ft_expect_entry(entry);
   return places[0];
 }
 
@@ -201,7 +208,7 @@ __noinline int ft_is_new_indeed(struct ft_context* context) {
 #pragma nounroll
   for (__u32 i = 0; i < FT_MAX_TRACKED && i < context->tracked_count; i++) {
     for (int j = 0; j < 2; j++) ft_prefetch(ft_place_at(context, context->hashes[2 * i + j]).slots);
-    ft_expect_entry(context, context->hand + 1 + i);
+    ft_expect_entry(ft_entry(context, context->hand + 1 + i));
   }
 #pragma nounroll
   for (__u32 i = 0; i < 2 * FT_MAX_TRACKED && i < 2 * context->tracked_count; i++) {
@@ -209,6 +216,12 @@ __noinline int ft_is_new_indeed(struct ft_context* context) {
     if (!place.slots || ft_count_tagged(context, &place)) return false;
   }
   return true;
+}
+
+// A packet that only seems to be new must evict nothing.
+static __always_inline bool ft_has_spare_room(const struct ft_context* context) {
+  const struct ft_table_header* header = ft_header(context);
+  return header && (__u32)FT_LOAD(header->size) + 4 * FT_MAX_TRACKED < table_shape.capacity;
 }
 
 static __always_inline bool ft_may_open(const struct ft_context* context) {
@@ -225,8 +238,8 @@ __noinline int ft_follow(struct ft_context* context, const struct ft_step* step,
   enum { FT_MANY_OPENINGS = 8 };
   if (!context || !step) return FT_PASS_DOWN;
   context->inserting = 0;
-  context->presumes_new =
-      context->openings >= FT_MANY_OPENINGS && !context->attempt && ft_may_open(context);
+  context->presumes_new = context->openings >= FT_MANY_OPENINGS && !context->attempt &&
+                          ft_may_open(context) && ft_has_spare_room(context);
   const int index = ft_run_stages(context, step, hook);
   if (!context->presumes_new) return index;
   context->presumes_new = false;

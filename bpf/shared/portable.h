@@ -57,11 +57,6 @@ FT_INLINE __u64 ft_below(__u64 index, __u64 size) {
   return index % size;
 }
 
-// There is no instruction for it. A load that nothing uses lets the next few hundred go on.
-FT_INLINE void ft_prefetch(const __u32* line) {
-  if (line) FT_LOAD(*line);
-}
-
 FT_INLINE __u32 ft_random(void) { return bpf_get_prandom_u32(); }
 
 #else
@@ -81,8 +76,6 @@ FT_INLINE __u32 ft_random(void) { return bpf_get_prandom_u32(); }
   for (__u32 turn = 0; turn < (count) && !body(context, turn);) ++turn
 
 FT_INLINE __u64 ft_below(__u64 index, __u64 /*size*/) { return index; }
-
-FT_INLINE void ft_prefetch(const __u32* line) { __builtin_prefetch(line); }
 
 inline __u32 ft_random() {
   thread_local std::random_device device;

@@ -164,13 +164,6 @@ FT_FUNCTION int ft_may_be_taken(const struct ft_context* context, const struct f
   return place.slots && ft_count_tagged(context, &place);
 }
 
-FT_INLINE void ft_expect_entry(const struct ft_context* context, __u32 entry) {
-  const struct ft_connection* connection = ft_entry(context, entry);
-  if (!connection) return;
-  ft_prefetch(&connection->mark);
-  ft_prefetch(&connection->stray.number);
-}
-
 FT_INLINE struct ft_found ft_find(const struct ft_context* context, const struct ft_tuple* tuple) {
   const __u32 link = ft_likely_link(context, tuple);
   const struct ft_found found = ft_follow_link(context, link, tuple);

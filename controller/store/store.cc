@@ -285,7 +285,7 @@ absl::Status StateStore::Commit(StoreChange& change, absl::Time now) {
   for (const bool passes = backlog_.LetsPass(change); !passes && !backlog_.Empty();)
     RETURN_IF_ERROR(WriteSomeOfBacklog(now, Never));
   while (change.draft && !change.draft->IsWritten())
-    RETURN_IF_ERROR(WriteSomeOf(*change.draft, now, Never));
+    RETURN_IF_ERROR(WriteSomeOf(*change.draft, change.sync, now, Never));
   return Write(change, now);
 }
 
@@ -304,13 +304,14 @@ absl::Status StateStore::Sync(absl::Time now, FairMutex& lock) {
   for (; !backlog_.Empty() && backlog_.Front().revision <= last; lock.Yield())
     RETURN_IF_ERROR(WriteSomeOfBacklog(now, [&] { return lock.ShouldYield(); }));
   RETURN_IF_ERROR(database_.Sync());
-  for (const Draft::Id draft : std::exchange(to_purge_, {})) RETURN_IF_ERROR(Purge(draft, lock));
+  for (const Draft::Id draft : std::exchange(to_purge_, {}))
+    RETURN_IF_ERROR(Purge(draft, lock, /*sync=*/false));
   return absl::OkStatus();
 }
 
 absl::Status StateStore::WriteSomeOfBacklog(absl::Time now, Enough enough) {
   StoreChange& change = backlog_.Front();
-  if (!change.draft->IsWritten()) return WriteSomeOf(*change.draft, now, enough);
+  if (!change.draft->IsWritten()) return WriteSomeOf(*change.draft, change.sync, now, enough);
   RETURN_IF_ERROR(Write(change, now));
   to_purge_.push_back(change.draft->GetId());
   backlog_.Pop();
@@ -436,21 +437,23 @@ absl::Status StateStore::SaveLastId() {
   return database_.Run("UPDATE switch SET last_rule_id = ?", {last_rule_id_});
 }
 
-absl::Status StateStore::WriteSomeOf(Draft& draft, absl::Time now, Enough enough) {
+absl::Status StateStore::WriteSomeOf(Draft& draft, bool sync, absl::Time now, Enough enough) {
   if (std::vector<IdRange>& removed = draft.removed; !removed.empty()) {
     const auto some = absl::MakeConstSpan(removed).last(std::min(removed.size(), kMostAtOnce));
-    RETURN_IF_ERROR(
-        database_.Atomically([&] { return NoteInDraft(draft.GetId(), /*removed=*/true, some); }));
+    RETURN_IF_ERROR(database_.Atomically(
+        [&] { return NoteInDraft(draft.GetId(), /*removed=*/true, some); }, sync));
     removed.resize(removed.size() - some.size());
     return absl::OkStatus();
   }
   Draft::Added& added = draft.added.back();
   size_t done = 0;
-  RETURN_IF_ERROR(database_.Atomically([&]() -> absl::Status {
-    ASSIGN_OR_RETURN(done, AddRules(added, now, enough));
-    return NoteInDraft(draft.GetId(), /*removed=*/false,
-                       SplitRange({added.first_id, added.first_id + done - 1}));
-  }));
+  RETURN_IF_ERROR(database_.Atomically(
+      [&]() -> absl::Status {
+        ASSIGN_OR_RETURN(done, AddRules(added, now, enough));
+        return NoteInDraft(draft.GetId(), /*removed=*/false,
+                           SplitRange({added.first_id, added.first_id + done - 1}));
+      },
+      sync));
   added.first_id += done;
   added.rules.remove_prefix(done);
   if (added.rules.empty()) draft.added.pop_back();
@@ -465,13 +468,13 @@ absl::Status StateStore::Prepare(const RuleChangesMap& rules, bool sync,
   const bool waits = !sync && count <= WriteBacklog::kMostRules;
   const auto enough = [&] { return lock.ShouldYield(); };
   for (; !waits && !draft->IsWritten(); lock.Yield())
-    RETURN_IF_ERROR(WriteSomeOf(*draft, now, enough));
+    RETURN_IF_ERROR(WriteSomeOf(*draft, /*sync=*/true, now, enough));
   // In its turn, this would keep others waiting.
   const bool joins_backlog = waits && backlog_.HasRoomFor(count);
   return !backlog_.Empty() && !joins_backlog ? Sync(now, lock) : absl::OkStatus();
 }
 
-absl::Status StateStore::Purge(Draft::Id draft, FairMutex& lock) {
+absl::Status StateStore::Purge(Draft::Id draft, FairMutex& lock, bool sync) {
   struct Note {
     int64_t row;
     IdRange ids;
@@ -489,20 +492,23 @@ absl::Status StateStore::Purge(Draft::Id draft, FairMutex& lock) {
                row.Number(3) != 0});
           return absl::OkStatus();
         }));
-    RETURN_IF_ERROR(database_.Atomically([&] {
-      size_t deleted = 0;
-      for (const auto& [row, ids, is_void] : notes) {
-        if (deleted >= (lock.ShouldYield() ? kStoreBatch : kMostAtOnce)) return absl::OkStatus();
-        if (is_void) {
-          RETURN_IF_ERROR(database_.Run(kDeleteRules, {ids.first, ids.last}));
-          deleted += ids.last - ids.first + 1;
-        }
-        RETURN_IF_ERROR(database_.Run("DELETE FROM drafted_rules WHERE rowid = ?", {row}));
-      }
-      done = notes.size() < kStoreBatch;
-      return done ? database_.Run("DELETE FROM committed_drafts WHERE draft = ?", {draft})
-                  : absl::OkStatus();
-    }));
+    RETURN_IF_ERROR(database_.Atomically(
+        [&] {
+          size_t deleted = 0;
+          for (const auto& [row, ids, is_void] : notes) {
+            if (deleted >= (lock.ShouldYield() ? kStoreBatch : kMostAtOnce))
+              return absl::OkStatus();
+            if (is_void) {
+              RETURN_IF_ERROR(database_.Run(kDeleteRules, {ids.first, ids.last}));
+              deleted += ids.last - ids.first + 1;
+            }
+            RETURN_IF_ERROR(database_.Run("DELETE FROM drafted_rules WHERE rowid = ?", {row}));
+          }
+          done = notes.size() < kStoreBatch;
+          return done ? database_.Run("DELETE FROM committed_drafts WHERE draft = ?", {draft})
+                      : absl::OkStatus();
+        },
+        sync));
   }
   return absl::OkStatus();
 }

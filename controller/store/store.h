@@ -50,8 +50,7 @@ class StateStore {
   // backlog.
   absl::Status Commit(StoreChange& change, absl::Time now);
 
-  // When its oldest change was committed. With none, long ago.
-  absl::Time BacklogSince() const { return backlog_.Since(); }
+  const WriteBacklog& GetBacklog() const { return backlog_; }
 
   // `lock` is what guards the store. The calls that take it yield it.
 
@@ -63,7 +62,7 @@ class StateStore {
   absl::Status Prepare(const RuleChangesMap& rules, bool sync, std::optional<Draft>& draft,
                        absl::Time now, FairMutex& lock);
   // Once it has been committed, or is sure not to be.
-  absl::Status Purge(Draft::Id draft, FairMutex& lock);
+  absl::Status Purge(Draft::Id draft, FairMutex& lock, bool sync = true);
 
  private:
   using Enough = absl::FunctionRef<bool()>;
@@ -83,7 +82,7 @@ class StateStore {
   // These three stop early once `enough` says so. The first returns how many it has added, and the
   // others make one transaction.
   absl::StatusOr<size_t> AddRules(const Draft::Added& added, absl::Time now, Enough enough);
-  absl::Status WriteSomeOf(Draft& draft, absl::Time now, Enough enough);
+  absl::Status WriteSomeOf(Draft& draft, bool sync, absl::Time now, Enough enough);
   absl::Status WriteSomeOfBacklog(absl::Time now, Enough enough);
   absl::Status NoteInDraft(Draft::Id draft, bool removed, absl::Span<const IdRange> ranges);
   absl::Status SaveLastId();

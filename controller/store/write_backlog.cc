@@ -48,6 +48,11 @@ bool NeedsFirst(const StoreChange& later, const StoreChange& earlier) {
 
 }  // namespace
 
+bool WriteBacklog::HasWriteOf(const std::string& owner) const {
+  return std::ranges::any_of(changes_,
+                             [&](const Entry& it) { return it.owner_revisions.contains(owner); });
+}
+
 // Each change keeps two versions of the rules alive.
 bool WriteBacklog::HasRoomFor(size_t rules) const {
   constexpr size_t kMostChanges = 32;

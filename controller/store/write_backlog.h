@@ -34,8 +34,10 @@ class WriteBacklog {
 
   bool Empty() const { return changes_.empty(); }
   uint64_t LastRevision() const { return changes_.back().revision; }
+  // When its oldest change came. With none, long ago.
   absl::Time Since() const { return Empty() ? absl::InfinitePast() : changes_.front().pushed; }
   size_t Rules() const { return rules_; }
+  bool HasWriteOf(const std::string& owner) const;
   bool HasRoomFor(size_t rules) const;
 
   // It takes changes to rules, groups, meters and zones.

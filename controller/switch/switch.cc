@@ -120,16 +120,19 @@ void Switch::RunBfd() {
                       packets.Fd()));
 }
 
+// It waits a while for a backlog, since storing that would slow the rest of its burst of writes.
 void Switch::SyncStore() {
-  constexpr absl::Duration kDelay = absl::Milliseconds(250);
+  constexpr absl::Duration kLeastPeriod = absl::Milliseconds(250);
   constexpr absl::Duration kBurst = absl::Milliseconds(400);
+  const auto wait_until = [&](absl::Time time) {
+    return WaitUnless(stop_, std::max(time - MonotonicNow(), absl::ZeroDuration()));
+  };
   absl::Status last;
+  absl::Time began;
   for (bool going = true; going;) {
     going = WaitUnless(stop_, absl::InfiniteDuration(), writer_->UnsyncedFd()) &&
-            WaitUnless(stop_, kDelay);
-    // Storing a backlog would slow the rest of the burst of writes that has made it.
-    const absl::Duration left = writer_->BacklogSince() + kBurst - MonotonicNow();
-    going = going && WaitUnless(stop_, std::max(left, absl::ZeroDuration()));
+            wait_until(began + kLeastPeriod) && wait_until(writer_->BacklogSince() + kBurst);
+    began = MonotonicNow();
     const absl::Status status = writer_->Sync();
     if (std::exchange(last, status) != status && !status.ok())
       spdlog::error("rules that are in force are not on disk: {}", std::string(status.message()));

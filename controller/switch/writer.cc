@@ -88,7 +88,24 @@ void Writer::WithSteadyPorts(absl::FunctionRef<void()> work) {
   work();
 }
 
+// What it has not changed may be so only by the backlog, and must outlast a kill all the same.
+bool Writer::MayRestOn(const WriteBacklog& backlog, const Request& request) {
+  const WriteOptions& options = request.options;
+  if (backlog.Empty() || options.sync_later || options.validate_only || request.by_switch)
+    return false;
+  return options.force || options.every_owner || backlog.HasWriteOf(options.owner);
+}
+
+absl::Status Writer::StoreBacklogFor(const Request& request) {
+  if (request.options.sync_later || !any_synced_later_) return absl::OkStatus();
+  const Guarded<StateStore>::Access store = store_.Lock();
+  if (!MayRestOn(store->GetBacklog(), request)) return absl::OkStatus();
+  return store->Sync(MonotonicNow(), store_.GetMutex());
+}
+
 absl::StatusOr<WriteResult> Writer::Write(const Request& request) {
+  if (request.options.sync_later) any_synced_later_ = true;
+  RETURN_IF_ERROR(StoreBacklogFor(request));
   std::unique_lock ports(ports_, std::defer_lock);
   for (int attempts = 0;; ++attempts) {
     StoreLock store;
@@ -102,6 +119,7 @@ absl::StatusOr<WriteResult> Writer::Write(const Request& request) {
     if (status == Overtaken()) continue;
     if (ports) ports.unlock();
     RETURN_IF_ERROR(status);
+    RETURN_IF_ERROR(StoreBacklogFor(request));  // What has come meanwhile.
     for (const std::shared_future<void>& other : write.awaited) other.wait();
     return ResultOf(write);
   }
@@ -115,7 +133,8 @@ std::vector<std::optional<absl::StatusOr<WriteResult>>> Writer::WriteTogether(
   for (const Request& request : requests) {
     Attempt& write = writes.emplace_back(Attempt{.request = request, .must_be_brief = true});
     const absl::StatusOr<bool> is_new = Begin(write, nullptr);
-    write.result = write.awaited.empty() ? is_new.status() : Overtaken();
+    const bool must_wait = !write.awaited.empty() || MayRestOn((*store)->GetBacklog(), request);
+    write.result = must_wait ? Overtaken() : is_new.status();
     if (write.result->ok() && *is_new) to_commit.push_back(&write);
   }
   std::optional<Batch> batch = Store(to_commit, store);
@@ -441,7 +460,7 @@ absl::Status Writer::Sync() {
   return absl::OkStatus();
 }
 
-absl::Time Writer::BacklogSince() { return store_.Lock()->BacklogSince(); }
+absl::Time Writer::BacklogSince() { return store_.Lock()->GetBacklog().Since(); }
 
 void Writer::PurgeOldDrafts() {
   std::vector<Draft::Id> drafts;

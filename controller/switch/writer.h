@@ -86,6 +86,8 @@ class Writer {
     std::shared_future<void> revalidated;
   };
 
+  static bool MayRestOn(const WriteBacklog& backlog, const Request& request);
+  absl::Status StoreBacklogFor(const Request& request);
   absl::Status Try(Attempt& write, std::unique_lock<Mutex>& ports, StoreLock& store);
   absl::StatusOr<bool> Begin(Attempt& write, Config* base);
   void End(Attempt& write, StoreLock& store);
@@ -105,6 +107,7 @@ class Writer {
   void Purge(Draft::Id draft);
 
   std::atomic<bool> large_write_ended_ = false;
+  std::atomic<bool> any_synced_later_ = false;
   Doorbell unsynced_;
   Guarded<Dataplane>& dataplane_;
   EventLog& events_;

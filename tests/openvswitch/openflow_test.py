@@ -274,6 +274,19 @@ class Mods(OpenFlowCase):
         self.chassis.start_switch()
         self.assertEqual(self.rules(), before)
 
+    def test_an_agents_forced_write_does_not_rest_on_what_a_kill_would_undo(self):
+        rules = "\n".join(f"udp,tp_dst={n},actions=drop" for n in range(3000))
+        self.ofctl("--bundle add-flows br0 -", rules)
+        self.chassis.flowtier("--bridge br0 rule add --force arp,actions=drop")
+        self.ofctl("del-flows br0")
+        self.assertEqual(
+            self.chassis.flowtier("--bridge br0 rule del --force udp").strip(), "0 removed"
+        )
+        self.chassis.switch.kill()
+        self.chassis.switch.wait()
+        self.chassis.start_switch()
+        self.assertNotIn("udp", self.ofctl("dump-flows br0"))
+
     def test_a_large_write_outlasts_an_exit_that_follows_at_once(self):
         rules = "\n".join(f"udp,tp_dst={n},actions=drop" for n in range(3000))
         self.ofctl("--bundle add-flows br0 -", rules)

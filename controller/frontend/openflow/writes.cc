@@ -1,5 +1,6 @@
 #include "controller/frontend/openflow/writes.h"
 
+#include "controller/config/errors.h"
 #include "controller/frontend/openflow/staging.h"
 #include "datapath/base/clock.h"
 #include "datapath/base/status_macros.h"
@@ -16,6 +17,9 @@ constexpr size_t kLargestBundle = size_t{1} << 30;  // Bytes.
 // Deleting a meter deletes its rules. ovn-controller does so when it starts, just before the bundle
 // that adds them all again, and no packet is lost if both are one write.
 constexpr absl::Duration kWaitForBundle = absl::Milliseconds(500);
+
+// Such a write has failed only to end some old flow, and must not be made again.
+bool IsApplied(const absl::Status& status) { return status.GetPayload(kReasonKey) == "STALE_FLOW"; }
 
 }  // namespace
 
@@ -51,10 +55,11 @@ absl::Status Writes::Add(const Message& message) {
 
 // The queue has at most two lists, so the one before those has room to use again.
 void Writes::StartWriting() {
-  const List& list = queued_.emplace_back(std::exchange(waiting_, {}));
+  List& list = queued_.emplace_back(std::exchange(waiting_, {}));
   writing_.Add([this, &list] { WriteEach(list, list.mods); });
   held_until_ = {};
   if (queued_.size() > 2) {
+    SendRefusals(queued_.front());
     waiting_ = std::move(queued_.front());
     queued_.pop_front();
     waiting_.mods.clear();
@@ -66,21 +71,20 @@ void Writes::StartWriting() {
 
 void Writes::FinishWriting() {
   writing_.Finish();
-  queued_.clear();
-  SendRefusals();
+  for (List& list : std::exchange(queued_, {})) SendRefusals(list);
 }
 
 void Writes::Flush() {
   FinishWriting();
   WriteEach(waiting_, waiting_.mods);
-  SendRefusals();
+  SendRefusals(waiting_);
   waiting_ = {};
   held_until_ = {};
 }
 
-void Writes::SendRefusals() {
-  for (const auto& [status, request] : std::exchange(refusals_, {}))
-    channel_.SendError(status, request);
+void Writes::SendRefusals(List& list) {
+  for (const auto& [status, entry] : std::exchange(list.refusals, {}))
+    channel_.SendError(WithCodeFor(entry->mod, status), list.RequestOf(*entry));
 }
 
 Writes::Failure Writes::WriteAtOnce(std::initializer_list<absl::Span<const Entry>> lists) {
@@ -98,16 +102,16 @@ Writes::Failure Writes::WriteAtOnce(std::initializer_list<absl::Span<const Entry
   return failure;
 }
 
-void Writes::WriteEach(const List& list, absl::Span<const Entry> entries) {
+void Writes::WriteEach(List& list, absl::Span<const Entry> entries) {
   while (!entries.empty()) {
     const auto [status, entry] = WriteAtOnce({entries});
     if (status.ok()) return;
+    if (IsApplied(status)) return void(list.refusals.emplace_back(status, entries.data()));
     const size_t ahead = entry != nullptr ? entry - entries.data() : entries.size() / 2;
     WriteEach(list, entries.first(ahead));
     entries.remove_prefix(ahead);
     if (ahead != 0) continue;
-    refusals_.push_back(
-        {WithCodeFor(entries[0].mod, status), std::string(list.RequestOf(entries[0]))});
+    list.refusals.emplace_back(status, entries.data());
     entries.remove_prefix(1);
   }
 }
@@ -198,7 +202,7 @@ absl::Status Writes::ControlBundle(const Message& message) {
 absl::Status Writes::Commit(const List& list) {
   FinishWriting();
   Failure failure = WriteAtOnce({waiting_.mods, list.mods});
-  if (!failure.status.ok() && !waiting_.mods.empty()) {
+  if (!failure.status.ok() && !IsApplied(failure.status) && !waiting_.mods.empty()) {
     Flush();
     failure = WriteAtOnce({list.mods});
   }

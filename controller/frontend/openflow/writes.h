@@ -43,6 +43,7 @@ class Writes {
 
     std::vector<Entry> mods;
     std::string requests;  // For errors to quote.
+    std::vector<std::pair<absl::Status, const Entry*>> refusals;
   };
 
   struct Bundle {
@@ -57,14 +58,9 @@ class Writes {
     const Entry* entry = nullptr;  // Null if they have failed as a whole.
   };
 
-  struct Refusal {
-    absl::Status status;
-    std::string request;
-  };
-
   Failure WriteAtOnce(std::initializer_list<absl::Span<const Entry>> lists);
-  void WriteEach(const List& list, absl::Span<const Entry> entries);
-  void SendRefusals();
+  void WriteEach(List& list, absl::Span<const Entry> entries);
+  void SendRefusals(List& list);
   void StartWriting();
   void FinishWriting();
   absl::Status Commit(const List& list);
@@ -76,7 +72,6 @@ class Writes {
   List waiting_;
   absl::Time held_until_;
   std::map<uint32_t, Bundle> bundles_;
-  std::vector<Refusal> refusals_;  // They are the queue's until that has finished.
   std::list<List> queued_;
   JobQueue writing_;
 };

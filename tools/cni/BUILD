@@ -11,6 +11,8 @@ cc_binary(
         "main.cc",
         "network.cc",
         "network.h",
+        "pending_removals.cc",
+        "pending_removals.h",
         "plugin.cc",
         "plugin.h",
         "request.cc",

@@ -33,6 +33,7 @@ class CniTest : public testing::Test {
       "isGateway": true, "ipam": {"type": "host-local", "routes": [{"dst": "0.0.0.0/0"}],
       "ranges": [[{"subnet": "10.7.0.0/24"}], [{"subnet": "fd07::/64"}]]}})");
     config_["server"] = daemon_->address();
+    config_["dataDir"] = dir_.path() + "/pending";
     config_["ipam"]["dataDir"] = dir_.path() + "/leases";
     fs::create_directory(dir_.path() + "/lib");
     const Json list = {{"cniVersion", "1.1.0"}, {"name", "net"}, {"plugins", {config_}}};
@@ -59,7 +60,7 @@ class CniTest : public testing::Test {
   }
 
   Json Call(const std::string& command, const std::string& id, const lab::Namespace& container,
-            const Json& changes = Json::object()) const {
+            const Json& changes = Json::object(), const std::string& arguments = "") const {
     Json config = config_;
     config.merge_patch(changes);
     const os::CommandResult result =
@@ -67,7 +68,8 @@ class CniTest : public testing::Test {
             ->Run({"tools/cni/flowtier"},
                   {.input = config.dump(),
                    .env = {"CNI_COMMAND=" + command, "CNI_CONTAINERID=" + id, "CNI_IFNAME=eth0",
-                           "CNI_NETNS=" + PathOf(container), "CNI_PATH=" + path_}})
+                           "CNI_NETNS=" + PathOf(container), "CNI_PATH=" + path_,
+                           "CNI_ARGS=" + arguments}})
             .value();
     Json reply = result.out.empty() ? Json::object() : Json::parse(result.out);
     EXPECT_EQ(result.exit_status != 0, reply.contains("code")) << reply << result.err;
@@ -240,7 +242,6 @@ TEST_F(CniTest, AddIsSafeToRepeatAndMendsWhatIsMissing) {
                                              "interface": 1})"));
   ASSERT_TRUE(daemon_->Stop().ok());
   EXPECT_EQ(Call("ADD", "a", a)["code"], 11);
-  EXPECT_EQ(Call("DEL", "a", a)["code"], 11);
   EXPECT_EQ(Call("STATUS", "", a)["code"], 50);
   ASSERT_TRUE(daemon_->Restart().ok());
   EXPECT_EQ(Call("ADD", "a", a), first);
@@ -253,6 +254,50 @@ TEST_F(CniTest, AddIsSafeToRepeatAndMendsWhatIsMissing) {
   EXPECT_TRUE(Call("ADD", "a", a).contains("ips"));
   EXPECT_EQ(Call("CHECK", "a", a), Json::object());
   ExpectAttached(1);
+}
+
+TEST_F(CniTest, WhatIsDeletedWhileNoDaemonRunsGoesWithTheNextCall) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value();
+  Call("ADD", "a", a);
+  Call("ADD", "b", b);
+  ASSERT_TRUE(daemon_->Stop().ok());
+  EXPECT_EQ(Call("DEL", "a", a), Json::object());
+  EXPECT_EQ(Call("DEL", "b", b), Json::object());
+  EXPECT_FALSE(a.Ifindex("eth0").ok());
+  ASSERT_TRUE(daemon_->Restart().ok());
+  EXPECT_TRUE(Call("ADD", "a", a).contains("ips"));
+  EXPECT_EQ(Call("CHECK", "a", a), Json::object());
+  ExpectAttached(1);
+}
+
+TEST_F(CniTest, AContainerGetsTheAddressesThatItAsksForAndAnnouncesThem) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value();
+  Call("ADD", "a", a);
+  Json asked = Json::parse(R"({"runtimeConfig": {"ips": ["10.7.0.50/24", "fd07::50/64"]}})");
+  Call("ADD", "old", b, asked, "IgnoreUnknown=1;MAC=02:00:00:00:00:0a");
+  const auto knows = [&](const std::string& address, const std::string& mac) {
+    return a.Output({"ip", "neighbour", "show", address}).value().find(mac) != std::string::npos;
+  };
+  for (const char* address : {"10.7.0.50", "fd07::50"}) {
+    EXPECT_EQ(lab::Ping(a, address).status(), absl::OkStatus());
+    EXPECT_TRUE(knows(address, "02:00:00:00:00:0a")) << address;
+  }
+  Call("DEL", "old", b);
+
+  asked["runtimeConfig"]["mac"] = "02:00:00:00:00:0B";
+  const Json result =
+      Call("ADD", "new", b, asked, "IgnoreUnknown=1;K8S_POD_NAMESPACE=shop;K8S_POD_NAME=web-0");
+  EXPECT_EQ(result["interfaces"][1]["mac"], "02:00:00:00:00:0b");
+  // Nothing is sent to it meanwhile, so only its announcement can correct the entry.
+  for (const char* address : {"10.7.0.50", "fd07::50"})
+    EXPECT_TRUE(os::WaitFor([&] { return knows(address, "02:00:00:00:00:0b"); })) << address;
+  EXPECT_EQ(lab::Ping(a, "10.7.0.50").status(), absl::OkStatus());
+  EXPECT_EQ(Call("CHECK", "new", b, asked), Json::object());
+
+  v1::ListPortsRequest named;
+  named.mutable_selector()->set_bridge("net");
+  (*named.mutable_selector()->mutable_labels())["cni.pod"] = "shop/web-0";
+  EXPECT_EQ(Client::Connect(daemon_->address())->ListPorts(named)->ports_size(), 1);
 }
 
 TEST_F(CniTest, ASyntaxErrorIsNamedByLine) {
@@ -295,7 +340,8 @@ TEST_F(CniTest, BadCallsNameTheCauseAndLeaveNothing) {
            {R"({"cniVersion": "9.0.0"})", 1, "'9.0.0'"},
            {R"({"ipMasq": true})", 2, "ipMasq"},
            {R"({"ipam": {"type": "dhcp"}})", 2, "dhcp"},
-           {R"({"runtimeConfig": {"mac": "02:00:00:00:00:01"}})", 2, "mac"},
+           {R"({"runtimeConfig": {"mac": "01:00:00:00:00:01"}})", 7, "not a unicast MAC"},
+           {R"({"args": {"cni": {"mac": 5}}})", 7, "mac is 5"},
            {R"({"mtu": "big"})", 7, "mtu is \"big\""},
            {R"({"mtu": 5})", 7, "mtu must be"},
            {R"({"ipam": {"type": "../x"}})", 7, "ipam.type"},

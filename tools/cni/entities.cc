@@ -95,7 +95,8 @@ absl::StatusOr<std::vector<v1::WriteRequest>> SharedWrites(const Request& reques
   return writes;
 }
 
-absl::StatusOr<v1::WriteRequest> Attach(const Request& request, const Json& ipam_result) {
+absl::StatusOr<v1::WriteRequest> Attach(const Request& request, const Json& ipam_result,
+                                        const std::string& pod) {
   ASSIGN_OR_RETURN(const Addressing addressing, Addressing::Parse(ipam_result));
   if (addressing.addresses.empty())
     return Error(Code::kOther, request.ipam + " has given no address");
@@ -108,11 +109,12 @@ absl::StatusOr<v1::WriteRequest> Attach(const Request& request, const Json& ipam
   labels[kNetworkLabel] = request.network;
   labels[kContainerLabel] = request.attachment.container;
   labels[kIfnameLabel] = request.attachment.ifname;
+  if (!pod.empty()) labels[kPodLabel] = pod;
   const std::string result = ipam_result.dump(-1, ' ', /*ensure_ascii=*/true);
   for (size_t at = 0; at < result.size(); at += kLongestLabel)
     labels[absl::StrCat(kResultLabel, at / kLongestLabel)] = result.substr(at, kLongestLabel);
 
-  for (const std::string& text : Guards(names.mac, addressing)) {
+  for (const std::string& text : Guards(request.mac.value_or(names.mac), addressing)) {
     v1::Rule& rule = *write.add_updates()->mutable_upsert()->mutable_rule();
     ASSIGN_OR_RETURN(rule, RuleOf(request.bridge, text));
     v1::FieldBits& in_port = *rule.mutable_match()->add_fields();

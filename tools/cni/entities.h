@@ -16,6 +16,7 @@ namespace flowtier::cni {
 // A container's port has these, and kContainerLabel.
 inline constexpr char kNetworkLabel[] = "cni.network";
 inline constexpr char kIfnameLabel[] = "cni.ifname";
+inline constexpr char kPodLabel[] = "cni.pod";      // If its name is known.
 inline constexpr char kResultLabel[] = "cni.ipam";  // With 0, 1 and so on after it, for the parts.
 // The gateway's has this.
 inline constexpr char kGatewayLabel[] = "cni.gateway";
@@ -26,7 +27,7 @@ struct Names {
 
   std::string owner;
   std::string port;
-  MacAddress mac;
+  MacAddress mac;  // Unless the runtime asks for another.
 };
 
 std::string MacText(const MacAddress& mac);
@@ -35,7 +36,8 @@ std::string MacText(const MacAddress& mac);
 absl::StatusOr<std::vector<v1::WriteRequest>> SharedWrites(const Request& request);
 
 // Each says that this is all that the container has.
-absl::StatusOr<v1::WriteRequest> Attach(const Request& request, const Json& ipam_result);
+absl::StatusOr<v1::WriteRequest> Attach(const Request& request, const Json& ipam_result,
+                                        const std::string& pod);
 v1::WriteRequest Detach(const Names& names);
 
 }  // namespace flowtier::cni

@@ -6,6 +6,7 @@
 
 #include "datapath/base/status_macros.h"
 #include "offload/netlink/namespace_finder.h"
+#include "tools/os/posix.h"
 #include "tools/os/wait.h"
 
 namespace flowtier::cni {
@@ -73,6 +74,15 @@ absl::Status Network::AddRoute(int ifindex, const Prefix& route) {
   const absl::Status status = netlink_.Request(add, "add the route to " + route.address.Text());
   if (status.ok() || absl::IsAlreadyExists(status)) return absl::OkStatus();
   return Error(Code::kConfiguration, status.message());
+}
+
+// With these settings, it does so whenever the MAC address is set. There may be no IPv6.
+absl::Status Network::Announce(const Link& link, int netns) {
+  RETURN_IF_ERROR(RunInNamespace(netns, [&] {
+    os::WriteFile("/proc/sys/net/ipv6/conf/" + link.name + "/ndisc_notify", "1").IgnoreError();
+    return os::WriteFile("/proc/sys/net/ipv4/conf/" + link.name + "/arp_notify", "1");
+  }));
+  return links_.SetMac(link.ifindex, link.mac);
 }
 
 bool Network::HasRoute(const Prefix& route) {

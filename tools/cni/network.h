@@ -26,6 +26,10 @@ class Network {
   absl::Status AddAddress(int ifindex, const Prefix& address);
   absl::Status AddRoute(int ifindex, const Prefix& route);
 
+  // Has the kernel tell the neighbours, which may know another MAC address for the device's IP
+  // addresses. `netns` is this namespace.
+  absl::Status Announce(const Link& link, int netns);
+
   // In any table and by any way, since a later plugin may have moved it.
   bool HasRoute(const Prefix& route);
 

@@ -11,6 +11,7 @@
 #include "tools/client/client.h"
 #include "tools/cni/entities.h"
 #include "tools/cni/network.h"
+#include "tools/cni/pending_removals.h"
 #include "tools/os/wait.h"
 
 namespace flowtier::cni {
@@ -46,11 +47,19 @@ struct Container {
   Network network;
 };
 
+absl::Status DeleteVeth(Network& host, const std::string& name) {
+  const absl::StatusOr<Link> link = host.links().Get(name);
+  if (!link.ok()) return absl::OkStatus();
+  const absl::Status deleted = host.links().Delete(link->ifindex);
+  return host.links().Get(name).ok() ? deleted : absl::OkStatus();  // Its namespace may have gone.
+}
+
 class Plugin {
  public:
   Plugin(const Request& request, Client client, Ipam ipam, Network host)
       : request_(request),
         names_(request.network, request.attachment),
+        mac_(request.mac.value_or(names_.mac)),
         client_(std::move(client)),
         ipam_(std::move(ipam)),
         host_(std::move(host)) {}
@@ -73,10 +82,7 @@ class Plugin {
   // go last, so that they are never another container's too.
   absl::Status Remove(const Attachment& attachment) {
     const Names names(request_.network, attachment);
-    if (const absl::StatusOr<Link> link = host_.links().Get(names.port); link.ok()) {
-      const absl::Status deleted = host_.links().Delete(link->ifindex);
-      if (host_.links().Get(names.port).ok()) return deleted;  // Its namespace may have taken it.
-    }
+    RETURN_IF_ERROR(DeleteVeth(host_, names.port));
     RETURN_IF_ERROR(client_.Write(Detach(names)).status());
     return ipam_.Call("DEL", attachment).status();
   }
@@ -140,7 +146,7 @@ class Plugin {
     ASSIGN_OR_RETURN(const v1::PortState port, RunningPort());
     const Json stored = StoredResult(port);
     if (!stored.is_object()) return wrong("the labels of port ", names_.port, " have changed");
-    ASSIGN_OR_RETURN(v1::WriteRequest write, Attach(request_, stored));
+    ASSIGN_OR_RETURN(v1::WriteRequest write, Attach(request_, stored, Label(port, kPodLabel)));
     write.set_validate_only(true);
     ASSIGN_OR_RETURN(const v1::WriteResponse changes, client_.Write(write));
     if (changes.added() + changes.changed() + changes.removed() != 0)
@@ -148,8 +154,8 @@ class Plugin {
 
     const std::string& ifname = request_.attachment.ifname;
     const absl::StatusOr<Link> link = container.network.links().Get(ifname);
-    if (!link.ok() || link->mac != names_.mac)
-      return wrong("the container has no ", ifname, " with the address ", MacText(names_.mac));
+    if (!link.ok() || link->mac != mac_)
+      return wrong("the container has no ", ifname, " with the address ", MacText(mac_));
     ASSIGN_OR_RETURN(const auto held, container.network.links().Addresses());
     ASSIGN_OR_RETURN(const Addressing addressing, Addressing::Parse(stored));
     for (const Prefix& prefix : addressing.addresses) {
@@ -170,11 +176,10 @@ class Plugin {
       return Error(Code::kEnvironment, "CNI_IFNAME: the container has a device " + ifname);
     ASSIGN_OR_RETURN(const Json result, ipam_.Call("ADD", request_.attachment));
     ASSIGN_OR_RETURN(const Addressing addressing, Addressing::Parse(result));
-    ASSIGN_OR_RETURN(const v1::WriteRequest write, Attach(request_, result));
+    ASSIGN_OR_RETURN(const v1::WriteRequest write, Attach(request_, result, request_.pod));
     RETURN_IF_ERROR(SetUpBridge(addressing));
 
-    RETURN_IF_ERROR(
-        host_.AddVeth(names_.port, request_.mtu, ifname, names_.mac, container.netns.Get()));
+    RETURN_IF_ERROR(host_.AddVeth(names_.port, request_.mtu, ifname, mac_, container.netns.Get()));
     host_.links().Quieten(names_.port);
     ASSIGN_OR_RETURN(const Link outer, host_.links().Get(names_.port));
     ASSIGN_OR_RETURN(const Link inner, inside.links().Get(ifname));
@@ -188,6 +193,8 @@ class Plugin {
       RETURN_IF_ERROR(inside.AddAddress(inner.ifindex, address));
     for (const Prefix& route : addressing.routes)
       RETURN_IF_ERROR(inside.AddRoute(inner.ifindex, route));
+    // Where /proc/sys is read-only, the neighbours find out later.
+    inside.Announce(inner, container.netns.Get()).IgnoreError();
     return result;
   }
 
@@ -222,7 +229,7 @@ class Plugin {
     Json& interfaces = result["interfaces"];
     interfaces.push_back({{"name", names_.port}, {"mac", MacText(outer)}});
     interfaces.push_back({{"name", request_.attachment.ifname},
-                          {"mac", MacText(names_.mac)},
+                          {"mac", MacText(mac_)},
                           {"sandbox", request_.netns}});
     for (Json address : ipam_result.at("ips")) {
       address["interface"] = interfaces.size() - 1;
@@ -237,14 +244,22 @@ class Plugin {
 
   const Request& request_;
   const Names names_;
+  const MacAddress mac_;
   const Client client_;
   const Ipam ipam_;
   Network host_;
 };
 
-}  // namespace
+// Podman does not try again. The port that is left has no device, so its addresses can be freed.
+absl::Status RemoveWithoutDaemon(const Request& request) {
+  ASSIGN_OR_RETURN(const Ipam ipam, Ipam::Find(request));
+  ASSIGN_OR_RETURN(Network host, Network::Open());
+  RETURN_IF_ERROR(PostponeRemoval(request));
+  RETURN_IF_ERROR(DeleteVeth(host, Names(request.network, request.attachment).port));
+  return ipam.Call("DEL", request.attachment).status();
+}
 
-absl::StatusOr<Json> Serve(const Request& request) {
+absl::StatusOr<Json> ServeWithDaemon(const Request& request) {
   const absl::StatusOr<Client> client = Client::Connect(request.server);
   if (absl::IsInvalidArgument(client.status()))
     return Error(Code::kConfiguration, client.status().message());
@@ -253,6 +268,7 @@ absl::StatusOr<Json> Serve(const Request& request) {
                                        : client.status();
   }
   client->KeepUntilExit();
+  RETURN_IF_ERROR(FinishRemovals(request, *client));
   ASSIGN_OR_RETURN(Ipam ipam, Ipam::Find(request));
   ASSIGN_OR_RETURN(Network host, Network::Open());
   Plugin plugin(request, *client, std::move(ipam), std::move(host));
@@ -261,6 +277,15 @@ absl::StatusOr<Json> Serve(const Request& request) {
                   : request.command == "CHECK" ? plugin.Check()
                   : request.command == "GC"    ? plugin.CollectGarbage()
                                                : plugin.Status());
+  return Json();
+}
+
+}  // namespace
+
+absl::StatusOr<Json> Serve(const Request& request) {
+  absl::StatusOr<Json> answer = ServeWithDaemon(request);
+  if (request.command != "DEL" || !absl::IsUnavailable(answer.status())) return answer;
+  RETURN_IF_ERROR(RemoveWithoutDaemon(request));
   return Json();
 }
 

@@ -10,7 +10,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "datapath/base/status_macros.h"
+#include "datapath/text/values.h"
 #include "tools/client/client.h"
 
 namespace flowtier::cni {
@@ -43,6 +46,37 @@ absl::Status Read(const Json& object, const char* key, T& value) {
   return absl::OkStatus();
 }
 
+// From CNI_ARGS, which is as in "A=1;B=2".
+std::string Argument(absl::string_view key) {
+  const std::string arguments = Variable("CNI_ARGS");
+  for (absl::string_view pair : absl::StrSplit(arguments, ';')) {
+    if (absl::ConsumePrefix(&pair, key) && absl::ConsumePrefix(&pair, "="))
+      return std::string(pair);
+  }
+  return "";
+}
+
+std::string PodName() {
+  const std::string name = Argument("K8S_POD_NAME"), space = Argument("K8S_POD_NAMESPACE");
+  if (!IsName(name, 253)) return "";
+  // Podman gives the container's name as both.
+  return IsName(space, 63) && space != name ? absl::StrCat(space, "/", name) : name;
+}
+
+// Runtimes ask in three ways, of which the later win.
+absl::Status ReadMac(const Json& config, Request& request) {
+  std::string text = Argument("MAC");
+  for (const char* path : {"/args/cni", "/runtimeConfig"}) {
+    if (const Json::json_pointer pointer(path); config.contains(pointer))
+      RETURN_IF_ERROR(Read(config[pointer], "mac", text));
+  }
+  if (text.empty()) return absl::OkStatus();
+  request.mac = text::ParseMac(text);
+  if (request.mac && request.mac != MacAddress() && (request.mac->front() & 1) == 0)
+    return absl::OkStatus();
+  return Error(Code::kConfiguration, "mac '" + text + "' is not a unicast MAC address");
+}
+
 absl::Status ReadConfig(const Json& config, Request& request) {
   const auto invalid = [](absl::string_view why) { return Error(Code::kConfiguration, why); };
   uint64_t mtu = 1500;
@@ -52,6 +86,7 @@ absl::Status ReadConfig(const Json& config, Request& request) {
   RETURN_IF_ERROR(Read(config, "name", request.network));
   RETURN_IF_ERROR(Read(config, "server", request.server = kDefaultServer));
   RETURN_IF_ERROR(Read(config, "bridge", request.bridge = request.network));
+  RETURN_IF_ERROR(Read(config, "dataDir", request.data_dir = "/var/lib/cni/flowtier"));
   RETURN_IF_ERROR(Read(config, "mtu", mtu));
   RETURN_IF_ERROR(Read(config, "isGateway", request.is_gateway));
   RETURN_IF_ERROR(Read(config, "ipMasq", masquerade));
@@ -73,10 +108,8 @@ absl::Status ReadConfig(const Json& config, Request& request) {
   const auto unsupported = [](absl::string_view why) { return Error(Code::kUnsupported, why); };
   if (masquerade) return unsupported("ipMasq: true is not supported; masquerade with nftables");
   if (request.ipam == "dhcp") return unsupported("ipam.type: dhcp is not supported");
-  if (config.contains(Json::json_pointer("/runtimeConfig/mac")))
-    return unsupported("runtimeConfig.mac is not supported; the plugin chooses the address");
   request.mtu = mtu;
-  return absl::OkStatus();
+  return ReadMac(config, request);
 }
 
 }  // namespace
@@ -98,7 +131,8 @@ absl::StatusOr<Request> Request::Parse(const Json& config) {
   Request request = {.command = Variable("CNI_COMMAND"),
                      .attachment = {Variable("CNI_CONTAINERID"), Variable("CNI_IFNAME")},
                      .netns = Variable("CNI_NETNS"),
-                     .plugin_path = Variable("CNI_PATH")};
+                     .plugin_path = Variable("CNI_PATH"),
+                     .pod = PodName()};
   request.config = config;
   const auto wrong = [](absl::string_view why) { return Error(Code::kEnvironment, why); };
   const std::string& command = request.command;

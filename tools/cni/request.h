@@ -5,9 +5,11 @@
 
 #include <cstdint>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "datapath/model/types.h"
 
 namespace flowtier::cni {
 
@@ -47,6 +49,8 @@ struct Request {
   Attachment attachment;
   std::string netns;
   std::string plugin_path;
+  std::string pod;  // Its name, if the runtime gives one.
+  std::optional<MacAddress> mac;
 
   Json config;  // All of it.
   std::string version;
@@ -56,6 +60,7 @@ struct Request {
   uint32_t mtu = 0;
   bool is_gateway = false;
   std::string ipam;
+  std::string data_dir;
 };
 
 }  // namespace flowtier::cni

@@ -51,6 +51,19 @@ class ClientTest(unittest.TestCase):
             self.assertEqual(reply.tables[1].rule.rule.cookie, cookie)
             self.assertEqual(list(reply.flow.actions), [] if cookie else [output(2)])
 
+    def test_lists_rule_texts_names_and_numbers_as_text_mean_the_same(self):
+        plain = match(eth_type=0x800, ip_proto=6, ipv4_dst="10.0.0.0/8", tcp_dst=80, reg0=(4, 12))
+        spelt = match(
+            dl_type="0x800", nw_proto="6", nw_dst="10.0.0.0/8", tcp_dst="80", reg0="4/0xc"
+        )
+        self.assertEqual(spelt, plain)
+        rules = [v1.Rule(match=spelt), v1.Rule(priority=1)]
+        self.assertEqual(self.switch.upsert(rules, v1.Rule(priority=2)).added, 3)
+        self.assertEqual(self.switch.delete(iter(rules)).removed, 2)
+        with self.assertRaisesRegex(TypeError, "'actions=drop' is not a v1.Bridge"):
+            self.switch.upsert(rules, "actions=drop")
+        self.assertEqual(self.switch.status().rules, 1)
+
     def test_large_reconcile_is_one_write_and_spares_other_owners(self):
         def rules(numbers):
             return (v1.Rule(match=match(eth_type=0x800, ipv4_src=number)) for number in numbers)
@@ -80,6 +93,7 @@ class ClientTest(unittest.TestCase):
             ({"ipv4_src": ("10.0.0.0", "ffff::")}, "it takes an IPv4"),
             ({"nd_target": "10.0.0.1"}, "it takes an IPv6"),
             ({"ct_ipv6_dst": "10.0.0.1"}, "it takes an IPv6"),
+            ({"nw_dst": "10"}, "it takes an IPv4"),
             ({"tcp_dst": "0.0.0.80"}, "it takes a number"),
         ):
             with self.assertRaisesRegex(ValueError, words):

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Generator, Iterable, Iterator
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 import grpc
 
@@ -60,9 +60,19 @@ def _replies(call: "grpc._CallIterator[_Reply]") -> Generator[_Reply, None, None
 
 
 def _entity(message: Entity) -> v1.Entity:
+    if not isinstance(message, Entity):
+        raise TypeError(f"{message!r:.60} is not a v1.Bridge, Port, Rule, Group, Meter or Zone")
     entity = v1.Entity()
     getattr(entity, message.DESCRIPTOR.name.lower()).CopyFrom(message)
     return entity
+
+
+def _flattened(arguments: Iterable[Entity | Iterable[Entity]]) -> Iterator[Entity]:
+    for argument in arguments:
+        if isinstance(argument, Iterable) and not isinstance(argument, str):
+            yield from argument
+        else:
+            yield cast(Entity, argument)
 
 
 class Switch:
@@ -113,11 +123,11 @@ class Switch:
                 return self.stub.Write(messages[0])
             return self.stub.WriteStream(iter(messages))
 
-    def upsert(self, *entities: Entity) -> v1.WriteResponse:
-        return self.write(v1.Update(upsert=_entity(entity)) for entity in entities)
+    def upsert(self, *entities: Entity | Iterable[Entity]) -> v1.WriteResponse:
+        return self.write(v1.Update(upsert=_entity(entity)) for entity in _flattened(entities))
 
-    def delete(self, *entities: Entity) -> v1.WriteResponse:
-        return self.write(v1.Update(delete=_entity(entity)) for entity in entities)
+    def delete(self, *entities: Entity | Iterable[Entity]) -> v1.WriteResponse:
+        return self.write(v1.Update(delete=_entity(entity)) for entity in _flattened(entities))
 
     def reconcile(
         self, entities: Iterable[Entity], kinds: Iterable[v1.EntityKind.ValueType]

@@ -35,6 +35,14 @@ _ADDRESS_FIELDS = {
 }
 # These hold whatever a pipeline puts there, so they take any address.
 _STORAGE_FIELDS = ("reg", "xreg", "xxreg", "metadata", "ct_mark", "ct_label", "tun_id")
+# Rule text's names, where they are not the API's.
+_ALIASES = {
+    **{f"dl_{part}": f"eth_{part}" for part in ("src", "dst", "type")},
+    **{f"{layer}_{part}": f"ipv4_{part}" for layer in ("nw", "ip") for part in ("src", "dst")},
+    **{f"nw_{part}": f"ip_{part}" for part in ("proto", "ecn", "ttl", "frag")},
+    "tunnel_id": "tun_id",
+}
+_NUMBER = re.compile(r"0|[1-9][0-9]*|0x[0-9a-f]+", re.IGNORECASE)
 
 
 def _address(text: str) -> tuple[str, int] | None:
@@ -52,6 +60,8 @@ def _number(name: str, value: int | str) -> int:
     if isinstance(value, int):
         return value
     wanted = next((kind for kind, names in _ADDRESS_FIELDS.items() if name in names), "a number")
+    if wanted == "a number" and _NUMBER.fullmatch(value):
+        return int(value, 0)
     address = _address(value)
     if address is None or (address[0] != wanted and not name.startswith(_STORAGE_FIELDS)):
         raise ValueError(f"{name} cannot be {value!r}: it takes {wanted}")
@@ -63,7 +73,7 @@ def _value(number: int) -> v1.Value:
 
 
 def _bits(name: str, value: FieldValue) -> v1.FieldBits:
-    name = name.lower()
+    name = _ALIASES.get(name.lower(), name.lower())
     field = v1.FieldRef(field=v1.Field.Value(f"FIELD_{name.upper()}"))
     if isinstance(value, str):
         if field.field == v1.FIELD_IN_PORT:
@@ -71,8 +81,8 @@ def _bits(name: str, value: FieldValue) -> v1.FieldBits:
         start, slash, mask_text = value.partition("/")
         if slash:
             number = _number(name, start)
-            is_mac = name in _ADDRESS_FIELDS[_MAC]
-            value = number, mask_text if is_mac else int(ipaddress.ip_network(value).netmask)
+            is_prefix = name not in _ADDRESS_FIELDS[_MAC] and not _NUMBER.fullmatch(start)
+            value = number, int(ipaddress.ip_network(value).netmask) if is_prefix else mask_text
     if not isinstance(value, tuple):
         return v1.FieldBits(field=field, value=_value(_number(name, value)))
     bits, mask = (_value(_number(name, part)) for part in value)
@@ -82,7 +92,7 @@ def _bits(name: str, value: FieldValue) -> v1.FieldBits:
 def match(**fields: FieldValue) -> v1.Match:
     """As in `match(in_port="vm1", eth_type=0x800, ipv4_dst="10.0.0.0/24")`.
 
-    The names are those of `v1.Field`. The switch checks ranges and prerequisites.
+    The names are those of `v1.Field`, or rule text's. The switch checks ranges and prerequisites.
     """
     return v1.Match(fields=[_bits(name, value) for name, value in fields.items()])
 

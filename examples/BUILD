@@ -5,17 +5,26 @@ exports_files(
     visibility = ["//tests/system:__subpackages__"],
 )
 
-kernel_test(
-    name = "examples_test",
-    srcs = ["examples_test.cc"],
-    data = glob([
+filegroup(
+    name = "sources",
+    srcs = glob([
         "*/*.json",
+        "*/*.md",
         "*/*.py",
         "*/*.sh",
         "*/*.txt",
     ]) + [
         "lib.sh",
         "probe.py",
+    ],
+    visibility = ["//packaging:__pkg__"],
+)
+
+kernel_test(
+    name = "examples_test",
+    srcs = ["examples_test.cc"],
+    data = [
+        ":sources",
         "//controller:flowtier-vswitchd",
         "//controller:flowtierd",
         "//tools/cli:flowtier",

@@ -22,6 +22,7 @@ genrule(
         "postrm",
         "prerm",
         "//:manual",
+        "//examples:sources",
         "//proto:sources",
     ],
     outs = ["flowtier.deb"],

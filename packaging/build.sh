@@ -28,7 +28,9 @@ packaging/manual.sh "$6" 8 "the flowtier switch, in place of ovs-vswitchd" |
 packaging/manual.sh "$3" 1 "control and inspect the flowtier switch" |
   gzip -9n | put 644 usr/share/man/man1/flowtier.1.gz
 for file in proto/flowtier/v1/*.proto; do put 644 "usr/include/${file#proto/}" <"$file"; done
-for file in CHANGELOG.md README.md docs/*; do put 644 "usr/share/doc/flowtier/$file" <"$file"; done
+for file in CHANGELOG.md README.md docs/* examples/*.{sh,py} examples/*/*.*; do
+  put "$([[ $file == */run.sh ]] && echo 755 || echo 644)" "usr/share/doc/flowtier/$file" <"$file"
+done
 
 for script in postinst prerm postrm; do put 755 "DEBIAN/$script" <"packaging/$script"; done
 put 644 DEBIAN/conffiles <<</etc/flowtier/flowtierd.conf

@@ -46,6 +46,13 @@ TEST_F(PackageTest, RunsTheDemoAndHasThePluginAndApi) {
   EXPECT_THAT(Sh("cat DEBIAN/control"), testing::ContainsRegex("Depends: [^\n]*libgrpc"));
 }
 
+TEST_F(PackageTest, HasTheExamplesThatTheManualLinksToAndTheyRun) {
+  EXPECT_THAT(Sh("cd usr/share/doc/flowtier/docs; ls $(grep -ohP '\\(\\K../examples/[^)#]+' *.md)"),
+              HasSubstr("../examples/tenants/README.md"));
+  EXPECT_THAT(Sh("usr/share/doc/flowtier/examples/load-balancer/run.sh"),
+              HasSubstr("10.0.0.1:20000 > 10.0.0.100:80"));
+}
+
 TEST_F(PackageTest, ConfigFileHasEveryOptionInAFormThatTheDaemonTakes) {
   EXPECT_EQ(Sh("for flag in $(flowtierd --help | grep -oP '^  --\\K[\\w-]+'); do"
                "  grep -q \"^#$flag = \" etc/flowtier/flowtierd.conf || echo $flag; done"),

@@ -13,7 +13,7 @@ _flowtier() {
     choices=$(grep -oP '^  (-\w,)?\K--[\w-]+' <<<"$help"$'\n'"$("$1" --help)" | sort -u)
   elif [[ $previous == --* ]] && word=$(grep -oP -- "^  \Q$previous\E [A-Z]+:\{\K[^}]+" <<<"$help"); then
     choices=${word//,/ }
-  elif [[ ${command[*]:1} == @(port set|port del|capture) && $previous == "${command[-1]}" ]]; then
+  elif [[ ${command[*]:1} == @(port set|port del|port show|capture) && $previous == "${command[-1]}" ]]; then
     choices=$("$1" port list --json 2>/dev/null | grep -oP '^ *"name": "\K[\w.-]+(?=")')
   else
     choices=$(sed -n '/^Subcommands:/,/^$/s/^  \([a-z]\+\)  .*/\1/p' <<<"$help")

@@ -47,7 +47,7 @@ TEST(CliAlone, EveryCommandHasAnExample) {
         "flow list",    "teardown",     "demo",       "explain",     "top",        "watch",
         "state export", "state import", "group add",  "group del",   "group list", "group load",
         "meter add",    "zone add",     "conn list",  "conn flush",  "fdb list",   "hops",
-        "doctor",       "capture",      "bench"}) {
+        "doctor",       "capture",      "bench",      "port show"}) {
     const os::CommandResult help = RunCli(Words(absl::StrCat(command, " --help")));
     EXPECT_EQ(help.exit_status, 0) << command;
     EXPECT_THAT(help.out, HasSubstr(absl::StrCat("Example:\n  flowtier ", command)));
@@ -209,10 +209,46 @@ TEST_F(CliTest, APortKeepsTheSettingsThatAreNotGiven) {
             "p1 is port 7, on the tc hook\n");
   Ok("port add p1 --may-exist");
   Ok("port set p1 --label c=3 --remove-label a");
-  EXPECT_THAT(Ok("port list"), ContainsRegex("\ndefault +7 +p1 +up +tc .* host .* b=x=y,c=3\n"));
+  EXPECT_THAT(Ok("port list"), ContainsRegex("\ndefault +7 +p1 +device +up +tc .* cli\n"));
+  EXPECT_THAT(Ok("port show p1"),
+              AllOf(HasSubstr("fail:     host\n"), EndsWith("label:    b=x=y\nlabel:    c=3\n")));
   EXPECT_THAT(Ok("port add p2 --number local"), HasSubstr("port LOCAL"));
   Ok("port del p1");
   EXPECT_THAT(Ok("port list"), AllOf(Not(HasSubstr("p1")), HasSubstr("p2")));
+}
+
+TEST_F(CliTest, AContainersRowIsShortAndHasItsName) {
+  const std::string owner = "cni:pods:" + std::string(64, 'f') + ":eth0";
+  Ok("port add p1 --owner " + owner + " --label cni.pod=kube-system/coredns-5d78c9869d-x2v9k");
+  Ok("port add p2 --owner " + owner + " --label cni.ipam0=" + std::string(300, 'x'));
+  EXPECT_THAT(Ok("port list"), AllOf(HasSubstr(" kube-system/coredns-5d...x2v9k\n"),
+                                     Not(ContainsRegex("[^\n]{101}"))));
+  EXPECT_THAT(Ok("port show p2"), HasSubstr(owner));
+  EXPECT_EQ(Json<v1::PortState>("port show p2").owner(), owner);
+  EXPECT_THAT(Refused("port show p3"), HasSubstr("no port named 'p3'"));
+}
+
+TEST_F(CliTest, AnInternalPortHasItsMacAndMtuEachTimeThatItIsMade) {
+  Ok("port add inner --type internal --mac 02:00:00:00:00:AB --mtu 9000");
+  EXPECT_THAT(Ok("port show inner"), HasSubstr("mac:      02:00:00:00:00:ab\n"));
+  EXPECT_THAT(Refused("port set inner --mac 02:00"), HasSubstr("'02:00' is not a MAC address"));
+  EXPECT_THAT(Refused("port add p1 --mac 02:00:00:00:00:01"), HasSubstr("--mac is not for"));
+  const auto as_given = AllOf(HasSubstr("mtu 9000"), HasSubstr("02:00:00:00:00:ab"));
+  EXPECT_THAT(switch_->Output({"ip", "link", "show", "inner"}).value(), as_given);
+  ASSERT_TRUE(daemon_->Stop().ok());
+  ASSERT_EQ(switch_->Ip({"link delete inner"}), absl::OkStatus());
+  ASSERT_EQ(daemon_->Restart(), absl::OkStatus());
+  EXPECT_THAT(switch_->Output({"ip", "link", "show", "inner"}).value(), as_given);
+}
+
+TEST_F(CliTest, AnEmptyRuleListNamesTheBridgesThatHaveRules) {
+  EXPECT_EQ(Run(Words("rule list")).err, "");
+  Ok("bridge add pods");
+  Ok("--bridge pods rule add actions=normal");
+  const os::CommandResult result = Run(Words("rule list"));
+  EXPECT_EQ(result.out, "");
+  EXPECT_THAT(result.err, HasSubstr("--bridge for the rules of pods (1)"));
+  EXPECT_EQ(Run(Words("--bridge default rule list")).err, "");
 }
 
 TEST_F(CliTest, AWarningDoesNotFailTheCommand) {
@@ -239,7 +275,7 @@ TEST_F(CliTest, ABadPortChangesNothing) {
 
 TEST_F(CliTest, NamesCannotDriveTheTerminal) {
   Ok("port add p1 --label note=\x1b[2J\xc2\x9b\xc3\xa9");
-  EXPECT_THAT(Ok("port list"), EndsWith("note=\\x1b[2J\\xc2\\x9b\xc3\xa9\n"));
+  EXPECT_THAT(Ok("port show p1"), EndsWith("note=\\x1b[2J\\xc2\\x9b\xc3\xa9\n"));
 }
 
 TEST_F(CliTest, RulesAreAddedSelectedAndDeleted) {
@@ -361,6 +397,14 @@ TEST_F(CliTest, ExplainsAMatchOrAFrame) {
   EXPECT_THAT(Refused("explain in_port=1,tcp 0200"), HasSubstr("only in_port"));
 }
 
+TEST_F(CliTest, ExplainSaysWhenAMacThatWasLeftOutMatters) {
+  Ok("port add p1");
+  Ok("rule add in_port=p1,dl_src=02:00:00:00:00:01,actions=in_port");
+  EXPECT_THAT(Ok("explain in_port=p1,tcp"),
+              EndsWith("\nnote:      dl_src matters here, and was taken as zero\n"));
+  EXPECT_THAT(Ok("explain in_port=p1,dl_src=02:00:00:00:00:02"), Not(HasSubstr("note:")));
+}
+
 TEST_F(CliTest, TopShowsTiersDropsAndTheHeaviestFlows) {
   Ok("port add p1");
   Ok("port add p2");
@@ -444,6 +488,19 @@ TEST_F(CliTest, ImportingPortsWithoutNumbersAgainChangesNothing) {
   Forward();
 }
 
+TEST_F(CliTest, AStateFilesRulesNameItsPorts) {
+  const auto file = [](const std::string& to) {
+    return absl::StrCat("flowtier-state 1\n", R"(put {"upsert": {"port": {"name": "p1"}}})", "\n",
+                        R"(rules {"upsert": {"rule": {}}})", "\nin_port=p1 actions=output:", to,
+                        "\n", R"(put {"upsert": {"port": {"name": "p2", "number": 9}}})",
+                        "\nend\n");
+  };
+  EXPECT_THAT(Refused("state import -", file("p3")), AllOf(HasSubstr(":4: "), HasSubstr("p3")));
+  Ok("state import -", file("p2"));
+  EXPECT_THAT(Ok("rule list"), EndsWith("in_port=1 actions=output:9\n"));
+  Forward();
+}
+
 TEST_F(CliTest, ALineThatIsTooLongIsRefused) {
   EXPECT_THAT(Refused("rule load -", std::string(2 << 20, 'a')),
               HasSubstr(":1: the line is longer"));
@@ -461,8 +518,9 @@ TEST_F(CliTest, ServicesAreListedExportedAndImported) {
   Ok("zone add zone=5,limit=9");
   Ok("rule add in_port=p1 actions=meter:1,normal,learn(dl_dst=dl_src)");
   Ok("rule add in_port=p2 actions=group:1");
-  EXPECT_THAT(Ok("port list"),
-              AllOf(HasSubstr("trunks=5,7-9"), HasSubstr("patch:from-a"), HasSubstr("internal")));
+  EXPECT_THAT(Ok("port list"), AllOf(HasSubstr(" patch "), HasSubstr(" internal ")));
+  EXPECT_THAT(Ok("port show p2"), HasSubstr("trunks=5,7-9"));
+  EXPECT_THAT(Ok("port show to-b"), HasSubstr("peer:     from-a"));
   EXPECT_THAT(Refused("rule add actions=group:2"), HasSubstr("has no group 2"));
   EXPECT_THAT(Refused("group del 1"), HasSubstr("still used by 1 rule"));
   EXPECT_THAT(Refused("port add p3 --peer p4"),
@@ -620,7 +678,7 @@ TEST_F(CliTest, TunnelPortsKeepTheSettingsThatAreNotGiven) {
 
   Ok("teardown");
   Ok("state import -", saved);
-  EXPECT_THAT(Ok("port list"), HasSubstr("vxlan:remote=flow,key=flow,dst_port=8472"));
+  EXPECT_THAT(Ok("port show t"), HasSubstr("vxlan:remote=flow,key=flow,dst_port=8472"));
 }
 
 }  // namespace

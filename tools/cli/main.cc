@@ -114,6 +114,10 @@ class CommandLine {
                            [this](const Context& context) { return DeletePort(context, name_); });
     AddName(del, "NAME", name_, "The port")->required();
 
+    CLI::App& show = Command(group, "show", "Print all about one port", "port show eth1",
+                             [this](const Context& context) { return ShowPort(context, name_); });
+    AddName(show, "NAME", name_, "The port")->required();
+
     Command(group, "list", "List the ports of every bridge, or of --bridge", "port list",
             ListPorts);
   }
@@ -353,6 +357,8 @@ class CommandLine {
     command.add_flag_function(
         "--zero-copy,!--no-zero-copy", [this](int64_t votes) { port_.zero_copy = votes > 0; },
         "Use zero-copy AF_XDP, which speeds up `user` and slows `xdp` (default: off)");
+    command.add_option("--mtu", port_.mtu, "The MTU to give its device")->type_name("BYTES");
+    AddName(command, "--mac", port_.mac, "An internal port's address")->type_name("MAC");
     AddName(command, "--peer", port_.peer, "A patch port's other end");
     AddName(command, "--remote", port_.remote, "A tunnel's far end, or each flow's tun_dst")
         ->type_name("IP|flow");

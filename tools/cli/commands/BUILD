@@ -17,6 +17,8 @@ cc_library(
         "pcap_file.cc",
         "pcap_file.h",
         "port_commands.cc",
+        "port_text.cc",
+        "port_text.h",
         "progress.cc",
         "progress.h",
         "resource_commands.cc",

@@ -35,6 +35,8 @@ struct PortFlags {
   std::optional<std::string> hook;    // "auto", "xdp" or "tc".
   std::optional<std::string> fail;    // "drop" or "host".
   std::optional<bool> zero_copy;
+  std::optional<uint32_t> mtu;
+  std::optional<std::string> mac;
   std::optional<std::string> type;  // "device", "internal", "patch" or a tunnel's.
   std::optional<std::string> peer;
   std::optional<std::string> remote;  // For these two, or "flow".
@@ -50,6 +52,7 @@ absl::Status AddPort(const Context& context, const std::string& name, const Port
                      bool may_exist);
 absl::Status SetPort(const Context& context, const std::string& name, const PortFlags& flags);
 absl::Status DeletePort(const Context& context, const std::string& name);
+absl::Status ShowPort(const Context& context, const std::string& name);
 absl::Status ListPorts(const Context& context);
 
 struct DeleteFlags {

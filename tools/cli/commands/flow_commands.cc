@@ -131,6 +131,22 @@ absl::Status PrintExplanation(const v1::ExplainResponse& reply) {
   return absl::OkStatus();
 }
 
+// People leave them out, and would then blame the table that checks them.
+void NoteMissingMacs(const v1::Match& given, const v1::ExplainResponse& reply) {
+  for (const auto& [field, name] :
+       {std::pair(v1::FIELD_ETH_SRC, "dl_src"), std::pair(v1::FIELD_ETH_DST, "dl_dst")}) {
+    const auto has = [wanted = field](const v1::Match& match) {
+      return std::ranges::any_of(match.fields(), [&](const v1::FieldBits& bits) {
+        return bits.field().field() == wanted;
+      });
+    };
+    const bool was_read = has(reply.flow().match()) ||
+                          std::ranges::any_of(reply.earlier_flows(), has, &v1::Flow::match);
+    if (was_read && !has(given))
+      PrintLabelled("note:", absl::StrCat(name, " matters here, and was taken as zero"));
+  }
+}
+
 }  // namespace
 
 absl::Status Explain(const Context& context, const std::string& text,
@@ -143,7 +159,10 @@ absl::Status Explain(const Context& context, const std::string& text,
     request.add_ct_next(*state);
   }
   ASSIGN_OR_RETURN(const v1::ExplainResponse reply, context.client.Explain(request));
-  return context.flags.json ? PrintJson(reply) : PrintExplanation(reply);
+  if (context.flags.json) return PrintJson(reply);
+  RETURN_IF_ERROR(PrintExplanation(reply));
+  if (!frame) NoteMissingMacs(request.match(), reply);
+  return absl::OkStatus();
 }
 
 absl::Status ListFlows(const Context& context, const std::string& tier, uint32_t limit) {

@@ -3,12 +3,13 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "datapath/base/status_macros.h"
 #include "datapath/model/types.h"
+#include "datapath/text/values.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/commands/labels.h"
+#include "tools/cli/commands/port_text.h"
 #include "tools/cli/commands/tunnels.h"
 
 namespace flowtier::cli {
@@ -21,21 +22,6 @@ absl::StatusOr<uint32_t> ParsePortNumber(const std::string& text) {
     return number;
   return absl::InvalidArgumentError(
       absl::StrCat("--number takes 1 to ", Raw(kMaxPortNumber), " or local, not '", text, "'"));
-}
-
-std::string FormatPortNumber(uint32_t number) {
-  return number == Raw(kLocalPort) ? "LOCAL" : absl::StrCat(number);
-}
-
-const char* HookName(v1::Hook hook) {
-  return hook == v1::HOOK_XDP ? "xdp" : hook == v1::HOOK_TC ? "tc" : "auto";
-}
-
-const char* FailName(v1::FailMode mode) { return mode == v1::FAIL_MODE_HOST ? "host" : "drop"; }
-
-const char* TypeName(const v1::Port& port) {
-  if (port.has_tunnel()) return TunnelName(port.tunnel());
-  return port.has_patch() ? "patch" : port.has_internal() ? "internal" : "device";
 }
 
 absl::StatusOr<uint32_t> ParseVlan(const char* flag, absl::string_view text) {
@@ -63,18 +49,6 @@ absl::Status ApplyVlans(const PortFlags& flags, v1::Port& port) {
   return absl::OkStatus();
 }
 
-std::string FormatVlans(const v1::Port& port) {
-  std::vector<std::string> ranges;
-  for (int first = 0, last = 0; first < port.trunks_size(); first = ++last) {
-    while (last + 1 < port.trunks_size() && port.trunks(last + 1) == port.trunks(last) + 1) ++last;
-    ranges.push_back(
-        absl::StrCat(port.trunks(first), last > first ? absl::StrCat("-", port.trunks(last)) : ""));
-  }
-  const std::string trunks = ranges.empty() ? "" : "trunks=" + absl::StrJoin(ranges, ",");
-  return port.has_tag() ? absl::StrCat("tag=", port.tag(), trunks.empty() ? "" : ",", trunks)
-                        : trunks;
-}
-
 absl::Status ApplyType(const PortFlags& flags, v1::Port& port) {
   const bool is_new = !port.has_tunnel();
   if (flags.type == "device") port.mutable_device();
@@ -91,6 +65,8 @@ absl::Status ApplyType(const PortFlags& flags, v1::Port& port) {
   if (flags.zero_copy && (port.has_patch() || port.has_internal() || port.has_tunnel()))
     return misplaced("--zero-copy");
   if (flags.fail && (port.has_patch() || port.has_tunnel())) return misplaced("--fail");
+  if (flags.mtu && (port.has_patch() || port.has_tunnel())) return misplaced("--mtu");
+  if (flags.mac && !port.has_internal()) return misplaced("--mac");
   if (port.has_tunnel()) return ApplyTunnelFlags(flags, is_new, *port.mutable_tunnel());
   if (flags.remote) return misplaced("--remote");
   if (flags.key) return misplaced("--key");
@@ -101,6 +77,12 @@ absl::Status ApplyType(const PortFlags& flags, v1::Port& port) {
     return absl::InvalidArgumentError("a patch port needs --peer");
   for (const v1::Hook hook : {v1::HOOK_AUTO, v1::HOOK_XDP, v1::HOOK_TC}) {
     if (flags.hook == HookName(hook)) port.mutable_device()->set_hook(hook);
+  }
+  if (flags.mtu) port.set_mtu(*flags.mtu);
+  if (flags.mac) {
+    const std::optional<MacAddress> mac = text::ParseMac(*flags.mac);
+    if (!mac) return absl::InvalidArgumentError("--mac: '" + *flags.mac + "' is not a MAC address");
+    port.mutable_internal()->set_mac(mac->data(), mac->size());
   }
   if (flags.zero_copy) port.mutable_device()->set_zero_copy(*flags.zero_copy);
   for (const v1::FailMode mode : {v1::FAIL_MODE_DROP, v1::FAIL_MODE_HOST}) {
@@ -123,12 +105,12 @@ absl::Status Apply(const PortFlags& flags, v1::Port& port) {
 }
 
 // Names are unique among all bridges, so --bridge is needed only as a check.
-absl::StatusOr<v1::Port> FindPort(const Context& context, const std::string& name) {
-  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply, context.client.ListPortsWithoutCounters());
+absl::StatusOr<v1::PortState> PickPort(const Context& context, const v1::ListPortsResponse& reply,
+                                       const std::string& name) {
   for (const v1::PortState& state : reply.ports()) {
     const v1::Port& port = state.port();
     if (port.name() != name) continue;
-    if (!context.flags.bridge || context.bridge() == port.bridge()) return port;
+    if (!context.flags.bridge || context.bridge() == port.bridge()) return state;
     return absl::FailedPreconditionError(absl::StrCat(
         "port '", name, "' is in bridge '", port.bridge(), "', not '", context.bridge(), "'"));
   }
@@ -136,17 +118,10 @@ absl::StatusOr<v1::Port> FindPort(const Context& context, const std::string& nam
       absl::StrCat("there is no port named '", name, "'; see 'flowtier port list'"));
 }
 
-void PrintNotices(const v1::PortState& state) {
-  for (const std::string& notice : state.status().notices()) {
-    PrintDiagnostic(absl::StrCat("note: ", state.port().name(), ": ", notice));
-  }
-}
-
-void PrintWarnings(const v1::PortState& state) {
-  for (const std::string& warning : state.status().warnings()) {
-    PrintDiagnostic(absl::StrCat("warning: ", state.port().name(), ": ", warning));
-  }
-  PrintNotices(state);
+absl::StatusOr<v1::Port> FindPort(const Context& context, const std::string& name) {
+  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply, context.client.ListPortsWithoutCounters());
+  ASSIGN_OR_RETURN(const v1::PortState state, PickPort(context, reply, name));
+  return state.port();
 }
 
 // Says beforehand if the write will reset a link, since the user may be logged in over it.
@@ -179,29 +154,6 @@ absl::Status WritePort(const Context& context, v1::Port port, const PortFlags& f
   return absl::OkStatus();
 }
 
-void PrintPorts(const v1::ListPortsResponse& reply) {
-  Table table({"BRIDGE", "NUMBER", "NAME", "STATE", "HOOK", "MISSES", "FAIL", "MTU", "RECEIVED",
-               "SENT", "OWNER", "TYPE", "VLANS", "LABELS"});
-  for (const v1::PortState& state : reply.ports()) {
-    const v1::Port& port = state.port();
-    const v1::PortStatus& status = state.status();
-    const bool patch = port.has_patch();
-    const bool device = !patch && !port.has_tunnel();
-    std::string type = patch ? "patch:" + port.patch().peer() : TypeName(port);
-    if (port.has_tunnel()) type = FormatTunnel(port.tunnel());
-    const char* link = status.ifindex() == 0 && !patch ? "missing" : status.up() ? "up" : "down";
-    const v1::FailMode fail =
-        port.has_internal() ? port.internal().fail_mode() : port.device().fail_mode();
-    table.Add({port.bridge(), FormatPortNumber(status.number()), port.name(), link,
-               device ? HookName(status.hook()) : "", status.mode(), device ? FailName(fail) : "",
-               device ? absl::StrCat(status.mtu()) : "", absl::StrCat(status.received().packets()),
-               absl::StrCat(status.sent_packets()), state.owner(), type, FormatVlans(port),
-               FormatLabels(port.labels())});
-  }
-  table.Print();
-  for (const v1::PortState& state : reply.ports()) PrintWarnings(state);
-}
-
 }  // namespace
 
 absl::Status AddPort(const Context& context, const std::string& name, const PortFlags& flags,
@@ -229,6 +181,11 @@ absl::Status DeletePort(const Context& context, const std::string& name) {
   ASSIGN_OR_RETURN(*request.add_updates()->mutable_delete_()->mutable_port(),
                    FindPort(context, name));
   return context.Show(context.client.Write(request), [](const v1::WriteResponse&) {});
+}
+
+absl::Status ShowPort(const Context& context, const std::string& name) {
+  ASSIGN_OR_RETURN(const v1::ListPortsResponse reply, context.client.ListPorts());
+  return context.Show(PickPort(context, reply, name), PrintPort);
 }
 
 absl::Status ListPorts(const Context& context) {

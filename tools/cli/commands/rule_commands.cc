@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
 #include "proto/codec.h"
@@ -32,6 +33,19 @@ void Upsert(const Context& context, const RuleSpec& spec, v1::Update& update) {
 absl::Status PrintRule(const v1::RuleState& state) {
   ASSIGN_OR_RETURN(const std::string text, RuleText(state));
   PrintLine(state.learned() ? text + "  # learned" : text);
+  return absl::OkStatus();
+}
+
+absl::Status NameOtherBridges(const Context& context) {
+  ASSIGN_OR_RETURN(const v1::ListBridgesResponse reply, context.client.ListBridges());
+  std::vector<std::string> others;
+  for (const v1::BridgeState& state : reply.bridges()) {
+    if (state.rules() != 0 && state.bridge().name() != context.bridge())
+      others.push_back(absl::StrCat(state.bridge().name(), " (", state.rules(), ")"));
+  }
+  if (others.empty()) return absl::OkStatus();
+  PrintDiagnostic(absl::StrCat("note: none in bridge '", context.bridge(),
+                               "'; give --bridge for the rules of ", absl::StrJoin(others, ", ")));
   return absl::OkStatus();
 }
 
@@ -67,9 +81,16 @@ absl::Status ListRules(const Context& context, const std::string& match) {
   v1::ListRulesRequest request;
   request.set_owner(context.listed_owner());
   *request.mutable_selector() = Selector(context, filter);
-  if (!context.flags.json) return context.client.ForEachRule(request, PrintRule);
-  ASSIGN_OR_RETURN(const v1::ListRulesResponse reply, context.client.ListRules(request));
-  return PrintJson(reply);
+  if (context.flags.json) {
+    ASSIGN_OR_RETURN(const v1::ListRulesResponse reply, context.client.ListRules(request));
+    return PrintJson(reply);
+  }
+  bool found = false;
+  RETURN_IF_ERROR(context.client.ForEachRule(request, [&](const v1::RuleState& state) {
+    found = true;
+    return PrintRule(state);
+  }));
+  return found || context.flags.bridge ? absl::OkStatus() : NameOtherBridges(context);
 }
 
 absl::Status LoadRules(const Context& context, const std::string& path, LoadFlags flags) {

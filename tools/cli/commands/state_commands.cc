@@ -89,7 +89,8 @@ class Exporter {
 struct Item {
   int line;
   size_t update;                 // Among the file's.
-  std::optional<RuleSpec> rule;  // For which that is the template.
+  absl::string_view rule_text;   // If any, that is its template.
+  std::optional<RuleSpec> rule;  // Set once the ports have their numbers.
 };
 
 struct StateFile {
@@ -108,8 +109,7 @@ struct StateFile {
       return absl::OkStatus();
     }
     if (!in_rules) return absl::InvalidArgumentError("expected `put`, `rules` or `end`");
-    ASSIGN_OR_RETURN(RuleSpec rule, ParseRule(text));
-    items.push_back({line, updates.size() - 1, std::move(rule)});
+    items.push_back({line, updates.size() - 1, text});
     return absl::OkStatus();
   }
 };
@@ -139,33 +139,54 @@ absl::StatusOr<StateFile> ParseState(absl::string_view contents, const std::stri
   return file;
 }
 
+template <typename Entity>
+std::string BridgeOf(const Entity& entity) {
+  return entity.bridge().empty() ? "default" : entity.bridge();
+}
+
 // Numbers the file's ports that have no number, so that importing it again changes nothing. One
 // that exists keeps its number if the file leaves that free, and any other gets the lowest that is.
 // Left to the daemon, they would all avoid the numbers that the rules being replaced name.
 void NumberPorts(StateFile& file, const v1::ListPortsResponse& existing) {
-  const auto bridge_of = [](const v1::Port& port) {
-    return port.bridge().empty() ? "default" : port.bridge();
-  };
   std::vector<v1::Port*> ports;
   std::map<std::string, std::set<uint32_t>> taken;  // By bridge.
   for (v1::Update& update : file.updates) {
     if (!update.insert().has_port() && !update.upsert().has_port()) continue;
     v1::Entity* entity = update.has_insert() ? update.mutable_insert() : update.mutable_upsert();
     const v1::Port& port = *ports.emplace_back(entity->mutable_port());
-    taken[bridge_of(port)].insert(port.number());
+    taken[BridgeOf(port)].insert(port.number());
   }
   std::map<std::pair<std::string, std::string>, uint32_t> numbers;  // By bridge and name.
   for (const v1::PortState& state : existing.ports())
-    numbers[{bridge_of(state.port()), state.port().name()}] = state.status().number();
+    numbers[{BridgeOf(state.port()), state.port().name()}] = state.status().number();
 
   const auto offer = [&](v1::Port& port, uint32_t number) {
-    if (port.number() == 0 && taken[bridge_of(port)].insert(number).second) port.set_number(number);
+    if (port.number() == 0 && taken[BridgeOf(port)].insert(number).second) port.set_number(number);
   };
-  for (v1::Port* port : ports) offer(*port, numbers[{bridge_of(*port), port->name()}]);
+  for (v1::Port* port : ports) offer(*port, numbers[{BridgeOf(*port), port->name()}]);
   std::map<std::string, uint32_t> last_offered;
   for (v1::Port* port : ports) {
-    while (port->number() == 0) offer(*port, ++last_offered[bridge_of(*port)]);
+    while (port->number() == 0) offer(*port, ++last_offered[BridgeOf(*port)]);
   }
+}
+
+// They may name the file's ports, wherever in it those are.
+absl::Status ParseRules(StateFile& file, const std::string& name) {
+  std::map<std::string, PortNames> ports;  // By bridge.
+  for (const v1::Update& update : file.updates) {
+    const v1::Entity& entity = update.has_insert() ? update.insert() : update.upsert();
+    if (!entity.has_port()) continue;
+    const v1::Port& port = entity.port();
+    ports[BridgeOf(port)][port.name()] = PortNumber{static_cast<uint16_t>(port.number())};
+  }
+  for (Item& item : file.items) {
+    if (item.rule_text.empty()) continue;
+    absl::StatusOr<RuleSpec> rule =
+        ParseRule(item.rule_text, ports[BridgeOf(file.updates[item.update].upsert().rule())]);
+    if (!rule.ok()) return WithContext(rule.status(), absl::StrCat(name, ":", item.line));
+    item.rule = *std::move(rule);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckWholeSwitch(const Context& context) {
@@ -200,9 +221,10 @@ absl::Status ImportState(const Context& context, const std::string& path, bool d
   ASSIGN_OR_RETURN(const std::string contents, ReadText(path));
   std::optional<Progress> progress("parsing");
   ASSIGN_OR_RETURN(StateFile file, ParseState(contents, name));
-  progress.reset();
   ASSIGN_OR_RETURN(const v1::ListPortsResponse ports, context.client.ListPortsWithoutCounters());
   NumberPorts(file, ports);
+  RETURN_IF_ERROR(ParseRules(file, name));
+  progress.reset();
 
   v1::WriteRequest request = context.NewWrite();
   request.set_validate_only(dry_run);

@@ -61,6 +61,7 @@ absl::StatusOr<std::unique_ptr<Dataplane>> Dataplane::Start(FairMutex& lock,
   ASSIGN_OR_RETURN(
       auto backend,
       Backend::Start({.state_directory = directory,
+                      .store = store,
                       .tiers = options.tiers,
                       .bpf_flows = options.bpf_flows,
                       .bpf_masks = options.bpf_masks,

@@ -26,7 +26,7 @@ absl::StatusOr<std::unique_ptr<Backend>> Backend::Start(const Options& options, 
   const absl::Status flower = tc || hw ? ProbeFlower() : absl::OkStatus();
   ASSIGN_OR_RETURN(TcSocket socket, TcSocket::Open());
   FlowerGates gates(std::move(socket), programs, tc && flower.ok(), hw && flower.ok());
-  ASSIGN_OR_RETURN(self->ports_, Ports::Open(options.state_directory, maps, programs,
+  ASSIGN_OR_RETURN(self->ports_, Ports::Open(options.state_directory, options.store, maps, programs,
                                              *self->workers_, std::move(gates), lock));
   if (options.bypass_host_firewall) self->GetUnderlay().BypassHostFirewall();
 

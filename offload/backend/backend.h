@@ -21,6 +21,7 @@ class Backend {
  public:
   struct Options {
     std::filesystem::path state_directory;
+    uint64_t store = 0;        // A hash of its database's id.
     std::set<TierKind> tiers;  // Those that are allowed.
     uint32_t bpf_flows;
     int bpf_masks;

@@ -53,6 +53,14 @@ struct XdpFeatures {
   bool multi_buffer_egress = false;
 };
 
+// A unicast, locally administered address, from 46 bits of `hash`.
+inline MacAddress LocalMac(uint64_t hash) {
+  MacAddress mac;
+  for (size_t i = 0; i < mac.size(); ++i) mac[i] = hash >> 8 * i;
+  mac[0] = (mac[0] & 0xfc) | 2;
+  return mac;
+}
+
 class Links {
  public:
   static absl::StatusOr<Links> Open();

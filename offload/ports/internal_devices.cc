@@ -43,7 +43,9 @@ absl::StatusOr<Link> InternalDevices::Ensure(const std::string& port) {
   RETURN_IF_ERROR(Check(port));
   RETURN_IF_ERROR(links_.AddVeth(end, port, 1, 1500));
   links_.Quieten(end);
-  return links_.Get(end);  // The user's end stays down, or it would open the host to the bridge.
+  ASSIGN_OR_RETURN(const Link link, links_.Get(end));
+  RETURN_IF_ERROR(links_.SetMac(link.peer, LocalMac(ft_mix(store_, StableHash(port)))));
+  return link;  // The user's end stays down, or it would open the host to the bridge.
 }
 
 void InternalDevices::Remove(const std::string& port) {

@@ -14,8 +14,10 @@ namespace flowtier {
 class InternalDevices {
  public:
   // The switch's ends get their names from `instance`, so that daemons can share a namespace.
-  InternalDevices(Links& links, std::string instance)
-      : links_(links), instance_(std::move(instance)) {}
+  // The users' ends get their addresses from `store`, which outlasts a reboot and is no other
+  // host's.
+  InternalDevices(Links& links, std::string instance, uint64_t store)
+      : links_(links), instance_(std::move(instance)), store_(store) {}
 
   static bool IsSwitchEnd(const std::string& device);
 
@@ -36,6 +38,7 @@ class InternalDevices {
 
   Links& links_;
   const std::string instance_;
+  const uint64_t store_;
 };
 
 }  // namespace flowtier

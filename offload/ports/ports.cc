@@ -10,8 +10,8 @@
 namespace flowtier {
 
 Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,
-             const std::string& instance, BpfMaps& maps, BpfPrograms& programs, Workers& workers,
-             FlowerGates gates, FairMutex& lock)
+             const std::string& instance, uint64_t store, BpfMaps& maps, BpfPrograms& programs,
+             Workers& workers, FlowerGates gates, FairMutex& lock)
     : links_(std::move(links)),
       lock_(lock, links_),
       monitor_(std::move(monitor)),
@@ -23,20 +23,20 @@ Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal jo
       context_{links_, ethtool_, journal_,   maps,   programs,
                table_, workers,  inspector_, gates_, lock_},
       punt_(context_, instance),
-      internal_(links_, instance),
+      internal_(links_, instance, store),
       tunnels_(context_, instance, states_),
       captures_(context_, states_) {}
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const std::filesystem::path& state_directory,
-                                                   BpfMaps& maps, BpfPrograms& programs,
-                                                   Workers& workers, FlowerGates gates,
-                                                   FairMutex& lock) {
+                                                   uint64_t store, BpfMaps& maps,
+                                                   BpfPrograms& programs, Workers& workers,
+                                                   FlowerGates gates, FairMutex& lock) {
   ASSIGN_OR_RETURN(Links links, Links::Open());
   ASSIGN_OR_RETURN(LinkMonitor monitor, LinkMonitor::Open());
   ASSIGN_OR_RETURN(Ethtool ethtool, Ethtool::Open());
   ASSIGN_OR_RETURN(DeviceJournal journal, DeviceJournal::Open(state_directory / "devices"));
   std::unique_ptr<Ports> ports(new Ports(std::move(links), std::move(monitor), std::move(ethtool),
-                                         std::move(journal), state_directory, maps, programs,
+                                         std::move(journal), state_directory, store, maps, programs,
                                          workers, std::move(gates), lock));
   return ports;
 }

@@ -26,9 +26,9 @@ namespace flowtier {
 class Ports {
  public:
   static absl::StatusOr<std::unique_ptr<Ports>> Open(const std::filesystem::path& state_directory,
-                                                     BpfMaps& maps, BpfPrograms& programs,
-                                                     Workers& workers, FlowerGates gates,
-                                                     FairMutex& lock);
+                                                     uint64_t store, BpfMaps& maps,
+                                                     BpfPrograms& programs, Workers& workers,
+                                                     FlowerGates gates, FairMutex& lock);
 
   // Before Recover, and with no lock. Replaces any that an earlier daemon has left, which takes the
   // kernel a while.
@@ -91,8 +91,8 @@ class Ports {
 
  private:
   Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal journal,
-        const std::string& instance, BpfMaps& maps, BpfPrograms& programs, Workers& workers,
-        FlowerGates gates, FairMutex& lock);
+        const std::string& instance, uint64_t store, BpfMaps& maps, BpfPrograms& programs,
+        Workers& workers, FlowerGates gates, FairMutex& lock);
 
   std::vector<DeviceChanges> FindHeld(absl::Span<const Stored> stored,
                                       absl::Span<const uint32_t> own_maps);

@@ -235,9 +235,19 @@ TEST_F(CliTest, AnInternalPortHasItsMacAndMtuEachTimeThatItIsMade) {
   EXPECT_THAT(Refused("port add p1 --mac 02:00:00:00:00:01"), HasSubstr("--mac is not for"));
   const auto as_given = AllOf(HasSubstr("mtu 9000"), HasSubstr("02:00:00:00:00:ab"));
   EXPECT_THAT(switch_->Output({"ip", "link", "show", "inner"}).value(), as_given);
+  const auto mac_of_plain = [](const lab::Namespace& ns) {
+    return ns.Output({"sh", "-c", "ip link show plain | grep -oP 'ether \\K\\S+'"}).value();
+  };
+  Ok("port add plain --type internal");
+  const std::string chosen = mac_of_plain(*switch_);
+  const lab::Daemon other = lab::Daemon::Start(*hosts_).value();
+  Ok("port add plain --type internal --server " + other.address());
+  EXPECT_NE(mac_of_plain(*hosts_), chosen);
+
   ASSERT_TRUE(daemon_->Stop().ok());
-  ASSERT_EQ(switch_->Ip({"link delete inner"}), absl::OkStatus());
+  ASSERT_EQ(switch_->Ip({"link delete inner", "link delete plain"}), absl::OkStatus());
   ASSERT_EQ(daemon_->Restart(), absl::OkStatus());
+  EXPECT_EQ(mac_of_plain(*switch_), chosen);
   EXPECT_THAT(switch_->Output({"ip", "link", "show", "inner"}).value(), as_given);
 }
 

@@ -6,6 +6,7 @@
 #include "datapath/base/mapped_file.h"
 #include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
+#include "offload/netlink/links.h"
 #include "proto/codec.h"
 
 namespace flowtier::cni {
@@ -66,8 +67,7 @@ Names::Names(const std::string& network, const Attachment& attachment)
     : owner(absl::StrCat("cni:", network, ":", attachment.container, ":", attachment.ifname)) {
   const uint64_t hash = ft_mix(0, StableHash(owner));
   port = absl::StrFormat("ftc%012x", hash >> 16);
-  for (size_t i = 0; i < mac.size(); ++i) mac[i] = hash >> 8 * i;
-  mac[0] = (mac[0] & 0xfc) | 2;  // Unicast, and locally administered.
+  mac = LocalMac(hash);
 }
 
 std::string MacText(const MacAddress& mac) {

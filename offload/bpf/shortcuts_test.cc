@@ -49,8 +49,8 @@ StatefulRules TwoZones(const std::string& nat, const std::string& exception = "t
                "actions=ct(commit,zone=2,exec(load:2->ct_mark[])),output:2"),
               ("table=3,priority=8,ct_state=+est,ip,nw_tos=0,dl_src=02:00:00:00:00:05 "
                "actions=ct(commit,zone=2,exec(load:3->ct_label[0..7])),output:2"),
-              "table=3,priority=7,ct_state=+est,ct_mark=2 "
-              "actions=mod_dl_dst:02:00:00:00:00:07,output:3",
+              ("table=3,priority=7,ct_state=+est,ct_mark=2 "
+               "actions=mod_dl_dst:02:00:00:00:00:07,output:3"),
               absl::StrCat("table=3,priority=6,ct_state=+est,", exception,
                            " actions=mod_dl_dst:02:00:00:00:00:06,output:4"),
               "table=3,priority=5,ct_state=+est,ip actions=output:2",

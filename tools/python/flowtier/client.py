@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Generator, Iterable, Iterator
-from typing import Self, TypeVar, cast
+from typing import Self, TypeVar
 
 import grpc
 
@@ -72,7 +72,7 @@ def _flattened(arguments: Iterable[Entity | Iterable[Entity]]) -> Iterator[Entit
         if isinstance(argument, Iterable) and not isinstance(argument, str):
             yield from argument
         else:
-            yield cast(Entity, argument)
+            yield argument
 
 
 class Switch:

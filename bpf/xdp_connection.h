@@ -65,11 +65,13 @@ __noinline int ft_xdp_repeat(struct xdp_md* xdp, struct ft_packet* packet, __u64
   return verdict;
 }
 
-// Before any flow is known.
+// Before any flow is known. A datagram that follows an opening is likely to be one too, and a miss
+// here would make it wait for the index once more. A SYN shows what it is without that.
 static __always_inline int ft_xdp_try_cache(struct xdp_md* xdp, struct ft_context* context,
                                             const struct ft_port* port) {
   const __u32 zone = READ_ONCE(port->likely_zone);
-  if (!zone) return FT_NO_SHORTCUT;
+  if (!zone || (context->inserting && context->arrived.ip_proto != IPPROTO_TCP))
+    return FT_NO_SHORTCUT;
   struct ft_packet* packet = ft_packet_of(context);
   const struct ft_tuple tuple =
       ft_plain_tuple(&context->arrived, ft_as_last_time(&packet->last_zone, zone));

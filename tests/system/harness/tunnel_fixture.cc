@@ -28,17 +28,20 @@ void TunnelTest::TearDown() {
 }
 
 // With every checksum finished and nothing merged, the peer sees frames as a wire would have them.
-void TunnelTest::AddUnderlay(int mtu) {
+void TunnelTest::AddUnderlay(UnderlayOptions options) {
   peer_ = std::make_unique<Host>(switch_ns(),
                                  lab::VethOptions{.port = kUnderlay,
                                                   .port_mac = kOwnMac,
                                                   .mac = kPeerMac,
                                                   .addresses = {"192.0.2.2/24"},
-                                                  .mtu = mtu,
+                                                  .mtu = options.mtu,
                                                   .offloads = lab::Offloads::kForXdpUnmerged});
   Ethtool(switch_ns(), "-K under tx off");
   if (HookOf(1) == v1::HOOK_XDP) AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_XDP});
-  // An IPv6 address brings multicast reports, which must not count as drops.
+  if (options.port_at_tc && tier() == "tc-bpf")
+    AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_TC});
+  // An IPv6 address brings multicast reports for a second. They would count as drops while the
+  // port is being added, or has no rule.
   SetTunnelRules("");
   Must(peer().ns().Ip({"address add 2001:db8::2/64 dev eth0 nodad"}));
   Ip(switch_ns(),

@@ -32,8 +32,13 @@ class TunnelTest : public PlacementTest {
 
   void TearDown() override;
 
-  // If the placement's first hook is XDP, it is port 8 with that hook.
-  void AddUnderlay(int mtu = 1600);
+  struct UnderlayOptions {
+    int mtu = 1600;
+    bool port_at_tc = false;  // In the `tc-bpf` placement.
+  };
+  // It is port 8 if the placement's first hook is XDP, or if the options say so.
+  void AddUnderlay(UnderlayOptions options);
+  void AddUnderlay() { AddUnderlay({}); }
   const Host& peer() const { return *peer_; }
 
   // With the rule that gives the underlay's packets to the host.

@@ -33,8 +33,7 @@ TEST_P(GeneveTest, ControlMessagesAndCriticalOptionsAreNotForwarded) {
 
 TEST_P(GeneveTest, FramesAreTheSameBothWaysAndOptionsAreSkipped) {
   AddHosts(1);
-  AddUnderlay();
-  if (tier() == "tc-bpf") AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_TC});
+  AddUnderlay({.port_at_tc = true});
   Write(Batch({Insert(TunnelOf("t", {.type = "geneve"}))}));
   SetTunnelRules("in_port=9 actions=1\nin_port=1 actions=9");
   const Frame inner = BuildFrame({.proto = IPPROTO_TCP});
@@ -59,8 +58,7 @@ TEST_P(GeneveTest, FramesAreTheSameBothWaysAndOptionsAreSkipped) {
 
 TEST_P(GeneveTest, TheBridgesOptionIsMatchedAndSent) {
   AddHosts(2);
-  AddUnderlay();
-  if (tier() == "tc-bpf") AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_TC});
+  AddUnderlay({.port_at_tc = true});
   v1::Entity bridge = BridgeOf("default");
   bridge.mutable_bridge()->mutable_geneve_option()->set_option_class(0x102);
   bridge.mutable_bridge()->mutable_geneve_option()->set_type(0x80);

@@ -29,7 +29,7 @@ class IpsecTest : public TunnelTest {
 TEST_P(IpsecTest, FullSizedTcpCrossesEncryptedOverBothVersionsOfIp) {
   SpoilDaemon();
   AddHosts(1, {.ip = true});
-  AddUnderlay(1500);
+  AddUnderlay({.mtu = 1500});
   SetTunnelRules("in_port=1 actions=9\nin_port=9 actions=1");
   for (const bool ipv6 : {false, true}) {
     const std::string network = ipv6 ? "2001:db8::" : "192.0.2.";

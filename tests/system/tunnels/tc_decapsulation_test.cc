@@ -13,8 +13,7 @@ class TcDecapsulationTest : public TunnelTest {
  protected:
   void SetUpTunnel(const HostOptions& host = {}) {
     AddHosts(1, host);
-    AddUnderlay();
-    AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_TC});
+    AddUnderlay({.port_at_tc = true});
     Write(Batch({Insert(TunnelOf("t", {}))}));
     SetTunnelRules("cookie=1,in_port=1 actions=9\ncookie=2,in_port=9 actions=1");
     AwaitByDevice(false);
@@ -141,8 +140,7 @@ TEST_P(TcDecapsulationTest, WhatComesOutIsAnOrdinaryBuffer) {
 TEST_P(TcDecapsulationTest, AFloodGoesToTheUnderlayAndNotBackIntoTheTunnel) {
   constexpr int kHosts = 7;
   AddHosts(kHosts);
-  AddUnderlay();
-  AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_TC});
+  AddUnderlay({.port_at_tc = true});
   Write(Batch({Insert(TunnelOf("t", {}))}));
   SetTunnelRules("in_port=9 actions=1,2,3,4,5,6,7,7,8");  // Enough for a flood.
   AwaitByDevice(false);

@@ -24,9 +24,9 @@ constexpr char kPatch[] = "cookie=1,in_port=1 actions=9\ncookie=2,in_port=9 acti
 class TunnelsTest : public TunnelTest {
  protected:
   void SetUpTunnel(const TunnelOptions& options = {}, const HostOptions& host = {},
-                   int mtu = 1600) {
+                   UnderlayOptions underlay = {}) {
     AddHosts(1, host);
-    AddUnderlay(mtu);
+    AddUnderlay(underlay);
     Write(Batch({Insert(TunnelOf("t", options))}));
     SetTunnelRules(kPatch);
   }
@@ -84,11 +84,9 @@ class TunnelsTest : public TunnelTest {
 };
 
 TEST_P(TunnelsTest, TcpCrossesEachTypeToLinuxOverBothVersionsOfIp) {
-  SetUpTunnel({}, {.ip = true});
-  if (tier() == "tc-bpf") {  // It then sees the outer packets too, merged as a NIC would have them.
-    AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_TC});
-    Ethtool(peer().ns(), "-K eth0 tx on tso on");
-  }
+  SetUpTunnel({}, {.ip = true}, {.port_at_tc = true});
+  // It then sees the outer packets too, merged as a NIC would have them.
+  if (tier() == "tc-bpf") Ethtool(peer().ns(), "-K eth0 tx on tso on");
   for (const std::string& type : TunnelTypes()) {
     for (const bool ipv6 : {false, true}) {
       SCOPED_TRACE(absl::StrCat(type, ipv6 ? " over IPv6" : " over IPv4"));
@@ -156,8 +154,7 @@ TEST_P(TunnelsTest, FramesAreTheSameBothWays) {
 }
 
 TEST_P(TunnelsTest, BpfDoesWithoutTheDeviceUntilTheHostHasAFirewall) {
-  SetUpTunnel();
-  if (tier() == "tc-bpf") AddPort(kUnderlay, {.number = 8, .hook = v1::HOOK_TC});
+  SetUpTunnel({}, {}, {.port_at_tc = true});
   // Returns how many of some frames the device has sent.
   const auto exchange = [&] {
     const std::vector<std::pair<Frame, uint8_t>> frames = {
@@ -241,7 +238,7 @@ TEST_P(TunnelsTest, RefusedWriteLeavesTheDeviceAndItsFlows) {
 }
 
 TEST_P(TunnelsTest, SenderOfAPacketThatIsTooBigIsToldSoAndTcpAdapts) {
-  SetUpTunnel({}, {.ip = true}, 1500);
+  SetUpTunnel({}, {.ip = true}, {.mtu = 1500});
   SetPeersDevice("vxlan", false);
   for (const std::string address : {"10.0.0.2", "fd00::2"}) {
     const uint64_t before = Drops()["too_big"];
@@ -252,7 +249,7 @@ TEST_P(TunnelsTest, SenderOfAPacketThatIsTooBigIsToldSoAndTcpAdapts) {
 }
 
 TEST_P(TunnelsTest, FullSizedPacketThatMayBeFragmentedCrossesEachType) {
-  SetUpTunnel({}, {.ip = true}, 1500);
+  SetUpTunnel({}, {.ip = true}, {.mtu = 1500});
   const Descriptor receiver = Must(peer().ns().Socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK));
   const sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(FrameSpec().dst_port)};
   ASSERT_EQ(bind(receiver.Get(), reinterpret_cast<const sockaddr*>(&any), sizeof(any)), 0);
@@ -282,7 +279,7 @@ TEST_P(TunnelsTest, FullSizedPacketThatMayBeFragmentedCrossesEachType) {
 }
 
 TEST_P(TunnelsTest, FullSizedFramesWhoseSendersCannotBeToldCrossOverIpv4) {
-  SetUpTunnel({}, {}, 1500);
+  SetUpTunnel({}, {}, {.mtu = 1500});
   SetPeersDevice("vxlan", false);
   const lab::FrameSocket far_end = Must(lab::FrameSocket::Open(peer().ns(), "tun"));
   for (const FrameSpec& spec :

@@ -29,6 +29,11 @@ class JobQueue {
     if (thread_.wait_for(std::chrono::seconds(0)) == std::future_status::deferred) Finish();
   }
 
+  bool IsBusy() const {
+    const MutexLock lock(mutex_);
+    return running_;
+  }
+
   void Finish() {
     if (thread_.valid()) thread_.get();
   }
@@ -41,7 +46,7 @@ class JobQueue {
     return std::exchange(next_, nullptr);
   }
 
-  Mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable_any taken_;
   std::function<void()> next_ ABSL_GUARDED_BY(mutex_);
   bool running_ ABSL_GUARDED_BY(mutex_) = false;

@@ -10,6 +10,7 @@ namespace {
 
 // Three such lists may be put in force before this connection's monitors next read the log.
 constexpr size_t kMostWaiting = EventLog::kCapacity / 3;
+constexpr size_t kWorthAWrite = 4096;  // In a long run, whose writer has nothing else to do.
 constexpr size_t kMostBytesWaiting = 4 << 20;
 constexpr size_t kMostBundles = 16;
 constexpr size_t kLargestBundle = size_t{1} << 30;  // Bytes.
@@ -48,9 +49,17 @@ absl::Status Writes::Add(const Message& message) {
   if (meter != nullptr && meter->command == MeterMod::Command::kDelete)
     held_until_ = MonotonicNow() + kWaitForBundle;
   waiting_.Add(std::move(mod), message.bytes);
-  if (waiting_.mods.size() == kMostWaiting || waiting_.requests.size() >= kMostBytesWaiting)
+  const size_t count = waiting_.mods.size();
+  if (count == kMostWaiting || waiting_.requests.size() >= kMostBytesWaiting ||
+      (count >= kWorthAWrite && count % 256 == 0 && !writing_.IsBusy()))
     StartWriting();
   return absl::OkStatus();
+}
+
+// A flush would wait for the part that is being written, and read nothing meanwhile.
+absl::Time Writes::Due() const {
+  if (waiting_.mods.empty() && queued_.empty()) return absl::InfiniteFuture();
+  return writing_.IsBusy() ? MonotonicNow() + absl::Milliseconds(1) : held_until_;
 }
 
 // The queue has at most two lists, so the one before those has room to use again.

@@ -27,9 +27,7 @@ class Writes {
 
   // Puts in force all that has come outside bundles. It is due by itself at some time.
   void Flush();
-  absl::Time Due() const {
-    return waiting_.mods.empty() && queued_.empty() ? absl::InfiniteFuture() : held_until_;
-  }
+  absl::Time Due() const;
 
  private:
   struct Entry {

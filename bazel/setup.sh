@@ -8,14 +8,19 @@ BUILD_PACKAGES=(
   bazel-bootstrap g++ lld-19 pkg-config clang-19 bpftool dpkg-dev
   libabsl-dev libbpf-dev libcli11-dev libgrpc++-dev libmnl-dev libnl-3-dev libnl-route-3-dev
   libprotobuf-dev libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libxdp-dev prometheus-cpp-dev
-  nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc
+  libyaml-cpp-dev nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc
   ethtool iproute2 iputils-ping
 )
-# The last line is what the unpacked Open vSwitch and OVN link against.
+# The last line is what the unpacked Open vSwitch, OVN and nfdump link against.
 TEST_PACKAGES=(
   gnuplot-nox groff-base libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev nftables openssl
   python3 python3-venv socat tcpdump
-  libbpf1 libcap-ng0 libnuma1 libssl3 libunbound8 libxdp1
+  libbpf1 libbz2-1.0 libcap-ng0 libnuma1 libssl3 libunbound8 libxdp1
+)
+# From the second line on, what the unpacked Podman and libvirt link against.
+RUNTIME_PACKAGES=(
+  iptables
+  libdevmapper1.02.1 libgpgme11 libparted2 libpcap0.8 libpciaccess0 libseccomp2 libsubid4 libvirt0
 )
 LINT_PACKAGES=(clang-format-19 clang-tidy-22 libclang-rt-22-dev shellcheck)
 # From the second line on, what the unpacked QEMU links against.
@@ -187,6 +192,24 @@ set_up_openvswitch_suite() {
   link_into_path "$CACHE/openvswitch-suite/bin/nc.openbsd"
 }
 
+make_kubernetes() {
+  have micromamba || die "the Kubernetes tests need micromamba, to get it from conda-forge"
+  micromamba create -qy -p "$PWD/conda" --override-channels -c conda-forge \
+    kubernetes-server=1.34 kubernetes-client=1.34 etcd coredns
+}
+
+# For the tests that only `--all` runs.
+set_up_runtimes() {
+  install_packages "${RUNTIME_PACKAGES[@]}"
+  cached runtimes unpack_packages busybox-static conmon containerd libvirt-clients libvirt-daemon \
+    libvirt-daemon-driver-qemu podman runc
+  link_into_path "$CACHE"/runtimes/usr/bin/{containerd,containerd-shim-runc-v2,ctr,podman,virsh} \
+    "$CACHE"/runtimes/usr/sbin/{libvirtd,runc}
+  cached kubernetes make_kubernetes
+  link_into_path "$CACHE"/kubernetes/conda/bin/{coredns,etcd,kubectl,kubelet} \
+    "$CACHE"/kubernetes/conda/bin/kube-{apiserver,controller-manager,proxy}
+}
+
 set_up_controllers() {
   cached mininet unpack_packages mininet
   link_into_path "$CACHE/mininet/usr/bin/mnexec"
@@ -237,6 +260,8 @@ set_up_test_tools() {
   go_tool cnitool "$CNITOOL_MODULE" || note "cannot get cnitool, which the CNI tests need"
   set_up_ovn
   set_up_controllers
+  cached nfdump unpack_packages nfdump
+  link_into_path "$CACHE"/nfdump/usr/bin/{nfcapd,nfdump,sfcapd}
   cached prometheus unpack_packages prometheus
   link_into_path "$CACHE/prometheus/usr/bin/promtool"
   go_tool grpcurl "$GRPCURL_MODULE" || note "cannot get grpcurl, which one test needs"

@@ -62,6 +62,7 @@ _LIBRARIES = {
     "spdlog": _library("libspdlog-dev", ["spdlog"]),
     "sqlite": _library("libsqlite3-dev", ["sqlite3"]),
     "systemd": _library("libsystemd-dev", ["libsystemd"]),
+    "yaml": _library("libyaml-cpp-dev", ["yaml-cpp"]),
 }
 
 # Target: (program, Debian package). PATH is not searched: a protoc from elsewhere would not match

@@ -47,7 +47,7 @@ _LIBRARIES = {
     ),
     # For a short-lived client, half of whose time would go to loading some sixty libraries. It must
     # be the first of the program's deps.
-    "grpc_static": _library("libgrpc++-dev", _ABSL_MODULES + ["grpc++", "protobuf"], static = True),
+    "grpc_static": _library("libgrpc++-dev", _ABSL_MODULES + ["grpc++", "protobuf", "yaml-cpp"], static = True),
     "gtest": _library("libgmock-dev", ["gmock"]),
     "gtest_main": _library("libgmock-dev", ["gmock_main"]),
     "json": _library("nlohmann-json3-dev", ["nlohmann_json"]),

@@ -19,8 +19,10 @@ __noinline int ft_fill_in_step(__u32 address, __u32 value) {
   for (int i = 0; i < WORDS; i++) {
     // The second cache line has only addresses and an index.
     if (i == WORDS / 2 && shared->target == FT_TARGET_PORT &&
-        !(shared->edits & (FT_EDIT_ADDRESSES | FT_EDIT_TUPLE)))
+        !(shared->edits & (FT_EDIT_ADDRESSES | FT_EDIT_TUPLE))) {
+      ((__u64*)step)[WORDS - 1] = 0;  // A step with a queue has no action data.
       break;
+    }
     ((__u64*)step)[i] = READ_ONCE(((const __u64*)shared)[i]);
   }
   struct ft_patch* patches = (void*)step + offsetof(struct ft_step, eth);

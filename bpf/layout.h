@@ -154,6 +154,7 @@ enum ft_port_flag {
   FT_PORT_UDP_TUNNEL = 1 << 15,
   FT_PORT_SKIPS_STACK_IN = 1 << 16,  // FT_PORT_SKIPS_STACK also holds for what it receives.
   FT_PORT_UNFILTERED = 1 << 17,      // It is an underlay with no other program's ingress filter.
+  FT_PORT_SAMPLED = 1 << 18,
 };
 
 // Finds a port by interface index: the entry is within FT_DEVICE_PROBES slots of the index.
@@ -191,6 +192,7 @@ struct ft_port {
   __u64 peer_mac;
   union ft_whole whole;
   __be32 geneve_option;  // The header of the one that it understands. Zero if there is none.
+  __u32 sample_chance;   // With FT_PORT_SAMPLED, for each packet that comes in.
 } __attribute__((aligned(64)));
 
 // ---- Tunnels -----------------------------------------------------------------------------------
@@ -252,7 +254,8 @@ enum ft_target {
   FT_TARGET_TUNNEL,
   FT_TARGET_STAGE,       // The flow's only step. Its packets go on to that stage.
   FT_TARGET_CANDIDATES,  // No step, but an ft_candidates.
-  FT_TARGET_NONE,        // No step, but an ft_encap.
+  FT_TARGET_NONE,        // No step, but an ft_encap or an ft_observer.
+  FT_TARGET_SAMPLE,
 };
 
 // All but FT_FALL_THROUGH and FT_NOT_BACK are for the whole flow, and are read from its first step.
@@ -306,7 +309,7 @@ struct ft_step {
   struct ft_patch eth[3];      // The patches from here on can take action data.
   struct ft_patch ports;
   struct ft_patch addresses[8];  // Source then destination: two for IPv4, eight for IPv6.
-  __u32 index : 28;      // Of a tunnel's ft_encap among the steps, or of a stage. Or a queue.
+  __u32 index : 28;      // Of its ft_encap or ft_observer among the steps, or a stage or a queue.
   __u32 tuple_from : 4;  // With FT_EDIT_TUPLE, that stage's depth.
 };
 
@@ -329,8 +332,8 @@ static inline __attribute__((always_inline)) __u32 ft_queue_priority(__u32 queue
 // ---- Meters ------------------------------------------------------------------------------------
 
 enum {
-  FT_MAX_METERS = 4096,
-  FT_XDP_METERS = 4,    // Of one flow.
+  FT_MAX_METERS = 16384,
+  FT_XDP_METERS = 4,    // Of one flow, together with its samples.
   FT_METER_TICKS = 16,  // In a nanosecond.
   FT_METER_COST_SHIFT = 16,
 };
@@ -414,10 +417,46 @@ struct ft_counters {
   __u64 values[FT_COUNTERS];
 };
 
-// By port: the packets that have passed a meter on their way to it. Their flows' counts cannot say,
-// since those include what the meter has dropped.
-struct ft_metered_sends {
-  __u64 packets[FT_MAX_PORTS];
+// What the flows' counts cannot say, by port. The next daemon reads these too.
+enum ft_port_counter {
+  FT_METERED_PACKETS,  // They have passed a meter on their way to it.
+  FT_METERED_BYTES,
+  FT_REFUSED_PACKETS,  // It was down, or they were too long for it.
+  FT_PORT_COUNTERS,
+};
+
+struct ft_port_counters {
+  __u64 values[FT_PORT_COUNTERS][FT_MAX_PORTS];
+};
+
+// ---- Samples -----------------------------------------------------------------------------------
+
+// A chance is out of 2^32, less one. So UINT32_MAX is certain.
+enum { FT_SAMPLE_BYTES = 128 };
+
+// Whom a `sample` action is for.
+struct ft_observer {
+  __u32 chance;
+  __u16 unused;
+  __u8 target;
+  __u8 padding;
+  __u64 bridge;  // The hash of its name. Zero for a port's own samples.
+  __u32 export_id;
+  __u32 domain;
+  __u32 point;
+  __u32 more_padding;
+};
+
+// In the ring of samples.
+struct ft_sampled {
+  struct ft_observer observer;
+  __u32 packets;  // A buffer of many has so many times the chance.
+  __u32 bytes;    // Of them all.
+  __u16 in_port;
+  __u16 kept;
+  __be16 vlan_tpid;  // As in ft_punt_prefix.
+  __be16 vlan_tci;
+  __u8 frame[FT_SAMPLE_BYTES];
 };
 
 // ---- Captures ----------------------------------------------------------------------------------

@@ -42,6 +42,7 @@ struct ft_fixed_part fixed_part;
 volatile __u32 udp_tunnels_in_use;
 __u32 withdrawals;  // Of flows that lead to a stage or belong to one.
 struct ft_upcalls upcalls;
+__u64 lost_samples;
 
 MAPPED_ARRAY(cpu_counters, struct ft_cpu_counters, 1);
 MAPPED_ARRAY(steps, struct ft_step, 1);
@@ -107,6 +108,7 @@ struct ft_packet {
   struct ft_headers headers;
   __u32 last_zone;  // These two are guesses for exact_cache.h.
   __u32 last_step;
+  __u64 random;             // For sampling.
   struct ft_wire wire;      // These two are for the tc hook.
   struct ft_tunnel tunnel;  // The outer headers that it came in.
 };
@@ -123,6 +125,11 @@ struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
   __uint(max_entries, 1 << 19);
 } heavy_packets SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 1 << 21);
+} sample_ring SEC(".maps");
 
 // Each capture brings its own ring.
 struct {
@@ -171,8 +178,8 @@ struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(max_entries, 1);
   __type(key, __u32);
-  __type(value, struct ft_metered_sends);
-} metered_sends SEC(".maps");
+  __type(value, struct ft_port_counters);
+} port_counters SEC(".maps");
 
 // Makes the verifier forget a number's range, so that it follows one path onwards from a loop's
 // turn and not one for each combination of the turns so far.
@@ -257,6 +264,13 @@ static __always_inline bool ft_daemon_runs(void) { return ft_element(&sockets, 0
 static __always_inline void ft_count(enum ft_counter counter, __u32 packets) {
   struct ft_counters* mine = ft_element(&counters, 0);
   if (mine && counter < FT_COUNTERS) mine->values[counter] += packets;
+}
+
+static __always_inline void ft_count_for_port(enum ft_port_counter counter, __u64 port,
+                                              __u32 more) {
+  struct ft_port_counters* all = ft_element(&port_counters, 0);
+  FT_HIDE(port);
+  if (all) __sync_fetch_and_add(&all->values[counter][port % FT_MAX_PORTS], more);
 }
 
 #endif  // FLOWTIER_BPF_MAPS_H_

@@ -35,6 +35,12 @@ static __always_inline enum ft_counter ft_refuse_output(const struct ft_port* po
   return length > port->max_frame ? FT_DROP_TOO_BIG : 0;
 }
 
+__noinline int ft_count_refusal(enum ft_counter reason, __u32 port_id, __u32 packets) {
+  ft_count(reason, packets);
+  ft_count_for_port(FT_REFUSED_PACKETS, port_id, packets);
+  return 0;
+}
+
 // In the first six bytes of each.
 static __always_inline bool ft_same_mac(__u64 a, __u64 b) {
   return bpf_be64_to_cpu(a ^ b) >> 16 == 0;

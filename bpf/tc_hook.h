@@ -17,6 +17,7 @@
 #include "bpf/meters.h"
 #include "bpf/ports.h"
 #include "bpf/punt.h"
+#include "bpf/sampling.h"
 #include "bpf/segments.h"
 #include "bpf/stage_shortcut.h"
 #include "bpf/stages.h"
@@ -126,7 +127,7 @@ static __always_inline int ft_tc_output(struct __sk_buff* skb, const struct ft_s
     if (!ft_set_tunnel(skb, &encap->tunnel, step->port)) refused = FT_DROP_EDIT_FAILED;
   }
   if (refused) {
-    ft_count(refused, wire->packets);
+    ft_count_refusal(refused, step->port, wire->packets);
   } else if (step->next) {
     const long result = bpf_clone_redirect(skb, port->ifindex, 0);  // Positive from the device.
     if (result < 0 || (result && !(port->flags & FT_PORT_COUNTS_DROPS))) {
@@ -153,7 +154,12 @@ static __always_inline int ft_tc_step(struct __sk_buff* skb, const struct ft_ste
   if (step->target == FT_TARGET_METER) {
     return ft_run_meter(step, wire->packets, wire->bytes) ? FT_NEXT_STEP : TC_ACT_SHOT;
   }
-  const int verdict = ft_tc_output(skb, step, headers, wire);
+  int verdict = TC_ACT_SHOT;
+  if (step->target == FT_TARGET_SAMPLE) {
+    ft_sample_skb(skb, 0, step);
+  } else {
+    verdict = ft_tc_output(skb, step, headers, wire);
+  }
   return step->next ? FT_NEXT_STEP : verdict;
 }
 
@@ -298,6 +304,10 @@ __noinline int ft_tc_switch(struct __sk_buff* skb, struct ft_packet* packet, __u
   wire->packets = 1;
   const bool parsed =
       ft_tc_pull_and_parse(skb, key, headers) && ft_measure(skb, key, headers, wire);
+  if ((port->flags & (FT_PORT_SAMPLED | FT_PORT_XDP)) == FT_PORT_SAMPLED && parsed &&
+      ft_is_drawn(context, port->sample_chance, wire->packets)) {
+    ft_sample_skb(skb, port_id, 0);
+  }
   const __u32 withdrawn = READ_ONCE(withdrawals);
   struct ft_hit flow = {};
   const __u32 first = parsed ? ft_lookup(context, port, &flow, false) : 0;

@@ -25,7 +25,10 @@ static __always_inline int ft_xdp_drop(enum ft_counter reason) {
 static __always_inline int ft_xdp_send(struct xdp_md* xdp, __u32 port_id, __u32 untagged_length) {
   const struct ft_port* port = ft_port_at(port_id);
   const enum ft_counter refused = ft_refuse_output(port, untagged_length);
-  if (refused) return ft_xdp_drop(refused);
+  if (refused) {
+    ft_count_refusal(refused, port_id, 1);
+    return XDP_DROP;
+  }
   if (ft_is_captured(port)) ft_capture_xdp(xdp, port_id, FT_OUT);
   const int verdict = bpf_redirect_map(&egress, port_id, XDP_DROP);
   return verdict == XDP_REDIRECT ? verdict : ft_xdp_drop(FT_DROP_PORT_DOWN);

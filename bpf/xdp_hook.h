@@ -9,6 +9,7 @@
 #include "bpf/meters.h"
 #include "bpf/parse_plain.h"
 #include "bpf/ports.h"
+#include "bpf/sampling.h"
 #include "bpf/stages.h"
 #include "bpf/xdp_connection.h"
 #include "bpf/xdp_edit.h"
@@ -50,14 +51,23 @@ static __always_inline int ft_xdp_miss(struct xdp_md* xdp, const struct ft_port*
   return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
 }
 
-// Runs the meters that a flow begins with. Returns the step after them, or -1 if one drops the
-// frame.
-__noinline int ft_xdp_meters(const struct ft_step* step, __u32 length) {
+static __always_inline bool ft_comes_before_output(const struct ft_step* step) {
+  return step->target == FT_TARGET_METER || step->target == FT_TARGET_SAMPLE;
+}
+
+// Runs the meters and samples that a flow begins with. Returns the step after them, or -1 if one
+// drops the frame.
+__noinline int ft_xdp_first_steps(struct xdp_md* xdp, const struct ft_step* step, __u32 length) {
 #pragma nounroll
-  for (int i = 0; step && i < FT_XDP_METERS && ft_run_meter(step, 1, length); i++) {
+  for (int i = 0; step && i < FT_XDP_METERS; i++) {
+    if (step->target == FT_TARGET_SAMPLE) {
+      ft_sample_xdp(xdp, 0, step);
+    } else if (!ft_run_meter(step, 1, length)) {
+      break;
+    }
     const __u32 next = step->next;
     step = ft_element(&steps, next);
-    if (step && step->target != FT_TARGET_METER) return next;
+    if (step && !ft_comes_before_output(step)) return next;
   }
   return -1;
 }
@@ -66,7 +76,8 @@ static __always_inline int ft_xdp_run(struct xdp_md* xdp, const struct ft_step* 
                                       const struct ft_headers* headers, __u32 length,
                                       __u32 untagged_length) {
   if (step->target != FT_TARGET_PORT) {
-    if (step->target == FT_TARGET_METER) step = ft_element(&steps, ft_xdp_meters(step, length));
+    if (ft_comes_before_output(step))
+      step = ft_element(&steps, ft_xdp_first_steps(xdp, step, length));
     if (!step || step->target == FT_TARGET_DROP) return XDP_DROP;
   }
   if (step->edits) {
@@ -141,7 +152,10 @@ __noinline int ft_xdp_follow(struct xdp_md* xdp, struct ft_context* context,
     return step || port->flower_limit ? ft_hand_over(xdp, FT_HANDOVER_SWITCH)
                                       : ft_xdp_miss(xdp, port, length);
   }
-  if (ft_is_captured(port) && port->flags & FT_PORT_TUNNEL) ft_capture_xdp(xdp, port_id, FT_IN);
+  if (port->flags & FT_PORT_TUNNEL) {
+    if (ft_is_captured(port)) ft_capture_xdp(xdp, port_id, FT_IN);
+    ft_xdp_sample_port(xdp, context, port_id, port);
+  }
 
   const int verdict = ft_xdp_run(xdp, step, headers, length, untagged_length);
   ft_count(FT_COUNT_XDP, 1);
@@ -265,17 +279,18 @@ int ft_xdp(struct xdp_md* xdp) {
   const __u32 port_id = ft_port_id(xdp->ingress_ifindex);
   const struct ft_port* port = ft_port_at(port_id);
   if (!port_id) return XDP_PASS;
+  struct ft_context* context = ft_own_context();
+  if (!context) return XDP_ABORTED;
   if (port->flags & (FT_PORT_XDP_GENERIC | FT_PORT_HOOK_CHANGING | FT_PORT_CAPTURED |
-                     FT_PORT_ZERO_COPY | FT_PORT_SPLITS_FRAMES)) {
+                     FT_PORT_ZERO_COPY | FT_PORT_SPLITS_FRAMES | FT_PORT_SAMPLED)) {
     if (port->flags & FT_PORT_SPLITS_FRAMES && ft_is_part_of_frame(xdp, port_id)) return XDP_DROP;
     if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp)) return XDP_PASS;
     if (ft_is_captured(port)) ft_capture_xdp(xdp, port_id, FT_IN);
+    ft_xdp_sample_port(xdp, context, port_id, port);
     if (port->flags & FT_PORT_HOOK_CHANGING) return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
     if (port->flags & FT_PORT_ZERO_COPY) ft_reserve_headroom(xdp);
   }
 
-  struct ft_context* context = ft_own_context();
-  if (!context) return XDP_ABORTED;
   struct ft_headers* headers = &ft_packet_of(context)->headers;
   const int verdict = ft_xdp_switch(xdp, context, headers, port_id, port);
   return verdict == FT_FOR_THE_HOST ? ft_xdp_to_host(xdp, context, headers, port_id) : verdict;

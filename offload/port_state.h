@@ -11,6 +11,7 @@
 
 #include "absl/container/node_hash_map.h"
 #include "datapath/model/match.h"
+#include "datapath/model/qos.h"
 #include "datapath/model/tunnel.h"
 #include "datapath/model/types.h"
 
@@ -21,6 +22,16 @@ enum class Hook : uint8_t { kAuto, kXdp, kTc };
 
 enum class PortKind : uint8_t { kDevice, kInternal, kPatch, kTunnel };
 
+enum class IfAbsent : uint8_t { kRefuse, kWait, kDelete };  // The values are the API's.
+
+struct BondSpec {
+  std::vector<std::string> members;
+  bool lacp = false;
+  bool fast_lacp = false;
+
+  friend bool operator==(const BondSpec&, const BondSpec&) = default;
+};
+
 struct PortOptions {
   Hook hook = Hook::kAuto;
   bool fail_to_host = false;
@@ -30,6 +41,9 @@ struct PortOptions {
   // To give the device. The address is for an internal port's, and an MTU of zero is none.
   std::optional<MacAddress> mac;
   uint32_t mtu = 0;
+  IfAbsent if_absent = IfAbsent::kRefuse;
+  std::optional<BondSpec> bond;  // For a device that the daemon makes as one.
+  std::optional<Shaping> shaping;
 
   friend bool operator==(const PortOptions&, const PortOptions&) = default;
 };
@@ -51,6 +65,15 @@ struct NicState {
   std::string port_name;  // On that switch, such as "p0" or "pf0vf1".
 
   friend bool operator==(const NicState&, const NicState&) = default;
+};
+
+struct MemberState {
+  std::string name;
+  int ifindex = 0;  // Zero while it is not in the bond.
+  bool up = false;
+  bool active = false;
+
+  friend bool operator==(const MemberState&, const MemberState&) = default;
 };
 
 struct PortState {
@@ -78,8 +101,13 @@ struct PortState {
   std::vector<std::string> warnings;
   std::vector<std::string> notices;  // Unlike warnings, these are about nothing that breaks.
   std::vector<Match> captured;       // What each of its captures wants.
+  bool sampled = false;
+  bool shaped = false;       // Its qdisc holds packets back, so nothing may send past that.
+  Policing others_policing;  // What another program's qdisc would do, did the packets get there.
+  std::vector<MemberState> members;  // A bond's.
 
   Hook HookInForce() const { return mode == PortMode::kPunt ? Hook::kTc : Hook::kXdp; }
+  bool NeedsKernelToSend() const { return shaped || !captured.empty(); }
   uint32_t MaxFrame() const { return mtu + 14; }
 
   friend bool operator==(const PortState&, const PortState&) = default;

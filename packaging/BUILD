@@ -14,6 +14,7 @@ genrule(
     srcs = PROGRAMS + [
         "build.sh",
         "completion.bash",
+        "flowtier-apply.service",
         "flowtier.service",
         "flowtierd.conf",
         "manual.sh",

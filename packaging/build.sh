@@ -18,6 +18,7 @@ install -D --strip "$5" "$root/usr/libexec/flowtier/flowtier-lab"
 install -D --strip "$6" "$root/usr/sbin/flowtier-vswitchd"
 put 644 lib/systemd/system/ovs-vswitchd.service.d/flowtier.conf <packaging/ovs-vswitchd.conf
 put 644 lib/systemd/system/flowtier.service <packaging/flowtier.service
+put 644 lib/systemd/system/flowtier-apply.service <packaging/flowtier-apply.service
 put 644 etc/flowtier/flowtierd.conf <packaging/flowtierd.conf
 put 644 usr/share/bash-completion/completions/flowtier <packaging/completion.bash
 ln --symbolic flowtier "$root/usr/share/bash-completion/completions/flowtierd"

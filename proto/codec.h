@@ -51,7 +51,7 @@ v1::Rule EncodeRule(const RuleSpec& rule);
 void EncodeRule(const RuleSpec& rule, v1::Rule& message);
 v1::RuleSelector EncodeSelector(const RuleFilter& filter);
 
-// Unset if the entity is no group, meter or zone. The bridge is as written, and empty for a zone.
+// Unset if the entity is no resource. The bridge is as written, and empty for a zone.
 struct ResourceRef {
   ResourceKind kind;
   std::string bridge;

@@ -131,6 +131,12 @@ absl::StatusOr<Action> DecodeCheckLength(const v1::Action::CheckLength& message)
   return action::CheckLength{length, result};
 }
 
+absl::StatusOr<Action> DecodeSample(const v1::Action::Sample& message) {
+  ASSIGN_OR_RETURN(const uint16_t chance, Narrow<uint16_t>("probability", message.probability()));
+  return action::Sample{chance, message.export_id(), message.observation_domain(),
+                        message.observation_point()};
+}
+
 absl::StatusOr<Action> DecodeBundle(const v1::Action::Bundle& message, PortResolver resolve) {
   action::Bundle bundle;
   for (const v1::PortRef& member : message.members()) {
@@ -222,6 +228,8 @@ absl::StatusOr<Action> DecodeAction(const v1::Action& message, PortResolver reso
       return action::Note{message.note().bytes()};
     case v1::Action::kCheckLength:
       return DecodeCheckLength(message.check_length());
+    case v1::Action::kSample:
+      return DecodeSample(message.sample());
     case v1::Action::kSetQueue:
       return action::SetQueue{message.set_queue().id()};
     case v1::Action::kPopQueue:

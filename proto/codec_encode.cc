@@ -83,6 +83,14 @@ struct ActionEncoder {
     *message.mutable_write_actions()->mutable_actions() = EncodeActions(write.actions);
   }
 
+  void operator()(action::Sample sample) const {
+    v1::Action::Sample& out = *message.mutable_sample();
+    out.set_probability(sample.probability);
+    out.set_export_id(sample.export_id);
+    out.set_observation_domain(sample.observation_domain);
+    out.set_observation_point(sample.observation_point);
+  }
+
   void operator()(action::CheckLength check) const {
     message.mutable_check_length()->set_length(check.length);
     EncodeSlice(check.result, *message.mutable_check_length()->mutable_result());

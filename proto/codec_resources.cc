@@ -1,4 +1,4 @@
-// Groups, meters and zones, to the API's messages and back.
+// Resources, to the API's messages and back.
 
 #include "proto/codec_parts.h"
 
@@ -62,6 +62,40 @@ absl::StatusOr<ResourceSpec> DecodeZone(const v1::Zone& message) {
   return zone;
 }
 
+absl::StatusOr<ResourceSpec> DecodeMirror(const v1::Mirror& message) {
+  MirrorSpec mirror = {.id = message.id(),
+                       .all = message.all(),
+                       .ingress = {message.ingress().begin(), message.ingress().end()},
+                       .egress = {message.egress().begin(), message.egress().end()},
+                       .output = message.output()};
+  for (const uint32_t vlan : message.vlans()) {
+    ASSIGN_OR_RETURN(mirror.vlans.emplace_back(), Narrow<uint16_t>("vlans", vlan));
+  }
+  ASSIGN_OR_RETURN(mirror.output_vlan, Narrow<uint16_t>("output_vlan", message.output_vlan()));
+  RETURN_IF_ERROR(Validate(mirror));
+  return mirror;
+}
+
+absl::StatusOr<ResourceSpec> DecodeExport(const v1::Export& message) {
+  if (message.protocol() == v1::Export::PROTOCOL_UNSPECIFIED ||
+      !v1::Export::Protocol_IsValid(message.protocol())) {
+    return Invalid("the export's protocol is not set, or unknown");
+  }
+  ExportSpec spec = {.id = message.id(),
+                     .protocol = static_cast<ExportSpec::Protocol>(message.protocol()),
+                     .sampling = message.sampling(),
+                     .interval = message.interval_seconds(),
+                     .observation_domain = message.observation_domain(),
+                     .observation_point = message.observation_point(),
+                     .agent = IpAddress::Parse(message.agent())};
+  if (!spec.agent && !message.agent().empty()) return Invalid("agent is not an IP address");
+  for (const std::string& text : message.collectors()) {
+    ASSIGN_OR_RETURN(spec.collectors.emplace_back(), ExportSpec::Collector::Parse(text));
+  }
+  RETURN_IF_ERROR(Validate(spec));
+  return spec;
+}
+
 struct ResourceEncoder {
   const std::string& bridge;
   v1::Entity& entity;
@@ -104,6 +138,31 @@ struct ResourceEncoder {
       timeout.set_seconds(zone.timeouts[phase]);
     }
   }
+
+  void operator()(const MirrorSpec& mirror) const {
+    v1::Mirror& message = *entity.mutable_mirror();
+    message.set_bridge(bridge);
+    message.set_id(mirror.id);
+    message.set_all(mirror.all);
+    for (const std::string& port : mirror.ingress) message.add_ingress(port);
+    for (const std::string& port : mirror.egress) message.add_egress(port);
+    for (const uint16_t vlan : mirror.vlans) message.add_vlans(vlan);
+    if (!mirror.output.empty()) message.set_output(mirror.output);
+    if (mirror.output_vlan != 0) message.set_output_vlan(mirror.output_vlan);
+  }
+
+  void operator()(const ExportSpec& spec) const {
+    v1::Export& message = *entity.mutable_export_();
+    message.set_bridge(bridge);
+    message.set_id(spec.id);
+    message.set_protocol(static_cast<v1::Export::Protocol>(spec.protocol));
+    for (const auto& collector : spec.collectors) message.add_collectors(collector.Text());
+    message.set_sampling(spec.sampling);
+    message.set_interval_seconds(spec.interval);
+    message.set_observation_domain(spec.observation_domain);
+    message.set_observation_point(spec.observation_point);
+    if (spec.agent) message.set_agent(spec.agent->Text());
+  }
 };
 
 }  // namespace
@@ -116,6 +175,10 @@ v1::EntityKind EncodeKind(ResourceKind kind) {
       return v1::ENTITY_KIND_GROUP;
     case ResourceKind::kMeter:
       return v1::ENTITY_KIND_METER;
+    case ResourceKind::kMirror:
+      return v1::ENTITY_KIND_MIRROR;
+    case ResourceKind::kExport:
+      return v1::ENTITY_KIND_EXPORT;
     case ResourceKind::kZone:
       break;
   }
@@ -130,6 +193,10 @@ std::optional<ResourceRef> RefOf(const v1::Entity& entity) {
       return ResourceRef{ResourceKind::kMeter, entity.meter().bridge(), entity.meter().id()};
     case v1::Entity::kZone:
       return ResourceRef{ResourceKind::kZone, "", entity.zone().id()};
+    case v1::Entity::kMirror:
+      return ResourceRef{ResourceKind::kMirror, entity.mirror().bridge(), entity.mirror().id()};
+    case v1::Entity::kExport:
+      return ResourceRef{ResourceKind::kExport, entity.export_().bridge(), entity.export_().id()};
     case v1::Entity::kBridge:
     case v1::Entity::kPort:
     case v1::Entity::kRule:
@@ -145,6 +212,10 @@ v1::Entity EncodeRef(const ResourceRef& ref) {
       return EncodeResource(GroupSpec{ref.id}, ref.bridge);
     case ResourceKind::kMeter:
       return EncodeResource(MeterSpec{ref.id}, ref.bridge);
+    case ResourceKind::kMirror:
+      return EncodeResource(MirrorSpec{ref.id}, ref.bridge);
+    case ResourceKind::kExport:
+      return EncodeResource(ExportSpec{ref.id}, ref.bridge);
     case ResourceKind::kZone:
       break;
   }
@@ -155,12 +226,16 @@ v1::Entity EncodeRef(const ResourceRef& ref) {
 
 absl::StatusOr<ResourceSpec> DecodeResource(const v1::Entity& entity, PortResolver resolve) {
   const std::optional<ResourceRef> ref = RefOf(entity);
-  if (!ref) return Invalid("it is no group, meter or zone");
+  if (!ref) return Invalid("it is no resource");
   switch (ref->kind) {
     case ResourceKind::kGroup:
       return DecodeGroup(entity.group(), resolve);
     case ResourceKind::kMeter:
       return DecodeMeter(entity.meter());
+    case ResourceKind::kMirror:
+      return DecodeMirror(entity.mirror());
+    case ResourceKind::kExport:
+      return DecodeExport(entity.export_());
     case ResourceKind::kZone:
       break;
   }

@@ -22,6 +22,7 @@ cc_library(
         "transaction.cc",
         "transaction_rebase.cc",
         "transaction_resources.cc",
+        "validation.cc",
     ],
     hdrs = [
         "config.h",
@@ -32,6 +33,7 @@ cc_library(
         "rule_set.h",
         "rule_timeouts.h",
         "transaction.h",
+        "validation.h",
         "write_history.h",
     ],
     deps = [

@@ -19,7 +19,11 @@ namespace flowtier {
 inline constexpr char kDefaultBridge[] = "default";
 inline constexpr size_t kMaxRules = 1 << 23;  // In all bridges together.
 
-inline constexpr size_t kMaxMeters = FT_MAX_METERS / 2;  // So that a write can replace them all.
+inline constexpr size_t kMaxMeters = 2048;
+// A write may replace them all, and each port may have two of its own.
+static_assert(2 * kMaxMeters + size_t{2} * FT_MAX_PORTS < FT_MAX_METERS);
+inline constexpr size_t kMaxMirrors = 64;  // For both, in each bridge.
+inline constexpr size_t kMaxExports = 64;
 inline constexpr size_t kMaxResources = 1 << 18;
 inline constexpr uint32_t kMaxMacTable = 1 << 20;
 
@@ -33,6 +37,7 @@ struct BridgeSpec {
   TableMiss table_miss = TableMiss::kDrop;
   bool report_invalid_ttl = false;
   std::optional<GeneveOption> geneve_option;
+  Snooping snooping = Snooping::kOff;
 
   absl::Duration MacAgeing() const {
     return absl::Seconds(mac_ageing_seconds != 0 ? mac_ageing_seconds : 300);
@@ -86,6 +91,8 @@ struct PortSpec {
   std::string peer;  // A patch port's.
   PortVlans vlans;
   std::optional<BfdSpec> bfd;
+  Policing policing;
+  bool multicast_router = false;
 
   // Takes over what it has of its bridge's settings.
   void Join(const BridgeSpec& of_bridge) {

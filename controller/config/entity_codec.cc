@@ -58,6 +58,50 @@ absl::StatusOr<BfdSpec> DecodeBfd(const v1::Port::Bfd& bfd) {
   return spec;
 }
 
+void EncodeRates(const PortSpec& spec, v1::Port& port) {
+  if (spec.policing != Policing()) {
+    v1::Port::Policing& policing = *port.mutable_policing();
+    policing.set_kbps(spec.policing.kbps);
+    policing.set_burst_kilobits(spec.policing.burst_kilobits);
+    policing.set_packets_per_second(spec.policing.packets_per_second);
+    policing.set_burst_packets(spec.policing.burst_packets);
+  }
+  if (!spec.options.shaping) return;
+  port.mutable_shaping()->set_max_kbps(spec.options.shaping->max_kbps);
+  for (const Shaping::Queue& each : spec.options.shaping->queues) {
+    v1::Port::Shaping::Queue& queue = *port.mutable_shaping()->add_queues();
+    queue.set_id(each.id);
+    queue.set_min_kbps(each.min_kbps);
+    queue.set_max_kbps(each.max_kbps);
+    queue.set_burst_kilobits(each.burst_kilobits);
+    queue.set_priority(each.priority);
+  }
+}
+
+void DecodeRates(const v1::Port& port, PortSpec& spec) {
+  const v1::Port::Policing& policing = port.policing();
+  spec.policing = {policing.kbps(), policing.burst_kilobits(), policing.packets_per_second(),
+                   policing.burst_packets()};
+  if (!port.has_shaping()) return;
+  Shaping& shaping = spec.options.shaping.emplace(Shaping{port.shaping().max_kbps()});
+  for (const v1::Port::Shaping::Queue& queue : port.shaping().queues()) {
+    shaping.queues.push_back(
+        {queue.id(), queue.min_kbps(), queue.max_kbps(), queue.burst_kilobits(), queue.priority()});
+  }
+}
+
+void EncodeBond(const BondSpec& spec, v1::Port::Bond& bond) {
+  for (const std::string& member : spec.members) bond.add_members(member);
+  bond.set_mode(spec.lacp ? v1::Port::Bond::MODE_LACP : v1::Port::Bond::MODE_ACTIVE_BACKUP);
+  bond.set_fast_lacp(spec.fast_lacp);
+}
+
+BondSpec DecodeBond(const v1::Port::Bond& bond) {
+  return {{bond.members().begin(), bond.members().end()},
+          bond.mode() == v1::Port::Bond::MODE_LACP,
+          bond.fast_lacp()};
+}
+
 }  // namespace
 
 v1::Bridge EncodeBridgeSpec(const BridgeSpec& spec) {
@@ -68,6 +112,7 @@ v1::Bridge EncodeBridgeSpec(const BridgeSpec& spec) {
   bridge.set_mac_table_size(spec.mac_table_size);
   bridge.set_table_miss(static_cast<v1::Bridge::TableMiss>(spec.table_miss));
   bridge.set_report_invalid_ttl(spec.report_invalid_ttl);
+  bridge.set_multicast_snooping(static_cast<v1::Bridge::Snooping>(spec.snooping));
   if (spec.geneve_option) {
     bridge.mutable_geneve_option()->set_option_class(spec.geneve_option->option_class);
     bridge.mutable_geneve_option()->set_type(spec.geneve_option->type);
@@ -82,6 +127,7 @@ absl::StatusOr<BridgeSpec> DecodeBridgeSpec(const v1::Bridge& bridge) {
                      bridge.mac_table_size(),
                      static_cast<TableMiss>(bridge.table_miss()),
                      bridge.report_invalid_ttl()};
+  spec.snooping = static_cast<Snooping>(bridge.multicast_snooping());
   if (!bridge.has_geneve_option()) return spec;
   const v1::Bridge::GeneveOption& option = bridge.geneve_option();
   if (option.option_class() > UINT16_MAX || option.type() > UINT8_MAX)
@@ -100,6 +146,8 @@ v1::Port EncodePortSpec(const PortSpec& spec) {
   if (spec.vlans.tag) port.set_tag(*spec.vlans.tag);
   for (const uint16_t vlan : spec.vlans.trunks) port.add_trunks(vlan);
   port.set_mtu(spec.options.mtu);
+  port.set_multicast_router(spec.multicast_router);
+  EncodeRates(spec, port);
   if (spec.bfd) {
     port.mutable_bfd()->set_min_tx_ms(spec.bfd->min_tx_ms);
     port.mutable_bfd()->set_min_rx_ms(spec.bfd->min_rx_ms);
@@ -119,6 +167,8 @@ v1::Port EncodePortSpec(const PortSpec& spec) {
     port.mutable_device()->set_hook(static_cast<v1::Hook>(spec.options.hook));
     port.mutable_device()->set_fail_mode(fail_mode);
     port.mutable_device()->set_zero_copy(spec.options.zero_copy);
+    port.mutable_device()->set_if_absent(static_cast<v1::IfAbsent>(spec.options.if_absent));
+    if (spec.options.bond) EncodeBond(*spec.options.bond, *port.mutable_device()->mutable_bond());
   }
   return port;
 }
@@ -129,7 +179,10 @@ absl::StatusOr<PortSpec> DecodePortSpec(const v1::Port& port) {
                    .labels = {port.labels().begin(), port.labels().end()},
                    .options = {.hook = static_cast<Hook>(port.device().hook()),
                                .fail_to_host = port.device().fail_mode() == v1::FAIL_MODE_HOST,
-                               .zero_copy = port.device().zero_copy()}};
+                               .zero_copy = port.device().zero_copy(),
+                               .if_absent = static_cast<IfAbsent>(port.device().if_absent())},
+                   .multicast_router = port.multicast_router()};
+  if (port.device().has_bond()) spec.options.bond = DecodeBond(port.device().bond());
   if (port.has_internal()) {
     spec.options = {.fail_to_host = port.internal().fail_mode() == v1::FAIL_MODE_HOST,
                     .kind = PortKind::kInternal};
@@ -142,6 +195,7 @@ absl::StatusOr<PortSpec> DecodePortSpec(const v1::Port& port) {
     spec.peer = port.patch().peer();
   }
   spec.options.mtu = port.mtu();
+  DecodeRates(port, spec);
   if (port.has_bfd()) {
     ASSIGN_OR_RETURN(spec.bfd, DecodeBfd(port.bfd()));
   }

@@ -17,6 +17,7 @@
 #include "absl/status/statusor.h"
 #include "controller/config/config.h"
 #include "controller/config/rule_changes.h"
+#include "controller/config/validation.h"
 
 namespace flowtier {
 
@@ -176,7 +177,6 @@ class Transaction {
 absl::Status CheckRoomForWrite(size_t bytes);
 
 // Owners, like the other names here, end up in logs and on terminals.
-absl::Status ValidateOwner(absl::string_view owner);
 
 }  // namespace flowtier
 

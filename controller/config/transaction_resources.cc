@@ -1,4 +1,4 @@
-// The part of a Transaction that is about groups, meters and zones.
+// The part of a Transaction that is about resources.
 
 #include <algorithm>
 
@@ -66,9 +66,18 @@ absl::Status Transaction::CheckResources() const {
   if (resources.size() > kMaxResources ||
       std::ranges::count_if(resources, is_meter) > int64_t{kMaxMeters}) {
     return Error(Code::kResourceExhausted, "LIMIT", "a switch has at most ", kMaxMeters,
-                 " meters, and ", kMaxResources, " groups, meters and zones together");
+                 " meters, and ", kMaxResources, " resources of all kinds together");
   }
   for (const auto& [name, bridge] : config_.bridges) {
+    for (const auto& [kind, most] : {std::pair(ResourceKind::kMirror, kMaxMirrors),
+                                     std::pair(ResourceKind::kExport, kMaxExports)}) {
+      if (std::distance(resources.lower_bound({kind, name, 0}),
+                        resources.upper_bound({kind, name, UINT32_MAX})) <=
+          static_cast<int64_t>(most))
+        continue;
+      return Error(Code::kResourceExhausted, "LIMIT", "a bridge has at most ", most, " ",
+                   ResourceName(kind), "s");
+    }
     if (!bridge->uses) continue;
     for (const auto& [id, rules] : *bridge->uses) {
       const ResourceKey key = {id.first, name, id.second};

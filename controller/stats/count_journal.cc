@@ -18,7 +18,7 @@ struct KeyList {
   void Received(PortId port, Counts /*counts*/) {
     keys.push_back({Kind::kPortReceived, Raw(port)});
   }
-  void Sent(PortId port, uint64_t /*packets*/) { keys.push_back({Kind::kPortSent, Raw(port)}); }
+  void Sent(PortId port, Counts /*counts*/) { keys.push_back({Kind::kPortSent, Raw(port)}); }
   void Drop(DropReason reason, uint64_t /*packets*/) { keys.push_back(CounterKey::OfDrop(reason)); }
 
   std::vector<CounterKey> keys;

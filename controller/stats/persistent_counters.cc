@@ -21,7 +21,7 @@ absl::StatusOr<PersistentCounters> PersistentCounters::Open(const std::filesyste
   }
   if (uint64_t& stamp = self.file_.GetHeader().words[kBoot]; stamp != boot) {
     for (const CounterKey::Kind kind :
-         {CounterKey::Kind::kBpfCounter, CounterKey::Kind::kBpfMeteredSends}) {
+         {CounterKey::Kind::kBpfCounter, CounterKey::Kind::kBpfPortCounter}) {
       for (const uint64_t id : self.Ids(kind)) self.Erase({kind, id});
     }
     stamp = boot;

@@ -25,8 +25,9 @@ struct CounterKey {
     kDrop,
     kTier,
     kMissesToHost,
-    kBpfCounter,       // How far it has been read. These go with a reboot.
-    kBpfMeteredSends,  // Likewise.
+    kBpfCounter,      // How far it has been read. These go with a reboot.
+    kBpfPortCounter,  // Likewise.
+    kPortRefused,
   };
 
   static constexpr int kIdBits = 56;

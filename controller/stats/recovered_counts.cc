@@ -52,7 +52,7 @@ void RecoveredCounts::Credit(CounterKey total, Counts counts) {
   using enum CounterKey::Kind;
   const auto port = static_cast<PortId>(total.id % FT_MAX_PORTS);
   if (total.kind == kPortReceived) counters_.Received(port, counts);
-  if (total.kind == kPortSent) counters_.Sent(port, counts.packets);
+  if (total.kind == kPortSent) counters_.Sent(port, counts);
   if (total.kind == kRule && rules_.contains(total.id)) counters_.Credit(rules_[total.id], counts);
   for (size_t i = 0; total.kind == kDrop && i < kDropReasons; ++i) {
     const auto reason = static_cast<DropReason>(i);

@@ -32,7 +32,7 @@ void Statistics::Watch(BpfDatapath& bpf, const Workers& workers) {
   sources_.emplace(Sources{
       workers, bpf.old_tables,
       MapCounters(persistent_, kBpfCounter, kCounterBits, bpf.maps->CountersMapFd(), program),
-      MapCounters(persistent_, kBpfMeteredSends, kPortBits, bpf.maps->MeteredSendsMapFd(), program),
+      MapCounters(persistent_, kBpfPortCounter, kPortBits, bpf.maps->PortCountersMapFd(), program),
       RecoveredCounts(count_journal_, bpf.old_tables, program, counters_)});
 }
 
@@ -45,7 +45,8 @@ std::vector<FlowNote> Statistics::Restore(const Config& config, const std::vecto
   for (const uint64_t id : unclaimed) persistent_.Erase({kRule, id});
   for (const auto& [name, port] : *config.ports) {
     counters_.SetPort(port.id, {persistent_.Get({kPortReceived, Raw(port.id)}),
-                                persistent_.Get({kPortSent, Raw(port.id)}).packets});
+                                persistent_.Get({kPortSent, Raw(port.id)}),
+                                persistent_.Get({kPortRefused, Raw(port.id)}).packets});
   }
   for (size_t i = 0; i < kDropReasons; ++i) {
     const auto reason = static_cast<DropReason>(i);
@@ -65,8 +66,12 @@ void Statistics::HarvestOldTables() {
 void Statistics::Collect(Sources& sources) {
   sources.program_counters.Harvest(
       [&](size_t counter, uint64_t packets) { CreditProgramCounter(counter, packets, counters_); });
-  sources.metered_sends.Harvest([&](size_t port, uint64_t packets) {
-    counters_.Sent(static_cast<PortId>(port % FT_MAX_PORTS), packets);
+  sources.port_counters.Harvest([&](size_t index, uint64_t more) {
+    const auto port = static_cast<PortId>(index % FT_MAX_PORTS);
+    const size_t counter = index / FT_MAX_PORTS;
+    if (counter == FT_METERED_PACKETS) counters_.Sent(port, {.packets = more});
+    if (counter == FT_METERED_BYTES) counters_.Sent(port, {.bytes = more});
+    if (counter == FT_REFUSED_PACKETS) counters_.Refused(port, more);
   });
   const uint64_t before = std::exchange(sources.workers_packets, sources.workers.Packets());
   counters_.Decided(TierKind::kUser, sources.workers_packets - before);
@@ -85,7 +90,8 @@ void Statistics::Save(const Config& config) {
   for (const auto& [name, port] : *config.ports) {
     const PortCounts counts = counters_.Port(port.id);
     persistent_.Set({kPortReceived, Raw(port.id)}, counts.received);
-    persistent_.Set({kPortSent, Raw(port.id)}, {counts.sent_packets});
+    persistent_.Set({kPortSent, Raw(port.id)}, counts.sent);
+    if (counts.refused != 0) persistent_.Set({kPortRefused, Raw(port.id)}, {counts.refused});
   }
   saved_.drops = counters_.Drops();
   for (size_t i = 0; i < kDropReasons; ++i) {
@@ -100,13 +106,13 @@ void Statistics::Save(const Config& config) {
 
   if (!old_programs_done) return;
   sources_->program_counters.ReleaseOldMaps();
-  sources_->metered_sends.ReleaseOldMaps();
+  sources_->port_counters.ReleaseOldMaps();
 }
 
 void Statistics::Forget(const Rule& rule) { persistent_.Erase({kRule, rule.id.exchange(0)}); }
 
 void Statistics::Forget(PortId port) {
-  for (const CounterKey::Kind kind : {kPortReceived, kPortSent})
+  for (const CounterKey::Kind kind : {kPortReceived, kPortSent, kPortRefused})
     persistent_.Erase({kind, Raw(port)});
 }
 

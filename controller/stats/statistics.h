@@ -74,7 +74,7 @@ class Statistics {
     const Workers& workers;
     const OldTables& old_tables;
     MapCounters program_counters;
-    MapCounters metered_sends;
+    MapCounters port_counters;
     RecoveredCounts old_whole_tables;
     uint64_t workers_packets = 0;  // As last read.
   };

@@ -47,6 +47,7 @@ cc_library(
         ":round_pacer",
         "//controller/bfd",
         "//controller/config",
+        "//controller/export",
         "//controller/flows",
         "//controller/placement",
         "//controller/stats",
@@ -74,11 +75,13 @@ cc_library(
 cc_library(
     name = "switch",
     srcs = [
+        "sampler.cc",
         "switch.cc",
         "write_events.cc",
         "writer.cc",
     ],
     hdrs = [
+        "sampler.h",
         "switch.h",
         "write_events.h",
         "writer.h",
@@ -86,11 +89,14 @@ cc_library(
     deps = [
         ":dataplane",
         "//controller/config",
+        "//controller/export",
         "//controller/store",
         "//datapath/base:clock",
         "//datapath/base:fair_mutex",
         "//datapath/base:mutex",
         "//datapath/base:status_macros",
+        "//datapath/translate",
+        "//offload/bpf",
         "@system//:absl",
         "@system//:spdlog",
     ],

@@ -1,6 +1,28 @@
 #include "controller/switch/build_pipeline.h"
 
 namespace flowtier {
+namespace {
+
+// One whose output port is missing is left out.
+std::vector<Mirror> ResolveMirrors(const Config& config, const std::string& bridge,
+                                   const BridgeResources& resources) {
+  const auto id_of = [&](const std::string& name) {
+    const PortConfig* port = config.FindPort(name);
+    return port != nullptr && port->spec.bridge == bridge ? port->id : PortId{};
+  };
+  std::vector<Mirror> mirrors;
+  for (const auto& [id, written] : resources.mirrors) {
+    const auto& [spec, counts] = written;
+    Mirror mirror = {id,    spec.all, {}, {}, spec.vlans, id_of(spec.output), spec.output_vlan,
+                     counts};
+    for (const std::string& name : spec.ingress) mirror.ingress.insert(id_of(name));
+    for (const std::string& name : spec.egress) mirror.egress.insert(id_of(name));
+    if (mirror.output != PortId{} || mirror.output_vlan != 0) mirrors.push_back(std::move(mirror));
+  }
+  return mirrors;
+}
+
+}  // namespace
 
 std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config& config,
                                               const Services& services, const Backend& backend,
@@ -8,9 +30,10 @@ std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config&
   auto next =
       std::make_shared<Pipeline>(generation, &services.GetState(), backend.Bpf().maps->meters);
   for (const auto& [name, bridge] : config.bridges) {
-    next->AddBridge({name, bridge->tables, bridge->learned, services.ResourcesOf(name),
-                     bridge->spec.MacCapacity(), bridge->spec.table_miss,
-                     bridge->spec.report_invalid_ttl});
+    const Boxed<BridgeResources> resources = services.ResourcesOf(name);
+    next->AddBridge({name, bridge->tables, bridge->learned, resources, bridge->spec.MacCapacity(),
+                     bridge->spec.table_miss, bridge->spec.report_invalid_ttl,
+                     bridge->spec.snooping, ResolveMirrors(config, name, resources.OrDefault())});
     if (!bridge->taught) continue;
     for (const auto& [table, teachers] : *bridge->taught) next->AddTaughtTable(table);
   }
@@ -31,7 +54,9 @@ std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config&
                    .role = backend.GetUnderlay().RoleOf(state),
                    .container = port.spec.labels.contains(kContainerLabel),
                    .bfd = port.spec.bfd.has_value(),
-                   .bfd_down = port.spec.bfd && !bfd.Status(port.id).value_or(BfdStatus()).IsUp()});
+                   .bfd_down = port.spec.bfd && !bfd.Status(port.id).value_or(BfdStatus()).IsUp(),
+                   .multicast_router = port.spec.multicast_router,
+                   .policers = services.PolicersOf(port.id)});
   }
   return next;
 }

@@ -121,7 +121,7 @@ absl::Status Dataplane::Recover(Config config, const std::vector<RulePtr>& rules
   ListenIfAnyTunnel();
   ConfigureBfd();
 
-  pipeline_ = BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_, *bfd_);
+  pipeline_ = NextPipeline(all);
   RuleChangesMap every_bridge;
   for (const auto& [name, bridge] : config_.bridges) every_bridge[name];
   whole_tables_.Update(*pipeline_, every_bridge, /*surroundings=*/true);
@@ -204,8 +204,13 @@ void Dataplane::Commit(const Change& change, absl::Time now) {
   const std::shared_ptr<const Pipeline> next = pipeline_;
   whole_tables_.Update(*next, change.rules, resources || !ports.empty(), change.whole_tables);
   const Impact impact(change.rules, std::move(ports), *old, *next, resources);
+  const bool snooping_changed = std::ranges::any_of(old->Bridges(), [&](const auto& entry) {
+    const Pipeline::Bridge* bridge = next->FindBridge(entry.first);
+    return bridge != nullptr && bridge->snooping != entry.second.snooping;
+  });
+  if (resources) export_news_.Ring();
   const auto published = [&] {
-    if (any_port) services_.ForgetMoved(before, config_);
+    if (any_port || snooping_changed) services_.ForgetMoved(before, config_);
     change.published();
   };
   std::vector<RuleAtPort> sources = flows_.Publish(next, impact, published, now);
@@ -250,27 +255,56 @@ void Dataplane::ReleasePorts(const std::vector<PortId>& removed, bool tunnel_cha
   ListenIfAnyTunnel();
 }
 
+// Zero if nobody wants any.
+uint32_t Dataplane::SamplingOf(const std::string& bridge) const {
+  uint32_t least = 0;
+  const auto consider = [&](uint32_t one_in) {
+    if (one_in != 0 && (least == 0 || one_in < least)) least = one_in;
+  };
+  const Boxed<BridgeResources> resources = services_.ResourcesOf(bridge);
+  for (const auto& [id, spec] : resources.OrDefault().exports) consider(spec.sampling);
+  for (const auto& [wanted, one_in] : sampling_wishes_) {
+    if (wanted.empty() || wanted == bridge) consider(one_in);
+  }
+  return least;
+}
+
+// Sets the ports' policing and sampling first, and adds those whose flows that may change.
+std::shared_ptr<const Pipeline> Dataplane::NextPipeline(absl::flat_hash_set<PortId>& ports) {
+  absl::flat_hash_map<std::string, uint32_t> sampling;
+  for (const auto& [name, bridge] : config_.bridges) sampling[name] = SamplingOf(name);
+  std::map<PortId, Policing> policing;
+  for (const auto& [name, port] : *config_.ports) {
+    if (GetPorts().SetSampling(port.id, sampling[port.spec.bridge])) ports.insert(port.id);
+    for (const Policing& limit :
+         {port.spec.policing, GetPorts().States().at(port.id).others_policing}) {
+      if (limit != Policing()) policing.emplace(port.id, limit);
+    }
+  }
+  services_.SetPolicing(policing);
+  return BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_, *bfd_);
+}
+
 // Adds the ports that the new one differs in by the way. Returns the old one, which should be kept
 // until the workers have let go, so that none of them has to free it.
 std::shared_ptr<const Pipeline> Dataplane::ReplacePipeline(absl::flat_hash_set<PortId>& ports) {
-  const std::shared_ptr<const Pipeline> next =
-      BuildPipeline(pipeline_->Generation() + 1, config_, services_, *backend_, *bfd_);
+  const std::shared_ptr<const Pipeline> next = NextPipeline(ports);
   for (const PortId id : PortsWithNewRoles(*pipeline_, *backend_)) ports.insert(id);
   // The look at the devices that found one up may still be going on.
   for (const auto& [name, port] : *config_.ports) {
     const Pipeline::Port* old = pipeline_->FindPort(port.id);
-    if (old != nullptr && old->up != next->FindPort(port.id)->up) ports.insert(port.id);
+    const Pipeline::Port& now = *next->FindPort(port.id);
+    if (old != nullptr && (old->up != now.up || old->policers != now.policers))
+      ports.insert(port.id);
   }
   // With a new kind of tunnel, what any port's flows have let through may be its outer packets.
-  // Any may also cross a bridge that now treats misses or expired packets otherwise.
+  // Any may also cross a bridge whose settings or mirrors have changed.
   const auto has_changed = [&](const auto& entry) {
     const Pipeline::Bridge* old = pipeline_->FindBridge(entry.first);
-    const BridgeSpec& spec = entry.second->spec;
-    return old != nullptr && (old->table_miss != spec.table_miss ||
-                              old->report_invalid_ttl != spec.report_invalid_ttl);
+    return old != nullptr && !old->ActsAs(entry.second);
   };
   if (!std::ranges::includes(pipeline_->TunnelKinds(), next->TunnelKinds()) ||
-      std::ranges::any_of(config_.bridges, has_changed)) {
+      std::ranges::any_of(next->Bridges(), has_changed)) {
     for (const auto& [name, port] : *config_.ports) ports.insert(port.id);
   }
   return std::exchange(pipeline_, next);
@@ -330,6 +364,26 @@ absl::Time Dataplane::RunBfd(PacketHub::Subscription& packets, absl::Time now) {
   });
   if (!changed.empty()) PublishStates(changed, now);
   return due;
+}
+
+void Dataplane::StartSampling(SamplingWish wish, absl::Time now) {
+  sampling_wishes_.insert(std::move(wish));
+  PublishPorts({}, now);
+}
+
+void Dataplane::StopSampling(const SamplingWish& wish, absl::Time now) {
+  sampling_wishes_.erase(sampling_wishes_.find(wish));
+  PublishPorts({}, now);
+}
+
+std::vector<PortConfig> Dataplane::PortsToDelete() const {
+  std::vector<PortConfig> ports;
+  for (const auto& [name, port] : *config_.ports) {
+    if (port.spec.options.if_absent == IfAbsent::kDelete &&
+        GetPorts().States().at(port.id).ifindex == 0)
+      ports.push_back(port);
+  }
+  return ports;
 }
 
 void Dataplane::PurgeFlows(absl::Time now) {

@@ -168,6 +168,19 @@ class Dataplane {
                                             absl::Time now);
   void StopCapture(const CaptureRing* ring, absl::Time now);
 
+  // Has the ports of a bridge, or with "" of all, sampled at least so often, besides what exports
+  // ask for. After the first, AwaitWithdrawals waits for the flows that would hide packets.
+  using SamplingWish = std::pair<std::string, uint32_t>;
+  void StartSampling(SamplingWish wish, absl::Time now);
+  void StopSampling(const SamplingWish& wish, absl::Time now);
+  const BpfMaps& Maps() const { return *backend_->Bpf().maps; }
+  const std::shared_ptr<const Pipeline>& GetPipeline() const { return pipeline_; }
+  // Rung when there may be more to sample for.
+  const Doorbell& ExportNews() const { return export_news_; }
+
+  // Those that are to go with their devices, and have lost them.
+  std::vector<PortConfig> PortsToDelete() const;
+
   // Removes every flow. AwaitWithdrawals then waits for their last counts.
   void PurgeFlows(absl::Time now);
 
@@ -198,6 +211,8 @@ class Dataplane {
 
   std::optional<uint64_t> Activity();
   std::shared_ptr<const Pipeline> ReplacePipeline(absl::flat_hash_set<PortId>& ports);
+  std::shared_ptr<const Pipeline> NextPipeline(absl::flat_hash_set<PortId>& ports);
+  uint32_t SamplingOf(const std::string& bridge) const;
   void ListenIfAnyTunnel();
   void ConfigureBfd();
   void PublishPorts(absl::flat_hash_set<PortId> ports, absl::Time now);
@@ -212,6 +227,8 @@ class Dataplane {
   Config config_;
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
   RoundPacer pacer_;
+  std::multiset<SamplingWish> sampling_wishes_;
+  Doorbell export_news_;
 
   // What events have left to be placed ahead of traffic.
   std::vector<RuleAtPort> ahead_sources_;

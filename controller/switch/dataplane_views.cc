@@ -12,7 +12,16 @@ namespace flowtier {
 PortView Dataplane::ViewPort(const PortConfig& port) const {
   const auto state = GetPorts().States().find(port.id);
   if (state == GetPorts().States().end()) return {port};
-  PortView view = {port, state->second, stats_->GetCounters().Port(port.id), bfd_->Status(port.id)};
+  const PortCounts own = stats_->GetCounters().Port(port.id);
+  const DeviceFaults faults = GetPorts().FaultsOf(port.id);
+  const PortStatistics counts = {
+      .received = own.received,
+      .sent = own.sent,
+      .receive_drops = services_.CountPoliced(port.id) + faults.receive_drops,
+      .send_drops = own.refused + faults.send_drops,
+      .receive_errors = faults.receive_errors,
+      .send_errors = faults.send_errors};
+  PortView view = {port, state->second, counts, bfd_->Status(port.id)};
   if (port.spec.options.kind != PortKind::kPatch) return view;
   view.state.up = config_.PeerOf(port) != nullptr;
   if (!view.state.up)

@@ -9,12 +9,11 @@ PacketHub::Subscription::Subscription(PacketHub& hub, Filter wants)
 }
 
 PacketHub::Subscription::Subscription(PacketHub& hub, uint16_t controller_id, std::string bridge)
-    : Subscription(hub,
-                   [controller_id, bridge = std::move(bridge)](const PacketInContext& context) {
-                     return context.action.id == controller_id &&
-                            context.action.reason != action::PacketInReason::kBfd &&
-                            (bridge.empty() || bridge == context.bridge);
-                   }) {}
+    : Subscription(
+          hub, [controller_id, bridge = std::move(bridge)](const PacketInContext& context) {
+            return context.action.id == controller_id && IsForControllers(context.action.reason) &&
+                   (bridge.empty() || bridge == context.bridge);
+          }) {}
 
 PacketHub::Subscription::~Subscription() {
   const MutexLock lock(hub_.mutex_);

@@ -33,8 +33,9 @@ absl::Status CheckDevices(const Transaction& transaction, bool force, Ports& por
     lock.Yield();
     const PortConfig* port = next.FindPort(name);
     if (port == nullptr) continue;
-    if (transaction.Base().FindPort(name) == nullptr) {
-      const absl::StatusOr<std::string> use = ports.Check(name, port->spec.options.kind, uses);
+    if (const PortConfig* old = transaction.Base().FindPort(name);
+        old == nullptr || old->spec.options.bond != port->spec.options.bond) {
+      const absl::StatusOr<std::string> use = ports.Check(name, port->spec.options, uses);
       if (!use.ok()) return DeviceError(use.status(), name, index);
       const auto sends_to_host = [&] {
         return next.FindBridge(port->spec.bridge)->SendsToHost(port->number);

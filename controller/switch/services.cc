@@ -43,6 +43,10 @@ bool Services::Apply(const Config& before, const Config& after) {
       const auto [slot, added] = of(key).meter_slots.try_emplace(key.id);
       if (added) slot->second = TakeSlot();
       SetMeter(*meter, meters_[slot->second]);
+    } else if (const auto* mirror = std::get_if<MirrorSpec>(&fresh->spec)) {
+      of(key).mirrors[key.id] = {*mirror, std::make_shared<SharedCounts>()};
+    } else if (const auto* spec = std::get_if<ExportSpec>(&fresh->spec)) {
+      of(key).exports[key.id] = *spec;
     }
   });
   after.ForEachNewResource(before, [&](const ResourcePtr& old) {
@@ -50,6 +54,8 @@ bool Services::Apply(const Config& before, const Config& after) {
     if (after.FindResource(key) != nullptr) return;
     zones |= key.kind == ResourceKind::kZone;
     if (key.kind == ResourceKind::kGroup) of(key).groups.erase(key.id);
+    if (key.kind == ResourceKind::kMirror) of(key).mirrors.erase(key.id);
+    if (key.kind == ResourceKind::kExport) of(key).exports.erase(key.id);
     if (key.kind == ResourceKind::kMeter)
       slot_taken_[of(key).meter_slots.extract(key.id).mapped()] = false;
   });
@@ -66,6 +72,34 @@ bool Services::Apply(const Config& before, const Config& after) {
     state_->connections.SetZones(specs);
   }
   return !changed.empty();
+}
+
+void Services::SetPolicing(const std::map<PortId, Policing>& ports) {
+  for (auto& [port, policed] : policed_) {
+    if (ports.contains(port) && ports.at(port) == policed.policing) continue;
+    policed.dropped_before = CountPoliced(port);
+    for (const uint16_t slot : std::exchange(policed.slots, {})) slot_taken_[slot] = false;
+  }
+  std::erase_if(policed_, [&](const auto& entry) { return !ports.contains(entry.first); });
+  for (const auto& [port, policing] : ports) {
+    Policed& policed = policed_[port];
+    if (std::exchange(policed.policing, policing) == policing) continue;
+    for (const MeterSpec& meter : policing.Meters())
+      SetMeter(meter, meters_[policed.slots.emplace_back(TakeSlot())]);
+  }
+}
+
+Policers Services::PolicersOf(PortId port) const {
+  const auto found = policed_.find(port);
+  return found != policed_.end() ? found->second.slots : Policers();
+}
+
+uint64_t Services::CountPoliced(PortId port) const {
+  const auto found = policed_.find(port);
+  if (found == policed_.end()) return 0;
+  uint64_t dropped = found->second.dropped_before;
+  for (const uint16_t slot : found->second.slots) dropped += std::atomic_ref(meters_[slot].dropped);
+  return dropped;
 }
 
 uint16_t Services::TakeSlot() {
@@ -91,6 +125,14 @@ void Services::ForgetMoved(const Config& before, const Config& after) {
   state_->macs.RemoveIf([&](const MacEntry& entry) {
     return !settled.contains(std::pair(entry.address.bridge, entry.port));
   });
+  absl::flat_hash_set<uint64_t> snooping;
+  for (const auto& [name, bridge] : after.bridges) {
+    if (bridge->spec.snooping != Snooping::kOff) snooping.insert(StableHash(name));
+  }
+  state_->multicast.RemoveIf([&](const Membership& entry) {
+    return !snooping.contains(entry.bridge) ||
+           !settled.contains(std::pair(entry.bridge, entry.port));
+  });
 }
 
 size_t Services::Expire(const Config& config, absl::Time now, FairMutex& lock) {
@@ -98,6 +140,7 @@ size_t Services::Expire(const Config& config, absl::Time now, FairMutex& lock) {
   for (const auto& [name, bridge] : config.bridges)
     ageing[StableHash(name)] = bridge->spec.MacAgeing();
   state_->macs.Expire(now, [&](uint64_t bridge) { return ageing[bridge]; });
+  state_->multicast.Expire(now);
   state_->connections.Expire(now, [&] { lock.Yield(); });
   return state_->fragments.Expire(now);
 }
@@ -113,7 +156,9 @@ ResourceView Services::View(const ResourcePtr& resource) const {
     ft_meter& meter = meters_[resources->meter_slots.at(key.id)];
     view.passed = std::atomic_ref(meter.passed);
     view.dropped = std::atomic_ref(meter.dropped);
-  } else {
+  } else if (key.kind == ResourceKind::kMirror) {
+    view.mirrored = resources->mirrors.at(key.id).second->Read();
+  } else if (key.kind == ResourceKind::kZone) {
     view.connections = state_->connections.OpenIn(key.id);
   }
   return view;

@@ -54,12 +54,13 @@ absl::StatusOr<std::unique_ptr<Switch>> Switch::Start(const DataplaneOptions& op
   self->writer_.emplace(std::move(store), std::move(contents), self->dataplane_,
                         self->events_.entities, self->timeouts_);
   self->ExpireRules(MonotonicNow());
+  ASSIGN_OR_RETURN(self->sampler_, Sampler::Open(self->dataplane_, self->packets_));
 
   for (const auto& [name, run] :
        {std::pair("ft-flows", &Switch::FollowFlows),
         std::pair("ft-devices", &Switch::FollowDevices), std::pair("ft-rounds", &Switch::RunRounds),
         std::pair("ft-bfd", &Switch::RunBfd), std::pair("ft-learning", &Switch::Learn),
-        std::pair("ft-sync", &Switch::SyncStore)}) {
+        std::pair("ft-samples", &Switch::RunSampler), std::pair("ft-sync", &Switch::SyncStore)}) {
     pthread_setname_np(self->threads_.emplace_back(run, self.get()).native_handle(), name);
   }
   return self;
@@ -103,6 +104,7 @@ void Switch::RunRounds() {
     const absl::Time now = MonotonicNow();
     dataplane_.Lock()->Maintain(now);
     ExpireRules(now);
+    DeletePortsWithoutDevices();
     // A round later, the request has been freed too. The allocator would keep all that for itself.
     if (std::exchange(has_freed_much, writer_->TakeLargeWrite())) malloc_trim(0);
   } while (WaitUnless(stop_, kMaintenancePeriod));
@@ -187,10 +189,8 @@ absl::StatusOr<uint64_t> Switch::Teardown() {
     }
     RETURN_IF_ERROR(transaction.DeleteRules(kDefaultBridge, {}));
     RETURN_IF_ERROR(transaction.DeletePorts({.bridge = kDefaultBridge}));
-    for (const ResourceKind kind :
-         {ResourceKind::kGroup, ResourceKind::kMeter, ResourceKind::kZone}) {
-      RETURN_IF_ERROR(transaction.DeleteResources(kind, kDefaultBridge));
-    }
+    for (const ResourceInfo& resource : kResources)
+      RETURN_IF_ERROR(transaction.DeleteResources(resource.kind, kDefaultBridge));
     return absl::OkStatus();
   };
   ASSIGN_OR_RETURN(const WriteResult result, writer_->Write({{.force = true}, delete_all}));
@@ -225,6 +225,21 @@ void Switch::ExpireRules(absl::Time now) {
   }
   if (!status.ok()) return;
   for (const RuleTimeouts::Expired& expired : due) timeouts_.Forget(expired.rule);
+}
+
+// After a failure, it tries again in the next round.
+void Switch::DeletePortsWithoutDevices() {
+  if (dataplane_.Lock()->PortsToDelete().empty()) return;
+  const auto remove = [&](Transaction& transaction) {
+    const std::vector<PortConfig> ports = dataplane_.Lock()->PortsToDelete();
+    for (const PortConfig& port : ports) {
+      const PortConfig* staged = transaction.Staged().FindPort(port.spec.name);
+      if (staged != nullptr && *staged == port)
+        RETURN_IF_ERROR(transaction.DeletePort(port.spec.name));
+    }
+    return absl::OkStatus();
+  };
+  writer_->Write({{.force = true}, remove, /*by_switch=*/true}).IgnoreError();
 }
 
 // After a failure, the next packets teach the rules again.
@@ -267,14 +282,30 @@ Config Switch::GetConfig() { return writer_->GetConfig(); }
 
 Switch::Snapshot Switch::GetSnapshot() {
   StorePendingRules();
-  const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
-  dataplane->HarvestHeldRules();
-  dataplane->Harvest(MonotonicNow());
-  Snapshot snapshot = {dataplane->GetConfig(), dataplane->ViewPorts(), events_.entities.End()};
-  for (const auto& [key, resource] : *snapshot.config.resources) {
-    snapshot.resources.push_back(dataplane->GetServices().View(resource));
+  Snapshot snapshot = [&] {
+    const Guarded<Dataplane>::Access dataplane = dataplane_.Lock();
+    dataplane->HarvestHeldRules();
+    dataplane->Harvest(MonotonicNow());
+    Snapshot taken = {dataplane->GetConfig(), dataplane->ViewPorts(), events_.entities.End()};
+    for (const auto& [key, resource] : *taken.config.resources)
+      taken.resources.push_back(dataplane->GetServices().View(resource));
+    return taken;
+  }();
+  for (ResourceView& view : snapshot.resources) {
+    const ResourceKey& key = view.resource->key;
+    if (key.kind == ResourceKind::kExport) view.exported = sampler_->StatusOf(key);
   }
   return snapshot;
+}
+
+std::map<ResourceKey, Counts> Switch::GetMirrorCounts() {
+  const std::shared_ptr<const Pipeline> pipeline = dataplane_.Lock()->GetPipeline();
+  std::map<ResourceKey, Counts> all;
+  for (const auto& [name, bridge] : pipeline->Bridges()) {
+    for (const Mirror& mirror : bridge.mirrors)
+      all[{ResourceKind::kMirror, name, mirror.id}] = mirror.counts->Read();
+  }
+  return all;
 }
 
 StatusView Switch::GetStatus(std::vector<PortView>* ports) {

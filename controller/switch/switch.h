@@ -1,5 +1,5 @@
 // Switch: the controller. It applies writes and answers questions, and has threads of its own:
-// for new flows, devices that change, BFD, rounds, storing learned rules, and late syncs.
+// for new flows, devices that change, BFD, rounds, samples, storing learned rules, and late syncs.
 // Thread-safe.
 //
 // They and the callers share the Dataplane under one lock, which nobody keeps for long. No worker
@@ -20,6 +20,7 @@
 #include "controller/switch/event_log.h"
 #include "controller/switch/explain_query.h"
 #include "controller/switch/packet_hub.h"
+#include "controller/switch/sampler.h"
 #include "controller/switch/writer.h"
 #include "datapath/base/fair_mutex.h"
 
@@ -68,6 +69,16 @@ class Switch {
   absl::StatusOr<std::vector<FlowView>> GetFlows(const FlowQuery& query);
   std::vector<Connection> GetConnections(const ConnectionFilter& filter);
   std::vector<FdbEntryView> GetFdb(const std::string& bridge);
+  std::vector<MembershipView> GetMemberships(const std::string& bridge) {
+    return ListMemberships(state_->multicast, GetConfig(), bridge);
+  }
+  // Samples for as long as `wait` takes.
+  absl::StatusOr<std::vector<Talker>> GetTalkers(const TalkersQuery& query,
+                                                 absl::FunctionRef<void()> wait) {
+    return sampler_->FindTalkers(query, wait);
+  }
+  // They may be a round old.
+  std::map<ResourceKey, Counts> GetMirrorCounts();
 
   // Both return how many they have removed, once no tier goes by those.
   absl::StatusOr<uint64_t> FlushConnections(const ConnectionFilter& filter);
@@ -96,6 +107,7 @@ class Switch {
   absl::StatusOr<uint64_t> Flush(absl::FunctionRef<size_t(Services&)> flush);
   absl::Status FinishWriting();
   void ExpireRules(absl::Time now);
+  void DeletePortsWithoutDevices();
   void StorePendingRules();
 
   // Each is a thread.
@@ -103,6 +115,7 @@ class Switch {
   void FollowDevices();
   void RunRounds();
   void RunBfd();
+  void RunSampler() { sampler_->Run(stop_); }
   void Learn();
   void SyncStore();
 
@@ -116,6 +129,7 @@ class Switch {
   State* state_ = nullptr;
   const TierList* tiers_ = nullptr;
   std::optional<Writer> writer_;
+  std::unique_ptr<Sampler> sampler_;
 
   bool cannot_expire_ = false;  // For the thread of the rounds.
   Mutex learning_;              // It keeps learned rules in order, and is taken before any other.

@@ -61,12 +61,34 @@ std::vector<RuleView> ViewRules(const Config& config, const std::optional<std::s
   return views;
 }
 
-std::vector<FdbEntryView> ListFdb(MacTable& macs, const Config& config, const std::string& bridge,
-                                  absl::Time now) {
+namespace {
+
+absl::flat_hash_map<PortId, const PortSpec*> PortsById(const Config& config,
+                                                       const std::string& bridge) {
   absl::flat_hash_map<PortId, const PortSpec*> ports;
   for (const auto& [name, port] : *config.ports) {
     if (bridge.empty() || port.spec.bridge == bridge) ports[port.id] = &port.spec;
   }
+  return ports;
+}
+
+}  // namespace
+
+std::vector<MembershipView> ListMemberships(MulticastTable& table, const Config& config,
+                                            const std::string& bridge) {
+  const auto ports = PortsById(config, bridge);
+  std::set<MembershipView> views;
+  for (const Membership& entry : table.List()) {
+    if (const auto port = ports.find(entry.port); port != ports.end())
+      views.insert(
+          {port->second->bridge, entry.vlan, entry.Group().address.Text(), port->second->name});
+  }
+  return {views.begin(), views.end()};
+}
+
+std::vector<FdbEntryView> ListFdb(MacTable& macs, const Config& config, const std::string& bridge,
+                                  absl::Time now) {
+  const auto ports = PortsById(config, bridge);
   std::vector<FdbEntryView> views;
   for (const MacEntry& entry : macs.List()) {
     const auto port = ports.find(entry.port);

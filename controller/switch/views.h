@@ -13,10 +13,12 @@
 #include "controller/bfd/session.h"
 #include "controller/config/config.h"
 #include "controller/config/transaction.h"
+#include "controller/export/talkers.h"
 #include "controller/placement/placer.h"
 #include "controller/whole/whole_tables.h"
 #include "datapath/afxdp/worker.h"
 #include "datapath/state/mac_table.h"
+#include "datapath/state/multicast_table.h"
 #include "datapath/translate/counters.h"
 #include "datapath/translate/translate.h"
 
@@ -42,7 +44,7 @@ struct PortView {
 
   PortConfig config;
   PortState state;
-  PortCounts counts;
+  PortStatistics counts;
   std::optional<BfdStatus> bfd;
 };
 
@@ -58,12 +60,29 @@ struct RuleView {
   bool replaces = false;  // In an event: another rule had its key.
 };
 
+struct ExportStatus {
+  uint64_t samples = 0;
+  uint64_t lost = 0;
+  std::string error;
+};
+
 struct ResourceView {
   ResourcePtr resource;
   std::vector<Counts> buckets;
   uint64_t passed = 0;
   uint64_t dropped = 0;
   uint64_t connections = 0;
+  Counts mirrored;
+  ExportStatus exported;
+};
+
+struct MembershipView {
+  std::string bridge;
+  uint16_t vlan;
+  std::string group;
+  std::string port;
+
+  friend auto operator<=>(const MembershipView&, const MembershipView&) = default;
 };
 
 struct FdbEntryView {
@@ -146,9 +165,12 @@ BridgeView ViewBridge(const Config& config, const BridgeConfig& bridge);
 std::vector<RuleView> ViewRules(const Config& config, const std::optional<std::string>& bridge,
                                 const RuleFilter& filter, const std::string& owner);
 
-// With an empty bridge, those of all.
+// For both, an empty bridge means all.
 std::vector<FdbEntryView> ListFdb(MacTable& macs, const Config& config, const std::string& bridge,
                                   absl::Time now);
+
+std::vector<MembershipView> ListMemberships(MulticastTable& table, const Config& config,
+                                            const std::string& bridge);
 
 }  // namespace flowtier
 

@@ -244,7 +244,7 @@ void Forwarder::RunActions(Packet packet, const Injection& how, uint64_t order, 
   }
   std::vector<Fragments::Frame> waiting = RememberFirstFragment(packet, upcall, fresh);
   context_.counters.CreditTracked(PortId{}, fresh.verdict, {1, packet.length});
-  RunSteps(absl::MakeConstSpan(fresh.verdict.steps).subspan(*done), packet, lent);
+  RunSteps(absl::MakeConstSpan(fresh.verdict.steps).subspan(*done), packet, PortId{}, lent);
   for (Fragments::Frame& frame : waiting) RunActions(AfterHeadroom(frame), how, order, false);
 }
 
@@ -254,14 +254,14 @@ void Forwarder::Run(absl::Span<const Step> steps, Arrival& arrival, bool lent) {
       std::ranges::any_of(steps, [](const Step& step) { return bool{step.encap}; })) {
     AnswerIfTooBig(steps, arrival);
   }
-  RunSteps(steps, arrival.packet, lent);
+  RunSteps(steps, arrival.packet, arrival.in_port, lent);
 }
 
 // The answer quotes the packet as it came, and goes back the same way, past the rules.
 void Forwarder::AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arrival) {
   const Packet& packet = arrival.packet;
-  const uint32_t longest =
-      LongestForTunnels(arrival.key, steps) + (packet.Tagged() ? kVlanTagBytes : 0);
+  const uint32_t longest = LongestForTunnels(arrival.key, steps, /*with_mirrors=*/false) +
+                           (packet.Tagged() ? kVlanTagBytes : 0);
   if (packet.length <= longest) return;
   std::vector<uint8_t> reply = TooBigReply(packet, arrival.key, longest - packet.l3);
   if (reply.empty()) return;
@@ -277,7 +277,7 @@ void Forwarder::AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arri
              false);
 }
 
-void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent) {
+void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, PortId in_port, bool lent) {
   const uint32_t arrived = packet.length;
   size_t metered_out = 0;
   for (const Step& step : steps) {
@@ -295,14 +295,24 @@ void Forwarder::RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent
       dropped = DropReason::kMeter;
     } else if (step.target == Step::Target::kController) {
       dropped = context_.packet_in(*step.packet_in, {packet.data, packet.length});
+    } else if (step.target == Step::Target::kSample) {
+      Sample(*step.packet_in, packet, in_port);
     } else {
-      if (step.behind_meter) context_.counters.Sent(step.port, 1);
+      if (step.behind_meter) context_.counters.Sent(step.port, {1, packet.length});
       dropped = Undeliverable(step, packet);
       if (!dropped) output_.Send(step, packet, lent && &step == &steps.back());
       if (dropped == DropReason::kTooBig && step.encap && SendInFragments(step, packet)) continue;
+      if (dropped) context_.counters.Refused(step.port, 1);
     }
     if (dropped) context_.counters.Drop(*dropped);
   }
+}
+
+void Forwarder::Sample(const PacketInContext& context, const Packet& packet, PortId in_port) {
+  if (random_() % UINT16_MAX >= context.sample.probability) return;
+  PacketInContext drawn = context;
+  drawn.in_port = PortNumber{Raw(in_port)};
+  context_.packet_in(drawn, {packet.data, packet.length});
 }
 
 // The kernel fragments a tunnel's outer packets over IPv4, but never over IPv6. There the inner

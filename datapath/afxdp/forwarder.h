@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <random>
 #include <vector>
 
 #include "datapath/afxdp/flow_cache.h"
@@ -152,7 +153,8 @@ class Forwarder {
   void Run(absl::Span<const Step> steps, Arrival& arrival, bool lent);
   void AnswerIfTooBig(absl::Span<const Step> steps, const Arrival& arrival);
   void RunActions(Packet packet, const Injection& how, uint64_t order, bool lent);
-  void RunSteps(absl::Span<const Step> steps, Packet& packet, bool lent);
+  void RunSteps(absl::Span<const Step> steps, Packet& packet, PortId in_port, bool lent);
+  void Sample(const PacketInContext& context, const Packet& packet, PortId in_port);
   bool SendInFragments(const Step& step, Packet packet);
   bool Admits(const Step& meter, uint32_t bytes) const;
   std::optional<DropReason> Undeliverable(const Step& step, const Packet& packet) const;
@@ -162,6 +164,7 @@ class Forwarder {
   Output& output_;
   std::shared_ptr<const Pipeline> pipeline_ = std::make_shared<Pipeline>();
   FlowCache cache_;
+  std::minstd_rand random_{std::random_device()()};
   StageRunner runner_;
   std::vector<Hop> path_;  // Of the packet at hand.
   std::atomic<uint64_t> packets_ = 0;

@@ -221,7 +221,7 @@ void Worker::Send(const Step& step, const Packet& packet, bool last) {
 
   Xsk* const own = to_host ? nullptr : egress_[Raw(step.port)];
   const bool direct =
-      own != nullptr && step.queue == 0 && !own->Stranded() && !captured_[Raw(step.port)];
+      own != nullptr && step.queue == 0 && !own->Stranded() && !by_kernel_[Raw(step.port)];
   Xsk* const socket = direct ? own : egress_[Raw(kPuntPort)];
   if (socket == nullptr || !(socket->CanSend() || (one_of_many && !direct && AwaitRoom(*socket))))
     return counters_.Drop(DropReason::kSendFailed);

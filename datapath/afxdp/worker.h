@@ -68,7 +68,7 @@ class Worker final : private Forwarder::Output {
   // The caller closes the sockets, which takes the kernel a while.
   std::vector<std::unique_ptr<Xsk>> RemoveQueues(PortId port);
   void SetLargeFrames(LargeFrames large_frames) { large_frames_ = std::move(large_frames); }
-  void SetCaptured(PortId port, bool captured) { captured_[Raw(port)] = captured; }
+  void SendByKernel(PortId port, bool by_kernel) { by_kernel_[Raw(port)] = by_kernel; }
 
   void Inject(absl::Span<const uint8_t> frame, const Injection& how);
 
@@ -106,7 +106,7 @@ class Worker final : private Forwarder::Output {
 
   std::vector<Queue> queues_;
   std::vector<Xsk*> egress_;  // By port id: a socket to send on, if this worker has one.
-  std::bitset<FT_MAX_PORTS> captured_;
+  std::bitset<FT_MAX_PORTS> by_kernel_;
   std::vector<Xsk*> unflushed_;
   std::vector<Arrival> arrivals_;                       // Of the batch at hand.
   std::array<LargeFrames::Place, Xsk::kBatch> places_;  // Likewise, if it is the punt device's.

@@ -72,8 +72,8 @@ void Workers::RemoveQueues(PortId port) {
   }
 }
 
-void Workers::SetCaptured(PortId port, bool captured) {
-  for (const auto& worker : workers_) worker->Call([&] { worker->SetCaptured(port, captured); });
+void Workers::SendByKernel(PortId port, bool by_kernel) {
+  for (const auto& worker : workers_) worker->Call([&] { worker->SendByKernel(port, by_kernel); });
 }
 
 void Workers::Inject(absl::Span<const uint8_t> frame, const Injection& how) {

@@ -50,8 +50,9 @@ class Workers {
   // Closes a port's sockets, or with kPuntPort the punt device's.
   void RemoveQueues(PortId port);
 
-  // What AF_XDP sends passes no packet socket, so a captured port's frames take the punt device.
-  void SetCaptured(PortId port, bool captured);
+  // What AF_XDP sends passes no packet socket and no qdisc, so a port's frames may have to take the
+  // punt device.
+  void SendByKernel(PortId port, bool by_kernel);
 
   // Runs actions on a frame of at most Worker::kMaxFrame bytes.
   void Inject(absl::Span<const uint8_t> frame, const Injection& how);

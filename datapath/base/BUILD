@@ -129,3 +129,9 @@ cc_test(
         "@system//:gtest_main",
     ],
 )
+
+cc_library(
+    name = "wire",
+    hdrs = ["wire.h"],
+    deps = ["@system//:absl"],
+)

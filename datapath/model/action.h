@@ -44,8 +44,10 @@ struct Host {
   friend bool operator==(Host, Host) = default;
 };
 
-// The values are the API's. The last is only for the switch's own use.
-enum class PacketInReason : uint8_t { kAction = 1, kNoMatch, kInvalidTtl, kBfd };
+// The values are the API's. The last two are only for the switch's own use.
+enum class PacketInReason : uint8_t { kAction = 1, kNoMatch, kInvalidTtl, kBfd, kSample };
+
+constexpr bool IsForControllers(PacketInReason reason) { return reason < PacketInReason::kBfd; }
 
 struct Controller {
   uint16_t id = 0;
@@ -256,6 +258,15 @@ struct ClearActions {
   friend bool operator==(ClearActions, ClearActions) = default;
 };
 
+// Reports some of the packets to an IPFIX export of the bridge.
+struct Sample {
+  uint16_t probability;  // Out of 65535.
+  uint32_t export_id = 0;
+  uint32_t observation_domain = 0;
+  uint32_t observation_point = 0;
+  friend bool operator==(Sample, Sample) = default;
+};
+
 }  // namespace action
 
 struct Action
@@ -265,7 +276,8 @@ struct Action
                    action::OutputField, action::Clone, action::Conjunction, action::Normal,
                    action::Group, action::Meter, action::Ct, action::CtClear, action::Learn,
                    action::Push, action::Pop, action::Note, action::CheckLength, action::SetQueue,
-                   action::PopQueue, action::Bundle, action::WriteActions, action::ClearActions> {
+                   action::PopQueue, action::Bundle, action::WriteActions, action::ClearActions,
+                   action::Sample> {
   using variant::variant;
 };
 

@@ -22,8 +22,8 @@ namespace flowtier {
 using DependencyKey = uint64_t;
 
 struct Dependency {
-  // The flow's packets keep all but a destination alive.
-  enum class Kind : uint8_t { kConnection, kSourceMac, kDestinationMac, kPath };
+  // The flow's packets keep all but a destination and a multicast group alive.
+  enum class Kind : uint8_t { kConnection, kSourceMac, kDestinationMac, kPath, kMulticast };
 
   DependencyKey key;
   void* record;  // Its table's. It may have been reused since.

@@ -1,4 +1,5 @@
-// Resources: the groups, meters and connection-tracking zones that rules refer to by number.
+// Resources: the groups, meters, connection-tracking zones, mirrors and exports, which have
+// numbers.
 
 #ifndef FLOWTIER_DATAPATH_MODEL_RESOURCE_H_
 #define FLOWTIER_DATAPATH_MODEL_RESOURCE_H_
@@ -6,11 +7,13 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "datapath/model/action.h"
+#include "datapath/model/tunnel.h"
 
 namespace flowtier {
 
@@ -89,9 +92,49 @@ struct ZoneSpec {
   friend bool operator==(const ZoneSpec&, const ZoneSpec&) = default;
 };
 
-using ResourceSpec = std::variant<GroupSpec, MeterSpec, ZoneSpec>;
+// It names its ports, so that it follows one that comes back with another number.
+struct MirrorSpec {
+  uint32_t id = 0;
+  bool all = false;
+  std::vector<std::string> ingress;  // It copies what these ports receive,
+  std::vector<std::string> egress;   // and what these send,
+  std::vector<uint16_t> vlans;       // in these VLANs, or in any.
+  std::string output;                // Either this,
+  uint16_t output_vlan = 0;          // or this.
 
-enum class ResourceKind : uint8_t { kGroup, kMeter, kZone };  // In the same order.
+  friend bool operator==(const MirrorSpec&, const MirrorSpec&) = default;
+};
+
+struct ExportSpec {
+  enum class Protocol : uint8_t { kIpfix = 1, kSflow };  // The values are the API's.
+
+  struct Collector {
+    // "192.0.2.1", "192.0.2.1:4739", "2001:db8::1" or "[2001:db8::1]:4739".
+    static absl::StatusOr<Collector> Parse(absl::string_view text);
+    std::string Text() const;
+
+    IpAddress address;
+    uint16_t port = 0;  // Zero means the protocol's usual one.
+
+    friend bool operator==(const Collector&, const Collector&) = default;
+  };
+
+  uint32_t id = 0;
+  Protocol protocol = Protocol::kIpfix;
+  std::vector<Collector> collectors;
+  uint32_t sampling = 0;            // One in so many of the bridge's packets. Zero is none.
+  uint32_t interval = 0;            // Seconds between reports. Zero means the default.
+  uint32_t observation_domain = 0;  // These two are for IPFIX,
+  uint32_t observation_point = 0;
+  std::optional<IpAddress> agent;  // and this is for sFlow.
+
+  friend bool operator==(const ExportSpec&, const ExportSpec&) = default;
+};
+
+using ResourceSpec = std::variant<GroupSpec, MeterSpec, ZoneSpec, MirrorSpec, ExportSpec>;
+
+// In the same order.
+enum class ResourceKind : uint8_t { kGroup, kMeter, kZone, kMirror, kExport };
 
 struct ResourceInfo {
   ResourceKind kind;
@@ -103,6 +146,8 @@ inline constexpr auto kResources = std::to_array<ResourceInfo>({
     {ResourceKind::kGroup, "group", true},
     {ResourceKind::kMeter, "meter", true},
     {ResourceKind::kZone, "zone", false},
+    {ResourceKind::kMirror, "mirror", true},
+    {ResourceKind::kExport, "export", true},
 });
 static_assert(kResources.size() == std::variant_size_v<ResourceSpec>,
               "each kind of resource needs a row");
@@ -114,6 +159,8 @@ constexpr const char* ResourceName(ResourceKind kind) { return Describe(kind).na
 
 absl::Status Validate(const GroupSpec& group);
 absl::Status Validate(const MeterSpec& meter);
+absl::Status Validate(const MirrorSpec& mirror);
+absl::Status Validate(const ExportSpec& spec);
 
 }  // namespace flowtier
 

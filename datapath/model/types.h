@@ -29,6 +29,9 @@ constexpr uint16_t Raw(PortId id) { return static_cast<uint16_t>(id); }
 using MacAddress = std::array<uint8_t, 6>;
 
 // A port's part in VLANs, for `normal`.
+// The values are the API's.
+enum class Snooping : uint8_t { kOff, kOn, kStrict };
+
 struct PortVlans {
   std::optional<uint16_t> tag;  // The VLAN that is untagged there.
   std::vector<uint16_t>
@@ -78,6 +81,16 @@ struct Counts {
   bool Exceeds(Counts other) const {
     return *this != other && packets >= other.packets && bytes >= other.bytes;
   }
+};
+
+// As front ends show them.
+struct PortStatistics {
+  Counts received;
+  Counts sent;
+  uint64_t receive_drops = 0;
+  uint64_t send_drops = 0;
+  uint64_t receive_errors = 0;
+  uint64_t send_errors = 0;
 };
 
 }  // namespace flowtier

@@ -46,7 +46,7 @@ class Validator {
   }
 
   absl::Status operator()(const action::Controller& controller) const {
-    if (controller.reason == action::PacketInReason::kBfd)
+    if (!IsForControllers(controller.reason))
       return Invalid("only the switch itself gives the reason bfd");
     if (controller.userdata.size() <= kMaxUserdata) return absl::OkStatus();
     return Invalid("userdata is longer than ", kMaxUserdata, " bytes");
@@ -183,6 +183,11 @@ class Validator {
   absl::Status operator()(const action::Note& note) const {
     if (note.bytes.size() <= kMaxUserdata) return absl::OkStatus();
     return Invalid("a note is longer than ", kMaxUserdata, " bytes");
+  }
+
+  absl::Status operator()(action::Sample sample) const {
+    return sample.probability != 0 ? absl::OkStatus()
+                                   : Invalid("sample needs a probability above 0");
   }
 
   absl::Status operator()(action::CheckLength check) const {

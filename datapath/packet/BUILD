@@ -15,15 +15,18 @@ cc_library(
     name = "packet",
     srcs = [
         "edit.cc",
+        "membership.cc",
         "packet.cc",
         "too_big.cc",
     ],
     hdrs = [
         "edit.h",
+        "membership.h",
         "packet.h",
         "too_big.h",
     ],
     deps = [
+        "//datapath/base:wire",
         "//datapath/model",
         "@system//:absl",
     ],

@@ -1,4 +1,4 @@
-# What packets teach the switch: MAC addresses, learned rules and tunnel paths.
+# What packets teach the switch: MAC addresses, multicast groups, learned rules and tunnel paths.
 
 load("//bazel:cc.bzl", "cc_library", "cc_test")
 
@@ -12,12 +12,14 @@ cc_library(
     name = "state",
     srcs = [
         "mac_table.cc",
+        "multicast_table.cc",
         "path_cache.cc",
         "pending_rules.cc",
         "state.cc",
     ],
     hdrs = [
         "mac_table.h",
+        "multicast_table.h",
         "path_cache.h",
         "pending_rules.h",
         "sighting.h",

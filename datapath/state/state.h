@@ -11,6 +11,7 @@
 #include "datapath/conntrack/fragments.h"
 #include "datapath/model/changes.h"
 #include "datapath/state/mac_table.h"
+#include "datapath/state/multicast_table.h"
 #include "datapath/state/path_cache.h"
 #include "datapath/state/pending_rules.h"
 
@@ -38,12 +39,15 @@ struct State {
     if (dependency.kind == Dependency::Kind::kPath) paths.Renew(dependency);
   }
 
-  State(const ft_table_shape& shape, MappedFile mac_file, absl::Time now)
-      : connections(shape, changes), macs(std::move(mac_file), changes, now) {}
+  State(const ft_table_shape& shape, MappedFile mac_file, MappedFile multicast_file, absl::Time now)
+      : connections(shape, changes),
+        macs(std::move(mac_file), changes, now),
+        multicast(std::move(multicast_file), changes, now) {}
 
   Changes changes;
   ConnectionTable connections;
   MacTable macs;
+  MulticastTable multicast;
   PathCache paths{changes};
   PendingRules pending_rules;
   Fragments fragments;

@@ -22,6 +22,8 @@ cc_library(
         "learn_text.cc",
         "match_parser.cc",
         "match_parser.h",
+        "monitoring_text.cc",
+        "monitoring_text.h",
         "resource_text.cc",
         "rule_parser.cc",
         "slices.cc",

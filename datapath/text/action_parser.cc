@@ -211,6 +211,27 @@ Parsed ParseNote(absl::string_view argument, const PortNames& /*ports*/) {
   return action::Note{std::move(bytes)};
 }
 
+Parsed ParseSample(absl::string_view argument, const PortNames& /*ports*/) {
+  action::Sample sample = {};
+  for (ItemReader options(argument); !options.done();) {
+    ASSIGN_OR_RETURN(const Item option, options.Next());
+    if (Is(option.key, "probability")) {
+      ASSIGN_OR_RETURN(sample.probability, ParseInteger<uint16_t>(option.value));
+    } else if (Is(option.key, "collector_set_id")) {
+      ASSIGN_OR_RETURN(sample.export_id, ParseInteger<uint32_t>(option.value));
+    } else if (Is(option.key, "obs_domain_id")) {
+      ASSIGN_OR_RETURN(sample.observation_domain, ParseInteger<uint32_t>(option.value));
+    } else if (Is(option.key, "obs_point_id")) {
+      ASSIGN_OR_RETURN(sample.observation_point, ParseInteger<uint32_t>(option.value));
+    } else {
+      return UnknownOption(option.key,
+                           {"probability", "collector_set_id", "obs_domain_id", "obs_point_id"},
+                           {"sampling_port", "ingress", "egress"});
+    }
+  }
+  return sample;
+}
+
 // "->BIT" follows the parentheses, as an item of its own.
 Parsed ParseCheckLength(absl::string_view argument, ItemReader& items) {
   ASSIGN_OR_RETURN(const uint16_t length, ParseInteger<uint16_t>(argument));
@@ -298,6 +319,7 @@ constexpr Syntax kSyntaxes[] = {
     {"push", ParseOnSlice<action::Push>},
     {"pop", ParseOnSlice<action::Pop>},
     {"note", ParseNote},
+    {"sample", ParseSample},
     {"set_queue", ParseNumbered<action::SetQueue>},
     {"pop_queue", ParseBare<action::PopQueue>},
     {"bundle", ParseBundle<false>},
@@ -306,7 +328,7 @@ constexpr Syntax kSyntaxes[] = {
     {"clear_actions", ParseBare<action::ClearActions>},
 };
 
-static_assert(std::variant_size_v<Action::variant> == 31, "add a new action to kSyntaxes");
+static_assert(std::variant_size_v<Action::variant> == 32, "add a new action to kSyntaxes");
 
 // Checked first, since each level of parsing takes stack and another pass over the text. The
 // innermost action may have two levels of its own.

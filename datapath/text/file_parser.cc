@@ -60,9 +60,10 @@ absl::StatusOr<std::vector<RuleLine>> ParseLines(absl::string_view text, int lin
 absl::StatusOr<std::vector<ResourceLine>> ParseResourceFile(ResourceKind kind,
                                                             absl::string_view contents,
                                                             absl::string_view file_name,
-                                                            const PortNames& ports) {
+                                                            const PortNames& ports,
+                                                            int first_line) {
   std::vector<std::pair<int, std::string>> texts;
-  for (int line = 1; !contents.empty(); ++line) {
+  for (int line = first_line; !contents.empty(); ++line) {
     const absl::StatusOr<absl::string_view> found = TakeRule(contents);
     RETURN_IF_ERROR(WithContext(found.status(), absl::StrCat(file_name, ":", line)));
     // A dump gives each of a meter's bands a line of its own.
@@ -85,16 +86,16 @@ absl::StatusOr<std::vector<ResourceLine>> ParseResourceFile(ResourceKind kind,
 // A long file's second half gets a thread of its own.
 absl::StatusOr<std::vector<RuleLine>> ParseRuleFile(absl::string_view contents,
                                                     absl::string_view file_name,
-                                                    const PortNames& ports) {
+                                                    const PortNames& ports, int first_line) {
   constexpr size_t kLong = 256 << 10;
-  if (contents.size() < kLong) return ParseLines(contents, 1, file_name, ports);
+  if (contents.size() < kLong) return ParseLines(contents, first_line, file_name, ports);
   absl::string_view rest = contents;
-  int line = 1;
+  int line = first_line;
   for (; rest.size() > contents.size() / 2; ++line) text::TakeLine(rest).IgnoreError();
   contents.remove_suffix(rest.size());
 
   auto second = std::async([&] { return ParseLines(rest, line, file_name, ports); });
-  ASSIGN_OR_RETURN(std::vector<RuleLine> rules, ParseLines(contents, 1, file_name, ports));
+  ASSIGN_OR_RETURN(std::vector<RuleLine> rules, ParseLines(contents, first_line, file_name, ports));
   ASSIGN_OR_RETURN(std::vector<RuleLine> later, second.get());
   rules.insert(rules.end(), std::move_iterator(later.begin()), std::move_iterator(later.end()));
   return rules;

@@ -127,6 +127,12 @@ struct ActionFormatter {
   std::string operator()(action::SetQueue queue) const {
     return absl::StrCat("set_queue:", queue.id);
   }
+  std::string operator()(action::Sample sample) const {
+    return absl::StrCat("sample(probability=", sample.probability,
+                        ",collector_set_id=", sample.export_id,
+                        ",obs_domain_id=", sample.observation_domain,
+                        ",obs_point_id=", sample.observation_point, ")");
+  }
   std::string operator()(action::CheckLength check) const {
     return absl::StrCat("check_pkt_larger(", check.length, ")->", text::FormatSlice(check.result));
   }

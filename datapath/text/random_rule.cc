@@ -149,7 +149,9 @@ class Generator {
                           action::Note{std::string(6 + 8 * Below(2), Number<char>())},
                           action::CheckLength{Number<uint16_t>(), AnySlice(1)},
                           action::SetQueue{Number<uint16_t>()}, action::PopQueue{}, bundle,
-                          action::ClearActions{}});
+                          action::ClearActions{},
+                          action::Sample{Number<uint16_t>(), Number<uint32_t>(), Number<uint32_t>(),
+                                         Number<uint32_t>()}});
   }
 
   Action AnyAction() {

@@ -12,6 +12,7 @@
 namespace flowtier {
 namespace {
 
+using text::ForEachItem;
 using text::Invalid;
 using text::Is;
 using text::Item;
@@ -27,20 +28,6 @@ constexpr GroupType kGroupTypes[] = {{"all", GroupSpec::Type::kAll},
                                      {"indirect", GroupSpec::Type::kIndirect},
                                      {"ff", GroupSpec::Type::kFastFailover},
                                      {"fast_failover", GroupSpec::Type::kFastFailover}};
-
-// Calls `take` with each item. One of the `prefixes`, such as "bucket=", is an item by itself.
-absl::Status ForEachItem(absl::string_view text, const std::vector<absl::string_view>& prefixes,
-                         absl::FunctionRef<absl::Status(const Item&)> take) {
-  for (text::ItemReader items(text); !items.done();) {
-    ASSIGN_OR_RETURN(const Item item, items.Next());
-    RETURN_IF_ERROR(text::Blame(item.text, take(item)));
-    if (std::ranges::any_of(prefixes,
-                            [&](absl::string_view prefix) { return Is(item.key, prefix); })) {
-      items = text::ItemReader(text.substr(item.value.data() - text.data()));
-    }
-  }
-  return absl::OkStatus();
-}
 
 // The items from one `bucket=` to the next.
 class BucketParser {
@@ -239,6 +226,9 @@ struct ResourceFormatter {
     }
     return out;
   }
+
+  std::string operator()(const MirrorSpec& mirror) const { return text::FormatMirror(mirror); }
+  std::string operator()(const ExportSpec& spec) const { return text::FormatExport(spec); }
 };
 
 }  // namespace
@@ -250,6 +240,10 @@ absl::StatusOr<ResourceSpec> ParseResource(ResourceKind kind, absl::string_view 
       return ParseGroup(text, ports);
     case ResourceKind::kMeter:
       return ParseMeter(text);
+    case ResourceKind::kMirror:
+      return text::ParseMirror(text, ports);
+    case ResourceKind::kExport:
+      return text::ParseExport(text);
     case ResourceKind::kZone:
       break;
   }

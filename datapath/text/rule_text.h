@@ -39,7 +39,8 @@ struct RuleLine {
 // A whole file, as people have them. Errors begin with "`file_name`:LINE: ".
 absl::StatusOr<std::vector<RuleLine>> ParseRuleFile(absl::string_view contents,
                                                     absl::string_view file_name,
-                                                    const PortNames& ports = {});
+                                                    const PortNames& ports = {},
+                                                    int first_line = 1);
 
 // ParseRule reads back exactly the rule that FormatRule was given. `statistics`, such as
 // "n_packets=3, n_bytes=180", goes before the priority.
@@ -62,7 +63,8 @@ struct ResourceLine {
 absl::StatusOr<std::vector<ResourceLine>> ParseResourceFile(ResourceKind kind,
                                                             absl::string_view contents,
                                                             absl::string_view file_name,
-                                                            const PortNames& ports = {});
+                                                            const PortNames& ports = {},
+                                                            int first_line = 1);
 
 }  // namespace flowtier
 

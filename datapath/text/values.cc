@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "datapath/text/vocabulary.h"
@@ -188,19 +189,38 @@ absl::StatusOr<PortNumber> ParsePort(absl::string_view text, const PortNames& po
   if (Is(text, "local")) return kLocalPort;
   if (Is(text, "any") || Is(text, "none")) return kNoPort;
 
+  const absl::StatusOr<std::string> name = ParsePortName(text, ports);
+  if (name.ok()) return ports.at(*name);
+  if (Is(text, "controller")) return kControllerPort;
+  if (Is(text, "normal") || Is(text, "table")) {
+    return Invalid("the Open vSwitch port ", Quoted(text), " is not supported here");
+  }
+  return name.status();
+}
+
+absl::StatusOr<std::string> ParsePortName(absl::string_view text, const PortNames& ports) {
   std::string name(text);
   const bool quoted = text.size() >= 2 && text.front() == '"' && text.back() == '"';
   if (quoted && !absl::CUnescape(text.substr(1, text.size() - 2), &name)) {
     return Invalid(Quoted(text), " has a bad escape sequence");
   }
-  if (const auto found = ports.find(name); found != ports.end()) return found->second;
-  if (Is(text, "controller")) return kControllerPort;
-  if (Is(text, "normal") || Is(text, "table")) {
-    return Invalid("the Open vSwitch port ", Quoted(text), " is not supported here");
-  }
+  if (ports.contains(name)) return name;
   std::vector<absl::string_view> names = {"LOCAL"};
   for (const auto& port : ports) names.push_back(port.first);
   return Invalid("the bridge has no port named ", Quoted(name), Suggestion(name, names));
+}
+
+std::string FormatPortName(const std::string& name) {
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("_.-", c);
+  };
+  return std::ranges::all_of(name, is_plain) ? name : absl::StrCat("\"", absl::CEscape(name), "\"");
+}
+
+std::string FormatMac(absl::string_view bytes) {
+  return absl::StrJoin(bytes, ":", [](std::string* out, uint8_t byte) {
+    absl::StrAppend(out, absl::Hex(byte, absl::kZeroPad2));
+  });
 }
 
 absl::StatusOr<FieldBits> ParseBits(const FieldInfo& field, absl::string_view text,

@@ -26,12 +26,22 @@ absl::StatusOr<Integer> ParseInteger(absl::string_view text,
 // A number, LOCAL, ANY, or a name, which may be quoted.
 absl::StatusOr<PortNumber> ParsePort(absl::string_view text, const PortNames& ports);
 
+// The name of one of the ports, which may be quoted. FormatPortName is the inverse.
+absl::StatusOr<std::string> ParsePortName(absl::string_view text, const PortNames& ports);
+std::string FormatPortName(const std::string& name);
+
 // "VALUE" or "VALUE/MASK", in the field's format. The caller judges whether it may be masked.
 absl::StatusOr<FieldBits> ParseBits(const FieldInfo& field, absl::string_view text,
                                     const PortNames& ports);
 
 // Unset if it is none, or has a mask.
 std::optional<MacAddress> ParseMac(absl::string_view text);
+
+// Any number of bytes, with colons between them.
+std::string FormatMac(absl::string_view bytes);
+inline std::string FormatMac(const MacAddress& mac) {
+  return FormatMac({reinterpret_cast<const char*>(mac.data()), mac.size()});
+}
 
 // A value of nw_tos, as bits of ip_dscp.
 absl::StatusOr<FieldBits> ParseTos(absl::string_view text);

@@ -20,7 +20,7 @@ constexpr absl::string_view kOpenVswitchFields =
 
 constexpr absl::string_view kOpenVswitchActions =
     "apply_actions debug_recirc debug_slow dec_mpls_ttl dec_nsh_ttl decap delete_field encap exit "
-    "fin_timeout multipath nat output_reg pop_mpls push_mpls sample set_mpls_label set_mpls_tc "
+    "fin_timeout multipath nat output_reg pop_mpls push_mpls set_mpls_label set_mpls_tc "
     "set_mpls_ttl table";
 
 bool IsListed(absl::string_view name, absl::string_view list) {

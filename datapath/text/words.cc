@@ -111,6 +111,19 @@ absl::StatusOr<absl::string_view> TakeLine(absl::string_view& rest) {
   return line;
 }
 
+absl::Status ForEachItem(absl::string_view text, const std::vector<absl::string_view>& prefixes,
+                         absl::FunctionRef<absl::Status(const Item&)> take) {
+  for (ItemReader items(text); !items.done();) {
+    ASSIGN_OR_RETURN(const Item item, items.Next());
+    RETURN_IF_ERROR(Blame(item.text, take(item)));
+    if (std::ranges::any_of(prefixes,
+                            [&](absl::string_view prefix) { return Is(item.key, prefix); })) {
+      items = ItemReader(text.substr(item.value.data() - text.data()));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Settings::Note(const Item& item) {
   for (const Item& earlier : given_) {
     if (!Is(earlier.key, item.key)) continue;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
@@ -39,6 +40,10 @@ class ItemReader {
 
   absl::string_view rest_;
 };
+
+// Calls `take` with each item. One of the `prefixes`, such as "bucket=", is an item by itself.
+absl::Status ForEachItem(absl::string_view text, const std::vector<absl::string_view>& prefixes,
+                         absl::FunctionRef<absl::Status(const Item&)> take);
 
 // Takes a line of a file, whichever editor wrote it: the line may end in LF, CRLF or CR, and begin
 // with a byte-order mark. Overlooking a CR would let a comment hide the lines after it. Fails if it

@@ -329,6 +329,7 @@ void TranslationContext::AddStep(Step step) {
   sent_tags_ = tags;
   if (!edit.Empty()) step.edit = std::make_shared<Edit>(std::move(edit));
   if (step.target == Step::Target::kPort) step.queue = now_.queue;
+  step.observes |= now_.observing;
   step.behind_meter =
       step.target == Step::Target::kPort && std::ranges::any_of(steps, &Step::IsOpenMeter);
   steps.push_back(std::move(step));

@@ -42,6 +42,7 @@ class TranslationContext {
     std::vector<FieldValue> stack;
     Actions action_set;
     uint16_t queue = 0;
+    bool observing = false;  // It is a mirror's copy.
 
     friend bool operator==(const Headers&, const Headers&) = default;
   };
@@ -75,6 +76,7 @@ class TranslationContext {
   std::vector<FieldValue>& Stack() { return now_.stack; }
   Actions& ActionSet() { return now_.action_set; }
   void SetQueue(uint16_t queue) { now_.queue = queue; }
+  void Observe() { now_.observing = true; }
   std::string& IcmpBody() { return now_.icmp_body; }
   PortNumber InPort() const { return PortNumber{ntohs(now_.seen.in_port)}; }
 

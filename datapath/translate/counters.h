@@ -19,7 +19,8 @@ namespace flowtier {
 
 struct PortCounts {
   Counts received;
-  uint64_t sent_packets = 0;
+  Counts sent;
+  uint64_t refused = 0;  // It was down, or they were too long for it.
 };
 
 // Adds a flow's packets to each total that they count for. `totals` has the methods of Counters.
@@ -27,13 +28,16 @@ template <typename Totals>
 void CreditFlow(Totals& totals, PortId in_port, const Verdict& verdict, Counts counts) {
   if (verdict.OwnStage() == nullptr) totals.Received(in_port, counts);
   for (const RulePtr& rule : verdict.rules) totals.Credit(rule, counts);
-  for (const Step& step : verdict.steps) {
-    if (step.SendsEveryPacket()) totals.Sent(step.port, counts.packets);
+  for (Counts sent = counts; const Step& step : verdict.steps) {
+    if (step.edit)
+      sent.bytes +=
+          sent.packets * kVlanTagBytes * (step.edit->vlan_pushes.size() - step.edit->vlan_pops);
+    if (step.SendsEveryPacket()) totals.Sent(step.port, sent);
   }
   if (verdict.steps.empty()) totals.Drop(verdict.drop_reason, counts.packets);
   if (!verdict.dependencies) return;
   for (const auto& [from, to] : verdict.dependencies->patches) {
-    totals.Sent(from, counts.packets);
+    totals.Sent(from, counts);
     totals.Received(to, counts);
   }
   for (const DropReason reason : verdict.dependencies->lost_copies)
@@ -63,7 +67,8 @@ class Counters {
     counted_.push_back(rule);
   }
   void Received(PortId port, Counts counts) { ports_[Raw(port)].received.Add(counts); }
-  void Sent(PortId port, uint64_t packets) { ports_[Raw(port)].sent += packets; }
+  void Sent(PortId port, Counts counts) { ports_[Raw(port)].sent.Add(counts); }
+  void Refused(PortId port, uint64_t packets) { ports_[Raw(port)].refused += packets; }
   void Drop(DropReason reason, uint64_t packets = 1) {
     drops_[static_cast<size_t>(reason)] += packets;
   }
@@ -85,11 +90,14 @@ class Counters {
 
   // For an id that no packet is using.
   void SetPort(PortId id, PortCounts counts) {
-    ports_[Raw(id)].received.Add(counts.received - ports_[Raw(id)].received.Read());
-    ports_[Raw(id)].sent = counts.sent_packets;
+    SharedPortCounts& port = ports_[Raw(id)];
+    port.received.Add(counts.received - port.received.Read());
+    port.sent.Add(counts.sent - port.sent.Read());
+    port.refused = counts.refused;
   }
   PortCounts Port(PortId id) const {
-    return {ports_[Raw(id)].received.Read(), ports_[Raw(id)].sent};
+    const SharedPortCounts& port = ports_[Raw(id)];
+    return {port.received.Read(), port.sent.Read(), port.refused};
   }
 
   DropCounts Drops() const {
@@ -101,7 +109,8 @@ class Counters {
  private:
   struct SharedPortCounts {
     SharedCounts received;
-    std::atomic<uint64_t> sent;
+    SharedCounts sent;
+    std::atomic<uint64_t> refused;
   };
 
   std::array<SharedPortCounts, FT_MAX_PORTS> ports_;

@@ -53,14 +53,16 @@ struct PacketInContext {
   std::vector<PausedActions> continuation;  // Innermost first.
   std::vector<FieldValue> stack;            // Of a paused packet, from the bottom.
   Origin origin = Origin::kNoRule;
+  action::Sample sample = {};  // If that is the reason. Then `in_port` is a PortId.
 
   friend bool operator==(const PacketInContext&, const PacketInContext&) = default;
 };
 
-// Edits the packet as the previous step left it, then sends a copy somewhere. Or it runs a meter.
+// Edits the packet as the previous step left it, then sends a copy somewhere, or perhaps a sample.
+// Or it runs a meter.
 // Or, as its flow's only step, it leads to the next stage.
 struct Step {
-  enum class Target : uint8_t { kPort, kHost, kController, kMeter, kStage };
+  enum class Target : uint8_t { kPort, kHost, kController, kMeter, kStage, kSample };
 
   static constexpr uint8_t kSameTuple = UINT8_MAX;
 
@@ -73,20 +75,23 @@ struct Step {
   Target target;
   // Before the edit, the packet gets the addresses and ports that the stage of this depth has left.
   uint8_t tuple_from = kSameTuple;
-  PortId port{};                  // For kHost, the ingress port.
-  uint16_t meter : 15 = 0;        // Its slot.
+  PortId port{};            // For kHost, the ingress port.
+  uint16_t meter : 14 = 0;  // Its slot.
+  bool observes : 1 =
+      false;  // It is a mirror's or a sample, and so says nothing of the packet's fate.
   bool behind_meter : 1 = false;  // For kPort: whoever runs it counts the packets it sends.
   uint16_t metered = 0;           // How many of the next steps send nothing if it drops the packet.
   uint16_t queue = 0;             // For kPort.
   std::shared_ptr<const Edit> edit;                  // Null if there is none.
-  std::shared_ptr<const PacketInContext> packet_in;  // For kController.
+  std::shared_ptr<const PacketInContext> packet_in;  // For kController and kSample.
   Boxed<Encap> encap;                                // For a tunnel port.
 
   friend bool operator==(const Step& a, const Step& b) {
     const auto same = [](const auto& x, const auto& y) { return x && y ? *x == *y : x == y; };
     return a.target == b.target && a.tuple_from == b.tuple_from && a.port == b.port &&
-           a.meter == b.meter && a.metered == b.metered && a.queue == b.queue &&
-           same(a.edit, b.edit) && same(a.packet_in, b.packet_in) && a.encap == b.encap;
+           a.meter == b.meter && a.observes == b.observes && a.metered == b.metered &&
+           a.queue == b.queue && same(a.edit, b.edit) && same(a.packet_in, b.packet_in) &&
+           a.encap == b.encap;
   }
 };
 
@@ -138,8 +143,8 @@ struct Dependencies {
   std::vector<RulePtr> learned;  // The rules that its packets would learn again.
 
   // Whom else its packets count for.
-  std::vector<std::pair<PortId, PortId>> patches;  // From and to.
-  std::vector<std::shared_ptr<SharedCounts>> buckets;
+  std::vector<std::pair<PortId, PortId>> patches;      // From and to.
+  std::vector<std::shared_ptr<SharedCounts>> buckets;  // And mirrors.
   std::vector<DropReason> lost_copies;  // Those that were dropped, while others were sent.
 
   StagePtr stage;          // That it belongs to. Null for the first, which is a packet's arrival.
@@ -236,11 +241,13 @@ inline absl::InlinedVector<int, 8> GrowthByStep(const FlowKey& key, absl::Span<c
 
 // The longest frame that all the tunnels among these steps take, as it arrives and not counting an
 // outer tag.
-inline uint32_t LongestForTunnels(const FlowKey& key, absl::Span<const Step> steps) {
+inline uint32_t LongestForTunnels(const FlowKey& key, absl::Span<const Step> steps,
+                                  bool with_mirrors = true) {
   uint32_t longest = UINT16_MAX;
   const auto growth = GrowthByStep(key, steps);
   for (size_t i = 0; i < steps.size(); ++i) {
-    if (steps[i].encap) longest = std::min(longest, steps[i].encap->max_frame - growth[i]);
+    if (steps[i].encap && (with_mirrors || !steps[i].observes))
+      longest = std::min(longest, steps[i].encap->max_frame - growth[i]);
   }
   return longest;
 }

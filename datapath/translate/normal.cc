@@ -37,6 +37,8 @@ void Translator::Do(action::Normal /*normal*/) {
   const PortId in = found != bridge.ports.end() ? found->second : PortId{};
   if (in == PortId{} && context_.InPort() != kNoPort && context_.InPort() != kControllerPort)
     return drop(DropReason::kNoSuchPort, "in_port is no port");
+  if (bridge.IsMirrorOutput(in))
+    return drop(DropReason::kIngressPort, "the port is a mirror's output");
   static const auto* const kEveryVlan = new PortVlans;
   const PortVlans& vlans = in != PortId{} ? pipeline_.FindPort(in)->vlans : *kEveryVlan;
 
@@ -69,19 +71,31 @@ void Translator::Do(action::Normal /*normal*/) {
     std::tie(out, dependencies_.state.emplace_back()) = macs.Find({bridge.id, destination, vlan});
     known = pipeline_.FindPort(out);
   }
-  if (known != nullptr && known->bridge == &bridge && known->vlans.Carries(vlan)) {
+  if (known != nullptr && known->bridge == &bridge && known->vlans.Carries(vlan) &&
+      !bridge.IsMirrorOutput(out)) {
     if (out == in) return drop(DropReason::kIngressPort, "the destination is on the ingress port");
     Note([&] {
       return absl::StrCat("normal: VLAN ", vlan, ", learned on port ", Raw(known->number));
     });
     return send(out);
   }
-  Note([&] { return absl::StrCat("normal: VLAN ", vlan, ", flooded"); });
+  std::optional<std::vector<PortId>> members;
+  if (bridge.snooping != Snooping::kOff && (destination & kMulticast) != 0)
+    members = Snoop(in, vlan);
+  Note([&] {
+    return absl::StrCat("normal: VLAN ", vlan,
+                        members ? ", to multicast members and routers" : ", flooded");
+  });
   verdict_.drop_reason = DropReason::kNoSuchPort;
   for (const auto& [number, id] : bridge.ports) {
-    if (id != in && pipeline_.FindPort(id)->vlans.Carries(vlan)) send(id);
+    const Pipeline::Port& port = *pipeline_.FindPort(id);
+    const bool wanted =
+        !members || port.multicast_router || std::ranges::binary_search(*members, id);
+    if (id != in && wanted && port.vlans.Carries(vlan) && !bridge.IsMirrorOutput(id)) send(id);
   }
 }
+
+bool Translator::IsForMulticastMac() { return context_.Read(Field::kEthDst, kMulticast) != 0; }
 
 // An inner tag goes neither in nor out by an access port, so that nobody can hop VLANs with one.
 void Translator::SendInVlan(PortId id, uint16_t vlan, bool from_access) {

@@ -31,7 +31,26 @@ using LearnedCounts = absl::flat_hash_map<std::pair<uint8_t, uint64_t>, size_t>;
 struct BridgeResources {
   absl::flat_hash_map<uint32_t, std::shared_ptr<const Group>> groups;
   absl::flat_hash_map<uint32_t, uint16_t> meter_slots;
+  std::map<uint32_t, std::pair<MirrorSpec, std::shared_ptr<SharedCounts>>> mirrors;
+  std::map<uint32_t, ExportSpec> exports;
 };
+
+// A MirrorSpec, with those of its ports that exist.
+struct Mirror {
+  uint32_t id;
+  bool all;
+  absl::flat_hash_set<PortId> ingress;
+  absl::flat_hash_set<PortId> egress;
+  std::vector<uint16_t> vlans;
+  PortId output;  // Zero with an output VLAN.
+  uint16_t output_vlan;
+  std::shared_ptr<SharedCounts> counts;
+
+  friend bool operator==(const Mirror&, const Mirror&) = default;
+};
+
+// The slots of a port's meters.
+using Policers = absl::InlinedVector<uint16_t, 2>;
 
 struct State;
 
@@ -51,6 +70,17 @@ class Pipeline {
     size_t mac_capacity = 8192;
     TableMiss table_miss = TableMiss::kDrop;
     bool report_invalid_ttl = false;
+    Snooping snooping = Snooping::kOff;
+    std::vector<Mirror> mirrors;
+
+    // Whether the two make the same of the same rules and ports.
+    bool ActsAs(const Bridge& other) const {
+      return table_miss == other.table_miss && report_invalid_ttl == other.report_invalid_ttl &&
+             snooping == other.snooping && mirrors == other.mirrors;
+    }
+    bool IsMirrorOutput(PortId port) const {
+      return port != PortId{} && std::ranges::count(mirrors, port, &Mirror::output) != 0;
+    }
 
     // The pipeline fills these in.
     uint64_t id = 0;  // The same for its name in every run.
@@ -74,6 +104,8 @@ class Pipeline {
     bool container = false;  // It may send no tunnel's outer packets at all.
     bool bfd = false;
     bool bfd_down = false;
+    bool multicast_router = false;
+    Policers policers;
 
     // Whether failover may choose it.
     bool IsLive() const { return up && !bfd_down; }
@@ -120,6 +152,8 @@ class Pipeline {
     const bool exists = Raw(id) < ports_.size() && ports_[Raw(id)].bridge != nullptr;
     return exists ? &ports_[Raw(id)] : nullptr;
   }
+
+  const std::map<std::string, Bridge>& Bridges() const { return bridges_; }
 
   // Zero if the device is no port's.
   PortId PortOf(int ifindex) const {

@@ -71,7 +71,7 @@ class StageTable {
 bool FrozenTranslation::operator==(const FrozenTranslation& other) const {
   const auto parts = [](const FrozenTranslation& it) {
     return std::tie(it.in_port, it.eth_type, it.subject, it.place, it.context, it.deferred,
-                    it.drop_reason, it.lost_copies);
+                    it.drop_reason, it.lost_copies, it.mirrored);
   };
   return BytesOf(operation) == BytesOf(other.operation) &&
          BytesOf(candidates) == BytesOf(other.candidates) && parts(*this) == parts(other);

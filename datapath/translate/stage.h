@@ -76,6 +76,7 @@ struct FrozenTranslation {
   std::vector<Deferred> deferred;  // In order.
   DropReason drop_reason = DropReason::kRule;
   std::vector<DropReason> lost_copies;
+  std::vector<uint64_t> mirrored;
 };
 
 struct Stage : FrozenTranslation {

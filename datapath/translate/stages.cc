@@ -63,6 +63,7 @@ void Translator::LeadToStage() {
   frozen_->deferred = std::move(deferred_);
   frozen_->drop_reason = verdict_.drop_reason;
   frozen_->lost_copies = std::exchange(dependencies_.lost_copies, {});
+  frozen_->mirrored = mirrored_;
   if (gave_up_) return;
   dependencies_.next = Stage::Intern(std::move(*frozen_));
   context_.steps = {{.target = Step::Target::kStage}};
@@ -72,6 +73,7 @@ Verdict Translator::Resume(const StagePtr& stage, const FlowKey& key) {
   dependencies_.stage = stage;
   dependencies_.lost_copies = stage->lost_copies;
   verdict_.drop_reason = stage->drop_reason;
+  mirrored_ = stage->mirrored;
   depth_ = stage->Depth();
   context_.Thaw(stage->context, stage->operation, key);
   if (!ThawPlace(stage->place)) {
@@ -180,6 +182,9 @@ void Translator::PrepareFor(const Action& next) {
     read(output->from);
   } else if (const auto* push = std::get_if<action::Push>(&next)) {
     read(push->from);
+  } else if (std::holds_alternative<action::Normal>(next)) {
+    if (place_.bridge->snooping != Snooping::kOff && IsForMulticastMac())
+      ShowTupleFrom(context_.Now().seen_from);
   } else if (const auto* learn = std::get_if<action::Learn>(&next)) {
     for (const action::Learn::Part& part : learn->parts) read(part.from);
   } else if (const auto* ct = std::get_if<action::Ct>(&next)) {

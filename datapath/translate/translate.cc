@@ -173,6 +173,8 @@ Actions FlatActions(const Pipeline& pipeline, const Flow& flow, const StageRunne
       actions.emplace_back(action::SetQueue{queue});
     if (step.target == Step::Target::kController) {
       actions.emplace_back(step.packet_in->action);
+    } else if (step.target == Step::Target::kSample) {
+      actions.emplace_back(step.packet_in->sample);
     } else if (step.target == Step::Target::kMeter) {
       actions.emplace_back(action::Meter{pipeline.Meter(step.meter).id});
     } else if (step.target == Step::Target::kHost) {

@@ -5,6 +5,8 @@
 #ifndef FLOWTIER_DATAPATH_TRANSLATE_TRANSLATE_H_
 #define FLOWTIER_DATAPATH_TRANSLATE_TRANSLATE_H_
 
+#include <linux/if_ether.h>
+
 #include "datapath/conntrack/fragments.h"
 #include "datapath/state/sighting.h"
 #include "datapath/translate/flow.h"
@@ -35,7 +37,10 @@ struct Upcall {
   void SetTunnel(const ft_tunnel& tunnel);
 
   static absl::Span<const uint8_t> TransportOf(const Packet& packet) {
-    return {packet.data + packet.l4, packet.l4_length};
+    if (packet.ip_proto != IPPROTO_IGMP || packet.eth_type != ETH_P_IP || packet.l3 == 0)
+      return {packet.data + packet.l4, packet.l4_length};
+    const uint8_t* ip = packet.data + packet.l3;
+    return absl::Span(ip, ntohs(Load<uint16_t>(ip + 2))).subspan(size_t{4} * (ip[0] & 0xf));
   }
 };
 

@@ -30,6 +30,11 @@ Verdict Translator::Run(const Actions& actions, absl::Span<const PausedActions> 
     Do(action::Controller{.reason = action::PacketInReason::kBfd});
     return Finish();
   }
+  if (port != nullptr) {
+    for (const uint16_t slot : port->policers)
+      context_.steps.push_back({.target = Step::Target::kMeter, .meter = slot});
+    RunMirrors(ingress_, /*egress=*/false);
+  }
   RunList(actions);
   for (const auto& [table, cookie, owner, rest] : continuation) {
     const RulePtr rule = MakeRule({.cookie = cookie, .table = table}, owner);
@@ -53,6 +58,12 @@ Verdict Translator::Finish() {
   // With nothing sent, the drop is counted once.
   if (context_.steps.empty() && !dependencies_.lost_copies.empty())
     verdict_.drop_reason = std::exchange(dependencies_.lost_copies, {}).front();
+  const auto decides = [](const Step& step) {
+    return !step.observes && step.target != Step::Target::kMeter;
+  };
+  if (!context_.steps.empty() && dependencies_.lost_copies.empty() &&
+      std::ranges::none_of(context_.steps, decides))
+    dependencies_.lost_copies = {verdict_.drop_reason};
 
   // A flow names the protocol whose fields it matches, as a rule must.
   FlowKey& consulted = basis_.consulted = context_.consulted;
@@ -259,6 +270,7 @@ void Translator::Send(PortId id) {
   if (++actions_ > kMostActions) return GiveUp();
   const Pipeline::Port& port = *pipeline_.FindPort(id);
   if (!Suspended() && !port.patch && RefuseForgedTunnel(&port)) return;
+  RunMirrors(id, /*egress=*/true);
   if (Suspended()) return Defer(Deferred::Output{id});
   if (port.tunnel) return SendByTunnel(id, *port.tunnel);
   if (!port.patch) return context_.AddStep({.target = Step::Target::kPort, .port = id});
@@ -284,6 +296,7 @@ void Translator::Send(PortId id) {
     context_.SetInPort(peer->number);
     place_.bridge = peer->bridge;
     place_.table = 0;
+    RunMirrors(port.peer, /*egress=*/false);
     Do(action::GotoTable{0});
   });
 }

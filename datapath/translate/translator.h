@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "datapath/packet/membership.h"
 #include "datapath/state/state.h"
 #include "datapath/translate/context.h"
 #include "datapath/translate/stage.h"
@@ -126,7 +127,17 @@ class Translator {
 
   // normal.cc
   void Do(action::Normal normal);
+  bool IsForMulticastMac();
   void SendInVlan(PortId id, uint16_t vlan, bool from_access);
+
+  // snooping.cc
+  std::optional<std::vector<PortId>> Snoop(PortId in, uint16_t vlan);
+  MembershipMessage::Kind LearnMemberships(const MulticastGroup& group, PortId in);
+
+  // monitoring.cc
+  void Do(action::Sample sample);
+  void RunMirrors(PortId id, bool egress);
+  void SendToMirror(const Mirror& mirror, const Pipeline::Bridge& bridge);
 
   // groups.cc
   void Do(action::Group group);
@@ -175,6 +186,8 @@ class Translator {
   Basis basis_;
   Registers registers_searched_{};  // As the last table saw them.
   Dependencies dependencies_;
+
+  std::vector<uint64_t> mirrored_;  // The mirrors that have had their copy.
 
   int nesting_ = 0;
   int searches_ = 0;

@@ -130,7 +130,12 @@ void Translator::SendByTunnel(PortId id, const TunnelSpec& tunnel) {
       .local = path.local,
       .max_frame = mtu - tunnel.Overhead(*remote) - tag - (data != 0 ? GeneveOption::kBytes : 0),
       .underlay = pipeline_.PortOf(path.ifindex)};
-  if (encap.underlay != PortId{}) encap.macs = path.macs;
+  // A mirror's copy must not make packets too long. The tunnel's device fragments it.
+  if (context_.Now().observing && remote->IsIpv4()) {
+    encap.max_frame = FT_MAX_MTU + kEthHeaderBytes + kVlanTagBytes;
+  } else if (encap.underlay != PortId{}) {
+    encap.macs = path.macs;
+  }
   Note([&] {
     return absl::StrCat(TunnelTypeName(tunnel.type), ": key ", encap.key, ", from ",
                         path.local.Text(), " to ", remote->Text(), " by way of ",

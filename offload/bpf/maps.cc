@@ -97,6 +97,7 @@ absl::Status BpfMaps::MapArrays() {
   whole_tables = skeleton_->bss->whole_tables;
   captures = skeleton_->bss->captures;
   upcalls = &skeleton_->bss->upcalls;
+  lost_samples = &skeleton_->bss->lost_samples;
   fixed_part = &skeleton_->bss->fixed_part;
   fixed_part_at =
       MapWord::At(MapInfo(bpf_map__fd(maps.bss)).id,
@@ -120,7 +121,8 @@ int BpfMaps::ConnectionsMapFd() const { return bpf_map__fd(skeleton_->maps.conne
 int BpfMaps::EgressMapFd() const { return bpf_map__fd(skeleton_->maps.egress); }
 int BpfMaps::SocketMapFd() const { return bpf_map__fd(skeleton_->maps.sockets); }
 int BpfMaps::CountersMapFd() const { return bpf_map__fd(skeleton_->maps.counters); }
-int BpfMaps::MeteredSendsMapFd() const { return bpf_map__fd(skeleton_->maps.metered_sends); }
+int BpfMaps::PortCountersMapFd() const { return bpf_map__fd(skeleton_->maps.port_counters); }
+int BpfMaps::SampleRingMapFd() const { return bpf_map__fd(skeleton_->maps.sample_ring); }
 int BpfMaps::ArenaMapFd() const { return bpf_map__fd(skeleton_->maps.arena); }
 int BpfMaps::TunnelsMapFd() const { return bpf_map__fd(skeleton_->maps.tunnels); }
 

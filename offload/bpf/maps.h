@@ -41,7 +41,8 @@ class BpfMaps {
   int EgressMapFd() const;
   int SocketMapFd() const;
   int CountersMapFd() const;
-  int MeteredSendsMapFd() const;
+  int PortCountersMapFd() const;
+  int SampleRingMapFd() const;
   int ArenaMapFd() const;  // Of maps: see Arena.
   int TunnelsMapFd() const;
 
@@ -68,6 +69,7 @@ class BpfMaps {
   std::span<ft_meter> meters;
   std::span<ft_punt_queue> punt_queues;
   ft_upcalls* upcalls;
+  __u64* lost_samples;
   ft_fixed_part* fixed_part;
   MapWord fixed_part_at;
 

@@ -22,8 +22,8 @@ uint32_t Flags(const PortState& state, bool fail_to_host) {
 }
 
 void SetFlags(ft_port& port, uint32_t fresh) {
-  constexpr uint32_t kKept =
-      FT_PORT_HOOK_CHANGING | FT_PORT_ZERO_COPY | FT_PORT_FLOWER_TRANSPORT | FT_PORT_UNFILTERED;
+  constexpr uint32_t kKept = FT_PORT_HOOK_CHANGING | FT_PORT_ZERO_COPY | FT_PORT_FLOWER_TRANSPORT |
+                             FT_PORT_UNFILTERED | FT_PORT_SAMPLED;
   const std::atomic_ref flags(port.flags);
   uint32_t old = flags;
   while (!flags.compare_exchange_weak(old, (old & kKept) | fresh)) {
@@ -103,6 +103,11 @@ void BpfPortTable::Remove(PortId id) {
 void BpfPortTable::SetFlag(PortId id, ft_port_flag flag, bool on) const {
   const std::atomic_ref flags(maps_.ports[Raw(id)].flags);
   on ? flags |= flag : flags &= ~flag;
+}
+
+void BpfPortTable::SetSampling(PortId id, uint32_t one_in) const {
+  if (one_in != 0) std::atomic_ref(maps_.ports[Raw(id)].sample_chance) = UINT32_MAX / one_in;
+  SetFlag(id, FT_PORT_SAMPLED, one_in != 0);
 }
 
 void BpfPortTable::SetFlowerLimit(PortId id, uint32_t longest) const {

@@ -26,6 +26,9 @@ class BpfPortTable {
   void RemoveTunnelDevice(int ifindex) const;
 
   // Thread-safe. For the flags that no PortState has, which Set and SetTunnel leave alone.
+  // Zero samples none.
+  void SetSampling(PortId id, uint32_t one_in) const;
+
   void SetFlag(PortId id, ft_port_flag flag, bool on) const;
   // See ft_port.
   void SetFlowerLimit(PortId id, uint32_t longest) const;

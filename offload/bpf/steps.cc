@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "datapath/base/mapped_file.h"
 
 namespace flowtier {
 namespace {
@@ -116,6 +118,20 @@ ft_encap EncodeEncap(const Encap& encap, uint16_t queue) {
   return encoded;
 }
 
+ft_step EncodeObserver(const PacketInContext& context) {
+  static_assert(offsetof(ft_observer, target) == offsetof(ft_step, target));
+  const auto& [probability, export_id, domain, point] = context.sample;
+  const ft_observer observer = {.chance = probability * (UINT32_MAX / UINT16_MAX),
+                                .target = FT_TARGET_NONE,
+                                .bridge = StableHash(context.bridge),
+                                .export_id = export_id,
+                                .domain = domain,
+                                .point = point};
+  ft_step record = {};
+  std::memcpy(&record, &observer, sizeof(observer));
+  return record;
+}
+
 // Each port of a bridge floods to all the others. Given its own port too, and put in one order,
 // those lists are all the same and take their room only once.
 void MakeFloodsAlike(const Flow& flow, std::vector<ft_step>& steps) {
@@ -173,6 +189,7 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
     }
     if (step.encap) out.target = FT_TARGET_TUNNEL;
     if (out.target == FT_TARGET_PORT) out.index = step.queue;
+    if (step.target == Step::Target::kSample) out.target = FT_TARGET_SAMPLE;
     if (step.target == Step::Target::kStage) out.target = FT_TARGET_STAGE;
     if (step.tuple_from != Step::kSameTuple) {
       out.edits |= FT_EDIT_TUPLE;
@@ -192,6 +209,7 @@ std::vector<ft_step> EncodeSteps(const Flow& flow, uint8_t hooks) {
   encoded.front().segment_flags = ntohs(flow.mask->tcp_flags) & FT_SEGMENT_FLAGS;
   if (encoded.front().segment_flags != 0) encoded.front().flags |= FT_PER_SEGMENT;
   for (const Step& step : flow.verdict.steps) {
+    if (step.target == Step::Target::kSample) encoded.push_back(EncodeObserver(*step.packet_in));
     if (!step.encap) continue;
     encoded.push_back(std::bit_cast<ft_step>(EncodeEncap(*step.encap, step.queue)));
     encoded.front().flags |= FT_ENCAPSULATES;

@@ -39,6 +39,7 @@ SubtableShape ShapeOf(const Flow& flow) { return {InTable(*flow.mask, flow, UINT
 // Moves what the step sets in the MAC addresses, ports and IPv4 addresses to the entry.
 void TakeActionData(const Flow& flow, ft_step& step, TableEntry& entry) {
   if (step.target != FT_TARGET_PORT && step.target != FT_TARGET_TUNNEL) return;
+  if (step.target == FT_TARGET_PORT && step.index != 0) return;
   const bool ipv4 = !Meets(flow.key, Prerequisite::kIpv6);
   const std::array<std::pair<ft_patch*, bool>, FT_DATA_WORDS> patches = {
       {{&step.eth[0], true},

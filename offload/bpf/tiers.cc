@@ -72,10 +72,17 @@ class XdpTier final : public BpfTier {
       return Refuse("port ", ingress.name, " has the tc hook");
     RETURN_IF_ERROR(AcceptsAtTc(flow));
     absl::Span<const Step> steps = flow.verdict.steps;
-    const size_t meters = std::ranges::count(steps, Step::Target::kMeter, &Step::target);
-    if (meters > FT_XDP_METERS)
-      return Refuse("it has ", meters, " meters, and XDP runs ", int{FT_XDP_METERS});
-    steps.remove_prefix(meters);
+    const auto sends_nothing = [](const Step& step) {
+      return step.target == Step::Target::kMeter ||
+             (step.target == Step::Target::kSample && !step.edit &&
+              step.tuple_from == Step::kSameTuple);
+    };
+    const size_t first = std::ranges::find_if_not(steps, sends_nothing) - steps.begin();
+    if (first > FT_XDP_METERS)
+      return Refuse("it has ", first, " meters and samples, and XDP runs ", int{FT_XDP_METERS});
+    steps.remove_prefix(first);
+    if (std::ranges::count(steps, Step::Target::kSample, &Step::target) != 0)
+      return Refuse("XDP samples a frame only before its edits and its output");
     if (steps.size() > 1)
       return Refuse("it has ", steps.size(), " outputs, and XDP cannot copy a frame");
     if (steps.empty() || steps[0].target != Step::Target::kPort) return absl::OkStatus();

@@ -115,6 +115,7 @@ absl::Status FitsFlower(const Flow& flow, const PortStates& ports, MaskRefiner r
       return Refuse("only the daemon can send to a controller");
     if (step.target == Step::Target::kMeter)
       return Refuse("flower cannot share a meter with the other tiers");
+    if (step.target == Step::Target::kSample) return Refuse("flower cannot take a sample");
     if (step.queue != 0) return Refuse("its filter would not choose a queue");
     if (step.encap && step.encap->option) return Refuse("its filter would add no Geneve option");
     const PortState& port = ports.at(step.port);
@@ -299,11 +300,14 @@ absl::Status FitsHw(const Flow& flow, const PortStates& ports) {
     return Refuse("port ", ingress.name, ": ", ingress.nic.unusable);
   RETURN_IF_ERROR(FitsFlower(flow, ports, RefineForHw));
   if (ingress.tunnel) RETURN_IF_ERROR(DecapsulationFitsHw(ingress));
+  if (ingress.sampled)
+    return Refuse("port ", ingress.name, " is sampled, which a NIC would not do");
   for (const Step& step : flow.verdict.steps) {
     if (step.target == Step::Target::kHost)
       return Refuse("a NIC cannot count what it gives to the host");
     if (step.encap) RETURN_IF_ERROR(EncapsulationFitsHw(step, ports));
     const PortState& egress = ports.at(step.encap ? step.encap->underlay : step.port);
+    if (egress.shaped) return Refuse("a NIC would send past the queues of port ", egress.name);
     if (ingress.nic.switch_id.empty() || egress.nic.switch_id != ingress.nic.switch_id) {
       return Refuse("ports ", ingress.name, " and ", egress.name,
                     " are not on one embedded switch");

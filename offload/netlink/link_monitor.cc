@@ -73,6 +73,8 @@ LinkMonitor::Changes LinkMonitor::Read() const {
     if (const cmsghdr* where = CMSG_FIRSTHDR(&message)) {
       changes.devices.insert({*reinterpret_cast<const NamespaceId*>(CMSG_DATA(where)), ifindex});
     }
+    if (event.header.nlmsg_type == RTM_NEWLINK)
+      changes.names.insert(TextOf(reply.Find(IFLA_IFNAME)));
     if (event.header.nlmsg_type != RTM_DELLINK) continue;
     if (nlattr* to = reply.Find(IFLA_NEW_NETNSID)) {
       changes.departures.push_back(

@@ -27,6 +27,7 @@ class LinkMonitor {
 
   struct Changes {
     absl::flat_hash_set<DeviceId> devices;
+    absl::flat_hash_set<std::string> names;  // Of those that are new or have changed.
     std::vector<Departure> departures;
     bool some_lost = false;
   };

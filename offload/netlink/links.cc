@@ -4,6 +4,7 @@
 #include <net/if_arp.h>
 #include <linux/devlink.h>
 #include <linux/genetlink.h>
+#include <linux/if_bonding.h>
 #include <linux/if_tunnel.h>
 #include <linux/net_namespace.h>
 #include <linux/pkt_sched.h>
@@ -28,6 +29,8 @@ constexpr uint64_t kXdpTransmitFragments = 64;
 
 Link ParseLink(const NetlinkReply<ifinfomsg>& reply) {
   const auto xdp = ValueOr<uint8_t>(FindNested(reply.Find(IFLA_XDP), IFLA_XDP_ATTACHED), 0);
+  const auto counts = ValueOr(reply.Find(IFLA_STATS64), rtnl_link_stats64{});
+  nlattr* const as_member = FindNested(reply.Find(IFLA_LINKINFO), IFLA_INFO_SLAVE_DATA);
   Link link = {
       .ifindex = reply.GetHeader().ifi_index,
       .name = TextOf(reply.Find(IFLA_IFNAME)),
@@ -42,9 +45,13 @@ Link ParseLink(const NetlinkReply<ifinfomsg>& reply) {
       .xdp_program = ValueOr<uint32_t>(FindNested(reply.Find(IFLA_XDP), IFLA_XDP_PROG_ID), 0),
       .has_xdp = xdp != XDP_ATTACHED_NONE,
       .has_native_xdp = xdp == XDP_ATTACHED_DRV,
-      .tx_dropped = ValueOr(reply.Find(IFLA_STATS64), rtnl_link_stats64{}).tx_dropped,
+      .faults = {counts.rx_errors, counts.tx_errors, counts.rx_dropped + counts.rx_missed_errors,
+                 counts.tx_dropped},
+      .group = ValueOr<uint32_t>(reply.Find(IFLA_GROUP), 0),
       .port_name = TextOf(reply.Find(IFLA_PHYS_PORT_NAME)),
       .master = ValueOr(reply.Find(IFLA_MASTER), 0),
+      .backup = ValueOr<uint8_t>(FindNested(as_member, IFLA_BOND_SLAVE_STATE), BOND_STATE_ACTIVE) ==
+                BOND_STATE_BACKUP,
   };
   if (nlattr* id = reply.Find(IFLA_PHYS_SWITCH_ID))
     link.switch_id.assign(nla_get_string(id), nla_len(id));
@@ -230,6 +237,32 @@ absl::Status Links::AddTunnel(const std::string& name, uint32_t kind, uint32_t m
   const absl::Status status = route_.Request(add, "create a " + driver + " device");
   if (!absl::IsUnimplemented(status)) return status;
   return absl::UnimplementedError("this kernel has no " + driver + " devices");
+}
+
+absl::Status Links::AddBond(const std::string& name, uint32_t group, bool lacp, bool fast_lacp) {
+  constexpr uint32_t kLinkCheckMs = 100;
+  NetlinkMessage add(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, ifinfomsg{});
+  add.Put(IFLA_IFNAME, name);
+  add.Put(IFLA_GROUP, group);
+  add.Nest(IFLA_LINKINFO, [&] {
+    add.Put(IFLA_INFO_KIND, std::string("bond"));
+    add.Nest(IFLA_INFO_DATA, [&] {
+      add.Put<uint8_t>(IFLA_BOND_MODE, lacp ? BOND_MODE_8023AD : BOND_MODE_ACTIVEBACKUP);
+      add.Put(IFLA_BOND_MIIMON, kLinkCheckMs);
+      if (!lacp) return;
+      add.Put<uint8_t>(IFLA_BOND_XMIT_HASH_POLICY, BOND_XMIT_POLICY_LAYER34);
+      add.Put<uint8_t>(IFLA_BOND_AD_LACP_RATE, fast_lacp ? 1 : 0);
+    });
+  });
+  const absl::Status status = route_.Request(add, "create a bond");
+  return absl::IsUnimplemented(status) ? absl::UnimplementedError("this kernel has no bonds")
+                                       : status;
+}
+
+absl::Status Links::SetMaster(int ifindex, int master) {
+  NetlinkMessage request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = ifindex});
+  request.Put(IFLA_MASTER, master);
+  return route_.Request(request, "change the device's master");
 }
 
 void Links::Quieten(const std::string& name) {

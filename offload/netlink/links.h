@@ -20,6 +20,14 @@ inline constexpr uint32_t kHookFilterHandle = 0xf7;
 // What the daemon's namespace calls another.
 enum class NamespaceId : int32_t {};
 
+// As the device has counted since it was made.
+struct DeviceFaults {
+  uint64_t receive_errors = 0;
+  uint64_t send_errors = 0;
+  uint64_t receive_drops = 0;
+  uint64_t send_drops = 0;
+};
+
 struct Link {
   int ifindex = 0;
   std::string name;
@@ -34,10 +42,12 @@ struct Link {
   uint32_t xdp_program = 0;  // Its id.
   bool has_xdp = false;      // In any mode. With several, `xdp_program` is zero.
   bool has_native_xdp = false;
-  uint64_t tx_dropped = 0;
+  DeviceFaults faults;
+  uint32_t group = 0;
   std::string switch_id;
   std::string port_name;
-  int master = 0;  // The bridge, bond or VRF that it is a member of.
+  int master = 0;       // The bridge, bond or VRF that it is a member of.
+  bool backup = false;  // It is a member that its bond does not send by.
   int lower =
       0;         // The device that a VLAN, macvlan or the like is on, if that is in this namespace.
   int peer = 0;  // A veth's.
@@ -59,6 +69,13 @@ inline MacAddress LocalMac(uint64_t hash) {
   for (size_t i = 0; i < mac.size(); ++i) mac[i] = hash >> 8 * i;
   mac[0] = (mac[0] & 0xfc) | 2;
   return mac;
+}
+
+// Whether the kernel would give a device just that name.
+inline absl::Status CheckNewDeviceName(const std::string& name) {
+  if (name != "." && name != ".." && name.find_first_of("/: %") == std::string::npos)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError("a device's name cannot be . or .., nor have / : % or a space");
 }
 
 class Links {
@@ -103,7 +120,14 @@ class Links {
                        uint32_t mtu);
   // One that takes each packet's outer headers from beside it. For `kind`, see FT_VXLAN.
   absl::Status AddTunnel(const std::string& name, uint32_t kind, uint32_t mtu);
+  absl::Status AddBond(const std::string& name, uint32_t group, bool lacp, bool fast_lacp);
   absl::Status Delete(int ifindex);
+
+  // A master of zero is none.
+  absl::Status SetMaster(int ifindex, int master);
+
+  // For requests that this class does not make.
+  Netlink& Route() { return route_; }
 
   // Whether the device has a clsact or ingress qdisc.
   bool HasIngressQdisc(int ifindex);

@@ -9,6 +9,7 @@ package(default_visibility = [
 cc_library(
     name = "ports",
     srcs = [
+        "bonds.cc",
         "captures.cc",
         "departed.cc",
         "device.cc",
@@ -23,6 +24,7 @@ cc_library(
         "underlay.cc",
     ],
     hdrs = [
+        "bonds.h",
         "captures.h",
         "departed.h",
         "device.h",

@@ -75,7 +75,7 @@ void Captures::Show(PortId id) {
     if (ring != nullptr && ring->Port() == id && !ring->Ended()) captured.push_back(ring->Wanted());
   }
   context_.table.SetFlag(id, FT_PORT_CAPTURED, !captured.empty());
-  context_.workers.SetCaptured(id, !captured.empty());
+  context_.workers.SendByKernel(id, states_.at(id).NeedsKernelToSend());
   if (captured.empty()) sockets_.erase(id);
 }
 

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "datapath/base/status_macros.h"
 #include "offload/bpf/hooks.h"
+#include "offload/netlink/qdiscs.h"
 #include "offload/ports/drivers.h"
 #include "spdlog/spdlog.h"
 
@@ -74,8 +75,9 @@ absl::Status Device::Refusal() const {
 // The programs ignore the device until Update puts it in their table.
 absl::Status Device::Attach(const Link& link) {
   departed_.reset();
+  shaping_.reset();
   maybe_zero_copy_ = true;
-  tx_dropped_ = link.tx_dropped;
+  tx_dropped_ = link.faults.send_drops;
   changes_ = {.ifindex = link.ifindex,
               .port = state_.name,
               .flags_set = (IFF_UP | IFF_PROMISC) & ~link.flags,
@@ -90,7 +92,8 @@ absl::Status Device::Attach(const Link& link) {
 
 absl::Status Device::Inherit(const Link& link, DeviceChanges changes) {
   changes_ = std::move(changes);
-  tx_dropped_ = link.tx_dropped;
+  tx_dropped_ = link.faults.send_drops;
+  if (!options_.shaping) RETURN_IF_ERROR(RemoveShaping(context_.links, link));
   if (IsSwitchProgram(link.xdp_program)) {
     state_.mode = link.has_native_xdp ? PortMode::kDriver : PortMode::kGeneric;
   } else if (options_.hook == Hook::kAuto) {
@@ -273,7 +276,20 @@ absl::Status Device::Repair(const Link& link) {
   return Update(link, std::move(facts));
 }
 
-absl::Status Device::Update(const Link& link, DeviceFacts facts) {
+// It also puts back a qdisc that somebody has removed.
+absl::Status Device::Shape(Link& link) {
+  if (shaping_ == options_.shaping && (!shaping_ || link.qdisc == "htb")) return absl::OkStatus();
+  shaping_ = options_.shaping;
+  absl::Status status = context_.lock.SlowCall([&] {
+    return shaping_ ? SetShaping(context_.links, link, *shaping_)
+                    : RemoveShaping(context_.links, link);
+  });
+  link = context_.links.Get(link.ifindex).value_or(link);
+  return status;
+}
+
+absl::Status Device::Update(Link link, DeviceFacts facts) {
+  const absl::Status shaped = Shape(link);
   mac_ = link.mac;
   peer_ = {link.peer_namespace, link.peer};
   mtu_ = link.mtu;
@@ -288,7 +304,12 @@ absl::Status Device::Update(const Link& link, DeviceFacts facts) {
     status = ServeQueues(link, plan.sockets);
   }
   refusal_ = plan.refusal;
+  const bool was_shaped = state_.shaped;
   context_.inspector.Inspect(link, facts, plan, state_);
+  if (state_.shaped != was_shaped) context_.workers.SendByKernel(id_, state_.NeedsKernelToSend());
+  faults_ = link.faults;
+  if (state_.shaped) faults_.send_drops += CountQdiscDrops(context_.links, link);
+  status.Update(shaped);
   const absl::StatusOr<Link> visible =
       IsInternal() ? context_.links.Get(link.peer, link.peer_namespace) : link;
   state_.enabled = visible.ok() && (visible->flags & IFF_UP) != 0;
@@ -301,9 +322,9 @@ absl::Status Device::Update(const Link& link, DeviceFacts facts) {
 
 // A veth's count falls when it loses queues.
 void Device::CountDrops(const Link& link) {
-  const uint64_t before = std::exchange(tx_dropped_, link.tx_dropped);
-  if (!state_.counts_drops || link.tx_dropped <= before) return;
-  context_.workers.GetCounters().Drop(DropReason::kSendFailed, link.tx_dropped - before);
+  const uint64_t before = std::exchange(tx_dropped_, link.faults.send_drops);
+  if (!state_.counts_drops || link.faults.send_drops <= before) return;
+  context_.workers.GetCounters().Drop(DropReason::kSendFailed, link.faults.send_drops - before);
 }
 
 void Device::EnsureGates(bool had_them) {
@@ -355,6 +376,7 @@ void Device::CloseQueues() {
 void Device::Release() {
   context_.table.Remove(id_);
   CloseQueues();
+  if (state_.shaped) context_.workers.SendByKernel(id_, false);
   if (changes_.ifindex != 0) {
     RestoreDevice(context_, std::exchange(changes_, {}), maybe_zero_copy_);
   }
@@ -370,6 +392,7 @@ void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes,
     if (link->has_xdp) LogIfError(link->name, DetachXdpSafely(context, *link, maybe_zero_copy));
     DetachTc(link->ifindex);
     context.gates.Remove(link->ifindex);
+    LogIfError(link->name, RemoveShaping(context.links, *link));
     if (changes.qdisc_added)
       LogIfError(link->name, context.links.RemoveUnusedIngressQdisc(link->ifindex));
     LogIfError(link->name, context.ethtool.SetFeatures(link->name, changes.features_cleared, true));

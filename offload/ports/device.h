@@ -35,7 +35,7 @@ class Device {
  public:
   // It keeps `state` up to date.
   Device(const DeviceContext& context, PortId id, PortOptions options, PortState& state)
-      : context_(context), id_(id), options_(options), state_(state) {}
+      : context_(context), id_(id), options_(std::move(options)), state_(state) {}
 
   // With `force`, it displaces another daemon's programs. It changes nothing if it fails. If the
   // device cannot meet the options, the port gets the next best, and Refusal says why.
@@ -49,6 +49,7 @@ class Device {
   absl::Status TakeOver();
 
   const PortOptions& Options() const { return options_; }
+  const DeviceFaults& Faults() const { return faults_; }  // As of the last look at it.
   bool IsInternal() const { return options_.kind == PortKind::kInternal; }
 
   // Leaves misses to the fail mode, once the workers have dealt with those that they have.
@@ -63,10 +64,13 @@ class Device {
   // If this is about the device that it has lost, gives that back where it now is.
   void Follow(const LinkMonitor::Departure& departure);
 
-  // Whether any of these events is about the device or its veth peer.
+  // Whether any of these events is about the device, its veth peer or a member.
   bool Concerns(const LinkMonitor::Changes& events) const {
     return events.devices.contains({std::nullopt, state_.ifindex}) ||
-           events.devices.contains(peer_);
+           events.devices.contains(peer_) ||
+           std::ranges::any_of(state_.members, [&](const MemberState& member) {
+             return member.ifindex != 0 && events.names.contains(member.name);
+           });
   }
 
  private:
@@ -80,7 +84,8 @@ class Device {
   absl::Status SetFeatures(const Link& link, Hook hook);
   absl::Status Repair(const Link& link);
   absl::Status Update(const Link& link) { return Update(link, Facts(link)); }
-  absl::Status Update(const Link& link, DeviceFacts facts);
+  absl::Status Update(Link link, DeviceFacts facts);
+  absl::Status Shape(Link& link);
   void CountDrops(const Link& link);
   void EnsureGates(bool had_them);
   absl::Status ServeQueues(const Link& link, const SocketPlan& plan);
@@ -104,6 +109,8 @@ class Device {
   std::string xdp_error_;
   std::string zero_copy_error_;
 
+  std::optional<Shaping> shaping_;  // That it has been given.
+  DeviceFaults faults_;
   uint64_t tx_dropped_ = 0;  // As far as the counters know.
 };
 

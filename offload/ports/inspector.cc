@@ -14,6 +14,7 @@
 #include "bpf/layout.h"
 #include "datapath/base/status_macros.h"
 #include "offload/bpf/hooks.h"
+#include "offload/netlink/qdiscs.h"
 #include "offload/ports/drivers.h"
 
 namespace flowtier {
@@ -123,6 +124,9 @@ void Inspector::Inspect(const Link& link, const DeviceFacts& facts, const Device
   } else {
     state.no_xdp_egress = plan.no_xdp_egress;
   }
+  state.shaped = IsShaped(link);
+  if (state.shaped) state.no_xdp_egress = "XDP would send past its " + link.qdisc + " qdisc";
+  state.others_policing = peer ? FindIngressShaping(links_, link) : Policing();
   state.xdp_multi_buffer = plan.xdp_multi_buffer;
   state.splits_frames = plan.splits_frames;
   state.xdp_on_each_buffer = plan.xdp_on_each_buffer;

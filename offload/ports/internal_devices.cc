@@ -28,10 +28,7 @@ bool InternalDevices::IsSwitchEnd(const std::string& device) {
 }
 
 absl::Status InternalDevices::Check(const std::string& port) {
-  if (port == "." || port == ".." || port.find_first_of("/: %") != std::string::npos) {
-    return absl::InvalidArgumentError(
-        "a device's name cannot be . or .., nor have / : % or a space");
-  }
+  RETURN_IF_ERROR(CheckNewDeviceName(port));
   if (links_.Get(SwitchEnd(port)).ok() || !links_.Get(port).ok()) return absl::OkStatus();
   return absl::AlreadyExistsError(
       "a device has that name already; to make it a port, leave out --type internal");

@@ -24,6 +24,7 @@ Ports::Ports(Links links, LinkMonitor monitor, Ethtool ethtool, DeviceJournal jo
                table_, workers,  inspector_, gates_, lock_},
       punt_(context_, instance),
       internal_(links_, instance, store),
+      bonds_(links_, instance),
       tunnels_(context_, instance, states_),
       captures_(context_, states_) {}
 
@@ -83,7 +84,9 @@ absl::Status Ports::Recover(absl::Span<const Stored> stored, absl::Span<const ui
     if (!links[i].ok() || port == stored.end() || !devices_.contains(port->id) ||
         states_.at(port->id).ifindex != 0) {
       RestoreDevice(context_, held[i], /*maybe_zero_copy=*/true);
-      if (port == stored.end()) internal_.Remove(held[i].port);
+      if (port != stored.end()) continue;
+      internal_.Remove(held[i].port);
+      bonds_.Remove(held[i].port);
     } else if (const absl::Status status = devices_.at(port->id).Inherit(*links[i], held[i]);
                !status.ok()) {
       spdlog::warn("device {}: {}", links[i]->name, std::string(status.message()));
@@ -149,17 +152,35 @@ absl::StatusOr<Link> Ports::FindDevice(const std::string& name) {
   return link;
 }
 
-absl::StatusOr<std::string> Ports::Check(const std::string& device, PortKind kind,
+absl::StatusOr<std::string> Ports::Check(const std::string& device, const PortOptions& options,
                                          std::optional<Inspector::AddressUses>& uses) {
   return lock_.Ask([&]() -> absl::StatusOr<std::string> {
-    if (kind == PortKind::kInternal) RETURN_IF_ERROR(internal_.Check(device));
-    if (kind != PortKind::kDevice) return "";
-    ASSIGN_OR_RETURN(const Link link, FindDevice(device));
-    if (!uses) {
-      ASSIGN_OR_RETURN(uses, inspector_.FindAddressUses());
+    if (options.kind == PortKind::kInternal) RETURN_IF_ERROR(internal_.Check(device));
+    if (options.kind != PortKind::kDevice) return "";
+    if (!options.bond) return CheckDevice(device, options.if_absent, uses);
+    RETURN_IF_ERROR(bonds_.Check(device));
+    const int bond = links_.Get(device).value_or(Link{.ifindex = -1}).ifindex;
+    std::string first_use;
+    for (const std::string& member : options.bond->members) {
+      if (links_.Get(member).value_or(Link()).master == bond) continue;
+      const absl::StatusOr<std::string> use = CheckDevice(member, options.if_absent, uses);
+      RETURN_IF_ERROR(WithContext(use.status(), "member " + member));
+      if (first_use.empty() && !use->empty())
+        first_use = absl::StrCat("member ", member, ": ", *use);
     }
-    return inspector_.HostsUse(link, *uses);
+    return first_use;
   });
+}
+
+absl::StatusOr<std::string> Ports::CheckDevice(const std::string& name, IfAbsent if_absent,
+                                               std::optional<Inspector::AddressUses>& uses) {
+  const absl::StatusOr<Link> link = FindDevice(name);
+  if (absl::IsNotFound(link.status()) && if_absent == IfAbsent::kWait) return "";
+  RETURN_IF_ERROR(link.status());
+  if (!uses) {
+    ASSIGN_OR_RETURN(uses, inspector_.FindAddressUses());
+  }
+  return inspector_.HostsUse(*link, *uses);
 }
 
 absl::StatusOr<std::vector<std::string>> Ports::Forecast(PortId id, const std::string& device,
@@ -194,7 +215,7 @@ absl::Status Ports::Add(PortId id, const std::string& device, PortOptions option
   Enlist(id, device, options);
   if (options.kind == PortKind::kPatch) return absl::OkStatus();
   absl::Status status =
-      options.kind == PortKind::kTunnel ? tunnels_.Set(id, options.tunnel) : Take(id, force);
+      options.kind == PortKind::kTunnel ? tunnels_.Set(id, options.tunnel) : TakeOrWait(id, force);
   if (status.ok() && devices_.contains(id)) status = devices_.at(id).Refusal();
   if (!status.ok()) Release(id);
   WatchSendsIfNeeded();
@@ -205,6 +226,7 @@ absl::Status Ports::Change(PortId id, PortOptions options) {
   const MutexLock lock(lock_);
   if (tunnels_.Has(id)) return tunnels_.Set(id, options.tunnel);
   const PortOptions& before = devices_.at(id).Options();
+  if (before.bond != options.bond) RETURN_IF_ERROR(ChangeBond(id, options));
   if (before.mac != options.mac || before.mtu != options.mtu)
     RETURN_IF_ERROR(Configure(states_.at(id).ifindex, options));
   absl::Status status = devices_.at(id).Change(options);
@@ -224,7 +246,9 @@ void Ports::Release(PortId id) {
     device.mapped().Release();
     if (device.mapped().IsInternal())
       lock_.SlowCall([&] { internal_.Remove(states_.at(id).name); });
+    if (device.mapped().Options().bond) lock_.SlowCall([&] { bonds_.Remove(states_.at(id).name); });
   }
+  refused_.erase(id);
   states_.erase(id);
   WatchSendsIfNeeded();
 }
@@ -241,6 +265,11 @@ void Ports::RemovePuntDevice() {
 
 void Ports::CountPuntDrops() {
   lock_.Ask([&] { punt_.CountDrops(); });
+}
+
+bool Ports::SetSampling(PortId id, uint32_t one_in) {
+  table_.SetSampling(id, one_in);
+  return std::exchange(states_.at(id).sampled, one_in != 0) != (one_in != 0);
 }
 
 bool Ports::AnyXdpHook() const {
@@ -265,18 +294,55 @@ void Ports::WatchSendsIfNeeded() {
 
 absl::Status Ports::Take(PortId id, bool force) {
   const std::string& name = states_.at(id).name;
-  ASSIGN_OR_RETURN(Link link,
-                   devices_.at(id).IsInternal() ? internal_.Ensure(name) : FindDevice(name));
+  const PortOptions& options = devices_.at(id).Options();
+  ASSIGN_OR_RETURN(Link link, options.bond                   ? bonds_.Ensure(name, *options.bond)
+                              : devices_.at(id).IsInternal() ? internal_.Ensure(name)
+                                                             : FindDevice(name));
   for (const auto& [other, state] : states_) {
     if (state.ifindex != link.ifindex) continue;
     return absl::AlreadyExistsError(
         absl::StrCat("it is already port ", state.name, ", and was renamed"));
   }
-  if (const PortOptions& options = devices_.at(id).Options(); options.mac || options.mtu != 0) {
+  if (options.mac || options.mtu != 0) {
     RETURN_IF_ERROR(Configure(link.ifindex, options));
     ASSIGN_OR_RETURN(link, links_.Get(link.ifindex));
   }
-  return devices_.at(id).Take(link, force);
+  // Members come last, so that none of their frames reaches the host's stack.
+  RETURN_IF_ERROR(devices_.at(id).Take(link, force));
+  return SetMembers(id, link.ifindex);
+}
+
+absl::Status Ports::TakeOrWait(PortId id, bool force) {
+  const absl::Status status = Take(id, force);
+  if (!absl::IsNotFound(status) || devices_.at(id).Options().if_absent != IfAbsent::kWait)
+    return status;
+  devices_.at(id).Release();
+  states_.at(id).warnings = {std::string(status.message())};
+  return absl::OkStatus();
+}
+
+// A bond that has members cannot change its mode, so it is made afresh.
+absl::Status Ports::ChangeBond(PortId id, PortOptions options) {
+  Device& device = devices_.at(id);
+  const BondSpec before = *device.Options().bond;
+  const bool afresh =
+      before.lacp != options.bond->lacp || before.fast_lacp != options.bond->fast_lacp;
+  if (afresh) {
+    captures_.End(id);
+    device.Release();
+    lock_.SlowCall([&] { bonds_.Remove(states_.at(id).name); });
+  }
+  RETURN_IF_ERROR(device.Change(std::move(options)));
+  return states_.at(id).ifindex == 0 ? Take(id, false) : SetMembers(id, states_.at(id).ifindex);
+}
+
+absl::Status Ports::SetMembers(PortId id, int bond) {
+  const std::optional<BondSpec>& spec = devices_.at(id).Options().bond;
+  if (!spec) return absl::OkStatus();
+  std::vector<MemberState> members;
+  absl::Status status = lock_.SlowCall([&] { return bonds_.SetMembers(bond, *spec, members); });
+  states_.at(id).members = std::move(members);
+  return status;
 }
 
 // An internal port's other end is the user's to look after once it is in another namespace.
@@ -301,9 +367,11 @@ std::vector<PortId> Ports::FollowEvents() {
   bool all = events.some_lost;
   all |= inspector_.SetXdpInUse(AnyXdpHook());
   all |= inspector_.SetZeroCopyInUse(AnyZeroCopy());
-  // Only a patrol tries a missing device again, because a failed attempt itself causes events.
+  // A failed attempt to take a device itself causes events, so only a patrol makes another.
   std::vector<PortId> changed = Refresh([&](PortId id, const Device& device) {
-    return states_.at(id).ifindex != 0 && (all || device.Concerns(events));
+    if (states_.at(id).ifindex != 0) return all || device.Concerns(events);
+    return device.Options().if_absent != IfAbsent::kRefuse && !refused_.contains(id) &&
+           events.names.contains(states_.at(id).name);
   });
   for (const LinkMonitor::Departure& departure : events.departures) {
     for (auto& [id, device] : devices_) device.Follow(departure);
@@ -335,9 +403,16 @@ std::vector<PortId> Ports::Refresh(absl::FunctionRef<bool(PortId, const Device&)
       device.Refresh();
       was_seen_changing = lock_.SlowCalls() != slow_calls;
       captures_.Check(id);
-      if (state.ifindex != 0) tunnels_.LookForFilters(id);
-    } else if (const absl::Status status = Take(id, false); !status.ok()) {
-      state.warnings = {std::string(status.message())};
+      if (state.ifindex != 0) {
+        tunnels_.LookForFilters(id);
+        if (const absl::Status status = SetMembers(id, state.ifindex); !status.ok())
+          state.warnings.emplace_back(status.message());
+      }
+    } else {
+      const absl::Status status = Take(id, false);
+      if (!status.ok()) state.warnings = {std::string(status.message())};
+      status.ok() || absl::IsNotFound(status) ? void(refused_.erase(id))
+                                              : void(refused_.insert(id));
     }
     if (state != before || was_seen_changing) changed.push_back(id);
   }

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "offload/ports/bonds.h"
 #include "offload/ports/captures.h"
 #include "offload/ports/device.h"
 #include "offload/ports/internal_devices.h"
@@ -49,9 +50,10 @@ class Ports {
   // From now on misses fare as with no daemon. None that a worker has been given is lost.
   void StopServing();
 
-  // Whether a device could become a port. If so, returns the use that the host would lose, as
-  // Inspector::HostsUse does. `uses` is filled in when first needed, and serves later calls.
-  absl::StatusOr<std::string> Check(const std::string& device, PortKind kind,
+  // Whether a device could become a port, or those that a bond lacks its members. If so, returns
+  // the use that the host would lose, as Inspector::HostsUse does. `uses` is filled in when first
+  // needed, and serves later calls.
+  absl::StatusOr<std::string> Check(const std::string& device, const PortOptions& options,
                                     std::optional<Inspector::AddressUses>& uses);
   // What giving these options to a port, new or not, would do to its device. It fails if they
   // would be refused.
@@ -76,6 +78,13 @@ class Ports {
   const BpfPortTable& Table() const { return table_; }
   Captures& GetCaptures() { return captures_; }
   void CountPuntDrops();
+  DeviceFaults FaultsOf(PortId id) const {
+    return devices_.contains(id) ? devices_.at(id).Faults() : DeviceFaults();
+  }
+
+  // Of one in so many of the packets that it receives, or with zero of none. Returns whether its
+  // state has changed.
+  bool SetSampling(PortId id, uint32_t one_in);
 
   // Whether some driver is taking its time, so that a look at any device would have to wait.
   bool InDriver() const { return lock_.InSlowCall(); }
@@ -98,7 +107,12 @@ class Ports {
                                       absl::Span<const uint32_t> own_maps);
   absl::StatusOr<Link> FindDevice(const std::string& name);
   void Enlist(PortId id, const std::string& name, PortOptions options);
+  absl::StatusOr<std::string> CheckDevice(const std::string& name, IfAbsent if_absent,
+                                          std::optional<Inspector::AddressUses>& uses);
   absl::Status Take(PortId id, bool force);
+  absl::Status TakeOrWait(PortId id, bool force);
+  absl::Status ChangeBond(PortId id, PortOptions options);
+  absl::Status SetMembers(PortId id, int bond);
   absl::Status Configure(int ifindex, const PortOptions& options);
   void Release(PortId id);
   bool AnyXdpHook() const;
@@ -117,10 +131,12 @@ class Ports {
   const DeviceContext context_;
   PuntDevice punt_;
   InternalDevices internal_;
+  Bonds bonds_;
   PortStates states_;
   Tunnels tunnels_;
   Captures captures_;
-  std::map<PortId, Device> devices_;  // Patch and tunnel ports have none.
+  std::map<PortId, Device> devices_;     // Patch and tunnel ports have none.
+  absl::flat_hash_set<PortId> refused_;  // Their devices are there, and could not be taken.
   PortId patrolled_{};
 };
 

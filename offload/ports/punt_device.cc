@@ -83,9 +83,9 @@ void PuntDevice::Repair() {
 
 void PuntDevice::CountDrops() {
   const absl::StatusOr<Link> link = context_.links.Get(ifindex_);
-  if (!link.ok() || link->tx_dropped <= drops_) return;
-  context_.workers.GetCounters().Drop(DropReason::kQueueFull, link->tx_dropped - drops_);
-  drops_ = link->tx_dropped;
+  if (!link.ok() || link->faults.send_drops <= drops_) return;
+  context_.workers.GetCounters().Drop(DropReason::kQueueFull, link->faults.send_drops - drops_);
+  drops_ = link->faults.send_drops;
 }
 
 }  // namespace flowtier

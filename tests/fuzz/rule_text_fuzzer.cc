@@ -25,14 +25,13 @@ void CheckError(const absl::Status& status) {
 void Fuzz(absl::string_view input) {
   static const PortNames kPorts = {{"vm1", PortNumber{1}}, {"a b", PortNumber{2}}};
   CheckError(ParseRuleFilter(input, kPorts).status());
-  for (const ResourceKind kind :
-       {ResourceKind::kGroup, ResourceKind::kMeter, ResourceKind::kZone}) {
+  for (const auto& [kind, name, in_bridge] : kResources) {
     const absl::StatusOr<std::vector<ResourceLine>> resources =
         ParseResourceFile(kind, input, "file", kPorts);
     CheckError(resources.status());
     for (const ResourceLine& line : resources.value_or(std::vector<ResourceLine>())) {
       const std::string text = FormatResource(line.spec);
-      Require(ParseResource(kind, text, {}) == absl::StatusOr<ResourceSpec>(line.spec),
+      Require(ParseResource(kind, text, kPorts) == absl::StatusOr<ResourceSpec>(line.spec),
               "its text reads back", text);
     }
   }

@@ -9,6 +9,7 @@ cc_binary(
         "lab_program.cc",
         "lab_program.h",
         "main.cc",
+        "settings.h",
     ],
     visibility = ["//visibility:public"],
     deps = [

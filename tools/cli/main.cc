@@ -17,6 +17,7 @@
 #include "tools/cli/commands/doctor_command.h"
 #include "tools/cli/commands/hops_command.h"
 #include "tools/cli/lab_program.h"
+#include "tools/cli/settings.h"
 
 namespace flowtier::cli {
 namespace {
@@ -47,6 +48,11 @@ class CommandLine {
                     "meter add meter=1,kbps,band=type=drop,rate=10000");
     DeclareResource(ResourceKind::kZone, "the limits and timeouts of connection-tracking zones",
                     "zone add zone=5,limit=10000,udp_replied=60");
+    DeclareResource(ResourceKind::kMirror, "port mirrors",
+                    "mirror add mirror=1,port=vm1,output=probe");
+    DeclareResource(ResourceKind::kExport, "IPFIX and sFlow exports",
+                    "export add export=1,ipfix,collector=192.0.2.9,sampling=1000");
+    DeclareApply();
     DeclareLearned();
     DeclareFlow();
     DeclareObservers();
@@ -70,13 +76,7 @@ class CommandLine {
         group, "add", "Add a bridge", "bridge add br-int --label zone=a",
         [this](const Context& context) { return AddBridge(context, name_, bridge_, may_exist_); });
     AddName(add, "NAME", name_, "The bridge")->required();
-    AddLabels(add, bridge_.labels);
-    add.add_option("--mac-ageing", bridge_.mac_ageing,
-                   "How long `normal` keeps an idle address (default: 300)")
-        ->type_name("SECONDS")
-        ->check(CLI::Range(1U, UINT32_MAX));
-    add.add_option("--mac-table-size", bridge_.mac_table_size, "How many it keeps (default: 8192)")
-        ->check(CLI::Range(1U, 1U << 20));
+    AddBridgeFlags(add, bridge_);
     AddMayExist(add);
 
     CLI::App& del =
@@ -90,22 +90,19 @@ class CommandLine {
   void DeclarePort() {
     CLI::App& group = Describe(app_, "port", "Add, change, delete and list ports", "port add eth1");
 
-    CLI::App& add = Writer(
-        group, "add", "Make a network device a port, or add an internal or patch port",
-        "port add eth1 --number 1 --hook xdp",
-        [this](const Context& context) { return AddPort(context, name_, port_, may_exist_); });
+    CLI::App& add = Writer(group, "add", "Make a network device a port, or add one of another type",
+                           "port add eth1 --number 1 --hook xdp", [this](const Context& context) {
+                             return AddPort(context, name_, port_, may_exist_);
+                           });
     AddName(add, "DEVICE", name_, "The device, whose name the port takes")->required();
-    add.add_option("--type", port_.type,
-                   "The daemon makes an internal port's device (default: device)")
-        ->check(CLI::IsMember({"device", "internal", "patch", "vxlan", "geneve", "gre"}));
-    AddPortFlags(add);
+    AddNewPortFlags(add, port_);
     AddMayExist(add);
 
     CLI::App& set =
         Writer(group, "set", "Change a port's settings", "port set eth1 --fail host",
                [this](const Context& context) { return SetPort(context, name_, port_); });
     AddName(set, "NAME", name_, "The port")->required();
-    AddPortFlags(set);
+    AddPortFlags(set, port_);
     AddName(set, "--remove-label", port_.removed_labels, "Remove a label; may be repeated")
         ->type_name("KEY")
         ->allow_extra_args(false);
@@ -185,6 +182,18 @@ class CommandLine {
                   "Check the file and count the changes, but make none");
   }
 
+  void DeclareApply() {
+    CLI::App& apply =
+        Writer(app_, "apply", "Make one owner's bridges, ports and rules what a YAML file says",
+               "apply --dry-run /etc/flowtier/host.yaml", [this](const Context& context) {
+                 return ApplyHostFile(context, name_, load_.dry_run,
+                                      {ParseSetting<BridgeFlags, AddBridgeFlags>,
+                                       ParseSetting<PortFlags, AddNewPortFlags>});
+               });
+    apply.add_option("FILE", name_, "- is standard input")->required();
+    apply.add_flag("--dry-run", load_.dry_run, "Show the difference, and change nothing");
+  }
+
   void DeclareLearned() {
     CLI::App& conn =
         Describe(app_, "conn", "List and flush tracked connections", "conn list --zone 5");
@@ -210,6 +219,10 @@ class CommandLine {
     Command(fdb, "list", "List those of every bridge, or of --bridge", "fdb list", ListFdb);
     Command(fdb, "flush", "Forget those of every bridge, or of --bridge",
             "--bridge br-int fdb flush", FlushFdb);
+
+    CLI::App& mdb =
+        Describe(app_, "mdb", "List the multicast groups that snooping has learned", "mdb list");
+    Command(mdb, "list", "List those of every bridge, or of --bridge", "mdb list", ListMemberships);
   }
 
   void DeclareFlow() {
@@ -259,6 +272,20 @@ class CommandLine {
         ->check(CLI::PositiveNumber);
     top.add_option("--limit", top_.flows, "Flows to show")
         ->check(CLI::Range(1, 1000))
+        ->capture_default_str();
+
+    CLI::App& talkers =
+        Command(app_, "talkers", "Sample traffic, and list the addresses with the most bytes",
+                "talkers --duration 10",
+                [this](const Context& context) { return ListTalkers(context, talkers_); });
+    talkers.add_option("--duration", talkers_.seconds, "Seconds to sample for")
+        ->check(CLI::Range(0.001, 3600.0))
+        ->capture_default_str();
+    talkers.add_option("--sampling", talkers_.sampling, "One in so many packets")
+        ->check(CLI::Range(1U, UINT32_MAX))
+        ->capture_default_str();
+    talkers.add_option("--limit", talkers_.limit, "Addresses to show")
+        ->check(CLI::Range(1U, UINT32_MAX))
         ->capture_default_str();
 
     CLI::App& watch = Command(app_, "watch", "Print each change to ports, rules and placement",
@@ -331,12 +358,6 @@ class CommandLine {
     return command;
   }
 
-  static void AddLabels(CLI::App& command, std::vector<std::string>& labels) {
-    AddName(command, "--label", labels, "Set a label; may be repeated")
-        ->type_name("KEY=VALUE")
-        ->allow_extra_args(false);
-  }
-
   static void AddDuration(CLI::App& command, std::optional<double>& seconds) {
     command.add_option("--duration", seconds, "How long to run (default: until Ctrl-C)")
         ->type_name("SECONDS")
@@ -345,33 +366,6 @@ class CommandLine {
 
   void AddMayExist(CLI::App& command) {
     command.add_flag("--may-exist", may_exist_, "If it exists, only apply the settings given");
-  }
-
-  void AddPortFlags(CLI::App& command) {
-    command.add_option("--number", port_.number, "What rules call it (default: the lowest free)")
-        ->type_name("N|local");
-    command.add_option("--hook", port_.hook, "Where its software path begins (default: auto)")
-        ->check(CLI::IsMember({"auto", "xdp", "tc"}));
-    command.add_option("--fail", port_.fail, "What a miss gets with no daemon (default: drop)")
-        ->check(CLI::IsMember({"drop", "host"}));
-    command.add_flag_function(
-        "--zero-copy,!--no-zero-copy", [this](int64_t votes) { port_.zero_copy = votes > 0; },
-        "Use zero-copy AF_XDP, which speeds up `user` and slows `xdp` (default: off)");
-    command.add_option("--mtu", port_.mtu, "The MTU to give its device")->type_name("BYTES");
-    AddName(command, "--mac", port_.mac, "An internal port's address")->type_name("MAC");
-    AddName(command, "--peer", port_.peer, "A patch port's other end");
-    AddName(command, "--remote", port_.remote, "A tunnel's far end, or each flow's tun_dst")
-        ->type_name("IP|flow");
-    AddName(command, "--key", port_.key, "A tunnel's key, or each flow's tun_id (default: 0)")
-        ->type_name("N|flow");
-    AddName(command, "--local", port_.local, "A tunnel's near end")->type_name("IP|any");
-    AddName(command, "--dst-port", port_.dst_port, "A tunnel's UDP port")->type_name("N");
-    command.add_option("--tag", port_.tag, "For `normal`: the VLAN that is untagged here")
-        ->type_name("VLAN|none");
-    command
-        .add_option("--trunks", port_.trunks, "For `normal`: those that are tagged, as in 10,20-29")
-        ->type_name("LIST|all");
-    AddLabels(command, port_.labels);
   }
 
   // Rule text that was not quoted arrives as several arguments.
@@ -396,6 +390,7 @@ class CommandLine {
   std::optional<std::string> frame_;
   std::vector<std::string> ct_next_;
   TopFlags top_;
+  TalkersFlags talkers_;
   WatchFlags watch_;
   HopsFlags hops_;
   CaptureFlags capture_;

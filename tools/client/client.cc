@@ -292,6 +292,16 @@ absl::StatusOr<v1::ListStationsResponse> Client::ListStations(
   return List(Stub(*this), &SwitchStub::ListStations, request);
 }
 
+absl::StatusOr<v1::ListMembershipsResponse> Client::ListMemberships(
+    const v1::ListMembershipsRequest& request) const {
+  return List(Stub(*this), &SwitchStub::ListMemberships, request);
+}
+
+absl::StatusOr<v1::ListTalkersResponse> Client::ListTalkers(
+    const v1::ListTalkersRequest& request) const {
+  return List(Stub(*this), &SwitchStub::ListTalkers, request);
+}
+
 absl::StatusOr<v1::ListFlowsResponse> Client::ListFlows(const v1::ListFlowsRequest& request) const {
   return List(Stub(*this), &SwitchStub::ListFlows, request);
 }

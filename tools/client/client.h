@@ -84,6 +84,9 @@ class Client {
       const v1::ListConnectionsRequest& request = {}) const;
   absl::StatusOr<v1::ListStationsResponse> ListStations(
       const v1::ListStationsRequest& request = {}) const;
+  absl::StatusOr<v1::ListMembershipsResponse> ListMemberships(
+      const v1::ListMembershipsRequest& request = {}) const;
+  absl::StatusOr<v1::ListTalkersResponse> ListTalkers(const v1::ListTalkersRequest& request) const;
   absl::StatusOr<v1::ListFlowsResponse> ListFlows(const v1::ListFlowsRequest& request = {}) const;
 
   // Visits rules as they arrive instead. An error from `visit` ends the call and is returned.

@@ -191,8 +191,8 @@ v1::WriteRequest OptionsOf(v1::WriteRequest request) {
 }  // namespace
 
 absl::StatusOr<ResourceKind> DecodeResourceKind(v1::EntityKind kind) {
-  if (kind < v1::ENTITY_KIND_GROUP || kind > v1::ENTITY_KIND_ZONE)
-    return InvalidError("the kind must be group, meter or zone");
+  if (kind < v1::ENTITY_KIND_GROUP || kind > v1::EntityKind_MAX)
+    return InvalidError("the kind must be group, meter, zone, mirror or export");
   return static_cast<ResourceKind>(kind - v1::ENTITY_KIND_GROUP);
 }
 

@@ -71,7 +71,18 @@ v1::PortState Encode(const PortView& port) {
   for (const std::string& warning : state.warnings) status.add_warnings(warning);
   for (const std::string& notice : state.notices) status.add_notices(notice);
   *status.mutable_received() = Encode(port.counts.received);
-  status.set_sent_packets(port.counts.sent_packets);
+  status.set_sent_packets(port.counts.sent.packets);
+  status.set_sent_bytes(port.counts.sent.bytes);
+  status.set_receive_drops(port.counts.receive_drops);
+  status.set_send_drops(port.counts.send_drops);
+  status.set_receive_errors(port.counts.receive_errors);
+  status.set_send_errors(port.counts.send_errors);
+  for (const MemberState& each : state.members) {
+    v1::MemberStatus& member = *status.add_members();
+    member.set_name(each.name);
+    member.set_up(each.up);
+    member.set_active(each.active);
+  }
   if (port.bfd) {
     v1::BfdStatus& bfd = *status.mutable_bfd();
     bfd.set_state(BfdStateName(port.bfd->state));
@@ -101,6 +112,11 @@ v1::ResourceState Encode(const ResourceView& view) {
   message.set_passed(view.passed);
   message.set_dropped(view.dropped);
   message.set_connections(view.connections);
+  if (view.resource->key.kind == ResourceKind::kMirror)
+    *message.mutable_mirrored() = Encode(view.mirrored);
+  message.set_samples(view.exported.samples);
+  message.set_lost_samples(view.exported.lost);
+  message.set_error(view.exported.error);
   return message;
 }
 
@@ -128,6 +144,23 @@ v1::Station Encode(const FdbEntryView& entry) {
   message.set_vlan(entry.vlan);
   message.set_port(entry.port);
   message.set_idle_seconds(absl::ToDoubleSeconds(entry.idle));
+  return message;
+}
+
+v1::Membership Encode(const MembershipView& view) {
+  v1::Membership message;
+  message.set_bridge(view.bridge);
+  message.set_vlan(view.vlan);
+  message.set_group(view.group);
+  message.set_port(view.port);
+  return message;
+}
+
+v1::Talker Encode(const Talker& talker) {
+  v1::Talker message;
+  message.set_address(talker.address.Text());
+  *message.mutable_sent() = Encode(talker.sent);
+  *message.mutable_received() = Encode(talker.received);
   return message;
 }
 

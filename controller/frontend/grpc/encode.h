@@ -18,6 +18,8 @@ v1::RuleState Encode(const RuleView& rule);
 v1::ResourceState Encode(const ResourceView& view);
 v1::Connection Encode(const Connection& connection);
 v1::Station Encode(const FdbEntryView& entry);
+v1::Membership Encode(const MembershipView& view);
+v1::Talker Encode(const Talker& talker);
 v1::Flow Encode(const FlowView& flow);
 v1::ExplainResponse Encode(const Explanation& explanation);
 v1::Event Encode(const Event& event);

@@ -183,6 +183,10 @@ class GrpcService final : public UnaryWrites::Method {
                        ServerWriter<v1::CaptureResponse>* writer) override {
     return MayWrite(*context) ? Stream(context, *request, writer) : Finish(context, ReadOnly());
   }
+  grpc::Status ListTalkers(ServerContext* context, const v1::ListTalkersRequest* request,
+                           ServerWriter<v1::ListTalkersResponse>* writer) override {
+    return MayWrite(*context) ? Stream(context, *request, writer) : Finish(context, ReadOnly());
+  }
 
 #define STREAMING_CALL(Name, Reply)                                           \
   grpc::Status Name(ServerContext* context, const v1::Name##Request* request, \
@@ -195,6 +199,8 @@ class GrpcService final : public UnaryWrites::Method {
   STREAMING_CALL(ListResources, ListResourcesResponse)
   STREAMING_CALL(ListConnections, ListConnectionsResponse)
   STREAMING_CALL(ListStations, ListStationsResponse)
+  STREAMING_CALL(ListMemberships, ListMembershipsResponse)
+  STREAMING_CALL(ParseRules, ParseRulesResponse)
   STREAMING_CALL(ListFlows, ListFlowsResponse)
   STREAMING_CALL(Watch, WatchResponse)
 #undef STREAMING_CALL

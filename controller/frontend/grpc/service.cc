@@ -1,6 +1,7 @@
 #include "controller/frontend/grpc/service.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "absl/cleanup/cleanup.h"
@@ -12,7 +13,9 @@
 #include "controller/frontend/continuation.h"
 #include "controller/frontend/grpc/decode.h"
 #include "controller/frontend/grpc/encode.h"
+#include "datapath/base/clock.h"
 #include "datapath/base/status_macros.h"
+#include "datapath/text/rule_text.h"
 #include "proto/codec.h"
 #include "proto/version.h"
 
@@ -368,6 +371,53 @@ absl::Status Service::Stream(const v1::ListStationsRequest& request,
     return std::ssize(entries = switch_.GetFdb(request.bridge())) * int64_t{sizeof(FdbEntryView)};
   }));
   return SendList(entries, out, &v1::ListStationsResponse::mutable_stations);
+}
+
+absl::Status Service::Stream(const v1::ListMembershipsRequest& request,
+                             ReplyStream<v1::ListMembershipsResponse>& out) {
+  RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), request.bridge()));
+  return SendList(switch_.GetMemberships(request.bridge()), out,
+                  &v1::ListMembershipsResponse::mutable_memberships);
+}
+
+absl::Status Service::Stream(const v1::ListTalkersRequest& request,
+                             ReplyStream<v1::ListTalkersResponse>& out) {
+  constexpr int kMostSeconds = 3600;
+  RETURN_IF_ERROR(RefuseUnknownFields(request));
+  RETURN_IF_ERROR(CheckBridge(switch_.GetConfig(), request.bridge()));
+  if (std::isnan(request.seconds()) || request.seconds() < 0 || request.seconds() > kMostSeconds)
+    return InvalidError("seconds must be 0 to ", kMostSeconds);
+  const auto wait = [&] {
+    const absl::Time end =
+        MonotonicNow() + absl::Seconds(request.seconds() != 0 ? request.seconds() : 2);
+    while (out.Open() && MonotonicNow() < end)
+      absl::SleepFor(std::min(end - MonotonicNow(), kPatience));
+  };
+  const TalkersQuery query = {request.bridge(), request.sampling() != 0 ? request.sampling() : 100,
+                              request.limit() != 0 ? request.limit() : 10};
+  ASSIGN_OR_RETURN(const std::vector<Talker> talkers, switch_.GetTalkers(query, wait));
+  return SendList(talkers, out, &v1::ListTalkersResponse::mutable_talkers);
+}
+
+absl::Status Service::Stream(const v1::ParseRulesRequest& request,
+                             ReplyStream<v1::ParseRulesResponse>& out) {
+  constexpr int64_t kParsedTextGrowth = 24;
+  const std::string bridge = BridgeName(request.bridge());
+  PortNames names;
+  for (const Config config = switch_.GetConfig(); const auto& [name, port] : *config.ports) {
+    if (port.spec.bridge == bridge) names[name] = port.number;
+  }
+  RETURN_IF_ERROR(out.Gather([&] { return std::ssize(request.text()) * kParsedTextGrowth; }));
+  const absl::StatusOr<std::vector<RuleLine>> lines = ParseRuleFile(request.text(), "text", names);
+  if (!lines.ok()) return InvalidError(lines.status().message());
+  Pager<v1::ParseRulesResponse, v1::Rule> pager(out, &v1::ParseRulesResponse::mutable_rules);
+  for (const RuleLine& line : *lines) {
+    v1::Rule rule = EncodeRule(line.rule);
+    rule.set_bridge(request.bridge());
+    if (!pager.Add(std::move(rule))) break;
+  }
+  pager.Flush();
+  return absl::OkStatus();
 }
 
 absl::Status Service::Stream(const v1::ListFlowsRequest& request,

@@ -71,6 +71,12 @@ class Service {
                       ReplyStream<v1::ListConnectionsResponse>& out);
   absl::Status Stream(const v1::ListStationsRequest& request,
                       ReplyStream<v1::ListStationsResponse>& out);
+  absl::Status Stream(const v1::ListMembershipsRequest& request,
+                      ReplyStream<v1::ListMembershipsResponse>& out);
+  absl::Status Stream(const v1::ListTalkersRequest& request,
+                      ReplyStream<v1::ListTalkersResponse>& out);
+  absl::Status Stream(const v1::ParseRulesRequest& request,
+                      ReplyStream<v1::ParseRulesResponse>& out);
   absl::Status Stream(const v1::ListFlowsRequest& request, ReplyStream<v1::ListFlowsResponse>& out);
   absl::Status Stream(const v1::WatchRequest& request, ReplyStream<v1::WatchResponse>& out);
   absl::Status Stream(const v1::ReceivePacketsRequest& request, ReplyStream<v1::PacketIn>& out);

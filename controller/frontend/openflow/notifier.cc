@@ -41,8 +41,7 @@ absl::Status Notifier::Enable(bool enabled) {
   if (!enabled) packets_.reset();
   if (enabled && !packets_) {
     packets_.emplace(bridge_.GetSwitch().Packets(), [this](const PacketInContext& context) {
-      return context.action.id == controller_id_ &&
-             context.action.reason != action::PacketInReason::kBfd &&
+      return context.action.id == controller_id_ && IsForControllers(context.action.reason) &&
              context.bridge == bridge_.Name();
     });
     Subscribe();

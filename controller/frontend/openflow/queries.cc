@@ -75,8 +75,7 @@ class Query {
     };
     for (const PortView& port : switch_.GetPorts(is_wanted, /*counted=*/true)) {
       RETURN_IF_ERROR(Add([&](Writer& out) {
-        WritePortStatistics(out, port.config.number, port.counts.received, port.counts.sent_packets,
-                            version_);
+        WritePortStatistics(out, port.config.number, port.counts, version_);
       }));
     }
     return absl::OkStatus();

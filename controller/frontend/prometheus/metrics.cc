@@ -66,7 +66,17 @@ void AddPort(const PortView& port, Scrape& scrape) {
   scrape.Add("port_received_bytes_total", "Their bytes, with Ethernet headers.",
              port.counts.received.bytes, labels);
   scrape.Add("port_sent_packets_total", "Packets that rules have sent to the port.",
-             port.counts.sent_packets, labels);
+             port.counts.sent.packets, labels);
+  scrape.Add("port_sent_bytes_total", "Their bytes, with Ethernet headers.", port.counts.sent.bytes,
+             labels);
+  scrape.Add("port_receive_drops_total", "Packets that its policing or its device has dropped.",
+             port.counts.receive_drops, labels);
+  scrape.Add("port_send_drops_total", "Packets for the port that it, or its device, has dropped.",
+             port.counts.send_drops, labels);
+  scrape.Add("port_receive_errors_total", "As its device counts them.", port.counts.receive_errors,
+             labels);
+  scrape.Add("port_send_errors_total", "As its device counts them.", port.counts.send_errors,
+             labels);
 }
 
 void AddStatus(const StatusView& status, Scrape& scrape) {

@@ -7,11 +7,14 @@ package(default_visibility = ["//tools/cli:__pkg__"])
 cc_library(
     name = "commands",
     srcs = [
+        "apply_command.cc",
         "bridge_commands.cc",
         "capture_command.cc",
         "doctor_command.cc",
         "flow_commands.cc",
         "hops_command.cc",
+        "host_file.cc",
+        "host_file.h",
         "labels.h",
         "learned_commands.cc",
         "pcap_file.cc",
@@ -21,6 +24,8 @@ cc_library(
         "port_text.h",
         "progress.cc",
         "progress.h",
+        "rates.cc",
+        "rates.h",
         "resource_commands.cc",
         "rule_commands.cc",
         "state_commands.cc",
@@ -56,5 +61,6 @@ cc_library(
         "@system//:absl",
         "@system//:json",
         "@system//:protobuf",
+        "@system//:yaml",
     ],
 )

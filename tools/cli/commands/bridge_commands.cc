@@ -19,6 +19,17 @@ void PrintBridges(const v1::ListBridgesResponse& reply) {
 
 }  // namespace
 
+absl::Status Apply(const BridgeFlags& flags, v1::Bridge& bridge) {
+  if (flags.mac_ageing) bridge.set_mac_ageing_seconds(*flags.mac_ageing);
+  if (flags.mac_table_size) bridge.set_mac_table_size(*flags.mac_table_size);
+  if (flags.snooping) {
+    bridge.set_multicast_snooping(flags.snooping == "off"  ? v1::Bridge::SNOOPING_OFF
+                                  : flags.snooping == "on" ? v1::Bridge::SNOOPING_ON
+                                                           : v1::Bridge::SNOOPING_STRICT);
+  }
+  return SetLabels(flags.labels, *bridge.mutable_labels());
+}
+
 absl::Status AddBridge(const Context& context, const std::string& name, const BridgeFlags& flags,
                        bool may_exist) {
   v1::WriteRequest request = context.NewWrite();
@@ -32,9 +43,7 @@ absl::Status AddBridge(const Context& context, const std::string& name, const Br
       if (state.bridge().name() == name) bridge = state.bridge();
     }
   }
-  if (flags.mac_ageing) bridge.set_mac_ageing_seconds(*flags.mac_ageing);
-  if (flags.mac_table_size) bridge.set_mac_table_size(*flags.mac_table_size);
-  RETURN_IF_ERROR(SetLabels(flags.labels, *bridge.mutable_labels()));
+  RETURN_IF_ERROR(Apply(flags, bridge));
   return context.Show(context.client.Write(request), PrintNothing);
 }
 

@@ -4,6 +4,7 @@
 #define FLOWTIER_TOOLS_CLI_COMMANDS_COMMANDS_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,7 +23,9 @@ struct BridgeFlags {
   std::vector<std::string> labels;  // "KEY=VALUE".
   std::optional<uint32_t> mac_ageing;
   std::optional<uint32_t> mac_table_size;
+  std::optional<std::string> snooping;  // "off", "on" or "strict".
 };
+absl::Status Apply(const BridgeFlags& flags, v1::Bridge& bridge);
 
 absl::Status AddBridge(const Context& context, const std::string& name, const BridgeFlags& flags,
                        bool may_exist);
@@ -47,7 +50,18 @@ struct PortFlags {
   std::optional<std::string> trunks;  // "10,20-29", or "all".
   std::vector<std::string> labels;
   std::vector<std::string> removed_labels;
+  std::optional<std::string> if_absent;  // "refuse", "wait" or "delete".
+  std::optional<std::string> members;    // "eth1,eth2".
+  std::optional<std::string> bond_mode;  // "active-backup", "lacp" or "lacp-fast".
+  std::optional<bool> multicast_router;
+  std::optional<std::string> police;  // These five may be "none".
+  std::optional<std::string> police_burst;
+  std::optional<std::string> police_packets;
+  std::optional<std::string> police_packets_burst;
+  std::optional<std::string> max_rate;
+  std::vector<std::string> queues;  // "1,min=10mbit,max=1gbit", or just "none".
 };
+absl::Status Apply(const PortFlags& flags, v1::Port& port);
 absl::Status AddPort(const Context& context, const std::string& name, const PortFlags& flags,
                      bool may_exist);
 absl::Status SetPort(const Context& context, const std::string& name, const PortFlags& flags);
@@ -87,6 +101,14 @@ absl::Status FlushConnections(const Context& context, const std::string& match,
                               const ConnectionFlags& flags);
 absl::Status ListFdb(const Context& context);
 absl::Status FlushFdb(const Context& context);
+absl::Status ListMemberships(const Context& context);
+
+struct TalkersFlags {
+  double seconds = 2;
+  uint32_t sampling = 100;
+  uint32_t limit = 10;
+};
+absl::Status ListTalkers(const Context& context, TalkersFlags flags);
 
 // An empty `tier` means all of them, and so does a `limit` of zero.
 absl::Status ListFlows(const Context& context, const std::string& tier, uint32_t limit);
@@ -99,6 +121,14 @@ absl::Status Explain(const Context& context, const std::string& text,
 
 absl::Status ExportState(const Context& context);
 absl::Status ImportState(const Context& context, const std::string& path, bool dry_run);
+
+// A host file's settings are the command line's flags. Each takes some of those, as in "--tag=5".
+struct FlagParsers {
+  std::function<absl::Status(std::vector<std::string>, BridgeFlags&)> bridge;
+  std::function<absl::Status(std::vector<std::string>, PortFlags&)> port;
+};
+absl::Status ApplyHostFile(const Context& context, const std::string& path, bool dry_run,
+                           const FlagParsers& parsers);
 
 struct TopFlags {
   double interval = 1;  // Seconds.

@@ -12,8 +12,10 @@
 #include "absl/strings/str_replace.h"
 #include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
+#include "datapath/text/values.h"
 #include "proto/codec.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/progress.h"
 
 namespace flowtier::cli {
 namespace {
@@ -143,11 +145,9 @@ absl::Status PrintConnectionsAsJson(const v1::ListConnectionsResponse& reply) {
 
 void PrintFdb(const v1::ListStationsResponse& reply) {
   Table table({"BRIDGE", "VLAN", "MAC", "PORT", "IDLE"});
-  const auto hex = [](std::string* out, uint8_t byte) { absl::StrAppendFormat(out, "%02x", byte); };
   for (const v1::Station& station : reply.stations()) {
-    table.Add({station.bridge(), absl::StrCat(station.vlan()),
-               absl::StrJoin(station.mac(), ":", hex), station.port(),
-               absl::StrFormat("%.0fs", station.idle_seconds())});
+    table.Add({station.bridge(), absl::StrCat(station.vlan()), text::FormatMac(station.mac()),
+               station.port(), absl::StrFormat("%.0fs", station.idle_seconds())});
   }
   table.Print();
 }
@@ -180,6 +180,36 @@ absl::Status ListFdb(const Context& context) {
   v1::ListStationsRequest request;
   request.set_bridge(context.flags.bridge.value_or(""));
   return context.Show(context.client.ListStations(request), PrintFdb);
+}
+
+absl::Status ListMemberships(const Context& context) {
+  v1::ListMembershipsRequest request;
+  request.set_bridge(context.flags.bridge.value_or(""));
+  return context.Show(context.client.ListMemberships(request), [](const auto& reply) {
+    Table table({"BRIDGE", "VLAN", "GROUP", "PORT"});
+    for (const v1::Membership& it : reply.memberships())
+      table.Add({it.bridge(), absl::StrCat(it.vlan()), it.group(), it.port()});
+    table.Print();
+  });
+}
+
+absl::Status ListTalkers(const Context& context, TalkersFlags flags) {
+  v1::ListTalkersRequest request;
+  request.set_bridge(context.flags.bridge.value_or(""));
+  request.set_seconds(flags.seconds);
+  request.set_sampling(flags.sampling);
+  request.set_limit(flags.limit);
+  std::optional<Progress> progress("sampling");
+  const absl::StatusOr<v1::ListTalkersResponse> talkers = context.client.ListTalkers(request);
+  progress.reset();
+  return context.Show(talkers, [](const auto& reply) {
+    Table table({"ADDRESS", "BYTES FROM", "BYTES TO", "PACKETS FROM", "PACKETS TO"});
+    for (const v1::Talker& it : reply.talkers()) {
+      table.Add({it.address(), absl::StrCat(it.sent().bytes()), absl::StrCat(it.received().bytes()),
+                 absl::StrCat(it.sent().packets()), absl::StrCat(it.received().packets())});
+    }
+    table.Print();
+  });
 }
 
 absl::Status FlushFdb(const Context& context) {

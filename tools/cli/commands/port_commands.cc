@@ -10,6 +10,7 @@
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/commands/labels.h"
 #include "tools/cli/commands/port_text.h"
+#include "tools/cli/commands/rates.h"
 #include "tools/cli/commands/tunnels.h"
 
 namespace flowtier::cli {
@@ -51,7 +52,7 @@ absl::Status ApplyVlans(const PortFlags& flags, v1::Port& port) {
 
 absl::Status ApplyType(const PortFlags& flags, v1::Port& port) {
   const bool is_new = !port.has_tunnel();
-  if (flags.type == "device") port.mutable_device();
+  if (flags.type == "device" || flags.type == "bond") port.mutable_device();
   if (flags.type == "internal") port.mutable_internal();
   if (flags.type == "patch") port.mutable_patch();
   if (flags.type) SetTunnelType(*flags.type, port);
@@ -60,10 +61,13 @@ absl::Status ApplyType(const PortFlags& flags, v1::Port& port) {
         absl::StrCat(flag, " is not for a port of type ", TypeName(port)));
   };
   if (flags.peer && !port.has_patch()) return misplaced("--peer");
-  if (flags.hook && (port.has_patch() || port.has_internal() || port.has_tunnel()))
-    return misplaced("--hook");
-  if (flags.zero_copy && (port.has_patch() || port.has_internal() || port.has_tunnel()))
-    return misplaced("--zero-copy");
+  if (port.has_patch() || port.has_internal() || port.has_tunnel()) {
+    if (flags.hook) return misplaced("--hook");
+    if (flags.zero_copy) return misplaced("--zero-copy");
+    if (flags.if_absent) return misplaced("--if-absent");
+    if (flags.members) return misplaced("--members");
+    if (flags.bond_mode) return misplaced("--bond-mode");
+  }
   if (flags.fail && (port.has_patch() || port.has_tunnel())) return misplaced("--fail");
   if (flags.mtu && (port.has_patch() || port.has_tunnel())) return misplaced("--mtu");
   if (flags.mac && !port.has_internal()) return misplaced("--mac");
@@ -93,15 +97,23 @@ absl::Status ApplyType(const PortFlags& flags, v1::Port& port) {
   return absl::OkStatus();
 }
 
-absl::Status Apply(const PortFlags& flags, v1::Port& port) {
-  if (flags.number) {
-    ASSIGN_OR_RETURN(const uint32_t number, ParsePortNumber(*flags.number));
-    port.set_number(number);
+void ApplyDeviceFlags(const PortFlags& flags, v1::Port& port) {
+  if (flags.if_absent) {
+    port.mutable_device()->set_if_absent(flags.if_absent == "wait"     ? v1::IF_ABSENT_WAIT
+                                         : flags.if_absent == "delete" ? v1::IF_ABSENT_DELETE
+                                                                       : v1::IF_ABSENT_REFUSE);
   }
-  RETURN_IF_ERROR(ApplyType(flags, port));
-  RETURN_IF_ERROR(ApplyVlans(flags, port));
-  for (const std::string& key : flags.removed_labels) port.mutable_labels()->erase(key);
-  return SetLabels(flags.labels, *port.mutable_labels());
+  if (!flags.members && !flags.bond_mode && flags.type != "bond") return;
+  v1::Port::Bond& bond = *port.mutable_device()->mutable_bond();
+  if (flags.members) {
+    bond.clear_members();
+    for (const absl::string_view member : absl::StrSplit(*flags.members, ','))
+      bond.add_members(std::string(member));
+  }
+  if (!flags.bond_mode) return;
+  bond.set_mode(flags.bond_mode == "active-backup" ? v1::Port::Bond::MODE_ACTIVE_BACKUP
+                                                   : v1::Port::Bond::MODE_LACP);
+  bond.set_fast_lacp(flags.bond_mode == "lacp-fast");
 }
 
 // Names are unique among all bridges, so --bridge is needed only as a check.
@@ -146,6 +158,7 @@ absl::Status WritePort(const Context& context, v1::Port port, const PortFlags& f
     const v1::Port& written = state.port();
     std::string kind = absl::StrCat("on the ", HookName(state.status().hook()), " hook");
     if (written.device().zero_copy()) kind += ", with zero-copy";
+    if (state.status().ifindex() == 0) kind = "and waits for its device";
     if (written.has_patch()) kind = "a patch to " + written.patch().peer();
     if (written.has_tunnel()) kind = "a tunnel, " + FormatTunnel(written.tunnel());
     PrintLine(absl::StrCat(written.name(), " is port ", FormatPortNumber(state.status().number()),
@@ -155,6 +168,20 @@ absl::Status WritePort(const Context& context, v1::Port port, const PortFlags& f
 }
 
 }  // namespace
+
+absl::Status Apply(const PortFlags& flags, v1::Port& port) {
+  if (flags.number) {
+    ASSIGN_OR_RETURN(const uint32_t number, ParsePortNumber(*flags.number));
+    port.set_number(number);
+  }
+  RETURN_IF_ERROR(ApplyType(flags, port));
+  ApplyDeviceFlags(flags, port);
+  RETURN_IF_ERROR(ApplyVlans(flags, port));
+  RETURN_IF_ERROR(ApplyRateFlags(flags, port));
+  if (flags.multicast_router) port.set_multicast_router(*flags.multicast_router);
+  for (const std::string& key : flags.removed_labels) port.mutable_labels()->erase(key);
+  return SetLabels(flags.labels, *port.mutable_labels());
+}
 
 absl::Status AddPort(const Context& context, const std::string& name, const PortFlags& flags,
                      bool may_exist) {

@@ -6,7 +6,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "datapath/model/types.h"
+#include "datapath/text/values.h"
 #include "tools/cli/base/output.h"
+#include "tools/cli/commands/rates.h"
 #include "tools/cli/commands/tunnels.h"
 
 namespace flowtier::cli {
@@ -59,6 +61,7 @@ const char* FailName(v1::FailMode mode) { return mode == v1::FAIL_MODE_HOST ? "h
 
 const char* TypeName(const v1::Port& port) {
   if (port.has_tunnel()) return TunnelName(port.tunnel());
+  if (port.device().has_bond()) return "bond";
   return port.has_patch() ? "patch" : port.has_internal() ? "internal" : "device";
 }
 
@@ -110,13 +113,28 @@ void PrintPort(const v1::PortState& state) {
           FailName(port.has_internal() ? port.internal().fail_mode() : port.device().fail_mode()));
     print("mtu", status.mtu());
   }
-  print("mac", absl::StrJoin(port.internal().mac(), ":", [](std::string* out, uint8_t byte) {
-          absl::StrAppendFormat(out, "%02x", byte);
-        }));
+  print("mac", text::FormatMac(port.internal().mac()));
+  if (port.device().if_absent() != v1::IF_ABSENT_REFUSE)
+    print("absent", port.device().if_absent() == v1::IF_ABSENT_WAIT ? "wait" : "delete");
+  if (const v1::Port::Bond& bond = port.device().bond(); port.device().has_bond()) {
+    print("mode", bond.mode() == v1::Port::Bond::MODE_LACP ? "lacp" : "active-backup",
+          bond.fast_lacp() ? "-fast" : "");
+  }
+  for (const v1::MemberStatus& member : status.members())
+    print("member", member.name(),
+          member.active() ? ", active"
+          : member.up()   ? ", standby"
+                          : ", down");
+  print("police", FormatPolicing(port.policing()));
+  print("max-rate", FormatKilobits(port.shaping().max_kbps()));
+  for (const auto& queue : port.shaping().queues()) print("queue", FormatQueue(queue));
+  print("groups", port.multicast_router() ? "all, as a multicast router" : "");
   print("misses", status.mode());
   print("vlans", FormatVlans(port));
-  print("received", status.received().packets(), " packets, ", status.received().bytes(), " bytes");
-  print("sent", status.sent_packets(), " packets");
+  print("received", status.received().packets(), " packets, ", status.received().bytes(),
+        " bytes, ", status.receive_drops(), " dropped, ", status.receive_errors(), " errors");
+  print("sent", status.sent_packets(), " packets, ", status.sent_bytes(), " bytes, ",
+        status.send_drops(), " dropped, ", status.send_errors(), " errors");
   const std::map<std::string, std::string> labels(port.labels().begin(), port.labels().end());
   for (const auto& [key, value] : labels) print("label", key, "=", value);
   PrintWarnings(state);

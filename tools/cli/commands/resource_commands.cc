@@ -1,4 +1,4 @@
-// `flowtier group`, `meter` and `zone`.
+// `flowtier group`, `meter`, `zone`, `mirror` and `export`.
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -25,6 +25,12 @@ std::string Statistics(ResourceKind kind, const v1::ResourceState& state) {
       return absl::StrCat("connections=", state.connections());
     case ResourceKind::kMeter:
       return absl::StrCat("passed=", state.passed(), ", dropped=", state.dropped());
+    case ResourceKind::kMirror:
+      return absl::StrCat("n_packets=", state.mirrored().packets(),
+                          ", n_bytes=", state.mirrored().bytes());
+    case ResourceKind::kExport:
+      return absl::StrCat("samples=", state.samples(), ", lost=", state.lost_samples(),
+                          state.error().empty() ? "" : ", ", state.error());
     case ResourceKind::kGroup:
       break;
   }

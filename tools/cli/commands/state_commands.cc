@@ -36,9 +36,7 @@ constexpr absl::string_view kFirstLine = "flowtier-state 1";
 constexpr absl::string_view kLastLine = "end";
 
 absl::Status PrintUpdate(const char* word, const v1::Update& update) {
-  std::string json;
-  const auto status = google::protobuf::util::MessageToJsonString(update, &json);
-  if (!status.ok()) return absl::InternalError("cannot print JSON: " + status.ToString());
+  ASSIGN_OR_RETURN(const std::string json, BriefJsonOf(update));
   std::puts((word + json).c_str());
   return absl::OkStatus();
 }
@@ -229,10 +227,7 @@ absl::Status ImportState(const Context& context, const std::string& path, bool d
   v1::WriteRequest request = context.NewWrite();
   request.set_validate_only(dry_run);
   request.mutable_reconcile()->set_every_owner(true);
-  for (const auto kind : {v1::ENTITY_KIND_BRIDGE, v1::ENTITY_KIND_PORT, v1::ENTITY_KIND_RULE,
-                          v1::ENTITY_KIND_GROUP, v1::ENTITY_KIND_METER, v1::ENTITY_KIND_ZONE}) {
-    request.mutable_reconcile()->add_kinds(kind);
-  }
+  ReconcileEveryKind(request);
   // The ports go first, since the file may give their numbers to others. Those that it has come
   // back in the same write, and never notice.
   ASSIGN_OR_RETURN(const v1::ListBridgesResponse bridges, context.client.ListBridges());

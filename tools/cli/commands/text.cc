@@ -1,6 +1,7 @@
 #include "tools/cli/commands/text.h"
 
 #include <fcntl.h>
+#include <google/protobuf/util/json_util.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -48,6 +49,18 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
   }
 }
 
+void ReconcileEveryKind(v1::WriteRequest& request) {
+  for (int kind = v1::ENTITY_KIND_BRIDGE; kind <= v1::EntityKind_MAX; ++kind)
+    request.mutable_reconcile()->add_kinds(static_cast<v1::EntityKind>(kind));
+}
+
+absl::StatusOr<std::string> BriefJsonOf(const google::protobuf::Message& message) {
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(message, &json);
+  if (!status.ok()) return absl::InternalError("cannot print JSON: " + status.ToString());
+  return json;
+}
+
 void PrintChanges(const v1::WriteResponse& reply) {
   PrintLine(absl::StrFormat("%d added, %d changed, %d removed, %d unchanged", reply.added(),
                             reply.changed(), reply.removed(), reply.unchanged()));
@@ -63,12 +76,16 @@ const char* NameOf(v1::Tier tier) {
   return known ? TierName(static_cast<TierKind>(tier)) : "unknown";
 }
 
+absl::StatusOr<RuleSpec> RuleOf(const v1::RuleState& state) {
+  absl::StatusOr<RuleSpec> rule = DecodeRule(state.rule(), NoNames);
+  RETURN_IF_ERROR(WithContext(rule.status(), "flowtierd has a rule that this CLI cannot show"));
+  return rule;
+}
+
 absl::StatusOr<std::string> RuleText(const v1::RuleState& state) {
-  const absl::StatusOr<RuleSpec> rule = DecodeRule(state.rule(), NoNames);
-  if (!rule.ok())
-    return WithContext(rule.status(), "flowtierd has a rule that this CLI cannot show");
-  return FormatRule(*rule, absl::StrCat("n_packets=", state.counters().packets(),
-                                        ", n_bytes=", state.counters().bytes()));
+  ASSIGN_OR_RETURN(const RuleSpec rule, RuleOf(state));
+  return FormatRule(rule, absl::StrCat("n_packets=", state.counters().packets(),
+                                       ", n_bytes=", state.counters().bytes()));
 }
 
 absl::StatusOr<std::string> ResourceText(const v1::ResourceState& state) {

@@ -14,8 +14,14 @@ namespace flowtier::cli {
 
 absl::StatusOr<PortNames> FetchPortNames(const Context& context);
 
-// A file of rules. "-" is standard input.
+// "-" is standard input.
 absl::StatusOr<std::string> ReadText(const std::string& path);
+
+// Has the write remove whatever it does not put.
+void ReconcileEveryKind(v1::WriteRequest& request);
+
+// On one line, and without the fields that are not set.
+absl::StatusOr<std::string> BriefJsonOf(const google::protobuf::Message& message);
 
 void PrintChanges(const v1::WriteResponse& reply);
 void PrintLoaded(const v1::WriteResponse& reply, bool dry_run);
@@ -24,6 +30,7 @@ const char* NameOf(v1::Tier tier);
 
 // These fail if the daemon is newer, and has a field or action that this program does not know.
 // A rule has its counters, and loads.
+absl::StatusOr<RuleSpec> RuleOf(const v1::RuleState& state);
 absl::StatusOr<std::string> RuleText(const v1::RuleState& state);
 absl::StatusOr<std::string> ResourceText(const v1::ResourceState& state);
 // It begins with the flow's stage and bucket, if it has them.

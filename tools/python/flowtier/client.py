@@ -12,7 +12,8 @@ from flowtier.v1.switch_pb2_grpc import SwitchStub
 
 DEFAULT_ADDRESS = "unix:/run/flowtier/flowtier.sock"
 
-Entity = v1.Bridge | v1.Port | v1.Rule | v1.Group | v1.Meter | v1.Zone
+Entity = v1.Bridge | v1.Port | v1.Rule | v1.Group | v1.Meter | v1.Zone | v1.Mirror | v1.Export
+_Item = Entity | str
 _Reply = TypeVar("_Reply")
 
 _NO_PORT = 0xFFFF  # The in_port of a packet that SendPacket was given without one.
@@ -59,15 +60,15 @@ def _replies(call: "grpc._CallIterator[_Reply]") -> Generator[_Reply, None, None
         call.cancel()
 
 
-def _entity(message: Entity) -> v1.Entity:
+def _entity(message: _Item) -> v1.Entity:
     if not isinstance(message, Entity):
-        raise TypeError(f"{message!r:.60} is not a v1.Bridge, Port, Rule, Group, Meter or Zone")
+        raise TypeError(f"{message!r:.60} is not an entity, such as a v1.Port or v1.Rule")
     entity = v1.Entity()
     getattr(entity, message.DESCRIPTOR.name.lower()).CopyFrom(message)
     return entity
 
 
-def _flattened(arguments: Iterable[Entity | Iterable[Entity]]) -> Iterator[Entity]:
+def _flattened(arguments: Iterable[_Item | Iterable[_Item]]) -> Iterator[_Item]:
     for argument in arguments:
         if isinstance(argument, Iterable) and not isinstance(argument, str):
             yield from argument
@@ -123,17 +124,28 @@ class Switch:
                 return self.stub.Write(messages[0])
             return self.stub.WriteStream(iter(messages))
 
-    def upsert(self, *entities: Entity | Iterable[Entity]) -> v1.WriteResponse:
-        return self.write(v1.Update(upsert=_entity(entity)) for entity in _flattened(entities))
+    def parse(self, text: str, bridge: str = "") -> list[v1.Rule]:
+        """Rule text, a rule a line. It may name the ports that the bridge has now."""
+        replies = _replies(self.stub.ParseRules(v1.ParseRulesRequest(bridge=bridge, text=text)))
+        return [rule for reply in replies for rule in reply.rules]
 
-    def delete(self, *entities: Entity | Iterable[Entity]) -> v1.WriteResponse:
-        return self.write(v1.Update(delete=_entity(entity)) for entity in _flattened(entities))
+    def _entities(self, arguments: Iterable[_Item | Iterable[_Item]]) -> Iterator[v1.Entity]:
+        runs = itertools.groupby(_flattened(arguments), lambda item: isinstance(item, str))
+        for is_text, run in runs:
+            yield from map(_entity, self.parse("\n".join(map(str, run))) if is_text else run)
+
+    def upsert(self, *entities: _Item | Iterable[_Item]) -> v1.WriteResponse:
+        """A string is rule text for the default bridge."""
+        return self.write(v1.Update(upsert=entity) for entity in self._entities(entities))
+
+    def delete(self, *entities: _Item | Iterable[_Item]) -> v1.WriteResponse:
+        return self.write(v1.Update(delete=entity) for entity in self._entities(entities))
 
     def reconcile(
-        self, entities: Iterable[Entity], kinds: Iterable[v1.EntityKind.ValueType]
+        self, entities: Iterable[_Item], kinds: Iterable[v1.EntityKind.ValueType]
     ) -> v1.WriteResponse:
         """Makes these all that the owner has of those kinds. Ports go before their rules."""
-        updates = (v1.Update(upsert=_entity(entity)) for entity in entities)
+        updates = (v1.Update(upsert=entity) for entity in self._entities([entities]))
         return self.write(updates, v1.WriteRequest(reconcile=v1.Reconcile(kinds=kinds)))
 
     def ports(self) -> Iterator[v1.PortState]:

@@ -14,6 +14,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//datapath/base:status_macros",
+        "//datapath/base:wire",
         "//datapath/conntrack",
         "//datapath/model",
         "@system//:absl",

@@ -50,6 +50,7 @@ enum class NxAction : uint16_t {
   kWriteMetadata = 22,
   kPush = 27,
   kPop = 28,
+  kSample = 29,
   kOutputField2 = 32,
   kLoad2 = 33,
   kConjunction = 34,

@@ -89,14 +89,17 @@ void WritePort(Writer& out, const PortDescription& port, Version version) {
   out.SetLength(start + 4, start);
 }
 
-void WritePortStatistics(Writer& out, PortNumber port, Counts received, uint64_t sent_packets,
+void WritePortStatistics(Writer& out, PortNumber port, const PortStatistics& counts,
                          Version version) {
   const size_t start = out.Size();
   if (version == Version::k10) out.U16(Raw(port)).Zeros(6);
   if (version == Version::k13) out.U32(WidePort(port)).Zeros(4);
   if (version >= Version::k14) out.Zeros(4).U32(WidePort(port)).U64(kUnknownCount);
-  out.U64(received.packets).U64(sent_packets).U64(received.bytes);
-  WriteUnknownCounts(out, version == Version::k10 ? 9 : version == Version::k13 ? 10 : 5);
+  out.U64(counts.received.packets).U64(counts.sent.packets);
+  out.U64(counts.received.bytes).U64(counts.sent.bytes);
+  out.U64(counts.receive_drops).U64(counts.send_drops);
+  out.U64(counts.receive_errors).U64(counts.send_errors);
+  WriteUnknownCounts(out, version == Version::k10 ? 4 : version == Version::k13 ? 5 : 0);
   if (version >= Version::k14) out.SetLength(start, start);
 }
 

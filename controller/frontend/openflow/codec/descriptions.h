@@ -35,7 +35,7 @@ struct TableDescription {
 void WriteFeatures(Writer& out, uint64_t datapath_id, Version version);
 
 void WritePort(Writer& out, const PortDescription& port, Version version);
-void WritePortStatistics(Writer& out, PortNumber port, Counts received, uint64_t sent_packets,
+void WritePortStatistics(Writer& out, PortNumber port, const PortStatistics& counts,
                          Version version);
 
 void WriteTableStatistics(Writer& out, const TableDescription& table, Version version);

@@ -9,10 +9,14 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "controller/frontend/openflow/codec/wire.h"
+#include "datapath/base/wire.h"
 #include "datapath/model/types.h"
 
 namespace flowtier::openflow {
+
+using wire::PaddedTo8;
+using wire::Reader;
+using wire::Writer;
 
 enum class Version : uint8_t { k10 = 1, k13 = 4, k14, k15 };
 

@@ -25,13 +25,12 @@ constexpr Unsupported kUnsupportedNx[] = {{10, "multipath"},
                                           {24, "pop_mpls"},
                                           {25, "set_mpls_ttl"},
                                           {26, "dec_mpls_ttl"},
-                                          {29, "sample"},
                                           {30, "set_mpls_label"},
                                           {31, "set_mpls_tc"},
                                           {36, "nat outside ct"},
-                                          {38, "sample"},
+                                          {38, "sample with a sampling_port"},
                                           {39, "output with max_len"},
-                                          {41, "sample"},
+                                          {41, "sample with a direction"},
                                           {44, "resubmit with ct"},
                                           {46, "encap"},
                                           {47, "decap"},
@@ -434,6 +433,8 @@ class ActionReader {
       }
       case kCtClear:
         return action::CtClear{};
+      case kSample:
+        return action::Sample{in.U16(), in.U32(), in.U32(), in.U32()};
       case kCheckLength:
         return ReadCheckLength(in);
       case kWriteMetadata:

@@ -159,6 +159,13 @@ class ActionWriter {
     Nx(NxAction::kConjunction, [&] { out_.U8(part.clause - 1).U8(part.clauses).U32(part.id); });
   }
 
+  void operator()(action::Sample sample) {
+    Nx(NxAction::kSample, [&] {
+      out_.U16(sample.probability).U32(sample.export_id);
+      out_.U32(sample.observation_domain).U32(sample.observation_point);
+    });
+  }
+
   void operator()(action::CheckLength check) {
     Nx(NxAction::kCheckLength, [&] {
       const Placed result = Place(check.result);

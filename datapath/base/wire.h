@@ -1,7 +1,7 @@
-// Reading and writing OpenFlow's big-endian structures.
+// Reads and writes messages whose numbers are big-endian.
 
-#ifndef FLOWTIER_CONTROLLER_FRONTEND_OPENFLOW_CODEC_WIRE_H_
-#define FLOWTIER_CONTROLLER_FRONTEND_OPENFLOW_CODEC_WIRE_H_
+#ifndef FLOWTIER_DATAPATH_BASE_WIRE_H_
+#define FLOWTIER_DATAPATH_BASE_WIRE_H_
 
 #include <endian.h>
 
@@ -13,7 +13,7 @@
 #include "absl/numeric/int128.h"
 #include "absl/strings/string_view.h"
 
-namespace flowtier::openflow {
+namespace flowtier::wire {
 
 constexpr size_t PaddedTo8(size_t bytes) { return (bytes + 7) / 8 * 8; }
 
@@ -145,6 +145,6 @@ class Writer {
   std::string& out_;
 };
 
-}  // namespace flowtier::openflow
+}  // namespace flowtier::wire
 
-#endif  // FLOWTIER_CONTROLLER_FRONTEND_OPENFLOW_CODEC_WIRE_H_
+#endif  // FLOWTIER_DATAPATH_BASE_WIRE_H_

@@ -9,6 +9,8 @@ cc_binary(
         "ipam.cc",
         "ipam.h",
         "main.cc",
+        "masquerade.cc",
+        "masquerade.h",
         "network.cc",
         "network.h",
         "pending_removals.cc",
@@ -45,6 +47,8 @@ kernel_test(
         "//controller:flowtierd",
     ],
     deps = [
+        "//datapath/text",
+        "//proto:codec",
         "//tests/lab",
         "//tools/client",
         "@system//:absl",

@@ -2,15 +2,23 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <netdb.h>
+#include <poll.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "datapath/text/rule_text.h"
+#include "proto/codec.h"
 #include "tests/lab/daemon.h"
 #include "tests/lab/frame_socket.h"
 #include "tests/lab/ping.h"
+#include "tests/lab/socket_address.h"
+#include "tests/lab/tcp.h"
+#include "tests/lab/veth.h"
 #include "tools/client/client.h"
 
 namespace flowtier {
@@ -19,6 +27,47 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 using ::testing::HasSubstr;
+
+constexpr uint16_t kUdpPort = 5000;
+
+// A socket at kUdpPort.
+class Udp {
+ public:
+  Udp(const lab::Namespace& ns, const std::string& address) {
+    lab::SocketAddress own = lab::SocketAddress::Parse(address, kUdpPort).value();
+    socket_ = ns.Socket(own.family(), SOCK_DGRAM).value();
+    EXPECT_EQ(bind(socket_.Get(), own.get(), own.size()), 0) << address;
+  }
+
+  // Sends to `address`, and has `server` answer. Returns the senders that the two have seen.
+  std::string Ask(const std::string& address, const Udp& server) const {
+    Send(address);
+    const std::string client = server.Receive();
+    if (client.empty()) return "no question";
+    server.Send(client);
+    return absl::StrCat("asked by ", client, ", answered by ", Receive());
+  }
+
+ private:
+  void Send(const std::string& address) const {
+    lab::SocketAddress to = lab::SocketAddress::Parse(address, kUdpPort).value();
+    EXPECT_EQ(sendto(socket_.Get(), "x", 1, 0, to.get(), to.size()), 1) << address;
+  }
+
+  // Returns the sender's address, or nothing if none sends.
+  std::string Receive() const {
+    if (!os::Await(socket_, POLLIN, absl::Now() + os::kPatience)) return "";
+    sockaddr_storage storage{};
+    auto* from = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof(storage);
+    std::array<char, NI_MAXHOST> text{};
+    EXPECT_EQ(recvfrom(socket_.Get(), text.data(), 1, 0, from, &size), 1);
+    EXPECT_EQ(getnameinfo(from, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST), 0);
+    return text.data();
+  }
+
+  Descriptor socket_;
+};
 
 class CniTest : public testing::Test {
  protected:
@@ -60,20 +109,41 @@ class CniTest : public testing::Test {
   }
 
   Json Call(const std::string& command, const std::string& id, const lab::Namespace& container,
-            const Json& changes = Json::object(), const std::string& arguments = "") const {
+            const Json& changes = Json::object(), const std::string& arguments = "",
+            const std::string& plugin = "tools/cni/flowtier") const {
     Json config = config_;
     config.merge_patch(changes);
     const os::CommandResult result =
         host_
-            ->Run({"tools/cni/flowtier"},
-                  {.input = config.dump(),
-                   .env = {"CNI_COMMAND=" + command, "CNI_CONTAINERID=" + id, "CNI_IFNAME=eth0",
-                           "CNI_NETNS=" + PathOf(container), "CNI_PATH=" + path_,
-                           "CNI_ARGS=" + arguments}})
+            ->Run({plugin}, {.input = config.dump(),
+                             .env = {"CNI_COMMAND=" + command, "CNI_CONTAINERID=" + id,
+                                     "CNI_IFNAME=eth0", "CNI_NETNS=" + PathOf(container),
+                                     "CNI_PATH=" + path_, "CNI_ARGS=" + arguments}})
             .value();
     Json reply = result.out.empty() ? Json::object() : Json::parse(result.out);
     EXPECT_EQ(result.exit_status != 0, reply.contains("code")) << reply << result.err;
     return reply;
+  }
+
+  // Runs one of the CNI project's plugins after flowtier's, which has given `previous`.
+  Json Chain(const std::string& plugin, const std::string& id, const lab::Namespace& container,
+             const Json& previous, Json changes) const {
+    changes["prevResult"] = previous;
+    changes["cniVersion"] = changes["prevResult"]["cniVersion"] = "1.0.0";
+    const fs::path directory = fs::canonical(*os::FindProgram("host-local")).parent_path();
+    return Call("ADD", id, container, changes, "", directory / plugin);
+  }
+
+  v1::PortState PortOf(const std::string& id) const {
+    v1::ListPortsRequest request;
+    request.mutable_selector()->set_bridge("net");
+    (*request.mutable_selector()->mutable_labels())["cni.container"] = id;
+    return Client::Connect(daemon_->address())->ListPorts(request)->ports().at(0);
+  }
+
+  uint64_t PacketsIn(const std::string& tier) const {
+    const v1::GetStatusResponse status = Client::Connect(daemon_->address())->GetStatus().value();
+    return std::ranges::find(status.tiers(), tier, &v1::TierStatus::name)->packets();
   }
 
   // As much of each as so many containers have.
@@ -300,6 +370,145 @@ TEST_F(CniTest, AContainerGetsTheAddressesThatItAsksForAndAnnouncesThem) {
   EXPECT_EQ(Client::Connect(daemon_->address())->ListPorts(named)->ports_size(), 1);
 }
 
+// Both ends keep one port throughout, so to the switch all exchanges are a single connection.
+TEST_F(CniTest, RepliesGoBackThroughTheHostOnlyIfItHasTranslatedTheRequest) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value();
+  Call("ADD", "a", a);
+  Call("ADD", "b", b);
+  ASSERT_TRUE(host_->SetSysctl("ipv4/ip_forward", "1").ok());
+  ASSERT_TRUE(host_->SetSysctl("ipv6/conf/all/forwarding", "1").ok());
+  // The host cannot resolve a neighbour for a forwarded packet before its link-local address is
+  // valid.
+  ASSERT_EQ(lab::Ping(*host_, "fd07::3").status(), absl::OkStatus());
+  ASSERT_TRUE(a.Ip({"route add fd96::/64 via fd07::1"}).ok());
+  ASSERT_TRUE(host_
+                  ->Output({"nft", "-f", "-"}, {.input = R"(table inet services {
+    chain prerouting {
+      type nat hook prerouting priority dstnat
+      ip daddr 10.96.0.1 dnat ip to 10.7.0.3
+      ip6 daddr fd96::1 dnat ip6 to fd07::3
+    }
+  }
+  )"})
+                  .ok());
+  for (const auto& [own, other, service] :
+       {std::array{"10.7.0.2", "10.7.0.3", "10.96.0.1"}, {"fd07::2", "fd07::3", "fd96::1"}}) {
+    const Udp client(a, own), server(b, other);
+    for (const char* address : {service, other, service, service, other}) {
+      ASSERT_EQ(client.Ask(address, server),
+                absl::StrCat("asked by ", own, ", answered by ", address));
+    }
+  }
+}
+
+TEST_F(CniTest, TrafficBetweenContainersStaysInBpfAndPassesTheUsersPolicy) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value();
+  Call("ADD", "a", a);
+  Call("ADD", "b", b);
+  for (const char* address : {"10.7.0.3", "fd07::3"}) {
+    EXPECT_TRUE(os::WaitFor([&] {
+      const uint64_t bpf = PacketsIn("tc-bpf"), user = PacketsIn("user");
+      return lab::Ping(a, address, {.count = 500}).ok() && PacketsIn("tc-bpf") - bpf >= 1000 &&
+             PacketsIn("user") - user < 20;
+    })) << address;
+  }
+
+  v1::WriteRequest write;
+  v1::Rule& rule = *write.add_updates()->mutable_insert()->mutable_rule();
+  rule = EncodeRule(ParseRule("table=1,priority=9,icmp,ct_state=-trk actions=drop").value());
+  rule.set_bridge("net");
+  ASSERT_TRUE(Client::Connect(daemon_->address())->Write(write).ok());
+  EXPECT_FALSE(lab::Ping(a, "10.7.0.3", {.timeout = absl::Milliseconds(200)}).ok());
+  EXPECT_EQ(lab::TransferTcp(a, b, "10.7.0.3", 1000).status(), absl::OkStatus());
+}
+
+TEST_F(CniTest, IpMasqHidesContainersFromTheOutsideButNotFromEachOther) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value(),
+                       outside = lab::Namespace::Create().value();
+  ASSERT_TRUE(lab::AddVeth(*host_, outside,
+                           {.port = "uplink", .addresses = {"192.0.2.2/24", "2001:db8::2/64"}})
+                  .ok());
+  ASSERT_TRUE(host_->SetSysctl("ipv6/conf/uplink/disable_ipv6", "0").ok());
+  ASSERT_TRUE(host_
+                  ->Ip({"address add 192.0.2.1/24 dev uplink",
+                        "address add 2001:db8::1/64 dev uplink nodad",
+                        "address add fe80::1/64 dev uplink nodad"})
+                  .ok());
+  const Json changes = Json::parse(R"({"ipMasq": true,
+    "ipam": {"routes": [{"dst": "0.0.0.0/0"}, {"dst": "::/0"}]}})");
+  ASSERT_EQ(Call("ADD", "a", a, changes).value("msg", ""), "");
+  ASSERT_EQ(Call("ADD", "b", b, changes).value("msg", ""), "");
+  EXPECT_EQ(Udp(a, "10.7.0.2").Ask("192.0.2.2", Udp(outside, "192.0.2.2")),
+            "asked by 192.0.2.1, answered by 192.0.2.2");
+  EXPECT_EQ(Udp(a, "fd07::2").Ask("2001:db8::2", Udp(outside, "2001:db8::2")),
+            "asked by 2001:db8::1, answered by 2001:db8::2");
+  ASSERT_TRUE(a.Ip({"route add 10.7.0.3 via 10.7.0.1"}).ok());
+  EXPECT_EQ(Udp(a, "10.7.0.2").Ask("10.7.0.3", Udp(b, "10.7.0.3")),
+            "asked by 10.7.0.2, answered by 10.7.0.3");
+}
+
+// A slow machine only makes a transfer take longer.
+void ExpectTenMegabitsEachWay(const lab::Namespace& a, const lab::Namespace& b) {
+  constexpr uint64_t kTwoSecondsWorth = 2'500'000;
+  for (const auto& [from, to, address] : {std::tuple(&a, &b, "10.7.0.3"), {&b, &a, "10.7.0.2"}}) {
+    const absl::StatusOr<lab::TcpResult> result =
+        lab::TransferTcp(*from, *to, address, kTwoSecondsWorth);
+    ASSERT_EQ(result.status(), absl::OkStatus());
+    EXPECT_GT(result->elapsed, absl::Milliseconds(800)) << address;  // The burst may be a second's.
+  }
+}
+
+TEST_F(CniTest, TheBandwidthCapabilityLimitsBothDirections) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value();
+  Json limits = Json::parse(R"({"runtimeConfig": {"bandwidth": {"ingressRate": 10000000,
+    "ingressBurst": 4294967295, "egressRate": 10000000, "egressBurst": 4294967295}}})");
+  const Json first = Call("ADD", "a", a, limits);
+  Call("ADD", "b", b);
+  ExpectTenMegabitsEachWay(a, b);
+  EXPECT_EQ(Call("CHECK", "a", a, limits), Json::object());
+  EXPECT_EQ(Call("ADD", "a", a, limits), first);
+
+  limits["runtimeConfig"]["bandwidth"] = {{"EgressRate", 5'000'000}, {"EgressBurst", 800'000}};
+  EXPECT_THAT(Call("CHECK", "a", a, limits).value("msg", ""), HasSubstr("have changed"));
+  Call("ADD", "a", a, limits);
+  const v1::Port port = PortOf("a").port();
+  EXPECT_EQ(port.policing().kbps(), 5000);
+  EXPECT_EQ(port.policing().burst_kilobits(), 800);
+  EXPECT_FALSE(port.has_shaping());
+}
+
+TEST_F(CniTest, AChainedBandwidthPluginLimitsBothDirectionsOrFails) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value();
+  const Json previous = Call("ADD", "a", a);
+  Call("ADD", "b", b);
+  const std::string port = previous["interfaces"][0]["name"];
+  const bool has_clsact =
+      absl::StrContains(host_->Output({"tc", "qdisc", "show", "dev", port}).value(), "clsact");
+  const Json result = Chain("bandwidth", "a", a, previous, Json::parse(R"({"ingressRate": 10000000,
+    "ingressBurst": 1000000, "egressRate": 10000000, "egressBurst": 1000000})"));
+  ASSERT_EQ(result.contains("code"), has_clsact) << result;
+  if (has_clsact) return;
+  ASSERT_TRUE(os::WaitFor([&] {
+    return lab::TransferTcp(a, b, "10.7.0.3", 500'000).ok() &&
+           PortOf("a").status().receive_drops() > 0;
+  }));
+  ExpectTenMegabitsEachWay(a, b);
+  EXPECT_EQ(Call("CHECK", "a", a), Json::object());
+}
+
+TEST_F(CniTest, AMacAddressComesFromTheConfigurationOrFromALaterPlugin) {
+  const lab::Namespace a = lab::Namespace::Create().value(), b = lab::Namespace::Create().value();
+  EXPECT_EQ(Call("ADD", "a", a, {{"mac", "02:00:00:00:00:0a"}})["interfaces"][1]["mac"],
+            "02:00:00:00:00:0a");
+  const Json unchecked = {{"macspoofchk", false}};
+  Chain("tuning", "b", b, Call("ADD", "b", b, unchecked),
+        {{"mac", "02:00:00:00:00:0b"}, {"dataDir", dir_.path() + "/tuning"}});
+  EXPECT_THAT(b.Output({"ip", "link", "show", "eth0"}).value(), HasSubstr("02:00:00:00:00:0b"));
+  for (const char* address : {"10.7.0.2", "fd07::2"})
+    EXPECT_EQ(lab::Ping(b, address).status(), absl::OkStatus());
+  EXPECT_EQ(Call("CHECK", "b", b, unchecked), Json::object());
+}
+
 TEST_F(CniTest, ASyntaxErrorIsNamedByLine) {
   const os::CommandResult result =
       host_
@@ -338,7 +547,8 @@ TEST_F(CniTest, BadCallsNameTheCauseAndLeaveNothing) {
   const lab::Namespace a = lab::Namespace::Create().value();
   for (const auto& [changes, code, words] : std::vector<std::tuple<const char*, int, const char*>>{
            {R"({"cniVersion": "9.0.0"})", 1, "'9.0.0'"},
-           {R"({"ipMasq": true})", 2, "ipMasq"},
+           {R"({"ipMasq": 1})", 7, "ipMasq is 1"},
+           {R"({"runtimeConfig": {"bandwidth": {"egressRate": -1}}})", 7, "egressRate is -1"},
            {R"({"ipam": {"type": "dhcp"}})", 2, "dhcp"},
            {R"({"runtimeConfig": {"mac": "01:00:00:00:00:01"}})", 7, "not a unicast MAC"},
            {R"({"args": {"cni": {"mac": 5}}})", 7, "mac is 5"},

@@ -2,10 +2,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
 #include "datapath/base/mapped_file.h"
 #include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
+#include "datapath/text/values.h"
 #include "offload/netlink/links.h"
 #include "proto/codec.h"
 
@@ -13,6 +14,12 @@ namespace flowtier::cni {
 namespace {
 
 constexpr size_t kLongestLabel = 1024;
+
+// The return path's. The manual reserves these, and bit 31 of reg15.
+constexpr int kReturnTable = 250;
+constexpr int kReturnZone = 65520;
+
+uint64_t HashOf(const std::string& owner) { return ft_mix(0, StableHash(owner)); }
 
 // As the kernel makes it from the MAC address.
 std::string LinkLocal(const MacAddress& mac) {
@@ -22,11 +29,14 @@ std::string LinkLocal(const MacAddress& mac) {
 
 // A container may send only untagged frames, from its own addresses, and answer only for those.
 // Nor may it act as an IPv6 router.
-std::vector<std::string> Guards(const MacAddress& mac, const Addressing& addressing) {
-  const std::string own = MacText(mac);
+std::vector<std::string> Guards(const Request& request, const Addressing& addressing) {
+  const MacAddress mac = ContainerMac(request);
+  const auto own = [&](const char* field) {
+    return request.check_mac ? absl::StrCat(field, "=", text::FormatMac(mac), ",") : "";
+  };
   std::vector<std::string> rules = {"priority=10 actions=drop"};
   const auto allow = [&](int priority, const auto&... match) {
-    rules.push_back(absl::StrCat("priority=", priority, ",vlan_tci=0,dl_src=", own, ",", match...,
+    rules.push_back(absl::StrCat("priority=", priority, ",vlan_tci=0,", own("dl_src"), match...,
                                  " actions=goto_table:1"));
   };
   std::vector<std::string> ipv6;
@@ -37,7 +47,7 @@ std::vector<std::string> Guards(const MacAddress& mac, const Addressing& address
       continue;
     }
     allow(20, "ip,nw_src=", address);
-    allow(20, "arp,arp_sha=", own, ",arp_spa=", address);
+    allow(20, "arp,", own("arp_sha"), "arp_spa=", address);
   }
   if (ipv6.empty()) return rules;
   ipv6.push_back(LinkLocal(mac));
@@ -54,25 +64,27 @@ std::vector<std::string> Guards(const MacAddress& mac, const Addressing& address
   return rules;
 }
 
-absl::StatusOr<v1::Rule> RuleOf(const std::string& bridge, const std::string& text) {
+// With `in_port`, it also matches on the port of that name.
+absl::StatusOr<v1::Rule> RuleOf(const std::string& bridge, const std::string& text,
+                                const std::string& in_port = "") {
   ASSIGN_OR_RETURN(const RuleSpec spec, ParseRule(text));
   v1::Rule rule = EncodeRule(spec);
   rule.set_bridge(bridge);
+  if (in_port.empty()) return rule;
+  v1::FieldBits& field = *rule.mutable_match()->add_fields();
+  field.mutable_field()->set_field(v1::FIELD_IN_PORT);
+  field.mutable_value()->set_port_name(in_port);
   return rule;
 }
 
 }  // namespace
 
 Names::Names(const std::string& network, const Attachment& attachment)
-    : owner(absl::StrCat("cni:", network, ":", attachment.container, ":", attachment.ifname)) {
-  const uint64_t hash = ft_mix(0, StableHash(owner));
-  port = absl::StrFormat("ftc%012x", hash >> 16);
-  mac = LocalMac(hash);
-}
+    : owner(absl::StrCat("cni:", network, ":", attachment.container, ":", attachment.ifname)),
+      port(absl::StrFormat("ftc%012x", HashOf(owner) >> 16)) {}
 
-std::string MacText(const MacAddress& mac) {
-  return absl::StrJoin(
-      mac, ":", [](std::string* out, uint8_t byte) { absl::StrAppendFormat(out, "%02x", byte); });
+MacAddress ContainerMac(const Request& request) {
+  return request.mac.value_or(LocalMac(HashOf(Names(request.network, request.attachment).owner)));
 }
 
 absl::StatusOr<std::vector<v1::WriteRequest>> SharedWrites(const Request& request) {
@@ -95,6 +107,49 @@ absl::StatusOr<std::vector<v1::WriteRequest>> SharedWrites(const Request& reques
   return writes;
 }
 
+absl::StatusOr<v1::WriteRequest> ReturnPath(const Request& request, const Addressing& addressing,
+                                            const MacAddress& gateway) {
+  struct Text {
+    std::string rule;
+    std::string in_port;
+  };
+  std::vector<Text> texts;
+  // Whatever happens, the packet goes back to table 1 as if it had not been tracked.
+  const auto track = [&](const std::string& match, const std::string& actions,
+                         const std::string& in_port = "") {
+    texts.push_back({absl::Substitute("table=$0,$1 actions=$2ct_clear,resubmit(,1)", kReturnTable,
+                                      match, actions),
+                     in_port});
+  };
+  const auto mark = [](int value) {
+    return absl::Substitute("ct(commit,zone=$0,exec(set_field:$1->ct_mark)),", kReturnZone, value);
+  };
+  track("priority=0", "");
+  for (const Prefix& own : addressing.addresses) {
+    const std::string ip = own.address.IsIpv4() ? "ip" : "ipv6";
+    texts.push_back(
+        {absl::Substitute("table=1,priority=65535,reg15=0/0x80000000,$0,$0_src=$1,$0_dst=$1 "
+                          "actions=load:1->reg15[31],ct(zone=$2,table=$3)",
+                          ip, own.Subnet(), kReturnZone, kReturnTable)});
+    // A connection's mark is 1 if its latest packet in the original direction came from the
+    // gateway. A UDP client may use one port both for a Service and for its back end.
+    const std::string original = ",ct_state=-rpl-rel-inv," + ip;
+    track("priority=30,ct_mark=0" + original, mark(1), request.bridge);
+    track("priority=10,ct_mark=1" + original, mark(0));
+    track("priority=5,ct_state=+new-rel," + ip, mark(0));
+  }
+  track("priority=20", "", request.bridge);
+  track("priority=10,ct_state=+rpl,ct_mark=1", "mod_dl_dst:" + text::FormatMac(gateway) + ",");
+
+  v1::WriteRequest write;
+  write.set_owner("cni:" + request.bridge);
+  for (const Text& each : texts) {
+    v1::Rule& rule = *write.add_updates()->mutable_upsert()->mutable_rule();
+    ASSIGN_OR_RETURN(rule, RuleOf(request.bridge, each.rule, each.in_port));
+  }
+  return write;
+}
+
 absl::StatusOr<v1::WriteRequest> Attach(const Request& request, const Json& ipam_result,
                                         const std::string& pod) {
   ASSIGN_OR_RETURN(const Addressing addressing, Addressing::Parse(ipam_result));
@@ -105,6 +160,13 @@ absl::StatusOr<v1::WriteRequest> Attach(const Request& request, const Json& ipam
   v1::Port& port = *write.add_updates()->mutable_upsert()->mutable_port();
   port.set_name(names.port);
   port.set_bridge(request.bridge);
+  // What the container sends, its port receives.
+  if (request.bandwidth.egress_kbps != 0) {
+    port.mutable_policing()->set_kbps(request.bandwidth.egress_kbps);
+    port.mutable_policing()->set_burst_kilobits(request.bandwidth.egress_burst_kilobits);
+  }
+  if (request.bandwidth.ingress_kbps != 0)
+    port.mutable_shaping()->set_max_kbps(request.bandwidth.ingress_kbps);
   auto& labels = *port.mutable_labels();
   labels[kNetworkLabel] = request.network;
   labels[kContainerLabel] = request.attachment.container;
@@ -114,12 +176,9 @@ absl::StatusOr<v1::WriteRequest> Attach(const Request& request, const Json& ipam
   for (size_t at = 0; at < result.size(); at += kLongestLabel)
     labels[absl::StrCat(kResultLabel, at / kLongestLabel)] = result.substr(at, kLongestLabel);
 
-  for (const std::string& text : Guards(request.mac.value_or(names.mac), addressing)) {
+  for (const std::string& text : Guards(request, addressing)) {
     v1::Rule& rule = *write.add_updates()->mutable_upsert()->mutable_rule();
-    ASSIGN_OR_RETURN(rule, RuleOf(request.bridge, text));
-    v1::FieldBits& in_port = *rule.mutable_match()->add_fields();
-    in_port.mutable_field()->set_field(v1::FIELD_IN_PORT);
-    in_port.mutable_value()->set_port_name(names.port);
+    ASSIGN_OR_RETURN(rule, RuleOf(request.bridge, text, names.port));
   }
   return write;
 }

@@ -27,13 +27,18 @@ struct Names {
 
   std::string owner;
   std::string port;
-  MacAddress mac;  // Unless the runtime asks for another.
 };
 
-std::string MacText(const MacAddress& mac);
+// The one that was asked for, or else one that follows from the attachment.
+MacAddress ContainerMac(const Request& request);
 
 // What a network's containers share, each as a write that fails if it is there already.
 absl::StatusOr<std::vector<v1::WriteRequest>> SharedWrites(const Request& request);
+
+// The host may translate a connection between two containers, as kube-proxy does for a Service.
+// These rules send its replies back through the gateway, so that the host can undo that.
+absl::StatusOr<v1::WriteRequest> ReturnPath(const Request& request, const Addressing& addressing,
+                                            const MacAddress& gateway);
 
 // Each says that this is all that the container has.
 absl::StatusOr<v1::WriteRequest> Attach(const Request& request, const Json& ipam_result,

@@ -26,6 +26,14 @@ absl::StatusOr<Prefix> ParsePrefix(const Json& entry, const char* key, const cha
 
 }  // namespace
 
+std::string Prefix::Subnet() const {
+  const int host_bits = (address.IsIpv4() ? 32 : 128) - length;
+  const absl::uint128 first = length == 0 ? 0 : address.Value() >> host_bits << host_bits;
+  const IpAddress subnet =
+      address.IsIpv4() ? IpAddress::Ipv4(static_cast<uint32_t>(first)) : IpAddress(first);
+  return absl::StrCat(subnet.Text(), "/", length);
+}
+
 absl::StatusOr<Addressing> Addressing::Parse(const Json& result) {
   Addressing found;
   for (const Json& entry : result.value("ips", Json())) {

@@ -13,6 +13,9 @@
 namespace flowtier::cni {
 
 struct Prefix {
+  // As in "10.0.0.0/24", without the host's bits.
+  std::string Subnet() const;
+
   IpAddress address;
   uint8_t length = 0;
   std::optional<IpAddress> gateway;

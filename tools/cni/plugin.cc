@@ -8,8 +8,10 @@
 
 #include "datapath/base/posix.h"
 #include "datapath/base/status_macros.h"
+#include "datapath/text/values.h"
 #include "tools/client/client.h"
 #include "tools/cni/entities.h"
+#include "tools/cni/masquerade.h"
 #include "tools/cni/network.h"
 #include "tools/cni/pending_removals.h"
 #include "tools/os/wait.h"
@@ -59,7 +61,7 @@ class Plugin {
   Plugin(const Request& request, Client client, Ipam ipam, Network host)
       : request_(request),
         names_(request.network, request.attachment),
-        mac_(request.mac.value_or(names_.mac)),
+        mac_(ContainerMac(request)),
         client_(std::move(client)),
         ipam_(std::move(ipam)),
         host_(std::move(host)) {}
@@ -154,8 +156,9 @@ class Plugin {
 
     const std::string& ifname = request_.attachment.ifname;
     const absl::StatusOr<Link> link = container.network.links().Get(ifname);
-    if (!link.ok() || link->mac != mac_)
-      return wrong("the container has no ", ifname, " with the address ", MacText(mac_));
+    if (!link.ok()) return wrong("the container has no ", ifname);
+    if (request_.check_mac && link->mac != mac_)
+      return wrong("the container has no ", ifname, " with the address ", text::FormatMac(mac_));
     ASSIGN_OR_RETURN(const auto held, container.network.links().Addresses());
     ASSIGN_OR_RETURN(const Addressing addressing, Addressing::Parse(stored));
     for (const Prefix& prefix : addressing.addresses) {
@@ -178,6 +181,7 @@ class Plugin {
     ASSIGN_OR_RETURN(const Addressing addressing, Addressing::Parse(result));
     ASSIGN_OR_RETURN(const v1::WriteRequest write, Attach(request_, result, request_.pod));
     RETURN_IF_ERROR(SetUpBridge(addressing));
+    if (request_.masquerade) RETURN_IF_ERROR(Masquerade(request_.network, addressing));
 
     RETURN_IF_ERROR(host_.AddVeth(names_.port, request_.mtu, ifname, mac_, container.netns.Get()));
     host_.links().Quieten(names_.port);
@@ -198,7 +202,8 @@ class Plugin {
     return result;
   }
 
-  // What is there already is left alone, whoever has written it.
+  // What is there already is left alone, whoever has written it. Only the return path is renewed,
+  // since it names the gateway's MAC address.
   absl::Status SetUpBridge(const Addressing& addressing) {
     ASSIGN_OR_RETURN(const auto writes, SharedWrites(request_));
     for (const v1::WriteRequest& write : writes) {
@@ -213,6 +218,8 @@ class Plugin {
       if (own.gateway)
         RETURN_IF_ERROR(host_.AddAddress(gateway.ifindex, {*own.gateway, own.length}));
     }
+    ASSIGN_OR_RETURN(const auto return_path, ReturnPath(request_, addressing, gateway.mac));
+    RETURN_IF_ERROR(client_.Write(return_path).status());
     RETURN_IF_ERROR(host_.AwaitRunning(gateway.ifindex));
     return os::WaitUntilOk([&]() -> absl::Status {
       ASSIGN_OR_RETURN(const auto ports, Ports({{kGatewayLabel, request_.bridge}}));
@@ -227,9 +234,9 @@ class Plugin {
     result["cniVersion"] = request_.version;
     const MacAddress outer = host_.links().Get(names_.port).value_or(Link()).mac;
     Json& interfaces = result["interfaces"];
-    interfaces.push_back({{"name", names_.port}, {"mac", MacText(outer)}});
+    interfaces.push_back({{"name", names_.port}, {"mac", text::FormatMac(outer)}});
     interfaces.push_back({{"name", request_.attachment.ifname},
-                          {"mac", MacText(mac_)},
+                          {"mac", text::FormatMac(mac_)},
                           {"sandbox", request_.netns}});
     for (Json address : ipam_result.at("ips")) {
       address["interface"] = interfaces.size() - 1;

@@ -63,9 +63,11 @@ std::string PodName() {
   return IsName(space, 63) && space != name ? absl::StrCat(space, "/", name) : name;
 }
 
-// Runtimes ask in three ways, of which the later win.
+// It can be asked for in four ways, of which the later win.
 absl::Status ReadMac(const Json& config, Request& request) {
-  std::string text = Argument("MAC");
+  std::string text;
+  RETURN_IF_ERROR(Read(config, "mac", text));
+  if (const std::string argument = Argument("MAC"); !argument.empty()) text = argument;
   for (const char* path : {"/args/cni", "/runtimeConfig"}) {
     if (const Json::json_pointer pointer(path); config.contains(pointer))
       RETURN_IF_ERROR(Read(config[pointer], "mac", text));
@@ -77,10 +79,30 @@ absl::Status ReadMac(const Json& config, Request& request) {
   return Error(Code::kConfiguration, "mac '" + text + "' is not a unicast MAC address");
 }
 
+absl::Status ReadBandwidth(const Json& config, Bandwidth& bandwidth) {
+  Json runtime = Json::object(), limits = Json::object();
+  RETURN_IF_ERROR(Read(config, "runtimeConfig", runtime));
+  RETURN_IF_ERROR(Read(runtime, "bandwidth", limits));
+  for (const auto& [name, kilobits] : {std::pair("ingressRate", &bandwidth.ingress_kbps),
+                                       {"egressRate", &bandwidth.egress_kbps},
+                                       {"egressBurst", &bandwidth.egress_burst_kilobits}}) {
+    uint64_t bits = 0;
+    for (const auto& item : limits.items()) {
+      // containerd writes "IngressRate", which plugins in Go take for the same key.
+      if (absl::EqualsIgnoreCase(item.key(), name))
+        RETURN_IF_ERROR(Read(limits, item.key().c_str(), bits));
+    }
+    if (bits != 0) *kilobits = std::clamp<uint64_t>(bits / 1000, 1, UINT32_MAX);
+  }
+  // Kubernetes has no setting for the burst, so runtimes ask for minutes' worth.
+  bandwidth.egress_burst_kilobits =
+      std::min(bandwidth.egress_burst_kilobits, bandwidth.egress_kbps);
+  return absl::OkStatus();
+}
+
 absl::Status ReadConfig(const Json& config, Request& request) {
   const auto invalid = [](absl::string_view why) { return Error(Code::kConfiguration, why); };
   uint64_t mtu = 1500;
-  bool masquerade = false;
   Json ipam = Json::object(), previous = Json::object();
   RETURN_IF_ERROR(Read(config, "cniVersion", request.version));
   RETURN_IF_ERROR(Read(config, "name", request.network));
@@ -89,7 +111,8 @@ absl::Status ReadConfig(const Json& config, Request& request) {
   RETURN_IF_ERROR(Read(config, "dataDir", request.data_dir = "/var/lib/cni/flowtier"));
   RETURN_IF_ERROR(Read(config, "mtu", mtu));
   RETURN_IF_ERROR(Read(config, "isGateway", request.is_gateway));
-  RETURN_IF_ERROR(Read(config, "ipMasq", masquerade));
+  RETURN_IF_ERROR(Read(config, "ipMasq", request.masquerade));
+  RETURN_IF_ERROR(Read(config, "macspoofchk", request.check_mac));
   RETURN_IF_ERROR(Read(config, "prevResult", previous));
   RETURN_IF_ERROR(Read(config, "ipam", ipam));
   RETURN_IF_ERROR(Read(ipam, "type", request.ipam));
@@ -105,10 +128,9 @@ absl::Status ReadConfig(const Json& config, Request& request) {
   if (request.is_gateway && request.bridge.size() >= IFNAMSIZ)
     return invalid("with isGateway, bridge names a device, and may have 15 characters");
   if (mtu < 68 || mtu > 16000) return invalid("mtu must be from 68 to 16000");
-  const auto unsupported = [](absl::string_view why) { return Error(Code::kUnsupported, why); };
-  if (masquerade) return unsupported("ipMasq: true is not supported; masquerade with nftables");
-  if (request.ipam == "dhcp") return unsupported("ipam.type: dhcp is not supported");
+  if (request.ipam == "dhcp") return Error(Code::kUnsupported, "ipam.type: dhcp is not supported");
   request.mtu = mtu;
+  RETURN_IF_ERROR(ReadBandwidth(config, request.bandwidth));
   return ReadMac(config, request);
 }
 

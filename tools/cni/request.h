@@ -41,6 +41,13 @@ struct Attachment {
   friend bool operator==(const Attachment&, const Attachment&) = default;
 };
 
+// The `bandwidth` capability, as the container sees it. A rate of zero is no limit.
+struct Bandwidth {
+  uint32_t ingress_kbps = 0;
+  uint32_t egress_kbps = 0;
+  uint32_t egress_burst_kilobits = 0;
+};
+
 struct Request {
   // From the environment, and the configuration. It has all that the command needs.
   static absl::StatusOr<Request> Parse(const Json& config);
@@ -51,6 +58,7 @@ struct Request {
   std::string plugin_path;
   std::string pod;  // Its name, if the runtime gives one.
   std::optional<MacAddress> mac;
+  Bandwidth bandwidth;
 
   Json config;  // All of it.
   std::string version;
@@ -59,6 +67,8 @@ struct Request {
   std::string bridge;
   uint32_t mtu = 0;
   bool is_gateway = false;
+  bool masquerade = false;
+  bool check_mac = true;  // Whether the container may send only from the MAC address it was given.
   std::string ipam;
   std::string data_dir;
 };

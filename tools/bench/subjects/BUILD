@@ -19,6 +19,8 @@ cc_library(
         "kernel_subjects.cc",
         "linux_subjects.cc",
         "ovs_subject.cc",
+        "pods.cc",
+        "pods.h",
         "subject.cc",
     ],
     hdrs = ["subject.h"],

@@ -11,6 +11,7 @@
 #include "datapath/text/rule_text.h"
 #include "proto/codec.h"
 #include "tests/lab/switch.h"
+#include "tools/bench/subjects/pods.h"
 #include "tools/bench/subjects/subject.h"
 #include "tools/client/client.h"
 
@@ -156,6 +157,15 @@ absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::stri
 
 absl::StatusOr<std::unique_ptr<Subject>> StartFlowtierBaseline(Rig& rig) {
   return StartDaemon(rig, rig.options.baseline_daemon, "");
+}
+
+absl::StatusOr<std::unique_ptr<Subject>> StartCniFlowtier(Rig& rig) {
+  RETURN_IF_ERROR(DetachPods(rig));
+  ASSIGN_OR_RETURN(lab::Switch sw, lab::Switch::Start(rig.switch_ns, {.flags = FlagsFor(rig, "")}));
+  ASSIGN_OR_RETURN(Client client, Client::Connect(sw.daemon().address()));
+  RETURN_IF_ERROR(AttachPods(rig, "flowtier", sw.daemon().address()));
+  return std::make_unique<Flowtier>(std::move(sw), std::move(client), rig.scenario.measure,
+                                    nullptr);
 }
 
 absl::StatusOr<std::unique_ptr<Subject>> StartFlowtierPatch(Rig& rig) {

@@ -22,6 +22,8 @@ absl::Span<const SubjectKind> SubjectKinds() {
       {"bare-afxdp", StartBareAfXdp, false, true},
       {"bridge", StartBridge},
       {"mirred", StartMirred},
+      {"cni-bridge", StartCniBridge},
+      {"cni-flowtier", StartCniFlowtier},
       {"linux-router", StartLinuxRouter, false, false, kRouterActions},
       {"nftables", StartNftables, false, false, kNftablesActions},
       {"router-namespace", StartRouterNamespace, false, false, kTenantActions},

@@ -6,7 +6,9 @@
 #include "bpf/capture.h"
 
 // A linear congruential generator, since the kernel's takes a call for every packet.
-static __always_inline bool ft_is_drawn(struct ft_context* context, __u32 chance, __u32 packets) {
+static __always_inline bool ft_is_drawn(__u32 chance, __u32 packets) {
+  struct ft_context* context = ft_own_context();
+  if (!context) return false;
   __u64* random = &ft_packet_of(context)->random;
   *random = *random * 6364136223846793005ULL + 1442695040888963407ULL;
   return *random >> 32 < ((__u64)chance + 1) * packets;
@@ -20,7 +22,7 @@ static __always_inline void ft_take_sample(void* packet, bool at_xdp, __u32 port
   if (!context || !ft_daemon_runs()) return;
   const struct __sk_buff* skb = packet;
   const struct ft_wire* wire = &ft_packet_of(context)->wire;
-  if (observer && !ft_is_drawn(context, observer->chance, at_xdp ? 1 : wire->packets)) return;
+  if (observer && !ft_is_drawn(observer->chance, at_xdp ? 1 : wire->packets)) return;
 
   struct ft_sampled* sample = bpf_ringbuf_reserve(&sample_ring, sizeof(*sample), 0);
   if (!sample) {
@@ -57,9 +59,9 @@ __noinline int ft_sample_skb(struct __sk_buff* skb, __u32 port_id, const struct 
   return 0;
 }
 
-static __always_inline void ft_xdp_sample_port(struct xdp_md* xdp, struct ft_context* context,
-                                               __u32 port_id, const struct ft_port* port) {
-  if (port->flags & FT_PORT_SAMPLED && ft_is_drawn(context, port->sample_chance, 1))
+static __always_inline void ft_xdp_sample_port(struct xdp_md* xdp, __u32 port_id,
+                                               const struct ft_port* port) {
+  if (port->flags & FT_PORT_SAMPLED && ft_is_drawn(port->sample_chance, 1))
     ft_sample_xdp(xdp, port_id, 0);
 }
 

@@ -305,7 +305,7 @@ __noinline int ft_tc_switch(struct __sk_buff* skb, struct ft_packet* packet, __u
   const bool parsed =
       ft_tc_pull_and_parse(skb, key, headers) && ft_measure(skb, key, headers, wire);
   if ((port->flags & (FT_PORT_SAMPLED | FT_PORT_XDP)) == FT_PORT_SAMPLED && parsed &&
-      ft_is_drawn(context, port->sample_chance, wire->packets)) {
+      ft_is_drawn(port->sample_chance, wire->packets)) {
     ft_sample_skb(skb, port_id, 0);
   }
   const __u32 withdrawn = READ_ONCE(withdrawals);

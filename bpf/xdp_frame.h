@@ -11,9 +11,12 @@ static __always_inline struct ft_frame ft_xdp_frame(struct xdp_md* xdp) {
   return (struct ft_frame){(void*)(long)xdp->data, (void*)(long)xdp->data_end};
 }
 
+// Without the barrier clang may keep half of each pointer, and the verifier refuses to spill that.
 static __always_inline __u32 ft_xdp_first_buffer(struct xdp_md* xdp) {
   const struct ft_frame frame = ft_xdp_frame(xdp);
-  return frame.end - frame.data;
+  __u64 length = frame.end - frame.data;
+  barrier_var(length);
+  return length;
 }
 
 static __always_inline int ft_xdp_drop(enum ft_counter reason) {

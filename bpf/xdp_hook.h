@@ -154,7 +154,7 @@ __noinline int ft_xdp_follow(struct xdp_md* xdp, struct ft_context* context,
   }
   if (port->flags & FT_PORT_TUNNEL) {
     if (ft_is_captured(port)) ft_capture_xdp(xdp, port_id, FT_IN);
-    ft_xdp_sample_port(xdp, context, port_id, port);
+    ft_xdp_sample_port(xdp, port_id, port);
   }
 
   const int verdict = ft_xdp_run(xdp, step, headers, length, untagged_length);
@@ -279,18 +279,18 @@ int ft_xdp(struct xdp_md* xdp) {
   const __u32 port_id = ft_port_id(xdp->ingress_ifindex);
   const struct ft_port* port = ft_port_at(port_id);
   if (!port_id) return XDP_PASS;
-  struct ft_context* context = ft_own_context();
-  if (!context) return XDP_ABORTED;
   if (port->flags & (FT_PORT_XDP_GENERIC | FT_PORT_HOOK_CHANGING | FT_PORT_CAPTURED |
                      FT_PORT_ZERO_COPY | FT_PORT_SPLITS_FRAMES | FT_PORT_SAMPLED)) {
     if (port->flags & FT_PORT_SPLITS_FRAMES && ft_is_part_of_frame(xdp, port_id)) return XDP_DROP;
     if (port->flags & FT_PORT_XDP_GENERIC && ft_xdp_has_trailer(xdp)) return XDP_PASS;
     if (ft_is_captured(port)) ft_capture_xdp(xdp, port_id, FT_IN);
-    ft_xdp_sample_port(xdp, context, port_id, port);
+    ft_xdp_sample_port(xdp, port_id, port);
     if (port->flags & FT_PORT_HOOK_CHANGING) return ft_hand_over(xdp, FT_HANDOVER_SWITCH);
     if (port->flags & FT_PORT_ZERO_COPY) ft_reserve_headroom(xdp);
   }
 
+  struct ft_context* context = ft_own_context();
+  if (!context) return XDP_ABORTED;
   struct ft_headers* headers = &ft_packet_of(context)->headers;
   const int verdict = ft_xdp_switch(xdp, context, headers, port_id, port);
   return verdict == FT_FOR_THE_HOST ? ft_xdp_to_host(xdp, context, headers, port_id) : verdict;

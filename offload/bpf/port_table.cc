@@ -106,7 +106,12 @@ void BpfPortTable::SetFlag(PortId id, ft_port_flag flag, bool on) const {
 }
 
 void BpfPortTable::SetSampling(PortId id, uint32_t one_in) const {
-  if (one_in != 0) std::atomic_ref(maps_.ports[Raw(id)].sample_chance) = UINT32_MAX / one_in;
+  ft_port& port = maps_.ports[Raw(id)];
+  // A needless store would take the cache line from every core that forwards.
+  const uint32_t chance = one_in != 0 ? UINT32_MAX / one_in : port.sample_chance;
+  if (chance == port.sample_chance && ((port.flags & FT_PORT_SAMPLED) != 0) == (one_in != 0))
+    return;
+  std::atomic_ref(port.sample_chance) = chance;
   SetFlag(id, FT_PORT_SAMPLED, one_in != 0);
 }
 

@@ -61,3 +61,26 @@ script_test(
         "slow",
     ],
 )
+
+exports_files([
+    "collector.py",
+    "lab.py",
+])
+
+# Only a guest's kernel is sure to have bonds.
+script_test(
+    name = "features_test",
+    size = "large",
+    src = "features_test.py",
+    cases = "*-Bonds.*",
+    data = DATA,
+    tags = TAGS,
+)
+
+vm_tests(
+    guests = [guest(
+        "6.12",
+        long = ["Bonds.*"],
+    )],
+    test = "features_test",
+)

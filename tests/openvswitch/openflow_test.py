@@ -131,7 +131,7 @@ class Dumps(OpenFlowCase):
             self.assertRegex(ofctl("show br0"), r"(?s)dpid:0+ab\n.* 1\(h1\): addr.* LOCAL\(br0\)")
             self.assertIn("DP Description: rack7", ofctl("dump-desc br0"))
             self.assertRegex(
-                ofctl("dump-ports br0 1"), r"rx pkts=[1-9]\d*, bytes=[1-9]\d*, drop=\?"
+                ofctl("dump-ports br0 1"), r"rx pkts=[1-9]\d*, bytes=[1-9]\d*, drop=0, errs=0"
             )
             self.assertRegex(ofctl("dump-tables br0"), r"active=1")
             self.assertIn("table=acl", ofctl("--names dump-flows br0"))
@@ -198,7 +198,11 @@ class Mods(OpenFlowCase):
             ("add-flow br0 mpls,mpls_label=1,actions=drop", "OFPBMC_BAD_FIELD", "MPLS"),
             ("add-flow br0 actions=push_mpls:0x8847", "OFPBAC_BAD_TYPE", "push_mpls"),
             ("add-flow br0 dl_type=0x894f,nsh_spi=1,actions=drop", "OFPBMC_BAD_FIELD", "NSH"),
-            ("add-flow br0 actions=sample(probability=1)", "OFPBAC_BAD_VENDOR_TYPE", "sample"),
+            (
+                "add-flow br0 actions=sample(probability=1,sampling_port=1)",
+                "OFPBAC_BAD_VENDOR_TYPE",
+                "sample",
+            ),
             ("add-flow br0 actions=group:9", "OFPBAC_BAD_OUT_GROUP", "no group 9"),
             ("add-flow br0 actions=meter:9", "OFPMMFC_INVALID_METER", "no meter 9"),
             ("add-flow br0 tun_metadata0=1,actions=drop", "NXFMFC_INVALID_TLV_FIELD", "not mapped"),

@@ -75,6 +75,7 @@ ACTIONS = [
     "note:01.02.03.04.05.06",
     "set_queue:{byte}",
     "pop_queue",
+    "sample(probability={word},collector_set_id={byte},obs_domain_id={word},obs_point_id={word})",
     "check_pkt_larger({word})->NXM_NX_REG0[3]",
     "ct_clear",
     "group:1",
@@ -158,6 +159,8 @@ def rules(random, version, count):
             ACTIONS + 3 * PROTOCOL_ACTIONS.get(protocol, []) + VERSION_ACTIONS[min(version, 13)]
         )
         actions = random.choices(choices, k=random.randint(0, 4))
+        for push in [each for each in actions if each.startswith("push_vlan")][1:]:
+            actions.remove(push)  # ovs-ofctl refuses a third tag.
         if version >= 13:
             actions = (
                 some(["meter:1"], 1)

@@ -16,7 +16,8 @@ constexpr absl::Duration kPollingPeriod = absl::Seconds(1);
 Json MonitorRequest() {
   Json tables;
   for (const char* table : {"Open_vSwitch", "Bridge", "Port", "Interface", "Controller", "SSL",
-                            "Flow_Table", "Datapath", "CT_Zone", "CT_Timeout_Policy"})
+                            "Flow_Table", "Datapath", "CT_Zone", "CT_Timeout_Policy", "Mirror",
+                            "QoS", "Queue", "sFlow", "IPFIX", "Flow_Sample_Collector_Set"})
     tables[table] = Json::object();
   return Json::array({kDatabase, nullptr, std::move(tables)});
 }
@@ -94,6 +95,13 @@ class Client::Connection {
     ports_changed_ |= !events || std::ranges::any_of(*events, is_of_port);
   }
 
+  bool FollowsAnAddress() const {
+    return std::ranges::any_of(plan_->bridges, [](const BridgePlan& bridge) {
+      return std::ranges::any_of(bridge.monitors,
+                                 [](const MonitorPlan& it) { return !it.agent_device.empty(); });
+    });
+  }
+
   void Act(absl::Time now) {
     const bool is_new = !plan_;
     if (!is_new && !ports_changed_ && now < next_poll_) return;
@@ -101,7 +109,7 @@ class Client::Connection {
       plan_ = Plan::Of(replica_);
       client_.reconciler_.ForgetRefusals();
     }
-    if (is_new || ports_changed_ || !client_.logged_.errors.empty()) {
+    if (is_new || ports_changed_ || !client_.logged_.errors.empty() || FollowsAnAddress()) {
       outcome_ = client_.reconciler_.Apply(*plan_);
       client_.Log(LogLines::Of(outcome_));
       client_.configured_();

@@ -15,8 +15,9 @@ namespace flowtier::ovsdb {
 
 class Options {
  public:
-  Options(const Row& row, const char* column, Remarks& remarks)
-      : column_(column), left_(row.Map(column)), remarks_(remarks) {}
+  // The prefix says which row it is, if the remarks are another's.
+  Options(const Row& row, const char* column, Remarks& remarks, const std::string& prefix = "")
+      : column_(prefix + column), left_(row.Map(column)), remarks_(remarks) {}
 
   // What has not been taken is not supported.
   ~Options() {
@@ -54,15 +55,15 @@ class Options {
   }
 
  private:
-  const char* const column_;
+  const std::string column_;
   StringMap left_;
   Remarks& remarks_;
 };
 
 inline void RemarkIfSet(const Row& row, std::initializer_list<const char*> columns,
-                        Remarks& remarks) {
+                        Remarks& remarks, const std::string& prefix = "") {
   for (const char* column : columns) {
-    if (row.IsSet(column)) remarks.unsupported.emplace_back(column);
+    if (row.IsSet(column)) remarks.unsupported.push_back(prefix + column);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "controller/frontend/ovsdb/plan.h"
 
 #include "controller/frontend/ovsdb/options.h"
+#include "controller/frontend/ovsdb/plan_monitoring.h"
 #include "controller/frontend/ovsdb/plan_ports.h"
 #include "datapath/text/values.h"
 
@@ -57,6 +58,9 @@ void ReadOtherConfig(const Row& bridge, BridgePlan& plan) {
     if (!plan.mac) plan.remarks.unsupported.emplace_back("other_config:hwaddr");
   }
   options.Allow("disable-in-band", "true");
+  const bool is_strict = options.Take("mcast-snooping-disable-flood-unregistered") == "true";
+  if (bridge.IsSet("mcast_snooping_enable"))
+    plan.spec.snooping = is_strict ? Snooping::kStrict : Snooping::kOn;
 }
 
 BridgePlan PlanBridge(const Replica& replica, const Row& row, const TlsFiles& tls) {
@@ -66,10 +70,8 @@ BridgePlan PlanBridge(const Replica& replica, const Row& row, const TlsFiles& tl
   plan.ports = PlanPorts(replica, row);
   plan.settings.versions = ReadVersions(row, plan.remarks);
   ReadOtherConfig(row, plan);
-  RemarkIfSet(row,
-              {"stp_enable", "rstp_enable", "mcast_snooping_enable", "mirrors", "netflow", "sflow",
-               "ipfix", "auto_attach"},
-              plan.remarks);
+  PlanMonitoring(replica, row, plan);
+  RemarkIfSet(row, {"stp_enable", "rstp_enable", "netflow", "auto_attach"}, plan.remarks);
   if (!row.Integers("flood_vlans").empty()) plan.remarks.unsupported.emplace_back("flood_vlans");
 
   for (const auto& [id, uuid] : row.Map("flow_tables")) {
@@ -101,8 +103,14 @@ void KeepFirstMentions(std::vector<BridgePlan>& bridges) {
   std::set<std::string> names;
   for (BridgePlan& bridge : bridges) {
     std::erase_if(bridge.ports, [&](const PortPlan& port) {
-      if (names.insert(port.spec.name).second) return false;
-      bridge.remarks.unsupported.push_back("a second use of " + port.spec.name);
+      const std::vector<std::string> own = port.Names();
+      const auto used =
+          std::ranges::find_if(own, [&](const std::string& name) { return names.contains(name); });
+      if (used == own.end()) {
+        names.insert(own.begin(), own.end());
+        return false;
+      }
+      bridge.remarks.unsupported.push_back("a second use of " + *used);
       return true;
     });
   }
@@ -122,6 +130,12 @@ ZonePlan PlanZone(const Replica& replica, const Row& zone) {
 }
 
 }  // namespace
+
+std::vector<std::string> PortPlan::Names() const {
+  std::vector<std::string> names = spec.options.bond.value_or(BondSpec()).members;
+  names.push_back(spec.name);
+  return names;
+}
 
 Plan Plan::Of(const Replica& replica) {
   Plan plan;

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "controller/frontend/openflow/server.h"
 #include "controller/frontend/ovsdb/replica.h"
 
@@ -22,15 +23,32 @@ inline constexpr const char* kInterfaceTypes[] = {"afxdp", "geneve", "gre",  "in
 
 // What the switch tells in a row's `error` or `status`, and once in the log.
 struct Remarks {
+  void DoWithout(absl::string_view setting, absl::string_view why) {
+    unsupported.push_back(absl::StrCat(setting, " (", why, ")"));
+  }
+
   std::string error;  // Why it is refused as a whole. Empty if it is not.
   std::vector<std::string> unsupported;
 };
 
 struct PortPlan {
-  std::string uuid;  // Of its Interface.
-  PortSpec spec;     // Its number is the one that is requested, if any.
+  // Its own name, and those of a bond's members.
+  std::vector<std::string> Names() const;
+
+  std::string uuid;      // Of its Port.
+  PortSpec spec;         // Its number is the one that is requested, if any.
+  StringMap interfaces;  // Their uuids, by name. Only a bond has several.
   std::optional<PortNumber> last_number;
   Remarks remarks;
+};
+
+// A mirror or an export. Their tables have no `status`, so remarks go to the bridge's.
+struct MonitorPlan {
+  std::string uuid;
+  std::string name;  // For remarks.
+  ResourceSpec spec;
+  std::string agent_device;  // If not empty, sFlow's agent address is this device's.
+  ResourceKey key;
 };
 
 struct ControllerPlan {
@@ -50,6 +68,7 @@ struct BridgePlan {
   openflow::BridgeSettings settings;  // With a datapath id of zero, its MAC address is that.
   std::vector<ControllerPlan> controllers;
   std::vector<PortPlan> ports;
+  std::vector<MonitorPlan> monitors;
   Remarks remarks;
 };
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "controller/frontend/ovsdb/options.h"
+#include "controller/frontend/ovsdb/plan_qos.h"
 #include "datapath/base/status_macros.h"
 #include "datapath/text/values.h"
 
@@ -104,52 +105,115 @@ std::optional<PortNumber> NumberIn(const Row& interface, const char* column) {
              : std::nullopt;
 }
 
-absl::Status ReadPort(const Row& bridge, const Row& port, const Row& interface, PortPlan& plan) {
-  PortSpec& spec = plan.spec;
-  const bool is_local = spec.name == spec.bridge;
-  if (!is_local && (bridge.IsSet("stp_enable") || bridge.IsSet("rstp_enable")))
-    return Refusal("its bridge asks for STP, which is not supported");
-  if (port.Strings("interfaces").size() > 1)
-    return Refusal("bonds are not supported; add a Linux bond as one port");
-  if (port.IsSet("protected")) return Refusal("protected ports are not supported");
-  RETURN_IF_ERROR(ReadType(interface, plan));
-  RETURN_IF_ERROR(ReadVlans(port, spec.vlans));
-  ReadBfd(interface, plan);
-  spec.number = is_local ? kLocalPort : NumberIn(interface, "ofport_request");
-  plan.last_number = NumberIn(interface, "ofport");
+void ReadNumbers(const Row& interface, PortPlan& plan) {
+  if (!plan.spec.number) plan.spec.number = NumberIn(interface, "ofport_request");
+  if (!plan.last_number) plan.last_number = NumberIn(interface, "ofport");
+}
 
+uint32_t RequestedMtu(const Row& interface) {
+  return std::min<int64_t>(interface.Integer("mtu_request").value_or(0), UINT32_MAX);
+}
+
+absl::Status ReadInterface(const Row& interface, PortPlan& plan) {
+  PortSpec& spec = plan.spec;
+  RETURN_IF_ERROR(ReadType(interface, plan));
+  ReadBfd(interface, plan);
   const PortKind kind = spec.options.kind;
-  if (kind == PortKind::kInternal && !is_local && interface.IsSet("mac")) {
+  if (kind == PortKind::kInternal && spec.name != spec.bridge && interface.IsSet("mac")) {
     spec.options.mac = text::ParseMac(interface.String("mac"));
     if (!spec.options.mac) return Refusal("mac must be a MAC address");
   } else {
     RemarkIfSet(interface, {"mac"}, plan.remarks);
   }
   if (kind == PortKind::kInternal || kind == PortKind::kDevice) {
-    spec.options.mtu = std::min<int64_t>(interface.Integer("mtu_request").value_or(0), UINT32_MAX);
+    spec.options.mtu = RequestedMtu(interface);
   } else {
     RemarkIfSet(interface, {"mtu_request"}, plan.remarks);
   }
-  RemarkIfSet(port, {"qos", "lacp"}, plan.remarks);
-  // Agents keep keys of their own there too.
-  if (port.Map("other_config").contains("priority-tags"))
-    plan.remarks.unsupported.emplace_back("other_config:priority-tags");
-  RemarkIfSet(interface,
-              {"ingress_policing_rate", "ingress_policing_kpkts_rate", "cfm_mpid", "lldp"},
-              plan.remarks);
   return absl::OkStatus();
+}
+
+absl::Status ReadMember(const Row& interface, PortPlan& plan) {
+  const std::string type = interface.String("type");
+  if (!type.empty() && type != "system")
+    return Refusal("a bond's members must be of type system, not ", type);
+  if (interface.String("name") == plan.spec.name)
+    return Refusal("a bond is a device, and so cannot have the name of one of its members");
+  const uint32_t mtu = RequestedMtu(interface);
+  uint32_t& least = plan.spec.options.mtu;
+  if (mtu != 0 && (least == 0 || mtu < least)) least = mtu;
+  RemarkIfSet(interface, {"mac", "options", "bfd"}, plan.remarks);
+  return absl::OkStatus();
+}
+
+absl::Status ReadBond(const Row& port, PortPlan& plan) {
+  if (plan.spec.name == plan.spec.bridge) return Refusal("a bridge's own port cannot be a bond");
+  BondSpec& bond = plan.spec.options.bond.emplace();
+  for (const auto& [name, uuid] : plan.interfaces) bond.members.push_back(name);
+  plan.spec.options.if_absent = IfAbsent::kWait;  // It works with those members that are there.
+  bond.lacp = port.IsSet("lacp") && port.String("lacp") != "off";
+  bond.fast_lacp = bond.lacp && port.Map("other_config")["lacp-time"] == "fast";
+  const std::string mode = port.String("bond_mode");
+  if (!mode.empty() && mode != (bond.lacp ? "balance-tcp" : "active-backup")) {
+    if (!bond.lacp) return Refusal("bond_mode ", mode, " is not supported without lacp=active");
+    plan.remarks.DoWithout("bond_mode " + mode, "LACP always balances");
+  }
+  RemarkIfSet(port, {"bond_updelay", "bond_downdelay", "bond_fake_iface"}, plan.remarks);
+  return absl::OkStatus();
+}
+
+// Agents keep keys of their own there too, so only Open vSwitch's are remarked on.
+void ReadPortOptions(const Row& port, PortPlan& plan) {
+  StringMap options = port.Map("other_config");
+  plan.spec.multicast_router = options["mcast-snooping-flood"] == "true";
+  for (const auto& [key, value] : options) {
+    const bool is_of_bond = absl::StartsWith(key, "bond-") || absl::StartsWith(key, "lacp-");
+    if (key == "priority-tags" || (is_of_bond && plan.spec.options.bond && key != "lacp-time") ||
+        (key == "mcast-snooping-flood-reports" && value == "true" && !plan.spec.multicast_router))
+      plan.remarks.unsupported.push_back("other_config:" + key);
+  }
+}
+
+absl::Status ReadPort(const Replica& replica, const Row& bridge, const Row& port, PortPlan& plan) {
+  const std::vector<Row> interfaces = replica.Follow(port, "interfaces", "Interface");
+  for (const Row& interface : interfaces)
+    plan.interfaces[interface.String("name")] = interface.Uuid();
+  if (plan.spec.name == plan.spec.bridge) {
+    plan.spec.number = kLocalPort;
+  } else if (bridge.IsSet("stp_enable") || bridge.IsSet("rstp_enable")) {
+    return Refusal("its bridge asks for STP, which is not supported");
+  }
+  if (port.IsSet("protected")) return Refusal("protected ports are not supported");
+  const bool is_bond = interfaces.size() > 1;
+  if (is_bond) {
+    RETURN_IF_ERROR(ReadBond(port, plan));
+  } else if (port.String("lacp") != "off") {
+    RemarkIfSet(port, {"lacp"}, plan.remarks);
+  }
+  for (const Row& interface : interfaces) {
+    RETURN_IF_ERROR(is_bond ? ReadMember(interface, plan) : ReadInterface(interface, plan));
+    ReadNumbers(interface, plan);
+    PlanPolicing(interface, plan);
+    RemarkIfSet(interface, {"cfm_mpid", "lldp"}, plan.remarks);
+  }
+  PlanShaping(replica, port, plan);
+  ReadPortOptions(port, plan);
+  return ReadVlans(port, plan.spec.vlans);
 }
 
 }  // namespace
 
+std::string NameOfPort(const Replica& replica, const Row& port) {
+  const std::vector<Row> interfaces = replica.Follow(port, "interfaces", "Interface");
+  return (interfaces.size() == 1 ? interfaces.front() : port).String("name");
+}
+
 std::vector<PortPlan> PlanPorts(const Replica& replica, const Row& bridge) {
   std::vector<PortPlan> plans;
   for (const Row& port : replica.Follow(bridge, "ports", "Port")) {
-    for (const Row& interface : replica.Follow(port, "interfaces", "Interface")) {
-      PortPlan& plan = plans.emplace_back(
-          PortPlan{interface.Uuid(), {interface.String("name"), bridge.String("name")}});
-      plan.remarks.error = std::string(ReadPort(bridge, port, interface, plan).message());
-    }
+    PortPlan plan = {port.Uuid(), {NameOfPort(replica, port), bridge.String("name")}};
+    plan.remarks.error = std::string(ReadPort(replica, bridge, port, plan).message());
+    if (!plan.interfaces.empty()) plans.push_back(std::move(plan));
   }
   std::ranges::sort(plans, {},
                     [](const PortPlan& plan) -> const std::string& { return plan.spec.name; });

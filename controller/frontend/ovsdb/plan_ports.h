@@ -7,7 +7,9 @@
 
 namespace flowtier::ovsdb {
 
-// One for each interface.
+// What the switch calls it: a bond has the Port's name, and any other port its Interface's.
+std::string NameOfPort(const Replica& replica, const Row& port);
+
 std::vector<PortPlan> PlanPorts(const Replica& replica, const Row& bridge);
 
 }  // namespace flowtier::ovsdb

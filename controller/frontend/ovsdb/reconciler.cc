@@ -1,6 +1,8 @@
 #include "controller/frontend/ovsdb/reconciler.h"
 
+#include <ifaddrs.h>
 #include <net/if.h>
+#include <netinet/in.h>
 
 #include "controller/config/errors.h"
 #include "datapath/base/mapped_file.h"
@@ -99,8 +101,41 @@ BridgeSpec Merge(const BridgeConfig* old, const BridgePlan& bridge) {
   BridgeSpec spec = old != nullptr ? old->spec : bridge.spec;
   spec.mac_ageing_seconds = bridge.spec.mac_ageing_seconds;
   spec.mac_table_size = bridge.spec.mac_table_size;
+  spec.snooping = bridge.spec.snooping;
   spec.labels[kModeLabel] = kModeNames.at(static_cast<int>(bridge.mode));
   return spec;
+}
+
+std::optional<IpAddress> Ipv4AddressOf(const std::string& device) {
+  ifaddrs* all = nullptr;
+  if (getifaddrs(&all) != 0) return std::nullopt;
+  std::optional<IpAddress> address;
+  for (const ifaddrs* each = all; each != nullptr && !address; each = each->ifa_next) {
+    if (each->ifa_name != device || each->ifa_addr == nullptr ||
+        each->ifa_addr->sa_family != AF_INET)
+      continue;
+    const auto* socket_address = reinterpret_cast<const sockaddr_in*>(each->ifa_addr);
+    address = IpAddress::Ipv4(ntohl(socket_address->sin_addr.s_addr));
+  }
+  freeifaddrs(all);
+  return address;
+}
+
+// `users` has the port that is wanted for each name. A bond that is to hand a member to another
+// port cannot stay, since that port is checked before the bond would let go.
+bool CanStay(const PortConfig& port,
+             const absl::flat_hash_map<std::string, const PortSpec*>& users) {
+  const auto found = users.find(port.spec.name);
+  if (found == users.end()) return false;
+  const PortSpec& wanted = *found->second;
+  const std::optional<BondSpec>& bond = port.spec.options.bond;
+  const auto is_wanted_elsewhere = [&](const std::string& member) {
+    return users.contains(member) && users.at(member) != &wanted;
+  };
+  return wanted.name == port.spec.name && wanted.bridge == port.spec.bridge &&
+         wanted.number == port.number && wanted.options.kind == port.spec.options.kind &&
+         wanted.options.bond.has_value() == bond.has_value() &&
+         !(bond && std::ranges::any_of(bond->members, is_wanted_elsewhere));
 }
 
 }  // namespace
@@ -120,7 +155,11 @@ Plan Reconciler::Apply(Plan plan) {
   RefuseTwinTunnels(config, plan);
   for (BridgePlan& bridge : plan.bridges) Number(config, bridge);
   RemoveUnwanted(plan);
-  for (BridgePlan& bridge : plan.bridges) PutBridge(bridge);
+  for (BridgePlan& bridge : plan.bridges) {
+    PutBridge(bridge);
+    // Before the ports, so that a mirror's new output port never takes part in switching.
+    PutMonitors(bridge);
+  }
   PutPorts(plan, /*internal=*/false);
   for (BridgePlan& bridge : plan.bridges) {
     const auto is_its_device = [&](const PortConfig& port) {
@@ -145,7 +184,7 @@ void Reconciler::CheckPort(const Config& config, PortPlan& port) const {
   const std::string& name = port.spec.name;
   const PortConfig* old = config.FindPort(name);
   if (old != nullptr && old->owner != kOwner) port.remarks.error = OwnedByOther(old->owner);
-  if (old == nullptr && port.spec.options.kind == PortKind::kDevice &&
+  if (old == nullptr && port.spec.options.kind == PortKind::kDevice && !port.spec.options.bond &&
       if_nametoindex(name.c_str()) == 0)
     port.remarks.error = NoDeviceError(name);
 }
@@ -200,7 +239,8 @@ void Reconciler::RemoveUnwanted(const Plan& plan) {
       targets.insert(controller.settings.session.target);
     if (servers_.contains(bridge.spec.name)) servers_[bridge.spec.name]->KeepOnly(targets);
     for (const PortPlan& port : bridge.ports) {
-      if (IsWanted(port)) ports[port.spec.name] = &port.spec;
+      if (!IsWanted(port)) continue;
+      for (const std::string& name : port.Names()) ports[name] = &port.spec;
     }
   }
   std::erase_if(servers_, [&](const auto& server) { return !bridges.contains(server.first); });
@@ -208,11 +248,7 @@ void Reconciler::RemoveUnwanted(const Plan& plan) {
   const Config config = switch_.GetConfig();
   std::vector<std::string> old_ports;
   for (const auto& [name, port] : *config.ports) {
-    const PortSpec* wanted = ports.contains(name) ? ports[name] : nullptr;
-    const bool stays = wanted != nullptr && wanted->bridge == port.spec.bridge &&
-                       wanted->number == port.number &&
-                       wanted->options.kind == port.spec.options.kind;
-    if (port.owner == kOwner && !stays) old_ports.push_back(name);
+    if (port.owner == kOwner && !CanStay(port, ports)) old_ports.push_back(name);
   }
   std::vector<std::string> old_bridges;
   for (const auto& [name, bridge] : config.bridges) {
@@ -246,6 +282,38 @@ void Reconciler::PutBridge(BridgePlan& bridge) {
   if (bridge.remarks.error.empty()) return;
   for (PortPlan& port : bridge.ports)
     port.remarks.error = absl::StrCat("bridge ", name, " is refused: ", bridge.remarks.error);
+}
+
+void Reconciler::PutMonitors(BridgePlan& bridge) {
+  if (!bridge.remarks.error.empty()) return;
+  const Config config = switch_.GetConfig();
+  for (const ResourceKind kind : {ResourceKind::kMirror, ResourceKind::kExport}) {
+    for (const auto& [key, old] : std::ranges::subrange(
+             config.resources->lower_bound({kind, bridge.spec.name, 0}),
+             config.resources->upper_bound({kind, bridge.spec.name, UINT32_MAX}))) {
+      if (old->owner != kOwner || std::ranges::count(bridge.monitors, key, &MonitorPlan::key) != 0)
+        continue;
+      const absl::Status status = Write(/*force=*/false, [&old = old](Transaction& transaction) {
+        return transaction.DeleteResource(old->key);
+      });
+      if (!status.ok())
+        spdlog::error("cannot remove {}: {}", key.Name(), std::string(status.message()));
+    }
+  }
+  for (MonitorPlan& monitor : bridge.monitors) {
+    if (!monitor.agent_device.empty()) {
+      std::optional<IpAddress>& agent = std::get<ExportSpec>(monitor.spec).agent;
+      agent = Ipv4AddressOf(monitor.agent_device);
+      if (!agent)
+        bridge.remarks.DoWithout("sflow:agent", monitor.agent_device + " has no IPv4 address");
+    }
+    const ResourcePtr old = config.FindResource(monitor.key);
+    if (old != nullptr && old->owner == kOwner && old->spec == monitor.spec) continue;
+    const absl::Status status = Write(/*force=*/false, [&](Transaction& transaction) {
+      return transaction.PutResource(bridge.spec.name, monitor.spec, kUpsert);
+    });
+    if (!status.ok()) bridge.remarks.DoWithout(monitor.name, status.message());
+  }
 }
 
 void Reconciler::PutPorts(Plan& plan, bool internal) {

@@ -41,6 +41,7 @@ class Reconciler {
   void Number(const Config& config, BridgePlan& bridge);
   void RemoveUnwanted(const Plan& plan);
   void PutBridge(BridgePlan& bridge);
+  void PutMonitors(BridgePlan& bridge);
   void PutPorts(Plan& plan, bool internal);
   void PutZones(Plan& plan);
   void StartServers(const Plan& plan);

@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "datapath/base/clock.h"
+#include "datapath/text/values.h"
 #include "proto/version.h"
 
 namespace flowtier::ovsdb {
@@ -27,6 +28,26 @@ StringMap StatusOf(const BfdStatus& bfd) {
           {"remote_state", BfdStateName(bfd.remote_state)},
           {"remote_diagnostic", BfdDiagnosticName(bfd.remote_diagnostic)},
           {"flap_count", absl::StrCat(bfd.flaps)}};
+}
+
+StringMap StatusOf(const PortPlan& plan, const PortView& port) {
+  const PortState& state = port.state;
+  StringMap status = StatusOf({.unsupported = plan.remarks.unsupported});
+  if (port.config.spec.options.kind == PortKind::kDevice && !state.nic.driver.empty())
+    status["driver_name"] = state.nic.driver;
+  if (!state.warnings.empty()) status["warning"] = absl::StrJoin(state.warnings, "; ");
+  return status;
+}
+
+Json StatisticsOf(const PortStatistics& counts) {
+  return MapOf<uint64_t>({{"rx_bytes", counts.received.bytes},
+                          {"rx_packets", counts.received.packets},
+                          {"rx_dropped", counts.receive_drops},
+                          {"rx_errors", counts.receive_errors},
+                          {"tx_bytes", counts.sent.bytes},
+                          {"tx_packets", counts.sent.packets},
+                          {"tx_dropped", counts.send_drops},
+                          {"tx_errors", counts.send_errors}});
 }
 
 // Those of a port that is not there. Some stay so, in case Open vSwitch has left values in them.
@@ -52,22 +73,36 @@ Json InterfaceColumns(const PortPlan& plan, const PortView* port, bool periodic)
   columns["link_state"] = UpOrDown(state.up);
   if (kind == PortKind::kDevice || kind == PortKind::kInternal) {
     columns["mtu"] = state.mtu;
-    columns["mac_in_use"] = absl::StrJoin(
-        state.visible_mac, ":",
-        [](std::string* out, uint8_t byte) { absl::StrAppendFormat(out, "%02x", byte); });
+    columns["mac_in_use"] = text::FormatMac(state.visible_mac);
     columns["ifindex"] =
         kind == PortKind::kDevice ? state.ifindex : if_nametoindex(plan.spec.name.c_str());
   }
-  StringMap status = StatusOf({.unsupported = plan.remarks.unsupported});
-  if (kind == PortKind::kDevice && !state.nic.driver.empty())
-    status["driver_name"] = state.nic.driver;
-  if (!state.warnings.empty()) status["warning"] = absl::StrJoin(state.warnings, "; ");
-  columns["status"] = MapOf(status);
+  columns["status"] = MapOf(StatusOf(plan, *port));
   if (port->bfd) columns["bfd_status"] = MapOf(StatusOf(*port->bfd));
-  columns["statistics"] = MapOf<uint64_t>({{"rx_bytes", port->counts.received.bytes},
-                                           {"rx_packets", port->counts.received.packets},
-                                           {"tx_packets", port->counts.sent_packets}});
+  columns["statistics"] = StatisticsOf(port->counts);
   if (!periodic) columns.erase("statistics");
+  return columns;
+}
+
+// A member has the bond's number and remarks, and its own link.
+Json MemberColumns(const PortPlan& plan, const PortView* bond, const std::string& name) {
+  Json columns = InterfaceColumns(plan, bond, /*periodic=*/false);
+  if (bond == nullptr || bond->HasLostDevice()) return columns;
+  const std::vector<MemberState>& members = bond->state.members;
+  const auto member = std::ranges::find(members, name, &MemberState::name);
+  if (member == members.end() || member->ifindex == 0) {
+    if (if_nametoindex(name.c_str()) == 0) return EmptyInterface(NoDeviceError(name));
+    return EmptyInterface(!plan.remarks.error.empty()
+                              ? plan.remarks.error
+                              : absl::StrCat("it has not joined its bond: ",
+                                             absl::StrJoin(bond->state.warnings, "; ")));
+  }
+  columns["ifindex"] = member->ifindex;
+  columns["link_state"] = UpOrDown(member->up);
+  StringMap status = StatusOf(plan, *bond);
+  status["bond_active"] = member->active ? "true" : "false";
+  columns["status"] = MapOf(status);
+  columns["statistics"] = MapOf(StringMap());
   return columns;
 }
 
@@ -130,14 +165,32 @@ Json Report(const Replica& replica, const Plan& outcome, Switch& the_switch,
       [](const PortConfig& port) { return port.owner == openflow::kOwner; }, periodic);
   absl::flat_hash_map<std::string, const PortView*> ports;
   for (const PortView& view : views) ports[view.config.spec.name] = &view;
+  std::map<ResourceKey, Counts> mirrored;
+  if (periodic) mirrored = the_switch.GetMirrorCounts();
   const std::string version = absl::StrCat("flowtier ", kVersion);
   for (const BridgePlan& bridge : outcome.bridges) {
     update("Bridge", bridge.uuid,
            {{"datapath_id", absl::StrFormat("%016x", bridge.settings.datapath_id)},
             {"datapath_version", version},
             {"status", MapOf(StatusOf(bridge.remarks))}});
-    for (const PortPlan& port : bridge.ports)
-      update("Interface", port.uuid, InterfaceColumns(port, ports[port.spec.name], periodic));
+    for (const PortPlan& port : bridge.ports) {
+      const PortView* view = ports[port.spec.name];
+      const bool is_bond = port.interfaces.size() > 1;
+      for (const auto& [name, uuid] : port.interfaces)
+        update("Interface", uuid,
+               is_bond ? MemberColumns(port, view, name) : InterfaceColumns(port, view, periodic));
+      if (periodic)
+        update("Port", port.uuid,
+               {{"statistics",
+                 is_bond && view != nullptr ? StatisticsOf(view->counts) : MapOf(StringMap())}});
+    }
+    for (const MonitorPlan& monitor : bridge.monitors) {
+      if (!periodic || monitor.key.kind != ResourceKind::kMirror) continue;
+      const Counts counts = mirrored[monitor.key];
+      update("Mirror", monitor.uuid,
+             {{"statistics",
+               MapOf<uint64_t>({{"tx_bytes", counts.bytes}, {"tx_packets", counts.packets}})}});
+    }
     for (const ControllerPlan& controller : bridge.controllers)
       update(
           "Controller", controller.uuid,

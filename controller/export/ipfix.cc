@@ -79,12 +79,11 @@ Elements TotalElements(const auto& totals) {
   };
 }
 
+// With samplingAlgorithm beside them, nfcapd would not scale its counts by the interval.
 Elements SamplingElements(uint32_t domain, uint32_t one_in) {
-  constexpr uint8_t kRandom = 2;
   return {
       {149, 4, domain},  // observationDomainId, which is the scope
       {34, 4, one_in},   // samplingInterval
-      {35, 1, kRandom},  // samplingAlgorithm
   };
 }
 
@@ -104,6 +103,18 @@ void WriteSet(wire::Writer out, uint16_t id, auto write_records) {
 }
 
 }  // namespace
+
+IpfixExporter::~IpfixExporter() {
+  for (Flush(); !unsent_.empty(); Flush()) absl::SleepFor(absl::Milliseconds(2));
+}
+
+void IpfixExporter::Flush() {
+  constexpr int kMessagesAtOnce = 48;
+  for (int i = 0; i < kMessagesAtOnce && !unsent_.empty(); ++i) {
+    collectors_.Send(unsent_.front());
+    unsent_.pop_front();
+  }
+}
 
 void IpfixExporter::Add(const Sample& sample) {
   constexpr size_t kMostFlows = 1 << 16;
@@ -125,6 +136,7 @@ void IpfixExporter::Add(const Sample& sample) {
 
 void IpfixExporter::SendAll() {
   flows_ = 0;
+  while (!unsent_.empty()) Flush();
   for (auto& [id, domain] : domains_) {
     if (domain.flows.empty()) continue;
     SendTemplates(id, domain);
@@ -170,12 +182,10 @@ void IpfixExporter::SendTemplates(uint32_t id, Domain& domain) {
 
 void IpfixExporter::Send(uint32_t id, Domain& domain, absl::string_view sets, uint32_t records) {
   constexpr uint16_t kVersion = 10;
-  std::string message;
-  wire::Writer out(message);
+  wire::Writer out(unsent_.emplace_back());
   out.U16(kVersion).U16(0).U32(absl::ToUnixSeconds(absl::Now())).U32(domain.sequence).U32(id);
   out.Bytes(sets).SetLength(2, 0);
   domain.sequence += records;
-  collectors_.Send(message);
 }
 
 }  // namespace flowtier

@@ -4,6 +4,7 @@
 #ifndef FLOWTIER_CONTROLLER_EXPORT_IPFIX_H_
 #define FLOWTIER_CONTROLLER_EXPORT_IPFIX_H_
 
+#include <deque>
 #include <map>
 #include <string>
 
@@ -16,7 +17,11 @@ class IpfixExporter final : public Exporter {
  public:
   explicit IpfixExporter(const ExportSpec& spec) : Exporter(spec, 4739), spec_(spec) {}
 
+  ~IpfixExporter() override;
+
   void Add(const Sample& sample) override;
+  // A large report goes out over many calls, since it would overflow sockets at both ends.
+  void Flush() override;
   void Report(CounterSource /*counters*/) override { SendAll(); }
 
  private:
@@ -41,6 +46,7 @@ class IpfixExporter final : public Exporter {
   const ExportSpec spec_;
   std::map<uint32_t, Domain> domains_;
   size_t flows_ = 0;
+  std::deque<std::string> unsent_;
 };
 
 }  // namespace flowtier

@@ -103,7 +103,7 @@ TEST_F(FlowTableTest, HarvestOfAPortReadsOnlyTheFlowsThatUseItNow) {
   Miss(2);
   const auto harvest = [&](int port) {
     flows_.HarvestPorts({TestPortId(port)}, now_, /*wait=*/true);
-    return counters_.Port(TestPortId(port)).sent_packets;
+    return counters_.Port(TestPortId(port)).sent.packets;
   };
   ResidentFor(kXdp, 1).unread = {5, 500};
   ResidentFor(kXdp, 2).unread = {7, 700};
@@ -140,7 +140,7 @@ TEST_F(FlowTableTest, FlowRunsInSoftwareUntilASlowTierHasItAndCountsExactlyAcros
   ResidentFor(kHw, 1).unread = {10, 1000};
   flows_.Harvest(now_);
   EXPECT_EQ(rule->counts.Read(), (Counts{16, 1600}));
-  EXPECT_EQ(counters_.Port(TestPortId(2)).sent_packets, 16);
+  EXPECT_EQ(counters_.Port(TestPortId(2)).sent.packets, 16);
 }
 
 TEST_F(FlowTableTest, FlowThatASlowTierRefusesStaysWhereItIsAndSaysWhy) {

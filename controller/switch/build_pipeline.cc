@@ -61,14 +61,25 @@ std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config&
   return next;
 }
 
-std::vector<PortId> PortsWithNewRoles(const Pipeline& pipeline, const Backend& backend) {
+std::vector<PortId> PortsThatDiffer(const Config& config, const Pipeline& old,
+                                    const Pipeline& next) {
   std::vector<PortId> ports;
-  if (pipeline.TunnelKinds().empty()) return ports;
-  for (const auto& [id, state] : backend.GetPorts().States()) {
-    const Pipeline::Port* port = pipeline.FindPort(id);
-    if (port != nullptr && port->role != backend.GetUnderlay().RoleOf(state)) ports.push_back(id);
+  for (const auto& [name, port] : *config.ports) {
+    const Pipeline::Port* was = old.FindPort(port.id);
+    const Pipeline::Port& now = *next.FindPort(port.id);
+    if (was != nullptr && (was->up != now.up || was->policers != now.policers ||
+                           (was->role != now.role && !old.TunnelKinds().empty())))
+      ports.push_back(port.id);
   }
   return ports;
+}
+
+bool HasStaleRoles(const Pipeline& pipeline, const Backend& backend) {
+  return !pipeline.TunnelKinds().empty() &&
+         std::ranges::any_of(backend.GetPorts().States(), [&](const auto& entry) {
+           const Pipeline::Port* port = pipeline.FindPort(entry.first);
+           return port != nullptr && port->role != backend.GetUnderlay().RoleOf(entry.second);
+         });
 }
 
 }  // namespace flowtier

@@ -16,8 +16,12 @@ std::shared_ptr<const Pipeline> BuildPipeline(uint64_t generation, const Config&
                                               const Services& services, const Backend& backend,
                                               const BfdSessions& bfd);
 
-// Those whose part in the underlay is no longer what the pipeline says.
-std::vector<PortId> PortsWithNewRoles(const Pipeline& pipeline, const Backend& backend);
+// The ports of both whose devices have changed what flows may do, with no write to them.
+std::vector<PortId> PortsThatDiffer(const Config& config, const Pipeline& old,
+                                    const Pipeline& next);
+
+// Whether some port's part in the underlay is no longer what the pipeline says.
+bool HasStaleRoles(const Pipeline& pipeline, const Backend& backend);
 
 }  // namespace flowtier
 

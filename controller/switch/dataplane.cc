@@ -189,7 +189,8 @@ absl::Status Dataplane::TakeDevices(const Transaction& transaction, bool force,
 
 // For the one write that may change ports.
 void Dataplane::ListenIfAnyTunnel() {
-  lock_.Unlocked([&, any = GetPorts().AnyTunnel()] { paths_->Listen(any); });
+  const bool any = GetPorts().AnyTunnel();
+  if (any != paths_->IsListening()) lock_.Unlocked([&] { paths_->Listen(any); });
 }
 
 void Dataplane::Commit(const Change& change, absl::Time now) {
@@ -217,7 +218,11 @@ void Dataplane::Commit(const Change& change, absl::Time now) {
   if (any_port) flows_.Enforce(now);
   change.revalidated();
 
-  flows_.PlaceAhead(std::move(sources), impact, now);
+  if (change.rules.empty()) {
+    PlaceAheadSoon(std::move(sources), impact, now);
+  } else {
+    flows_.PlaceAhead(std::move(sources), impact, now);
+  }
   if (any_port) ReleasePorts(removed, tunnel_changed, now);
   for (const auto& [bridge, rules] : change.rules) {
     for (const RulePtr& rule : rules.removed) {
@@ -289,14 +294,8 @@ std::shared_ptr<const Pipeline> Dataplane::NextPipeline(absl::flat_hash_set<Port
 // until the workers have let go, so that none of them has to free it.
 std::shared_ptr<const Pipeline> Dataplane::ReplacePipeline(absl::flat_hash_set<PortId>& ports) {
   const std::shared_ptr<const Pipeline> next = NextPipeline(ports);
-  for (const PortId id : PortsWithNewRoles(*pipeline_, *backend_)) ports.insert(id);
-  // The look at the devices that found one up may still be going on.
-  for (const auto& [name, port] : *config_.ports) {
-    const Pipeline::Port* old = pipeline_->FindPort(port.id);
-    const Pipeline::Port& now = *next->FindPort(port.id);
-    if (old != nullptr && (old->up != now.up || old->policers != now.policers))
-      ports.insert(port.id);
-  }
+  // The look at the devices that found one changed may still be going on.
+  for (const PortId id : PortsThatDiffer(config_, *pipeline_, *next)) ports.insert(id);
   // With a new kind of tunnel, what any port's flows have let through may be its outer packets.
   // Any may also cross a bridge whose settings or mirrors have changed.
   const auto has_changed = [&](const auto& entry) {
@@ -310,15 +309,20 @@ std::shared_ptr<const Pipeline> Dataplane::ReplacePipeline(absl::flat_hash_set<P
   return std::exchange(pipeline_, next);
 }
 
-// With many rules, placing flows ahead of traffic is left to the next round, since further events
-// would wait for it.
 void Dataplane::PublishPorts(absl::flat_hash_set<PortId> ports, absl::Time now) {
-  constexpr size_t kFewRules = 1024;
   const std::shared_ptr<const Pipeline> old = ReplacePipeline(ports);
   const std::shared_ptr<const Pipeline> next = pipeline_;
   whole_tables_.Update(*next, {}, /*surroundings=*/true);
   const Impact impact({}, std::move(ports), *old, *next);
-  std::ranges::move(flows_.Publish(next, impact, [] {}, now), std::back_inserter(ahead_sources_));
+  PlaceAheadSoon(flows_.Publish(next, impact, [] {}, now), impact, now);
+}
+
+// For a change to no rule. A port that has come up is tried with every rule, so with many of those
+// it is left to the next round, and neither its write nor further events wait for it.
+void Dataplane::PlaceAheadSoon(std::vector<RuleAtPort> sources, const Impact& impact,
+                               absl::Time now) {
+  constexpr size_t kFewRules = 1024;
+  std::ranges::move(sources, std::back_inserter(ahead_sources_));
   came_up_.insert(impact.CameUp().begin(), impact.CameUp().end());
   if (config_.CountRules() <= kFewRules) PlaceAheadForPorts(now);
 }
@@ -331,7 +335,7 @@ void Dataplane::PlaceAheadForPorts(absl::Time now) {
 
 // Some may be ports that a write is about to add, or has just removed.
 void Dataplane::PublishStates(const std::vector<PortId>& changed, absl::Time now) {
-  if (changed.empty() && PortsWithNewRoles(*pipeline_, *backend_).empty()) return;
+  if (changed.empty() && !HasStaleRoles(*pipeline_, *backend_)) return;
   for (const PortId id : changed) {
     const PortConfig* port = config_.FindPort(GetPorts().States().at(id).name);
     if (port != nullptr)

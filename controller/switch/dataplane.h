@@ -215,6 +215,7 @@ class Dataplane {
   uint32_t SamplingOf(const std::string& bridge) const;
   void ListenIfAnyTunnel();
   void ConfigureBfd();
+  void PlaceAheadSoon(std::vector<RuleAtPort> sources, const Impact& impact, absl::Time now);
   void PublishPorts(absl::flat_hash_set<PortId> ports, absl::Time now);
   void PlaceAheadForPorts(absl::Time now);
   void ReleasePorts(const std::vector<PortId>& removed, bool tunnel_changed, absl::Time now);

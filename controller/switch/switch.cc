@@ -1,6 +1,7 @@
 #include "controller/switch/switch.h"
 
 #include <malloc.h>
+#include <net/if.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -234,7 +235,8 @@ void Switch::DeletePortsWithoutDevices() {
     const std::vector<PortConfig> ports = dataplane_.Lock()->PortsToDelete();
     for (const PortConfig& port : ports) {
       const PortConfig* staged = transaction.Staged().FindPort(port.spec.name);
-      if (staged != nullptr && *staged == port)
+      // Its device may be back, and yet to be taken.
+      if (staged != nullptr && *staged == port && if_nametoindex(port.spec.name.c_str()) == 0)
         RETURN_IF_ERROR(transaction.DeletePort(port.spec.name));
     }
     return absl::OkStatus();

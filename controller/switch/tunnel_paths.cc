@@ -30,10 +30,11 @@ void TunnelPaths::Stop() {
 }
 
 void TunnelPaths::Listen(bool any_tunnel) {
-  if (std::exchange(listening_, any_tunnel) == any_tunnel) return;
+  if (listening_.exchange(any_tunnel) == any_tunnel) return;
   monitor_->Listen(any_tunnel);
   if (!any_tunnel) return;
   cache_.Clear();
+  first_tunnel_.Ring();
   route_news_.Ring();
 }
 
@@ -41,7 +42,9 @@ void TunnelPaths::Follow() {
   constexpr absl::Duration kPeriod = absl::Milliseconds(500);
   const auto check = std::bind_front(&Routes::Check, &for_checks_);
   absl::Time due = MonotonicNow();
-  while (const auto ready = WaitUnless(stop_, kPeriod, monitor_->Fd())) {
+  while (const auto ready = WaitUnless(stop_, listening_ ? kPeriod : absl::InfiniteDuration(),
+                                       monitor_->Fd(), first_tunnel_.Fd())) {
+    if (ready->back()) first_tunnel_.Clear();
     if (ready->front()) {
       const RouteMonitor::Changes changes = monitor_->Read();
       if (changes.routes) route_news_.Ring();

@@ -4,6 +4,7 @@
 #ifndef FLOWTIER_CONTROLLER_SWITCH_TUNNEL_PATHS_H_
 #define FLOWTIER_CONTROLLER_SWITCH_TUNNEL_PATHS_H_
 
+#include <atomic>
 #include <memory>
 #include <thread>
 
@@ -25,6 +26,7 @@ class TunnelPaths {
   // The kernel's announcements are of interest only while there is a tunnel port. For one thread at
   // a time.
   void Listen(bool any_tunnel);
+  bool IsListening() const { return listening_; }
 
   // Rung when a route may have changed.
   const Doorbell& RouteNews() const { return route_news_; }
@@ -43,7 +45,8 @@ class TunnelPaths {
   Routes for_new_;     // The resolver's.
   Routes for_checks_;  // The thread's.
   const std::unique_ptr<RouteMonitor> monitor_;
-  bool listening_ = false;
+  std::atomic<bool> listening_ = false;
+  Doorbell first_tunnel_;
   Doorbell route_news_;
   Doorbell stop_;
   std::thread thread_;

@@ -69,8 +69,6 @@ absl::Status Validate(const MeterSpec& meter) {
 
 absl::Status Validate(const MirrorSpec& mirror) {
   constexpr uint16_t kLastVlan = 4095;
-  if (!mirror.all && mirror.ingress.empty() && mirror.egress.empty())
-    return Refusal("a mirror needs some ports to copy, or all");
   if (mirror.output.empty() == (mirror.output_vlan == 0))
     return Refusal("a mirror needs either an output port or an output VLAN");
   if (mirror.ingress.size() > FT_MAX_PORTS || mirror.egress.size() > FT_MAX_PORTS ||

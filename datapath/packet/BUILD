@@ -35,7 +35,10 @@ cc_library(
 cc_test(
     name = "packet_test",
     size = "small",
-    srcs = ["packet_test.cc"],
+    srcs = [
+        "membership_test.cc",
+        "packet_test.cc",
+    ],
     deps = [
         ":packet",
         "//datapath/text",

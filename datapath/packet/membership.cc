@@ -35,10 +35,11 @@ MembershipMessage MembershipMessage::Read(absl::Span<const uint8_t> bytes, bool 
   const auto address = [&] { return ipv6 ? IpAddress(in.Number(16)) : IpAddress::Ipv4(in.U32()); };
   const uint8_t type = in.U8();
   MembershipMessage message = {KindOf(type, ipv6)};
-  if (message.kind != Kind::kReport) return message;
+  if (message.kind == Kind::kOther) return message;
   if (type != types.records) {
     in.Skip(ipv6 ? 7 : 3);
     const IpAddress group = address();
+    if (type == types.query) return {group.IsUnspecified() ? Kind::kQuery : Kind::kOther};
     if (!in.Overran()) message.changes.push_back({group, type != types.leave});
     return message;
   }

@@ -12,6 +12,7 @@
 namespace flowtier {
 
 struct MembershipMessage {
+  // Only a general query counts, since one for a single group asks no other's members to report.
   enum class Kind : uint8_t { kOther, kQuery, kReport };
 
   // Sources are left out: a host that wants any of a group's gets them all.

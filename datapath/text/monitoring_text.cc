@@ -13,6 +13,10 @@ struct ExportNumber {
   uint32_t ExportSpec::* member;
 };
 
+bool CopiesNothing(const MirrorSpec& mirror) {
+  return !mirror.all && mirror.ingress.empty() && mirror.egress.empty();
+}
+
 constexpr ExportNumber kExportNumbers[] = {{"sampling", &ExportSpec::sampling},
                                            {"interval", &ExportSpec::interval},
                                            {"obs_domain_id", &ExportSpec::observation_domain},
@@ -24,6 +28,7 @@ absl::StatusOr<ResourceSpec> ParseMirror(absl::string_view text, const PortNames
   MirrorSpec mirror;
   Settings settings;
   bool has_id = false;
+  bool none = false;
   RETURN_IF_ERROR(ForEachItem(text, {}, [&](const Item& item) -> absl::Status {
     if (Is(item.key, "port") || Is(item.key, "ingress") || Is(item.key, "egress")) {
       ASSIGN_OR_RETURN(const std::string name, ParsePortName(item.value, ports));
@@ -40,23 +45,28 @@ absl::StatusOr<ResourceSpec> ParseMirror(absl::string_view text, const PortNames
       has_id = true;
     } else if (item.IsFlag("all")) {
       mirror.all = true;
+    } else if (item.IsFlag("none")) {
+      none = true;
     } else if (Is(item.key, "output")) {
       ASSIGN_OR_RETURN(mirror.output, ParsePortName(item.value, ports));
     } else if (Is(item.key, "output_vlan")) {
       ASSIGN_OR_RETURN(mirror.output_vlan, ParseInteger<uint16_t>(item.value));
     } else {
-      return UnknownOption(item.key, {"mirror", "all", "port", "ingress", "egress", "vlan",
+      return UnknownOption(item.key, {"mirror", "all", "none", "port", "ingress", "egress", "vlan",
                                       "output", "output_vlan"});
     }
     return settings.Note(item);
   }));
   if (!has_id) return Invalid("give the mirror a number, as in mirror=1");
+  if (none != CopiesNothing(mirror))
+    return Invalid("a mirror needs either some ports to copy, or all, or none");
   RETURN_IF_ERROR(Validate(mirror));
   return mirror;
 }
 
 std::string FormatMirror(const MirrorSpec& mirror) {
   std::string out = absl::StrCat("mirror=", mirror.id, mirror.all ? ",all" : "");
+  if (CopiesNothing(mirror)) out += ",none";
   const auto list = [&](const char* key, const std::vector<std::string>& ports) {
     for (const std::string& port : ports) absl::StrAppend(&out, key, FormatPortName(port));
   };

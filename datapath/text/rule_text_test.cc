@@ -305,7 +305,7 @@ TEST(RuleText, ErrorsStayShortHoweverDeepOrUnprintableTheMistake) {
   }
 }
 
-TEST(RuleText, GroupsMetersAndZonesSurvivePrinting) {
+TEST(RuleText, ResourcesSurvivePrinting) {
   using enum ResourceKind;
   for (const auto& [kind, text, printed] :
        std::initializer_list<std::tuple<ResourceKind, const char*, const char*>>{
@@ -326,6 +326,10 @@ TEST(RuleText, GroupsMetersAndZonesSurvivePrinting) {
             "bands=\ntype=drop rate=100 burst_size=10\n",
             "meter=1,kbps,burst,band=type=drop,rate=100,burst_size=10"},
            {kZone, "zone=5 udp_replied=9 limit=3  # connections=0", "zone=5,limit=3,udp_replied=9"},
+           {kMirror, "mirror=1 vlan=5 all output_vlan=9", "mirror=1,all,vlan=5,output_vlan=9"},
+           {kMirror, "mirror=1 output_vlan=9 none", "mirror=1,none,output_vlan=9"},
+           {kExport, "export=2 sampling=9 collector=[fd00::9]:99 sflow collector=192.0.2.9:1",
+            "export=2,sflow,collector=[fd00::9]:99,collector=192.0.2.9:1,sampling=9"},
        }) {
     for (const char* input : {text, printed}) {
       const auto lines = ParseResourceFile(kind, input, "file");
@@ -356,6 +360,10 @@ TEST(RuleText, GroupsMetersAndZonesSurvivePrinting) {
            {kMeter, "meter=1,kbps,band=type=dscp_remark,rate=5", "only one band is supported"},
            {kMeter, "meter=1,kbps", "a rate above zero"},
            {kZone, "zone=1,udp_reply=5", "unknown option 'udp_reply'"},
+           {kMirror, "all,output_vlan=9", "give the mirror a number"},
+           {kMirror, "mirror=1,output_vlan=9", "some ports to copy"},
+           {kExport, "export=1,ipfix,sflow,collector=192.0.2.9", "one of ipfix and sflow"},
+           {kExport, "export=1,ipfix", "1 to 8 collectors"},
        }) {
     EXPECT_THAT(std::string(ParseResource(kind, text).status().message()), HasSubstr(error));
   }

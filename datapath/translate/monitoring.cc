@@ -28,6 +28,7 @@ void Translator::RunMirrors(PortId id, bool egress) {
   for (const Mirror& mirror : bridge.mirrors) {
     if (Suspended() || context_.Now().observing) return;
     const uint64_t name = ft_mix(bridge.id, mirror.id);
+    if (!egress && depth_ == 0 && MayCarryCopy(mirror)) mirrored_.push_back(name);
     const bool selected = mirror.all || (egress ? mirror.egress : mirror.ingress).contains(id);
     const bool is_own =
         mirror.output != PortId{} && (mirror.output == id || mirror.output == ingress_);
@@ -45,6 +46,16 @@ void Translator::RunMirrors(PortId id, bool egress) {
     Fork([&] { SendToMirror(mirror, bridge); });
     verdict_.drop_reason = reason;
   }
+}
+
+// If the underlay is in the mirror's own bridge, each copy passes there again in its outer packet.
+bool Translator::MayCarryCopy(const Mirror& mirror) {
+  const Pipeline::Port* output = pipeline_.FindPort(mirror.output);
+  if (output == nullptr || !output->tunnel || !IsOuterPacket()) return false;
+  const std::optional<IpAddress>& remote = output->tunnel->remote;
+  if (!remote) return true;
+  return context_.Has(remote->IsIpv4() ? Prerequisite::kIpv4 : Prerequisite::kIpv6) &&
+         context_.Read(remote->IsIpv4() ? Field::kIpv4Dst : Field::kIpv6Dst) == remote->Value();
 }
 
 void Translator::SendToMirror(const Mirror& mirror, const Pipeline::Bridge& bridge) {

@@ -24,7 +24,8 @@ void Translator::TurnOn(Pivot& pivot, const FlowKey& region) {
 
 Verdict Translator::Run(const Actions& actions, absl::Span<const PausedActions> continuation) {
   // A packet-out has no port in its key, and its fields are as it gives them.
-  const Pipeline::Port* port = pipeline_.FindPort(PortId{ntohs(packet_.key.in_port)});
+  const PortId arrived_by{ntohs(packet_.key.in_port)};
+  const Pipeline::Port* port = pipeline_.FindPort(arrived_by);
   if (port != nullptr && port->tunnel && !EnterByTunnel(*port->tunnel)) return Finish();
   if (port != nullptr && IsBfd(*port)) {
     Do(action::Controller{.reason = action::PacketInReason::kBfd});
@@ -33,7 +34,7 @@ Verdict Translator::Run(const Actions& actions, absl::Span<const PausedActions> 
   if (port != nullptr) {
     for (const uint16_t slot : port->policers)
       context_.steps.push_back({.target = Step::Target::kMeter, .meter = slot});
-    RunMirrors(ingress_, /*egress=*/false);
+    RunMirrors(arrived_by, /*egress=*/false);
   }
   RunList(actions);
   for (const auto& [table, cookie, owner, rest] : continuation) {

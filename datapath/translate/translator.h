@@ -137,6 +137,7 @@ class Translator {
   // monitoring.cc
   void Do(action::Sample sample);
   void RunMirrors(PortId id, bool egress);
+  bool MayCarryCopy(const Mirror& mirror);
   void SendToMirror(const Mirror& mirror, const Pipeline::Bridge& bridge);
 
   // groups.cc

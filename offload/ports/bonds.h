@@ -4,6 +4,8 @@
 #ifndef FLOWTIER_OFFLOAD_PORTS_BONDS_H_
 #define FLOWTIER_OFFLOAD_PORTS_BONDS_H_
 
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,7 +19,7 @@ class Bonds {
   // So that daemons can share a namespace, each has an `instance`.
   Bonds(Links& links, const std::string& instance);
 
-  // Whether Ensure could make it.
+  // Whether Ensure could make it. Members that the kernel has refused get another try.
   absl::Status Check(const std::string& name);
 
   // Returns the bond, and first makes it if there is none.
@@ -26,15 +28,19 @@ class Bonds {
   // Gives it those of its members that exist, and no others. It goes on after a failure.
   absl::Status SetMembers(int bond, const BondSpec& spec, std::vector<MemberState>& states);
 
-  // Does nothing if there is none. The kernel leaves the members down.
+  // Does nothing if there is none.
   void Remove(const std::string& name);
 
- private:
   bool IsOwn(const Link& link) const { return link.kind == "bond" && link.group == group_; }
+
+ private:
   absl::StatusOr<Link> Enlist(int bond, const std::string& member);
+  void RaiseIfItWasUp(int member);
 
   Links& links_;
   const uint32_t group_;
+  std::set<int> were_up_;                // The kernel sets a member down as it leaves.
+  std::map<int, absl::Status> refused_;  // Each try would take their links down.
 };
 
 }  // namespace flowtier

@@ -276,14 +276,16 @@ absl::Status Device::Repair(const Link& link) {
   return Update(link, std::move(facts));
 }
 
-// It also puts back a qdisc that somebody has removed.
+// It also puts back a qdisc that somebody has removed, and tries again after a failure.
 absl::Status Device::Shape(Link& link) {
-  if (shaping_ == options_.shaping && (!shaping_ || link.qdisc == "htb")) return absl::OkStatus();
+  if (!shaping_failed_ && shaping_ == options_.shaping && (!shaping_ || link.qdisc == "htb"))
+    return absl::OkStatus();
   shaping_ = options_.shaping;
   absl::Status status = context_.lock.SlowCall([&] {
     return shaping_ ? SetShaping(context_.links, link, *shaping_)
                     : RemoveShaping(context_.links, link);
   });
+  shaping_failed_ = !status.ok();
   link = context_.links.Get(link.ifindex).value_or(link);
   return status;
 }
@@ -396,7 +398,9 @@ void RestoreDevice(const DeviceContext& context, const DeviceChanges& changes,
     if (changes.qdisc_added)
       LogIfError(link->name, context.links.RemoveUnusedIngressQdisc(link->ifindex));
     LogIfError(link->name, context.ethtool.SetFeatures(link->name, changes.features_cleared, true));
-    LogIfError(link->name, context.links.SetFlags(link->ifindex, changes.flags_set, false));
+    // It may have joined a bond meanwhile, which needs it up.
+    const uint32_t flags = link->master != 0 ? changes.flags_set & ~IFF_UP : changes.flags_set;
+    LogIfError(link->name, context.links.SetFlags(link->ifindex, flags, false));
   });
   context.journal.Erase(changes.ifindex);
 }

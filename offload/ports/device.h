@@ -110,6 +110,7 @@ class Device {
   std::string zero_copy_error_;
 
   std::optional<Shaping> shaping_;  // That it has been given.
+  bool shaping_failed_ = false;
   DeviceFaults faults_;
   uint64_t tx_dropped_ = 0;  // As far as the counters know.
 };

@@ -177,6 +177,11 @@ absl::StatusOr<std::string> Ports::CheckDevice(const std::string& name, IfAbsent
   const absl::StatusOr<Link> link = FindDevice(name);
   if (absl::IsNotFound(link.status()) && if_absent == IfAbsent::kWait) return "";
   RETURN_IF_ERROR(link.status());
+  if (const Link master = link->master != 0 ? links_.Get(link->master).value_or(Link()) : Link();
+      bonds_.IsOwn(master)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "it is a member of ", master.name, "; take it out of that first, in a write of its own"));
+  }
   if (!uses) {
     ASSIGN_OR_RETURN(uses, inspector_.FindAddressUses());
   }
@@ -225,7 +230,7 @@ absl::Status Ports::Add(PortId id, const std::string& device, PortOptions option
 absl::Status Ports::Change(PortId id, PortOptions options) {
   const MutexLock lock(lock_);
   if (tunnels_.Has(id)) return tunnels_.Set(id, options.tunnel);
-  const PortOptions& before = devices_.at(id).Options();
+  const PortOptions before = devices_.at(id).Options();
   if (before.bond != options.bond) RETURN_IF_ERROR(ChangeBond(id, options));
   if (before.mac != options.mac || before.mtu != options.mtu)
     RETURN_IF_ERROR(Configure(states_.at(id).ifindex, options));

@@ -40,13 +40,10 @@ v1::Entity PatchOf(const std::string& name, const std::string& peer, const std::
   return entity;
 }
 
-v1::Entity ResourceOf(const std::string& text) {
-  using enum ResourceKind;
-  return EncodeResource(Must(ParseResource(text[0] == 'g'   ? kGroup
-                                           : text[0] == 'm' ? kMeter
-                                                            : kZone,
-                                           text)),
-                        "");
+v1::Entity ResourceOf(const std::string& text, const PortNames& ports) {
+  const auto* resource = std::ranges::find_if(
+      kResources, [&](const ResourceInfo& each) { return text.starts_with(each.name); });
+  return EncodeResource(Must(ParseResource(resource->kind, text, ports)), "");
 }
 
 v1::Update Insert(const v1::Entity& entity) {

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "datapath/text/rule_text.h"
 #include "flowtier/v1/switch.pb.h"
 
 namespace flowtier {
@@ -28,8 +29,8 @@ v1::Entity BridgeOf(const std::string& name);
 v1::Entity PatchOf(const std::string& name, const std::string& peer, const std::string& bridge,
                    uint32_t number);
 
-// A group, meter or zone, as its text begins.
-v1::Entity ResourceOf(const std::string& text);
+// Of the kind that its text begins with.
+v1::Entity ResourceOf(const std::string& text, const PortNames& ports = {});
 
 v1::Update Insert(const v1::Entity& entity);
 v1::Update Upsert(const v1::Entity& entity);

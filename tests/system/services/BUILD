@@ -2,7 +2,10 @@ load("//bazel:kernel_test.bzl", "TEST_COPTS", "kernel_test")
 
 kernel_test(
     name = "services_test",
-    srcs = ["services_test.cc"],
+    srcs = [
+        "port_services_test.cc",
+        "services_test.cc",
+    ],
     copts = TEST_COPTS,
     data = ["//examples:security-groups/rules.txt"],
     deps = [

@@ -398,6 +398,13 @@ TEST_F(CniTest, RepliesGoBackThroughTheHostOnlyIfItHasTranslatedTheRequest) {
       ASSERT_EQ(client.Ask(address, server),
                 absl::StrCat("asked by ", own, ", answered by ", address));
     }
+    // The back end may have spoken first.
+    ASSERT_TRUE(Client::Connect(daemon_->address())->FlushConnections().ok());
+    ASSERT_EQ(server.Ask(own, client), absl::StrCat("asked by ", other, ", answered by ", own));
+    for (const char* address : {service, other, service}) {
+      ASSERT_EQ(client.Ask(address, server),
+                absl::StrCat("asked by ", own, ", answered by ", address));
+    }
   }
 }
 

@@ -121,9 +121,19 @@ absl::StatusOr<v1::WriteRequest> ReturnPath(const Request& request, const Addres
                                       match, actions),
                      in_port});
   };
-  const auto mark = [](int value) {
-    return absl::Substitute("ct(commit,zone=$0,exec(set_field:$1->ct_mark)),", kReturnZone, value);
+  const auto mark = [](int value, int bit) {
+    return absl::Substitute("ct(commit,zone=$0,exec(set_field:$1/$2->ct_mark)),", kReturnZone,
+                            value, bit);
   };
+  // A connection's mark has a bit for each direction, which is set if the latest packet came from
+  // the gateway. A UDP client may use one port both for a Service and for its back end.
+  struct Direction {
+    const char* state;
+    int bit;
+    int opposite;
+  };
+  constexpr Direction kDirections[] = {{"-rpl", 1, 2}, {"+rpl", 2, 1}};
+  const std::string to_gateway = "mod_dl_dst:" + text::FormatMac(gateway) + ",";
   track("priority=0", "");
   for (const Prefix& own : addressing.addresses) {
     const std::string ip = own.address.IsIpv4() ? "ip" : "ipv6";
@@ -131,15 +141,17 @@ absl::StatusOr<v1::WriteRequest> ReturnPath(const Request& request, const Addres
         {absl::Substitute("table=1,priority=65535,reg15=0/0x80000000,$0,$0_src=$1,$0_dst=$1 "
                           "actions=load:1->reg15[31],ct(zone=$2,table=$3)",
                           ip, own.Subnet(), kReturnZone, kReturnTable)});
-    // A connection's mark is 1 if its latest packet in the original direction came from the
-    // gateway. A UDP client may use one port both for a Service and for its back end.
-    const std::string original = ",ct_state=-rpl-rel-inv," + ip;
-    track("priority=30,ct_mark=0" + original, mark(1), request.bridge);
-    track("priority=10,ct_mark=1" + original, mark(0));
-    track("priority=5,ct_state=+new-rel," + ip, mark(0));
+    for (const auto& [state, bit, opposite] : kDirections) {
+      const std::string valid = absl::Substitute(",ct_state=$0-rel-inv,$1", state, ip);
+      track(absl::StrCat("priority=30,ct_mark=0/", bit, valid), mark(bit, bit), request.bridge);
+      track(absl::StrCat("priority=15,ct_mark=", bit, valid), mark(0, bit));
+      track(absl::StrCat("priority=15,ct_mark=3", valid), mark(0, bit) + to_gateway);
+    }
+    track("priority=5,ct_state=+new-rel," + ip, mark(0, 3));
   }
   track("priority=20", "", request.bridge);
-  track("priority=10,ct_state=+rpl,ct_mark=1", "mod_dl_dst:" + text::FormatMac(gateway) + ",");
+  for (const auto& [state, bit, opposite] : kDirections)
+    track(absl::Substitute("priority=10,ct_state=$0,ct_mark=$1/$1", state, opposite), to_gateway);
 
   v1::WriteRequest write;
   write.set_owner("cni:" + request.bridge);

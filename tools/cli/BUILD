@@ -26,7 +26,12 @@ cc_binary(
 
 kernel_test(
     name = "cli_test",
-    srcs = ["cli_test.cc"],
+    srcs = [
+        "cli_fixture.h",
+        "cli_test.cc",
+        "command_line_test.cc",
+        "connection_commands_test.cc",
+    ],
     data = [
         ":flowtier",
         "//controller:flowtierd",

@@ -1,23 +1,10 @@
-// Drives the real CLI against a real daemon.
-
-#include <gmock/gmock.h>
-#include <google/protobuf/util/json_util.h>
-#include <gtest/gtest.h>
-#include <unistd.h>
+// The commands for bridges, ports, rules and state.
 
 #include <algorithm>
-#include <string>
-#include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
-#include "flowtier/v1/switch.pb.h"
-#include "tests/lab/daemon.h"
-#include "tests/lab/frame_socket.h"
-#include "tests/lab/veth.h"
-#include "tools/frames/frames.h"
+#include "tools/cli/cli_fixture.h"
 
 namespace flowtier {
 namespace {
@@ -28,147 +15,6 @@ using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
-
-constexpr char kCli[] = "tools/cli/flowtier";
-
-os::Argv Words(absl::string_view line) { return absl::StrSplit(line, ' ', absl::SkipEmpty()); }
-
-os::CommandResult RunCli(os::Argv argv, const os::CommandOptions& options = {}) {
-  argv.insert(argv.begin(), kCli);
-  const absl::StatusOr<os::CommandResult> result = os::RunCommand(argv, options);
-  EXPECT_TRUE(result.ok()) << result.status();
-  return result.value_or(os::CommandResult{.exit_status = -1});
-}
-
-TEST(CliAlone, EveryCommandHasAnExample) {
-  for (const char* command :
-       {"status",       "bridge add",   "bridge del", "bridge list", "port add",   "port set",
-        "port del",     "port list",    "rule add",   "rule del",    "rule list",  "rule load",
-        "flow list",    "teardown",     "demo",       "explain",     "top",        "watch",
-        "state export", "state import", "group add",  "group del",   "group list", "group load",
-        "meter add",    "zone add",     "conn list",  "conn flush",  "fdb list",   "hops",
-        "doctor",       "capture",      "bench",      "port show"}) {
-    const os::CommandResult help = RunCli(Words(absl::StrCat(command, " --help")));
-    EXPECT_EQ(help.exit_status, 0) << command;
-    EXPECT_THAT(help.out, HasSubstr(absl::StrCat("Example:\n  flowtier ", command)));
-  }
-  EXPECT_THAT(RunCli({"--version"}).out, ContainsRegex("^flowtier [0-9]+\\."));
-}
-
-TEST(CliAlone, AWrongCommandLineIsNamed) {
-  for (const auto& [line, error] : std::initializer_list<std::pair<const char*, const char*>>{
-           {"", "Usage: flowtier"},
-           {"rule", "Usage: flowtier rule"},
-           {"sttus", "unexpected 'sttus'; did you mean 'status'?"},
-           {"port ad p1", "unexpected 'ad'; did you mean 'add'?"},
-           {"rule load --replce -", "did you mean '--replace'?"},
-           {"port add", "DEVICE is required (see 'flowtier port add --help')"},
-           {"port add p1 --hook fast", "fast"},
-           {"port add p1 --type bond", "bond"},
-           {"port add p\xff", "not UTF-8"},
-           {"rule del --all tcp", "excludes"},
-           {"flow list --tier slow", "slow"},
-           {"explain", "PACKET is required"},
-           {"explain in_port=1 --ct-next", "--ct-next"},
-           {"top --interval 0", "--interval"},
-           {"bench --rounds 0", "(see 'flowtier bench --help')"},
-           {"bench --jsn", "did you mean '--json'?"},
-           {"--owner p\xff demo", "not UTF-8"},
-       }) {
-    const os::CommandResult result = RunCli(Words(line), {.env = {"FLOWTIER_SERVER=unix:"}});
-    EXPECT_EQ(result.exit_status, 2) << line;
-    EXPECT_THAT(result.err, HasSubstr(error));
-  }
-}
-
-TEST(CliAlone, TheLabProgramGetsTheWholeCommandLine) {
-  for (const char* line : {"--help bench", "--json bench --bridge b -h"}) {
-    const os::CommandResult help = RunCli(Words(line));
-    EXPECT_EQ(help.exit_status, 0) << line;
-    EXPECT_THAT(help.out, AllOf(HasSubstr("Usage: flowtier bench"), HasSubstr("--topology")));
-  }
-}
-
-TEST(CliAlone, AMissingLabProgramIsNamed) {
-  const lab::TempDir dir = lab::TempDir::Create().value();
-  const std::string copy = dir.path() + "/bin/flowtier";
-  ASSERT_EQ(os::RunCommand({"install", "-D", kCli, copy}).value().exit_status, 0);
-  const os::CommandResult demo = os::RunCommand({copy, "demo"}).value();
-  EXPECT_EQ(demo.exit_status, 1);
-  EXPECT_THAT(demo.err, AllOf(HasSubstr("flowtier-lab"), HasSubstr(dir.path() + "/libexec")));
-  EXPECT_THAT(os::RunCommand({copy, "--help"}).value().out, HasSubstr("  demo  "));
-}
-
-TEST(CliAlone, AMissingDaemonIsNamedWithTheRemedy) {
-  const absl::StatusOr<lab::TempDir> dir = lab::TempDir::Create();
-  ASSERT_TRUE(dir.ok());
-  const std::string path = dir->path() + "/api.sock";
-  const os::CommandResult result = RunCli({"status", "--server", "unix:" + path});
-  EXPECT_EQ(result.exit_status, 1);
-  EXPECT_THAT(result.err, AllOf(HasSubstr(path), HasSubstr("start flowtierd")));
-  EXPECT_THAT(RunCli(Words("--server api.sock status")).err, HasSubstr("unix:PATH or HOST:PORT"));
-}
-
-// A daemon with the devices p1 and p2, which are not yet ports.
-class CliTest : public testing::Test {
- protected:
-  void SetUp() override {
-    if (geteuid() != 0) GTEST_SKIP() << "needs root";
-    switch_ = lab::Namespace::Create();
-    hosts_ = lab::Namespace::Create();
-    ASSERT_TRUE(switch_.ok() && hosts_.ok()) << switch_.status() << hosts_.status();
-    ASSERT_EQ(lab::AddVeth(*switch_, *hosts_, {.port = "p1", .device = "h1"}), absl::OkStatus());
-    ASSERT_EQ(lab::AddVeth(*switch_, *hosts_, {.port = "p2", .device = "h2"}), absl::OkStatus());
-    daemon_ = lab::Daemon::Start(*switch_);
-    ASSERT_TRUE(daemon_.ok()) << daemon_.status();
-  }
-
-  os::CommandResult Run(const os::Argv& argv, const std::string& input = "") {
-    return RunCli(argv, {.input = input, .env = {"FLOWTIER_SERVER=" + daemon_->address()}});
-  }
-
-  // The output of a command that must succeed.
-  std::string Ok(absl::string_view line, const std::string& input = "") {
-    const os::CommandResult result = Run(Words(line), input);
-    EXPECT_EQ(result.exit_status, 0) << line << ": " << result.err;
-    return result.out;
-  }
-
-  template <typename Reply>
-  Reply Json(absl::string_view line) {
-    Reply reply;
-    const std::string json = Ok(absl::StrCat(line, " --json"));
-    EXPECT_TRUE(google::protobuf::util::JsonStringToMessage(json, &reply).ok()) << json;
-    return reply;
-  }
-
-  uint64_t Revision() { return Json<v1::GetStatusResponse>("status").revision(); }
-
-  // The message of a command that must fail and change nothing.
-  std::string Refused(absl::string_view line, const std::string& input = "") {
-    const uint64_t before = Revision();
-    const os::CommandResult result = Run(Words(line), input);
-    EXPECT_EQ(result.exit_status, 1) << line;
-    EXPECT_EQ(result.out, "") << line;
-    EXPECT_EQ(Revision(), before) << line;
-    return result.err;
-  }
-
-  // Sends a 60-byte frame of type 0x88b5 in at p1, and waits for it to come out of p2.
-  void Forward() {
-    const auto from = lab::FrameSocket::Open(*hosts_, "h1");
-    const auto to = lab::FrameSocket::Open(*hosts_, "h2");
-    ASSERT_TRUE(from.ok() && to.ok());
-    Frame frame = {2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1, 0x88, 0xb5};
-    frame.resize(60);
-    ASSERT_EQ(from->Send(frame), absl::OkStatus());
-    ASSERT_EQ(to->Receive().status(), absl::OkStatus());
-  }
-
-  absl::StatusOr<lab::Namespace> switch_;
-  absl::StatusOr<lab::Namespace> hosts_;
-  absl::StatusOr<lab::Daemon> daemon_;
-};
 
 TEST_F(CliTest, StatusShowsEveryTier) {
   EXPECT_THAT(Ok("status"), AllOf(HasSubstr("\nhw "), ContainsRegex("\nuser +0 +0 +- +available")));
@@ -377,6 +223,18 @@ TEST_F(CliTest, AFileTooLargeForOneMessageIsStillOneWrite) {
   EXPECT_EQ(std::ranges::count(Ok("rule list tcp6"), '\n'), kRules);
 }
 
+TEST_F(CliTest, AListOfAnyLengthIsOneJsonObject) {
+  std::string rules;
+  int count = 0;
+  for (const int wanted : {0, 1, 128, 129, 300}) {
+    while (count < wanted) absl::StrAppend(&rules, "priority=", ++count, " actions=drop\n");
+    Ok("rule load -", rules);
+    const auto reply = Json<v1::ListRulesResponse>("rule list");
+    ASSERT_EQ(reply.rules_size(), wanted);
+    for (int i = 0; i < wanted; ++i) EXPECT_EQ(reply.rules(i).rule().priority(), wanted - i);
+  }
+}
+
 TEST_F(CliTest, TeardownRemovesEveryOwnersEntities) {
   Ok("port add p1 --owner agent");
   Ok("rule add actions=drop");
@@ -549,127 +407,6 @@ TEST_F(CliTest, ServicesAreListedExportedAndImported) {
   Ok("state import -", saved);
   ASSERT_TRUE(daemon_->Stop().ok() && daemon_->Restart().ok());
   EXPECT_EQ(Ok("state export"), saved);
-}
-
-// Clients at p1 reach the server 10.0.0.2 at p2 by the address 10.0.0.100.
-class ConnectionCliTest : public CliTest {
- protected:
-  void SetUp() override {
-    CliTest::SetUp();
-    if (IsSkipped() || HasFatalFailure()) return;
-    Ok("port add p1");
-    Ok("port add p2");
-    Ok("rule load -",
-       "ip actions=ct(table=1,zone=1,nat)\n"
-       "table=1,in_port=p1,ip,ct_state=+new "
-       "actions=ct(commit,zone=1,nat(dst=10.0.0.2,persistent)),output:p2\n"
-       "table=1,in_port=p1,ct_state=+est actions=output:p2\n"
-       "table=1,in_port=p2,ct_state=+est+rpl actions=output:p1\n");
-  }
-
-  void Pass(const char* from, const char* to, const FrameSpec& spec) {
-    const auto sender = lab::FrameSocket::Open(*hosts_, from);
-    const auto receiver = lab::FrameSocket::Open(*hosts_, to);
-    ASSERT_TRUE(sender.ok() && receiver.ok());
-    ASSERT_EQ(sender->Send(BuildFrame(spec)), absl::OkStatus());
-    ASSERT_EQ(receiver->Receive().status(), absl::OkStatus());
-  }
-
-  // Two UDP requests and one reply.
-  void Converse(uint16_t client_port) {
-    for (int i = 0; i < 2; ++i) Pass("h1", "h2", {.dst = "10.0.0.100", .src_port = client_port});
-    Pass("h2", "h1",
-         {.src = "10.0.0.2", .dst = "10.0.0.1", .src_port = 2000, .dst_port = client_port});
-  }
-};
-
-TEST_F(ConnectionCliTest, ListShowsCountersAgeAndAddressesAsText) {
-  EXPECT_THAT(Json<v1::ListConnectionsResponse>("conn list").connections(), testing::IsEmpty());
-  Converse(1000);
-  Converse(1001);
-  EXPECT_THAT(Ok("conn list"),
-              AllOf(ContainsRegex("PHASE +PACKETS +BYTES +AGE +EXPIRES"),
-                    ContainsRegex("10.0.0.1:1000 > 10.0.0.100:2000 +10.0.0.2:2000 > 10.0.0.1:1000 "
-                                  "+udp_replied +2/1 +[0-9]+/[0-9]+ +[0-9]+s +[0-9]+s\n")));
-
-  const std::string json = Ok("conn list --json");
-  EXPECT_THAT(json, AllOf(HasSubstr(R"("destination_text": "10.0.0.100")"),
-                          HasSubstr(R"("source_text": "10.0.0.2")")));
-  v1::ListConnectionsResponse reply;
-  google::protobuf::util::JsonParseOptions options;
-  options.ignore_unknown_fields = true;
-  ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(json, &reply, options).ok()) << json;
-  ASSERT_EQ(reply.connections_size(), 2);
-  EXPECT_EQ(reply.connections(0).original_counters().packets(), 2);
-  EXPECT_THAT(Ok("rule list"), HasSubstr("nat(dst=10.0.0.2,persistent)"));
-}
-
-TEST_F(ConnectionCliTest, ABackEndsConnectionsAreSelectedByTheirReplies) {
-  Converse(1000);
-  Converse(1001);
-  EXPECT_THAT(Ok("conn list --reply udp,tp_dst=1001"),
-              AllOf(HasSubstr(":1001"), Not(HasSubstr(":1000"))));
-  EXPECT_THAT(Refused("conn flush --reply nw_src=10.0.0.2"), HasSubstr("--reply: "));
-  EXPECT_THAT(Refused("conn flush --reply ip,nw_ttl=1"), HasSubstr("nw_ttl"));
-  EXPECT_THAT(Run({"conn", "flush", "--reply", ""}).err, HasSubstr("it is empty"));
-  EXPECT_EQ(Ok("conn flush ip,nw_dst=10.0.0.2"), "0 removed\n");
-  EXPECT_EQ(Ok("conn flush --reply ip,nw_src=10.0.0.100"), "0 removed\n");
-  EXPECT_EQ(Ok("conn flush --reply ip,nw_src=10.0.0.2 udp,tp_src=1000"), "1 removed\n");
-  EXPECT_EQ(Ok("conn flush --reply ip,nw_src=10.0.0.2"), "1 removed\n");
-}
-
-TEST_F(ConnectionCliTest, ExplainTellsTheStagesAsOneStory) {
-  EXPECT_THAT(Ok("explain in_port=p1,udp,nw_src=10.0.0.1,nw_dst=10.0.0.100"),
-              ContainsRegex("\nactions: +set_field:10.0.0.2->nw_dst,output:2\n"
-                            "stage 1: +[^\n]* actions=ct\\([^\n]*,recirc\\([0-9]+\\)\n"
-                            "(stage [2-9]: +recirc_id=[0-9]+, [^\n]*\n)+tier: "));
-
-  const std::string reply = "explain in_port=p2,udp,nw_src=10.0.0.2,nw_dst=10.0.0.1";
-  EXPECT_THAT(Ok(reply), HasSubstr("table 1:   no rule matches"));
-  for (const char* state : {"trk,est,rpl", "est,rpl", "trk|est|rpl", "+trk+est+rpl"}) {
-    EXPECT_THAT(Ok(absl::StrCat(reply, " --ct-next ", state)), HasSubstr("actions:   output:1\n"));
-  }
-  EXPECT_THAT(Refused(reply + " --ct-next new,est"), HasSubstr("both new and est"));
-  EXPECT_THAT(Refused(reply + " --ct-next est --ct-next nwe"), HasSubstr("--ct-next nwe: "));
-  EXPECT_THAT(Refused(reply + ",ct_state=+trk+est"), HasSubstr("--ct-next"));
-  EXPECT_EQ(Json<v1::GetStatusResponse>("status").connections(), 0);
-}
-
-TEST_F(ConnectionCliTest, EachCtNextIsForOneCt) {
-  Ok("rule load --replace -",
-     "ip actions=ct(table=1,zone=1)\n"
-     "table=1,ip,ct_state=+est actions=ct(table=2,zone=2)\n"
-     "table=2,ct_state=+inv actions=output:p2\n");
-  EXPECT_THAT(Ok("explain --ct-next est --ct-next inv in_port=p1,udp"),
-              HasSubstr("actions:   output:2\n"));
-  EXPECT_THAT(Ok("explain --ct-next inv --ct-next est in_port=p1,udp"),
-              HasSubstr("table 1:   no rule matches"));
-}
-
-TEST_F(ConnectionCliTest, FlowsShowTheirStagesAndNoLongReasonTwice) {
-  Converse(1000);
-  const auto staged = AllOf(ContainsRegex(" actions=ct\\([^\n]*zone=1,nat\\),recirc\\([0-9]+\\)\n"),
-                            ContainsRegex("recirc_id=[0-9]+, [^\n]*ct_state=[^\n]*output:1\n"));
-  EXPECT_TRUE(os::WaitFor([&] { return testing::Value(Ok("flow list"), staged); }))
-      << Ok("flow list");
-  EXPECT_THAT(Ok("top --count 1 --interval 0.1"), staged);
-
-  std::string previous;
-  for (const absl::string_view line : absl::StrSplit(Ok("flow list"), '\n')) {
-    if (!absl::StartsWith(line, "    not in hw: ") || line.size() < 80) continue;
-    EXPECT_NE(std::exchange(previous, std::string(line)), line);
-  }
-}
-
-TEST_F(ConnectionCliTest, AFlowAfterASelectGroupNamesItsBucket) {
-  Ok("group add group_id=1,type=select,bucket=output:p2,bucket=output:p2");
-  Ok("rule load --replace -", "in_port=p1,ip actions=group:1");
-  Pass("h1", "h2", {});
-  const auto staged =
-      AllOf(ContainsRegex(" actions=group:1,recirc\\([0-9]+\\)\n"),
-            ContainsRegex("recirc_id=[0-9]+, bucket=[01][^\n]* actions=output:2\n"));
-  EXPECT_TRUE(os::WaitFor([&] { return testing::Value(Ok("flow list"), staged); }))
-      << Ok("flow list");
 }
 
 TEST_F(CliTest, TunnelPortsKeepTheSettingsThatAreNotGiven) {

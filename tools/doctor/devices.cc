@@ -160,8 +160,8 @@ class Examiner {
     }
     std::vector<std::string> notes = subject.plan.notices;
     std::ranges::copy(subject.plan.forecasts, std::back_inserter(notes));
-    const auto uses = inspector_.FindAddressUses().value_or(Inspector::AddressUses());
-    if (const std::string use = inspector_.HostsUse(subject.link, uses).value_or("");
+    if (!uses_) uses_ = inspector_.FindAddressUses().value_or(Inspector::AddressUses());
+    if (const std::string use = inspector_.HostsUse(subject.link, *uses_).value_or("");
         !use.empty()) {
       notes.push_back("`port add` refuses it: " + HostUseRefusal(use));
     }
@@ -244,6 +244,7 @@ class Examiner {
   Inspector inspector_;
   NamespaceFinder namespaces_;
   std::map<uint64_t, std::string> paths_;
+  std::optional<Inspector::AddressUses> uses_;
   Findings& findings_;
   bool any_xdp_ = false;
 };

@@ -60,8 +60,17 @@ class ClientTest(unittest.TestCase):
         rules = [v1.Rule(match=spelt), v1.Rule(priority=1)]
         self.assertEqual(self.switch.upsert(rules, v1.Rule(priority=2)).added, 3)
         self.assertEqual(self.switch.delete(iter(rules)).removed, 2)
-        with self.assertRaisesRegex(TypeError, "'actions=drop' is not a v1.Bridge"):
-            self.switch.upsert(rules, "actions=drop")
+        with self.assertRaisesRegex(TypeError, "5 is not an entity"):
+            self.switch.upsert(rules, 5)
+        self.assertEqual(self.switch.status().rules, 1)
+
+    def test_rule_text_is_a_rule(self):
+        self.switch.upsert(v1.Port(name="a", internal=v1.Port.Internal()))
+        self.assertEqual(self.switch.upsert("in_port=a actions=drop", ["arp actions=a"]).added, 2)
+        self.assertEqual(self.switch.upsert(v1.Rule(match=match(in_port=1))).added, 0)
+        with self.assertRaisesRegex(Error, "2: .*unknown field 'tp_dts'"):
+            self.switch.upsert("udp actions=drop\ntp_dts=80 actions=drop")
+        self.assertEqual(self.switch.delete("arp actions=drop").removed, 1)
         self.assertEqual(self.switch.status().rules, 1)
 
     def test_large_reconcile_is_one_write_and_spares_other_owners(self):

@@ -1,4 +1,5 @@
-// flowtier as a subject, whole, confined to one tier, from another build, or only patching ports.
+// flowtier as a subject, whole, confined to one tier, from another build, sampling, or patching
+// ports.
 
 #include <sys/vfs.h>
 #include <linux/magic.h>
@@ -10,6 +11,7 @@
 #include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
 #include "proto/codec.h"
+#include "tests/lab/socket_address.h"
 #include "tests/lab/switch.h"
 #include "tools/bench/subjects/pods.h"
 #include "tools/bench/subjects/subject.h"
@@ -21,6 +23,15 @@ namespace {
 bool IsInMemory(const std::string& path) {
   struct statfs system = {};
   return statfs(path.c_str(), &system) == 0 && system.f_type == TMPFS_MAGIC;
+}
+
+absl::Status AddResources(const Client& client, ResourceKind kind, const std::string& text) {
+  ASSIGN_OR_RETURN(const std::vector<ResourceLine> lines, ParseResourceFile(kind, text, "text"));
+  v1::WriteRequest request;
+  for (const ResourceLine& line : lines) {
+    *request.add_updates()->mutable_insert() = EncodeResource(line.spec, /*bridge=*/"");
+  }
+  return lines.empty() ? absl::OkStatus() : client.Write(request).status();
 }
 
 class Flowtier final : public Subject {
@@ -54,14 +65,32 @@ class Flowtier final : public Subject {
   absl::Status FlushConnections() override {
     return switch_.WithLog(client_.FlushConnections().status());
   }
-  std::string Caveat() const override { return lacks_disk_ ? "no disk" : ""; }
+  std::string Caveat() const override {
+    return lacks_disk_ ? "no disk" : collector_ && !CollectorHasHeard() ? "no samples" : "";
+  }
   std::vector<pid_t> Processes() override {
     std::vector<pid_t> all = far_end_ != nullptr ? far_end_->Processes() : std::vector<pid_t>();
     all.push_back(switch_.daemon().pid());
     return all;
   }
 
+  absl::Status ExportSamples(const lab::Namespace& ns) {
+    ASSIGN_OR_RETURN(collector_, ns.Socket(AF_INET, SOCK_DGRAM));
+    ASSIGN_OR_RETURN(lab::SocketAddress address, lab::SocketAddress::Parse("127.0.0.1", 6343));
+    RETURN_IF_ERROR(os::Check(bind(collector_->Get(), address.get(), address.size()),
+                              "cannot bind the collector"));
+    return AddResources(client_, ResourceKind::kExport,
+                        "export=1,sflow,collector=127.0.0.1,sampling=1000,interval=3600");
+  }
+
  private:
+  bool CollectorHasHeard() const {
+    int datagrams = 0;
+    while (recv(collector_->Get(), nullptr, 0, MSG_DONTWAIT) >= 0) ++datagrams;
+    return datagrams > 0;
+  }
+
+  std::optional<Descriptor> collector_;
   const std::unique_ptr<Subject> far_end_;
   lab::Switch switch_;
   const Client client_;
@@ -95,16 +124,6 @@ std::vector<std::string> FlagsFor(const Rig& rig, const std::string& tier) {
   return flags;
 }
 
-absl::Status AddGroups(const Client& client, const std::string& text) {
-  ASSIGN_OR_RETURN(const std::vector<ResourceLine> groups,
-                   ParseResourceFile(ResourceKind::kGroup, text, "groups"));
-  v1::WriteRequest request;
-  for (const ResourceLine& group : groups) {
-    *request.add_updates()->mutable_insert() = EncodeResource(group.spec, /*bridge=*/"");
-  }
-  return groups.empty() ? absl::OkStatus() : client.Write(request).status();
-}
-
 // A rule for each of the rig's hops, which matches only the port.
 std::string PatchRules(const Rig& rig) {
   const auto number = [&](const std::string& port) {
@@ -120,9 +139,9 @@ std::string PatchRules(const Rig& rig) {
 }
 
 // With `binary` empty, the daemon is this build's. It starts those of the later sites too.
-absl::StatusOr<std::unique_ptr<Subject>> StartDaemon(Rig& rig, const std::string& binary,
-                                                     const std::string& only_tier,
-                                                     size_t site = 0) {
+absl::StatusOr<std::unique_ptr<Flowtier>> StartDaemon(Rig& rig, const std::string& binary,
+                                                      const std::string& only_tier,
+                                                      size_t site = 0) {
   std::unique_ptr<Subject> far_end;
   if (site + 1 < rig.Sites().size()) {
     ASSIGN_OR_RETURN(far_end, StartDaemon(rig, binary, only_tier, site + 1));
@@ -142,7 +161,7 @@ absl::StatusOr<std::unique_ptr<Subject>> StartDaemon(Rig& rig, const std::string
     status.Update(sw.AddTunnelPort("tunnel", NameOf(rig.scenario.action), remote));
   }
   if (status.ok() && !only_tier.empty()) status = sw.FlowsIn(only_tier).status();
-  if (status.ok()) status = AddGroups(client, rig.workload.groups);
+  if (status.ok()) status = AddResources(client, ResourceKind::kGroup, rig.workload.groups);
   auto subject = std::make_unique<Flowtier>(std::move(sw), std::move(client), rig.scenario.measure,
                                             std::move(far_end));
   RETURN_IF_ERROR(status);
@@ -157,6 +176,12 @@ absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::stri
 
 absl::StatusOr<std::unique_ptr<Subject>> StartFlowtierBaseline(Rig& rig) {
   return StartDaemon(rig, rig.options.baseline_daemon, "");
+}
+
+absl::StatusOr<std::unique_ptr<Subject>> StartFlowtierSampling(Rig& rig) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Flowtier> subject, StartDaemon(rig, "", ""));
+  RETURN_IF_ERROR(subject->ExportSamples(rig.switch_ns));
+  return subject;
 }
 
 absl::StatusOr<std::unique_ptr<Subject>> StartCniFlowtier(Rig& rig) {

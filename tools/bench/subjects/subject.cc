@@ -17,6 +17,7 @@ absl::Span<const SubjectKind> SubjectKinds() {
       {"flowtier-tc", [](Rig& rig) { return StartFlowtier(rig, "tc"); }, true},
       {"flowtier-user", [](Rig& rig) { return StartFlowtier(rig, "user"); }, true, true},
       {kBaselineSubject, StartFlowtierBaseline, true},
+      {"flowtier-sampling", StartFlowtierSampling, true},
       {"flowtier-patch", StartFlowtierPatch},
       {"bare-xdp", StartBareXdp, false, true},
       {"bare-afxdp", StartBareAfXdp, false, true},

@@ -65,7 +65,7 @@ absl::Span<const SubjectKind> SubjectKinds();
 
 StartSubject StartBareXdp, StartBareAfXdp, StartBridge, StartMirred;
 StartSubject StartLinuxRouter, StartNftables, StartRouterNamespace;
-StartSubject StartFlowtierBaseline, StartFlowtierPatch;
+StartSubject StartFlowtierBaseline, StartFlowtierPatch, StartFlowtierSampling;
 StartSubject StartCniBridge, StartCniFlowtier;
 // With no tier, as it comes.
 absl::StatusOr<std::unique_ptr<Subject>> StartFlowtier(Rig& rig, const std::string& only_tier);

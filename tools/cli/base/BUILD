@@ -17,6 +17,7 @@ cc_library(
     srcs = ["output.cc"],
     hdrs = ["output.h"],
     deps = [
+        "//datapath/base:status_macros",
         "@system//:absl",
         "@system//:protobuf",
     ],

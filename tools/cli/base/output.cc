@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "absl/strings/str_format.h"
+#include "datapath/base/status_macros.h"
 
 namespace flowtier::cli {
 namespace {
@@ -69,6 +70,8 @@ bool IsUtf8(absl::string_view text) {
 }
 
 std::string Printable(absl::string_view text) {
+  if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; }))
+    return std::string(text);
   std::string out;
   out.reserve(text.size());
   while (!text.empty()) {
@@ -98,6 +101,34 @@ absl::Status PrintJson(const google::protobuf::Message& reply) { return PrintAsJ
 
 absl::Status PrintJsonLine(const google::protobuf::Message& reply) {
   return PrintAsJson(reply, false);
+}
+
+JsonList::JsonList(const google::protobuf::Message& reply, Amend amend)
+    : part_(reply.New()), field_(reply.GetDescriptor()->field(0)), amend_(std::move(amend)) {}
+
+absl::Status JsonList::Add(const google::protobuf::Message& element) {
+  constexpr int kInPart = 128;
+  const google::protobuf::Reflection& reflection = *part_->GetReflection();
+  if (reflection.FieldSize(*part_, field_) == kInPart) RETURN_IF_ERROR(PrintPart());
+  reflection.AddMessage(part_.get(), field_)->CopyFrom(element);
+  return absl::OkStatus();
+}
+
+absl::Status JsonList::End() {
+  if (part_->GetReflection()->FieldSize(*part_, field_) == 0) return PrintJson(*part_);
+  RETURN_IF_ERROR(PrintPart());
+  std::fputs("\n ]\n}\n", stdout);
+  return absl::OkStatus();
+}
+
+absl::Status JsonList::PrintPart() {
+  ASSIGN_OR_RETURN(std::string json, ToJson(*part_, /*indent=*/true));
+  if (amend_) amend_(*part_, json);
+  part_->Clear();
+  json.resize(json.rfind("\n ]"));
+  if (std::exchange(begun_, true)) json.replace(0, json.find('[') + 1, ",");
+  std::fputs(json.c_str(), stdout);
+  return absl::OkStatus();
 }
 
 absl::Status FlushOutput() {

@@ -5,6 +5,8 @@
 
 #include <google/protobuf/message.h>
 
+#include <functional>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -31,6 +33,27 @@ absl::StatusOr<std::string> JsonOf(const google::protobuf::Message& message);
 absl::Status PrintJson(const google::protobuf::Message& reply);
 // For a stream of them.
 absl::Status PrintJsonLine(const google::protobuf::Message& reply);
+
+// Prints a list as PrintJson would, some elements at a time. Protobuf takes kilobytes for each
+// while it converts them.
+class JsonList {
+ public:
+  using Amend = std::function<void(const google::protobuf::Message& part, std::string& json)>;
+
+  // `reply` gives the type, whose only field is repeated.
+  explicit JsonList(const google::protobuf::Message& reply, Amend amend = nullptr);
+
+  absl::Status Add(const google::protobuf::Message& element);
+  absl::Status End();
+
+ private:
+  absl::Status PrintPart();
+
+  const std::unique_ptr<google::protobuf::Message> part_;
+  const google::protobuf::FieldDescriptor* const field_;
+  const Amend amend_;
+  bool begun_ = false;
+};
 
 // Fails if any output so far could not be written.
 absl::Status FlushOutput();

@@ -5,8 +5,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "datapath/base/status_macros.h"
+#include "datapath/text/words.h"
 #include "proto/codec.h"
 #include "tools/cli/commands/host_file.h"
 #include "tools/cli/commands/port_text.h"
@@ -106,11 +108,13 @@ class Applier {
     return At(index < lines_.size() ? lines_[index] : 0, status);
   }
 
-  // The file may put its ports and rules into a bridge that is somebody else's.
+  // The file may put its ports and rules into a bridge that is somebody else's. The default
+  // bridge is nobody's.
   void PutBridges() {
     for (const auto& [line, bridge, has_settings] : file_.bridges) {
       const auto is_others = [&, &bridge = bridge](const v1::BridgeState& state) {
-        return state.bridge().name() == bridge.name() && state.owner() != owner_;
+        return state.bridge().name() == bridge.name() && state.owner() != owner_ &&
+               !state.owner().empty();
       };
       if (has_settings || std::ranges::none_of(bridges_.bridges(), is_others))
         *AddUpdate(line).mutable_upsert()->mutable_bridge() = bridge;
@@ -164,12 +168,17 @@ class Applier {
   absl::Status ParseTexts() {
     std::ranges::stable_partition(file_.texts,
                                   [](const auto& text) { return text.kind.has_value(); });
+    std::set<std::tuple<ResourceKind, std::string, uint32_t>> keys;
     for (const auto& [first_line, bridge, kind, text] : file_.texts) {
       if (kind) {
         ASSIGN_OR_RETURN(const auto resources,
                          ParseResourceFile(*kind, text, name_, names_[bridge], first_line));
-        for (const auto& [line, spec] : resources)
-          *AddUpdate(line).mutable_upsert() = EncodeResource(spec, bridge);
+        for (const auto& [line, spec] : resources) {
+          const v1::Entity& entity = *AddUpdate(line).mutable_upsert() =
+              EncodeResource(spec, bridge);
+          if (const uint32_t id = RefOf(entity)->id; !keys.emplace(*kind, bridge, id).second)
+            return At(line, text::Invalid(ResourceName(*kind), " ", id, " is given twice"));
+        }
         continue;
       }
       ASSIGN_OR_RETURN(std::vector<RuleLine> rules,
@@ -178,6 +187,23 @@ class Applier {
         lines_.push_back(line);
         rules_.emplace_back(&bridge, std::move(rule));
       }
+    }
+    return CheckRulesDiffer();
+  }
+
+  absl::Status CheckRulesDiffer() const {
+    using Key = std::tuple<const std::string&, uint8_t, uint16_t, const Match&>;
+    absl::flat_hash_map<Key, int> lines;
+    lines.reserve(rules_.size());
+    auto line = lines_.end() - std::ssize(rules_);
+    for (const auto& [bridge, rule] : rules_) {
+      const auto [first, is_new] =
+          lines.emplace(Key(*bridge, rule.table, rule.priority, rule.match), *line);
+      if (!is_new) {
+        return At(*line, text::Invalid("line ", first->second,
+                                       " has a rule with the same table, priority and match"));
+      }
+      ++line;
     }
     return absl::OkStatus();
   }

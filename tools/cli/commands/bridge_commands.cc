@@ -44,13 +44,13 @@ absl::Status AddBridge(const Context& context, const std::string& name, const Br
     }
   }
   RETURN_IF_ERROR(Apply(flags, bridge));
-  return context.Show(context.client.Write(request), PrintNothing);
+  return context.Show(context.Write(request), PrintNothing);
 }
 
 absl::Status DeleteBridge(const Context& context, const std::string& name) {
   v1::WriteRequest request = context.NewWrite();
   request.add_updates()->mutable_delete_()->mutable_bridge()->set_name(name);
-  return context.Show(context.client.Write(request), PrintNothing);
+  return context.Show(context.Write(request), PrintNothing);
 }
 
 absl::Status ListBridges(const Context& context) {

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "tools/cli/base/global_flags.h"
 #include "tools/cli/base/output.h"
+#include "tools/cli/commands/progress.h"
 #include "tools/client/client.h"
 
 namespace flowtier::cli {
@@ -27,6 +28,10 @@ struct Context {
     request.set_owner(owner());
     request.set_force(flags.force);
     return request;
+  }
+
+  absl::StatusOr<v1::WriteResponse> Write(const v1::WriteRequest& request) const {
+    return WithProgress("the daemon is applying it", [&] { return client.Write(request); });
   }
 
   // Prints the reply as JSON if that was asked for, and otherwise leaves it to `for_people`.

@@ -170,11 +170,16 @@ absl::Status ListFlows(const Context& context, const std::string& tier, uint32_t
   request.set_bridge(context.flags.bridge.value_or(""));
   if (const auto kind = FindTier(tier)) request.set_tier(static_cast<v1::Tier>(*kind));
   request.set_limit(limit);
-  ASSIGN_OR_RETURN(const v1::ListFlowsResponse reply, context.client.ListFlows(request));
-  if (context.flags.json) return PrintJson(reply);
+  ASSIGN_OR_RETURN(const v1::ListFlowsResponse reply,
+                   WithProgress("listing", [&] { return context.client.ListFlows(request); }));
+  PrintingProgress progress;
+  JsonList list(reply);
   RefusalText reasons;
-  for (const v1::Flow& flow : reply.flows()) RETURN_IF_ERROR(PrintFlow(flow, reasons));
-  return absl::OkStatus();
+  for (const v1::Flow& flow : reply.flows()) {
+    progress.Count();
+    RETURN_IF_ERROR(context.flags.json ? list.Add(flow) : PrintFlow(flow, reasons));
+  }
+  return context.flags.json ? list.End() : absl::OkStatus();
 }
 
 }  // namespace flowtier::cli

@@ -163,8 +163,9 @@ class HostFileParser {
       if (!item.IsScalar())
         return Fault(item.IsNull() ? key : item, "expected text; put it in quotes if it has ': '");
       ASSIGN_OR_RETURN(std::string lines, Scalar(item, key));
-      // A block's text begins on the line after its sign.
-      const bool is_block = absl::StrContains("|>", yaml_[item.Mark().pos]);
+      const char sign = yaml_[item.Mark().pos];
+      if (sign == '>') return Fault(item, "`>` would join the lines; use `|`");
+      const bool is_block = sign == '|';  // Its text begins on the next line.
       file_.texts.push_back({LineOf(item) + (is_block ? 1 : 0), bridge, kind, std::move(lines)});
     }
     return absl::OkStatus();

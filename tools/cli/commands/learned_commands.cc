@@ -9,7 +9,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "datapath/base/status_macros.h"
 #include "datapath/text/rule_text.h"
 #include "datapath/text/values.h"
@@ -126,21 +125,23 @@ void AddAddressText(const v1::Endpoints& ends, nlohmann::ordered_json& json) {
   json["destination_text"] = IpAddressText(ends.destination());
 }
 
-// Protobuf's JSON has addresses only in base64. Their text is added to one connection at a time,
-// because a JSON tree of a full table would take gigabytes.
+// Protobuf's JSON has addresses only in base64.
 absl::Status PrintConnectionsAsJson(const v1::ListConnectionsResponse& reply) {
-  std::fputs("{\n \"connections\": [", stdout);
-  const char* separator = "\n";
-  for (const v1::Connection& connection : reply.connections()) {
-    ASSIGN_OR_RETURN(const std::string text, JsonOf(connection));
+  JsonList list(reply, [](const google::protobuf::Message& part, std::string& text) {
     auto json = nlohmann::ordered_json::parse(text);
-    AddAddressText(connection.original(), json["original"]);
-    AddAddressText(connection.reply(), json["reply"]);
-    const std::string indented = absl::StrReplaceAll(json.dump(1), {{"\n", "\n  "}});
-    absl::PrintF("%s  %s", std::exchange(separator, ",\n"), indented);
+    auto each = json["connections"].begin();
+    for (const auto& it : dynamic_cast<const v1::ListConnectionsResponse&>(part).connections()) {
+      AddAddressText(it.original(), (*each)["original"]);
+      AddAddressText(it.reply(), (*each++)["reply"]);
+    }
+    text = json.dump(1);
+  });
+  PrintingProgress progress;
+  for (const v1::Connection& connection : reply.connections()) {
+    progress.Count();
+    RETURN_IF_ERROR(list.Add(connection));
   }
-  std::fputs("\n ]\n}\n", stdout);
-  return absl::OkStatus();
+  return list.End();
 }
 
 void PrintFdb(const v1::ListStationsResponse& reply) {
@@ -162,8 +163,9 @@ absl::Status ListConnections(const Context& context, const std::string& match,
                              const ConnectionFlags& flags) {
   v1::ListConnectionsRequest request;
   ASSIGN_OR_RETURN(*request.mutable_selector(), Selector(context, match, flags));
-  ASSIGN_OR_RETURN(const v1::ListConnectionsResponse reply,
-                   context.client.ListConnections(request));
+  ASSIGN_OR_RETURN(const v1::ListConnectionsResponse reply, WithProgress("listing", [&] {
+                     return context.client.ListConnections(request);
+                   }));
   if (context.flags.json) return PrintConnectionsAsJson(reply);
   PrintConnections(reply);
   return absl::OkStatus();

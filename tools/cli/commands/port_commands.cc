@@ -139,7 +139,7 @@ absl::StatusOr<v1::Port> FindPort(const Context& context, const std::string& nam
 // Says beforehand if the write will reset a link, since the user may be logged in over it.
 absl::Status AnnounceEffects(const Context& context, v1::WriteRequest request) {
   request.set_validate_only(true);
-  ASSIGN_OR_RETURN(const v1::WriteResponse reply, context.client.Write(request));
+  ASSIGN_OR_RETURN(const v1::WriteResponse reply, context.Write(request));
   for (const v1::PortState& state : reply.ports()) PrintNotices(state);
   return absl::OkStatus();
 }
@@ -151,7 +151,7 @@ absl::Status WritePort(const Context& context, v1::Port port, const PortFlags& f
   v1::Update& update = *request.add_updates();
   *(upsert ? update.mutable_upsert() : update.mutable_insert())->mutable_port() = std::move(port);
   if (device) RETURN_IF_ERROR(AnnounceEffects(context, request));
-  ASSIGN_OR_RETURN(const v1::WriteResponse reply, context.client.Write(request));
+  ASSIGN_OR_RETURN(const v1::WriteResponse reply, context.Write(request));
   for (const v1::PortState& state : reply.ports()) PrintWarnings(state);
   if (context.flags.json) return PrintJson(reply);
   for (const v1::PortState& state : reply.ports()) {
@@ -207,7 +207,7 @@ absl::Status DeletePort(const Context& context, const std::string& name) {
   v1::WriteRequest request = context.NewWrite();
   ASSIGN_OR_RETURN(*request.add_updates()->mutable_delete_()->mutable_port(),
                    FindPort(context, name));
-  return context.Show(context.client.Write(request), [](const v1::WriteResponse&) {});
+  return context.Show(context.Write(request), [](const v1::WriteResponse&) {});
 }
 
 absl::Status ShowPort(const Context& context, const std::string& name) {

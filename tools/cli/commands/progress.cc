@@ -1,5 +1,6 @@
 #include "tools/cli/commands/progress.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -35,6 +36,16 @@ void Progress::Draw() {
     drawn = true;
   }
   if (drawn) std::fputs("\r\x1b[K", stderr);
+}
+
+// A pipe's reader may print to the terminal too.
+PrintingProgress::PrintingProgress() {
+  struct stat output;
+  if (fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode)) progress_.emplace("listing");
+}
+
+void PrintingProgress::Count() {
+  if (++count_ % 4096 == 0 && progress_) progress_->Say(absl::StrCat("written ", count_));
 }
 
 absl::StatusOr<v1::WriteResponse> WriteWithProgress(const Client& client,

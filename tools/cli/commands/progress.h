@@ -4,6 +4,7 @@
 #ifndef FLOWTIER_TOOLS_CLI_COMMANDS_PROGRESS_H_
 #define FLOWTIER_TOOLS_CLI_COMMANDS_PROGRESS_H_
 
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -29,6 +30,24 @@ class Progress {
   std::string line_ ABSL_GUARDED_BY(mutex_);
   absl::Notification done_;
   std::thread thread_;
+};
+
+// Returns what `call` does.
+auto WithProgress(std::string line, auto call) {
+  const Progress progress(std::move(line));
+  return call();
+}
+
+// Counts what a command prints, if that goes to a file.
+class PrintingProgress {
+ public:
+  PrintingProgress();
+
+  void Count();
+
+ private:
+  std::optional<Progress> progress_;
+  size_t count_ = 0;
 };
 
 // Client::Write, which tells how far it is.

@@ -47,7 +47,7 @@ absl::Status AddResource(const Context& context, ResourceKind kind, const std::s
   ASSIGN_OR_RETURN(const ResourceSpec spec, ParseResource(kind, text, ports));
   v1::WriteRequest request = context.NewWrite();
   *request.add_updates()->mutable_upsert() = EncodeResource(spec, context.bridge());
-  return context.Show(context.client.Write(request), PrintChanges);
+  return context.Show(context.Write(request), PrintChanges);
 }
 
 absl::Status DeleteResources(const Context& context, ResourceKind kind, const std::string& id,
@@ -63,7 +63,7 @@ absl::Status DeleteResources(const Context& context, ResourceKind kind, const st
   } else {
     *update.mutable_delete_() = EncodeRef({kind, context.bridge(), number});
   }
-  return context.Show(context.client.Write(request), [](const v1::WriteResponse& reply) {
+  return context.Show(context.Write(request), [](const v1::WriteResponse& reply) {
     PrintLine(absl::StrCat(reply.removed(), " removed"));
   });
 }
@@ -95,7 +95,7 @@ absl::Status LoadResources(const Context& context, ResourceKind kind, const std:
     request.mutable_reconcile()->add_bridges(context.bridge());
   for (const ResourceLine& line : lines)
     *request.add_updates()->mutable_upsert() = EncodeResource(line.spec, context.bridge());
-  const absl::StatusOr<v1::WriteResponse> reply = context.client.Write(request);
+  const absl::StatusOr<v1::WriteResponse> reply = context.Write(request);
   if (const auto index = ErrorIndex(reply.status()); index && *index < lines.size()) {
     return WithContext(reply.status(), absl::StrCat(file_name, ":", lines[*index].line));
   }

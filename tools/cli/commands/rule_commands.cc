@@ -56,7 +56,7 @@ absl::Status AddRule(const Context& context, const std::string& text) {
   ASSIGN_OR_RETURN(const RuleSpec rule, ParseRule(text, ports));
   v1::WriteRequest request = context.NewWrite();
   Upsert(context, rule, *request.add_updates());
-  return context.Show(context.client.Write(request), PrintChanges);
+  return context.Show(context.Write(request), PrintChanges);
 }
 
 absl::Status DeleteRules(const Context& context, const std::string& match, DeleteFlags flags) {
@@ -68,7 +68,7 @@ absl::Status DeleteRules(const Context& context, const std::string& match, Delet
   }
   v1::WriteRequest request = context.NewWrite();
   *request.add_updates()->mutable_delete_selected()->mutable_rules() = Selector(context, filter);
-  return context.Show(context.client.Write(request), [&](const v1::WriteResponse& reply) {
+  return context.Show(context.Write(request), [&](const v1::WriteResponse& reply) {
     // Lists show every owner's rules, so say whose were looked at.
     const std::string whose = absl::StrCat(": owner '", context.owner(), "' has no such rule");
     PrintLine(absl::StrCat(reply.removed(), " removed",
@@ -81,15 +81,17 @@ absl::Status ListRules(const Context& context, const std::string& match) {
   v1::ListRulesRequest request;
   request.set_owner(context.listed_owner());
   *request.mutable_selector() = Selector(context, filter);
-  if (context.flags.json) {
-    ASSIGN_OR_RETURN(const v1::ListRulesResponse reply, context.client.ListRules(request));
-    return PrintJson(reply);
-  }
   bool found = false;
-  RETURN_IF_ERROR(context.client.ForEachRule(request, [&](const v1::RuleState& state) {
-    found = true;
-    return PrintRule(state);
-  }));
+  JsonList list{v1::ListRulesResponse()};
+  {
+    PrintingProgress progress;
+    RETURN_IF_ERROR(context.client.ForEachRule(request, [&](const v1::RuleState& state) {
+      found = true;
+      progress.Count();
+      return context.flags.json ? list.Add(state) : PrintRule(state);
+    }));
+  }
+  if (context.flags.json) return list.End();
   return found || context.flags.bridge ? absl::OkStatus() : NameOtherBridges(context);
 }
 

@@ -200,9 +200,11 @@ absl::Status ExportState(const Context& context) {
   RETURN_IF_ERROR(CheckWholeSwitch(context));
   PrintLine(kFirstLine);
   Exporter exporter;
+  PrintingProgress progress;
   bool complete = false;
   const absl::Status status = context.client.Watch({}, [&](const v1::WatchResponse& reply) {
     for (const v1::Event& event : reply.events()) {
+      progress.Count();
       complete = event.type() == v1::Event::TYPE_SYNCED;
       RETURN_IF_ERROR(complete ? absl::CancelledError() : exporter.Print(event));
     }

@@ -60,7 +60,9 @@ absl::Status Teardown(const Context& context) {
     return absl::InvalidArgumentError(
         "teardown removes everything, so it takes neither --bridge nor --owner");
   }
-  return context.Show(context.client.Teardown(), [](const v1::TeardownResponse& reply) {
+  const auto removed = WithProgress("the daemon is giving its devices back",
+                                    [&] { return context.client.Teardown(); });
+  return context.Show(removed, [](const v1::TeardownResponse& reply) {
     PrintLine(absl::StrCat("bridges, ports and rules removed: ", reply.removed()));
   });
 }

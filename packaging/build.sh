@@ -47,7 +47,7 @@ Architecture: $(dpkg --print-architecture)
 Maintainer: The flowtier project <root@localhost>
 Installed-Size: $(du --summarize --apparent-size --block-size 1K "$root" | cut -f 1)
 Depends: ${libraries#shlibs:Depends=}, ethtool, init-system-helpers, iproute2
-Suggests: containernetworking-plugins, openvswitch-switch
+Suggests: containernetworking-plugins, nftables, openvswitch-switch
 Section: net
 Priority: optional
 Description: virtual switch that runs each flow in its fastest tier

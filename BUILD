@@ -13,5 +13,6 @@ filegroup(
     visibility = [
         "//packaging:__pkg__",
         "//tests/openvswitch:__pkg__",
+        "//tests/operations:__pkg__",
     ],
 )

@@ -260,8 +260,8 @@ set_up_test_tools() {
   go_tool cnitool "$CNITOOL_MODULE" || note "cannot get cnitool, which the CNI tests need"
   set_up_ovn
   set_up_controllers
-  cached nfdump unpack_packages nfdump
-  link_into_path "$CACHE"/nfdump/usr/bin/{nfcapd,nfdump,sfcapd}
+  cached collectors unpack_packages nfdump nfdump-sflow
+  link_into_path "$CACHE"/collectors/usr/bin/{nfcapd,nfdump,sfcapd}
   cached prometheus unpack_packages prometheus
   link_into_path "$CACHE/prometheus/usr/bin/promtool"
   go_tool grpcurl "$GRPCURL_MODULE" || note "cannot get grpcurl, which one test needs"

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -13,6 +14,17 @@
 namespace flowtier::cli {
 namespace {
 
+// Names the slips of typing and pasting for which the YAML parser would blame something else.
+absl::StatusOr<absl::string_view> TakeYamlLine(absl::string_view& rest) {
+  ASSIGN_OR_RETURN(const absl::string_view line, text::TakeLine(rest));
+  const absl::string_view words = absl::StripTrailingAsciiWhitespace(text::StripComment(line));
+  if (absl::StrContains(words, "\u00a0"))
+    return text::Invalid("it has a no-break space; type a plain one");
+  if (absl::StartsWith(words, "\t")) return text::Invalid("it is indented with a tab; use spaces");
+  if (absl::StartsWith(words, "```")) return text::Invalid("``` is Markdown; remove the line");
+  return line;
+}
+
 class HostFileParser {
  public:
   HostFileParser(const std::string& name, const FlagParsers& parsers)
@@ -20,7 +32,7 @@ class HostFileParser {
 
   absl::StatusOr<HostFile> Parse(absl::string_view contents) && {
     for (int line = 1; !contents.empty(); ++line) {
-      const absl::StatusOr<absl::string_view> taken = text::TakeLine(contents);
+      const absl::StatusOr<absl::string_view> taken = TakeYamlLine(contents);
       RETURN_IF_ERROR(WithContext(taken.status(), absl::StrCat(name_, ":", line)));
       absl::StrAppend(&yaml_, *taken, "\n");
     }

@@ -63,7 +63,11 @@ UnaryWrites::UnaryWrites(Service& service, Method& method, grpc::ServerCompletio
   AwaitCall();
 }
 
-UnaryWrites::~UnaryWrites() = default;
+// gRPC wants a queue to be shut down after its server, and to be given nothing more from then on.
+UnaryWrites::~UnaryWrites() {
+  all_replied_.wait();
+  queue_.Shutdown();
+}
 
 void UnaryWrites::Run() {
   pthread_setname_np(pthread_self(), "ft-calls");
@@ -76,7 +80,7 @@ void UnaryWrites::Run() {
       Start(std::move(call));
     } else {  // The server is shutting down.
       batcher_.Drain();
-      queue_.Shutdown();
+      all_replied_.count_down();
     }
   }
 }

@@ -7,6 +7,7 @@
 #define FLOWTIER_CONTROLLER_FRONTEND_GRPC_UNARY_WRITES_H_
 
 #include <functional>
+#include <latch>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -52,6 +53,7 @@ class UnaryWrites {
   const MayWrite may_write_;
   Quota unread_replies_;
   Batcher<CallPtr> batcher_;
+  std::latch all_replied_{1};
   std::jthread thread_;
 };
 

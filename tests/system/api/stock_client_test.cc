@@ -10,6 +10,7 @@ namespace flowtier {
 namespace {
 
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 class StockClientTest : public StartedTest<kDefaults> {
  protected:
@@ -52,6 +53,7 @@ TEST_F(StockClientTest, HealthWatchersHearThatTheDaemonStops) {
              [&] { return absl::StrContains(watcher.Stdout(), "SERVING"); });
   Must(testbed().daemon().Stop(SIGTERM));
   Eventually("it has the last", [&] { return absl::StrContains(watcher.Stdout(), "NOT_SERVING"); });
+  EXPECT_THAT(testbed().daemon().Log(), Not(HasSubstr(".cc:"))) << "gRPC has complained";
 }
 
 }  // namespace

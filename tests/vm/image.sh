@@ -8,7 +8,8 @@ BOOT_MODULES=(virtio_pci virtio_console 9pnet_virtio 9p overlay)
 kernel_release() {
   local meta=linux-image-amd64
   [[ $1 != 6.12 ]] || meta=linux-image-6.12-amd64
-  apt-cache depends "$meta" 2>/dev/null | grep -oP -m 1 'Depends: linux-image-\K[0-9].*-amd64$'
+  # In a pipeline, apt-cache would fail whenever grep ended first.
+  grep -oP -m 1 'Depends: linux-image-\K[0-9].*-amd64$' <<<"$(apt-cache depends "$meta" 2>/dev/null)"
 }
 
 unpack_stable_kernel() {

@@ -128,7 +128,7 @@ absl::Status Device::NoteHook(bool done) {
   return context_.journal.Write(changes_);
 }
 
-absl::Status Device::Change(PortOptions options) {
+absl::Status Device::Change(const PortOptions& options) {
   const PortOptions before = std::exchange(options_, options);
   const absl::StatusOr<Link> link = context_.links.Get(changes_.ifindex);
   if (!link.ok()) return absl::OkStatus();  // They apply when the device is back.

@@ -42,7 +42,7 @@ class Device {
   absl::Status Take(const Link& link, bool force);
   absl::Status Refusal() const;
   // Fails, and changes nothing, if the device cannot meet a new hook or zero-copy option.
-  absl::Status Change(PortOptions options);
+  absl::Status Change(const PortOptions& options);
 
   // Takes a device from an earlier daemon, whose programs go on forwarding until TakeOver.
   absl::Status Inherit(const Link& link, DeviceChanges changes);

@@ -205,7 +205,7 @@ absl::StatusOr<std::vector<std::string>> Ports::Forecast(PortId id, const std::s
   });
 }
 
-void Ports::Enlist(PortId id, const std::string& name, PortOptions options) {
+void Ports::Enlist(PortId id, const std::string& name, const PortOptions& options) {
   PortState& state = states_[id] = {.name = name};
   if (options.kind == PortKind::kPatch) {
     state.no_xdp_egress = state.no_tc = "it is a patch port";
@@ -214,7 +214,8 @@ void Ports::Enlist(PortId id, const std::string& name, PortOptions options) {
   }
 }
 
-absl::Status Ports::Add(PortId id, const std::string& device, PortOptions options, bool force) {
+absl::Status Ports::Add(PortId id, const std::string& device, const PortOptions& options,
+                        bool force) {
   const MutexLock lock(lock_);
   RETURN_IF_ERROR(punt_.Create());
   Enlist(id, device, options);
@@ -227,7 +228,7 @@ absl::Status Ports::Add(PortId id, const std::string& device, PortOptions option
   return status;
 }
 
-absl::Status Ports::Change(PortId id, PortOptions options) {
+absl::Status Ports::Change(PortId id, const PortOptions& options) {
   const MutexLock lock(lock_);
   if (tunnels_.Has(id)) return tunnels_.Set(id, options.tunnel);
   const PortOptions before = devices_.at(id).Options();
@@ -327,7 +328,7 @@ absl::Status Ports::TakeOrWait(PortId id, bool force) {
 }
 
 // A bond that has members cannot change its mode, so it is made afresh.
-absl::Status Ports::ChangeBond(PortId id, PortOptions options) {
+absl::Status Ports::ChangeBond(PortId id, const PortOptions& options) {
   Device& device = devices_.at(id);
   const BondSpec before = *device.Options().bond;
   const bool afresh =
@@ -337,7 +338,7 @@ absl::Status Ports::ChangeBond(PortId id, PortOptions options) {
     device.Release();
     lock_.SlowCall([&] { bonds_.Remove(states_.at(id).name); });
   }
-  RETURN_IF_ERROR(device.Change(std::move(options)));
+  RETURN_IF_ERROR(device.Change(options));
   return states_.at(id).ifindex == 0 ? Take(id, false) : SetMembers(id, states_.at(id).ifindex);
 }
 

@@ -61,8 +61,8 @@ class Ports {
                                                     const PortOptions& options);
 
   // On failure, nothing has changed. With `force`, it displaces another daemon's programs.
-  absl::Status Add(PortId id, const std::string& device, PortOptions options, bool force);
-  absl::Status Change(PortId id, PortOptions options);
+  absl::Status Add(PortId id, const std::string& device, const PortOptions& options, bool force);
+  absl::Status Change(PortId id, const PortOptions& options);
   void Remove(PortId id);
 
   // After those, tunnel ports get their packets in two steps. See Tunnels.
@@ -106,12 +106,12 @@ class Ports {
   std::vector<DeviceChanges> FindHeld(absl::Span<const Stored> stored,
                                       absl::Span<const uint32_t> own_maps);
   absl::StatusOr<Link> FindDevice(const std::string& name);
-  void Enlist(PortId id, const std::string& name, PortOptions options);
+  void Enlist(PortId id, const std::string& name, const PortOptions& options);
   absl::StatusOr<std::string> CheckDevice(const std::string& name, IfAbsent if_absent,
                                           std::optional<Inspector::AddressUses>& uses);
   absl::Status Take(PortId id, bool force);
   absl::Status TakeOrWait(PortId id, bool force);
-  absl::Status ChangeBond(PortId id, PortOptions options);
+  absl::Status ChangeBond(PortId id, const PortOptions& options);
   absl::Status SetMembers(PortId id, int bond);
   absl::Status Configure(int ifindex, const PortOptions& options);
   void Release(PortId id);

@@ -6,7 +6,9 @@ source "$(dirname "$0")/../lib.sh"
 
 # Starts the guest, which is emulated so that it runs anywhere.
 boot() {
-  PATH=$(dirname "$flowtier"):$PATH "${QEMU:-qemu-system-x86_64}" -accel tcg -m 192 \
+  local usr=${QEMU_ROOT-}/usr
+  PATH=$(dirname "$flowtier"):$PATH "$usr/bin/qemu-system-x86_64" -accel tcg -m 192 \
+    -L "$usr/share/qemu" -L "$usr/share/seabios" \
     -nodefaults -display none -no-reboot -serial file:/run/console \
     -kernel "${GUEST_ROOT-}/vmlinuz" -initrd /run/initramfs \
     -append 'console=ttyS0 quiet panic=-1 no_timer_check address=10.0.0.2/24' \

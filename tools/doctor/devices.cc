@@ -257,6 +257,8 @@ void CheckPort(const v1::PortState& state, const Subject* examined, uint32_t lar
     findings.all.push_back({breaks, port.name(), text, remedy});
   };
   if (port.has_device() && state.status().ifindex() == 0) {
+    if (port.device().if_absent() == v1::IF_ABSENT_WAIT)
+      return add(false, "the port waits for its device");
     return add(true, "the port's device is gone",
                absl::StrCat("flowtier port del --force ", Quoted(port.name()),
                             port.bridge() == "default" ? "" : " --bridge " + port.bridge()));

@@ -110,6 +110,15 @@ TEST_F(DoctorTest, MendsPortsThatAreDownGoneOrOfAnotherMtu) {
                                     HasSubstr("gone: the port's device is gone")}));
 }
 
+TEST_F(DoctorTest, APortThatIsMeantToWaitIsNoProblem) {
+  StartDaemon();
+  ASSERT_EQ(Sh("flowtier port add vm1 --if-absent wait").exit_status, 0);
+  const os::CommandResult result = Sh("flowtier doctor vm1");
+  EXPECT_EQ(result.exit_status, 0);
+  EXPECT_THAT(result.out, HasSubstr("advice: vm1: the port waits for its device"));
+  EXPECT_THAT(result.out, testing::Not(HasSubstr("port del")));
+}
+
 TEST_F(DoctorTest, ForetellsWhatPortAddRefuses) {
   StartDaemon();
   ASSERT_EQ(Sh("ip link add upper link pa type macvlan; ip address add 10.1.0.1/24 dev upper").err,

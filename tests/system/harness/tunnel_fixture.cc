@@ -76,6 +76,7 @@ lab::TierPackets TunnelTest::Transfer(const std::string& address) const {
     both_ways(10'000);
     AwaitPlacement();
   }
+  UntilCarried([&] { both_ways(1); });  // XDP must wait for news of the peer's MAC address.
   const lab::TierPackets before = Packets();
   both_ways(Scaled(4 << 20, 300'000));
   return Packets() - before;

@@ -165,8 +165,11 @@ TEST_P(TunnelsTest, BpfDoesWithoutTheDeviceUntilTheHostHasAFirewall) {
     for (const auto& [inner, ecn] : frames) ExpectSent(inner, 100, ecn);
     return TunnelDevice().sent - before;
   };
-  EXPECT_EQ(exchange(), tier() == "xdp" || tier() == "tc-bpf" ? 0 : 2);
+  // At the tc hook a flow uses the device until the daemon has heard of the peer's MAC address.
+  const uint64_t by_device = tier() == "xdp" || tier() == "tc-bpf" ? 0 : 2;
+  Eventually("the device sends only what BPF cannot", [&] { return exchange() == by_device; });
   if (tier() != "tc-bpf") return;
+  SpoilDaemon();  // Its namespace keeps the firewall.
   Must(switch_ns().Output({"nft",
                            "add table ip t; add chain ip t c { type filter hook output "
                            "priority 0; }; add rule ip t c counter"}));

@@ -44,7 +44,13 @@ class Ports(lab.Case):
             )
 
         self.assertEqual([sent(each) // MEGABYTE for each in ("1:1", "1:2", "1:3")], [2, 1, 0])
-        self.assertGreater(node.packets_in("tc-bpf"), node.packets_in("user"))
+
+        def only_tc_bpf_carries_a_transfer():
+            user, tc_bpf = node.packets_in("user"), node.packets_in("tc-bpf")
+            transfer(first, second, "10.0.0.2", 10_000)
+            return node.packets_in("user") == user and node.packets_in("tc-bpf") > tc_bpf
+
+        lab.wait_until(only_tc_bpf_carries_a_transfer, "the queue's flow to be placed")
         node.cli("port set p2 --queue none")
         self.assertEqual(node.run("tc class show dev p2").count("htb"), 2)
         node.run("tc qdisc del dev p2 root")

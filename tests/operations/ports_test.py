@@ -142,7 +142,7 @@ class Bonds(lab.Case):
         self.node.restart()
         self.far.ip("link set m1 down")
         self.await_active(["m2"])
-        self.assertGreater(self.node.packets_in("tc-bpf"), 0)
+        lab.wait_until(lambda: self.host.pings("10.0.0.9") and self.node.packets_in("tc-bpf") > 0)
         self.node.cli("port set bond0 --members m2")
         self.assertNotIn("master", self.node.run("ip link show dev m1"))
         self.node.cli("port del bond0")

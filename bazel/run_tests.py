@@ -11,11 +11,13 @@ import os
 import subprocess
 import sys
 import tempfile
+import textwrap
 import urllib.parse
 from pathlib import Path
 from xml.etree import ElementTree
 
 SKIP_IS_FAILURE = os.environ.get("CI") == "true"
+MESSAGE_LENGTH = 1000  # Of a failure, in the summary. The test's log has the rest.
 
 
 class Tally:
@@ -42,8 +44,9 @@ class Tally:
         explained = False
         for case in cases:
             title = ".".join(filter(None, [case.get("classname"), case.get("name")]))
-            if case.find("failure") is not None or case.find("error") is not None:
-                self.add("failed", f"{name} {title}")
+            if failures := [*case.iter("failure"), *case.iter("error")]:
+                message = (failures[0].text or "")[:MESSAGE_LENGTH]
+                self.add("failed", f"{name} {title}\n{textwrap.indent(message, '    ')}")
                 explained = True
             elif case.get("result") in ("skipped", "suppressed"):
                 # The first line of the message is the place of the GTEST_SKIP.

@@ -117,6 +117,8 @@ TEST_F(CaptureLimitsTest, GoesOnThroughChangesOfHookAndWithGenericXdp) {
 TEST_F(CaptureLimitsTest, HasTheHostsOwnFramesAndWholeGsoBuffers) {
   AddHosts(2, {.hook = v1::HOOK_TC, .ip = true});
   SetRules("in_port=1 actions=2\nin_port=2 actions=1");
+  Must(lab::TransferTcp(host(1).ns(), host(2).ns(), "10.0.0.2", 1));
+  AwaitPlacement();  // The workers get only segments.
   Capture capture(api(), host(2).port(), "tcp,nw_dst=10.0.0.2");
   Must(lab::TransferTcp(host(1).ns(), host(2).ns(), "10.0.0.2", 2 << 20));
   size_t bytes = 0;

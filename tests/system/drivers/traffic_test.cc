@@ -17,12 +17,15 @@ constexpr size_t kEchoHeaders = 20 + 8;
 
 class DriverTrafficTest : public DriverTest {
  protected:
-  // Runs `traffic` once with little to send, which makes its flows, and then in earnest.
+  // Runs `traffic` with little to send, which finds its neighbours and makes its flows, and then in
+  // earnest.
   void ExpectCarriedFast(const std::string& what, absl::FunctionRef<void(bool earnest)> traffic) {
     SCOPED_TRACE(what);
+    for (int i = 0; i < 2; ++i) {
+      traffic(false);
+      AwaitPlacement();
+    }
     const lab::TierPackets before = Packets();
-    traffic(false);
-    AwaitPlacement();
     traffic(true);
     const lab::TierPackets carried = Packets() - before;
     std::cout << what << ": " << carried.Total() << " packets, " << carried.FormatShares() << "\n";

@@ -151,6 +151,7 @@ TEST_P(HostActionTest, SwitchKeepsAnsweringOnItsAddress) {
   AddPort(device, {.number = 1, .hook = HookOf(1)});
   for (const char* address : {"10.0.0.100", "fd00::100"}) {
     Must(lab::Ping(host(1).ns(), address));
+    AwaitPlacement();
     Must(lab::TransferTcp(host(1).ns(), switch_ns(), address, Scaled(2 << 20, 200 << 10)));
   }
   EXPECT_GT(Packets().In(tier()), 0);

@@ -61,8 +61,13 @@ class ServicesTest : public StartedTest<kDefaults> {
   }
 
   void ExpectTcpInTheKernel(int from, int to, const std::string& address, uint16_t port) {
+    const auto transfer = [&](uint64_t bytes) {
+      Must(lab::TransferTcp(host(from).ns(), host(to).ns(), address, bytes, {.port = port}));
+    };
+    transfer(10'000);
+    AwaitPlacement();
     const lab::TierPackets before = Packets();
-    Must(lab::TransferTcp(host(from).ns(), host(to).ns(), address, 200 << 20, {.port = port}));
+    transfer(200 << 20);
     const lab::TierPackets carried = Packets() - before;
     EXPECT_LT(carried.Percent("user"), 5) << carried.FormatShares();
   }

@@ -301,11 +301,15 @@ TEST_P(TunnelsTest, FlowsFollowRoutesAndNeighbours) {
   SetUpTunnel({.remote = "198.51.100.2"});
   const Frame inner = BuildFrame({});
   const auto arrives_for = [&](uint8_t mac) {
+    // Frames that have waited in the kernel for the neighbour arrive before the daemon has heard.
     Eventually("it goes to the new next hop", [&] {
+      peer().Drain();
+      const uint64_t unreachable = Drops()["unreachable"];
       host(1).Send(inner);
-      return std::ranges::any_of(peer().Drain(), [&](const Frame& frame) {
-        return frame[5] == mac && frame.size() == inner.size() + 50;
-      });
+      return Drops()["unreachable"] == unreachable &&
+             std::ranges::any_of(peer().Drain(), [&](const Frame& frame) {
+               return frame[5] == mac && frame.size() == inner.size() + 50;
+             });
     });
     UntilCarried([&] {
       host(1).Send(inner);

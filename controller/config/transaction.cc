@@ -1,6 +1,7 @@
 #include "controller/config/transaction.h"
 
 #include <algorithm>
+#include <bitset>
 
 #include "controller/config/errors.h"
 #include "controller/config/validation.h"
@@ -12,6 +13,7 @@ namespace flowtier {
 namespace {
 
 using Code = absl::StatusCode;
+using NumberSet = std::bitset<1 << 16>;  // Of ports' numbers or ids.
 
 std::string Name(const RuleSpec& rule) {
   const std::string match = FormatMatch(rule.match);
@@ -136,7 +138,7 @@ absl::Status Transaction::PutPort(PortSpec spec, Put put, size_t index) {
 
 absl::StatusOr<PortNumber> Transaction::ChooseNumber(const PortSpec& spec,
                                                      const BridgeConfig& bridge) const {
-  absl::flat_hash_set<PortNumber> taken;
+  NumberSet taken;
   for (const auto& [name, port] : *config_.ports) {
     if (port.spec.bridge != spec.bridge) continue;
     if (name == spec.name && !spec.number) return port.number;
@@ -144,38 +146,37 @@ absl::StatusOr<PortNumber> Transaction::ChooseNumber(const PortSpec& spec,
       return Error(Code::kAlreadyExists, "NUMBER_TAKEN", "port ", name, " already has number ",
                    Raw(port.number));
     }
-    taken.insert(port.number);
+    taken.set(Raw(port.number));
   }
   if (spec.number) return *spec.number;
   for (const auto& [key, resource] : *config_.resources) {
     if (key.kind != ResourceKind::kGroup || key.bridge != spec.bridge) continue;
     for (const Bucket& bucket : std::get<GroupSpec>(resource->spec).buckets) {
-      if (bucket.watch_port) taken.insert(*bucket.watch_port);
-      ForEachPortNamed(bucket.actions, [&](PortNumber port) { taken.insert(port); });
+      if (bucket.watch_port) taken.set(Raw(*bucket.watch_port));
+      ForEachPortNamed(bucket.actions, [&](PortNumber port) { taken.set(Raw(port)); });
     }
   }
   for (uint16_t raw = 1; raw <= Raw(kMaxPortNumber); ++raw) {
     const PortNumber number{raw};
-    if (!taken.contains(number) && !(bridge.mentions && bridge.mentions->contains(number)))
-      return number;
+    if (!taken[raw] && !(bridge.mentions && bridge.mentions->contains(number))) return number;
   }
   return Error(Code::kResourceExhausted, "LIMIT", "every port number is taken or named by a rule");
 }
 
 // A port that is deleted and put back in one transaction keeps its id, and so its device.
 absl::StatusOr<PortId> Transaction::ChooseId(const std::string& name) {
-  absl::flat_hash_set<PortId> taken;
+  NumberSet taken;
   for (const Config* config : {&base_, &config_}) {
     if (const PortConfig* port = config->FindPort(name)) return port->id;
-    for (const auto& [other, port] : *config->ports) taken.insert(port.id);
+    for (const auto& [other, port] : *config->ports) taken.set(Raw(port.id));
   }
   constexpr int kIds = FT_MAX_PORTS - 1;
-  if (taken.size() == kIds) {
+  if (taken.count() == kIds) {
     return Error(Code::kResourceExhausted, "LIMIT", "a switch has at most ", kIds, " ports");
   }
   do {
     config_.last_id = static_cast<PortId>(Raw(config_.last_id) % kIds + 1);
-  } while (taken.contains(config_.last_id));
+  } while (taken[Raw(config_.last_id)]);
   return config_.last_id;
 }
 

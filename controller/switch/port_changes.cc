@@ -46,6 +46,7 @@ absl::Status CheckDevices(const Transaction& transaction, bool force, Ports& por
             name, index);
       }
     }
+    if (!MayBeRefused(port->spec.options)) continue;
     if (const absl::Status status = ports.Forecast(port->id, name, port->spec.options).status();
         !status.ok()) {
       return DeviceError(status, name, index);

@@ -66,7 +66,9 @@ absl::Status Ethtool::Call(const std::string& device, void* request) const {
   return SystemError(absl::StrCat("read or change the offloads of ", device));
 }
 
-absl::StatusOr<std::vector<std::string>> Ethtool::FeatureNames(const std::string& device) const {
+// They are the same for every device.
+absl::StatusOr<Ethtool::Names> Ethtool::FeatureNames(const std::string& device) const {
+  if (!feature_names_.empty()) return Names(feature_names_);
   Flexible<ethtool_sset_info> sizes(ETHTOOL_GSSET_INFO, sizeof(uint32_t));
   sizes->sset_mask = 1 << ETH_SS_FEATURES;
   RETURN_IF_ERROR(Call(device, sizes.Get()));
@@ -76,12 +78,11 @@ absl::StatusOr<std::vector<std::string>> Ethtool::FeatureNames(const std::string
   strings->string_set = ETH_SS_FEATURES;
   strings->len = count;
   RETURN_IF_ERROR(Call(device, strings.Get()));
-  std::vector<std::string> names;
   for (size_t i = 0; i < count; ++i) {
     const auto* name = reinterpret_cast<const char*>(strings->data + i * ETH_GSTRING_LEN);
-    names.emplace_back(name, strnlen(name, ETH_GSTRING_LEN));
+    feature_names_.push_back(TextIn({name, ETH_GSTRING_LEN}));
   }
-  return names;
+  return Names(feature_names_);
 }
 
 absl::StatusOr<Features> Ethtool::ActiveFeatures(const std::string& device) const {
@@ -103,7 +104,7 @@ std::string Ethtool::BusAddress(const std::string& device) const {
 }
 
 absl::StatusOr<Features> Ethtool::GetFeatures(const std::string& device, bool active) const {
-  ASSIGN_OR_RETURN(const std::vector<std::string> names, FeatureNames(device));
+  ASSIGN_OR_RETURN(const Names names, FeatureNames(device));
   auto request = FeatureRequest<ethtool_gfeatures>(ETHTOOL_GFEATURES, names.size());
   RETURN_IF_ERROR(Call(device, request.Get()));
   Features features;
@@ -118,7 +119,7 @@ absl::StatusOr<Features> Ethtool::GetFeatures(const std::string& device, bool ac
 absl::Status Ethtool::SetFeatures(const std::string& device, const Features& features,
                                   bool on) const {
   if (features.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::vector<std::string> names, FeatureNames(device));
+  ASSIGN_OR_RETURN(const Names names, FeatureNames(device));
   auto request = FeatureRequest<ethtool_sfeatures>(ETHTOOL_SFEATURES, names.size());
   for (size_t i = 0; i < names.size(); ++i) {
     if (!features.contains(names[i])) continue;

@@ -1,4 +1,5 @@
-// Ethtool: a device's offloads and queues, in the namespace where the object was opened.
+// Ethtool: a device's offloads and queues, in the namespace where the object was opened. For one
+// thread at a time.
 
 #ifndef FLOWTIER_OFFLOAD_NETLINK_ETHTOOL_H_
 #define FLOWTIER_OFFLOAD_NETLINK_ETHTOOL_H_
@@ -6,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -47,13 +49,16 @@ class Ethtool {
   std::optional<Channels> GetChannels(const std::string& device) const;
 
  private:
+  using Names = std::span<const std::string>;
+
   explicit Ethtool(Descriptor socket) : socket_(std::move(socket)) {}
 
   absl::StatusOr<Features> GetFeatures(const std::string& device, bool active) const;
   absl::Status Call(const std::string& device, void* request) const;
-  absl::StatusOr<std::vector<std::string>> FeatureNames(const std::string& device) const;
+  absl::StatusOr<Names> FeatureNames(const std::string& device) const;
 
   Descriptor socket_;
+  mutable std::vector<std::string> feature_names_;
 };
 
 }  // namespace flowtier

@@ -1,6 +1,7 @@
 #include "offload/netlink/link_monitor.h"
 
 #include <linux/filter.h>
+#include <linux/if.h>
 #include <linux/rtnetlink.h>
 
 #include "datapath/base/posix.h"
@@ -12,10 +13,13 @@ namespace {
 static_assert(offsetof(tcmsg, tcm_ifindex) == offsetof(ifinfomsg, ifi_index));
 
 // Busy switches add and delete thousands of tc filters a second, which must not wake the reader.
-bool IgnoreOrdinaryFilters(int fd) {
+// Nor must a device that has only become promiscuous, as each new port does.
+bool IgnoreRoutineEvents(int fd) {
   sock_filter code[] = {
       BPF_STMT(BPF_LD | BPF_H | BPF_ABS, offsetof(nlmsghdr, nlmsg_type)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ, htons(RTM_NEWLINK), 7, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ, htons(RTM_NEWLINK), 0, 2),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, sizeof(nlmsghdr) + offsetof(ifinfomsg, ifi_change)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ, htonl(IFF_PROMISC), 6, 7),
       BPF_JUMP(BPF_JMP | BPF_JEQ, htons(RTM_DELLINK), 6, 0),
       BPF_JUMP(BPF_JMP | BPF_JEQ, htons(RTM_DELQDISC), 5, 0),
       BPF_JUMP(BPF_JMP | BPF_JEQ, htons(RTM_DELTFILTER), 0, 3),
@@ -34,7 +38,7 @@ bool IgnoreOrdinaryFilters(int fd) {
 absl::StatusOr<LinkMonitor> LinkMonitor::Open() {
   ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
   LinkMonitor monitor(std::move(netlink));
-  if (!IgnoreOrdinaryFilters(monitor.Fd()) ||
+  if (!IgnoreRoutineEvents(monitor.Fd()) ||
       nl_socket_add_memberships(monitor.netlink_.Get(), RTNLGRP_LINK, RTNLGRP_TC, 0) < 0) {
     return SystemError("listen for changes to devices");
   }

@@ -18,7 +18,9 @@ absl::StatusOr<Netlink> Netlink::Open(int protocol) {
   if (const int error = nl_connect(netlink.Get(), protocol); error < 0) {
     return LibnlError("open a netlink socket", error);
   }
-  nl_socket_enable_msg_peek(netlink.Get());
+  // The longest message is of a device with 64 KiB of alternative names.
+  nl_socket_disable_msg_peek(netlink.Get());
+  nl_socket_set_msg_buf_size(netlink.Get(), 96 << 10);
   return netlink;
 }
 

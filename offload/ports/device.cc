@@ -73,7 +73,7 @@ absl::Status Device::Refusal() const {
 }
 
 // The programs ignore the device until Update puts it in their table.
-absl::Status Device::Attach(const Link& link) {
+absl::Status Device::Attach(Link link) {
   departed_.reset();
   shaping_.reset();
   maybe_zero_copy_ = true;
@@ -87,7 +87,9 @@ absl::Status Device::Attach(const Link& link) {
     RETURN_IF_ERROR(AttachTc(link.ifindex, context_.programs.TcFd()));
     return context_.links.SetFlags(link.ifindex, changes_.flags_set, true);
   }));
-  return SetHook(link);
+  link.flags |= changes_.flags_set;
+  RETURN_IF_ERROR(ReplaceHook(link));
+  return NoteHook(true);
 }
 
 absl::Status Device::Inherit(const Link& link, DeviceChanges changes) {
@@ -162,16 +164,22 @@ absl::Status Device::Apply(const Link& link) {
   return NoteHook(true);
 }
 
-// Meanwhile the tc program switches every frame, so none slips past the rules.
 absl::Status Device::SetHook(const Link& link) {
   // On a full disk the old note stays, and the hook must be put back all the same.
   absl::Status status = NoteHook(false);
+  status.Update(ReplaceHook(link));
+  return status.ok() ? NoteHook(true) : status;
+}
+
+// Meanwhile the tc program switches every frame, so none slips past the rules.
+absl::Status Device::ReplaceHook(const Link& link) {
   context_.table.SetFlag(id_, FT_PORT_HOOK_CHANGING, true);
   const absl::Cleanup done = [&] { context_.table.SetFlag(id_, FT_PORT_HOOK_CHANGING, false); };
   RETURN_IF_ERROR(RemoveXdp(link));
   xdp_error_ = zero_copy_error_ = "";
 
-  ASSIGN_OR_RETURN(const Link bare, context_.links.Get(link.ifindex));
+  absl::Status status;
+  ASSIGN_OR_RETURN(const Link bare, link.has_xdp ? context_.links.Get(link.ifindex) : link);
   if (const DevicePlan plan = PlanDevice(Facts(bare), options_); plan.hook == Hook::kXdp) {
     status.Update(SetFeatures(bare, Hook::kXdp));
     TryXdp(bare, plan);
@@ -179,7 +187,7 @@ absl::Status Device::SetHook(const Link& link) {
   if (state_.HookInForce() == Hook::kTc) status.Update(SetFeatures(bare, Hook::kTc));
   ASSIGN_OR_RETURN(const Link now, context_.links.Get(link.ifindex));
   status.Update(Update(now));
-  return status.ok() ? NoteHook(true) : status;
+  return status;
 }
 
 absl::Status Device::RemoveXdp(const Link& link) {

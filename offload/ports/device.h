@@ -74,10 +74,11 @@ class Device {
   }
 
  private:
-  absl::Status Attach(const Link& link);
+  absl::Status Attach(Link link);
   DeviceFacts Facts(const Link& link) const;
   absl::Status Apply(const Link& link);
   absl::Status SetHook(const Link& link);
+  absl::Status ReplaceHook(const Link& link);
   absl::Status RemoveXdp(const Link& link);
   void TryXdp(const Link& link, const DevicePlan& plan);
   absl::Status NoteHook(bool done);

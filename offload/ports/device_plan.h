@@ -76,6 +76,11 @@ struct DevicePlan {
 
 DevicePlan PlanDevice(const DeviceFacts& facts, const PortOptions& options);
 
+// Whether a device's plan can have a refusal.
+inline bool MayBeRefused(const PortOptions& options) {
+  return options.hook == Hook::kXdp || options.zero_copy;
+}
+
 // Whether a change of a port's options can change its plan.
 inline bool AsksAnew(const PortOptions& before, const PortOptions& after) {
   return before.hook != after.hook || before.zero_copy != after.zero_copy;

@@ -88,7 +88,7 @@ DeviceFacts Inspector::Facts(const Link& link, const PortOptions& options) {
   if (link.xdp_program != 0) {
     facts.xdp_owner = IsSwitchProgram(link.xdp_program) ? XdpOwner::kSwitch : XdpOwner::kOther;
   }
-  if (IsVethOrTap(link) && options.hook != Hook::kXdp && !options.zero_copy) return facts;
+  if (IsVethOrTap(link) && !MayBeRefused(options)) return facts;
   facts.active = ethtool_.ActiveFeatures(link.name).value_or(Features());
   facts.changeable = ethtool_.ChangeableFeatures(link.name).value_or(Features());
   facts.xdp = links_.GetXdpFeatures(link.ifindex);

@@ -315,6 +315,7 @@ absl::Status Ports::Take(PortId id, bool force) {
   }
   // Members come last, so that none of their frames reaches the host's stack.
   RETURN_IF_ERROR(devices_.at(id).Take(link, force));
+  tunnels_.LookForFilters(id);
   return SetMembers(id, link.ifindex);
 }
 

@@ -1,5 +1,8 @@
 // What a broadcast to a hundred ports costs, and what it does to another bridge's first packets.
 
+#include <linux/if_ether.h>
+
+#include <array>
 #include <atomic>
 #include <iostream>
 #include <thread>
@@ -16,7 +19,11 @@ namespace {
 constexpr int kFloodedPorts = 100;
 constexpr int kBroadcastsPerSecond = 20'000;
 
-Frame Broadcast() { return BuildFrame({.eth_dst = "ff:ff:ff:ff:ff:ff", .arp = 1}); }
+// Of a protocol that the hosts do not have. With ARP their work, which is done on the sender's
+// processor, would be more than the switch's.
+Frame Broadcast() {
+  return BuildFrame({.eth_dst = "ff:ff:ff:ff:ff:ff", .eth_type = ETH_P_802_EX1});
+}
 
 // A veth does all the work within the call that sends.
 absl::Status SendBroadcasts(const lab::FrameSocket& from, int count) {
@@ -50,15 +57,17 @@ absl::Status MeasureBystander(const Sizes& sizes, const lab::FrameSocket& noisy,
     ASSIGN_OR_RETURN(quiet.emplace_back(), TimeFirstPackets(hosts));
     const absl::Time start = absl::Now();
     std::atomic<int> sent = 0;
-    std::jthread sender([&](const std::stop_token& stop) {
+    const auto send = [&](const std::stop_token& stop) {
       constexpr int kBurst = 10;
       while (!stop.stop_requested() && SendBroadcasts(noisy, kBurst).ok())
         absl::SleepFor(start + absl::Seconds(sent += kBurst) / kBroadcastsPerSecond - absl::Now());
-    });
+    };
+    // The kernel floods on the sender's processor, and one may not manage the rate.
+    std::array<std::jthread, 2> senders = {std::jthread(send), std::jthread(send)};
     absl::SleepFor(absl::Milliseconds(300));
     ASSIGN_OR_RETURN(beside.emplace_back(), TimeFirstPackets(hosts));
     rates.push_back(sent / absl::ToDoubleSeconds(absl::Now() - start));
-    sender = {};
+    senders = {};
     absl::SleepFor(absl::Seconds(4));  // For a worker to finish with what is waiting.
   }
   std::cout << absl::StreamFormat(

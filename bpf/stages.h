@@ -96,25 +96,6 @@ static __always_inline enum ft_counter ft_refusal_counter(__u32 outcome) {
   return outcome & FT_CT_NAT_EXHAUSTED ? FT_DROP_NAT_EXHAUSTED : FT_DROP_CONN_TABLE_FULL;
 }
 
-// False if it is unable to.
-__noinline int ft_run_commit(struct ft_context* context, const struct ft_operation* operation) {
-  if (!context || !operation) return false;
-  const enum ft_progress progress = ft_run_track(context, operation);
-  if (progress == FT_UNFINISHED)
-    ft_commit(context, &operation->track.ct, ft_result_at(context, operation->depth));
-  return progress != FT_UNABLE;
-}
-
-__noinline int ft_run_select(struct ft_context* context, const struct ft_stage* stage) {
-  if (!context || !stage) return 0;
-  const struct ft_operation* operation = &stage->operation;
-  ft_hash_for_select(context, operation);
-  context->choice.next = stage->candidates;
-  if (!ft_draw_lots(context, 0)) FT_LOOP(1 << FT_OUTCOME_BITS, ft_draw_lots, context);
-  ft_finish_select(context, operation);
-  return 0;
-}
-
 static __always_inline void ft_expect_entry(const struct ft_connection* entry) {
   if (!entry) return;
   ft_prefetch(&entry->mark);
@@ -143,22 +124,35 @@ static __always_inline struct ft_place ft_expect_new_connection(struct ft_contex
   return places[0];
 }
 
-// Runs a stage's operation, unless that selects or commits, which takes more of the stack. Returns
-// the first step of its flow, which becomes that one of the context's `hits`.
-__noinline int ft_run_stage(struct ft_context* context, const struct ft_stage* stage, __u32 hit) {
+static __always_inline void ft_run_select(struct ft_context* context,
+                                          const struct ft_stage* stage) {
+  ft_hash_for_select(context, &stage->operation);
+  context->choice.next = stage->candidates;
+  if (!ft_draw_lots(context, 0)) FT_LOOP(1 << FT_OUTCOME_BITS, ft_draw_lots, context);
+  ft_finish_select(context, &stage->operation);
+}
+
+// Runs a stage's operation. Returns the first step of its flow, which joins the context's `hits`.
+// Nearly all of it is inlined, since a guarded return costs as much as a lookup.
+__noinline int ft_run_stage(struct ft_context* context, const struct ft_stage* stage) {
   if (!context || !stage) return FT_PASS_DOWN;
-  const struct ft_operation* operation = &stage->operation;
-  if (operation->kind == FT_TRACK && !operation->track.ct.commit &&
-      ft_run_track(context, operation) != FT_DONE) {
+  if (stage->operation.kind == FT_SELECT) {
+    ft_run_select(context, stage);
+  } else if (stage->operation.kind == FT_TRACK && !ft_run_track(context, &stage->operation)) {
     return FT_PASS_DOWN;
   }
+
+  // Or the compiler keeps addresses for what follows on the stack, all through the operation.
+  FT_KEEP_ORDER(context);
+  FT_KEEP_ORDER(stage);
+  const struct ft_operation* operation = &stage->operation;
   ft_stage_key(context, operation);
   const __u32 outcome = context->key.outcome;
   context->key.words[0] = FT_JOIN(__u64, __u32, outcome, context->key.details_hash);
 
   const struct ft_hit flow = ft_search(&context->key, READ_ONCE(stage->flows), 0);
   if (flow.value) {
-    context->hits[ft_below(hit, FT_MAX_STAGES)] = ft_pack(flow);
+    context->hits[ft_below(context->hit_count++, FT_MAX_STAGES)] = ft_pack(flow);
     return ft_first_step(flow);
   }
   // A refusal has a flow like any other outcome, but needs none to be counted for what it is.
@@ -180,13 +174,7 @@ static __always_inline int ft_run_stages(struct ft_context* context, const struc
     if (step->segment_flags & context->split_flags) return FT_PASS_DOWN;
     const struct ft_stage* stage = ft_element(&stages, step->index);
     if (!stage) break;
-    const struct ft_operation* operation = &stage->operation;
-    if (operation->kind == FT_SELECT) ft_run_select(context, stage);
-    if (operation->kind == FT_TRACK && operation->track.ct.commit &&
-        !ft_run_commit(context, operation))
-      break;
-    const int index = ft_run_stage(context, stage, i - 1);
-    context->hit_count = i - (index <= 0);
+    const int index = ft_run_stage(context, stage);
     if (index <= 0) return index;
     if (!(step = ft_element(&steps, index))) break;
     if (step->target != FT_TARGET_STAGE) return index;
@@ -244,7 +232,7 @@ __noinline int ft_follow(struct ft_context* context, const struct ft_step* step,
   if (!context->presumes_new) return index;
   context->presumes_new = false;
   if (index > 0 && ft_is_new_indeed(context)) return index;
-  context->openings = 0;
+  context->openings = FT_MANY_OPENINGS - 1;  // It may only have shared a tag with another tuple.
   return FT_TRY_AGAIN;
 }
 

@@ -265,7 +265,10 @@ FT_INLINE void ft_reverse(const struct ft_tuple* tuple, struct ft_tuple* reverse
 
 FT_INLINE bool ft_same_tuple(const struct ft_tuple* a, const struct ft_tuple* b) {
   __u64 difference = 0;
-  for (int i = 0; i < FT_TUPLE_WORDS; i++) difference |= a->words[i] ^ b->words[i];
+  for (int i = 0; i < FT_TUPLE_WORDS; i++) {
+    difference |= a->words[i] ^ b->words[i];
+    FT_KEEP_ORDER(difference);
+  }
   return !difference;
 }
 

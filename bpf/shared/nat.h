@@ -118,6 +118,10 @@ FT_INLINE bool ft_bind(struct ft_context* context, const struct ft_nat* given,
       const __u32 offset = nat->more_ports ? ft_draw(context, nat->more_ports + 1U) : 0;
       binding->reply.ports[FT_SOURCE] = FT_SWAP16((__u16)(nat->first_port + offset));
     }
+    if (context->presumes_new) {
+      ft_reverse(&binding->reply, &tracked->after);
+      return true;
+    }
   }
   const bool may_change_port =
       nat->side >= FT_NEW_SOURCE_NAT && (ft_has_ports(original->protocol) || ft_is_icmp(original));

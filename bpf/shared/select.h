@@ -42,8 +42,7 @@ FT_INLINE __u64 ft_mac_number(const __u8* mac) {
 
 // Of the addresses, protocol and ports. The two ends go in sorted, so that both directions of a
 // connection take one bucket. So do all the fragments of a datagram.
-FT_FUNCTION int ft_hash_ends(struct ft_context* context, __u64 hash) {
-  if (!context) return 0;
+FT_INLINE void ft_hash_ends(struct ft_context* context, __u64 hash) {
   const struct ft_key* key = &context->key;
   struct ft_end a = {};
   struct ft_end b = {};
@@ -70,7 +69,6 @@ FT_FUNCTION int ft_hash_ends(struct ft_context* context, __u64 hash) {
                                          : a.port < b.port;
   context->choice.hash =
       in_order ? ft_mix_end(ft_mix_end(hash, &a), &b) : ft_mix_end(ft_mix_end(hash, &b), &a);
-  return 0;
 }
 
 // Minus the natural logarithm of lot / 2^64, in units of 2^-32.

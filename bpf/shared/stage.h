@@ -64,10 +64,9 @@ FT_INLINE void ft_start_attempt(struct ft_context* context) {
   context->reports_heavy = context->heavy = false;
 }
 
-// As ft_track. It is also unable to track what only the daemon can.
-FT_INLINE enum ft_progress ft_run_track(struct ft_context* context,
-                                        const struct ft_operation* operation) {
-  if (context->role >= FT_ICMP_ERROR) return FT_UNABLE;
+// As ft_track. It is also false for what only the daemon can track.
+FT_INLINE bool ft_run_track(struct ft_context* context, const struct ft_operation* operation) {
+  if (context->role >= FT_ICMP_ERROR) return false;
   const struct ft_track_operation* track = &operation->track;
   const struct ft_tuple* tuple = &ft_result_at(context, operation->tuple_from)->tuple;
   struct ft_result* result = ft_result_at(context, operation->depth);
@@ -79,9 +78,8 @@ FT_INLINE enum ft_progress ft_run_track(struct ft_context* context,
 }
 
 // Starts the context's `choice`, for the buckets to draw their lots.
-FT_FUNCTION int ft_hash_for_select(struct ft_context* context,
-                                   const struct ft_operation* operation) {
-  if (!context || !operation) return 0;
+FT_INLINE void ft_hash_for_select(struct ft_context* context,
+                                  const struct ft_operation* operation) {
   const struct ft_select_operation* select = &operation->select;
   struct ft_key* key = &context->key;
   *key = context->arrived;
@@ -95,7 +93,6 @@ FT_FUNCTION int ft_hash_for_select(struct ft_context* context,
   __u64 hash = select->basis;
   for (int i = 0; i < FT_KEY_WORDS; i++) hash = ft_mix(hash, key->words[i]);
   context->choice.hash = ft_mix(hash, 0);
-  return 0;
 }
 
 FT_INLINE void ft_finish_select(struct ft_context* context, const struct ft_operation* operation) {

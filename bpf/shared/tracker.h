@@ -94,16 +94,38 @@ FT_INLINE bool ft_carries_on(const struct ft_context* context, struct ft_found f
   return ft_is_still(FT_LOAD(found.connection->status), found.status);
 }
 
-// Which of the packet's connections has this tuple in this zone. Their count if none has.
-FT_FUNCTION __u32 ft_recall(struct ft_context* context, const struct ft_tuple* tuple,
-                            int translated) {
-  __u32 i = 0;
+// As ft_continue, with the connection that has its `before`.
+FT_FUNCTION int ft_look_up(const struct ft_context* context, struct ft_tracked* tracked) {
+  return context && tracked && ft_continue(context, ft_find(context, &tracked->before), tracked);
+}
+
+FT_INLINE bool ft_is_of(const struct ft_tracked* tracked, const struct ft_tuple* tuple,
+                        bool translated) {
+  return ft_same_tuple(tuple, &tracked->before) ||
+         (translated && ft_same_tuple(tuple, &tracked->after));
+}
+
+// Few packets have more than those of the two ports' zones.
+enum { FT_FEW_TRACKED = 2 };
+
+FT_FUNCTION __u32 ft_recall_later(struct ft_context* context, const struct ft_tuple* tuple,
+                                  int translated) {
+  __u32 i = FT_FEW_TRACKED;
   for (; context && tuple && i < FT_MAX_TRACKED && i < context->tracked_count; i++) {
-    const struct ft_tracked* tracked = ft_tracked_at(context, i);
-    if (ft_same_tuple(tuple, &tracked->before)) break;
-    if (translated && ft_same_tuple(tuple, &tracked->after)) break;
+    if (ft_is_of(ft_tracked_at(context, i), tuple, translated)) break;
   }
   return i;
+}
+
+// Which of the packet's connections has this tuple in this zone. Their count if none has.
+FT_INLINE __u32 ft_recall(struct ft_context* context, const struct ft_tuple* tuple,
+                          bool translated) {
+  FT_ROLLED for (__u32 i = 0; i < FT_FEW_TRACKED; i++) {
+    if (i == context->tracked_count) return i;
+    const struct ft_tracked* tracked = &context->tracked[i];
+    if (tracked->before.zone == tuple->zone && ft_is_of(tracked, tuple, translated)) return i;
+  }
+  return ft_recall_later(context, tuple, translated);
 }
 
 // Whether another processor has opened the connection since it was looked up. That may have taken
@@ -180,49 +202,33 @@ FT_INLINE void ft_conclude(struct ft_context* context, const struct ft_ct* ct,
   result->outcome = FT_CT_TRACKED | tracked->ct_state | nat;
 }
 
-enum ft_progress {
-  FT_DONE,
-  FT_UNFINISHED,  // The rest takes more of the BPF stack, and so is for a caller further out.
-  FT_UNABLE,
-};
-
-// `result` comes with the packet's tuple, in any zone. What it leaves unfinished is for ft_commit.
-// It is unable if the packet has too many connections.
-FT_INLINE enum ft_progress ft_track(struct ft_context* context, const struct ft_ct* ct,
-                                    struct ft_result* result) {
+// `result` comes with the packet's tuple, in any zone. False if the packet has too many
+// connections.
+FT_INLINE bool ft_track(struct ft_context* context, const struct ft_ct* ct,
+                        struct ft_result* result) {
   const struct ft_marks none = {};
   ft_set_zone(&result->tuple, ct->zone);
   result->marks = none;
   result->outcome = FT_CT_TRACKED | FT_CT_INVALID;
-  if (!ft_is_trackable(context, &result->tuple)) return FT_DONE;
+  if (!ft_is_trackable(context, &result->tuple)) return true;
 
   const __u32 count = context->tracked_count;
-  const bool is_first = !count || ft_same_tuple(&result->tuple, &context->tracked[0].before);
-  const __u32 index = is_first ? 0 : ft_recall(context, &result->tuple, ct->translated);
-  if (index >= FT_MAX_TRACKED) return FT_UNABLE;
+  const __u32 index = ft_recall(context, &result->tuple, ct->translated);
+  if (index >= FT_MAX_TRACKED) return false;
   struct ft_tracked* tracked = ft_tracked_at(context, index);
   result->tracked = index;
   if (index == count) {
     context->tracked_count = count + 1;
     tracked->before = result->tuple;
     tracked->status = tracked->link = 0;
-    if (context->presumes_new || !ft_continue(context, ft_find(context, &tracked->before), tracked))
-      ft_begin(context, tracked);
+    if (context->presumes_new || !ft_look_up(context, tracked)) ft_begin(context, tracked);
   }
-  if (ct->commit && (ct->force || ct->sets_marks || tracked->flags == FT_FRESH) &&
-      !(tracked->ct_state & FT_CT_INVALID)) {
-    return FT_UNFINISHED;
-  }
-  ft_conclude(context, ct, tracked, result);
-  return FT_DONE;
-}
-
-FT_INLINE void ft_commit(struct ft_context* context, const struct ft_ct* ct,
-                         struct ft_result* result) {
-  struct ft_tracked* tracked = ft_tracked_at(context, result->tracked);
-  const int refusal = ft_prepare_commit(context, ct, tracked);
+  const bool commits = ct->commit && (ct->force || ct->sets_marks || tracked->flags == FT_FRESH) &&
+                       !(tracked->ct_state & FT_CT_INVALID);
+  const int refusal = commits ? ft_prepare_commit(context, ct, tracked) : 0;
   ft_conclude(context, ct, tracked, result);
   result->outcome |= refusal;
+  return true;
 }
 
 // ---- Confirming --------------------------------------------------------------------------------

@@ -67,7 +67,7 @@ class Processor {
     ft_start_attempt(&context);
     ct.zone = tuple.zone;
     ft_result& result = context.results[1] = {.tuple = tuple.Shared()};
-    if (ft_track(&context, &ct, &result) == FT_UNFINISHED) ft_commit(&context, &ct, &result);
+    ft_track(&context, &ct, &result);
     return {result.outcome & ~uint32_t{FT_CT_TRACKED}, Tuple::Of(result.tuple)};
   }
 
@@ -172,7 +172,7 @@ TEST_F(ConnectionTableTest, AConnectionIsNotRefusedThePortThatItHasJustGotElsewh
   cpu_.Begin(Udp(1, 1), {});
   const Tuple bound = Processor(table_).Track(Udp(1, 1), commit).after;
   ft_result& result = cpu_.context.results[1];
-  ft_commit(&cpu_.context, &commit, &result);
+  ft_track(&cpu_.context, &commit, &result);
   EXPECT_EQ(result.outcome, FT_CT_TRACKED | FT_CT_NEW | FT_CT_SOURCE_NAT);
   EXPECT_FALSE(ft_confirm(&cpu_.context));
   EXPECT_EQ(cpu_.Track(Udp(1, 1), commit).after, bound);

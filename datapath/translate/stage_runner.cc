@@ -83,9 +83,7 @@ FlowKey StageRunner::Run(const Stage& stage) {
   Begin();
   const ft_operation& operation = stage.operation;
   if (operation.kind == FT_SELECT) Draw(context_, operation, stage.candidates);
-  if (operation.kind == FT_TRACK && ft_run_track(&context_, &operation) == FT_UNFINISHED) {
-    ft_commit(&context_, &operation.track.ct, &context_.results[operation.depth]);
-  }
+  if (operation.kind == FT_TRACK) ft_run_track(&context_, &operation);
   ft_stage_key(&context_, &operation);
   return AsKey(context_.key);
 }
@@ -139,7 +137,7 @@ TrackResult StageRunner::Track(const ft_ct& ct, const Tuple& tuple, ft_role role
   context_.role = role;
   ft_result& result = context_.results[kWithinTranslation];
   result.tuple = tuple.Shared();
-  if (ft_track(&context_, &ct, &result) == FT_UNFINISHED) ft_commit(&context_, &ct, &result);
+  ft_track(&context_, &ct, &result);
   const bool valid = (result.outcome & FT_CT_INVALID) == 0;
   return {result.outcome, Tuple::Of(result.tuple), DetailsAt(valid ? kWithinTranslation : 0, 0)};
 }

@@ -232,7 +232,8 @@ __noinline int ft_follow(struct ft_context* context, const struct ft_step* step,
   if (!context->presumes_new) return index;
   context->presumes_new = false;
   if (index > 0 && ft_is_new_indeed(context)) return index;
-  context->openings = FT_MANY_OPENINGS - 1;  // It may only have shared a tag with another tuple.
+  // After a success, it is likely that two tuples have only shared a tag.
+  context->openings = context->openings > FT_MANY_OPENINGS ? FT_MANY_OPENINGS - 1 : 0;
   return FT_TRY_AGAIN;
 }
 

@@ -13,7 +13,7 @@ namespace {
 static_assert(offsetof(tcmsg, tcm_ifindex) == offsetof(ifinfomsg, ifi_index));
 
 // Busy switches add and delete thousands of tc filters a second, which must not wake the reader.
-// Nor must a device that has only become promiscuous, as each new port does.
+// Nor must a device that has only become promiscuous, as a new port does that was already up.
 bool IgnoreRoutineEvents(int fd) {
   sock_filter code[] = {
       BPF_STMT(BPF_LD | BPF_H | BPF_ABS, offsetof(nlmsghdr, nlmsg_type)),

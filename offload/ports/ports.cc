@@ -262,6 +262,7 @@ void Ports::Release(PortId id) {
 void Ports::SettleTunnels() {
   const MutexLock lock(lock_);
   tunnels_.Settle();
+  for (const auto& [id, device] : devices_) tunnels_.LookForFilters(id);
 }
 
 void Ports::RemovePuntDevice() {
@@ -315,7 +316,6 @@ absl::Status Ports::Take(PortId id, bool force) {
   }
   // Members come last, so that none of their frames reaches the host's stack.
   RETURN_IF_ERROR(devices_.at(id).Take(link, force));
-  tunnels_.LookForFilters(id);
   return SetMembers(id, link.ifindex);
 }
 

@@ -220,7 +220,8 @@ void HeldTable::Free(Id id) {
 }
 
 bool HeldTable::Sweep() {
-  size_t allowance = 2048;
+  // A failover takes the lock some ten times, and may wait for this much work each time.
+  size_t allowance = 64;
   // Returns whether it has come to the end.
   const auto go_through = [&](const std::vector<Id>& ids, size_t& done, auto visit) {
     for (; done < ids.size() && allowance > 0; --allowance) visit(ids[done++]);

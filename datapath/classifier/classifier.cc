@@ -327,9 +327,20 @@ bool Classifier::MatchesOn(const MetadataKey& bits) const {
 }
 
 void Classifier::ForEach(const Match& match, absl::FunctionRef<void(const RulePtr&)> visit) const {
+  // In the order of their hashes, each would be a wait for memory. So they go in batches, which are
+  // small enough for a `visit` that shares a lock.
+  constexpr size_t kBatch = 4096;
   std::vector<const RulePtr*> candidates;
+  const auto visit_batch = [&] {
+    for (size_t next = kPrefetchDistance; const RulePtr* rule : candidates) {
+      if (next < candidates.size()) Prefetch(candidates[next++]->get());
+      if (match.Contains((*rule)->spec.match)) visit(*rule);
+    }
+    candidates.clear();
+  };
   const auto add = [&](uint64_t /*hash*/, const auto& rules) {
     for (const RulePtr& rule : rules) candidates.push_back(&rule);
+    if (candidates.size() >= kBatch) visit_batch();
   };
   for (const Cow<Subtable>& subtable : subtables_) {
     if (subtable->Holds(match)) {
@@ -338,11 +349,7 @@ void Classifier::ForEach(const Match& match, absl::FunctionRef<void(const RulePt
       subtable->rules.ForEach(add);
     }
   }
-  // In the order of their hashes, each would be a wait for memory.
-  for (size_t next = kPrefetchDistance; const RulePtr* rule : candidates) {
-    if (next < candidates.size()) Prefetch(candidates[next++]->get());
-    if (match.Contains((*rule)->spec.match)) visit(*rule);
-  }
+  visit_batch();
 }
 
 void Classifier::ForEachShape(absl::FunctionRef<void(const Shape&, size_t)> visit) const {

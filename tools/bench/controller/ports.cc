@@ -24,31 +24,38 @@ struct PortTimes {
   std::vector<double> many;
 };
 
-// Each round has a switch and devices of its own.
-absl::Status AddPorts(const Sizes& sizes, bool with_ovs, PortTimes& times) {
+// Each round has switches and devices of its own.
+absl::Status AddPorts(const Sizes& sizes, PortTimes& flowtier, PortTimes& theirs) {
   constexpr int kOneByOne = 20;
-  ASSIGN_OR_RETURN(const std::unique_ptr<Site> site, Site::Start());
+  constexpr absl::Duration kPause = absl::Milliseconds(20);  // For the other switch to finish.
   ASSIGN_OR_RETURN(const std::filesystem::path daemon, lab::FindDaemon());
   const std::string cli = daemon.parent_path() / "../tools/cli/flowtier";
-  std::optional<lab::OpenVswitch> ovs;
-  if (with_ovs) {
-    ASSIGN_OR_RETURN(ovs, lab::OpenVswitch::Start(
-                              site->Near(), "add-br br0 -- set bridge br0 datapath_type=netdev"));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Site> site, Site::Start());
+  ASSIGN_OR_RETURN(const std::unique_ptr<Site> other, Site::Start());
+  ASSIGN_OR_RETURN(
+      const lab::OpenVswitch ovs,
+      lab::OpenVswitch::Start(other->Near(), "add-br br0 -- set bridge br0 datapath_type=netdev"));
+  Site::Names single;
+  Site::Names many;
+  for (const Site* each : {site.get(), other.get()}) {
+    ASSIGN_OR_RETURN(single, each->AddVeths("one", kOneByOne));
+    ASSIGN_OR_RETURN(many, each->AddVeths("many", sizes.ports));
   }
-  ASSIGN_OR_RETURN(const Site::Names single, site->AddVeths("one", kOneByOne));
-  ASSIGN_OR_RETURN(const Site::Names many, site->AddVeths("many", sizes.ports));
-  std::vector<double> each;
+
+  std::vector<double> with_cli;
+  std::vector<double> with_vsctl;
   for (const std::string& port : single) {
-    RETURN_IF_ERROR(Time(each, [&] {
-      return ovs ? AddWithOvs(*ovs, {port})
-                 : site->Near()
-                       .Output({cli, "--server", site->Address(), "port", "add", port})
-                       .status();
+    absl::SleepFor(kPause);
+    RETURN_IF_ERROR(Time(with_cli, [&] {
+      return site->Near().Output({cli, "--server", site->Address(), "port", "add", port}).status();
     }));
+    absl::SleepFor(kPause);
+    RETURN_IF_ERROR(Time(with_vsctl, [&] { return AddWithOvs(ovs, {port}); }));
   }
-  times.one.push_back(Median(each));
-  return Time(times.many,
-              [&] { return ovs ? AddWithOvs(*ovs, many) : site->AddBridge("default", many); });
+  flowtier.one.push_back(Median(with_cli));
+  theirs.one.push_back(Median(with_vsctl));
+  RETURN_IF_ERROR(Time(flowtier.many, [&] { return site->AddBridge("default", many); }));
+  return Time(theirs.many, [&] { return AddWithOvs(ovs, many); });
 }
 
 }  // namespace
@@ -56,10 +63,8 @@ absl::Status AddPorts(const Sizes& sizes, bool with_ovs, PortTimes& times) {
 absl::Status MeasurePorts(const Sizes& sizes) {
   PortTimes flowtier;
   PortTimes ovs;
-  for (int round = 0; round < sizes.rounds; ++round) {
-    RETURN_IF_ERROR(AddPorts(sizes, /*with_ovs=*/false, flowtier));
-    RETURN_IF_ERROR(AddPorts(sizes, /*with_ovs=*/true, ovs));
-  }
+  for (int round = 0; round < sizes.rounds; ++round)
+    RETURN_IF_ERROR(AddPorts(sizes, flowtier, ovs));
   std::cout << absl::StreamFormat(
                    "`port add` takes %s ms, which is %s of `ovs-vsctl add-port`'s time.\n",
                    Summary(flowtier.one), Summary(Ratios(flowtier.one, ovs.one)))

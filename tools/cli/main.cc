@@ -28,6 +28,11 @@ void HandOverToLab(CLI::App& command, char** argv) {
   command.preparse_callback([argv](size_t) { _exit(Finish(ExecLabProgram(argv))); });
 }
 
+// Declaring every command and flag would take a tenth of a short command's time.
+void DeclareIfChosen(CLI::App& command, std::function<void(CLI::App&)> declare) {
+  command.preparse_callback([&command, declare = std::move(declare)](size_t) { declare(command); });
+}
+
 // Declares the commands, and runs the one that is chosen.
 class CommandLine {
  public:
@@ -39,9 +44,13 @@ class CommandLine {
         "  flowtier rule add 'in_port=eth1 actions=output:eth2'");
 
     Command(app_, "status", "Show what each tier is doing", "status --json", ShowStatus);
-    DeclareBridge();
-    DeclarePort();
-    DeclareRule();
+    DeclareIfChosen(Describe(app_, "bridge", "Add, delete and list bridges", "bridge add br-int"),
+                    std::bind_front(&CommandLine::DeclareBridge, this));
+    DeclareIfChosen(Describe(app_, "port", "Add, change, delete and list ports", "port add eth1"),
+                    std::bind_front(&CommandLine::DeclarePort, this));
+    DeclareIfChosen(
+        Describe(app_, "rule", "Add, delete, list and load rules", "rule add 'arp actions=flood'"),
+        std::bind_front(&CommandLine::DeclareRule, this));
     DeclareResource(ResourceKind::kGroup, "groups",
                     "group add group_id=1,type=select,bucket=output:1,bucket=output:2");
     DeclareResource(ResourceKind::kMeter, "meters",
@@ -69,9 +78,7 @@ class CommandLine {
  private:
   using Handler = std::function<absl::Status(const Context&)>;
 
-  void DeclareBridge() {
-    CLI::App& group = Describe(app_, "bridge", "Add, delete and list bridges", "bridge add br-int");
-
+  void DeclareBridge(CLI::App& group) {
     CLI::App& add = Writer(
         group, "add", "Add a bridge", "bridge add br-int --label zone=a",
         [this](const Context& context) { return AddBridge(context, name_, bridge_, may_exist_); });
@@ -87,9 +94,7 @@ class CommandLine {
     Command(group, "list", "List bridges", "bridge list", ListBridges);
   }
 
-  void DeclarePort() {
-    CLI::App& group = Describe(app_, "port", "Add, change, delete and list ports", "port add eth1");
-
+  void DeclarePort(CLI::App& group) {
     CLI::App& add = Writer(group, "add", "Make a network device a port, or add one of another type",
                            "port add eth1 --number 1 --hook xdp", [this](const Context& context) {
                              return AddPort(context, name_, port_, may_exist_);
@@ -101,11 +106,13 @@ class CommandLine {
     CLI::App& set =
         Writer(group, "set", "Change a port's settings", "port set eth1 --fail host",
                [this](const Context& context) { return SetPort(context, name_, port_); });
-    AddName(set, "NAME", name_, "The port")->required();
-    AddPortFlags(set, port_);
-    AddName(set, "--remove-label", port_.removed_labels, "Remove a label; may be repeated")
-        ->type_name("KEY")
-        ->allow_extra_args(false);
+    DeclareIfChosen(set, [this](CLI::App& command) {
+      AddName(command, "NAME", name_, "The port")->required();
+      AddPortFlags(command, port_);
+      AddName(command, "--remove-label", port_.removed_labels, "Remove a label; may be repeated")
+          ->type_name("KEY")
+          ->allow_extra_args(false);
+    });
 
     CLI::App& del = Writer(group, "del", "Delete a port; rules that name it stay", "port del eth1",
                            [this](const Context& context) { return DeletePort(context, name_); });
@@ -119,10 +126,7 @@ class CommandLine {
             ListPorts);
   }
 
-  void DeclareRule() {
-    CLI::App& group =
-        Describe(app_, "rule", "Add, delete, list and load rules", "rule add 'arp actions=flood'");
-
+  void DeclareRule(CLI::App& group) {
     Writer(group, "add", "Add a rule, or replace the one with its table, priority and match",
            "rule add 'priority=100,tcp,nw_dst=10.0.0.0/24,tp_dst=80 actions=output:eth2'",
            [this](const Context& context) { return AddRule(context, Text()); })
@@ -154,8 +158,13 @@ class CommandLine {
   }
 
   void DeclareResource(ResourceKind kind, const std::string& what, const std::string& example) {
+    DeclareIfChosen(
+        Describe(app_, ResourceName(kind), "Add, delete, list and load " + what, example),
+        [=, this](CLI::App& group) { DeclareResourceCommands(group, kind, example); });
+  }
+
+  void DeclareResourceCommands(CLI::App& group, ResourceKind kind, const std::string& example) {
     const std::string name = ResourceName(kind);
-    CLI::App& group = Describe(app_, name, "Add, delete, list and load " + what, example);
     Writer(group, "add", "Add one, or replace the one with its number", example,
            [this, kind](const Context& context) { return AddResource(context, kind, Text()); })
         .add_option("TEXT", words_, "As in the example")
@@ -400,4 +409,6 @@ class CommandLine {
 }  // namespace
 }  // namespace flowtier::cli
 
-int main(int argc, char** argv) { return flowtier::cli::CommandLine(argv).Run(argc, argv); }
+int main(int argc, char** argv) {
+  std::exit(flowtier::cli::CommandLine(argv).Run(argc, argv));  // It need not be taken apart first.
+}

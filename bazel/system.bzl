@@ -4,8 +4,8 @@ Something that is not installed fails only the targets that need it, so the daem
 the test and lint packages.
 """
 
-def _library(package, modules, link = True, static = False, extra_linkopts = []):
-    return struct(package = package, modules = modules, link = link, static = static, extra_linkopts = extra_linkopts)
+def _library(package, modules, link = True, static = False, extra_linkopts = [], without = []):
+    return struct(package = package, modules = modules, link = link, static = static, extra_linkopts = extra_linkopts, without = without)
 
 _ABSL = [
     "bits",
@@ -48,6 +48,13 @@ _LIBRARIES = {
     # For a short-lived client, half of whose time would go to loading some sixty libraries. It must
     # be the first of the program's deps.
     "grpc_static": _library("libgrpc++-dev", _ABSL_MODULES + ["grpc++", "protobuf", "yaml-cpp"], static = True),
+    # Only the module grpc++ names the libraries that gRPC itself needs.
+    "grpc_static_no_tls": _library(
+        "libgrpc++-dev",
+        _ABSL_MODULES + ["grpc++_unsecure", "grpc++", "protobuf", "yaml-cpp"],
+        static = True,
+        without = ["-lgrpc++", "-lgrpc"],
+    ),
     "gtest": _library("libgmock-dev", ["gmock"]),
     "gtest_main": _library("libgmock-dev", ["gmock_main"]),
     "json": _library("nlohmann-json3-dev", ["nlohmann_json"]),
@@ -122,7 +129,7 @@ def _library_target(ctx, name, library):
             includes.append("{}.d/include{}".format(name, len(includes)))
             ctx.symlink(flag[2:], includes[-1])
 
-    libs = [flag for flag in libs if library.link and flag[:2] in ("-l", "-L")]
+    libs = [flag for flag in libs if library.link and flag[:2] in ("-l", "-L") and flag not in library.without]
     linkopts = library.extra_linkopts
     deps = []
     if library.static:

@@ -6,6 +6,7 @@ PROGRAMS = [
     "//tools/cni:flowtier",
     "//tools/lab:flowtier-lab",
     "//controller:flowtier-vswitchd",
+    "//tools/cli:flowtier-tls",
 ]
 
 genrule(

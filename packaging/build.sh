@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Puts the Debian package together. Run it from the repository root.
-# usage: build.sh OUTPUT DAEMON CLI CNI_PLUGIN LAB_PROGRAM VSWITCHD
+# usage: build.sh OUTPUT DAEMON CLI CNI_PLUGIN LAB_PROGRAM VSWITCHD TLS_CLI
 set -euo pipefail
 umask 022
 
@@ -16,6 +16,7 @@ install -D --strip "$3" "$root/usr/bin/flowtier"
 install -D --strip "$4" "$root/usr/lib/cni/flowtier"
 install -D --strip "$5" "$root/usr/libexec/flowtier/flowtier-lab"
 install -D --strip "$6" "$root/usr/sbin/flowtier-vswitchd"
+install -D --strip "$7" "$root/usr/libexec/flowtier/flowtier-tls"
 put 644 lib/systemd/system/ovs-vswitchd.service.d/flowtier.conf <packaging/ovs-vswitchd.conf
 put 644 lib/systemd/system/flowtier.service <packaging/flowtier.service
 put 644 lib/systemd/system/flowtier-apply.service <packaging/flowtier-apply.service
@@ -38,7 +39,7 @@ put 644 DEBIAN/conffiles <<</etc/flowtier/flowtierd.conf
 (cd "$root" && find usr lib -type f -print0 | sort -z | xargs -0 md5sum) | put 644 DEBIAN/md5sums
 
 touch "$work/debian/control"
-programs=("$root"/usr/{sbin/flowtier{d,-vswitchd},bin/flowtier,lib/cni/flowtier,libexec/flowtier/flowtier-lab})
+programs=("$root"/usr/{sbin/flowtier{d,-vswitchd},bin/flowtier,lib/cni/flowtier,libexec/flowtier/*})
 libraries=$(cd "$work" && dpkg-shlibdeps -O "${programs[@]}")
 put 644 DEBIAN/control <<END
 Package: flowtier

@@ -1,26 +1,49 @@
 # flowtier, the command line.
 
-load("//bazel:cc.bzl", "cc_binary")
+load("//bazel:cc.bzl", "cc_binary", "cc_library")
 load("//bazel:kernel_test.bzl", "kernel_test")
 
-cc_binary(
-    name = "flowtier",
+cc_library(
+    name = "main",
     srcs = [
-        "lab_program.cc",
-        "lab_program.h",
         "main.cc",
+        "other_programs.cc",
+        "other_programs.h",
         "settings.h",
     ],
-    visibility = ["//visibility:public"],
     deps = [
-        # do not sort
-        "@system//:grpc_static",
         "//datapath/base:posix",
         "//datapath/base:status_macros",
         "//datapath/model",
         "//tools/cli/base:parser",
         "//tools/cli/commands",
+        "//tools/client:base",
         "@system//:absl",
+    ],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "flowtier",
+    data = [":flowtier-tls"],
+    visibility = ["//visibility:public"],
+    deps = [
+        # do not sort
+        "@system//:grpc_static_no_tls",
+        ":main",
+        "//tools/client:no_tls",
+    ],
+)
+
+# The same with TLS, which flowtier runs when it needs that.
+cc_binary(
+    name = "flowtier-tls",
+    visibility = ["//packaging:__pkg__"],
+    deps = [
+        # do not sort
+        "@system//:grpc_static",
+        ":main",
+        "//tools/client",
     ],
 )
 

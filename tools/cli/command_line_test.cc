@@ -69,6 +69,22 @@ TEST(CliAlone, AMissingLabProgramIsNamed) {
   EXPECT_THAT(os::RunCommand({copy, "--help"}).value().out, HasSubstr("  demo  "));
 }
 
+TEST(CliAlone, OnlyACommandOverTlsNeedsOpenSslAndTheProgramThatHasIt) {
+  EXPECT_THAT(os::RunCommand({"ldd", kCli}).value().out,
+              AllOf(HasSubstr("libc.so"), testing::Not(testing::ContainsRegex("ssl|grpc"))));
+  const lab::TempDir dir = lab::TempDir::Create().value();
+  const std::string copy = dir.path() + "/bin/flowtier";
+  ASSERT_EQ(os::RunCommand({"install", "-D", kCli, copy}).value().exit_status, 0);
+  const std::string pem = dir.path() + "/missing.pem";
+  const auto status = [&](const std::string& cli) {
+    return os::RunCommand({cli, "--server", "127.0.0.1:1", "--tls-ca", pem, "--tls-cert", pem,
+                           "--tls-key", pem, "status"})
+        .value();
+  };
+  EXPECT_THAT(status(kCli).err, HasSubstr("cannot read " + pem));
+  EXPECT_THAT(status(copy).err, HasSubstr("needs the program flowtier-tls"));
+}
+
 TEST(CliAlone, AMissingDaemonIsNamedWithTheRemedy) {
   const absl::StatusOr<lab::TempDir> dir = lab::TempDir::Create();
   ASSERT_TRUE(dir.ok());

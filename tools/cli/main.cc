@@ -16,8 +16,9 @@
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/commands/doctor_command.h"
 #include "tools/cli/commands/hops_command.h"
-#include "tools/cli/lab_program.h"
+#include "tools/cli/other_programs.h"
 #include "tools/cli/settings.h"
+#include "tools/client/tls.h"
 
 namespace flowtier::cli {
 namespace {
@@ -25,7 +26,7 @@ namespace {
 // flowtier-lab takes over as soon as the parser meets `command`. It gets the whole command line, so
 // it handles the command's flags, the global ones, --help and every mistake.
 void HandOverToLab(CLI::App& command, char** argv) {
-  command.preparse_callback([argv](size_t) { _exit(Finish(ExecLabProgram(argv))); });
+  command.preparse_callback([argv](size_t) { _exit(Finish(ExecProgram("flowtier-lab", argv))); });
 }
 
 // Declaring every command and flag would take a tenth of a short command's time.
@@ -36,7 +37,7 @@ void DeclareIfChosen(CLI::App& command, std::function<void(CLI::App&)> declare) 
 // Declares the commands, and runs the one that is chosen.
 class CommandLine {
  public:
-  explicit CommandLine(char** argv) {
+  explicit CommandLine(char** argv) : argv_(argv) {
     app_.footer(
         "Example:\n"
         "  flowtier port add eth1\n"
@@ -308,7 +309,7 @@ class CommandLine {
     CLI::App& hops = Describe(app_, "hops", "Follow packets through the kernel, and time each hop",
                               "hops icmp,nw_dst=10.0.0.2 --duration 10");
     parser_.SetAction(hops, [this] {
-      return Hops({parser_.server(), [this] { return parser_.Connect(); }}, Text(), hops_,
+      return Hops({parser_.server(), [this] { return Connect(); }}, Text(), hops_,
                   parser_.flags().json);
     });
     hops.add_option("MATCH", words_, "IP, TCP, UDP and ICMP fields")->required();
@@ -337,8 +338,7 @@ class CommandLine {
     CLI::App& doctor =
         Describe(app_, "doctor", "Check the kernel and devices, and say how to mend each problem",
                  "doctor eth1 eth2 --hook xdp");
-    parser_.SetAction(doctor,
-                      [this] { return Doctor(parser_.Connect(), doctor_, parser_.flags().json); });
+    parser_.SetAction(doctor, [this] { return Doctor(Connect(), doctor_, parser_.flags().json); });
     AddName(doctor, "DEVICE", doctor_.names, "Only these devices or ports");
     doctor
         .add_option("--hook", doctor_.hook, "The hook to check for, where a device is no port yet")
@@ -347,11 +347,17 @@ class CommandLine {
     doctor.add_flag("--zero-copy", doctor_.zero_copy, "Also check such a device for zero-copy");
   }
 
+  // A command must do this first, since it may start again in another program.
+  absl::StatusOr<Client> Connect() const {
+    absl::StatusOr<Client> client = parser_.Connect();
+    return client.status() == NoTlsError() ? ExecProgram("flowtier-tls", argv_) : std::move(client);
+  }
+
   // A command that talks to the daemon.
   CLI::App& Command(CLI::App& parent, const std::string& name, const std::string& summary,
                     const std::string& example, Handler handler) {
     const auto run = [this, handler = std::move(handler)]() -> absl::Status {
-      ASSIGN_OR_RETURN(Client client, parser_.Connect());
+      ASSIGN_OR_RETURN(Client client, Connect());
       client.KeepUntilExit();
       return handler({std::move(client), parser_.flags()});
     };
@@ -382,6 +388,7 @@ class CommandLine {
 
   static constexpr char kMatchHelp[] = "Fields, table=, priority=, cookie=VALUE/MASK, out_port=";
 
+  char** argv_;
   Parser parser_{"Controls flowtierd, a virtual switch that runs each flow in its fastest tier."};
   CLI::App& app_ = parser_.app();
 

@@ -6,8 +6,9 @@ package(default_visibility = [
     "//tools:__subpackages__",
 ])
 
+# For a library that leaves the choice between the other two to its program.
 cc_library(
-    name = "client",
+    name = "base",
     srcs = [
         "address.cc",
         "address.h",
@@ -16,6 +17,7 @@ cc_library(
     hdrs = [
         "client.h",
         "stub.h",
+        "tls.h",
     ],
     deps = [
         "//datapath/base:status_macros",
@@ -24,4 +26,23 @@ cc_library(
         "@system//:absl",
         "@system//:grpc",
     ],
+)
+
+cc_library(
+    name = "client",
+    srcs = ["tls.cc"],
+    deps = [
+        ":base",
+        "//datapath/base:status_macros",
+        "@system//:absl",
+        "@system//:grpc",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "no_tls",
+    srcs = ["no_tls.cc"],
+    deps = [":base"],
+    alwayslink = True,
 )

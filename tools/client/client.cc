@@ -4,9 +4,7 @@
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/channel_arguments.h>
 
-#include <cerrno>
 #include <chrono>
-#include <fstream>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/match.h"
@@ -17,6 +15,7 @@
 #include "proto/scratch.h"
 #include "tools/client/address.h"
 #include "tools/client/stub.h"
+#include "tools/client/tls.h"
 
 namespace flowtier {
 namespace {
@@ -50,26 +49,6 @@ grpc::ChannelArguments ChannelOptions(absl::string_view target) {
     options.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   }
   return options;
-}
-
-absl::StatusOr<std::string> ReadPem(const std::string& path) {
-  std::ifstream file(path);
-  if (!file) return absl::ErrnoToStatus(errno, "cannot read " + path);
-  std::string text(1 << 20, '\0');
-  text.resize(file.read(text.data(), text.size()).gcount());
-  if (!absl::StrContains(text, "-----BEGIN "))
-    return absl::InvalidArgumentError(path + " is not PEM");
-  return text;
-}
-
-absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
-    const std::optional<ClientTls>& tls) {
-  if (!tls) return grpc::InsecureChannelCredentials();
-  grpc::SslCredentialsOptions options;
-  ASSIGN_OR_RETURN(options.pem_root_certs, ReadPem(tls->authority));
-  ASSIGN_OR_RETURN(options.pem_cert_chain, ReadPem(tls->certificate));
-  ASSIGN_OR_RETURN(options.pem_private_key, ReadPem(tls->key));
-  return grpc::SslCredentials(options);
 }
 
 // Unlike WaitForConnected, gives up when the first attempt fails.
@@ -162,8 +141,9 @@ absl::StatusOr<Client> Client::Connect(const std::string& address,
   ASSIGN_OR_RETURN(const std::string target, CheckAddress(address));
   // Some builds of Abseil look for a deadlock at each of gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  ASSIGN_OR_RETURN(const auto credentials,
-                   Credentials(absl::StartsWith(target, "unix:") ? std::nullopt : tls));
+  ASSIGN_OR_RETURN(const auto credentials, tls && !absl::StartsWith(target, "unix:")
+                                               ? TlsCredentials(*tls)
+                                               : grpc::InsecureChannelCredentials());
   auto connection = std::make_shared<Connection>();
   connection->channel = grpc::CreateCustomChannel(target, credentials, ChannelOptions(target));
   if (!Connects(*connection->channel)) {

@@ -23,7 +23,7 @@ cc_binary(
     visibility = ["//visibility:public"],
     deps = [
         # do not sort
-        "@system//:grpc_static",
+        "@system//:grpc_static_no_tls",
         "//datapath/base:mapped_file",
         "//datapath/base:posix",
         "//datapath/base:status_macros",
@@ -32,7 +32,7 @@ cc_binary(
         "//offload/netlink",
         "//proto:codec",
         "//proto:version",
-        "//tools/client",
+        "//tools/client:no_tls",
         "//tools/os",
         "@system//:absl",
         "@system//:json",

@@ -36,7 +36,7 @@ cc_library(
         "//datapath/base:status_macros",
         "//datapath/model",
         "//proto:codec",
-        "//tools/client",
+        "//tools/client:base",
         "//tools/os",
         "@system//:absl",
         "@system//:libbpf",

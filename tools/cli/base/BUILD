@@ -34,7 +34,7 @@ cc_library(
         ":output",
         "//datapath/text",
         "//proto:version",
-        "//tools/client",
+        "//tools/client:base",
         "@system//:absl",
         "@system//:cli11",
     ],

@@ -54,7 +54,7 @@ cc_library(
         "//proto:codec",
         "//tools/cli/base:global_flags",
         "//tools/cli/base:output",
-        "//tools/client",
+        "//tools/client:base",
         "//tools/doctor",
         "//tools/hops",
         "//tools/os",

@@ -131,6 +131,7 @@ absl::Status Hops(hops::SwitchView::Daemon daemon, const std::string& match, con
   }
   ASSIGN_OR_RETURN(const auto tracer, hops::Tracer::Start(filter.match));
   hops::SwitchView view(std::move(daemon));
+  view.Refresh();  // Connecting may start the command again, in another program.
   hops::Narrator narrator(*tracer, view);
   hops::OpenJourneys open;
   Report report(json, flags.journeys);

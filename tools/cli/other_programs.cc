@@ -1,4 +1,4 @@
-#include "tools/cli/lab_program.h"
+#include "tools/cli/other_programs.h"
 
 #include <unistd.h>
 
@@ -17,32 +17,30 @@
 namespace flowtier::cli {
 namespace {
 
-constexpr char kLabProgram[] = "flowtier-lab";
-
 // It is found relative to this program and not on PATH, so that both are from the same build.
-absl::StatusOr<std::string> FindLabProgram() {
+absl::StatusOr<std::string> FindProgram(absl::string_view name) {
   std::error_code error;
   const std::filesystem::path here =
       std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
-  if (error) return SystemError("read /proc/self/exe to find flowtier-lab", error.value());
+  if (error) return SystemError(absl::StrCat("read /proc/self/exe to find ", name), error.value());
   const std::vector<std::string> directories = {
       here,
       here.parent_path() / "libexec/flowtier",  // From /usr/bin, in the Debian package.
       here.parent_path() / "lab",               // From tools/cli, in Bazel's output.
   };
   for (const std::string& directory : directories) {
-    std::string path = absl::StrCat(directory, "/", kLabProgram);
+    std::string path = absl::StrCat(directory, "/", name);
     if (std::filesystem::exists(path, error)) return path;
   }
   return absl::NotFoundError(absl::StrCat(
-      "this command needs the program ", kLabProgram, ", which is in none of ",
+      "this command needs the program ", name, ", which is in none of ",
       absl::StrJoin(directories, ", "), ": reinstall the package, or build it with `./dev build`"));
 }
 
 }  // namespace
 
-absl::Status ExecLabProgram(char** argv) {
-  ASSIGN_OR_RETURN(std::string path, FindLabProgram());
+absl::Status ExecProgram(absl::string_view name, char** argv) {
+  ASSIGN_OR_RETURN(std::string path, FindProgram(name));
   std::vector<char*> arguments = {path.data()};
   for (char** argument = argv + 1; *argument != nullptr; ++argument) arguments.push_back(*argument);
   arguments.push_back(nullptr);

@@ -26,6 +26,11 @@ using ::testing::Pair;
 
 class PackedRulesTest : public WholeTableFixture {
  protected:
+  void SetUp() override {
+    WholeTableFixture::SetUp();
+    if (!IsSkipped()) AwaitSettled(0);  // The daemon may still be freeing an earlier test's rules.
+  }
+
   int Settled() const { return CountSettledRules(testbed().daemon().state_dir()); }
 
   void AwaitSettled(const testing::Matcher<int>& rules) const {

@@ -147,8 +147,8 @@ table=$0,priority=40000,tcp,tp_dst=9 actions=drop
     Conversation it = Open(Tcp(1000 + i));
     Talk(it);
     Close(it);
-    // Two connections race with the new flows' placement, and the rest find them in the tier.
-    if (i % (count / 4) == 1) AwaitPlacement();
+    // One connection races with the new flows' placement, and the rest find them in the tier.
+    if (i % (count / 4) == 0) AwaitPlacement();
   }
   // Each direction has one frame with data, and the rest are as short as can be.
   const auto total = [&](uint64_t bare, uint64_t with_data) {
@@ -161,7 +161,7 @@ table=$0,priority=40000,tcp,tp_dst=9 actions=drop
              [&] { return Packets().Total() >= expected.at(1).packets; });
   EXPECT_EQ(CountsByCookie(), expected);
   EXPECT_EQ(Packets().Total(), expected.at(1).packets);
-  EXPECT_GE(Packets().Percent(tier()), 80);
+  EXPECT_GT(Packets().Percent(tier()), 80);
   EXPECT_EQ(StatusOf(host(1).port()).received().packets(), expected.at(5).packets);
   EXPECT_EQ(StatusOf(host(2).port()).sent_packets(), expected.at(5).packets);
 }

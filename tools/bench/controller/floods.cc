@@ -20,7 +20,7 @@ constexpr int kFloodedPorts = 100;
 constexpr int kBroadcastsPerSecond = 20'000;
 
 // Of a protocol that the hosts do not have. With ARP their work, which is done on the sender's
-// processor, would be more than the switch's.
+// processor, would nearly double a broadcast's cost.
 Frame Broadcast() {
   return BuildFrame({.eth_dst = "ff:ff:ff:ff:ff:ff", .eth_type = ETH_P_802_EX1});
 }
